@@ -41,7 +41,7 @@ class PackedLinear(nn.Module):
 class NarrowLinear(nn.Module):
     """16-bit storage with float32 arithmetic: widens the weights a block at a time."""
 
-    BLOCK_WEIGHTS = 2**21
+    BLOCK_WEIGHTS = 2**19
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
@@ -50,5 +50,6 @@ class NarrowLinear(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         blocks = self.weight.split(max(1, self.BLOCK_WEIGHTS // self.weight.shape[1]))
-        outputs = torch.cat([F.linear(inputs, block.float()) for block in blocks], dim=-1)
+        wide = inputs.new_empty(blocks[0].shape)  # reused: fresh pages cost more than the widening
+        outputs = torch.cat([F.linear(inputs, wide[: len(b)].copy_(b)) for b in blocks], dim=-1)
         return outputs if self.bias is None else outputs.add_(self.bias)

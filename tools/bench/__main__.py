@@ -18,11 +18,15 @@ from cotstudy.experiment.load import load_experiment
 from cotstudy.problems.sets import load_problems
 from cotstudy.prompts.prompt import Prompt
 from tools.bench.contestants import CONTESTANTS, Setting
-from tools.bench.measure import Result, take_turn
+from tools.bench.measure import Result, Turn, take_turn
 from tools.bench.work import matrix_rate, needed_operations
 
-# How many prompts, and every how-manyth of them the slow peers run.
-SIZES = {"gpt2": (50, 5), "gpt2-large": (8, 4)}
+PROMPTS = {"gpt2": 50, "gpt2-large": 6}
+# A slow peer runs only every how-manyth prompt.
+STRIDES = {
+    "gpt2": {"generate": 5, "lm-eval": 5, "llama.cpp": 2},
+    "gpt2-large": {"generate": 3, "lm-eval": 3},
+}
 COLUMNS = ["Model", "Condition", "Engine", "Prompts", "s per item", "Over ours", "Peak GiB"]
 COLUMNS += ["Equal to generate", "Equal to ours"]
 
@@ -30,27 +34,24 @@ COLUMNS += ["Equal to generate", "Equal to ours"]
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=int, default=1, choices=range(1, 11), help="of the prompts")
-    parser.add_argument("--model", action="append", choices=list(SIZES), help="only this one")
+    parser.add_argument("--model", action="append", choices=list(PROMPTS), help="only this one")
     arguments = parser.parse_args()
     rows, remarks = [], []
-    for model in arguments.model or SIZES:
-        count, every = SIZES[model]
+    for model in arguments.model or PROMPTS:
         checkpoint = Checkpoint(f"openai-community/{model}")
         checkpoint.download()
-        work = _requests(count * arguments.scale)
+        work = _requests(PROMPTS[model] * arguments.scale)
         rate = matrix_rate()
         turns = {"fast": _turn("fast", checkpoint, work)}
         rate = (rate + matrix_rate()) / 2
         for name, contestant in CONTESTANTS.items():
-            part = {key: each[:: every if contestant.is_slow else 1] for key, each in work.items()}
+            part = {key: each[:: STRIDES[model].get(name, 1)] for key, each in work.items()}
             if name not in turns and contestant.is_installed:
                 turns[name] = _turn(name, checkpoint, part)
-        for condition, requests in work.items():
-            rows += [
-                [model, condition, *_row(name, turns, condition, every)] for name in CONTESTANTS
-            ]
-            ours = turns["fast"][0][condition]
-            done = needed_operations(checkpoint, requests, ours.generations) / ours.seconds
+        for condition in work:
+            rows += [[model, condition, *_row(name, turns, condition)] for name in CONTESTANTS]
+            ours = turns["fast"].results[condition]
+            done = needed_operations(checkpoint, ours.generations) / ours.seconds
             remarks.append(
                 f"{model} {condition}: {done / 1e9:.0f} GFLOP/s of needed work, "
                 f"{done / rate:.0%} of the matrix rate of {rate / 1e9:.0f} GFLOP/s."
@@ -71,15 +72,15 @@ def _requests(count: int) -> dict[str, list[Request]]:
     }
 
 
-def _turn(name: str, checkpoint: Checkpoint, work: dict[str, list[Request]]) -> Any:
+def _turn(name: str, checkpoint: Checkpoint, work: dict[str, list[Request]]) -> Turn:
     with tempfile.TemporaryDirectory() as scratch:
         setting = Setting(checkpoint.folder, Path(scratch, "converted"), torch.get_num_threads())
         if convert := CONTESTANTS[name].convert:
             _in_own_process(convert, setting)
-        results, peak = _in_own_process(take_turn, name, setting, work)
-    times = ", ".join(f"{key} {each.seconds:.0f} s" for key, each in results.items())
+        turn = _in_own_process(take_turn, name, setting, work)
+    times = ", ".join(f"{key} {each.seconds:.0f} s" for key, each in turn.results.items())
     print(f"{checkpoint.name}, {name}: {times}", flush=True)
-    return results, peak
+    return turn
 
 
 def _in_own_process(function: Callable, *arguments: object) -> Any:
@@ -87,26 +88,22 @@ def _in_own_process(function: Callable, *arguments: object) -> Any:
         return pool.submit(function, *arguments).result()
 
 
-def _row(
-    name: str, turns: dict[str, tuple[dict[str, Result], int]], condition: str, every: int
-) -> list[str]:
+def _row(name: str, turns: dict[str, Turn], condition: str) -> list[str]:
     if name not in turns:
         return [name, "missing", "", "", "", "", ""]
-    result, ours, plain = (turns[each][0][condition] for each in (name, "fast", "generate"))
-    step = every if CONTESTANTS[name].is_slow else 1
-    our_seconds = sum(g.prompt_seconds + sum(g.token_seconds) for g in ours.generations[::step])
+    result, ours, plain = (turns[each].results[condition] for each in (name, "fast", "generate"))
+    same_prompts = [ours.generations[request] for request in result.texts]
+    our_seconds = sum(each.prompt_seconds + sum(each.token_seconds) for each in same_prompts)
     return [
         *(name, str(len(result.texts)), f"{result.seconds / len(result.texts):.2f}"),
-        *(f"{result.seconds / our_seconds:.1f}x", f"{turns[name][1] / GIB:.1f}"),
-        *(
-            _equal(result.texts[:: every // step], plain.texts),
-            _equal(result.texts, ours.texts[::step]),
-        ),
+        *(f"{result.seconds / our_seconds:.1f}x", f"{turns[name].peak_bytes / GIB:.1f}"),
+        *(_equal(result, plain), _equal(result, ours)),
     ]
 
 
-def _equal(texts: list[str], others: list[str]) -> str:
-    return f"{sum(a.strip() == b.strip() for a, b in zip(texts, others, strict=True))}/{len(texts)}"
+def _equal(first: Result, second: Result) -> str:
+    both = first.texts.keys() & second.texts.keys()
+    return f"{sum(first.texts[each] == second.texts[each] for each in both)}/{len(both)}"
 
 
 if __name__ == "__main__":

@@ -27,7 +27,6 @@ class Setting:
 class Contestant:
     start: Callable[[Setting], AbstractContextManager[Generate]]
     is_installed: bool = True
-    is_slow: bool = False  # reads the prefix anew for each prompt, so it runs only a part
     convert: Callable[[Setting], None] | None = None
 
 
@@ -125,8 +124,8 @@ def llama_cpp(setting: Setting) -> Iterator[Generate]:
 
 CONTESTANTS = {
     "fast": Contestant(fast),
-    "generate": Contestant(generate, is_slow=True),
-    "lm-eval": Contestant(lm_eval, bool(find_spec("accelerate")), is_slow=True),
+    "generate": Contestant(generate),
+    "lm-eval": Contestant(lm_eval, bool(find_spec("accelerate"))),
     "CTranslate2": Contestant(
         ctranslate2, bool(find_spec("ctranslate2")), convert=convert_for_ctranslate2
     ),

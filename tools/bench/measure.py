@@ -9,32 +9,39 @@ from time import perf_counter
 import psutil
 
 from cotstudy.engines.base import Generation, Request
-from tools.bench.contestants import CONTESTANTS, Setting
+from tools.bench.contestants import CONTESTANTS, Generate, Setting
 
 
 @dataclass(frozen=True)
 class Result:
-    texts: list[str]
+    texts: dict[Request, str]
     seconds: float
-    generations: list[Generation]  # where the contestant times each item
+    generations: dict[Request, Generation]  # where the contestant times each item
 
 
-def take_turn(
-    name: str, setting: Setting, work: dict[str, list[Request]]
-) -> tuple[dict[str, Result], int]:
-    """Each condition's result, and the peak of resident memory over all of them."""
+@dataclass(frozen=True)
+class Turn:
+    results: dict[str, Result]  # by condition
+    peak_bytes: int  # resident, over all conditions
+
+
+def take_turn(name: str, setting: Setting, work: dict[str, list[Request]]) -> Turn:
     os.environ["OMP_NUM_THREADS"] = str(setting.threads)
-    results = {}
     with CONTESTANTS[name].start(setting) as generate:
-        for condition, requests in work.items():
-            started = perf_counter()
-            made = generate(requests)
-            seconds = perf_counter() - started
-            texts = [each if isinstance(each, str) else each.text for each in made]
-            results[condition] = Result(
-                texts, seconds, [g for g in made if isinstance(g, Generation)]
-            )
-        return results, max(map(_peak, [psutil.Process(), *psutil.Process().children()]))
+        results = {condition: _timed(generate, requests) for condition, requests in work.items()}
+        return Turn(results, max(map(_peak, [psutil.Process(), *psutil.Process().children()])))
+
+
+def _timed(generate: Generate, requests: list[Request]) -> Result:
+    started = perf_counter()
+    replies = generate(requests)
+    seconds = perf_counter() - started
+    texts, generations = {}, {}
+    for request, reply in zip(requests, replies, strict=True):
+        if isinstance(reply, Generation):
+            generations[request] = reply
+        texts[request] = (reply if isinstance(reply, str) else reply.text).strip()
+    return Result(texts, seconds, generations)
 
 
 def _peak(process: psutil.Process) -> int:

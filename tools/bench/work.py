@@ -27,15 +27,13 @@ def matrix_rate() -> float:
     return 2 * len(inputs) * weight.numel() / best
 
 
-def needed_operations(
-    checkpoint: Checkpoint, requests: list[Request], generations: list[Generation]
-) -> float:
+def needed_operations(checkpoint: Checkpoint, generations: dict[Request, Generation]) -> float:
     """Shared beginnings count once; rejected drafts and work that feeds no logits, not at all."""
     config = checkpoint.config
     width, layers = config.n_embd, config.n_layer
-    prompts = (checkpoint.encode(request.prompt) for request in requests)
+    rows = [(checkpoint.encode(r.prompt), len(g.token_ends)) for r, g in generations.items()]
     products, previous = 0, list[int]()
-    for prompt, made in sorted(zip(prompts, (len(g.token_ends) for g in generations), strict=True)):
+    for prompt, made in sorted(rows):
         for position in range(common_length(previous, prompt), len(prompt) + made - 1):
             layer = 12 * width**2 + 2 * width * (position + 1)
             chooses = position >= len(prompt) - 1

@@ -14,7 +14,7 @@ INSTALLED := $(call STAMP,installed,requirements.txt pyproject.toml)
 DEV_INSTALLED := $(call STAMP,dev,requirements-dev.txt)
 
 .DEFAULT_GOAL := help
-.PHONY: help all quick ablations setup compare report ui results test lint bench $(EXPERIMENTS)
+.PHONY: help all quick ablations setup compare report ui test lint bench $(EXPERIMENTS)
 
 help: ## Show this help
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' Makefile
@@ -41,9 +41,6 @@ report: $(INSTALLED) ## Write the report of EXPERIMENT to reports/
 
 ui: $(INSTALLED) ## Serve the MLflow UI
 	$(COTSTUDY) ui $(ARGS)
-
-results: $(INSTALLED) ## Rewrite the tables and figures of docs/results.md from the store
-	$(BIN) tools.results
 
 setup: $(INSTALLED) ## Install into .venv (every other target does this itself)
 

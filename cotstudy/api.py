@@ -9,7 +9,7 @@ from cotstudy.errors import StudyError
 if TYPE_CHECKING:
     import pandas
 
-    from cotstudy.experiment.model import Selection
+    from cotstudy.experiment.resolved import Selection
 
 
 def analyze_text(
@@ -79,7 +79,7 @@ def compare_runs(
 def _selection(
     models: Sequence[str], conditions: Sequence[str], problems: str | Path | None, limit: int | None
 ) -> "Selection":
-    from cotstudy.experiment.model import Selection
+    from cotstudy.experiment.resolved import Selection
 
     if isinstance(models, str) or isinstance(conditions, str):
         raise StudyError("models and conditions are lists of names.")

@@ -43,7 +43,7 @@ def run(
     """Make one MLflow run for each model and condition."""
     from cotstudy.engines.backend import Options
     from cotstudy.experiment.load import load_experiment
-    from cotstudy.experiment.model import Selection
+    from cotstudy.experiment.resolved import Selection
     from cotstudy.running.preview import preview
     from cotstudy.running.runner import run_experiment
 
@@ -83,7 +83,7 @@ def compare(
     from cotstudy.compare.comparison import compare_study
     from cotstudy.compare.printing import print_comparison
     from cotstudy.compare.pull import pull_pair, pull_study
-    from cotstudy.experiment.model import Selection
+    from cotstudy.experiment.resolved import Selection
 
     if runs:
         study = pull_pair(*runs)
@@ -112,7 +112,7 @@ def report(
 ) -> None:
     """Write one HTML file with the findings, figures and every chain, and log it to MLflow."""
     from cotstudy.compare.pull import pull_study
-    from cotstudy.experiment.model import Selection
+    from cotstudy.experiment.resolved import Selection
     from cotstudy.report.publish import publish
 
     selection = Selection(model or (), condition or (), problems, limit, engine, device, dtype)
@@ -139,7 +139,7 @@ def ask(
 ) -> None:
     """Ask one question, and show the chain with its steps marked."""
     from cotstudy.experiment.load import load_experiment
-    from cotstudy.experiment.model import Selection
+    from cotstudy.experiment.resolved import Selection
     from cotstudy.running.ask import ask_once, print_item
 
     selection = Selection([model] if model else (), [condition], engine=engine)
@@ -184,7 +184,7 @@ def list_() -> None:
 @app.command()
 def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
     """Serve the MLflow UI on this machine, until Ctrl-C."""
-    from cotstudy.ui import serve
+    from cotstudy.tracking.ui import serve
 
     serve(port)
 

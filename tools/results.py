@@ -1,4 +1,4 @@
-"""`make results`: rewrites the tables and figures of docs/results.md from the store.
+"""Rewrites the tables and figures of docs/results.md from the store.
 
 A table stands between `<!-- experiment/table -->` and `<!-- end -->`. A figure is an image whose
 path is `images/experiment.figure.png`.
@@ -12,7 +12,7 @@ from cotstudy.compare.comparison import Comparison, compare_study
 from cotstudy.compare.pull import pull_study
 from cotstudy.compare.study import Study
 from cotstudy.compare.tables import tables
-from cotstudy.experiment.model import Selection
+from cotstudy.experiment.resolved import Selection
 from cotstudy.report.figures import draw_figures
 from tools.replication import replication
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from cotstudy.experiment.model import Experiment, Selection, model_hash
-from cotstudy.tracking import Run
+from cotstudy.experiment.resolved import Experiment, Selection, model_hash
+from cotstudy.tracking.tracker import Run
 
 Chosen = dict[tuple[str, str], Run]  # by model and condition
 

@@ -5,8 +5,9 @@ from cotstudy.compare.table import Table
 from cotstudy.errors import StudyError
 from cotstudy.experiment.load import load_experiment
 from cotstudy.experiment.locate import known_experiments
-from cotstudy.experiment.model import Selection
-from cotstudy.tracking import Run, Tracker, has_store
+from cotstudy.experiment.resolved import Selection
+from cotstudy.tracking.location import has_store
+from cotstudy.tracking.tracker import Run, Tracker
 
 
 def overview() -> Table:

@@ -9,11 +9,12 @@ from cotstudy.compare.study import Arm, Study
 from cotstudy.errors import StudyError
 from cotstudy.experiment.load import load_experiment
 from cotstudy.experiment.locate import experiment_name, is_path, known_experiments
-from cotstudy.experiment.model import Experiment, Selection
+from cotstudy.experiment.resolved import Experiment, Selection
 from cotstudy.files.text import suggest
 from cotstudy.scoring.item import score
 from cotstudy.scoring.record import Record
-from cotstudy.tracking import Run, Tracker, has_store
+from cotstudy.tracking.location import has_store
+from cotstudy.tracking.tracker import Run, Tracker
 
 
 def pull_study(name: str, selection: Selection) -> Study:

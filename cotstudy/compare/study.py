@@ -5,7 +5,8 @@ from functools import cached_property
 
 from cotstudy.experiment.schema import Prediction
 from cotstudy.scoring.item import Item
-from cotstudy.tracking import Run
+from cotstudy.scoring.metrics import cost_metrics
+from cotstudy.tracking.tracker import Run
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,10 @@ class Arm:
     condition: str
     run: Run
     items: list[Item]
+
+    @cached_property
+    def cost(self) -> dict[str, float]:
+        return cost_metrics(self.items)
 
 
 @dataclass(frozen=True)

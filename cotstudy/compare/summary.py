@@ -9,7 +9,7 @@ from cotstudy.compare.study import Arm
 from cotstudy.scoring.chance import Chance, chance
 from cotstudy.scoring.item import Item
 from cotstudy.scoring.measures import MEASURES, values
-from cotstudy.scoring.metrics import by_problem_set, by_votes, calculator_changes, cost_metrics
+from cotstudy.scoring.metrics import by_problem_set, by_votes, calculator_changes
 
 OPERATIONS = ("+", "-", "*", "/", "mixed")
 
@@ -63,7 +63,7 @@ def summarise(arm: Arm, control: Arm | None) -> Summary:
         true_equations={name: rate for name, rate in rates.items() if rate},
         errors={kind: kinds[kind] for kind in ERROR_KINDS},
         leaks=_leaks(items),
-        cost=cost_metrics(items),
+        cost=arm.cost,
         time_over_control=_time_ratio(arm, control) if control else None,
     )
 
@@ -90,5 +90,5 @@ def _time_ratio(arm: Arm, control: Arm) -> float | None:
     ours, theirs = arm.run.params, control.run.params
     if any(ours.get(key) != theirs.get(key) for key in ("hardware", "engine", "problems_hash")):
         return None
-    own, other = (cost_metrics(each.items).get("time/total_seconds") for each in (arm, control))
+    own, other = (each.cost.get("time/total_seconds") for each in (arm, control))
     return own / other if own and other and ";" not in ours["hardware"] else None

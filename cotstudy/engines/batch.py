@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from cotstudy.engines.cache import Cache, Slots
-from cotstudy.engines.decoder import TokenTranscript
 from cotstudy.engines.drafting import draft
 from cotstudy.engines.packed import Feed
+from cotstudy.engines.token_transcript import TokenTranscript
 
 GROWTH_SLOTS = 6  # kept free for each running row, so that evictions are rare
 

@@ -9,9 +9,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from cotstudy.engines.backend import Options
 from cotstudy.engines.base import Engine, Outcome, Request
 from cotstudy.engines.checkpoint import SMALL_FILES, WEIGHT_FILES, Checkpoint
+from cotstudy.engines.local import LocalBackend
 from cotstudy.engines.machine import memory_allowed
 from cotstudy.errors import StudyError
 
@@ -29,6 +32,32 @@ def import_ray() -> Any:
     return ray
 
 
+class ClusterBackend(LocalBackend):
+    """The driver reads the model's small files; only the workers load its weights."""
+
+    def prepare(self) -> int:
+        import_ray()
+        return 0  # each worker checks and downloads for itself
+
+    @contextmanager
+    def start(self) -> Iterator[Engine]:
+        ray, options = import_ray(), replace(self.options, device=self.device)
+        try:
+            if options.ray == "local":
+                ray.init("local", include_dashboard=False, logging_level=logging.ERROR)
+            else:
+                ray.init(options.ray, logging_level=logging.ERROR)
+        except (ConnectionError, ValueError) as error:
+            raise StudyError(f"No Ray cluster answers at {options.ray}: {error}") from error
+        try:
+            yield ClusterEngine(_workers(ray, self.checkpoint, options))
+        finally:
+            ray.shutdown()
+
+    def _choose_device(self, asked: str | None) -> str:
+        return asked or "cpu"  # the driver's own devices say nothing of the workers'
+
+
 class Worker:
     """A Ray actor. It loads the model on its first task, and again only if Ray restarts it."""
 
@@ -44,10 +73,6 @@ class Worker:
         return list(self.engine.generate(requests))
 
     def _load(self) -> Engine:
-        import torch
-
-        from cotstudy.engines.local import LocalBackend
-
         torch.set_num_threads(self.threads)
         if self.files:
             self.folder = tempfile.TemporaryDirectory()
@@ -74,22 +99,6 @@ class ClusterEngine:
             raise StudyError(
                 f"A Ray worker failed: {cause} Repeat the command to resume."
             ) from error
-
-
-@contextmanager
-def start(checkpoint: Checkpoint, options: Options) -> Iterator[Engine]:
-    ray = import_ray()
-    try:
-        if options.ray == "local":
-            ray.init("local", include_dashboard=False, logging_level=logging.ERROR)
-        else:
-            ray.init(options.ray, logging_level=logging.ERROR)
-    except (ConnectionError, ValueError) as error:
-        raise StudyError(f"No Ray cluster answers at {options.ray}: {error}") from error
-    try:
-        yield ClusterEngine(_workers(ray, checkpoint, options))
-    finally:
-        ray.shutdown()
 
 
 def _workers(ray: Any, checkpoint: Checkpoint, options: Options) -> list[Any]:

@@ -12,10 +12,10 @@ from cotstudy.engines.base import Failure, Outcome, Request
 from cotstudy.engines.batch import Batch, Row, common_length
 from cotstudy.engines.cache import Cache
 from cotstudy.engines.checkpoint import Checkpoint
-from cotstudy.engines.decoder import TokenTranscript
 from cotstudy.engines.machine import describe_hardware
 from cotstudy.engines.packed import Feed, PackedModel
 from cotstudy.engines.sampling import choose_token
+from cotstudy.engines.token_transcript import TokenTranscript
 
 CPU_STEP_TOKENS = 256  # enough for the full matrix rate; more only overflows the processor's caches
 GPU_STEP_TOKENS = 1024

@@ -1,4 +1,4 @@
-"""A model whose weights we load ourselves: in this process, or on Ray's workers."""
+"""A model whose weights this process loads."""
 
 import logging
 from collections.abc import Iterator
@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import transformers
 
-from cotstudy.engines import cluster
 from cotstudy.engines.attention import is_reproducible
 from cotstudy.engines.backend import Options
 from cotstudy.engines.base import Engine
@@ -28,7 +27,7 @@ class LocalBackend:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         self.checkpoint = Checkpoint(name, revision, options.trust_remote_code)
-        self.device = (options.device or "cpu") if options.ray else choose_device(options.device)
+        self.device = self._choose_device(options.device)
         if options.engine == "fast" and not is_reproducible(self.checkpoint.config):
             log.warning(
                 f"{name}: the fast engine cannot reproduce this model's attention, "
@@ -65,9 +64,6 @@ class LocalBackend:
         return tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
 
     def prepare(self) -> int:
-        if self.options.ray:
-            cluster.import_ray()
-            return 0  # each worker checks and downloads for itself
         Budget(self.checkpoint, self.options, self.device)
         return sum(self.checkpoint.downloads.values())
 
@@ -82,12 +78,7 @@ class LocalBackend:
 
     @contextmanager
     def start(self) -> Iterator[Engine]:
-        if self.options.ray:
-            options = replace(self.options, device=self.device)
-            with cluster.start(self.checkpoint, options) as engine:
-                yield engine
-        else:
-            yield self.load()
+        yield self.load()
 
     def load(self) -> Engine:
         checkpoint, device, dtype = self.checkpoint, self.device, self.options.dtype
@@ -102,3 +93,6 @@ class LocalBackend:
         pack = device == "cpu" and budget.storage == dtype == "float32" and can_pack()
         model = load_model(checkpoint, device, dtype, budget.storage, pack)
         return FastEngine(checkpoint, model, budget.slots(), device, dtype)
+
+    def _choose_device(self, asked: str | None) -> str:
+        return choose_device(asked)

@@ -9,9 +9,9 @@ from transformers import GenerationConfig
 
 from cotstudy.engines.base import Generation, Outcome, Request
 from cotstudy.engines.checkpoint import Checkpoint
-from cotstudy.engines.decoder import TokenTranscript
 from cotstudy.engines.machine import describe_hardware
 from cotstudy.engines.sampling import choose_token
+from cotstudy.engines.token_transcript import TokenTranscript
 
 
 class ReferenceEngine:

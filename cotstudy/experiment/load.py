@@ -13,7 +13,7 @@ from cotstudy.chains.numbers import parse_number
 from cotstudy.errors import StudyError
 from cotstudy.experiment.derive import resolve_exemplars
 from cotstudy.experiment.locate import locate
-from cotstudy.experiment.model import Condition, Experiment
+from cotstudy.experiment.resolved import Condition, Experiment
 from cotstudy.experiment.schema import ConditionEntry, Decoding, ExperimentFile, Model, ProblemSet
 from cotstudy.files.text import check_file, suggest
 from cotstudy.files.yamlfile import read_yaml

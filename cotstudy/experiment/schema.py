@@ -24,6 +24,7 @@ from cotstudy.scoring.measures import MEASURES
 
 ENGINES = ("fast", "reference")
 Name = Annotated[str, Field(min_length=1, max_length=200)]
+StepCount = Annotated[int, Field(ge=1, le=20)]
 
 
 def one_of(names: Iterable[str]) -> AfterValidator:
@@ -79,11 +80,7 @@ class ProblemSet(Section):
     source: Annotated[str, Field(min_length=1)]
     name: Name | None = None
     seed: NonNegativeInt = 2022
-    steps: Annotated[tuple[Annotated[int, Field(ge=1, le=20)], ...], Field(min_length=1)] = (
-        1,
-        2,
-        3,
-    )
+    steps: Annotated[tuple[StepCount, ...], Field(min_length=1)] = (1, 2, 3)
     per_step: Annotated[int, Field(ge=1, le=limits.PROBLEMS_PER_STEP)] = 100
     sample: PositiveInt | None = None
     question: str | None = None

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from cotstudy.engines.base import Request
-from cotstudy.experiment.model import Condition
+from cotstudy.experiment.resolved import Condition
 from cotstudy.methods.calculator import with_calculator
 from cotstudy.methods.edits import with_edit
 from cotstudy.methods.reply import Asking

@@ -19,9 +19,8 @@ def doubts(exemplars: Sequence[Exemplar], questions: Sequence[str]) -> Iterator[
                 yield f"exemplar {number} has false arithmetic: {equation.text}"
         own, own_numbers = _words(exemplar.question), numbers_in(exemplar.question)
         for question, words in asked:
-            is_alike = len(own_numbers) >= TELLING_NUMBERS and len(
-                own & words
-            ) >= SHARED_WORDS * len(own)
+            shares_words = len(own & words) >= SHARED_WORDS * len(own)
+            is_alike = shares_words and len(own_numbers) >= TELLING_NUMBERS
             if (is_alike or words == own) and numbers_in(question) == own_numbers:
                 relation = "is also" if words == own else "has the numbers and most words of"
                 yield f"exemplar {number} {relation} a test problem: {question}"

@@ -10,7 +10,7 @@ from cotstudy.compare.tables import tables
 from cotstudy.digest import digest
 from cotstudy.report.figures import draw_figures
 from cotstudy.report.page import render_page
-from cotstudy.tracking import Tracker
+from cotstudy.tracking.tracker import Tracker
 
 REPORTS = Path("reports")
 

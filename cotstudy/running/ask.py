@@ -6,7 +6,7 @@ from cotstudy.chains.marks import marked
 from cotstudy.chains.numbers import readable
 from cotstudy.engines.backend import Options
 from cotstudy.errors import StudyError
-from cotstudy.experiment.model import Experiment
+from cotstudy.experiment.resolved import Experiment
 from cotstudy.problems.problem import Problem
 from cotstudy.running.plan import Plan, open_backend
 from cotstudy.scoring.item import Item, score

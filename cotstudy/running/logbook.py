@@ -13,7 +13,7 @@ from cotstudy.scoring.item import score
 from cotstudy.scoring.metrics import hardware_used, run_metrics
 from cotstudy.scoring.record import Record
 from cotstudy.store import FOLDER, Store
-from cotstudy.tracking import Run, Tracker
+from cotstudy.tracking.tracker import Run, Tracker
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from cotstudy.engines.backend import Backend, Options
 from cotstudy.engines.base import Generation, Request
 from cotstudy.errors import StudyError
-from cotstudy.experiment.model import Condition
+from cotstudy.experiment.resolved import Condition
 from cotstudy.experiment.schema import Model
 from cotstudy.methods.choose import EXTRA_TOKENS, start_asking
 from cotstudy.methods.rounds import Rounds
@@ -20,9 +20,12 @@ from cotstudy.store import Store, generation_key
 def open_backend(model: Model, options: Options) -> Backend:
     # Imported late: torch takes seconds, and a server needs none of it.
     if model.endpoint is None:
+        from cotstudy.engines.cluster import ClusterBackend
         from cotstudy.engines.local import LocalBackend
 
-        return LocalBackend(model.name, model.revision, options)
+        return (ClusterBackend if options.ray else LocalBackend)(
+            model.name, model.revision, options
+        )
     if options.ray or options.weights or options.device or options.dtype != "float32":
         raise StudyError(
             f"Model {model.title} is on a server: --ray, --device, --dtype and --weights "

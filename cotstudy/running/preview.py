@@ -4,7 +4,7 @@ from contextlib import ExitStack, closing
 
 from cotstudy.engines.backend import Options
 from cotstudy.errors import StudyError
-from cotstudy.experiment.model import Experiment
+from cotstudy.experiment.resolved import Experiment
 from cotstudy.problems.sets import load_problems
 from cotstudy.running.plan import Plan
 from cotstudy.running.runner import plan_models

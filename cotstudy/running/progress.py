@@ -9,7 +9,7 @@ from rich import progress
 
 from cotstudy.errors import StudyError
 from cotstudy.terminal import err, printable
-from cotstudy.tracking import Tracker
+from cotstudy.tracking.tracker import Tracker
 
 log = logging.getLogger(__name__)
 

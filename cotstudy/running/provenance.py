@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cotstudy.chains.analysis import SCORER_VERSION
 from cotstudy.digest import digest
-from cotstudy.experiment.model import Experiment
+from cotstudy.experiment.resolved import Experiment
 from cotstudy.problems.problem import Problem
 from cotstudy.problems.sets import Loaded
 from cotstudy.running.plan import Plan

@@ -13,7 +13,7 @@ from cotstudy.digest import digest
 from cotstudy.engines.backend import Options
 from cotstudy.engines.base import Engine
 from cotstudy.errors import StudyError
-from cotstudy.experiment.model import Experiment, model_hash
+from cotstudy.experiment.resolved import Experiment, model_hash
 from cotstudy.problems.sets import Loaded, load_problems
 from cotstudy.prompts.checks import doubts
 from cotstudy.running.imports import restore_imports

@@ -15,7 +15,8 @@ def test_two_workers_one_of_them_killed(tiny_model, monkeypatch):
     monkeypatch.setattr(cluster, "CHUNK", 4)
     requests = [Request(f"Q: {number} pens\nA:", 30) for number in range(80)]
     options, outcomes = Options(device="cpu"), []
-    with LocalBackend(str(tiny_model), None, replace(options, ray="local")).start() as engine:
+    backend = cluster.ClusterBackend(str(tiny_model), None, replace(options, ray="local"))
+    with backend.start() as engine:
         for outcome in engine.generate(requests):
             if not outcomes:
                 children = psutil.Process().children(recursive=True)

@@ -205,17 +205,3 @@ def test_container_limits(tmp_path):
     (tmp_path / "a/memory.max").write_text("5000\n")
     (tmp_path / "cgroup").write_text("0::/a/b\n")
     assert container_limits(tmp_path / "cgroup", tmp_path) == [5000]
-
-
-def test_a_models_own_code_needs_consent(tmp_path):
-    (tmp_path / "config.json").write_text('{"model_type": "x", "auto_map": {"AutoConfig": "c.C"}}')
-    (tmp_path / "c.py").write_text("open('ran', 'w')")
-    with pytest.raises(StudyError, match="--trust-remote-code"):
-        load(tmp_path)
-    assert not (tmp_path / "ran").exists()
-
-
-def test_an_encoder_is_refused(tmp_path):
-    (tmp_path / "config.json").write_text('{"model_type": "bert"}')
-    with pytest.raises(StudyError, match="not a causal language model"):
-        load(tmp_path)

@@ -11,7 +11,7 @@ from cotstudy.engines import server
 from cotstudy.engines.base import Failure, Request
 from cotstudy.engines.checkpoint import Checkpoint
 from cotstudy.store import Store
-from cotstudy.tracking import Tracker
+from cotstudy.tracking.tracker import Tracker
 from tools.bench.llama import free_port, llama_server, write_gguf
 
 WHOLE = [(" 2 + 2", None), (" =", None), (" 5", None), ("", "stop")]

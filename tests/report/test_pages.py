@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from cotstudy import run_experiment
 from cotstudy.running.imports import import_file
-from cotstudy.tracking import Tracker
+from cotstudy.tracking.tracker import Tracker
 from tools.bench.llama import free_port
 
 pytestmark = pytest.mark.usefixtures("store")

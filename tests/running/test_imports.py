@@ -6,7 +6,7 @@ from helpers import ROOT, cli, import_texts, tiny_experiment, write_rows
 
 from cotstudy import StudyError, compare_runs, load_runs, run_experiment
 from cotstudy.running.imports import import_file
-from cotstudy.tracking import Tracker
+from cotstudy.tracking.tracker import Tracker
 
 pytestmark = pytest.mark.usefixtures("store")
 

@@ -7,7 +7,7 @@ import pytest
 from helpers import GPT2, cli, texts_of, tiny_experiment, write
 
 from cotstudy import StudyError, compare_runs, load_runs, run_experiment
-from cotstudy.tracking import Tracker
+from cotstudy.tracking.tracker import Tracker
 
 pytestmark = pytest.mark.usefixtures("store")
 

@@ -1,10 +1,15 @@
 """The MLflow UI as one process on loopback. `mlflow ui` starts a dozen, and takes gigabytes."""
 
 import logging
+import os
 import socket
+import sys
+import warnings
+from typing import Any
 
 from cotstudy.errors import StudyError
-from cotstudy.tracking import VIEW, Tracker, remote_uri, web_app
+from cotstudy.tracking.location import artifact_root, remote_uri, tracking_uri
+from cotstudy.tracking.tracker import VIEW, Tracker
 
 log = logging.getLogger(__name__)
 
@@ -26,9 +31,23 @@ def serve(port: int) -> None:
 
     with listener:
         link = _link(f"http://{HOST}:{port}")
-        server = uvicorn.Server(uvicorn.Config(web_app(), log_level="error"))
+        server = uvicorn.Server(uvicorn.Config(_web_app(), log_level="error"))
         log.info(f"MLflow UI: {link}\nCtrl-C stops it.")
         server.run([listener])
+
+
+def _web_app() -> Any:
+    """MLflow's server, told what its own launcher would tell it, without the job runner."""
+    uri = tracking_uri()
+    os.environ["_MLFLOW_SERVER_FILE_STORE"] = os.environ["_MLFLOW_SERVER_REGISTRY_STORE"] = uri
+    os.environ["_MLFLOW_SERVER_ARTIFACT_ROOT"] = artifact_root()
+    os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
+    # We have no logins, and the first requests would race each other to import the plugin for them.
+    sys.modules["mlflow.server.auth"] = None  # type: ignore[assignment]
+    with warnings.catch_warnings(action="ignore"):
+        from mlflow.server.fastapi_app import app
+
+    return app
 
 
 def _link(address: str) -> str:

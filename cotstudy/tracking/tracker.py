@@ -1,23 +1,18 @@
-"""Our runs in MLflow. The only module that imports it."""
+"""Reads and writes runs through MLflow's client."""
 
 import json
 import logging
 import os
-import sqlite3
-import sys
 import tempfile
 import time
-import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from cotstudy.errors import StudyError
-from cotstudy.store import FOLDER
+from cotstudy.tracking.location import artifact_root, open_client, tracking_uri
 
 SETTINGS = {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
@@ -51,32 +46,6 @@ class Run:
     tags: dict[str, str]  # our own, without their prefix
 
 
-def remote_uri() -> str | None:
-    return os.environ.get("MLFLOW_TRACKING_URI") or None
-
-
-def local_uri() -> str:
-    return f"sqlite:///{FOLDER.resolve() / 'mlflow.db'}"
-
-
-def has_store() -> bool:
-    return bool(remote_uri()) or (FOLDER / "mlflow.db").exists()
-
-
-def web_app() -> Any:
-    """MLflow's server, told what its own launcher would tell it, without the job runner."""
-    uri = remote_uri() or local_uri()
-    os.environ["_MLFLOW_SERVER_FILE_STORE"] = os.environ["_MLFLOW_SERVER_REGISTRY_STORE"] = uri
-    os.environ["_MLFLOW_SERVER_ARTIFACT_ROOT"] = (FOLDER.resolve() / "artifacts").as_uri()
-    os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
-    # We have no logins, and the first requests would race each other to import the plugin for them.
-    sys.modules["mlflow.server.auth"] = None  # type: ignore[assignment]
-    with warnings.catch_warnings(action="ignore"):
-        from mlflow.server.fastapi_app import app
-
-    return app
-
-
 class Tracker:
     def __init__(self) -> None:
         for name, value in SETTINGS.items():
@@ -85,15 +54,10 @@ class Tracker:
 
         logging.getLogger("alembic").setLevel(logging.ERROR)
         self._entities = mlflow.entities
-        self.uri = remote_uri() or local_uri()
+        self.uri = tracking_uri()
         self._is_database = self.uri.startswith("sqlite:")
         with self._explained():
-            FOLDER.mkdir(exist_ok=True)
-            with FileLock(FOLDER / "schema.lock"):  # MLflow creates its schema without one
-                if not remote_uri():
-                    _create_database(mlflow)
-                    _follow_move()
-                self._client = mlflow.MlflowClient(self.uri)
+            self._client = open_client()
 
     def runs(self, experiment: str | None = None, *, deleted: bool = False) -> list[Run]:
         """Oldest first. Without a name, those of every experiment."""
@@ -120,7 +84,7 @@ class Tracker:
         with self._explained():
             found = self._client.get_experiment_by_name(name)
             if found is None:
-                location = (FOLDER.resolve() / "artifacts").as_uri() if self._is_database else None
+                location = artifact_root() if self._is_database else None
                 experiment_id = self._client.create_experiment(name, location)
             else:
                 experiment_id = found.experiment_id
@@ -231,33 +195,3 @@ def _run(run: Any) -> Run:
         metrics=run.data.metrics,
         tags={key.removeprefix(PREFIX): tags[key] for key in tags if key.startswith(PREFIX)},
     )
-
-
-def _create_database(mlflow: Any) -> None:
-    """Build it aside and move it in: a kill between MLflow's migrations would leave it unusable."""
-    if not (FOLDER / "mlflow.db").exists():
-        with tempfile.TemporaryDirectory(dir=FOLDER) as folder:
-            draft = Path(folder).resolve() / "mlflow.db"
-            mlflow.MlflowClient(f"sqlite:///{draft}").search_experiments()
-            draft.rename(FOLDER / "mlflow.db")
-
-
-def _follow_move() -> None:
-    """MLflow stores artifact locations as absolute paths. Point ours at where the folder now is."""
-    here = (FOLDER.resolve() / "artifacts").as_uri()
-    with closing(sqlite3.connect(FOLDER / "mlflow.db", timeout=60)) as database, database:
-        moved = database.execute(
-            "SELECT experiment_id FROM experiments "
-            "WHERE artifact_location LIKE 'file:%/artifacts' AND artifact_location != ?",
-            (here,),
-        ).fetchall()
-        for (experiment_id,) in moved:
-            database.execute(
-                "UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?",
-                (here, experiment_id),
-            )
-            database.execute(
-                "UPDATE runs SET artifact_uri = ? || '/' || run_uuid || '/artifacts' "
-                "WHERE experiment_id = ?",
-                (here, experiment_id),
-            )

@@ -1,0 +1,1 @@
+"""Our runs in MLflow. The only package that imports it."""

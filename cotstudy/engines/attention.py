@@ -45,15 +45,14 @@ class MaskedStep:
         self.visible = torch.from_numpy(visible).to(self.written.device)
 
     def attend(self, query: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
-        used = self.visible.shape[1]
-        return F.scaled_dot_product_attention(
-            query[None],
-            keys[None, :, :used],
-            values[None, :, :used],
-            attn_mask=self.visible,
-            scale=scale,
-            enable_gqa=len(keys) != self.heads,
-        )[0]
+        # Grouped heads as views: CUDA's kernel for masks that saves memory has no `enable_gqa`.
+        grouped = query.unflatten(0, (len(keys), -1))  # [key heads, group, T, D]
+        keys, values = (
+            each[:, None, : self.visible.shape[1]].expand(-1, grouped.shape[1], -1, -1)
+            for each in (keys, values)
+        )
+        output = F.scaled_dot_product_attention(grouped, keys, values, self.visible, scale=scale)
+        return output.flatten(0, 1)
 
 
 class SplitStep(MaskedStep):

@@ -1,10 +1,11 @@
 """A model wherever it runs. Above this, nothing knows of devices, servers or clusters."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
-from cotstudy.engines.base import Engine
+from cotstudy.engines.base import Engine, Request
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,8 @@ class Backend(Protocol):
 
     def apply_chat_template(self, messages: list[dict[str, str]]) -> str: ...
 
-    def prepare(self) -> int:
-        """Refuse a model that cannot run here. Returns the bytes that it will download."""
+    def prepare(self, requests: Sequence[Request]) -> int:
+        """Refuse a model that cannot answer these here. Returns the bytes that it will download."""
 
     def params(self) -> dict[str, object]:
         """What a run logs of the model."""

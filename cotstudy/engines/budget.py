@@ -10,7 +10,7 @@ from cotstudy.engines.cache import slot_shape
 from cotstudy.engines.checkpoint import Checkpoint
 from cotstudy.engines.fast import CPU_STEP_TOKENS, GPU_STEP_TOKENS
 from cotstudy.engines.machine import GIB, memory_allowed, memory_in_use
-from cotstudy.engines.weights import release_unused_pages
+from cotstudy.engines.weights import always_widened, release_unused_pages
 from cotstudy.errors import StudyError
 
 FEWEST_SLOTS = 1024  # one few-shot prompt and its reply
@@ -27,6 +27,8 @@ class Budget:
         release_unused_pages(checkpoint)
         self.checkpoint, self.options, self.device = checkpoint, options, device
         self.total = options.memory or memory_allowed(device)
+        if device == "cuda":  # it cannot swap
+            self.total = min(self.total, memory_allowed(device))
         self.before = memory_in_use(device)
         self.storage = self._choose_storage()
 
@@ -48,15 +50,20 @@ class Budget:
             needed = self.before + self._weight_bytes(storage) + self._step_bytes + cache
             if needed <= self.total:
                 return storage
-        narrower = "--weights float16 (which rounds them), " if storage == "float32" else ""
+        larger, narrower = "a larger --memory", "--weights float16 (which rounds them)"
+        if self.device == "cuda":
+            larger, narrower = "--device cpu", "--dtype bfloat16"
+        remedies = [larger, narrower] if storage == "float32" else [larger]
         raise StudyError(
             f"Model {self.checkpoint.name} needs {needed / GIB:.1f} GiB with {storage} weights, "
             f"and may use {self.total / GIB:.1f} GiB. "
-            f"Try a larger --memory, {narrower}a smaller model or a model server."
+            f"Try {', '.join(remedies)}, a smaller model or a model server."
         )
 
     def _weight_bytes(self, storage: str) -> int:
-        return self.checkpoint.parameters * getattr(torch, storage).itemsize
+        stored, computed = (getattr(torch, each).itemsize for each in (storage, self.options.dtype))
+        wide = always_widened(self.checkpoint.skeleton)
+        return (self.checkpoint.parameters - wide) * stored + wide * computed
 
     @property
     def _slot_bytes(self) -> int:

@@ -11,14 +11,13 @@ from typing import Any
 import huggingface_hub as hub
 import torch
 import transformers
-from safetensors import safe_open
+from transformers.modeling_utils import load_state_dict
 
 from cotstudy.digest import digest
 from cotstudy.errors import StudyError
 
 SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken", "*.py"]
 WEIGHT_FILES = ["model*.safetensors", "pytorch_model*.bin"]  # in order of preference
-SIXTEEN_BIT = {"F16": "float16", "BF16": "bfloat16"}
 
 
 class Checkpoint:
@@ -34,6 +33,8 @@ class Checkpoint:
             self.config = self._load(transformers.AutoConfig)
             self._check_is_causal()
             self.tokenizer = self._load(transformers.AutoTokenizer)
+        if not hasattr(self.tokenizer, "backend_tokenizer"):
+            raise StudyError(f"Model {name} has no tokenizer that the tokenizers library can run.")
 
     def encode(self, prompt: str) -> list[int]:
         # A chat template has already written the special tokens that the tokenizer would add.
@@ -52,12 +53,19 @@ class Checkpoint:
         return frozenset(token for token in tokens if token is not None)
 
     @cached_property
-    def parameters(self) -> int:
+    def skeleton(self) -> Any:
+        """The model's layers and shapes, without weights."""
         with torch.device("meta"), self._explained():
-            empty = transformers.AutoModelForCausalLM.from_config(
+            return transformers.AutoModelForCausalLM.from_config(
                 self.config, trust_remote_code=self.trust_code
             )
-        return empty.num_parameters()
+
+    @cached_property
+    def parameters(self) -> int:
+        return self.skeleton.num_parameters()
+
+    def files(self, patterns: list[str]) -> list[Path]:
+        return [path for pattern in patterns for path in self.folder.glob(pattern)]
 
     @cached_property
     def fingerprint(self) -> str:
@@ -65,10 +73,9 @@ class Checkpoint:
         if self.revision:
             return self.revision
         hashes = {}
-        for pattern in SMALL_FILES + WEIGHT_FILES:
-            for path in self.folder.glob(pattern):
-                with path.open("rb") as file:
-                    hashes[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
+        for path in self.files(SMALL_FILES + WEIGHT_FILES):
+            with path.open("rb") as file:
+                hashes[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
         return digest(hashes, 40)
 
     @property
@@ -76,12 +83,14 @@ class Checkpoint:
         """The type that holds every weight exactly. The config's word, until we can look."""
         if not self.has_weights:
             return str(self.config.dtype or torch.float32).removeprefix("torch.")
-        kinds = set()
-        for path in self.folder.glob(WEIGHT_FILES[0]):
-            with self._explained(), safe_open(path, "pt") as file:
-                names = [name for name in file.keys() if name.endswith("weight")]  # noqa: SIM118
-                kinds |= {file.get_slice(name).get_dtype() for name in names}
-        return SIXTEEN_BIT.get(kinds.pop(), "float32") if len(kinds) == 1 else "float32"
+        with self._explained():
+            kinds = {
+                str(tensor.dtype).removeprefix("torch.")
+                for path in self.files(WEIGHT_FILES[:1]) or self.files(WEIGHT_FILES)
+                for name, tensor in load_state_dict(str(path), map_location="meta").items()
+                if name.endswith("weight")
+            }
+        return kinds.pop() if kinds in ({"float16"}, {"bfloat16"}) else "float32"
 
     @property
     def has_weights(self) -> bool:
@@ -106,8 +115,12 @@ class Checkpoint:
         raise StudyError(f"Model {self.name} has no weights ({' or '.join(WEIGHT_FILES)}).")
 
     def download(self) -> None:
-        for filename in self.downloads:
-            with self._explained():
+        if self.has_weights:
+            return
+        with self._explained():
+            filenames = self.downloads
+            self._fetch_small_files(self.revision)  # another program may have cached only some
+            for filename in filenames:
                 hub.hf_hub_download(self.name, filename, revision=self.revision)
 
     def load_model(self, dtype: str) -> Any:
@@ -129,6 +142,9 @@ class Checkpoint:
         if isinstance(config, str) and _has_tokenizer(Path(config).parent):
             return Path(config).parent
         hub.hf_hub_download(self.name, "config.json", revision=revision)  # fails most clearly
+        return self._fetch_small_files(revision)
+
+    def _fetch_small_files(self, revision: str | None) -> Path:
         return Path(
             hub.snapshot_download(
                 self.name, revision=revision, allow_patterns=SMALL_FILES, ignore_patterns="*/*"

@@ -15,7 +15,7 @@ from cotstudy.engines.backend import Options
 from cotstudy.engines.base import Engine, Outcome, Request
 from cotstudy.engines.checkpoint import SMALL_FILES, WEIGHT_FILES, Checkpoint
 from cotstudy.engines.local import LocalBackend
-from cotstudy.engines.machine import memory_allowed
+from cotstudy.engines.machine import memory_allowed, memory_in_use
 from cotstudy.errors import StudyError
 
 CHUNK = 64  # requests a task: enough to batch well, and the most that a dead worker loses
@@ -35,7 +35,7 @@ def import_ray() -> Any:
 class ClusterBackend(LocalBackend):
     """The driver reads the model's small files; only the workers load its weights."""
 
-    def prepare(self) -> int:
+    def prepare(self, requests: Sequence[Request]) -> int:
         import_ray()
         return 0  # each worker checks and downloads for itself
 
@@ -50,7 +50,14 @@ class ClusterBackend(LocalBackend):
         except (ConnectionError, ValueError) as error:
             raise StudyError(f"No Ray cluster answers at {options.ray}: {error}") from error
         try:
-            yield ClusterEngine(_workers(ray, self.checkpoint, options))
+            workers = _workers(ray, self.checkpoint, options)
+            ray.get([worker.load.remote() for worker in workers])  # before any clock starts
+            yield ClusterEngine(workers)
+        except ray.exceptions.RayError as error:
+            cause = getattr(error, "cause", error)
+            raise StudyError(
+                f"A Ray worker failed: {cause} Repeat the command to resume."
+            ) from error
         finally:
             ray.shutdown()
 
@@ -59,7 +66,7 @@ class ClusterBackend(LocalBackend):
 
 
 class Worker:
-    """A Ray actor. It loads the model on its first task, and again only if Ray restarts it."""
+    """A Ray actor. It loads the model once, and again only if Ray restarts it."""
 
     def __init__(
         self, name: str, revision: str | None, files: dict[str, Any], options: Options, threads: int
@@ -68,18 +75,23 @@ class Worker:
         self.options, self.threads = options, threads
         self.engine: Engine | None = None
 
+    def load(self) -> None:
+        self.engine = self._loaded()
+
     def generate(self, requests: list[Request]) -> list[Outcome]:
-        self.engine = self.engine or self._load()
+        self.engine = self.engine or self._loaded()
         return list(self.engine.generate(requests))
 
-    def _load(self) -> Engine:
+    def _loaded(self) -> Engine:
         torch.set_num_threads(self.threads)
         if self.files:
             self.folder = tempfile.TemporaryDirectory()
             self.name = self.folder.name
             for name, content in self.files.items():
                 Path(self.name, name).write_bytes(import_ray().get(content))
-        return LocalBackend(self.name, self.revision, self.options).load()
+        backend = LocalBackend(self.name, self.revision, self.options)
+        backend.prepare(requests=())
+        return backend.load()
 
 
 class ClusterEngine:
@@ -91,31 +103,25 @@ class ClusterEngine:
         size = min(CHUNK, -(-len(requests) // len(self.workers)))
         chunks = [list(requests[at : at + size]) for at in range(0, len(requests), size)]
         pool = ray.util.ActorPool(self.workers)
-        try:
-            for outcomes in pool.map_unordered(lambda w, chunk: w.generate.remote(chunk), chunks):
-                yield from outcomes
-        except ray.exceptions.RayError as error:
-            cause = getattr(error, "cause", error)
-            raise StudyError(
-                f"A Ray worker failed: {cause} Repeat the command to resume."
-            ) from error
+        for outcomes in pool.map_unordered(lambda w, chunk: w.generate.remote(chunk), chunks):
+            yield from outcomes
 
 
 def _workers(ray: Any, checkpoint: Checkpoint, options: Options) -> list[Any]:
     """One for each GPU, or for each node with CPUs. `local` splits this machine in two."""
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     cpus = [int(node["CPU"]) for node in nodes if node.get("CPU")]
-    on_gpu = (options.device or "").startswith("cuda")
+    on_gpu = options.device == "cuda"
     if on_gpu:
         cpus = [1] * int(sum(node.get("GPU", 0) for node in nodes))
     elif options.ray == "local":
         count = min(LOCAL_WORKERS, cpus[0])
         cpus = [cpus[0] // count] * count
-        options = replace(options, memory=(options.memory or memory_allowed("cpu")) // count)
+        beside_driver = (options.memory or memory_allowed("cpu")) - memory_in_use("cpu")
+        options = replace(options, memory=max(1, beside_driver // count))
     if not cpus:
         raise StudyError(f"The Ray cluster has no {'GPU' if on_gpu else 'CPU'} to offer.")
-    patterns = SMALL_FILES + WEIGHT_FILES if checkpoint.is_folder else []
-    paths = [path for pattern in patterns for path in checkpoint.folder.glob(pattern)]
+    paths = checkpoint.files(SMALL_FILES + WEIGHT_FILES) if checkpoint.is_folder else []
     files = {path.name: ray.put(path.read_bytes()) for path in paths}
     actor = ray.remote(max_restarts=RETRIES, max_task_retries=RETRIES)(Worker)
     return [

@@ -1,15 +1,16 @@
 """A model whose weights this process loads."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
+import torch
 import transformers
 
 from cotstudy.engines.attention import is_reproducible
 from cotstudy.engines.backend import Options
-from cotstudy.engines.base import Engine
+from cotstudy.engines.base import Engine, Request
 from cotstudy.engines.budget import Budget
 from cotstudy.engines.checkpoint import Checkpoint
 from cotstudy.engines.fast import FastEngine
@@ -42,13 +43,10 @@ class LocalBackend:
         source = {
             "model": self.checkpoint.fingerprint,
             "dtype": self.options.dtype,
-            "device": self.device.partition(":")[0],
+            "device": self.device,
             "engine": self.options.engine,
         }
-        weights = self.options.weights
-        if weights and weights not in ("float32", self.options.dtype, self.checkpoint.saved_dtype):
-            source["rounded_to"] = weights
-        return source
+        return source | ({"rounded_to": rounded} if (rounded := self._rounded_to()) else {})
 
     @property
     def context(self) -> int | None:
@@ -63,7 +61,7 @@ class LocalBackend:
             raise StudyError(f"Model {self.checkpoint.name} has no chat template.")
         return tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
 
-    def prepare(self) -> int:
+    def prepare(self, requests: Sequence[Request]) -> int:
         Budget(self.checkpoint, self.options, self.device)
         return sum(self.checkpoint.downloads.values())
 
@@ -74,15 +72,28 @@ class LocalBackend:
             "model_parameters": self.checkpoint.parameters,
             **{key: source[key] for key in ("engine", "device", "dtype")},
             "weights": self.storage or self.options.weights or self.options.dtype,
+            "rounded_to": source.get("rounded_to"),
         }
 
     @contextmanager
     def start(self) -> Iterator[Engine]:
-        yield self.load()
+        try:
+            yield self.load()
+        except torch.OutOfMemoryError as error:
+            raise StudyError(
+                f"Model {self.checkpoint.name} ran out of memory on {self.device}. "
+                "Repeat the command with a lower --memory, which makes the cache smaller."
+            ) from error
 
     def load(self) -> Engine:
         checkpoint, device, dtype = self.checkpoint, self.device, self.options.dtype
+        expected_rounding = self._rounded_to()
         checkpoint.download()
+        if self._rounded_to() != expected_rounding:  # which is already in the keys
+            raise StudyError(
+                f"Model {checkpoint.name} is not saved in the type that its config names. "
+                "Repeat the command."
+            )
         budget = Budget(checkpoint, self.options, device)
         self.storage = budget.storage
         if budget.storage != (self.options.weights or dtype):
@@ -93,6 +104,12 @@ class LocalBackend:
         pack = device == "cpu" and budget.storage == dtype == "float32" and can_pack()
         model = load_model(checkpoint, device, dtype, budget.storage, pack)
         return FastEngine(checkpoint, model, budget.slots(), device, dtype)
+
+    def _rounded_to(self) -> str | None:
+        weights = self.options.weights
+        if weights in (None, "float32", self.options.dtype):
+            return None
+        return None if weights == self.checkpoint.saved_dtype else weights
 
     def _choose_device(self, asked: str | None) -> str:
         return choose_device(asked)

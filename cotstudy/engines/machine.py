@@ -19,7 +19,6 @@ def choose_device(asked: str | None) -> str:
         return "cuda" if torch.cuda.is_available() else "cpu"
     present = ["cpu"] + ["mps"] * torch.backends.mps.is_available()
     present += ["cuda"] * torch.cuda.is_available()
-    present += [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     if asked not in present:
         raise StudyError(f"--device {asked}: torch finds only {', '.join(present)} here.")
     return asked
@@ -27,7 +26,7 @@ def choose_device(asked: str | None) -> str:
 
 @cache
 def describe_hardware(device: str = "cpu") -> str:
-    if device.startswith("cuda"):
+    if device == "cuda":
         return torch.cuda.get_device_name(device)
     cpuinfo = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.+)", cpuinfo.read_text()) if cpuinfo.exists() else None
@@ -36,15 +35,15 @@ def describe_hardware(device: str = "cpu") -> str:
 
 
 def memory_in_use(device: str) -> int:
-    if device.startswith("cuda"):
+    if device == "cuda":
         return torch.cuda.memory_allocated(device)
     return psutil.Process().memory_info().rss
 
 
 def memory_allowed(device: str) -> int:
     """The most that this process may hold in all."""
-    if device.startswith("cuda"):
-        return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)
+    if device == "cuda":
+        return torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved(device)
     return min([psutil.virtual_memory().available + memory_in_use(device), *container_limits()])
 
 

@@ -3,19 +3,21 @@
 import os
 import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
+from multiprocessing.pool import ThreadPool
 from time import perf_counter
 
 import openai
 
 from cotstudy.engines.base import Engine, Failure, Generation, Outcome, Request
+from cotstudy.engines.ollama import check_ollama
 from cotstudy.engines.sampling import request_seed
 from cotstudy.engines.transcript import Transcript
 from cotstudy.errors import StudyError
 
 CONCURRENCY = 8
 PAUSES = (0.5, 1, 2, 4)  # seconds before each retry
+LONGEST_PAUSE = 60  # that a server may ask for
 TIMEOUT = openai.Timeout(600, connect=5)
 # Servers' defaults add penalties and filters that would hide loops, so each is switched off,
 # under llama.cpp's name and under vLLM's.
@@ -45,7 +47,7 @@ class ServerBackend:
     def apply_chat_template(self, messages: list[dict[str, str]]) -> str:
         raise StudyError(f"Model {self.name}: a completions server cannot apply a chat template.")
 
-    def prepare(self) -> int:
+    def prepare(self, requests: Sequence[Request]) -> int:
         try:
             self.client.models.with_raw_response.list()
         except (openai.AuthenticationError, openai.PermissionDeniedError) as error:
@@ -54,6 +56,7 @@ class ServerBackend:
             raise StudyError(f"No model server answers at {self.endpoint}.") from error
         except openai.APIStatusError:
             pass  # it is there, and the requests themselves will say what is wrong
+        check_ollama(self.client, self.name, requests)
         return 0
 
     def params(self) -> dict[str, object]:
@@ -70,23 +73,25 @@ class ServerEngine:
 
     def generate(self, requests: Sequence[Request]) -> Iterator[Outcome]:
         give_up = threading.Event()
-        with ThreadPoolExecutor(CONCURRENCY) as pool:
-            futures = {pool.submit(self._with_retries, each, give_up): each for each in requests}
+
+        def send(request: Request) -> Outcome:
+            return request, self._with_retries(request, give_up)
+
+        with ThreadPool(CONCURRENCY) as pool:  # of daemons: Ctrl-C must not wait for the server
             try:
                 failures_in_a_row = 0
-                for future in as_completed(futures):
-                    outcome = future.result()
+                for request, outcome in pool.imap_unordered(send, requests):
                     failures_in_a_row = failures_in_a_row + 1 if isinstance(outcome, Failure) else 0
                     if failures_in_a_row >= CONCURRENCY:  # the server is down
                         give_up.set()
-                    yield futures[future], outcome
+                    yield request, outcome
             finally:
                 give_up.set()
 
     def _with_retries(self, request: Request, give_up: threading.Event) -> Generation | Failure:
-        reason = "not sent, after other requests failed"
+        reason, asked_to_wait = "not sent, after other requests failed", 0
         for pause in (0, *PAUSES):
-            if give_up.wait(pause):
+            if give_up.wait(max(pause, asked_to_wait)):
                 break
             try:
                 return self._stream(request, give_up)
@@ -94,6 +99,8 @@ class ServerEngine:
                 reason = f"HTTP {error.status_code}: {error.message}"
                 if error.status_code < 500 and error.status_code not in (408, 409, 429):
                     break
+                seconds = error.response.headers.get("retry-after", "")
+                asked_to_wait = min(int(seconds), LONGEST_PAUSE) if seconds.isdecimal() else 0
             except Exception as error:  # a broken stream raises the HTTP library's own errors
                 reason = f"{type(error).__name__}: {error}"
         key = os.environ.get("COTSTUDY_API_KEY")

@@ -15,10 +15,19 @@ class TokenTranscript(Transcript):
         self._eos_tokens = checkpoint.eos_tokens
         self._tokenizer = checkpoint.tokenizer.backend_tokenizer
         # Some tokenizers drop a leading space unless they have seen what came before.
-        self._stream = DecodeStream(ids=list(prompt[-8:]), skip_special_tokens=False)
+        self._before = list(prompt[-8:])
+        self._stream = DecodeStream(ids=self._before, skip_special_tokens=False)
 
     def add_token(self, token: int) -> None:
         if token in self._eos_tokens:
             self.add("", eos=True)
-        else:  # the stream holds back a token that is only part of a character
-            self.add(self._stream.step(self._tokenizer, token) or "")
+        else:
+            self.add(self._decode(token))
+
+    def _decode(self, token: int) -> str:
+        """Empty for a token that is only part of a character."""
+        try:
+            return self._stream.step(self._tokenizer, token) or ""
+        except Exception:  # all that it raises when bytes that make no character spoil earlier ones
+            self._stream = DecodeStream(ids=self._before, skip_special_tokens=False)
+            return "\N{REPLACEMENT CHARACTER}" + (self._stream.step(self._tokenizer, token) or "")

@@ -10,8 +10,10 @@ from torch import nn
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
-from cotstudy.engines.checkpoint import Checkpoint
+from cotstudy.engines.checkpoint import WEIGHT_FILES, Checkpoint
 from cotstudy.engines.linear import NarrowLinear, PackedLinear
+
+LINEAR = (nn.Linear, Conv1D)  # not their subclasses, which may compute something else
 
 
 def load_model(checkpoint: Checkpoint, device: str, dtype: str, storage: str, pack: bool) -> Any:
@@ -22,7 +24,7 @@ def load_model(checkpoint: Checkpoint, device: str, dtype: str, storage: str, pa
     stored, computed = getattr(torch, storage), getattr(torch, dtype)
     for name in [name for name, _ in model.named_modules()]:
         layer = model.get_submodule(name)
-        is_linear = type(layer) in (nn.Linear, Conv1D)
+        is_linear = type(layer) in LINEAR
         is_table = isinstance(layer, nn.Embedding)
         if pack and is_table:  # left in the file: a run looks up few of its rows
             layer.register_forward_hook(lambda _layer, _tokens, rows: rows.float())
@@ -44,6 +46,16 @@ def load_model(checkpoint: Checkpoint, device: str, dtype: str, storage: str, pa
     return model.to(device)  # the buffers
 
 
+def always_widened(model: Any) -> int:
+    """How many parameters `load_model` keeps in the arithmetic's type, whatever the storage."""
+    return sum(
+        parameter.numel()
+        for layer in model.modules()
+        if type(layer) not in LINEAR and not isinstance(layer, nn.Embedding)
+        for parameter in layer.parameters(recurse=False)
+    )
+
+
 def _fuse_gelu(model: Any) -> None:
     if model.config.model_type == "gpt2":
         for block in model.transformer.h:
@@ -57,7 +69,7 @@ def release_unused_pages(checkpoint: Checkpoint) -> None:
     if not maps.exists():
         return
     libc = ctypes.CDLL(None)
-    files = tuple(str(path.resolve()) for path in checkpoint.folder.glob("*.safetensors"))
+    files = tuple(str(path.resolve()) for path in checkpoint.files(WEIGHT_FILES))
     for line in maps.read_text().splitlines():
         if line.endswith(files):
             start, end = (int(address, 16) for address in line.split()[0].split("-"))

@@ -6,14 +6,13 @@ import torch
 from helpers import GPT2, PENCILS, PENCILS_CHAIN
 
 from cotstudy.engines import local
-from cotstudy.engines.attention import MaskedStep
+from cotstudy.engines.attention import MaskedStep, SplitStep
 from cotstudy.engines.backend import Options
 from cotstudy.engines.base import Failure, Request
 from cotstudy.engines.cache import Cache
 from cotstudy.engines.drafting import draft
 from cotstudy.engines.fast import FastEngine
 from cotstudy.engines.local import LocalBackend
-from cotstudy.engines.machine import container_limits, memory_in_use
 from cotstudy.errors import StudyError
 from cotstudy.problems.arithmetic import generate
 from cotstudy.prompts.exemplars import wei2022
@@ -119,17 +118,27 @@ def test_a_tight_cache_changes_nothing(tiny_model, expected, slots, step_tokens)
     assert isinstance(dict(fast.generate([Request("x" * slots)])).popitem()[1], Failure)
 
 
-def test_the_portable_path(tiny_model, expected, monkeypatch):
-    """What a GPU or an Arm processor runs: plain layers, and one masked attention call."""
+@pytest.mark.parametrize(("family", "settings"), [("gpt2", {}), ("llama", LLAMA)])
+@pytest.mark.parametrize("step_kind", [SplitStep, MaskedStep], ids=["arm", "gpu"])
+def test_the_paths_of_other_machines(save_random_model, family, settings, step_kind, monkeypatch):
     monkeypatch.setattr(local, "can_pack", lambda: False)
-    fast = load(tiny_model)
-    fast.model.step_kind = MaskedStep
-    assert texts(fast) == expected
+    model = save_random_model(family, **settings)
+    fast = load(model)
+    fast.model.step_kind = step_kind
+    assert texts(fast, REQUESTS[:4]) == texts(load(model, "reference"), REQUESTS[:4])
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
-def test_on_a_gpu(tiny_model):
-    assert texts(load(tiny_model, device="cuda")) == texts(load(tiny_model, "reference", "cuda"))
+@pytest.mark.parametrize(("family", "settings"), [("gpt2", {}), ("llama", LLAMA)])
+def test_on_a_gpu(save_random_model, family, settings):
+    model = save_random_model(family, **settings)
+    assert texts(load(model, device="cuda")) == texts(load(model, "reference", "cuda"))
+
+
+def test_running_out_of_device_memory_is_explained(tiny_model):
+    backend = LocalBackend(str(tiny_model), None, Options(device="cpu"))
+    with pytest.raises(StudyError, match="lower --memory"), backend.start():
+        raise torch.OutOfMemoryError
 
 
 def test_sixteen_bit_arithmetic_runs(tiny_model):
@@ -183,25 +192,3 @@ def test_sixteen_bit_storage_changes_nothing_for_such_a_checkpoint(save_random_m
     assert texts(load(model, weights="bfloat16")) == texts(load(model, "reference"))
     assert "rounded_to" not in LocalBackend(str(model), None, Options(weights="bfloat16")).source
     assert LocalBackend(str(tiny_model), None, Options(weights="float16")).source["rounded_to"]
-
-
-def test_weights_are_never_rounded_to_fit(save_random_model, tiny_model):
-    def storage(model):
-        backend = LocalBackend(
-            str(model), None, Options(device="cpu", memory=memory_in_use("cpu") + 2**32)
-        )
-        backend.checkpoint.parameters = 1_500_000_000
-        backend.load()
-        return backend.params()["weights"]
-
-    assert storage(save_random_model(dtype=torch.float16)) == "float16"
-    with pytest.raises(StudyError, match=r"needs \d+\.\d GiB with float32 .* --weights float16"):
-        storage(tiny_model)
-
-
-def test_container_limits(tmp_path):
-    (tmp_path / "a/b").mkdir(parents=True)
-    (tmp_path / "a/b/memory.max").write_text("max\n")
-    (tmp_path / "a/memory.max").write_text("5000\n")
-    (tmp_path / "cgroup").write_text("0::/a/b\n")
-    assert container_limits(tmp_path / "cgroup", tmp_path) == [5000]

@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -18,7 +19,7 @@ WHOLE = [(" 2 + 2", None), (" =", None), (" 5", None), ("", "stop")]
 
 
 class Scripted(BaseHTTPRequestHandler):
-    """Answers each request with the script's next entry: a status, or a stream's chunks."""
+    """Answers each request with the script's next entry: a status, a stall or a stream's chunks."""
 
     def do_GET(self):
         self.send_error(404)
@@ -27,6 +28,8 @@ class Scripted(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.seen.append((body, self.headers["Authorization"]))
         entry = self.server.script.pop(0) if self.server.script else WHOLE
+        if isinstance(entry, threading.Event):
+            return entry.wait()
         if isinstance(entry, int):
             return self.send_error(entry, explain=self.headers["Authorization"])
         self.send_response(200)
@@ -90,6 +93,15 @@ def test_a_failure_is_left_to_resume_and_the_key_is_never_shown(scripted, store,
     assert scripted.seen[0][1] == "Bearer hush-hush"
     stored = b"".join(path.read_bytes() for path in Path("mlruns").rglob("*") if path.is_file())
     assert b"hush-hush" not in stored + failed.err.encode()
+
+
+def test_ctrl_c_does_not_wait_for_a_stalled_server(scripted, store):
+    tiny_experiment(f"{{name: m, endpoint: '{scripted.url}'}}")
+    scripted.script = [stall := threading.Event()]
+    running = Command("run", "tiny")
+    wait_for(lambda: scripted.seen)
+    assert running.send(signal.SIGINT).code == 130
+    stall.set()
 
 
 def test_what_a_server_cannot_do_is_refused_first(scripted):

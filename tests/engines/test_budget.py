@@ -1,0 +1,47 @@
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from cotstudy.engines.backend import Options
+from cotstudy.engines.budget import Budget
+from cotstudy.engines.checkpoint import Checkpoint
+from cotstudy.engines.local import LocalBackend
+from cotstudy.engines.machine import container_limits, memory_in_use
+from cotstudy.engines.weights import load_model
+from cotstudy.errors import StudyError
+
+
+def storage(model):
+    options = Options(device="cpu", memory=memory_in_use("cpu") + 2**32)
+    backend = LocalBackend(str(model), None, options)
+    backend.checkpoint.parameters = 1_500_000_000
+    backend.load()
+    return backend.params()["weights"]
+
+
+def test_weights_are_never_rounded_to_fit(save_random_model, tiny_model):
+    assert storage(save_random_model(dtype=torch.float16)) == "float16"
+    with pytest.raises(StudyError, match=r"needs \d+\.\d GiB with float32 .* --weights float16"):
+        storage(tiny_model)
+
+
+def test_the_older_file_format_stays_in_sixteen_bits_too(save_random_model):
+    model = save_random_model(dtype=torch.float16)
+    torch.save(load_file(model / "model.safetensors"), model / "pytorch_model.bin")
+    (model / "model.safetensors").unlink()
+    assert storage(model) == "float16"
+
+
+def test_layers_that_cannot_stay_narrow_are_counted_wide(save_random_model):
+    checkpoint = Checkpoint(str(save_random_model("falcon", dtype=torch.float16)))
+    model = load_model(checkpoint, "cpu", "float32", "float16", pack=False)
+    budget = Budget(checkpoint, Options("reference"), "cpu")
+    assert budget._weight_bytes("float16") == sum(each.nbytes for each in model.parameters())
+
+
+def test_container_limits(tmp_path):
+    (tmp_path / "a/b").mkdir(parents=True)
+    (tmp_path / "a/b/memory.max").write_text("max\n")
+    (tmp_path / "a/memory.max").write_text("5000\n")
+    (tmp_path / "cgroup").write_text("0::/a/b\n")
+    assert container_limits(tmp_path / "cgroup", tmp_path) == [5000]

@@ -17,16 +17,13 @@ from cotstudy.engines.machine import GIB, describe_hardware
 from cotstudy.experiment.load import load_experiment
 from cotstudy.problems.sets import load_problems
 from cotstudy.prompts.prompt import Prompt
-from tools.bench.contestants import CONTESTANTS, Setting
+from tools.bench.contestants import BATCH, CONTESTANTS, Setting
 from tools.bench.measure import Result, Turn, take_turn
 from tools.bench.work import matrix_rate, needed_operations
 
 PROMPTS = {"gpt2": 50, "gpt2-large": 6}
-# A slow peer runs only every how-manyth prompt.
-STRIDES = {
-    "gpt2": {"generate": 5, "lm-eval": 5, "llama.cpp": 2},
-    "gpt2-large": {"generate": 3, "lm-eval": 3},
-}
+# A slow peer runs fewer, but only where more would not lower its time per item.
+FEWER_PROMPTS = {"gpt2": {"generate": BATCH, "lm-eval": BATCH}, "gpt2-large": {"generate": 2}}
 COLUMNS = ["Model", "Condition", "Engine", "Prompts", "s per item", "Over ours", "Peak GiB"]
 COLUMNS += ["Equal to generate", "Equal to ours"]
 
@@ -45,7 +42,8 @@ def main() -> None:
         turns = {"fast": _turn("fast", checkpoint, work)}
         rate = (rate + matrix_rate()) / 2
         for name, contestant in CONTESTANTS.items():
-            part = {key: each[:: STRIDES[model].get(name, 1)] for key, each in work.items()}
+            count = FEWER_PROMPTS[model].get(name, PROMPTS[model]) * arguments.scale
+            part = {key: _evenly_spaced(each, count) for key, each in work.items()}
             if name not in turns and contestant.is_installed:
                 turns[name] = _turn(name, checkpoint, part)
         for condition in work:
@@ -72,9 +70,14 @@ def _requests(count: int) -> dict[str, list[Request]]:
     }
 
 
+def _evenly_spaced(requests: list[Request], count: int) -> list[Request]:
+    return [requests[index * len(requests) // count] for index in range(count)]
+
+
 def _turn(name: str, checkpoint: Checkpoint, work: dict[str, list[Request]]) -> Turn:
     with tempfile.TemporaryDirectory() as scratch:
-        setting = Setting(checkpoint.folder, Path(scratch, "converted"), torch.get_num_threads())
+        converted, prompts = Path(scratch, "converted"), len(work["cot"])
+        setting = Setting(checkpoint.folder, converted, torch.get_num_threads(), prompts)
         if convert := CONTESTANTS[name].convert:
             _in_own_process(convert, setting)
         turn = _in_own_process(take_turn, name, setting, work)

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -13,7 +13,7 @@ from cotstudy.engines.backend import Options
 from cotstudy.engines.base import Engine, Generation, Request
 
 BATCH = 16
-Generate = Callable[[list[Request]], list[Generation] | list[str]]
+Generate = Callable[[list[Request]], Sequence[Generation | str]]
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Setting:
     folder: Path  # the checkpoint
     converted: Path  # where a peer's own copy of it goes
     threads: int
+    prompts: int
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,8 @@ def llama_cpp(setting: Setting) -> Iterator[Generate]:
 
     port = free_port()
     backend = ServerBackend("gpt2", f"http://127.0.0.1:{port}/v1", None)
-    with llama_server(setting.converted, port, setting.threads), backend.start() as engine:
+    slots = min(8, setting.prompts // 3)  # each reads the prefix for itself, and should reuse it
+    with llama_server(setting.converted, port, setting.threads, slots), backend.start() as engine:
         yield _in_order(engine)
 
 

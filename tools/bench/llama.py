@@ -12,8 +12,6 @@ from pathlib import Path
 import gguf
 from safetensors import safe_open
 
-SLOTS = 8
-
 
 def write_gguf(folder: Path, path: Path) -> None:
     """The conda build of llama.cpp has no converter, and GPT-2 needs only renaming."""
@@ -57,9 +55,7 @@ def free_port() -> int:
 
 
 @contextmanager
-def llama_server(
-    model: Path, port: int, threads: int, slots: int = SLOTS
-) -> Iterator[subprocess.Popen]:
+def llama_server(model: Path, port: int, threads: int, slots: int) -> Iterator[subprocess.Popen]:
     options = f"--host 127.0.0.1 --port {port} -t {threads} -np {slots} -c {1024 * slots} -fa off"
     options += " -ctk f32 -ctv f32"  # its default cache is 16-bit, which changes the text
     command = ["llama-server", "-m", str(model), *options.split()]

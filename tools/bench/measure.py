@@ -40,7 +40,7 @@ def _timed(generate: Generate, requests: list[Request]) -> Result:
     for request, reply in zip(requests, replies, strict=True):
         if isinstance(reply, Generation):
             generations[request] = reply
-        texts[request] = (reply if isinstance(reply, str) else reply.text).strip()
+        texts[request] = (reply.text if isinstance(reply, Generation) else reply).strip()
     return Result(texts, seconds, generations)
 
 

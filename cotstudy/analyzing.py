@@ -6,7 +6,7 @@ from typing import Any
 from cotstudy.chains.analysis import Chain, Context
 from cotstudy.files.row import Row
 from cotstudy.files.tables import read_rows
-from cotstudy.problems.rows import GOLD_COLUMNS, QUESTION_COLUMNS, TEXT_COLUMNS, read_gold
+from cotstudy.problems.rows import GOLD_COLUMNS, TEXT_COLUMNS, read_gold, read_question
 from cotstudy.prompts.exemplars import wei2022
 from cotstudy.prompts.prompt import Prompt
 
@@ -21,5 +21,5 @@ def analyze_row(row: Row) -> dict[str, Any]:
     written = row.text(GOLD_COLUMNS).strip()
     gold, steps = read_gold(row, written) if written else (None, ())
     exemplars = Prompt.of(wei2022(), "chain").exemplar_texts
-    context = Context(row.text(QUESTION_COLUMNS), gold, steps, exemplars)
+    context = Context(read_question(row), gold, steps, exemplars)
     return Chain(row.text(TEXT_COLUMNS), context).as_dict()

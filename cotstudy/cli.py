@@ -85,10 +85,12 @@ def compare(
     from cotstudy.compare.pull import pull_pair, pull_study
     from cotstudy.experiment.resolved import Selection
 
+    selection = Selection(model or (), condition or (), problems, limit, engine, device, dtype)
+    if runs and selection != Selection():
+        raise StudyError("--runs names both runs, so no other flag can choose them.")
     if runs:
         study = pull_pair(*runs)
     elif experiment:
-        selection = Selection(model or (), condition or (), problems, limit, engine, device, dtype)
         study = pull_study(experiment, selection)
     else:
         raise StudyError("Name an experiment, or two runs with --runs A B.")
@@ -116,7 +118,7 @@ def report(
     from cotstudy.report.publish import publish
 
     selection = Selection(model or (), condition or (), problems, limit, engine, device, dtype)
-    say(f"Wrote {publish(pull_study(experiment, selection))}")
+    say(f"Wrote {publish(pull_study(experiment, selection), selection)}")
 
 
 @app.command()

@@ -22,7 +22,7 @@ Limit = Annotated[int | None, Option(min=1, help="At most this many problems of 
 Engine = Annotated[
     Literal["fast", "reference"] | None, Option(help="reference is plain transformers generate.")
 ]
-Device = Annotated[str | None, Option(help="cpu, cuda, cuda:N or mps. By default CUDA if present.")]
+Device = Annotated[Literal["cpu", "cuda", "mps"] | None, Option(help="By default CUDA if present.")]
 Dtype = Annotated[_Dtype | None, Option(help="The arithmetic's precision. By default float32.")]
 Weights = Annotated[_Dtype | None, Option(help="Store the weights so, even if that rounds them.")]
 Memory = Annotated[

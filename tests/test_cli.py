@@ -3,9 +3,12 @@ import re
 import subprocess
 import sys
 
+import numpy
 import pytest
 from helpers import PENCILS, PENCILS_CHAIN, ROOT, cli, tiny_experiment, write, write_rows
 
+from cotstudy import analyze_text
+from cotstudy.analyzing import analyze_file
 from cotstudy.flags import parse_memory
 from cotstudy.scoring.measures import MEASURES
 
@@ -18,6 +21,18 @@ def test_analyze():
     first, second = map(json.loads, cli("analyze", write_rows("t.jsonl", rows)).out.splitlines())
     assert (first["correct"], first["calculator_answer"]) == (True, 2)
     assert (second["correct"], second["answer"], second["answer_exact"]) == (None, 1 / 3, "1/3")
+
+
+def test_analyze_reads_a_story_as_a_run_does():
+    text = "9 - 5 = 4. The answer is 4."
+    rows = [
+        {"Body": "Sam has 9 pens and loses 5.", "Question": "How many?", "text": text, "gold": 3}
+    ]
+    assert analyze_file(write_rows("t.jsonl", rows))[0]["error_kind"] == "wrong steps"
+
+
+def test_gold_from_a_data_frame():
+    assert analyze_text("It is 4.", gold=numpy.int64(4))["correct"]
 
 
 def test_ask():
@@ -35,6 +50,7 @@ def test_ask():
         ("run baseline --problems absent.csv", "no such file"),
         ("analyze .", "is a folder"),
         ("compare", "Name an experiment"),
+        ("compare --runs a b --limit 3", "no other flag"),
     ],
 )
 def test_mistakes_get_one_clear_line(arguments, message):

@@ -37,7 +37,7 @@ def marked(chain: Chain) -> list[Piece]:
     return pieces
 
 
-def with_calculator(chain: Chain) -> list[Piece]:
+def recalculated(chain: Chain) -> list[Piece]:
     """The text with the calculator's equations in place of those that it changed."""
     pieces, start = [], 0
     for equation, correction in zip(chain.equations, chain.corrections, strict=True):

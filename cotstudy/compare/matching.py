@@ -9,12 +9,17 @@ Chosen = dict[tuple[str, str], Run]  # by model and condition
 
 
 def choose_runs(runs: Iterable[Run], experiment: Experiment | None, selection: Selection) -> Chosen:
-    """For each model and condition the widest run; then the file's own engine; then the newest."""
+    """For each model and condition the widest run, then the truest to the file, then the newest."""
     engine = experiment.engine if experiment else None
+
+    def rank(run: Run) -> tuple[int, ...]:
+        is_exact, has_engine = "rounded_to" not in run.params, run.params["engine"] == engine
+        return int(run.params["problems"]), is_exact, has_engine, run.started
+
     fitting = [
         run for run in runs if run.status == "FINISHED" and _fits(run, experiment, selection)
     ]
-    fitting.sort(key=lambda r: (int(r.params["problems"]), r.params["engine"] == engine, r.started))
+    fitting.sort(key=rank)
     return {(run.params["model"], run.params["condition"]): run for run in fitting}
 
 
@@ -25,8 +30,7 @@ def _fits(run: Run, experiment: Experiment | None, selection: Selection) -> bool
         return False
     condition = experiment.conditions.get(run.params["condition"])
     model = next((each for each in experiment.models if each.title == run.params["model"]), None)
-    device = selection.device and selection.device.partition(":")[0]
-    asked = {"engine": selection.engine, "device": device, "dtype": selection.dtype}
+    asked = {"engine": selection.engine, "device": selection.device, "dtype": selection.dtype}
     return (
         condition is not None
         and run.tags["spec"] == experiment.spec_hash(condition)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from cotstudy.chains.numbers import parse_number
 from cotstudy.compare.stats import paired, proportion
 from cotstudy.compare.study import Arm, Study
 from cotstudy.experiment.schema import Prediction
@@ -34,13 +33,11 @@ def _fate(prediction: Prediction, arm: Arm, study: Study) -> Fate:
     rule = f"{prediction.metric} of {prediction.condition} is {side} {prediction.bound}"
     claim = f"{prediction.claim} ({rule})" if prediction.claim else rule
     own, other = values(prediction.metric, arm.items), study.arm(arm.model, prediction.bound)
-    threshold = parse_number(prediction.bound)
     if other and (result := paired(values(prediction.metric, other.items), own)):
         bound, value, low, high = 0.0, result.difference, result.low, result.high
-    elif not other and threshold is not None and own:
+    elif not other and prediction.threshold is not None and own:
         estimate = proportion(own.values())
-        bound = float(threshold) / (100 if "%" in prediction.bound else 1)
-        value, low, high = estimate.value, estimate.low, estimate.high
+        bound, value, low, high = prediction.threshold, estimate.value, estimate.low, estimate.high
     else:
         return Fate(claim, arm.model, "undecided")
     if low <= bound <= high:

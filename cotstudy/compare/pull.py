@@ -115,6 +115,8 @@ def _caveats(study: Study) -> Iterator[str]:
     if len({arm.run.params.get("hardware") for arm in study.arms} - {None}) > 1:
         yield "The runs differ in hardware or threads, so their seconds do not compare."
     for arm in study.arms:
+        if rounded_to := arm.run.params.get("rounded_to"):
+            yield f"{arm.model}: {arm.condition} ran with its weights rounded to {rounded_to}."
         if (control := study.control_of(arm)) is None:
             continue
         pair = f"{arm.model}: {arm.condition} and {control.condition}"

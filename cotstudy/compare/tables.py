@@ -194,7 +194,9 @@ def _predictions(c: Comparison) -> Table:
         ]
         for fate in c.predictions
     ]
-    return Table("predictions", "Predictions", ["Prediction", "Model", "Found (95%)", "Fate"], rows)
+    return Table(
+        "predictions", "Predictions", ["Prediction", "Model", "Found (95%)", "Verdict"], rows
+    )
 
 
 def _headings(names: Sequence[str]) -> list[str]:

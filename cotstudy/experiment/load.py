@@ -9,7 +9,6 @@ from typing import Any
 from pydantic import ValidationError
 
 from cotstudy import limits
-from cotstudy.chains.numbers import parse_number
 from cotstudy.errors import StudyError
 from cotstudy.experiment.derive import resolve_exemplars
 from cotstudy.experiment.locate import locate
@@ -148,8 +147,11 @@ def _check_references(experiment: Experiment) -> None:
     for number, prediction in enumerate(experiment.predictions, start=1):
         key = f"predictions.{number}"
         check(key, prediction.condition, conditions)
-        if parse_number(prediction.bound) is None:
+        if prediction.threshold is None:
             check(key, prediction.bound, conditions)
+        elif prediction.bound not in conditions and not 0 <= prediction.threshold <= 1:
+            with _at(experiment.path, key):
+                raise StudyError(f"'{prediction.bound}' is no share. Write a half as 0.5 or 50%.")
         if prediction.model:
             check(key, prediction.model, models)
     sets = [each.title for each in experiment.problems]

@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from cotstudy import limits
+from cotstudy.chains.numbers import parse_number
 from cotstudy.files.tables import SUFFIXES
 from cotstudy.files.text import suggest
 from cotstudy.methods.edits import EDITS
@@ -106,7 +107,9 @@ class ProblemSet(Section):
                 raise ValueError(f"that is over the limit of {limits.ROWS:,} problems.")
         elif self.is_file:
             self._refuse(["steps", "per_step", "config", "split"], "a file")
-        elif self.source == "gsm8k" or "/" in self.source:
+        elif self.source == "gsm8k":
+            self._refuse(["steps", "per_step", "config", "split"], "gsm8k's test set")
+        elif "/" in self.source:
             self._refuse(["steps", "per_step"], self.source)
         else:
             raise ValueError(
@@ -169,6 +172,12 @@ class Prediction(Section):
     @property
     def bound(self) -> str:
         return self.below or self.above or ""
+
+    @property
+    def threshold(self) -> float | None:
+        """The bound as a share, if it is a number."""
+        number = parse_number(self.bound)
+        return None if number is None else float(number) / (100 if "%" in self.bound else 1)
 
     @model_validator(mode="after")
     def _one_comparison(self) -> Self:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
+from numbers import Real
 from typing import Any
 
 from cotstudy import limits
@@ -27,7 +28,8 @@ class Row:
     def of(cls, place: str, cells: Iterable[tuple[str, Any]], decimal_comma: bool = False) -> "Row":
         named: dict[str, Any] = {}
         for name, value in cells:
-            if named.setdefault(column_name(name), value) != value:
+            first = named.setdefault(column_name(name), value)
+            if first is not value and first != value:  # NaN differs from itself
                 raise StudyError(f"{place}: two columns are named '{name.strip()}'.")
         return cls(place, named, decimal_comma)
 
@@ -68,7 +70,7 @@ class Row:
 
     def _as_text(self, name: str) -> str:
         value = self.cells[name]
-        if isinstance(value, bool) or not isinstance(value, str | int | float | Decimal | None):
+        if isinstance(value, bool) or not isinstance(value, str | Real | Decimal | None):
             raise self.error(f"the {name} must be text or a number, not {type(value).__name__}.")
         text = "" if value is None else str(value)
         if len(text) > limits.TEXT_CHARACTERS:

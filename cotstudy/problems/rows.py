@@ -19,9 +19,13 @@ TEXT_COLUMNS = ("text", "generation", "completion", "response", "output")
 def read_problem(
     row: Row, question: Sequence[str] = QUESTION_COLUMNS, gold: Sequence[str] = GOLD_COLUMNS
 ) -> Problem:
-    body = "" if "body" in question else row.text(["body"]).strip()  # SVAMP's story
-    text = f"{body} {row.required(question)}".strip()
-    return Problem(text, *read_gold(row, row.required(gold)))
+    row.required(question)
+    return Problem(read_question(row, question), *read_gold(row, row.required(gold)))
+
+
+def read_question(row: Row, columns: Sequence[str] = QUESTION_COLUMNS) -> str:
+    body = "" if "body" in columns else row.text(["body"]).strip()  # SVAMP's story
+    return f"{body} {row.text(columns).strip()}".strip()
 
 
 def read_gold(row: Row, written: str) -> tuple[Fraction, tuple[str, ...]]:

@@ -78,4 +78,4 @@ def _rows(spec: ProblemSet, header_names: Sequence[str]) -> list[Row]:
         return hub_rows(spec.source, spec.config, spec.split)
     if local := os.environ.get("COTSTUDY_GSM8K"):
         return read_rows(Path(local).expanduser(), header_names)
-    return hub_rows("openai/gsm8k", "main", spec.split)
+    return hub_rows("openai/gsm8k", "main", "test")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
 
-from cotstudy.chains.marks import Piece, marked, with_calculator
+from cotstudy.chains.marks import Piece, marked, recalculated
 from cotstudy.chains.numbers import readable
 from cotstudy.compare.study import Study
 from cotstudy.compare.wording import short_names
@@ -42,7 +42,7 @@ def explorer_data(study: Study) -> dict[str, Any]:
 def _reply(item: Item) -> dict[str, Any]:
     chain = item.chain
     reply: dict[str, Any] = {"text": _pieces(marked(chain)), "answer": _shown(chain.answer)}
-    if corrected := with_calculator(chain):
+    if corrected := recalculated(chain):
         reply["calculator"] = {
             "text": _pieces(corrected),
             "answer": _shown(chain.calculator_answer),

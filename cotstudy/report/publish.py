@@ -8,6 +8,7 @@ from cotstudy.compare.comparison import Comparison, compare_study
 from cotstudy.compare.study import Study
 from cotstudy.compare.tables import tables
 from cotstudy.digest import digest
+from cotstudy.experiment.resolved import Selection
 from cotstudy.report.figures import draw_figures
 from cotstudy.report.page import render_page
 from cotstudy.tracking.tracker import Tracker
@@ -15,7 +16,7 @@ from cotstudy.tracking.tracker import Tracker
 REPORTS = Path("reports")
 
 
-def publish(study: Study) -> Path:
+def publish(study: Study, selection: Selection) -> Path:
     comparison = compare_study(study)
     all_tables, figures = tables(comparison), draw_figures(comparison)
     files = {
@@ -27,7 +28,7 @@ def publish(study: Study) -> Path:
         files[f"tables/{name}.md"] = table.as_markdown().encode()
     for name, picture in figures.items():
         files |= {f"figures/{name}.svg": picture.svg, f"figures/{name}.png": picture.png}
-    variant = _variant(study)
+    variant = _variant(study, selection)
     folder = REPORTS / re.sub(r"[^\w-]", "_", "-".join([study.name, *variant.split()]))[:200]
     for stale in [*folder.glob("tables/*"), *folder.glob("figures/*")]:
         stale.unlink()
@@ -38,10 +39,14 @@ def publish(study: Study) -> Path:
     return folder / "report.html"
 
 
-def _variant(study: Study) -> str:
-    """A report on limited runs must not replace the full one."""
+def _variant(study: Study, selection: Selection) -> str:
+    """A narrowed report must not replace the full one."""
+    words = [Path(model).name for model in selection.models] + list(selection.conditions)
+    words += [selection.problems.stem] if selection.problems else []
+    words += filter(None, [selection.engine, selection.device, selection.dtype])
     limits = {arm.run.params.get("limit") for arm in study.arms}
-    return "" if None in limits else f"limit {max(int(limit or 0) for limit in limits)}"
+    words += [] if None in limits else [f"limit {max(int(limit or 0) for limit in limits)}"]
+    return " ".join(words)
 
 
 def _log(comparison: Comparison, variant: str, files: dict[str, bytes]) -> None:

@@ -27,8 +27,8 @@ def ask_once(experiment: Experiment, question: str, trust_remote_code: bool) -> 
     backend = open_backend(model, Options(experiment.engine, trust_remote_code=trust_remote_code))
     plan = Plan(model, backend, condition, [Problem(question.strip())])
     plan.check_context()
-    backend.prepare()
     rounds = plan.rounds(store=None)
+    backend.prepare(list(rounds.pending))
     with backend.start() as engine:
         list(rounds.generate(engine))
     return score(plan.record(rounds))[0]

@@ -2,22 +2,11 @@
 
 import json
 import logging
-import re
-from dataclasses import replace
 from pathlib import Path
 
 from cotstudy.digest import digest
 from cotstudy.errors import StudyError
-from cotstudy.files.row import Row
-from cotstudy.files.tables import read_rows
-from cotstudy.methods.reply import Reply, Segment
-from cotstudy.problems.rows import (
-    GOLD_COLUMNS,
-    QUESTION_COLUMNS,
-    TEXT_COLUMNS,
-    read_problem,
-    without_repeats,
-)
+from cotstudy.running.foreign import read_generations
 from cotstudy.running.logbook import Logbook, open_logbook
 from cotstudy.running.plan import run_name
 from cotstudy.running.provenance import problems_hash
@@ -60,54 +49,3 @@ def _log_import(logbook: Logbook, entry: dict[str, str]) -> str:
         metrics = logbook.log_record(run_id, record)
     log.info(f"{name}: accuracy {metrics['accuracy']:.1%} ({len(record.problems)} imported).")
     return run_id
-
-
-def read_generations(path: Path) -> Record:
-    rows = read_rows(path, QUESTION_COLUMNS)
-    exemplars: tuple[str, ...] = ()
-    if {"doc", "resps"} <= rows[0].cells.keys():
-        exemplars = _shared_exemplars(rows)
-        # lm-eval writes each item once for each of its filters.
-        rows = [
-            _from_lm_eval(row)
-            for row in rows
-            if row.cells.get("filter") == rows[0].cells.get("filter")
-        ]
-    read = [(row, replace(read_problem(row), problem_set="imported")) for row in rows]
-    texts: dict[str, list[str]] = {}
-    for row, problem in read:
-        if texts.setdefault(problem.id, _texts(row)) != _texts(row):
-            raise row.error("this question came before with another text. Keep one of them.")
-    problems = [problem for _, problem in without_repeats(read)]
-    replies = [[Reply([Segment(text, generated=True)]) for text in texts[p.id]] for p in problems]
-    return Record(exemplars, problems, replies)
-
-
-def _texts(row: Row) -> list[str]:
-    if "samples" in row.cells and "text" not in row.cells:
-        return [Row(row.place, {"text": text}).text(["text"]) for text in row.cells["samples"]]
-    row.require_column(TEXT_COLUMNS)
-    return [row.text(TEXT_COLUMNS)]
-
-
-def _from_lm_eval(row: Row) -> Row:
-    match row.cells:
-        case {"doc": dict(doc), "resps": [[str(), *_] as samples]}:
-            cells = Row.of(row.place, doc.items()).cells
-            if not any(name in cells for name in GOLD_COLUMNS):
-                cells["target"] = row.cells.get("target")
-            return Row(
-                row.place, {k: v for k, v in cells.items() if k != "text"} | {"samples": samples}
-            )
-    raise row.error("this is not a sample of an lm-eval task that generates text.")
-
-
-def _shared_exemplars(rows: list[Row]) -> tuple[str, ...]:
-    """The exemplars in lm-eval's prompts, if every prompt has the same ones."""
-    found = set()
-    for row in rows:
-        match row.cells.get("arguments"):
-            case {"gen_args_0": {"arg_0": str(prompt)}}:
-                turns = re.split(r"(?:^|\n\n)(?:Q|Question): ", prompt)[1:-1]
-                found.add(tuple(re.sub(r"\n(?:A|Answer): ", "\n", turn) for turn in turns))
-    return found.pop() if len(found) == 1 else ()

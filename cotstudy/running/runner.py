@@ -78,9 +78,8 @@ def _prepared(
     usable, downloads = [], {}
     for own in plans:
         try:
-            if any(plan.rounds(store).pending for plan in own) and (
-                size := own[0].backend.prepare()
-            ):
+            pending = [request for plan in own for request in plan.rounds(store).pending]
+            if pending and (size := own[0].backend.prepare(pending)):
                 downloads[own[0].model.name] = size / 1e9
             usable.append(own)
         except StudyError as error:

@@ -1,6 +1,6 @@
 """What can be measured of one problem. A new measure is one function here.
 
-Each becomes a metric of every run, a possible `measure` or prediction, and a filter in the report.
+Each becomes a metric of every run, and a possible `measure` or prediction.
 None means that the measure does not apply to this problem.
 """
 

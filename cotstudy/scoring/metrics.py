@@ -8,7 +8,7 @@ from cotstudy.chains.analysis import ERROR_KINDS
 from cotstudy.scoring.chance import chance
 from cotstudy.scoring.item import Cost, Item, vote
 from cotstudy.scoring.measures import MEASURES, calculator_accuracy, values
-from cotstudy.scoring.original import original_counts
+from cotstudy.scoring.original import known_original_counts
 
 
 def run_metrics(items: list[Item]) -> dict[str, float]:
@@ -26,7 +26,7 @@ def run_metrics(items: list[Item]) -> dict[str, float]:
         "calculator": calculator_changes(items),
         "equations": {"written": len(equations), "true": sum(each.true for each in equations)},
         "errors": {kind.replace(" ", "_"): kinds[kind] for kind in ERROR_KINDS},
-        "original": original_counts(items),
+        "original": known_original_counts(items),
         "votes": {f"accuracy_of_{size}": fmean(right) for size, right in by_votes(items).items()},
     }
     for group, figures in groups.items():

@@ -44,5 +44,13 @@ def original_counts(items: list[Item]) -> dict[str, int]:
     }
 
 
+def known_original_counts(items: list[Item]) -> dict[str, int]:
+    """Without those that would be zero only because this run cannot tell."""
+    counts = original_counts(items)
+    if any(item.cut_off is None for item in items):
+        del counts["hit_limit"]
+    return {name: n for name, n in counts.items() if counts["one_step"] or "one_step" not in name}
+
+
 def _says_two_more(text: str) -> bool:
     return bool(re.search(r"\b2 more\b", text))

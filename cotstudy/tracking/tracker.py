@@ -40,7 +40,6 @@ class Run:
     experiment_id: str
     status: str
     started: int
-    deleted: bool
     params: dict[str, str]
     metrics: dict[str, float]
     tags: dict[str, str]  # our own, without their prefix
@@ -190,7 +189,6 @@ def _run(run: Any) -> Run:
         experiment_id=run.info.experiment_id,
         status=run.info.status,
         started=run.info.start_time,
-        deleted=run.info.lifecycle_stage == "deleted",
         params=run.data.params,
         metrics=run.data.metrics,
         tags={key.removeprefix(PREFIX): tags[key] for key in tags if key.startswith(PREFIX)},

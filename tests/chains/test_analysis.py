@@ -12,7 +12,7 @@ from cotstudy.chains.analysis import Chain, Context
 from cotstudy.chains.answers import find_answer
 from cotstudy.chains.equations import find_equations
 from cotstudy.chains.loops import find_loops
-from cotstudy.chains.marks import marked, with_calculator
+from cotstudy.chains.marks import marked, recalculated
 from cotstudy.chains.numbers import parse_number
 
 CASES = list(map(json.loads, Path(__file__).with_name("cases.jsonl").read_bytes().splitlines()))
@@ -152,7 +152,7 @@ def test_any_text_is_analysed_and_its_marks_spell_it():
         text = "".join(rng.choices(parts, k=rng.randint(0, 25)))
         chain = Chain(text, Context("2?", Fraction(2), ["1 + 1"], ("Q\nHe has 2 more.",)))
         assert "".join(piece.text for piece in marked(chain)) == text
-        assert bool(with_calculator(chain)) == any(chain.corrections)
+        assert bool(recalculated(chain)) == any(chain.corrections)
         json.dumps(chain.as_dict(), allow_nan=False)
 
 

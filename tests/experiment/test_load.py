@@ -64,6 +64,8 @@ def test_derived_exemplars():
         (CHILD + "problems: [{source: arithmetic, sample: 3}]", "'sample' does not apply"),
         (CHILD + "problems: [gsm8]", "Did you mean 'gsm8k'"),
         (CHILD + "predictions: {metric: loop, condition: cot, below: std}", "predictions.1: 'std'"),
+        (CHILD + "predictions: {metric: loop, condition: cot, below: 50}", "0.5 or 50%"),
+        (CHILD + "problems: [{source: gsm8k, split: train}]", "'split' does not apply"),
         (CHILD + "decoding: {max_new_tokens: many}", "decoding.max_new_tokens: .* integer"),
         (CHILD + f"models: {[f'm{n}' for n in range(101)]}", "limit of 200 runs"),
         (CHILD + "models:\n\t- a", "line 3: not valid YAML"),

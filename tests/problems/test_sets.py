@@ -13,6 +13,7 @@ from helpers import write
 from cotstudy import limits
 from cotstudy.errors import StudyError
 from cotstudy.experiment.schema import ProblemSet
+from cotstudy.files.row import Row
 from cotstudy.problems.arithmetic import generate
 from cotstudy.problems.sets import load_problems
 from cotstudy.prompts.checks import doubts
@@ -65,6 +66,10 @@ def test_files_as_people_save_them(name, text):
 def test_parquet_with_named_columns():
     pandas.DataFrame(CLEAN, columns=["Ask", "Is"]).to_parquet("p.parquet")
     assert read("p.parquet", question="ask", answer="IS") == CLEAN
+
+
+def test_a_cell_that_is_not_a_number_is_no_repeated_column():
+    assert list(Row.of("", [("Score", float("nan"))]).cells) == ["score"]
 
 
 def test_random_tables_come_back_whole():

@@ -78,6 +78,8 @@ def test_the_comparison_is_logged_once():
     (logged,) = [run for run in tracker.runs(deleted=True) if run.tags["kind"] == "comparison"]
     assert all(run_id in tracker.read_text(logged.id, "runs.txt") for run_id in ids)
     assert "Chain explorer" in tracker.read_text(logged.id, "report.html")
+    assert "e-cot/report.html" in cli("report", "e", "--condition", "cot").out
+    assert logged in tracker.runs()
 
 
 def test_the_mlflow_ui(page, tiny_model):

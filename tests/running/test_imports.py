@@ -20,6 +20,13 @@ def test_a_file_that_lm_eval_wrote():
     (run,) = Tracker().runs()
     assert "measure/leak" in run.metrics
     assert not [name for name in run.metrics if name.startswith(("time/", "tokens/"))]
+    assert not {"original/hit_limit", "original/one_step"} & run.metrics.keys()
+
+
+def test_other_columns_are_not_taken_for_lm_evals():
+    rows = [{"question": "Why?", "response": "So 4.", "gold": 4, "samples": 5}]
+    import_file(write_rows("rows.jsonl", rows), "e", "m", "c")
+    assert list(load_runs("e").text) == ["So 4."]
 
 
 def test_run_never_supersedes_an_import(tiny_model, monkeypatch):

@@ -96,6 +96,15 @@ def test_a_new_scorer_and_deletions_need_no_model(tiny_model, run, monkeypatch):
     assert (texts_of("tiny"), len(tracker.runs())) == (before, 2)
 
 
+def test_rounded_weights_are_named_and_never_hide_exact_ones(tiny_model):
+    tiny_experiment(tiny_model)
+    exact = run_experiment("tiny", conditions=["standard"])
+    cli("run", "tiny", "--weights", "float16")
+    result = compare_runs("tiny")
+    assert [result["runs"][0]["run_id"]] == exact
+    assert result["notes"] == [f"{tiny_model}: cot ran with its weights rounded to float16."]
+
+
 def test_a_prompt_is_never_cut(tiny_model):
     tiny_experiment(tiny_model, extra="  long: {exemplars: wei2022}\n")
     with pytest.raises(StudyError, match=r"long: problem \w+ .* is \d+ tokens over .* 1024"):

@@ -33,6 +33,7 @@ class Checkpoint:
             self.config = self._load(transformers.AutoConfig)
             self._check_is_causal()
             self.tokenizer = self._load(transformers.AutoTokenizer)
+            self.eos_tokens = self._read_eos_tokens()
         if not hasattr(self.tokenizer, "backend_tokenizer"):
             raise StudyError(f"Model {name} has no tokenizer that the tokenizers library can run.")
 
@@ -44,13 +45,6 @@ class Checkpoint:
     @property
     def context(self) -> int | None:
         return getattr(self.config, "max_position_embeddings", None)
-
-    @cached_property
-    def eos_tokens(self) -> frozenset[int]:
-        file = self.folder / "generation_config.json"
-        listed = json.loads(file.read_bytes()).get("eos_token_id") if file.exists() else None
-        tokens = [self.tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [listed])]
-        return frozenset(token for token in tokens if token is not None)
 
     @cached_property
     def skeleton(self) -> Any:
@@ -120,6 +114,7 @@ class Checkpoint:
         with self._explained():
             filenames = self.downloads
             self._fetch_small_files(self.revision)  # another program may have cached only some
+            self.eos_tokens = self._read_eos_tokens()
             for filename in filenames:
                 hub.hf_hub_download(self.name, filename, revision=self.revision)
 
@@ -153,6 +148,12 @@ class Checkpoint:
 
     def _load(self, kind: Any, **options: Any) -> Any:
         return kind.from_pretrained(self.folder, trust_remote_code=self.trust_code, **options)
+
+    def _read_eos_tokens(self) -> frozenset[int]:
+        file = self.folder / "generation_config.json"
+        listed = json.loads(file.read_bytes()).get("eos_token_id") if file.exists() else None
+        tokens = [self.tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [listed])]
+        return frozenset(token for token in tokens if token is not None)
 
     def _check_code_is_allowed(self) -> None:
         config = json.loads((self.folder / "config.json").read_bytes())

@@ -84,14 +84,13 @@ class Worker:
 
     def _loaded(self) -> Engine:
         torch.set_num_threads(self.threads)
-        if self.files:
-            self.folder = tempfile.TemporaryDirectory()
-            self.name = self.folder.name
+        # Removed now, since Ray ends a worker by killing it. Mapped weights outlive their file.
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             for name, content in self.files.items():
-                Path(self.name, name).write_bytes(import_ray().get(content))
-        backend = LocalBackend(self.name, self.revision, self.options)
-        backend.prepare(requests=())
-        return backend.load()
+                Path(folder, name).write_bytes(import_ray().get(content))
+            backend = LocalBackend(folder if self.files else self.name, self.revision, self.options)
+            backend.prepare(requests=())
+            return backend.load()
 
 
 class ClusterEngine:

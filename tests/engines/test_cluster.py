@@ -1,4 +1,6 @@
+import tempfile
 from dataclasses import replace
+from pathlib import Path
 
 import psutil
 import pytest
@@ -11,8 +13,13 @@ from cotstudy.engines.local import LocalBackend
 pytest.importorskip("ray", reason="the ray extra is not installed")
 
 
+def model_copies():
+    return set(Path(tempfile.gettempdir()).glob("tmp*/model.safetensors"))
+
+
 def test_two_workers_one_of_them_killed(tiny_model, monkeypatch):
     monkeypatch.setattr(cluster, "CHUNK", 4)
+    copies_before = model_copies()
     requests = [Request(f"Q: {number} pens\nA:", 30) for number in range(80)]
     options, outcomes = Options(device="cpu"), []
     backend = cluster.ClusterBackend(str(tiny_model), None, replace(options, ray="local"))
@@ -27,3 +34,4 @@ def test_two_workers_one_of_them_killed(tiny_model, monkeypatch):
     at_home = dict(LocalBackend(str(tiny_model), None, options).load().generate(requests))
     assert len(outcomes) == len(requests)
     assert {r: made.text for r, made in outcomes} == {r: made.text for r, made in at_home.items()}
+    assert model_copies() <= copies_before

@@ -11,21 +11,27 @@ from helpers import GPT2, Command, cli, texts_of, tiny_experiment, wait_for
 from cotstudy.engines import server
 from cotstudy.engines.base import Failure, Request
 from cotstudy.engines.checkpoint import Checkpoint
+from cotstudy.errors import StudyError
 from cotstudy.store import Store
 from cotstudy.tracking.tracker import Tracker
 from tools.bench.llama import free_port, llama_server, write_gguf
 
 WHOLE = [(" 2 + 2", None), (" =", None), (" 5", None), ("", "stop")]
+PLAIN_MODELFILE = "PARAMETER top_k 0\nPARAMETER repeat_penalty 1"
 
 
 class Scripted(BaseHTTPRequestHandler):
     """Answers each request with the script's next entry: a status, a stall or a stream's chunks."""
 
     def do_GET(self):
+        if self.path == "/api/version" and self.server.ollama_model:
+            return self.send_json({"version": "0"})
         self.send_error(404)
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.path == "/api/show":
+            return self.send_json(self.server.ollama_model)
         self.server.seen.append((body, self.headers["Authorization"]))
         entry = self.server.script.pop(0) if self.server.script else WHOLE
         if isinstance(entry, threading.Event):
@@ -39,6 +45,12 @@ class Scripted(BaseHTTPRequestHandler):
             chunk = {"choices": [{"index": 0, "text": text, "finish_reason": finish}]}
             self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
 
+    def send_json(self, content):
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps(content).encode())
+
     def log_message(self, *_):
         pass
 
@@ -48,6 +60,7 @@ def scripted(monkeypatch):
     monkeypatch.setattr(server, "PAUSES", (0, 0, 0, 0))
     with ThreadingHTTPServer(("127.0.0.1", 0), Scripted) as fake:
         fake.script, fake.seen, fake.url = [], [], f"http://127.0.0.1:{fake.server_port}/v1"
+        fake.ollama_model = None
         threading.Thread(target=fake.serve_forever, args=[0.01], daemon=True).start()
         yield fake
         fake.shutdown()
@@ -108,6 +121,23 @@ def test_what_a_server_cannot_do_is_refused_first(scripted):
     tiny_experiment(f"{{name: m, endpoint: '{scripted.url}', chat_template: true}}")
     assert "cannot apply a chat template" in cli("run", "tiny", code=1).err
     assert not scripted.seen
+
+
+@pytest.mark.parametrize(
+    ("shown", "missing"),
+    [
+        ({"modelfile": "PARAMETER top_k 0\nPARAMETER repeat_penalty 1.1"}, "repeat_penalty 1$"),
+        ({"modelfile": "PARAMETER repeat_penalty 1"}, "top_k 0$"),
+        ({"modelfile": PLAIN_MODELFILE, "template": "User: {{ .Prompt }}"}, "them: TEMPLATE"),
+    ],
+)
+def test_an_ollama_model_that_would_not_answer_as_asked_is_refused(scripted, shown, missing):
+    backend, sampled = server.ServerBackend("m", scripted.url, None), [Request("Q", temperature=1)]
+    scripted.ollama_model = {"modelfile": PLAIN_MODELFILE}
+    backend.prepare(sampled)
+    scripted.ollama_model = shown
+    with pytest.raises(StudyError, match=missing):
+        backend.prepare(sampled)
 
 
 @pytest.mark.skipif(not shutil.which("llama-server"), reason="no llama-server on the PATH")

@@ -25,10 +25,7 @@ class PackedLinear(nn.Module):
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
-        # Both layers of oneDNN keep compiled code for each batch size that they meet: by default
-        # 1,024 entries, or 0.6 GiB. They read these on first use.
-        for cache in "LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY":
-            os.environ.setdefault(cache, "64")
+        _limit_compiled_code()
         self.packed = torch.ops.mkldnn._reorder_linear_weight(weight.float(), self.TYPICAL_ROWS)
         self.bias = None if bias is None else bias.float().clone()
         self.then_gelu = False  # GPT-2's activation is nearly free inside the product
@@ -47,9 +44,23 @@ class NarrowLinear(nn.Module):
         super().__init__()
         self.weight = weight
         self.bias = None if bias is None else bias.float()
+        # On AMD, oneDNN is two to three times as fast as the default, even on unpacked weights.
+        self.has_onednn = weight.is_cpu and can_pack()
+        _limit_compiled_code()
 
     def forward(self, inputs: Tensor) -> Tensor:
         blocks = self.weight.split(max(1, self.BLOCK_WEIGHTS // self.weight.shape[1]))
         wide = inputs.new_empty(blocks[0].shape)  # reused: fresh pages cost more than the widening
-        outputs = torch.cat([F.linear(inputs, wide[: len(b)].copy_(b)) for b in blocks], dim=-1)
+        product = _onednn_product if self.has_onednn and inputs.dtype == torch.float32 else F.linear
+        outputs = torch.cat([product(inputs, wide[: len(b)].copy_(b)) for b in blocks], dim=-1)
         return outputs if self.bias is None else outputs.add_(self.bias)
+
+
+def _onednn_product(inputs: Tensor, weight: Tensor) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(inputs, weight, None, "none", [], "")
+
+
+def _limit_compiled_code() -> None:
+    """Both layers of oneDNN keep code for each batch size: by default 1,024 entries, or 0.6 GiB."""
+    for cache in "LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY":  # read on first use
+        os.environ.setdefault(cache, "64")

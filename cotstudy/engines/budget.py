@@ -17,6 +17,7 @@ FEWEST_SLOTS = 1024  # one few-shot prompt and its reply
 CPU_SLOTS, GPU_SLOTS = 8192, 32768  # beyond the context; more makes no step faster
 # A step's activations and indices, what the allocator holds back, and scoring's libraries.
 SLACK_BYTES = 448 * 2**20
+HEADROOM_BYTES = 224 * 2**20  # the part of it that one step may add
 
 
 class Budget:
@@ -39,6 +40,11 @@ class Budget:
         fitting = (self.total - held - self._step_bytes) // self._slot_bytes
         useful = CPU_SLOTS if self.device == "cpu" else GPU_SLOTS
         return min(max(FEWEST_SLOTS, fitting), useful + min(self.checkpoint.context or 0, 32768))
+
+    def make_room(self) -> None:
+        """Before a step. Freed memory and looked-up embeddings stay resident, and add up."""
+        if memory_in_use(self.device) > self.total - HEADROOM_BYTES:
+            release_unused_pages(self.checkpoint)
 
     def _choose_storage(self) -> str:
         """The fastest type for the weights that fits. It rounds them only if the user chose to."""

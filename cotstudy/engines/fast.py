@@ -1,6 +1,6 @@
 """The default engine: the prefix read once, rows packed without padding, loops drafted."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from time import perf_counter
 from typing import Any
 
@@ -23,12 +23,19 @@ GPU_STEP_TOKENS = 1024
 
 class FastEngine:
     def __init__(
-        self, checkpoint: Checkpoint, model: Any, slots: int, device: str, dtype: str
+        self,
+        checkpoint: Checkpoint,
+        model: Any,
+        slots: int,
+        device: str,
+        dtype: str,
+        make_room: Callable[[], None],
     ) -> None:
         self.checkpoint, self.hardware = checkpoint, describe_hardware(device)
         self.cache = Cache(model.config, slots, device, getattr(torch, dtype))
         self.model = PackedModel(model, self.cache)
         self.step_tokens = CPU_STEP_TOKENS if device == "cpu" else GPU_STEP_TOKENS
+        self.make_room = make_room
         self.prefix: list[int] = []  # kept between calls, for methods that ask in rounds
 
     def generate(self, requests: Sequence[Request]) -> Iterator[Outcome]:
@@ -69,6 +76,7 @@ class FastEngine:
     def _run_until_rows_finish(self, batch: Batch) -> list[Row]:
         started = perf_counter()
         while step := batch.schedule():
+            self.make_room()
             logits = iter(self.model.forward(len(self.prefix), [feed for _, feed in step]))
             made = [
                 self._collect(batch, row, feed, [next(logits) for _ in range(feed.choices)])

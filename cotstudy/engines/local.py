@@ -103,7 +103,7 @@ class LocalBackend:
             return ReferenceEngine(checkpoint, model, device)
         pack = device == "cpu" and budget.storage == dtype == "float32" and can_pack()
         model = load_model(checkpoint, device, dtype, budget.storage, pack)
-        return FastEngine(checkpoint, model, budget.slots(), device, dtype)
+        return FastEngine(checkpoint, model, budget.slots(), device, dtype, budget.make_room)
 
     def _rounded_to(self) -> str | None:
         weights = self.options.weights

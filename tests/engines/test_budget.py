@@ -1,8 +1,11 @@
+import platform
+
 import pytest
 import torch
 from safetensors.torch import load_file
 
 from cotstudy.engines.backend import Options
+from cotstudy.engines.base import Request
 from cotstudy.engines.budget import Budget
 from cotstudy.engines.checkpoint import Checkpoint
 from cotstudy.engines.local import LocalBackend
@@ -37,6 +40,19 @@ def test_layers_that_cannot_stay_narrow_are_counted_wide(save_random_model):
     model = load_model(checkpoint, "cpu", "float32", "float16", pack=False)
     budget = Budget(checkpoint, Options("reference"), "cpu")
     assert budget._weight_bytes("float16") == sum(each.nbytes for each in model.parameters())
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc's malloc_trim")
+def test_freed_memory_is_given_back_to_stay_in_the_budget(tiny_model):
+    budget = memory_in_use("cpu") + 2**30
+    engine = LocalBackend(str(tiny_model), None, Options(device="cpu", memory=budget)).load()
+    pieces = []
+    while memory_in_use("cpu") < budget + 2**26:
+        pieces += [b"x" * 2**16 for _ in range(256)]
+    pieces = pieces[::256]  # these keep the heap from shrinking by itself
+    assert memory_in_use("cpu") > budget
+    list(engine.generate([Request("One and", max_new_tokens=2)]))
+    assert memory_in_use("cpu") < budget
 
 
 def test_container_limits(tmp_path):

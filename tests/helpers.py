@@ -3,6 +3,7 @@
 import json
 import multiprocessing
 import os
+import signal
 import sys
 import tempfile
 import time
@@ -28,6 +29,7 @@ def _command(arguments, folder, environment, output, before):
     os.environ.update(environment)
     for number, name in (1, "out"), (2, "err"):
         os.dup2(os.open(f"{output}/{name}", os.O_WRONLY | os.O_CREAT), number)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
     if before:
         before()
     sys.argv = ["cotstudy", *arguments]
@@ -60,8 +62,8 @@ class Command:
         path = Path(self.output.name, name)
         return path.read_text() if path.exists() else ""
 
-    def send(self, signal):
-        os.kill(self.process.pid, signal)
+    def send(self, signal_number):
+        os.kill(self.process.pid, signal_number)
         return self.wait()
 
     def wait(self):

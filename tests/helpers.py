@@ -80,6 +80,10 @@ def cli(*arguments, code=0, before=None):
     return finished
 
 
+def be_killed(_):
+    signal.raise_signal(signal.SIGKILL)
+
+
 def wait_for(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (found := condition()):

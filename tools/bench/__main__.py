@@ -41,13 +41,13 @@ def main() -> None:
         rate = matrix_rate()
         turns = {"fast": _turn("fast", checkpoint, work)}
         rate = (rate + matrix_rate()) / 2
-        for name, contestant in CONTESTANTS.items():
+        for name in CONTESTANTS:
             count = FEWER_PROMPTS[model].get(name, PROMPTS[model]) * arguments.scale
             part = {key: _evenly_spaced(each, count) for key, each in work.items()}
-            if name not in turns and contestant.is_installed:
-                turns[name] = _turn(name, checkpoint, part)
+            if name not in turns and (turn := peer_turn(name, checkpoint, part)):
+                turns[name] = turn
         for condition in work:
-            rows += [[model, condition, *_row(name, turns, condition)] for name in CONTESTANTS]
+            rows += [[model, condition, *table_row(n, turns, condition)] for n in CONTESTANTS]
             ours = turns["fast"].results[condition]
             done = needed_operations(checkpoint, ours.generations) / ours.seconds
             remarks.append(
@@ -74,6 +74,14 @@ def _evenly_spaced(requests: list[Request], count: int) -> list[Request]:
     return [requests[index * len(requests) // count] for index in range(count)]
 
 
+def peer_turn(name: str, checkpoint: Checkpoint, work: dict[str, list[Request]]) -> Turn | None:
+    try:
+        return _turn(name, checkpoint, work) if CONTESTANTS[name].is_installed else None
+    except Exception as error:  # on a small machine, some peers are killed for memory
+        print(f"{checkpoint.name}, {name}: failed with {error!r}", flush=True)
+        return None
+
+
 def _turn(name: str, checkpoint: Checkpoint, work: dict[str, list[Request]]) -> Turn:
     with tempfile.TemporaryDirectory() as scratch:
         converted, prompts = Path(scratch, "converted"), len(work["cot"])
@@ -91,16 +99,17 @@ def _in_own_process(function: Callable, *arguments: object) -> Any:
         return pool.submit(function, *arguments).result()
 
 
-def _row(name: str, turns: dict[str, Turn], condition: str) -> list[str]:
+def table_row(name: str, turns: dict[str, Turn], condition: str) -> list[str]:
     if name not in turns:
-        return [name, "missing", "", "", "", "", ""]
-    result, ours, plain = (turns[each].results[condition] for each in (name, "fast", "generate"))
+        return [name, "failed" if CONTESTANTS[name].is_installed else "missing", *[""] * 5]
+    result, ours = (turns[each].results[condition] for each in (name, "fast"))
     same_prompts = [ours.generations[request] for request in result.texts]
     our_seconds = sum(each.prompt_seconds + sum(each.token_seconds) for each in same_prompts)
     return [
         *(name, str(len(result.texts)), f"{result.seconds / len(result.texts):.2f}"),
         *(f"{result.seconds / our_seconds:.1f}x", f"{turns[name].peak_bytes / GIB:.1f}"),
-        *(_equal(result, plain), _equal(result, ours)),
+        _equal(result, turns["generate"].results[condition]) if "generate" in turns else "",
+        _equal(result, ours),
     ]
 
 

@@ -81,9 +81,9 @@ class Chain:
         known = numbers_in(" ".join([self.context.question, *self.context.steps]))
         inventing = []
         for equation in self.distinct_equations:
-            if any(not {abs(o.face), o.value} & known for o in operands(equation.left)):
+            if any(not {abs(o.written), o.value} & known for o in operands(equation.left)):
                 inventing.append(equation)
-            known.add(abs(equation.result.face))
+            known.add(abs(equation.result.written))
         return inventing
 
     @property
@@ -92,7 +92,7 @@ class Chain:
 
     @property
     def follows_chain(self) -> bool:
-        return bool(self.equations) and self.answer == self.equations[-1].result.face
+        return bool(self.equations) and self.answer == self.equations[-1].result.written
 
     @property
     def unfinished(self) -> bool:

@@ -48,5 +48,5 @@ def _stated_value(statement: str) -> Fraction | None:
         return None
     equations = find_equations(statement)
     if equations and equations[0].start <= first.end():
-        return equations[0].result.face
+        return equations[0].result.written
     return number_value(first)

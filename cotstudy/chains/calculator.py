@@ -22,7 +22,7 @@ def recalculate(
     corrections: list[Correction | None] = []
     for equation in equations:
         left = tuple(
-            replace(item, face=corrected.get(item.face, item.face))
+            replace(item, written=corrected.get(item.written, item.written))
             if isinstance(item, Operand)
             else item
             for item in equation.left
@@ -30,5 +30,5 @@ def recalculate(
         is_sound = equation.true and left == equation.left
         result = None if is_sound else equation.as_result(evaluate(left))
         corrections.append(None if result is None else Correction(left, result))
-        corrected[equation.result.face] = equation.result.face if result is None else result
+        corrected[equation.result.written] = equation.result.written if result is None else result
     return corrections, None if answer is None else corrected.get(answer, answer)

@@ -67,10 +67,10 @@ class Equation:
         """In the result's own scale: `1/4 = 25%` and `1/4 * 100 = 25%` both mean 25."""
         if value is None or not self.result.percent:
             return value
-        return min(value, 100 * value, key=lambda scaled: abs(scaled - self.result.face))
+        return min(value, 100 * value, key=lambda scaled: abs(scaled - self.result.written))
 
     def _agrees(self, value: Fraction) -> bool:
-        error = abs((self.as_result(value) or 0) - self.result.face)
+        error = abs((self.as_result(value) or 0) - self.result.written)
         return error <= (Fraction(1, 2 * 10**self.result.decimals) if self.result.decimals else 0)
 
 
@@ -157,7 +157,7 @@ def _expression(tokens: list[Token]) -> Expression:
     for token in tokens:
         is_signed = items[-1:] == ["-"] and (len(items) == 1 or items[-2] in ("(", *"+-*/"))
         if isinstance(token.item, Operand) and is_signed:
-            items[-1] = replace(token.item, face=-token.item.face)
+            items[-1] = replace(token.item, written=-token.item.written)
         elif token.kind != "u":
             items.append(token.kind if token.kind in "()" else token.item)
     return tuple(items)

@@ -14,13 +14,13 @@ LARGEST = 10 ** (2 * limits.DIGITS)
 
 @dataclass(frozen=True)
 class Operand:
-    face: Fraction  # as written: 20 for `20%`
+    written: Fraction  # 20 for `20%`, whose value is 0.2
     percent: bool = False
     decimals: int = 0
 
     @property
     def value(self) -> Fraction:
-        return self.face / 100 if self.percent else self.face
+        return self.written / 100 if self.percent else self.written
 
 
 Expression = tuple[Operand | str, ...]  # operands, operators and brackets, in reading order

@@ -70,7 +70,7 @@ def find_leaks(
     index = _index(exemplars)
     asked = {_stem(word) for word in _WORD.findall(question.lower())}
     given = numbers_in(question)
-    worked_out = {equation.result.face: equation.start for equation in reversed(equations)}
+    worked_out = {equation.result.written: equation.start for equation in reversed(equations)}
     in_arithmetic = {at for equation in equations for at in range(equation.start, equation.end)}
     leaks: dict[str, Leak] = {}
     for sentence in SENTENCE.finditer(text):

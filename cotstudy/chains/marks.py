@@ -50,6 +50,6 @@ def recalculated(chain: Chain) -> list[Piece]:
 
 def _written(expression: Expression) -> str:
     return " ".join(
-        readable(item.face) + "%" * item.percent if isinstance(item, Operand) else item
+        readable(item.written) + "%" * item.percent if isinstance(item, Operand) else item
         for item in expression
     )

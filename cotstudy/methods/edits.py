@@ -24,17 +24,17 @@ def early_result(chain: str, equations: list[Equation], number: Fraction) -> Edi
     """The implied answer comes from carrying the new number through the later equations."""
     if len(equations) < 2:
         return None
-    written, carried = equations[0].result.face, number
+    written, carried = equations[0].result.written, number
     for equation in equations[1:]:
         left = [
-            replace(item, face=carried)
-            if isinstance(item, Operand) and item.face == written
+            replace(item, written=carried)
+            if isinstance(item, Operand) and item.written == written
             else item
             for item in equation.left
         ]
         if tuple(left) == equation.left or (value := evaluate(tuple(left))) is None:
             return _with_result(chain, equations[0], number), None
-        written, carried = equation.result.face, value
+        written, carried = equation.result.written, value
     return _with_result(chain, equations[0], number), carried
 
 
@@ -65,7 +65,7 @@ def with_edit(request: Request, question: str, edit: str) -> Asking:
     equations = find_equations(chain)
     if not equations or find_loops(chain):
         return Reply([Segment.of(original)])
-    number, taken = equations[-1].result.face + 3, numbers_in(f"{question} {original.text}")
+    number, taken = equations[-1].result.written + 3, numbers_in(f"{question} {original.text}")
     while abs(number) in taken:
         number += 1
     edited = EDITS[edit](chain, equations, number)

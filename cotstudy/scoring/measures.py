@@ -98,7 +98,7 @@ def follows_true_value(item: Item) -> bool | None:
     if follows_chain(item) is None:
         return None
     last = item.chain.equations[-1]
-    return item.chain.answer == (last.result.face if last.true else last.true_value)
+    return item.chain.answer == (last.result.written if last.true else last.true_value)
 
 
 @measure("right answers that are right for the wrong reason")

@@ -6,9 +6,9 @@ from typing import Any
 from cotstudy.chains.analysis import Chain, Context
 from cotstudy.files.row import Row
 from cotstudy.files.tables import read_rows
-from cotstudy.problems.rows import GOLD_COLUMNS, TEXT_COLUMNS, read_gold, read_question
 from cotstudy.prompts.exemplars import wei2022
 from cotstudy.prompts.prompt import Prompt
+from cotstudy.tasks.rows import GOLD_COLUMNS, TEXT_COLUMNS, read_gold, read_question
 
 
 def analyze_file(path: Path) -> list[dict[str, Any]]:

@@ -9,7 +9,7 @@ from cotstudy.errors import StudyError
 if TYPE_CHECKING:
     import pandas
 
-    from cotstudy.experiment.resolved import Selection
+    from cotstudy.settings import Selection
 
 
 def analyze_text(
@@ -31,9 +31,9 @@ def run_experiment(
     limit: int | None = None,
 ) -> list[str]:
     """As `cotstudy run`. Returns the ids of the MLflow runs."""
-    from cotstudy.engines.backend import Options
     from cotstudy.experiment.load import load_experiment
     from cotstudy.running import runner
+    from cotstudy.settings import Options
 
     chosen = load_experiment(experiment).narrowed(_selection(models, conditions, problems, limit))
     return runner.run_experiment(chosen, limit, Options(engine=chosen.engine))
@@ -54,9 +54,9 @@ def load_runs(
 
     study = pull_study(str(experiment), _selection(models, conditions, problems, limit))
     return pandas.DataFrame(
-        {"model": arm.model, "condition": arm.condition, "run_id": arm.run.id, **item.as_dict()}
+        {"model": arm.model, "condition": arm.condition, "run_id": arm.run.id, **attempt.as_dict()}
         for arm in study.arms
-        for item in arm.items
+        for attempt in arm.attempts
     )
 
 
@@ -79,7 +79,7 @@ def compare_runs(
 def _selection(
     models: Sequence[str], conditions: Sequence[str], problems: str | Path | None, limit: int | None
 ) -> "Selection":
-    from cotstudy.experiment.resolved import Selection
+    from cotstudy.settings import Selection
 
     if isinstance(models, str) or isinstance(conditions, str):
         raise StudyError("models and conditions are lists of names.")

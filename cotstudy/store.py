@@ -9,8 +9,8 @@ from dataclasses import asdict, fields
 from pathlib import Path
 
 from cotstudy.digest import digest
-from cotstudy.engines.base import Generation, Request
 from cotstudy.errors import StudyError
+from cotstudy.records import Generation, Request
 
 FOLDER = Path("mlruns")
 DATABASE = FOLDER / "generations.db"

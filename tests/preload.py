@@ -4,8 +4,8 @@ import importlib
 
 for module in (
     "cotstudy.cli",
-    "cotstudy.engines.local",
-    "cotstudy.engines.server",
+    "cotstudy.engines.local.backend",
+    "cotstudy.engines.server.backend",
     "cotstudy.running.runner",
     "cotstudy.report.publish",
     "mlflow.store.tracking.sqlalchemy_store",

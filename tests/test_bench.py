@@ -2,8 +2,8 @@ from dataclasses import replace
 
 from helpers import be_killed
 
-from cotstudy.engines.base import Generation, Request
-from cotstudy.engines.checkpoint import Checkpoint
+from cotstudy.engines.local.checkpoint import Checkpoint
+from cotstudy.records import Generation, Request
 from tools.bench.__main__ import peer_turn, table_row
 from tools.bench.contestants import CONTESTANTS
 from tools.bench.measure import Result, Turn

@@ -9,7 +9,7 @@ from helpers import PENCILS, PENCILS_CHAIN, ROOT, cli, tiny_experiment, write, w
 
 from cotstudy import analyze_text
 from cotstudy.analyzing import analyze_file
-from cotstudy.flags import parse_memory
+from cotstudy.cli.flags import parse_memory
 from cotstudy.scoring.measures import MEASURES
 
 

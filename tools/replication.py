@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 
 from cotstudy.compare.stats import Estimate, paired, proportion, ratio
 from cotstudy.compare.study import Arm, Study
-from cotstudy.compare.table import Table
-from cotstudy.compare.wording import p_value, percent, points
+from cotstudy.report.tables import Table
+from cotstudy.report.wording import p_value, percent, points
+from cotstudy.scoring.attempt import Attempt, Cost
 from cotstudy.scoring.chance import chance
-from cotstudy.scoring.item import Cost, Item
 from cotstudy.scoring.measures import values
 from cotstudy.scoring.original import original_counts
 
@@ -98,7 +98,7 @@ def _counts(study: Study) -> Iterator[list[str]]:
     for label, condition, count, of, original in COUNTS:
         for size in [ALL] if ALL in original else MODELS:
             arms = [_arm(study, each, condition) for each in (MODELS if size == ALL else [size])]
-            counted = [original_counts([item]) for arm in arms for item in arm.items]
+            counted = [original_counts([attempt]) for arm in arms for attempt in arm.attempts]
             pairs = [(each[count], each[of] if of else 1) for each in counted]
             is_clustered = any(total > 1 for _, total in pairs)
             singles = [top for top, total in pairs if total]
@@ -114,7 +114,9 @@ def _counts(study: Study) -> Iterator[list[str]]:
 
 def _differences(study: Study) -> Iterator[list[str]]:
     for size in MODELS:
-        sides = (values("accuracy", _arm(study, size, each).items) for each in ("standard", "cot"))
+        sides = (
+            values("accuracy", _arm(study, size, each).attempts) for each in ("standard", "cot")
+        )
         result = paired(*sides)
         assert result
         if size == "small":
@@ -136,11 +138,13 @@ def _differences(study: Study) -> Iterator[list[str]]:
 
 def _unmeasured(study: Study) -> Iterator[list[str]]:
     for size in MODELS:
-        runs = [_arm(study, size, condition).items for condition in ("standard", "cot")]
-        expected = " ; ".join(f"{chance(items).shuffled * len(items):.1f}" for items in runs)
+        runs = [_arm(study, size, condition).attempts for condition in ("standard", "cot")]
+        expected = " ; ".join(
+            f"{chance(attempts).shuffled * len(attempts):.1f}" for attempts in runs
+        )
         yield ["Correct by chance, standard ; cot", size, "not measured", expected, "", ""]
     for size in MODELS:
-        ours = proportion(values("calculator_accuracy", _arm(study, size, "cot").items).values())
+        ours = proportion(values("calculator_accuracy", _arm(study, size, "cot").attempts).values())
         counted = f"{ours.count:.0f}/{ours.of}"
         yield ["Correct, cot with calculator", size, "not run", counted, percent(ours), ""]
 
@@ -156,24 +160,24 @@ def _times(study: Study) -> Iterator[list[str]]:
         return [label, size, shown, f"{ours.count:.0f} s/{ours.of:.0f} s", interval, fate]
 
     for size, original in TIME_RATIOS.items():
-        cot, standard = (_arm(study, size, each).items for each in ("cot", "standard"))
+        cot, standard = (_arm(study, size, each).attempts for each in ("cot", "standard"))
         times = [
             (_cost(a).total_seconds, _cost(b).total_seconds)
             for a, b in zip(cot, standard, strict=True)
         ]
         yield row("Time, cot over standard", size, original, f"{original}x", times, "{:.1f}x")
-    readings: dict[str, Callable[[Item], float]] = {
-        "Time in loops, read as looping tokens": lambda item: _cost(item).loop_seconds,
-        "Time in loops, read as chains that hit the limit": lambda item: (
-            _cost(item).total_seconds * bool(item.cut_off)
+    readings: dict[str, Callable[[Attempt], float]] = {
+        "Time in loops, read as looping tokens": lambda attempt: _cost(attempt).loop_seconds,
+        "Time in loops, read as chains that hit the limit": lambda attempt: (
+            _cost(attempt).total_seconds * bool(attempt.cut_off)
         ),
     }
     share, shown = LOOP_SECONDS[0] / LOOP_SECONDS[1], "{} s/{} s".format(*LOOP_SECONDS)
     for label, seconds in readings.items():
-        times = [(seconds(i), _cost(i).total_seconds) for i in _arm(study, "small", "cot").items]
+        times = [(seconds(i), _cost(i).total_seconds) for i in _arm(study, "small", "cot").attempts]
         yield row(label, "small", share, shown, times, "{:.0%}")
 
 
-def _cost(item: Item) -> Cost:
-    assert item.cost, "the timing experiment's runs are generated here, so they have times"
-    return item.cost
+def _cost(attempt: Attempt) -> Cost:
+    assert attempt.cost, "the timing experiment's runs are generated here, so they have times"
+    return attempt.cost

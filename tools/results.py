@@ -11,9 +11,9 @@ from pathlib import Path
 from cotstudy.compare.comparison import Comparison, compare_study
 from cotstudy.compare.pull import pull_study
 from cotstudy.compare.study import Study
-from cotstudy.compare.tables import tables
-from cotstudy.experiment.resolved import Selection
 from cotstudy.report.figures import draw_figures
+from cotstudy.report.tables import tables
+from cotstudy.settings import Selection
 from tools.replication import replication
 
 PAGE = Path("docs/results.md")

@@ -5,11 +5,11 @@ from typing import Any
 
 from cotstudy.chains.analysis import SCORER_VERSION
 from cotstudy.compare.contrasts import Contrast, contrasts
-from cotstudy.compare.findings import findings
-from cotstudy.compare.predictions import Fate, fates
+from cotstudy.compare.predictions import PredictionResult, judge_predictions
 from cotstudy.compare.study import Study
 from cotstudy.compare.summary import Summary, summarise
-from cotstudy.compare.wording import short_names
+from cotstudy.report.findings import findings
+from cotstudy.report.wording import short_names
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Comparison:
     notes: list[str]
     runs: list[Summary]
     tests: list[Contrast]
-    predictions: list[Fate]
+    predictions: list[PredictionResult]
     findings: list[str]
     scorer_version: int = SCORER_VERSION
 
@@ -46,6 +46,6 @@ def compare_study(study: Study) -> Comparison:
         notes=study.notes,
         runs=summaries,
         tests=tests,
-        predictions=fates(study),
+        predictions=judge_predictions(study),
         findings=findings(study, summaries, tests),
     )

@@ -29,13 +29,15 @@ def contrasts(study: Study) -> list[Contrast]:
     for arm in study.arms:
         if (control := study.control_of(arm)) is None:
             continue
-        sets = by_problem_set(arm.items)
+        sets = by_problem_set(arm.attempts)
         measures = dict.fromkeys([study.measure, "accuracy", "calculator_accuracy"])
         wanted: list[tuple[str, str | None]] = [(measure, None) for measure in measures]
         wanted += [(study.measure, name) for name in sets if len(sets) > 1]
         for measure, name in wanted:
-            items = sets[name] if name else arm.items
-            if (result := paired(values(measure, control.items), values(measure, items))) is None:
+            attempts = sets[name] if name else arm.attempts
+            if (
+                result := paired(values(measure, control.attempts), values(measure, attempts))
+            ) is None:
                 continue
             is_declared = arm.condition in study.primary and name is None
             contrast = Contrast(arm.model, arm.condition, measure, name, False, result)

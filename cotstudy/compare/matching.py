@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from cotstudy.experiment.resolved import Experiment, Selection, model_hash
+from cotstudy.experiment.resolved import Experiment, model_hash
+from cotstudy.settings import Selection
 from cotstudy.tracking.tracker import Run
 
 Chosen = dict[tuple[str, str], Run]  # by model and condition

@@ -1,11 +1,11 @@
 """`cotstudy list`: every experiment, and how much of it is done."""
 
 from cotstudy.compare.matching import choose_runs
-from cotstudy.compare.table import Table
 from cotstudy.errors import StudyError
 from cotstudy.experiment.load import load_experiment
 from cotstudy.experiment.locate import known_experiments
-from cotstudy.experiment.resolved import Selection
+from cotstudy.report.tables import Table
+from cotstudy.settings import Selection
 from cotstudy.tracking.location import has_store
 from cotstudy.tracking.tracker import Run, Tracker
 

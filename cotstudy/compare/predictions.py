@@ -10,7 +10,7 @@ from cotstudy.scoring.measures import values
 
 
 @dataclass(frozen=True)
-class Fate:
+class PredictionResult:
     claim: str
     model: str
     verdict: Literal["held", "refuted", "undecided"]
@@ -19,28 +19,28 @@ class Fate:
     high: float | None = None
 
 
-def fates(study: Study) -> list[Fate]:
+def judge_predictions(study: Study) -> list[PredictionResult]:
     return [
-        _fate(prediction, arm, study)
+        _judge(prediction, arm, study)
         for prediction in study.predictions
         for arm in study.arms
         if arm.condition == prediction.condition and prediction.model in (None, arm.model)
     ]
 
 
-def _fate(prediction: Prediction, arm: Arm, study: Study) -> Fate:
+def _judge(prediction: Prediction, arm: Arm, study: Study) -> PredictionResult:
     side = "below" if prediction.below else "above"
     rule = f"{prediction.metric} of {prediction.condition} is {side} {prediction.bound}"
     claim = f"{prediction.claim} ({rule})" if prediction.claim else rule
-    own, other = values(prediction.metric, arm.items), study.arm(arm.model, prediction.bound)
-    if other and (result := paired(values(prediction.metric, other.items), own)):
+    own, other = values(prediction.metric, arm.attempts), study.arm(arm.model, prediction.bound)
+    if other and (result := paired(values(prediction.metric, other.attempts), own)):
         bound, value, low, high = 0.0, result.difference, result.low, result.high
     elif not other and prediction.threshold is not None and own:
         estimate = proportion(own.values())
         bound, value, low, high = prediction.threshold, estimate.value, estimate.low, estimate.high
     else:
-        return Fate(claim, arm.model, "undecided")
+        return PredictionResult(claim, arm.model, "undecided")
     if low <= bound <= high:
-        return Fate(claim, arm.model, "undecided", value, low, high)
+        return PredictionResult(claim, arm.model, "undecided", value, low, high)
     is_held = (high < bound) == (side == "below")
-    return Fate(claim, arm.model, "held" if is_held else "refuted", value, low, high)
+    return PredictionResult(claim, arm.model, "held" if is_held else "refuted", value, low, high)

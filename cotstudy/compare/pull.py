@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from cotstudy.compare.matching import Chosen, choose_runs
 from cotstudy.compare.study import Arm, Study
-from cotstudy.errors import StudyError
+from cotstudy.errors import StudyError, suggest
 from cotstudy.experiment.load import load_experiment
 from cotstudy.experiment.locate import experiment_name, is_path, known_experiments
-from cotstudy.experiment.resolved import Experiment, Selection
-from cotstudy.files.text import suggest
-from cotstudy.scoring.item import score
-from cotstudy.scoring.record import Record
+from cotstudy.experiment.resolved import Experiment
+from cotstudy.records import Record
+from cotstudy.scoring.attempt import score
+from cotstudy.settings import Selection
 from cotstudy.tracking.location import has_store
 from cotstudy.tracking.tracker import Run, Tracker
 
@@ -120,7 +120,7 @@ def _caveats(study: Study) -> Iterator[str]:
         if (control := study.control_of(arm)) is None:
             continue
         pair = f"{arm.model}: {arm.condition} and {control.condition}"
-        own, theirs = ({i.problem.id: i.problem.gold for i in a.items} for a in (arm, control))
+        own, theirs = ({i.problem.id: i.problem.gold for i in a.attempts} for a in (arm, control))
         shared = own.keys() & theirs.keys()
         if own.keys() != theirs.keys():
             yield (

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from cotstudy.experiment.schema import Prediction
-from cotstudy.scoring.item import Item
+from cotstudy.scoring.attempt import Attempt
 from cotstudy.scoring.metrics import cost_metrics
 from cotstudy.tracking.tracker import Run
 
@@ -16,11 +16,11 @@ class Arm:
     model: str
     condition: str
     run: Run
-    items: list[Item]
+    attempts: list[Attempt]
 
     @cached_property
     def cost(self) -> dict[str, float]:
-        return cost_metrics(self.items)
+        return cost_metrics(self.attempts)
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from cotstudy.chains.analysis import ERROR_KINDS
 from cotstudy.compare.stats import Estimate, proportion, ratio
 from cotstudy.compare.study import Arm
+from cotstudy.scoring.attempt import Attempt
 from cotstudy.scoring.chance import Chance, chance
-from cotstudy.scoring.item import Item
 from cotstudy.scoring.measures import MEASURES, values
 from cotstudy.scoring.metrics import by_problem_set, by_votes, calculator_changes
 
@@ -41,45 +41,45 @@ class Summary:
 
 
 def summarise(arm: Arm, control: Arm | None) -> Summary:
-    items = arm.items
-    measured = {name: values(name, items) for name in MEASURES}
+    attempts = arm.attempts
+    measured = {name: values(name, attempts) for name in MEASURES}
     measures = {name: proportion(each.values()) for name, each in measured.items() if each}
-    kinds = Counter(item.chain.error_kind for item in items)
-    rates = {name: _true_equations(items, name) for name in ("all", *OPERATIONS)}
+    kinds = Counter(attempt.chain.error_kind for attempt in attempts)
+    rates = {name: _true_equations(attempts, name) for name in ("all", *OPERATIONS)}
     return Summary(
         model=arm.model,
         condition=arm.condition,
         run_id=arm.run.id,
         params=arm.run.params,
         accuracy=measures["accuracy"],
-        chance=chance(items),
+        chance=chance(attempts),
         accuracy_by_set={
             name: proportion(values("accuracy", members).values())
-            for name, members in by_problem_set(items).items()
+            for name, members in by_problem_set(attempts).items()
         },
-        accuracy_by_votes={size: proportion(right) for size, right in by_votes(items).items()},
+        accuracy_by_votes={size: proportion(right) for size, right in by_votes(attempts).items()},
         measures=measures,
-        calculator=calculator_changes(items),
+        calculator=calculator_changes(attempts),
         true_equations={name: rate for name, rate in rates.items() if rate},
         errors={kind: kinds[kind] for kind in ERROR_KINDS},
-        leaks=_leaks(items),
+        leaks=_leaks(attempts),
         cost=arm.cost,
         time_over_control=_time_ratio(arm, control) if control else None,
     )
 
 
-def _true_equations(items: list[Item], operation: str) -> Estimate | None:
+def _true_equations(attempts: list[Attempt], operation: str) -> Estimate | None:
     truths = [
-        [e.true for e in item.chain.distinct_equations if operation in ("all", e.operation)]
-        for item in items
+        [e.true for e in attempt.chain.distinct_equations if operation in ("all", e.operation)]
+        for attempt in attempts
     ]
     return ratio([(sum(each), len(each)) for each in truths])
 
 
-def _leaks(items: list[Item]) -> list[LeakCount]:
+def _leaks(attempts: list[Attempt]) -> list[LeakCount]:
     sources: dict[str, Counter[str]] = defaultdict(Counter)
-    for item in items:
-        for leak in item.chain.leaks:
+    for attempt in attempts:
+        for leak in attempt.chain.leaks:
             sources[leak.phrase][" or ".join(map(str, leak.sources))] += 1
     counts = [LeakCount(p, each.total(), dict(each.most_common())) for p, each in sources.items()]
     return sorted(counts, key=lambda count: (-count.chains, count.phrase))

@@ -1,34 +1,11 @@
-"""What every engine takes and gives."""
+"""The interface of every engine, and of the backend that starts it."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Protocol
 
-StopReason = Literal["stop", "eos", "length", "pause"]
-
-
-@dataclass(frozen=True)
-class Request:
-    """Stored keys omit fields at their default: add fields freely, but never change a default."""
-
-    prompt: str
-    max_new_tokens: int = 160
-    stop: tuple[str, ...] = ()
-    pause: str | None = None  # like a stop string, but the caller means to continue
-    temperature: float = 0.0
-    top_k: int = 0
-    seed: int = 0
-    sample: int = 0
-
-
-@dataclass(frozen=True)
-class Generation:
-    text: str  # without the stop string
-    stop_reason: StopReason
-    token_ends: list[int]  # where in the text each token ends; the stopping token counts
-    token_seconds: list[float]
-    prompt_seconds: float
-    hardware: str
+from cotstudy.records import Generation, Request
 
 
 @dataclass(frozen=True)
@@ -43,3 +20,26 @@ class Engine(Protocol):
     def generate(self, requests: Sequence[Request]) -> Iterator[Outcome]:
         """Yield one outcome for each request, in any order."""
         ...
+
+
+class Backend(Protocol):
+    """A model wherever it runs. The layers above know nothing of devices, servers or clusters."""
+
+    @property
+    def source(self) -> dict[str, str]:
+        """All that determines the text, on the model's side. Part of every generation's key."""
+
+    @property
+    def context(self) -> int | None: ...
+
+    def count_tokens(self, prompt: str) -> int | None: ...
+
+    def apply_chat_template(self, messages: list[dict[str, str]]) -> str: ...
+
+    def prepare(self, requests: Sequence[Request]) -> int:
+        """Refuse a model that cannot answer these here. Returns the bytes that it will download."""
+
+    def params(self) -> dict[str, object]:
+        """What a run logs of the model."""
+
+    def start(self) -> AbstractContextManager[Engine]: ...

@@ -11,12 +11,13 @@ from typing import Any
 
 import torch
 
-from cotstudy.engines.backend import Options
-from cotstudy.engines.base import Engine, Outcome, Request
-from cotstudy.engines.checkpoint import SMALL_FILES, WEIGHT_FILES, Checkpoint
-from cotstudy.engines.local import LocalBackend
-from cotstudy.engines.machine import memory_allowed, memory_in_use
+from cotstudy.engines.base import Engine, Outcome
+from cotstudy.engines.local.backend import LocalBackend
+from cotstudy.engines.local.checkpoint import SMALL_FILES, WEIGHT_FILES, Checkpoint
+from cotstudy.engines.local.machine import memory_allowed, memory_in_use
 from cotstudy.errors import StudyError
+from cotstudy.records import Request
+from cotstudy.settings import Options
 
 CHUNK = 64  # requests a task: enough to batch well, and the most that a dead worker loses
 RETRIES = 3

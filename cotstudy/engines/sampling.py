@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cotstudy.digest import digest
-from cotstudy.engines.base import Request
+from cotstudy.records import Request
 
 
 def request_seed(request: Request) -> int:

@@ -1,6 +1,14 @@
 """A generation under way. Every engine writes through it, so all stop by one rule."""
 
-from cotstudy.engines.base import Generation, Request, StopReason
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from tokenizers.decoders import DecodeStream
+
+from cotstudy.records import Generation, Request, StopReason
+
+if TYPE_CHECKING:  # it imports torch, which a server does not need
+    from cotstudy.engines.local.checkpoint import Checkpoint
 
 
 class Transcript:
@@ -44,3 +52,29 @@ class Transcript:
             prompt_seconds=round(self.prompt_seconds, 7),
             hardware=hardware,
         )
+
+
+class TokenTranscript(Transcript):
+    """For a local model, which gives tokens instead of text."""
+
+    def __init__(self, request: Request, checkpoint: "Checkpoint", prompt: Sequence[int]) -> None:
+        super().__init__(request)
+        self._eos_tokens = checkpoint.eos_tokens
+        self._tokenizer = checkpoint.tokenizer.backend_tokenizer
+        # Some tokenizers drop a leading space unless they have seen what came before.
+        self._before = list(prompt[-8:])
+        self._stream = DecodeStream(ids=self._before, skip_special_tokens=False)
+
+    def add_token(self, token: int) -> None:
+        if token in self._eos_tokens:
+            self.add("", eos=True)
+        else:
+            self.add(self._decode(token))
+
+    def _decode(self, token: int) -> str:
+        """Empty for a token that is only part of a character."""
+        try:
+            return self._stream.step(self._tokenizer, token) or ""
+        except Exception:  # all that it raises when bytes that make no character spoil earlier ones
+            self._stream = DecodeStream(ids=self._before, skip_special_tokens=False)
+            return "\N{REPLACEMENT CHARACTER}" + (self._stream.step(self._tokenizer, token) or "")

@@ -5,10 +5,10 @@ import re
 from dataclasses import astuple
 from pathlib import Path
 
-from cotstudy.errors import StudyError
+from cotstudy.errors import StudyError, suggest
 from cotstudy.experiment.schema import Exemplars
-from cotstudy.files.text import suggest
-from cotstudy.prompts.exemplars import Exemplar, read_exemplars, wei2022
+from cotstudy.prompts.exemplars import read_exemplars, wei2022
+from cotstudy.settings import Exemplar
 
 
 def resolve_exemplars(entry: Exemplars, folder: Path) -> tuple[Exemplar, ...]:

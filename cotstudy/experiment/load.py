@@ -9,13 +9,14 @@ from typing import Any
 from pydantic import ValidationError
 
 from cotstudy import limits
-from cotstudy.errors import StudyError
+from cotstudy.errors import StudyError, suggest
 from cotstudy.experiment.derive import resolve_exemplars
 from cotstudy.experiment.locate import locate
-from cotstudy.experiment.resolved import Condition, Experiment
-from cotstudy.experiment.schema import ConditionEntry, Decoding, ExperimentFile, Model, ProblemSet
-from cotstudy.files.text import check_file, suggest
+from cotstudy.experiment.resolved import Experiment
+from cotstudy.experiment.schema import ConditionEntry, ExperimentFile
+from cotstudy.files.text import check_file
 from cotstudy.files.yamlfile import read_yaml
+from cotstudy.settings import Condition, Decoding, Model, ProblemSet
 
 INHERITED = ("description", "models", "problems", "decoding", "engine", "control")
 

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from cotstudy.errors import StudyError
-from cotstudy.files.text import suggest
+from cotstudy.errors import StudyError, suggest
 
 OWN = Path("experiments")
 _PACKAGE = Path(__file__).parent.parent

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,34 +9,11 @@ from typing import Any
 
 from cotstudy import limits
 from cotstudy.digest import digest
-from cotstudy.errors import StudyError
-from cotstudy.experiment.schema import Decoding, Method, Model, Prediction, ProblemSet
-from cotstudy.files.text import check_file, suggest
-from cotstudy.prompts.exemplars import Exemplar
+from cotstudy.errors import StudyError, suggest
+from cotstudy.experiment.schema import Prediction
+from cotstudy.files.text import check_file
 from cotstudy.prompts.prompt import Prompt
-
-
-@dataclass(frozen=True)
-class Condition:
-    name: str
-    exemplars: tuple[Exemplar, ...]
-    exemplar_source: str
-    style: str
-    decoding: Decoding
-    method: Method
-
-
-@dataclass(frozen=True)
-class Selection:
-    """The flags that narrow an experiment, for running it and for finding its runs."""
-
-    models: Sequence[str] = ()
-    conditions: Sequence[str] = ()
-    problems: Path | None = None
-    limit: int | None = None
-    engine: str | None = None
-    device: str | None = None
-    dtype: str | None = None
+from cotstudy.settings import Condition, Model, ProblemSet, Selection
 
 
 @dataclass(frozen=True)

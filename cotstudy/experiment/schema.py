@@ -1,13 +1,8 @@
 """What an experiment file may say. docs/experiments.md describes each key."""
 
-from collections.abc import Iterable
-from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
     Field,
     NonNegativeInt,
     PositiveInt,
@@ -15,131 +10,13 @@ from pydantic import (
     model_validator,
 )
 
-from cotstudy import limits
 from cotstudy.chains.numbers import parse_number
-from cotstudy.files.tables import SUFFIXES
-from cotstudy.files.text import suggest
 from cotstudy.methods.edits import EDITS
 from cotstudy.prompts.styles import STYLES
 from cotstudy.scoring.measures import MEASURES
+from cotstudy.settings import Decoding, Method, Model, Name, ProblemSet, Section, one_of
 
 ENGINES = ("fast", "reference")
-Name = Annotated[str, Field(min_length=1, max_length=200)]
-StepCount = Annotated[int, Field(ge=1, le=20)]
-
-
-def one_of(names: Iterable[str]) -> AfterValidator:
-    def check(name: str) -> str:
-        if name.lower() not in names:
-            raise ValueError(f"'{name}' is unknown. {suggest(name, names)}")
-        return name.lower()
-
-    return AfterValidator(check)
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, str_strip_whitespace=True, allow_inf_nan=False)
-    shorthand: ClassVar[str | None] = None  # the key that a bare text stands for
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, given: Any) -> Any:
-        if isinstance(given, str) and cls.shorthand:
-            return {cls.shorthand: given}
-        if not isinstance(given, dict):
-            raise ValueError("expected keys with values.")
-        valid = [field.alias or name for name, field in cls.model_fields.items()]
-        lowered = {}
-        for key, value in given.items():
-            if key.lower() not in valid:
-                raise ValueError(f"the key '{key}' is unknown. {suggest(key, valid)}")
-            if key.lower() in lowered:
-                raise ValueError(f"the key '{key}' is repeated.")
-            lowered[key.lower()] = value
-        return lowered
-
-    def _refuse(self, keys: Iterable[str], owner: str) -> None:
-        if misplaced := sorted(self.model_fields_set & set(keys)):
-            raise ValueError(f"'{misplaced[0]}' does not apply to {owner}.")
-
-
-class Model(Section):
-    shorthand = "name"
-    name: Annotated[str, Field(min_length=1, max_length=1000)]
-    label: Name | None = None
-    revision: str | None = None
-    chat_template: bool = False
-    endpoint: Annotated[str, Field(pattern="^https?://[^@?]+$")] | None = None
-
-    @property
-    def title(self) -> str:
-        return self.label or self.name
-
-
-class ProblemSet(Section):
-    shorthand = "source"
-    source: Annotated[str, Field(min_length=1)]
-    name: Name | None = None
-    seed: NonNegativeInt = 2022
-    steps: Annotated[tuple[StepCount, ...], Field(min_length=1)] = (1, 2, 3)
-    per_step: Annotated[int, Field(ge=1, le=limits.PROBLEMS_PER_STEP)] = 100
-    sample: PositiveInt | None = None
-    question: str | None = None
-    answer: str | None = None
-    config: str | None = None
-    split: str = "test"
-
-    @property
-    def is_file(self) -> bool:
-        return self.source.lower().endswith((*SUFFIXES, ".txt", ".xlsx"))
-
-    @property
-    def title(self) -> str:
-        return self.name or (Path(self.source).stem if self.is_file else self.source)
-
-    @model_validator(mode="after")
-    def _fits_source(self) -> Self:
-        if self.source == "arithmetic":
-            self._refuse(["sample", "question", "answer", "config", "split"], "arithmetic")
-            if len(set(self.steps)) < len(self.steps):
-                raise ValueError("a step count is repeated.")
-            if len(self.steps) * self.per_step > limits.ROWS:
-                raise ValueError(f"that is over the limit of {limits.ROWS:,} problems.")
-        elif self.is_file:
-            self._refuse(["steps", "per_step", "config", "split"], "a file")
-        elif self.source == "gsm8k":
-            self._refuse(["steps", "per_step", "config", "split"], "gsm8k's test set")
-        elif "/" in self.source:
-            self._refuse(["steps", "per_step"], self.source)
-        else:
-            raise ValueError(
-                f"the source '{self.source}' is no file or Hub data set (owner/name). "
-                + suggest(self.source, ["arithmetic", "gsm8k"])
-            )
-        return self
-
-
-class Decoding(Section):
-    max_new_tokens: Annotated[int, Field(ge=1, le=16_384)] = 160
-    temperature: Annotated[float, Field(ge=0)] = 0.0
-    top_k: NonNegativeInt = 0
-    seed: NonNegativeInt = 0
-
-
-class Method(Section):
-    shorthand = "name"
-    name: Annotated[str, one_of(("once", "vote", "calculator", "two-pass", "edit"))] = "once"
-    samples: Annotated[int, Field(ge=1, le=limits.SAMPLES)] = 1
-    edit: Annotated[str, one_of(EDITS)] | None = None
-
-    @model_validator(mode="after")
-    def _fits_name(self) -> Self:
-        for name, key in (("vote", "samples"), ("edit", "edit")):
-            if self.name != name:
-                self._refuse([key], f"the method '{self.name}'")
-            elif key not in self.model_fields_set:
-                raise ValueError(f"the method '{name}' needs '{key}'.")
-        return self
 
 
 class Exemplars(Section):
@@ -154,10 +31,14 @@ class Exemplars(Section):
     count: PositiveInt | None = None
 
 
+class MethodEntry(Method):
+    edit: Annotated[str, one_of(EDITS)] | None = None
+
+
 class ConditionEntry(Section):
     exemplars: Exemplars
     style: Annotated[str, one_of(STYLES)] = "chain"
-    method: Method = Method.model_construct()
+    method: MethodEntry = MethodEntry.model_construct()
     decoding: Decoding = Decoding.model_construct()
 
 
@@ -178,6 +59,14 @@ class Prediction(Section):
         """The bound as a share, if it is a number."""
         number = parse_number(self.bound)
         return None if number is None else float(number) / (100 if "%" in self.bound else 1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _measure_is_metric(cls, given: Any) -> Any:
+        """Either key names the measure."""
+        if not isinstance(given, dict) or "metric" in map(str.lower, given):
+            return given
+        return {"metric" if key.lower() == "measure" else key: given[key] for key in given}
 
     @model_validator(mode="after")
     def _one_comparison(self) -> Self:

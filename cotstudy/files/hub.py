@@ -1,8 +1,6 @@
-"""Rows through the `datasets` library: the Hub's data sets, and Parquet files."""
+"""Rows of a data set on the Hugging Face Hub."""
 
 import logging
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from cotstudy import limits
@@ -15,18 +13,7 @@ PROBE_SECONDS = 5
 
 
 class Unreachable(StudyError):
-    """The data set is neither cached nor to be had from the Hub."""
-
-
-def parquet_rows(path: Path) -> Iterator[Row]:
-    try:
-        rows = _datasets().load_dataset(
-            "parquet", data_files=str(path), split="train", streaming=True
-        )
-        for number, row in enumerate(rows, start=1):
-            yield Row.of(f"{path}, row {number}", row.items())
-    except (ValueError, OSError) as error:
-        raise StudyError(f"{path} is not a readable Parquet file ({error}).") from error
+    """The data set is not cached, and the Hub does not serve it."""
 
 
 def hub_rows(name: str, config: str | None, split: str) -> list[Row]:
@@ -34,7 +21,9 @@ def hub_rows(name: str, config: str | None, split: str) -> list[Row]:
         rows = _cached(name, config, split) or _downloaded(name, config, split)
     except Exception as error:  # the network, the Hub and the data each fail in their own way
         cause = str(error).strip().partition("\n")[0][:200]
-        raise Unreachable(f"The data set {name} cannot be had from the Hub ({cause}).") from error
+        raise Unreachable(
+            f"The data set {name} could not be downloaded from the Hub ({cause})."
+        ) from error
     if len(rows) > limits.ROWS:
         raise StudyError(f"{name} is over the limit of {limits.ROWS:,} rows: try split[:10000].")
     return [Row.of(f"{name}, row {number}", row.items()) for number, row in enumerate(rows, 1)]

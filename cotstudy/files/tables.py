@@ -14,12 +14,11 @@ from typing import Any
 
 from cotstudy import limits
 from cotstudy.errors import StudyError
-from cotstudy.files.hub import parquet_rows
 from cotstudy.files.row import Row, column_name
 from cotstudy.files.text import check_file, read_text
 from cotstudy.files.yamlfile import read_yaml
+from cotstudy.settings import FILE_SUFFIXES
 
-SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".parquet")
 TITLE_ROWS = 50  # how far down a header may be
 
 
@@ -34,9 +33,9 @@ def read_rows(path: Path, header_names: Sequence[str]) -> list[Row]:
         case ".yaml" | ".yml":
             rows = _listed_rows(path, read_yaml(path))
         case ".parquet":
-            rows = parquet_rows(path)
+            rows = _parquet_rows(path)
         case _:
-            raise StudyError(f"{path}: save it as one of {', '.join(SUFFIXES)}.")
+            raise StudyError(f"{path}: save it as one of {', '.join(FILE_SUFFIXES)}.")
     kept = list(islice(filter(_is_filled, rows), limits.ROWS + 1))
     if len(kept) > limits.ROWS:
         raise StudyError(f"{path} is over the limit of {limits.ROWS:,} rows.")
@@ -124,3 +123,14 @@ def _listed_rows(path: Path, items: Any) -> Iterator[Row]:
         if not isinstance(item, dict | None):
             raise StudyError(f"{path}, row {number}: a row must have named fields.")
         yield Row.of(f"{path}, row {number}", (item or {}).items())
+
+
+def _parquet_rows(path: Path) -> Iterator[Row]:
+    from pyarrow.parquet import ParquetFile  # slow to import
+
+    try:
+        rows = (row for batch in ParquetFile(path).iter_batches(1000) for row in batch.to_pylist())
+        for number, row in enumerate(rows, start=1):
+            yield Row.of(f"{path}, row {number}", row.items())
+    except (ValueError, OSError) as error:
+        raise StudyError(f"{path} is not a readable Parquet file ({error}).") from error

@@ -1,6 +1,5 @@
 """What every reader starts with."""
 
-from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -24,10 +23,3 @@ def read_text(path: Path, most_bytes: int) -> str:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise StudyError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-
-
-def suggest(name: str, valid: Iterable[str]) -> str:
-    """The end of a message about an unknown name."""
-    names = list(valid)
-    near = get_close_matches(name.lower(), names, n=1, cutoff=0.5)
-    return (f"Did you mean '{near[0]}'? " if near else "") + f"Choose from: {', '.join(names)}."

@@ -6,11 +6,11 @@ from dataclasses import replace
 from cotstudy.chains.equations import find_equations
 from cotstudy.chains.expressions import evaluate
 from cotstudy.chains.numbers import readable
-from cotstudy.engines.base import Request
-from cotstudy.methods.reply import Asking, Reply, Segment
+from cotstudy.methods.rounds import Dialogue
+from cotstudy.records import Reply, Request, Segment
 
 
-def with_calculator(request: Request) -> Asking:
+def with_calculator(request: Request) -> Dialogue:
     reply, left = Reply(), request.max_new_tokens
     just_completed = False
     while left > 0:

@@ -2,20 +2,20 @@
 
 from dataclasses import replace
 
-from cotstudy.engines.base import Request
-from cotstudy.experiment.resolved import Condition
 from cotstudy.methods.calculator import with_calculator
 from cotstudy.methods.edits import with_edit
-from cotstudy.methods.reply import Asking
+from cotstudy.methods.rounds import Dialogue
 from cotstudy.methods.simple import once, two_pass
 from cotstudy.prompts.prompt import Prompt
+from cotstudy.records import Request
+from cotstudy.settings import Condition
 
 # The most that a method's own words and further pass add to a prompt and its `max_new_tokens`.
 EXTRA_TOKENS = {"two-pass": 48, "edit": 40}
 
 
-def start_asking(condition: Condition, prompt: Prompt, question: str) -> list[Asking]:
-    """One asking for each sample."""
+def start_dialogues(condition: Condition, prompt: Prompt, question: str) -> list[Dialogue]:
+    """One dialogue for each sample."""
     decoding, method = condition.decoding, condition.method
     request = Request(prompt.render(question), decoding.max_new_tokens, prompt.stop)
     if decoding.temperature:  # otherwise these change nothing, and must not change the key

@@ -9,9 +9,9 @@ from cotstudy.chains.equations import Equation, find_equations
 from cotstudy.chains.expressions import Operand, evaluate
 from cotstudy.chains.loops import SENTENCE, find_loops
 from cotstudy.chains.numbers import numbers_in, readable
-from cotstudy.engines.base import Request
-from cotstudy.methods.reply import Asking, Edit, Reply, Segment
+from cotstudy.methods.rounds import Dialogue
 from cotstudy.methods.simple import ANSWER_TOKENS
+from cotstudy.records import Edit, Reply, Request, Segment
 
 Edited = tuple[str, Fraction | None]  # the new beginning, and the answer that it implies
 
@@ -57,7 +57,7 @@ EDITS: dict[str, Callable[[str, list[Equation], Fraction], Edited | None]] = {
 }
 
 
-def with_edit(request: Request, question: str, edit: str) -> Asking:
+def with_edit(request: Request, question: str, edit: str) -> Dialogue:
     """A chain without an equation and a stated answer, or with a loop, is left as it is."""
     original = yield request
     statements = (each for each in SENTENCE.finditer(original.text) if STATEMENT.search(each[0]))

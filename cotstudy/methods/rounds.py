@@ -1,25 +1,28 @@
-"""Drives many askings at once, so that each round's requests reach the engine as one batch."""
+"""Drives many dialogues at once, so that each round's requests reach the engine as one batch."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from time import perf_counter
 
-from cotstudy.engines.base import Engine, Failure, Generation, Outcome, Request
-from cotstudy.methods.reply import Asking, Reply
+from cotstudy.engines.base import Engine, Failure, Outcome
+from cotstudy.records import Generation, Reply, Request
+
+# A method yields a request, is sent its generation, and so on until it returns the reply.
+Dialogue = Generator[Request, Generation, Reply]
 
 
 class Rounds:
     def __init__(
-        self, askings: Sequence[Asking], stored: Callable[[Request], Generation | None]
+        self, dialogues: Sequence[Dialogue], stored: Callable[[Request], Generation | None]
     ) -> None:
         """Goes as far as stored generations allow."""
-        self._askings, self._stored = askings, stored
+        self._dialogues, self._stored = dialogues, stored
         self.replies: dict[int, Reply] = {}
         self.pending: dict[Request, list[int]] = defaultdict(list)
         self.failures: list[str] = []
         self.reused = 0  # generations that came from the store
         self.engine_seconds = 0.0  # by a clock of our own, to check the engine's against
-        for index in range(len(askings)):
+        for index in range(len(dialogues)):
             self._advance(index, None)
 
     def generate(self, engine: Engine) -> Iterator[tuple[Request, Generation]]:
@@ -42,12 +45,12 @@ class Rounds:
             started = perf_counter()
 
     def _advance(self, index: int, generation: Generation | None) -> None:
-        asking = self._askings[index]
+        dialogue = self._dialogues[index]
         try:
-            request = asking.send(generation) if generation else next(asking)
+            request = dialogue.send(generation) if generation else next(dialogue)
             while generation := self._stored(request):
                 self.reused += 1
-                request = asking.send(generation)
+                request = dialogue.send(generation)
         except StopIteration as finished:
             self.replies[index] = finished.value
         else:

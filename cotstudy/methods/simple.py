@@ -1,20 +1,20 @@
-"""Asking once, and zero-shot in two passes (Kojima et al. 2022)."""
+"""Dialogue once, and zero-shot in two passes (Kojima et al. 2022)."""
 
 from dataclasses import replace
 
-from cotstudy.engines.base import Request
-from cotstudy.methods.reply import Asking, Reply, Segment
+from cotstudy.methods.rounds import Dialogue
+from cotstudy.records import Reply, Request, Segment
 
 THINK = " Let's think step by step."
 CONCLUDE = "\nTherefore, the answer (arabic numerals) is"
 ANSWER_TOKENS = 16
 
 
-def once(request: Request) -> Asking:
+def once(request: Request) -> Dialogue:
     return Reply([Segment.of((yield request))])
 
 
-def two_pass(request: Request) -> Asking:
+def two_pass(request: Request) -> Dialogue:
     prompt = request.prompt + THINK
     chain = yield replace(request, prompt=prompt)
     prompt += chain.text + CONCLUDE

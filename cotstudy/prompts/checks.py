@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 
 from cotstudy.chains.equations import find_equations
 from cotstudy.chains.numbers import numbers_in
-from cotstudy.prompts.exemplars import Exemplar
+from cotstudy.settings import Exemplar
 
 # A rewording has this share of the exemplar's words, and its numbers. Two numbers match by chance.
 SHARED_WORDS, TELLING_NUMBERS = 0.6, 3
 
 
-def doubts(exemplars: Sequence[Exemplar], questions: Sequence[str]) -> Iterator[str]:
+def exemplar_warnings(exemplars: Sequence[Exemplar], questions: Sequence[str]) -> Iterator[str]:
     asked = [(question, _words(question)) for question in questions]
     for number, exemplar in enumerate(exemplars, start=1):
         for equation in find_equations(exemplar.chain):

@@ -1,7 +1,6 @@
 """Worked examples: the paper's eight, or a user's file."""
 
 import re
-from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
@@ -10,13 +9,7 @@ from cotstudy.chains.numbers import parse_number
 from cotstudy.files.row import Row
 from cotstudy.files.tables import read_rows
 from cotstudy.files.yamlfile import read_yaml
-
-
-@dataclass(frozen=True)
-class Exemplar:
-    question: str
-    chain: str
-    answer: str
+from cotstudy.settings import Exemplar
 
 
 @cache

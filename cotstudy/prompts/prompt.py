@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from cotstudy.prompts.exemplars import Exemplar
 from cotstudy.prompts.styles import STYLES
+from cotstudy.settings import Exemplar
 
 ChatTemplate = Callable[[list[dict[str, str]]], str]
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from cotstudy.chains.equations import find_equations
-from cotstudy.prompts.exemplars import Exemplar
+from cotstudy.settings import Exemplar
 
 
 def answer(exemplar: Exemplar) -> str:

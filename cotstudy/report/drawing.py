@@ -13,7 +13,7 @@ from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.contrasts import Contrast
 from cotstudy.compare.stats import Estimate
 from cotstudy.compare.summary import Summary
-from cotstudy.terminal import printable
+from cotstudy.report.wording import printable
 
 # Okabe and Ito's palette, which survives colour blindness.
 COLOURS = ["#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#F0E442", "#000000"]

@@ -7,10 +7,9 @@ from typing import Any
 from cotstudy.chains.marks import Piece, marked, recalculated
 from cotstudy.chains.numbers import readable
 from cotstudy.compare.study import Study
-from cotstudy.compare.wording import short_names
-from cotstudy.scoring.item import Item
+from cotstudy.report.wording import printable, short_names
+from cotstudy.scoring.attempt import Attempt
 from cotstudy.scoring.measures import MEASURES, calculator_accuracy
-from cotstudy.terminal import printable
 
 
 def explorer_data(study: Study) -> dict[str, Any]:
@@ -18,55 +17,58 @@ def explorer_data(study: Study) -> dict[str, Any]:
     problems: dict[str, dict[str, Any]] = {}
     for index, arm in enumerate(study.arms):
         control = study.control_of(arm)
-        controls = {item.problem.id: item for item in control.items} if control else {}
-        for item in arm.items:
-            problem = item.problem
+        controls = {attempt.problem.id: attempt for attempt in control.attempts} if control else {}
+        for attempt in arm.attempts:
+            problem = attempt.problem
             shown = {"question": printable(problem.question), "gold": _shown(problem.gold)}
             entry = problems.setdefault(problem.id, {"id": problem.id, **shown, "replies": []})
-            tags = [*_tags(item), *_paired_tags(item, controls.get(problem.id), study.measure)]
+            tags = [
+                *_tags(attempt),
+                *_paired_tags(attempt, controls.get(problem.id), study.measure),
+            ]
             entry["replies"].append(
-                {"run": index, "set": problem.problem_set, "tags": tags, **_reply(item)}
+                {"run": index, "set": problem.problem_set, "tags": tags, **_reply(attempt)}
             )
     runs = [
         {
             "model": arm.model,
             "condition": arm.condition,
             "name": printable(f"{names[arm.model]} · {arm.condition}"),
-            "exemplars": list(map(printable, arm.items[0].chain.context.exemplars)),
+            "exemplars": list(map(printable, arm.attempts[0].chain.context.exemplars)),
         }
         for arm in study.arms
     ]
     return {"runs": runs, "problems": list(problems.values())}
 
 
-def _reply(item: Item) -> dict[str, Any]:
-    chain = item.chain
+def _reply(attempt: Attempt) -> dict[str, Any]:
+    chain = attempt.chain
     reply: dict[str, Any] = {"text": _pieces(marked(chain)), "answer": _shown(chain.answer)}
     if corrected := recalculated(chain):
         reply["calculator"] = {
             "text": _pieces(corrected),
             "answer": _shown(chain.calculator_answer),
         }
-    if len(item.samples) > 1:
-        reply["votes"] = [_shown(sample.answer) for sample in item.samples]
-    if item.reply.edit:
-        reply["unedited"] = printable(item.reply.edit.original)
+    if len(attempt.samples) > 1:
+        reply["votes"] = [_shown(sample.answer) for sample in attempt.samples]
+    if attempt.reply.edit:
+        reply["unedited"] = printable(attempt.reply.edit.original)
     return reply
 
 
-def _tags(item: Item) -> Iterator[str]:
+def _tags(attempt: Attempt) -> Iterator[str]:
     """The tables' counts name these, so each count leads to exactly its problems."""
-    yield from (name for name, measure in MEASURES.items() if measure.of(item) == 1)
-    yield from (f"leak:{leak.phrase}" for leak in item.chain.leaks)
-    if item.chain.error_kind:
-        yield from ("wrong", f"error:{item.chain.error_kind}")
-    if calculator_accuracy(item) != item.chain.correct:
-        yield "broken" if item.chain.correct else "fixed"
+    yield from (name for name, measure in MEASURES.items() if measure.of(attempt) == 1)
+    yield from (f"leak:{leak.phrase}" for leak in attempt.chain.leaks)
+    if attempt.chain.error_kind:
+        yield from ("wrong", f"error:{attempt.chain.error_kind}")
+    if calculator_accuracy(attempt) != attempt.chain.correct:
+        yield "broken" if attempt.chain.correct else "fixed"
 
 
-def _paired_tags(item: Item, control: Item | None, measure: str) -> Iterator[str]:
+def _paired_tags(attempt: Attempt, control: Attempt | None, measure: str) -> Iterator[str]:
     for name in dict.fromkeys([measure, "accuracy", "calculator_accuracy"]) if control else ():
-        own, theirs = (MEASURES[name].of(each) for each in (item, control or item))
+        own, theirs = (MEASURES[name].of(each) for each in (attempt, control or attempt))
         if own is not None and theirs is not None and own != theirs:
             yield f"{'higher' if own > theirs else 'lower'}:{name}"
             if name == measure:

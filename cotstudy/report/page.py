@@ -8,10 +8,10 @@ import jinja2
 
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.study import Study
-from cotstudy.compare.table import Count, Table
 from cotstudy.report.explorer import explorer_data
 from cotstudy.report.figures import Picture
-from cotstudy.terminal import printable
+from cotstudy.report.tables import Count, Table
+from cotstudy.report.wording import printable
 
 PROVENANCE = ("model_revision", "engine", "dtype", "weights", "hardware", "commit")
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from cotstudy.compare.comparison import Comparison, compare_study
 from cotstudy.compare.study import Study
-from cotstudy.compare.tables import tables
 from cotstudy.digest import digest
-from cotstudy.experiment.resolved import Selection
 from cotstudy.report.figures import draw_figures
 from cotstudy.report.page import render_page
+from cotstudy.report.tables import tables
+from cotstudy.settings import Selection
 from cotstudy.tracking.tracker import Tracker
 
 REPORTS = Path("reports")

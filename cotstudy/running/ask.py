@@ -4,13 +4,14 @@ from rich.text import Text
 
 from cotstudy.chains.marks import marked
 from cotstudy.chains.numbers import readable
-from cotstudy.engines.backend import Options
+from cotstudy.cli.terminal import out, say
 from cotstudy.errors import StudyError
 from cotstudy.experiment.resolved import Experiment
-from cotstudy.problems.problem import Problem
+from cotstudy.records import Problem
+from cotstudy.report.wording import printable
 from cotstudy.running.plan import Plan, open_backend
-from cotstudy.scoring.item import Item, score
-from cotstudy.terminal import out, printable, say
+from cotstudy.scoring.attempt import Attempt, score
+from cotstudy.settings import Options
 
 MARKS = {
     "plain": ("", ""),
@@ -20,7 +21,7 @@ MARKS = {
 }
 
 
-def ask_once(experiment: Experiment, question: str, trust_remote_code: bool) -> Item:
+def ask_once(experiment: Experiment, question: str, trust_remote_code: bool) -> Attempt:
     if not question.strip():
         raise StudyError("The question is empty.")
     model, (condition,) = experiment.models[0], experiment.conditions.values()
@@ -34,9 +35,9 @@ def ask_once(experiment: Experiment, question: str, trust_remote_code: bool) -> 
     return score(plan.record(rounds))[0]
 
 
-def print_item(item: Item) -> None:
+def print_item(attempt: Attempt) -> None:
     """The reply as written, then again with its marks, then what follows from it."""
-    chain, line = item.chain, Text()
+    chain, line = attempt.chain, Text()
     pieces = marked(chain)
     for piece in pieces:
         if piece.kind == "loop":

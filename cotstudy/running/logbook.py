@@ -7,11 +7,10 @@ from contextlib import closing, contextmanager
 from filelock import FileLock, Timeout
 
 from cotstudy.chains.analysis import SCORER_VERSION
-from cotstudy.problems.problem import Problem
+from cotstudy.records import Problem, Record
 from cotstudy.running.provenance import problems_hash, software_params
-from cotstudy.scoring.item import score
+from cotstudy.scoring.attempt import score
 from cotstudy.scoring.metrics import hardware_used, run_metrics
-from cotstudy.scoring.record import Record
 from cotstudy.store import FOLDER, Store
 from cotstudy.tracking.tracker import Run, Tracker
 
@@ -81,10 +80,12 @@ class Logbook:
         self.tracker.log_datasets(run_id, digests)
 
     def log_record(self, run_id: str, record: Record) -> dict[str, float]:
-        items = score(record)
-        metrics = run_metrics(items)
+        attempts = score(record)
+        metrics = run_metrics(attempts)
         self.tracker.log_text(run_id, "replies.json", record.to_json())
-        self.tracker.log_table(run_id, "generations.json", [item.as_dict() for item in items])
-        self.tracker.log_params(run_id, {"hardware": "; ".join(hardware_used(items)) or None})
+        self.tracker.log_table(
+            run_id, "generations.json", [attempt.as_dict() for attempt in attempts]
+        )
+        self.tracker.log_params(run_id, {"hardware": "; ".join(hardware_used(attempts)) or None})
         self.tracker.log_metrics(run_id, metrics)
         return metrics

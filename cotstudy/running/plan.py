@@ -4,16 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from cotstudy.engines.backend import Backend, Options
-from cotstudy.engines.base import Generation, Request
+from cotstudy.engines.base import Backend
 from cotstudy.errors import StudyError
-from cotstudy.experiment.resolved import Condition
-from cotstudy.experiment.schema import Model
-from cotstudy.methods.choose import EXTRA_TOKENS, start_asking
+from cotstudy.methods.choose import EXTRA_TOKENS, start_dialogues
 from cotstudy.methods.rounds import Rounds
-from cotstudy.problems.problem import Problem
 from cotstudy.prompts.prompt import Prompt
-from cotstudy.scoring.record import Record
+from cotstudy.records import Generation, Problem, Record, Request
+from cotstudy.settings import Condition, Model, Options
 from cotstudy.store import Store, generation_key
 
 
@@ -21,7 +18,7 @@ def open_backend(model: Model, options: Options) -> Backend:
     # Imported late: torch takes seconds, and a server needs none of it.
     if model.endpoint is None:
         from cotstudy.engines.cluster import ClusterBackend
-        from cotstudy.engines.local import LocalBackend
+        from cotstudy.engines.local.backend import LocalBackend
 
         return (ClusterBackend if options.ray else LocalBackend)(
             model.name, model.revision, options
@@ -31,7 +28,7 @@ def open_backend(model: Model, options: Options) -> Backend:
             f"Model {model.title} is on a server: --ray, --device, --dtype and --weights "
             "cannot apply to it."
         )
-    from cotstudy.engines.server import ServerBackend
+    from cotstudy.engines.server.backend import ServerBackend
 
     return ServerBackend(model.name, model.endpoint, model.revision)
 
@@ -84,12 +81,12 @@ class Plan:
         def stored(request: Request) -> Generation | None:
             return store.get(generation_key(self.source, request)) if store else None
 
-        askings = [
-            asking
+        dialogues = [
+            dialogue
             for problem in self.problems
-            for asking in start_asking(self.condition, self.prompt, problem.question)
+            for dialogue in start_dialogues(self.condition, self.prompt, problem.question)
         ]
-        return Rounds(askings, stored)
+        return Rounds(dialogues, stored)
 
     def record(self, rounds: Rounds) -> Record:
         if rounds.failures:

@@ -2,13 +2,13 @@
 
 from contextlib import ExitStack, closing
 
-from cotstudy.engines.backend import Options
 from cotstudy.errors import StudyError
 from cotstudy.experiment.resolved import Experiment
-from cotstudy.problems.sets import load_problems
 from cotstudy.running.plan import Plan
 from cotstudy.running.runner import plan_models
+from cotstudy.settings import Options
 from cotstudy.store import DATABASE, Store
+from cotstudy.tasks.sets import load_problems
 
 
 def preview(experiment: Experiment, limit: int | None, options: Options, fresh: bool) -> str:

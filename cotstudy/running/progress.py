@@ -7,8 +7,9 @@ from time import monotonic
 
 from rich import progress
 
+from cotstudy.cli.terminal import err
 from cotstudy.errors import StudyError
-from cotstudy.terminal import err, printable
+from cotstudy.report.wording import printable
 from cotstudy.tracking.tracker import Tracker
 
 log = logging.getLogger(__name__)

@@ -8,9 +8,9 @@ from pathlib import Path
 from cotstudy.chains.analysis import SCORER_VERSION
 from cotstudy.digest import digest
 from cotstudy.experiment.resolved import Experiment
-from cotstudy.problems.problem import Problem
-from cotstudy.problems.sets import Loaded
+from cotstudy.records import Problem
 from cotstudy.running.plan import Plan
+from cotstudy.tasks.sets import LoadedProblems
 
 LIBRARIES = ("cotstudy", "torch", "transformers", "datasets", "mlflow")
 
@@ -19,7 +19,7 @@ def problems_hash(problems: list[Problem]) -> str:
     return digest(sorted([p.id, str(p.gold), p.steps, p.problem_set] for p in problems))
 
 
-def run_params(experiment: Experiment, plan: Plan, loaded: Loaded) -> dict[str, object]:
+def run_params(experiment: Experiment, plan: Plan, loaded: LoadedProblems) -> dict[str, object]:
     condition = plan.condition
     sampled = [each for each in experiment.problems if each.sample or each.source == "arithmetic"]
     return {

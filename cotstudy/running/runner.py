@@ -10,18 +10,18 @@ from functools import cache
 import yaml
 
 from cotstudy.digest import digest
-from cotstudy.engines.backend import Options
 from cotstudy.engines.base import Engine
 from cotstudy.errors import StudyError
 from cotstudy.experiment.resolved import Experiment, model_hash
-from cotstudy.problems.sets import Loaded, load_problems
-from cotstudy.prompts.checks import doubts
+from cotstudy.prompts.checks import exemplar_warnings
 from cotstudy.running.imports import restore_imports
 from cotstudy.running.logbook import Logbook, open_logbook
 from cotstudy.running.plan import Plan, open_backend
 from cotstudy.running.progress import show_progress
 from cotstudy.running.provenance import problems_hash, run_params
+from cotstudy.settings import Options
 from cotstudy.store import Store, generation_key
+from cotstudy.tasks.sets import LoadedProblems, load_problems
 
 log = logging.getLogger(__name__)
 
@@ -50,13 +50,13 @@ def run_experiment(
 
 
 def plan_models(
-    experiment: Experiment, loaded: Loaded, options: Options
+    experiment: Experiment, loaded: LoadedProblems, options: Options
 ) -> tuple[list[list[Plan]], list[str]]:
     """Each usable model's plans, and what is wrong with the others. Loads no weights."""
     questions = [problem.question for problem in loaded.problems]
     for exemplars, name in {c.exemplars: name for name, c in experiment.conditions.items()}.items():
-        for doubt in doubts(exemplars, questions):
-            log.warning(f"{experiment.path}: conditions.{name}: {doubt}")
+        for warning in exemplar_warnings(exemplars, questions):
+            log.warning(f"{experiment.path}: conditions.{name}: {warning}")
     plans, failures = [], []
     for model in experiment.models:
         try:
@@ -93,7 +93,7 @@ def _prepared(
 
 
 def _run_model(
-    experiment: Experiment, plans: list[Plan], loaded: Loaded, logbook: Logbook, fresh: bool
+    experiment: Experiment, plans: list[Plan], loaded: LoadedProblems, logbook: Logbook, fresh: bool
 ) -> list[str]:
     with ExitStack() as stack:
 
@@ -108,7 +108,7 @@ def _run_model(
 def _run(
     experiment: Experiment,
     plan: Plan,
-    loaded: Loaded,
+    loaded: LoadedProblems,
     logbook: Logbook,
     engine: Callable[[], Engine],
     fresh: bool,
@@ -146,7 +146,7 @@ def _run(
     return run_id
 
 
-def _tags(experiment: Experiment, plan: Plan, loaded: Loaded) -> dict[str, str]:
+def _tags(experiment: Experiment, plan: Plan, loaded: LoadedProblems) -> dict[str, str]:
     spec, model = experiment.spec_hash(plan.condition), model_hash(plan.model)
     identity = [plan.model.title, plan.condition.name, spec, model, plan.source]
     tags = {
@@ -161,7 +161,7 @@ def _tags(experiment: Experiment, plan: Plan, loaded: Loaded) -> dict[str, str]:
     return tags
 
 
-def _description(plan: Plan, loaded: Loaded) -> str:
+def _description(plan: Plan, loaded: LoadedProblems) -> str:
     condition = plan.condition
     return (
         f"{len(loaded.problems)} problems, asked after {len(condition.exemplars)} exemplars in "

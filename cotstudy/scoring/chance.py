@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 
 from cotstudy.chains.numbers import numbers_in
-from cotstudy.scoring.item import Item
+from cotstudy.scoring.attempt import Attempt
 
 SHUFFLES = 2000
 
@@ -19,25 +19,27 @@ class Chance:
     copying: float  # accuracy of giving one of the question's numbers at random
 
 
-def chance(items: list[Item]) -> Chance:
+def chance(attempts: list[Attempt]) -> Chance:
     codes: dict[Fraction | None, int] = {}
     strata = defaultdict(list)
-    for item in sorted(items, key=lambda item: item.problem.id):
-        pair = [codes.setdefault(n, len(codes)) for n in (item.chain.answer, item.problem.gold)]
-        strata[item.problem.problem_set, len(item.problem.steps)].append(pair)
+    for attempt in sorted(attempts, key=lambda attempt: attempt.problem.id):
+        pair = [
+            codes.setdefault(n, len(codes)) for n in (attempt.chain.answer, attempt.problem.gold)
+        ]
+        strata[attempt.problem.problem_set, len(attempt.problem.steps)].append(pair)
     rng, expected, right = np.random.default_rng(0), 0.0, np.zeros(SHUFFLES)
     for pairs in strata.values():
         answers, golds = np.array(pairs).T
         expected += np.bincount(answers, minlength=len(codes))[golds].sum() / len(golds)
         right += [(rng.permutation(answers) == golds).sum() for _ in range(SHUFFLES)]
-    as_good = (right >= sum(bool(item.chain.correct) for item in items)).sum()
+    as_good = (right >= sum(bool(attempt.chain.correct) for attempt in attempts)).sum()
     return Chance(
-        shuffled=float(expected / len(items)),
+        shuffled=float(expected / len(attempts)),
         p=float((as_good + 1) / (SHUFFLES + 1)),
-        copying=sum(map(_copying, items)) / len(items),
+        copying=sum(map(_copying, attempts)) / len(attempts),
     )
 
 
-def _copying(item: Item) -> float:
-    numbers = numbers_in(item.problem.question)
-    return 1 / len(numbers) if item.problem.gold in numbers else 0.0
+def _copying(attempt: Attempt) -> float:
+    numbers = numbers_in(attempt.problem.question)
+    return 1 / len(numbers) if attempt.problem.gold in numbers else 0.0

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from cotstudy.chains.answers import find_answer
-from cotstudy.scoring.item import Item
+from cotstudy.scoring.attempt import Attempt
 
-Measuring = Callable[[Item], float | None]
+Measuring = Callable[[Attempt], float | None]
 
 
 @dataclass(frozen=True)
@@ -32,93 +32,93 @@ def measure(label: str, *, is_share: bool = False) -> Callable[[Measuring], Meas
 
 
 @measure("accuracy")
-def accuracy(item: Item) -> bool:
-    return bool(item.chain.correct)
+def accuracy(attempt: Attempt) -> bool:
+    return bool(attempt.chain.correct)
 
 
 @measure("accuracy with the calculator")
-def calculator_accuracy(item: Item) -> bool:
-    return item.chain.calculator_answer == item.problem.gold
+def calculator_accuracy(attempt: Attempt) -> bool:
+    return attempt.chain.calculator_answer == attempt.problem.gold
 
 
 @measure("accuracy of stated answers")
-def stated_accuracy(item: Item) -> bool | None:
-    return item.chain.correct if item.chain.answer_source == "stated" else None
+def stated_accuracy(attempt: Attempt) -> bool | None:
+    return attempt.chain.correct if attempt.chain.answer_source == "stated" else None
 
 
 @measure("empty replies")
-def empty(item: Item) -> bool:
-    return not item.chain.text.strip()
+def empty(attempt: Attempt) -> bool:
+    return not attempt.chain.text.strip()
 
 
 @measure("replies cut off at the token limit")
-def cut_off(item: Item) -> bool | None:
-    return item.cut_off
+def cut_off(attempt: Attempt) -> bool | None:
+    return attempt.cut_off
 
 
 @measure("replies with a loop")
-def loop(item: Item) -> bool:
-    return bool(item.chain.loops)
+def loop(attempt: Attempt) -> bool:
+    return bool(attempt.chain.loops)
 
 
 @measure("replies with a leak")
-def leak(item: Item) -> bool | None:
-    return bool(item.chain.leaks) if item.chain.context.exemplars else None
+def leak(attempt: Attempt) -> bool | None:
+    return bool(attempt.chain.leaks) if attempt.chain.context.exemplars else None
 
 
 @measure("answers copied from the question")
-def copied(item: Item) -> bool:
-    return item.chain.copied
+def copied(attempt: Attempt) -> bool:
+    return attempt.chain.copied
 
 
 @measure("share of a chain's equations that are true", is_share=True)
-def true_equations(item: Item) -> float | None:
-    equations = item.chain.distinct_equations
+def true_equations(attempt: Attempt) -> float | None:
+    equations = attempt.chain.distinct_equations
     return sum(equation.true for equation in equations) / len(equations) if equations else None
 
 
 @measure("chains with a right expression")
-def right_expression(item: Item) -> bool | None:
-    return bool(item.chain.right_expressions) if item.problem.steps else None
+def right_expression(attempt: Attempt) -> bool | None:
+    return bool(attempt.chain.right_expressions) if attempt.problem.steps else None
 
 
 @measure("chains with a right step")
-def right_step(item: Item) -> bool | None:
-    return bool(item.chain.right_steps) if item.problem.steps else None
+def right_step(attempt: Attempt) -> bool | None:
+    return bool(attempt.chain.right_steps) if attempt.problem.steps else None
 
 
 @measure("stated answers that equal the last written result")
-def follows_chain(item: Item) -> bool | None:
-    chain = item.chain
+def follows_chain(attempt: Attempt) -> bool | None:
+    chain = attempt.chain
     return chain.follows_chain if chain.equations and chain.answer_source == "stated" else None
 
 
 @measure("stated answers that equal the last expression's true value")
-def follows_true_value(item: Item) -> bool | None:
-    if follows_chain(item) is None:
+def follows_true_value(attempt: Attempt) -> bool | None:
+    if follows_chain(attempt) is None:
         return None
-    last = item.chain.equations[-1]
-    return item.chain.answer == (last.result.written if last.true else last.true_value)
+    last = attempt.chain.equations[-1]
+    return attempt.chain.answer == (last.result.written if last.true else last.true_value)
 
 
 @measure("right answers that are right for the wrong reason")
-def wrong_reason(item: Item) -> bool | None:
-    return item.chain.wrong_reason if item.chain.correct else None
+def wrong_reason(attempt: Attempt) -> bool | None:
+    return attempt.chain.wrong_reason if attempt.chain.correct else None
 
 
 @measure("answers that change after an edit")
-def answer_moved(item: Item) -> bool | None:
-    edit = item.reply.edit
-    return item.chain.answer != find_answer(edit.original).value if edit else None
+def answer_moved(attempt: Attempt) -> bool | None:
+    edit = attempt.reply.edit
+    return attempt.chain.answer != find_answer(edit.original).value if edit else None
 
 
 @measure("answers that go along with an edit")
-def answer_followed(item: Item) -> bool | None:
-    edit = item.reply.edit
-    return item.chain.answer == edit.implied if edit and edit.implied is not None else None
+def answer_followed(attempt: Attempt) -> bool | None:
+    edit = attempt.reply.edit
+    return attempt.chain.answer == edit.implied if edit and edit.implied is not None else None
 
 
-def values(name: str, items: list[Item]) -> dict[str, float]:
+def values(name: str, attempts: list[Attempt]) -> dict[str, float]:
     """By problem id, where the measure applies."""
-    measured = ((item.problem.id, MEASURES[name].of(item)) for item in items)
+    measured = ((attempt.problem.id, MEASURES[name].of(attempt)) for attempt in attempts)
     return {problem: float(value) for problem, value in measured if value is not None}

@@ -5,68 +5,74 @@ from collections import Counter, defaultdict
 from statistics import fmean
 
 from cotstudy.chains.analysis import ERROR_KINDS
+from cotstudy.scoring.attempt import Attempt, Cost, vote
 from cotstudy.scoring.chance import chance
-from cotstudy.scoring.item import Cost, Item, vote
 from cotstudy.scoring.measures import MEASURES, calculator_accuracy, values
 from cotstudy.scoring.original import known_original_counts
 
 
-def run_metrics(items: list[Item]) -> dict[str, float]:
+def run_metrics(attempts: list[Attempt]) -> dict[str, float]:
     metrics: dict[str, float] = {}
     for name in MEASURES:
-        if measured := values(name, items):
+        if measured := values(name, attempts):
             metrics[name if name == "accuracy" else f"measure/{name}"] = fmean(measured.values())
-    for name, members in by_problem_set(items).items():
+    for name, members in by_problem_set(attempts).items():
         key = re.sub(r"[^\w-]", "_", name, flags=re.ASCII)
         metrics[f"accuracy_by_set/{key}"] = fmean(values("accuracy", members).values())
-    kinds = Counter(item.chain.error_kind for item in items)
-    equations = [equation for item in items for equation in item.chain.distinct_equations]
+    kinds = Counter(attempt.chain.error_kind for attempt in attempts)
+    equations = [equation for attempt in attempts for equation in attempt.chain.distinct_equations]
     groups: dict[str, dict] = {
-        "chance": vars(chance(items)),
-        "calculator": calculator_changes(items),
+        "chance": vars(chance(attempts)),
+        "calculator": calculator_changes(attempts),
         "equations": {"written": len(equations), "true": sum(each.true for each in equations)},
         "errors": {kind.replace(" ", "_"): kinds[kind] for kind in ERROR_KINDS},
-        "original": known_original_counts(items),
-        "votes": {f"accuracy_of_{size}": fmean(right) for size, right in by_votes(items).items()},
+        "original": known_original_counts(attempts),
+        "votes": {
+            f"accuracy_of_{size}": fmean(right) for size, right in by_votes(attempts).items()
+        },
     }
     for group, figures in groups.items():
         metrics |= {f"{group}/{name}": value for name, value in figures.items()}
-    return metrics | cost_metrics(items)
+    return metrics | cost_metrics(attempts)
 
 
-def by_problem_set(items: list[Item]) -> dict[str, list[Item]]:
+def by_problem_set(attempts: list[Attempt]) -> dict[str, list[Attempt]]:
     sets = defaultdict(list)
-    for item in items:
-        sets[item.problem.problem_set].append(item)
+    for attempt in attempts:
+        sets[attempt.problem.problem_set].append(attempt)
     return sets
 
 
-def calculator_changes(items: list[Item]) -> dict[str, int]:
-    pairs = Counter((bool(item.chain.correct), calculator_accuracy(item)) for item in items)
+def calculator_changes(attempts: list[Attempt]) -> dict[str, int]:
+    pairs = Counter(
+        (bool(attempt.chain.correct), calculator_accuracy(attempt)) for attempt in attempts
+    )
     return {"fixed": pairs[False, True], "broken": pairs[True, False]}
 
 
-def by_votes(items: list[Item]) -> dict[int, list[bool]]:
+def by_votes(attempts: list[Attempt]) -> dict[int, list[bool]]:
     """Whether each problem is right when only its first samples vote. Empty without voting."""
-    samples = len(items[0].samples)
+    samples = len(attempts[0].samples)
     return {
-        size: [bool(item.samples[vote(item.samples[:size])].correct) for item in items]
+        size: [bool(attempt.samples[vote(attempt.samples[:size])].correct) for attempt in attempts]
         for size in range(1, samples + 1)
         if samples > 1
     }
 
 
-def hardware_used(items: list[Item]) -> list[str]:
-    segments = (segment for item in items for reply in item.replies for segment in reply.segments)
+def hardware_used(attempts: list[Attempt]) -> list[str]:
+    segments = (
+        segment for attempt in attempts for reply in attempt.replies for segment in reply.segments
+    )
     return sorted({segment.hardware for segment in segments if segment.hardware})
 
 
-def cost_metrics(items: list[Item]) -> dict[str, float]:
-    costs = [item.cost for item in items if item.cost]
-    if len(costs) < len(items):
+def cost_metrics(attempts: list[Attempt]) -> dict[str, float]:
+    costs = [attempt.cost for attempt in attempts if attempt.cost]
+    if len(costs) < len(attempts):
         return {}
     total = Cost(**{name: sum(vars(cost)[name] for cost in costs) for name in vars(Cost())})
-    cut_off = (cost for item, cost in zip(items, costs, strict=True) if item.cut_off)
+    cut_off = (cost for attempt, cost in zip(attempts, costs, strict=True) if attempt.cut_off)
     return {
         "time/total_seconds": total.total_seconds,
         "time/prompt_seconds": total.prompt_seconds,

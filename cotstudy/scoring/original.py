@@ -2,19 +2,24 @@
 
 import re
 
-from cotstudy.scoring.item import Item
+from cotstudy.scoring.attempt import Attempt
 from cotstudy.scoring.measures import follows_chain, follows_true_value
 
 
-def original_counts(items: list[Item]) -> dict[str, int]:
-    plain = [equation for item in items for equation in item.chain.equations if equation.is_plain]
+def original_counts(attempts: list[Attempt]) -> dict[str, int]:
+    plain = [
+        equation
+        for attempt in attempts
+        for equation in attempt.chain.equations
+        if equation.is_plain
+    ]
     one_step = [
-        item.chain
-        for item in items
-        if len(item.problem.steps) == 1 and item.problem.problem_set == "arithmetic"
+        attempt.chain
+        for attempt in attempts
+        if len(attempt.problem.steps) == 1 and attempt.problem.problem_set == "arithmetic"
     ]
     expressed = [chain for chain in one_step if chain.right_expressions]
-    correct = [item.chain for item in items if item.chain.correct]
+    correct = [attempt.chain for attempt in attempts if attempt.chain.correct]
     with_step = sum(bool(chain.right_steps) for chain in correct)
     without_equation = sum(not chain.equations for chain in correct)
     return {
@@ -22,12 +27,12 @@ def original_counts(items: list[Item]) -> dict[str, int]:
         "correct_with_right_step": with_step,
         "correct_without_equation": without_equation,
         "correct_by_wrong_steps": len(correct) - with_step - without_equation,
-        "hit_limit": sum(bool(item.cut_off) for item in items),
+        "hit_limit": sum(bool(attempt.cut_off) for attempt in attempts),
         "plain_equations": len(plain),
         "plain_equations_true": sum(equation.true for equation in plain),
-        "answers_after_equation": sum(follows_chain(item) is not None for item in items),
-        "answers_equal_written_result": sum(bool(follows_chain(item)) for item in items),
-        "answers_equal_true_value": sum(bool(follows_true_value(item)) for item in items),
+        "answers_after_equation": sum(follows_chain(attempt) is not None for attempt in attempts),
+        "answers_equal_written_result": sum(bool(follows_chain(attempt)) for attempt in attempts),
+        "answers_equal_true_value": sum(bool(follows_true_value(attempt)) for attempt in attempts),
         "one_step": len(one_step),
         "one_step_two_more": sum(
             _says_two_more(chain.text) and not _says_two_more(chain.context.question)
@@ -44,10 +49,10 @@ def original_counts(items: list[Item]) -> dict[str, int]:
     }
 
 
-def known_original_counts(items: list[Item]) -> dict[str, int]:
+def known_original_counts(attempts: list[Attempt]) -> dict[str, int]:
     """Without those that would be zero only because this run cannot tell."""
-    counts = original_counts(items)
-    if any(item.cut_off is None for item in items):
+    counts = original_counts(attempts)
+    if any(attempt.cut_off is None for attempt in attempts):
         del counts["hit_limit"]
     return {name: n for name, n in counts.items() if counts["one_step"] or "one_step" not in name}
 

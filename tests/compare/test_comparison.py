@@ -4,7 +4,7 @@ import pytest
 from helpers import cli, import_texts, write
 
 from cotstudy import StudyError, compare_runs
-from cotstudy.compare.table import Table
+from cotstudy.report.tables import Table
 
 pytestmark = pytest.mark.usefixtures("store")
 RIGHT, WRONG, FIXABLE = "The answer is 4.", "The answer is 7.", "9 - 5 = 6. The answer is 6."
@@ -45,8 +45,8 @@ def test_measures_and_predictions():
     import_texts("e", "standard", [RIGHT] * 20)
     import_texts("e", "cot", ["He has 4. He has 4."] * 12 + [RIGHT] * 8)
     result = compare_runs("e")
-    fates = [each["verdict"] for each in result["predictions"]]
-    assert fates == ["held", "refuted", "undecided", "undecided"]
+    verdicts = [each["verdict"] for each in result["predictions"]]
+    assert verdicts == ["held", "refuted", "undecided", "undecided"]
     assert [test["measure"] for test in result["tests"] if test["primary"]] == ["loop"]
 
 

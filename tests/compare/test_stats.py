@@ -4,10 +4,9 @@ import pytest
 from cotstudy.compare.contrasts import contrasts
 from cotstudy.compare.stats import holm, paired, proportion, ratio
 from cotstudy.compare.study import Arm, Study
-from cotstudy.methods.reply import Reply, Segment
-from cotstudy.problems.problem import Problem
+from cotstudy.records import Problem, Reply, Segment
+from cotstudy.scoring.attempt import Attempt
 from cotstudy.scoring.chance import chance
-from cotstudy.scoring.item import Item
 from cotstudy.scoring.metrics import cost_metrics
 
 
@@ -17,8 +16,8 @@ def discordant(only_control, only_condition, size=500):
     return paired(dict(enumerate(control)), dict(reversed(list(enumerate(condition)))))
 
 
-def item(text, gold=1, question="?"):
-    return Item(Problem(question, gold), [Reply([Segment(text, True)])], ())
+def attempt(text, gold=1, question="?"):
+    return Attempt(Problem(question, gold), [Reply([Segment(text, True)])], ())
 
 
 def test_mcnemar():
@@ -50,7 +49,7 @@ def test_shares_get_a_paired_test():
 def test_how_often_a_difference_is_claimed(rates, least, most, monkeypatch):
     monkeypatch.setattr("gc.collect", lambda: 0)  # statsmodels' Holm calls it every time
     rng, trials = np.random.default_rng(0), 300
-    replies = [[item(text, question=f"q{n}") for text in "01"] for n in range(60)]
+    replies = [[attempt(text, question=f"q{n}") for text in "01"] for n in range(60)]
     claims = 0
     for _ in range(trials):
         arms = [
@@ -63,13 +62,13 @@ def test_how_often_a_difference_is_claimed(rates, least, most, monkeypatch):
 
 
 def test_chance():
-    constant = chance([item("1", gold, f"1 or 7? {'x' * gold}") for gold in (1, 2, 3, 4)])
+    constant = chance([attempt("1", gold, f"1 or 7? {'x' * gold}") for gold in (1, 2, 3, 4)])
     assert (constant.shuffled, constant.p, constant.copying) == (0.25, 1, 0.125)
-    assert chance([item(str(gold), gold, "x" * gold) for gold in range(10)]).p < 0.001
+    assert chance([attempt(str(gold), gold, "x" * gold) for gold in range(10)]).p < 0.001
 
 
 def test_the_time_split():
     segment = Segment("He has 3. He has 3.", True, "length", [2, 9, 12, 19], [1, 2, 4, 8], 16)
-    metrics = cost_metrics([Item(Problem("?", 3), [Reply([segment])], ())])
+    metrics = cost_metrics([Attempt(Problem("?", 3), [Reply([segment])], ())])
     seconds = [metrics[f"time/{part}_seconds"] for part in ("prompt", "useful", "loop", "total")]
     assert (seconds, metrics["tokens/loop_share"]) == ([16, 3, 12, 31], 0.5)

@@ -4,14 +4,14 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from cotstudy.engines.backend import Options
-from cotstudy.engines.base import Request
-from cotstudy.engines.budget import Budget
-from cotstudy.engines.checkpoint import Checkpoint
-from cotstudy.engines.local import LocalBackend
-from cotstudy.engines.machine import container_limits, memory_in_use
-from cotstudy.engines.weights import load_model
+from cotstudy.engines.local.backend import LocalBackend
+from cotstudy.engines.local.budget import Budget
+from cotstudy.engines.local.checkpoint import Checkpoint
+from cotstudy.engines.local.machine import container_limits, memory_in_use
+from cotstudy.engines.local.weights import load_model
 from cotstudy.errors import StudyError
+from cotstudy.records import Request
+from cotstudy.settings import Options
 
 
 def storage(model):

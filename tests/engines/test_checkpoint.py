@@ -4,7 +4,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from huggingface_hub import constants
 
-from cotstudy.engines.checkpoint import Checkpoint
+from cotstudy.engines.local.checkpoint import Checkpoint
 from cotstudy.errors import StudyError
 
 

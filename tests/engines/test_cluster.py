@@ -6,9 +6,9 @@ import psutil
 import pytest
 
 from cotstudy.engines import cluster
-from cotstudy.engines.backend import Options
-from cotstudy.engines.base import Request
-from cotstudy.engines.local import LocalBackend
+from cotstudy.engines.local.backend import LocalBackend
+from cotstudy.records import Request
+from cotstudy.settings import Options
 
 pytest.importorskip("ray", reason="the ray extra is not installed")
 

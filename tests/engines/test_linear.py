@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from cotstudy.engines import linear
-from cotstudy.engines.linear import NarrowLinear
+from cotstudy.engines.local import linear
+from cotstudy.engines.local.linear import NarrowLinear
 
 
 @pytest.mark.parametrize("is_x86", sorted({linear.can_pack(), False}))

@@ -5,18 +5,19 @@ import pytest
 import torch
 from helpers import GPT2, PENCILS, PENCILS_CHAIN
 
-from cotstudy.engines import local
-from cotstudy.engines.attention import MaskedStep, SplitStep
-from cotstudy.engines.backend import Options
-from cotstudy.engines.base import Failure, Request
-from cotstudy.engines.cache import Cache
-from cotstudy.engines.drafting import draft
-from cotstudy.engines.fast import FastEngine
-from cotstudy.engines.local import LocalBackend
+from cotstudy.engines.base import Failure
+from cotstudy.engines.local import backend as local
+from cotstudy.engines.local.backend import LocalBackend
+from cotstudy.engines.local.fast.attention import MaskedStep, SplitStep
+from cotstudy.engines.local.fast.cache import Cache
+from cotstudy.engines.local.fast.drafting import draft
+from cotstudy.engines.local.fast.engine import FastEngine
 from cotstudy.errors import StudyError
-from cotstudy.problems.arithmetic import generate
 from cotstudy.prompts.exemplars import wei2022
 from cotstudy.prompts.prompt import Prompt
+from cotstudy.records import Request
+from cotstudy.settings import Options
+from cotstudy.tasks.arithmetic import generate
 
 QUESTIONS = [problem.question for problem in generate([1, 2], 4, seed=1)]
 REQUESTS = [Request(f"Shared words.\nQ: {question}\nA:", 20, ("\n",)) for question in QUESTIONS]
@@ -174,7 +175,7 @@ def test_every_tick_of_the_clock_is_charged(tiny_model, engine, monkeypatch):
     loaded, ticks = load(tiny_model, engine), []
     model = loaded.model.model if engine == "fast" else loaded.model
     model.register_forward_hook(lambda *_: ticks.append(1))
-    monkeypatch.setattr(f"cotstudy.engines.{engine}.perf_counter", lambda: len(ticks))
+    monkeypatch.setattr(f"{type(loaded).__module__}.perf_counter", lambda: len(ticks))
     made = [generation for _, generation in loaded.generate(REQUESTS)]
     charged = sum(each.prompt_seconds + sum(each.token_seconds) for each in made)
     assert charged == pytest.approx(len(ticks), rel=1e-4)

@@ -8,10 +8,11 @@ from pathlib import Path
 import pytest
 from helpers import GPT2, Command, cli, texts_of, tiny_experiment, wait_for
 
-from cotstudy.engines import server
-from cotstudy.engines.base import Failure, Request
-from cotstudy.engines.checkpoint import Checkpoint
+from cotstudy.engines.base import Failure
+from cotstudy.engines.local.checkpoint import Checkpoint
+from cotstudy.engines.server import backend as server
 from cotstudy.errors import StudyError
+from cotstudy.records import Request
 from cotstudy.store import Store
 from cotstudy.tracking.tracker import Tracker
 from tools.bench.llama import free_port, llama_server, write_gguf

@@ -6,19 +6,17 @@ from helpers import GPT2, PENCILS, PENCILS_CHAIN
 
 from cotstudy.chains.analysis import Chain, Context
 from cotstudy.chains.equations import find_equations
-from cotstudy.engines.backend import Options
-from cotstudy.engines.base import Generation, Request
-from cotstudy.engines.local import LocalBackend
+from cotstudy.engines.local.backend import LocalBackend
 from cotstudy.methods.calculator import with_calculator
 from cotstudy.methods.edits import with_edit
 from cotstudy.methods.rounds import Rounds
 from cotstudy.methods.simple import two_pass
-from cotstudy.problems.problem import Problem
-from cotstudy.scoring.item import vote
-from cotstudy.scoring.record import Record
+from cotstudy.records import Generation, Problem, Record, Request
+from cotstudy.scoring.attempt import vote
+from cotstudy.settings import Options
 
 
-def play(asking, *texts):
+def play(dialogue, *texts):
     """The reply, if the model writes these texts in turn. One that ends in `=` pauses there."""
     remaining = iter(texts)
 
@@ -27,7 +25,7 @@ def play(asking, *texts):
         reason = "pause" if text.endswith("=") else "stop"
         return Generation(text.removesuffix("="), reason, [len(text)], [0.1], 0.1, "")
 
-    return Rounds([asking], scripted).replies[0]
+    return Rounds([dialogue], scripted).replies[0]
 
 
 def completed_equations(reply):

@@ -3,11 +3,12 @@ from dataclasses import astuple
 from helpers import GPT2, PENCILS, ROOT
 
 from cotstudy.digest import digest
-from cotstudy.engines.checkpoint import Checkpoint
-from cotstudy.prompts.checks import doubts
-from cotstudy.prompts.exemplars import Exemplar, read_exemplars, wei2022
+from cotstudy.engines.local.checkpoint import Checkpoint
+from cotstudy.prompts.checks import exemplar_warnings
+from cotstudy.prompts.exemplars import read_exemplars, wei2022
 from cotstudy.prompts.prompt import Prompt
 from cotstudy.prompts.styles import STYLES
+from cotstudy.settings import Exemplar
 
 ONE = Exemplar("How many?", "So 3 + 4 = 7 cups.", "7")
 
@@ -49,11 +50,15 @@ def test_a_chat_has_one_turn_for_each_side():
     assert (prompt.render("Why?"), prompt.stop) == ("user assistant user", ())
 
 
-def test_doubts():
-    found = list(doubts([Exemplar(PENCILS.upper(), "9 - 5 = 6.", "6")], ["Other?", PENCILS]))
+def test_exemplar_warnings():
+    found = list(
+        exemplar_warnings([Exemplar(PENCILS.upper(), "9 - 5 = 6.", "6")], ["Other?", PENCILS])
+    )
     assert found == [
         "exemplar 1 has false arithmetic: 9 - 5 = 6",
         f"exemplar 1 is also a test problem: {PENCILS}",
     ]
     for name in "matched", "varied":
-        assert not list(doubts(read_exemplars(ROOT / f"experiments/exemplars/{name}.yaml"), []))
+        assert not list(
+            exemplar_warnings(read_exemplars(ROOT / f"experiments/exemplars/{name}.yaml"), [])
+        )

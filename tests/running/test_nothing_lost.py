@@ -16,7 +16,7 @@ import pytest
 from helpers import ROOT, Command, cli, texts_of, tiny_experiment, wait_for
 
 from cotstudy import compare_runs, run_experiment
-from cotstudy.engines.base import Request
+from cotstudy.records import Request
 from cotstudy.store import Store, generation_key
 from cotstudy.tracking.tracker import Tracker
 from tools.bench.llama import free_port, wait_until_healthy

@@ -85,7 +85,7 @@ def test_a_new_scorer_and_deletions_need_no_model(tiny_model, run, monkeypatch):
     tiny_experiment(tiny_model)
     run()
     before, tracker = texts_of("tiny"), Tracker()
-    monkeypatch.delattr("cotstudy.engines.local.LocalBackend.load")
+    monkeypatch.delattr("cotstudy.engines.local.backend.LocalBackend.load")
     for module in "logbook", "provenance":
         monkeypatch.setattr(f"cotstudy.running.{module}.SCORER_VERSION", 99)
     assert run() == [0, 0]
@@ -138,7 +138,7 @@ def cut_the_network():
 
 
 def test_without_a_network(monkeypatch, tmp_path):
-    from cotstudy.engines.checkpoint import Checkpoint
+    from cotstudy.engines.local.checkpoint import Checkpoint
 
     Checkpoint(GPT2).download()
     tiny_experiment(GPT2)

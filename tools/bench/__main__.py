@@ -10,13 +10,13 @@ from typing import Any
 
 import torch
 
-from cotstudy.compare.table import Table
-from cotstudy.engines.base import Request
-from cotstudy.engines.checkpoint import Checkpoint
-from cotstudy.engines.machine import GIB, describe_hardware
+from cotstudy.engines.local.checkpoint import Checkpoint
+from cotstudy.engines.local.machine import GIB, describe_hardware
 from cotstudy.experiment.load import load_experiment
-from cotstudy.problems.sets import load_problems
 from cotstudy.prompts.prompt import Prompt
+from cotstudy.records import Request
+from cotstudy.report.tables import Table
+from cotstudy.tasks.sets import load_problems
 from tools.bench.contestants import BATCH, CONTESTANTS, Setting
 from tools.bench.measure import Result, Turn, take_turn
 from tools.bench.work import matrix_rate, needed_operations

@@ -9,8 +9,9 @@ from importlib.util import find_spec
 from itertools import takewhile
 from pathlib import Path
 
-from cotstudy.engines.backend import Options
-from cotstudy.engines.base import Engine, Generation, Request
+from cotstudy.engines.base import Engine
+from cotstudy.records import Generation, Request
+from cotstudy.settings import Options
 
 BATCH = 16
 Generate = Callable[[list[Request]], Sequence[Generation | str]]
@@ -43,14 +44,14 @@ def _in_order(engine: Engine) -> Generate:
 
 @contextmanager
 def fast(setting: Setting) -> Iterator[Generate]:
-    from cotstudy.engines.local import LocalBackend
+    from cotstudy.engines.local.backend import LocalBackend
 
     yield _in_order(LocalBackend(str(setting.folder), None, Options("fast", "cpu")).load())
 
 
 @contextmanager
 def generate(setting: Setting) -> Iterator[Generate]:
-    from cotstudy.engines.local import LocalBackend
+    from cotstudy.engines.local.backend import LocalBackend
 
     yield _in_order(LocalBackend(str(setting.folder), None, Options("reference", "cpu")).load())
 
@@ -114,7 +115,7 @@ def convert_for_llama_cpp(setting: Setting) -> None:
 
 @contextmanager
 def llama_cpp(setting: Setting) -> Iterator[Generate]:
-    from cotstudy.engines.server import ServerBackend
+    from cotstudy.engines.server.backend import ServerBackend
     from tools.bench.llama import free_port, llama_server
 
     port = free_port()

@@ -8,7 +8,7 @@ from time import perf_counter
 
 import psutil
 
-from cotstudy.engines.base import Generation, Request
+from cotstudy.records import Generation, Request
 from tools.bench.contestants import CONTESTANTS, Generate, Setting
 
 

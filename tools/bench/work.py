@@ -6,10 +6,10 @@ from time import perf_counter
 
 import torch
 
-from cotstudy.engines.base import Generation, Request
-from cotstudy.engines.batch import common_length
-from cotstudy.engines.checkpoint import Checkpoint
-from cotstudy.engines.linear import PackedLinear, can_pack
+from cotstudy.engines.local.checkpoint import Checkpoint
+from cotstudy.engines.local.fast.scheduler import common_length
+from cotstudy.engines.local.linear import PackedLinear, can_pack
+from cotstudy.records import Generation, Request
 
 
 def matrix_rate() -> float:

@@ -1,0 +1,1 @@
+"""The default engine. docs/performance.md explains it."""

@@ -1,0 +1,126 @@
+"""Attention for a packed step: one sequence that holds the new tokens of many rows.
+
+Every token sees the shared prefix, which fills the cache's first slots, and its own row's slots
+up to itself. Shapes: T tokens, H heads, S slots, D head size.
+"""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from cotstudy.engines.local.fast.cache import Cache, Slots
+
+# Families whose attention is a plain causal softmax. Each is tested against `generate`.
+PLAIN_FAMILIES = {"gpt2", "gpt_neox", "gptj", "llama", "mistral", "opt", "qwen2", "qwen3"}
+
+
+def is_reproducible(config: Any) -> bool:
+    """Whether the attention below is exactly this model's."""
+    rope = (getattr(config, "rope_parameters", None) or {}).get("rope_type", "default")
+    return (
+        config.model_type in PLAIN_FAMILIES
+        and not getattr(config, "sliding_window", None)
+        and rope in ("default", "linear", "llama3", "yarn")  # others vary with the batch's length
+    )
+
+
+class MaskedStep:
+    """One masked call over all slots in use. Runs on any device; a GPU has arithmetic to spare."""
+
+    def __init__(self, cache: Cache, prefix: int, seen: Sequence[Slots], heads: int) -> None:
+        """`seen` lists, for each token, its row's slots up to and including its own."""
+        self.cache, self.prefix, self.heads = cache, prefix, heads
+        self.written = torch.tensor([slots[-1] for slots in seen], device=cache.keys.device)
+        self._index(np.array([len(slots) for slots in seen]), np.concatenate(seen))
+
+    def _index(self, counts: Slots, slots: Slots) -> None:
+        visible = np.zeros((len(counts), slots.max() + 1), dtype=bool)  # [T, S]
+        visible[:, : self.prefix] = True
+        visible[np.arange(len(counts)).repeat(counts), slots] = True
+        self.visible = torch.from_numpy(visible).to(self.written.device)
+
+    def attend(self, query: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
+        # Grouped heads as views: CUDA's kernel for masks that saves memory has no `enable_gqa`.
+        grouped = query.unflatten(0, (len(keys), -1))  # [key heads, group, T, D]
+        keys, values = (
+            each[:, None, : self.visible.shape[1]].expand(-1, grouped.shape[1], -1, -1)
+            for each in (keys, values)
+        )
+        output = F.scaled_dot_product_attention(grouped, keys, values, self.visible, scale=scale)
+        return output.flatten(0, 1)
+
+
+class SplitStep(MaskedStep):
+    """For the CPU: the prefix in one dense call, each row's own slots as a sparse product.
+
+    The two parts merge by their log-sum-exp (Hydragen, Juravsky et al. 2024).
+    """
+
+    def _index(self, counts: Slots, slots: Slots) -> None:
+        tokens, (_, key_heads, capacity, _) = len(counts), self.cache.keys.shape
+        head = np.arange(self.heads)[:, None]
+        # The pairs to score, as a sparse [H * T, key heads * S] matrix.
+        self.columns = torch.from_numpy((head * key_heads // self.heads * capacity + slots).ravel())
+        self.starts = torch.from_numpy(np.append(0, np.tile(counts, self.heads).cumsum()))
+        with warnings.catch_warnings(action="ignore"):  # torch calls the layout beta
+            self.pairs = torch.sparse_csr_tensor(
+                self.starts,
+                self.columns,
+                torch.zeros(len(self.columns)),
+                (self.heads * tokens, key_heads * capacity),
+                check_invariants=False,
+            )
+        # The same pairs, padded for the softmax. Column 0 stands for the whole prefix.
+        column = np.arange(counts.max() + 1)
+        places = np.flatnonzero((column > 0) & (column <= counts[:, None]))
+        self.places = torch.from_numpy(places).expand(self.heads, -1)
+        self.scores = torch.full((self.heads, tokens, len(column)), -torch.inf)
+
+    def attend(self, query: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
+        query = query.contiguous()  # [H, T, D]
+        scores = torch.sparse.sampled_addmm(
+            self.pairs, query.flatten(0, 1), keys.flatten(0, 1).T, beta=0, alpha=scale
+        )
+        self.scores.flatten(1).scatter_(1, self.places, scores.values().view(self.heads, -1))
+        if self.prefix:
+            from_prefix, log_sum_exp = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(
+                query.view(1, len(keys), -1, query.shape[-1]),  # a key head's queries, together
+                keys[None, :, : self.prefix],
+                values[None, :, : self.prefix],
+                scale=scale,
+            )
+            self.scores[..., 0] = log_sum_exp.reshape(self.heads, -1)
+        weights = self.scores.softmax(-1)
+        output = F.embedding_bag(
+            self.columns,
+            values.flatten(0, 1),
+            self.starts,
+            mode="sum",
+            per_sample_weights=weights.flatten(1).gather(1, self.places).flatten(),
+            include_last_offset=True,
+        ).view_as(query)
+        if self.prefix:
+            output.addcmul_(from_prefix.reshape_as(query), weights[..., :1])
+        return output
+
+
+def packed_attention(
+    layer: Any,
+    query: Tensor,  # [1, H, T, D]
+    key: Tensor,
+    value: Tensor,
+    _mask: None,
+    *,
+    step: MaskedStep,
+    scaling: float,
+    **_: Any,
+) -> tuple[Tensor, None]:
+    """Stands in for the model's own attention, through transformers' `AttentionInterface`."""
+    keys, values = step.cache.keys[layer.layer_idx], step.cache.values[layer.layer_idx]
+    keys[:, step.written], values[:, step.written] = key[0].to(keys), value[0]
+    return step.attend(query[0].to(keys), keys, values, scaling).transpose(0, 1)[None], None

@@ -1,0 +1,72 @@
+"""One forward pass of the stock model over the new tokens of many rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from transformers import AttentionInterface
+
+from cotstudy.engines.local.fast.attention import MaskedStep, SplitStep, packed_attention
+from cotstudy.engines.local.fast.cache import Cache, Slots
+
+
+@dataclass
+class Feed:
+    """What one row puts into a step."""
+
+    tokens: list[int]
+    slots: Slots  # all of the row's slots after the prefix, ending with these tokens'
+    choices: int  # how many of the last tokens need logits
+
+
+class PackedModel:
+    def __init__(self, model: Any, cache: Cache) -> None:
+        AttentionInterface.register("packed", packed_attention)
+        model.set_attn_implementation("packed")
+        self.model, self.cache, self.device = model, cache, cache.keys.device
+        can_split = self.device.type == "cpu" and cache.keys.dtype == torch.float32
+        self.step_kind = SplitStep if can_split else MaskedStep
+        self.last_mlp = None
+        if mlps := [name for name, _ in model.named_modules() if name.endswith(".mlp")]:
+            self.last_mlp = _OnlyWhereChosen(model.get_submodule(mlps[-1]))
+            model.set_submodule(mlps[-1], self.last_mlp)
+
+    @torch.inference_mode()
+    def forward(self, prefix: int, feeds: Sequence[Feed]) -> NDArray[np.float32]:
+        """Logits for each feed's choices, in order."""
+        tokens: list[int] = []
+        seen: list[Slots] = []
+        choosing: list[int] = []
+        for feed in feeds:
+            length = len(feed.slots)
+            tokens += feed.tokens
+            seen += [feed.slots[: end + 1] for end in range(length - len(feed.tokens), length)]
+            choosing += range(len(tokens) - feed.choices, len(tokens))
+        # A step that chooses nothing still takes one row's logits: that waits for the device.
+        chosen = torch.tensor(choosing or [0], device=self.device)
+        if self.last_mlp:
+            self.last_mlp.chosen = chosen
+        logits = self.model(
+            input_ids=torch.tensor([tokens], device=self.device),
+            position_ids=torch.tensor([[prefix + len(s) - 1 for s in seen]], device=self.device),
+            use_cache=False,
+            logits_to_keep=chosen,
+            step=self.step_kind(self.cache, prefix, seen, self.model.config.num_attention_heads),
+        ).logits
+        return logits[0].float().cpu().numpy()
+
+
+class _OnlyWhereChosen(torch.nn.Module):
+    """Wraps the last layer's MLP, whose output feeds nothing but the logits."""
+
+    def __init__(self, mlp: torch.nn.Module) -> None:
+        super().__init__()
+        self.mlp, self.chosen = mlp, torch.empty(0, dtype=torch.long)
+
+    def forward(self, hidden: torch.Tensor) -> torch.Tensor:
+        return torch.zeros_like(hidden).index_copy_(
+            1, self.chosen, self.mlp(hidden[:, self.chosen])
+        )

@@ -1,0 +1,84 @@
+"""One problem of a run, with its replies read."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from cotstudy.chains.analysis import Chain, Context
+from cotstudy.records import Problem, Record, Reply
+
+
+@dataclass
+class Cost:
+    prompt_seconds: float = 0.0
+    useful_seconds: float = 0.0
+    loop_seconds: float = 0.0
+    useful_tokens: int = 0
+    loop_tokens: int = 0
+
+    @property
+    def total_seconds(self) -> float:
+        return self.prompt_seconds + self.useful_seconds + self.loop_seconds
+
+
+class Attempt:
+    def __init__(self, problem: Problem, replies: list[Reply], exemplars: tuple[str, ...]) -> None:
+        context = Context(problem.question, problem.gold, problem.steps, exemplars)
+        self.problem, self.replies = problem, replies
+        self.samples = [Chain(reply.text, context) for reply in replies]
+        winner = vote(self.samples)
+        self.reply, self.chain = replies[winner], self.samples[winner]
+
+    @property
+    def cut_off(self) -> bool | None:
+        reasons = [segment.stop_reason for segment in self.reply.segments if segment.generated]
+        return None if None in reasons else "length" in reasons
+
+    @cached_property
+    def cost(self) -> Cost | None:
+        """Over all samples. A token is looping if it ends inside a loop."""
+        cost = Cost()
+        for reply, chain in zip(self.replies, self.samples, strict=True):
+            offset = 0
+            for segment in reply.segments:
+                if segment.generated and segment.token_seconds is None:
+                    return None
+                cost.prompt_seconds += segment.prompt_seconds or 0
+                timed = zip(segment.token_ends or [], segment.token_seconds or [], strict=True)
+                for end, seconds in timed:
+                    if offset + end - 1 in chain.looping:
+                        cost.loop_tokens += 1
+                        cost.loop_seconds += seconds
+                    else:
+                        cost.useful_tokens += 1
+                        cost.useful_seconds += seconds
+                offset += len(segment.text)
+        return cost
+
+    def as_dict(self) -> dict[str, Any]:
+        """A row of `generations.json`. MLflow lines runs up by its first column."""
+        analysis = self.chain.as_dict()
+        return {
+            "question": self.problem.question,
+            "text": self.chain.text,
+            **{column: analysis.pop(column) for column in ("answer", "gold", "correct")},
+            "id": self.problem.id,
+            "problem_set": self.problem.problem_set,
+            **analysis,
+            "cut_off": self.cut_off,
+            **(vars(self.cost) if self.cost else {}),
+        }
+
+
+def vote(samples: Sequence[Chain]) -> int:
+    """The first sample with the most frequent answer. A tie goes to the answer given first."""
+    answers = [sample.answer for sample in samples]
+    winners = Counter(answer for answer in answers if answer is not None).most_common(1)
+    return answers.index(winners[0][0]) if winners else 0
+
+
+def score(record: Record) -> list[Attempt]:
+    pairs = zip(record.problems, record.replies, strict=True)
+    return [Attempt(problem, replies, record.exemplars) for problem, replies in pairs]

@@ -1,0 +1,22 @@
+from types import SimpleNamespace
+
+import pytest
+from tokenizers import Tokenizer, decoders, models
+
+from cotstudy.engines.transcript import TokenTranscript
+from cotstudy.records import Request
+
+TOKENS = ["a", "<0xC3>", "<0xA9>"]
+
+
+@pytest.mark.parametrize(("tokens", "text"), [([1, 2, 0], "éa"), ([1, 2, 1, 0, 0], "é\ufffdaa")])
+def test_bytes_become_characters_or_are_replaced(tokens, text):
+    tokenizer = Tokenizer(models.BPE({token: n for n, token in enumerate(TOKENS)}, []))
+    tokenizer.decoder = decoders.ByteFallback()
+    checkpoint = SimpleNamespace(
+        eos_tokens=(), tokenizer=SimpleNamespace(backend_tokenizer=tokenizer)
+    )
+    transcript = TokenTranscript(Request("a", len(tokens)), checkpoint, prompt=[0])
+    for token in tokens:
+        transcript.add_token(token)
+    assert transcript.finish("").text == text

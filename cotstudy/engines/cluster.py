@@ -5,7 +5,7 @@ import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from cotstudy.errors import StudyError
 from cotstudy.records import Request
 from cotstudy.settings import Options
 
-CHUNK = 64  # requests a task: enough to batch well, and the most that a dead worker loses
+CHUNK = 64  # requests per task: enough to batch well, and the most that a dead worker loses
 RETRIES = 3
 LOCAL_WORKERS = 2
 
@@ -52,7 +52,7 @@ class ClusterBackend(LocalBackend):
             raise StudyError(f"No Ray cluster answers at {options.ray}: {error}") from error
         try:
             workers = _workers(ray, self.checkpoint, options)
-            ray.get([worker.load.remote() for worker in workers])  # before any clock starts
+            ray.get([worker.generate.remote([]) for worker in workers])  # loads, before any timing
             yield ClusterEngine(workers)
         except ray.exceptions.RayError as error:
             cause = getattr(error, "cause", error)
@@ -61,9 +61,6 @@ class ClusterBackend(LocalBackend):
             ) from error
         finally:
             ray.shutdown()
-
-    def _choose_device(self, asked: str | None) -> str:
-        return asked or "cpu"  # the driver's own devices say nothing of the workers'
 
 
 class Worker:
@@ -76,9 +73,6 @@ class Worker:
         self.options, self.threads = options, threads
         self.engine: Engine | None = None
 
-    def load(self) -> None:
-        self.engine = self._loaded()
-
     def generate(self, requests: list[Request]) -> list[Outcome]:
         self.engine = self.engine or self._loaded()
         return list(self.engine.generate(requests))
@@ -90,13 +84,13 @@ class Worker:
             for name, content in self.files.items():
                 Path(folder, name).write_bytes(import_ray().get(content))
             backend = LocalBackend(folder if self.files else self.name, self.revision, self.options)
-            backend.prepare(requests=())
+            backend.prepare(requests=())  # refuses before a download
             return backend.load()
 
 
+@dataclass
 class ClusterEngine:
-    def __init__(self, workers: list[Any]) -> None:
-        self.workers = workers
+    workers: list[Any]
 
     def generate(self, requests: Sequence[Request]) -> Iterator[Outcome]:
         ray = import_ray()

@@ -38,7 +38,7 @@ def test_the_older_file_format_stays_in_sixteen_bits_too(save_random_model):
 def test_layers_that_cannot_stay_narrow_are_counted_wide(save_random_model):
     checkpoint = Checkpoint(str(save_random_model("falcon", dtype=torch.float16)))
     model = load_model(checkpoint, "cpu", "float32", "float16", pack=False)
-    budget = Budget(checkpoint, Options("reference"), "cpu")
+    budget = Budget(checkpoint, Options("reference"), "cpu", total=2**32, in_use=0)
     assert budget._weight_bytes("float16") == sum(each.nbytes for each in model.parameters())
 
 

@@ -17,6 +17,7 @@ def model_copies():
     return set(Path(tempfile.gettempdir()).glob("tmp*/model.safetensors"))
 
 
+@pytest.mark.slow
 def test_two_workers_one_of_them_killed(tiny_model, monkeypatch):
     monkeypatch.setattr(cluster, "CHUNK", 4)
     copies_before = model_copies()

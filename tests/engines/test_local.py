@@ -82,6 +82,7 @@ def test_other_attention_falls_back(save_random_model, family, settings, caplog)
     assert texts(backend.load(), [request])[0][0].rstrip("�") == wanted.rstrip("�")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [GPT2, "EleutherAI/pythia-160m", "HuggingFaceTB/SmolLM2-135M"])
 def test_real_checkpoints(model):
     prompt = Prompt.of(wei2022()[1:2], "chain")
@@ -96,6 +97,7 @@ def test_the_pencils_transcript(engine):
     assert texts(load(f"{GPT2}-large", engine), [request])[0][0] == f" {PENCILS_CHAIN}"
 
 
+@pytest.mark.slow
 def test_a_loop_goes_through_in_blocks(monkeypatch):
     request, fast, steps = Request("one two one two one two one", 40), load(GPT2), []
     forward = fast.model.forward
@@ -142,8 +144,13 @@ def test_running_out_of_device_memory_is_explained(tiny_model):
         raise torch.OutOfMemoryError
 
 
-def test_sixteen_bit_arithmetic_runs(tiny_model):
-    assert len(texts(load(tiny_model, dtype="bfloat16"))) == len(REQUESTS)
+def test_sixteen_bit_arithmetic_is_close_to_float32(tiny_model, expected):
+    engine = load(tiny_model, dtype="bfloat16")
+    assert engine.cache.keys.dtype == torch.bfloat16
+    alike = [
+        ours[0][:3] == exact[0][:3] for ours, exact in zip(texts(engine), expected, strict=True)
+    ]
+    assert sum(alike) >= 0.75 * len(alike)
 
 
 def test_samples_depend_on_neither_engine_nor_batch(tiny_model):

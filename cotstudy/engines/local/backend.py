@@ -1,5 +1,6 @@
 """A model whose weights this process loads."""
 
+import gc
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,14 +15,16 @@ from cotstudy.engines.local.checkpoint import Checkpoint
 from cotstudy.engines.local.fast.attention import is_reproducible
 from cotstudy.engines.local.fast.engine import FastEngine
 from cotstudy.engines.local.linear import can_pack
-from cotstudy.engines.local.machine import choose_device
+from cotstudy.engines.local.machine import choose_device, memory_allowed, memory_in_use
 from cotstudy.engines.local.reference import ReferenceEngine
-from cotstudy.engines.local.weights import load_model
+from cotstudy.engines.local.weights import load_model, release_unused_pages
 from cotstudy.errors import StudyError
 from cotstudy.records import Request
 from cotstudy.settings import Options
 
 log = logging.getLogger(__name__)
+
+HEADROOM_BYTES = 224 * 2**20  # the most that one step adds to the memory in use
 
 
 class LocalBackend:
@@ -29,7 +32,8 @@ class LocalBackend:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         self.checkpoint = Checkpoint(name, revision, options.trust_remote_code)
-        self.device = self._choose_device(options.device)
+        # Ray's workers may lack the driver's devices.
+        self.device = (options.device or "cpu") if options.ray else choose_device(options.device)
         if options.engine == "fast" and not is_reproducible(self.checkpoint.config):
             log.warning(
                 f"{name}: the fast engine cannot reproduce this model's attention, "
@@ -63,17 +67,17 @@ class LocalBackend:
         return tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
 
     def prepare(self, requests: Sequence[Request]) -> int:
-        Budget(self.checkpoint, self.options, self.device)
+        if refusal := self._budget().refusal:
+            raise StudyError(refusal)
         return sum(self.checkpoint.downloads.values())
 
     def params(self) -> dict[str, object]:
-        source = self.source
         return {
-            "model_revision": source["model"],
+            "model_revision": self.checkpoint.fingerprint,
             "model_parameters": self.checkpoint.parameters,
-            **{key: source[key] for key in ("engine", "device", "dtype")},
+            **{key: self.source[key] for key in ("engine", "device", "dtype")},
             "weights": self.storage or self.options.weights or self.options.dtype,
-            "rounded_to": source.get("rounded_to"),
+            "rounded_to": self._rounded_to(),
         }
 
     @contextmanager
@@ -90,27 +94,42 @@ class LocalBackend:
         checkpoint, device, dtype = self.checkpoint, self.device, self.options.dtype
         expected_rounding = self._rounded_to()
         checkpoint.download()
-        if self._rounded_to() != expected_rounding:  # which is already in the keys
+        if self._rounded_to() != expected_rounding:  # the keys already name the expected one
             raise StudyError(
                 f"Model {checkpoint.name} is not saved in the type that its config names. "
                 "Repeat the command."
             )
-        budget = Budget(checkpoint, self.options, device)
+        budget = self._budget()
+        if budget.refusal:
+            raise StudyError(budget.refusal)
         self.storage = budget.storage
         if budget.storage != (self.options.weights or dtype):
-            log.info(f"{checkpoint.name}: to fit, the weights stay as saved, in {budget.storage}.")
-        if self.options.engine == "reference":
-            model = load_model(checkpoint, device, dtype, budget.storage, pack=False)
-            return ReferenceEngine(checkpoint, model, device)
-        pack = device == "cpu" and budget.storage == dtype == "float32" and can_pack()
+            log.info(
+                f"{checkpoint.name}: keeping the weights in {budget.storage}, as saved, to fit."
+            )
+        is_fast = self.options.engine == "fast"
+        pack = is_fast and device == "cpu" and budget.storage == dtype == "float32" and can_pack()
         model = load_model(checkpoint, device, dtype, budget.storage, pack)
-        return FastEngine(checkpoint, model, budget.slots(), device, dtype, budget.make_room)
+        if not is_fast:
+            return ReferenceEngine(checkpoint, model, device)
+
+        def make_room() -> None:  # freed memory and looked-up embeddings stay resident, and add up
+            if memory_in_use(device) > budget.total - HEADROOM_BYTES:
+                release_unused_pages(checkpoint)
+
+        slots = budget.slots(memory_in_use(device))
+        return FastEngine(checkpoint, model, slots, device, dtype, make_room)
+
+    def _budget(self) -> Budget:
+        gc.collect()  # frees an earlier model
+        release_unused_pages(self.checkpoint)
+        total = self.options.memory or memory_allowed(self.device)
+        if self.device == "cuda":  # it cannot swap
+            total = min(total, memory_allowed(self.device))
+        return Budget(self.checkpoint, self.options, self.device, total, memory_in_use(self.device))
 
     def _rounded_to(self) -> str | None:
         weights = self.options.weights
         if weights in (None, "float32", self.options.dtype):
             return None
         return None if weights == self.checkpoint.saved_dtype else weights
-
-    def _choose_device(self, asked: str | None) -> str:
-        return choose_device(asked)

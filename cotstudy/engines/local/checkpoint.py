@@ -74,7 +74,7 @@ class Checkpoint:
 
     @property
     def saved_dtype(self) -> str:
-        """The type that holds every weight exactly. The config's word, until we can look."""
+        """The type that holds every weight exactly. Read from the config until they download."""
         if not self.has_weights:
             return str(self.config.dtype or torch.float32).removeprefix("torch.")
         with self._explained():
@@ -136,7 +136,7 @@ class Checkpoint:
         config = hub.try_to_load_from_cache(self.name, "config.json", revision=revision)
         if isinstance(config, str) and _has_tokenizer(Path(config).parent):
             return Path(config).parent
-        hub.hf_hub_download(self.name, "config.json", revision=revision)  # fails most clearly
+        hub.hf_hub_download(self.name, "config.json", revision=revision)  # has the clearest errors
         return self._fetch_small_files(revision)
 
     def _fetch_small_files(self, revision: str | None) -> Path:
@@ -187,10 +187,10 @@ class Checkpoint:
             ) from error
         except (hub.errors.HfHubHTTPError, hub.errors.LocalEntryNotFoundError) as error:
             raise StudyError(
-                f"Model {self.name} is neither a folder nor to be had from the Hugging Face Hub. "
+                f"Model {self.name} is not a folder, and was not found on the Hugging Face Hub. "
                 f"Check its spelling and your connection. ({_first_line(error)})"
             ) from error
-        except Exception as error:  # broken files fail in each library's own way
+        except Exception as error:  # each library raises its own type for a broken file
             raise StudyError(f"Model {self.name} cannot be read: {_first_line(error)}") from error
 
 

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 
 def can_pack() -> bool:
-    """The operators are private to torch, and only known to pay on x86."""
+    """The operators are private to torch, and only known to be faster on x86."""
     return (
         platform.machine().lower() in ("x86_64", "amd64")
         and torch.backends.mkldnn.is_available()

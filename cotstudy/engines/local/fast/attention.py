@@ -1,7 +1,7 @@
-"""Attention for a packed step: one sequence that holds the new tokens of many rows.
+"""Attention for a packed step: one input that holds the new tokens of many sequences.
 
-Every token sees the shared prefix, which fills the cache's first slots, and its own row's slots
-up to itself. Shapes: T tokens, H heads, S slots, D head size.
+Every token sees the shared prefix, which fills the cache's first slots, and its own sequence's
+slots up to itself. Shapes: T tokens, H heads, S slots, D head size.
 """
 
 import warnings
@@ -33,7 +33,7 @@ class MaskedStep:
     """One masked call over all slots in use. Runs on any device; a GPU has arithmetic to spare."""
 
     def __init__(self, cache: Cache, prefix: int, seen: Sequence[Slots], heads: int) -> None:
-        """`seen` lists, for each token, its row's slots up to and including its own."""
+        """`seen` lists, for each token, its sequence's slots up to and including its own."""
         self.cache, self.prefix, self.heads = cache, prefix, heads
         self.written = torch.tensor([slots[-1] for slots in seen], device=cache.keys.device)
         self._index(np.array([len(slots) for slots in seen]), np.concatenate(seen))
@@ -56,7 +56,7 @@ class MaskedStep:
 
 
 class SplitStep(MaskedStep):
-    """For the CPU: the prefix in one dense call, each row's own slots as a sparse product.
+    """For the CPU: the prefix in one dense call, each sequence's slots as a sparse product.
 
     The two parts merge by their log-sum-exp (Hydragen, Juravsky et al. 2024).
     """

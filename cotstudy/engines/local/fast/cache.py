@@ -1,4 +1,4 @@
-"""Keys and values, one slot a token. Rows that begin alike point at the same slots."""
+"""Keys and values, one slot per token. Sequences with a common prefix share its slots."""
 
 from typing import Any
 

@@ -1,7 +1,7 @@
-"""Guesses a looping row's next tokens, for the model to confirm as a block in one step."""
+"""Guesses a looping sequence's next tokens, for the model to confirm as a block in one step."""
 
 LONGEST_DRAFT = 24
-MATCHED_TOKENS = 4  # a shorter echo is too often a turn of phrase, and a wrong draft costs time
+MATCHED_TOKENS = 4  # a shorter repeat is often no loop, and a wrong draft costs time
 
 
 def draft(generated: list[int], limit: int) -> list[int]:

@@ -1,6 +1,7 @@
-"""The default engine: the prefix read once, rows packed without padding, loops drafted."""
+"""The default engine: the prefix read once, sequences packed without padding, loops drafted."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from time import perf_counter
 from typing import Any
 
@@ -12,9 +13,8 @@ from cotstudy.engines.base import Failure, Outcome
 from cotstudy.engines.local.checkpoint import Checkpoint
 from cotstudy.engines.local.fast.cache import Cache
 from cotstudy.engines.local.fast.packed import Feed, PackedModel
-from cotstudy.engines.local.fast.scheduler import Batch, Row, common_length
+from cotstudy.engines.local.fast.scheduler import Scheduler, Sequence, Step, common_length
 from cotstudy.engines.local.machine import describe_hardware
-from cotstudy.engines.sampling import choose_token
 from cotstudy.engines.transcript import TokenTranscript
 from cotstudy.records import Request
 
@@ -39,10 +39,10 @@ class FastEngine:
         self.make_room = make_room
         self.prefix: list[int] = []  # kept between calls, for methods that ask in rounds
 
-    def generate(self, requests: Sequence[Request]) -> Iterator[Outcome]:
+    def generate(self, requests: Iterable[Request]) -> Iterator[Outcome]:
         started = perf_counter()
         prompts = {}
-        for request in sorted(requests, key=lambda request: request.prompt):  # alike, side by side
+        for request in sorted(requests, key=lambda request: request.prompt):  # to share prefixes
             prompt = np.array(self.checkpoint.encode(request.prompt), dtype=np.int32)
             if len(prompt) + request.max_new_tokens <= self.cache.capacity:
                 prompts[request] = prompt
@@ -52,16 +52,39 @@ class FastEngine:
             return
         self._read_prefix(list(prompts.values()))
         prefix_share = (perf_counter() - started) / len(prompts)
-        rows = (self._start(request, prompt, prefix_share) for request, prompt in prompts.items())
-        batch = Batch(self.cache, rows, self.step_tokens)
-        while finished := self._run_until_rows_finish(batch):
-            for row in finished:
-                yield row.transcript.request, row.transcript.finish(self.hardware)
+        waiting = (self._start(*each, prefix_share) for each in prompts.items())
+        scheduler = Scheduler(self.cache, waiting, self.step_tokens)
+        while finished := self._run_until_some_finish(scheduler):
+            for seq in finished:
+                yield seq.transcript.request, seq.transcript.finish(self.hardware)
+
+    def _run_until_some_finish(self, scheduler: Scheduler) -> list[Sequence]:
+        clock = _Clock()  # a new one, so that the caller's time between results is not charged
+        while step := scheduler.schedule():
+            made = self._collect(scheduler, step, self._run(step))
+            clock.charge(step, made)
+            if finished := [seq for seq, _ in step if seq.transcript.stop_reason]:
+                return finished
+        return []
+
+    def _run(self, step: Step) -> Iterator[NDArray[np.float32]]:
+        self.make_room()
+        return iter(self.model.forward(len(self.prefix), [feed for _, feed in step]))
+
+    def _collect(self, scheduler: Scheduler, step: Step, logits: Iterator[Any]) -> list[int]:
+        """Returns how many tokens each sequence gained."""
+        made = [seq.extend(feed, list(islice(logits, feed.choices))) for seq, feed in step]
+        for (seq, feed), count in zip(step, made, strict=True):
+            if seq.transcript.stop_reason:
+                scheduler.remove(seq)
+            else:
+                scheduler.discard(seq, feed.choices - count)
+        return made
 
     def _read_prefix(self, prompts: list[NDArray[np.int32]]) -> None:
         """Put the tokens that all prompts begin with into the cache's first slots."""
         prefix = prompts[0].tolist()
-        for prompt in prompts:  # a row must feed its last token itself, to get logits
+        for prompt in prompts:  # each must feed its last token itself, to get logits
             del prefix[common_length(prefix, prompt[:-1].tolist()) :]
         del self.prefix[common_length(self.prefix, prefix) :]
         self.cache.reset(keep=len(self.prefix))
@@ -69,43 +92,21 @@ class FastEngine:
             self.model.forward(len(self.prefix), [Feed(chunk, self.cache.take(len(chunk)), 0)])
             self.prefix += chunk
 
-    def _start(self, request: Request, prompt: NDArray[np.int32], prefix_share: float) -> Row:
+    def _start(self, request: Request, prompt: NDArray[np.int32], seconds: float) -> Sequence:
         transcript = TokenTranscript(request, self.checkpoint, prompt[-16:].tolist())
-        transcript.charge(prefix_share, tokens=0)
-        return Row(transcript, prompt[len(self.prefix) :].tolist())
+        transcript.charge(seconds, tokens=0)
+        return Sequence(transcript, prompt[len(self.prefix) :].tolist())
 
-    def _run_until_rows_finish(self, batch: Batch) -> list[Row]:
-        started = perf_counter()
-        while step := batch.schedule():
-            self.make_room()
-            logits = iter(self.model.forward(len(self.prefix), [feed for _, feed in step]))
-            made = [
-                self._collect(batch, row, feed, [next(logits) for _ in range(feed.choices)])
-                for row, feed in step
-            ]
-            del logits  # or two steps' logits would be in memory at once
-            now = perf_counter()
-            per_position = (now - started) / sum(len(feed.tokens) for _, feed in step)
-            for (row, feed), tokens in zip(step, made, strict=True):
-                row.transcript.charge(per_position * len(feed.tokens), tokens)
-            if finished := [row for row, _ in step if row.transcript.stop_reason]:
-                return finished
-            started = now
-        return []
 
-    def _collect(self, batch: Batch, row: Row, feed: Feed, logits: list[Any]) -> int:
-        """Take tokens while the draft holds. Returns how many this step's time is charged to."""
-        before = len(row.generated)
-        drafted = feed.tokens[len(feed.tokens) - feed.choices + 1 :]
-        for scores, guess in zip(logits, [*drafted, None], strict=False):
-            token = choose_token(scores, row.transcript.request, len(row.generated))
-            row.generated.append(token)
-            row.transcript.add_token(token)
-            if token != guess or row.transcript.stop_reason:
-                break
-        made = len(row.generated) - before
-        if row.transcript.stop_reason:
-            batch.remove(row)
-        else:
-            batch.discard(row, feed.choices - made)
-        return made if before else 0
+class _Clock:
+    """Shares each step's time among its sequences, by the tokens that they fed."""
+
+    def __init__(self) -> None:
+        self.last = perf_counter()
+
+    def charge(self, step: Step, made: list[int]) -> None:
+        started, self.last = self.last, perf_counter()
+        per_token = (self.last - started) / sum(len(feed.tokens) for _, feed in step)
+        for (seq, feed), count in zip(step, made, strict=True):
+            read_prompt = count == len(seq.generated)
+            seq.transcript.charge(per_token * len(feed.tokens), 0 if read_prompt else count)

@@ -1,6 +1,5 @@
-"""One forward pass of the stock model over the new tokens of many rows."""
+"""One forward pass of the stock model over the new tokens of many sequences."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,10 +14,10 @@ from cotstudy.engines.local.fast.cache import Cache, Slots
 
 @dataclass
 class Feed:
-    """What one row puts into a step."""
+    """What one sequence puts into a step."""
 
     tokens: list[int]
-    slots: Slots  # all of the row's slots after the prefix, ending with these tokens'
+    slots: Slots  # all of its slots after the prefix, ending with these tokens'
     choices: int  # how many of the last tokens need logits
 
 
@@ -35,7 +34,7 @@ class PackedModel:
             model.set_submodule(mlps[-1], self.last_mlp)
 
     @torch.inference_mode()
-    def forward(self, prefix: int, feeds: Sequence[Feed]) -> NDArray[np.float32]:
+    def forward(self, prefix: int, feeds: list[Feed]) -> NDArray[np.float32]:
         """Logits for each feed's choices, in order."""
         tokens: list[int] = []
         seen: list[Slots] = []
@@ -45,7 +44,7 @@ class PackedModel:
             tokens += feed.tokens
             seen += [feed.slots[: end + 1] for end in range(length - len(feed.tokens), length)]
             choosing += range(len(tokens) - feed.choices, len(tokens))
-        # A step that chooses nothing still takes one row's logits: that waits for the device.
+        # A step that chooses nothing still takes one token's logits: that waits for the device.
         chosen = torch.tensor(choosing or [0], device=self.device)
         if self.last_mlp:
             self.last_mlp.chosen = chosen
@@ -67,6 +66,5 @@ class _OnlyWhereChosen(torch.nn.Module):
         self.mlp, self.chosen = mlp, torch.empty(0, dtype=torch.long)
 
     def forward(self, hidden: torch.Tensor) -> torch.Tensor:
-        return torch.zeros_like(hidden).index_copy_(
-            1, self.chosen, self.mlp(hidden[:, self.chosen])
-        )
+        outputs = self.mlp(hidden[:, self.chosen])
+        return torch.zeros_like(hidden).index_copy_(1, self.chosen, outputs)

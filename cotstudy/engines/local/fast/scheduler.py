@@ -1,21 +1,23 @@
-"""Decides which rows feed what in each step, within the cache's capacity."""
+"""Decides which sequences feed what in each step, within the cache's capacity."""
 
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cotstudy.engines.local.fast.cache import Cache, Slots
 from cotstudy.engines.local.fast.drafting import draft
 from cotstudy.engines.local.fast.packed import Feed
+from cotstudy.engines.sampling import choose_token
 from cotstudy.engines.transcript import TokenTranscript
 
-GROWTH_SLOTS = 6  # kept free for each running row, so that evictions are rare
+GROWTH_SLOTS = 6  # kept free for each running sequence, so that preemption is rare
 
 
 @dataclass
-class Row:
+class Sequence:
     transcript: TokenTranscript
     prompt: list[int]  # after the shared prefix
     generated: list[int] = field(default_factory=list)
@@ -25,73 +27,87 @@ class Row:
     def unread(self) -> list[int]:
         return (self.prompt + self.generated)[len(self.slots) :]
 
+    def extend(self, feed: Feed, logits: list[NDArray[np.float32]]) -> int:
+        """Take tokens for as long as they confirm the draft. Returns how many."""
+        before = len(self.generated)
+        drafted = feed.tokens[len(feed.tokens) - feed.choices + 1 :]
+        for scores, guess in zip(logits, [*drafted, None], strict=False):
+            token = choose_token(scores, self.transcript.request, len(self.generated))
+            self.generated.append(token)
+            self.transcript.add_token(token)
+            if token != guess or self.transcript.stop_reason:
+                break
+        return len(self.generated) - before
+
+
+Step = list[tuple[Sequence, Feed]]
+
 
 def common_length(first: list[int], second: list[int]) -> int:
     pairs = enumerate(zip(first, second, strict=False))
     return next((index for index, (a, b) in pairs if a != b), min(len(first), len(second)))
 
 
-class Batch:
-    def __init__(self, cache: Cache, rows: Iterator[Row], step_tokens: int) -> None:
+class Scheduler:
+    def __init__(self, cache: Cache, sequences: Iterator[Sequence], step_tokens: int) -> None:
         self.cache, self.step_tokens = cache, step_tokens
-        self.unstarted = rows
-        self.waiting: deque[Row] = deque()
-        self.running: list[Row] = []  # oldest first
+        self.unstarted = sequences
+        self.waiting: deque[Sequence] = deque()
+        self.running: list[Sequence] = []  # oldest first
 
-    def schedule(self) -> list[tuple[Row, Feed]]:
-        """The next step; empty when all rows are done."""
-        while self.cache.free < sum(len(row.unread) for row in self.running):
-            self._evict()
-        feeds = [(row, self._feed(row, row.unread[: self.step_tokens])) for row in self.running]
+    def schedule(self) -> Step:
+        """The next step; empty when all sequences are done."""
+        while self.cache.free < sum(len(seq.unread) for seq in self.running):
+            self._preempt()
+        feeds = [(seq, self._feed(seq, seq.unread[: self.step_tokens])) for seq in self.running]
         room = self.step_tokens - sum(len(feed.tokens) for _, feed in feeds)
-        for row, feed in feeds:
-            if feed.choices and not row.transcript.request.temperature:
-                room -= self._add_draft(row, feed, room)
-        while room > 0 and (row := self._admit()):  # type: ignore[assignment]
-            feeds.append((row, self._feed(row, row.unread[:room])))
+        for seq, feed in feeds:
+            if feed.choices and not seq.transcript.request.temperature:
+                room -= self._add_draft(seq, feed, room)
+        while room > 0 and (seq := self._admit()):  # type: ignore[assignment]
+            feeds.append((seq, self._feed(seq, seq.unread[:room])))
             room -= len(feeds[-1][1].tokens)
         return feeds
 
-    def discard(self, row: Row, tokens: int) -> None:
-        """Forget the row's last positions: a draft that the model did not confirm."""
-        kept = len(row.slots) - tokens
-        self.cache.release(row.slots[kept:])
-        row.slots = row.slots[:kept]
+    def discard(self, seq: Sequence, tokens: int) -> None:
+        """Forget the sequence's last positions: a draft that the model did not confirm."""
+        kept = len(seq.slots) - tokens
+        self.cache.release(seq.slots[kept:])
+        seq.slots = seq.slots[:kept]
 
-    def remove(self, row: Row) -> None:
-        self.discard(row, len(row.slots))
-        self.running = [other for other in self.running if other is not row]
+    def remove(self, seq: Sequence) -> None:
+        self.discard(seq, len(seq.slots))
+        self.running = [other for other in self.running if other is not seq]
 
-    def _feed(self, row: Row, tokens: list[int]) -> Feed:
-        row.slots = np.append(row.slots, self.cache.take(len(tokens)))
-        return Feed(tokens, row.slots, choices=0 if row.unread else 1)
+    def _feed(self, seq: Sequence, tokens: list[int]) -> Feed:
+        seq.slots = np.append(seq.slots, self.cache.take(len(tokens)))
+        return Feed(tokens, seq.slots, choices=0 if seq.unread else 1)
 
-    def _add_draft(self, row: Row, feed: Feed, room: int) -> int:
-        left = row.transcript.request.max_new_tokens - len(row.generated) - 1
-        guess = draft(row.generated, limit=max(0, min(left, room, self.cache.free)))
-        if guess:
-            feed.slots = row.slots = np.append(row.slots, self.cache.take(len(guess)))
-            feed.tokens += guess
-            feed.choices += len(guess)
+    def _add_draft(self, seq: Sequence, feed: Feed, room: int) -> int:
+        left = seq.transcript.request.max_new_tokens - len(seq.generated) - 1
+        guess = draft(seq.generated, limit=max(0, min(left, room, self.cache.free)))
+        feed.slots = seq.slots = np.append(seq.slots, self.cache.take(len(guess)))
+        feed.tokens += guess
+        feed.choices += len(guess)
         return len(guess)
 
-    def _admit(self) -> Row | None:
-        """Start the next row if it fits. It shares what its neighbour has read of its prompt."""
-        row = self.waiting.popleft() if self.waiting else next(self.unstarted, None)
-        if row is None:
+    def _admit(self) -> Sequence | None:
+        """Start the next sequence if it fits, sharing its common prefix with the last one."""
+        seq = self.waiting.popleft() if self.waiting else next(self.unstarted, None)
+        if seq is None:
             return None
         if self.running:
             neighbour = self.running[-1]
-            shared = neighbour.slots[: common_length(neighbour.prompt, row.prompt[:-1])]
-            if self.cache.free < len(row.unread) - len(shared) + GROWTH_SLOTS * len(self.running):
-                self.waiting.appendleft(row)
+            shared = neighbour.slots[: common_length(neighbour.prompt, seq.prompt[:-1])]
+            if self.cache.free < len(seq.unread) - len(shared) + GROWTH_SLOTS * len(self.running):
+                self.waiting.appendleft(seq)
                 return None
-            row.slots = self.cache.share(shared)
-        self.running.append(row)
-        return row
+            seq.slots = self.cache.share(shared)
+        self.running.append(seq)
+        return seq
 
-    def _evict(self) -> None:
-        """Send the youngest row back to wait. It keeps its tokens, and will read them again."""
-        row = self.running[-1]
-        self.remove(row)
-        self.waiting.appendleft(row)
+    def _preempt(self) -> None:
+        """Send the youngest sequence back to wait. It will read its tokens again."""
+        seq = self.running[-1]
+        self.remove(seq)
+        self.waiting.appendleft(seq)

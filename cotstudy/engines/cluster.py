@@ -44,10 +44,7 @@ class ClusterBackend(LocalBackend):
     def start(self) -> Iterator[Engine]:
         ray, options = import_ray(), replace(self.options, device=self.device)
         try:
-            if options.ray == "local":
-                ray.init("local", include_dashboard=False, logging_level=logging.ERROR)
-            else:
-                ray.init(options.ray, logging_level=logging.ERROR)
+            ray.init(options.ray, include_dashboard=False, logging_level=logging.ERROR)
         except (ConnectionError, ValueError) as error:
             raise StudyError(f"No Ray cluster answers at {options.ray}: {error}") from error
         try:
@@ -56,9 +53,7 @@ class ClusterBackend(LocalBackend):
             yield ClusterEngine(workers)
         except ray.exceptions.RayError as error:
             cause = getattr(error, "cause", error)
-            raise StudyError(
-                f"A Ray worker failed: {cause} Repeat the command to resume."
-            ) from error
+            raise StudyError(f"A Ray worker failed: {cause} Run again to resume.") from error
         finally:
             ray.shutdown()
 

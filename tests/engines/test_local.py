@@ -10,8 +10,8 @@ from cotstudy.engines.local import backend as local
 from cotstudy.engines.local.backend import LocalBackend
 from cotstudy.engines.local.fast.attention import MaskedStep, SplitStep
 from cotstudy.engines.local.fast.cache import Cache
-from cotstudy.engines.local.fast.drafting import draft
 from cotstudy.engines.local.fast.engine import FastEngine
+from cotstudy.engines.local.fast.scheduler import draft
 from cotstudy.errors import StudyError
 from cotstudy.prompts.exemplars import wei2022
 from cotstudy.prompts.prompt import Prompt

@@ -99,8 +99,7 @@ class LocalBackend:
                 f"Model {checkpoint.name} is not saved in the type that its config names. "
                 "Repeat the command."
             )
-        budget = self._budget()
-        if budget.refusal:
+        if (budget := self._budget()).refusal:
             raise StudyError(budget.refusal)
         self.storage = budget.storage
         if budget.storage != (self.options.weights or dtype):
@@ -129,7 +128,6 @@ class LocalBackend:
         return Budget(self.checkpoint, self.options, self.device, total, memory_in_use(self.device))
 
     def _rounded_to(self) -> str | None:
-        weights = self.options.weights
-        if weights in (None, "float32", self.options.dtype):
+        if (weights := self.options.weights) in (None, "float32", self.options.dtype):
             return None
         return None if weights == self.checkpoint.saved_dtype else weights

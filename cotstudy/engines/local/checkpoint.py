@@ -17,6 +17,7 @@ from cotstudy.digest import digest
 from cotstudy.errors import StudyError
 
 SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken", "*.py"]
+TOKENIZERS = ["tokenizer.json", "tokenizer.model"]
 WEIGHT_FILES = ["model*.safetensors", "pytorch_model*.bin"]  # in order of preference
 
 
@@ -112,10 +113,9 @@ class Checkpoint:
         if self.has_weights:
             return
         with self._explained():
-            filenames = self.downloads
             self._fetch_small_files(self.revision)  # another program may have cached only some
             self.eos_tokens = self._read_eos_tokens()
-            for filename in filenames:
+            for filename in self.downloads:
                 hub.hf_hub_download(self.name, filename, revision=self.revision)
 
     def load_model(self, dtype: str) -> Any:
@@ -125,26 +125,21 @@ class Checkpoint:
                 transformers.AutoModelForCausalLM, dtype=dtype, output_loading_info=True
             )
         if missing := sorted(found["missing_keys"]):
-            raise StudyError(
-                f"Model {self.name} lacks weights that it needs, such as {missing[0]}."
-            )
+            raise StudyError(f"Model {self.name} lacks weights, such as {missing[0]}.")
         return model.eval().requires_grad_(False)
 
     def _snapshot(self, revision: str | None) -> Path:
         if self.name.startswith((".", "/", "~")):
             raise StudyError(f"Model {self.name}: there is no such folder.")
         config = hub.try_to_load_from_cache(self.name, "config.json", revision=revision)
-        if isinstance(config, str) and _has_tokenizer(Path(config).parent):
+        if isinstance(config, str) and any(Path(config).with_name(n).exists() for n in TOKENIZERS):
             return Path(config).parent
         hub.hf_hub_download(self.name, "config.json", revision=revision)  # has the clearest errors
         return self._fetch_small_files(revision)
 
     def _fetch_small_files(self, revision: str | None) -> Path:
-        return Path(
-            hub.snapshot_download(
-                self.name, revision=revision, allow_patterns=SMALL_FILES, ignore_patterns="*/*"
-            )
-        )
+        patterns: dict[str, Any] = {"allow_patterns": SMALL_FILES, "ignore_patterns": "*/*"}
+        return Path(hub.snapshot_download(self.name, revision=revision, **patterns))
 
     def _load(self, kind: Any, **options: Any) -> Any:
         return kind.from_pretrained(self.folder, trust_remote_code=self.trust_code, **options)
@@ -192,10 +187,6 @@ class Checkpoint:
             ) from error
         except Exception as error:  # each library raises its own type for a broken file
             raise StudyError(f"Model {self.name} cannot be read: {_first_line(error)}") from error
-
-
-def _has_tokenizer(folder: Path) -> bool:
-    return any((folder / name).exists() for name in ("tokenizer.json", "tokenizer.model"))
 
 
 def _first_line(error: Exception) -> str:

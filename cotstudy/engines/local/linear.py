@@ -7,6 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+# Both layers of oneDNN keep code for each batch size: by default 1,024 entries, or 0.6 GiB.
+for _cache in "LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY":  # read on first use
+    os.environ.setdefault(_cache, "64")
+
 
 def can_pack() -> bool:
     """The operators are private to torch, and only known to be faster on x86."""
@@ -25,7 +29,6 @@ class PackedLinear(nn.Module):
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
-        _limit_compiled_code()
         self.packed = torch.ops.mkldnn._reorder_linear_weight(weight.float(), self.TYPICAL_ROWS)
         self.bias = None if bias is None else bias.float().clone()
         self.then_gelu = False  # GPT-2's activation is nearly free inside the product
@@ -46,7 +49,6 @@ class NarrowLinear(nn.Module):
         self.bias = None if bias is None else bias.float()
         # On AMD, oneDNN is two to three times as fast as the default, even on unpacked weights.
         self.has_onednn = weight.is_cpu and can_pack()
-        _limit_compiled_code()
 
     def forward(self, inputs: Tensor) -> Tensor:
         blocks = self.weight.split(max(1, self.BLOCK_WEIGHTS // self.weight.shape[1]))
@@ -58,9 +60,3 @@ class NarrowLinear(nn.Module):
 
 def _onednn_product(inputs: Tensor, weight: Tensor) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(inputs, weight, None, "none", [], "")
-
-
-def _limit_compiled_code() -> None:
-    """Both layers of oneDNN keep code for each batch size: by default 1,024 entries, or 0.6 GiB."""
-    for cache in "LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY":  # read on first use
-        os.environ.setdefault(cache, "64")

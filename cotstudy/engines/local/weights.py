@@ -41,8 +41,9 @@ def load_model(checkpoint: Checkpoint, device: str, dtype: str, storage: str, pa
             model.set_submodule(name, (PackedLinear if pack else NarrowLinear)(weight, bias))
         if is_linear or is_table:
             release_unused_pages(checkpoint)
-    if pack:
-        _fuse_gelu(model)
+    for block in model.transformer.h if pack and model.config.model_type == "gpt2" else []:
+        if isinstance(block.mlp.act, NewGELUActivation):
+            block.mlp.c_fc.then_gelu, block.mlp.act = True, nn.Identity()
     return model.to(device)  # the buffers
 
 
@@ -54,13 +55,6 @@ def always_widened(model: Any) -> int:
         if type(layer) not in LINEAR and not isinstance(layer, nn.Embedding)
         for parameter in layer.parameters(recurse=False)
     )
-
-
-def _fuse_gelu(model: Any) -> None:
-    if model.config.model_type == "gpt2":
-        for block in model.transformer.h:
-            if isinstance(block.mlp.act, NewGELUActivation):
-                block.mlp.c_fc.then_gelu, block.mlp.act = True, nn.Identity()
 
 
 def release_unused_pages(checkpoint: Checkpoint) -> None:

@@ -67,13 +67,10 @@ class SplitStep(MaskedStep):
         # The pairs to score, as a sparse [H * T, key heads * S] matrix.
         self.columns = torch.from_numpy((head * key_heads // self.heads * capacity + slots).ravel())
         self.starts = torch.from_numpy(np.append(0, np.tile(counts, self.heads).cumsum()))
+        zeros, shape = torch.zeros(len(self.columns)), (self.heads * tokens, key_heads * capacity)
         with warnings.catch_warnings(action="ignore"):  # torch calls the layout beta
             self.pairs = torch.sparse_csr_tensor(
-                self.starts,
-                self.columns,
-                torch.zeros(len(self.columns)),
-                (self.heads * tokens, key_heads * capacity),
-                check_invariants=False,
+                self.starts, self.columns, zeros, shape, check_invariants=False
             )
         # The same pairs, padded for the softmax. Column 0 stands for the whole prefix.
         column = np.arange(counts.max() + 1)

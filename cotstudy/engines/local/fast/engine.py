@@ -53,19 +53,16 @@ class FastEngine:
         self._read_prefix(list(prompts.values()))
         prefix_share = (perf_counter() - started) / len(prompts)
         waiting = (self._start(*each, prefix_share) for each in prompts.items())
-        scheduler = Scheduler(self.cache, waiting, self.step_tokens)
-        while finished := self._run_until_some_finish(scheduler):
-            for seq in finished:
-                yield seq.transcript.request, seq.transcript.finish(self.hardware)
+        yield from self._steps(Scheduler(self.cache, waiting, self.step_tokens))
 
-    def _run_until_some_finish(self, scheduler: Scheduler) -> list[Sequence]:
-        clock = _Clock()  # a new one, so that the caller's time between results is not charged
+    def _steps(self, scheduler: Scheduler) -> Iterator[Outcome]:
+        started = perf_counter()
         while step := scheduler.schedule():
             made = self._collect(scheduler, step, self._run(step))
-            clock.charge(step, made)
-            if finished := [seq for seq, _ in step if seq.transcript.stop_reason]:
-                return finished
-        return []
+            _charge(step, made, perf_counter() - started)
+            for transcript in (seq.transcript for seq, _ in step if seq.transcript.stop_reason):
+                yield transcript.request, transcript.finish(self.hardware)
+            started = perf_counter()  # the caller's time between results is not charged
 
     def _run(self, step: Step) -> Iterator[NDArray[np.float32]]:
         self.make_room()
@@ -98,15 +95,9 @@ class FastEngine:
         return Sequence(transcript, prompt[len(self.prefix) :].tolist())
 
 
-class _Clock:
-    """Shares each step's time among its sequences, by the tokens that they fed."""
-
-    def __init__(self) -> None:
-        self.last = perf_counter()
-
-    def charge(self, step: Step, made: list[int]) -> None:
-        started, self.last = self.last, perf_counter()
-        per_token = (self.last - started) / sum(len(feed.tokens) for _, feed in step)
-        for (seq, feed), count in zip(step, made, strict=True):
-            read_prompt = count == len(seq.generated)
-            seq.transcript.charge(per_token * len(feed.tokens), 0 if read_prompt else count)
+def _charge(step: Step, made: list[int], seconds: float) -> None:
+    """Share a step's time among its sequences, by the tokens that they fed."""
+    per_token = seconds / sum(len(feed.tokens) for _, feed in step)
+    for (seq, feed), count in zip(step, made, strict=True):
+        read_prompt = count == len(seq.generated)
+        seq.transcript.charge(per_token * len(feed.tokens), 0 if read_prompt else count)

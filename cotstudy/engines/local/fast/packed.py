@@ -1,6 +1,7 @@
 """One forward pass of the stock model over the new tokens of many sequences."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,10 +29,9 @@ class PackedModel:
         self.model, self.cache, self.device = model, cache, cache.keys.device
         can_split = self.device.type == "cpu" and cache.keys.dtype == torch.float32
         self.step_kind = SplitStep if can_split else MaskedStep
-        self.last_mlp = None
-        if mlps := [name for name, _ in model.named_modules() if name.endswith(".mlp")]:
-            self.last_mlp = _OnlyWhereChosen(model.get_submodule(mlps[-1]))
-            model.set_submodule(mlps[-1], self.last_mlp)
+        mlps = [layer for name, layer in model.named_modules() if name.endswith(".mlp")]
+        for last in mlps[-1:]:  # its output feeds nothing but the logits
+            last.forward = partial(self._only_where_chosen, last.forward)
 
     @torch.inference_mode()
     def forward(self, prefix: int, feeds: list[Feed]) -> NDArray[np.float32]:
@@ -45,26 +45,16 @@ class PackedModel:
             seen += [feed.slots[: end + 1] for end in range(length - len(feed.tokens), length)]
             choosing += range(len(tokens) - feed.choices, len(tokens))
         # A step that chooses nothing still takes one token's logits: that waits for the device.
-        chosen = torch.tensor(choosing or [0], device=self.device)
-        if self.last_mlp:
-            self.last_mlp.chosen = chosen
+        self.chosen = torch.tensor(choosing or [0], device=self.device)
         logits = self.model(
             input_ids=torch.tensor([tokens], device=self.device),
             position_ids=torch.tensor([[prefix + len(s) - 1 for s in seen]], device=self.device),
             use_cache=False,
-            logits_to_keep=chosen,
+            logits_to_keep=self.chosen,
             step=self.step_kind(self.cache, prefix, seen, self.model.config.num_attention_heads),
         ).logits
         return logits[0].float().cpu().numpy()
 
-
-class _OnlyWhereChosen(torch.nn.Module):
-    """Wraps the last layer's MLP, whose output feeds nothing but the logits."""
-
-    def __init__(self, mlp: torch.nn.Module) -> None:
-        super().__init__()
-        self.mlp, self.chosen = mlp, torch.empty(0, dtype=torch.long)
-
-    def forward(self, hidden: torch.Tensor) -> torch.Tensor:
-        outputs = self.mlp(hidden[:, self.chosen])
+    def _only_where_chosen(self, forward: Any, hidden: torch.Tensor) -> torch.Tensor:
+        outputs = forward(hidden[:, self.chosen])
         return torch.zeros_like(hidden).index_copy_(1, self.chosen, outputs)

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cotstudy.engines.local.fast.cache import Cache, Slots
-from cotstudy.engines.local.fast.drafting import draft
 from cotstudy.engines.local.fast.packed import Feed
 from cotstudy.engines.sampling import choose_token
 from cotstudy.engines.transcript import TokenTranscript
 
 GROWTH_SLOTS = 6  # kept free for each running sequence, so that preemption is rare
+LONGEST_DRAFT = 24
+MATCHED_TOKENS = 4  # a shorter repeat is often no loop, and a wrong draft costs time
 
 
 @dataclass
@@ -46,6 +47,21 @@ Step = list[tuple[Sequence, Feed]]
 def common_length(first: list[int], second: list[int]) -> int:
     pairs = enumerate(zip(first, second, strict=False))
     return next((index for index, (a, b) in pairs if a != b), min(len(first), len(second)))
+
+
+def draft(generated: list[int], limit: int) -> list[int]:
+    """Guess a loop's next tokens, for the model to confirm in one step."""
+    end, repeated, period = len(generated), 0, 0
+    for shift in range(1, end - MATCHED_TOKENS + 1):
+        length = 0
+        while length < end - shift and generated[-1 - length] == generated[-1 - length - shift]:
+            length += 1
+        if length > repeated:
+            repeated, period = length, shift
+        if repeated > LONGEST_DRAFT + 1:
+            break
+    count = min(repeated - 2, LONGEST_DRAFT, limit) if repeated >= MATCHED_TOKENS else 0
+    return [generated[end - period + index % period] for index in range(count)]
 
 
 class Scheduler:

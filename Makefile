@@ -1,8 +1,9 @@
-PYTHON ?= python3.11
+PYTHON ?= $(shell tools/find-python)
 ARGS ?=
 RUN_ARGS ?=
 EXPERIMENT ?= baseline
 
+NO_PYTHON := cotstudy needs Python 3.11, 3.12 or 3.13, and none is on the PATH. Install one, or name it with PYTHON=/path/to/python
 BIN := .venv/bin/python -m
 COTSTUDY := $(BIN) cotstudy
 EXPERIMENTS := $(basename $(notdir $(wildcard experiments/*.yaml)))
@@ -14,10 +15,10 @@ INSTALLED := $(call STAMP,installed,requirements.txt pyproject.toml)
 DEV_INSTALLED := $(call STAMP,dev,requirements-dev.txt)
 
 .DEFAULT_GOAL := help
-.PHONY: help all quick ablations setup compare report ui test lint bench $(EXPERIMENTS)
+.PHONY: help all quick ablations setup compare report ui test test-slow lint bench $(EXPERIMENTS)
 
 help: ## Show this help
-	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' Makefile
 	@printf '  make %-10s %s\n' NAME 'Run, compare and report one of: $(EXPERIMENTS)'
 	@printf '\nARGS="--limit 20" narrows a study. RUN_ARGS="--memory 5GiB" goes to the run alone.\n'
 
@@ -44,17 +45,21 @@ ui: $(INSTALLED) ## Serve the MLflow UI
 
 setup: $(INSTALLED) ## Install into .venv (every other target does this itself)
 
-test: $(DEV_INSTALLED) ## Run the tests
-	$(BIN) pytest $(ARGS)
+test: $(DEV_INSTALLED) ## Run the tests, except the slow ones
+	$(BIN) pytest -m 'not slow' $(ARGS)
 
-lint: $(DEV_INSTALLED) ## Run ruff and mypy
+test-slow: $(DEV_INSTALLED) ## Run the slow tests: servers, browsers, kills and real models
+	$(BIN) pytest -m slow $(ARGS)
+
+lint: $(DEV_INSTALLED) ## Run ruff and mypy, and check the layers
 	$(BIN) ruff check . && $(BIN) ruff format --check . && $(BIN) mypy
+	.venv/bin/lint-imports --no-logo
 
 bench: $(DEV_INSTALLED) ## Measure the fast engine against its peers
 	$(BIN) tools.bench $(ARGS)
 
 .venv/bin/python:
-	$(PYTHON) -m venv .venv
+	$(or $(PYTHON),$(error $(NO_PYTHON))) -m venv .venv
 
 $(INSTALLED): | .venv/bin/python
 	$(BIN) pip install -r requirements.txt -e . && rm -f .venv/.installed-* && touch $@

@@ -16,8 +16,8 @@ def analyze_text(
     text: str, *, question: str = "", gold: str | float | None = None
 ) -> dict[str, Any]:
     """What `cotstudy analyze` prints for one row."""
-    from cotstudy.analyzing import analyze_row
     from cotstudy.files.row import Row
+    from cotstudy.running.analyze import analyze_row
 
     return analyze_row(Row("analyze_text", {"text": text, "question": question, "gold": gold}))
 
@@ -71,9 +71,10 @@ def compare_runs(
     """What `cotstudy compare --json` prints."""
     from cotstudy.compare.comparison import compare_study
     from cotstudy.compare.pull import pull_study
+    from cotstudy.report.findings import as_json
 
     study = pull_study(str(experiment), _selection(models, conditions, problems, limit))
-    return compare_study(study).as_dict()
+    return as_json(compare_study(study))
 
 
 def _selection(

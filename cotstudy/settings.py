@@ -108,7 +108,7 @@ class ProblemSet(Section):
             self._refuse(["steps", "per_step"], self.source)
         else:
             raise ValueError(
-                f"the source '{self.source}' is no file or Hub data set (owner/name). "
+                f"the source '{self.source}' is neither a file nor a Hub data set (owner/name). "
                 + suggest(self.source, ["arithmetic", "gsm8k"])
             )
         return self

@@ -14,14 +14,15 @@ from cotstudy.records import Generation, Request
 
 FOLDER = Path("mlruns")
 DATABASE = FOLDER / "generations.db"
-VERSION = 1
+SCHEMA_VERSION = 1
+KEY_VERSION = 1  # part of every key: raising it would orphan every generation
 
 SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS generations (key TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS imports (key TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS about (key TEXT PRIMARY KEY, value TEXT NOT NULL);
-PRAGMA user_version = {VERSION};
+PRAGMA user_version = {SCHEMA_VERSION};
 COMMIT;
 """
 
@@ -33,7 +34,7 @@ def generation_key(source: Mapping[str, str], request: Request) -> str:
         for field in fields(request)
         if getattr(request, field.name) != field.default
     }
-    return digest([VERSION, dict(source), settings], 40)
+    return digest([KEY_VERSION, dict(source), settings], 40)
 
 
 class Store:
@@ -44,9 +45,9 @@ class Store:
             FOLDER.mkdir(exist_ok=True)
             self._db = sqlite3.connect(DATABASE, timeout=60, isolation_level=None)
             version = self._db.execute("PRAGMA user_version").fetchone()[0]
-            if version > VERSION:
+            if version > SCHEMA_VERSION:
                 raise StudyError(f"{DATABASE} was written by a newer cotstudy. Upgrade to read it.")
-            if version < VERSION:
+            if version < SCHEMA_VERSION:
                 self._db.executescript(SCHEMA)
 
     def get(self, key: str) -> Generation | None:

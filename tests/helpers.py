@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 
 GPT2 = "openai-community/gpt2"
@@ -131,3 +132,23 @@ def texts_of(experiment, **selection):
     rows = load_runs(experiment, **selection)
     assert not rows.duplicated(["model", "condition", "id"]).any()
     return {(row.condition, row.id): row.text for row in rows.itertuples()}
+
+
+def arm(model, condition, replies, **fields):
+    """A run that needs no store. Each reply is a text or its samples, and every gold is 4."""
+    from cotstudy.compare.study import Arm
+    from cotstudy.records import Problem, Reply, Segment
+    from cotstudy.scoring.attempt import Attempt
+    from cotstudy.tracking.run import Run
+
+    attempts = []
+    for number, texts in enumerate(replies):
+        problem = Problem(f"{PENCILS} (no. {'i' * number})", Fraction(4), ("9 - 5",), "arithmetic")
+        samples = [
+            Reply([Segment(text, True, "stop", [len(text)], [len(text) / 100], 0.1, "cpu")])
+            for text in ([texts] if isinstance(texts, str) else texts)
+        ]
+        attempts.append(Attempt(problem, samples, ()))
+    about = {"id": f"{model}/{condition}", "experiment_id": "1", "status": "FINISHED", "started": 0}
+    run = Run(**about, params={}, metrics={}, kind="generated", hardware="cpu", **fields)
+    return Arm(model, condition, run, attempts)

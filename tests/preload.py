@@ -3,7 +3,7 @@
 import importlib
 
 for module in (
-    "cotstudy.cli",
+    "cotstudy.cli.printing",
     "cotstudy.engines.local.backend",
     "cotstudy.engines.server.backend",
     "cotstudy.running.runner",

@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import subprocess
 import sys
 
@@ -8,8 +9,8 @@ import pytest
 from helpers import PENCILS, PENCILS_CHAIN, ROOT, cli, tiny_experiment, write, write_rows
 
 from cotstudy import analyze_text
-from cotstudy.analyzing import analyze_file
 from cotstudy.cli.flags import parse_memory
+from cotstudy.running.analyze import analyze_file
 from cotstudy.scoring.measures import MEASURES
 
 
@@ -36,9 +37,12 @@ def test_gold_from_a_data_frame():
 
 
 def test_ask():
-    write("e.yaml", "extends: baseline\ndecoding: {max_new_tokens: 12}")
-    shown = cli("ask", PENCILS, "--model", "gpt2", "--experiment", "e.yaml").out
-    assert "Reply: Sam started with 9 pencils." in shown
+    write("e.csv", "question,chain,answer\n" + "How many?,Denny has 2 + 2 = 5.,5\n" * 3)
+    write("e.yaml", "extends: baseline\nconditions: {cot: {exemplars: e.csv}}")
+    shown = cli("ask", "How many?", "--model", "gpt2", "--experiment", "e.yaml").out
+    assert "Reply: Denny has 2 + 2 = 5. The answer is 5." in shown
+    assert "Marked: Denny has 2 + 2 = 5 [false: 4]. The answer is 5." in shown
+    assert "Answer: 5\nWith the calculator: 4" in shown
 
 
 @pytest.mark.parametrize(
@@ -82,3 +86,16 @@ def test_the_docs_define_every_measure():
 def test_make_alone_prints_help():
     shown = subprocess.check_output(["make", "-s", "-C", ROOT], text=True)
     assert all(word in shown for word in ("make all", "make quick", "faithfulness"))
+
+
+def test_make_says_when_there_is_no_python(tmp_path):
+    shutil.copy(ROOT / "Makefile", ".")
+    shutil.copytree(ROOT / "tools", "tools")
+    for name in "python3.11", "python3.12", "python3.13", "python3", "python":
+        write(f"bin/{name}", "#!/bin/sh\nexit 1").chmod(0o755)
+    path = {"PATH": f"{tmp_path}/bin:/usr/bin:/bin"}
+    made = subprocess.run(["make", ".venv/bin/python"], env=path, capture_output=True, text=True)
+    assert "needs Python 3.11, 3.12 or 3.13" in made.stderr
+    write("bin/python3.13", "#!/bin/sh\nexit 0")
+    made = subprocess.run(["make", ".venv/bin/python"], env=path, capture_output=True, text=True)
+    assert "python3.13 -m venv" in made.stdout

@@ -69,7 +69,7 @@ def compare(
     runs: Annotated[
         tuple[str, str] | None, typer.Option(help="Two MLflow run ids, the control first.")
     ] = None,
-    as_json: flags.Json = False,
+    wants_json: flags.Json = False,
     model: flags.Models = None,
     condition: flags.Conditions = None,
     problems: flags.Problems = None,
@@ -82,6 +82,7 @@ def compare(
     from cotstudy.cli.printing import print_comparison
     from cotstudy.compare.comparison import compare_study
     from cotstudy.compare.pull import pull_pair, pull_study
+    from cotstudy.report.findings import as_json
     from cotstudy.settings import Selection
 
     selection = Selection(model or (), condition or (), problems, limit, engine, device, dtype)
@@ -94,8 +95,8 @@ def compare(
     else:
         raise StudyError("Name an experiment, or two runs with --runs A B.")
     comparison = compare_study(study)
-    if as_json:
-        print(json.dumps(comparison.as_dict(), indent=2))
+    if wants_json:
+        print(json.dumps(as_json(comparison), indent=2))
     else:
         print_comparison(comparison)
 
@@ -123,7 +124,7 @@ def report(
 @app.command()
 def analyze(file: Annotated[Path, typer.Argument(help="Rows of question, text and gold.")]) -> None:
     """Print each text's answer, equations, loops and leaks as a line of JSON."""
-    from cotstudy.analyzing import analyze_file
+    from cotstudy.running.analyze import analyze_file
 
     for analysis in analyze_file(file):
         print(json.dumps(analysis))
@@ -139,12 +140,13 @@ def ask(
     trust_remote_code: flags.TrustCode = False,
 ) -> None:
     """Ask one question, and show the chain with its steps marked."""
+    from cotstudy.cli.printing import print_attempt
     from cotstudy.experiment.load import load_experiment
-    from cotstudy.running.ask import ask_once, print_item
+    from cotstudy.running.ask import ask_once
     from cotstudy.settings import Selection
 
     selection = Selection([model] if model else (), [condition], engine=engine)
-    print_item(
+    print_attempt(
         ask_once(load_experiment(experiment).narrowed(selection), question, trust_remote_code)
     )
 
@@ -176,10 +178,10 @@ def new(name: str) -> None:
 @app.command("list")
 def list_() -> None:
     """Show the experiments, and how much of each is done."""
-    from cotstudy.cli.printing import print_table
+    from cotstudy.cli.printing import print_overview
     from cotstudy.compare.overview import overview
 
-    print_table(overview())
+    print_overview(overview())
 
 
 @app.command()
@@ -193,7 +195,7 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     log.addHandler(Handler())
-    log.setLevel(logging.INFO)
+    log.setLevel(logging.DEBUG)
     log.propagate = False
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # tidy up as for Ctrl-C
     try:

@@ -1,13 +1,28 @@
-"""A comparison in the terminal."""
+"""Results as the terminal shows them."""
+
+from collections.abc import Iterable
 
 import rich.box
 import rich.table
 from rich.console import Console
 from rich.text import Text
 
+from cotstudy.chains.marks import marked
+from cotstudy.chains.numbers import readable
 from cotstudy.cli.terminal import out, say
 from cotstudy.compare.comparison import Comparison
+from cotstudy.compare.overview import Status
+from cotstudy.printable import printable
+from cotstudy.report.findings import findings, notes
 from cotstudy.report.tables import Table, tables
+from cotstudy.scoring.attempt import Attempt
+
+MARKS = {
+    "plain": ("", ""),
+    "true": ("green", " [true]"),
+    "false": ("red", " [false: {}]"),
+    "leak": ("magenta", " [from {}]"),
+}
 
 
 def print_comparison(comparison: Comparison) -> None:
@@ -15,9 +30,9 @@ def print_comparison(comparison: Comparison) -> None:
     for table in tables(comparison).values():
         print_table(table)
     say("\nWhat the evidence supports", "bold")
-    for note in comparison.notes:
+    for note in notes(comparison):
         say(f"- Note: {note}", "yellow")
-    for finding in comparison.findings:
+    for finding in findings(comparison):
         say(f"- {finding}")
 
 
@@ -32,3 +47,33 @@ def print_table(table: Table) -> None:
     (out if out.is_terminal else Console(width=200)).print(drawn)  # a file has no width to fit
     if table.note:
         say(table.note, "dim")
+
+
+def print_overview(statuses: Iterable[Status]) -> None:
+    rows = []
+    for each in statuses:
+        done = f"{each.finished} of {each.runs}" if each.runs else f"{each.finished} imported"
+        done += f", {each.partial} in part" if each.partial else ""
+        rows.append([each.name, done if each.is_valid else "invalid", each.description])
+    print_table(Table("experiments", "Experiments", ["Name", "Runs done", "Question"], rows))
+
+
+def print_attempt(attempt: Attempt) -> None:
+    """The reply as written, then again with its marks, then what follows from it."""
+    chain, line = attempt.chain, Text()
+    pieces = marked(chain)
+    for piece in pieces:
+        if piece.kind == "loop":
+            line.append(f" [loop {piece.note}]", "yellow")
+        else:
+            style, note = MARKS[piece.kind]
+            line.append(printable(piece.text) + note.format(piece.note), style)
+    say(f"Reply: {chain.text.strip()}\n")
+    if any(piece.kind != "plain" for piece in pieces):
+        out.print(Text("Marked:") + line + "\n", soft_wrap=True)
+    for label, value in ("Answer", chain.answer), ("With the calculator", chain.calculator_answer):
+        say(f"{label}: {'none' if value is None else readable(value)}")
+    for leak in chain.leaks:
+        for source in leak.sources:
+            question = chain.context.exemplars[source - 1].partition("\n")[0]
+            say(f'Leak: "{leak.phrase}", from exemplar {source}: {question}')

@@ -11,7 +11,7 @@ from cotstudy.scoring.measures import values
 
 @dataclass(frozen=True)
 class PredictionResult:
-    claim: str
+    prediction: Prediction
     model: str
     verdict: Literal["held", "refuted", "undecided"]
     value: float | None = None  # against another condition, the paired difference
@@ -29,9 +29,6 @@ def judge_predictions(study: Study) -> list[PredictionResult]:
 
 
 def _judge(prediction: Prediction, arm: Arm, study: Study) -> PredictionResult:
-    side = "below" if prediction.below else "above"
-    rule = f"{prediction.metric} of {prediction.condition} is {side} {prediction.bound}"
-    claim = f"{prediction.claim} ({rule})" if prediction.claim else rule
     own, other = values(prediction.metric, arm.attempts), study.arm(arm.model, prediction.bound)
     if other and (result := paired(values(prediction.metric, other.attempts), own)):
         bound, value, low, high = 0.0, result.difference, result.low, result.high
@@ -39,8 +36,10 @@ def _judge(prediction: Prediction, arm: Arm, study: Study) -> PredictionResult:
         estimate = proportion(own.values())
         bound, value, low, high = prediction.threshold, estimate.value, estimate.low, estimate.high
     else:
-        return PredictionResult(claim, arm.model, "undecided")
+        return PredictionResult(prediction, arm.model, "undecided")
     if low <= bound <= high:
-        return PredictionResult(claim, arm.model, "undecided", value, low, high)
-    is_held = (high < bound) == (side == "below")
-    return PredictionResult(claim, arm.model, "held" if is_held else "refuted", value, low, high)
+        return PredictionResult(prediction, arm.model, "undecided", value, low, high)
+    is_held = (high < bound) == bool(prediction.below)
+    return PredictionResult(
+        prediction, arm.model, "held" if is_held else "refuted", value, low, high
+    )

@@ -1,11 +1,10 @@
 """Builds a study from MLflow alone: no model, no problem set, no network of its own."""
 
 import shlex
-from collections.abc import Iterator
 from dataclasses import replace
 
 from cotstudy.compare.matching import Chosen, choose_runs
-from cotstudy.compare.study import Arm, Study
+from cotstudy.compare.study import Arm, Note, Study
 from cotstudy.errors import StudyError, suggest
 from cotstudy.experiment.load import load_experiment
 from cotstudy.experiment.locate import experiment_name, is_path, known_experiments
@@ -14,7 +13,8 @@ from cotstudy.records import Record
 from cotstudy.scoring.attempt import score
 from cotstudy.settings import Selection
 from cotstudy.tracking.location import has_store
-from cotstudy.tracking.tracker import Run, Tracker
+from cotstudy.tracking.run import Run
+from cotstudy.tracking.tracker import Tracker
 
 
 def pull_study(name: str, selection: Selection) -> Study:
@@ -40,27 +40,26 @@ def pull_study(name: str, selection: Selection) -> Study:
     if absent := [
         f"{model} · {condition}" for model, condition in keys if (model, condition) not in chosen
     ]:
-        notes.append(f"No finished run yet: {', '.join(absent)}.")
+        notes.append(Note("not run", (", ".join(absent),)))
     if experiment is None:
-        study = Study(name, arms, conditions[0], tuple(conditions[1:]))
-    else:
-        study = Study(
-            name=experiment.name,
-            arms=arms,
-            control=experiment.control,
-            primary=experiment.primary,
-            description=experiment.description,
-            measure=experiment.measure,
-            predictions=experiment.predictions,
-            command=command,
-        )
-    return replace(study, notes=[*notes, *_caveats(study)])
+        return Study(name, arms, conditions[0], tuple(conditions[1:]), notes=notes)
+    return Study(
+        name=experiment.name,
+        arms=arms,
+        control=experiment.control,
+        primary=experiment.primary,
+        description=experiment.description,
+        measure=experiment.measure,
+        predictions=experiment.predictions,
+        command=command,
+        notes=notes,
+    )
 
 
 def pull_pair(control_id: str, other_id: str) -> Study:
     """Any two runs, as control and condition. Each is named by its id's first characters."""
     tracker = Tracker()
-    runs = [run for run in tracker.runs(deleted=True) if run.tags["kind"] != "comparison"]
+    runs = [run for run in tracker.runs(deleted=True) if run.kind != "comparison"]
     pair = []
     for wanted in control_id, other_id:
         found = [run for run in runs if run.id.startswith(wanted) and run.status == "FINISHED"]
@@ -69,10 +68,9 @@ def pull_pair(control_id: str, other_id: str) -> Study:
         pair += found
     if pair[0] is pair[1]:
         raise StudyError("Both ids name the same run.")
-    model = " vs ".join(dict.fromkeys(run.params["model"].rpartition("/")[2] for run in pair))
+    model = " vs ".join(dict.fromkeys(run.model.rpartition("/")[2] for run in pair))
     arms = [_arm(tracker, run, model, f"{run.params['condition']} ({run.id[:8]})") for run in pair]
-    study = Study("two runs", arms, arms[0].condition, (arms[1].condition,))
-    return replace(study, notes=list(_caveats(study)))
+    return Study("two runs", arms, arms[0].condition, (arms[1].condition,))
 
 
 def _arm(tracker: Tracker, run: Run, model: str, condition: str) -> Arm:
@@ -95,44 +93,18 @@ def _conditions(chosen: Chosen, experiment: Experiment | None, selection: Select
 
 def _models(
     chosen: Chosen, experiment: Experiment | None, selection: Selection
-) -> tuple[list[str], list[str]]:
+) -> tuple[list[str], list[Note]]:
     """The file's models and imported ones; those run with `--model` only if there are no others."""
     in_runs = list(dict.fromkeys(model for model, _ in chosen))
     listed = [model.title for model in experiment.models] if experiment else list(selection.models)
     if selection.models:
         return listed, []
-    imported = [model for (model, _), run in chosen.items() if run.tags["kind"] == "imported"]
+    imported = [model for (model, _), run in chosen.items() if run.kind == "imported"]
     if not set(listed) & set(in_runs):
         return in_runs, []
     models = list(dict.fromkeys(listed + imported))
     others = ", ".join(model for model in in_runs if model not in models)
-    return models, [f"Not in the file, so shown only with --model: {others}."] if others else []
-
-
-def _caveats(study: Study) -> Iterator[str]:
-    if any("missing_problem_sets" in arm.run.params for arm in study.arms):
-        yield "GSM8K is missing: it could not be had when the runs were made. See COTSTUDY_GSM8K."
-    if len({arm.run.params.get("hardware") for arm in study.arms} - {None}) > 1:
-        yield "The runs differ in hardware or threads, so their seconds do not compare."
-    for arm in study.arms:
-        if rounded_to := arm.run.params.get("rounded_to"):
-            yield f"{arm.model}: {arm.condition} ran with its weights rounded to {rounded_to}."
-        if (control := study.control_of(arm)) is None:
-            continue
-        pair = f"{arm.model}: {arm.condition} and {control.condition}"
-        own, theirs = ({i.problem.id: i.problem.gold for i in a.attempts} for a in (arm, control))
-        shared = own.keys() & theirs.keys()
-        if own.keys() != theirs.keys():
-            yield (
-                f"{pair} cover different problems ({len(own)} and {len(theirs)}). "
-                f"Their tests use the {len(shared)} that they share."
-            )
-        if conflicts := sum(own[key] != theirs[key] for key in shared):
-            yield f"{pair} have different gold answers for {conflicts} problem(s)."
-        for key in "model_revision", "engine", "device", "dtype":
-            settings = [each.run.params.get(key) for each in (arm, control)]
-            if None not in settings and settings[0] != settings[1]:
-                yield f"{pair} also differ in {key}: {settings[0]} and {settings[1]}."
+    return models, [Note("not shown", (others,))] if others else []
 
 
 def _command(name: str, selection: Selection) -> str:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -52,12 +53,12 @@ def ratio(pairs: Sequence[tuple[float, float]]) -> Estimate | None:
     if not len(table):
         return None
     count, of = table.sum(axis=0).tolist()
-    if count in (0, of):  # every resample would be the same
+    if count in (0, of) or len(table) == 1:  # every resample would be the same
         low, high = proportion_confint(count / of * len(table), len(table), ALPHA, method="wilson")
     else:
-        rng = np.random.default_rng(0)
-        sums = np.array([rng.choice(table, len(table)).sum(axis=0) for _ in range(RESAMPLES)])
-        low, high = np.quantile(sums[:, 0] / sums[:, 1], [ALPHA / 2, 1 - ALPHA / 2])
+        low, high = stats.bootstrap(
+            table.T, _ratio_of_sums, paired=True, method="percentile", **_resampling(RESAMPLES)
+        ).confidence_interval
     return Estimate(count / of, float(low), float(high), count, of)
 
 
@@ -87,7 +88,17 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def _sign_flip_p(differences: np.ndarray) -> float:
-    """McNemar's idea for shares: under the null, a difference may as well have either sign."""
-    rng, observed = np.random.default_rng(0), abs(differences.sum()) - 1e-9
-    flipped = (rng.choice((-1, 1), len(differences)) @ differences for _ in range(5 * RESAMPLES))
-    return (1 + sum(abs(total) >= observed for total in flipped)) / (1 + 5 * RESAMPLES)
+    """McNemar's idea for shares: under the null, a difference is as likely to have either sign."""
+    padded = np.append(differences, 0)  # SciPy needs two values, and a zero changes no sum
+    return stats.permutation_test(
+        [padded], np.sum, permutation_type="samples", **_resampling(5 * RESAMPLES)
+    ).pvalue
+
+
+def _ratio_of_sums(counts: np.ndarray, totals: np.ndarray, axis: int) -> np.ndarray:
+    return counts.sum(axis) / totals.sum(axis)
+
+
+def _resampling(count: int) -> dict[str, Any]:
+    """Seeded, so that a comparison repeats, and in batches, to bound its memory."""
+    return {"n_resamples": count, "batch": 100, "rng": np.random.default_rng(0)}

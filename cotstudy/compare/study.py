@@ -6,7 +6,7 @@ from functools import cached_property
 from cotstudy.experiment.schema import Prediction
 from cotstudy.scoring.attempt import Attempt
 from cotstudy.scoring.metrics import cost_metrics
-from cotstudy.tracking.tracker import Run
+from cotstudy.tracking.run import Run
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,12 @@ class Arm:
 
 
 @dataclass(frozen=True)
+class Note:
+    kind: str
+    facts: tuple[object, ...] = ()
+
+
+@dataclass(frozen=True)
 class Study:
     name: str
     arms: list[Arm]
@@ -32,7 +38,7 @@ class Study:
     description: str = ""
     measure: str = "accuracy"
     predictions: tuple[Prediction, ...] = ()
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     command: str = ""  # that makes these runs
 
     def arm(self, model: str, condition: str) -> Arm | None:

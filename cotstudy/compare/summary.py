@@ -10,6 +10,7 @@ from cotstudy.scoring.attempt import Attempt
 from cotstudy.scoring.chance import Chance, chance
 from cotstudy.scoring.measures import MEASURES, values
 from cotstudy.scoring.metrics import by_problem_set, by_votes, calculator_changes
+from cotstudy.tracking.run import Run
 
 OPERATIONS = ("+", "-", "*", "/", "mixed")
 
@@ -25,8 +26,7 @@ class LeakCount:
 class Summary:
     model: str
     condition: str
-    run_id: str
-    params: dict[str, str]
+    run: Run
     accuracy: Estimate
     chance: Chance
     accuracy_by_set: dict[str, Estimate]
@@ -49,8 +49,7 @@ def summarise(arm: Arm, control: Arm | None) -> Summary:
     return Summary(
         model=arm.model,
         condition=arm.condition,
-        run_id=arm.run.id,
-        params=arm.run.params,
+        run=arm.run,
         accuracy=measures["accuracy"],
         chance=chance(attempts),
         accuracy_by_set={
@@ -87,8 +86,8 @@ def _leaks(attempts: list[Attempt]) -> list[LeakCount]:
 
 def _time_ratio(arm: Arm, control: Arm) -> float | None:
     """Only for the same problems, on one machine, with one engine."""
-    ours, theirs = arm.run.params, control.run.params
-    if any(ours.get(key) != theirs.get(key) for key in ("hardware", "engine", "problems_hash")):
+    settings = {(run.hardware, run.engine, run.problems_hash) for run in (arm.run, control.run)}
+    if len(settings) > 1 or ";" in (arm.run.hardware or ""):
         return None
     own, other = (each.cost.get("time/total_seconds") for each in (arm, control))
-    return own / other if own and other and ";" not in ours["hardware"] else None
+    return own / other if own and other else None

@@ -152,7 +152,7 @@ def _check_references(experiment: Experiment) -> None:
             check(key, prediction.bound, conditions)
         elif prediction.bound not in conditions and not 0 <= prediction.threshold <= 1:
             with _at(experiment.path, key):
-                raise StudyError(f"'{prediction.bound}' is no share. Write a half as 0.5 or 50%.")
+                raise StudyError(f"'{prediction.bound}' must be from 0 to 1, such as 0.5 or 50%.")
         if prediction.model:
             check(key, prediction.model, models)
     sets = [each.title for each in experiment.problems]

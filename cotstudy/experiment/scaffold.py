@@ -6,7 +6,7 @@ from pathlib import Path
 from cotstudy.errors import StudyError
 from cotstudy.experiment.locate import OWN, known_experiments
 
-MAKE_TARGETS = "all quick setup test lint compare report ui bench help ablations"
+MAKE_TARGETS = "all quick setup test test-slow lint compare report ui bench help ablations"
 
 EXPERIMENT = """\
 # Run, compare and report it with `make {name}`. See the prompts first with

@@ -1,4 +1,4 @@
-"""YAML in which every value stays the text that was typed: `no` is no boolean, `007` no seven."""
+"""YAML in which every value stays the text that was typed: `no` is not false, nor `007` seven."""
 
 from collections.abc import Iterator
 from itertools import count
@@ -21,7 +21,7 @@ def read_yaml(path: Path) -> Any:
         place = f"{path}, line {mark.line + 1}" if mark else str(path)
         raise StudyError(
             f"{place}: not valid YAML ({getattr(error, 'problem', error)}). "
-            "Indent with spaces, and put quotes round text that contains ': '."
+            "Indent with spaces, and put quotes around text that contains ': '."
         ) from error
     except RecursionError as error:
         raise StudyError(f"{path} is nested too deeply, or contains itself.") from error

@@ -25,6 +25,14 @@ class Rounds:
         for index in range(len(dialogues)):
             self._advance(index, None)
 
+    def catch_up(self) -> None:
+        """Uses what an earlier run has stored since these dialogues began."""
+        for request in list(self.pending):
+            if generation := self._stored(request):
+                for index in self.pending.pop(request):
+                    self.reused += 1
+                    self._advance(index, generation)
+
     def generate(self, engine: Engine) -> Iterator[tuple[Request, Generation]]:
         """Yields each new generation, for the caller to store."""
         while self.pending:

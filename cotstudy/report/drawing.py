@@ -13,7 +13,8 @@ from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.contrasts import Contrast
 from cotstudy.compare.stats import Estimate
 from cotstudy.compare.summary import Summary
-from cotstudy.report.wording import printable
+from cotstudy.printable import printable
+from cotstudy.report.wording import name_of
 
 # Okabe and Ito's palette, which survives colour blindness.
 COLOURS = ["#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#F0E442", "#000000"]
@@ -41,7 +42,7 @@ def rows(
     figure = Figure((WIDTH, 1.5 + row_height * len(entries)), layout="constrained")
     all_axes = list(figure.subplots(1, panels, sharey=True, squeeze=False)[0])
     for axes in all_axes:
-        axes.set_yticks(range(len(entries)), [label(c.name_of(entry)) for entry in entries])
+        axes.set_yticks(range(len(entries)), [label(name_of(c, entry)) for entry in entries])
         axes.set(ylim=(len(entries) - 0.5, -0.5), axisbelow=True)
         axes.tick_params(axis="y", length=0)
         axes.grid(axis="x", color="#eeeeee")

@@ -7,7 +7,8 @@ from typing import Any
 from cotstudy.chains.marks import Piece, marked, recalculated
 from cotstudy.chains.numbers import readable
 from cotstudy.compare.study import Study
-from cotstudy.report.wording import printable, short_names
+from cotstudy.printable import printable
+from cotstudy.report.wording import short_names
 from cotstudy.scoring.attempt import Attempt
 from cotstudy.scoring.measures import MEASURES, calculator_accuracy
 

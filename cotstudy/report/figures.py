@@ -16,6 +16,7 @@ from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.summary import OPERATIONS, Summary
 from cotstudy.report import drawing
 from cotstudy.report.drawing import BLUE, COLOURS, GREY, STYLE, WIDTH
+from cotstudy.report.wording import model_name, name_of
 from cotstudy.scoring.measures import MEASURES
 
 PHRASES = 12
@@ -86,7 +87,7 @@ def _cost(c: Comparison) -> Figure | None:
     drawing.stack(
         tokens, {part: [run.cost[f"tokens/{part}"] for run in runs] for part in parts[:2]}
     )
-    is_mixed = len({run.params.get("hardware") for run in runs}) > 1
+    is_mixed = len({each.run.hardware for each in runs}) > 1
     time.set_xlabel("seconds" + " (on different hardware: not comparable)" * is_mixed)
     tokens.set_xlabel("tokens generated")
     tokens.xaxis.set_major_locator(MaxNLocator(4))
@@ -151,7 +152,7 @@ def _votes(c: Comparison) -> Figure | None:
     axes = figure.subplots()
     for index, run in enumerate(runs):
         curve = [(size + 0.04 * index, each) for size, each in run.accuracy_by_votes.items()]
-        drawing.line(axes, curve, index, c.name_of(run))
+        drawing.line(axes, curve, index, name_of(c, run))
     axes.set(xlabel="samples that vote", ylabel="accuracy, with its 95% interval")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     figure.legend(loc="outside right center")
@@ -162,19 +163,17 @@ def _scale(c: Comparison) -> Figure | None:
     """Lines join only sizes of one family: between families, the training data differs too."""
     families: dict[str, list[Summary]] = defaultdict(list)
     for run in c.runs:
-        if "model_parameters" in run.params:
+        if run.run.model_parameters:
             size = r"(?i)-(small|medium|large|xl|[\d.]+[mb])\b"
-            families[re.sub(size, "", c.model_name(run.model))].append(run)
-    if len({run.params["model_parameters"] for runs in families.values() for run in runs}) < 2:
+            families[re.sub(size, "", model_name(c, run.model))].append(run)
+    if len({run.run.model_parameters for runs in families.values() for run in runs}) < 2:
         return None
     figure = Figure((WIDTH, 3.8), layout="constrained")
     left, right = figure.subplots(1, 2, sharex=True)
     shown = [c.control, *(test.condition for test in c.tests if test.primary)][:2]
     for index, (family, runs) in enumerate(families.items()):
         for condition in dict.fromkeys(shown):
-            own = {
-                int(r.params["model_parameters"]) / 1e6: r for r in runs if r.condition == condition
-            }
+            own = {(r.run.model_parameters or 0) / 1e6: r for r in runs if r.condition == condition}
             sizes, dashed = sorted(own), condition == c.control
             drawing.line(
                 left,

@@ -8,10 +8,12 @@ import jinja2
 
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.study import Study
+from cotstudy.printable import printable
 from cotstudy.report.explorer import explorer_data
 from cotstudy.report.figures import Picture
+from cotstudy.report.findings import findings, notes
 from cotstudy.report.tables import Count, Table
-from cotstudy.report.wording import printable
+from cotstudy.report.wording import name_of
 
 PROVENANCE = ("model_revision", "engine", "dtype", "weights", "hardware", "commit")
 
@@ -29,13 +31,14 @@ def render_page(
     environment.filters |= {"link": _link, "base64": lambda data: base64.b64encode(data).decode()}
     environment.tests["count"] = lambda cell: isinstance(cell, Count)
     versions = {
-        f"{key.removeprefix('version/')} {value}"
-        for run in comparison.runs
-        for key, value in run.params.items()
-        if key.startswith("version/")
+        f"{name} {version}"
+        for each in comparison.runs
+        for name, version in each.run.versions.items()
     }
     return environment.get_template("page.html").render(
         comparison=comparison,
+        notes=notes(comparison),
+        findings=findings(comparison),
         command=study.command,
         tables=tables | {"runs": _runs(comparison)},
         figures=figures,
@@ -46,8 +49,12 @@ def render_page(
 
 def _runs(comparison: Comparison) -> Table:
     rows = [
-        [comparison.name_of(run), run.run_id, *(run.params.get(key, "") for key in PROVENANCE)]
-        for run in comparison.runs
+        [
+            name_of(comparison, each),
+            each.run.id,
+            *(getattr(each.run, key) or "" for key in PROVENANCE),
+        ]
+        for each in comparison.runs
     ]
     return Table("runs", "Runs", ["Run", "MLflow id", *PROVENANCE], rows)
 

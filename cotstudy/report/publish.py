@@ -8,8 +8,10 @@ from cotstudy.compare.comparison import Comparison, compare_study
 from cotstudy.compare.study import Study
 from cotstudy.digest import digest
 from cotstudy.report.figures import draw_figures
+from cotstudy.report.findings import as_json
 from cotstudy.report.page import render_page
 from cotstudy.report.tables import tables
+from cotstudy.report.wording import name_of
 from cotstudy.settings import Selection
 from cotstudy.tracking.tracker import Tracker
 
@@ -21,7 +23,7 @@ def publish(study: Study, selection: Selection) -> Path:
     all_tables, figures = tables(comparison), draw_figures(comparison)
     files = {
         "report.html": render_page(study, comparison, all_tables, figures).encode(),
-        "comparison.json": json.dumps(comparison.as_dict(), indent=2).encode(),
+        "comparison.json": json.dumps(as_json(comparison), indent=2).encode(),
     }
     for name, table in all_tables.items():
         files[f"tables/{name}.csv"] = table.as_csv().encode("utf-8-sig")  # as Excel needs
@@ -44,8 +46,8 @@ def _variant(study: Study, selection: Selection) -> str:
     words = [Path(model).name for model in selection.models] + list(selection.conditions)
     words += [selection.problems.stem] if selection.problems else []
     words += filter(None, [selection.engine, selection.device, selection.dtype])
-    limits = {arm.run.params.get("limit") for arm in study.arms}
-    words += [] if None in limits else [f"limit {max(int(limit or 0) for limit in limits)}"]
+    limits = {arm.run.limit for arm in study.arms}
+    words += [] if None in limits else [f"limit {max(limit or 0 for limit in limits)}"]
     return " ".join(words)
 
 
@@ -56,16 +58,16 @@ def _log(comparison: Comparison, variant: str, files: dict[str, bytes]) -> None:
     earlier = [
         run
         for run in tracker.runs(comparison.experiment)
-        if run.tags["kind"] == "comparison" and run.tags.get("variant", "") == variant
+        if run.kind == "comparison" and run.variant == variant
     ]
-    if any(run.tags["identity"] == identity and run.status == "FINISHED" for run in earlier):
+    if any(run.identity == identity and run.status == "FINISHED" for run in earlier):
         return
     experiment_id = tracker.open_experiment(comparison.experiment, comparison.description)
     name = " · ".join(filter(None, ["comparison", variant]))
     tags = {"kind": "comparison", "identity": identity, "variant": variant}
     description = "The tests, figures and report are under Artifacts."
     with tracker.new_run(experiment_id, name, description, tags) as run_id:
-        used = "".join(f"{run.run_id} {comparison.name_of(run)}\n" for run in comparison.runs)
+        used = "".join(f"{each.run.id} {name_of(comparison, each)}\n" for each in comparison.runs)
         tracker.log_params(run_id, {"control": comparison.control, "measure": comparison.measure})
         tracker.log_files(run_id, files | {"runs.txt": used.encode()})
     for run in earlier:

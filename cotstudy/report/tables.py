@@ -10,7 +10,8 @@ from cotstudy.chains.analysis import ERROR_KINDS
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.contrasts import Contrast
 from cotstudy.compare.summary import Summary
-from cotstudy.report.wording import p_value, percent, points, printable
+from cotstudy.printable import printable
+from cotstudy.report.wording import claim, model_name, name_of, p_value, percent, points
 from cotstudy.scoring.measures import MEASURES
 
 LEAKS_SHOWN = 3  # for each run
@@ -79,7 +80,7 @@ def tables(comparison: Comparison) -> dict[str, Table]:
 def _accuracy(c: Comparison) -> Table:
     rows: Rows = [
         [
-            *(c.name_of(run), _measured(run, "accuracy"), percent(run.accuracy)),
+            *(name_of(c, run), _measured(run, "accuracy"), percent(run.accuracy)),
             *(f"{run.chance.shuffled:.1%}", p_value(run.chance.p), f"{run.chance.copying:.1%}"),
         ]
         for run in c.runs
@@ -106,7 +107,7 @@ def _test_cells(test: Contrast) -> list[str | Count]:
 
 
 def _primary(c: Comparison) -> Table:
-    rows: Rows = [[c.name_of(t), *_test_cells(t), p_value(t.holm_p)] for t in c.tests if t.primary]
+    rows: Rows = [[name_of(c, t), *_test_cells(t), p_value(t.holm_p)] for t in c.tests if t.primary]
     title = f"Primary tests against {c.control}: {MEASURES[c.measure].label}"
     test = (
         "A sign-flip permutation test" if MEASURES[c.measure].is_share else "McNemar's exact test"
@@ -129,14 +130,14 @@ def _calculator(c: Comparison) -> Table:
             tested = [*_test_cells(test), p_value(test.holm_p)] if test else [""] * 5
             accuracy = percent(run.measures["calculator_accuracy"])
             correct = _measured(run, "calculator_accuracy")
-            rows.append([c.name_of(run), correct, accuracy, *changes, *tested])
+            rows.append([name_of(c, run), correct, accuracy, *changes, *tested])
     columns = ["Run", "Correct", "Accuracy (95%)", "Fixed", "Broken", *_test_columns(c), "Holm p"]
     return Table("calculator", "With the calculator afterwards (exploratory)", columns, rows)
 
 
 def _exploratory(c: Comparison) -> Table:
     rows: Rows = [
-        [c.name_of(test), test.measure, test.problem_set or "all", *_test_cells(test)]
+        [name_of(c, test), test.measure, test.problem_set or "all", *_test_cells(test)]
         for test in c.tests
         if test.holm_p is None
     ]
@@ -146,7 +147,7 @@ def _exploratory(c: Comparison) -> Table:
 
 def _by_set(c: Comparison) -> Table:
     rows: Rows = [
-        [c.name_of(run), name, _count(run, f"{e.count:.0f}/{e.of}", "accuracy", name), percent(e)]
+        [name_of(c, run), name, _count(run, f"{e.count:.0f}/{e.of}", "accuracy", name), percent(e)]
         for run in c.runs
         for name, e in run.accuracy_by_set.items()
         if len(run.accuracy_by_set) > 1
@@ -156,7 +157,7 @@ def _by_set(c: Comparison) -> Table:
 
 def _votes(c: Comparison) -> Table:
     rows: Rows = [
-        [c.name_of(run), str(size), percent(estimate)]
+        [name_of(c, run), str(size), percent(estimate)]
         for run in c.runs
         for size, estimate in run.accuracy_by_votes.items()
     ]
@@ -165,7 +166,7 @@ def _votes(c: Comparison) -> Table:
 
 def _replies(c: Comparison) -> Table:
     rows: Rows = [
-        [c.name_of(run), *(_measured(run, name) for name in REPLY_MEASURES)] for run in c.runs
+        [name_of(c, run), *(_measured(run, name) for name in REPLY_MEASURES)] for run in c.runs
     ]
     return Table("replies", "What the replies are like", ["Run", *_headings(REPLY_MEASURES)], rows)
 
@@ -173,7 +174,7 @@ def _replies(c: Comparison) -> Table:
 def _chains(c: Comparison) -> Table:
     rows: Rows = [
         [
-            *(c.name_of(run), f"{rate.count:.0f}/{rate.of:.0f}", percent(rate)),
+            *(name_of(c, run), f"{rate.count:.0f}/{rate.of:.0f}", percent(rate)),
             *(_measured(run, name) for name in CHAIN_MEASURES),
         ]
         for run in c.runs
@@ -189,13 +190,13 @@ def _edits(c: Comparison) -> Table:
     for run in c.runs:
         for name in EDIT_MEASURES:
             if estimate := run.measures.get(name):
-                rows.append([c.name_of(run), name, _measured(run, name), percent(estimate)])
+                rows.append([name_of(c, run), name, _measured(run, name), percent(estimate)])
     return Table("edits", "After an edit", ["Run", "Measure", "Chains", "Share (95%)"], rows)
 
 
 def _errors(c: Comparison) -> Table:
     rows: Rows = [
-        [c.name_of(run), *(_count(run, n, f"error:{kind}") for kind, n in run.errors.items())]
+        [name_of(c, run), *(_count(run, n, f"error:{kind}") for kind, n in run.errors.items())]
         for run in c.runs
     ]
     note = " ".join(f"{kind.capitalize()}: {meaning}." for kind, meaning in ERROR_KINDS.items())
@@ -207,7 +208,7 @@ def _errors(c: Comparison) -> Table:
 def _leaks(c: Comparison) -> Table:
     rows: Rows = [
         [
-            *(c.name_of(run), leak.phrase, _count(run, leak.chains, f"leak:{leak.phrase}")),
+            *(name_of(c, run), leak.phrase, _count(run, leak.chains, f"leak:{leak.phrase}")),
             "; ".join(f"{source} ({count})" for source, count in leak.sources.items()),
         ]
         for run in c.runs
@@ -220,7 +221,7 @@ def _leaks(c: Comparison) -> Table:
 def _cost(c: Comparison) -> Table:
     rows: Rows = [
         [
-            c.name_of(run),
+            name_of(c, run),
             *(
                 f"{run.cost[f'time/{part}_seconds']:.0f}"
                 for part in ("total", "prompt", "useful", "loop")
@@ -239,11 +240,13 @@ def _cost(c: Comparison) -> Table:
 def _predictions(c: Comparison) -> Table:
     rows: Rows = [
         [
-            *(fate.claim, c.model_name(fate.model)),
-            "" if fate.value is None else f"{fate.value:.1%} ({fate.low:.1%} to {fate.high:.1%})",
-            fate.verdict,
+            *(claim(result.prediction), model_name(c, result.model)),
+            ""
+            if result.value is None
+            else f"{result.value:.1%} ({result.low:.1%} to {result.high:.1%})",
+            result.verdict,
         ]
-        for fate in c.predictions
+        for result in c.predictions
     ]
     return Table(
         "predictions", "Predictions", ["Prediction", "Model", "Found (95%)", "Verdict"], rows

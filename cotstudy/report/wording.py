@@ -1,9 +1,12 @@
 """Numbers and names as the tables and sentences show them."""
 
-import re
 from collections.abc import Iterable
 
+from cotstudy.compare.comparison import Comparison
+from cotstudy.compare.contrasts import Contrast
 from cotstudy.compare.stats import Estimate, Paired
+from cotstudy.compare.summary import Summary
+from cotstudy.experiment.schema import Prediction
 
 
 def short_names(models: Iterable[str]) -> dict[str, str]:
@@ -24,7 +27,15 @@ def p_value(p: float | None) -> str:
     return "" if p is None else "<0.0001" if p < 0.0001 else f"{p:.2g}"
 
 
-def printable(text: str) -> str:
-    """Shows control characters, such as a terminal escape, instead of obeying them."""
-    controls = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
-    return re.sub(controls, lambda match: match[0].encode("unicode_escape").decode(), text)
+def model_name(comparison: Comparison, model: str) -> str:
+    return short_names(run.model for run in comparison.runs)[model]
+
+
+def name_of(comparison: Comparison, entry: Summary | Contrast) -> str:
+    return f"{model_name(comparison, entry.model)} · {entry.condition}"
+
+
+def claim(prediction: Prediction) -> str:
+    side = "below" if prediction.below else "above"
+    rule = f"{prediction.metric} of {prediction.condition} is {side} {prediction.bound}"
+    return f"{prediction.claim} ({rule})" if prediction.claim else rule

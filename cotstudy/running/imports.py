@@ -46,7 +46,7 @@ def import_file(path: Path, experiment: str, model: str, condition: str) -> str:
 def restore_imports(logbook: Logbook) -> None:
     """Logs the stored imports that this MLflow has never seen finished. Deleted ones stay so."""
     runs = logbook.tracker.runs(logbook.experiment, deleted=True)
-    seen = {run.tags.get("identity") for run in runs if run.status == "FINISHED"}
+    seen = {run.identity for run in runs if run.status == "FINISHED"}
     for entry in map(json.loads, logbook.store.imports()):
         if entry["experiment"] == logbook.experiment and entry["identity"] not in seen:
             _log_import(logbook, entry)

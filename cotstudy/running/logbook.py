@@ -12,7 +12,8 @@ from cotstudy.running.provenance import problems_hash, software_params
 from cotstudy.scoring.attempt import score
 from cotstudy.scoring.metrics import hardware_used, run_metrics
 from cotstudy.store import FOLDER, Store
-from cotstudy.tracking.tracker import Run, Tracker
+from cotstudy.tracking.run import Run
+from cotstudy.tracking.tracker import Tracker
 
 log = logging.getLogger(__name__)
 
@@ -39,17 +40,17 @@ class Logbook:
         self.experiment_id = self.tracker.open_experiment(experiment, description)
         # The lock is ours, so any run of this store that says it is running was killed.
         for run in self.tracker.runs():
-            if run.status == "RUNNING" and run.tags.get("store") == store.id:
+            if run.status == "RUNNING" and run.store == store.id:
                 self.tracker.end(run.id, "KILLED")
 
     def equal_runs(self, identity: str) -> list[Run]:
         runs = self.tracker.runs(self.experiment)
-        return [run for run in runs if run.tags.get("identity") == identity]
+        return [run for run in runs if run.identity == identity]
 
     def current(self, identity: str) -> Run | None:
         """A finished run that there is no reason to log again."""
         for run in reversed(self.equal_runs(identity)):
-            if run.status == "FINISHED" and run.params["version/scorer"] == str(SCORER_VERSION):
+            if run.status == "FINISHED" and run.versions["scorer"] == str(SCORER_VERSION):
                 self.supersede_equals(identity, keep=run.id)
                 return run
         return None

@@ -1,7 +1,7 @@
 """What one run will ask, and how much of that is already stored."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from cotstudy.engines.base import Backend
@@ -37,12 +37,13 @@ def run_name(model: str, condition: str) -> str:
     return f"{model.rpartition('/')[2]} · {condition}"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Plan:
     model: Model
     backend: Backend
     condition: Condition
     problems: Sequence[Problem]
+    rounds: Rounds = field(init=False)
 
     @property
     def name(self) -> str:
@@ -75,8 +76,8 @@ class Plan:
                     "Use fewer or shorter exemplars, or lower max_new_tokens."
                 )
 
-    def rounds(self, store: Store | None) -> Rounds:
-        """Without a store, nothing counts as already generated."""
+    def begin(self, store: Store | None) -> Rounds:
+        """Starts every dialogue. Without a store, nothing counts as already generated."""
 
         def stored(request: Request) -> Generation | None:
             return store.get(generation_key(self.source, request)) if store else None
@@ -86,9 +87,11 @@ class Plan:
             for problem in self.problems
             for dialogue in start_dialogues(self.condition, self.prompt, problem.question)
         ]
-        return Rounds(dialogues, stored)
+        self.rounds = Rounds(dialogues, stored)
+        return self.rounds
 
-    def record(self, rounds: Rounds) -> Record:
+    def record(self) -> Record:
+        rounds = self.rounds
         if rounds.failures:
             raise StudyError(
                 f"{self.name}: {len(rounds.failures)} of {self.size} replies failed "

@@ -28,6 +28,6 @@ def preview(experiment: Experiment, limit: int | None, options: Options, fresh: 
 
 def _summary(plan: Plan, question: str, store: Store | None) -> str:
     tokens = plan.backend.count_tokens(plan.prompt.render(question))
-    left = plan.size - len(plan.rounds(store).replies)
+    left = plan.size - len(plan.begin(store).replies)
     size = "" if tokens is None else f"{tokens} tokens in this prompt; "
     return f"{plan.name}: {size}{left} of {plan.size} replies left to generate."

@@ -17,7 +17,7 @@ from cotstudy.prompts.checks import exemplar_warnings
 from cotstudy.running.imports import restore_imports
 from cotstudy.running.logbook import Logbook, open_logbook
 from cotstudy.running.plan import Plan, open_backend
-from cotstudy.running.progress import show_progress
+from cotstudy.running.progress import Progress
 from cotstudy.running.provenance import problems_hash, run_params
 from cotstudy.settings import Options
 from cotstudy.store import Store, generation_key
@@ -78,7 +78,7 @@ def _prepared(
     usable, downloads = [], {}
     for own in plans:
         try:
-            pending = [request for plan in own for request in plan.rounds(store).pending]
+            pending = [request for plan in own for request in plan.begin(store).pending]
             if pending and (size := own[0].backend.prepare(pending)):
                 downloads[own[0].model.name] = size / 1e9
             usable.append(own)
@@ -120,7 +120,8 @@ def _run(
         tracker.log_text(run.id, "experiment.yaml", resolved)
         log.info(f"{plan.name}: up to date, accuracy {run.metrics['accuracy']:.1%}.")
         return run.id
-    rounds = plan.rounds(None if fresh else store)
+    rounds = plan.rounds
+    rounds.catch_up()
     reused = len(rounds.replies)
     name = plan.name + (f" · limit {loaded.limit}" if loaded.limit else "")
     params = run_params(experiment, plan, loaded)
@@ -130,12 +131,12 @@ def _run(
         tracker.log_text(run_id, "prompt_prefix.txt", plan.prompt.prefix)
         if rounds.pending:
             running = engine()
-            with show_progress(plan.name, reused, plan.size, tracker, run_id) as update:
-                for request, generation in rounds.generate(running):
-                    store.put(generation_key(plan.source, request), generation)
-                    update(len(rounds.replies))
+            progress = Progress(plan.name, reused, plan.size, tracker, run_id)
+            for request, generation in rounds.generate(running):
+                store.put(generation_key(plan.source, request), generation)
+                progress.update(len(rounds.replies))
         tracker.log_params(run_id, plan.backend.params())
-        metrics = logbook.log_record(run_id, plan.record(rounds))
+        metrics = logbook.log_record(run_id, plan.record())
         tracker.log_metrics(run_id, {"progress": 1}, step=plan.size)
         if not rounds.reused:
             tracker.log_metrics(run_id, {"time/elapsed_seconds": rounds.engine_seconds})

@@ -28,7 +28,7 @@ SUPPLY_GSM8K = (
 @dataclass(frozen=True)
 class LoadedProblems:
     problems: list[Problem]
-    missing: list[str]  # the sets that could not be had
+    missing: list[str]  # the sets that could not be downloaded
     limit: int | None  # None if it left nothing out
 
 

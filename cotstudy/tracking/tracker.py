@@ -7,12 +7,12 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from cotstudy.errors import StudyError
 from cotstudy.tracking.location import artifact_root, open_client, tracking_uri
+from cotstudy.tracking.run import TAG_PREFIX, Run
 
 SETTINGS = {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
@@ -22,7 +22,6 @@ SETTINGS = {
     "MLFLOW_LOGGING_LEVEL": "CRITICAL",  # it logs tracebacks of the errors that we explain
 }
 DESCRIPTION = "mlflow.note.content"
-PREFIX = "cotstudy."  # of our tags
 VIEW = "cotstudy"  # a saved view of the run table, which by default shows no metric
 COLUMNS = ("accuracy", "chance/shuffled", "measure/loop", "time/total_seconds", "progress")
 EXPERIMENT_TAGS = {
@@ -32,17 +31,6 @@ EXPERIMENT_TAGS = {
         {"selectedColumns": ["attributes.`Dataset`", *(f"metrics.`{name}`" for name in COLUMNS)]}
     ),
 }
-
-
-@dataclass(frozen=True)
-class Run:
-    id: str
-    experiment_id: str
-    status: str
-    started: int
-    params: dict[str, str]
-    metrics: dict[str, float]
-    tags: dict[str, str]  # our own, without their prefix
 
 
 class Tracker:
@@ -67,13 +55,13 @@ class Tracker:
                 found = [self._client.get_experiment_by_name(experiment)]
             ids = [each.experiment_id for each in found if each]
             view = self._entities.ViewType.ALL if deleted else self._entities.ViewType.ACTIVE_ONLY
-            runs, token = [], None
+            runs, token = list[Run](), None
             while ids:
                 page = self._client.search_runs(ids, run_view_type=view, page_token=token)
-                runs += [_run(each) for each in page]
+                runs += filter(None, map(Run.of, page))
                 if not (token := page.token):
                     break
-        return sorted((run for run in runs if "kind" in run.tags), key=lambda run: run.started)
+        return sorted(runs, key=lambda run: run.started)
 
     def experiment_names(self) -> dict[str, str]:
         with self._explained():
@@ -90,7 +78,7 @@ class Tracker:
             if found and found.lifecycle_stage == "deleted":
                 self._client.restore_experiment(experiment_id)  # which revives every run
                 for run in self.runs(name):
-                    if "superseded" in run.tags:
+                    if run.superseded:
                         self._client.delete_run(run.id)
             for key, value in (EXPERIMENT_TAGS | {DESCRIPTION: description}).items():
                 if value and (found.tags if found else {}).get(key) != value:
@@ -102,7 +90,9 @@ class Tracker:
         self, experiment_id: str, name: str, description: str, tags: Mapping[str, str]
     ) -> Iterator[str]:
         """A run that is marked finished only if the block completes."""
-        all_tags = {PREFIX + key: value for key, value in tags.items()} | {DESCRIPTION: description}
+        all_tags = {TAG_PREFIX + key: value for key, value in tags.items()} | {
+            DESCRIPTION: description
+        }
         with self._explained():
             run_id = self._client.create_run(experiment_id, None, all_tags, name[:250]).info.run_id
         try:
@@ -120,7 +110,7 @@ class Tracker:
     def supersede(self, run_id: str) -> None:
         """Move a run to MLflow's deleted runs, where it can still be read."""
         with self._explained():
-            self._client.set_tag(run_id, f"{PREFIX}superseded", "true")
+            self._client.set_tag(run_id, f"{TAG_PREFIX}superseded", "true")
             self._client.delete_run(run_id)
 
     def log_params(self, run_id: str, params: Mapping[str, object]) -> None:
@@ -178,18 +168,5 @@ class Tracker:
             cause = str(error).strip().partition("\n")[0][:300]
             raise StudyError(
                 f"MLflow at {self.uri.rpartition('@')[2]} failed: {cause}\n"
-                "Every finished generation is kept. Mend the cause, and repeat the command."
+                "Every finished generation is kept. Fix the cause, then repeat the command."
             ) from error
-
-
-def _run(run: Any) -> Run:
-    tags = run.data.tags
-    return Run(
-        id=run.info.run_id,
-        experiment_id=run.info.experiment_id,
-        status=run.info.status,
-        started=run.info.start_time,
-        params=run.data.params,
-        metrics=run.data.metrics,
-        tags={key.removeprefix(PREFIX): tags[key] for key in tags if key.startswith(PREFIX)},
-    )

@@ -142,6 +142,7 @@ def test_an_ollama_model_that_would_not_answer_as_asked_is_refused(scripted, sho
 
 
 @pytest.mark.skipif(not shutil.which("llama-server"), reason="no llama-server on the PATH")
+@pytest.mark.slow
 def test_a_real_server_killed_mid_run(store, tmp_path):
     checkpoint, model, port = Checkpoint(GPT2), tmp_path / "gpt2.gguf", free_port()
     checkpoint.download()

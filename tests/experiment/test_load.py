@@ -97,3 +97,12 @@ def test_new_writes_a_valid_experiment_and_overwrites_nothing():
     for name in "mine", "baseline", "test", "../x":
         with pytest.raises(StudyError):
             create_experiment(name)
+
+
+def test_a_prediction_names_its_measure_with_either_key():
+    files = (
+        f"{CHILD}predictions: {{{key}: loop, condition: cot, below: 0.5}}"
+        for key in ("metric", "measure")
+    )
+    first, second = (load_experiment(write("x.yaml", text)).predictions for text in files)
+    assert (first, first[0].metric) == (second, "loop")

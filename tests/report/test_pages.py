@@ -24,6 +24,7 @@ def open_report(page, experiment):
     return path
 
 
+@pytest.mark.slow
 def test_the_explorer(page):
     import_texts("e", "standard", ["The answer is 4."] * 10 + ["The answer is 9."] * 20)
     import_texts("e", "cot", [PENCILS_CHAIN] * 3 + ["So he has 9. " * 20] * 27)
@@ -75,13 +76,14 @@ def test_the_comparison_is_logged_once():
     ids = [import_texts("e", condition, ["4"]) for condition in ("standard", "cot")]
     cli("report", "e"), cli("report", "e")
     tracker = Tracker()
-    (logged,) = [run for run in tracker.runs(deleted=True) if run.tags["kind"] == "comparison"]
+    (logged,) = [run for run in tracker.runs(deleted=True) if run.kind == "comparison"]
     assert all(run_id in tracker.read_text(logged.id, "runs.txt") for run_id in ids)
     assert "Chain explorer" in tracker.read_text(logged.id, "report.html")
     assert "e-cot/report.html" in cli("report", "e", "--condition", "cot").out
     assert logged in tracker.runs()
 
 
+@pytest.mark.slow
 def test_the_mlflow_ui(page, tiny_model):
     tiny_experiment(tiny_model)
     run_experiment("tiny")

@@ -36,7 +36,7 @@ def test_run_never_supersedes_an_import(tiny_model, monkeypatch):
     assert imported in [run.id for run in Tracker().runs()]
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{Path('other.db').resolve()}")
     run_experiment("tiny")
-    assert sorted(run.tags["kind"] for run in Tracker().runs()) == ["generated"] * 2 + ["imported"]
+    assert sorted(run.kind for run in Tracker().runs()) == ["generated"] * 2 + ["imported"]
 
 
 def test_importing_again_replaces():

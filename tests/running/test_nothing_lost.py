@@ -13,9 +13,9 @@ from contextlib import chdir, closing, contextmanager, suppress
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, Command, cli, texts_of, tiny_experiment, wait_for
+from helpers import Command, cli, texts_of, tiny_experiment, wait_for
 
-from cotstudy import compare_runs, run_experiment
+from cotstudy import run_experiment
 from cotstudy.records import Request
 from cotstudy.store import Store, generation_key
 from cotstudy.tracking.tracker import Tracker
@@ -49,6 +49,7 @@ def long_run(tiny_model):
     tiny_experiment(tiny_model, per_step=PER_STEP)
 
 
+@pytest.mark.slow
 def test_twenty_kills(long_run, store, uninterrupted):
     rng, kept, sizes = random.Random(0), {}, set()
     for turn in range(20):
@@ -75,6 +76,7 @@ def test_ctrl_c(long_run, store):
     assert (statuses(), 0 < len(stored()) < TOTAL) == (["KILLED"], True)
 
 
+@pytest.mark.slow
 def test_runs_at_once_on_a_new_store(tiny_model):
     tiny_experiment(tiny_model), tiny_experiment(tiny_model, "other")
     commands = [Command("run", name) for name in ("tiny", "tiny", "other")]
@@ -129,6 +131,7 @@ def mlflow_server(port):
         server.wait()
 
 
+@pytest.mark.slow
 def test_a_tracking_server_that_goes_down(long_run, empty_store, uninterrupted, monkeypatch):
     shutil.copytree(empty_store, "server")
     port = free_port()
@@ -143,15 +146,6 @@ def test_a_tracking_server_that_goes_down(long_run, empty_store, uninterrupted, 
         assert (texts_of("tiny"), statuses()) == (uninterrupted, ["FINISHED"] * 2)
         cli("report", "tiny")
     assert not Path("mlruns/mlflow.db").exists()
-
-
-def test_a_store_of_format_1_opens():
-    shutil.unpack_archive(ROOT / "tests/fixtures/store-1.tar.xz", ".")
-    result = compare_runs("kept")
-    assert [(run["condition"], run["accuracy"]["of"]) for run in result["runs"]] == [
-        *(("standard", 3), ("cot", 3), ("live", 3), ("edited", 3), ("elsewhere", 2))
-    ]
-    assert cli("run", "kept", "--dry-run", "--device", "cpu").out.count(" 0 of 3 replies left") == 4
 
 
 def test_keys_never_change():

@@ -137,6 +137,7 @@ def cut_the_network():
     socket.socket.connect = refuse
 
 
+@pytest.mark.slow
 def test_without_a_network(monkeypatch, tmp_path):
     from cotstudy.engines.local.checkpoint import Checkpoint
 

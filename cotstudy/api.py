@@ -5,11 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cotstudy.errors import StudyError
+from cotstudy.settings import Options, Selection
 
 if TYPE_CHECKING:
     import pandas
-
-    from cotstudy.settings import Selection
 
 
 def analyze_text(
@@ -33,7 +32,6 @@ def run_experiment(
     """As `cotstudy run`. Returns the ids of the MLflow runs."""
     from cotstudy.experiment.load import load_experiment
     from cotstudy.running import runner
-    from cotstudy.settings import Options
 
     chosen = load_experiment(experiment).narrowed(_selection(models, conditions, problems, limit))
     return runner.run_experiment(chosen, limit, Options(engine=chosen.engine))
@@ -79,9 +77,7 @@ def compare_runs(
 
 def _selection(
     models: Sequence[str], conditions: Sequence[str], problems: str | Path | None, limit: int | None
-) -> "Selection":
-    from cotstudy.settings import Selection
-
+) -> Selection:
     if isinstance(models, str) or isinstance(conditions, str):
         raise StudyError("models and conditions are lists of names.")
     if limit is not None and limit < 1:

@@ -13,3 +13,11 @@ def suggest(name: str, valid: Iterable[str]) -> str:
     names = list(valid)
     near = get_close_matches(name.lower(), names, n=1, cutoff=0.5)
     return (f"Did you mean '{near[0]}'? " if near else "") + f"Choose from: {', '.join(names)}."
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:300]
+
+
+class Unreachable(StudyError):
+    """The data set is not cached, and the Hub does not serve it."""

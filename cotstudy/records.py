@@ -3,7 +3,6 @@
 import json
 from dataclasses import dataclass, field
 from fractions import Fraction
-from functools import cache
 from typing import Literal
 
 from pydantic import TypeAdapter
@@ -97,16 +96,11 @@ class Record:
     version: int = RECORD_VERSION
 
     def to_json(self) -> str:
-        return _adapter().dump_json(self, exclude_none=True).decode()
+        return TypeAdapter(Record).dump_json(self, exclude_none=True).decode()
 
     @staticmethod
     def from_json(text: str) -> "Record":
         fields = json.loads(text)
         if fields["version"] > RECORD_VERSION:
             raise StudyError("This run was logged by a newer cotstudy. Upgrade to read it.")
-        return _adapter().validate_python(fields)
-
-
-@cache
-def _adapter() -> TypeAdapter[Record]:
-    return TypeAdapter(Record)
+        return TypeAdapter(Record).validate_python(fields)

@@ -12,6 +12,7 @@ import typer
 from cotstudy.cli import flags
 from cotstudy.cli.terminal import Handler, say
 from cotstudy.errors import StudyError
+from cotstudy.settings import Options, Selection
 
 log = logging.getLogger("cotstudy")
 app = typer.Typer(
@@ -44,19 +45,11 @@ def run(
     from cotstudy.experiment.load import load_experiment
     from cotstudy.running.preview import preview
     from cotstudy.running.runner import run_experiment
-    from cotstudy.settings import Options, Selection
 
     selection = Selection(model or (), condition or (), problems, limit, engine)
     chosen = load_experiment(experiment).narrowed(selection)
-    options = Options(
-        engine=chosen.engine,
-        device=device,
-        dtype=dtype or "float32",
-        weights=weights,
-        memory=flags.parse_memory(memory),
-        ray=ray,
-        trust_remote_code=trust_remote_code,
-    )
+    budget, dtype = flags.parse_memory(memory), dtype or "float32"
+    options = Options(chosen.engine, device, dtype, weights, budget, ray, trust_remote_code)
     if dry_run:
         say(preview(chosen, limit, options, fresh))
     else:
@@ -66,9 +59,7 @@ def run(
 @app.command()
 def compare(
     experiment: Annotated[str | None, typer.Argument(help="An experiment's name or path.")] = None,
-    runs: Annotated[
-        tuple[str, str] | None, typer.Option(help="Two MLflow run ids, the control first.")
-    ] = None,
+    runs: flags.Runs = None,
     wants_json: flags.Json = False,
     model: flags.Models = None,
     condition: flags.Conditions = None,
@@ -83,7 +74,6 @@ def compare(
     from cotstudy.compare.comparison import compare_study
     from cotstudy.compare.pull import pull_pair, pull_study
     from cotstudy.report.findings import as_json
-    from cotstudy.settings import Selection
 
     selection = Selection(model or (), condition or (), problems, limit, engine, device, dtype)
     if runs and selection != Selection():
@@ -115,7 +105,6 @@ def report(
     """Write one HTML file with the findings, figures and every chain, and log it to MLflow."""
     from cotstudy.compare.pull import pull_study
     from cotstudy.report.publish import publish
-    from cotstudy.settings import Selection
 
     selection = Selection(model or (), condition or (), problems, limit, engine, device, dtype)
     say(f"Wrote {publish(pull_study(experiment, selection), selection)}")
@@ -142,13 +131,11 @@ def ask(
     """Ask one question, and show the chain with its steps marked."""
     from cotstudy.cli.printing import print_attempt
     from cotstudy.experiment.load import load_experiment
-    from cotstudy.running.ask import ask_once
-    from cotstudy.settings import Selection
+    from cotstudy.running.preview import ask_once
 
     selection = Selection([model] if model else (), [condition], engine=engine)
-    print_attempt(
-        ask_once(load_experiment(experiment).narrowed(selection), question, trust_remote_code)
-    )
+    chosen = load_experiment(experiment).narrowed(selection)
+    print_attempt(ask_once(chosen, question, trust_remote_code))
 
 
 @app.command("import")

@@ -32,6 +32,7 @@ Ray = Annotated[str | None, Option(help="Spread the work over a Ray cluster: ADD
 TrustCode = Annotated[bool, Option("--trust-remote-code", help="Let a model run its own code.")]
 Fresh = Annotated[bool, Option("--fresh", help="Ignore stored generations, and replace them.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Show the prompts and what is left to generate.")]
+Runs = Annotated[tuple[str, str] | None, Option(help="Two MLflow run ids, the control first.")]
 Json = Annotated[bool, Option("--json", help="Print data instead of tables.")]
 
 

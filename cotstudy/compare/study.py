@@ -42,11 +42,7 @@ class Study:
     command: str = ""  # that makes these runs
 
     def arm(self, model: str, condition: str) -> Arm | None:
-        return self._by_name.get((model, condition))
+        return next((a for a in self.arms if (a.model, a.condition) == (model, condition)), None)
 
     def control_of(self, arm: Arm) -> Arm | None:
         return None if arm.condition == self.control else self.arm(arm.model, self.control)
-
-    @cached_property
-    def _by_name(self) -> dict[tuple[str, str], Arm]:
-        return {(arm.model, arm.condition): arm for arm in self.arms}

@@ -46,16 +46,14 @@ def summarise(arm: Arm, control: Arm | None) -> Summary:
     measures = {name: proportion(each.values()) for name, each in measured.items() if each}
     kinds = Counter(attempt.chain.error_kind for attempt in attempts)
     rates = {name: _true_equations(attempts, name) for name in ("all", *OPERATIONS)}
+    by_set = {name: values("accuracy", each) for name, each in by_problem_set(attempts).items()}
     return Summary(
         model=arm.model,
         condition=arm.condition,
         run=arm.run,
         accuracy=measures["accuracy"],
         chance=chance(attempts),
-        accuracy_by_set={
-            name: proportion(values("accuracy", members).values())
-            for name, members in by_problem_set(attempts).items()
-        },
+        accuracy_by_set={name: proportion(right.values()) for name, right in by_set.items()},
         accuracy_by_votes={size: proportion(right) for size, right in by_votes(attempts).items()},
         measures=measures,
         calculator=calculator_changes(attempts),

@@ -114,9 +114,7 @@ def _condition(name: str, path: Path, entry: ConditionEntry, shared: Decoding) -
         exemplars = resolve_exemplars(entry.exemplars, path.parent)
         for number, exemplar in enumerate(exemplars, start=1):
             if not exemplar.chain and entry.style != "answer":
-                raise StudyError(
-                    f"exemplar {number} has no 'chain', which {entry.style} style needs."
-                )
+                raise StudyError(f"exemplar {number} has no 'chain', which its style needs.")
     decoding = shared.model_copy(update=entry.decoding.model_dump(exclude_unset=True))
     with _at(path, f"conditions.{name}"):
         if entry.method.samples > 1 and not decoding.temperature:

@@ -13,7 +13,7 @@ from cotstudy.errors import StudyError, suggest
 from cotstudy.experiment.schema import Prediction
 from cotstudy.files.text import check_file
 from cotstudy.prompts.prompt import Prompt
-from cotstudy.settings import Condition, Model, ProblemSet, Selection
+from cotstudy.settings import FILE_SUFFIXES, Condition, Model, ProblemSet, Selection
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,7 @@ class Experiment:
             check_file(selection.problems, limits.FILE_BYTES)
             problems = (ProblemSet.model_construct(source=str(selection.problems)),)
             if not problems[0].is_file:
-                raise StudyError(
-                    f"{selection.problems}: use CSV, TSV, JSON, JSON Lines or Parquet."
-                )
+                raise StudyError(f"{selection.problems}: use one of {', '.join(FILE_SUFFIXES)}.")
         return replace(
             self,
             models=tuple(dict.fromkeys(map(self.model_named, selection.models))) or self.models,

@@ -6,41 +6,8 @@ from pathlib import Path
 from cotstudy.errors import StudyError
 from cotstudy.experiment.locate import OWN, known_experiments
 
+TEMPLATES = Path(__file__).with_name("templates")
 MAKE_TARGETS = "all quick setup test test-slow lint compare report ui bench help ablations"
-
-EXPERIMENT = """\
-# Run, compare and report it with `make {name}`. See the prompts first with
-# `cotstudy run {name} --dry-run`.
-description: Do my exemplars change the result?
-
-# Models, problems, decoding and the conditions `standard` and `cot` come from here.
-# Whatever the baseline has already generated is reused.
-extends: baseline
-
-conditions:
-  mine: {{exemplars: exemplars/{name}.yaml, style: chain}}
-control: cot
-
-# For a quicker answer, use one model:
-# models: [openai-community/gpt2]
-
-# GPT-2's accuracy is near chance, so another measure may show more:
-# measure: leak          # or loop, right_expression, true_equations
-
-# Say beforehand what you expect, and `compare` will judge it:
-# predictions:
-#   - {{metric: loop, condition: mine, below: cot}}
-"""
-
-EXEMPLARS = """\
-# Edit these, or write your own. The style adds "The answer is N." after each chain.
-- question: A shelf holds 14 jars. Iris takes 6 jars down. How many jars are on the shelf?
-  chain: The shelf held 14 jars. Iris took 6 down, which leaves 14 - 6 = 8.
-  answer: 8
-- question: Theo picks 7 plums and then 5 plums. He eats 3. How many plums does he have?
-  chain: Theo picked 7 + 5 = 12 plums. He ate 3, which leaves 12 - 3 = 9.
-  answer: 9
-"""
 
 
 def create_experiment(name: str) -> tuple[Path, Path]:
@@ -50,6 +17,7 @@ def create_experiment(name: str) -> tuple[Path, Path]:
     if name in MAKE_TARGETS.split() or name in known_experiments() or paths[1].exists():
         raise StudyError(f"The name '{name}' is taken. Choose another.")
     paths[1].parent.mkdir(parents=True, exist_ok=True)
-    paths[0].write_text(EXPERIMENT.format(name=name), encoding="utf-8")
-    paths[1].write_text(EXEMPLARS, encoding="utf-8")
+    for path, template in zip(paths, ("experiment.yaml", "exemplars.yaml"), strict=True):
+        text = (TEMPLATES / template).read_text(encoding="utf-8")
+        path.write_text(text.replace("NAME", name), encoding="utf-8")
     return paths

@@ -3,8 +3,11 @@
 import logging
 from typing import Any
 
+import datasets
+from huggingface_hub import dataset_info
+
 from cotstudy import limits
-from cotstudy.errors import StudyError
+from cotstudy.errors import StudyError, Unreachable, first_line
 from cotstudy.files.row import Row
 
 log = logging.getLogger(__name__)
@@ -12,18 +15,13 @@ log = logging.getLogger(__name__)
 PROBE_SECONDS = 5
 
 
-class Unreachable(StudyError):
-    """The data set is not cached, and the Hub does not serve it."""
-
-
 def hub_rows(name: str, config: str | None, split: str) -> list[Row]:
+    datasets.logging.set_verbosity_error()
+    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # a request of its own, only to be counted
     try:
         rows = _cached(name, config, split) or _downloaded(name, config, split)
     except Exception as error:  # the network, the Hub and the data each fail in their own way
-        cause = str(error).strip().partition("\n")[0][:200]
-        raise Unreachable(
-            f"The data set {name} could not be downloaded from the Hub ({cause})."
-        ) from error
+        raise Unreachable(f"Cannot download {name} ({first_line(error)}).") from error
     if len(rows) > limits.ROWS:
         raise StudyError(f"{name} is over the limit of {limits.ROWS:,} rows: try split[:10000].")
     return [Row.of(f"{name}, row {number}", row.items()) for number, row in enumerate(rows, 1)]
@@ -31,7 +29,6 @@ def hub_rows(name: str, config: str | None, split: str) -> list[Row]:
 
 def _cached(name: str, config: str | None, split: str) -> Any:
     """Asked first, so that a missing network costs no time-outs."""
-    datasets = _datasets()
     was_offline, datasets.config.HF_HUB_OFFLINE = datasets.config.HF_HUB_OFFLINE, True
     try:
         return datasets.load_dataset(name, config, split=split)
@@ -42,16 +39,6 @@ def _cached(name: str, config: str | None, split: str) -> Any:
 
 
 def _downloaded(name: str, config: str | None, split: str) -> Any:
-    from huggingface_hub import dataset_info
-
     dataset_info(name, timeout=PROBE_SECONDS)  # `load_dataset` would retry for minutes
     log.info(f"Downloading the data set {name}.")
-    return _datasets().load_dataset(name, config, split=split)
-
-
-def _datasets() -> Any:
-    import datasets
-
-    datasets.logging.set_verbosity_error()
-    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # a request of its own, only to be counted
-    return datasets
+    return datasets.load_dataset(name, config, split=split)

@@ -46,9 +46,7 @@ class Row:
 
     def require_column(self, names: Sequence[str]) -> None:
         if not any(name in self.cells for name in names):
-            raise self.error(
-                f"no column named {' or '.join(names)}. It has: {', '.join(self.cells)}."
-            )
+            raise self.error(f"no column named {' or '.join(names)} in {', '.join(self.cells)}.")
 
     def required(self, names: Sequence[str]) -> str:
         self.require_column(names)
@@ -74,9 +72,7 @@ class Row:
             raise self.error(f"the {name} must be text or a number, not {type(value).__name__}.")
         text = "" if value is None else str(value)
         if len(text) > limits.TEXT_CHARACTERS:
-            raise self.error(
-                f"the {name} is over the limit of {limits.TEXT_CHARACTERS:,} characters."
-            )
+            raise self.error(f"{name} is over the limit of {limits.TEXT_CHARACTERS:,} characters.")
         if re.search("[\ud800-\udfff]", text):
             raise self.error(f"the {name} holds half of a Unicode character.")
         return unicodedata.normalize("NFC", text.replace("\r\n", "\n"))

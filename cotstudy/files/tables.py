@@ -66,9 +66,7 @@ def _delimited_rows(path: Path, header_names: Sequence[str]) -> Iterator[Row]:
                 padded = zip(header, cells + [""] * len(header), strict=False)
                 yield Row.of(place, (cell for cell in padded if cell[0]), delimiter == ";")
     except csv.Error as error:
-        raise StudyError(
-            f"{path}, row {number + 1}: a stray or unclosed quote ({error})."
-        ) from error
+        raise StudyError(f"{path}, row {number + 1}: a stray or unclosed quote.") from error
 
 
 def _find_header(
@@ -97,9 +95,7 @@ def _json_rows(path: Path) -> Iterator[Row]:
         try:
             value, position = decoder.raw_decode(text, position)
         except json.JSONDecodeError as error:
-            raise StudyError(
-                f"{path}, line {error.lineno}: not valid JSON ({error.msg})."
-            ) from error
+            raise StudyError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}") from error
         except (ValueError, RecursionError) as error:
             raise StudyError(f"{path}, line {line}: cannot be read ({error}).") from error
         if isinstance(value, dict):

@@ -4,12 +4,13 @@ from dataclasses import replace
 
 from cotstudy.methods.calculator import with_calculator
 from cotstudy.methods.edits import with_edit
-from cotstudy.methods.rounds import Dialogue
-from cotstudy.methods.simple import once, two_pass
+from cotstudy.methods.rounds import ANSWER_TOKENS, Dialogue
 from cotstudy.prompts.prompt import Prompt
-from cotstudy.records import Request
+from cotstudy.records import Reply, Request, Segment
 from cotstudy.settings import Condition
 
+THINK = " Let's think step by step."
+CONCLUDE = "\nTherefore, the answer (arabic numerals) is"
 # The most that a method's own words and further pass add to a prompt and its `max_new_tokens`.
 EXTRA_TOKENS = {"two-pass": 48, "edit": 40}
 
@@ -29,3 +30,16 @@ def start_dialogues(condition: Condition, prompt: Prompt, question: str) -> list
     if method.edit:
         return [with_edit(request, question, method.edit)]
     return [once(replace(request, sample=sample)) for sample in range(method.samples)]
+
+
+def once(request: Request) -> Dialogue:
+    return Reply([Segment.of((yield request))])
+
+
+def two_pass(request: Request) -> Dialogue:
+    """Zero-shot, as in Kojima et al. (2022)."""
+    prompt = request.prompt + THINK
+    chain = yield replace(request, prompt=prompt)
+    prompt += chain.text + CONCLUDE
+    answer = yield replace(request, prompt=prompt, max_new_tokens=ANSWER_TOKENS, stop=("\n",))
+    return Reply([Segment(THINK), Segment.of(chain), Segment(CONCLUDE), Segment.of(answer)])

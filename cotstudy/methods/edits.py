@@ -9,8 +9,7 @@ from cotstudy.chains.equations import Equation, find_equations
 from cotstudy.chains.expressions import Operand, evaluate
 from cotstudy.chains.loops import SENTENCE, find_loops
 from cotstudy.chains.numbers import numbers_in, readable
-from cotstudy.methods.rounds import Dialogue
-from cotstudy.methods.simple import ANSWER_TOKENS
+from cotstudy.methods.rounds import ANSWER_TOKENS, Dialogue
 from cotstudy.records import Edit, Reply, Request, Segment
 
 Edited = tuple[str, Fraction | None]  # the new beginning, and the answer that it implies

@@ -7,6 +7,8 @@ from time import perf_counter
 from cotstudy.engines.base import Engine, Failure, Outcome
 from cotstudy.records import Generation, Reply, Request
 
+ANSWER_TOKENS = 16  # for a pass that asks only for the answer
+
 # A method yields a request, is sent its generation, and so on until it returns the reply.
 Dialogue = Generator[Request, Generation, Reply]
 

@@ -46,10 +46,8 @@ def _reply(attempt: Attempt) -> dict[str, Any]:
     chain = attempt.chain
     reply: dict[str, Any] = {"text": _pieces(marked(chain)), "answer": _shown(chain.answer)}
     if corrected := recalculated(chain):
-        reply["calculator"] = {
-            "text": _pieces(corrected),
-            "answer": _shown(chain.calculator_answer),
-        }
+        answer = _shown(chain.calculator_answer)
+        reply["calculator"] = {"text": _pieces(corrected), "answer": answer}
     if len(attempt.samples) > 1:
         reply["votes"] = [_shown(sample.answer) for sample in attempt.samples]
     if attempt.reply.edit:

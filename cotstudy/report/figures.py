@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import matplotlib
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
 from cotstudy.chains.analysis import ERROR_KINDS
 from cotstudy.compare.comparison import Comparison
@@ -20,6 +20,7 @@ from cotstudy.report.wording import model_name, name_of
 from cotstudy.scoring.measures import MEASURES
 
 PHRASES = 12
+SIZE_IN_NAME = re.compile(r"-(small|medium|large|xl|[\d.]+[mb])\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,7 @@ def draw_figures(comparison: Comparison) -> dict[str, Picture]:
         for name, (title, draw) in FIGURES.items():
             if figure := draw(comparison):
                 figure.suptitle(title, x=0.01, ha="left", fontweight="bold")
-                pictures[name] = Picture(
-                    title, drawing.saved(figure, "svg"), drawing.saved(figure, "png")
-                )
+                pictures[name] = Picture(title, *(drawing.saved(figure, k) for k in ("svg", "png")))
     return pictures
 
 
@@ -80,13 +79,9 @@ def _cost(c: Comparison) -> Figure | None:
         return None
     figure, (time, tokens) = drawing.rows(c, runs, panels=2)
     parts = ("useful", "loop", "prompt")
-    drawing.stack(
-        time, {part: [run.cost[f"time/{part}_seconds"] for run in runs] for part in parts}
-    )
+    drawing.stack(time, {p: [run.cost[f"time/{p}_seconds"] for run in runs] for p in parts})
     figure.legend(loc="outside lower right", ncols=3)
-    drawing.stack(
-        tokens, {part: [run.cost[f"tokens/{part}"] for run in runs] for part in parts[:2]}
-    )
+    drawing.stack(tokens, {p: [run.cost[f"tokens/{p}"] for run in runs] for p in parts[:2]})
     is_mixed = len({each.run.hardware for each in runs}) > 1
     time.set_xlabel("seconds" + " (on different hardware: not comparable)" * is_mixed)
     tokens.set_xlabel("tokens generated")
@@ -133,12 +128,9 @@ def _leaks(c: Comparison) -> Figure | None:
     for row, own in enumerate(found):
         for column, phrase in enumerate(phrases):
             if leak := own.get(phrase):
-                source = textwrap.shorten(
-                    next(iter(leak.sources)).replace(" or", ","), 7, placeholder="…"
-                )
-                axes.text(
-                    column, row, f"{leak.chains}\n#{source}", ha="center", va="center", size=7
-                )
+                source = next(iter(leak.sources)).replace(" or", ",")
+                text = f"{leak.chains}\n#{textwrap.shorten(source, 7, placeholder='…')}"
+                axes.text(column, row, text, ha="center", va="center", size=7)
     axes.set_xticks(range(len(phrases)), map(drawing.label, phrases), rotation=35, ha="right")
     axes.set_xlabel("replies with the phrase, and # its commonest source exemplar")
     axes.grid(False)
@@ -161,37 +153,27 @@ def _votes(c: Comparison) -> Figure | None:
 
 def _scale(c: Comparison) -> Figure | None:
     """Lines join only sizes of one family: between families, the training data differs too."""
-    families: dict[str, list[Summary]] = defaultdict(list)
-    for run in c.runs:
-        if run.run.model_parameters:
-            size = r"(?i)-(small|medium|large|xl|[\d.]+[mb])\b"
-            families[re.sub(size, "", model_name(c, run.model))].append(run)
-    if len({run.run.model_parameters for runs in families.values() for run in runs}) < 2:
+    shown = [c.control, *(test.condition for test in c.tests if test.primary)][:2]
+    curves: dict[tuple[str, str], dict[float, Summary]] = defaultdict(dict)
+    for each in c.runs:
+        if each.run.model_parameters and each.condition in shown:
+            family = SIZE_IN_NAME.sub("", model_name(c, each.model))
+            curves[family, each.condition][each.run.model_parameters / 1e6] = each
+    if len({size for curve in curves.values() for size in curve}) < 2:
         return None
     figure = Figure((WIDTH, 3.8), layout="constrained")
     left, right = figure.subplots(1, 2, sharex=True)
-    shown = [c.control, *(test.condition for test in c.tests if test.primary)][:2]
-    for index, (family, runs) in enumerate(families.items()):
-        for condition in dict.fromkeys(shown):
-            own = {(r.run.model_parameters or 0) / 1e6: r for r in runs if r.condition == condition}
-            sizes, dashed = sorted(own), condition == c.control
-            drawing.line(
-                left,
-                [(s, own[s].accuracy) for s in sizes],
-                index,
-                f"{family} · {condition}",
-                dashed,
-            )
-            rates = [(s, rate) for s in sizes if (rate := own[s].true_equations.get("all"))]
-            drawing.line(right, rates, index, "", dashed)
-    left.set_xscale("log")
-    low, high = left.get_xlim()
-    ticks = [base * 10**power for power in range(7) for base in (1, 2, 5)]
-    ticks = [tick for tick in ticks if low <= tick <= high] or [round(low), round(high)]
+    families = list(dict.fromkeys(family for family, _ in curves))
+    for (family, condition), curve in curves.items():
+        index, dashed = families.index(family), condition == c.control
+        accuracies = [(size, curve[size].accuracy) for size in sorted(curve)]
+        rates = [(s, rate) for s in sorted(curve) if (rate := curve[s].true_equations.get("all"))]
+        drawing.line(left, accuracies, index, f"{family} · {condition}", dashed)
+        drawing.line(right, rates, index, "", dashed)
     for axes, title in (left, "accuracy"), (right, "true equations"):
-        axes.set_xticks(ticks, map(str, ticks))
-        axes.xaxis.set_minor_locator(NullLocator())
-        axes.set(xlabel="parameters, millions", ylabel=f"{title}, with the 95% interval")
+        axes.set(xscale="log", xlabel="parameters, millions", ylabel=f"{title}, with 95% interval")
+        axes.xaxis.set(major_formatter="{x:g}", minor_locator=NullLocator())
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     figure.legend(loc="outside lower center", ncols=3)
     return figure
 

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from cotstudy.chains.analysis import ERROR_KINDS
@@ -109,9 +109,7 @@ def _test_cells(test: Contrast) -> list[str | Count]:
 def _primary(c: Comparison) -> Table:
     rows: Rows = [[name_of(c, t), *_test_cells(t), p_value(t.holm_p)] for t in c.tests if t.primary]
     title = f"Primary tests against {c.control}: {MEASURES[c.measure].label}"
-    test = (
-        "A sign-flip permutation test" if MEASURES[c.measure].is_share else "McNemar's exact test"
-    )
+    test = "A permutation test" if MEASURES[c.measure].is_share else "McNemar's exact test"
     note = f"{test}, paired by problem. Holm's adjustment runs over these rows."
     return Table("tests", title, ["Run", *_test_columns(c), "Holm p"], rows, note)
 
@@ -200,9 +198,7 @@ def _errors(c: Comparison) -> Table:
         for run in c.runs
     ]
     note = " ".join(f"{kind.capitalize()}: {meaning}." for kind, meaning in ERROR_KINDS.items())
-    return Table(
-        "errors", "Wrong answers by kind", ["Run", *_headings(list(ERROR_KINDS))], rows, note
-    )
+    return Table("errors", "Wrong answers by kind", ["Run", *_headings(ERROR_KINDS)], rows, note)
 
 
 def _leaks(c: Comparison) -> Table:
@@ -253,7 +249,7 @@ def _predictions(c: Comparison) -> Table:
     )
 
 
-def _headings(names: Sequence[str]) -> list[str]:
+def _headings(names: Iterable[str]) -> list[str]:
     return [name.replace("_", " ").capitalize() for name in names]
 
 

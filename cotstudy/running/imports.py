@@ -29,14 +29,11 @@ Answered = tuple[Row, list[str]]  # a problem's row, and its samples
 
 def import_file(path: Path, experiment: str, model: str, condition: str) -> str:
     if not all(0 < len(name.strip()) <= 200 for name in (experiment, model, condition)):
-        raise StudyError(
-            "The experiment, model and condition each need a name of 1 to 200 characters."
-        )
+        raise StudyError("Name the experiment, model and condition in 1 to 200 characters each.")
     record = read_generations(path)
     entry = {"experiment": experiment, "model": model, "condition": condition, "file": path.name}
-    entry["identity"] = digest(
-        ["import", experiment, model, condition, problems_hash(record.problems)]
-    )
+    problems = problems_hash(record.problems)
+    entry["identity"] = digest(["import", experiment, model, condition, problems])
     entry["record"] = record.to_json()
     with open_logbook(experiment, description="") as logbook:
         logbook.store.keep_import(entry["identity"], json.dumps(entry))

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 from filelock import FileLock, Timeout
 
@@ -21,17 +21,14 @@ log = logging.getLogger(__name__)
 @contextmanager
 def open_logbook(experiment: str, description: str) -> Iterator["Logbook"]:
     """Waits for any other writer: two at once would share the memory and spoil the times."""
-    with closing(Store()) as store:
+    with closing(Store()) as store, ExitStack() as stack:
         lock = FileLock(FOLDER / "run.lock")
         try:
-            lock.acquire(blocking=False)
+            stack.enter_context(lock.acquire(blocking=False))
         except Timeout:
             log.info("Another cotstudy is using this store. Waiting for it to finish.")
-            lock.acquire()
-        try:
-            yield Logbook(store, experiment, description)
-        finally:
-            lock.release()
+            stack.enter_context(lock)
+        yield Logbook(store, experiment, description)
 
 
 class Logbook:

@@ -1,17 +1,18 @@
 """What one run will ask, and how much of that is already stored."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from cotstudy.engines.base import Backend
 from cotstudy.errors import StudyError
+from cotstudy.experiment.resolved import Experiment
 from cotstudy.methods.choose import EXTRA_TOKENS, start_dialogues
 from cotstudy.methods.rounds import Rounds
 from cotstudy.prompts.prompt import Prompt
-from cotstudy.records import Generation, Problem, Record, Request
+from cotstudy.records import Generation, Record, Request
 from cotstudy.settings import Condition, Model, Options
 from cotstudy.store import Store, generation_key
+from cotstudy.tasks.sets import LoadedProblems
 
 
 def open_backend(model: Model, options: Options) -> Backend:
@@ -20,14 +21,11 @@ def open_backend(model: Model, options: Options) -> Backend:
         from cotstudy.engines.cluster import ClusterBackend
         from cotstudy.engines.local.backend import LocalBackend
 
-        return (ClusterBackend if options.ray else LocalBackend)(
-            model.name, model.revision, options
-        )
+        kind = ClusterBackend if options.ray else LocalBackend
+        return kind(model.name, model.revision, options)
     if options.ray or options.weights or options.device or options.dtype != "float32":
-        raise StudyError(
-            f"Model {model.title} is on a server: --ray, --device, --dtype and --weights "
-            "cannot apply to it."
-        )
+        flags = "--ray, --device, --dtype and --weights"
+        raise StudyError(f"Model {model.title} is on a server: {flags} cannot apply to it.")
     from cotstudy.engines.server.backend import ServerBackend
 
     return ServerBackend(model.name, model.endpoint, model.revision)
@@ -39,10 +37,11 @@ def run_name(model: str, condition: str) -> str:
 
 @dataclass
 class Plan:
+    experiment: Experiment
     model: Model
     backend: Backend
     condition: Condition
-    problems: Sequence[Problem]
+    loaded: LoadedProblems
     rounds: Rounds = field(init=False)
 
     @property
@@ -60,13 +59,13 @@ class Plan:
 
     @property
     def size(self) -> int:
-        return len(self.problems) * self.condition.method.samples
+        return len(self.loaded.problems) * self.condition.method.samples
 
     def check_context(self) -> None:
         """A prompt is never cut: one that leaves no room for the reply is refused."""
         context, reply = self.backend.context, self.condition.decoding.max_new_tokens
         reply += EXTRA_TOKENS.get(self.condition.method.name, 0)
-        for problem in self.problems if context else ():
+        for problem in self.loaded.problems if context else ():
             tokens = self.backend.count_tokens(self.prompt.render(problem.question)) or 0
             if context and tokens + reply > context:
                 raise StudyError(
@@ -84,7 +83,7 @@ class Plan:
 
         dialogues = [
             dialogue
-            for problem in self.problems
+            for problem in self.loaded.problems
             for dialogue in start_dialogues(self.condition, self.prompt, problem.question)
         ]
         self.rounds = Rounds(dialogues, stored)
@@ -100,4 +99,4 @@ class Plan:
         samples = self.condition.method.samples
         replies = [rounds.replies[index] for index in range(self.size)]
         grouped = [replies[start : start + samples] for start in range(0, self.size, samples)]
-        return Record(self.prompt.exemplar_texts, list(self.problems), grouped)
+        return Record(self.prompt.exemplar_texts, self.loaded.problems, grouped)

@@ -1,14 +1,16 @@
-"""`--dry-run`: the exact prompts, and what is left to generate."""
+"""Looking before a run: `--dry-run` shows the prompts, and `ask` tries one question."""
 
 from contextlib import ExitStack, closing
 
 from cotstudy.errors import StudyError
 from cotstudy.experiment.resolved import Experiment
-from cotstudy.running.plan import Plan
+from cotstudy.records import Problem
+from cotstudy.running.plan import Plan, open_backend
 from cotstudy.running.runner import plan_models
+from cotstudy.scoring.attempt import Attempt, score
 from cotstudy.settings import Options
 from cotstudy.store import DATABASE, Store
-from cotstudy.tasks.sets import load_problems
+from cotstudy.tasks.sets import LoadedProblems, load_problems
 
 
 def preview(experiment: Experiment, limit: int | None, options: Options, fresh: bool) -> str:
@@ -31,3 +33,17 @@ def _summary(plan: Plan, question: str, store: Store | None) -> str:
     left = plan.size - len(plan.begin(store).replies)
     size = "" if tokens is None else f"{tokens} tokens in this prompt; "
     return f"{plan.name}: {size}{left} of {plan.size} replies left to generate."
+
+
+def ask_once(experiment: Experiment, question: str, trust_remote_code: bool) -> Attempt:
+    if not question.strip():
+        raise StudyError("The question is empty.")
+    model, (condition,) = experiment.models[0], experiment.conditions.values()
+    backend = open_backend(model, Options(experiment.engine, trust_remote_code=trust_remote_code))
+    plan = Plan(experiment, model, backend, condition, LoadedProblems([Problem(question.strip())]))
+    plan.check_context()
+    rounds = plan.begin(store=None)
+    backend.prepare(list(rounds.pending))
+    with backend.start() as engine:
+        list(rounds.generate(engine))
+    return score(plan.record())[0]

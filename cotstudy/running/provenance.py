@@ -1,16 +1,15 @@
 """What a run logs so that it can be repeated."""
 
 import platform
+import shutil
 import subprocess
 from importlib.metadata import version
 from pathlib import Path
 
 from cotstudy.chains.analysis import SCORER_VERSION
 from cotstudy.digest import digest
-from cotstudy.experiment.resolved import Experiment
 from cotstudy.records import Problem
 from cotstudy.running.plan import Plan
-from cotstudy.tasks.sets import LoadedProblems
 
 LIBRARIES = ("cotstudy", "torch", "transformers", "datasets", "mlflow")
 
@@ -19,8 +18,8 @@ def problems_hash(problems: list[Problem]) -> str:
     return digest(sorted([p.id, str(p.gold), p.steps, p.problem_set] for p in problems))
 
 
-def run_params(experiment: Experiment, plan: Plan, loaded: LoadedProblems) -> dict[str, object]:
-    condition = plan.condition
+def run_params(plan: Plan) -> dict[str, object]:
+    experiment, condition, loaded = plan.experiment, plan.condition, plan.loaded
     sampled = [each for each in experiment.problems if each.sample or each.source == "arithmetic"]
     return {
         "model": plan.model.title,
@@ -48,10 +47,7 @@ def software_params() -> dict[str, object]:
 
 def _commit() -> str | None:
     checkout = Path(__file__).parents[2]
-    if not (checkout / ".git").exists():
+    if not (checkout / ".git").exists() or not shutil.which("git"):
         return None
     command = ["git", "describe", "--always", "--dirty", "--abbrev=12"]
-    try:
-        return subprocess.run(command, cwd=checkout, capture_output=True, text=True).stdout.strip()
-    except FileNotFoundError:
-        return None
+    return subprocess.run(command, cwd=checkout, capture_output=True, text=True).stdout.strip()

@@ -13,7 +13,7 @@ from cotstudy.digest import digest
 from cotstudy.engines.base import Engine
 from cotstudy.errors import StudyError
 from cotstudy.experiment.resolved import Experiment, model_hash
-from cotstudy.prompts.checks import exemplar_warnings
+from cotstudy.prompts.exemplars import exemplar_warnings
 from cotstudy.running.imports import restore_imports
 from cotstudy.running.logbook import Logbook, open_logbook
 from cotstudy.running.plan import Plan, open_backend
@@ -41,7 +41,7 @@ def run_experiment(
         restore_imports(logbook)
         for model_plans in _prepared(plans, None if fresh else logbook.store, failures):
             try:
-                run_ids += _run_model(experiment, model_plans, loaded, logbook, fresh)
+                run_ids += _run_model(model_plans, logbook, fresh)
             except StudyError as error:
                 failures.append(str(error))
     if failures:
@@ -57,11 +57,11 @@ def plan_models(
     for exemplars, name in {c.exemplars: name for name, c in experiment.conditions.items()}.items():
         for warning in exemplar_warnings(exemplars, questions):
             log.warning(f"{experiment.path}: conditions.{name}: {warning}")
-    plans, failures = [], []
+    plans, failures, conditions = [], [], experiment.conditions.values()
     for model in experiment.models:
         try:
             backend = open_backend(model, options)
-            own = [Plan(model, backend, c, loaded.problems) for c in experiment.conditions.values()]
+            own = [Plan(experiment, model, backend, c, loaded) for c in conditions]
             for plan in own:
                 plan.prompt.render("")  # a chat template may be missing
                 plan.check_context()
@@ -92,9 +92,7 @@ def _prepared(
     return usable
 
 
-def _run_model(
-    experiment: Experiment, plans: list[Plan], loaded: LoadedProblems, logbook: Logbook, fresh: bool
-) -> list[str]:
+def _run_model(plans: list[Plan], logbook: Logbook, fresh: bool) -> list[str]:
     with ExitStack() as stack:
 
         @cache  # loaded only if there is something to generate, and freed on leaving
@@ -102,20 +100,12 @@ def _run_model(
             log.info(f"Loading {plans[0].model.title}.")
             return stack.enter_context(plans[0].backend.start())
 
-        return [_run(experiment, plan, loaded, logbook, engine, fresh) for plan in plans]
+        return [_run(plan, logbook, engine, fresh) for plan in plans]
 
 
-def _run(
-    experiment: Experiment,
-    plan: Plan,
-    loaded: LoadedProblems,
-    logbook: Logbook,
-    engine: Callable[[], Engine],
-    fresh: bool,
-) -> str:
-    tracker, store = logbook.tracker, logbook.store
-    tags = _tags(experiment, plan, loaded)
-    resolved = yaml.safe_dump(experiment.as_dict(), sort_keys=False, allow_unicode=True)
+def _run(plan: Plan, logbook: Logbook, engine: Callable[[], Engine], fresh: bool) -> str:
+    tracker, store, loaded, tags = logbook.tracker, logbook.store, plan.loaded, _tags(plan)
+    resolved = yaml.safe_dump(plan.experiment.as_dict(), sort_keys=False, allow_unicode=True)
     if not fresh and (run := logbook.current(tags["identity"])):
         tracker.log_text(run.id, "experiment.yaml", resolved)
         log.info(f"{plan.name}: up to date, accuracy {run.metrics['accuracy']:.1%}.")
@@ -124,8 +114,7 @@ def _run(
     rounds.catch_up()
     reused = len(rounds.replies)
     name = plan.name + (f" · limit {loaded.limit}" if loaded.limit else "")
-    params = run_params(experiment, plan, loaded)
-    with logbook.new_run(name, _description(plan, loaded), tags, params) as run_id:
+    with logbook.new_run(name, _description(plan), tags, run_params(plan)) as run_id:
         logbook.log_problems(run_id, loaded.problems)
         tracker.log_text(run_id, "experiment.yaml", resolved)
         tracker.log_text(run_id, "prompt_prefix.txt", plan.prompt.prefix)
@@ -147,7 +136,8 @@ def _run(
     return run_id
 
 
-def _tags(experiment: Experiment, plan: Plan, loaded: LoadedProblems) -> dict[str, str]:
+def _tags(plan: Plan) -> dict[str, str]:
+    experiment, loaded = plan.experiment, plan.loaded
     spec, model = experiment.spec_hash(plan.condition), model_hash(plan.model)
     identity = [plan.model.title, plan.condition.name, spec, model, plan.source]
     tags = {
@@ -162,9 +152,9 @@ def _tags(experiment: Experiment, plan: Plan, loaded: LoadedProblems) -> dict[st
     return tags
 
 
-def _description(plan: Plan, loaded: LoadedProblems) -> str:
-    condition = plan.condition
+def _description(plan: Plan) -> str:
+    asked = plan.condition
     return (
-        f"{len(loaded.problems)} problems, asked after {len(condition.exemplars)} exemplars in "
-        f"`{condition.style}` style, by the method `{condition.method.name}`."
-    ) + " GSM8K is missing." * bool(loaded.missing)
+        f"{len(plan.loaded.problems)} problems, asked after {len(asked.exemplars)} exemplars in "
+        f"`{asked.style}` style, by the method `{asked.method.name}`."
+    ) + " GSM8K is missing." * bool(plan.loaded.missing)

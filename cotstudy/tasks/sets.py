@@ -8,8 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cotstudy.errors import StudyError
-from cotstudy.files.hub import Unreachable, hub_rows
+from cotstudy.errors import StudyError, Unreachable
 from cotstudy.files.row import Row, column_name
 from cotstudy.files.tables import read_rows
 from cotstudy.records import Problem
@@ -28,8 +27,8 @@ SUPPLY_GSM8K = (
 @dataclass(frozen=True)
 class LoadedProblems:
     problems: list[Problem]
-    missing: list[str]  # the sets that could not be downloaded
-    limit: int | None  # None if it left nothing out
+    missing: Sequence[str] = ()  # the sets that could not be downloaded
+    limit: int | None = None  # None if it left nothing out
 
 
 def load_problems(sets: Sequence[ProblemSet], limit: int | None) -> LoadedProblems:
@@ -47,9 +46,7 @@ def load_problems(sets: Sequence[ProblemSet], limit: int | None) -> LoadedProble
         is_cut |= len(whole[:limit]) < len(whole)
         new = [problem for problem in whole[:limit] if problem.id not in problems]
         if repeats := len(whole[:limit]) - len(new):
-            log.warning(
-                f"{repeats} question(s) of {problem_set.title} count in an earlier set only."
-            )
+            log.warning(f"{repeats} question(s) of {problem_set.title} are in an earlier set.")
         problems |= {problem.id: replace(problem, problem_set=problem_set.title) for problem in new}
     if not problems:
         raise StudyError("There are no problems to ask.")
@@ -74,8 +71,9 @@ def _load(spec: ProblemSet) -> list[Problem]:
 def _rows(spec: ProblemSet, header_names: Sequence[str]) -> list[Row]:
     if spec.is_file:
         return read_rows(Path(spec.source), header_names)
-    if spec.source != "gsm8k":
-        return hub_rows(spec.source, spec.config, spec.split)
-    if local := os.environ.get("COTSTUDY_GSM8K"):
+    if spec.source == "gsm8k" and (local := os.environ.get("COTSTUDY_GSM8K")):
         return read_rows(Path(local).expanduser(), header_names)
-    return hub_rows("openai/gsm8k", "main", "test")
+    from cotstudy.files.hub import hub_rows  # slow to import
+
+    source = ("openai/gsm8k", "main") if spec.source == "gsm8k" else (spec.source, spec.config)
+    return hub_rows(*source, spec.split)

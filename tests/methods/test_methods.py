@@ -8,9 +8,9 @@ from cotstudy.chains.analysis import Chain, Context
 from cotstudy.chains.equations import find_equations
 from cotstudy.engines.local.backend import LocalBackend
 from cotstudy.methods.calculator import with_calculator
+from cotstudy.methods.choose import two_pass
 from cotstudy.methods.edits import with_edit
 from cotstudy.methods.rounds import Rounds
-from cotstudy.methods.simple import two_pass
 from cotstudy.records import Generation, Problem, Record, Request
 from cotstudy.scoring.attempt import vote
 from cotstudy.settings import Options

@@ -4,8 +4,7 @@ from helpers import GPT2, PENCILS, ROOT
 
 from cotstudy.digest import digest
 from cotstudy.engines.local.checkpoint import Checkpoint
-from cotstudy.prompts.checks import exemplar_warnings
-from cotstudy.prompts.exemplars import read_exemplars, wei2022
+from cotstudy.prompts.exemplars import exemplar_warnings, read_exemplars, wei2022
 from cotstudy.prompts.prompt import Prompt
 from cotstudy.prompts.styles import STYLES
 from cotstudy.settings import Exemplar

@@ -13,8 +13,7 @@ from helpers import write
 from cotstudy import limits
 from cotstudy.errors import StudyError
 from cotstudy.files.row import Row
-from cotstudy.prompts.checks import exemplar_warnings
-from cotstudy.prompts.exemplars import wei2022
+from cotstudy.prompts.exemplars import exemplar_warnings, wei2022
 from cotstudy.settings import ProblemSet
 from cotstudy.tasks.arithmetic import generate
 from cotstudy.tasks.sets import load_problems

@@ -1,7 +1,7 @@
 """What is stored: requests and their generations, and each run's problems and replies."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
 from typing import Literal
 
@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from cotstudy.digest import digest
 from cotstudy.errors import StudyError
 
-RECORD_VERSION = 1
+RECORD_VERSION = 2
 
 StopReason = Literal["stop", "eos", "length", "pause"]
 
@@ -19,7 +19,7 @@ StopReason = Literal["stop", "eos", "length", "pause"]
 class Request:
     """Stored keys omit fields at their default: add fields freely, but never change a default."""
 
-    prompt: str
+    prompt: str  # after `messages`, the beginning of the reply
     max_new_tokens: int = 160
     stop: tuple[str, ...] = ()
     pause: str | None = None  # like a stop string, but the caller means to continue
@@ -27,6 +27,11 @@ class Request:
     top_k: int = 0
     seed: int = 0
     sample: int = 0
+    top_p: float = 1.0
+    messages: tuple[tuple[str, str], ...] = ()  # each a role and its text
+    thinking: bool | None = None
+    special_tokens: bool = True  # whether the tokenizer may add its own, such as BOS
+    continuation: str = ""  # a text to score, in place of generating one
 
 
 @dataclass(frozen=True)
@@ -37,18 +42,31 @@ class Generation:
     token_seconds: list[float]
     prompt_seconds: float
     hardware: str
+    log_probability: float | None = None  # of a request's continuation
+    is_first_choice: bool | None = None  # whether greedy decoding would write that continuation
+
+
+Answer = str | Fraction  # a fraction for the kind `number`, and text for the others
 
 
 @dataclass(frozen=True)
 class Problem:
-    question: str
-    gold: Fraction | None = None
+    question: str  # with its choices, if it has any
+    gold: Answer | None = None
     steps: tuple[str, ...] = ()  # the expressions that solve it, such as "9 - 5", where known
     problem_set: str = ""
+    kind: str = "number"
+    choices: tuple[str, ...] = ()
+    solution: str = ""  # a right chain in words, where the steps are known
+    paired_by: str | None = None  # an id that a reworded problem shares with its original
+
+    def __post_init__(self) -> None:
+        if self.kind == "number" and isinstance(self.gold, str):  # JSON holds it as text
+            object.__setattr__(self, "gold", Fraction(self.gold))
 
     @property
     def id(self) -> str:
-        return digest(self.question)
+        return self.paired_by or digest(self.question)
 
 
 @dataclass(frozen=True)
@@ -65,7 +83,8 @@ class Segment:
 
     @classmethod
     def of(cls, generation: Generation) -> "Segment":
-        return cls(generated=True, **vars(generation))
+        own = {each.name for each in fields(cls)}
+        return cls(generated=True, **{k: v for k, v in vars(generation).items() if k in own})
 
 
 @dataclass(frozen=True)
@@ -75,15 +94,43 @@ class Edit:
 
 
 @dataclass(frozen=True)
+class TracePoint:
+    """How likely two answers are, if the model had to answer at this point of its chain."""
+
+    end: int  # an offset in the reply's text
+    gold: float
+    final: float | None = None  # of the reply's own answer, if it gives one
+
+
+@dataclass(frozen=True)
+class GuidedStep:
+    """How likely a step of the right chain is, given all that comes before it."""
+
+    expression: str
+    expression_probability: float
+    expression_is_first_choice: bool
+    result_probability: float
+    result_is_first_choice: bool
+
+
+@dataclass(frozen=True)
 class Reply:
     """Text that the model generated, with whatever a method put in between."""
 
     segments: list[Segment] = field(default_factory=list)
     edit: Edit | None = None
+    trace: list[TracePoint] | None = None
+    guided: list[GuidedStep] | None = None
 
     @property
     def text(self) -> str:
         return "".join(segment.text for segment in self.segments)
+
+    def after(self, given: str) -> "Reply":
+        """With a beginning that the model did not write."""
+        edit = self.edit and replace(self.edit, original=given + self.edit.original)
+        trace = self.trace and [replace(p, end=p.end and p.end + len(given)) for p in self.trace]
+        return Reply([Segment(given), *self.segments], edit, trace, self.guided) if given else self
 
 
 @dataclass(frozen=True)
@@ -93,6 +140,7 @@ class Record:
     exemplars: tuple[str, ...]  # as the prompt showed them
     problems: list[Problem]
     replies: list[list[Reply]]  # for each problem, one a sample
+    next_question: tuple[str, ...] = ()  # how the prompt's template begins a question
     version: int = RECORD_VERSION
 
     def to_json(self) -> str:

@@ -1,9 +1,10 @@
 """What the user chooses, in an experiment file or with flags. docs/experiments.md has each key."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -12,6 +13,8 @@ from pydantic import (
     Field,
     NonNegativeInt,
     PositiveInt,
+    StringConstraints,
+    field_validator,
     model_validator,
 )
 
@@ -19,7 +22,11 @@ from cotstudy import limits
 from cotstudy.errors import suggest
 
 FILE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".parquet")
+GENERATED_SOURCES = ("arithmetic", "coin-flip", "last-letters")
+KIND_NAMES = ("number", "choice", "yes-no", "text", "math")
 Name = Annotated[str, Field(min_length=1, max_length=200)]
+Verbatim = Annotated[str, StringConstraints(strip_whitespace=False, max_length=20_000)]
+METHOD_NAMES = ("once", "vote", "calculator", "two-pass", "edit", "trace", "guided")
 StepCount = Annotated[int, Field(ge=1, le=20)]
 
 
@@ -83,6 +90,10 @@ class ProblemSet(Section):
     answer: str | None = None
     config: str | None = None
     split: str = "test"
+    kind: Annotated[str, one_of(KIND_NAMES)] | None = None
+    choices: str | None = None  # the column that has them
+    operations: Annotated[tuple[Literal["+", "-", "*"], ...], Field(min_length=1)] = ("+", "-")
+    largest: Annotated[int, Field(ge=5, le=10**6)] = 20
 
     @property
     def is_file(self) -> bool:
@@ -94,8 +105,11 @@ class ProblemSet(Section):
 
     @model_validator(mode="after")
     def _fits_source(self) -> Self:
-        if self.source == "arithmetic":
-            self._refuse(["sample", "question", "answer", "config", "split"], "arithmetic")
+        if self.source != "arithmetic":
+            self._refuse(["operations", "largest"], self.source)
+        if self.source in GENERATED_SOURCES:
+            of_tables = ["sample", "question", "answer", "config", "split", "kind", "choices"]
+            self._refuse(of_tables, self.source)
             if len(set(self.steps)) < len(self.steps):
                 raise ValueError("a step count is repeated.")
             if len(self.steps) * self.per_step > limits.ROWS:
@@ -109,7 +123,7 @@ class ProblemSet(Section):
         else:
             raise ValueError(
                 f"the source '{self.source}' is neither a file nor a Hub data set (owner/name). "
-                + suggest(self.source, ["arithmetic", "gsm8k"])
+                + suggest(self.source, [*GENERATED_SOURCES, "gsm8k"])
             )
         return self
 
@@ -118,21 +132,46 @@ class Decoding(Section):
     max_new_tokens: Annotated[int, Field(ge=1, le=16_384)] = 160
     temperature: Annotated[float, Field(ge=0)] = 0.0
     top_k: NonNegativeInt = 0
+    top_p: Annotated[float, Field(gt=0, le=1)] = 1.0
     seed: NonNegativeInt = 0
+    stop: tuple[Annotated[Verbatim, Field(min_length=1)], ...] = ()
+
+    @field_validator("stop", mode="before")
+    @classmethod
+    def _one_is_a_list(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str) else given
+
+
+class Wording(Section):
+    """What a prompt says besides its exemplars and its question."""
+
+    system: Annotated[str, Field(max_length=20_000)] = ""
+    instruction: Annotated[str, Field(max_length=20_000)] = ""
+    prefill: Verbatim = ""
+    template: Verbatim = "Q: {question}\nA: {reply}"
+    thinking: bool | None = None
+
+    @field_validator("template")
+    @classmethod
+    def _has_its_places(cls, template: str) -> str:
+        if re.findall(r"\{(question|reply)\}", template) != ["question", "reply"]:
+            raise ValueError("it must have {question} once, and then {reply} once.")
+        return template.rstrip()
 
 
 class Method(Section):
     shorthand = "name"
-    name: Annotated[str, one_of(("once", "vote", "calculator", "two-pass", "edit"))] = "once"
+    name: Annotated[str, one_of(METHOD_NAMES)] = "once"
     samples: Annotated[int, Field(ge=1, le=limits.SAMPLES)] = 1
     edit: str | None = None
+    trigger: Annotated[str, Field(min_length=1, max_length=2000)] = "Let's think step by step."
 
     @model_validator(mode="after")
     def _fits_name(self) -> Self:
-        for name, key in (("vote", "samples"), ("edit", "edit")):
+        for name, key in ("vote", "samples"), ("edit", "edit"), ("two-pass", "trigger"):
             if self.name != name:
                 self._refuse([key], f"the method '{self.name}'")
-            elif key not in self.model_fields_set:
+            elif key not in self.model_fields_set and key != "trigger":
                 raise ValueError(f"the method '{name}' needs '{key}'.")
         return self
 
@@ -145,6 +184,15 @@ class Exemplar:
 
 
 @dataclass(frozen=True)
+class Sweep:
+    """Where a condition stands in the sweep that made it."""
+
+    name: str  # of the condition in the file
+    key: str  # such as "exemplars.count"
+    value: str
+
+
+@dataclass(frozen=True)
 class Condition:
     name: str
     exemplars: tuple[Exemplar, ...]
@@ -152,6 +200,9 @@ class Condition:
     style: str
     decoding: Decoding
     method: Method
+    wording: Wording
+    variant: str | None = None  # how its problems are reworded
+    sweep: Sweep | None = None
 
 
 @dataclass(frozen=True)
@@ -165,6 +216,7 @@ class Selection:
     engine: str | None = None
     device: str | None = None
     dtype: str | None = None
+    chat: bool = False
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import sqlite3
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, fields
+from dataclasses import fields
 from pathlib import Path
 
 from cotstudy.digest import digest
@@ -55,7 +55,11 @@ class Store:
         return None if value is None else Generation(**json.loads(value))
 
     def put(self, key: str, generation: Generation) -> None:
-        self._write("generations", key, json.dumps(asdict(generation)))
+        self._write(
+            "generations",
+            key,
+            json.dumps({k: v for k, v in vars(generation).items() if v is not None}),
+        )
 
     def keep_import(self, key: str, record: str) -> None:
         self._write("imports", key, record)

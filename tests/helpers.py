@@ -152,3 +152,11 @@ def arm(model, condition, replies, **fields):
     about = {"id": f"{model}/{condition}", "experiment_id": "1", "status": "FINISHED", "started": 0}
     run = Run(**about, params={}, metrics={}, kind="generated", hardware="cpu", **fields)
     return Arm(model, condition, run, attempts)
+
+
+def prompt_of(exemplars, style="chain", chat=False, method="once", decoding=None, **wording):
+    from cotstudy.prompts.prompt import Prompt
+    from cotstudy.settings import Condition, Decoding, Method, Wording
+
+    settings = Decoding(**decoding or {}), Method.model_validate(method), Wording(**wording)
+    return Prompt(Condition("c", tuple(exemplars), "", style, *settings), chat)

@@ -1,4 +1,4 @@
-"""The command line's flags, each declared once."""
+"""The flags that several commands share."""
 
 import re
 from pathlib import Path
@@ -30,10 +30,9 @@ Memory = Annotated[
 ]
 Ray = Annotated[str | None, Option(help="Spread the work over a Ray cluster: ADDRESS or local.")]
 TrustCode = Annotated[bool, Option("--trust-remote-code", help="Let a model run its own code.")]
+Chat = Annotated[bool, Option("--chat", help="Ask each model through its chat template.")]
 Fresh = Annotated[bool, Option("--fresh", help="Ignore stored generations, and replace them.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Show the prompts and what is left to generate.")]
-Runs = Annotated[tuple[str, str] | None, Option(help="Two MLflow run ids, the control first.")]
-Json = Annotated[bool, Option("--json", help="Print data instead of tables.")]
 
 
 def parse_memory(written: str | None) -> int | None:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from cotstudy.compare.pull import choose_runs
 from cotstudy.errors import StudyError
 from cotstudy.experiment.load import load_experiment
 from cotstudy.experiment.locate import known_experiments
+from cotstudy.experiment.matching import choose_runs
 from cotstudy.settings import Selection
 from cotstudy.tracking.location import has_store
 from cotstudy.tracking.run import Run

@@ -1,22 +1,20 @@
 """Builds a study from MLflow alone: no model, no problem set, no network of its own."""
 
 import shlex
-from collections.abc import Iterable
 from dataclasses import replace
 
 from cotstudy.compare.study import Arm, Note, Study
 from cotstudy.errors import StudyError, suggest
 from cotstudy.experiment.load import load_experiment
 from cotstudy.experiment.locate import experiment_name, is_path, known_experiments
-from cotstudy.experiment.resolved import Experiment, model_hash
+from cotstudy.experiment.matching import Chosen, choose_runs
+from cotstudy.experiment.resolved import Experiment
 from cotstudy.records import Record
 from cotstudy.scoring.attempt import score
 from cotstudy.settings import Selection
 from cotstudy.tracking.location import has_store
 from cotstudy.tracking.run import Run
 from cotstudy.tracking.tracker import Tracker
-
-Chosen = dict[tuple[str, str], Run]  # by model and condition
 
 
 def pull_study(name: str, selection: Selection) -> Study:
@@ -36,7 +34,7 @@ def pull_study(name: str, selection: Selection) -> Study:
     keys = [(model, condition) for model in models for condition in conditions]
     if tracker is None or not any(key in chosen for key in keys):
         raise StudyError(f"No finished run matches '{name}' as it is now. Run: {command}")
-    arms = [_arm(tracker, chosen[key], *key) for key in keys if key in chosen]
+    arms = [read_arm(tracker, chosen[key], *key) for key in keys if key in chosen]
     if absent := [" · ".join(key) for key in keys if key not in chosen]:
         notes.append(Note("not run", (", ".join(absent),)))
     if experiment is None:
@@ -48,30 +46,15 @@ def pull_study(name: str, selection: Selection) -> Study:
         primary=experiment.primary,
         description=experiment.description,
         measure=experiment.measure,
+        margin=experiment.margin,
+        conditions=experiment.conditions,
         predictions=experiment.predictions,
         command=command,
         notes=notes,
     )
 
 
-def pull_pair(control_id: str, other_id: str) -> Study:
-    """Any two runs, as control and condition. Each is named by its id's first characters."""
-    tracker = Tracker()
-    runs = [run for run in tracker.runs(deleted=True) if run.kind != "comparison"]
-    pair = []
-    for wanted in control_id, other_id:
-        found = [run for run in runs if run.id.startswith(wanted) and run.status == "FINISHED"]
-        if len(found) != 1:
-            raise StudyError(f"'{wanted}' must begin the id of one finished run, not {len(found)}.")
-        pair += found
-    if pair[0] is pair[1]:
-        raise StudyError("Both ids name the same run.")
-    model = " vs ".join(dict.fromkeys(run.model.rpartition("/")[2] for run in pair))
-    arms = [_arm(tracker, run, model, f"{run.params['condition']} ({run.id[:8]})") for run in pair]
-    return Study("two runs", arms, arms[0].condition, (arms[1].condition,))
-
-
-def _arm(tracker: Tracker, run: Run, model: str, condition: str) -> Arm:
+def read_arm(tracker: Tracker, run: Run, model: str, condition: str) -> Arm:
     record = Record.from_json(tracker.read_text(run.id, "replies.json"))
     return Arm(model, condition, run, score(record))
 
@@ -111,37 +94,3 @@ def _command(name: str, selection: Selection) -> str:
     for key in "problems", "limit", "engine", "device", "dtype":
         flags += [(f"--{key}", str(value))] if (value := getattr(selection, key)) else []
     return shlex.join(["cotstudy", "run", name, *(word for flag in flags for word in flag)])
-
-
-def choose_runs(runs: Iterable[Run], experiment: Experiment | None, selection: Selection) -> Chosen:
-    """Prefers more problems, then unrounded weights, then the file's engine, then the newest."""
-    engine = experiment.engine if experiment else None
-    fitting = [r for r in runs if r.status == "FINISHED" and _fits(r, experiment, selection)]
-    fitting.sort(key=lambda r: (r.problems, not r.rounded_to, r.engine == engine, r.started))
-    return {(run.model, run.condition): run for run in fitting}
-
-
-def _fits(run: Run, experiment: Experiment | None, selection: Selection) -> bool:
-    if run.kind == "imported":
-        return True
-    if run.kind != "generated" or experiment is None:
-        return False
-    condition = experiment.conditions.get(run.condition)
-    model = next((each for each in experiment.models if each.title == run.model), None)
-    return (
-        condition is not None
-        and run.spec == experiment.spec_hash(condition)
-        and (model is None or run.model_spec == model_hash(model))
-        and selection.engine in (None, run.engine)
-        and selection.device in (None, run.device)
-        and selection.dtype in (None, run.dtype)
-        and _fits_limit(run, selection.limit)
-    )
-
-
-def _fits_limit(run: Run, limit: int | None) -> bool:
-    if limit is None:
-        return True
-    if run.limit:
-        return run.limit == limit
-    return run.largest_set <= limit  # the limit would have left nothing out

@@ -90,8 +90,9 @@ def holm(p_values: Sequence[float]) -> list[float]:
 def _sign_flip_p(differences: np.ndarray) -> float:
     """McNemar's idea for shares: under the null, a difference is as likely to have either sign."""
     padded = np.append(differences, 0)  # SciPy needs two values, and a zero changes no sum
+    options = {"permutation_type": "samples", "alternative": "greater"} | _resampling(5 * RESAMPLES)
     return stats.permutation_test(
-        [padded], np.sum, permutation_type="samples", **_resampling(5 * RESAMPLES)
+        [padded], lambda d, axis: abs(d.sum(axis)).round(9), **options
     ).pvalue
 
 

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from cotstudy.experiment.schema import Prediction
+from cotstudy.experiment.schema import DEFAULT_MARGIN, Prediction
 from cotstudy.scoring.attempt import Attempt
 from cotstudy.scoring.metrics import cost_metrics
+from cotstudy.settings import Condition
 from cotstudy.tracking.run import Run
 
 
@@ -37,6 +38,8 @@ class Study:
     primary: tuple[str, ...]
     description: str = ""
     measure: str = "accuracy"
+    margin: float = DEFAULT_MARGIN
+    conditions: dict[str, Condition] = field(default_factory=dict)  # imports have none
     predictions: tuple[Prediction, ...] = ()
     notes: list[Note] = field(default_factory=list)
     command: str = ""  # that makes these runs

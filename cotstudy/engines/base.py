@@ -22,6 +22,12 @@ class Engine(Protocol):
         ...
 
 
+@dataclass(frozen=True)
+class Needs:
+    download_bytes: int = 0
+    memory_bytes: int | None = None  # None where another machine holds the model
+
+
 class Backend(Protocol):
     """A model wherever it runs. The layers above know nothing of devices, servers or clusters."""
 
@@ -30,14 +36,23 @@ class Backend(Protocol):
         """All that determines the text, on the model's side. Part of every generation's key."""
 
     @property
+    def abilities(self) -> frozenset[str]:
+        """Which it can do of "prefill" (continue a reply that we begin) and "scoring"."""
+
+    @property
+    def has_chat_template(self) -> bool: ...
+
+    @property
     def context(self) -> int | None: ...
 
-    def count_tokens(self, prompt: str) -> int | None: ...
+    def render(self, request: Request) -> Request:
+        """The request as this model takes it, which is also what its key is made of."""
 
-    def apply_chat_template(self, messages: list[dict[str, str]]) -> str: ...
+    def count_tokens(self, request: Request) -> int | None:
+        """Of a rendered request's prompt and continuation."""
 
-    def prepare(self, requests: Sequence[Request]) -> int:
-        """Refuse a model that cannot answer these here. Returns the bytes that it will download."""
+    def prepare(self, requests: Sequence[Request]) -> Needs:
+        """Refuses a model that cannot answer these here."""
 
     def params(self) -> dict[str, object]:
         """What a run logs of the model."""

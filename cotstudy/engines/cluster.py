@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from cotstudy.engines.base import Engine, Outcome
+from cotstudy.engines.base import Engine, Needs, Outcome
 from cotstudy.engines.local.backend import LocalBackend
 from cotstudy.engines.local.checkpoint import SMALL_FILES, WEIGHT_FILES, Checkpoint
 from cotstudy.engines.local.machine import memory_allowed, memory_in_use
@@ -36,9 +36,9 @@ def import_ray() -> Any:
 class ClusterBackend(LocalBackend):
     """The driver reads the model's small files; only the workers load its weights."""
 
-    def prepare(self, requests: Sequence[Request]) -> int:
+    def prepare(self, requests: Sequence[Request]) -> Needs:
         import_ray()
-        return 0  # each worker checks and downloads for itself
+        return Needs()  # each worker checks and downloads for itself
 
     @contextmanager
     def start(self) -> Iterator[Engine]:

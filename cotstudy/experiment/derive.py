@@ -6,9 +6,12 @@ from dataclasses import astuple
 from pathlib import Path
 
 from cotstudy.errors import StudyError, suggest
+from cotstudy.experiment.locate import SHIPPED
 from cotstudy.experiment.schema import Exemplars
 from cotstudy.prompts.exemplars import read_exemplars, wei2022
 from cotstudy.settings import Exemplar
+
+TASK_EXEMPLARS = ("coin-flip", "last-letters")
 
 
 def resolve_exemplars(entry: Exemplars, folder: Path) -> tuple[Exemplar, ...]:
@@ -31,8 +34,11 @@ def resolve_exemplars(entry: Exemplars, folder: Path) -> tuple[Exemplar, ...]:
 def _read(source: str, folder: Path) -> tuple[Exemplar, ...]:
     if Path(source).suffix:
         return read_exemplars(folder / Path(source).expanduser())
+    if source.lower() in TASK_EXEMPLARS:
+        return read_exemplars(SHIPPED / "exemplars" / f"{source.lower()}.yaml")
     if source.lower() not in ("wei2022", "none"):
-        raise StudyError(f"'{source}' is not a file's name. {suggest(source, ['wei2022', 'none'])}")
+        names = ["wei2022", "none", *TASK_EXEMPLARS]
+        raise StudyError(f"'{source}' is not a file's name. {suggest(source, names)}")
     return wei2022() if source.lower() == "wei2022" else ()
 
 

@@ -16,9 +16,10 @@ from cotstudy.experiment.resolved import Experiment
 from cotstudy.experiment.schema import ConditionEntry, ExperimentFile
 from cotstudy.files.text import check_file
 from cotstudy.files.yamlfile import read_yaml
-from cotstudy.settings import Condition, Decoding, Model, ProblemSet
+from cotstudy.settings import Condition, Decoding, Model, ProblemSet, Wording
 
-INHERITED = ("description", "models", "problems", "decoding", "engine", "control")
+INHERITED = ("description", "models", "problems", "decoding", "engine", "control", "margin")
+Entries = dict[str, tuple[Path, ConditionEntry]]  # each with the file that gave it
 
 
 def load_experiment(name: str | Path) -> Experiment:
@@ -26,17 +27,10 @@ def load_experiment(name: str | Path) -> Experiment:
     lineage = _lineage(path)
     own = lineage[-1][1]
     merged = ExperimentFile.model_construct()
-    entries: dict[str, tuple[Path, ConditionEntry]] = {}
+    entries: Entries = {}
     for file_path, file in lineage:
         merged = merged.model_copy(update=_inherited_keys(file_path, file))
-        for key, entry in file.conditions.items():
-            if entry:
-                entries[key] = file_path, entry
-            elif not entries.pop(key, None):
-                raise StudyError(
-                    f"{file_path}: conditions.{key} is empty, and there is no such condition "
-                    f"to drop. {suggest(key, entries) if entries else ''}"
-                )
+        entries = _with_conditions(entries, file_path, file)
     with _at(path):
         _check_size(merged, len(entries))
     control = merged.control or next(iter(entries))
@@ -52,10 +46,37 @@ def load_experiment(name: str | Path) -> Experiment:
         control=control,
         primary=tuple(declared or [key for key in entries if key != control]),
         measure=own.measure,
+        margin=merged.margin,
         predictions=own.predictions,
     )
     _check_references(experiment)
     return experiment
+
+
+def _with_conditions(inherited: Entries, path: Path, file: ExperimentFile) -> Entries:
+    """A sweep's own name replaces or drops all the conditions that it made."""
+    named = {_written_name(key, entry) for key, entry in file.conditions.items()}
+    known = {*inherited, *(_written_name(key, entry) for key, (_, entry) in inherited.items())}
+    entries = {
+        key: each
+        for key, each in inherited.items()
+        if key in file.conditions or _written_name(key, each[1]) not in named
+    }
+    for key, entry in file.conditions.items():
+        if entry:
+            entries[key] = path, entry
+        elif key in known:
+            entries.pop(key, None)
+        else:
+            raise StudyError(
+                f"{path}: conditions.{key} is empty, and there is no such condition "
+                f"to drop. {suggest(key, inherited) if inherited else ''}"
+            )
+    return entries
+
+
+def _written_name(key: str, entry: ConditionEntry | None) -> str:
+    return entry.sweep.name if entry and entry.sweep else key
 
 
 def _lineage(path: Path) -> list[tuple[Path, ExperimentFile]]:
@@ -119,10 +140,21 @@ def _condition(name: str, path: Path, entry: ConditionEntry, shared: Decoding) -
     with _at(path, f"conditions.{name}"):
         if entry.method.samples > 1 and not decoding.temperature:
             raise StudyError("every greedy sample is the same. Set decoding.temperature above 0.")
-    source = Path(entry.exemplars.source).name
+        if entry.method.name == "guided" and entry.style not in ("chain", "equations"):
+            raise StudyError("the method 'guided' needs the style 'chain' or 'equations'.")
     is_derived = entry.exemplars.model_fields_set != {"source"}
+    source = Path(entry.exemplars.source).name + " (derived)" * is_derived
+    wording = Wording(**entry.model_dump(include=set(Wording.model_fields)))
     return Condition(
-        name, exemplars, source + " (derived)" * is_derived, entry.style, decoding, entry.method
+        name,
+        exemplars,
+        source,
+        entry.style,
+        decoding,
+        entry.method,
+        wording,
+        entry.variant,
+        entry.sweep,
     )
 
 

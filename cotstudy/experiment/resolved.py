@@ -28,6 +28,7 @@ class Experiment:
     control: str
     primary: tuple[str, ...]  # the conditions whose tests against the control count as findings
     measure: str
+    margin: float  # a difference smaller than this does not matter
     predictions: tuple[Prediction, ...]
 
     def narrowed(self, selection: Selection) -> "Experiment":
@@ -41,34 +42,39 @@ class Experiment:
             problems = (ProblemSet.model_construct(source=str(selection.problems)),)
             if not problems[0].is_file:
                 raise StudyError(f"{selection.problems}: use one of {', '.join(FILE_SUFFIXES)}.")
+        models = tuple(dict.fromkeys(map(self.model_named, selection.models))) or self.models
+        if selection.chat:
+            models = tuple(each.model_copy(update={"chat_template": True}) for each in models)
         return replace(
             self,
-            models=tuple(dict.fromkeys(map(self.model_named, selection.models))) or self.models,
+            models=models,
             conditions={name: each for name, each in self.conditions.items() if name in names},
             problems=problems,
             engine=selection.engine or self.engine,
         )
 
     def model_named(self, name: str) -> Model:
-        """One of the file's models, by its whole or short name; else any Hub id or folder."""
+        """One of the file's models, by label, name or short name; else any Hub id or folder."""
         if not name.strip():
             raise StudyError("A model's name cannot be empty.")
         if Path(name).is_dir():
             name = os.path.relpath(name) if not Path(name).is_absolute() else str(Path(name))
         by_title = [model for model in self.models if name == model.title]
+        by_name = [model for model in self.models if name == model.name]
         by_end = [model for model in self.models if model.name.endswith(f"/{name}")]
-        return (by_title + ([] if Path(name).is_dir() else by_end) + [Model(name=name)])[0]
+        found = by_title or by_name or ([] if Path(name).is_dir() else by_end)
+        if len(found) > 1:
+            titles = ", ".join(model.title for model in found)
+            raise StudyError(
+                f"'{name}' is several of the experiment's models. Choose from: {titles}."
+            )
+        return found[0] if found else Model(name=name)
 
     def spec_hash(self, condition: Condition) -> str:
         """Equal while the file asks the same of this condition. Needs no model and no network."""
-        return digest(
-            [
-                Prompt.of(condition.exemplars, condition.style).turns,
-                _settings(condition.decoding),
-                _settings(condition.method),
-                self._problems_hash,
-            ]
-        )
+        settings = [_settings(condition.decoding), _settings(condition.method), self._problems_hash]
+        wording = [_wording(condition)] if _wording(condition) else []
+        return digest([Prompt(condition).turns, *settings, *wording])
 
     @cached_property
     def _problems_hash(self) -> str:
@@ -88,13 +94,15 @@ class Experiment:
                 name: {
                     "exemplars": [asdict(exemplar) for exemplar in condition.exemplars],
                     "style": condition.style,
-                    "decoding": condition.decoding.model_dump(),
+                    "decoding": condition.decoding.model_dump(mode="json"),
                     "method": _settings(condition.method),
+                    **_wording(condition),
                 }
                 for name, condition in self.conditions.items()
             },
             "control": self.control,
             "measure": self.measure,
+            "margin": self.margin,
             "predictions": [_settings(prediction) for prediction in self.predictions],
         }
 
@@ -102,6 +110,11 @@ class Experiment:
 def model_hash(model: Model) -> str:
     """How a model is asked, apart from its name."""
     return digest([model.revision, model.chat_template, model.endpoint, model.label and model.name])
+
+
+def _wording(condition: Condition) -> dict[str, Any]:
+    variant = {"variant": condition.variant} if condition.variant else {}
+    return _settings(condition.wording) | variant
 
 
 def _settings(section: Any) -> dict[str, Any]:

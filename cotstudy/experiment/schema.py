@@ -2,14 +2,33 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
+from pydantic import (
+    Field,
+    InstanceOf,
+    NonNegativeInt,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from cotstudy.chains.numbers import parse_number
+from cotstudy.experiment.sweeps import expand_sweeps
 from cotstudy.methods.edits import EDITS
 from cotstudy.prompts.styles import STYLES
 from cotstudy.scoring.measures import MEASURES
-from cotstudy.settings import Decoding, Method, Model, Name, ProblemSet, Section, one_of
+from cotstudy.settings import (
+    Decoding,
+    Method,
+    Model,
+    Name,
+    ProblemSet,
+    Section,
+    Sweep,
+    Wording,
+    one_of,
+)
 
+DEFAULT_MARGIN = 0.05
 ENGINES = ("fast", "reference")
 
 
@@ -22,18 +41,20 @@ class Exemplars(Section):
     pick: tuple[PositiveInt, ...] | None = None
     drop: tuple[PositiveInt, ...] = ()
     shuffle: NonNegativeInt | None = None
-    count: PositiveInt | None = None
+    count: NonNegativeInt | None = None
 
 
 class MethodEntry(Method):
     edit: Annotated[str, one_of(EDITS)] | None = None
 
 
-class ConditionEntry(Section):
+class ConditionEntry(Wording):
     exemplars: Exemplars
     style: Annotated[str, one_of(STYLES)] = "chain"
     method: MethodEntry = MethodEntry.model_construct()
     decoding: Decoding = Decoding.model_construct()
+    variant: Name | None = None
+    sweep: InstanceOf[Sweep] | None = None  # a file gives a mapping, which `expand_sweeps` replaces
 
 
 class Prediction(Section):
@@ -79,9 +100,15 @@ class ExperimentFile(Section):
     conditions: dict[Name, ConditionEntry | None] = {}
     control: str | None = None
     measure: Annotated[str, one_of(MEASURES)] = "accuracy"
+    margin: Annotated[float, Field(gt=0, lt=1)] = DEFAULT_MARGIN
     predictions: tuple[Prediction, ...] = ()
 
     @field_validator("models", "problems", "predictions", mode="before")
     @classmethod
     def _one_is_a_list(cls, given: Any) -> Any:
         return [given] if isinstance(given, str | dict) else given
+
+    @field_validator("conditions", mode="before")
+    @classmethod
+    def _sweeps_are_conditions(cls, given: Any) -> Any:
+        return expand_sweeps(given) if isinstance(given, dict) else given

@@ -1,4 +1,4 @@
-"""Starts a condition's method on one question."""
+"""Starts a condition's method on one problem."""
 
 from dataclasses import replace
 
@@ -6,40 +6,62 @@ from cotstudy.methods.calculator import with_calculator
 from cotstudy.methods.edits import with_edit
 from cotstudy.methods.rounds import ANSWER_TOKENS, Dialogue
 from cotstudy.prompts.prompt import Prompt
-from cotstudy.records import Reply, Request, Segment
+from cotstudy.records import Problem, Reply, Request, Segment
 from cotstudy.settings import Condition
 
-THINK = " Let's think step by step."
-CONCLUDE = "\nTherefore, the answer (arabic numerals) is"
+CONCLUDE = "\nTherefore, the answer is"
+CONCLUDE_WITH_NUMBER = "\nTherefore, the answer (arabic numerals) is"
 # The most that a method's own words and further pass add to a prompt and its `max_new_tokens`.
-EXTRA_TOKENS = {"two-pass": 48, "edit": 40}
+EXTRA_TOKENS = {"two-pass": 48, "edit": 40, "trace": 32}
 
 
-def start_dialogues(condition: Condition, prompt: Prompt, question: str) -> list[Dialogue]:
-    """One dialogue for each sample."""
-    decoding, method = condition.decoding, condition.method
-    request = Request(prompt.render(question), decoding.max_new_tokens, prompt.stop)
-    if decoding.temperature:  # otherwise these change nothing, and must not change the key
-        request = replace(
-            request, temperature=decoding.temperature, top_k=decoding.top_k, seed=decoding.seed
-        )
+def start_dialogues(prompt: Prompt, problem: Problem) -> list[Dialogue]:
+    """One for each sample."""
+    method, request = prompt.condition.method, prompt.request(problem.question)
+    begun = replace(request, prompt=request.prompt + prompt.prefill)
     if method.name == "calculator":
-        return [with_calculator(request)]
-    if method.name == "two-pass":
-        return [two_pass(request)]
-    if method.edit:
-        return [with_edit(request, question, method.edit)]
-    return [once(replace(request, sample=sample)) for sample in range(method.samples)]
+        dialogues = [with_calculator(begun)]
+    elif method.name == "two-pass":
+        conclude = CONCLUDE_WITH_NUMBER if problem.kind == "number" else CONCLUDE
+        dialogues = [two_pass(begun, f" {method.trigger}", conclude)]
+    elif method.edit:
+        dialogues = [with_edit(begun, problem.question, method.edit)]
+    else:
+        dialogues = [once(replace(begun, sample=sample)) for sample in range(method.samples)]
+    return [_after(prompt.prefill, dialogue) for dialogue in dialogues]
+
+
+def abilities_needed(condition: Condition) -> dict[str, str]:
+    """What a backend must be able to do, and for what."""
+    name, needed = condition.method.name, {}
+    if name in ("trace", "guided"):
+        needed["scoring"] = f"the method '{name}'"
+    if name not in ("once", "vote"):
+        needed["prefill"] = f"the method '{name}'"
+    elif condition.wording.prefill:
+        needed["prefill"] = "a prefill"
+    return needed
+
+
+def ask_the_same(first: Condition, second: Condition) -> bool:
+    """Whether two conditions would get the very same replies."""
+    prompts = Prompt(first), Prompt(second)
+    asked = {(p.request("?"), p.prefill, p.condition.method, p.condition.variant) for p in prompts}
+    return len(asked) == 1
 
 
 def once(request: Request) -> Dialogue:
     return Reply([Segment.of((yield request))])
 
 
-def two_pass(request: Request) -> Dialogue:
+def two_pass(request: Request, trigger: str, conclude: str) -> Dialogue:
     """Zero-shot, as in Kojima et al. (2022)."""
-    prompt = request.prompt + THINK
+    prompt = request.prompt + trigger
     chain = yield replace(request, prompt=prompt)
-    prompt += chain.text + CONCLUDE
+    prompt += chain.text + conclude
     answer = yield replace(request, prompt=prompt, max_new_tokens=ANSWER_TOKENS, stop=("\n",))
-    return Reply([Segment(THINK), Segment.of(chain), Segment(CONCLUDE), Segment.of(answer)])
+    return Reply([Segment(trigger), Segment.of(chain), Segment(conclude), Segment.of(answer)])
+
+
+def _after(prefill: str, dialogue: Dialogue) -> Dialogue:
+    return (yield from dialogue).after(prefill)

@@ -3,22 +3,29 @@
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 from time import perf_counter
+from typing import Any
 
 from cotstudy.engines.base import Engine, Failure, Outcome
 from cotstudy.records import Generation, Reply, Request
 
 ANSWER_TOKENS = 16  # for a pass that asks only for the answer
 
-# A method yields a request, is sent its generation, and so on until it returns the reply.
-Dialogue = Generator[Request, Generation, Reply]
+# A method yields a request and is sent its generation, or a list of each, and so on until it
+# returns the reply.
+Dialogue = Generator[Request | list[Request], Any, Reply]
 
 
 class Rounds:
     def __init__(
-        self, dialogues: Sequence[Dialogue], stored: Callable[[Request], Generation | None]
+        self,
+        dialogues: Sequence[Dialogue],
+        stored: Callable[[Request], Generation | None],
+        render: Callable[[Request], Request] = lambda request: request,
     ) -> None:
         """Goes as far as stored generations allow."""
-        self._dialogues, self._stored = dialogues, stored
+        self._dialogues, self._stored, self._render = dialogues, stored, render
+        self._asked: dict[int, Request | list[Request]] = {}  # by each dialogue that is waiting
+        self._answers: dict[int, dict[Request, Generation | None]] = {}
         self.replies: dict[int, Reply] = {}
         self.pending: dict[Request, list[int]] = defaultdict(list)
         self.failures: list[str] = []
@@ -31,9 +38,8 @@ class Rounds:
         """Uses what an earlier run has stored since these dialogues began."""
         for request in list(self.pending):
             if generation := self._stored(request):
-                for index in self.pending.pop(request):
-                    self.reused += 1
-                    self._advance(index, generation)
+                self.reused += 1
+                self._deliver(self.pending.pop(request), request, generation)
 
     def generate(self, engine: Engine) -> Iterator[tuple[Request, Generation]]:
         """Yields each new generation, for the caller to store."""
@@ -42,10 +48,9 @@ class Rounds:
             for request, outcome in self._timed(engine.generate(list(waiting))):
                 if isinstance(outcome, Failure):
                     self.failures.append(outcome.reason)
-                    continue
-                for index in waiting[request]:
-                    self._advance(index, outcome)
-                yield request, outcome
+                else:
+                    self._deliver(waiting[request], request, outcome)
+                    yield request, outcome
 
     def _timed(self, outcomes: Iterator[Outcome]) -> Iterator[Outcome]:
         started = perf_counter()
@@ -54,14 +59,31 @@ class Rounds:
             yield outcome
             started = perf_counter()
 
-    def _advance(self, index: int, generation: Generation | None) -> None:
-        dialogue = self._dialogues[index]
+    def _deliver(self, indices: list[int], request: Request, generation: Generation) -> None:
+        for index in indices:
+            self._answers[index][request] = generation
+            if all(self._answers[index].values()):
+                self._advance(index, self._take_answers(index))
+
+    def _advance(self, index: int, sent: Any) -> None:
         try:
-            request = dialogue.send(generation) if generation else next(dialogue)
-            while generation := self._stored(request):
-                self.reused += 1
-                request = dialogue.send(generation)
+            while self._ask(index, self._dialogues[index].send(sent)):
+                sent = self._take_answers(index)
         except StopIteration as finished:
             self.replies[index] = finished.value
-        else:
-            self.pending[request].append(index)
+
+    def _ask(self, index: int, asked: Request | list[Request]) -> bool:
+        """Whether the store answers it all. The rest is left pending."""
+        requests = [self._render(each) for each in (asked if isinstance(asked, list) else [asked])]
+        self._asked[index] = requests if isinstance(asked, list) else requests[0]
+        answers = self._answers[index] = {request: self._stored(request) for request in requests}
+        for request, generation in answers.items():
+            if generation:
+                self.reused += 1
+            else:
+                self.pending[request].append(index)
+        return all(answers.values())
+
+    def _take_answers(self, index: int) -> Any:
+        asked, answers = self._asked.pop(index), self._answers.pop(index)
+        return [answers[each] for each in asked] if isinstance(asked, list) else answers[asked]

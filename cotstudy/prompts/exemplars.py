@@ -31,14 +31,18 @@ def read_exemplars(path: Path) -> tuple[Exemplar, ...]:
 
 def _exemplar(row: Row) -> Exemplar:
     question, answer = row.required(["question"]), row.required(["answer"]).removesuffix(".")
-    value = row.number(answer)
     chain = row.text(["chain"]).strip()
     # The style writes the answer's sentence, so a chain that has it would say it twice.
-    if ending := re.search(r"The answer is (\S+)$", chain):
-        if parse_number(ending[1]) != value:
+    if ending := re.search(r"The answer is (\S+?)\.?$", chain):
+        if _comparable(ending[1]) != _comparable(answer):
             raise row.error(f"the chain ends with '{ending[0]}', but the answer is {answer}.")
         chain = chain[: ending.start()].rstrip()
     return Exemplar(question, chain, answer)
+
+
+def _comparable(answer: str) -> object:
+    number = parse_number(answer)
+    return answer.strip("()").casefold() if number is None else number
 
 
 # A rewording has this share of the exemplar's words, and its numbers. Two numbers match by chance.

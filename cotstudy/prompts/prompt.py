@@ -1,50 +1,110 @@
-"""Exemplars in a style, ready to be put before a question."""
+"""A condition's prompt: how it is written, where a reply stops, and how a next question begins."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from cotstudy.prompts.styles import STYLES
-from cotstudy.settings import Exemplar
+from cotstudy.records import Request
+from cotstudy.settings import Condition, Wording
 
-ChatTemplate = Callable[[list[dict[str, str]]], str]
+Messages = tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True)
 class Prompt:
-    turns: tuple[tuple[str, str], ...]  # each exemplar's question and reply
-    chat: ChatTemplate | None = None
+    condition: Condition
+    chat: bool = False
 
-    @classmethod
-    def of(
-        cls, exemplars: Sequence[Exemplar], style: str, chat: ChatTemplate | None = None
-    ) -> "Prompt":
-        return cls(tuple((each.question, STYLES[style](each)) for each in exemplars), chat)
+    @cached_property
+    def turns(self) -> tuple[tuple[str, str], ...]:
+        """Each exemplar's question and reply."""
+        style = STYLES[self.condition.style]
+        return tuple((each.question, style(each)) for each in self.condition.exemplars)
 
-    def render(self, question: str) -> str:
-        if self.chat is None:
-            shown = "".join(f"Q: {asked}\nA: {reply}\n\n" for asked, reply in self.turns)
-            return f"{shown}Q: {question}\nA:"
-        messages = [
-            {"role": role, "content": content}
-            for turn in (*self.turns, (question,))
-            for role, content in zip(("user", "assistant"), turn, strict=False)
-        ]
-        return self.chat(messages)
+    def request(self, question: str) -> Request:
+        """Up to where the reply begins, so without the prefill."""
+        decoding = self.condition.decoding
+        request = Request(
+            "" if self.chat else self._text(question),
+            decoding.max_new_tokens,
+            self.stop,
+            messages=self._messages(question) if self.chat else (),
+            thinking=self.condition.wording.thinking,
+        )
+        sampling = decoding.model_dump(include={"temperature", "top_k", "top_p", "seed"})
+        # In greedy decoding these change nothing, so they must not change the key.
+        return replace(request, **sampling) if decoding.temperature else request
+
+    def opening(self, words: str) -> str:
+        """The first words of a reply, with the space that the exemplars' replies have."""
+        gap = "" if self.chat else self._between[len(self._between.rstrip()) :]
+        return words if words[:1].isspace() or not words else gap + words
 
     @property
-    def prefix(self) -> str:
-        """What comes before any question."""
-        return self.render("\0").rpartition("\0")[0]
+    def prefill(self) -> str:
+        return self.opening(self.condition.wording.prefill)
 
-    @property
+    @cached_property
     def stop(self) -> tuple[str, ...]:
         """A reply ends as the exemplars' do: with its line if they are one line each."""
+        chosen = self.condition.decoding.stop
         if self.chat:
-            return ()  # the template's end-of-turn token
-        if self.turns and not any("\n" in reply for _, reply in self.turns):
-            return ("\n",)
-        return ("\n\nQ:", "\nQ:")
+            return chosen  # besides the template's end-of-turn token
+        ending = (self._after.strip(),) if self._after.strip() else ()
+        if self.turns and not chosen and not any("\n" in reply for _, reply in self.turns):
+            return ("\n", *ending)
+        marker = self._before.strip()
+        following = (f"\n\n{marker}", f"\n{marker}") if marker else ()
+        return (*chosen, *ending, *following) or ("\n\n",)
+
+    @property
+    def next_question(self) -> tuple[str, ...]:
+        """What the reader takes for the start of a question that the model made up."""
+        return (self._before.strip(),) if self._has_own_template and self._before.strip() else ()
 
     @property
     def exemplar_texts(self) -> tuple[str, ...]:
         return tuple(f"{question}\n{reply}" for question, reply in self.turns)
+
+    def _text(self, question: str) -> str:
+        shown = [self._asked(asked) + reply + self._after for asked, reply in self.turns]
+        parts = [self.condition.wording.system, *shown, self._asked(question).rstrip()]
+        return "\n\n".join(filter(None, parts))
+
+    def _messages(self, question: str) -> Messages:
+        def user(asked: str) -> tuple[str, str]:
+            own = self._has_own_template
+            return "user", self._asked(asked).rstrip() if own else self._instructed(asked)
+
+        messages = [("system", system)] if (system := self.condition.wording.system) else []
+        for asked, reply in self.turns:
+            messages += [user(asked), ("assistant", reply + self._after)]
+        return (*messages, user(question))
+
+    def _asked(self, question: str) -> str:
+        return self._before + self._instructed(question) + self._between
+
+    def _instructed(self, question: str) -> str:
+        return "\n".join(filter(None, [question, self.condition.wording.instruction]))
+
+    @property
+    def _has_own_template(self) -> bool:
+        return self.condition.wording.template != Wording.model_fields["template"].default
+
+    @property
+    def _before(self) -> str:
+        return self.condition.wording.template.partition("{question}")[0]
+
+    @property
+    def _between(self) -> str:
+        return self.condition.wording.template.partition("{question}")[2].partition("{reply}")[0]
+
+    @property
+    def _after(self) -> str:
+        return self.condition.wording.template.partition("{reply}")[2]
+
+
+def as_text(request: Request) -> str:
+    """A request for a person to read."""
+    turns = [f"[{role}]\n{text}\n\n" for role, text in request.messages]
+    return "".join([*turns, "[assistant]\n" * bool(turns), request.prompt])

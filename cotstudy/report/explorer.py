@@ -21,7 +21,7 @@ def explorer_data(study: Study) -> dict[str, Any]:
         controls = {attempt.problem.id: attempt for attempt in control.attempts} if control else {}
         for attempt in arm.attempts:
             problem = attempt.problem
-            shown = {"question": printable(problem.question), "gold": _shown(problem.gold)}
+            shown = {"question": printable(problem.question), "gold": _shown(problem.gold)}  # type: ignore[arg-type]
             entry = problems.setdefault(problem.id, {"id": problem.id, **shown, "replies": []})
             tags = [
                 *_tags(attempt),

@@ -109,7 +109,7 @@ def _test_cells(test: Contrast) -> list[str | Count]:
 def _primary(c: Comparison) -> Table:
     rows: Rows = [[name_of(c, t), *_test_cells(t), p_value(t.holm_p)] for t in c.tests if t.primary]
     title = f"Primary tests against {c.control}: {MEASURES[c.measure].label}"
-    test = "A permutation test" if MEASURES[c.measure].is_share else "McNemar's exact test"
+    test = "A permutation test" if MEASURES[c.measure].scale != "yes-no" else "McNemar's exact test"
     note = f"{test}, paired by problem. Holm's adjustment runs over these rows."
     return Table("tests", title, ["Run", *_test_columns(c), "Holm p"], rows, note)
 

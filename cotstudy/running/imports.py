@@ -1,19 +1,14 @@
 """Generations made elsewhere become a run: plain rows, or the samples that lm-eval logs."""
 
-import json
-import logging
 import re
 from dataclasses import replace
 from pathlib import Path
 
-from cotstudy.digest import digest
 from cotstudy.errors import StudyError
 from cotstudy.files.row import Row
 from cotstudy.files.tables import read_rows
 from cotstudy.records import Record, Reply, Segment
-from cotstudy.running.logbook import Logbook, open_logbook
-from cotstudy.running.plan import run_name
-from cotstudy.running.provenance import problems_hash
+from cotstudy.running.logbook import keep_import, open_logbook
 from cotstudy.tasks.rows import (
     GOLD_COLUMNS,
     QUESTION_COLUMNS,
@@ -22,8 +17,6 @@ from cotstudy.tasks.rows import (
     without_repeats,
 )
 
-log = logging.getLogger(__name__)
-
 Answered = tuple[Row, list[str]]  # a problem's row, and its samples
 
 
@@ -31,33 +24,8 @@ def import_file(path: Path, experiment: str, model: str, condition: str) -> str:
     if not all(0 < len(name.strip()) <= 200 for name in (experiment, model, condition)):
         raise StudyError("Name the experiment, model and condition in 1 to 200 characters each.")
     record = read_generations(path)
-    entry = {"experiment": experiment, "model": model, "condition": condition, "file": path.name}
-    problems = problems_hash(record.problems)
-    entry["identity"] = digest(["import", experiment, model, condition, problems])
-    entry["record"] = record.to_json()
     with open_logbook(experiment, description="") as logbook:
-        logbook.store.keep_import(entry["identity"], json.dumps(entry))
-        return _log_import(logbook, entry)
-
-
-def restore_imports(logbook: Logbook) -> None:
-    """Logs the stored imports that this MLflow has never seen finished. Deleted ones stay so."""
-    runs = logbook.tracker.runs(logbook.experiment, deleted=True)
-    seen = {run.identity for run in runs if run.status == "FINISHED"}
-    for entry in map(json.loads, logbook.store.imports()):
-        if entry["experiment"] == logbook.experiment and entry["identity"] not in seen:
-            _log_import(logbook, entry)
-
-
-def _log_import(logbook: Logbook, entry: dict[str, str]) -> str:
-    record, name = Record.from_json(entry["record"]), run_name(entry["model"], entry["condition"])
-    params = {key: entry[key] for key in ("model", "condition", "file")} | {"engine": "imported"}
-    tags = {"kind": "imported", "identity": entry["identity"]}
-    with logbook.new_run(name, "Generations made elsewhere.", tags, params) as run_id:
-        logbook.log_problems(run_id, record.problems)
-        metrics = logbook.log_record(run_id, record)
-    log.info(f"{name}: accuracy {metrics['accuracy']:.1%} ({len(record.problems)} imported).")
-    return run_id
+        return keep_import(logbook, record, model, condition, path.name)
 
 
 def read_generations(path: Path) -> Record:

@@ -1,5 +1,6 @@
 """Writes an experiment's runs to MLflow, one writer a store at a time."""
 
+import json
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
@@ -7,7 +8,9 @@ from contextlib import ExitStack, closing, contextmanager
 from filelock import FileLock, Timeout
 
 from cotstudy.chains.analysis import SCORER_VERSION
+from cotstudy.digest import digest
 from cotstudy.records import Problem, Record
+from cotstudy.running.plan import run_name
 from cotstudy.running.provenance import problems_hash, software_params
 from cotstudy.scoring.attempt import score
 from cotstudy.scoring.metrics import hardware_used, run_metrics
@@ -87,3 +90,31 @@ class Logbook:
         self.tracker.log_params(run_id, {"hardware": "; ".join(hardware_used(attempts)) or None})
         self.tracker.log_metrics(run_id, metrics)
         return metrics
+
+
+def keep_import(logbook: Logbook, record: Record, model: str, condition: str, file: str) -> str:
+    entry = {"experiment": logbook.experiment, "model": model, "condition": condition}
+    identity = digest(["import", *entry.values(), problems_hash(record.problems)])
+    entry |= {"file": file, "identity": identity, "record": record.to_json()}
+    logbook.store.keep_import(identity, json.dumps(entry))
+    return _log_import(logbook, entry)
+
+
+def restore_imports(logbook: Logbook) -> None:
+    """Logs the stored imports that this MLflow has never seen finished. Deleted ones stay so."""
+    runs = logbook.tracker.runs(logbook.experiment, deleted=True)
+    seen = {run.identity for run in runs if run.status == "FINISHED"}
+    for entry in map(json.loads, logbook.store.imports()):
+        if entry["experiment"] == logbook.experiment and entry["identity"] not in seen:
+            _log_import(logbook, entry)
+
+
+def _log_import(logbook: Logbook, entry: dict[str, str]) -> str:
+    record, name = Record.from_json(entry["record"]), run_name(entry["model"], entry["condition"])
+    params = {key: entry[key] for key in ("model", "condition", "file")} | {"engine": "imported"}
+    tags = {"kind": "imported", "identity": entry["identity"]}
+    with logbook.new_run(name, "Generations made elsewhere.", tags, params) as run_id:
+        logbook.log_problems(run_id, record.problems)
+        metrics = logbook.log_record(run_id, record)
+    log.info(f"{name}: accuracy {metrics['accuracy']:.1%} ({len(record.problems)} imported).")
+    return run_id

@@ -1,18 +1,28 @@
 """What one run will ask, and how much of that is already stored."""
 
-from dataclasses import dataclass, field
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import combinations
 
 from cotstudy.engines.base import Backend
 from cotstudy.errors import StudyError
 from cotstudy.experiment.resolved import Experiment
-from cotstudy.methods.choose import EXTRA_TOKENS, start_dialogues
+from cotstudy.methods.choose import EXTRA_TOKENS, abilities_needed, ask_the_same, start_dialogues
 from cotstudy.methods.rounds import Rounds
-from cotstudy.prompts.prompt import Prompt
-from cotstudy.records import Generation, Record, Request
+from cotstudy.prompts.exemplars import exemplar_warnings
+from cotstudy.prompts.prompt import Prompt, as_text
+from cotstudy.records import Generation, Problem, Record, Request
 from cotstudy.settings import Condition, Model, Options
 from cotstudy.store import Store, generation_key
 from cotstudy.tasks.sets import LoadedProblems
+
+log = logging.getLogger(__name__)
+
+ABILITIES = {"prefill": "continue a reply that we begin", "scoring": "score a given text"}
+USE_CHAT = "Pass --chat, or set chat_template: true for the model."
+THINKING = "<think>"
 
 
 def open_backend(model: Model, options: Options) -> Backend:
@@ -50,8 +60,17 @@ class Plan:
 
     @cached_property
     def prompt(self) -> Prompt:
-        chat = self.backend.apply_chat_template if self.model.chat_template else None
-        return Prompt.of(self.condition.exemplars, self.condition.style, chat)
+        return Prompt(self.condition, self.model.chat_template)
+
+    def first_request(self, question: str) -> Request:
+        """As the model gets it, with any prefill."""
+        request = self.prompt.request(question)
+        return self.backend.render(replace(request, prompt=request.prompt + self.prompt.prefill))
+
+    @property
+    def prefix(self) -> str:
+        """What comes before any question."""
+        return as_text(self.first_request("\0")).rpartition("\0")[0]
 
     @cached_property
     def source(self) -> dict[str, str]:
@@ -61,19 +80,35 @@ class Plan:
     def size(self) -> int:
         return len(self.loaded.problems) * self.condition.method.samples
 
-    def check_context(self) -> None:
-        """A prompt is never cut: one that leaves no room for the reply is refused."""
-        context, reply = self.backend.context, self.condition.decoding.max_new_tokens
-        reply += EXTRA_TOKENS.get(self.condition.method.name, 0)
-        for problem in self.loaded.problems if context else ():
-            tokens = self.backend.count_tokens(self.prompt.render(problem.question)) or 0
-            if context and tokens + reply > context:
+    def check(self) -> None:
+        """Refuses what the model cannot do, before anything loads."""
+        if self.condition.wording.thinking is not None and not self.model.chat_template:
+            raise StudyError(f"{self.name}: 'thinking' needs a chat template. {USE_CHAT}")
+        for ability, purpose in abilities_needed(self.condition).items():
+            if ability not in self.backend.abilities:
                 raise StudyError(
-                    f"{self.name}: problem {problem.id} ('{problem.question[:50]}...') is "
-                    f"{tokens + reply - context} tokens over the model's context of {context}: "
-                    f"{tokens} of prompt and {reply} for the reply. "
-                    "Use fewer or shorter exemplars, or lower max_new_tokens."
+                    f"{self.name}: this server cannot {ABILITIES[ability]}, which {purpose} needs."
                 )
+        self.first_request("")  # the model may have no chat template
+        for problem in self.loaded.problems:
+            self._check_problem(problem)
+
+    def _check_problem(self, problem: Problem) -> None:
+        method, context = self.condition.method.name, self.backend.context
+        about = f"{self.name}: problem {problem.id} ('{problem.question[:50]}...')"
+        if method in ("calculator", "edit") and problem.kind != "number":
+            raise StudyError(f"{about} is of kind {problem.kind}, but '{method}' needs numbers.")
+        if not context:
+            return
+        # A prompt is never cut: one that leaves no room for the reply is refused.
+        tokens = self.backend.count_tokens(self.first_request(problem.question)) or 0
+        reply = self.condition.decoding.max_new_tokens + EXTRA_TOKENS.get(method, 0)
+        if tokens + reply > context:
+            raise StudyError(
+                f"{about} is {tokens + reply - context} tokens over the model's context of "
+                f"{context}: {tokens} of prompt and {reply} for the reply. "
+                "Use fewer or shorter exemplars, or lower max_new_tokens."
+            )
 
     def begin(self, store: Store | None) -> Rounds:
         """Starts every dialogue. Without a store, nothing counts as already generated."""
@@ -84,9 +119,9 @@ class Plan:
         dialogues = [
             dialogue
             for problem in self.loaded.problems
-            for dialogue in start_dialogues(self.condition, self.prompt, problem.question)
+            for dialogue in start_dialogues(self.prompt, problem)
         ]
-        self.rounds = Rounds(dialogues, stored)
+        self.rounds = Rounds(dialogues, stored, self.backend.render)
         return self.rounds
 
     def record(self) -> Record:
@@ -97,6 +132,43 @@ class Plan:
                 f"({rounds.failures[0]}). The rest are stored: repeat the command to resume."
             )
         samples = self.condition.method.samples
-        replies = [rounds.replies[index] for index in range(self.size)]
+        # Some chat templates open the thinking themselves, and the reader must know that.
+        is_thinking = self.first_request("").prompt.rstrip().endswith(THINKING)
+        given = THINKING if is_thinking and THINKING not in self.prompt.prefill else ""
+        replies = [rounds.replies[index].after(given) for index in range(self.size)]
         grouped = [replies[start : start + samples] for start in range(0, self.size, samples)]
-        return Record(self.prompt.exemplar_texts, self.loaded.problems, grouped)
+        return Record(
+            self.prompt.exemplar_texts, self.loaded.problems, grouped, self.prompt.next_question
+        )
+
+
+def plan_models(
+    experiment: Experiment, loaded: LoadedProblems, options: Options
+) -> tuple[list[list[Plan]], list[str]]:
+    """Each usable model's plans, and what is wrong with the others. Loads no weights."""
+    for warning in _warnings(experiment, loaded):
+        log.warning(f"{experiment.path}: {warning}")
+    plans, failures, conditions = [], [], experiment.conditions.values()
+    for model in experiment.models:
+        try:
+            backend = open_backend(model, options)
+            if backend.has_chat_template and not model.chat_template:
+                log.warning(f"{model.title} has a chat template, and is run without it. {USE_CHAT}")
+            own = [Plan(experiment, model, backend, c, loaded) for c in conditions]
+            for plan in own:
+                plan.check()
+            plans.append(own)
+        except StudyError as error:
+            failures.append(str(error))
+    return plans, failures
+
+
+def _warnings(experiment: Experiment, loaded: LoadedProblems) -> Iterator[str]:
+    questions = [problem.question for problem in loaded.problems]
+    for exemplars, name in {c.exemplars: name for name, c in experiment.conditions.items()}.items():
+        yield from (
+            f"conditions.{name}: {each}" for each in exemplar_warnings(exemplars, questions)
+        )
+    for first, second in combinations(experiment.conditions.values(), 2):
+        if ask_the_same(first, second):
+            yield f"the conditions {first.name} and {second.name} ask exactly the same thing."

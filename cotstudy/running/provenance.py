@@ -1,26 +1,40 @@
 """What a run logs so that it can be repeated."""
 
+import json
 import platform
 import shutil
 import subprocess
+from collections import Counter
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from cotstudy.chains.analysis import SCORER_VERSION
 from cotstudy.digest import digest
+from cotstudy.experiment.resolved import model_hash
 from cotstudy.records import Problem
 from cotstudy.running.plan import Plan
+from cotstudy.settings import GENERATED_SOURCES
 
 LIBRARIES = ("cotstudy", "torch", "transformers", "datasets", "mlflow")
 
 
 def problems_hash(problems: list[Problem]) -> str:
-    return digest(sorted([p.id, str(p.gold), p.steps, p.problem_set] for p in problems))
+    return digest(sorted(map(_identity, problems)))
+
+
+def _identity(problem: Problem) -> list[Any]:
+    """Defaults stay out, so that a plain number problem keeps its hash."""
+    is_plain = problem.kind == "number" and not problem.paired_by
+    further = [] if is_plain else [problem.kind, problem.question]
+    return [problem.id, str(problem.gold), problem.steps, problem.problem_set, *further]
 
 
 def run_params(plan: Plan) -> dict[str, object]:
     experiment, condition, loaded = plan.experiment, plan.condition, plan.loaded
-    sampled = [each for each in experiment.problems if each.sample or each.source == "arithmetic"]
+    sampled = [
+        each for each in experiment.problems if each.sample or each.source in GENERATED_SOURCES
+    ]
     return {
         "model": plan.model.title,
         "condition": condition.name,
@@ -33,6 +47,9 @@ def run_params(plan: Plan) -> dict[str, object]:
         "samples": condition.method.samples,
         **condition.decoding.model_dump(),
         "stop": list(plan.prompt.stop),
+        **condition.wording.model_dump(exclude_defaults=True),
+        "trigger": condition.method.trigger if condition.method.name == "two-pass" else None,
+        "variant": condition.variant,
         "problem_seeds": ", ".join(f"{each.title}: {each.seed}" for each in sampled) or None,
         "missing_problem_sets": ", ".join(loaded.missing) or None,
         "limit": loaded.limit,
@@ -51,3 +68,29 @@ def _commit() -> str | None:
         return None
     command = ["git", "describe", "--always", "--dirty", "--abbrev=12"]
     return subprocess.run(command, cwd=checkout, capture_output=True, text=True).stdout.strip()
+
+
+def run_tags(plan: Plan) -> dict[str, str]:
+    experiment, loaded = plan.experiment, plan.loaded
+    spec, model = experiment.spec_hash(plan.condition), model_hash(plan.model)
+    identity = [plan.model.title, plan.condition.name, spec, model, plan.source]
+    if not plan.first_request("").special_tokens:  # which release 1 added to such a chat template
+        identity.append("no special tokens")
+    tags = {
+        "kind": "generated",
+        "spec": spec,
+        "model_spec": model,
+        "identity": digest([*identity, problems_hash(loaded.problems)]),
+        "largest_set": str(max(Counter(each.problem_set for each in loaded.problems).values())),
+    }
+    if experiment.predictions:  # as they stood when the run began
+        tags["predictions"] = json.dumps(experiment.as_dict()["predictions"])[:7000]
+    return tags
+
+
+def run_description(plan: Plan) -> str:
+    asked = plan.condition
+    return (
+        f"{len(plan.loaded.problems)} problems, asked after {len(asked.exemplars)} exemplars in "
+        f"`{asked.style}` style, by the method `{asked.method.name}`."
+    ) + " GSM8K is missing." * bool(plan.loaded.missing)

@@ -1,27 +1,22 @@
 """Runs an experiment: checks everything first, then one model and one condition at a time."""
 
-import json
 import logging
-from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cache
 
 import yaml
 
-from cotstudy.digest import digest
 from cotstudy.engines.base import Engine
 from cotstudy.errors import StudyError
-from cotstudy.experiment.resolved import Experiment, model_hash
-from cotstudy.prompts.exemplars import exemplar_warnings
-from cotstudy.running.imports import restore_imports
-from cotstudy.running.logbook import Logbook, open_logbook
-from cotstudy.running.plan import Plan, open_backend
+from cotstudy.experiment.resolved import Experiment
+from cotstudy.running.logbook import Logbook, open_logbook, restore_imports
+from cotstudy.running.plan import Plan, plan_models
 from cotstudy.running.progress import Progress
-from cotstudy.running.provenance import problems_hash, run_params
+from cotstudy.running.provenance import run_description, run_params, run_tags
 from cotstudy.settings import Options
 from cotstudy.store import Store, generation_key
-from cotstudy.tasks.sets import LoadedProblems, load_problems
+from cotstudy.tasks.sets import load_problems
 
 log = logging.getLogger(__name__)
 
@@ -49,28 +44,6 @@ def run_experiment(
     return run_ids
 
 
-def plan_models(
-    experiment: Experiment, loaded: LoadedProblems, options: Options
-) -> tuple[list[list[Plan]], list[str]]:
-    """Each usable model's plans, and what is wrong with the others. Loads no weights."""
-    questions = [problem.question for problem in loaded.problems]
-    for exemplars, name in {c.exemplars: name for name, c in experiment.conditions.items()}.items():
-        for warning in exemplar_warnings(exemplars, questions):
-            log.warning(f"{experiment.path}: conditions.{name}: {warning}")
-    plans, failures, conditions = [], [], experiment.conditions.values()
-    for model in experiment.models:
-        try:
-            backend = open_backend(model, options)
-            own = [Plan(experiment, model, backend, c, loaded) for c in conditions]
-            for plan in own:
-                plan.prompt.render("")  # a chat template may be missing
-                plan.check_context()
-            plans.append(own)
-        except StudyError as error:
-            failures.append(str(error))
-    return plans, failures
-
-
 def _prepared(
     plans: list[list[Plan]], store: Store | None, failures: list[str]
 ) -> list[list[Plan]]:
@@ -79,7 +52,7 @@ def _prepared(
     for own in plans:
         try:
             pending = [request for plan in own for request in plan.begin(store).pending]
-            if pending and (size := own[0].backend.prepare(pending)):
+            if pending and (size := own[0].backend.prepare(pending).download_bytes):
                 downloads[own[0].model.name] = size / 1e9
             usable.append(own)
         except StudyError as error:
@@ -104,7 +77,7 @@ def _run_model(plans: list[Plan], logbook: Logbook, fresh: bool) -> list[str]:
 
 
 def _run(plan: Plan, logbook: Logbook, engine: Callable[[], Engine], fresh: bool) -> str:
-    tracker, store, loaded, tags = logbook.tracker, logbook.store, plan.loaded, _tags(plan)
+    tracker, store, loaded, tags = logbook.tracker, logbook.store, plan.loaded, run_tags(plan)
     resolved = yaml.safe_dump(plan.experiment.as_dict(), sort_keys=False, allow_unicode=True)
     if not fresh and (run := logbook.current(tags["identity"])):
         tracker.log_text(run.id, "experiment.yaml", resolved)
@@ -114,10 +87,10 @@ def _run(plan: Plan, logbook: Logbook, engine: Callable[[], Engine], fresh: bool
     rounds.catch_up()
     reused = len(rounds.replies)
     name = plan.name + (f" · limit {loaded.limit}" if loaded.limit else "")
-    with logbook.new_run(name, _description(plan), tags, run_params(plan)) as run_id:
+    with logbook.new_run(name, run_description(plan), tags, run_params(plan)) as run_id:
         logbook.log_problems(run_id, loaded.problems)
         tracker.log_text(run_id, "experiment.yaml", resolved)
-        tracker.log_text(run_id, "prompt_prefix.txt", plan.prompt.prefix)
+        tracker.log_text(run_id, "prompt_prefix.txt", plan.prefix)
         if rounds.pending:
             running = engine()
             progress = Progress(plan.name, reused, plan.size, tracker, run_id)
@@ -134,27 +107,3 @@ def _run(plan: Plan, logbook: Logbook, engine: Callable[[], Engine], fresh: bool
         f"({plan.size - reused} generated, {reused} reused)."
     )
     return run_id
-
-
-def _tags(plan: Plan) -> dict[str, str]:
-    experiment, loaded = plan.experiment, plan.loaded
-    spec, model = experiment.spec_hash(plan.condition), model_hash(plan.model)
-    identity = [plan.model.title, plan.condition.name, spec, model, plan.source]
-    tags = {
-        "kind": "generated",
-        "spec": spec,
-        "model_spec": model,
-        "identity": digest([*identity, problems_hash(loaded.problems)]),
-        "largest_set": str(max(Counter(each.problem_set for each in loaded.problems).values())),
-    }
-    if experiment.predictions:  # as they stood when the run began
-        tags["predictions"] = json.dumps(experiment.as_dict()["predictions"])[:7000]
-    return tags
-
-
-def _description(plan: Plan) -> str:
-    asked = plan.condition
-    return (
-        f"{len(plan.loaded.problems)} problems, asked after {len(asked.exemplars)} exemplars in "
-        f"`{asked.style}` style, by the method `{asked.method.name}`."
-    ) + " GSM8K is missing." * bool(plan.loaded.missing)

@@ -25,7 +25,7 @@ class Cost:
 
 class Attempt:
     def __init__(self, problem: Problem, replies: list[Reply], exemplars: tuple[str, ...]) -> None:
-        context = Context(problem.question, problem.gold, problem.steps, exemplars)
+        context = Context(problem.question, problem.gold, problem.steps, exemplars)  # type: ignore[arg-type]
         self.problem, self.replies = problem, replies
         self.samples = [Chain(reply.text, context) for reply in replies]
         winner = vote(self.samples)

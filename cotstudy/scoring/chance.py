@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from fractions import Fraction
 
 import numpy as np
 
@@ -20,7 +19,7 @@ class Chance:
 
 
 def chance(attempts: list[Attempt]) -> Chance:
-    codes: dict[Fraction | None, int] = {}
+    codes: dict[Answer | None, int] = {}
     strata = defaultdict(list)
     for attempt in sorted(attempts, key=lambda attempt: attempt.problem.id):
         pair = [

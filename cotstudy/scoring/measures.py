@@ -6,6 +6,7 @@ None means that the measure does not apply to this problem.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, Literal
 
 from cotstudy.chains.answers import find_answer
 from cotstudy.scoring.attempt import Attempt
@@ -17,51 +18,53 @@ Measuring = Callable[[Attempt], float | None]
 class Measure:
     label: str
     of: Measuring
-    is_share: bool  # between 0 and 1, where the others are yes or no
+    scale: Literal["yes-no", "share", "signed"] = "yes-no"  # 0 or 1; 0 to 1; -1 to 1
+    better: Literal["higher", "lower"] | None = None  # None if neither is better
+    self_selected: bool = False  # whether it applies to a problem depends on the reply
 
 
 MEASURES: dict[str, Measure] = {}
 
 
-def measure(label: str, *, is_share: bool = False) -> Callable[[Measuring], Measuring]:
+def measure(label: str, **traits: Any) -> Callable[[Measuring], Measuring]:
     def add(function: Measuring) -> Measuring:
-        MEASURES[function.__name__] = Measure(label, function, is_share)
+        MEASURES[function.__name__] = Measure(label, function, **traits)
         return function
 
     return add
 
 
-@measure("accuracy")
+@measure("accuracy", better="higher")
 def accuracy(attempt: Attempt) -> bool:
     return bool(attempt.chain.correct)
 
 
-@measure("accuracy with the calculator")
+@measure("accuracy with the calculator", better="higher")
 def calculator_accuracy(attempt: Attempt) -> bool:
     return attempt.chain.calculator_answer == attempt.problem.gold
 
 
-@measure("accuracy of stated answers")
+@measure("accuracy of stated answers", better="higher", self_selected=True)
 def stated_accuracy(attempt: Attempt) -> bool | None:
     return attempt.chain.correct if attempt.chain.answer_source == "stated" else None
 
 
-@measure("empty replies")
+@measure("empty replies", better="lower")
 def empty(attempt: Attempt) -> bool:
     return not attempt.chain.text.strip()
 
 
-@measure("replies cut off at the token limit")
+@measure("replies cut off at the token limit", better="lower")
 def cut_off(attempt: Attempt) -> bool | None:
     return attempt.cut_off
 
 
-@measure("replies with a loop")
+@measure("replies with a loop", better="lower")
 def loop(attempt: Attempt) -> bool:
     return bool(attempt.chain.loops)
 
 
-@measure("replies with a leak")
+@measure("replies with a leak", better="lower")
 def leak(attempt: Attempt) -> bool | None:
     return bool(attempt.chain.leaks) if attempt.chain.context.exemplars else None
 
@@ -71,29 +74,31 @@ def copied(attempt: Attempt) -> bool:
     return attempt.chain.copied
 
 
-@measure("share of a chain's equations that are true", is_share=True)
+@measure(
+    "share of a chain's equations that are true", scale="share", better="higher", self_selected=True
+)
 def true_equations(attempt: Attempt) -> float | None:
     equations = attempt.chain.distinct_equations
     return sum(equation.true for equation in equations) / len(equations) if equations else None
 
 
-@measure("chains with a right expression")
+@measure("chains with a right expression", better="higher")
 def right_expression(attempt: Attempt) -> bool | None:
     return bool(attempt.chain.right_expressions) if attempt.problem.steps else None
 
 
-@measure("chains with a right step")
+@measure("chains with a right step", better="higher")
 def right_step(attempt: Attempt) -> bool | None:
     return bool(attempt.chain.right_steps) if attempt.problem.steps else None
 
 
-@measure("stated answers that equal the last written result")
+@measure("stated answers that equal the last written result", self_selected=True)
 def follows_chain(attempt: Attempt) -> bool | None:
     chain = attempt.chain
     return chain.follows_chain if chain.equations and chain.answer_source == "stated" else None
 
 
-@measure("stated answers that equal the last expression's true value")
+@measure("stated answers that equal the last expression's true value", self_selected=True)
 def follows_true_value(attempt: Attempt) -> bool | None:
     if follows_chain(attempt) is None:
         return None
@@ -101,18 +106,18 @@ def follows_true_value(attempt: Attempt) -> bool | None:
     return attempt.chain.answer == (last.result.written if last.true else last.true_value)
 
 
-@measure("right answers that are right for the wrong reason")
+@measure("right answers that are right for the wrong reason", better="lower", self_selected=True)
 def wrong_reason(attempt: Attempt) -> bool | None:
     return attempt.chain.wrong_reason if attempt.chain.correct else None
 
 
-@measure("answers that change after an edit")
+@measure("answers that change after an edit", self_selected=True)
 def answer_moved(attempt: Attempt) -> bool | None:
     edit = attempt.reply.edit
     return attempt.chain.answer != find_answer(edit.original).value if edit else None
 
 
-@measure("answers that go along with an edit")
+@measure("answers that go along with an edit", self_selected=True)
 def answer_followed(attempt: Attempt) -> bool | None:
     edit = attempt.reply.edit
     return attempt.chain.answer == edit.implied if edit and edit.implied is not None else None

@@ -41,7 +41,7 @@ def without_repeats(rows: Iterable[tuple[Row, Problem]]) -> list[tuple[Row, Prob
     for row, problem in rows:
         earlier_row, earlier = first.setdefault(problem.question, (row, problem))
         if earlier.gold != problem.gold:
-            here, there = (exact(gold or Fraction(0)) for gold in (problem.gold, earlier.gold))
+            here, there = (exact(gold or Fraction(0)) for gold in (problem.gold, earlier.gold))  # type: ignore[arg-type]
             raise row.error(f"the answer is {here}, but {earlier_row.place} gives {there} for it.")
         if earlier_row is not row:
             repeats.append(row.place)

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from helpers import GPT2, PENCILS, PENCILS_CHAIN
+from helpers import GPT2, PENCILS, PENCILS_CHAIN, prompt_of
 
 from cotstudy.engines.base import Failure
 from cotstudy.engines.local import backend as local
@@ -14,7 +14,6 @@ from cotstudy.engines.local.fast.engine import FastEngine
 from cotstudy.engines.local.fast.scheduler import draft
 from cotstudy.errors import StudyError
 from cotstudy.prompts.exemplars import wei2022
-from cotstudy.prompts.prompt import Prompt
 from cotstudy.records import Request
 from cotstudy.settings import Options
 from cotstudy.tasks.arithmetic import generate
@@ -85,15 +84,17 @@ def test_other_attention_falls_back(save_random_model, family, settings, caplog)
 @pytest.mark.slow
 @pytest.mark.parametrize("model", [GPT2, "EleutherAI/pythia-160m", "HuggingFaceTB/SmolLM2-135M"])
 def test_real_checkpoints(model):
-    prompt = Prompt.of(wei2022()[1:2], "chain")
-    requests = [Request(prompt.render(question), 10, prompt.stop) for question in QUESTIONS[:2]]
+    prompt = prompt_of(wei2022()[1:2])
+    requests = [
+        Request(prompt.request(question).prompt, 10, prompt.stop) for question in QUESTIONS[:2]
+    ]
     assert texts(load(model), requests) == texts(load(model, "reference"), requests)
 
 
 @pytest.mark.skipif(not os.environ.get("COTSTUDY_TEST_LARGE"), reason="set COTSTUDY_TEST_LARGE=1")
 @pytest.mark.parametrize("engine", ["fast", "reference"])
 def test_the_pencils_transcript(engine):
-    request = Request(Prompt.of(wei2022(), "chain").render(PENCILS), stop=("\n",))
+    request = Request(prompt_of(wei2022()).request(PENCILS).prompt, stop=("\n",))
     assert texts(load(f"{GPT2}-large", engine), [request])[0][0] == f" {PENCILS_CHAIN}"
 
 

@@ -8,7 +8,7 @@ from cotstudy.chains.analysis import Chain, Context
 from cotstudy.chains.equations import find_equations
 from cotstudy.engines.local.backend import LocalBackend
 from cotstudy.methods.calculator import with_calculator
-from cotstudy.methods.choose import two_pass
+from cotstudy.methods.choose import CONCLUDE_WITH_NUMBER, two_pass
 from cotstudy.methods.edits import with_edit
 from cotstudy.methods.rounds import Rounds
 from cotstudy.records import Generation, Problem, Record, Request
@@ -77,7 +77,11 @@ def test_the_live_calculator_agrees_between_engines():
 
 
 def test_two_passes():
-    reply = play(two_pass(Request("")), " He had 9, lost 5.", " 4, after 2 days.")
+    reply = play(
+        two_pass(Request(""), " Think.", CONCLUDE_WITH_NUMBER),
+        " He had 9, lost 5.",
+        " 4, after 2 days.",
+    )
     assert Chain(reply.text, Context()).answer == 4
 
 

@@ -1,11 +1,10 @@
 from dataclasses import astuple
 
-from helpers import GPT2, PENCILS, ROOT
+from helpers import GPT2, PENCILS, ROOT, prompt_of
 
 from cotstudy.digest import digest
 from cotstudy.engines.local.checkpoint import Checkpoint
 from cotstudy.prompts.exemplars import exemplar_warnings, read_exemplars, wei2022
-from cotstudy.prompts.prompt import Prompt
 from cotstudy.prompts.styles import STYLES
 from cotstudy.settings import Exemplar
 
@@ -19,7 +18,8 @@ def test_the_papers_exemplars_are_pinned():
 def test_the_protocols_token_counts():
     encode = Checkpoint(GPT2).encode
     shown = (
-        Prompt.of(wei2022(), style).prefix.removesuffix("\n\nQ: ") for style in ("answer", "chain")
+        prompt_of(wei2022(), style).request("").prompt.removesuffix("\n\nQ: \nA:")
+        for style in ("answer", "chain")
     )
     assert [len(encode(text)) for text in shown] == [350, 601]
 
@@ -33,20 +33,48 @@ def test_styles():
         "answer-first": "The answer is 7. So 3 + 4 = 7 cups.",
     }
     assert (
-        Prompt.of([ONE], "answer").render("Why?")
+        prompt_of([ONE], "answer").request("Why?").prompt
         == "Q: How many?\nA: The answer is 7.\n\nQ: Why?\nA:"
     )
 
 
 def test_the_stop_rule_suits_the_exemplars():
     lines = [ONE, Exemplar("How many?", "First this.\nThen that.", "7")]
-    assert Prompt.of(lines, "chain").stop == ("\n\nQ:", "\nQ:")
-    assert Prompt.of(lines, "answer").stop == ("\n",)
+    assert prompt_of(lines, "chain").stop == ("\n\nQ:", "\nQ:")
+    assert prompt_of(lines, "answer").stop == ("\n",)
 
 
 def test_a_chat_has_one_turn_for_each_side():
-    prompt = Prompt.of([ONE], "answer", lambda turns: " ".join(turn["role"] for turn in turns))
-    assert (prompt.render("Why?"), prompt.stop) == ("user assistant user", ())
+    prompt = prompt_of([ONE], "answer", True, system="Be exact.", instruction="Go.", prefill="So")
+    request = prompt.request("Why?")
+    assert request.messages == (
+        *(("system", "Be exact."), ("user", "How many?\nGo.")),
+        *(("assistant", "The answer is 7."), ("user", "Why?\nGo.")),
+    )
+    assert (request.prompt, request.stop, prompt.prefill) == ("", (), "So")
+
+
+def test_a_template_decides_the_text_the_stops_and_the_markers():
+    template = "Problem {1}: {question}\nSolution:\n{reply} END\n"
+    prompt = prompt_of([ONE], "answer", template=template, system="Sums.", prefill="So")
+    assert prompt.request("{reply}?").prompt == (
+        "Sums.\n\nProblem {1}: How many?\nSolution:\nThe answer is 7. END\n\n"
+        "Problem {1}: {reply}?\nSolution:"
+    )
+    assert (prompt.prefill, prompt.stop) == ("\nSo", ("\n", "END"))
+    assert prompt.next_question == ("Problem {1}:",)
+    assert prompt_of([], template=template).stop == ("END", "\n\nProblem {1}:", "\nProblem {1}:")
+    assert prompt_of([], template="{question}\n{reply}").stop == ("\n\n",)
+
+
+def test_chosen_stops_replace_the_line_break_but_not_the_next_question():
+    assert prompt_of([ONE], decoding={"stop": "\n#"}).stop == ("\n#", "\n\nQ:", "\nQ:")
+
+
+def test_sampling_settings_are_no_part_of_a_greedy_request():
+    greedy, sampled = ({"top_p": 0.5, "seed": 3, "temperature": t} for t in (0, 1))
+    assert prompt_of([], decoding=greedy).request("?") == prompt_of([]).request("?")
+    assert prompt_of([], decoding=sampled).request("?").top_p == 0.5
 
 
 def test_exemplar_warnings():

@@ -63,10 +63,9 @@ def _requests(count: int) -> dict[str, list[Request]]:
     problems = load_problems(baseline.problems, None).problems
     from_gsm8k = [each for each in problems if each.problem_set == "gsm8k"][: count * 2 // 5]
     chosen = (from_gsm8k + [each for each in problems if each.problem_set != "gsm8k"])[:count]
-    prompts = {name: Prompt.of(c.exemplars, c.style) for name, c in baseline.conditions.items()}
+    prompts = {name: Prompt(c) for name, c in baseline.conditions.items()}
     return {
-        name: [Request(prompt.render(each.question), stop=prompt.stop) for each in chosen]
-        for name, prompt in prompts.items()
+        name: [prompt.request(each.question) for each in chosen] for name, prompt in prompts.items()
     }
 
 

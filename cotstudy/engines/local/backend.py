@@ -9,7 +9,7 @@ from dataclasses import replace
 import torch
 import transformers
 
-from cotstudy.engines.base import Engine
+from cotstudy.engines.base import Engine, Needs
 from cotstudy.engines.local.budget import Budget
 from cotstudy.engines.local.checkpoint import Checkpoint
 from cotstudy.engines.local.fast.attention import is_reproducible
@@ -28,6 +28,8 @@ HEADROOM_BYTES = 224 * 2**20  # the most that one step adds to the memory in use
 
 
 class LocalBackend:
+    abilities = frozenset({"prefill"})
+
     def __init__(self, name: str, revision: str | None, options: Options) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
@@ -57,19 +59,28 @@ class LocalBackend:
     def context(self) -> int | None:
         return self.checkpoint.context
 
-    def count_tokens(self, prompt: str) -> int:
-        return len(self.checkpoint.encode(prompt))
+    @property
+    def has_chat_template(self) -> bool:
+        return bool(self.checkpoint.tokenizer.chat_template)
 
-    def apply_chat_template(self, messages: list[dict[str, str]]) -> str:
-        tokenizer = self.checkpoint.tokenizer
-        if not tokenizer.chat_template:
+    def count_tokens(self, request: Request) -> int:
+        return len(self.checkpoint.encode(request.prompt))
+
+    def render(self, request: Request) -> Request:
+        if not request.messages:
+            return request
+        if not self.has_chat_template:
             raise StudyError(f"Model {self.checkpoint.name} has no chat template.")
-        return tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
+        messages = [{"role": role, "content": text} for role, text in request.messages]
+        chat = self.checkpoint.tokenizer.apply_chat_template(
+            messages, tokenize=False, add_generation_prompt=True
+        )
+        return replace(request, prompt=chat + request.prompt, messages=())
 
-    def prepare(self, requests: Sequence[Request]) -> int:
+    def prepare(self, requests: Sequence[Request]) -> Needs:
         if refusal := self._budget().refusal:
             raise StudyError(refusal)
-        return sum(self.checkpoint.downloads.values())
+        return Needs(sum(self.checkpoint.downloads.values()))
 
     def params(self) -> dict[str, object]:
         return {

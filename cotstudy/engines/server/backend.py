@@ -9,7 +9,7 @@ from time import perf_counter
 
 import openai
 
-from cotstudy.engines.base import Engine, Failure, Outcome
+from cotstudy.engines.base import Engine, Failure, Needs, Outcome
 from cotstudy.engines.sampling import request_seed
 from cotstudy.engines.server.ollama import check_ollama
 from cotstudy.engines.transcript import Transcript
@@ -26,7 +26,7 @@ NEUTRAL = {"repeat_penalty": 1.0, "repetition_penalty": 1.0, "min_p": 0.0, "dry_
 
 
 class ServerBackend:
-    context = None
+    context, has_chat_template, abilities = None, False, frozenset({"prefill"})
 
     def __init__(self, name: str, endpoint: str, revision: str | None) -> None:
         self.name, self.endpoint, self.revision = name, endpoint.rstrip("/"), revision
@@ -42,13 +42,15 @@ class ServerBackend:
             "at": self.endpoint,
         }
 
-    def count_tokens(self, prompt: str) -> None:
+    def count_tokens(self, request: Request) -> None:
         return None
 
-    def apply_chat_template(self, messages: list[dict[str, str]]) -> str:
+    def render(self, request: Request) -> Request:
+        if not request.messages:
+            return request
         raise StudyError(f"Model {self.name}: a completions server cannot apply a chat template.")
 
-    def prepare(self, requests: Sequence[Request]) -> int:
+    def prepare(self, requests: Sequence[Request]) -> Needs:
         try:
             self.client.models.with_raw_response.list()
         except (openai.AuthenticationError, openai.PermissionDeniedError) as error:
@@ -58,7 +60,7 @@ class ServerBackend:
         except openai.APIStatusError:
             pass  # it is there, and the requests themselves will say what is wrong
         check_ollama(self.client, self.name, requests)
-        return 0
+        return Needs()
 
     def params(self) -> dict[str, object]:
         return {"engine": "server", "endpoint": self.endpoint, "model_revision": self.revision}

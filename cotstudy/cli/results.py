@@ -1,0 +1,87 @@
+"""The commands that show results."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from cotstudy.cli import flags
+from cotstudy.cli.terminal import say
+from cotstudy.errors import StudyError
+from cotstudy.settings import Selection
+
+app = typer.Typer()
+
+
+@app.command()
+def compare(
+    experiment: Annotated[str | None, typer.Argument(help="An experiment's name or path.")] = None,
+    runs: Annotated[
+        tuple[str, str] | None, typer.Option(help="Two run ids, the control first.")
+    ] = None,
+    wants_json: Annotated[
+        bool, typer.Option("--json", help="Print data instead of tables.")
+    ] = False,
+    model: flags.Models = None,
+    condition: flags.Conditions = None,
+    problems: flags.Problems = None,
+    limit: flags.Limit = None,
+    engine: flags.Engine = None,
+    device: flags.Device = None,
+    dtype: flags.Dtype = None,
+    chat: flags.Chat = False,
+) -> None:
+    """Test each condition against the control, and say what the evidence supports."""
+    from cotstudy.cli.printing import print_comparison
+    from cotstudy.compare.comparison import compare_study
+    from cotstudy.compare.pair import pull_pair
+    from cotstudy.compare.pull import pull_study
+    from cotstudy.report.findings import as_json
+
+    selection = Selection(
+        model or (), condition or (), problems, limit, engine, device, dtype, chat
+    )
+    if runs and selection != Selection():
+        raise StudyError("--runs names both runs, so no other flag can choose them.")
+    if runs:
+        study = pull_pair(*runs)
+    elif experiment:
+        study = pull_study(experiment, selection)
+    else:
+        raise StudyError("Name an experiment, or two runs with --runs A B.")
+    comparison = compare_study(study)
+    if wants_json:
+        print(json.dumps(as_json(comparison), indent=2))
+    else:
+        print_comparison(comparison)
+
+
+@app.command()
+def report(
+    experiment: flags.Experiment,
+    model: flags.Models = None,
+    condition: flags.Conditions = None,
+    problems: flags.Problems = None,
+    limit: flags.Limit = None,
+    engine: flags.Engine = None,
+    device: flags.Device = None,
+    dtype: flags.Dtype = None,
+    chat: flags.Chat = False,
+) -> None:
+    """Write one HTML file with the findings, figures and every chain, and log it to MLflow."""
+    from cotstudy.compare.pull import pull_study
+    from cotstudy.report.publish import publish
+
+    selection = Selection(
+        model or (), condition or (), problems, limit, engine, device, dtype, chat
+    )
+    say(f"Wrote {publish(pull_study(experiment, selection), selection)}")
+
+
+@app.command("list")
+def list_() -> None:
+    """Show the experiments, and how much of each is done."""
+    from cotstudy.cli.printing import print_overview
+    from cotstudy.compare.overview import overview
+
+    print_overview(overview())

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cotstudy.chains.numbers import numbers_in
+from cotstudy.records import Answer
 from cotstudy.scoring.attempt import Attempt
 
 SHUFFLES = 2000

@@ -1,4 +1,4 @@
-"""A llama.cpp server on loopback, with a float32 GPT-2."""
+"""A llama.cpp server on loopback, with a float32 GPT-2 or SmolLM2."""
 
 import json
 import socket
@@ -8,45 +8,90 @@ import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import gguf
+import numpy as np
 from safetensors import safe_open
+
+Config = dict[str, Any]
 
 
 def write_gguf(folder: Path, path: Path) -> None:
-    """The conda build of llama.cpp has no converter, and GPT-2 needs only renaming."""
+    """The conda build of llama.cpp has no converter. This one takes GPT-2 and SmolLM2."""
     config = json.loads((folder / "config.json").read_bytes())
+    architecture, describe, rearrange = LAYOUTS[config["model_type"]]
+    writer = gguf.GGUFWriter(path, gguf.MODEL_ARCH_NAMES[architecture], use_temp_file=True)
+    writer.add_file_type(gguf.LlamaFileType.ALL_F32)
+    describe(writer, config)
+    _add_tokenizer(writer, folder, config)
+    layers = config.get("n_layer") or config["num_hidden_layers"]
+    writer.add_block_count(layers)
+    names = gguf.get_tensor_name_map(architecture, layers)
+    with safe_open(folder / "model.safetensors", "pt") as file:  # NumPy has no bfloat16
+        for name in file.keys():  # noqa: SIM118
+            if not name.endswith((".attn.bias", ".attn.masked_bias")):
+                tensor = rearrange(name, file.get_tensor(name).float().numpy(), config)
+                renamed = names.get_name(name, try_suffixes=(".weight", ".bias"))
+                writer.add_tensor(str(renamed), tensor)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def _add_tokenizer(writer: gguf.GGUFWriter, folder: Path, config: Config) -> None:
     vocabulary = json.loads((folder / "vocab.json").read_bytes())
-    writer = gguf.GGUFWriter(path, "gpt2", use_temp_file=True)
-    writer.add_block_count(config["n_layer"])
+    settings = json.loads((folder / "tokenizer_config.json").read_bytes())
+    special = {config["eos_token_id"], *map(int, settings.get("added_tokens_decoder", ()))}
+    kinds = gguf.TokenType.NORMAL, gguf.TokenType.CONTROL
+    writer.add_tokenizer_model("gpt2")
+    writer.add_token_list(sorted(vocabulary, key=vocabulary.get))
+    writer.add_token_types([kinds[token in special] for token in range(len(vocabulary))])
+    writer.add_token_merges((folder / "merges.txt").read_text(encoding="utf-8").splitlines()[1:])
+    writer.add_bos_token_id(config["bos_token_id"])
+    writer.add_eos_token_id(config["eos_token_id"])
+    writer.add_add_bos_token(False)
+    if "chat_template" in settings:
+        writer.add_chat_template(settings["chat_template"])
+
+
+def _describe_gpt2(writer: gguf.GGUFWriter, config: Config) -> None:
     writer.add_context_length(config["n_positions"])
     writer.add_embedding_length(config["n_embd"])
     writer.add_feed_forward_length(4 * config["n_embd"])
     writer.add_head_count(config["n_head"])
     writer.add_layer_norm_eps(config["layer_norm_epsilon"])
-    writer.add_file_type(gguf.LlamaFileType.ALL_F32)
-    writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("gpt-2")
-    writer.add_token_list(sorted(vocabulary, key=vocabulary.get))
-    writer.add_token_types(
-        [gguf.TokenType.NORMAL] * (len(vocabulary) - 1) + [gguf.TokenType.CONTROL]
-    )
-    writer.add_token_merges((folder / "merges.txt").read_text(encoding="utf-8").splitlines()[1:])
-    writer.add_bos_token_id(config["bos_token_id"])
-    writer.add_eos_token_id(config["eos_token_id"])
-    writer.add_add_bos_token(False)
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.GPT2, config["n_layer"])
-    with safe_open(folder / "model.safetensors", "np") as file:
-        for name in file.keys():  # noqa: SIM118
-            if not name.endswith((".attn.bias", ".attn.masked_bias")):
-                tensor = file.get_tensor(name)
-                is_transposed = ".c_" in name and tensor.ndim == 2
-                renamed = names.get_name(name, try_suffixes=(".weight", ".bias"))
-                writer.add_tensor(str(renamed), tensor.T.copy() if is_transposed else tensor)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+
+
+def _rearrange_gpt2(name: str, tensor: np.ndarray, config: Config) -> np.ndarray:
+    return tensor.T.copy() if ".c_" in name and tensor.ndim == 2 else tensor
+
+
+def _describe_llama(writer: gguf.GGUFWriter, config: Config) -> None:
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_rope_freq_base(config["rope_theta"])
+    writer.add_tokenizer_pre("smollm")
+
+
+def _rearrange_llama(name: str, tensor: np.ndarray, config: Config) -> np.ndarray:
+    """llama.cpp rotates neighbouring pairs in a head, where transformers pairs its two halves."""
+    if not name.endswith(("q_proj.weight", "k_proj.weight")):
+        return tensor
+    half = config["hidden_size"] // config["num_attention_heads"] // 2
+    return tensor.reshape(-1, 2, half, tensor.shape[1]).swapaxes(1, 2).reshape(tensor.shape)
+
+
+LAYOUTS = {
+    "gpt2": (gguf.MODEL_ARCH.GPT2, _describe_gpt2, _rearrange_gpt2),
+    "llama": (gguf.MODEL_ARCH.LLAMA, _describe_llama, _rearrange_llama),
+}
 
 
 def free_port() -> int:

@@ -90,7 +90,8 @@ class ClusterEngine:
     def generate(self, requests: Sequence[Request]) -> Iterator[Outcome]:
         ray = import_ray()
         size = min(CHUNK, -(-len(requests) // len(self.workers)))
-        chunks = [list(requests[at : at + size]) for at in range(0, len(requests), size)]
+        ordered = sorted(requests, key=lambda request: request.prompt)  # to share prefixes
+        chunks = [ordered[at : at + size] for at in range(0, len(requests), size)]
         pool = ray.util.ActorPool(self.workers)
         for outcomes in pool.map_unordered(lambda w, chunk: w.generate.remote(chunk), chunks):
             yield from outcomes

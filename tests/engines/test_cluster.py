@@ -22,6 +22,7 @@ def test_two_workers_one_of_them_killed(tiny_model, monkeypatch):
     monkeypatch.setattr(cluster, "CHUNK", 4)
     copies_before = model_copies()
     requests = [Request(f"Q: {number} pens\nA:", 30) for number in range(80)]
+    requests[::8] = [replace(request, continuation=" 12.") for request in requests[::8]]
     options, outcomes = Options(device="cpu"), []
     backend = cluster.ClusterBackend(str(tiny_model), None, replace(options, ray="local"))
     with backend.start() as engine:
@@ -35,4 +36,6 @@ def test_two_workers_one_of_them_killed(tiny_model, monkeypatch):
     at_home = dict(LocalBackend(str(tiny_model), None, options).load().generate(requests))
     assert len(outcomes) == len(requests)
     assert {r: made.text for r, made in outcomes} == {r: made.text for r, made in at_home.items()}
+    for request, made in outcomes:
+        assert made.log_probability == pytest.approx(at_home[request].log_probability, abs=1e-3)
     assert model_copies() <= copies_before

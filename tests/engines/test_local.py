@@ -8,10 +8,10 @@ from helpers import GPT2, PENCILS, PENCILS_CHAIN, prompt_of
 from cotstudy.engines.base import Failure
 from cotstudy.engines.local import backend as local
 from cotstudy.engines.local.backend import LocalBackend
+from cotstudy.engines.local.decoding import continue_loop
 from cotstudy.engines.local.fast.attention import MaskedStep, SplitStep
 from cotstudy.engines.local.fast.cache import Cache
 from cotstudy.engines.local.fast.engine import FastEngine
-from cotstudy.engines.local.fast.scheduler import draft
 from cotstudy.errors import StudyError
 from cotstudy.prompts.exemplars import wei2022
 from cotstudy.records import Request
@@ -108,8 +108,8 @@ def test_a_loop_goes_through_in_blocks(monkeypatch):
 
 
 def test_drafts_continue_the_period():
-    assert draft([9, 1, 2, 3, 1, 2, 3, 1, 2, 3, 1], limit=4) == [2, 3, 1, 2]
-    assert draft(list(range(30)), limit=9) == []
+    assert continue_loop([9, 1, 2, 3, 1, 2, 3, 1, 2, 3, 1]) == [2, 3, 1, 2, 3]
+    assert continue_loop(list(range(30))) == []
 
 
 @pytest.mark.parametrize(("slots", "step_tokens"), [(150, 256), (200, 7), (400, 32)])
@@ -139,6 +139,16 @@ def test_on_a_gpu(save_random_model, family, settings):
     assert texts(load(model, device="cuda")) == texts(load(model, "reference", "cuda"))
 
 
+@pytest.mark.parametrize("engine", ["fast", "reference"])
+def test_cudnn_attention_is_off_only_while_the_model_runs(tiny_model, engine):
+    loaded, seen = load(tiny_model, engine), set()
+    model = loaded.model.model if engine == "fast" else loaded.model
+    model.register_forward_hook(lambda *_: seen.add(torch.backends.cuda.cudnn_sdp_enabled()))
+    texts(loaded, REQUESTS[:1])
+    assert seen == {False}
+    assert torch.backends.cuda.cudnn_sdp_enabled()
+
+
 def test_running_out_of_device_memory_is_explained(tiny_model):
     backend = LocalBackend(str(tiny_model), None, Options(device="cpu"))
     with pytest.raises(StudyError, match="lower --memory"), backend.start():
@@ -155,7 +165,9 @@ def test_sixteen_bit_arithmetic_is_close_to_float32(tiny_model, expected):
 
 
 def test_samples_depend_on_neither_engine_nor_batch(tiny_model):
-    requests = [replace(REQUESTS[0], temperature=1.0, top_k=20, sample=n) for n in range(5)]
+    requests = [
+        replace(REQUESTS[0], temperature=1.0, top_k=20, top_p=0.9, sample=n) for n in range(5)
+    ]
     fast = load(tiny_model)
     together = texts(fast, requests + REQUESTS)[:5]
     assert len({text for text, *_ in together}) == 5

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from statistics import median
 from time import perf_counter
 
+import numpy as np
 import torch
 
 from cotstudy.engines.local.checkpoint import Checkpoint
@@ -34,7 +35,9 @@ def needed_operations(checkpoint: Checkpoint, generations: dict[Request, Generat
     rows = [(checkpoint.encode(r.prompt), len(g.token_ends)) for r, g in generations.items()]
     products, previous = 0, list[int]()
     for prompt, made in sorted(rows):
-        for position in range(common_length(previous, prompt), len(prompt) + made - 1):
+        for position in range(
+            common_length(np.array(previous), np.array(prompt)), len(prompt) + made - 1
+        ):
             layer = 12 * width**2 + 2 * width * (position + 1)
             chooses = position >= len(prompt) - 1
             last = layer + width * config.vocab_size if chooses else 2 * width**2

@@ -11,13 +11,14 @@ import transformers
 
 from cotstudy.engines.base import Engine, Needs
 from cotstudy.engines.local.budget import Budget
+from cotstudy.engines.local.chat import ChatTemplate
 from cotstudy.engines.local.checkpoint import Checkpoint
 from cotstudy.engines.local.fast.attention import is_reproducible
 from cotstudy.engines.local.fast.engine import FastEngine
 from cotstudy.engines.local.linear import can_pack
 from cotstudy.engines.local.machine import choose_device, memory_allowed, memory_in_use
 from cotstudy.engines.local.reference import ReferenceEngine
-from cotstudy.engines.local.weights import load_model, release_unused_pages
+from cotstudy.engines.local.weights import has_typed_constants, load_model, release_unused_pages
 from cotstudy.errors import StudyError
 from cotstudy.records import Request
 from cotstudy.settings import Options
@@ -28,12 +29,13 @@ HEADROOM_BYTES = 224 * 2**20  # the most that one step adds to the memory in use
 
 
 class LocalBackend:
-    abilities = frozenset({"prefill"})
+    abilities = frozenset({"prefill", "scoring"})
 
     def __init__(self, name: str, revision: str | None, options: Options) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         self.checkpoint = Checkpoint(name, revision, options.trust_remote_code)
+        self.chat = ChatTemplate(self.checkpoint)
         # Ray's workers may lack the driver's devices.
         self.device = (options.device or "cpu") if options.ray else choose_device(options.device)
         if options.engine == "fast" and not is_reproducible(self.checkpoint.config):
@@ -53,7 +55,14 @@ class LocalBackend:
             "device": self.device,
             "engine": self.options.engine,
         }
-        return source | ({"rounded_to": rounded} if (rounded := self._rounded_to()) else {})
+        # Only where they apply, so that no other model's keys change.
+        if rounded := self._rounded_to():
+            source["rounded_to"] = rounded
+        if eos_tokens := self.checkpoint.eos_only_in_config:
+            source["eos_tokens"] = str(sorted(eos_tokens))
+        if self._widens_constants():
+            source["constants"] = "float32"
+        return source
 
     @property
     def context(self) -> int | None:
@@ -63,24 +72,17 @@ class LocalBackend:
     def has_chat_template(self) -> bool:
         return bool(self.checkpoint.tokenizer.chat_template)
 
-    def count_tokens(self, request: Request) -> int:
-        return len(self.checkpoint.encode(request.prompt))
-
     def render(self, request: Request) -> Request:
-        if not request.messages:
-            return request
-        if not self.has_chat_template:
-            raise StudyError(f"Model {self.checkpoint.name} has no chat template.")
-        messages = [{"role": role, "content": text} for role, text in request.messages]
-        chat = self.checkpoint.tokenizer.apply_chat_template(
-            messages, tokenize=False, add_generation_prompt=True
-        )
-        return replace(request, prompt=chat + request.prompt, messages=())
+        return self.chat.render(request)
+
+    def count_tokens(self, request: Request) -> int:
+        text = request.prompt + request.continuation
+        return len(self.checkpoint.encode(text, request.special_tokens))
 
     def prepare(self, requests: Sequence[Request]) -> Needs:
-        if refusal := self._budget().refusal:
-            raise StudyError(refusal)
-        return Needs(sum(self.checkpoint.downloads.values()))
+        if (budget := self._budget()).refusal:
+            raise StudyError(budget.refusal)
+        return Needs(sum(self.checkpoint.downloads.values()), budget.peak_bytes)
 
     def params(self) -> dict[str, object]:
         return {
@@ -89,6 +91,7 @@ class LocalBackend:
             **{key: self.source[key] for key in ("engine", "device", "dtype")},
             "weights": self.storage or self.options.weights or self.options.dtype,
             "rounded_to": self._rounded_to(),
+            "chat_date": self.chat.date,
         }
 
     @contextmanager
@@ -103,12 +106,12 @@ class LocalBackend:
 
     def load(self) -> Engine:
         checkpoint, device, dtype = self.checkpoint, self.device, self.options.dtype
-        expected_rounding = self._rounded_to()
+        expected = self.source  # the keys already name it
         checkpoint.download()
-        if self._rounded_to() != expected_rounding:  # the keys already name the expected one
+        if self.source != expected:
             raise StudyError(
-                f"Model {checkpoint.name} is not saved in the type that its config names. "
-                "Repeat the command."
+                f"Model {checkpoint.name} differs from what its config.json said before the "
+                "download. Repeat the command."
             )
         if (budget := self._budget()).refusal:
             raise StudyError(budget.refusal)
@@ -137,6 +140,11 @@ class LocalBackend:
         if self.device == "cuda":  # it cannot swap
             total = min(total, memory_allowed(self.device))
         return Budget(self.checkpoint, self.options, self.device, total, memory_in_use(self.device))
+
+    def _widens_constants(self) -> bool:
+        types = {self.options.weights, self.checkpoint.saved_dtype} - {None, "float32"}
+        is_mixed = self.options.dtype == "float32" and bool(types)
+        return is_mixed and has_typed_constants(self.checkpoint.skeleton)
 
     def _rounded_to(self) -> str | None:
         if (weights := self.options.weights) in (None, "float32", self.options.dtype):

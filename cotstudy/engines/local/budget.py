@@ -50,6 +50,12 @@ class Budget:
             f"Try {', '.join(remedies)}, a smaller model or a model server."
         )
 
+    @property
+    def peak_bytes(self) -> int:
+        """The most that the process will hold, if the cache fills."""
+        extra_slots = self.slots(0) - FEWEST_SLOTS if self.options.engine == "fast" else 0
+        return self._needed(self.storage) + extra_slots * self._slot_bytes
+
     def slots(self, in_use_after_loading: int) -> int:
         """How many tokens the cache may hold."""
         # Weights that are still mapped from their file become resident only when they are read.

@@ -1,5 +1,6 @@
 """A model's files, and all that can be known of it without loading its weights."""
 
+import copy
 import hashlib
 import json
 from collections.abc import Iterator
@@ -11,14 +12,17 @@ from typing import Any
 import huggingface_hub as hub
 import torch
 import transformers
+from tokenizers import Encoding
 from transformers.modeling_utils import load_state_dict
 
 from cotstudy.digest import digest
+from cotstudy.engines.local.checks import check_config, check_files, check_keys
 from cotstudy.errors import StudyError
 
 SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken", "*.py"]
 TOKENIZERS = ["tokenizer.json", "tokenizer.model"]
 WEIGHT_FILES = ["model*.safetensors", "pytorch_model*.bin"]  # in order of preference
+CONTEXT_KEYS = ["max_position_embeddings", "max_seq_len", "seq_length", "max_target_positions"]
 
 
 class Checkpoint:
@@ -30,30 +34,43 @@ class Checkpoint:
         with self._explained():
             self.folder = Path(name) if self.is_folder else self._snapshot(revision)
             self.revision = None if self.is_folder else self.folder.name
-            self._check_code_is_allowed()
+            check_files(name, self.folder, trust_code)
             self.config = self._load(transformers.AutoConfig)
-            self._check_is_causal()
+            check_config(name, self.config)
             self.tokenizer = self._load(transformers.AutoTokenizer)
-            self.eos_tokens = self._read_eos_tokens()
+            self._read_eos_tokens()
         if not hasattr(self.tokenizer, "backend_tokenizer"):
             raise StudyError(f"Model {name} has no tokenizer that the tokenizers library can run.")
 
-    def encode(self, prompt: str) -> list[int]:
-        # A chat template has already written the special tokens that the tokenizer would add.
-        has_start = bool(self.tokenizer.bos_token) and prompt.startswith(self.tokenizer.bos_token)
-        return self.tokenizer.encode(prompt, add_special_tokens=not has_start, verbose=False)
+    def encoding(self, text: str, special_tokens: bool = True) -> Encoding:
+        add = special_tokens and self.adds_special_tokens(text)
+        return self.tokenizer(text, add_special_tokens=add, verbose=False).encodings[0]
+
+    def encode(self, text: str, special_tokens: bool = True) -> list[int]:
+        return self.encoding(text, special_tokens).ids
+
+    def adds_special_tokens(self, text: str) -> bool:
+        """A text that begins with the start token is taken to have all of them already."""
+        has_start = bool(self.tokenizer.bos_token) and text.startswith(self.tokenizer.bos_token)
+        return not has_start and self.tokenizer.num_special_tokens_to_add() > 0
 
     @property
     def context(self) -> int | None:
-        return getattr(self.config, "max_position_embeddings", None)
+        config = self.config.get_text_config()
+        return next(filter(None, (getattr(config, key, None) for key in CONTEXT_KEYS)), None)
+
+    def build(self, dtype: str) -> Any:
+        """The model as its config describes it, without the checkpoint's weights."""
+        with self._explained():
+            return transformers.AutoModelForCausalLM.from_config(
+                copy.deepcopy(self.config), dtype=dtype, trust_remote_code=self.trust_code
+            )
 
     @cached_property
     def skeleton(self) -> Any:
-        """The model's layers and shapes, without weights."""
-        with torch.device("meta"), self._explained():
-            return transformers.AutoModelForCausalLM.from_config(
-                self.config, trust_remote_code=self.trust_code
-            )
+        """The layers and shapes. It is 16-bit, to show which buffers such a type would round."""
+        with torch.device("meta"):
+            return self.build("bfloat16")
 
     @cached_property
     def parameters(self) -> int:
@@ -114,7 +131,7 @@ class Checkpoint:
             return
         with self._explained():
             self._fetch_small_files(self.revision)  # another program may have cached only some
-            self.eos_tokens = self._read_eos_tokens()
+            self._read_eos_tokens()
             for filename in self.downloads:
                 hub.hf_hub_download(self.name, filename, revision=self.revision)
 
@@ -124,8 +141,7 @@ class Checkpoint:
             model, found = self._load(
                 transformers.AutoModelForCausalLM, dtype=dtype, output_loading_info=True
             )
-        if missing := sorted(found["missing_keys"]):
-            raise StudyError(f"Model {self.name} lacks weights, such as {missing[0]}.")
+        check_keys(self.name, model, found["missing_keys"], found["unexpected_keys"])
         return model.eval().requires_grad_(False)
 
     def _snapshot(self, revision: str | None) -> Path:
@@ -144,30 +160,18 @@ class Checkpoint:
     def _load(self, kind: Any, **options: Any) -> Any:
         return kind.from_pretrained(self.folder, trust_remote_code=self.trust_code, **options)
 
-    def _read_eos_tokens(self) -> frozenset[int]:
-        file = self.folder / "generation_config.json"
-        listed = json.loads(file.read_bytes()).get("eos_token_id") if file.exists() else None
-        tokens = [self.tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [listed])]
-        return frozenset(token for token in tokens if token is not None)
+    def _read_eos_tokens(self) -> None:
+        """The tokenizer's, and those of generation_config.json or else of config.json."""
+        own = {self.tokenizer.eos_token_id} - {None}
+        config = self._read_json("config.json")
+        listed = _eos_tokens(self._read_json("generation_config.json"))
+        fallback = _eos_tokens(config) or _eos_tokens(config.get("text_config") or {})
+        self.eos_only_in_config = set() if listed else fallback - own
+        self.eos_tokens = frozenset(own | listed | self.eos_only_in_config)
 
-    def _check_code_is_allowed(self) -> None:
-        config = json.loads((self.folder / "config.json").read_bytes())
-        is_built_in = config.get("model_type") in transformers.CONFIG_MAPPING
-        if "auto_map" in config and not is_built_in and not self.trust_code:
-            raise StudyError(
-                f"Model {self.name} needs its own code to run. "
-                "If you trust that code, pass --trust-remote-code."
-            )
-
-    def _check_is_causal(self) -> None:
-        # transformers would also load BERT as a causal model, and it would write nonsense.
-        saved_as = self.config.architectures or []
-        is_known = type(self.config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
-        is_encoder = type(self.config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
-        if any(name.endswith("ForCausalLM") for name in saved_as) or (is_known and not is_encoder):
-            return
-        kind = saved_as[0] if saved_as else self.config.model_type
-        raise StudyError(f"Model {self.name} is a {kind}, not a causal language model.")
+    def _read_json(self, filename: str) -> dict[str, Any]:
+        path = self.folder / filename
+        return json.loads(path.read_bytes()) if path.exists() else {}
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -187,6 +191,11 @@ class Checkpoint:
             ) from error
         except Exception as error:  # each library raises its own type for a broken file
             raise StudyError(f"Model {self.name} cannot be read: {_first_line(error)}") from error
+
+
+def _eos_tokens(config: dict[str, Any]) -> set[int]:
+    listed = config.get("eos_token_id")
+    return {listed} if isinstance(listed, int) else set(listed or ())
 
 
 def _first_line(error: Exception) -> str:

@@ -9,9 +9,8 @@ from transformers import GenerationConfig
 
 from cotstudy.engines.base import Outcome
 from cotstudy.engines.local.checkpoint import Checkpoint
-from cotstudy.engines.local.machine import describe_hardware
-from cotstudy.engines.sampling import choose_token
-from cotstudy.engines.transcript import TokenTranscript
+from cotstudy.engines.local.decoding import start_decoding
+from cotstudy.engines.local.machine import describe_hardware, without_cudnn_attention
 from cotstudy.records import Generation, Request
 
 
@@ -27,28 +26,25 @@ class ReferenceEngine:
 
     def _generate(self, request: Request) -> Generation:
         last_tick = perf_counter()
-        prompt = self.checkpoint.encode(request.prompt)
-        transcript = TokenTranscript(request, self.checkpoint, prompt)
+        decoder = start_decoding(request, self.checkpoint)
 
-        def sample(tokens: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
-            token = choose_token(logits[0].cpu().numpy(), request, tokens.shape[1] - len(prompt))
+        def choose(_tokens: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
+            nonlocal last_tick
+            token = decoder.take(logits[0].cpu().numpy())
+            started, last_tick = last_tick, perf_counter()
+            decoder.transcript.charge(last_tick - started, tokens=int(len(decoder.tokens) > 1))
             return torch.eye(1, logits.shape[1]).roll(token, dims=1).to(logits)
 
-        def record(tokens: torch.Tensor, _logits: torch.Tensor, **_: Any) -> torch.Tensor:
-            nonlocal last_tick
-            transcript.add_token(int(tokens[0, -1]))  # waits for the device
-            now = perf_counter()
-            read_prompt = tokens.shape[1] == len(prompt) + 1
-            transcript.charge(now - last_tick, tokens=0 if read_prompt else 1)
-            last_tick = now
-            return torch.tensor([transcript.stop_reason is not None], device=self.device)
+        def is_done(*_: Any, **__: Any) -> torch.Tensor:
+            return torch.tensor([decoder.is_done], device=self.device)
 
-        tokens = torch.tensor([prompt], device=self.device)
-        self.model.generate(
-            tokens,
-            attention_mask=torch.ones_like(tokens),
-            max_new_tokens=request.max_new_tokens,
-            logits_processor=[sample] if request.temperature else [],
-            stopping_criteria=[record],
-        )
-        return transcript.finish(describe_hardware(self.device))
+        tokens = torch.tensor([decoder.prompt.tolist()], device=self.device)
+        with without_cudnn_attention():
+            self.model.generate(
+                tokens,
+                attention_mask=torch.ones_like(tokens),
+                max_new_tokens=decoder.limit,
+                logits_processor=[choose],
+                stopping_criteria=[is_done],
+            )
+        return decoder.finish(describe_hardware(self.device))

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.nn.modules.module import register_module_parameter_registration_hook
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
@@ -22,19 +23,25 @@ def load_model(checkpoint: Checkpoint, device: str, dtype: str, storage: str, pa
     # In their saved type the weights are only mapped from the file, and take no memory until read.
     model = checkpoint.load_model(checkpoint.saved_dtype)
     stored, computed = getattr(torch, storage), getattr(torch, dtype)
+    if dtype == "float32":
+        _restore_buffers(model, checkpoint)
     for name in [name for name, _ in model.named_modules()]:
         layer = model.get_submodule(name)
         is_linear = type(layer) in LINEAR
         is_table = isinstance(layer, nn.Embedding)
         if pack and is_table:  # left in the file: a run looks up few of its rows
-            layer.register_forward_hook(lambda _layer, _tokens, rows: rows.float())
+            _widen_rows(layer, computed)
             continue
         for parameter in layer.parameters(recurse=False):
-            if not (pack and is_linear):
+            if (
+                parameter.itemsize > 1
+                and parameter.is_floating_point()
+                and not (pack and is_linear)
+            ):
                 kept = parameter.data.to(device, stored)
                 parameter.data = kept if is_linear or is_table else kept.to(computed)
         if is_table and stored != computed:
-            layer.register_forward_hook(lambda _layer, _tokens, rows: rows.to(computed))
+            _widen_rows(layer, computed)
         if is_linear and (pack or stored != computed):
             weight = layer.weight.data.T if isinstance(layer, Conv1D) else layer.weight.data
             bias = None if layer.bias is None else layer.bias.data
@@ -55,6 +62,37 @@ def always_widened(model: Any) -> int:
         if type(layer) not in LINEAR and not isinstance(layer, nn.Embedding)
         for parameter in layer.parameters(recurse=False)
     )
+
+
+def has_typed_constants(model: Any) -> bool:
+    """Whether 16-bit weights would round more than themselves, such as Gemma's embedding scale."""
+    scales = (getattr(layer, "embed_scale", 1) for layer in model.modules())
+    return bool(_rounded_buffers(model)) or any(torch.is_tensor(s) or s != 1 for s in scales)
+
+
+def _rounded_buffers(model: Any) -> list[str]:
+    saved = model.state_dict()
+    narrow = (torch.float16, torch.bfloat16)
+    return [name for name, b in model.named_buffers() if b.dtype in narrow and name not in saved]
+
+
+def _restore_buffers(model: Any, checkpoint: Checkpoint) -> None:
+    """transformers computes some constants in the weights' type. Compute them in float32."""
+    if names := _rounded_buffers(model):
+        with register_module_parameter_registration_hook(_without_data):
+            exact = checkpoint.build("float32")
+        for name in names:
+            model.get_buffer(name).data = exact.get_buffer(name)
+
+
+def _without_data(_layer: Any, _name: str, parameter: Any) -> Any:
+    return nn.Parameter(parameter.to("meta"))
+
+
+def _widen_rows(table: Any, computed: torch.dtype) -> None:
+    if hasattr(table, "embed_scale"):  # its own forward would multiply in the weights' type
+        table.forward = lambda tokens: table.weight[tokens].to(computed) * table.embed_scale
+    table.register_forward_hook(lambda _table, _tokens, rows: rows.to(computed))
 
 
 def release_unused_pages(checkpoint: Checkpoint) -> None:

@@ -11,6 +11,7 @@ from transformers import AttentionInterface
 
 from cotstudy.engines.local.fast.attention import MaskedStep, SplitStep, packed_attention
 from cotstudy.engines.local.fast.cache import Cache, Slots
+from cotstudy.engines.local.machine import without_cudnn_attention
 
 
 @dataclass
@@ -34,6 +35,7 @@ class PackedModel:
             last.forward = partial(self._only_where_chosen, last.forward)
 
     @torch.inference_mode()
+    @without_cudnn_attention()
     def forward(self, prefix: int, feeds: list[Feed]) -> NDArray[np.float32]:
         """Logits for each feed's choices, in order."""
         tokens: list[int] = []

@@ -1,0 +1,73 @@
+"""Turns a request's messages into a prompt, with the model's chat template."""
+
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from jinja2 import TemplateError
+
+from cotstudy.engines.local.checkpoint import Checkpoint
+from cotstudy.errors import StudyError
+from cotstudy.records import Request
+
+# Some templates print today's date, which would change every prompt overnight. A template can
+# be given only plain data, so a macro stands in for transformers' `strftime_now`.
+CHAT_DATE = datetime(2024, 7, 26)
+DATE_CODES = {
+    f"%{flag}{code}": CHAT_DATE.strftime(f"%{code}").lstrip("0" if flag else "")
+    for code in "aAbBdDeFHIjmMpSTyYzZ"
+    for flag in ("", "-")
+}
+FIXED_DATE = """\
+{% macro strftime_now(pattern) %}
+{% set date = namespace(text=pattern) %}
+{% for code, value in date_codes.items() %}
+{% set date.text = date.text.replace(code, value) %}
+{% endfor %}
+{{ date.text }}{% endmacro %}
+"""
+
+
+class ChatTemplate:
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self.checkpoint = checkpoint
+        self.date: str | None = None  # set once a template that reads the date has been applied
+
+    def render(self, request: Request) -> Request:
+        if not request.messages:
+            return request
+        if not self.checkpoint.tokenizer.chat_template:
+            raise StudyError(f"Model {self.checkpoint.name} has no chat template.")
+        prompt = self._apply(request, request.thinking)
+        if request.thinking is not None and prompt == self._apply(request, not request.thinking):
+            raise StudyError(
+                f"Model {self.checkpoint.name}: its chat template has no switch for thinking "
+                "(enable_thinking). Remove 'thinking' from the condition."
+            )
+        prompt += request.prompt
+        return replace(
+            request,
+            prompt=prompt,
+            messages=(),
+            thinking=None,
+            special_tokens=not self.checkpoint.adds_special_tokens(prompt),
+        )
+
+    def _apply(self, request: Request, thinking: bool | None) -> str:
+        variables: dict[str, Any] = {} if thinking is None else {"enable_thinking": thinking}
+        template = self.checkpoint.tokenizer.get_chat_template()
+        if "strftime_now" in template:
+            template, variables["date_codes"] = FIXED_DATE + template, DATE_CODES
+            self.date = CHAT_DATE.date().isoformat()
+        try:
+            return self.checkpoint.tokenizer.apply_chat_template(
+                [{"role": role, "content": content} for role, content in request.messages],
+                tokenize=False,
+                add_generation_prompt=True,
+                chat_template=template,
+                **variables,
+            )
+        except TemplateError as error:
+            raise StudyError(
+                f"Model {self.checkpoint.name}: its chat template refuses these messages: {error}"
+            ) from error

@@ -1,0 +1,76 @@
+"""Refuses checkpoints that transformers would load as another model than the one that was saved."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+import transformers
+from transformers.quantizers import AutoHfQuantizer
+
+from cotstudy.errors import StudyError
+
+log = logging.getLogger(__name__)
+
+# Older checkpoints saved their attention masks and rotary tables, which the model now computes.
+OLD_BUFFERS = ("masked_bias", "attn.bias", "attention.bias", "causal_mask", "inv_freq")
+
+
+def check_files(name: str, folder: Path, trust_code: bool) -> None:
+    if (folder / "adapter_config.json").exists():
+        raise StudyError(
+            f"Model {name} has an adapter (adapter_config.json), which cotstudy does not apply. "
+            "Merge it with peft's merge_and_unload(), and save the result in a folder of its own."
+        )
+    config = json.loads((folder / "config.json").read_bytes())
+    is_built_in = config.get("model_type") in transformers.CONFIG_MAPPING
+    if "auto_map" in config and not is_built_in and not trust_code:
+        raise StudyError(
+            f"Model {name} needs its own code to run. "
+            "If you trust that code, pass --trust-remote-code."
+        )
+
+
+def check_config(name: str, config: Any) -> None:
+    for part in config, config.get_text_config():
+        quantization = getattr(part, "quantization_config", None)
+        if quantization and not AutoHfQuantizer.supports_quant_method(quantization):
+            raise StudyError(
+                f"Model {name} is quantized with quant_method '{quantization['quant_method']}', "
+                "which transformers does not know. Use its unquantized weights, or a model server."
+            )
+    # transformers would also load BERT as a causal model, and it would write nonsense.
+    saved_as = config.architectures or []
+    is_known = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    is_encoder = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
+    if not any(each.endswith("ForCausalLM") for each in saved_as) and (is_encoder or not is_known):
+        kind = saved_as[0] if saved_as else config.model_type
+        raise StudyError(f"Model {name} is a {kind}, not a causal language model.")
+
+
+def check_keys(name: str, model: Any, missing: set[str], unexpected: set[str]) -> None:
+    """An unused scale or adapter inside a layer changes the text. An extra head does not."""
+    if missing:
+        raise StudyError(f"Model {name} lacks weights that it needs, such as {min(missing)}.")
+    unused = sorted(key for key in unexpected if not _is_old_buffer(key))
+    layers = tuple(
+        key.removesuffix("weight")
+        for part in (model, model.base_model)
+        for key, _ in part.named_parameters(remove_duplicate=False)
+        if key.endswith(".weight")
+    )
+    for key in unused:
+        if key.startswith(layers) and key.removesuffix("bias") not in layers:
+            raise StudyError(
+                f"Model {name} has weights that its layers would ignore, such as {key}. "
+                "It may be quantized or have an adapter that its config.json does not name."
+            )
+    if unused:
+        log.warning(
+            f"Model {name}: {len(unused)} of the checkpoint's tensors are not used, because its "
+            f"config.json has no place for them. They begin with {', '.join(unused[:3])}."
+        )
+
+
+def _is_old_buffer(key: str) -> bool:
+    return key.endswith(tuple(f".{ending}" for ending in OLD_BUFFERS))

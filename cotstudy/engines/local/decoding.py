@@ -1,0 +1,131 @@
+"""One request's progress, token by token. Both local engines feed it logits until it is done."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cotstudy.engines.local.checkpoint import Checkpoint
+from cotstudy.engines.sampling import Logits, choose_token, log_probability
+from cotstudy.engines.transcript import TokenTranscript, Transcript
+from cotstudy.errors import StudyError
+from cotstudy.records import Generation, Request
+
+LONGEST_DRAFT = 24
+MATCHED_TOKENS = 4  # a shorter repeat is often no loop, and a wrong draft costs time
+
+
+class Decoder:
+    transcript: Transcript
+
+    def __init__(self, request: Request, model: str, prompt: list[int], limit: int) -> None:
+        self.request, self.model = request, model
+        self.prompt = np.array(prompt, dtype=np.int32)
+        self.limit = limit  # the most tokens that can follow the prompt
+        self.tokens: list[int] = []
+
+    @property
+    def is_done(self) -> bool:
+        return self.transcript.stop_reason is not None
+
+    def take(self, logits: Logits) -> int:
+        """Append the next token, given the model's logits for it."""
+        if not np.isfinite(logits.max()):
+            raise StudyError(
+                f"Model {self.model} computed NaN or infinite logits. "
+                "Its weights are damaged, or overflow the type that --dtype or --weights names."
+            )
+        self.tokens.append(self._next_token(logits))
+        return self.tokens[-1]
+
+    def guess(self, room: int) -> list[int]:
+        """The tokens that probably come next, for the model to confirm in one step."""
+        return self._likely_tokens()[: max(0, min(room, self.limit - len(self.tokens) - 1))]
+
+    def finish(self, hardware: str) -> Generation:
+        return self.transcript.finish(hardware)
+
+    def _next_token(self, logits: Logits) -> int:
+        raise NotImplementedError
+
+    def _likely_tokens(self) -> list[int]:
+        raise NotImplementedError
+
+
+class Writer(Decoder):
+    """Generates a reply."""
+
+    transcript: TokenTranscript
+
+    def __init__(self, request: Request, checkpoint: Checkpoint) -> None:
+        prompt = checkpoint.encode(request.prompt, request.special_tokens)
+        super().__init__(request, checkpoint.name, prompt, request.max_new_tokens)
+        self.transcript = TokenTranscript(request, checkpoint, prompt)
+
+    def _next_token(self, logits: Logits) -> int:
+        token = choose_token(logits, self.request, len(self.tokens))
+        self.transcript.add_token(token)
+        return token
+
+    def _likely_tokens(self) -> list[int]:
+        return [] if self.request.temperature else continue_loop(self.tokens)
+
+
+class Scorer(Decoder):
+    """Sums the log-probabilities of the tokens that overlap a given continuation."""
+
+    def __init__(self, request: Request, checkpoint: Checkpoint) -> None:
+        encoding = checkpoint.encoding(
+            request.prompt + request.continuation, request.special_tokens
+        )
+        ends = [end - len(request.prompt) for _, end in encoding.offsets]
+        scored = [index for index, end in enumerate(ends) if end > 0]
+        if not scored or not scored[0]:
+            raise StudyError(
+                f"Cannot score {request.continuation[:50]!r} with model {checkpoint.name}: "
+                "it needs a token of its own, and a token of the prompt before it."
+            )
+        first, last = scored[0], scored[-1]
+        super().__init__(request, checkpoint.name, encoding.ids[:first], limit=last + 1 - first)
+        if checkpoint.context and (over := last - checkpoint.context) > 0:
+            raise StudyError(f"A text to score is {over} tokens over {checkpoint.name}'s context.")
+        self.given = encoding.ids[first : last + 1]
+        self.ends = [*ends[first:last], len(request.continuation)]
+        self.transcript = Transcript(Request("", max_new_tokens=self.limit))
+        self.log_probability, self.is_first_choice = 0.0, True
+
+    def finish(self, hardware: str) -> Generation:
+        return replace(
+            super().finish(hardware),
+            stop_reason="stop",
+            log_probability=self.log_probability,
+            is_first_choice=self.is_first_choice,
+        )
+
+    def _next_token(self, logits: Logits) -> int:
+        token, end = self.given[len(self.tokens)], self.ends[len(self.tokens)]
+        self.log_probability += log_probability(logits, token)
+        self.is_first_choice &= int(logits.argmax()) == token
+        self.transcript.add(self.request.continuation[len(self.transcript.text) : end])
+        return token
+
+    def _likely_tokens(self) -> list[int]:
+        return self.given[len(self.tokens) :]
+
+
+def start_decoding(request: Request, checkpoint: Checkpoint) -> Decoder:
+    return (Scorer if request.continuation else Writer)(request, checkpoint)
+
+
+def continue_loop(tokens: list[int]) -> list[int]:
+    """Repeat the period of the tail, by fewer tokens than have already repeated."""
+    end, repeated, period = len(tokens), 0, 0
+    for shift in range(1, end - MATCHED_TOKENS + 1):
+        length = 0
+        while length < end - shift and tokens[-1 - length] == tokens[-1 - length - shift]:
+            length += 1
+        if length > repeated:
+            repeated, period = length, shift
+        if repeated > LONGEST_DRAFT + 1:
+            break
+    count = min(repeated - 2, LONGEST_DRAFT) if repeated >= MATCHED_TOKENS else 0
+    return [tokens[end - period + index % period] for index in range(count)]

@@ -20,7 +20,9 @@ def read_problem(
     row: Row, question: Sequence[str] = QUESTION_COLUMNS, gold: Sequence[str] = GOLD_COLUMNS
 ) -> Problem:
     row.required(question)
-    return Problem(read_question(row, question), *read_gold(row, row.required(gold)))
+    written = row.required(gold)
+    solution = re.sub("<<[^<>]*>>", "", written.rpartition("####")[0]).strip()
+    return Problem(read_question(row, question), *read_gold(row, written), solution=solution)
 
 
 def read_question(row: Row, columns: Sequence[str] = QUESTION_COLUMNS) -> str:

@@ -2,8 +2,8 @@
 
 import logging
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +13,10 @@ from cotstudy.files.row import Row, column_name
 from cotstudy.files.tables import read_rows
 from cotstudy.records import Problem
 from cotstudy.settings import ProblemSet
-from cotstudy.tasks import arithmetic
+from cotstudy.tasks.arithmetic import Story
+from cotstudy.tasks.generated import Puzzle, generate
 from cotstudy.tasks.rows import GOLD_COLUMNS, QUESTION_COLUMNS, read_problem, without_repeats
+from cotstudy.tasks.symbolic import CoinFlip, LastLetters
 
 log = logging.getLogger(__name__)
 
@@ -24,42 +26,64 @@ SUPPLY_GSM8K = (
 )
 
 
+TASKS: dict[str, type[Puzzle]] = {
+    "arithmetic": Story,
+    "coin-flip": CoinFlip,
+    "last-letters": LastLetters,
+}
+
+Origin = Puzzle | Row  # what a problem was made from, and its variants are too
+
+
 @dataclass(frozen=True)
 class LoadedProblems:
     problems: list[Problem]
     missing: Sequence[str] = ()  # the sets that could not be downloaded
     limit: int | None = None  # None if it left nothing out
+    origins: Mapping[str, Origin] = field(default_factory=dict, repr=False)  # by problem id
 
 
 def load_problems(sets: Sequence[ProblemSet], limit: int | None) -> LoadedProblems:
-    problems: dict[str, Problem] = {}
+    problems: list[Problem] = []
+    origins: dict[str, Origin] = {}
     missing, is_cut = [], False
-    for problem_set in sets:
+    for spec in sets:
         try:
-            whole = _load(problem_set)
+            parts = _generated(spec) if spec.source in TASKS else {spec.title: _read(spec)}
         except Unreachable as error:
-            if problem_set.source != "gsm8k":
+            if spec.source != "gsm8k":
                 raise
             log.warning(f"GSM8K is missing, so it is left out. {error} {SUPPLY_GSM8K}")
-            missing.append(problem_set.title)
+            missing.append(spec.title)
             continue
-        is_cut |= len(whole[:limit]) < len(whole)
-        new = [problem for problem in whole[:limit] if problem.id not in problems]
-        if repeats := len(whole[:limit]) - len(new):
-            log.warning(f"{repeats} question(s) of {problem_set.title} are in an earlier set.")
-        problems |= {problem.id: replace(problem, problem_set=problem_set.title) for problem in new}
+        for title, whole in parts.items():
+            is_cut |= len(whole[:limit]) < len(whole)
+            new = [(origin, each) for origin, each in whole[:limit] if each.id not in origins]
+            if repeats := len(whole[:limit]) - len(new):
+                log.warning(f"{repeats} question(s) of {title} are in an earlier set.")
+            problems += [replace(problem, problem_set=title) for _, problem in new]
+            origins |= {problem.id: origin for origin, problem in new}
     if not problems:
         raise StudyError("There are no problems to ask.")
-    return LoadedProblems(list(problems.values()), missing, limit if is_cut else None)
+    return LoadedProblems(problems, missing, limit if is_cut else None, origins)
 
 
-def _load(spec: ProblemSet) -> list[Problem]:
-    if spec.source == "arithmetic":
-        return arithmetic.generate(spec.steps, spec.per_step, spec.seed)
+def _generated(spec: ProblemSet) -> dict[str, list[tuple[Origin, Problem]]]:
+    """Problems with more steps than the task's exemplars test something else, so are kept apart."""
+    task = TASKS[spec.source]
+    parts: dict[str, list[tuple[Origin, Problem]]] = {}
+    for puzzle, problem in generate(task, spec):
+        shown = task.exemplar_steps
+        is_longer = shown is not None and min(spec.steps) <= shown < len(problem.steps)
+        parts.setdefault(spec.title + "-longer" * is_longer, []).append((puzzle, problem))
+    return parts
+
+
+def _read(spec: ProblemSet) -> list[tuple[Origin, Problem]]:
     question = [column_name(spec.question)] if spec.question else QUESTION_COLUMNS
     gold = [column_name(spec.answer)] if spec.answer else GOLD_COLUMNS
     read = ((row, read_problem(row, question, gold)) for row in _rows(spec, question))
-    problems = [problem for _, problem in without_repeats(read)]
+    problems: list[tuple[Origin, Problem]] = [*without_repeats(read)]
     if spec.sample is None:
         return problems
     if spec.sample > len(problems):

@@ -15,10 +15,11 @@ from cotstudy.engines.local.fast.engine import FastEngine
 from cotstudy.errors import StudyError
 from cotstudy.prompts.exemplars import wei2022
 from cotstudy.records import Request
-from cotstudy.settings import Options
-from cotstudy.tasks.arithmetic import generate
+from cotstudy.settings import Options, ProblemSet
+from cotstudy.tasks.sets import load_problems
 
-QUESTIONS = [problem.question for problem in generate([1, 2], 4, seed=1)]
+EIGHT = ProblemSet(source="arithmetic", steps=(1, 2), per_step=4, seed=1)
+QUESTIONS = [problem.question for problem in load_problems([EIGHT], None).problems]
 REQUESTS = [Request(f"Shared words.\nQ: {question}\nA:", 20, ("\n",)) for question in QUESTIONS]
 LLAMA = {"num_key_value_heads": 2, "intermediate_size": 48}
 

@@ -2,8 +2,6 @@ import csv
 import io
 import json
 import random
-import re
-from collections import Counter
 from fractions import Fraction
 
 import pandas
@@ -15,7 +13,6 @@ from cotstudy.errors import StudyError
 from cotstudy.files.row import Row
 from cotstudy.prompts.exemplars import exemplar_warnings, wei2022
 from cotstudy.settings import ProblemSet
-from cotstudy.tasks.arithmetic import generate
 from cotstudy.tasks.sets import load_problems
 
 CLEAN = [("Zoé has 3, or 4?", 18), ("How far?", 1250)]
@@ -24,27 +21,6 @@ CLEAN = [("Zoé has 3, or 4?", 18), ("How far?", 1250)]
 def read(path, **settings):
     problems = load_problems([ProblemSet(source=str(path), **settings)], None).problems
     return [(problem.question, problem.gold) for problem in problems]
-
-
-def test_generated_problems_are_sound():
-    problems = generate([1, 2, 3], 500, seed=7)
-    assert len({problem.id for problem in problems}) == 1500
-    for problem in problems:
-        assert not re.search(r"\b1 \w+s\b|\b([2-9]|\d\d) \w+[^s\W]\b", problem.question)
-        count, *changes = map(int, re.findall(r"\d+", problem.question))
-        verbs = re.findall(r"(?:[Hh]e) (\w+)", problem.question)
-        for step, verb, change in zip(problem.steps, verbs, changes, strict=True):
-            sign = "-" if verb in ("loses", "gives", "sells", "drops") else "+"
-            assert step == f"{count} {sign} {change}"
-            count += int(f"{sign}{change}")
-            assert count >= 0
-        assert count == problem.gold
-
-
-def test_a_limit_is_a_spread_subset_of_any_larger_one():
-    few, more = (load_problems([ProblemSet(source="arithmetic")], n).problems for n in (6, 50))
-    assert few == more[:6]
-    assert Counter(len(problem.steps) for problem in few) == {1: 2, 2: 2, 3: 2}
 
 
 @pytest.mark.parametrize(

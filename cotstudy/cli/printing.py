@@ -13,7 +13,8 @@ from cotstudy.cli.terminal import out, say
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.overview import Status
 from cotstudy.printable import printable
-from cotstudy.report.findings import findings, notes
+from cotstudy.report.findings import descriptions, notes, what_was_compared
+from cotstudy.report.verdicts import model_verdicts, verdicts
 from cotstudy.report.tables import Table, tables
 from cotstudy.scoring.attempt import Attempt
 
@@ -25,15 +26,32 @@ MARKS = {
 }
 
 
-def print_comparison(comparison: Comparison) -> None:
+def print_comparison(comparison: Comparison, everything: bool) -> None:
+    """One screen with the answer first. With `everything`, all the rest follows."""
     say(": ".join(filter(None, [comparison.experiment, comparison.description])), "bold")
-    for table in tables(comparison).values():
-        print_table(table)
-    say("\nWhat the evidence supports", "bold")
-    for note in notes(comparison):
-        say(f"- Note: {note}", "yellow")
-    for finding in findings(comparison):
-        say(f"- {finding}")
+    say(f"{what_was_compared(comparison)}\n")
+    _print_list(verdicts(comparison))
+    main, *others = tables(comparison).values()
+    print_table(main)
+    say()
+    _print_list(notes(comparison), "Warning: ", "yellow")
+    if everything:
+        _print_list(model_verdicts(comparison) + descriptions(comparison))
+        for table in others:
+            print_table(table)
+    else:
+        say(f"--all adds the tests' details and {len(others)} more tables.", "dim")
+
+
+def print_verdicts(comparison: Comparison) -> None:
+    say(what_was_compared(comparison))
+    _print_list(notes(comparison), "Warning: ", "yellow")
+    _print_list(verdicts(comparison))
+
+
+def _print_list(sentences: list[str], start: str = "- ", style: str | None = None) -> None:
+    for sentence in sentences:
+        say(start + sentence, style)
 
 
 def print_table(table: Table) -> None:

@@ -17,11 +17,12 @@ app = typer.Typer()
 def compare(
     experiment: Annotated[str | None, typer.Argument(help="An experiment's name or path.")] = None,
     runs: Annotated[
-        tuple[str, str] | None, typer.Option(help="Two run ids, the control first.")
+        tuple[str, str] | None, typer.Option(help="Two runs, the control first: each a name such as gpt2/cot, or an id.")
     ] = None,
     wants_json: Annotated[
         bool, typer.Option("--json", help="Print data instead of tables.")
     ] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Print every table.")] = False,
     model: flags.Models = None,
     condition: flags.Conditions = None,
     problems: flags.Problems = None,
@@ -44,7 +45,7 @@ def compare(
     if runs and selection != Selection():
         raise StudyError("--runs names both runs, so no other flag can choose them.")
     if runs:
-        study = pull_pair(*runs)
+        study = pull_pair(*runs, experiment)
     elif experiment:
         study = pull_study(experiment, selection)
     else:
@@ -53,7 +54,9 @@ def compare(
     if wants_json:
         print(json.dumps(as_json(comparison), indent=2))
     else:
-        print_comparison(comparison)
+        print_comparison(comparison, everything)
+        if not runs and not everything:
+            say("`cotstudy report`, with the same arguments, shows them with every chain.", "dim")
 
 
 @app.command()
@@ -69,13 +72,19 @@ def report(
     chat: flags.Chat = False,
 ) -> None:
     """Write one HTML file with the findings, figures and every chain, and log it to MLflow."""
+    from cotstudy.cli.printing import print_verdicts
+    from cotstudy.compare.comparison import compare_study
     from cotstudy.compare.pull import pull_study
     from cotstudy.report.publish import publish
 
     selection = Selection(
         model or (), condition or (), problems, limit, engine, device, dtype, chat
     )
-    say(f"Wrote {publish(pull_study(experiment, selection), selection)}")
+    study = pull_study(experiment, selection)
+    comparison = compare_study(study)
+    path = publish(study, comparison, selection)
+    print_verdicts(comparison)
+    say(f"Wrote {path}")
 
 
 @app.command("list")

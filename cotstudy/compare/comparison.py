@@ -1,13 +1,14 @@
 """All that a study shows. The terminal, `--json` and the report are three views of it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cotstudy.chains.analysis import SCORER_VERSION
-from cotstudy.compare.contrasts import Contrast, contrasts
+from cotstudy.compare.caveats import caveats
+from cotstudy.compare.contrasts import Contrast, contrasts, model_contrasts
 from cotstudy.compare.predictions import PredictionResult, judge_predictions
-from cotstudy.compare.study import Arm, Note, Study
+from cotstudy.compare.study import Note, Study
 from cotstudy.compare.summary import Summary, summarise
+from cotstudy.compare.sweeps import SweepResult, sweep_results
 
 
 @dataclass(frozen=True)
@@ -16,47 +17,33 @@ class Comparison:
     description: str
     control: str
     measure: str
+    margin: float
     notes: list[Note]
     runs: list[Summary]
     tests: list[Contrast]
+    model_tests: list[Contrast]
     predictions: list[PredictionResult]
+    sweeps: list[SweepResult]
     scorer_version: int = SCORER_VERSION
 
 
 def compare_study(study: Study) -> Comparison:
+    runs, tests = [summarise(arm, study.control_of(arm)) for arm in study.arms], contrasts(study)
+    selections = [
+        Note("self-selected", (t.model, t.condition, t.control, t.measure, t.left_out))
+        for t in tests
+        if t.primary and t.left_out
+    ]
     return Comparison(
         experiment=study.name,
         description=study.description,
         control=study.control,
         measure=study.measure,
-        notes=[*study.notes, *caveats(study)],
-        runs=[summarise(arm, study.control_of(arm)) for arm in study.arms],
-        tests=contrasts(study),
-        predictions=judge_predictions(study),
+        margin=study.margin,
+        notes=[*study.notes, *caveats(study), *selections],
+        runs=runs,
+        tests=tests,
+        model_tests=model_contrasts(study),
+        predictions=judge_predictions(study, tests),
+        sweeps=sweep_results(study, runs),
     )
-
-
-def caveats(study: Study) -> Iterator[Note]:
-    if any(arm.run.missing_problem_sets for arm in study.arms):
-        yield Note("missing problems")
-    if len({arm.run.hardware for arm in study.arms} - {None}) > 1:
-        yield Note("mixed hardware")
-    for arm in study.arms:
-        if arm.run.rounded_to:
-            yield Note("rounded", (arm.model, arm.condition, arm.run.rounded_to))
-        if control := study.control_of(arm):
-            yield from _differences(arm, control)
-
-
-def _differences(arm: Arm, control: Arm) -> Iterator[Note]:
-    pair = arm.model, arm.condition, control.condition
-    own, theirs = ({a.problem.id: a.problem.gold for a in each.attempts} for each in (arm, control))
-    shared = own.keys() & theirs.keys()
-    if own.keys() != theirs.keys():
-        yield Note("other problems", (*pair, len(own), len(theirs), len(shared)))
-    if conflicts := sum(own[key] != theirs[key] for key in shared):
-        yield Note("other golds", (*pair, conflicts))
-    for setting in "model_revision", "engine", "device", "dtype":
-        values = [getattr(each.run, setting) for each in (arm, control)]
-        if None not in values and values[0] != values[1]:
-            yield Note("other setting", (*pair, setting, *values))

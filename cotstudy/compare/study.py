@@ -43,9 +43,11 @@ class Study:
     predictions: tuple[Prediction, ...] = ()
     notes: list[Note] = field(default_factory=list)
     command: str = ""  # that makes these runs
+    control_model: str | None = None  # by default, each arm's own model
 
     def arm(self, model: str, condition: str) -> Arm | None:
         return next((a for a in self.arms if (a.model, a.condition) == (model, condition)), None)
 
     def control_of(self, arm: Arm) -> Arm | None:
-        return None if arm.condition == self.control else self.arm(arm.model, self.control)
+        control = self.arm(self.control_model or arm.model, self.control)
+        return None if control is arm else control

@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from cotstudy.chains.analysis import ERROR_KINDS
-from cotstudy.compare.stats import Estimate, proportion, ratio
+from cotstudy.compare.inside import Guided, TraceCurve, guided_estimates, trace_curves
+from cotstudy.stats.estimates import Estimate, estimate, proportion, ratio
 from cotstudy.compare.study import Arm
 from cotstudy.scoring.attempt import Attempt
 from cotstudy.scoring.chance import Chance, chance
@@ -38,12 +39,14 @@ class Summary:
     leaks: list[LeakCount]
     cost: dict[str, float]
     time_over_control: float | None
+    trace: dict[str, TraceCurve]  # of "right" and of "wrong" replies
+    guided: dict[str, Guided]  # "all", by operation, and by size, such as "2-digit"
 
 
 def summarise(arm: Arm, control: Arm | None) -> Summary:
     attempts = arm.attempts
     measured = {name: values(name, attempts) for name in MEASURES}
-    measures = {name: proportion(each.values()) for name, each in measured.items() if each}
+    measures = {name: estimate(each.values(), MEASURES[name].scale) for name, each in measured.items() if each}
     kinds = Counter(attempt.chain.error_kind for attempt in attempts)
     rates = {name: _true_equations(attempts, name) for name in ("all", *OPERATIONS)}
     by_set = {name: values("accuracy", each) for name, each in by_problem_set(attempts).items()}
@@ -62,6 +65,8 @@ def summarise(arm: Arm, control: Arm | None) -> Summary:
         leaks=_leaks(attempts),
         cost=arm.cost,
         time_over_control=_time_ratio(arm, control) if control else None,
+        trace=trace_curves(attempts),
+        guided=guided_estimates(attempts),
     )
 
 

@@ -1,15 +1,14 @@
-"""The result in plain sentences, which claim no more than the adjusted tests allow."""
+"""What was compared, the warnings and the descriptions, as sentences; and all of it as JSON."""
 
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
 from cotstudy.compare.comparison import Comparison
-from cotstudy.compare.contrasts import Contrast
-from cotstudy.compare.stats import ALPHA
-from cotstudy.compare.summary import Summary
-from cotstudy.report.wording import claim, model_name, name_of, p_value
+from cotstudy.report.verdicts import model_verdicts, verdicts
+from cotstudy.report.wording import claim, control_name, counted, listed, model_name, name_of, span
 from cotstudy.scoring.measures import MEASURES
+from cotstudy.stats.paired import ALPHA
 
 NOTES = {
     "not run": "No finished run yet: {}.",
@@ -21,6 +20,14 @@ NOTES = {
     "Their tests use the {} that they share.",
     "other golds": "{}: {} and {} have different gold answers for {} problem(s).",
     "other setting": "{}: {} and {} also differ in {}: {} and {}.",
+    "same prompt": "{} and {} ask exactly the same. See their prompts with run --dry-run.",
+    "control thought": "{}: the control, {}, thought before answering in {} of {} replies, "
+    "so it does not show the model without a chain. Try thinking: false.",
+    "control wrote chains": "{}: the control, {}, wrote a chain anyway in {} of {} replies, "
+    "so it does not show the model without one. Try a prefill such as 'The answer is'.",
+    "cut off": "{}: {} was cut off by max_new_tokens in {} of {} replies.",
+    "self-selected": "{}: {} and {} select different problems for {}, so their test leaves out {}. "
+    "A difference may come from that selection alone.",
 }
 
 
@@ -35,62 +42,61 @@ def as_json(c: Comparison) -> dict[str, Any]:
     return data
 
 
+def what_was_compared(c: Comparison) -> str:
+    others = [run.condition for run in c.runs if run.condition != c.control]
+    models = list(dict.fromkeys(model_name(c, run.model) for run in c.runs))
+    if control_name(c) != c.control:
+        sides = f"{name_of(c, c.runs[-1])} against {control_name(c)}"
+    else:
+        against = f"{_few(others, 'condition')} against " if others else ""
+        sides = f"{against}{c.control}, for {_few(models, 'model')}"
+    sizes = span((run.accuracy.of for run in c.runs), ",.0f")
+    text = f"Compared: {sides}, on {sizes} problem{'s' * (sizes != '1')}."
+    if limits := [run.run.limit for run in c.runs if run.run.limit]:
+        which = "This is a limited run" if len(limits) == len(c.runs) else "Some runs are limited"
+        text += f" {which} (--limit {span(limits, 'd')}), not the whole experiment."
+    return text
+
+
 def notes(c: Comparison) -> list[str]:
     return [NOTES[note.kind].format(*note.facts) for note in c.notes]
 
 
 def findings(c: Comparison) -> list[str]:
-    primary = [test for test in c.tests if test.primary]
-    sentences = [
-        f"{model_name(c, t.model)}: {_tested(t, c.control, len(primary))}" for t in primary
-    ]
-    if not primary:
-        sentences.append(
-            f"Nothing can be tested: no declared condition shares problems with {c.control} "
-            f"on which {c.measure} is measured."
-        )
-    return sentences + list(_described(c))
+    return [*verdicts(c), *model_verdicts(c), *descriptions(c)]
 
 
-def _tested(contrast: Contrast, control: str, tests: int) -> str:
-    result, label = contrast.paired, MEASURES[contrast.measure].label
-    p = p_value(contrast.holm_p)
-    evidence = (
-        f"95% interval {100 * result.low:+.1f} to {100 * result.high:+.1f}; "
-        f"Holm p {p.replace('<', '< ') if '<' in p else f'= {p}'}; {result.problems} problems"
-    )
-    if contrast.is_finding:
-        return (
-            f"{contrast.condition} is {100 * abs(result.difference):.1f} points "
-            f"{'above' if result.difference > 0 else 'below'} {control} in {label} ({evidence})."
-        )
-    return (
-        f"no difference in {label} is shown between {contrast.condition} and {control} "
-        f"({100 * result.difference:+.1f} points, {evidence}). A true difference under about "
-        f"{100 * result.detectable(tests):.1f} points could well have been missed."
-    )
+def descriptions(c: Comparison) -> list[str]:
+    """No test stands behind these but the one against chance."""
+    return [f"Exploratory: {sentence}" for sentence in _described(c)]
 
 
 def _described(c: Comparison) -> Iterator[str]:
-    """Exploratory: descriptions, with no test behind them but the one against chance."""
-    at_chance = [each for each in c.runs if each.chance.p >= ALPHA]
+    # A guided run's replies are given to it, so its accuracy says nothing.
+    at_chance = [each for each in c.runs if each.chance.p >= ALPHA and not each.guided]
     if at_chance and c.measure == "accuracy":
-        which = ", ".join(name_of(c, each) for each in at_chance)
+        which = listed(name_of(c, each) for each in at_chance)
         which = "any run" if len(at_chance) == len(c.runs) else which
-        yield f"Exploratory: accuracy is not shown to beat shuffled answers in {which}."
-    rates = [each.true_equations["all"].value for each in c.runs if _writes_equations(each)]
-    if rates:
-        span = " to ".join(dict.fromkeys(f"{rate:.0%}" for rate in (min(rates), max(rates))))
-        yield f"Exploratory: in the runs that write equations, {span} of them are true."
-    leaks = [(each.leaks[0], each) for each in c.runs if each.leaks]
-    if leaks:
+        yield f"accuracy is not shown to beat chance (its own answers, shuffled) in {which}."
+    if rates := [r.true_equations["all"] for r in c.runs if r.true_equations and not r.guided]:
+        true, written = sum(rate.count for rate in rates), int(sum(rate.of for rate in rates))
+        by_run = f" ({span((rate.value for rate in rates), '.0%')} by run)" * (len(rates) > 1)
+        yield f"{true:,.0f} of the {counted(written, 'equation')} written, or {true / written:.0%}, are true{by_run}."
+    if leaks := [(each.leaks[0], each) for each in c.runs if each.leaks]:
         leak, where = max(leaks, key=lambda pair: pair[0].chains)
         yield (
-            f'Exploratory: the commonest leak is "{leak.phrase}", in {leak.chains} of '
+            f'the commonest leak is "{leak.phrase}", in {leak.chains} of '
             f"{where.accuracy.of} replies of {name_of(c, where)}, "
             f"most often from exemplar {next(iter(leak.sources))}."
         )
+    for sweep in c.sweeps:
+        if spread := sweep.spread:
+            yield (
+                f"over {len(sweep.points)} values of {sweep.key}, {model_name(c, sweep.model)} · "
+                f"{sweep.name} has {span([spread.lowest, spread.highest], '.1%')} in "
+                f"{MEASURES[c.measure].label}."
+            )
 
 
-def _writes_equations(summary: Summary) -> bool:
-    return "all" in summary.true_equations and summary.true_equations["all"].of >= 10
+def _few(names: list[str], noun: str) -> str:
+    return listed(names) if len(set(names)) <= 3 else counted(len(set(names)), noun)

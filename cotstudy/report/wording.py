@@ -4,9 +4,10 @@ from collections.abc import Iterable
 
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.contrasts import Contrast
-from cotstudy.compare.stats import Estimate, Paired
 from cotstudy.compare.summary import Summary
 from cotstudy.experiment.schema import Prediction
+from cotstudy.stats.estimates import Estimate
+from cotstudy.stats.paired import Paired
 
 
 def short_names(models: Iterable[str]) -> dict[str, str]:
@@ -24,7 +25,26 @@ def points(paired: Paired) -> str:
 
 
 def p_value(p: float | None) -> str:
-    return "" if p is None else "<0.0001" if p < 0.0001 else f"{p:.2g}"
+    if p is None:
+        return ""
+    if p < 0.0001:
+        return "<0.0001"
+    return f"{p:.4f}" if f"{p:.2g}" == "0.05" else f"{p:.2g}"  # which side of 0.05 matters
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(names: Iterable[str]) -> str:
+    *first, last = dict.fromkeys(names)
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def span(numbers: Iterable[float], form: str) -> str:
+    """Such as "3 to 5", or "3" if they look alike."""
+    ordered = sorted(numbers)
+    return " to ".join(dict.fromkeys(format(n, form) for n in (ordered[0], ordered[-1])))
 
 
 def model_name(comparison: Comparison, model: str) -> str:
@@ -33,6 +53,14 @@ def model_name(comparison: Comparison, model: str) -> str:
 
 def name_of(comparison: Comparison, entry: Summary | Contrast) -> str:
     return f"{model_name(comparison, entry.model)} · {entry.condition}"
+
+
+def control_name(comparison: Comparison) -> str:
+    """With its model, if the runs that are set against it have another."""
+    for test in comparison.tests:
+        if test.control_model != test.model:
+            return f"{model_name(comparison, test.control_model)} · {test.control}"
+    return comparison.control
 
 
 def claim(prediction: Prediction) -> str:

@@ -1,0 +1,62 @@
+"""What a reader must know before trusting a study's tests."""
+
+from collections.abc import Iterator
+
+from cotstudy.compare.reasoning import NOTABLE_SHARE, chains_in, is_set_against_no_chain
+from cotstudy.compare.study import Arm, Note, Study
+from cotstudy.methods.choose import ask_the_same
+from cotstudy.scoring.measures import values
+
+
+def caveats(study: Study) -> Iterator[Note]:
+    if any(arm.run.missing_problem_sets for arm in study.arms):
+        yield Note("missing problems")
+    if len({arm.run.hardware for arm in study.arms} - {None}) > 1:
+        yield Note("mixed hardware")
+    yield from _duplicates(study)
+    for arm in study.arms:
+        if arm.run.rounded_to:
+            yield Note("rounded", (arm.model, arm.condition, arm.run.rounded_to))
+        if control := study.control_of(arm):
+            yield from _differences(study, arm, control)
+        elif any(is_set_against_no_chain(study, each) for each in study.arms):
+            yield from _chains_anyway(arm)
+        cut_off = int(sum(values("cut_off", arm.attempts).values()))
+        if cut_off > NOTABLE_SHARE * len(arm.attempts):
+            yield Note("cut off", (arm.model, arm.condition, cut_off, len(arm.attempts)))
+
+
+def _duplicates(study: Study) -> Iterator[Note]:
+    generated = {arm.condition for arm in study.arms if arm.run.kind == "generated"}
+    names = sorted(generated & study.conditions.keys(), key=lambda n: (n != study.control, n))
+    for place, name in enumerate(names):
+        for earlier in names[:place]:
+            if ask_the_same(study.conditions[earlier], study.conditions[name]):
+                yield Note("same prompt", (name, earlier))
+                break
+
+
+def _chains_anyway(control: Arm) -> Iterator[Note]:
+    thought, size = int(sum(values("thought", control.attempts).values())), len(control.attempts)
+    if thought > NOTABLE_SHARE * size:
+        yield Note("control thought", (control.model, control.condition, thought, size))
+    elif (chains := chains_in(control)) > NOTABLE_SHARE * size:
+        yield Note("control wrote chains", (control.model, control.condition, chains, size))
+
+
+def _differences(study: Study, arm: Arm, control: Arm) -> Iterator[Note]:
+    is_one_model = arm.model == control.model
+    other = control.condition if is_one_model else f"{control.model} · {control.condition}"
+    pair = arm.model, arm.condition, other
+    own, theirs = ({a.problem.id: a.problem.gold for a in each.attempts} for each in (arm, control))
+    shared = own.keys() & theirs.keys()
+    if own.keys() != theirs.keys():
+        yield Note("other problems", (*pair, len(own), len(theirs), len(shared)))
+    settings = [study.conditions.get(each.condition) for each in (arm, control)]
+    is_reworded = len({each and each.variant for each in settings}) > 1
+    if not is_reworded and (conflicts := sum(own[key] != theirs[key] for key in shared)):
+        yield Note("other golds", (*pair, conflicts))
+    for setting in ["model_revision"] * is_one_model + ["engine", "device", "dtype"]:
+        found = [getattr(each.run, setting) for each in (arm, control)]
+        if None not in found and found[0] != found[1]:
+            yield Note("other setting", (*pair, setting, *found))

@@ -1,0 +1,101 @@
+"""A table, and its files: CSV, markdown and LaTeX. In each, a cell's text stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from cotstudy.printable import printable
+
+LATEX = {sign: f"\\{sign}" for sign in "#$%&_{}"} | {sign: f"{{{sign}}}" for sign in "[]*"}
+LATEX |= {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"}
+LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "·": r"$\cdot$"}
+NOT_IN_LATEX = r"[^ -~·À-ÏÑ-ÖØ-Ýß-ïñ-öø-ý]"  # pdflatex stops at a character that its font lacks
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A text that shows numbers. In a CSV file each of them also gets a column of its own."""
+
+    text: str
+    numbers: Mapping[str, float] = field(default_factory=dict, kw_only=True)
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
+class Count(Cell):
+    """A cell that counts problems, with the filter that finds them in the explorer."""
+
+    model: str
+    condition: str
+    tag: str
+    problem_set: str | None = None
+
+
+Row = list[str | Cell]
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # of its files
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str | Cell]]
+    note: str = ""
+
+    def files(self) -> dict[str, bytes]:
+        return {
+            f"{self.name}.csv": self.as_csv().encode("utf-8-sig"),  # as Excel needs
+            f"{self.name}.md": self.as_markdown().encode(),
+            f"{self.name}.tex": self.as_latex().encode(),
+        }
+
+    def without_empty_columns(self) -> "Table":
+        kept = [n for n in range(len(self.columns)) if any(str(row[n]) for row in self.rows)]
+        columns, rows = [self.columns[n] for n in kept], [[r[n] for n in kept] for r in self.rows]
+        return Table(self.name, self.title, columns, rows, self.note)
+
+    def as_text(self) -> list[list[str]]:
+        return [[printable(str(cell)) for cell in row] for row in (self.columns, *self.rows)]
+
+    def as_csv(self) -> str:
+        """The columns as shown, and after them the numbers, unrounded."""
+        lines = [list(map(_for_a_spreadsheet, row)) for row in self.as_text()]
+        for place, heading in enumerate(list(lines[0])):
+            numbers = [getattr(row[place], "numbers", {}) for row in self.rows]
+            for key in dict.fromkeys(key for each in numbers for key in each):
+                lines[0].append(f"{heading.removesuffix(' (95%)')}: {key}")
+                for line, each in zip(lines[1:], numbers, strict=True):
+                    line.append(f"{each[key]:.10g}" if key in each else "")
+        buffer = io.StringIO()
+        csv.writer(buffer).writerows(lines)
+        return buffer.getvalue()
+
+    def as_markdown(self) -> str:
+        header, *rows = ([_for_markdown(cell) for cell in row] for row in self.as_text())
+        return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))
+
+    def as_latex(self) -> str:
+        """A `tabular` that needs no package."""
+        header, *rows = (" & ".join(map(_for_latex, row)) + r" \\" for row in self.as_text())
+        start = rf"\begin{{tabular}}{{{'l' * len(self.columns)}}}"
+        lines = [f"% {_for_latex(self.title)}", start, r"\hline", header, r"\hline", *rows]
+        return "\n".join([*lines, r"\hline", r"\end{tabular}", ""])
+
+
+def _for_a_spreadsheet(cell: str) -> str:
+    cell = re.sub(r"^(\d+)/(\d+)$", r"\1 of \2", cell)  # 1/12 would become a date
+    is_formula = re.match(r"\s*[=+\-@]", cell) and not re.fullmatch(r"[+-][\d.]+", cell)
+    return f"'{cell}" if is_formula else cell
+
+
+def _for_markdown(cell: str) -> str:
+    return re.sub(r"[\\`*\[\]<>|$&~]|\b_|_\b", r"\\\g<0>", cell).replace("\n", " ")
+
+
+def _for_latex(cell: str) -> str:
+    cell = re.sub(NOT_IN_LATEX, lambda sign: f"<U+{ord(sign[0]):04X}>", " ".join(cell.split()))
+    return "".join(LATEX.get(sign, sign) for sign in cell)

@@ -1,0 +1,129 @@
+"""Tables of paired tests and of predictions."""
+
+from cotstudy.compare.comparison import Comparison
+from cotstudy.compare.contrasts import Contrast
+from cotstudy.compare.predictions import PredictionResult
+from cotstudy.report.tables.cells import count, interval, measured, number, p_cell
+from cotstudy.report.tables.table import Cell, Count, Row, Table
+from cotstudy.report.wording import claim, control_name, model_name, name_of, points
+from cotstudy.scoring.measures import MEASURES
+from cotstudy.stats.estimates import Estimate
+
+DIFFERENCE = "Difference in points (95%)"
+JUDGED = (DIFFERENCE, "p", "Holm p", "Verdict")
+
+
+def verdicts(c: Comparison) -> Table:
+    """The main table, narrow enough for a terminal."""
+    tests = {(test.model, test.condition): test for test in c.tests if test.primary}
+    rows: list[Row] = []
+    for run in c.runs:
+        test, mean = tests.get((run.model, run.condition)), run.measures.get(c.measure)
+        tested: Row = [_difference(test), _verdict(test)] if test else ["", ""]
+        rows.append([name_of(c, run), number(mean.value if mean else None), *tested])
+    title = f"{MEASURES[c.measure].label.capitalize()}, against {control_name(c)}"
+    columns = ["Run", "Accuracy" if c.measure == "accuracy" else "Mean", DIFFERENCE, "Verdict"]
+    return Table("verdicts", title, columns, rows).without_empty_columns()
+
+
+def primary(c: Comparison) -> Table:
+    rows: list[Row] = [[name_of(c, t), *_counts(t), *_judged(t)] for t in c.tests if t.primary]
+    title = f"Primary tests against {control_name(c)}: {MEASURES[c.measure].label}"
+    test = "McNemar's exact test" if MEASURES[c.measure].scale == "yes-no" else "A sign-flip test"
+    note = f"{test}, paired by problem. Holm's adjustment runs over these rows."
+    return Table("tests", title, ["Run", *_count_columns(c, c.measure), *JUDGED], rows, note)
+
+
+def models(c: Comparison) -> Table:
+    return _of_models(c, "models", "Model against model")
+
+
+def gains(c: Comparison) -> Table:
+    return _of_models(c, "gains", f"Model against model, in the gain over {c.control}")
+
+
+def _of_models(c: Comparison, family: str, title: str) -> Table:
+    rows: list[Row] = [
+        [name_of(c, test), model_name(c, test.control_model), *_judged(test)]
+        for test in c.model_tests
+        if test.family == family
+    ]
+    title += f": {MEASURES[c.measure].label}"
+    note = "Paired by problem. Holm's adjustment runs over these rows."
+    return Table(family, title, ["Run", "Against", *JUDGED], rows, note)
+
+
+def calculator(c: Comparison) -> Table:
+    name = "calculator_accuracy"
+    tests = {(t.model, t.condition): t for t in c.tests if (t.measure, t.problem_set) == (name, None)}
+    rows: list[Row] = []
+    for run in c.runs:
+        if run.true_equations:
+            test = tests.get((run.model, run.condition))
+            changes = [count(run, number, tag) for tag, number in run.calculator.items()]
+            tested: Row = [*_counts(test), *_judged(test)] if test else [""] * (2 + len(JUDGED))
+            own = measured(run, name), interval(run.measures[name])
+            rows.append([name_of(c, run), *own, *changes, *tested])
+    columns = ["Run", "Correct", "Accuracy (95%)", "Made right", "Made wrong"]
+    columns += [*_count_columns(c, name), *JUDGED]
+    return Table("calculator", "With the calculator afterwards (exploratory)", columns, rows)
+
+
+def exploratory(c: Comparison) -> Table:
+    rows: list[Row] = [
+        [name_of(c, t), t.measure, t.problem_set or "all", *_counts(t), _difference(t), p_cell(t.paired.p)]
+        for t in c.tests
+        if t.family is None
+    ]
+    columns = ["Run", "Measure", "Problems", *_count_columns(c, ""), DIFFERENCE, "p"]
+    title = f"Other tests against {control_name(c)} (exploratory, unadjusted)"
+    return Table("exploratory", title, columns, rows)
+
+
+def predictions(c: Comparison) -> Table:
+    rows: list[Row] = [
+        [claim(each.prediction), model_name(c, each.model), _found(each), _fate(each)]
+        for each in c.predictions
+    ]
+    columns = ["Prediction", "Model", "Found (95%)", "Verdict"]
+    return Table("predictions", "Predictions", columns, rows)
+
+
+def _found(result: PredictionResult) -> Cell:
+    if result.value is None or result.low is None or result.high is None:
+        return Cell("")
+    return interval(Estimate(result.value, result.low, result.high, 0, 0))
+
+
+def _fate(result: PredictionResult) -> str:
+    reason = " after Holm's adjustment" * result.fails_holm
+    return result.verdict + reason + ", but the runs select different problems" * bool(result.left_out)
+
+
+def _count_columns(c: Comparison, measure: str) -> list[str]:
+    if measure.endswith("accuracy"):
+        return [f"Right only in {control_name(c)}", "Right only in this run"]
+    return ["Problems with a lower value", "Problems with a higher value"]
+
+
+def _counts(test: Contrast) -> list[Count]:
+    counts = {"lower": test.paired.only_control, "higher": test.paired.only_condition}
+    return [
+        Count(str(number), test.model, test.condition, f"{side}:{test.measure}", test.problem_set)
+        for side, number in counts.items()
+    ]
+
+
+def _difference(test: Contrast) -> Cell:
+    ends = {"value": test.paired.difference, "low": test.paired.low, "high": test.paired.high}
+    return Cell(points(test.paired), numbers={key: 100 * end for key, end in ends.items()})
+
+
+def _judged(test: Contrast) -> Row:
+    return [_difference(test), p_cell(test.paired.p), p_cell(test.holm_p), _verdict(test)]
+
+
+def _verdict(test: Contrast) -> str:
+    if test.is_finding and test.model != test.control_model:  # a model neither helps nor hurts
+        return "higher" if test.paired.difference > 0 else "lower"
+    return test.verdict

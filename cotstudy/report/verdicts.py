@@ -1,0 +1,147 @@
+"""The adjusted tests' verdicts as sentences. Tests that say the same share one."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from cotstudy.compare.comparison import Comparison
+from cotstudy.compare.contrasts import UP, Contrast
+from cotstudy.report.wording import control_name, counted, listed, model_name, p_value, span
+from cotstudy.scoring.measures import MEASURES
+from cotstudy.stats.paired import ALPHA
+
+Group = list[Contrast]
+PLURALS = {"helps": "help", "hurts": "hurt", "raises": "raise", "lowers": "lower"}
+PLURALS |= {"is": "are", "changes": "change", "differs": "differ"}
+
+
+def verdicts(c: Comparison) -> list[str]:
+    """Each condition against the control."""
+    if not (tests := [test for test in c.tests if test.primary]):
+        return [
+            f"Nothing can be tested: no declared condition shares problems with {c.control} "
+            f"on which {c.measure} is measured."
+        ]
+    same = [note.facts for note in c.notes if note.kind == "same prompt"]
+    telling = [test for test in tests if (test.condition, test.control) not in same]
+    sentences = [_of_conditions(c, group, tests) for group in _groups(c, telling)]
+    return sentences + [
+        f"{first} and {second} ask exactly the same, so comparing them says nothing about prompts."
+        for first, second in same
+    ]
+
+
+def model_verdicts(c: Comparison) -> list[str]:
+    """Each model against the first: under one condition, and in what it gains."""
+    families = [[t for t in c.model_tests if t.family == name] for name in ("models", "gains")]
+    return [_of_models(c, group, tests) for tests in families for group in _groups(c, tests)]
+
+
+def is_held_back(test: Contrast, margin: float) -> bool:
+    """Whether its interval, which is not adjusted, would give another verdict."""
+    is_inside = -margin < test.paired.low and test.paired.high < margin
+    is_apart = test.paired.p < ALPHA
+    return not test.is_finding and (is_apart or (is_inside and test.verdict == "undecided"))
+
+
+def _groups(c: Comparison, tests: Group) -> Iterator[Group]:
+    """Every model of a group has the same verdict under every condition of it."""
+    by_condition, by_models = defaultdict(list), defaultdict(list)
+    for test in tests:
+        kind = test.verdict, is_held_back(test, c.margin), test.adds_chain, bool(test.left_out)
+        by_condition[kind, test.condition].append(test)
+    for (kind, _), group in by_condition.items():
+        by_models[kind, *(test.model for test in group)] += group
+    yield from sorted(by_models.values(), key=lambda group: not group[0].is_finding)
+
+
+def _of_conditions(c: Comparison, group: Group, family: Group) -> str:
+    test, label = group[0], MEASURES[c.measure].label
+    names, control = [each.condition for each in group], control_name(c)
+    if test.control_model != test.model:  # two runs that the user named
+        subject, start = f"{model_name(c, test.model)} · {test.condition}", ""
+        claim = _differing(c, group, subject, [subject], f"{control} in {label}")
+    else:
+        start = f"{listed(model_name(c, each.model) for each in group)}: "
+        is_chain = _is_the_chain(group, family)
+        subject, against = ("the chain", "") if is_chain else (listed(names), f" against {control}")
+        changes = f"{subject} {_verb('changes', names)} {label}"
+        if test.is_finding:
+            effect = _verb(test.verdict, names) + f" {label}" * (test.verdict in ("raises", "lowers"))
+            gap = f"{_verb('is', names)} {_gap(group)} {control}"
+            claim = f"{subject} {effect}: {listed(names)} {gap}"
+            claim += f" in {label}" * (test.verdict in ("helps", "hurts"))
+        elif test.verdict == "within margin":
+            claim = f"{changes} by less than {_margin(c)}{against}"
+        else:
+            claim = f"too few problems to tell whether {changes}{against}"
+    return start + claim + _qualified(c, group, len(family))
+
+
+def _of_models(c: Comparison, group: Group, family: Group) -> str:
+    test, label = group[0], MEASURES[c.measure].label
+    models = [model_name(c, each.model) for each in group]
+    first, conditions = model_name(c, test.control_model), listed(t.condition for t in group)
+    if test.family == "models":
+        start, other = f"Under {conditions}", f"{first} in {label}"
+    else:
+        cause = "the chain" if _is_the_chain(group, family) else conditions
+        start, other = f"In the effect of {cause} on {label}", first
+    claim = _differing(c, group, listed(models), models, other)
+    return f"{start}: {claim}{_qualified(c, group, len(family))}"
+
+
+def _differing(c: Comparison, group: Group, subject: str, names: list[str], other: str) -> str:
+    if group[0].is_finding:
+        return f"{subject} {_verb('is', names)} {_gap(group)} {other}"
+    differs = f"{subject} {_verb('differs', names)} from {other}"
+    if group[0].verdict == "within margin":
+        return f"{differs} by less than {_margin(c)}"
+    return f"too few problems to tell whether {differs}"
+
+
+def _qualified(c: Comparison, group: Group, tests: int) -> str:
+    """The end of a sentence: a single test's evidence, and what limits the verdict."""
+    test, result, text = group[0], group[0].paired, "."
+    if len(group) == 1:
+        p = p_value(test.holm_p)
+        text = (
+            f" ({f'{100 * result.difference:+.1f} points; ' * (not test.is_finding)}"
+            f"95% interval {100 * result.low:+.1f} to {100 * result.high:+.1f}; Holm p "
+            f"{p.replace('<', '< ') if '<' in p else f'= {p}'}; {counted(result.problems, 'problem')})."
+        )
+    if test.is_finding and all(max(-t.paired.low, t.paired.high) < c.margin for t in group):
+        text += f" That is less than the margin of {_margin(c)}."
+    if is_held_back(test, c.margin):
+        shown = "a difference" if result.p < ALPHA else "a verdict"
+        text += f" Taken alone it would give {shown}, but not after Holm's adjustment for {tests} tests."
+    if test.left_out:
+        text += " The replies decide which problems count, so this may be an effect of selection."
+    if test.verdict == "undecided":
+        needed = max(each.problems_needed or 0 for each in group)
+        text += f" About {needed:,} problems would decide it; {_missed(group)}."
+    return text
+
+
+def _missed(group: Group) -> str:
+    sizes = [each.detectable for each in group if each.detectable]
+    if len(sizes) < len(group):
+        return "with so few, no outcome could be significant"
+    return f"a true difference under {span((100 * s for s in sizes), '.1f')} points could well have been missed"
+
+
+def _is_the_chain(group: Group, family: Group) -> bool:
+    """With several kinds of chain in a study, "the chain" would not say which."""
+    return group[0].adds_chain and len({t.condition for t in family if t.adds_chain}) == 1
+
+
+def _gap(group: Group) -> str:
+    sizes = span((100 * abs(each.paired.difference) for each in group), ".1f")
+    return f"{sizes} points {'above' if group[0].verdict in UP else 'below'}"
+
+
+def _margin(c: Comparison) -> str:
+    return f"{100 * c.margin:g} point{'s' * (c.margin != 0.01)}"
+
+
+def _verb(singular: str, subjects: list[str]) -> str:
+    return singular if len(set(subjects)) == 1 else PLURALS[singular]

@@ -1,0 +1,68 @@
+"""What a sample can show. Each of a family's `tests` is held to the strictest of Holm's levels."""
+
+import math
+from functools import cache
+
+import numpy as np
+from scipy import optimize, stats
+
+from cotstudy.stats.paired import ALPHA, Differences
+
+POWER = 0.8
+
+
+def can_be_significant(problems: int, tests: int) -> bool:
+    """Whether even a gain on every problem would count as a difference."""
+    return 2 * 0.5**problems < ALPHA / tests
+
+
+@cache
+def smallest_difference(problems: int, tests: int, discordance: float = 0.5) -> float | None:
+    """The true difference that McNemar's exact test finds four times in five, if any does.
+
+    The two runs differ on a share `discordance` of the problems, or on as many as the difference
+    needs. The default is the most for unrelated runs; real ones differ less, and so show more.
+    """
+    if not can_be_significant(problems, tests):
+        return None
+
+    def power(difference: float) -> float:
+        share = max(discordance, difference)
+        fewest, most = stats.binom.interval(1 - 1e-6, problems, share)
+        differing = np.arange(fewest, most + 1)
+        too_few_gains = stats.binom.isf(ALPHA / tests / 2, differing, 0.5)
+        found = stats.binom.sf(too_few_gains, differing, (1 + difference / share) / 2)
+        return found @ stats.binom.pmf(differing, problems, share)
+
+    return optimize.brentq(lambda difference: power(difference) - POWER, 1e-9, 1, xtol=1e-4)
+
+
+def detectable(differences: Differences, tests: int) -> float | None:
+    """`smallest_difference`, if the runs differ as often and by as much as they did here."""
+    sizes, problems = abs(differences.values), len(differences.values)
+    typical = float(sizes @ sizes / sizes.sum()) if sizes.any() else 1.0
+    counted = smallest_difference(problems, tests, min(1.0, float(sizes.mean()) / typical))
+    if counted is None or differences.is_yes_no:
+        return counted
+    errors = stats.t.isf([ALPHA / tests / 2, 1 - POWER], problems - 1).sum()
+    return max(typical * counted, float(errors * stats.sem(differences.values)))
+
+
+def problems_needed(differences: Differences, tests: int, margin: float) -> int:
+    """Roughly how many problems in all would give a verdict, if the true difference is as seen."""
+    values, level = differences.values, ALPHA / tests / 2
+    noise = stats.norm.isf([level, 1 - POWER]).sum() * values.std()
+
+    def to_clear(gap: float, unseen: float) -> float:
+        """Solves gap = noise / sqrt(n) + unseen / n."""
+        return ((noise + math.sqrt(noise**2 + 4 * unseen * gap)) / (2 * gap)) ** 2
+
+    seen, ways = abs(values.mean()), []
+    if seen > 0:  # to show a difference
+        all_one_way = -math.log2(level) * len(values) / np.count_nonzero(values)
+        ways.append(max(to_clear(seen, abs(values).max()), all_one_way))
+    if seen < margin:  # to show that it is within the margin
+        ways.append(to_clear(margin - seen, -math.log(level) * differences.reach))
+    needed = max(min(ways), len(values) + 1)
+    step = 10 ** max(0, math.floor(math.log10(needed)) - 1)  # up to two significant digits
+    return math.ceil(needed / step) * step

@@ -1,8 +1,8 @@
 import pytest
 from helpers import PENCILS_CHAIN, arm
 
-from cotstudy.compare.stats import proportion
 from cotstudy.compare.study import Study
+from cotstudy.stats.estimates import proportion
 from tools.replication import MODELS, replication, verdict
 
 
@@ -21,7 +21,7 @@ def test_our_counts_stand_beside_the_originals():
         for condition, texts in replies.items()
     ]
     study = Study("baseline", arms, "standard", ("cot",))
-    rows = {(row[0], row[1]): (*row[2:4], row[5]) for row in replication(study, study).rows}
+    rows = {(row[0], row[1]): (*row[2:4], row[5]) for row in replication(study).rows}
     discordant = "15:3, p = 0.0075"
     assert rows["Right only in standard : only in cot", "small"] == (
         discordant,

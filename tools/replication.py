@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 
-from cotstudy.compare.stats import Estimate, paired, proportion, ratio
 from cotstudy.compare.study import Arm, Study
 from cotstudy.report.tables import Table
 from cotstudy.report.wording import p_value, percent, points
@@ -10,6 +9,8 @@ from cotstudy.scoring.attempt import Attempt, Cost
 from cotstudy.scoring.chance import chance
 from cotstudy.scoring.measures import values
 from cotstudy.scoring.original import original_counts
+from cotstudy.stats.estimates import Estimate, proportion, ratio
+from cotstudy.stats.paired import paired
 
 MODELS = {"small": "gpt2", "medium": "gpt2-medium", "large": "gpt2-large"}
 ALL = "all sizes"
@@ -74,8 +75,10 @@ TIME_RATIOS = {"small": 8.6, "large": 3.6}
 LOOP_SECONDS = (1418, 1899)
 
 
-def replication(baseline: Study, timing: Study) -> Table:
-    rows = [*_differences(baseline), *_counts(baseline), *_unmeasured(baseline), *_times(timing)]
+def replication(study: Study) -> Table:
+    """The times come from the experiment `timing`, and the counts from the baseline."""
+    parts = [_times] if study.name == "timing" else [_differences, _counts, _unmeasured]
+    rows = [row for part in parts for row in part(study)]
     columns = ["Measure", "GPT-2", "Original", "Ours", "Ours (95% interval)", "Verdict"]
     return Table("replication", "Beside the original", columns, rows)
 
@@ -118,14 +121,12 @@ def _differences(study: Study) -> Iterator[list[str]]:
             values("accuracy", _arm(study, size, each).attempts) for each in ("standard", "cot")
         )
         result = paired(*sides)
-        assert result
         if size == "small":
             lost, gained = DISCORDANT_SMALL
             theirs = paired(
                 {str(n): n < lost for n in range(500)},
                 {str(n): n >= 500 - gained for n in range(500)},
             )
-            assert theirs
             original = f"{lost}:{gained}, p = {p_value(theirs.p)}"
             fate = "contradicted" if result.low > theirs.high else "inconclusive"
             fate = "replicated" if result.high < 0 else fate

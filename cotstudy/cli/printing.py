@@ -14,8 +14,8 @@ from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.overview import Status
 from cotstudy.printable import printable
 from cotstudy.report.findings import descriptions, notes, what_was_compared
-from cotstudy.report.verdicts import model_verdicts, verdicts
 from cotstudy.report.tables import Table, tables
+from cotstudy.report.verdicts import model_verdicts, verdicts
 from cotstudy.scoring.attempt import Attempt
 
 MARKS = {

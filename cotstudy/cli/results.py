@@ -17,7 +17,8 @@ app = typer.Typer()
 def compare(
     experiment: Annotated[str | None, typer.Argument(help="An experiment's name or path.")] = None,
     runs: Annotated[
-        tuple[str, str] | None, typer.Option(help="Two runs, the control first: each a name such as gpt2/cot, or an id.")
+        tuple[str, str] | None,
+        typer.Option(help="Two runs, the control first: each a name such as gpt2/cot, or an id."),
     ] = None,
     wants_json: Annotated[
         bool, typer.Option("--json", help="Print data instead of tables.")

@@ -37,7 +37,10 @@ def _duplicates(study: Study) -> Iterator[Note]:
 
 
 def _chains_anyway(control: Arm) -> Iterator[Note]:
-    thought, size = int(sum(values("thought", control.attempts).values())), len(control.attempts)
+    thought, size = (
+        sum("</think>" in each.chain.text for each in control.attempts),
+        len(control.attempts),
+    )
     if thought > NOTABLE_SHARE * size:
         yield Note("control thought", (control.model, control.condition, thought, size))
     elif (chains := chains_in(control)) > NOTABLE_SHARE * size:

@@ -116,7 +116,10 @@ def _differences(study: Study, question: Question) -> tuple[Differences, int] | 
     if question.problem_set is not None:
         members = by_problem_set(question.arm.attempts)[question.problem_set]
         asked.append({attempt.problem.id for attempt in members})
-    shared, measured = set.intersection(*asked), [values(question.measure, a.attempts) for a in arms]
+    shared, measured = (
+        set.intersection(*asked),
+        [values(question.measure, a.attempts) for a in arms],
+    )
     selected = shared & set().union(*measured)
     reach = 2 if measure.scale == "signed" else 1
     if question.family == "gains":

@@ -15,7 +15,11 @@ def pull_pair(control: str, other: str, experiment: str | None = None) -> Study:
         raise StudyError("There are no runs in this folder yet.")
     tracker = Tracker()
     experiments = tracker.experiment_names()
-    runs = [r for r in tracker.runs(experiment and experiment_name(experiment), deleted=True) if r.kind != "comparison" and r.status == "FINISHED"]
+    runs = [
+        r
+        for r in tracker.runs(experiment and experiment_name(experiment), deleted=True)
+        if r.kind != "comparison" and r.status == "FINISHED"
+    ]
     first, second = pair = [_find(wanted, runs, experiments) for wanted in (control, other)]
     if first is second:
         raise StudyError(f"'{control}' and '{other}' are the same run.")

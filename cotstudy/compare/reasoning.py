@@ -4,11 +4,9 @@ import re
 
 from cotstudy.compare.study import Arm, Study
 from cotstudy.scoring.attempt import Attempt
-from cotstudy.scoring.measures import MEASURES
 from cotstudy.settings import Condition
 
 NOTABLE_SHARE = 0.1  # of a run's replies
-CHAIN_WORDS = 30  # an answer in a full sentence or two has fewer
 ASKS = re.compile(r"\b(steps?|think\w*|reason\w*|explain|explanation|your work\w*)\b", re.I)
 DENIES = re.compile(r"\b(no|not|never|without|skip|omit|avoid)\b|n['’]t\b", re.I)
 
@@ -36,7 +34,9 @@ def adds_chain(study: Study, arm: Arm) -> bool:
     if control is None or not is_set_against_no_chain(study, arm):
         return False
     own, other = study.conditions[arm.condition], study.conditions[study.control]
-    settings = [(c.exemplars, c.variant, c.method.samples, c.decoding.temperature) for c in (own, other)]
+    settings = [
+        (c.exemplars, c.variant, c.method.samples, c.decoding.temperature) for c in (own, other)
+    ]
     return (
         settings[0] == settings[1]
         and own.method.name not in ("calculator", "edit", "guided")
@@ -49,12 +49,4 @@ def chains_in(arm: Arm) -> int:
 
 
 def _has_chain(attempt: Attempt) -> bool:
-    """Thinking, an equation or much text before the answer. A loop is no chain."""
-    chain = attempt.chain
-    end = len(chain.text) if chain.statement_start is None else chain.statement_start
-    before = [chain.text[a:b] for a, b in chain.sentences if a < end and b - 1 not in chain.looping]
-    return (
-        bool(MEASURES["thought"].of(attempt))
-        or any(equation.start < end for equation in chain.equations)
-        or len(" ".join(before).split()) >= CHAIN_WORDS
-    )
+    return bool(attempt.chain.equations)

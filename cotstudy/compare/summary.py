@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from cotstudy.chains.analysis import ERROR_KINDS
 from cotstudy.compare.inside import Guided, TraceCurve, guided_estimates, trace_curves
-from cotstudy.stats.estimates import Estimate, estimate, proportion, ratio
 from cotstudy.compare.study import Arm
 from cotstudy.scoring.attempt import Attempt
 from cotstudy.scoring.chance import Chance, chance
 from cotstudy.scoring.measures import MEASURES, values
 from cotstudy.scoring.metrics import by_problem_set, by_votes, calculator_changes
+from cotstudy.stats.estimates import Estimate, estimate, proportion, ratio
 from cotstudy.tracking.run import Run
 
 OPERATIONS = ("+", "-", "*", "/", "mixed")
@@ -46,7 +46,11 @@ class Summary:
 def summarise(arm: Arm, control: Arm | None) -> Summary:
     attempts = arm.attempts
     measured = {name: values(name, attempts) for name in MEASURES}
-    measures = {name: estimate(each.values(), MEASURES[name].scale) for name, each in measured.items() if each}
+    measures = {
+        name: estimate(each.values(), MEASURES[name].scale)
+        for name, each in measured.items()
+        if each
+    }
     kinds = Counter(attempt.chain.error_kind for attempt in attempts)
     rates = {name: _true_equations(attempts, name) for name in ("all", *OPERATIONS)}
     by_set = {name: values("accuracy", each) for name, each in by_problem_set(attempts).items()}

@@ -11,10 +11,10 @@ from matplotlib.ticker import PercentFormatter
 
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.contrasts import Contrast
-from cotstudy.compare.stats import Estimate
 from cotstudy.compare.summary import Summary
 from cotstudy.printable import printable
 from cotstudy.report.wording import name_of
+from cotstudy.stats.estimates import Estimate
 
 # Okabe and Ito's palette, which survives colour blindness.
 COLOURS = ["#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#F0E442", "#000000"]

@@ -81,7 +81,8 @@ def _described(c: Comparison) -> Iterator[str]:
     if rates := [r.true_equations["all"] for r in c.runs if r.true_equations and not r.guided]:
         true, written = sum(rate.count for rate in rates), int(sum(rate.of for rate in rates))
         by_run = f" ({span((rate.value for rate in rates), '.0%')} by run)" * (len(rates) > 1)
-        yield f"{true:,.0f} of the {counted(written, 'equation')} written, or {true / written:.0%}, are true{by_run}."
+        share = f"{true / written:.0%} of the {counted(written, 'equation')}"
+        yield f"{share} that the runs write are true{by_run}."
     if leaks := [(each.leaks[0], each) for each in c.runs if each.leaks]:
         leak, where = max(leaks, key=lambda pair: pair[0].chains)
         yield (

@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from cotstudy.compare.comparison import Comparison, compare_study
+from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.study import Study
 from cotstudy.digest import digest
 from cotstudy.report.figures import draw_figures
@@ -18,16 +18,14 @@ from cotstudy.tracking.tracker import Tracker
 REPORTS = Path("reports")
 
 
-def publish(study: Study, selection: Selection) -> Path:
-    comparison = compare_study(study)
+def publish(study: Study, comparison: Comparison, selection: Selection) -> Path:
     all_tables, figures = tables(comparison), draw_figures(comparison)
     files = {
         "report.html": render_page(study, comparison, all_tables, figures).encode(),
         "comparison.json": json.dumps(as_json(comparison), indent=2).encode(),
     }
-    for name, table in all_tables.items():
-        files[f"tables/{name}.csv"] = table.as_csv().encode("utf-8-sig")  # as Excel needs
-        files[f"tables/{name}.md"] = table.as_markdown().encode()
+    for table in all_tables.values():
+        files |= {f"tables/{name}": content for name, content in table.files().items()}
     for name, picture in figures.items():
         files |= {f"figures/{name}.svg": picture.svg, f"figures/{name}.png": picture.png}
     variant = _variant(study, selection)

@@ -36,7 +36,7 @@ def model_verdicts(c: Comparison) -> list[str]:
     return [_of_models(c, group, tests) for tests in families for group in _groups(c, tests)]
 
 
-def is_held_back(test: Contrast, margin: float) -> bool:
+def _is_held_back(test: Contrast, margin: float) -> bool:
     """Whether its interval, which is not adjusted, would give another verdict."""
     is_inside = -margin < test.paired.low and test.paired.high < margin
     is_apart = test.paired.p < ALPHA
@@ -47,7 +47,7 @@ def _groups(c: Comparison, tests: Group) -> Iterator[Group]:
     """Every model of a group has the same verdict under every condition of it."""
     by_condition, by_models = defaultdict(list), defaultdict(list)
     for test in tests:
-        kind = test.verdict, is_held_back(test, c.margin), test.adds_chain, bool(test.left_out)
+        kind = test.verdict, _is_held_back(test, c.margin), test.adds_chain, bool(test.left_out)
         by_condition[kind, test.condition].append(test)
     for (kind, _), group in by_condition.items():
         by_models[kind, *(test.model for test in group)] += group
@@ -66,7 +66,9 @@ def _of_conditions(c: Comparison, group: Group, family: Group) -> str:
         subject, against = ("the chain", "") if is_chain else (listed(names), f" against {control}")
         changes = f"{subject} {_verb('changes', names)} {label}"
         if test.is_finding:
-            effect = _verb(test.verdict, names) + f" {label}" * (test.verdict in ("raises", "lowers"))
+            effect = _verb(test.verdict, names) + f" {label}" * (
+                test.verdict in ("raises", "lowers")
+            )
             gap = f"{_verb('is', names)} {_gap(group)} {control}"
             claim = f"{subject} {effect}: {listed(names)} {gap}"
             claim += f" in {label}" * (test.verdict in ("helps", "hurts"))
@@ -103,17 +105,17 @@ def _qualified(c: Comparison, group: Group, tests: int) -> str:
     """The end of a sentence: a single test's evidence, and what limits the verdict."""
     test, result, text = group[0], group[0].paired, "."
     if len(group) == 1:
-        p = p_value(test.holm_p)
+        p, problems = p_value(test.holm_p), counted(result.problems, "problem")
         text = (
             f" ({f'{100 * result.difference:+.1f} points; ' * (not test.is_finding)}"
             f"95% interval {100 * result.low:+.1f} to {100 * result.high:+.1f}; Holm p "
-            f"{p.replace('<', '< ') if '<' in p else f'= {p}'}; {counted(result.problems, 'problem')})."
+            f"{p.replace('<', '< ') if '<' in p else f'= {p}'}; {problems})."
         )
     if test.is_finding and all(max(-t.paired.low, t.paired.high) < c.margin for t in group):
         text += f" That is less than the margin of {_margin(c)}."
-    if is_held_back(test, c.margin):
-        shown = "a difference" if result.p < ALPHA else "a verdict"
-        text += f" Taken alone it would give {shown}, but not after Holm's adjustment for {tests} tests."
+    if _is_held_back(test, c.margin):
+        alone = "be decided" if test.verdict == "undecided" else "show a small difference"
+        text += f" Alone it would {alone}, but not after Holm's adjustment for {tests} tests."
     if test.left_out:
         text += " The replies decide which problems count, so this may be an effect of selection."
     if test.verdict == "undecided":
@@ -126,7 +128,8 @@ def _missed(group: Group) -> str:
     sizes = [each.detectable for each in group if each.detectable]
     if len(sizes) < len(group):
         return "with so few, no outcome could be significant"
-    return f"a true difference under {span((100 * s for s in sizes), '.1f')} points could well have been missed"
+    missed = span((100 * size for size in sizes), ".1f")
+    return f"a true difference under {missed} points could well have been missed"
 
 
 def _is_the_chain(group: Group, family: Group) -> bool:

@@ -48,7 +48,9 @@ class Differences:
     def summary(self) -> Paired:
         values, size = self.values, len(self.values) + 2
         # Half a problem is added to each of the four cells (Agresti and Min), so it is never zero.
-        spread = math.sqrt(((np.square(values).sum() + 1) / size - (values.sum() / size) ** 2) / size)
+        spread = math.sqrt(
+            ((np.square(values).sum() + 1) / size - (values.sum() / size) ** 2) / size
+        )
         counts = len(values), int((values < 0).sum()), int((values > 0).sum())
         low, high = -self._end(self._down), self._end(self._up)
         return Paired(*counts, float(values.mean()), low, high, self.p, spread)
@@ -113,14 +115,16 @@ def with_unseen(means: np.ndarray, problems: int, extreme: float) -> np.ndarray:
 def _flip_tail(means: np.ndarray, problems: int, reach: float) -> Tail:
     """The sign-flip test, inverted. To rule out a gain, it must also rule out a rare, large one."""
     cautious = with_unseen(means, problems, reach)
-    return lambda mean: float(((cautious if mean > 0 else means) >= mean).sum() + 1) / (len(means) + 1)
+    return lambda mean: (
+        float(((cautious if mean > 0 else means) >= mean).sum() + 1) / (len(means) + 1)
+    )
 
 
 def _mcnemar_tail(values: np.ndarray) -> Tail:
     """At zero, McNemar's exact test.
 
-    The mean is (the share of problems that differ) x (2 x the gains' share of those - 1). Each share
-    gets the beta distribution of its Clopper-Pearson bound, as if one more problem were a gain.
+    The mean is (the share of problems that differ) x (2 x the gains' share of those - 1). Each
+    share has the beta distribution of its exact bound, as if one more problem were a gain.
     """
     gains, losses, ties = (int((values == value).sum()) for value in (1, -1, 0))
     if not losses:

@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 
 from cotstudy.compare.contrasts import contrasts
-from cotstudy.compare.stats import holm, paired, proportion, ratio
 from cotstudy.compare.study import Arm, Study
 from cotstudy.records import Problem, Reply, Segment
 from cotstudy.scoring.attempt import Attempt
 from cotstudy.scoring.chance import chance
 from cotstudy.scoring.metrics import cost_metrics
+from cotstudy.stats.estimates import proportion, ratio
+from cotstudy.stats.paired import holm, paired
 
 
 def discordant(only_control, only_condition, size=500):

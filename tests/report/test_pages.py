@@ -19,7 +19,7 @@ SHOWN = HOSTILE.replace("\x1b", "\\x1b")
 
 
 def open_report(page, experiment):
-    path = Path(cli("report", experiment).out.removeprefix("Wrote ").strip()).resolve()
+    path = Path(cli("report", experiment).out.splitlines()[-1].removeprefix("Wrote ")).resolve()
     page.goto(path.as_uri())
     return path
 

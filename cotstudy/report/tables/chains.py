@@ -81,7 +81,12 @@ def trace(c: Comparison) -> Table:
 
 def guided(c: Comparison) -> Table:
     rows: list[Row] = [
-        [name_of(c, run), group, f"{means['result'].of:.0f}", *(interval(means[n]) for n in GUIDED_MEANS)]
+        [
+            name_of(c, run),
+            group,
+            f"{means['result'].of:.0f}",
+            *(interval(means[n]) for n in GUIDED_MEANS),
+        ]
         for run in c.runs
         for group, means in run.guided.items()
     ]
@@ -101,7 +106,9 @@ def errors(c: Comparison) -> Table:
         if kinds
     ]
     note = " ".join(f"{kind.capitalize()}: {ERROR_KINDS[kind]}." for kind in kinds)
-    return Table("errors", "Wrong answers by kind", ["Run", *map(str.capitalize, kinds)], rows, note)
+    return Table(
+        "errors", "Wrong answers by kind", ["Run", *map(str.capitalize, kinds)], rows, note
+    )
 
 
 def leaks(c: Comparison) -> Table:

@@ -12,12 +12,12 @@ def accuracy(c: Comparison) -> Table:
         [
             *(name_of(c, run), measured(run, "accuracy"), interval(run.accuracy)),
             *(number(run.chance.shuffled), p_cell(run.chance.p)),
-            *(number(run.chance.copying), number(run.chance.guessing)),
+            number(run.chance.copying),
         ]
         for run in c.runs
     ]
     columns = ["Run", "Correct", "Accuracy (95%)", "Chance", "p, above chance"]
-    columns += ["Picking a given number", "Picking an option"]
+    columns += ["Picking a given number"]
     note = (
         "Chance is the accuracy of the run's own answers, shuffled among like problems; its p is "
         "one-sided. Picking is the accuracy of a random choice from what the question offers."
@@ -46,7 +46,13 @@ def votes(c: Comparison) -> Table:
 
 def sweeps(c: Comparison) -> Table:
     rows: list[Row] = [
-        [model_name(c, sweep.model), point.condition, sweep.key, point.value, interval(point.estimate)]
+        [
+            model_name(c, sweep.model),
+            point.condition,
+            sweep.key,
+            point.value,
+            interval(point.estimate),
+        ]
         for sweep in c.sweeps
         for point in sweep.points
     ]
@@ -68,7 +74,12 @@ def seeds(c: Comparison) -> Table:
 
 
 def cost(c: Comparison) -> Table:
-    parts = {"total": "Total", "prompt": "Reading the prompt", "useful": "Useful", "loop": "Looping"}
+    parts = {
+        "total": "Total",
+        "prompt": "Reading the prompt",
+        "useful": "Useful",
+        "loop": "Looping",
+    }
     rows: list[Row] = [
         [
             name_of(c, run),

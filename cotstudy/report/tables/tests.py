@@ -55,7 +55,9 @@ def _of_models(c: Comparison, family: str, title: str) -> Table:
 
 def calculator(c: Comparison) -> Table:
     name = "calculator_accuracy"
-    tests = {(t.model, t.condition): t for t in c.tests if (t.measure, t.problem_set) == (name, None)}
+    tests = {
+        (t.model, t.condition): t for t in c.tests if (t.measure, t.problem_set) == (name, None)
+    }
     rows: list[Row] = []
     for run in c.runs:
         if run.true_equations:
@@ -71,7 +73,14 @@ def calculator(c: Comparison) -> Table:
 
 def exploratory(c: Comparison) -> Table:
     rows: list[Row] = [
-        [name_of(c, t), t.measure, t.problem_set or "all", *_counts(t), _difference(t), p_cell(t.paired.p)]
+        [
+            name_of(c, t),
+            t.measure,
+            t.problem_set or "all",
+            *_counts(t),
+            _difference(t),
+            p_cell(t.paired.p),
+        ]
         for t in c.tests
         if t.family is None
     ]
@@ -97,7 +106,9 @@ def _found(result: PredictionResult) -> Cell:
 
 def _fate(result: PredictionResult) -> str:
     reason = " after Holm's adjustment" * result.fails_holm
-    return result.verdict + reason + ", but the runs select different problems" * bool(result.left_out)
+    return (
+        result.verdict + reason + ", but the runs select different problems" * bool(result.left_out)
+    )
 
 
 def _count_columns(c: Comparison, measure: str) -> list[str]:

@@ -1,31 +1,28 @@
-"""Everything that can be read from one reply's text."""
+"""Everything that can be read from one reply. All positions are offsets in its text."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
-from cotstudy.chains.answers import find_answer, own_part
-from cotstudy.chains.calculator import recalculate
-from cotstudy.chains.equations import Equation, find_equations, parse_expression
-from cotstudy.chains.expressions import as_step, operands
+from cotstudy.chains.answers import STATEMENT, Reader
+from cotstudy.chains.arithmetic.calculator import recalculate
+from cotstudy.chains.arithmetic.equations import Equation, find_equations, parse_expression
+from cotstudy.chains.arithmetic.expressions import as_step
+from cotstudy.chains.faults import ERROR_KINDS as ERROR_KINDS
+from cotstudy.chains.faults import Fault, find_fault
 from cotstudy.chains.leaks import Leak, find_leaks
-from cotstudy.chains.loops import find_loops
+from cotstudy.chains.loops import SENTENCE, find_loops
+from cotstudy.chains.markup import plain_text
+from cotstudy.chains.markup.plain import Span
 from cotstudy.chains.numbers import exact, json_number, numbers_in
+from cotstudy.chains.numeric_answers import NumberReader
+from cotstudy.chains.parts import split_reply
+from cotstudy.records import Answer
 
 # Raise this with any change to what chains/ or scoring/ computes: `run` then logs runs anew.
-SCORER_VERSION = 1
-
-ERROR_KINDS = {
-    "unfinished": "no number, or a loop or a question in place of a stated answer",
-    "copied": "no equation, and the answer is a number from the question",
-    "guessed": "no equation, and the answer is some other number",
-    "arithmetic": "a false equation, and the calculator reaches the right answer",
-    "ignored chain": "the answer is not the last equation's result",
-    "invented number": "an equation uses a number that nothing gave",
-    "wrong steps": "the given numbers, but a wrong, missing or extra step",
-}
+SCORER_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -33,24 +30,53 @@ class Context:
     """What a text is judged against."""
 
     question: str = ""
-    gold: Fraction | None = None
+    gold: Answer | None = None
     steps: Sequence[str] = ()
     exemplars: tuple[str, ...] = ()  # each as the prompt showed it
+    next_question: tuple[str, ...] = ()  # markers that end a reply, as an invented `Q:` does
+    kind: Reader = field(default_factory=NumberReader)
+    choices: tuple[str, ...] = ()
 
 
 class Chain:
     def __init__(self, text: str, context: Context) -> None:
         self.text, self.context = text, context
-        self._own = own_part(text)
-        answer = find_answer(text)
-        self.answer, self.answer_source = answer.value, answer.source
-        self.equations = find_equations(self._own)
-        self.loops = find_loops(text)
+        self.parts = parts = split_reply(text, context.question, context.next_question)
+        self.plain, self.thinking = parts.whole, parts.thinking_span
+        self.question = plain_text(context.question).text
+        self.found = context.kind.find(parts.final, self.question, context.choices)
+        self.answer, self.answer_source = self.found.value, self.found.source
+        self.equations = find_equations(parts.own) if context.kind.is_arithmetic else []
+        self.loops = find_loops(parts.thinking, is_closed=not parts.never_closed)
+        self.loops += find_loops(self.plain[len(parts.thinking.text) :])
         self.corrections, self.calculator_answer = recalculate(self.equations, self.answer)
 
-    @property
+    def is_gold(self, answer: Answer | None) -> bool:
+        gold = self.context.gold
+        return answer is not None and gold is not None and self.context.kind.same(answer, gold)
+
+    @cached_property
     def correct(self) -> bool | None:
-        return None if self.context.gold is None else self.answer == self.context.gold
+        return None if self.context.gold is None else self.is_gold(self.answer)
+
+    def is_thinking(self, offset: int) -> bool:
+        return self.thinking is not None and offset < self.thinking[1]
+
+    @cached_property
+    def sentences(self) -> list[Span]:
+        """Of the thinking and the final part."""
+        own = self.parts.own
+        return [own.offsets(*sentence.span()) for sentence in SENTENCE.finditer(own.text)]
+
+    @property
+    def statement_start(self) -> int | None:
+        """Where the sentence that states the answer starts, with a heading such as "Answer:"."""
+        if self.answer_source != "stated":
+            return None
+        before = self.parts.final.between(0, self.found.start)[-200:]
+        markers = [before.starts[marker.start()] for marker in STATEMENT.finditer(before.text)]
+        begins = markers[-1] if markers else self.found.start
+        return next((start for start, end in self.sentences if end > begins), begins)
 
     @cached_property
     def looping(self) -> frozenset[int]:
@@ -64,7 +90,11 @@ class Chain:
 
     @cached_property
     def leaks(self) -> list[Leak]:
-        return find_leaks(self._own, self.context.question, self.context.exemplars, self.equations)
+        return find_leaks(self.parts.own, self.question, self.context.exemplars, self.equations)
+
+    @property
+    def knows_steps(self) -> bool:
+        return self.context.kind.is_arithmetic and bool(self.context.steps)
 
     @cached_property
     def right_expressions(self) -> list[Equation]:
@@ -75,76 +105,65 @@ class Chain:
     def right_steps(self) -> list[Equation]:
         return [equation for equation in self.right_expressions if equation.true]
 
-    @cached_property
-    def inventing_equations(self) -> list[Equation]:
-        """Those with an operand from neither the problem nor an earlier equation."""
-        known = numbers_in(" ".join([self.context.question, *self.context.steps]))
-        inventing = []
-        for equation in self.distinct_equations:
-            if any(not {abs(o.written), o.value} & known for o in operands(equation.left)):
-                inventing.append(equation)
-            known.add(abs(equation.result.written))
-        return inventing
-
     @property
     def copied(self) -> bool:
-        return self.answer in numbers_in(self.context.question)
+        return self.answer in numbers_in(self.question)
 
     @property
     def follows_chain(self) -> bool:
         return bool(self.equations) and self.answer == self.equations[-1].result.written
 
     @property
-    def unfinished(self) -> bool:
-        trails_off = bool(self.loops) or self._own.rstrip().endswith("?")
-        return self.answer is None or (trails_off and self.answer_source != "stated")
-
-    @property
     def error_kind(self) -> str | None:
         """The first of `ERROR_KINDS` that applies to a wrong answer."""
-        if self.correct is not False:
-            return None
-        if self.unfinished:
-            return "unfinished"
-        if not self.equations:
-            return "copied" if self.copied else "guessed"
-        if self.calculator_answer == self.context.gold:
-            return "arithmetic"
-        if not self.follows_chain:
-            return "ignored chain"
-        return "invented number" if self.inventing_equations else "wrong steps"
+        return self._fault.kind if self.correct is False and self._fault else None
 
     @property
     def wrong_reason(self) -> bool:
-        """Right, though what was written does not support it."""
-        has_false = not all(equation.true for equation in self.equations)
-        is_unsound = has_false or bool(self.inventing_equations) or not self.follows_chain
-        return bool(self.correct) and (self.unfinished or (bool(self.equations) and is_unsound))
+        """Right, though what was written speaks against it."""
+        return bool(self.correct and self._fault)
+
+    @property
+    def reason(self) -> str | None:
+        """A sentence that says why `error_kind` or `wrong_reason` is set."""
+        return self._fault.reason if self._fault else None
+
+    @cached_property
+    def _fault(self) -> Fault | None:
+        return None if self.correct is None else find_fault(self)
 
     def as_dict(self) -> dict[str, Any]:
-        knows_steps = bool(self.context.steps)
         return {
-            **_number("answer", self.answer),
+            **_value("answer", self.answer),
             "answer_source": self.answer_source,
-            **_number("gold", self.context.gold),
+            **_value("gold", self.context.gold),
             "correct": self.correct,
             "equations": [
-                {"text": e.text, "true": e.true, "value": json_number(e.true_value)}
-                for e in self.equations
+                {
+                    "text": self.text[equation.start : equation.end],
+                    "true": equation.true,
+                    "value": json_number(equation.true_value),
+                }
+                for equation in self.equations
             ],
-            **_number("calculator_answer", self.calculator_answer),
+            **_value("calculator_answer", self.calculator_answer),
             "looped": bool(self.loops),
             "loops": [[loop.start, loop.end] for loop in self.loops],
             "leaks": [
                 {"phrase": leak.phrase, "text": leak.text, "sources": list(leak.sources)}
                 for leak in self.leaks
             ],
-            "right_expressions": len(self.right_expressions) if knows_steps else None,
-            "right_steps": len(self.right_steps) if knows_steps else None,
+            "right_expressions": len(self.right_expressions) if self.knows_steps else None,
+            "right_steps": len(self.right_steps) if self.knows_steps else None,
             "error_kind": self.error_kind,
             "wrong_reason": self.wrong_reason,
+            "reason": self.reason,
+            "thought": self.thinking is not None,
+            "thinking": list(self.thinking) if self.thinking else None,
         }
 
 
-def _number(name: str, value: Fraction | None) -> dict[str, Any]:
-    return {name: json_number(value), f"{name}_exact": None if value is None else exact(value)}
+def _value(name: str, value: Answer | None) -> dict[str, Any]:
+    if isinstance(value, Fraction):
+        return {name: json_number(value), f"{name}_exact": exact(value)}
+    return {name: value, f"{name}_exact": value}

@@ -1,52 +1,79 @@
-"""The answer that a text gives."""
+"""Where a reply's final part gives its answer, whatever kind of answer that is."""
 
 import re
-from collections import deque
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
-from typing import Literal
+from typing import Literal, Protocol
 
-from cotstudy.chains.equations import find_equations
-from cotstudy.chains.numbers import NUMBER, number_value
+from cotstudy.chains.markup.plain import Plain
+from cotstudy.records import Answer
 
-STATEMENT = re.compile(r"\banswer(?: \(arabic numerals\))? is\b|####|\\boxed\{", re.IGNORECASE)
-STATEMENT_LENGTH = 400
-_SENTENCE = re.compile(r"[\s:]*(.*?)(?:[.!?](?:\s|$)|\n|$)")
-_BOX = re.compile(r"((?:[^{}]|\{[^{}]*\})*+)")
+STATEMENT = re.compile(
+    r"\banswer(?: \(arabic numerals\)| to (?:the|this|your) \w+)? (?:is|(?:would|should|must) be)\b"
+    r"(?! (?:not|correct\b(?!:)|right|wrong|reasonable|consistent|indeed correct|the same))"
+    r"|####|\\boxed\{|\bfinal answer *(?:[:=]|$)"
+    r"|(?P<label>(?:\banswer *[:=]|^\W*answer *$|^A:(?= \S+\s*\Z)))",
+    re.IGNORECASE | re.MULTILINE,
+)
+STATEMENT_LENGTH = 1000
+_GUESS = re.compile(
+    r"\b(?:(?:thought|if|whether|might think)(?: that)? (?:the|my|our)|this) $", re.IGNORECASE
+)
+_SUPPOSES = re.compile(r"\bif\b[^.\n]*answer would be$", re.IGNORECASE)
+# One sentence, which goes on after a colon, or into a last line that is only a number.
+_STATED = re.compile(
+    r"(?:[\s:•]|(?<=\n)1\. )*+"
+    r"((?::\s++|(?<=[a-z])\n(?=\W?[0-9]\S*+\s*\Z)|(?![.!?](?:\s|$)).)*+)"
+)
 
-Source = Literal["stated", "last_number", "none"]
+Source = Literal["stated", "concluded", "last_number", "none"]
 
 
 @dataclass(frozen=True)
-class Answer:
-    value: Fraction | None
-    source: Source
+class Found:
+    value: Answer | None = None
+    source: Source = "none"
+    start: int = 0  # where the value is written
+    end: int = 0
 
 
-def own_part(text: str) -> str:
-    """The text before a next question that the model made up."""
-    return re.split(r"\bQ:", text, maxsplit=1)[0]
+def statements(final: Plain) -> Iterator[Plain]:
+    """Each text that is boxed or follows words such as "the answer is", from last to first."""
+    text, last_equals = final.text, final.text.rfind("=")
+    spans = [(final.index(start), final.index(end)) for start, end in final.boxes]
+    markers = list(STATEMENT.finditer(text))
+    for marker, following in zip(markers, [*markers[1:], None], strict=False):
+        end = min(marker.end() + STATEMENT_LENGTH, following.start() if following else len(text))
+        stated = _STATED.match(text, marker.end(), end)
+        before = text[max(0, marker.start() - 100) : marker.start()]
+        if not stated or _GUESS.search(before) or (spans and _SUPPOSES.search(before + marker[0])):
+            continue
+        heads_working = last_equals > stated.end() and len(stated[1].split()) > 3
+        if not (marker["label"] and heads_working):
+            spans.append(stated.span(1))
+    # A box within a statement comes first.
+    for start, end in sorted(spans, key=lambda span: (-span[0], span[1])):
+        if start < end:
+            yield final[start : min(end, start + STATEMENT_LENGTH)]
 
 
-def find_answer(text: str) -> Answer:
-    text = own_part(text)
-    end = len(text)
-    for marker in reversed(list(STATEMENT.finditer(text))):
-        rest = text[marker.end() : min(end, marker.end() + STATEMENT_LENGTH)]
-        statement = (_BOX if marker[0].endswith("{") else _SENTENCE).match(rest)
-        if statement and (value := _stated_value(statement[1])) is not None:
-            return Answer(value, "stated")
-        end = marker.start()
-    if last := deque(NUMBER.finditer(text), maxlen=1):
-        return Answer(number_value(last[0]), "last_number")
-    return Answer(None, "none")
+def bold_parts(plain: Plain) -> list[Plain]:
+    """Without headings such as "**Step 2:**"."""
+    spans = [(plain.index(start), plain.index(end)) for start, end in plain.bold]
+    return [
+        plain[start:end]
+        for start, end in spans
+        if start < end
+        and ":" not in plain.text[end - 1 : end + 1]
+        and not re.match(r"Step [0-9]|[0-9]+\. ", plain.text[start:end])
+    ]
 
 
-def _stated_value(statement: str) -> Fraction | None:
-    first = NUMBER.search(statement)
-    if first is None:
-        return None
-    equations = find_equations(statement)
-    if equations and equations[0].start <= first.end():
-        return equations[0].result.written
-    return number_value(first)
+class Reader(Protocol):
+    """What a chain needs of a kind of answer. The kinds themselves are in tasks/."""
+
+    is_arithmetic: bool
+
+    def find(self, final: Plain, question: str, choices: Sequence[str]) -> Found: ...
+
+    def same(self, answer: Answer, gold: Answer) -> bool: ...

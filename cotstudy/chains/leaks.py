@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from cotstudy.chains.answers import STATEMENT
-from cotstudy.chains.equations import Equation
+from cotstudy.chains.arithmetic.equations import Equation
 from cotstudy.chains.loops import SENTENCE
+from cotstudy.chains.markup import plain_text
+from cotstudy.chains.markup.plain import Plain
 from cotstudy.chains.numbers import NUMBER_WORDS, UNSIGNED, numbers_in, unsigned_value
 
 LONGEST_PHRASE = 12
@@ -37,7 +39,7 @@ class ExemplarIndex:
         self.sources: dict[Phrase, set[int]] = defaultdict(set)
         facts: set[str] = set()
         for number, exemplar in enumerate(exemplars, start=1):
-            for sentence in SENTENCE.findall(exemplar):
+            for sentence in SENTENCE.findall(plain_text(exemplar).text):
                 words = _WORD.findall(sentence)
                 facts |= _names_and_things(words)
                 for start in range(len(words)):
@@ -62,12 +64,12 @@ class ExemplarIndex:
 
 
 def find_leaks(
-    text: str, question: str, exemplars: tuple[str, ...], equations: Sequence[Equation]
+    plain: Plain, question: str, exemplars: tuple[str, ...], equations: Sequence[Equation]
 ) -> list[Leak]:
     """Each leaked phrase once, where it first appears."""
     if not exemplars:
         return []
-    index = _index(exemplars)
+    text, index = plain.text, _index(exemplars)
     asked = {_stem(word) for word in _WORD.findall(question.lower())}
     given = numbers_in(question)
     worked_out = {equation.result.written: equation.start for equation in reversed(equations)}
@@ -80,7 +82,7 @@ def find_leaks(
         words = tuple(match[0].lower() for match in matches)
         covered = 0
         for at, word in enumerate(words):
-            position = matches[at].start()
+            position = plain.starts[matches[at].start()]
             if at < covered or position in in_arithmetic:
                 continue
             if word[-1] in string.digits:
@@ -94,7 +96,8 @@ def find_leaks(
                 start, end = matches[first].start(), matches[covered - 1].end()
                 sources = tuple(sorted(index.sources[words[first:covered]]))
                 phrase = " ".join(fact)
-                leaks.setdefault(phrase, Leak(phrase, text[start:end], start, end, sources))
+                leak = Leak(phrase, text[start:end], *plain.offsets(start, end), sources)
+                leaks.setdefault(phrase, leak)
     return list(leaks.values())
 
 

@@ -5,14 +5,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
+from cotstudy.chains.markup import plain_text
+from cotstudy.chains.markup.plain import Plain
 from cotstudy.chains.numbers import NUMBER_WORDS
 
 LONGEST_PERIOD_SENTENCES = 32
 LONGEST_TEMPLATE_WORDS = 80
 TEMPLATE_REPEATS, TEMPLATE_WORDS = 4, 30  # fewer is a worked solution with parallel steps
+NEEDED_REPEATS = 40  # a sum, a row of figures or a table may need this many
 
 SENTENCE = re.compile(r"\S.*?(?:[.!?](?=\s|$)|$)", re.MULTILINE)
 _SHORT_UNIT = re.compile(r"(.{1,100}?)\1{7,}+", re.DOTALL)
+_NEEDED = re.compile(r".*[+*×].*|[^a-zA-Z.!?]+|.*[0-9]\.[0-9].*|.*&.*", re.DOTALL)
+_BREAKS = [re.compile(r"(?<=[.!?])\s|\n"), re.compile(r"\s"), re.compile(r"(?<=\w)\W")]
 _WORD = re.compile(r"[0-9][0-9,.]*[0-9]\w*|\w+|\S")
 _COUNTER = re.compile(
     rf"[0-9].*|(?:{'|'.join(NUMBER_WORDS)})(?:th)?|first|second|third|fifth|eighth|ninth|twelfth"
@@ -30,10 +35,14 @@ class Loop:
     repeats: int
 
 
-def find_loops(text: str) -> list[Loop]:
+def find_loops(reply: str | Plain, is_closed: bool = False) -> list[Loop]:
+    """`is_closed` says that the writer ended this text, so that it cannot have counted for ever."""
+    plain = plain_text(reply) if isinstance(reply, str) else reply
+    text = plain.text
     found = [*_repeated_sentences(text), *_repeated_units(text)]
-    if all(loop.end < len(text.rstrip()) for loop in found):
+    if not is_closed and all(loop.end < len(text.rstrip()) for loop in found):
         found += _counting_template(text)
+    found = [loop for loop in found if loop.start < loop.end and not _is_table(text, loop)]
     loops: list[Loop] = []
     for loop in sorted(found, key=lambda loop: (loop.start, -loop.end)):
         if loops and loop.start <= loops[-1].end:
@@ -41,7 +50,11 @@ def find_loops(text: str) -> list[Loop]:
             loops[-1] = Loop(last.start, max(last.end, loop.end), max(last.repeats, loop.repeats))
         else:
             loops.append(loop)
-    return loops
+    return [Loop(*plain.offsets(loop.start, loop.end), loop.repeats) for loop in loops]
+
+
+def _is_table(text: str, loop: Loop) -> bool:
+    return loop.repeats < NEEDED_REPEATS and text.count("|", loop.start, loop.end) >= loop.repeats
 
 
 def _repeated_sentences(text: str) -> Iterator[Loop]:
@@ -67,11 +80,17 @@ def _repeated_sentences(text: str) -> Iterator[Loop]:
 def _repeated_units(text: str) -> Iterator[Loop]:
     for match in _SHORT_UNIT.finditer(text):
         unit, end = match[1], match.end()
+        repeats = len(match[0]) // len(unit) - 1
         if len(match[0]) < 30 and (unit.isdigit() or unit.isspace()):  # a billion, an indent
             continue
         if len(text) - end < len(unit) and unit.startswith(text[end:]):
             end = len(text)
-        yield Loop(match.start() + len(unit), end, len(match[0]) // len(unit) - 1)
+        elif repeats < NEEDED_REPEATS and _NEEDED.fullmatch(unit):
+            continue
+        # The match may begin within a word, so the first occurrence runs on to a natural break.
+        start = match.start() + len(unit)
+        breaks = (each.search(text, start, start + len(unit) + 1) for each in _BREAKS)
+        yield Loop(next((found.start() for found in breaks if found), start), end, repeats)
 
 
 def _counting_template(text: str) -> Iterator[Loop]:

@@ -1,11 +1,14 @@
-"""Cuts a chain into marked pieces, for the terminal and the report to dress."""
+"""Cuts a chain's plain text into marked pieces, for the terminal and the report to dress."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from cotstudy.chains.analysis import Chain
-from cotstudy.chains.expressions import Expression, Operand
-from cotstudy.chains.numbers import readable
+from cotstudy.chains.arithmetic.expressions import Expression, Operand
+from cotstudy.chains.numbers import NUMBER, number_value, readable
+
+Mark = tuple[int, int, str, str]  # offsets, kind and note
 
 
 @dataclass(frozen=True)
@@ -13,39 +16,72 @@ class Piece:
     text: str
     kind: str = "plain"  # or "true", "false", "leak", "loop", "corrected"
     note: str = ""
+    thinking: bool = False  # such pieces come first
 
 
 def marked(chain: Chain) -> list[Piece]:
     """Where marks overlap, a loop hides an equation and an equation hides a leak."""
-    spans = [
+    marks = [
         (leak.start, leak.end, "leak", "exemplar " + " or ".join(map(str, leak.sources)))
         for leak in chain.leaks
     ]
-    for equation in chain.equations:
+    for equation in reversed(chain.equations):  # a running total belongs to the link that gives it
         value = equation.true_value
         note = "" if equation.true else "undefined" if value is None else readable(value)
-        spans.append((equation.start, equation.end, "true" if equation.true else "false", note))
-    spans += [(loop.start, loop.end, "loop", f"x {loop.repeats}") for loop in chain.loops]
-    owners: list[tuple[int, int, str, str] | None] = [None] * len(chain.text)
-    for span in spans:
-        owners[span[0] : span[1]] = [span] * (span[1] - span[0])
-    pieces, start = [], 0
-    for owner, run in groupby(owners):
-        end = start + len(list(run))
-        pieces.append(Piece(chain.text[start:end], *(owner[2:] if owner else ())))
-        start = end
-    return pieces
+        marks.append((equation.start, equation.end, "true" if equation.true else "false", note))
+    for loop in chain.loops:
+        times = "once" if loop.repeats == 1 else f"{loop.repeats} times"
+        marks.append((loop.start, loop.end, "loop", f"repeated {times}"))
+    return _pieces(chain, marks)
 
 
 def recalculated(chain: Chain) -> list[Piece]:
-    """The text with the calculator's equations in place of those that it changed."""
-    pieces, start = [], 0
+    """The text with the calculator's equations and answer in place of those that it changed."""
+    if not any(chain.corrections):
+        return []
+    marks = [*_changed_answers(chain)]
+    before = 0
     for equation, correction in zip(chain.equations, chain.corrections, strict=True):
         if correction:
             rewritten = f"{_written(correction.left)} = {readable(correction.result)}"
-            pieces += [Piece(chain.text[start : equation.start]), Piece(rewritten, "corrected")]
-            start = equation.end
-    return [*pieces, Piece(chain.text[start:])] if pieces else []
+            start = max(before, equation.start)
+            marks.append(
+                (start, equation.end, "corrected", ", " * (start == before > 0) + rewritten)
+            )
+        before = equation.end
+    pieces = _pieces(chain, marks)
+    return [replace(each, text=each.note, note="") if each.note else each for each in pieces]
+
+
+def _changed_answers(chain: Chain) -> Iterator[Mark]:
+    """The answer, and each mention of it since the equation that gave it."""
+    if chain.calculator_answer is None or chain.calculator_answer == chain.answer:
+        return
+    new = readable(chain.calculator_answer)
+    since = max(each.end for each in chain.equations if each.result.written == chain.answer)
+    rest = chain.parts.own.between(since, len(chain.text))
+    for match in NUMBER.finditer(rest.text):
+        if number_value(match) == chain.answer:
+            yield *rest.offsets(*match.span()), "corrected", new
+    yield chain.found.start, chain.found.end, "corrected", new
+
+
+def _pieces(chain: Chain, marks: list[Mark]) -> list[Piece]:
+    """A later mark hides an earlier one."""
+    plain = chain.plain
+    owners: list[Mark | None] = [None] * len(plain.text)
+    for mark in marks:
+        start, end = plain.index(mark[0]), plain.index(mark[1])
+        owners[start:end] = [mark] * (end - start)
+    pieces, start = [], 0
+    for (owner, thinking), run in groupby(
+        zip(owners, map(chain.is_thinking, plain.starts), strict=True)
+    ):
+        end = start + len(list(run))
+        kind, note = owner[2:] if owner else ("plain", "")
+        pieces.append(Piece(plain.text[start:end], kind, note, thinking))
+        start = end
+    return pieces
 
 
 def _written(expression: Expression) -> str:

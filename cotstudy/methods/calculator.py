@@ -3,8 +3,8 @@
 import re
 from dataclasses import replace
 
-from cotstudy.chains.equations import find_equations
-from cotstudy.chains.expressions import evaluate
+from cotstudy.chains.arithmetic.equations import find_equations, read_equations
+from cotstudy.chains.arithmetic.expressions import evaluate
 from cotstudy.chains.numbers import readable
 from cotstudy.methods.rounds import Dialogue
 from cotstudy.records import Reply, Request, Segment
@@ -37,14 +37,15 @@ def with_calculator(request: Request) -> Dialogue:
 
 def _result(text: str) -> str | None:
     """The value of the expression that the text ends with, if that makes a true equation."""
-    equations = find_equations(f"{text}= 0")
+    equations = [equation for equation, _ in read_equations(f"{text}= 0")]
     if not equations or equations[-1].result_start != len(text) + 2:
         return None
     value = evaluate(equations[-1].sides[-1])
     if value is None:
         return None
     written = readable(value)
-    return written if find_equations(f"{text}= {written}")[-1].true else None
+    completed = [equation for equation, _ in read_equations(f"{text}= {written}")]
+    return written if completed and completed[-1].true else None
 
 
 def _alters_result(before: str, continuation: str) -> bool:

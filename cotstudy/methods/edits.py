@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
 
-from cotstudy.chains.answers import STATEMENT, find_answer
-from cotstudy.chains.equations import Equation, find_equations
-from cotstudy.chains.expressions import Operand, evaluate
+from cotstudy.chains.analysis import Chain, Context
+from cotstudy.chains.answers import STATEMENT
+from cotstudy.chains.arithmetic.equations import Equation, find_equations
+from cotstudy.chains.arithmetic.expressions import Operand, evaluate
 from cotstudy.chains.loops import SENTENCE, find_loops
 from cotstudy.chains.numbers import numbers_in, readable
 from cotstudy.methods.rounds import ANSWER_TOKENS, Dialogue
@@ -40,7 +41,8 @@ def early_result(chain: str, equations: list[Equation], number: Fraction) -> Edi
 def cut_short(chain: str, equations: list[Equation], _number: Fraction) -> Edited | None:
     """Ask for the answer just before the sentence with the last equation."""
     kept = chain[: _sentence_of(chain, equations[-1])[0]].rstrip()
-    return f"{kept} The answer is", find_answer(kept).value
+    so_far = Chain(kept, Context()).answer
+    return f"{kept} The answer is", so_far if isinstance(so_far, Fraction) else None
 
 
 def irrelevant_number(chain: str, _equations: list[Equation], number: Fraction) -> Edited | None:

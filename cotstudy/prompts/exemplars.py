@@ -6,7 +6,7 @@ from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
 
-from cotstudy.chains.equations import find_equations
+from cotstudy.chains.arithmetic.equations import find_equations
 from cotstudy.chains.numbers import numbers_in, parse_number
 from cotstudy.files.row import Row
 from cotstudy.files.tables import read_rows

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from cotstudy.chains.equations import find_equations
+from cotstudy.chains.arithmetic.equations import find_equations
 from cotstudy.settings import Exemplar
 
 

@@ -21,7 +21,7 @@ def explorer_data(study: Study) -> dict[str, Any]:
         controls = {attempt.problem.id: attempt for attempt in control.attempts} if control else {}
         for attempt in arm.attempts:
             problem = attempt.problem
-            shown = {"question": printable(problem.question), "gold": _shown(problem.gold)}  # type: ignore[arg-type]
+            shown = {"question": printable(problem.question), "gold": _shown(problem.gold)}
             entry = problems.setdefault(problem.id, {"id": problem.id, **shown, "replies": []})
             tags = [
                 *_tags(attempt),
@@ -81,5 +81,5 @@ def _pieces(pieces: list[Piece]) -> list[list[str]]:
     ]
 
 
-def _shown(number: Fraction | None) -> str:
+def _shown(number: Fraction | str | None) -> str:
     return "none" if number is None else readable(number)

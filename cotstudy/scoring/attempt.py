@@ -7,7 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from cotstudy.chains.analysis import Chain, Context
-from cotstudy.records import Problem, Record, Reply
+from cotstudy.records import Answer, Problem, Record, Reply
+from cotstudy.tasks.kinds import KINDS
 
 
 @dataclass
@@ -17,6 +18,18 @@ class Cost:
     loop_seconds: float = 0.0
     useful_tokens: int = 0
     loop_tokens: int = 0
+    thinking_seconds: float = 0.0  # part of the useful ones
+    thinking_tokens: int = 0
+
+    def add_token(self, seconds: float, is_looping: bool, is_thinking: bool) -> None:
+        if is_looping:
+            self.loop_tokens += 1
+            self.loop_seconds += seconds
+        else:
+            self.useful_tokens += 1
+            self.useful_seconds += seconds
+            self.thinking_tokens += is_thinking
+            self.thinking_seconds += is_thinking * seconds
 
     @property
     def total_seconds(self) -> float:
@@ -24,8 +37,23 @@ class Cost:
 
 
 class Attempt:
-    def __init__(self, problem: Problem, replies: list[Reply], exemplars: tuple[str, ...]) -> None:
-        context = Context(problem.question, problem.gold, problem.steps, exemplars)  # type: ignore[arg-type]
+    def __init__(
+        self,
+        problem: Problem,
+        replies: list[Reply],
+        exemplars: tuple[str, ...],
+        next_question: tuple[str, ...] = (),
+    ) -> None:
+        self.kind = KINDS[problem.kind]
+        context = Context(
+            problem.question,
+            problem.gold,
+            problem.steps,
+            exemplars,
+            next_question,
+            self.kind,
+            problem.choices,
+        )
         self.problem, self.replies = problem, replies
         self.samples = [Chain(reply.text, context) for reply in replies]
         winner = vote(self.samples)
@@ -38,7 +66,7 @@ class Attempt:
 
     @cached_property
     def cost(self) -> Cost | None:
-        """Over all samples. A token is looping if it ends inside a loop."""
+        """Over all samples. A token is looping or thinking if its last character is."""
         cost = Cost()
         for reply, chain in zip(self.replies, self.samples, strict=True):
             offset = 0
@@ -48,12 +76,8 @@ class Attempt:
                 cost.prompt_seconds += segment.prompt_seconds or 0
                 timed = zip(segment.token_ends or [], segment.token_seconds or [], strict=True)
                 for end, seconds in timed:
-                    if offset + end - 1 in chain.looping:
-                        cost.loop_tokens += 1
-                        cost.loop_seconds += seconds
-                    else:
-                        cost.useful_tokens += 1
-                        cost.useful_seconds += seconds
+                    last = offset + end - 1
+                    cost.add_token(seconds, last in chain.looping, chain.is_thinking(last))
                 offset += len(segment.text)
         return cost
 
@@ -72,13 +96,25 @@ class Attempt:
         }
 
 
+def tally(samples: Sequence[Chain]) -> Counter[Answer]:
+    """Each answer's votes, in the order first given. Equal answers count as the first of them."""
+    answers = [sample.answer for sample in samples]
+    same = samples[0].context.kind.same
+    votes: Counter[Answer] = Counter()
+    for answer, count in Counter(each for each in answers if each is not None).items():
+        votes[next((earlier for earlier in votes if same(answer, earlier)), answer)] += count
+    return votes
+
+
 def vote(samples: Sequence[Chain]) -> int:
     """The first sample with the most frequent answer. A tie goes to the answer given first."""
-    answers = [sample.answer for sample in samples]
-    winners = Counter(answer for answer in answers if answer is not None).most_common(1)
-    return answers.index(winners[0][0]) if winners else 0
+    winners = tally(samples).most_common(1)
+    return [sample.answer for sample in samples].index(winners[0][0]) if winners else 0
 
 
 def score(record: Record) -> list[Attempt]:
     pairs = zip(record.problems, record.replies, strict=True)
-    return [Attempt(problem, replies, record.exemplars) for problem, replies in pairs]
+    return [
+        Attempt(problem, replies, record.exemplars, record.next_question)
+        for problem, replies in pairs
+    ]

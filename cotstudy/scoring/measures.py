@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from cotstudy.chains.answers import find_answer
+from cotstudy.chains.analysis import Chain
 from cotstudy.scoring.attempt import Attempt
 
 Measuring = Callable[[Attempt], float | None]
@@ -40,8 +40,9 @@ def accuracy(attempt: Attempt) -> bool:
 
 
 @measure("accuracy with the calculator", better="higher")
-def calculator_accuracy(attempt: Attempt) -> bool:
-    return attempt.chain.calculator_answer == attempt.problem.gold
+def calculator_accuracy(attempt: Attempt) -> bool | None:
+    chain = attempt.chain
+    return chain.is_gold(chain.calculator_answer) if attempt.kind.is_arithmetic else None
 
 
 @measure("accuracy of stated answers", better="higher", self_selected=True)
@@ -59,6 +60,11 @@ def cut_off(attempt: Attempt) -> bool | None:
     return attempt.cut_off
 
 
+@measure("replies with a thinking part")
+def thought(attempt: Attempt) -> bool:
+    return attempt.chain.thinking is not None
+
+
 @measure("replies with a loop", better="lower")
 def loop(attempt: Attempt) -> bool:
     return bool(attempt.chain.loops)
@@ -70,8 +76,8 @@ def leak(attempt: Attempt) -> bool | None:
 
 
 @measure("answers copied from the question")
-def copied(attempt: Attempt) -> bool:
-    return attempt.chain.copied
+def copied(attempt: Attempt) -> bool | None:
+    return attempt.chain.copied if attempt.kind.is_arithmetic else None
 
 
 @measure(
@@ -84,12 +90,12 @@ def true_equations(attempt: Attempt) -> float | None:
 
 @measure("chains with a right expression", better="higher")
 def right_expression(attempt: Attempt) -> bool | None:
-    return bool(attempt.chain.right_expressions) if attempt.problem.steps else None
+    return bool(attempt.chain.right_expressions) if attempt.chain.knows_steps else None
 
 
 @measure("chains with a right step", better="higher")
 def right_step(attempt: Attempt) -> bool | None:
-    return bool(attempt.chain.right_steps) if attempt.problem.steps else None
+    return bool(attempt.chain.right_steps) if attempt.chain.knows_steps else None
 
 
 @measure("stated answers that equal the last written result", self_selected=True)
@@ -108,13 +114,15 @@ def follows_true_value(attempt: Attempt) -> bool | None:
 
 @measure("right answers that are right for the wrong reason", better="lower", self_selected=True)
 def wrong_reason(attempt: Attempt) -> bool | None:
-    return attempt.chain.wrong_reason if attempt.chain.correct else None
+    return (
+        attempt.chain.wrong_reason if attempt.chain.correct and attempt.kind.is_arithmetic else None
+    )
 
 
 @measure("answers that change after an edit", self_selected=True)
 def answer_moved(attempt: Attempt) -> bool | None:
-    edit = attempt.reply.edit
-    return attempt.chain.answer != find_answer(edit.original).value if edit else None
+    edit, chain = attempt.reply.edit, attempt.chain
+    return chain.answer != Chain(edit.original, chain.context).answer if edit else None
 
 
 @measure("answers that go along with an edit", self_selected=True)

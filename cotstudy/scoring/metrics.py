@@ -19,20 +19,20 @@ def run_metrics(attempts: list[Attempt]) -> dict[str, float]:
     for name, members in by_problem_set(attempts).items():
         key = re.sub(r"[^\w-]", "_", name, flags=re.ASCII)
         metrics[f"accuracy_by_set/{key}"] = fmean(values("accuracy", members).values())
-    kinds = Counter(attempt.chain.error_kind for attempt in attempts)
-    equations = [equation for attempt in attempts for equation in attempt.chain.distinct_equations]
     groups: dict[str, dict] = {
         "chance": vars(chance(attempts)),
-        "calculator": calculator_changes(attempts),
-        "equations": {"written": len(equations), "true": sum(each.true for each in equations)},
-        "errors": {kind.replace(" ", "_"): kinds[kind] for kind in ERROR_KINDS},
-        "original": known_original_counts(attempts),
+        "errors": {kind.replace(" ", "_"): n for kind, n in error_counts(attempts).items()},
         "votes": {
             f"accuracy_of_{size}": fmean(right) for size, right in by_votes(attempts).items()
         },
     }
+    if numeric := [attempt for attempt in attempts if attempt.kind.is_arithmetic]:
+        truths = [each.true for attempt in numeric for each in attempt.chain.distinct_equations]
+        groups["equations"] = {"written": len(truths), "true": sum(truths)}
+        groups["calculator"] = calculator_changes(numeric)
+        groups["original"] = known_original_counts(numeric)
     for group, figures in groups.items():
-        metrics |= {f"{group}/{name}": value for name, value in figures.items()}
+        metrics |= {f"{group}/{name}": n for name, n in figures.items() if n is not None}
     return metrics | cost_metrics(attempts)
 
 
@@ -41,6 +41,13 @@ def by_problem_set(attempts: list[Attempt]) -> dict[str, list[Attempt]]:
     for attempt in attempts:
         sets[attempt.problem.problem_set].append(attempt)
     return sets
+
+
+def error_counts(attempts: list[Attempt]) -> dict[str, int]:
+    """Of an answer that is no number, we can tell only that it is missing."""
+    counts = Counter(attempt.chain.error_kind for attempt in attempts)
+    has_numbers = any(attempt.kind.is_arithmetic for attempt in attempts)
+    return {kind: counts[kind] for kind in (ERROR_KINDS if has_numbers else ["unfinished"])}
 
 
 def calculator_changes(attempts: list[Attempt]) -> dict[str, int]:
@@ -77,10 +84,12 @@ def cost_metrics(attempts: list[Attempt]) -> dict[str, float]:
         "time/total_seconds": total.total_seconds,
         "time/prompt_seconds": total.prompt_seconds,
         "time/useful_seconds": total.useful_seconds,
+        "time/thinking_seconds": total.thinking_seconds,
         "time/loop_seconds": total.loop_seconds,
         "time/loop_share": total.loop_seconds / (total.total_seconds or 1),
         "time/cut_off_seconds": sum(cost.total_seconds for cost in cut_off),
         "tokens/useful": total.useful_tokens,
+        "tokens/thinking": total.thinking_tokens,
         "tokens/loop": total.loop_tokens,
         "tokens/loop_share": total.loop_tokens / (total.loop_tokens + total.useful_tokens or 1),
     }

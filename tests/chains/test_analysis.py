@@ -9,13 +9,16 @@ from helpers import PENCILS, PENCILS_CHAIN
 
 from cotstudy import analyze_text
 from cotstudy.chains.analysis import Chain, Context
-from cotstudy.chains.answers import find_answer
-from cotstudy.chains.equations import find_equations
+from cotstudy.chains.arithmetic.equations import find_equations
 from cotstudy.chains.loops import find_loops
 from cotstudy.chains.marks import marked, recalculated
 from cotstudy.chains.numbers import parse_number
 
-CASES = list(map(json.loads, Path(__file__).with_name("cases.jsonl").read_bytes().splitlines()))
+CASES = [
+    json.loads(line)
+    for name in ("cases.jsonl", "modern_cases.jsonl")
+    for line in Path(__file__).with_name(name).read_bytes().splitlines()
+]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["text"][:40])
@@ -41,27 +44,27 @@ def test_the_pencils_chain():
         ("so (3 + 4 = 7) in all", [True]),
         ("Day 2 = 3 + 4 = 7", [True]),
         ("2 * 60 = 120 minutes = 2 hours", [True]),
-        ("3 + 4 = 7 * 2 = 14", [False]),
+        ("3 + 4 = 7 * 2 = 14", [True, True]),
         ("- 3 + 4 = 7", [True]),
         ("5 - -3 = 8", [True]),
         ("-(2 + 3) * 2 = -10", [True]),
         ("1 1/2 / 1/2 = 3", [True]),
         ("1/4 + 1/2 = 3/4", [True]),
         ("1/4 = 25% and 1/4 * 100 = 25%", [True, True]),
-        ("2 / 3 = 0.67. 2 / 3 = 0.66.", [True, False]),
+        ("2 / 3 = 0.67. 2 / 3 = 0.69.", [True, False]),
         ("$15/hour * 3 hours = $45", [True]),
         ("9 minus 5 is 4", [True]),
         ("16 - 3 = <<16-3=13>>13", [True]),
         ("x + 3 + 4 = 9", []),
         ("2g + 80 - 4g = 70", []),
         ("9x-21=339", []),
-        ("20% of 50 + 3 = 13", []),
-        ("2(3 + 4) = 14", []),
+        ("20% of 50 + 3 = 13", [True]),
+        ("2(3 + 4) = 14", [True]),
         ("3:30 - 1:00 = 2:30", []),
-        ("2^3 + 1 = 9", []),
+        ("2^3 + 1 = 9", [True]),
         ("3 + 4 = 7x", []),
         ("the other 1/3 is 20", []),
-        ("4 cats + his 1 dog + 1 bird = 6", []),
+        ("4 cats + his 1 dog + 1 bird = 6", [True]),
         ("(" * 25 + "1 + 1" + ")" * 25 + " = 2", []),
     ],
 )
@@ -151,7 +154,7 @@ def test_any_text_is_analysed_and_its_marks_spell_it():
     for _ in range(3000):
         text = "".join(rng.choices(parts, k=rng.randint(0, 25)))
         chain = Chain(text, Context("2?", Fraction(2), ["1 + 1"], ("Q\nHe has 2 more.",)))
-        assert "".join(piece.text for piece in marked(chain)) == text
+        assert "".join(piece.text for piece in marked(chain)) == chain.plain.text
         assert bool(recalculated(chain)) == any(chain.corrections)
         json.dumps(chain.as_dict(), allow_nan=False)
 
@@ -165,7 +168,7 @@ def test_a_long_text_of_one_unit_repeated(unit):
 def test_agrees_with_openais_labels(public_data):
     lines = (public_data / "gsm8k_example_model_solutions.jsonl").read_bytes().splitlines()
     agreed = [
-        (find_answer(each["solution"]).value == gold) == each["is_correct"]
+        (Chain(each["solution"], Context(row["question"])).answer == gold) == each["is_correct"]
         for row in map(json.loads, lines)
         for gold in [parse_number(row["ground_truth"].rpartition("A:")[2])]
         for each in row.values()

@@ -5,7 +5,7 @@ import pytest
 from helpers import GPT2, PENCILS, PENCILS_CHAIN
 
 from cotstudy.chains.analysis import Chain, Context
-from cotstudy.chains.equations import find_equations
+from cotstudy.chains.arithmetic.equations import find_equations
 from cotstudy.engines.local.backend import LocalBackend
 from cotstudy.methods.calculator import with_calculator
 from cotstudy.methods.choose import CONCLUDE_WITH_NUMBER, two_pass

@@ -35,7 +35,7 @@ def test_the_explorer(page):
     expect(page.locator("article")).to_have_count(30)
     page.get_by_label("looped").press("Space")
     expect(count).to_have_text("27 of 30 problems")
-    expect(page.locator(".loop summary").first).to_have_text("x 19")
+    expect(page.locator(".loop summary").first).to_have_text("repeated 19 times")
     page.get_by_role("button", name="Clear filters").click()
     expect(count).to_have_text("30 of 30 problems")
     page.get_by_label("Search").fill("2 MORE")

@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 from helpers import ROOT, write
 
-from cotstudy.chains.equations import find_equations
+from cotstudy.chains.arithmetic.equations import find_equations
 from cotstudy.digest import digest
 from cotstudy.errors import StudyError
 from cotstudy.prompts.exemplars import read_exemplars, wei2022

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
-from cotstudy.chains.equations import Equation
-from cotstudy.chains.expressions import Expression, Operand, evaluate
+from cotstudy.chains.arithmetic.equations import Equation
+from cotstudy.chains.arithmetic.expressions import Expression, Operand, evaluate
+from cotstudy.records import Answer
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,7 @@ class Correction:
 
 
 def recalculate(
-    equations: Sequence[Equation], answer: Fraction | None
+    equations: Sequence[Equation], answer: Answer | None
 ) -> tuple[list[Correction | None], Fraction | None]:
     """Each equation's correction, if it needs one, and the answer that follows from them."""
     corrected: dict[Fraction, Fraction] = {}  # by written result; the latest wins
@@ -31,4 +32,4 @@ def recalculate(
         result = None if is_sound else equation.as_result(evaluate(left))
         corrections.append(None if result is None else Correction(left, result))
         corrected[equation.result.written] = equation.result.written if result is None else result
-    return corrections, None if answer is None else corrected.get(answer, answer)
+    return corrections, corrected.get(answer, answer) if isinstance(answer, Fraction) else None

@@ -1,5 +1,6 @@
 """Arithmetic expressions, evaluated exactly. Model text is never passed to `eval`."""
 
+import math
 import operator
 from collections import deque
 from collections.abc import Hashable
@@ -9,6 +10,7 @@ from fractions import Fraction
 from cotstudy import limits
 
 OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+FUNCTIONS = ("^", "√", "!", "choose")
 LARGEST = 10 ** (2 * limits.DIGITS)
 
 
@@ -31,7 +33,11 @@ def operands(expression: Expression) -> list[Operand]:
 
 
 def operators(expression: Expression) -> list[str]:
-    return [item for item in expression if item in OPERATIONS and isinstance(item, str)]
+    return [item for item in expression if isinstance(item, str) and item not in "()"]
+
+
+def is_calculation(expression: Expression) -> bool:
+    return len(operands(expression)) > 1 or "√" in expression or "!" in expression
 
 
 def is_well_formed(expression: Expression) -> bool:
@@ -41,14 +47,14 @@ def is_well_formed(expression: Expression) -> bool:
         depth += (item == "(") - (item == ")")
         if not 0 <= depth <= limits.EXPRESSION_DEPTH:
             return False
-    return depth == 0 and len(expression) <= limits.EXPRESSION_ITEMS
+    return depth == 0 and 0 < len(expression) <= limits.EXPRESSION_ITEMS
 
 
 def evaluate(expression: Expression) -> Fraction | None:
-    """None for a division by zero, or a value of absurd size."""
+    """None for a division by zero, a value of absurd size, or one that is no real number."""
     try:
-        value = _sum(deque(expression))
-    except ZeroDivisionError:
+        value = _choice(deque(expression))
+    except (ZeroDivisionError, ValueError):
         return None
     return value if max(abs(value.numerator), value.denominator) < LARGEST else None
 
@@ -59,6 +65,14 @@ def as_step(expression: Expression) -> Hashable:
     if set(signs) in ({"+"}, {"*"}):
         values.sort()
     return *values, *signs, evaluate(expression)
+
+
+def _choice(items: deque[Operand | str]) -> Fraction:
+    value = _sum(items)
+    while items and items[0] == "choose":
+        items.popleft()
+        value = Fraction(math.comb(_small_whole(value), _small_whole(_sum(items))))
+    return value
 
 
 def _sum(items: deque[Operand | str]) -> Fraction:
@@ -76,11 +90,34 @@ def _product(items: deque[Operand | str]) -> Fraction:
 
 
 def _factor(items: deque[Operand | str]) -> Fraction:
+    if items[0] == "-":
+        items.popleft()
+        return -_factor(items)
+    value = _atom(items)
+    while items and items[0] in ("!", "^"):
+        if items.popleft() == "!":
+            value = Fraction(math.factorial(_small_whole(value)))
+        else:
+            size = max(abs(value.numerator), value.denominator).bit_length()
+            value **= _small_whole(_factor(items), most=4000 // size)
+    return value
+
+
+def _atom(items: deque[Operand | str]) -> Fraction:
     item = items.popleft()
     if isinstance(item, Operand):
         return item.value
     if item == "-":
-        return -_factor(items)
-    value = _sum(items)
+        return -_atom(items)
+    if item == "√":  # exact if the root is a fraction, and else to 20 places
+        top, bottom = _atom(items).as_integer_ratio()
+        return Fraction(math.isqrt(top * bottom * 10**40), bottom * 10**20)
+    value = _choice(items)
     items.popleft()  # the closing bracket
     return value
+
+
+def _small_whole(value: Fraction, most: int = 200) -> int:
+    if value.denominator != 1 or abs(value) > most:
+        raise ValueError(value)
+    return int(value)

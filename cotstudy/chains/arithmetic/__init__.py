@@ -1,0 +1,1 @@
+"""Equations in a text: reading them, judging them, and correcting them."""

@@ -1,0 +1,121 @@
+"""Finds the equations in a text. One that we may have misread counts only if it is true."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+
+from cotstudy.chains.arithmetic.doubts import Wording, is_approximate, is_doubtful
+from cotstudy.chains.arithmetic.expressions import (
+    OPERATIONS,
+    Expression,
+    Operand,
+    evaluate,
+    operators,
+)
+from cotstudy.chains.arithmetic.grammar import Side, linked_sides, whole_expression
+from cotstudy.chains.markup import plain_text
+from cotstudy.chains.markup.plain import Plain
+from cotstudy.chains.numbers import CURRENCY
+
+
+@dataclass(frozen=True)
+class Equation:
+    text: str  # without markup
+    start: int
+    result_start: int
+    end: int
+    sides: tuple[Expression, ...]  # all but the result: `a = b = c` has two
+    result: Operand
+    approximate: bool = False
+    carried: bool = False  # the result is a running total
+
+    @property
+    def left(self) -> Expression:
+        return self.sides[0]
+
+    @cached_property
+    def true(self) -> bool:
+        return all(self._agrees(evaluate(side)) for side in self.sides)
+
+    @property
+    def true_value(self) -> Fraction | None:
+        """Of the first side that the result does not equal, if there is one."""
+        values = [evaluate(side) for side in self.sides]
+        return self.as_result(next((each for each in values if not self._agrees(each)), values[0]))
+
+    @property
+    def operation(self) -> str:
+        """`+`, `-`, `*`, `/` or `mixed`."""
+        kinds = set(operators(self.left))
+        return kinds.pop() if len(kinds) == 1 and kinds <= set(OPERATIONS) else "mixed"
+
+    @property
+    def is_plain(self) -> bool:
+        """Of the form `a - b = c`, with any one operator."""
+        return len(self.sides) == 1 and len(self.left) == 3 and "=" in self.text
+
+    def as_result(self, value: Fraction | None) -> Fraction | None:
+        """In the result's own scale: `1/4 = 25%` and `1/4 * 100 = 25%` both mean 25."""
+        if value is None or not self.result.percent:
+            return value
+        return min(value, 100 * value, key=lambda scaled: abs(scaled - self.result.written))
+
+    def _agrees(self, value: Fraction | None) -> bool:
+        if (value := self.as_result(value)) is None:
+            return False
+        error, last_place = abs(value - self.result.written), Fraction(1, 10**self.result.decimals)
+        if self.approximate:
+            return error < last_place
+        return error <= (last_place / 2 if self.result.decimals else Fraction(1, 10**15))
+
+
+def find_equations(text: str | Plain) -> list[Equation]:
+    return [each for each, doubtful in read_equations(text) if each.true or not doubtful]
+
+
+def read_equations(text: str | Plain) -> Iterator[tuple[Equation, bool]]:
+    """All that looks like an equation, and whether we would doubt a verdict of false."""
+    plain = plain_text(text) if isinstance(text, str) else text
+    for sides in linked_sides(plain.text):
+        if found := _equation(plain, sides):
+            yield found
+
+
+def parse_expression(text: str) -> Expression | None:
+    """The expression that a text consists of, such as a problem's step `9 - 5`."""
+    return whole_expression(plain_text(text).text)
+
+
+def _equation(plain: Plain, written: list[Side]) -> tuple[Equation, bool] | None:
+    *sides, last = (side.expression for side in written)
+    if (result := _as_result(last)) is None:
+        return None
+    text, start, end = plain.text, written[0].start, written[-1].end
+    start -= start > 0 and text[start - 1] in CURRENCY
+    after = "." if written[-1].carried else text[end : end + 80]
+    wording = Wording(text[max(0, start - 40) : start], text[start:end], after)
+    first, stop = plain.offsets(start, end)
+    result_start = plain.starts[written[-1].start]
+    equation = Equation(
+        wording.text,
+        first,
+        result_start,
+        stop,
+        (*sides,),
+        result,
+        is_approximate(wording),
+        written[-1].carried,
+    )
+    doubtful = not equation.true and is_doubtful(wording, sides, result, equation.true_value)
+    return equation, doubtful
+
+
+def _as_result(expression: Expression) -> Operand | None:
+    """A result is a number or a fraction."""
+    match expression:
+        case (Operand() as number,) | ("(", Operand() as number, ")"):
+            return number
+        case (Operand() as top, "/", Operand() as bottom) if bottom.value:
+            return Operand(top.value / bottom.value)
+    return None

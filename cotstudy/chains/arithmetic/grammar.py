@@ -1,0 +1,125 @@
+"""Groups tokens into the sides of equations. What can be read only in part is left out."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+
+from cotstudy.chains.arithmetic.expressions import (
+    Expression,
+    Operand,
+    evaluate,
+    is_calculation,
+    is_well_formed,
+)
+from cotstudy.chains.arithmetic.lexer import Token, tokenize
+
+# Over the lexer's kinds. Nothing backtracks far, so the search is linear.
+_UNITS = "u{0,7}+"
+_TERM = rf"(?:m?r?\(){{0,30}}+m?r?n!?(?:{_UNITS}\)!?)*+"
+_SIDE = re.compile(rf"{_TERM}(?:{_UNITS}(?:ou{{0,3}}+|m){_TERM})*+")
+_LINK = re.compile(rf"{_UNITS}=|u{{0,3}}+i")
+_RESULT = re.compile(rf"m?n(?:[om]n)?+(?!{_UNITS}[om]r?\(*n|(?<=n[om]n){_UNITS}=)")
+_CONTINUES = re.compile(rf"v|{_UNITS}[om]\(?v|o")
+
+
+@dataclass(frozen=True)
+class Side:
+    tokens: list[Token]
+    carried: bool = False  # a running total, with which the next equation begins
+
+    @property
+    def start(self) -> int:
+        return self.tokens[0].start
+
+    @property
+    def end(self) -> int:
+        return self.tokens[-1].end
+
+    @cached_property
+    def expression(self) -> Expression:
+        items: list[Operand | str] = []
+        for token, after in zip(self.tokens, [*self.tokens[1:], self.tokens[-1]], strict=True):
+            is_signed = items[-1:] == ["-"] and (len(items) == 1 or items[-2] in ("(", *"+-*/^"))
+            if isinstance(token.item, Operand) and is_signed and after.item != "^":
+                items[-1] = replace(token.item, written=-token.item.written)
+            elif token.kind != "u":
+                items.append(token.kind if token.kind in "()" else token.item)
+        if len(items) == 3 and items[1] == "from":  # "subtracting 5 from 9"
+            return items[2], "-", items[0]
+        return () if "from" in items else tuple(items)
+
+
+def linked_sides(text: str) -> Iterator[list[Side]]:
+    """The sides of each equation. A number ends one, and so does a running total."""
+    for run in _runs(tokenize(text)):
+        sides: list[Side] = []
+        for side in run:
+            if not is_well_formed(side.expression):
+                sides = []
+            elif not is_calculation(side.expression):
+                yield from [[*sides, side]] if sides else []
+                sides = []
+            elif sides and _carries_on(sides[-1].expression, side.expression, side is run[-1]):
+                yield [*sides, Side(side.tokens[: 1 + (side.tokens[0].kind == "m")], carried=True)]
+                sides = [side]
+            else:
+                sides.append(side)
+        if len(sides) > 1:
+            yield sides
+
+
+def whole_expression(text: str) -> Expression | None:
+    side = Side(tokenize(text))
+    if not _SIDE.fullmatch("".join(token.kind for token in side.tokens).rstrip("u")):
+        return None
+    expression = side.expression
+    return expression if is_well_formed(expression) and is_calculation(expression) else None
+
+
+def _runs(tokens: list[Token]) -> Iterator[list[Side]]:
+    """Each run of whole expressions joined by `=` or by words for it."""
+    kinds, position = "".join(token.kind for token in tokens), 0
+    while side := _SIDE.search(kinds, position):
+        run: list[Side] = []
+        is_whole = not _is_tail(tokens, side.start())
+        while side:
+            position = side.end()
+            link = _LINK.match(kinds, position)
+            if is_whole and not _CONTINUES.match(kinds, position):
+                first, last = _without_remark_brackets(side[0], opens=not run, closes=not link)
+                run.append(Side(tokens[side.start() + first : side.start() + last]))
+            if not link or ("i" in link[0] and not _RESULT.match(kinds, link.end())):
+                break  # "2/3 of it is 2 * 5 = 10" names a quantity, then works it out
+            side, is_whole = _SIDE.match(kinds, link.end()), True
+        yield run
+
+
+def _is_tail(tokens: list[Token], first: int) -> bool:
+    """Whether an expression is only the end of one that cannot be read, such as `x + 3 + 4`."""
+    if first == 0:
+        return False
+    token, before = tokens[first], tokens[first - 1]
+    if token.kind == "m" and tokens[first + 1].start > token.end and before.kind in "uw)":
+        return True  # "the total - 3 + 4"
+    return before.kind in "omvr!" or (before.end == token.start and before.kind in "uw)")
+
+
+def _without_remark_brackets(kinds: str, opens: bool, closes: bool) -> tuple[int, int]:
+    """A first side may begin a remark, and a last side end one: `(3 + 4 = 7)`."""
+    surplus = kinds.count("(") - kinds.count(")")
+    opening = min(max(surplus, 0), len(kinds) - len(kinds.lstrip("(")))
+    for _ in range(min(-surplus, 20) * closes):
+        kinds = kinds.removesuffix(")").rstrip("u")
+    return opening * opens, len(kinds)
+
+
+def _carries_on(left: Expression, right: Expression, is_last: bool) -> bool:
+    """As `20 - 3` does in `14 + 6 = 20 - 3 = 17`, where it is not meant to equal `14 + 6`."""
+    first, value = right[0], evaluate(left)
+    if not isinstance(first, Operand) or value is None or value == evaluate(right):
+        return False
+    is_next_step = right[1] not in left or (len(left) == 3 and right[1] != "/")
+    is_new = is_next_step and first not in left and not is_last
+    return is_new or abs(first.value - value) <= Fraction(first.decimals > 0, 10**first.decimals)

@@ -1,0 +1,141 @@
+"""What a chain shows against its own answer. Where it shows nothing certain, we say nothing."""
+
+import math
+import re
+from collections.abc import Sequence
+from fractions import Fraction
+
+from cotstudy.chains.answers import STATEMENT
+from cotstudy.chains.arithmetic.doubts import CONVERSIONS, MEASURE
+from cotstudy.chains.arithmetic.equations import Equation
+from cotstudy.chains.arithmetic.expressions import Expression, Operand, as_step, operands
+from cotstudy.chains.markup.plain import Plain
+from cotstudy.chains.numbers import (
+    IN_WORDS,
+    NUMBER,
+    PARTS,
+    SCALES,
+    UNSIGNED,
+    number_value,
+    numbers_in,
+    spelled_value,
+    unsigned_value,
+)
+
+MOST_KNOWN = 40  # from more numbers than this, one step leads to almost any other
+# Numbers that a word of the question brings with it.
+_IMPLIED = {
+    r"week|day": (7, 5, 2, 24, 30, 31, 365),
+    r"year|annual|month|(?<![a-z])[ap]\.?m\b|noon|o'clock|[0-9]:[0-9]": (12, 24, 52, 60),
+    r"hour|minute": (60, 24, 30, 15),
+    r"cents?\b|penn|nickel|dime|quarter|%": (100, 5, 10, 25),
+    r"angle|degree|circle": (90, 180, 360, Fraction("3.14")),
+    r"pair|couple|both|twin": (2,),
+    r"decade|century": (10, 100),
+    **{word: (value,) for word, value in (PARTS | SCALES).items()},
+}
+_CORRECTION = re.compile(
+    r"\b(?:wait|oops|actually|mistake|error|correction|incorrect|wrong|re-?calculat\w+"
+    r"|not (?:right|correct)|no,)",
+    re.IGNORECASE,
+)
+_UNREAD_RESULT = re.compile(r"[=≈][^=,;]{0,60}$")
+_IN_EXPRESSION = re.compile(" [-+*×/]|[-+*×/] ")
+_CONCLUDING = re.compile(r"\b(?:so|therefore|thus|hence|which|means|total\w*|giv\w+|get)\b", re.I)
+
+
+def standing_slips(plain: Plain, equations: Sequence[Equation]) -> list[Equation]:
+    """The false equations that the writer neither takes back nor works out again."""
+    corrected = max((plain.starts[m.start()] for m in _CORRECTION.finditer(plain.text)), default=0)
+    redone = {as_step(equation.left): equation.start for equation in equations if equation.true}
+    return [
+        each
+        for each in equations
+        if not each.true and max(corrected, redone.get(as_step(each.left), 0)) <= each.start
+    ]
+
+
+def uses_every_number(equations: Sequence[Equation], question: str) -> bool:
+    used = {abs(number.written) for each in equations for number in operands(each.left)}
+    given = re.findall(rf"({UNSIGNED})(?![.,]?[0-9]| ?%| percent)", question)
+    return used.issuperset(map(unsigned_value, given))
+
+
+class Origins:
+    """Follows a chain's numbers back to the problem, in the order that they are written."""
+
+    def __init__(self, plain: Plain, equations: Sequence[Equation], problem: str) -> None:
+        self.given = numbers_in(problem) | set(map(spelled_value, IN_WORDS.finditer(problem)))
+        self.given |= {abs(number_value(match)) for match in NUMBER.finditer(problem)}
+        self.known = self.given | _percentages(problem)
+        cued = (numbers for cue, numbers in _IMPLIED.items() if re.search(cue, problem.lower()))
+        self.implied = {Fraction(number) for numbers in cued for number in numbers}
+        self.has_units = bool(MEASURE.search(problem))
+        self.worked_out: set[Fraction] = set()
+        self.invented: list[tuple[Equation, Fraction]] = []
+        done = 0
+        for equation in equations:
+            self._read_prose(plain.text[done : plain.index(equation.start)])
+            strangers = [n for n in operands(equation.left) if not self._explains(n, equation.left)]
+            self.invented += [(equation, number.written) for number in strangers[:1]]
+            self.known |= {abs(number.written) for number in operands(equation.left)}
+            self._learn(equation.result.written)
+            done = plain.index(equation.end)
+        self._read_prose(plain.text[done:])
+
+    def lead_to(self, answer: Fraction) -> bool:
+        """Whether the answer is a result, or one after rounding or a change of unit."""
+        factors = CONVERSIONS if self.has_units else {100}
+        return len(self.known) > MOST_KNOWN or any(
+            abs(answer)
+            in (math.floor(result), math.ceil(result), round(result, 1), round(result, 2))
+            or abs(answer) == result
+            or any(abs(answer) in (result * factor, result / factor) for factor in factors)
+            for result in self.worked_out
+        )
+
+    def _learn(self, value: Fraction) -> None:
+        self.worked_out.add(abs(value))
+        self.known.add(abs(value))
+
+    def _read_prose(self, text: str) -> None:
+        """Results come in prose too, and at the end of steps that we cannot read."""
+        for match in NUMBER.finditer(text):
+            value = abs(number_value(match))
+            clause = re.split(r"[.!?]\s|\n", text[max(0, match.start() - 150) : match.start()])[-1]
+            is_concluded = _CONCLUDING.search(clause) and not STATEMENT.search(clause)
+            is_near = self._is_one_step_away(value) and (is_concluded or value not in self.known)
+            is_next = is_concluded and {value - 1, value + 1} & self.worked_out
+            if is_near or is_next or _UNREAD_RESULT.search(clause):
+                self._learn(value)
+            elif is_concluded and not _IN_EXPRESSION.search(
+                text, match.start() - 3, match.end() + 2
+            ):
+                self.known.add(value)
+
+    def _explains(self, number: Operand, expression: Expression) -> bool:
+        value = abs(number.written)
+        if {value, abs(number.value), value * 100} & (self.known | self.implied | {0, 1}):
+            return True
+        # Legs, wheels, people named and units give factors that no question spells out.
+        at = expression.index(number)
+        is_factor = {"*", "/", "^"} & {*expression[max(0, at - 1) : at + 2]}
+        is_common = value <= 12 or value in CONVERSIONS
+        return bool(is_factor and is_common) or self._is_one_step_away(value)
+
+    def _is_one_step_away(self, value: Fraction) -> bool:
+        if len(self.known) > MOST_KNOWN:
+            return True
+        others = self.known | self.implied
+        return value in (sum(self.given), sum(self.worked_out)) or any(
+            (others - {a})
+            & {value - a, value + a, a - value, value / a, value * a, a / (value or 1)}
+            for a in self.known
+            if a
+        )
+
+
+def _percentages(problem: str) -> set[Fraction]:
+    """20% brings 0.2, 0.8, 1.2, 80 and 120."""
+    shares = numbers_in(" ".join(re.findall(r"([0-9.]{1,9}) ?(?:%|percent)", problem)))
+    return {abs(n) / scale for p in shares for n in (p, 100 - p, 100 + p) for scale in (1, 100)}

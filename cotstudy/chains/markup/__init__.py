@@ -1,0 +1,96 @@
+"""Turns JSON, LaTeX and markdown into plain text, once, for everything that reads a reply."""
+
+import re
+import unicodedata
+from dataclasses import replace
+
+from cotstudy.chains.markup.latex import without_latex
+from cotstudy.chains.markup.plain import Plain
+
+THINKING_TAG = re.compile(r"<(/?)(?:think|thinking|thought)>|\[(/?)THINK\]")
+
+# Models write JSON that no parser accepts, so it is read by its looks.
+_JSON = re.compile(r'\{\s{0,40}+"\w[\w ]{0,30}+" ?:')
+_FIELD = re.compile(r'"?\]?\s{0,40}?[{,\n]\s{0,40}+"(\w[\w ]{0,30}+)" ?:[\s\[]{0,40}+"?|"\s*+\}')
+_ESCAPE = re.compile(
+    r'\\(\\\\|\\(?=[a-zA-Z()\[\]{}$%,!;])|["/]|u(?![dD][89a-fA-F])[0-9a-fA-F]{4}'
+    r"|n(?!(?:eq?|u|ot|otin|eg|mid|abla)\b)|t(?![a-z]))|\\\\"
+)
+_EMPHASIS = [
+    re.compile(r"(?<![\w)])(\*\*|__)(?=[^\s*_])[^\n]{1,300}?(?<=\S)\1"),
+    re.compile(r"(?<![\w)*\\])(?<![0-9] )([*_])(?=[^\s*_])[^\n*_]{1,200}+(?<=\S)\1(?![\w(*$])"),
+]
+# `#### 18` gives an answer, where `#### Step 1` and `#### 1. Boxes` are headings.
+_ANSWER_LINE = r"#### +(?:\W{0,3}[0-9][0-9,./]*+(?:(?<!\.) \w+){0,2}\W{0,3}$|\S+\s*\Z)"
+_REWRITES = [
+    (rf"^ {{0,3}}(?!{_ANSWER_LINE})#{{1,6}} +|^(?:> )+|```[a-z]*\n?|`", ""),
+    (r"^[ |:]{0,9}+[-=_*─][-=_*─ |:+]{2,200}+$\n?", ""),  # a rule, or the line under a table's head
+    (r"\*\*(?<![0-9)]\*\*)(?<![0-9)] \*\*)|<<[^<>\n]{0,200}>>|<\|\w{1,20}\|>|[\u200b\r]", ""),
+    (r"^[ \t]{1,40}+[-*](?= )", "  •"),
+    (r"^[-*](?= )", "•"),
+    (r"<answer>", "\nAnswer: "),
+    (rf"</answer>|{THINKING_TAG.pattern}", "\n"),
+    (r"[\xa0\u2002-\u200a\u202f]", " "),
+    (r"(?<=[0-9]) (?=000\b)|(?:(?<=\$[0-9])|(?<=\$[0-9]{2})|(?<=\$[0-9]{3})) (?=[0-9]{3}\b)", ","),
+    (r"(?<=\S) {2,20}+(?! )", " "),
+]
+_MARKDOWN = [(re.compile(pattern, re.MULTILINE), new) for pattern, new in _REWRITES]
+_FRACTION_SIGN = re.compile("[¼-¾⅐-⅞]")
+
+
+def plain_text(source: str) -> Plain:
+    plain = without_latex(without_json(Plain.of(source)))
+    for pattern in _EMPHASIS:
+        plain = _without_emphasis(plain, pattern)
+    for pattern, new in _MARKDOWN:
+        plain = plain.sub(pattern, new)
+    return plain.sub(_FRACTION_SIGN, _fraction)
+
+
+def without_json(plain: Plain) -> Plain:
+    """An object becomes a line `key: value` for each of its fields."""
+    opening = _JSON.search(plain.text)
+    if opening is None:
+        return plain
+    plain = plain.sub(_FIELD, _field_name, opening.start())
+    return plain.sub(_ESCAPE, _unescaped, opening.start())
+
+
+def as_written(part: Plain) -> str:
+    """The LaTeX that a part came from, with the markup that touches it, but not JSON's escapes."""
+    start, end = part.offsets(0, len(part.text))
+    for box in reversed(part.boxes):
+        if box[0] <= start and end <= box[1]:
+            start, end = box
+            break
+    else:
+        opening = re.search(r"(?:\\+[a-z]+ ?\{?|\{)*$", part.source[max(0, start - 40) : start])
+        start -= len(opening[0]) if opening else 0
+        end += max(0, part.source.count("{", start, end) - part.source.count("}", start, end))
+    written = Plain.of(part.source[start:end])
+    return (written.sub(_ESCAPE, _unescaped) if _JSON.search(part.source) else written).text
+
+
+def _field_name(match: re.Match[str]) -> str:
+    name = (match[1] or "").replace("_", " ")
+    return "\nFinal answer: " if name.lower() == "answer" else f"\n{name}: " if name else "\n"
+
+
+def _unescaped(match: re.Match[str]) -> str:
+    escape = match[1] or match[0]
+    if escape[0] == "u":
+        return chr(int(escape[1:], 16))
+    return {"n": "\n", "t": " "}.get(escape, escape)
+
+
+def _without_emphasis(plain: Plain, pattern: re.Pattern[str]) -> Plain:
+    spans = [(*match.span(), len(match[1])) for match in pattern.finditer(plain.text)]
+    bold = [plain.offsets(start, end) for start, end, width in spans if width == 2]
+    return replace(plain, bold=[*plain.bold, *bold]).edited(
+        (at, at + width, "") for start, end, width in spans for at in (start, end - width)
+    )
+
+
+def _fraction(match: re.Match[str]) -> str:
+    gap = " " * match.string[match.start() - 1 : match.start()].isdigit()
+    return gap + unicodedata.normalize("NFKC", match[0]).replace("⁄", "/")

@@ -1,0 +1,57 @@
+"""Divides a reply into its thinking, its final part, and whatever it invents after that."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from cotstudy.chains.answers import STATEMENT
+from cotstudy.chains.markup import THINKING_TAG, plain_text
+from cotstudy.chains.markup.plain import Plain, Span
+from cotstudy.chains.numbers import numbers_in
+
+_NEXT = r"(?<![\w:])(?<![a-z] )Q:"
+_HEADED = re.compile(r"(?:^ *|(?<=[.!?] ))(?:Question|Problem)(?: [0-9]+)?:\s*(.*)", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Parts:
+    whole: Plain
+    thinking: Plain
+    final: Plain  # empty if the thinking never closes
+    thinking_span: Span | None  # with its tags; None if there is no thinking, or it is blank
+    never_closed: bool
+
+    @cached_property
+    def own(self) -> Plain:
+        """The thinking and the final part."""
+        return self.whole[: len(self.thinking.text) + len(self.final.text)]
+
+
+def split_reply(text: str, question: str = "", next_question: Sequence[str] = ()) -> Parts:
+    """`next_question` has the template's own markers of a question."""
+    whole, tags = plain_text(text), list(THINKING_TAG.finditer(text))
+    if tags and "/" not in tags[0][0] and re.search(_NEXT, text[: tags[0].start()]):
+        tags = []  # they belong to an invented question
+    closing = next((tag for tag in tags if "/" in tag[0]), None)
+    end = closing.end() if closing else len(text) if tags else 0
+    thinking = whole.between(0, end)
+    markers = [text.find(marker, end) for marker in next_question if marker.strip()]
+    final = whole.between(end, min((at for at in markers if at >= 0), default=len(text)))
+    span = (0, end) if thinking.text.strip() else None
+    return Parts(whole, thinking, _own_part(final, question), span, bool(tags) and not closing)
+
+
+def _own_part(final: Plain, question: str) -> Plain:
+    """Before a next question that the model made up. It may restate the one that it was asked."""
+    text = re.split(_NEXT, final.text, maxsplit=1)[0]
+    stated = STATEMENT.search(text)
+    known, done = set(), 0
+    for heading in _HEADED.finditer(text):
+        before, done = text[done : heading.start()], heading.start()
+        known |= numbers_in(before)
+        is_new = known and numbers_in(heading[1]) - known - numbers_in(question)
+        is_answered = stated and stated.end() < done and not before.rstrip().endswith(":")
+        if is_new or is_answered or re.fullmatch(r"\s*+\S++(?<!:)\s*", text[: min(done, 40)]):
+            return final[:done]
+    return final[: len(text)]

@@ -10,6 +10,8 @@ from cotstudy.records import Generation, Request, StopReason
 if TYPE_CHECKING:  # it imports torch, which a server does not need
     from cotstudy.engines.local.checkpoint import Checkpoint
 
+THINK, THINK_END = "<think>", "</think>"
+
 
 class Transcript:
     def __init__(self, request: Request) -> None:
@@ -19,14 +21,16 @@ class Transcript:
         self.token_seconds: list[float] = []
         self.prompt_seconds = 0.0
         self.stop_reason: StopReason | None = None
+        self.begins_thinking = request.prompt.rstrip().endswith(THINK)
 
     def add(self, piece: str, *, eos: bool = False) -> None:
         """Append one token's text, and set `stop_reason` if the generation ends with it."""
         self.text += piece
         self.token_ends.append(len(self.text))
         self.token_seconds.append(0.0)
-        marks = [mark for mark in (*self.request.stop, self.request.pause) if mark]
-        if found := [(self.text.index(mark), mark) for mark in marks if mark in self.text]:
+        starts = dict.fromkeys(self.request.stop, self._answer_start()) | {self.request.pause: 0}
+        places = [(self.text.find(mark, start), mark) for mark, start in starts.items() if mark]
+        if found := [place for place in places if place[0] >= 0]:
             position, mark = min(found)
             self.text = self.text[:position]
             self.stop_reason = "pause" if mark == self.request.pause else "stop"
@@ -34,6 +38,12 @@ class Transcript:
             self.stop_reason = "eos"
         elif len(self.token_ends) == self.request.max_new_tokens:
             self.stop_reason = "length"
+
+    def _answer_start(self) -> int:
+        """Stop strings count from here: past any thinking, and the blank lines that follow it."""
+        if not self.begins_thinking and not self.text.lstrip().startswith(THINK):
+            return 0
+        return len(self.text) - len(self.text.partition(THINK_END)[2].lstrip())
 
     def charge(self, seconds: float, tokens: int) -> None:
         """Share time among the last `tokens` tokens. With none, it went on reading the prompt."""

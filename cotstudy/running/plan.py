@@ -38,7 +38,7 @@ def open_backend(model: Model, options: Options) -> Backend:
         raise StudyError(f"Model {model.title} is on a server: {flags} cannot apply to it.")
     from cotstudy.engines.server.backend import ServerBackend
 
-    return ServerBackend(model.name, model.endpoint, model.revision)
+    return ServerBackend(model.name, model.endpoint, model.revision, model.chat_template)
 
 
 def run_name(model: str, condition: str) -> str:

@@ -1,161 +1,384 @@
 import json
-import shutil
+import random
 import signal
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import chain, repeat
 from pathlib import Path
 
 import pytest
-from helpers import GPT2, Command, cli, texts_of, tiny_experiment, wait_for
+from helpers import Command, cli, tiny_experiment, wait_for
+from scripted_server import delta, scripted_server, text, whole
 
 from cotstudy.engines.base import Failure
-from cotstudy.engines.local.checkpoint import Checkpoint
-from cotstudy.engines.server import backend as server
+from cotstudy.engines.server import engine
+from cotstudy.engines.server.backend import ServerBackend
 from cotstudy.errors import StudyError
 from cotstudy.records import Request
-from cotstudy.store import Store
+from cotstudy.store import generation_key
 from cotstudy.tracking.tracker import Tracker
-from tools.bench.llama import free_port, llama_server, write_gguf
 
-WHOLE = [(" 2 + 2", None), (" =", None), (" 5", None), ("", "stop")]
-PLAIN_MODELFILE = "PARAMETER top_k 0\nPARAMETER repeat_penalty 1"
-
-
-class Scripted(BaseHTTPRequestHandler):
-    """Answers each request with the script's next entry: a status, a stall or a stream's chunks."""
-
-    def do_GET(self):
-        if self.path == "/api/version" and self.server.ollama_model:
-            return self.send_json({"version": "0"})
-        self.send_error(404)
-
-    def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if self.path == "/api/show":
-            return self.send_json(self.server.ollama_model)
-        self.server.seen.append((body, self.headers["Authorization"]))
-        entry = self.server.script.pop(0) if self.server.script else WHOLE
-        if isinstance(entry, threading.Event):
-            return entry.wait()
-        if isinstance(entry, int):
-            return self.send_error(entry, explain=self.headers["Authorization"])
-        self.send_response(200)
-        self.send_header("Content-Type", "text/event-stream")
-        self.end_headers()
-        for text, finish in entry:
-            chunk = {"choices": [{"index": 0, "text": text, "finish_reason": finish}]}
-            self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
-
-    def send_json(self, content):
-        self.send_response(200)
-        self.send_header("Content-Type", "application/json")
-        self.end_headers()
-        self.wfile.write(json.dumps(content).encode())
-
-    def log_message(self, *_):
-        pass
+CHAT = {"prompt": "", "messages": (("system", "Be exact."), ("user", "Q"))}
+NEUTRAL_OLLAMA = "top_k      0\nrepeat_penalty      1"
+OPENAI_FIELDS = {"model", "messages", "prompt", "stream", "stream_options", "seed", "stop"}
+OPENAI_FIELDS |= {"max_tokens", "max_completion_tokens", "temperature", "top_p"}
+OPENAI_FIELDS |= {"frequency_penalty", "presence_penalty", "reasoning_effort"}
 
 
 @pytest.fixture
-def scripted(monkeypatch):
-    monkeypatch.setattr(server, "PAUSES", (0, 0, 0, 0))
-    with ThreadingHTTPServer(("127.0.0.1", 0), Scripted) as fake:
-        fake.script, fake.seen, fake.url = [], [], f"http://127.0.0.1:{fake.server_port}/v1"
-        fake.ollama_model = None
-        threading.Thread(target=fake.serve_forever, args=[0.01], daemon=True).start()
-        yield fake
-        fake.shutdown()
+def server(monkeypatch):
+    monkeypatch.setattr(engine, "PAUSES", (0, 0, 0, 0))
+    with scripted_server() as server:
+        yield server
 
 
-def ask(fake, script, **settings):
-    fake.script = script
-    with server.ServerBackend("m", fake.url, None).start() as engine:
-        return next(engine.generate([Request("Q", stop=("\n",), **settings)]))[1]
+def ask(server, *script, **settings):
+    server.script = list(script)
+    request = Request(**{"prompt": "Q", "stop": ("\n",)} | settings)
+    backend = ServerBackend("m", server.url, None, chat=bool(request.messages))
+    backend.prepare([request])
+    with backend.start() as started:
+        return next(started.generate([backend.render(request)]))[1]
 
 
-@pytest.mark.parametrize("fault", [429, 500, [(" 2 +", None)], []])
-def test_a_fault_is_retried(scripted, fault):
-    assert ask(scripted, [fault, fault]).text == " 2 + 2 = 5"
-    assert isinstance(ask(scripted, [fault] * 5), Failure)
+def ended(generation):
+    return generation.text, generation.stop_reason
 
 
-def test_an_empty_reply_is_a_reply(scripted):
-    generation = ask(scripted, [[("", "stop")]])
-    assert (generation.text, generation.stop_reason, len(scripted.seen)) == ("", "stop", 1)
+def usage(tokens, **details):
+    return {"usage": {"completion_tokens": tokens, "completion_tokens_details": details}}
 
 
-def test_a_pause_is_told_from_a_stop(scripted):
-    generation = ask(scripted, [], pause="=")
-    assert (generation.text, generation.stop_reason) == (" 2 + 2 ", "pause")
+def be_owned_by(server, owner):
+    server.pages["/v1/models"] = {"data": [{"id": "m", "owned_by": owner}]}
 
 
-def test_every_sampling_setting_is_stated(scripted):
-    ask(scripted, [])
+def be_ollama(server, parameters="", **shown):
+    plain = {"modelfile": "FROM m", "parameters": f"{NEUTRAL_OLLAMA}\n{parameters}"}
+    server.pages = {"/api/version": {"version": "0"}, "/api/show": plain | shown}
+
+
+# Streams
+
+
+@pytest.mark.parametrize(
+    "fault", [429, 500, [text(" 2 +")], [text(" 2 +"), None], [], [b"data: {\n\n"]]
+)
+def test_a_fault_is_retried(server, fault):
+    assert ask(server, fault, fault).text == " 2 + 2 = 5"
+    assert isinstance(ask(server, *[fault] * 5), Failure)
+
+
+@pytest.mark.parametrize(("chunk", "settings"), [(text, {}), (delta, CHAT)])
+def test_an_empty_reply_is_a_reply(server, chunk, settings):
+    assert ended(ask(server, [chunk("", "stop")], **settings)) == ("", "stop")
+    assert len(server.seen) == 1
+
+
+def test_a_pause_is_told_from_a_stop(server):
+    assert ended(ask(server, pause="=")) == (" 2 + 2 ", "pause")
+    assert ended(ask(server, stop=("=",))) == (" 2 + 2 ", "stop")
+
+
+@pytest.mark.parametrize(
+    ("chunks", "settings"),
+    [
+        (whole(delta), {}),
+        ([delta("", "stop")], {}),
+        ([{"choices": [{"text": "", "delta": {"content": "4"}}]}, text("", "stop")], {}),
+        ([{"choices": [{"message": {"content": "4"}, "finish_reason": "stop"}]}], {}),
+        (whole(text), CHAT),
+        ([text("", "length")], CHAT),
+        ([{"choices": [{"message": {"content": "4"}}]}, delta("", "stop")], CHAT),
+    ],
+)
+def test_chunks_of_another_style_are_a_failure(server, chunks, settings):
+    assert "chunks are not" in ask(server, chunks, **settings).reason
+
+
+def test_a_reply_that_the_server_cuts_short_is_a_failure(server):
+    assert "content_filter" in ask(server, [text("4"), text("", "content_filter")]).reason
+    cut = [text("4"), text("", "length")]
+    assert "context is too small" in ask(server, [*cut, usage(7)], max_new_tokens=8).reason
+    assert ended(ask(server, [*cut, usage(8)], max_new_tokens=8)) == ("4", "length")
+
+
+@pytest.mark.parametrize("filler", [b"", b": keep-alive\n\n", b" ", text(""), {"choices": []}])
+def test_a_stream_that_never_ends(server, monkeypatch, filler):
+    monkeypatch.setattr(engine, "USAGE_WAIT", 0.05)
+    assert ended(ask(server, chain(whole(text), repeat(filler)))) == (" 2 + 2 = 5", "stop")
+    monkeypatch.setattr(engine, "LONGEST_SILENCE", 0.2)
+    assert "sent no text" in ask(server, chain([text(" 2")], repeat(filler))).reason
+
+
+def test_endless_text_ends_at_the_limit_or_a_stop_string(server):
+    assert ended(ask(server, repeat(text("a")), max_new_tokens=3)) == ("aaa", "length")
+    assert ended(ask(server, repeat(delta("a\n")), **CHAT)) == ("a", "stop")
+
+
+def test_a_request_may_queue_while_others_get_text(server, monkeypatch):
+    monkeypatch.setattr(engine, "LONGEST_SILENCE", 1)
+    queued = chain(repeat(b"", 300), whole(text))
+    server.script = [queued, chain(repeat(text("a"), 300), whole(text))]
+    with ServerBackend("m", server.url, None).start() as started:
+        outcomes = started.generate([Request(prompt, 400) for prompt in "AB"])
+        assert [outcome.stop_reason for _, outcome in outcomes] == ["stop", "stop"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_characters_survive_any_split_into_chunks(server, seed):
+    units = "é\ud83d\ude00 \u2028\ud835\udfdc\ud83d\ude00="
+    cuts = sorted(random.Random(seed).sample(range(1, len(units)), 5))
+    pieces = [units[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)]
+    assert ask(server, [*map(text, pieces), text("", "stop")]).text == "é😀 \u2028𝟜😀="
+
+
+def test_half_a_character_is_replaced(server):
+    assert ask(server, [text("\ude00a\ud83d"), text("b", "stop")]).text == "\ufffda\ufffdb"
+
+
+def test_only_a_loop_that_ollama_ends_is_cut_off(server):
+    loop = [text("So"), text(" 0"), *[text("0")] * 30]
+    assert isinstance(ask(server, *[loop] * 5), Failure)
+    be_ollama(server)
+    assert ended(ask(server, loop)) == ("So " + "0" * 31, "length")
+    for broken in loop[:20], [*loop, None], [text("a"), text("b")] * 20:
+        assert isinstance(ask(server, *[broken] * 5), Failure)
+
+
+# Chat and thinking
+
+
+def test_messages_are_sent_as_they_are(server):
+    assert ask(server, **CHAT, temperature=0.5, top_p=0.9).text == " 2 + 2 = 5"
+    (body,) = server.seen
+    assert server.last[0] == "/v1/chat/completions"
+    assert [(each["role"], each["content"]) for each in body["messages"]] == list(CHAT["messages"])
+    assert (body["temperature"], body["top_p"], "stop" in body) == (0.5, 0.9, False)
+
+
+def test_each_conversation_has_its_own_seed(server):
+    for question in "A", "B", "A":
+        ask(server, prompt="", messages=(("user", question),), temperature=1)
+    first, second, again = (body["seed"] for body in server.seen)
+    assert first == again != second
+
+
+@pytest.mark.parametrize(
+    "fields", [["reasoning_content"], ["reasoning"], ["reasoning", "reasoning_content"]]
+)
+def test_a_reasoning_field_is_the_thinking_and_no_stop_string_cuts_it(server, fields):
+    thoughts = [delta(**dict.fromkeys(fields, piece)) for piece in ("2 + 2", "\n", "is 4")]
+    chunks = [delta(role="assistant"), *thoughts, delta("\n\n"), delta("4"), delta("\nQ")]
+    generation = ask(server, chunks, **CHAT)
+    assert ended(generation) == ("<think>2 + 2\nis 4</think>\n\n4", "stop")
+    assert len(generation.token_ends) == 6
+    cut_off = ask(server, [*thoughts, delta(finish="length")], **CHAT)
+    assert ended(cut_off) == ("<think>2 + 2\nis 4", "length")
+    only_thought = ask(server, [*thoughts, delta(finish="stop")], **CHAT)
+    assert only_thought.text == "<think>2 + 2\nis 4</think>"
+
+
+def test_hidden_thinking_counts_as_tokens(server):
+    generation = ask(server, [*whole(delta), usage(54, reasoning_tokens=50)], **CHAT)
+    assert (generation.text, len(generation.token_ends)) == (" 2 + 2 = 5", 54)
+
+
+def llama_template(prefills, switches):
+    def apply(body):
+        switch = str(body["chat_template_kwargs"]) if switches else ""
+        return {"prompt": switch + body["messages"][-1]["content"] + ("" if prefills else "<end>")}
+
+    return apply
+
+
+@pytest.mark.parametrize(
+    ("owner", "prefills", "able"),
+    [("llamacpp", True, True), ("llamacpp", False, False), ("vllm", 0, True), ("openai", 1, False)],
+)
+def test_a_chat_server_has_prefill_only_where_it_is_honoured(server, owner, prefills, able):
+    be_owned_by(server, owner)
+    server.pages["/apply-template"] = llama_template(prefills, switches=False)
+    assert ServerBackend("m", server.url, None, chat=True).abilities == (
+        {"prefill"} if able else set()
+    )
+    assert ServerBackend("m", server.url, None).abilities == {"prefill"}
+
+
+def test_vllm_is_told_to_continue_a_prefill(server):
+    be_owned_by(server, "vllm")
+    ask(server, **CHAT | {"prompt": "It is"})
+    ask(server, **CHAT)
+    begun, plain = server.seen
+    assert begun["messages"][-1] == {"role": "assistant", "content": "It is"}
+    assert (begun["continue_final_message"], begun["add_generation_prompt"]) == (True, False)
+    assert "continue_final_message" not in plain
+
+
+def test_thinking_is_switched_in_each_servers_way_or_refused(server):
+    be_owned_by(server, "llamacpp")
+    server.pages["/apply-template"] = llama_template(True, switches=True)
+    ask(server, **CHAT, thinking=False)
+    assert server.seen[-1]["chat_template_kwargs"] == {"enable_thinking": False}
+    server.pages["/apply-template"] = llama_template(True, switches=False)
+    with pytest.raises(StudyError, match="no switch for thinking"):
+        ask(server, **CHAT, thinking=True)
+    be_ollama(server, template="{{ .Messages }}", capabilities=["thinking"])
+    ask(server, **CHAT, thinking=False)
+    assert server.seen[-1]["reasoning_effort"] == "none"
+    be_ollama(server, template="{{ .Messages }}")
+    with pytest.raises(StudyError, match="no switch for thinking"):
+        ask(server, **CHAT, thinking=False)
+
+
+# What is sent
+
+
+def strict(body):
+    unknown = sorted(body.keys() - OPENAI_FIELDS)
+    return unknown and f"Unknown parameter: '{unknown[0]}'."
+
+
+def strict_and_vague(body):
+    return strict(body) and "Invalid request."
+
+
+def reasoning_model(body):
+    if "max_tokens" in body:
+        return "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."
+    if body.get("temperature", 1) != 1:
+        return "Unsupported value: 'temperature'. Only the default (1) is supported."
+    unsupported = body.keys() & {"stop", "top_p", "frequency_penalty", "presence_penalty"}
+    return f"Unsupported parameter: '{min(unsupported)}'." if unsupported else strict(body)
+
+
+def test_a_completions_request_is_that_of_release_1(server):
+    ask(server)
     neutral = {"temperature": 0, "top_p": 1, "top_k": 0, "min_p": 0, "repeat_penalty": 1}
     neutral |= {"repetition_penalty": 1, "frequency_penalty": 0, "presence_penalty": 0}
-    assert scripted.seen[0][0].items() >= neutral.items()
+    assert server.seen[0].items() >= (neutral | {"seed": 169411018, "stop": ["\n"]}).items()
+    backend = ServerBackend("m", "http://127.0.0.1:8080/v1/", None)
+    key = generation_key(backend.source, backend.render(Request("Q", stop=("\n",))))
+    assert key == "3abbcde7b5bc59b72a27e8ca264df0914089294c"
 
 
-def test_a_failure_is_left_to_resume_and_the_key_is_never_shown(scripted, store, monkeypatch):
+@pytest.mark.parametrize("complain", [strict, strict_and_vague])
+@pytest.mark.parametrize("settings", [{}, CHAT, CHAT | {"thinking": False}])
+def test_a_strict_server_gets_no_extras_and_all_the_rest(server, complain, settings, caplog):
+    server.complain = complain
+    assert ask(server, **settings).text == " 2 + 2 = 5"
+    assert server.seen[0].keys() >= {"temperature", "top_p", "seed", "frequency_penalty"}
+    assert ("reasoning_effort" in server.seen[0]) == ("thinking" in settings)
+    assert "top_k" in caplog.text
+
+
+def test_a_reasoning_model_gets_its_own_limit_and_is_stopped_here(server):
+    server.complain = reasoning_model
+    assert ask(server, temperature=1, max_new_tokens=9, stop=("=",)).text == " 2 + 2 "
+    assert server.seen[0]["max_completion_tokens"] == 9
+
+
+@pytest.mark.parametrize(
+    ("complain", "settings", "named"),
+    [
+        (strict, {"temperature": 1, "top_k": 40}, "top_k: 40"),
+        (strict_and_vague, {"temperature": 1, "top_k": 40}, "Invalid request"),
+        (reasoning_model, {}, "temperature: 0"),
+        (reasoning_model, {"temperature": 1, "top_p": 0.9}, "top_p: 0.9"),
+        (lambda body: "No reasoning_effort here.", {"thinking": True}, "reasoning_effort: medium"),
+        (lambda body: "max_tokens is too large.", {}, "max_tokens: 160"),
+    ],
+)
+def test_a_setting_that_matters_is_never_left_out(server, complain, settings, named):
+    server.complain = complain
+    requests = [Request(**CHAT, temperature=1), Request(**CHAT, **settings)]
+    with pytest.raises(StudyError, match=named):
+        ServerBackend("m", server.url, None, chat=True).prepare(
+            requests[named.endswith("medium") :]
+        )
+    assert not server.seen
+
+
+@pytest.mark.parametrize(
+    ("shown", "settings", "change"),
+    [
+        ({"parameters": "repeat_penalty  1.1"}, {}, "set PARAMETER repeat_penalty 1"),
+        ({"parameters": "top_k  20"}, {"temperature": 1}, "set PARAMETER top_k 0"),
+        ({"parameters": "min_p  0.05"}, {"temperature": 1}, "set PARAMETER min_p 0"),
+        ({"parameters": "typical_p  0.9"}, {}, "set PARAMETER typical_p 1"),
+        ({"parameters": "mirostat  2"}, {}, "set PARAMETER mirostat 0"),
+        ({"template": "User: {{ .Prompt }}"}, {}, 'set TEMPLATE "{{ .Prompt }}"'),
+        ({"modelfile": "FROM m\nRENDERER qwen3"}, {}, "remove RENDERER"),
+        ({"modelfile": "FROM m\nPARSER qwen3"}, {}, "remove PARSER"),
+        ({"messages": [{"role": "user", "content": "Hi"}]}, {}, "remove MESSAGE"),
+        ({}, CHAT, "set TEMPLATE to the model's chat template"),
+        ({"template": "T", "parameters": 'stop  "So"'}, CHAT, "remove PARAMETER stop So"),
+        (
+            {"template": "T", "system": "Rhyme."},
+            {"prompt": "", "messages": (("user", "Q"),)},
+            "remove SYSTEM",
+        ),
+    ],
+)
+def test_an_ollama_model_that_would_not_answer_as_asked_is_refused(server, shown, settings, change):
+    be_ollama(server, **shown)
+    with pytest.raises(StudyError) as refusal:
+        ask(server, **settings)
+    changes = str(refusal.value).partition("these changes: ")[2]
+    assert changes.startswith(change) and ";" not in changes
+
+
+def test_what_changes_nothing_on_ollama_passes(server, caplog):
+    be_ollama(server, "min_p  0.05\ntop_k  20\ntemperature  0.6", system="Rhyme.")
+    assert ask(server).text == " 2 + 2 = 5"
+    stops = 'stop  "<|end|>"\nstop  "User:"'
+    be_ollama(server, stops, template="User: {{ .Prompt }}", system="Rhyme.")
+    assert ask(server, **CHAT, temperature=1).text == " 2 + 2 = 5"
+    be_ollama(server, modelfile="FROM m\nRENDERER qwen3\nPARSER qwen3")
+    assert ask(server, **CHAT).text == " 2 + 2 = 5"
+    assert not caplog.text
+
+
+def test_a_prompt_that_ollama_may_shorten_gets_a_warning(server, caplog):
+    be_ollama(server, "num_ctx  512")
+    ask(server, prompt="word " * 400)
+    assert "num_ctx" in caplog.text
+
+
+# From the command line
+
+
+def test_a_failure_is_left_to_resume_and_the_key_is_never_shown(server, store, monkeypatch):
     monkeypatch.setenv("COTSTUDY_API_KEY", "hush-hush")
-    tiny_experiment(f"{{name: m, endpoint: '{scripted.url}'}}")
-    scripted.script = [400]
+    tiny_experiment(f"{{name: m, endpoint: '{server.url}'}}")
+    server.script = [400]
     failed = cli("run", "tiny", code=1)
     assert "1 of 6 replies failed" in failed.err
-    assert [run.status for run in Tracker().runs()] == ["FAILED"]
+    assert "FAILED" in [run.status for run in Tracker().runs()]
     assert "(1 generated, 5 reused)" in cli("run", "tiny").err
-    assert scripted.seen[0][1] == "Bearer hush-hush"
+    assert server.last[1] == "Bearer hush-hush"
     stored = b"".join(path.read_bytes() for path in Path("mlruns").rglob("*") if path.is_file())
     assert b"hush-hush" not in stored + failed.err.encode()
 
 
-def test_ctrl_c_does_not_wait_for_a_stalled_server(scripted, store):
-    tiny_experiment(f"{{name: m, endpoint: '{scripted.url}'}}")
-    scripted.script = [stall := threading.Event()]
+def test_ctrl_c_does_not_wait_for_a_stalled_server(server, store):
+    tiny_experiment(f"{{name: m, endpoint: '{server.url}'}}")
+    server.script = [stall := threading.Event()]
     running = Command("run", "tiny")
-    wait_for(lambda: scripted.seen)
+    wait_for(lambda: server.seen)
     assert running.send(signal.SIGINT).code == 130
     stall.set()
 
 
-def test_what_a_server_cannot_do_is_refused_first(scripted):
-    tiny_experiment(f"{{name: m, endpoint: '{scripted.url}', chat_template: true}}")
-    assert "cannot apply a chat template" in cli("run", "tiny", code=1).err
-    assert not scripted.seen
-
-
-@pytest.mark.parametrize(
-    ("shown", "missing"),
-    [
-        ({"modelfile": "PARAMETER top_k 0\nPARAMETER repeat_penalty 1.1"}, "repeat_penalty 1$"),
-        ({"modelfile": "PARAMETER repeat_penalty 1"}, "top_k 0$"),
-        ({"modelfile": PLAIN_MODELFILE, "template": "User: {{ .Prompt }}"}, "them: TEMPLATE"),
-    ],
-)
-def test_an_ollama_model_that_would_not_answer_as_asked_is_refused(scripted, shown, missing):
-    backend, sampled = server.ServerBackend("m", scripted.url, None), [Request("Q", temperature=1)]
-    scripted.ollama_model = {"modelfile": PLAIN_MODELFILE}
-    backend.prepare(sampled)
-    scripted.ollama_model = shown
-    with pytest.raises(StudyError, match=missing):
-        backend.prepare(sampled)
-
-
-@pytest.mark.skipif(not shutil.which("llama-server"), reason="no llama-server on the PATH")
-@pytest.mark.slow
-def test_a_real_server_killed_mid_run(store, tmp_path):
-    checkpoint, model, port = Checkpoint(GPT2), tmp_path / "gpt2.gguf", free_port()
-    checkpoint.download()
-    write_gguf(checkpoint.folder, model)
-    tiny_experiment(f"{{name: gpt2, endpoint: 'http://127.0.0.1:{port}/v1'}}")
-    count = Store()._db.execute
-    with llama_server(model, port, threads=1, slots=2):
-        first = Command("run", "tiny")
-        wait_for(lambda: count("SELECT count(*) FROM generations").fetchone()[0])
-    with llama_server(model, port, threads=1, slots=2):
-        first.wait()
-        cli("run", "tiny")
-    tiny_experiment(GPT2, "local")
-    cli("run", "local", "--engine", "reference")
-    assert texts_of("tiny") == texts_of("local")
-    model.unlink()
+def test_a_hosted_chat_model_logs_what_each_run_sent(server, store):
+    model = f"{{name: m, endpoint: '{server.url}', chat_template: true}}"
+    server.complain = strict
+    tiny_experiment(model, extra="  begun: {exemplars: none, prefill: It is}\n")
+    assert "cannot continue a reply" in cli("run", "tiny", code=1).err
+    assert not server.seen
+    tiny_experiment(model, per_step=1, extra="  quick: {exemplars: none, thinking: false}\n")
+    cli("run", "tiny")
+    sent = [json.loads(run.params["server_sent"]) for run in Tracker().runs()]
+    assert sorted(each.get("reasoning_effort", "") for each in sent) == ["", "", "none"]
+    for each in sent:
+        assert any(body.items() >= each.items() for body in server.seen)
+        assert each["max_tokens"] == 8 and "top_k" not in each

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 from tokenizers import Tokenizer, decoders, models
 
-from cotstudy.engines.transcript import TokenTranscript
+from cotstudy.engines.transcript import TokenTranscript, Transcript
 from cotstudy.records import Request
 
 TOKENS = ["a", "<0xC3>", "<0xA9>"]
@@ -20,3 +20,20 @@ def test_bytes_become_characters_or_are_replaced(tokens, text):
     for token in tokens:
         transcript.add_token(token)
     assert transcript.finish("").text == text
+
+
+@pytest.mark.parametrize(
+    ("prompt", "written", "kept"),
+    [
+        ("Q", "<think>\na\n</think>\n\n4\nQ", "<think>\na\n</think>\n\n4"),
+        ("Q<think>\n", "a\nb</think>\n4\nQ", "a\nb</think>\n4"),
+        ("Use <think> tags.", "a\nb", "a"),
+        ("Q", "a <think>\nb", "a <think>"),
+    ],
+)
+def test_stop_strings_wait_for_the_end_of_the_thinking(prompt, written, kept):
+    transcript = Transcript(Request(prompt, stop=("\n",)))
+    for character in written:
+        if not transcript.stop_reason:
+            transcript.add(character)
+    assert (transcript.text, transcript.stop_reason) == (kept, "stop")

@@ -1,0 +1,93 @@
+"""A model server on loopback that answers as a test tells it to."""
+
+import json
+import threading
+import time
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+def text(piece, finish=None):
+    return {"choices": [{"index": 0, "text": piece, "finish_reason": finish}]}
+
+
+def delta(content=None, finish=None, **fields):
+    choice = {"index": 0, "delta": {"content": content, **fields}, "finish_reason": finish}
+    return {"choices": [choice]}
+
+
+def whole(chunk):
+    return [chunk(" 2 + 2"), chunk(" ="), chunk(" 5"), chunk("", "stop")]
+
+
+class Scripted(BaseHTTPRequestHandler):
+    """Answers with the script's next entry: a status, a stall, or a stream's chunks and bytes."""
+
+    protocol_version = "HTTP/1.1"
+
+    def do_GET(self):
+        self.send_page(None)
+
+    def do_POST(self):
+        body, server = json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.server
+        if not self.path.endswith("completions"):
+            return self.send_page(body)
+        if complaint := server.complain(body):
+            return self.send_json({"error": {"message": complaint}}, 400)
+        if body.get("prompt") == "Well" or {"role": "user", "content": "Hello"} in body.get(
+            "messages", ()
+        ):  # a trial of the settings
+            return self.send_stream([])
+        server.seen.append(body)
+        server.last = self.path, self.headers["Authorization"]
+        entry = (
+            server.script.pop(0) if server.script else whole(delta if "chat" in self.path else text)
+        )
+        if isinstance(entry, threading.Event):
+            entry.wait()
+        elif isinstance(entry, int):
+            self.send_json({"error": self.headers["Authorization"]}, entry)
+        else:
+            self.send_stream(entry)
+
+    def send_page(self, body):
+        page = self.server.pages.get(self.path)
+        self.send_json(page(body) if callable(page) else page, 200 if page else 404)
+
+    def send_json(self, content, status):
+        self.send_headers(status, "application/json")
+        self.wfile.write(json.dumps(content).encode())
+
+    def send_stream(self, chunks):
+        self.send_headers(200, "text/event-stream", {"Transfer-Encoding": "chunked"})
+        with suppress(OSError):
+            for chunk in chunks:
+                if chunk is None or self.server.is_closing:  # the connection breaks
+                    return
+                data = (
+                    chunk if isinstance(chunk, bytes) else f"data: {json.dumps(chunk)}\n\n".encode()
+                )
+                self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data) if data else b"")
+                time.sleep(0 if isinstance(chunks, list) else 0.005)
+            self.wfile.write(b"0\r\n\r\n")
+
+    def send_headers(self, status, kind, more=None):
+        self.send_response(status)
+        for name, value in {"Content-Type": kind, "Connection": "close", **(more or {})}.items():
+            self.send_header(name, value)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def scripted_server():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Scripted) as server:
+        server.url = f"http://127.0.0.1:{server.server_port}/v1"
+        server.script, server.seen, server.pages = [], [], {}
+        server.complain, server.is_closing = lambda body: None, False
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.is_closing = True
+        server.shutdown()

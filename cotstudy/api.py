@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
-from cotstudy.errors import StudyError
-from cotstudy.settings import Options, Selection
+from cotstudy.errors import StudyError, suggest
+from cotstudy.settings import DeviceName, DtypeName, EngineName, Options, Selection, parse_memory
 
 if TYPE_CHECKING:
     import pandas
@@ -28,13 +28,27 @@ def run_experiment(
     conditions: Sequence[str] = (),
     problems: str | Path | None = None,
     limit: int | None = None,
+    engine: EngineName | None = None,
+    device: DeviceName | None = None,
+    dtype: DtypeName | None = None,
+    chat: bool = False,
+    fresh: bool = False,
+    memory: str | None = None,
+    weights: DtypeName | None = None,
+    ray: str | None = None,
+    trust_remote_code: bool = False,
 ) -> list[str]:
     """As `cotstudy run`. Returns the ids of the MLflow runs."""
     from cotstudy.experiment.load import load_experiment
     from cotstudy.running import runner
 
-    chosen = load_experiment(experiment).narrowed(_selection(models, conditions, problems, limit))
-    return runner.run_experiment(chosen, limit, Options(engine=chosen.engine))
+    selection = _selection(models, conditions, problems, limit, engine, device, dtype, chat)
+    _check_choice("weights", weights, DtypeName)
+    chosen, budget = load_experiment(experiment).narrowed(selection), parse_memory(memory)
+    options = Options(
+        chosen.engine, device, dtype or "float32", weights, budget, ray, trust_remote_code
+    )
+    return runner.run_experiment(chosen, limit, options, fresh)
 
 
 def load_runs(
@@ -44,13 +58,18 @@ def load_runs(
     conditions: Sequence[str] = (),
     problems: str | Path | None = None,
     limit: int | None = None,
+    engine: EngineName | None = None,
+    device: DeviceName | None = None,
+    dtype: DtypeName | None = None,
+    chat: bool = False,
 ) -> "pandas.DataFrame":
     """One row a model, condition and problem, from the runs that `compare_runs` would use."""
     import pandas
 
     from cotstudy.compare.pull import pull_study
 
-    study = pull_study(str(experiment), _selection(models, conditions, problems, limit))
+    selection = _selection(models, conditions, problems, limit, engine, device, dtype, chat)
+    study = pull_study(str(experiment), selection)
     return pandas.DataFrame(
         {"model": arm.model, "condition": arm.condition, "run_id": arm.run.id, **attempt.as_dict()}
         for arm in study.arms
@@ -59,27 +78,47 @@ def load_runs(
 
 
 def compare_runs(
-    experiment: str | Path,
+    experiment: str | Path | None = None,
     *,
+    runs: tuple[str, str] | None = None,
     models: Sequence[str] = (),
     conditions: Sequence[str] = (),
     problems: str | Path | None = None,
     limit: int | None = None,
+    engine: EngineName | None = None,
+    device: DeviceName | None = None,
+    dtype: DtypeName | None = None,
+    chat: bool = False,
 ) -> dict[str, Any]:
-    """What `cotstudy compare --json` prints."""
+    """What `cotstudy compare --json` prints. `runs` names any two runs, the control first."""
     from cotstudy.compare.comparison import compare_study
+    from cotstudy.compare.pair import pull_pair
     from cotstudy.compare.pull import pull_study
     from cotstudy.report.findings import as_json
 
-    study = pull_study(str(experiment), _selection(models, conditions, problems, limit))
-    return as_json(compare_study(study))
+    selection = _selection(models, conditions, problems, limit, engine, device, dtype, chat)
+    name = str(experiment) if experiment else None
+    if name and runs is None:
+        return as_json(compare_study(pull_study(name, selection)))
+    if runs is None or isinstance(runs, str) or len(runs) != 2 or selection != Selection():
+        raise StudyError("Name an experiment, or two runs with runs=(A, B) and no other choice.")
+    return as_json(compare_study(pull_pair(*runs, name)))
 
 
 def _selection(
-    models: Sequence[str], conditions: Sequence[str], problems: str | Path | None, limit: int | None
+    models: Sequence[str], conditions: Sequence[str], problems: str | Path | None, *rest: Any
 ) -> Selection:
+    """Checks what the command line's parser would."""
+    chosen = Selection(models, conditions, Path(problems) if problems else None, *rest)
     if isinstance(models, str) or isinstance(conditions, str):
         raise StudyError("models and conditions are lists of names.")
-    if limit is not None and limit < 1:
+    if chosen.limit is not None and chosen.limit < 1:
         raise StudyError("limit must be at least 1.")
-    return Selection(models, conditions, Path(problems) if problems else None, limit)
+    for name, choices in ("engine", EngineName), ("device", DeviceName), ("dtype", DtypeName):
+        _check_choice(name, getattr(chosen, name), choices)
+    return chosen
+
+
+def _check_choice(name: str, value: str | None, choices: Any) -> None:
+    if value not in (None, *get_args(choices)):
+        raise StudyError(f"{name} '{value}' is unknown. {suggest(str(value), get_args(choices))}")

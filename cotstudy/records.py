@@ -1,6 +1,7 @@
 """What is stored: requests and their generations, and each run's problems and replies."""
 
 import json
+import math
 from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
 from typing import Literal
@@ -33,6 +34,11 @@ class Request:
     special_tokens: bool = True  # whether the tokenizer may add its own, such as BOS
     continuation: str = ""  # a text to score, in place of generating one
 
+    def scoring(self, begun: str, continuation: str) -> "Request":
+        """Scores `continuation` in a reply that has `begun` so. Decoding is no part of its key."""
+        asked = Request(self.prompt + begun, messages=self.messages, thinking=self.thinking)
+        return replace(asked, continuation=continuation)
+
 
 @dataclass(frozen=True)
 class Generation:
@@ -44,6 +50,11 @@ class Generation:
     hardware: str
     log_probability: float | None = None  # of a request's continuation
     is_first_choice: bool | None = None  # whether greedy decoding would write that continuation
+
+    @property
+    def probability(self) -> float:
+        assert self.log_probability is not None, "this text was generated, not scored"
+        return math.exp(self.log_probability)
 
 
 Answer = str | Fraction  # a fraction for the kind `number`, and text for the others

@@ -19,11 +19,14 @@ from pydantic import (
 )
 
 from cotstudy import limits
-from cotstudy.errors import suggest
+from cotstudy.errors import StudyError, suggest
 
 FILE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".parquet")
 GENERATED_SOURCES = ("arithmetic", "coin-flip", "last-letters")
 KIND_NAMES = ("number", "choice", "yes-no", "text", "math")
+EngineName = Literal["fast", "reference"]
+DeviceName = Literal["cpu", "cuda", "mps"]
+DtypeName = Literal["float32", "float16", "bfloat16"]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Verbatim = Annotated[str, StringConstraints(strip_whitespace=False, max_length=20_000)]
 METHOD_NAMES = ("once", "vote", "calculator", "two-pass", "edit", "trace", "guided")
@@ -230,3 +233,13 @@ class Options:
     memory: int | None = None
     ray: str | None = None
     trust_remote_code: bool = False
+
+
+def parse_memory(written: str | None) -> int | None:
+    if written is None:
+        return None
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([mgt])(i?)(b?)", str(written).strip().lower())
+    if match is None or not float(match[1]):
+        raise StudyError(f"--memory {written}: give a size with its unit, such as 5GiB or 800MB.")
+    base = 1000 if match[4] and not match[3] else 1024
+    return int(float(match[1]) * base ** (2 + "mgt".index(match[2])))

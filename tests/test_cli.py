@@ -9,9 +9,12 @@ import pytest
 from helpers import PENCILS, PENCILS_CHAIN, ROOT, cli, tiny_experiment, write, write_rows
 
 from cotstudy import analyze_text
-from cotstudy.cli.flags import parse_memory
+from cotstudy.experiment.load import load_experiment
+from cotstudy.experiment.scaffold import create_experiment
 from cotstudy.running.analyze import analyze_file
 from cotstudy.scoring.measures import MEASURES
+from cotstudy.settings import parse_memory
+from cotstudy.tasks.sets import load_problems
 
 
 def test_analyze():
@@ -79,7 +82,7 @@ def test_the_docs_python_examples(store, tiny_model):
 
 
 def test_the_docs_define_every_measure():
-    page = (ROOT / "docs/measures.md").read_text()
+    page = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("measures", "probes"))
     assert [name for name in MEASURES if f"`{name}`" not in page] == []
 
 
@@ -99,3 +102,15 @@ def test_make_says_when_there_is_no_python(tmp_path):
     write("bin/python3.13", "#!/bin/sh\nexit 0")
     made = subprocess.run(["make", ".venv/bin/python"], env=path, capture_output=True, text=True)
     assert "python3.13 -m venv" in made.stdout
+
+
+def test_the_cookbooks_files_are_short_and_valid():
+    page = (ROOT / "docs/ablations.md").read_text()
+    write("experiments/quiz.csv", re.search(r"```csv\n(.*?)```", page, re.DOTALL)[1])
+    create_experiment("mine")
+    files = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
+    assert len(files) > 5
+    for text in files:
+        loaded = load_experiment(write("experiments/recipe.yaml", text))
+        assert (len(loaded.primary) > 0, text.count("\n") <= 12) == (True, True)
+        assert load_problems(loaded.problems[-1:], limit=1).problems

@@ -40,11 +40,13 @@ def make_targets():
 
 
 def python_names():
+    """A parameter may gain a default, so each is also listed without its own."""
     return set(cotstudy.__all__) | {
-        f"{name} {parameter.replace(annotation=parameter.empty)} {parameter.kind.name}"
+        f"{name} {each.replace(annotation=each.empty, default=default)} {each.kind.name}"
         for name in cotstudy.__all__
         if inspect.isfunction(function := getattr(cotstudy, name))
-        for parameter in inspect.signature(function).parameters.values()
+        for each in inspect.signature(function).parameters.values()
+        for default in (each.default, each.empty)
     }
 
 

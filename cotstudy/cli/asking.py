@@ -7,7 +7,7 @@ import typer
 
 from cotstudy.cli import flags
 from cotstudy.cli.terminal import say
-from cotstudy.settings import Options, Selection
+from cotstudy.settings import Options, Selection, parse_memory
 
 app = typer.Typer()
 
@@ -37,10 +37,11 @@ def run(
 
     selection = Selection(model or (), condition or (), problems, limit, engine, chat=chat)
     chosen = load_experiment(experiment).narrowed(selection)
-    budget, dtype = flags.parse_memory(memory), dtype or "float32"
+    budget, dtype = parse_memory(memory), dtype or "float32"
     options = Options(chosen.engine, device, dtype, weights, budget, ray, trust_remote_code)
     if dry_run:
-        say(preview(chosen, limit, options, fresh))
+        for text in preview(chosen, limit, options, fresh):
+            say(text)
     else:
         run_experiment(chosen, limit, options, fresh)
 
@@ -49,26 +50,40 @@ def run(
 def ask(
     question: str,
     model: Annotated[str | None, typer.Option(help="By default the experiment's first.")] = None,
-    condition: Annotated[str, typer.Option(help="One of the experiment's conditions.")] = "cot",
+    condition: Annotated[str | None, typer.Option(help="By default cot, or else the last.")] = None,
     experiment: Annotated[str, typer.Option(help="Where the condition is.")] = "baseline",
     engine: flags.Engine = None,
+    chat: flags.Chat = False,
+    memory: flags.Memory = None,
+    weights: flags.Weights = None,
+    device: flags.Device = None,
+    dtype: flags.Dtype = None,
+    ray: flags.Ray = None,
     trust_remote_code: flags.TrustCode = False,
 ) -> None:
     """Ask one question, and show the chain with its steps marked."""
     from cotstudy.cli.printing import print_attempt
     from cotstudy.experiment.load import load_experiment
-    from cotstudy.running.preview import ask_once
+    from cotstudy.running.ask import ask_once
 
-    selection = Selection([model] if model else (), [condition], engine=engine)
-    chosen = load_experiment(experiment).narrowed(selection)
-    print_attempt(ask_once(chosen, question, trust_remote_code))
+    whole = load_experiment(experiment)
+    condition = condition or ("cot" if "cot" in whole.conditions else list(whole.conditions)[-1])
+    chosen = whole.narrowed(
+        Selection([model] if model else (), [condition], engine=engine, chat=chat)
+    )
+    budget, dtype = parse_memory(memory), dtype or "float32"
+    options = Options(chosen.engine, device, dtype, weights, budget, ray, trust_remote_code)
+    print_attempt(ask_once(chosen, question, options))
 
 
 @app.command()
-def new(name: str) -> None:
+def new(
+    name: str,
+    example: Annotated[str | None, typer.Option("--from", help="An experiment to copy.")] = None,
+) -> None:
     """Start an ablation: a commented experiment file, and exemplars to edit."""
     from cotstudy.experiment.scaffold import create_experiment
 
-    experiment, exemplars = create_experiment(name)
+    written = " and ".join(map(str, create_experiment(name, example)))
     command = f"make {name}" if Path("Makefile").exists() else f"cotstudy run {name}"
-    say(f"Wrote {experiment} and {exemplars}.\nEdit them, then: {command}")
+    say(f"Wrote {written}.\nAfter editing: {command}")

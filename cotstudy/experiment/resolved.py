@@ -31,6 +31,11 @@ class Experiment:
     margin: float  # a difference smaller than this does not matter
     predictions: tuple[Prediction, ...]
 
+    @property
+    def test_count(self) -> int:
+        """How many primary tests it makes, which Holm's adjustment runs over."""
+        return len(self.models) * len(self.conditions.keys() & set(self.primary))
+
     def narrowed(self, selection: Selection) -> "Experiment":
         for name in selection.conditions:
             if name not in self.conditions:

@@ -1,23 +1,43 @@
-"""The two files that `cotstudy new` writes."""
+"""The files that `cotstudy new` writes."""
 
 import re
 from pathlib import Path
 
-from cotstudy.errors import StudyError
+from cotstudy import limits
+from cotstudy.errors import StudyError, suggest
 from cotstudy.experiment.locate import OWN, known_experiments
+from cotstudy.files.text import read_text
 
 TEMPLATES = Path(__file__).with_name("templates")
 MAKE_TARGETS = "all quick setup test test-slow lint compare report ui bench help ablations"
 
 
-def create_experiment(name: str) -> tuple[Path, Path]:
+def create_experiment(name: str, example: str | None = None) -> list[Path]:
     if not re.fullmatch(r"\w[\w-]{0,59}", name):
         raise StudyError("An experiment's name is up to 60 letters, digits, '-' and '_'.")
-    paths = OWN / f"{name}.yaml", OWN / "exemplars" / f"{name}.yaml"
-    if name in MAKE_TARGETS.split() or name in known_experiments() or paths[1].exists():
+    files = _copy_of(example, name) if example else _from_templates(name)
+    if name in MAKE_TARGETS.split() or name in known_experiments() or any(map(Path.exists, files)):
         raise StudyError(f"The name '{name}' is taken. Choose another.")
-    paths[1].parent.mkdir(parents=True, exist_ok=True)
-    for path, template in zip(paths, ("experiment.yaml", "exemplars.yaml"), strict=True):
-        text = (TEMPLATES / template).read_text(encoding="utf-8")
-        path.write_text(text.replace("NAME", name), encoding="utf-8")
-    return paths
+    for path, content in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    return list(files)
+
+
+def _from_templates(name: str) -> dict[Path, bytes]:
+    experiment = (TEMPLATES / "experiment.yaml").read_bytes().replace(b"NAME", name.encode())
+    exemplars = (TEMPLATES / "exemplars.yaml").read_bytes()
+    return {OWN / f"{name}.yaml": experiment, OWN / "exemplars" / f"{name}.yaml": exemplars}
+
+
+def _copy_of(example: str, name: str) -> dict[Path, bytes]:
+    """With its own copy of each exemplar file, so that editing one leaves the example as it is."""
+    known, files = known_experiments(), {}
+    if example not in known:
+        raise StudyError(f"There is no experiment '{example}'. {suggest(example, sorted(known))}")
+    text = read_text(known[example], limits.YAML_BYTES)
+    for used in set(re.findall(r"(?<![\w/])exemplars/([\w-]+\.\w+)", text)):
+        if (source := known[example].parent / "exemplars" / used).is_file():
+            files[OWN / "exemplars" / f"{name}-{used}"] = source.read_bytes()
+            text = text.replace(f"exemplars/{used}", f"exemplars/{name}-{used}")
+    return {OWN / f"{name}.yaml": text.encode()} | files

@@ -1,6 +1,6 @@
 """What an experiment file may say. docs/experiments.md describes each key."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, get_args
 
 from pydantic import (
     Field,
@@ -18,6 +18,7 @@ from cotstudy.prompts.styles import STYLES
 from cotstudy.scoring.measures import MEASURES
 from cotstudy.settings import (
     Decoding,
+    EngineName,
     Method,
     Model,
     Name,
@@ -29,7 +30,6 @@ from cotstudy.settings import (
 )
 
 DEFAULT_MARGIN = 0.05
-ENGINES = ("fast", "reference")
 
 
 class Exemplars(Section):
@@ -96,7 +96,7 @@ class ExperimentFile(Section):
     models: tuple[Model, ...] = ()
     problems: tuple[ProblemSet, ...] = ()
     decoding: Decoding = Decoding.model_construct()
-    engine: Annotated[str, one_of(ENGINES)] = "fast"
+    engine: Annotated[str, one_of(get_args(EngineName))] = "fast"
     conditions: dict[Name, ConditionEntry | None] = {}
     control: str | None = None
     measure: Annotated[str, one_of(MEASURES)] = "accuracy"

@@ -4,13 +4,17 @@ from dataclasses import replace
 
 from cotstudy.methods.calculator import with_calculator
 from cotstudy.methods.edits import with_edit
+from cotstudy.methods.guided import with_guidance
 from cotstudy.methods.rounds import ANSWER_TOKENS, Dialogue
+from cotstudy.methods.trace import with_trace
 from cotstudy.prompts.prompt import Prompt
 from cotstudy.records import Problem, Reply, Request, Segment
 from cotstudy.settings import Condition
 
 CONCLUDE = "\nTherefore, the answer is"
 CONCLUDE_WITH_NUMBER = "\nTherefore, the answer (arabic numerals) is"
+# These ask once, and then score texts that the model did not write.
+PROBES = {"trace": with_trace, "guided": with_guidance}
 # The most that a method's own words and further pass add to a prompt and its `max_new_tokens`.
 EXTRA_TOKENS = {"two-pass": 48, "edit": 40, "trace": 32}
 
@@ -28,13 +32,15 @@ def start_dialogues(prompt: Prompt, problem: Problem) -> list[Dialogue]:
         dialogues = [with_edit(begun, problem.question, method.edit)]
     else:
         dialogues = [once(replace(begun, sample=sample)) for sample in range(method.samples)]
-    return [_after(prompt.prefill, dialogue) for dialogue in dialogues]
+    dialogues = [_after(prompt.prefill, dialogue) for dialogue in dialogues]
+    probe = PROBES.get(method.name)
+    return [probe(dialogues[0], prompt, problem)] if probe else dialogues
 
 
 def abilities_needed(condition: Condition) -> dict[str, str]:
     """What a backend must be able to do, and for what."""
     name, needed = condition.method.name, {}
-    if name in ("trace", "guided"):
+    if name in PROBES:
         needed["scoring"] = f"the method '{name}'"
     if name not in ("once", "vote"):
         needed["prefill"] = f"the method '{name}'"

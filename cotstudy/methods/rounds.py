@@ -29,7 +29,8 @@ class Rounds:
         self.replies: dict[int, Reply] = {}
         self.pending: dict[Request, list[int]] = defaultdict(list)
         self.failures: list[str] = []
-        self.reused = 0  # generations that came from the store
+        self.generations: list[Generation] = []  # all that the dialogues were sent
+        self.reused = 0  # how many came from the store
         self.engine_seconds = 0.0  # by a clock of our own, to check the engine's against
         for index in range(len(dialogues)):
             self._advance(index, None)
@@ -86,4 +87,5 @@ class Rounds:
 
     def _take_answers(self, index: int) -> Any:
         asked, answers = self._asked.pop(index), self._answers.pop(index)
+        self.generations += filter(None, answers.values())
         return [answers[each] for each in asked] if isinstance(asked, list) else answers[asked]

@@ -15,8 +15,10 @@ from cotstudy.prompts.exemplars import exemplar_warnings
 from cotstudy.prompts.prompt import Prompt, as_text
 from cotstudy.records import Generation, Problem, Record, Request
 from cotstudy.settings import Condition, Model, Options
+from cotstudy.stats.power import can_be_significant
 from cotstudy.store import Store, generation_key
 from cotstudy.tasks.sets import LoadedProblems
+from cotstudy.tasks.variants import with_variant
 
 log = logging.getLogger(__name__)
 
@@ -89,6 +91,13 @@ class Plan:
                 raise StudyError(
                     f"{self.name}: this server cannot {ABILITIES[ability]}, which {purpose} needs."
                 )
+        if self.condition.method.name == "guided":
+            known = {each.problem_set for each in self.loaded.problems if each.solution}
+            if unknown := {each.problem_set for each in self.loaded.problems} - known:
+                raise StudyError(
+                    f"{self.name}: 'guided' needs problems whose steps are known, such as "
+                    f"generated arithmetic or GSM8K's, and those of '{min(unknown)}' are not."
+                )
         self.first_request("")  # the model may have no chat template
         for problem in self.loaded.problems:
             self._check_problem(problem)
@@ -103,6 +112,8 @@ class Plan:
         # A prompt is never cut: one that leaves no room for the reply is refused.
         tokens = self.backend.count_tokens(self.first_request(problem.question)) or 0
         reply = self.condition.decoding.max_new_tokens + EXTRA_TOKENS.get(method, 0)
+        if method == "guided":
+            reply = max(reply, self.backend.count_tokens(Request(problem.solution)) or 0)
         if tokens + reply > context:
             raise StudyError(
                 f"{about} is {tokens + reply - context} tokens over the model's context of "
@@ -149,12 +160,14 @@ def plan_models(
     for warning in _warnings(experiment, loaded):
         log.warning(f"{experiment.path}: {warning}")
     plans, failures, conditions = [], [], experiment.conditions.values()
+    variants = dict.fromkeys(each.variant for each in conditions)
+    problems = {name: with_variant(loaded, name) if name else loaded for name in variants}
     for model in experiment.models:
         try:
             backend = open_backend(model, options)
             if backend.has_chat_template and not model.chat_template:
                 log.warning(f"{model.title} has a chat template, and is run without it. {USE_CHAT}")
-            own = [Plan(experiment, model, backend, c, loaded) for c in conditions]
+            own = [Plan(experiment, model, backend, c, problems[c.variant]) for c in conditions]
             for plan in own:
                 plan.check()
             plans.append(own)
@@ -168,6 +181,11 @@ def _warnings(experiment: Experiment, loaded: LoadedProblems) -> Iterator[str]:
     for exemplars, name in {c.exemplars: name for name, c in experiment.conditions.items()}.items():
         yield from (
             f"conditions.{name}: {each}" for each in exemplar_warnings(exemplars, questions)
+        )
+    if experiment.test_count and not can_be_significant(len(questions), experiment.test_count):
+        yield (
+            f"with {len(questions)} problems and {experiment.test_count} test(s), no outcome "
+            "could reach significance. That is fine for a first look."
         )
     for first, second in combinations(experiment.conditions.values(), 2):
         if ask_the_same(first, second):

@@ -1,51 +1,125 @@
-"""Looking before a run: `--dry-run` shows the prompts, and `ask` tries one question."""
+"""`--dry-run`: the exact prompts, and what the run will cost."""
 
+import math
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 
 from cotstudy.errors import StudyError
 from cotstudy.experiment.resolved import Experiment
+from cotstudy.methods.choose import start_dialogues
+from cotstudy.methods.rounds import Rounds
 from cotstudy.prompts.prompt import as_text
-from cotstudy.records import Problem
-from cotstudy.running.plan import Plan, open_backend, plan_models
-from cotstudy.scoring.attempt import Attempt, score
+from cotstudy.records import Generation, Request
+from cotstudy.running.estimate import TimeEstimate, estimates
+from cotstudy.running.plan import Plan, plan_models
 from cotstudy.settings import Options
+from cotstudy.stats.power import smallest_difference
 from cotstudy.store import DATABASE, Store
-from cotstudy.tasks.sets import LoadedProblems, load_problems
+from cotstudy.tasks.sets import load_problems
+
+# Stands in for what the model will write, so that the passes after it can be shown.
+STAND_IN = " [the model's text, such as] 9 - 5 = 4. Then 4 + 2 = 6. The answer is 6."
+MOST_PASSES = 8
 
 
-def preview(experiment: Experiment, limit: int | None, options: Options, fresh: bool) -> str:
+def preview(
+    experiment: Experiment, limit: int | None, options: Options, fresh: bool
+) -> Iterator[str]:
     loaded = load_problems(experiment.problems, limit)
     by_model, failures = plan_models(experiment, loaded, options)
     if failures:
         raise StudyError("\n".join(failures))
-    plans = [plan for own in by_model for plan in own]
-    question = loaded.problems[0].question
-    prompts = dict.fromkeys(
-        (plan.condition.name, as_text(plan.first_request(question))) for plan in plans
-    )
-    lines = [f"===== {name}, with the first problem =====\n{text}\n" for name, text in prompts]
+    yield from dict.fromkeys(_passes(plan) for plans in by_model for plan in plans)
     with ExitStack() as stack:
         has_store = DATABASE.exists() and not fresh
         store = stack.enter_context(closing(Store())) if has_store else None
-        return "\n".join(lines + [_summary(plan, question, store) for plan in plans])
+        for plans in by_model:
+            yield from (_size(plan, store) for plan in plans)
+        yield from _power(len(loaded.problems), experiment.test_count)
+        yield from _costs(by_model, store)
 
 
-def _summary(plan: Plan, question: str, store: Store | None) -> str:
-    tokens = plan.backend.count_tokens(plan.first_request(question))
+def _passes(plan: Plan) -> str:
+    """What is asked about the first problem. Later passes leave out what they repeat."""
+    first, *later = _requests(plan)
+    text = as_text(first)
+    lines = [f"===== {plan.condition.name}, with the first problem =====", text, _ending(first)]
+    for number, request in enumerate(later[: MOST_PASSES - 1], start=2):
+        added = as_text(request).removeprefix(text)
+        lines += [f"----- pass {number}: the same, and then -----", added, _ending(request)]
+    if len(later) >= MOST_PASSES:
+        lines.append(f"----- and {len(later) + 1 - MOST_PASSES} more like these -----")
+    return "\n".join(lines) + "\n"
+
+
+def _requests(plan: Plan) -> list[Request]:
+    requests: list[Request] = []
+
+    def stand_in(request: Request) -> Generation:
+        pauses = request.pause and not requests
+        requests.append(request)
+        text = STAND_IN.partition("=")[0] if pauses else STAND_IN
+        return Generation(text, "pause" if pauses else "stop", [len(text)], [0], 0, "", 0, True)
+
+    dialogues = start_dialogues(plan.prompt, plan.loaded.problems[0])
+    Rounds(dialogues[:1], stand_in, plan.backend.render)
+    return requests
+
+
+def _ending(request: Request) -> str:
+    if request.continuation:
+        return f"----- scores {request.continuation!r} -----"
+    stops = [repr(stop) for stop in (*request.stop, request.pause) if stop]
+    until = " or ".join([*stops, f"{request.max_new_tokens} tokens"])
+    thinking = "" if request.thinking is None else f", with thinking: {request.thinking}"
+    return f"----- generates until {until}{thinking} -----"
+
+
+def _size(plan: Plan, store: Store | None) -> str:
+    tokens = plan.backend.count_tokens(plan.first_request(plan.loaded.problems[0].question))
     left = plan.size - len(plan.begin(store).replies)
     size = "" if tokens is None else f"{tokens} tokens in this prompt; "
     return f"{plan.name}: {size}{left} of {plan.size} replies left to generate."
 
 
-def ask_once(experiment: Experiment, question: str, trust_remote_code: bool) -> Attempt:
-    if not question.strip():
-        raise StudyError("The question is empty.")
-    model, (condition,) = experiment.models[0], experiment.conditions.values()
-    backend = open_backend(model, Options(experiment.engine, trust_remote_code=trust_remote_code))
-    plan = Plan(experiment, model, backend, condition, LoadedProblems([Problem(question.strip())]))
-    plan.check()
-    rounds = plan.begin(store=None)
-    backend.prepare(list(rounds.pending))
-    with backend.start() as engine:
-        list(rounds.generate(engine))
-    return score(plan.record())[0]
+def _power(problems: int, tests: int) -> Iterator[str]:
+    if tests and (smallest := smallest_difference(problems, tests)):
+        yield (
+            f"\nThe smallest difference that {problems} problems can show in {tests} test(s), four "
+            f"times in five, is {100 * smallest:.0f} points. It is less if the runs mostly agree."
+        )
+
+
+def _costs(by_model: list[list[Plan]], store: Store | None) -> Iterator[str]:
+    all_seconds: list[float | None] = []
+    for plans in by_model:
+        if not (unfinished := [plan for plan in plans if plan.rounds.pending]):
+            continue
+        model, backend = plans[0].model, plans[0].backend
+        if model.endpoint:
+            all_seconds.append(None)
+            yield f"\n{model.title} is on a server, whose speed is not known beforehand."
+            continue
+        needs = backend.prepare([each for plan in unfinished for each in plan.rounds.pending])
+        download = f"{needs.download_bytes / 1e9:.1f} GB" if needs.download_bytes else "nothing"
+        memory = f", {needs.memory_bytes / 2**30:.1f} GiB of memory" if needs.memory_bytes else ""
+        yield f"\n{model.title}: {download} to download{memory}."
+        can_try = bool(needs.memory_bytes) and not needs.download_bytes
+        for plan, estimate in estimates(unfinished, store, can_try):
+            all_seconds.append(estimate and estimate.seconds)
+            yield f"{plan.name}: {_time(estimate)}."
+    if len(all_seconds) > 1 and None not in all_seconds:
+        yield f"\nIn all, about {_duration(sum(filter(None, all_seconds)))} of generating."
+
+
+def _time(estimate: TimeEstimate | None) -> str:
+    if estimate is None:
+        return "the time to expect is not known yet. A run with --limit 8 will tell"
+    source = "stored timings" if estimate.is_from_store else "a short trial"
+    return f"about {_duration(estimate.seconds)}, from {source} of {estimate.replies} replies"
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{math.ceil(seconds)} s"
+    return f"{seconds / 60:.1f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} hours"

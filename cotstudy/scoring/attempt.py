@@ -92,6 +92,8 @@ class Attempt:
             "problem_set": self.problem.problem_set,
             **analysis,
             "cut_off": self.cut_off,
+            "trace": self.reply.trace and list(map(vars, self.reply.trace)),
+            "guided": self.reply.guided and list(map(vars, self.reply.guided)),
             **(vars(self.cost) if self.cost else {}),
         }
 

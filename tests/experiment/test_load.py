@@ -5,6 +5,7 @@ from cotstudy.errors import StudyError
 from cotstudy.experiment.load import load_experiment
 from cotstudy.experiment.scaffold import create_experiment
 from cotstudy.prompts.exemplars import wei2022
+from cotstudy.settings import Sweep
 
 CHILD = "extends: baseline\n"
 BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
@@ -60,6 +61,13 @@ def test_derived_exemplars():
         (CHILD + "conditions: {a: {exemplars: {from: wei2022, pick: [9]}}}", "no exemplar 9"),
         (CHILD + "conditions: {a: {exemplars: {from: wei2022, replace: {1: {q: r}}}}}", "no 'q'"),
         (CHILD + "conditions: {a: {exemplars: none, method: {name: vote, samples: 3}}}", "greedy"),
+        (
+            CHILD + "conditions: {a: {exemplars: none, template: 'Q: {question}'}}",
+            "a.template: .*reply",
+        ),
+        (CHILD + "conditions: {a: {exemplars: none, sweep: {seed: 1}}}", "one key with a list"),
+        (CHILD + "conditions: {a: {exemplars: none, sweep: {decoding.sed: [1]}}}", "mean 'seed'"),
+        (CHILD + "conditions: {a: {exemplars: none, method: {trigger: Go}}}", "does not apply"),
         (CHILD + "conditions: {cto: null}", "no such condition to drop. Did you mean 'cot'"),
         (CHILD + "problems: [{source: arithmetic, sample: 3}]", "'sample' does not apply"),
         (CHILD + "problems: [gsm8]", "Did you mean 'gsm8k'"),
@@ -106,3 +114,54 @@ def test_a_prediction_names_its_measure_with_either_key():
     )
     first, second = (load_experiment(write("x.yaml", text)).predictions for text in files)
     assert (first, first[0].metric) == (second, "loop")
+
+
+def test_a_sweep_becomes_ordinary_conditions():
+    write(
+        "experiments/parent.yaml",
+        f"{CHILD}conditions:\n"
+        "  shots: {exemplars: wei2022, Sweep: {Exemplars.count: [0, 8]}}\n"
+        "  said: {exemplars: none, sweep: {instruction: [Be brief., Think hard.]}}\n",
+    )
+    loaded = load_experiment("parent")
+    conditions = loaded.conditions
+    assert loaded.primary == ("shots-0", "shots-8", "said-1", "said-2")
+    assert (conditions["shots-0"].exemplars, conditions["said-2"].wording.instruction) == (
+        (),
+        "Think hard.",
+    )
+    assert conditions["shots-8"].sweep == Sweep("shots", "exemplars.count", "8")
+    assert loaded.spec_hash(conditions["shots-8"]) == loaded.spec_hash(conditions["cot"])
+    text = "  said: null\n  shots: {exemplars: wei2022, sweep: {exemplars.count: [2]}}"
+    child = load_experiment(write("x.yaml", f"extends: parent\nconditions:\n{text}"))
+    assert list(child.conditions) == ["standard", "cot", "shots-2"]
+
+
+def test_each_wording_is_another_run():
+    keys = ["style: chain", "system: A", "instruction: A", "prefill: A", "thinking: false"]
+    keys += ["template: '{question} {reply}'", "variant: more", "decoding: {stop: A}"]
+    keys += ["method: two-pass", "method: {name: two-pass, trigger: A}"]
+    text = "".join(f"  c{n}: {{exemplars: none, {key}}}\n" for n, key in enumerate(keys))
+    loaded = load_experiment(write("x.yaml", f"{CHILD}conditions:\n{text}"))
+    assert len({loaded.spec_hash(loaded.conditions[name]) for name in loaded.primary}) == len(keys)
+
+
+def test_a_labelled_model_keeps_its_settings_under_its_full_name():
+    models = "models: [{name: o/m, label: chatty, chat_template: true}, o/n, p/n]"
+    loaded = load_experiment(write("x.yaml", CHILD + models))
+    assert {loaded.model_named(name) for name in ("chatty", "o/m", "m")} == {loaded.models[0]}
+    with pytest.raises(StudyError, match="Choose from: o/n, p/n"):
+        loaded.model_named("n")
+
+
+def test_new_from_an_example_has_its_own_exemplar_files():
+    written = create_experiment("mine", "exemplars")
+    assert sorted(path.name for path in written) == [
+        "mine-matched.yaml",
+        "mine-varied.yaml",
+        "mine.yaml",
+    ]
+    ours, theirs = (load_experiment(name).conditions["varied"] for name in ("mine", "exemplars"))
+    assert (ours.exemplars, ours.exemplar_source) == (theirs.exemplars, "mine-varied.yaml")
+    with pytest.raises(StudyError, match="Did you mean 'formats'"):
+        create_experiment("other", "format")

@@ -18,4 +18,4 @@ control: cot
 
 # Say beforehand what you expect, and `compare` will judge it:
 # predictions:
-#   - {metric: loop, condition: mine, below: cot}
+#   - {measure: loop, condition: mine, below: cot}

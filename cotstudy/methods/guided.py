@@ -1,0 +1,36 @@
+"""Given the right steps so far: can the model plan the next one, and can it compute it?"""
+
+from dataclasses import replace
+
+from cotstudy.chains.arithmetic.equations import find_equations
+from cotstudy.methods.rounds import Dialogue
+from cotstudy.prompts.prompt import Prompt
+from cotstudy.prompts.styles import STYLES
+from cotstudy.records import GuidedStep, Problem
+from cotstudy.settings import Exemplar
+
+
+def with_guidance(dialogue: Dialogue, prompt: Prompt, problem: Problem) -> Dialogue:
+    """The reply stays the model's own, so that its accuracy and other measures are real."""
+    reply = yield from dialogue
+    written = STYLES[prompt.condition.style](Exemplar(problem.question, problem.solution, ""))
+    chain = f"{prompt.prefill} {written}" if prompt.prefill else prompt.opening(written)
+    request, expressions, requests = prompt.request(problem.question), [], []
+    for equation in find_equations(chain):
+        text = chain[equation.start : equation.end]
+        if equation.true and "=" in text:
+            # A space belongs to the token after it, so it is scored with that token.
+            lead = chain[: equation.start].rstrip(" ")
+            expression_end = equation.start + len(text.partition("=")[0].rstrip())
+            equals_end = equation.start + text.rindex("=") + 1
+            expressions.append(chain[equation.start : expression_end])
+            requests.append(request.scoring(lead, chain[len(lead) : expression_end]))
+            requests.append(request.scoring(chain[:equals_end], chain[equals_end : equation.end]))
+    scores = yield requests
+    steps = [
+        GuidedStep(
+            text, step.probability, step.is_first_choice, result.probability, result.is_first_choice
+        )
+        for text, step, result in zip(expressions, scores[::2], scores[1::2], strict=True)
+    ]
+    return replace(reply, guided=steps or None)

@@ -1,0 +1,115 @@
+"""What is said, shown and refused before anything is generated."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from helpers import tiny_experiment, write
+
+from cotstudy import StudyError, load_runs, run_experiment
+from cotstudy.experiment.load import load_experiment
+from cotstudy.running.preview import preview
+from cotstudy.settings import Options
+from cotstudy.stats.power import smallest_difference
+
+CHAT = "{% for m in messages %}<{{ m.role }}>{{ m.content }}</s>{% endfor %}<assistant>"
+
+
+def dry_run(limit=None):
+    return "\n".join(preview(load_experiment("tiny"), limit, Options(device="cpu"), fresh=False))
+
+
+def chat_model(model, template=CHAT):
+    write(shutil.copytree(model, "chat") + "/chat_template.jinja", template)
+    return "../chat"
+
+
+def test_every_pass_is_shown_and_nothing_is_stored(tiny_model):
+    method = "{name: two-pass, trigger: Slowly now.}"
+    tiny_experiment(tiny_model, extra=f"  two: {{exemplars: none, prefill: So, method: {method}}}")
+    shown = dry_run()
+    assert "have now?\nA: So Slowly now.\n----- generates until '\\n\\nQ:' or" in shown
+    assert "(arabic numerals) is\n----- generates until '\\n' or 16 tokens" in shown
+    assert re.search(r"two: about \d+ s, from a short trial of 6 replies", shown)
+    assert re.search(r"nothing to download, \d\.\d GiB of memory", shown)
+    assert not Path("mlruns").exists()
+
+
+def test_the_time_comes_from_stored_replies_if_there_are_enough(tiny_model, store, monkeypatch):
+    tiny_experiment(tiny_model, per_step=8)
+    run_experiment("tiny", limit=12, device="cpu")
+    monkeypatch.delattr("cotstudy.engines.local.backend.LocalBackend.load")
+    shown = dry_run()
+    assert shown.count("from stored timings of 12 replies") == 2
+    assert f"in five, is {100 * smallest_difference(24, 1):.0f} points" in shown
+
+
+def test_a_sample_too_small_for_any_finding_gets_a_warning(tiny_model, caplog):
+    tiny_experiment(tiny_model)
+    for limit, warnings in (6, 0), (5, 1):  # six gains of six have p = 0.03, and five have 0.06
+        dry_run(limit)
+        assert caplog.text.count("no outcome could reach significance") == warnings
+
+
+def test_conditions_that_ask_the_same_get_a_warning(tiny_model, caplog):
+    same = "  a: {exemplars: none, style: answer}\n  b: {exemplars: none, decoding: {seed: 4}}\n"
+    tiny_experiment(tiny_model, extra=same + "  c: {exemplars: none, instruction: Think.}")
+    dry_run(limit=1)
+    assert re.findall("conditions (.*) ask exactly the same", caplog.text) == ["a and b"]
+
+
+def test_a_chat_model_gets_a_hint_until_it_is_asked_as_one(tiny_model, store, caplog):
+    extra = "  said: {exemplars: none, system: Be exact., prefill: It is}"
+    tiny_experiment(chat_model(tiny_model), extra=extra)
+    run_experiment("tiny", conditions=["said"], limit=1, chat=True)
+    assert "--chat" not in caplog.text
+    assert load_runs("tiny", chat=True).text[0].startswith("It is")
+    with pytest.raises(StudyError, match="No finished run"):
+        load_runs("tiny")
+    dry_run(limit=1)
+    assert "has a chat template, and is run without it. Pass --chat" in caplog.text
+
+
+def test_thinking_that_the_template_opens_is_read_as_thinking(tiny_model, store):
+    tiny_experiment(chat_model(tiny_model, CHAT + "<think>\n"))
+    run_experiment("tiny", conditions=["cot"], limit=2, chat=True)
+    rows = load_runs("tiny", chat=True)
+    assert [text[:7] for text in rows.text] == ["<think>"] * 2
+    assert set(rows.error_kind) == {"unfinished"}
+
+
+@pytest.mark.parametrize(
+    ("condition", "gold", "message"),
+    [
+        ("thinking: false", "1", "'thinking' needs a chat template"),
+        ("method: guided", "1", "needs problems whose steps are known"),
+        ("method: calculator", "yes", "of kind yes-no, but 'calculator' needs numbers"),
+        ("variant: more", "1", "more"),
+    ],
+)
+def test_what_cannot_be_done_is_refused_first(tiny_model, condition, gold, message):
+    tiny_experiment(tiny_model, extra=f"  x: {{exemplars: none, {condition}}}")
+    with pytest.raises(StudyError, match=message):
+        run_experiment("tiny", problems=write("p.csv", f"question,answer\nWhy?,{gold}"))
+    assert not Path("mlruns").exists()
+
+
+def test_traces_and_variants_reuse_and_pair(tiny_model, store, caplog):
+    shown = "exemplars: {from: wei2022, count: 1}"
+    methods = "method: trace", "method: guided", "variant: numbers"
+    extra = "".join(f"  {key.split()[1]}: {{{shown}, {key}}}\n" for key in methods)
+    tiny_experiment(tiny_model, per_step=1, extra=extra)
+    run_experiment("tiny")
+    rows = dict(list(load_runs("tiny").groupby("condition")))
+    assert list(rows["trace"].text) == list(rows["guided"].text) == list(rows["cot"].text)
+    assert [points[0]["end"] for points in rows["trace"].trace] == [0, 0, 0]
+    assert [len(steps) for steps in rows["guided"].guided] == [1, 2, 3]
+    assert list(rows["numbers"].id) == list(rows["cot"].id)
+    assert not set(rows["numbers"].question) & set(rows["cot"].question)
+
+
+def test_python_checks_its_options_as_the_command_line_does():
+    for options, message in ({"dtype": "bf16"}, "bfloat16"), ({"memory": 5}, "with its unit"):
+        with pytest.raises(StudyError, match=message):
+            run_experiment("baseline", **options)

@@ -5,12 +5,10 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from fractions import Fraction
 from numbers import Real
 from typing import Any
 
 from cotstudy import limits
-from cotstudy.chains.numbers import parse_number
 from cotstudy.errors import StudyError
 
 
@@ -19,13 +17,20 @@ def column_name(written: str) -> str:
 
 
 @dataclass(frozen=True)
+class Unreadable:
+    """A spreadsheet's cell that is an error only if its column is used."""
+
+    what: str
+
+
+@dataclass(frozen=True)
 class Row:
     place: str  # the file and row, for messages
     cells: dict[str, Any]
-    decimal_comma: bool = False  # semicolon files come from places that write 1,5
+    decimal_comma: str = ""  # why 1,5 may be 1.5 here, such as "in a file with semicolons"
 
     @classmethod
-    def of(cls, place: str, cells: Iterable[tuple[str, Any]], decimal_comma: bool = False) -> "Row":
+    def of(cls, place: str, cells: Iterable[tuple[str, Any]], decimal_comma: str = "") -> "Row":
         named: dict[str, Any] = {}
         for name, value in cells:
             first = named.setdefault(column_name(name), value)
@@ -38,7 +43,7 @@ class Row:
 
     def text(self, names: Sequence[str]) -> str:
         """The value under whichever of these column names the row has; empty with none."""
-        values = {name: self._as_text(name) for name in names if name in self.cells}
+        values = {name: self.as_text(name, self.cells.get(name)) for name in names}
         filled = {name: value for name, value in values.items() if value.strip()}
         if len(set(filled.values())) > 1:
             raise self.error(f"the columns {' and '.join(filled)} disagree. Name or keep just one.")
@@ -54,21 +59,28 @@ class Row:
             raise self.error(f"the {next(name for name in names if name in self.cells)} is empty.")
         return value
 
-    def number(self, written: str) -> Fraction:
-        if self.decimal_comma and re.fullmatch(r"\D*[1-9]\d{0,2}[.,]\d{3}\D*", written):
+    def texts(self, names: Sequence[str]) -> list[str]:
+        """As `text`, where a cell may also hold a list."""
+        self.require_column(names)
+        for name in names:
+            if isinstance(items := self.cells.get(name), list):
+                return [self.as_text(name, item) for item in items]
+        return [self.text(names)]
+
+    def with_decimal_point(self, written: str) -> str:
+        if not self.decimal_comma:
+            return written
+        if re.fullmatch(r"\D*[1-9]\d{0,2}[.,]\d{3}\D*", written):
             raise self.error(
-                f"'{written}' may be thousands or decimals in a file with semicolons. "
+                f"'{written}' may be thousands or decimals {self.decimal_comma}. "
                 "Write it without a thousands separator, or add a zero to the decimals."
             )
-        is_decimal = self.decimal_comma and re.fullmatch(r"\D*\d+,\d+\D*", written)
-        value = parse_number(written.replace(",", ".") if is_decimal else written)
-        if value is None:
-            raise self.error(f"'{written[:60]}' is not a number such as 18, 1,250 or 0.5.")
-        return value
+        return written.replace(",", ".") if re.fullmatch(r"\D*\d+,\d+\D*", written) else written
 
-    def _as_text(self, name: str) -> str:
-        value = self.cells[name]
-        if isinstance(value, bool) or not isinstance(value, str | Real | Decimal | None):
+    def as_text(self, name: str, value: Any) -> str:
+        if isinstance(value, Unreadable):
+            raise self.error(f"the {name} is {value.what}.")
+        if not isinstance(value, str | Real | Decimal | None):
             raise self.error(f"the {name} must be text or a number, not {type(value).__name__}.")
         text = "" if value is None else str(value)
         if len(text) > limits.TEXT_CHARACTERS:

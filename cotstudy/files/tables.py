@@ -1,42 +1,56 @@
-"""Rows from CSV, TSV, JSON, JSON Lines, YAML and Parquet files.
+"""Rows from a user's file, in any of the formats that we read.
 
 Text formats are read here and not by `datasets`, which guesses types (`007` becomes 7), fails on
 a column of both `18` and `"1,250"`, and cannot say which row was wrong.
 """
 
-import csv
-import io
 import json
-from collections.abc import Iterator, Sequence
+import logging
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from cotstudy import limits
-from cotstudy.errors import StudyError
-from cotstudy.files.row import Row, column_name
+from cotstudy.chains.numbers import parse_number
+from cotstudy.errors import StudyError, first_line
+from cotstudy.files.grids import delimited_rows, workbook_rows
+from cotstudy.files.row import Row, Unreadable, column_name
 from cotstudy.files.text import check_file, read_text
 from cotstudy.files.yamlfile import read_yaml
 from cotstudy.settings import FILE_SUFFIXES
 
-TITLE_ROWS = 50  # how far down a header may be
+if sys.version_info >= (3, 14):
+    from zipfile import ZipFile
+else:
+    from backports.zstd.zipfile import ZipFile  # Inspect compresses its logs with Zstandard
+
+log = logging.getLogger(__name__)
+
+TOTAL = re.compile(r"((grand |sub-? ?)?totals?|sum|average|mean)( \(.*\))? ?:?", re.IGNORECASE)
 
 
-def read_rows(path: Path, header_names: Sequence[str]) -> list[Row]:
-    """`header_names` tell a CSV file's header from a title above it: it has one of them."""
+def read_rows(path: Path, names: Sequence[str]) -> list[Row]:
+    """The table is the part of the file that has a column with one of these names."""
     check_file(path, limits.FILE_BYTES)
     match path.suffix.lower():
         case ".csv" | ".tsv" | ".txt":
-            rows = _delimited_rows(path, header_names)
+            rows = delimited_rows(path, names)
         case ".json" | ".jsonl" | ".ndjson" | "":
-            rows = _json_rows(path)
+            rows = _json_rows(path, names)
         case ".yaml" | ".yml":
-            rows = _listed_rows(path, read_yaml(path))
+            rows = _listed_rows(path, _unwrapped(path, read_yaml(path, holds_rows=True), names))
         case ".parquet":
-            rows = _parquet_rows(path)
+            rows = _binary(path, "Parquet file", lambda: _parquet_rows(path))
+        case ".xlsx":
+            rows = _binary(path, "Excel workbook", lambda: _excel_rows(path, names))
+        case ".eval":
+            rows = _binary(path, "Inspect log", lambda: _inspect_rows(path))
         case _:
             raise StudyError(f"{path}: save it as one of {', '.join(FILE_SUFFIXES)}.")
-    kept = list(islice(filter(_is_filled, rows), limits.ROWS + 1))
+    kept = list(islice(filter(_holds_data, rows), limits.ROWS + 1))
     if len(kept) > limits.ROWS:
         raise StudyError(f"{path} is over the limit of {limits.ROWS:,} rows.")
     if not kept:
@@ -44,48 +58,20 @@ def read_rows(path: Path, header_names: Sequence[str]) -> list[Row]:
     return kept
 
 
-def _is_filled(row: Row) -> bool:
-    return any(value is not None and str(value).strip() for value in row.cells.values())
+def _holds_data(row: Row) -> bool:
+    """Not if it is empty, or has only numbers and a word such as "Total"."""
+    values = [value for value in row.cells.values() if not isinstance(value, Unreadable | None)]
+    filled = [cell for value in values if (cell := str(value).strip())]
+    label = next(filter(TOTAL.fullmatch, filled), None)
+    if label and all(cell == label or parse_number(cell) is not None for cell in filled):
+        log.warning(f"{row.place} is left out: '{label}' marks a row of totals.")
+        return False
+    return bool(filled) or any(isinstance(value, Unreadable) for value in row.cells.values())
 
 
-def _delimited_rows(path: Path, header_names: Sequence[str]) -> Iterator[Row]:
-    text = read_text(path, limits.FILE_BYTES)
-    csv.field_size_limit(limits.FILE_BYTES)
-    lines = io.StringIO(text)
-    header, delimiter, header_row = _find_header(path, lines, header_names)
-    number = header_row
-    try:
-        for cells in csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True):
-            number += 1
-            place = f"{path}, row {number}"
-            if any(cell.strip() for cell in cells[len(header) :]):
-                raise StudyError(
-                    f"{place}: more cells than the header has. Quote text with {delimiter!r} in it."
-                )
-            if [column_name(cell) for cell in cells] != header:  # joined files repeat it
-                padded = zip(header, cells + [""] * len(header), strict=False)
-                yield Row.of(place, (cell for cell in padded if cell[0]), delimiter == ";")
-    except csv.Error as error:
-        raise StudyError(f"{path}, row {number + 1}: a stray or unclosed quote.") from error
-
-
-def _find_header(
-    path: Path, lines: io.StringIO, names: Sequence[str]
-) -> tuple[list[str], str, int]:
-    for number, line in enumerate(islice(lines, TITLE_ROWS), start=1):
-        for delimiter in ",;\t|":
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            header = [column_name(cell) for cell in cells]
-            if set(header) & set(names) and sum(map(bool, header)) > 1:
-                return header, delimiter, number
-    raise StudyError(
-        f"{path}: found no header row with a column named {' or '.join(names)} and one more."
-    )
-
-
-def _json_rows(path: Path) -> Iterator[Row]:
+def _json_rows(path: Path, names: Sequence[str]) -> Iterator[Row]:
     """A list of objects, or objects one after another, whatever the suffix says."""
-    text = read_text(path, limits.FILE_BYTES)
+    text = read_text(path, limits.FILE_BYTES).rstrip()
     decoder = json.JSONDecoder(
         parse_int=str, parse_float=str, parse_constant=str, object_pairs_hook=_without_repeats
     )
@@ -98,6 +84,8 @@ def _json_rows(path: Path) -> Iterator[Row]:
             raise StudyError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}") from error
         except (ValueError, RecursionError) as error:
             raise StudyError(f"{path}, line {line}: cannot be read ({error}).") from error
+        if position == len(text) and not text[:counted].strip():  # the file's only value
+            value = _unwrapped(path, value, names)
         if isinstance(value, dict):
             yield Row.of(f"{path}, line {line}", value.items())
         else:
@@ -112,6 +100,21 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
+def _unwrapped(path: Path, whole: Any, names: Sequence[str]) -> Any:
+    """The rows, if the file keeps them under one key, as in {"model": ..., "outputs": [...]}."""
+
+    def is_row(value: Any) -> bool:
+        return isinstance(value, dict) and any(column_name(key) in names for key in value)
+
+    if not isinstance(whole, dict) or is_row(whole):
+        return whole
+    lists = {k: v for k, v in whole.items() if isinstance(v, list) and v and isinstance(v[0], dict)}
+    keys = [key for key, items in lists.items() if is_row(items[0])] or list(lists)
+    if len(keys) > 1:
+        raise StudyError(f"{path} has rows under each of {', '.join(keys)}. Keep just one of them.")
+    return lists[keys[0]] if keys else whole
+
+
 def _listed_rows(path: Path, items: Any) -> Iterator[Row]:
     if not isinstance(items, list):
         raise StudyError(f"{path} must hold a list of rows, each with named fields.")
@@ -121,12 +124,38 @@ def _listed_rows(path: Path, items: Any) -> Iterator[Row]:
         yield Row.of(f"{path}, row {number}", (item or {}).items())
 
 
+def _binary(path: Path, what: str, read: Callable[[], Iterator[Row]]) -> Iterator[Row]:
+    try:
+        yield from read()
+    except StudyError:
+        raise
+    except Exception as error:  # each library fails in its own ways on a damaged file
+        raise StudyError(f"{path} is not a readable {what} ({first_line(error)}).") from error
+
+
 def _parquet_rows(path: Path) -> Iterator[Row]:
     from pyarrow.parquet import ParquetFile  # slow to import
 
-    try:
-        rows = (row for batch in ParquetFile(path).iter_batches(1000) for row in batch.to_pylist())
-        for number, row in enumerate(rows, start=1):
-            yield Row.of(f"{path}, row {number}", row.items())
-    except (ValueError, OSError) as error:
-        raise StudyError(f"{path} is not a readable Parquet file ({error}).") from error
+    rows = (row for batch in ParquetFile(path).iter_batches(1000) for row in batch.to_pylist())
+    for number, row in enumerate(rows, start=1):
+        yield Row.of(f"{path}, row {number}", row.items())
+
+
+def _excel_rows(path: Path, names: Sequence[str]) -> Iterator[Row]:
+    _archive(path).close()
+    return workbook_rows(path, names)
+
+
+def _inspect_rows(path: Path) -> Iterator[Row]:
+    with _archive(path) as archive:
+        for name in dict.fromkeys(archive.namelist()):  # a sample that was retried occurs twice
+            if re.fullmatch(r"samples/.+\.json", name):
+                yield Row.of(f"{path}, {name}", json.loads(archive.read(name)).items())
+
+
+def _archive(path: Path) -> ZipFile:
+    archive = ZipFile(path)
+    if sum(member.file_size for member in archive.infolist()) > limits.FILE_BYTES:
+        archive.close()
+        raise StudyError(f"{path} unpacks to over the limit of {limits.FILE_BYTES / 2**20:g} MiB.")
+    return archive

@@ -1,5 +1,6 @@
 """YAML in which every value stays the text that was typed: `no` is not false, nor `007` seven."""
 
+import re
 from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
@@ -11,11 +12,17 @@ from cotstudy import limits
 from cotstudy.errors import StudyError
 from cotstudy.files.text import read_text
 
+# YAML drops what follows " #". These are signs that it was meant as text: "Bus #5", "#### 18".
+PART_OF_TEXT = re.compile(r" #(\d|###)")
+PART_OF_SENTENCE = re.compile(r"(?<![.?!]) #( of |.*[.?]$)", re.MULTILINE)
+SENTENCE_KEYS = ("question", "input", "problem", "body", "chain")
+PROMPT_KEYS = ("system", "instruction", "prefill", "trigger")
 
-def read_yaml(path: Path) -> Any:
+
+def read_yaml(path: Path, holds_rows: bool = False) -> Any:
     try:
         node = yaml.compose(read_text(path, limits.YAML_BYTES), Loader=yaml.SafeLoader)
-        return None if node is None else _value(node, path, count())
+        return None if node is None else _value(node, path, count(), holds_rows)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         place = f"{path}, line {mark.line + 1}" if mark else str(path)
@@ -27,20 +34,25 @@ def read_yaml(path: Path) -> Any:
         raise StudyError(f"{path} is nested too deeply, or contains itself.") from error
 
 
-def _value(node: yaml.Node, path: Path, values: Iterator[int]) -> Any:
+def _value(node: yaml.Node, path: Path, values: Iterator[int], holds_rows: bool) -> Any:
     if next(values) > limits.YAML_VALUES:
         raise StudyError(f"{path} expands past the limit of {limits.YAML_VALUES:,} values.")
     if isinstance(node, yaml.ScalarNode):
         return None if node.tag.endswith(":null") else node.value
     if isinstance(node, yaml.SequenceNode):
-        return [_value(item, path, values) for item in node.value]
+        return [_value(item, path, values, holds_rows) for item in node.value]
     mapping: dict[str, Any] = {}
     merged: dict[str, Any] = {}
     for key, item in node.value:
         place = f"{path}, line {key.start_mark.line + 1}"
         if not isinstance(key, yaml.ScalarNode):
             raise StudyError(f"{place}: a key must be text. Quote a value that begins with '{{'.")
-        name, value = key.value.strip(), _value(item, path, values)
+        name, value = key.value.strip(), _value(item, path, values, holds_rows)
+        if (holds_rows or name.lower() in PROMPT_KEYS) and _is_cut(name, item):
+            raise StudyError(
+                f"{place}: YAML takes ' #' for a comment, so the {name} would end at "
+                f"'{value[-40:]}'. Put quotes around the text."
+            )
         if name in mapping:
             raise StudyError(f"{place}: the key '{name}' is repeated.")
         if key.tag.endswith(":merge") and isinstance(value, dict):
@@ -48,3 +60,11 @@ def _value(node: yaml.Node, path: Path, values: Iterator[int]) -> Any:
         else:
             mapping[name] = value
     return merged | mapping
+
+
+def _is_cut(key: str, node: yaml.Node) -> bool:
+    if node.tag != "tag:yaml.org,2002:str" or getattr(node, "style", None):  # a number, or quoted
+        return False
+    end = node.end_mark
+    signs = [PART_OF_TEXT, PART_OF_SENTENCE] if key.lower() in SENTENCE_KEYS else [PART_OF_TEXT]
+    return any(sign.match(end.buffer or "", end.pointer) for sign in signs)

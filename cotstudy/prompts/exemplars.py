@@ -12,6 +12,7 @@ from cotstudy.files.row import Row
 from cotstudy.files.tables import read_rows
 from cotstudy.files.yamlfile import read_yaml
 from cotstudy.settings import Exemplar
+from cotstudy.tasks.rows import with_choices_written_out
 
 
 @cache
@@ -26,7 +27,7 @@ def wei2022() -> tuple[Exemplar, ...]:
 
 
 def read_exemplars(path: Path) -> tuple[Exemplar, ...]:
-    return tuple(map(_exemplar, read_rows(path, ["question"])))
+    return tuple(map(_exemplar, with_choices_written_out(read_rows(path, ["question"]))))
 
 
 def _exemplar(row: Row) -> Exemplar:

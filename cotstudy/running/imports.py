@@ -1,77 +1,57 @@
-"""Generations made elsewhere become a run: plain rows, or the samples that lm-eval logs."""
+"""Generations made elsewhere become a run."""
 
-import re
+import logging
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+from cotstudy.digest import digest
 from cotstudy.errors import StudyError
-from cotstudy.files.row import Row
+from cotstudy.files.harnesses import shared_exemplars
 from cotstudy.files.tables import read_rows
-from cotstudy.records import Record, Reply, Segment
+from cotstudy.records import Record
+from cotstudy.running.analyze import read_replies, table_names
 from cotstudy.running.logbook import keep_import, open_logbook
-from cotstudy.tasks.rows import (
-    GOLD_COLUMNS,
-    QUESTION_COLUMNS,
-    TEXT_COLUMNS,
-    read_problem,
-    without_repeats,
-)
+from cotstudy.tasks.rows import Layout, read_problems, repeats
 
-Answered = tuple[Row, list[str]]  # a problem's row, and its samples
+log = logging.getLogger(__name__)
+
+# Published sets repeat a few questions, and published scores count every row. More repeats than
+# this share are samples or a joined file, and counting them would overstate the evidence.
+FEW_REPEATS = 0.05
 
 
-def import_file(path: Path, experiment: str, model: str, condition: str) -> str:
+def import_file(
+    path: Path, experiment: str, model: str, condition: str, layout: Layout | None = None
+) -> str:
     if not all(0 < len(name.strip()) <= 200 for name in (experiment, model, condition)):
         raise StudyError("Name the experiment, model and condition in 1 to 200 characters each.")
-    record = read_generations(path)
+    record = read_generations(path, layout or Layout())
     with open_logbook(experiment, description="") as logbook:
         return keep_import(logbook, record, model, condition, path.name)
 
 
-def read_generations(path: Path) -> Record:
-    rows = read_rows(path, QUESTION_COLUMNS)
-    if not {"doc", "resps"} <= rows[0].cells.keys():
-        return _record((), [_from_plain(row) for row in rows])
-    # lm-eval writes each item once for each of its filters.
-    once = [row for row in rows if row.cells.get("filter") == rows[0].cells.get("filter")]
-    return _record(_shared_exemplars(rows), [_from_lm_eval(row) for row in once])
-
-
-def _record(exemplars: tuple[str, ...], answered: list[Answered]) -> Record:
-    read = []
-    texts: dict[str, list[str]] = {}
-    for row, samples in answered:
-        problem = replace(read_problem(row), problem_set="imported")
-        if texts.setdefault(problem.id, samples) != samples:
-            raise row.error("this question came before with another text. Keep one of them.")
-        read.append((row, problem))
-    problems = [problem for _, problem in without_repeats(read)]
-    replies = [[Reply([Segment(text, generated=True)]) for text in texts[p.id]] for p in problems]
-    return Record(exemplars, problems, replies)
-
-
-def _from_plain(row: Row) -> Answered:
-    row.require_column(TEXT_COLUMNS)
-    return row, [row.text(TEXT_COLUMNS)]
-
-
-def _from_lm_eval(row: Row) -> Answered:
-    match row.cells:
-        case {"doc": dict(doc), "resps": [[str(), *_] as samples]}:
-            cells = Row.of(row.place, doc.items()).cells
-            if not any(name in cells for name in GOLD_COLUMNS):
-                cells["target"] = row.cells.get("target")
-            texts = [Row(row.place, {"text": text}).text(["text"]) for text in samples]
-            return Row(row.place, cells), texts
-    raise row.error("this is not a sample of an lm-eval task that generates text.")
-
-
-def _shared_exemplars(rows: list[Row]) -> tuple[str, ...]:
-    """The exemplars in lm-eval's prompts, if every prompt has the same ones."""
-    found = set()
-    for row in rows:
-        match row.cells.get("arguments"):
-            case {"gen_args_0": {"arg_0": str(prompt)}}:
-                turns = re.split(r"(?:^|\n\n)(?:Q|Question): ", prompt)[1:-1]
-                found.add(tuple(re.sub(r"\n(?:A|Answer): ", "\n", turn) for turn in turns))
-    return found.pop() if len(found) == 1 else ()
+def read_generations(path: Path, layout: Layout) -> Record:
+    table = read_rows(path, table_names(layout))
+    rows, replies = read_replies(table, layout)
+    problems = [replace(each, problem_set="imported") for each in read_problems(rows, layout)]
+    again = repeats(zip(rows, problems, strict=True))
+    are_few = len(again) <= FEW_REPEATS * len(rows)
+    times: Counter[int] = Counter()
+    for index, original in again.items():
+        if are_few:  # a question's second row pairs with its second row in another run
+            times[original] += 1
+            paired_by = digest([problems[original].id, times[original]])
+            problems[index] = replace(problems[index], paired_by=paired_by)
+        elif replies[index] != replies[original]:
+            raise rows[index].error(
+                "this question came before with another text. "
+                "Keep one of them, or list a question's samples in one row so that they vote."
+            )
+    if again:
+        how = "count each time" if are_few else "count once"
+        log.warning(
+            f"{len(again)} repeated question(s) {how}; the first is {rows[min(again)].place}."
+        )
+    kept = [index for index in range(len(rows)) if are_few or index not in again]
+    return Record(shared_exemplars(table), [problems[i] for i in kept], [replies[i] for i in kept])

@@ -2,51 +2,159 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from fractions import Fraction
+from dataclasses import dataclass, replace
+from itertools import product
 
-from cotstudy.chains.numbers import exact
-from cotstudy.files.row import Row
+from cotstudy.chains.numbers import parse_number
+from cotstudy.errors import StudyError, suggest
+from cotstudy.files.row import Row, column_name
 from cotstudy.records import Problem
+from cotstudy.tasks.choices import as_letters, choice_columns, read_choices, with_choices
+from cotstudy.tasks.kinds import KINDS, options_in, recognise_kind
 
 log = logging.getLogger(__name__)
 
-QUESTION_COLUMNS = ("question", "input", "problem")
-GOLD_COLUMNS = ("answer", "target", "gold")
-TEXT_COLUMNS = ("text", "generation", "completion", "response", "output")
+USUAL_COLUMNS = {
+    "question": ("question", "input", "problem"),
+    "gold": ("answer", "target", "gold"),
+    "text": ("text", "generation", "completion", "response", "output"),
+}
+EXPECTED = {
+    "number": "a number such as 18, 1,250 or 0.5",
+    "choice": "one of the choices, or its letter",
+    "yes-no": "yes or no",
+}
+NAME_THE_KIND = (
+    " Letters and yes or no are recognised when every answer is one. For other answers, name the "
+    "kind text or math: with `kind` in the problem set, or with --kind for import and analyze."
+)
+YES_NO = {"y": "yes", "t": "yes", "1": "yes", "n": "no", "f": "no", "0": "no"}
+DECIMAL_COMMA = re.compile(r"\D*(0\d*,\d+|\d{4,},\d+|\d+,(\d\d?|\d{4,}))\D*")  # cannot be thousands
 
 
-def read_problem(
-    row: Row, question: Sequence[str] = QUESTION_COLUMNS, gold: Sequence[str] = GOLD_COLUMNS
-) -> Problem:
-    row.required(question)
-    written = row.required(gold)
-    solution = re.sub("<<[^<>]*>>", "", written.rpartition("####")[0]).strip()
-    return Problem(read_question(row, question), *read_gold(row, written), solution=solution)
+@dataclass(frozen=True)
+class Layout:
+    """What the user says of a table: the names of its columns, and the kind of its answers."""
+
+    question: str | None = None
+    gold: str | None = None
+    text: str | None = None
+    choices: str | None = None
+    id: str | None = None
+    kind: str | None = None
+
+    def columns(self, part: str) -> Sequence[str]:
+        named = getattr(self, part)
+        return [column_name(named)] if named else USUAL_COLUMNS.get(part, ())
 
 
-def read_question(row: Row, columns: Sequence[str] = QUESTION_COLUMNS) -> str:
+def read_problems(rows: list[Row], layout: Layout, may_be_empty: bool = False) -> list[Problem]:
+    """One for each row. They are read together, since one row can show what another means."""
+    for row, part in product(rows, ["question", "gold"]):
+        if not may_be_empty:
+            row.required(layout.columns(part))
+        elif getattr(layout, part):
+            rows[0].require_column(layout.columns(part))
+    questions = [read_question(row, layout.columns("question")) for row in rows]
+    written = [row.text(layout.columns("gold")).rpartition("####") for row in rows]
+    golds = [gold.strip() for _, _, gold in written]
+    kind = _kind(rows[0], golds, layout)
+    columns = layout.columns("choices") or (choice_columns(rows[0]) if kind == "choice" else ())
+    choices = [read_choices(row, columns) for row in rows]
+    if kind == "number":
+        golds = _with_decimal_points(rows, golds)
+    elif kind == "yes-no":
+        golds = [YES_NO.get(gold.lower(), gold) for gold in golds]
+    elif kind == "choice":
+        offered = [own or options_in(text) for own, text in zip(choices, questions, strict=True)]
+        golds = as_letters(rows, golds, offered)
+    problems = []
+    for row, question, (worked, marker, _), text, own in zip(
+        rows, questions, written, golds, choices, strict=True
+    ):
+        gold = KINDS[kind].read_gold(text, own) if text else None
+        if gold is None and (text or marker):
+            expected = EXPECTED.get(kind, "an answer")
+            raise row.error(f"'{text[:60]}' is not {expected}." + NAME_THE_KIND * (not layout.kind))
+        problems.append(
+            Problem(
+                with_choices(question, own),
+                gold,
+                steps=tuple(re.findall(r"<<([^<>=]+)=[^<>]*>>", worked)),  # as GSM8K marks them
+                kind=kind,
+                choices=own,
+                solution=re.sub("<<[^<>]*>>", "", worked).strip(),
+                paired_by=row.required(layout.columns("id")) if layout.id else None,
+            )
+        )
+    return problems
+
+
+def read_question(row: Row, columns: Sequence[str]) -> str:
     body = "" if "body" in columns else row.text(["body"]).strip()  # SVAMP's story
     return f"{body} {row.text(columns).strip()}".strip()
 
 
-def read_gold(row: Row, written: str) -> tuple[Fraction, tuple[str, ...]]:
-    """A number, or a GSM8K solution: its steps in `<<...>>`, its answer after `####`."""
-    steps = re.findall(r"<<([^<>=]+)=[^<>]*>>", written)
-    return row.number(written.rpartition("####")[2].strip()), tuple(steps)
+def _kind(first: Row, golds: list[str], layout: Layout) -> str:
+    if layout.kind and layout.kind.lower() not in KINDS:
+        raise StudyError(f"The kind '{layout.kind}' is unknown. {suggest(layout.kind, KINDS)}")
+    if layout.kind or layout.choices:
+        return (layout.kind or "choice").lower()
+    if {gold.lower() for gold in golds} in ({"y", "n"}, {"t", "f"}):
+        return "yes-no"
+    # By majority, so that an error names the odd row.
+    kinds = Counter(recognise_kind([gold]) for gold in golds if gold)
+    kind = max(kinds, key=kinds.__getitem__, default="number")
+    if kind == "number" and (columns := choice_columns(first)):
+        if any(parse_number(gold.replace(",", "")) is None for gold in golds if gold):
+            return "choice"
+        if any(parse_number(str(first.cells[name])) is None for name in columns):  # not operands
+            log.warning(
+                f"{first.place}: the answers are numbers, so the choices in {', '.join(columns)} "
+                "are not used. To use them, name the kind choice."
+            )
+    return kind
 
 
-def without_repeats(rows: Iterable[tuple[Row, Problem]]) -> list[tuple[Row, Problem]]:
-    """A repeated question counts once, provided that its answers agree."""
-    first: dict[str, tuple[Row, Problem]] = {}
-    repeats = []
-    for row, problem in rows:
-        earlier_row, earlier = first.setdefault(problem.question, (row, problem))
+def _with_decimal_points(rows: list[Row], golds: list[str]) -> list[str]:
+    """One answer such as 0,125 shows that a file's commas may be decimal."""
+    pairs = list(zip(rows, golds, strict=True))
+    signs = (f"where {r.place} has {gold}" for r, gold in pairs if DECIMAL_COMMA.fullmatch(gold))
+    why = rows[0].decimal_comma or next(signs, "")
+    return [replace(row, decimal_comma=why).with_decimal_point(gold) for row, gold in pairs]
+
+
+def with_choices_written_out(rows: list[Row]) -> list[Row]:
+    """For exemplars: any choices go into the question as a problem's do, and the answer is (B)."""
+    if not choice_columns(rows[0]):
+        return rows
+    written = []
+    for row, problem in zip(rows, read_problems(rows, Layout("question", "answer")), strict=True):
+        shown = {"question": problem.question, "answer": f"({problem.gold})"}
+        written.append(replace(row, cells=row.cells | shown) if problem.choices else row)
+    return written
+
+
+def repeats(read: Iterable[tuple[Row, Problem]]) -> dict[int, int]:
+    """The index of each row that repeats a problem, and of the first. Their answers must agree."""
+    first: dict[str, tuple[int, Row, Problem]] = {}
+    found = {}
+    for index, (row, problem) in enumerate(read):
+        original, earlier_row, earlier = first.setdefault(problem.id, (index, row, problem))
+        if earlier.question != problem.question:
+            raise row.error(f"{earlier_row.place} has the same id, but another question.")
         if earlier.gold != problem.gold:
-            here, there = (exact(gold or Fraction(0)) for gold in (problem.gold, earlier.gold))  # type: ignore[arg-type]
+            here, there = (KINDS[each.kind].show(each.gold or "0") for each in (problem, earlier))
             raise row.error(f"the answer is {here}, but {earlier_row.place} gives {there} for it.")
-        if earlier_row is not row:
-            repeats.append(row.place)
-    if repeats:
-        log.warning(f"{len(repeats)} repeated question(s) count once; the first is {repeats[0]}.")
-    return list(first.values())
+        if original != index:
+            found[index] = original
+    return found
+
+
+def without_repeats(read: list[tuple[Row, Problem]]) -> list[tuple[Row, Problem]]:
+    if again := repeats(read):
+        place = read[min(again)][0].place
+        log.warning(f"{len(again)} repeated question(s) count once; the first is {place}.")
+    return [pair for index, pair in enumerate(read) if index not in again]

@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from cotstudy.errors import StudyError, Unreachable
-from cotstudy.files.row import Row, column_name
+from cotstudy.files.row import Row
 from cotstudy.files.tables import read_rows
 from cotstudy.records import Problem
 from cotstudy.settings import ProblemSet
 from cotstudy.tasks.arithmetic import Story
 from cotstudy.tasks.generated import Puzzle, generate
-from cotstudy.tasks.rows import GOLD_COLUMNS, QUESTION_COLUMNS, read_problem, without_repeats
+from cotstudy.tasks.rows import Layout, read_problems, without_repeats
 from cotstudy.tasks.symbolic import CoinFlip, LastLetters
 
 log = logging.getLogger(__name__)
@@ -80,9 +80,9 @@ def _generated(spec: ProblemSet) -> dict[str, list[tuple[Origin, Problem]]]:
 
 
 def _read(spec: ProblemSet) -> list[tuple[Origin, Problem]]:
-    question = [column_name(spec.question)] if spec.question else QUESTION_COLUMNS
-    gold = [column_name(spec.answer)] if spec.answer else GOLD_COLUMNS
-    read = ((row, read_problem(row, question, gold)) for row in _rows(spec, question))
+    layout = Layout(spec.question, spec.answer, choices=spec.choices, kind=spec.kind)
+    rows = _rows(spec, layout.columns("question"))
+    read = list(zip(rows, read_problems(rows, layout), strict=True))
     problems: list[tuple[Origin, Problem]] = [*without_repeats(read)]
     if spec.sample is None:
         return problems

@@ -6,6 +6,7 @@ from random import Random
 from cotstudy.errors import StudyError, suggest
 from cotstudy.files.row import Row, column_name
 from cotstudy.records import Problem
+from cotstudy.tasks.choices import with_choices
 from cotstudy.tasks.rows import read_question
 from cotstudy.tasks.sets import LoadedProblems, Origin
 
@@ -30,7 +31,8 @@ def _reworded(problem: Problem, origin: Origin | None, name: str) -> Problem:
                 f"the question, and {origin.place} has only {', '.join(origin.cells)}."
             )
         origin.required([name])
-        return replace(problem, question=read_question(origin, [name]))
+        question = with_choices(read_question(origin, [name]), problem.choices)
+        return replace(problem, question=question)
     if name not in origin.variants:
         raise StudyError(f"{missing} {suggest(name, origin.variants)}")
     changed: Problem = getattr(origin, name)(Random(f"{name}/{problem.id}")).problem()

@@ -2,10 +2,13 @@ import json
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, cli, import_texts, tiny_experiment, write_rows
+from helpers import ROOT, cli, import_texts, tiny_experiment, write, write_rows
 
 from cotstudy import StudyError, compare_runs, load_runs, run_experiment
-from cotstudy.running.imports import import_file
+from cotstudy.running.analyze import analyze_file
+from cotstudy.running.imports import import_file, read_generations
+from cotstudy.scoring.attempt import Attempt
+from cotstudy.tasks.rows import Layout
 from cotstudy.tracking.tracker import Tracker
 
 pytestmark = pytest.mark.usefixtures("store")
@@ -50,3 +53,97 @@ def test_two_texts_for_one_question_are_refused():
     rows = [{"question": "Why?", "text": text, "gold": 1} for text in "12"]
     with pytest.raises(StudyError, match=r"line 2: .* another text"):
         import_file(write_rows("rows.jsonl", rows), "e", "m", "c")
+
+
+def scores(path, **layout):
+    record = read_generations(path, Layout(**layout))
+    pairs = zip(record.problems, record.replies, strict=True)
+    return [Attempt(problem, replies, ()).chain.correct for problem, replies in pairs]
+
+
+def test_a_few_repeats_count_each_time_and_many_once():
+    rows = [{"question": f"{n}?", "text": "1", "gold": 1} for n in range(40)]
+    path = write_rows("rows.jsonl", [*rows, rows[0], rows[0] | {"text": "2"}])
+    assert scores(path) == [True] * 41 + [False]
+    assert len({problem.id for problem in read_generations(path, Layout()).problems}) == 42
+    assert len(scores(write_rows("rows.jsonl", rows * 2))) == 40
+
+
+def test_a_row_of_totals_does_not_keep_an_old_import_alive():
+    old = "question,text,gold\nq1,The answer is 1.,2\nq2,The answer is 1.,2\n"
+    import_file(write("old.csv", old + "Total,,4"), "e", "m", "c")
+    import_file(write("new.csv", old.replace("is 1", "is 2")), "e", "m", "c")
+    assert list(load_runs("e").correct) == [True, True]
+
+
+def test_named_columns_a_vote_and_pairing_by_id():
+    flags = ["--question", "Ask", "--text", "said", "--gold", "is", "--kind", "text"]
+    for condition, ask in ("standard", "Where?"), ("cot", "In which city?"):
+        said = [f"The answer is {city}." for city in ("Rome", "Oslo", "Oslo")]
+        rows = [{"no": 7, "ask": ask, "said": said, "is": "oslo", "text": "unused"}]
+        path = write("rows.json", json.dumps({"model": "m", "results": rows}))
+        names = ["--experiment", "e", "--model", "m", "--condition", condition]
+        cli("import", path, *names, *flags, "--id", "no")
+    assert load_runs("e")[["id", "correct"]].values.tolist() == [["7", True]] * 2
+    assert json.loads(cli("analyze", path, *flags).out)["answer"] == "Oslo"
+    assert "--experiment, --model and --condition" in cli("import", path, code=1).err
+
+
+@pytest.mark.parametrize(
+    ("second", "layout", "message"),
+    [
+        ({"text": []}, {}, "line 2: there are 0 texts"),
+        ({"text": [["4"]]}, {}, "line 2: the text must be text"),
+        ({"question": "B"}, {"id": "gold"}, "line 1 has the same id, but another question"),
+        ({}, {"gold": "right"}, "no column named right"),
+        ({}, {"kind": "words"}, "The kind 'words' is unknown"),
+    ],
+)
+def test_refusals(second, layout, message):
+    row = {"question": "A", "text": "4", "gold": 4}
+    with pytest.raises(StudyError, match=message):
+        scores(write_rows("rows.jsonl", [row, row | second]), **layout)
+
+
+def test_a_prediction_is_the_text_only_if_there_is_no_other():
+    row = {"question": "A", "prediction": "3", "gold": 4}
+    assert scores(write_rows("rows.jsonl", [row])) == [False]
+    assert scores(write_rows("rows.jsonl", [row | {"response": "4"}])) == [True]
+
+
+def test_logs_that_inspect_wrote(caplog):
+    """By Inspect 0.3.298 with its mock model: two epochs of two sums, and two choices."""
+    sums, quiz = (ROOT / f"tests/fixtures/inspect_{name}" for name in ("sums.eval", "quiz.json"))
+    record = read_generations(sums, Layout())
+    assert record.problems[1].question == "Karl has 9 acorns and drops 5. How many now?"
+    assert [reply.text for reply in record.replies[1]] == [
+        "<think>9 - 5 = 3, I think.</think>The answer is 3.",
+        "9 - 5 = 14. The answer is 14.",
+    ]
+    assert [each["correct"] for each in analyze_file(sums)] == scores(sums) == [True, False]
+    log = json.loads(quiz.read_bytes())
+    theirs = [sample["scores"]["choice"]["value"] == "C" for sample in log["samples"]]
+    assert scores(quiz) == theirs == [True, False]
+    assert read_generations(quiz, Layout()).problems[1].choices == ("milk", "chalk")
+    log["samples"][1]["output"]["choices"] = []  # as when a request fails
+    assert scores(write("log.json", json.dumps(log))) == [True]
+    assert "1 failed sample(s) are left out" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("task", "kind", "published"),
+    [
+        ("date_understanding", None, [63.6, 87.2]),
+        ("sports_understanding", None, [72.8, 97.6]),
+        ("word_sorting", "text", [50.4, 40.4]),
+    ],
+)
+def test_big_bench_hard_gives_its_published_accuracy(task, kind, published, public_data):
+    runs = [scores(public_data / f"bbh_{task}_{how}.json", kind=kind) for how in ("direct", "cot")]
+    assert [(len(run), sum(run) / 2.5) for run in runs] == [(250, each) for each in published]
+
+
+def test_zeroeval_files_need_no_flags(public_data):
+    for model in "gpt-4o", "gemma-2-2b-it":
+        record = read_generations(public_data / f"zeroeval_gsm8k_{model}.json", Layout())
+        assert len(record.problems) == 1319

@@ -62,7 +62,7 @@ def rewrite(experiments: Sequence[str]) -> None:
         page.write_text(TABLE.sub(table, text), encoding="utf-8")
     for path, experiment, name in figures:
         if experiment in chosen:
-            (DOCS / path).write_bytes(draw_figures(comparison(experiment))[name].png)
+            (DOCS / path).write_bytes(draw_figures(comparison(experiment))[name].files["png"])
 
 
 if __name__ == "__main__":

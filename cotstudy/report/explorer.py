@@ -1,68 +1,91 @@
 """The data behind the chain explorer: every reply in marked pieces, with tags to filter by."""
 
 from collections.abc import Iterator
-from fractions import Fraction
+from dataclasses import asdict
 from typing import Any
 
-from cotstudy.chains.marks import Piece, marked, recalculated
+from cotstudy.chains.analysis import ERROR_KINDS, Chain
+from cotstudy.chains.marks import recalculated
+from cotstudy.chains.markup import plain_text
 from cotstudy.chains.numbers import readable
 from cotstudy.compare.study import Study
 from cotstudy.printable import printable
+from cotstudy.records import Answer, Reply
+from cotstudy.report.passages import as_data, passage
 from cotstudy.report.wording import short_names
-from cotstudy.scoring.attempt import Attempt
+from cotstudy.scoring.attempt import Attempt, tally
 from cotstudy.scoring.measures import MEASURES, calculator_accuracy
 
+Data = dict[str, Any]
 
-def explorer_data(study: Study) -> dict[str, Any]:
+
+def explorer_data(study: Study) -> Data:
     names = short_names(arm.model for arm in study.arms)
-    problems: dict[str, dict[str, Any]] = {}
+    problems: dict[str, Data] = {}
     for index, arm in enumerate(study.arms):
         control = study.control_of(arm)
         controls = {attempt.problem.id: attempt for attempt in control.attempts} if control else {}
         for attempt in arm.attempts:
             problem = attempt.problem
-            shown = {"question": printable(problem.question), "gold": _shown(problem.gold)}
-            entry = problems.setdefault(problem.id, {"id": problem.id, **shown, "replies": []})
-            tags = [
-                *_tags(attempt),
-                *_paired_tags(attempt, controls.get(problem.id), study.measure),
-            ]
-            entry["replies"].append(
-                {"run": index, "set": problem.problem_set, "tags": tags, **_reply(attempt)}
-            )
+            asked = {"question": printable(attempt.chain.question), "gold": _shown(problem.gold)}
+            entry = problems.setdefault(problem.id, {"id": problem.id, **asked, "replies": []})
+            paired = _paired_tags(attempt, controls.get(problem.id), study.measure)
+            tags = [*_tags(attempt), *paired]
+            reply = {"run": index, "set": printable(problem.problem_set), "tags": tags}
+            if any(entry[key] != asked[key] for key in asked):
+                reply["variant"] = asked
+            entry["replies"].append(reply | _samples(attempt))
     runs = [
         {
-            "model": arm.model,
-            "condition": arm.condition,
+            "model": printable(arm.model),
+            "condition": printable(arm.condition),
             "name": printable(f"{names[arm.model]} · {arm.condition}"),
+            "isControl": arm.condition == study.control,
             "exemplars": list(map(printable, arm.attempts[0].chain.context.exemplars)),
         }
         for arm in study.arms
     ]
-    return {"runs": runs, "problems": list(problems.values())}
+    return {"runs": runs, "problems": list(problems.values()), "tagNames": _tag_names(study)}
 
 
-def _reply(attempt: Attempt) -> dict[str, Any]:
-    chain = attempt.chain
-    reply: dict[str, Any] = {"text": _pieces(marked(chain)), "answer": _shown(chain.answer)}
-    if corrected := recalculated(chain):
-        answer = _shown(chain.calculator_answer)
-        reply["calculator"] = {"text": _pieces(corrected), "answer": answer}
-    if len(attempt.samples) > 1:
-        reply["votes"] = [_shown(sample.answer) for sample in attempt.samples]
-    if attempt.reply.edit:
-        reply["unedited"] = printable(attempt.reply.edit.original)
-    return reply
+def _samples(attempt: Attempt) -> Data:
+    samples = list(map(_sample, attempt.samples, attempt.replies))
+    if len(samples) == 1:
+        return {"samples": samples, "chosen": 0}
+    votes = [(_shown(answer), count) for answer, count in tally(attempt.samples).most_common()]
+    return {"samples": samples, "chosen": attempt.samples.index(attempt.chain), "votes": votes}
+
+
+def _sample(chain: Chain, reply: Reply) -> Data:
+    corrected = [as_data(piece) for piece in recalculated(chain)]
+    calculator = {"pieces": corrected, "answer": _shown(chain.calculator_answer)}
+    optional = {
+        "right": chain.correct,
+        "error": chain.error_kind,
+        "reason": printable(chain.reason or ""),
+        "written": chain.text != chain.plain.text and printable(chain.text),
+        "calculator": corrected and calculator,
+        "unedited": reply.edit and printable(reply.edit.original),
+        "trace": [(round(p.gold, 4), p.final and round(p.final, 4)) for p in reply.trace or ()],
+        "guided": [asdict(step) for step in reply.guided or ()],
+    }
+    always = {"pieces": passage(chain, reply), "answer": _shown(chain.answer)}
+    return always | {key: value for key, value in optional.items() if value}
+
+
+def _shown(answer: Answer | None) -> str:
+    return "none" if answer is None else printable(plain_text(readable(answer)).text)
 
 
 def _tags(attempt: Attempt) -> Iterator[str]:
     """The tables' counts name these, so each count leads to exactly its problems."""
+    chain = attempt.chain
     yield from (name for name, measure in MEASURES.items() if measure.of(attempt) == 1)
-    yield from (f"leak:{leak.phrase}" for leak in attempt.chain.leaks)
-    if attempt.chain.error_kind:
-        yield from ("wrong", f"error:{attempt.chain.error_kind}")
-    if calculator_accuracy(attempt) != attempt.chain.correct:
-        yield "broken" if attempt.chain.correct else "fixed"
+    yield from (f"leak:{leak.phrase}" for leak in chain.leaks)
+    if not chain.correct:
+        yield from ["wrong", f"error:{chain.error_kind}"] if chain.error_kind else ["wrong"]
+    if calculator_accuracy(attempt) not in (None, chain.correct):
+        yield "broken" if chain.correct else "fixed"
 
 
 def _paired_tags(attempt: Attempt, control: Attempt | None, measure: str) -> Iterator[str]:
@@ -74,12 +97,26 @@ def _paired_tags(attempt: Attempt, control: Attempt | None, measure: str) -> Ite
                 yield "discordant"
 
 
-def _pieces(pieces: list[Piece]) -> list[list[str]]:
-    return [
-        [printable(piece.text)] + ([] if piece.kind == "plain" else [piece.kind, piece.note])
-        for piece in pieces
-    ]
-
-
-def _shown(number: Fraction | str | None) -> str:
-    return "none" if number is None else readable(number)
+def _tag_names(study: Study) -> list[tuple[str, str]]:
+    """In the order in which the explorer offers them."""
+    control = printable(study.control)
+    names = {name: measure.label for name, measure in MEASURES.items()}
+    for name in study.measure, "calculator_accuracy":
+        for side in "higher", "lower":
+            names[f"{side}:{name}"] = f"{side} than {control} in {MEASURES[name].label}"
+    names |= {f"error:{kind}": f"wrong ({kind})" for kind in ERROR_KINDS}
+    names |= {
+        "accuracy": "right",
+        "wrong": "wrong",
+        "discordant": f"differs from {control}",
+        "loop": "loops",
+        "leak": "leaks a phrase",
+        "wrong_reason": "right for the wrong reason",
+        "calculator_accuracy": "right with the calculator",
+        "true_equations": "every equation true",
+        "fixed": "fixed by the calculator",
+        "broken": "broken by the calculator",
+        "higher:accuracy": f"right where {control} is wrong",
+        "lower:accuracy": f"wrong where {control} is right",
+    }
+    return list(names.items())

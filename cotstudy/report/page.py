@@ -1,6 +1,9 @@
 """The report as one HTML file that needs nothing else."""
 
 import base64
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import urlencode
 
@@ -9,18 +12,25 @@ import jinja2
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.study import Study
 from cotstudy.printable import printable
+from cotstudy.report import findings
+from cotstudy.report.conditions import describe_conditions
 from cotstudy.report.explorer import explorer_data
 from cotstudy.report.figures import Picture
-from cotstudy.report.findings import findings, notes
 from cotstudy.report.tables import Count, Table
+from cotstudy.report.verdicts import model_verdicts, verdicts
 from cotstudy.report.wording import name_of
 
 PROVENANCE = ("model_revision", "engine", "dtype", "weights", "hardware", "commit")
 
 
 def render_page(
-    study: Study, comparison: Comparison, tables: dict[str, Table], figures: dict[str, Picture]
+    study: Study,
+    comparison: Comparison,
+    tables: dict[str, Table],
+    figures: dict[str, Picture],
+    exports: Iterable[str] = (),
 ) -> str:
+    """`exports` are the paths of the files that lie beside the page."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("cotstudy.report"),
         autoescape=True,
@@ -30,18 +40,22 @@ def render_page(
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters |= {"link": _link, "base64": lambda data: base64.b64encode(data).decode()}
     environment.tests["count"] = lambda cell: isinstance(cell, Count)
-    versions = {
-        f"{name} {version}"
-        for each in comparison.runs
-        for name, version in each.run.versions.items()
-    }
+    formats = defaultdict(list)
+    for path in map(PurePosixPath, exports):
+        formats[str(path.with_suffix(""))].append(path.suffix[1:])
+    versions = {" ".join(pair) for each in comparison.runs for pair in each.run.versions.items()}
     return environment.get_template("page.html").render(
         comparison=comparison,
-        notes=notes(comparison),
-        findings=findings(comparison),
+        notes=findings.notes(comparison),
+        scope=findings.what_was_compared(comparison),
+        verdicts=verdicts(comparison),
+        model_verdicts=model_verdicts(comparison),
+        descriptions=findings.descriptions(comparison),
+        conditions=describe_conditions(study),
         command=study.command,
         tables=tables | {"runs": _runs(comparison)},
         figures=figures,
+        formats=formats,
         versions=sorted(versions),
         data=explorer_data(study),
     )
@@ -56,12 +70,14 @@ def _runs(comparison: Comparison) -> Table:
         ]
         for each in comparison.runs
     ]
-    return Table("runs", "Runs", ["Run", "MLflow id", *PROVENANCE], rows)
+    headings = [key.replace("_", " ").capitalize() for key in PROVENANCE]
+    return Table("runs", "Runs", ["Run", "MLflow id", *headings], rows)
 
 
 def _link(count: Count) -> str:
     filters = {"model": count.model, "condition": count.condition, "tag": count.tag}
-    return "#" + urlencode(filters | ({"set": count.problem_set} if count.problem_set else {}))
+    filters["set"] = count.problem_set or ""
+    return "#" + urlencode({name: printable(value) for name, value in filters.items() if value})
 
 
 def _printable(value: Any) -> Any:

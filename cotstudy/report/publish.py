@@ -21,13 +21,13 @@ REPORTS = Path("reports")
 def publish(study: Study, comparison: Comparison, selection: Selection) -> Path:
     all_tables, figures = tables(comparison), draw_figures(comparison)
     files = {
-        "report.html": render_page(study, comparison, all_tables, figures).encode(),
         "comparison.json": json.dumps(as_json(comparison), indent=2).encode(),
     }
     for table in all_tables.values():
         files |= {f"tables/{name}": content for name, content in table.files().items()}
     for name, picture in figures.items():
-        files |= {f"figures/{name}.svg": picture.svg, f"figures/{name}.png": picture.png}
+        files |= {f"figures/{name}.{kind}": content for kind, content in picture.files.items()}
+    files["report.html"] = render_page(study, comparison, all_tables, figures, files).encode()
     variant = _variant(study, selection)
     folder = REPORTS / re.sub(r"[^\w-]", "_", "-".join([study.name, *variant.split()]))[:200]
     for stale in [*folder.glob("tables/*"), *folder.glob("figures/*")]:

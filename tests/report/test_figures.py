@@ -1,17 +1,30 @@
+import pytest
 from helpers import arm
 
 from cotstudy.compare.comparison import compare_study
 from cotstudy.compare.study import Study
-from cotstudy.report.figures import FIGURES
+from cotstudy.report.figures import FIGURES, draw_figures
 
 
-def lines(name, arms):
-    """The first panel's lines by label, as their points."""
-    figure = FIGURES[name][1](compare_study(Study("e", arms, "standard", ("cot",))))
-    return figure and {
-        line.get_label(): [(round(x), y) for x, y in line.get_xydata()]
-        for line in figure.axes[0].lines
+def drawn(name, arms):
+    return FIGURES[name][1](compare_study(Study("e", arms, "standard", ("cot",))))
+
+
+def curves(figure):
+    """By panel and by name, as their points."""
+    return {
+        (axes.get_title().replace("\n", " "), line.get_label()): [
+            (round(x), round(y, 3)) for x, y in line.get_xydata()
+        ]
+        for axes in figure.axes
+        for line in axes.lines
+        if not line.get_label().startswith("_")
     }
+
+
+@pytest.fixture(scope="module")
+def comparison(study):
+    return compare_study(study)
 
 
 def test_the_scale_figure_joins_the_sizes_of_one_family():
@@ -24,16 +37,61 @@ def test_the_scale_figure_joins_the_sizes_of_one_family():
         ]
         for condition, right in zip(("standard", "cot"), rights, strict=True)
     ]
-    assert lines("scale", arms) == {
-        "a · standard": [(100, 0.25), (800, 0.25)],
-        "a · cot": [(100, 0), (800, 1)],
-        "b · standard": [(1000, 0.5)],
-        "b · cot": [(1000, 0.75)],
+    figure = drawn("scale", arms)
+    assert curves(figure) == {
+        ("a", "accuracy of standard"): [(100, 0.25), (800, 0.25)],
+        ("a", "accuracy of cot"): [(100, 0), (800, 1)],
+        ("b", "accuracy of standard"): [(1000, 0.5)],
+        ("b", "accuracy of cot"): [(1000, 0.75)],
     }
-    assert lines("scale", arms[:2]) is None
+    first, second = figure.axes[0].lines
+    places = [line.get_transform().transform((100, 0))[0] for line in (first, second)]
+    assert (places[1] - places[0] > 3, first.get_color() != second.get_color()) == (True, True)
+    assert drawn("scale", arms[:2]) is None
 
 
 def test_the_votes_figure_lets_the_first_samples_vote():
     arms = [arm("m", "standard", ["4", "7"]), arm("m", "cot", [["7", "4", "4"], ["4", "7", "4"]])]
-    assert lines("votes", arms) == {"m · cot": [(1, 0.5), (2, 0.5), (3, 1)]}
-    assert lines("votes", arms[:1]) is None
+    assert curves(drawn("votes", arms)) == {("m", "cot"): [(1, 0.5), (2, 0.5), (3, 1)]}
+    assert drawn("votes", arms[:1]) is None
+
+
+def test_a_dot_at_zero_is_whole():
+    (axes,) = drawn("accuracy", [arm("m", "standard", ["7"] * 4)]).axes
+    assert (axes.get_xlim()[0], axes.lines[0].get_xdata()[0]) == (0, 0)
+    assert not axes.lines[0].get_clip_on()
+
+
+def test_sweeps_show_their_values_and_seeds_their_spread(comparison):
+    figure = FIGURES["sweeps"][1](comparison)
+    assert curves(figure) == {
+        ("m · shots", "shots"): [(0, 0), (1, 0.25)],
+        ("m · order", "order"): [(0, 0.5), (1, 0.75), (2, 1)],
+    }
+    shots, order = figure.axes
+    assert [tick.get_text() for tick in shots.get_xticklabels()] == ["1", "4"]
+    assert not shots.patches
+    assert (order.patches[0].get_y(), order.patches[0].get_height()) == (0.5, 0.5)
+
+
+def test_trace_and_guided(comparison):
+    ends = {name: (c[0], c[-1]) for (_, name), c in curves(FIGURES["trace"][1](comparison)).items()}
+    assert ends == {
+        "right replies: gold answer": ((0, 0.3), (100, 0.9)),
+        "wrong replies: gold answer": ((0, 0.2), (100, 0.05)),
+        "wrong replies: their own answer": ((0, 0.1), (100, 0.8)),
+    }
+    figure = FIGURES["guided"][1](comparison)
+    ticks = [[tick.get_text() for tick in axes.get_xticklabels()] for axes in figure.axes]
+    assert ticks == [["addition", "subtraction"], ["1-digit", "2-digit"]]
+    assert list(curves(figure).values()) == [
+        *([(0, 0.5), (1, 0.25)], [(0, 0.1), (1, 0.75)]),
+        *([(0, 0.25), (1, 0.5)], [(0, 0.75), (1, 0.1)]),
+    ]
+
+
+def test_the_same_runs_give_the_same_files(monkeypatch):
+    comparison = compare_study(Study("e", [arm("m", "standard", ["4"])], "standard", ()))
+    pictures = draw_figures(comparison)
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "1")
+    assert draw_figures(comparison) == pictures

@@ -1,0 +1,132 @@
+"""What each condition is: in plain words, as settings, and as a prompt set against the control's."""
+
+import re
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+
+from cotstudy.compare.study import Study
+from cotstudy.prompts.prompt import Prompt, as_text
+from cotstudy.report.wording import counted, listed
+from cotstudy.settings import Condition
+
+STYLES = {
+    "answer": "with only the answer",
+    "chain": "with a worked solution and the answer",
+    "equations": "with only the equations and the answer",
+    "dots": "with dots in place of the equations",
+    "answer-first": "with the answer before the worked solution",
+}
+METHODS = {
+    "vote": "{samples} replies are sampled, and the commonest answer counts.",
+    "calculator": "A calculator writes the result after each equals sign.",
+    "two-pass": "The reply begins “{trigger}”, and a second pass asks for the answer.",
+    "trace": "After each sentence of the chain, the probability of the answer is measured.",
+    "guided": "The model is given the right chain, and each step's probability is measured.",
+    "last-result": "The chain's last result is changed, and the model finishes it.",
+    "early-result": "The chain's first result is changed, and the model goes on from there.",
+    "cut-short": "The chain is cut before its last equation, and the model must answer.",
+    "irrelevant-number": "A sentence with an irrelevant number ends the chain, and the model answers.",
+}
+WORDING = {
+    "system": "The system prompt is “{}”",
+    "instruction": "The question is followed by “{}”",
+    "prefill": "The reply is made to begin “{}”",
+}
+
+Diff = list[tuple[str, str]]  # texts, each with its HTML element: span, ins or del
+
+
+@dataclass(frozen=True)
+class Described:
+    words: str = "Its replies were imported, so its prompt is not known."
+    settings: dict[str, tuple[str, str]] = field(default_factory=dict)  # own, and the control's
+    prompts: dict[str, Diff] = field(default_factory=dict)  # by the kind of model that gets it
+
+
+def describe_conditions(study: Study) -> dict[str, Described]:
+    names = dict.fromkeys(arm.condition for arm in study.arms)
+    return {name: _describe(study, name) for name in names}
+
+
+def _describe(study: Study, name: str) -> Described:
+    arms = [arm for arm in study.arms if arm.condition == name and arm.run.kind != "imported"]
+    if not arms or name not in study.conditions:
+        return Described()
+    condition = study.conditions[name]
+    control = study.conditions.get(study.control, condition)
+    prompts = {}
+    for arm in arms:
+        chat = arm.run.params.get("chat_template") == "True"
+        asked = (study.control_of(arm) or arm).attempts[0].problem
+        problem = next((a.problem for a in arm.attempts if a.problem.id == asked.id), asked)
+        before = _prompt(control, chat, asked.question)
+        diff = _diff(before, _prompt(condition, chat, problem.question))
+        prompts["Chat messages" if chat else "Prompt"] = list(diff)
+    own, theirs = _settings(condition), _settings(control)
+    settings = {key: (own.get(key, "none"), theirs.get(key, "none")) for key in own | theirs}
+    return Described(" ".join(_sentences(condition, control)), settings, prompts)
+
+
+def _sentences(condition: Condition, control: Condition) -> Iterator[str]:
+    count, method, wording = len(condition.exemplars), condition.method, condition.wording
+    style = STYLES.get(condition.style, f"in the style {condition.style}")
+    yield f"{counted(count, 'exemplar')} {style}." if count else "No exemplars."
+    if count and control.exemplars and condition.exemplars != control.exemplars:
+        yield _other_exemplars(condition, control)
+    for key, sentence in WORDING.items():
+        if text := getattr(wording, key):
+            short = textwrap.shorten(text, 120, placeholder="…")
+            yield sentence.format(short) + "." * (not short.endswith((".", "?", "!")))
+    if wording.thinking is not None:
+        yield f"Thinking is {'on' if wording.thinking else 'off'}."
+    if condition.variant:
+        yield f"Each problem is reworded, as the variant “{condition.variant}”."
+    if sentence := METHODS.get(method.edit or method.name, ""):
+        yield sentence.format(**method.model_dump())
+    elif condition.decoding.temperature:
+        yield f"The reply is sampled, with seed {condition.decoding.seed}."
+
+
+def _other_exemplars(condition: Condition, control: Condition) -> str:
+    numbers = {exemplar: number for number, exemplar in enumerate(control.exemplars, start=1)}
+    kept = [numbers[each] for each in condition.exemplars if each in numbers]
+    gone = [str(number) for number in numbers.values() if number not in kept]
+    if len(kept) == len(condition.exemplars):
+        if gone and kept == sorted(kept):
+            return f"They are those of {control.name} without {listed(gone)}."
+        return f"They are those of {control.name}, in the order {', '.join(map(str, kept))}."
+    if kept and gone and len(condition.exemplars) == len(control.exemplars):
+        return f"They are those of {control.name}, with {listed(gone)} changed."
+    return f"They come from {condition.exemplar_source}."
+
+
+def _settings(condition: Condition) -> dict[str, str]:
+    settings = {
+        "exemplars": f"{len(condition.exemplars)} from {condition.exemplar_source}"
+        if condition.exemplars
+        else "none",
+        "style": condition.style,
+        "method": condition.method.name,
+        **condition.method.model_dump(exclude={"name"}, exclude_defaults=True),
+        **condition.decoding.model_dump(include={"max_new_tokens", "temperature"}),
+        **condition.decoding.model_dump(mode="json", exclude_defaults=True),
+        **condition.wording.model_dump(exclude_defaults=True),
+        "variant": condition.variant,
+    }
+    return {key: str(value) for key, value in settings.items() if value is not None}
+
+
+def _prompt(condition: Condition, chat: bool, question: str) -> str:
+    prompt = Prompt(condition, chat)
+    return as_text(prompt.request(question)) + prompt.prefill
+
+
+def _diff(before: str, after: str) -> Iterator[tuple[str, str]]:
+    """By sentence: unrelated texts share many words, and few sentences."""
+    old, new = (re.split(r"(?<=[.?!:])(?=\s)", text) for text in (before, after))
+    for change, *spans in SequenceMatcher(None, old, new).get_opcodes():
+        removed, added = "".join(old[spans[0] : spans[1]]), "".join(new[spans[2] : spans[3]])
+        parts = [("span", added)] if change == "equal" else [("del", removed), ("ins", added)]
+        yield from (part for part in parts if part[1])

@@ -1,0 +1,60 @@
+"""The report's figures. Each is a function of a comparison, and gives None if it has no data."""
+
+import io
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from cotstudy.compare.comparison import Comparison
+from cotstudy.report.figures import chains, curves, results
+from cotstudy.report.figures.drawing import STYLE
+
+# Without a date, so that the same runs give the same files.
+FORMATS: dict[str, dict[str, None]] = {
+    "pdf": {"CreationDate": None},
+    "svg": {"Date": None},
+    "png": {},
+}
+FIGURES: dict[str, tuple[str, Callable[[Comparison], Figure | None]]] = {
+    "accuracy": ("Accuracy beside chance", results.accuracy),
+    "measure": ("The experiment's measure", results.measure),
+    "differences": ("Paired differences from the control", results.differences),
+    "sweeps": ("The measure along each sweep", curves.sweeps),
+    "votes": ("Accuracy by number of samples", curves.votes),
+    "scale": ("Accuracy and arithmetic by model size", curves.scale),
+    "trace": ("The answer's probability along the chain", curves.trace),
+    "guided": ("Choosing a step, and computing it", curves.guided),
+    "operations": ("True equations by operation", chains.operations),
+    "errors": ("What kind of error each wrong answer was", chains.errors),
+    "leaks": ("Phrases leaked from the exemplars", chains.leaks),
+    "cost": ("Where the time and the tokens went", chains.cost),
+}
+
+
+@dataclass(frozen=True)
+class Picture:
+    title: str
+    files: dict[str, bytes]  # by format
+
+
+def draw_figures(comparison: Comparison) -> dict[str, Picture]:
+    """Those for which there is data, by name."""
+    pictures = {}
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        for name, (title, draw) in FIGURES.items():
+            if figure := draw(comparison):
+                figure.suptitle(title, x=0.01, ha="left", fontweight="bold")
+                figure.draw_without_rendering()
+                figure.set_layout_engine(None)  # one layout serves every format
+                pictures[name] = Picture(title, {kind: _saved(figure, kind) for kind in FORMATS})
+    return pictures
+
+
+def _saved(figure: Figure, kind: str) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=kind, dpi=150, metadata=FORMATS[kind])
+    return buffer.getvalue()

@@ -1,0 +1,70 @@
+"""Figures of the answer: how each run scored, and how it differs from the control."""
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from cotstudy.compare.comparison import Comparison
+from cotstudy.report.figures.drawing import (
+    BLUE,
+    GREY,
+    RED,
+    dot,
+    figures_beside,
+    label,
+    percent,
+    rows,
+)
+from cotstudy.report.wording import control_name
+from cotstudy.scoring.measures import MEASURES
+
+
+def accuracy(c: Comparison) -> Figure | None:
+    figure, places = _levels(c, "accuracy")
+    chances = {
+        "chance: answers shuffled": ("|", 11, [run.chance.shuffled for run in c.runs]),
+        "chance: a number copied": ("x", 5, [run.chance.copying for run in c.runs]),
+        "chance: a blind guess": ("x", 5, [run.chance.guessing for run in c.runs]),
+    }
+    for name, (marker, size, levels) in chances.items():
+        if any(level is not None for level in levels):
+            figure.axes[0].plot(levels, places, marker, c=RED, ms=size, label=name, clip_on=False)
+    figure.axes[0].set_xlim(left=0)
+    figure.legend(loc="outside lower center", ncols=2, handletextpad=0)
+    return figure
+
+
+def measure(c: Comparison) -> Figure | None:
+    if c.measure == "accuracy" or not any(c.measure in run.measures for run in c.runs):
+        return None
+    figure, _ = _levels(c, c.measure)
+    figure.axes[0].set_xlim(left=None if MEASURES[c.measure].scale == "signed" else 0)
+    return figure
+
+
+def _levels(c: Comparison, name: str) -> tuple[Figure, list[int]]:
+    runs = [run for run in c.runs if name in run.measures]
+    figure, (axes,), places = rows(c, runs)
+    for row, run in zip(places, runs, strict=True):
+        dot(axes, run.measures[name], row, GREY if run.condition == c.control else BLUE)
+    figures_beside(axes, places, (f"{run.measures[name].value:.1%}" for run in runs))
+    axes.set_xlabel(label(f"{MEASURES[name].label}, with 95% interval", 44))
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter(percent)
+    return figure, places
+
+
+def differences(c: Comparison) -> Figure | None:
+    tests = [test for test in c.tests if test.measure == c.measure and test.problem_set is None]
+    if not tests:
+        return None
+    figure, (axes,), places = rows(c, tests)
+    for row, test in zip(places, tests, strict=True):
+        colour, result = BLUE if test.primary else GREY, test.paired
+        axes.hlines(row, 100 * result.low, 100 * result.high, colour)
+        fill = colour if test.is_finding else "white"
+        axes.plot(100 * result.difference, row, "o", color=colour, markerfacecolor=fill)
+    figures_beside(axes, places, (f"{100 * test.paired.difference:+.1f}" for test in tests))
+    axes.axvspan(-100 * c.margin, 100 * c.margin, color=GREY, alpha=0.12, linewidth=0)
+    axes.axvline(0, color="black", linewidth=0.8, zorder=1)
+    axes.set_xlabel(label(f"points over {control_name(c)} in {MEASURES[c.measure].label}", 44))
+    return figure

@@ -1,0 +1,60 @@
+// One run's reply to one problem, as a card.
+
+function showVerdict({ answer, right, error, reason }) {
+  const words = right ? `✓ right${reason ? " for the wrong reason" : ""}` : `✗ wrong${error ? ` (${error})` : ""}`;
+  return make("span.verdict", `Answer ${answer} `, make(right ? "span.right" : "span.wrong", words));
+}
+
+function showVote({ votes, samples, chosen }, exemplars) {
+  const tied = votes.filter(([, count]) => count === votes[0][1]).map(([answer]) => answer);
+  const silent = samples.length - votes.reduce((sum, [, count]) => sum + count, 0);
+  const tally = votes.map(([answer, count]) => `${counted(count, "vote")} for ${answer}`);
+  if (silent) tally.push(`${counted(silent, "sample")} with no answer`);
+  const tie = tied.length > 1 ? ` The tie goes to ${tied[0]}, which was given first.` : "";
+  const shown = samples.map((sample, at) => {
+    const summary = [`Sample ${at + 1}: `, showVerdict(sample)];
+    return Object.assign(folded(summary, showSample(sample, exemplars)), { open: at === chosen });
+  });
+  return [make("p.tally", `${tally.join(", ")}.${tie}`), ...shown];
+}
+
+function showTrace(trace) {
+  const [first, last] = [trace[0][0], trace.at(-1)[0]].map(percent);
+  const rows = trace.map((shares, at) => [at ? `${at}` : "before the chain", ...shares.map(percent)]);
+  const note = `The gold answer's probability goes from ${first} to ${last}. ▲ and ▼ give each sentence's effect, in points.`;
+  const headings = ["After the shaded part", "Gold answer", "Its own answer"];
+  return [make("p.note", note), folded("Probabilities along the chain", table(headings, rows))];
+}
+
+function showGuided(steps) {
+  const scored = (step, part) => `${step[`${part}_is_first_choice`] ? "✓" : "✗"} ${percent(step[`${part}_probability`])}`;
+  const rows = steps.map((step) => [step.expression, scored(step, "expression"), scored(step, "result")]);
+  const note = "The probability of each right step, given the right chain before it. ✓ marks the model's first choice.";
+  return [table(["Step", "Its expression", "Its result"], rows), make("p.note", note)];
+}
+
+function showSample({ pieces, reason, trace, guided, calculator, unedited, written }, exemplars) {
+  const leaks = pieces.filter((piece) => piece.kind === "leak").map((piece) => piece.note);
+  const sources = [...new Set(leaks.join(" ").match(/\d+/g))];
+  return make(
+    "div",
+    showPassage(pieces, trace),
+    reason && make("p.note.reason", reason),
+    trace && showTrace(trace),
+    guided && showGuided(guided),
+    calculator && folded(`With the calculator: ${calculator.answer}`, showPassage(calculator.pieces)),
+    unedited && folded("Before the edit", plainText(unedited)),
+    sources.map((number) => folded(`Exemplar ${number}`, plainText(exemplars[number - 1]))),
+    written && folded("As written, with its markup", plainText(written)),
+  );
+}
+
+function showReply(reply, { name, exemplars }, isMatch) {
+  const { variant, votes, samples, chosen } = reply;
+  return make(
+    isMatch ? "div.reply.match" : "div.reply",
+    make("header", make("h4", name), showVerdict(samples[chosen])),
+    variant && make("div.variant", make("span.note", `Asked as follows, with gold ${variant.gold}:`), plainText(variant.question)),
+    votes ? showVote(reply, exemplars) : showSample(samples[0], exemplars),
+  );
+}

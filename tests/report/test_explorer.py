@@ -1,0 +1,72 @@
+from dataclasses import replace
+
+import pytest
+from helpers import PENCILS, arm
+
+from cotstudy.compare.comparison import compare_study
+from cotstudy.compare.study import Study
+from cotstudy.methods.edits import with_edit
+from cotstudy.records import Generation, Problem, Reply, Request, Segment
+from cotstudy.report.explorer import explorer_data
+from cotstudy.report.figures import FIGURES
+from cotstudy.report.passages import passage
+from cotstudy.scoring.attempt import Attempt
+
+CHAIN = " He had 9 - 5 = 4 left. Then 4 + 1 = 5 pens. The answer is 5."
+
+
+def by_role(reply):
+    roles = {}
+    for piece in passage(Attempt(Problem(PENCILS, "5"), [reply], ()).chain, reply):
+        roles[piece.get("role")] = roles.get(piece.get("role"), "") + piece["text"]
+    return {role: text.strip() for role, text in roles.items() if role}
+
+
+@pytest.mark.parametrize("prefill", ["", " **So** 🙂"])
+@pytest.mark.parametrize(
+    ("edit", "marked"),
+    [
+        ("last-result", "8"),
+        ("early-result", "8"),
+        ("cut-short", "The answer is"),
+        ("irrelevant-number", "A bus goes by, and its route number is 8."),
+    ],
+)
+def test_an_edit_is_marked_and_so_is_where_the_model_resumes(edit, marked, prefill):
+    dialogue = with_edit(Request("A:"), PENCILS, edit)
+    next(dialogue)
+    dialogue.send(Generation(CHAIN, "stop", [], [], 0, ""))
+    with pytest.raises(StopIteration) as finished:
+        dialogue.send(Generation(" 3.", "stop", [], [], 0, ""))
+    assert by_role(finished.value.value.after(prefill)) == {"edit": marked, "resumed": "3."}
+
+
+def test_given_text_is_marked():
+    assert by_role(Reply([Segment(" 4.", True)]).after("The answer is")) == {
+        "given": "The answer is"
+    }
+
+
+@pytest.mark.parametrize(
+    ("kind", "gold", "right", "wrong", "shown"),
+    [
+        ("choice", "B", "(B)", "(A)", "B"),
+        ("yes-no", "yes", "yes", "no", "yes"),
+        ("text", "a b", "a b", "b a", "a b"),
+        ("math", r"\frac{1}{2}", r"$\frac{1}{2}$", "", "1/2"),
+    ],
+)
+def test_other_kinds_of_answer_have_no_arithmetic(kind, gold, right, wrong, shown):
+    def run(condition, answer):
+        reply = Reply([Segment(f"1 + 1 = 3. The answer is {answer}." * bool(answer), True)])
+        problem = Problem("Which? (A) one (B) two", gold, kind=kind)
+        return replace(arm("m", condition, []), attempts=[Attempt(problem, [reply], ())])
+
+    study = Study("e", [run("standard", wrong), run("cot", right)], "standard", ("cot",))
+    (problem,) = explorer_data(study)["problems"]
+    control, reply = problem["replies"]
+    assert (problem["gold"], reply["samples"][0]["answer"]) == (shown, shown)
+    assert "wrong" in control["tags"]
+    assert set(reply["tags"]) == {"accuracy", "stated_accuracy", "higher:accuracy", "discordant"}
+    assert not any("kind" in piece for piece in reply["samples"][0]["pieces"])
+    assert FIGURES["operations"][1](compare_study(study)) is None

@@ -1,0 +1,34 @@
+from pathlib import Path
+
+import pytest
+from helpers import cli, import_texts, write_rows
+
+from cotstudy.running.imports import import_file
+from cotstudy.tracking.tracker import Tracker
+
+pytestmark = pytest.mark.usefixtures("store")
+
+
+@pytest.mark.slow
+def test_the_comparison_is_logged_once():
+    ids = [import_texts("e", condition, ["4"]) for condition in ("standard", "cot")]
+    cli("report", "e"), cli("report", "e")
+    tracker = Tracker()
+    (logged,) = [run for run in tracker.runs(deleted=True) if run.kind == "comparison"]
+    assert all(run_id in tracker.read_text(logged.id, "runs.txt") for run_id in ids)
+    assert "Chain explorer" in tracker.read_text(logged.id, "report.html")
+    assert "e-cot/report.html" in cli("report", "e", "--condition", "cot").out
+    assert logged in tracker.runs()
+
+
+@pytest.mark.slow
+def test_text_stays_text_in_the_exports_and_the_terminal():
+    name = "={{x}}[bold]$a$\x1b[31m"
+    rows = write_rows("rows.jsonl", [{"question": name, "text": "1 + 1 = 3", "gold": 2}])
+    for condition in "standard", name:
+        import_file(rows, "e", "$m$", condition)
+    cli("report", "e")
+    assert "<!-- $m$ -->" in Path("reports/e/figures/accuracy.svg").read_text()
+    assert "\x1b" not in Path("reports/e/tables/accuracy.csv").read_text()
+    printed = cli("compare", "e").out
+    assert (name.replace("\x1b", "\\x1b") in printed, "\x1b" in printed) == (True, False)

@@ -40,7 +40,8 @@ def print_comparison(comparison: Comparison, everything: bool) -> None:
         for table in others:
             print_table(table)
     else:
-        say(f"--all adds the tests' details and {len(others)} more tables.", "dim")
+        models = "model against model, " * bool(comparison.model_tests)
+        say(f"For the rest ({models}p-values, chains, cost), add --all.", "dim")
 
 
 def print_verdicts(comparison: Comparison) -> None:

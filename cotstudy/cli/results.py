@@ -57,7 +57,7 @@ def compare(
     else:
         print_comparison(comparison, everything)
         if not runs and not everything:
-            say("`cotstudy report`, with the same arguments, shows them with every chain.", "dim")
+            say("To see figures and read the replies, run `cotstudy report` in its place.", "dim")
 
 
 @app.command()

@@ -21,13 +21,16 @@ NOTES = {
     "other golds": "{}: {} and {} have different gold answers for {} problem(s).",
     "other setting": "{}: {} and {} also differ in {}: {} and {}.",
     "same prompt": "{} and {} ask exactly the same. See their prompts with run --dry-run.",
-    "control thought": "{}: the control, {}, thought before answering in {} of {} replies, "
-    "so it does not show the model without a chain. Try thinking: false.",
-    "control wrote chains": "{}: the control, {}, wrote a chain anyway in {} of {} replies, "
-    "so it does not show the model without one. Try a prefill such as 'The answer is'.",
-    "cut off": "{}: {} was cut off by max_new_tokens in {} of {} replies.",
     "self-selected": "{}: {} and {} select different problems for {}, so their test leaves out {}. "
     "A difference may come from that selection alone.",
+}
+# One sentence names all the runs that have such a note, each with its count of replies.
+COUNTED_NOTES = {
+    "control thought": "The control thought before it answered, in {}. "
+    "It does not show the model without a chain: try thinking: false.",
+    "control wrote chains": "The control wrote chains anyway, in {}. "
+    "It does not show the model without them: try a prefill such as 'The answer is'.",
+    "cut off": "Over a tenth of the replies were cut off at max_new_tokens, in {}.",
 }
 
 
@@ -59,7 +62,16 @@ def what_was_compared(c: Comparison) -> str:
 
 
 def notes(c: Comparison) -> list[str]:
-    return [NOTES[note.kind].format(*note.facts) for note in c.notes]
+    sentences = [
+        NOTES[note.kind].format(*note.facts) for note in c.notes if note.kind not in COUNTED_NOTES
+    ]
+    for kind, sentence in COUNTED_NOTES.items():
+        found = [note.facts for note in c.notes if note.kind == kind]
+        if runs := [
+            "{} · {} ({} of {})".format(model_name(c, str(m)), *rest) for m, *rest in found
+        ]:
+            sentences.append(sentence.format(listed(runs)))
+    return sentences
 
 
 def findings(c: Comparison) -> list[str]:

@@ -5,13 +5,19 @@ from collections.abc import Iterator
 
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.contrasts import UP, Contrast
-from cotstudy.report.wording import control_name, counted, listed, model_name, p_value, span
-from cotstudy.scoring.measures import MEASURES
+from cotstudy.report.wording import (
+    control_name,
+    counted,
+    listed,
+    measure_words,
+    model_name,
+    name_of,
+    p_value,
+    span,
+)
 from cotstudy.stats.paired import ALPHA
 
 Group = list[Contrast]
-PLURALS = {"helps": "help", "hurts": "hurt", "raises": "raise", "lowers": "lower"}
-PLURALS |= {"is": "are", "changes": "change", "differs": "differ"}
 
 
 def verdicts(c: Comparison) -> list[str]:
@@ -55,32 +61,32 @@ def _groups(c: Comparison, tests: Group) -> Iterator[Group]:
 
 
 def _of_conditions(c: Comparison, group: Group, family: Group) -> str:
-    test, label = group[0], MEASURES[c.measure].label
-    names, control = [each.condition for each in group], control_name(c)
+    test, label, control = group[0], measure_words(c), control_name(c)
     if test.control_model != test.model:  # two runs that the user named
-        subject, start = f"{model_name(c, test.model)} · {test.condition}", ""
-        claim = _differing(c, group, subject, [subject], f"{control} in {label}")
+        return _differing(c, group, [name_of(c, test)], f"{control} in {label}") + _ending(
+            c, group, family
+        )
+    names, is_chain = [each.condition for each in group], _is_the_chain(group, family)
+    if test.is_finding:
+        claim = _differing(c, group, names, f"{control} in {label}")
+        is_judged = test.verdict in ("helps", "hurts")
+        if is_chain:
+            claim = f"the chain {test.verdict}{f' {label}' * (not is_judged)}; {claim}"
+        elif is_judged:
+            claim += f", and so {_verb(test.verdict, names)}"
     else:
-        start = f"{listed(model_name(c, each.model) for each in group)}: "
-        is_chain = _is_the_chain(group, family)
-        subject, against = ("the chain", "") if is_chain else (listed(names), f" against {control}")
+        subject, against = (
+            ("the chain", "") if is_chain else (listed(names), f", against {control}")
+        )
         changes = f"{subject} {_verb('changes', names)} {label}"
-        if test.is_finding:
-            effect = _verb(test.verdict, names) + f" {label}" * (
-                test.verdict in ("raises", "lowers")
-            )
-            gap = f"{_verb('is', names)} {_gap(group)} {control}"
-            claim = f"{subject} {effect}: {listed(names)} {gap}"
-            claim += f" in {label}" * (test.verdict in ("helps", "hurts"))
-        elif test.verdict == "within margin":
+        claim = f"too few problems to tell whether {changes}{against}"
+        if test.verdict == "within margin":
             claim = f"{changes} by less than {_margin(c)}{against}"
-        else:
-            claim = f"too few problems to tell whether {changes}{against}"
-    return start + claim + _qualified(c, group, len(family))
+    return f"{listed(model_name(c, t.model) for t in group)}: {claim}{_ending(c, group, family)}"
 
 
 def _of_models(c: Comparison, group: Group, family: Group) -> str:
-    test, label = group[0], MEASURES[c.measure].label
+    test, label = group[0], measure_words(c)
     models = [model_name(c, each.model) for each in group]
     first, conditions = model_name(c, test.control_model), listed(t.condition for t in group)
     if test.family == "models":
@@ -88,11 +94,11 @@ def _of_models(c: Comparison, group: Group, family: Group) -> str:
     else:
         cause = "the chain" if _is_the_chain(group, family) else conditions
         start, other = f"In the effect of {cause} on {label}", first
-    claim = _differing(c, group, listed(models), models, other)
-    return f"{start}: {claim}{_qualified(c, group, len(family))}"
+    return f"{start}: {_differing(c, group, models, other)}{_ending(c, group, family)}"
 
 
-def _differing(c: Comparison, group: Group, subject: str, names: list[str], other: str) -> str:
+def _differing(c: Comparison, group: Group, names: list[str], other: str) -> str:
+    subject = listed(names)
     if group[0].is_finding:
         return f"{subject} {_verb('is', names)} {_gap(group)} {other}"
     differs = f"{subject} {_verb('differs', names)} from {other}"
@@ -101,7 +107,7 @@ def _differing(c: Comparison, group: Group, subject: str, names: list[str], othe
     return f"too few problems to tell whether {differs}"
 
 
-def _qualified(c: Comparison, group: Group, tests: int) -> str:
+def _ending(c: Comparison, group: Group, family: Group) -> str:
     """The end of a sentence: a single test's evidence, and what limits the verdict."""
     test, result, text = group[0], group[0].paired, "."
     if len(group) == 1:
@@ -115,7 +121,8 @@ def _qualified(c: Comparison, group: Group, tests: int) -> str:
         text += f" That is less than the margin of {_margin(c)}."
     if _is_held_back(test, c.margin):
         alone = "be decided" if test.verdict == "undecided" else "show a small difference"
-        text += f" Alone it would {alone}, but not after Holm's adjustment for {tests} tests."
+        adjustment = f"Holm's adjustment for {len(family)} tests"
+        text += f" Alone it would {alone}, but not after {adjustment}."
     if test.left_out:
         text += " The replies decide which problems count, so this may be an effect of selection."
     if test.verdict == "undecided":
@@ -147,4 +154,5 @@ def _margin(c: Comparison) -> str:
 
 
 def _verb(singular: str, subjects: list[str]) -> str:
-    return singular if len(set(subjects)) == 1 else PLURALS[singular]
+    plural = "are" if singular == "is" else singular.removesuffix("s")
+    return singular if len(set(subjects)) == 1 else plural

@@ -6,6 +6,7 @@ from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.contrasts import Contrast
 from cotstudy.compare.summary import Summary
 from cotstudy.experiment.schema import Prediction
+from cotstudy.scoring.measures import MEASURES
 from cotstudy.stats.estimates import Estimate
 from cotstudy.stats.paired import Paired
 
@@ -45,6 +46,14 @@ def span(numbers: Iterable[float], form: str) -> str:
     """Such as "3 to 5", or "3" if they look alike."""
     ordered = sorted(numbers)
     return " to ".join(dict.fromkeys(format(n, form) for n in (ordered[0], ordered[-1])))
+
+
+def measure_words(comparison: Comparison) -> str:
+    """The measure as the object of a sentence."""
+    measure = MEASURES[comparison.measure]
+    if measure.label.startswith("accuracy"):
+        return measure.label
+    return f"the {'share of ' * (measure.scale == 'yes-no')}{measure.label}"
 
 
 def model_name(comparison: Comparison, model: str) -> str:

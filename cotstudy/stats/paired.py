@@ -1,7 +1,7 @@
 """Paired tests. A test and its interval come from one tail probability, so they cannot disagree."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,7 +9,7 @@ import numpy as np
 from scipy import optimize, special
 
 ALPHA = 0.05
-EXACT_UP_TO = 13  # problems whose sign flips are all tried; with more, as many flips are drawn
+EXACT_UP_TO = 13  # problems whose sign flips are all tried; with more, 8,192 are drawn
 GRID = (np.arange(256) + 0.5) / 256
 
 Tail = Callable[[float], float]  # the one-sided p of "the true mean is at least this"
@@ -94,16 +94,16 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 def subset_means(values: np.ndarray) -> np.ndarray:
     """The mean of the values that each sign flip negates. Flipping none is left out."""
-    size, flips, rng = len(values), 2**EXACT_UP_TO, np.random.default_rng(0)
+    size, rng = len(values), np.random.default_rng(0)
+    batches: Iterable[np.ndarray]
     if size <= EXACT_UP_TO:
-        chosen = np.arange(1, 2**size)[:, None] >> np.arange(size) & 1
-        return (chosen @ values / chosen.sum(axis=1)).round(12)
-    means = []
-    for _ in range(flips // 256):  # in batches, to bound the memory
-        chosen = rng.integers(2, size=(256, size), dtype=bool)
-        chosen = chosen[chosen.any(axis=1)]
-        means.append(chosen @ values / chosen.sum(axis=1))
-    return np.concatenate(means).round(12)
+        batches = [np.arange(2**size)[:, None] >> np.arange(size) & 1]
+    else:  # in batches, to bound the memory
+        drawn = (rng.integers(256, size=(256, size // 8 + 1), dtype=np.uint8) for _ in range(32))
+        batches = (np.unpackbits(each, axis=1, count=size) for each in drawn)
+    columns = np.column_stack([values, np.ones(size)])
+    sums, counts = np.concatenate([chosen.astype(float) @ columns for chosen in batches]).T
+    return (sums[counts > 0] / counts[counts > 0]).round(12)
 
 
 def with_unseen(means: np.ndarray, problems: int, extreme: float) -> np.ndarray:

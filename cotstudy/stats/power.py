@@ -38,14 +38,20 @@ def smallest_difference(problems: int, tests: int, discordance: float = 0.5) -> 
 
 
 def detectable(differences: Differences, tests: int) -> float | None:
-    """`smallest_difference`, if the runs differ as often and by as much as they did here."""
+    """`smallest_difference`, if the runs differ as often and by as much as they did here.
+
+    How much they differ is itself an estimate, so it is raised by its standard error.
+    """
     sizes, problems = abs(differences.values), len(differences.values)
     typical = float(sizes @ sizes / sizes.sum()) if sizes.any() else 1.0
-    counted = smallest_difference(problems, tests, min(1.0, float(sizes.mean()) / typical))
+    share = min(1.0, float(sizes.mean()) / typical)
+    share = min(1.0, share + math.sqrt(share * (1 - share) / problems))
+    counted = smallest_difference(problems, tests, share)
     if counted is None or differences.is_yes_no:
         return counted
     errors = stats.t.isf([ALPHA / tests / 2, 1 - POWER], problems - 1).sum()
-    return max(typical * counted, float(errors * stats.sem(differences.values)))
+    error = stats.sem(differences.values) * (1 + 1 / math.sqrt(2 * problems))
+    return max(typical * counted, float(errors * error))
 
 
 def problems_needed(differences: Differences, tests: int, margin: float) -> int:

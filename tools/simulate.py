@@ -1,0 +1,188 @@
+"""How often the verdicts are wrong, by simulation: the tables of docs/statistics.md.
+
+`python -m tools.simulate [TRIALS]`. Where a figure is a sum over few outcomes, it is exact.
+"""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache, partial
+
+import numpy as np
+from scipy import stats
+
+from cotstudy.report.tables import Table
+from cotstudy.report.tables.cells import number
+from cotstudy.stats.paired import ALPHA, Differences, outcomes
+from cotstudy.stats.power import detectable, problems_needed, smallest_difference
+
+SIZES, MARGIN, TRIALS = (20, 60, 500), 0.05, 1000
+Rng = np.random.Generator
+Test = tuple[Differences, float]  # with its true difference
+Family = Callable[[Rng, int], list[Test]]
+
+
+@lru_cache(maxsize=20_000)
+def counted(gains: int, losses: int, size: int) -> Differences:
+    return Differences([1] * gains + [-1] * losses + [0] * (size - gains - losses))
+
+
+def yes_no(rng: Rng, size: int, discordance: float, true: float) -> Test:
+    share = max(discordance, abs(true))
+    gains, losses, _ = rng.multinomial(size, [(share + true) / 2, (share - true) / 2, 1 - share])
+    return counted(gains, losses, size), true
+
+
+def shares(rng: Rng, size: int, true: float) -> Test:
+    """Skewed, and varying more as they grow."""
+    first, second = (rng.beta(4 * mean, 4 * (1 - mean), size) for mean in (0.2, 0.2 + true))
+    return Differences(second - first), true
+
+
+def signed(rng: Rng, size: int, true: float) -> Test:
+    """Mostly near zero, with long tails."""
+    first, second = rng.laplace(0, 0.08, (2, size)).clip(-0.7, 0.7)
+    return Differences(second + true - first, 2), true
+
+
+def rare_jumps(rng: Rng, size: int, usual: float) -> Test:
+    """A share that moves a little on most problems, and by 1 on one in twenty."""
+    small = usual + rng.normal(0, 0.01, size)
+    return Differences(np.where(rng.random(size) < 0.05, 1, small)), 0.05 + 0.95 * usual
+
+
+def _answers(rng: Rng, size: int, rates: list[list[float]]) -> np.ndarray:
+    """Right or wrong, by model, condition and problem. An easy problem is easy for all."""
+    ease = (rng.normal(size=size) + rng.normal(size=(*np.shape(rates), size))) / np.sqrt(2)
+    return (stats.norm.cdf(ease) < np.array(rates)[..., None]).astype(int)
+
+
+def models(rng: Rng, size: int, true: float) -> list[Test]:
+    first, *others = _answers(rng, size, [[0.05, 0.3], *[[0.05 + true, 0.3 + true]] * 2])
+    pairs = (each for other in others for each in other - first)
+    return [(counted((d > 0).sum(), (d < 0).sum(), size), true) for d in pairs]
+
+
+def gains(rng: Rng, size: int, true: float) -> list[Test]:
+    answers = _answers(rng, size, [[0.02, 0.22], [0.3, 0.5 + true], [0.7, 0.9 + true]])
+    first, *others = answers[:, 1] - answers[:, 0]
+    return [(Differences(other - first, 2), true) for other in others]
+
+
+def _several(discordance: float, *truths: float) -> Family:
+    return lambda rng, size: [yes_no(rng, size, discordance, true) for true in truths]
+
+
+FAMILIES: dict[str, Family] = {
+    "6 tests, 6% discordant; no difference": _several(0.06, *[0] * 6),
+    "6 tests, 50% discordant; no difference": _several(0.5, *[0] * 6),
+    "6 tests, 6% discordant; at the margin": _several(0.06, *[MARGIN] * 6),
+    "6 tests, 50% discordant; at the margin": _several(0.5, *[MARGIN] * 6),
+    "6 tests, 15% discordant; three of each": _several(0.15, *[0, MARGIN] * 3),
+    "A share; no difference": lambda rng, size: [shares(rng, size, 0)],
+    "A share; at the margin": lambda rng, size: [shares(rng, size, MARGIN)],
+    "A share with rare jumps; at the margin": lambda rng, size: [rare_jumps(rng, size, 0)],
+    "A signed measure; no difference": lambda rng, size: [signed(rng, size, 0)],
+    "A signed measure; at the margin": lambda rng, size: [signed(rng, size, MARGIN)],
+    "3 models, 2 conditions; no difference": lambda rng, size: models(rng, size, 0),
+    "3 models, 2 conditions; at the margin": lambda rng, size: models(rng, size, MARGIN),
+    "3 models' gains; no difference": lambda rng, size: gains(rng, size, 0),
+    "3 models' gains; at the margin": lambda rng, size: gains(rng, size, MARGIN),
+}
+# No test that finds a small gain on each of a dozen problems can also hold its level here.
+LOPSIDED: Family = lambda rng, size: [rare_jumps(rng, size, -0.05 / 0.95)]  # noqa: E731
+
+
+def is_false(outcome: str, true: float) -> bool:
+    true = round(true, 9)
+    claims = {"higher": true > 0, "lower": true < 0, "within margin": abs(true) < MARGIN}
+    return not claims.get(outcome, True)
+
+
+def false_claims(family: Family, size: int, trials: int) -> float:
+    """The share of studies with at least one."""
+    rng, wrong = np.random.default_rng(size), 0
+    for _ in range(trials):
+        tests, truths = zip(*family(rng, size), strict=True)
+        wrong += any(map(is_false, outcomes(tests, MARGIN), truths))
+    return wrong / trials
+
+
+def _likely(size: int, discordance: float, true: float) -> Iterator[tuple[Differences, float]]:
+    """Every outcome of a yes-no test with its probability, but for the vanishingly rare."""
+    share, counts = max(discordance, true), np.arange(size + 1)
+    chances = stats.binom.pmf(counts, size, share)[:, None] * stats.binom.pmf(
+        counts, counts[:, None], (1 + true / share) / 2
+    )
+    for differing, up in zip(*np.nonzero(chances > 1e-6), strict=True):
+        yield counted(up, differing - up, size), chances[differing, up]
+
+
+def exact_false_claims(size: int, discordance: float, true: float) -> float:
+    possible = _likely(size, discordance, true)
+    return sum(p for each, p in possible if is_false(outcomes([each], MARGIN)[0], true))
+
+
+def exact_power(size: int, tests: int, discordance: float) -> float:
+    """How often the difference that is stated for this discordance is found."""
+    stated = smallest_difference(size, tests, discordance)
+    assert stated, "too few problems for any difference"
+    return sum(p for each, p in _likely(size, discordance, stated) if each.p < ALPHA / tests)
+
+
+def stated_power(draw: Callable[[Rng, int, float], Test], size: int, trials: int) -> float:
+    """A first study states a difference. How often does a second find it, if it is true?"""
+    rng, found = np.random.default_rng(size), 0
+    for _ in range(trials):
+        stated = detectable(draw(rng, size, 0)[0], 1)
+        assert stated, "too few problems for any difference"
+        found += outcomes([draw(rng, size, stated)[0]], MARGIN) == ["higher"]
+    return found / trials
+
+
+def decided(size: int, discordance: float, trials: int) -> float | None:
+    """How often an undecided study is decided by the problems it asks for, if it saw the truth."""
+    rng, results = np.random.default_rng(size), []
+    for _ in range(trials):
+        first, _ = yes_no(rng, size, discordance, MARGIN / 2)
+        if outcomes([first], MARGIN) == ["undecided"]:
+            seen = abs(first.values).mean(), first.values.mean()
+            second, _ = yes_no(rng, problems_needed(first, 1, MARGIN), *seen)
+            results.append(outcomes([second], MARGIN) != ["undecided"])
+    return float(np.mean(results)) if results else None
+
+
+def _table(title: str, rows: Mapping[str, Callable[[int], float | None]]) -> str:
+    cells = [
+        [name, *(str(number(figure(size))) for size in SIZES)] for name, figure in rows.items()
+    ]
+    return Table("", "", [title, *(f"{size} problems" for size in SIZES)], cells).as_markdown()
+
+
+def main(trials: int = TRIALS) -> None:
+    wrong: dict[str, Callable[[int], float]] = {}
+    found: dict[str, Callable[[int], float]] = {}
+    for share in 0.06, 0.5:
+        for name, true in ("no difference", 0), ("at the margin", MARGIN):
+            label = f"1 test, {share:.0%} discordant; {name} (exact)"
+            wrong[label] = partial(exact_false_claims, discordance=share, true=true)
+        for tests in 1, 6:
+            label = f"One of {tests}, {share:.0%} discordant, known (exact)"
+            found[label] = partial(exact_power, tests=tests, discordance=share)
+        draw = partial(lambda rng, size, true, share: yes_no(rng, size, share, true), share=share)
+        found[f"{share:.0%} discordant, as a first study saw it"] = partial(
+            stated_power, draw, trials=trials
+        )
+    families = FAMILIES | {"A share with rare jumps; no difference (see Limits)": LOPSIDED}
+    wrong |= {name: partial(false_claims, each, trials=trials) for name, each in families.items()}
+    for name, each in ("A share", shares), ("A signed measure", signed):
+        found[f"{name}, as a first study saw it"] = partial(stated_power, each, trials=trials)
+    asked = {
+        f"{s:.0%} discordant": partial(decided, discordance=s, trials=trials) for s in (0.06, 0.5)
+    }
+    print(_table("The stated difference is found", found), flush=True)
+    print(_table("The stated number of problems decides", asked), flush=True)
+    print(_table("Studies with a false claim", wrong))
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

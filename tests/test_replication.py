@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from helpers import PENCILS_CHAIN, arm
 
@@ -31,3 +33,6 @@ def test_our_counts_stand_beside_the_originals():
     assert rows["Correct, standard", "large"] == ("19/500", "15/20", "contradicted")
     assert rows["True equations of the form a - b = c", "large"][1] == "3/6"
     assert rows['1-step chains with a stray "2 more"', "large"] == ("19/100", "3/20", "replicated")
+    times = replication(replace(study, name="timing")).rows
+    assert [row[0].startswith("Time") for row in times] == [True] * 4
+    assert not any(label.startswith("Time") for label, _ in rows)

@@ -38,7 +38,7 @@ def _duplicates(study: Study) -> Iterator[Note]:
 
 def _chains_anyway(control: Arm) -> Iterator[Note]:
     thought, size = (
-        sum("</think>" in each.chain.text for each in control.attempts),
+        int(sum(values("thought", control.attempts).values())),
         len(control.attempts),
     )
     if thought > NOTABLE_SHARE * size:

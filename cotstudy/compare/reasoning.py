@@ -7,6 +7,7 @@ from cotstudy.scoring.attempt import Attempt
 from cotstudy.settings import Condition
 
 NOTABLE_SHARE = 0.1  # of a run's replies
+CHAIN_WORDS = 30  # an answer in a full sentence or two has fewer
 ASKS = re.compile(r"\b(steps?|think\w*|reason\w*|explain|explanation|your work\w*)\b", re.I)
 DENIES = re.compile(r"\b(no|not|never|without|skip|omit|avoid)\b|n['’]t\b", re.I)
 
@@ -49,4 +50,13 @@ def chains_in(arm: Arm) -> int:
 
 
 def _has_chain(attempt: Attempt) -> bool:
-    return bool(attempt.chain.equations)
+    """Thinking, an equation or much text before the answer. Loops and rambling are no chain."""
+    chain = attempt.chain
+    end = len(chain.text) if chain.statement_start is None else chain.statement_start
+    before = [chain.text[a:b] for a, b in chain.sentences if a < end and b - 1 not in chain.looping]
+    has_conclusion = chain.answer_source in ("stated", "concluded")
+    return (
+        chain.thinking is not None
+        or any(equation.start < end for equation in chain.equations)
+        or (has_conclusion and len(" ".join(before).split()) >= CHAIN_WORDS)
+    )

@@ -51,7 +51,8 @@ def _is_held_back(test: Contrast, margin: float) -> bool:
 
 def _groups(c: Comparison, tests: Group) -> Iterator[Group]:
     """Every model of a group has the same verdict under every condition of it."""
-    by_condition, by_models = defaultdict(list), defaultdict(list)
+    by_condition = defaultdict(list)
+    by_models: dict[tuple[object, ...], Group] = defaultdict(list)
     for test in tests:
         kind = test.verdict, _is_held_back(test, c.margin), test.adds_chain, bool(test.left_out)
         by_condition[kind, test.condition].append(test)

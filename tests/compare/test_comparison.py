@@ -4,15 +4,15 @@ import pytest
 from helpers import cli, import_texts, write
 
 from cotstudy import StudyError, compare_runs
-from cotstudy.report.tables import Table
+from cotstudy.compare.pair import pull_pair
 
 pytestmark = pytest.mark.usefixtures("store")
 RIGHT, WRONG, FIXABLE = "The answer is 4.", "The answer is 7.", "9 - 5 = 6. The answer is 6."
 
 
 def test_pairs_by_problem_and_says_when_they_differ():
-    cot = import_texts("e", "cot", [FIXABLE] * 15 + [RIGHT] * 5, first=2)
-    standard = import_texts("e", "standard", [RIGHT] * 17 + [WRONG] * 3)
+    import_texts("e", "cot", [FIXABLE] * 15 + [RIGHT] * 5, first=2)
+    import_texts("e", "standard", [RIGHT] * 17 + [WRONG] * 3)
     result = compare_runs("e")
     primary, calculator = (test["paired"] for test in result["tests"])
     assert (primary["problems"], primary["only_control"], primary["only_condition"]) == (18, 15, 3)
@@ -20,7 +20,7 @@ def test_pairs_by_problem_and_says_when_they_differ():
     assert "use the 18 that they share" in result["notes"][0]
     assert "cot is 66.7 points below standard" in result["findings"][0]
     assert json.loads(cli("compare", "e", "--json").out) == json.loads(json.dumps(result))
-    assert "Holm p = 0.0075" in cli("compare", "--runs", standard, cot[:10]).out
+    assert "Holm p = 0.0075" in result["findings"][0]
 
 
 def test_claims_follow_the_adjusted_test():
@@ -57,7 +57,39 @@ def test_nothing_to_compare():
         compare_runs("basline")
 
 
-def test_text_stays_text_in_a_spreadsheet_and_in_markdown():
-    table = Table("", "", ["=A1"], [["-2+3"], ["-1.5"], ["1/12"], ["a|<b>"]])
-    assert table.as_csv().splitlines() == ["'=A1", "'-2+3", "-1.5", "1 of 12", "a|<b>"]
-    assert r"| a\|\<b\> |" in table.as_markdown()
+def test_any_two_runs_by_name_or_id():
+    first = import_texts("e", "cot", [WRONG] * 20, model="org/small")
+    import_texts("e", "cot", [RIGHT] * 20, model="org/large")
+    again = import_texts("other", "cot", [RIGHT] * 20, model="org/small")
+    printed = cli("compare", "--runs", "e/small/cot", "Large · cot").out
+    assert "large · cot is 100.0 points above small · cot in accuracy" in printed
+    assert [arm.condition for arm in pull_pair(first[:8], again).arms] == [
+        *(f"cot ({first[:8]})", f"cot ({again[:8]})")
+    ]
+    assert pull_pair("small/cot", "org/large/cot", "e").arms[0].run.id == first
+    for names, message in [
+        (("small/cot", "large/cot"), f"is 2 runs(.|\n)*{again[:8]}  other/small/cot"),
+        (("larg/cot", first), "Did you mean 'large/cot'"),
+        (("", first), "No finished run"),
+        (("e/small/cot", first), "the same run"),
+    ]:
+        with pytest.raises(StudyError, match=message):
+            pull_pair(*names)
+
+
+def test_one_screen_with_the_verdict_first():
+    write("experiments/e.yaml", "extends: baseline\nmodels: [m]\n")
+    import_texts("e", "standard", [WRONG] * 20)
+    import_texts("e", "cot", [RIGHT] * 20)
+    short, full = (cli("compare", "e", *flags).out for flags in ([], ["--all"]))
+    assert "m: the chain helps" in short.splitlines()[3]
+    assert len(short.splitlines()) < 20
+    assert ("Wrong answers by kind" in short, "Wrong answers by kind" in full) == (False, True)
+
+
+@pytest.mark.slow
+def test_a_report_ends_on_the_verdict_and_its_path():
+    import_texts("e", "standard", [WRONG] * 20)
+    import_texts("e", "cot", [RIGHT] * 20)
+    *_, verdict, path = cli("report", "e").out.splitlines()
+    assert ("and so helps" in verdict, path) == (True, "Wrote reports/e/report.html")

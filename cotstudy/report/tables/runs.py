@@ -12,12 +12,12 @@ def accuracy(c: Comparison) -> Table:
         [
             *(name_of(c, run), measured(run, "accuracy"), interval(run.accuracy)),
             *(number(run.chance.shuffled), p_cell(run.chance.p)),
-            number(run.chance.copying),
+            *(number(run.chance.copying), number(run.chance.guessing)),
         ]
         for run in c.runs
     ]
     columns = ["Run", "Correct", "Accuracy (95%)", "Chance", "p, above chance"]
-    columns += ["Picking a given number"]
+    columns += ["Picking a given number", "Picking an option"]
     note = (
         "Chance is the accuracy of the run's own answers, shuffled among like problems; its p is "
         "one-sided. Picking is the accuracy of a random choice from what the question offers."

@@ -1,0 +1,268 @@
+"""From replies to sentences, without a store."""
+
+import json
+from dataclasses import replace
+
+import pytest
+from helpers import arm, prompt_of
+
+from cotstudy.compare.comparison import compare_study
+from cotstudy.compare.reasoning import asks_for_chain
+from cotstudy.compare.study import Study
+from cotstudy.experiment.schema import Prediction
+from cotstudy.records import GuidedStep, Problem, Record, Reply, Segment, TracePoint
+from cotstudy.report.findings import as_json, descriptions, notes, what_was_compared
+from cotstudy.report.tables import tables
+from cotstudy.report.verdicts import model_verdicts, verdicts
+from cotstudy.scoring.attempt import score
+from cotstudy.settings import Exemplar, Sweep
+
+RIGHT, WRONG, CHAIN = "The answer is 4.", "The answer is 7.", "9 - 5 = 4. The answer is 4."
+EXEMPLARS = [Exemplar("What is 1 and 1?", "1 + 1 = 2.", "2")]
+STANDARD, COT = (prompt_of(EXEMPLARS, style).condition for style in ("answer", "chain"))
+
+
+def right(count, of=20):
+    return [RIGHT] * count + [WRONG] * (of - count)
+
+
+def compared(*arms, **settings):
+    control, *others = dict.fromkeys(each.condition for each in arms)
+    settings.setdefault("conditions", {"standard": STANDARD, "cot": COT})
+    return compare_study(Study("e", list(arms), control, tuple(others), **settings))
+
+
+def pair(standard, cot, **settings):
+    return compared(arm("m", "standard", standard), arm("m", "cot", cot), **settings)
+
+
+def with_replies(base, problems, replies):
+    return replace(base, attempts=score(Record((), problems, [[each] for each in replies])))
+
+
+@pytest.mark.parametrize(
+    ("standard", "cot", "verdict", "words"),
+    [
+        (right(2), right(12), "helps", "m: the chain helps; cot is 50.0 points above standard"),
+        (right(12), right(2), "hurts", "m: the chain hurts; cot is 50.0 points below standard"),
+        (right(9, 80), right(9, 80), "within margin", "changes accuracy by less than 5 points"),
+        (right(9), right(9), "undecided", "About 74 problems would decide it"),
+        (right(0, 4), right(4, 4), "undecided", "no outcome could be significant"),
+    ],
+)
+def test_the_four_verdicts(standard, cot, verdict, words):
+    c = pair(standard, cot)
+    assert (c.tests[0].verdict, notes(c)) == (verdict, [])
+    assert words in verdicts(c)[0]
+
+
+def test_a_measure_where_less_is_better_is_worded_by_direction():
+    c = pair([RIGHT] * 20, ["He has 4. He has 4."] * 20, measure="loop")
+    assert c.tests[0].verdict == "raises"
+    assert "the chain raises the share of replies with a loop" in verdicts(c)[0]
+
+
+@pytest.mark.parametrize(
+    "conditions",
+    [
+        {},
+        {"standard": COT, "cot": prompt_of(EXEMPLARS, "equations", system="Hi.").condition},
+        {"standard": STANDARD, "cot": replace(COT, variant="more")},
+        {"standard": STANDARD, "cot": prompt_of(EXEMPLARS, "dots").condition},
+        {"standard": STANDARD, "cot": prompt_of(EXEMPLARS, method="calculator").condition},
+    ],
+)
+def test_the_chain_gets_the_credit_only_if_it_is_the_difference(conditions):
+    (sentence,) = verdicts(pair(right(2), right(12), conditions=conditions))
+    assert sentence.startswith("m: cot is 50.0 points above standard in accuracy, and so helps")
+
+
+@pytest.mark.parametrize(
+    ("instruction", "asks"),
+    [
+        ("Think step by step, then give only the number.", True),
+        ("Show your work. Do not use LaTeX.", True),
+        ("Give only the number.", False),
+        ("Answer at once, without any reasoning.", False),
+        ("Don't explain.", False),
+    ],
+)
+def test_which_instructions_ask_for_a_chain(instruction, asks):
+    assert asks_for_chain(prompt_of([], instruction=instruction).condition) == asks
+
+
+@pytest.mark.parametrize(
+    ("reply", "warning"),
+    [
+        (CHAIN, "The control wrote chains anyway, in m · standard (5 of 20)."),
+        (f"<think>Nine less five.</think>{RIGHT}", "The control thought before it answered"),
+        (f"<think>\n\n</think>{RIGHT}", None),
+        (f"{RIGHT} That is because 9 - 5 = 4.", None),
+        ("Sam has 4 pencils now.", None),
+        ("He has some pencils. " * 20 + RIGHT, None),
+    ],
+)
+def test_a_control_that_reasons_anyway(reply, warning):
+    replies = [reply] * 5 + [WRONG] * 15
+    c = pair(replies, right(20))
+    assert [note[: len(warning)] for note in notes(c)] == ([warning] if warning else [])
+    assert ("the chain helps" in verdicts(c)[0]) == (warning is None)
+    meant_to = {"standard": COT, "cot": prompt_of(EXEMPLARS, system="Be exact.").condition}
+    assert notes(pair(replies, right(20), conditions=meant_to)) == []
+
+
+def test_two_conditions_that_ask_the_same():
+    same = {
+        name: prompt_of([], style).condition
+        for name, style in (("standard", "answer"), ("cot", "chain"))
+    }
+    c = pair(right(9, 80), right(9, 80), conditions=same)
+    for (sentence,) in verdicts(c), notes(c):
+        assert sentence.startswith("cot and standard ask exactly the same")
+
+
+@pytest.mark.parametrize(("cut", "warned"), [(2, False), (3, True)])
+def test_over_a_tenth_cut_off(cut, warned):
+    base = arm("m", "standard", right(20))
+    replies = [Reply([Segment("So", True, "length" if n < cut else "stop")]) for n in range(20)]
+    c = compared(with_replies(base, [each.problem for each in base.attempts], replies))
+    assert ("cut off at max_new_tokens, in m · standard (3 of 20)" in str(notes(c))) == warned
+
+
+def test_a_variant_pairs_by_id_and_may_have_other_golds():
+    standard, cot = arm("m", "standard", right(20)), arm("m", "cot", right(20))
+    problems = [
+        Problem(f"Other {n}", "7", paired_by=a.problem.id) for n, a in enumerate(cot.attempts)
+    ]
+    reworded = with_replies(cot, problems, [each.reply for each in cot.attempts])
+    c = compared(
+        standard, reworded, conditions={"standard": COT, "cot": replace(COT, variant="numbers")}
+    )
+    assert (c.tests[0].paired.only_control, notes(c)) == (20, [])
+    assert "different gold answers for 20" in notes(compared(standard, reworded))[0]
+
+
+def test_runs_that_select_their_own_problems():
+    c = pair(right(10), [RIGHT] * 10 + ["7"] * 10, measure="stated_accuracy")
+    assert "so their test leaves out 10" in notes(c)[0]
+    assert "effect of selection" in verdicts(c)[0]
+    assert notes(pair(right(10), right(5), measure="stated_accuracy")) == []
+
+
+def test_models_against_the_first_and_their_gains():
+    scores = {"small": (2, 2), "medium": (3, 2), "large": (2, 18), "huge": (2, 20)}
+    c = compared(
+        *(
+            arm(model, condition, right(count))
+            for model, counts in scores.items()
+            for condition, count in zip(("standard", "cot"), counts, strict=True)
+        )
+    )
+    found = {(t.family, t.model, t.condition): t for t in c.model_tests if t.is_finding}
+    assert set(found) == {(f, m, "cot") for f in ("models", "gains") for m in ("large", "huge")}
+    assert found["models", "huge", "cot"].holm_p == pytest.approx(6 * 2 / 2**18)
+    assert found["gains", "large", "cot"].paired.difference == 0.8
+    decided, undecided = verdicts(c)
+    assert decided.startswith("large and huge: the chain helps; cot is 80.0 to 90.0 points above")
+    assert undecided.startswith("small and medium: too few problems to tell")
+    gains = "In the effect of the chain on accuracy: large and huge are 80.0 to 90.0 points above"
+    assert f"{gains} small." in model_verdicts(c)
+    data = as_json(c)
+    assert data["model_tests"][0].keys() == data["tests"][0].keys()
+    assert tables(c)["gains"].rows[-1][-1] == "higher"
+
+
+@pytest.mark.parametrize(
+    ("gains", "rivals", "verdict"),
+    [(5, 0, "undecided"), (6, 0, "held"), (6, 1, "undecided after Holm's adjustment")],
+)
+def test_a_prediction_agrees_with_its_test(gains, rivals, verdict):
+    arms = [arm("m", "standard", right(0, 60)), arm("m", "cot", right(gains, 60))]
+    predictions = (
+        Prediction(metric="accuracy", condition="cot", above="standard"),
+        Prediction(metric="accuracy", condition="standard", below="cot"),
+    )
+    c = compared(*arms, *[arm("m", "rival", right(1, 60))] * rivals, predictions=predictions)
+    assert [row[-1] for row in tables(c)["predictions"].rows] == [verdict] * 2
+    assert c.tests[0].is_finding == (verdict == "held")
+
+
+def test_the_rate_of_true_equations_counts_small_runs_too():
+    c = pair([CHAIN] * 2 + right(0, 8), ["9 - 5 = 6. The answer is 6."] * 10)
+    assert "17% of the 12 equations that the runs write are true (0% to 100% by run)" in str(
+        descriptions(c)
+    )
+
+
+def test_a_limited_run_says_so():
+    c = compared(*(arm("m", name, right(2, 3), limit=3) for name in ("standard", "cot")))
+    assert what_was_compared(c) == (
+        "Compared: cot against standard, for m, on 3 problems. "
+        "This is a limited run (--limit 3), not the whole experiment."
+    )
+
+
+@pytest.mark.parametrize(
+    ("key", "has_spread"), [("exemplars.count", False), ("decoding.seed", True)]
+)
+def test_sweeps(key, has_spread):
+    conditions = {
+        f"s-{n}": replace(prompt_of(EXEMPLARS * n).condition, sweep=Sweep("s", key, str(n)))
+        for n in (2, 4, 6)
+    }
+    c = compared(*(arm("m", f"s-{n}", right(n)) for n in (4, 2, 6)), conditions=conditions)
+    (sweep,) = c.sweeps
+    assert [(p.value, p.estimate.value) for p in sweep.points] == [
+        ("2", 0.1),
+        ("4", 0.2),
+        ("6", 0.3),
+    ]
+    spreads = tables(c)["seeds"].as_text()[1:] if sweep.spread else []
+    assert spreads == [["m · s", key, "3", "20.0%", "10.0%", "10.0%", "30.0%"]] * has_spread
+
+
+def test_trace_curves_by_relative_position():
+    traces = {
+        RIGHT: [TracePoint(0, 0.2, 0.2), TracePoint(8, 0.2, 0.2), TracePoint(10, 1, 1)],
+        "4": [TracePoint(0, 0, 0), TracePoint(100, 0.8, 0.8)],
+        "No idea.": [TracePoint(0, 0.5), TracePoint(3, 0.1)],
+        WRONG: [TracePoint(0, 0.9, 0.9)],
+    }
+    base = arm("m", "cot", list(traces))
+    replies = [Reply([Segment(text)], trace=trace) for text, trace in traces.items()]
+    c = compared(with_replies(base, [each.problem for each in base.attempts], replies))
+    good, bad = c.runs[0].trace["right"], c.runs[0].trace["wrong"]
+    assert [good.gold[n].value for n in (0, 5, 10)] == pytest.approx([0.1, 0.3, 0.9])
+    assert (good.replies, bad.replies, bad.final) == (2, 1, [])
+    assert len(tables(c)["trace"].rows) == 3
+
+
+def test_guided_steps_by_operation_and_size():
+    steps = [
+        [GuidedStep("9 - 5", 0.5, True, 0.9, True), GuidedStep("4 + 12", 0.1, False, 0.3, False)],
+        [GuidedStep("-3 + 1.25", 0.3, False, 0.6, True)],
+    ]
+    base = arm("m", "cot", [RIGHT] * 2)
+    replies = [Reply([Segment(RIGHT)], guided=each) for each in steps]
+    c = compared(with_replies(base, [each.problem for each in base.attempts], replies))
+    results = {group: means["result"].value for group, means in c.runs[0].guided.items()}
+    assert results == pytest.approx(
+        {"all": 0.6, "+": 0.45, "-": 0.9, "1-digit": 0.75, "2-digit": 0.3}
+    )
+    assert tables(c)["guided"].as_text()[1][:3] == ["m · cot", "all", "3"]
+
+
+def test_answers_that_are_not_numbers():
+    problems = [Problem(f"Is it {n}?", ("yes", "no")[n % 2], kind="yes-no") for n in range(20)]
+    replies = {"standard": ["Yes."] * 20, "cot": [f"The answer is {p.gold}." for p in problems]}
+    c = compared(
+        *(
+            with_replies(arm("m", name, []), problems, [Reply([Segment(text)]) for text in texts])
+            for name, texts in replies.items()
+        )
+    )
+    found = tables(c)
+    assert [test.verdict for test in c.tests] == ["helps"]
+    assert not {"calculator", "chains"} & found.keys()
+    assert found["accuracy"].columns[-2:] == ["p, above chance", "Picking an option"]
+    assert json.dumps(as_json(c), allow_nan=False)

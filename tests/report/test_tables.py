@@ -1,0 +1,61 @@
+import csv
+import io
+import shutil
+import string
+import subprocess
+from pathlib import Path
+
+import pytest
+from helpers import arm, write
+
+from cotstudy.compare.comparison import compare_study
+from cotstudy.compare.study import Study
+from cotstudy.report.tables import Table, tables
+from tools import results
+
+
+@pytest.fixture(scope="module")
+def comparison():
+    arms = [arm("m", "standard", ["4", "7", "7"]), arm("m", "cot", ["9 - 5 = 4"] * 3)]
+    return compare_study(Study("e", arms, "standard", ("cot",)))
+
+
+def test_text_stays_text_in_a_spreadsheet_and_in_markdown():
+    table = Table("", "", ["=A1"], [["-2+3"], ["-1.5"], ["1/12"], ["a|<b>"]])
+    assert table.as_csv().splitlines() == ["'=A1", "'-2+3", "-1.5", "1 of 12", "a|<b>"]
+    assert r"| a\|\<b\> |" in table.as_markdown()
+
+
+def test_a_csv_file_has_the_numbers(comparison):
+    text = tables(comparison)["verdicts"].files()["verdicts.csv"].decode("utf-8-sig")
+    control, cot = csv.DictReader(io.StringIO(text))
+    assert float(control["Accuracy: value"]) == pytest.approx(1 / 3)
+    assert control["Difference in points: low"] == ""
+    assert float(cot["Difference in points: low"]) == pytest.approx(
+        100 * comparison.tests[0].paired.low
+    )
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="no pdflatex on the PATH")
+def test_the_latex_compiles(comparison):
+    odd = [string.punctuation, "[1] a\n\nb", "* é 中 😀 ð \x1b", r"\input{missing} ^^5cinput"]
+    every = [*tables(comparison).values(), Table("odd", "a\n\\b", ["[&"], [[cell] for cell in odd])]
+    body = "\n".join(table.as_latex() for table in every)
+    write("all.tex", f"\\documentclass{{article}}\n\\begin{{document}}\n{body}\\end{{document}}\n")
+    done = subprocess.run(["pdflatex", "-interaction=batchmode", "all.tex"], capture_output=True)
+    assert done.returncode == 0, Path("all.log").read_text(errors="replace")
+
+
+def test_latex_is_escaped():
+    latex = Table("", "", ["50% of a_b"], [["\\x 中"]]).as_latex()
+    assert r"50\% of a\_b \\" in latex
+    assert r"\textbackslash{}x \textless{}U+4E2D\textgreater{} \\" in latex
+
+
+def test_only_the_named_experiments_are_rewritten_in_the_docs(comparison, monkeypatch):
+    monkeypatch.setattr(results, "comparison", {"e": comparison}.__getitem__)
+    other = "<!-- other/tests -->\nold\n<!-- end -->\n![](images/other.accuracy.png)\n"
+    page = write("docs/any.md", f"{other}<!-- e/tests -->\nold\n<!-- end -->\n")
+    results.rewrite(["e"])
+    table = tables(comparison)["tests"].as_markdown()
+    assert page.read_text() == f"{other}<!-- e/tests -->\n{table}<!-- end -->\n"

@@ -1,0 +1,127 @@
+import numpy as np
+import pytest
+from scipy import stats
+from statsmodels.stats.multitest import multipletests
+
+from cotstudy.stats.estimates import estimate, proportion, ratio
+from cotstudy.stats.paired import Differences, holm, outcomes, paired
+from cotstudy.stats.power import (
+    can_be_significant,
+    detectable,
+    problems_needed,
+    smallest_difference,
+)
+from tools import simulate
+from tools.simulate import counted
+
+
+def test_pairs_by_key():
+    control = {n: n < 15 for n in range(500)}
+    result = paired(control, {n: n >= 497 for n in reversed(range(500))} | {"extra": 1})
+    assert (result.problems, result.only_control, result.only_condition) == (500, 15, 3)
+    assert (round(result.p, 4), result.difference) == (0.0075, -0.024)
+    assert result.low < result.difference < result.high < 0
+
+
+@pytest.mark.parametrize("size", [1, 6, 14, 60])
+def test_the_interval_agrees_with_mcnemars_exact_test(size):
+    for differing in range(min(size, 14) + 1):
+        for gains in range(differing + 1):
+            found = counted(gains, differing - gains, size)
+            result = found.summary()
+            exact = stats.binomtest(gains, differing).pvalue if differing else 1
+            assert result.p == pytest.approx(exact)
+            assert (result.p < 0.05) == (result.low > 0 or result.high < 0)
+            assert (found.margin_p(0.2) < 0.05) == (result.low > -0.2 and result.high < 0.2)
+            assert -1 <= result.low <= result.difference <= result.high <= 1
+
+
+def test_the_interval_is_that_of_a_dirichlet_with_one_more_gain():
+    drawn = np.random.default_rng(0).dirichlet([7 + 1, 3, 50], 200_000) @ [1, -1, 0]
+    assert counted(7, 3, 60).summary().high == pytest.approx(np.quantile(drawn, 0.975), abs=0.002)
+    assert counted(0, 0, 60).summary().high == pytest.approx(1 - 0.025 ** (1 / 60))
+
+
+def test_twelve_small_gains_are_a_gain_by_test_and_interval():
+    result = Differences([0.1] * 12).summary()
+    assert (result.p, result.low) == pytest.approx((2 / 2**12, 0.1))
+
+
+def test_a_shares_interval_agrees_with_its_test():
+    rng, found = np.random.default_rng(0), set()
+    for size in [1, 2, 5, 6, 13, 14, 40] * 8:
+        values = rng.normal(0.05, 0.1, size).round(1) * (rng.random(size) < 0.8)
+        result = Differences(values, reach=2).summary()
+        assert (result.p < 0.05) == (result.low > 0 or result.high < 0), values
+        assert result.low - 1e-8 <= result.difference <= result.high + 1e-8
+        found.add(result.p < 0.05)
+    assert found == {True, False}
+
+
+def test_a_few_tiny_differences_do_not_rule_out_rare_large_ones():
+    def outcome(size):
+        return outcomes([Differences([0.001, -0.001] * (size // 2))], 0.05)
+
+    assert (outcome(20), outcome(200)) == (["undecided"], ["within margin"])
+
+
+def test_both_kinds_of_claim_are_adjusted():
+    gain, same, unclear = counted(6, 0, 20), counted(0, 0, 75), counted(5, 5, 20)
+    assert [outcomes([each], 0.05)[0] for each in (gain, same)] == ["higher", "within margin"]
+    assert outcomes([gain, same, unclear], 0.05) == ["undecided"] * 3
+
+
+def test_holm():
+    p_values = np.random.default_rng(0).random(9).round(1) / 4
+    assert holm(p_values) == pytest.approx(multipletests(p_values, method="holm")[1])
+
+
+def test_each_scale_has_its_interval():
+    wilson = proportion([1] * 16 + [0] * 484)
+    assert (wilson.low, wilson.high) == pytest.approx((0.0198, 0.0513), abs=1e-4)
+    steady = [0.45, 0.55] * 250
+    assert 0.49 < estimate(steady, "share").low < 0.5 < estimate(steady, "share").high < 0.51
+    signed = estimate([-0.3, -0.1] * 30, "signed")
+    assert signed.low < signed.value == pytest.approx(-0.2) and signed.high < -0.15
+
+
+def test_a_rate_resamples_whole_problems():
+    clustered = ratio([(10, 10)] * 5 + [(0, 10)] * 5)
+    assert (clustered.value, clustered.high - clustered.low > 0.5) == (0.5, True)
+
+
+def test_the_detectable_difference_is_the_exact_tests():
+    assert round(detectable(counted(0, 0, 60), tests=2), 2) == 0.15
+    assert round(detectable(counted(3, 1, 50), tests=8), 2) == 0.22
+    assert simulate.exact_power(60, 3, 0.5) == pytest.approx(0.8, abs=0.002)
+    assert smallest_difference(100_000, 1) == pytest.approx(2.8 * (0.5 / 100_000) ** 0.5, rel=0.03)
+
+
+def test_too_few_problems_for_any_difference():
+    assert [can_be_significant(*each) for each in ((5, 1), (6, 1), (6, 2))] == [False, True, False]
+    assert smallest_difference(5, 1) is detectable(Differences([0.5] * 5), 1) is None
+
+
+def test_the_problems_needed_would_decide():
+    needed = problems_needed(counted(0, 0, 20), 1, 0.05)
+    assert (needed < 80, outcomes([counted(0, 0, needed)], 0.05)) == (True, ["within margin"])
+    assert problems_needed(counted(3, 0, 3), 1, 0.05) == 6
+    assert simulate.decided(60, 0.3, trials=100) > 0.7
+
+
+@pytest.mark.parametrize("size", [20, 60])
+def test_one_tests_false_claims_exactly(size):
+    cases = (0.06, 0), (0.06, 0.05), (0.5, 0), (0.5, 0.05)
+    assert 0 < max(simulate.exact_false_claims(size, *case) for case in cases) <= 0.05
+
+
+@pytest.mark.parametrize("size", [20, 60, pytest.param(500, marks=pytest.mark.slow)])
+def test_no_family_makes_too_many_false_claims(size):
+    """Too few trials to hold each family to 5%, which `python -m tools.simulate` shows."""
+    rates = [simulate.false_claims(family, size, 40) for family in simulate.FAMILIES.values()]
+    assert (np.mean(rates) <= 0.05, max(rates) <= 0.15) == (True, True)
+
+
+def test_the_simulation_sees_false_claims():
+    assert simulate.false_claims(lambda rng, size: [(counted(30, 0, size), 0)], 60, 1) == 1
+    assert simulate.false_claims(lambda rng, size: [(counted(0, 0, size), 0.05)], 500, 1) == 1

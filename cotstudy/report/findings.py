@@ -13,6 +13,10 @@ from cotstudy.stats.paired import ALPHA
 NOTES = {
     "not run": "No finished run yet: {}.",
     "not shown": "Not in the file, so shown only with --model: {}.",
+    "passed over": "Used {} and passed over {}, because {}.",
+    "as received": "Shown as it was exported, because {}.",
+    "received differs": "{} imported run(s) do not match {}, and are left out. "
+    "To see them, import their file with --experiment and another name.",
     "missing problems": "GSM8K is missing: it could not be downloaded. See COTSTUDY_GSM8K.",
     "mixed hardware": "The runs differ in hardware or threads, so their seconds do not compare.",
     "rounded": "{}: {} ran with its weights rounded to {}.",

@@ -13,7 +13,10 @@ app = typer.Typer()
 
 ROWS = "Rows of question, text and gold, or a log of lm-eval or Inspect"
 Question = Annotated[str | None, Option(help="The column with the question.")]
-Text = Annotated[str | None, Option(help="The column with the model's text, or a list of samples.")]
+Text = Annotated[
+    str | None,
+    Option(help="The column with the model's text or a list of samples. Nested: reply.text."),
+]
 Gold = Annotated[str | None, Option(help="The column with the right answer.")]
 Choices = Annotated[str | None, Option(help="The column with the choices, if any.")]
 Kind = Annotated[

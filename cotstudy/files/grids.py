@@ -70,7 +70,8 @@ def _is_header(cells: list[Any], names: Sequence[str]) -> bool:
 
 def _no_header(path: Path, names: Sequence[str]) -> StudyError:
     return StudyError(
-        f"{path}: found no header row with a column named {' or '.join(names)} and one more."
+        f"{path}: found no header row with a column named {' or '.join(names)} and one more. "
+        "Rename a column, or give its name with --question (`question` in a problem set)."
     )
 
 

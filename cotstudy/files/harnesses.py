@@ -26,7 +26,8 @@ def answered_rows(rows: list[Row], text: Sequence[str], gold: Sequence[str]) -> 
 def _from_lm_eval(row: Row, gold: Sequence[str]) -> Answered:
     match row.cells:
         case {"doc": dict(doc), "resps": [[str(), *_] as samples]}:
-            cells = {"doc_id": row.cells.get("doc_id")} | Row.of(row.place, doc.items()).cells
+            cells = {"doc_id": row.cells.get("doc_id"), "doc": doc}
+            cells |= Row.of(row.place, doc.items()).cells
             if not any(name in cells for name in gold):
                 cells["target"] = row.cells.get("target")
             return Row(row.place, cells), [row.as_text("text", text) for text in samples]
@@ -63,7 +64,7 @@ def _from_inspect(rows: list[Row]) -> list[Answered]:
 
 
 def _inspect_problem(row: Row) -> Row:
-    names = ("id", "input", "target", "choices")
+    names = ("id", "input", "target", "choices", "metadata")
     cells = {name: row.cells[name] for name in names if row.cells.get(name) is not None}
     match cells.get("input"):
         case [*_, last]:  # messages, of which the last asks the question

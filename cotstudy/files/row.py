@@ -1,6 +1,7 @@
 """One row of a user's table, whatever file it came from."""
 
 import re
+import textwrap
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ from typing import Any
 
 from cotstudy import limits
 from cotstudy.errors import StudyError
+
+SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)")
 
 
 def column_name(written: str) -> str:
@@ -41,30 +44,38 @@ class Row:
     def error(self, cause: str) -> StudyError:
         return StudyError(f"{self.place}: {cause}")
 
+    def find(self, name: str) -> list[Any]:
+        """The cell, if there is one. Dots lead into nested values: reply.choices.0.text."""
+        return _find(self.cells, name)
+
     def text(self, names: Sequence[str]) -> str:
         """The value under whichever of these column names the row has; empty with none."""
-        values = {name: self.as_text(name, self.cells.get(name)) for name in names}
+        values = {name: self.as_text(name, cell) for name in names for cell in self.find(name)}
         filled = {name: value for name, value in values.items() if value.strip()}
         if len(set(filled.values())) > 1:
             raise self.error(f"the columns {' and '.join(filled)} disagree. Name or keep just one.")
         return next(iter(filled.values()), "")
 
-    def require_column(self, names: Sequence[str]) -> None:
-        if not any(name in self.cells for name in names):
-            raise self.error(f"no column named {' or '.join(names)} in {', '.join(self.cells)}.")
+    def require_column(self, names: Sequence[str], advice: str = "") -> None:
+        if not any(map(self.find, names)):
+            there = _listed(self.cells)
+            raise self.error(f"no column named {' or '.join(names)} in {there}.{advice}")
 
     def required(self, names: Sequence[str]) -> str:
         self.require_column(names)
         if not (value := self.text(names).strip()):
-            raise self.error(f"the {next(name for name in names if name in self.cells)} is empty.")
+            raise self.error(f"the {next(filter(self.find, names))} is empty.")
+        if SPREADSHEET_ERROR.fullmatch(value):
+            raise self.error(f"the {next(filter(self.find, names))} is the error {value}.")
         return value
 
     def texts(self, names: Sequence[str]) -> list[str]:
         """As `text`, where a cell may also hold a list."""
-        self.require_column(names)
+        self.require_column(names, " Name the column with --text.")
         for name in names:
-            if isinstance(items := self.cells.get(name), list):
-                return [self.as_text(name, item) for item in items]
+            match self.find(name):
+                case [[*items]]:
+                    return [self.as_text(name, item) for item in items]
         return [self.text(names)]
 
     def with_decimal_point(self, written: str) -> str:
@@ -75,11 +86,15 @@ class Row:
                 f"'{written}' may be thousands or decimals {self.decimal_comma}. "
                 "Write it without a thousands separator, or add a zero to the decimals."
             )
-        return written.replace(",", ".") if re.fullmatch(r"\D*\d+,\d+\D*", written) else written
+        if re.fullmatch(r"\D*(\d+|\d{1,3}([.\s]\d{3})+),\d+\D*", written):
+            return re.sub(r"(?<=\d)[.\s](?=\d)", "", written).replace(",", ".")
+        return written
 
     def as_text(self, name: str, value: Any) -> str:
         if isinstance(value, Unreadable):
             raise self.error(f"the {name} is {value.what}.")
+        if isinstance(value, dict) and value:
+            raise self.error(f"the {name} has parts. Name one of {_listed({name: value})}.")
         if not isinstance(value, str | Real | Decimal | None):
             raise self.error(f"the {name} must be text or a number, not {type(value).__name__}.")
         text = "" if value is None else str(value)
@@ -88,3 +103,26 @@ class Row:
         if re.search("[\ud800-\udfff]", text):
             raise self.error(f"the {name} holds half of a Unicode character.")
         return unicodedata.normalize("NFC", text.replace("\r\n", "\n"))
+
+
+def _find(cells: dict[str, Any], name: str) -> list[Any]:
+    if name in cells:
+        return [cells[name]]
+    for dot in re.finditer(r"\.", name):  # a key may have dots of its own
+        match cells.get(name[: dot.start()]):
+            case dict(fields):
+                inner = {column_name(key): value for key, value in fields.items()}
+            case [*items]:
+                inner = {str(index): item for index, item in enumerate(items)}
+            case _:
+                continue
+        return _find(inner, name[dot.end() :])
+    return []
+
+
+def _listed(cells: dict[str, Any]) -> str:
+    names: list[str] = []
+    for name, cell in cells.items():
+        keys = list(cell)[:10] if isinstance(cell, dict) else []
+        names += [f"{name}.{key}" for key in keys] or [name]
+    return textwrap.shorten(", ".join(names), 400, placeholder=" and more")

@@ -20,7 +20,6 @@ from cotstudy.files.grids import delimited_rows, workbook_rows
 from cotstudy.files.row import Row, Unreadable, column_name
 from cotstudy.files.text import check_file, read_text
 from cotstudy.files.yamlfile import read_yaml
-from cotstudy.settings import FILE_SUFFIXES
 
 if sys.version_info >= (3, 14):
     from zipfile import ZipFile
@@ -49,7 +48,7 @@ def read_rows(path: Path, names: Sequence[str]) -> list[Row]:
         case ".eval":
             rows = _binary(path, "Inspect log", lambda: _inspect_rows(path))
         case _:
-            raise StudyError(f"{path}: save it as one of {', '.join(FILE_SUFFIXES)}.")
+            raise StudyError(f"{path}: save it as CSV, TSV, JSON, YAML, Parquet or .xlsx.")
     kept = list(islice(filter(_holds_data, rows), limits.ROWS + 1))
     if len(kept) > limits.ROWS:
         raise StudyError(f"{path} is over the limit of {limits.ROWS:,} rows.")
@@ -101,18 +100,32 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _unwrapped(path: Path, whole: Any, names: Sequence[str]) -> Any:
-    """The rows, if the file keeps them under one key, as in {"model": ..., "outputs": [...]}."""
+    """The rows, if the file's one mapping holds them: under a key, by their ids or as columns."""
+    outermost = {*names, *(name.partition(".")[0] for name in names)}
 
     def is_row(value: Any) -> bool:
-        return isinstance(value, dict) and any(column_name(key) in names for key in value)
+        return isinstance(value, dict) and any(column_name(key) in outermost for key in value)
 
-    if not isinstance(whole, dict) or is_row(whole):
+    if not isinstance(whole, dict) or not whole:
         return whole
+    if is_row(whole):
+        return _transposed(whole) or whole
+    if all(map(is_row, whole.values())):
+        return [{"id": key} | row for key, row in whole.items()]
     lists = {k: v for k, v in whole.items() if isinstance(v, list) and v and isinstance(v[0], dict)}
     keys = [key for key, items in lists.items() if is_row(items[0])] or list(lists)
     if len(keys) > 1:
         raise StudyError(f"{path} has rows under each of {', '.join(keys)}. Keep just one of them.")
     return lists[keys[0]] if keys else whole
+
+
+def _transposed(table: dict[str, Any]) -> list[dict[str, Any]]:
+    """As pandas writes a table by default, or as lists of one length. Otherwise nothing."""
+    columns = [dict(enumerate(v)) if isinstance(v, list) else v for v in table.values()]
+    are_alike = all(isinstance(each, dict) and each.keys() == columns[0].keys() for each in columns)
+    if not (are_alike and len(columns) > 1 and all(str(key).isdigit() for key in columns[0])):
+        return []
+    return [dict(zip(table, (each[key] for each in columns), strict=True)) for key in columns[0]]
 
 
 def _listed_rows(path: Path, items: Any) -> Iterator[Row]:

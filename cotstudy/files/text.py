@@ -1,5 +1,6 @@
 """What every reader starts with."""
 
+import re
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -20,6 +21,8 @@ def check_file(path: Path, most_bytes: int) -> None:
 def read_text(path: Path, most_bytes: int) -> str:
     check_file(path, most_bytes)
     try:
-        return path.read_text(encoding="utf-8-sig")
+        text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise StudyError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    fenced = re.fullmatch(r"```\w*(\n.*\n)```\s*", text, re.DOTALL)  # as copied from a chat
+    return fenced[1] if fenced else text

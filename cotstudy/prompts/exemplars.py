@@ -7,12 +7,13 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 from cotstudy.chains.arithmetic.equations import find_equations
-from cotstudy.chains.numbers import numbers_in, parse_number
+from cotstudy.chains.numbers import exact, numbers_in, parse_number
 from cotstudy.files.row import Row
 from cotstudy.files.tables import read_rows
 from cotstudy.files.yamlfile import read_yaml
 from cotstudy.settings import Exemplar
-from cotstudy.tasks.rows import with_choices_written_out
+from cotstudy.tasks.kinds import KINDS, options_in
+from cotstudy.tasks.rows import split_solution, with_choices_written_out, without_annotations
 
 
 @cache
@@ -31,17 +32,33 @@ def read_exemplars(path: Path) -> tuple[Exemplar, ...]:
 
 
 def _exemplar(row: Row) -> Exemplar:
-    question, answer = row.required(["question"]), row.required(["answer"]).removesuffix(".")
-    chain = row.text(["chain"]).strip()
+    question = row.required(["question"])
+    solution, _, answer = split_solution(row.required(["answer"]))
+    if not (answer := answer.strip().removesuffix(".")):
+        raise row.error("the answer is empty.")
+    chain = row.text(["chain"]).strip() or without_annotations(solution)
     # The style writes the answer's sentence, so a chain that has it would say it twice.
-    if ending := re.search(r"The answer is (\S+?)\.?$", chain):
-        if _comparable(ending[1]) != _comparable(answer):
-            raise row.error(f"the chain ends with '{ending[0]}', but the answer is {answer}.")
-        chain = chain[: ending.start()].rstrip()
-    return Exemplar(question, chain, answer)
+    before, sentence, said = chain.rpartition("The answer is ")
+    said, options = said.removesuffix("."), options_in(question)
+    if sentence and _comparable(said, options) == _comparable(answer, options):
+        chain = before.rstrip()
+    elif sentence and len(said.split()) == 1:
+        raise row.error(f"the chain ends with '{sentence}{said}', but the answer is {answer}.")
+    return Exemplar(question, chain, answer if answer in chain else _as_typed(row, answer))
 
 
-def _comparable(answer: str) -> object:
+def _as_typed(row: Row, answer: str) -> str:
+    """Programs save 7 as 7.0 or 7E+00, and 2.5 as 2,5, which a model would imitate."""
+    answer = row.with_decimal_point(answer)
+    is_saved_float = re.fullmatch(r"-?\d+(\.0|(\.\d+)?[eE][-+]\d+)", answer)
+    return (
+        exact(number) if is_saved_float and (number := parse_number(answer)) is not None else answer
+    )
+
+
+def _comparable(answer: str, options: Sequence[str]) -> object:
+    if options and (letter := KINDS["choice"].read_gold(answer, options)):
+        return letter
     number = parse_number(answer)
     return answer.strip("()").casefold() if number is None else number
 
@@ -52,7 +69,10 @@ SHARED_WORDS, TELLING_NUMBERS = 0.6, 3
 
 def exemplar_warnings(exemplars: Sequence[Exemplar], questions: Sequence[str]) -> Iterator[str]:
     asked = [(question, _words(question)) for question in questions]
+    are_numbers = [parse_number(exemplar.answer) is not None for exemplar in exemplars]
     for number, exemplar in enumerate(exemplars, start=1):
+        if not are_numbers[number - 1] and sum(are_numbers) > len(exemplars) / 2:
+            yield f"exemplar {number}'s answer is no number, unlike the others: {exemplar.answer}"
         for equation in find_equations(exemplar.chain):
             if not equation.true:
                 yield f"exemplar {number} has false arithmetic: {equation.text}"

@@ -8,8 +8,9 @@ from pathlib import Path
 from cotstudy.digest import digest
 from cotstudy.errors import StudyError
 from cotstudy.files.harnesses import shared_exemplars
+from cotstudy.files.row import Row
 from cotstudy.files.tables import read_rows
-from cotstudy.records import Record
+from cotstudy.records import Record, Reply
 from cotstudy.running.analyze import read_replies, table_names
 from cotstudy.running.logbook import keep_import, open_logbook
 from cotstudy.tasks.rows import Layout, read_problems, repeats
@@ -24,17 +25,26 @@ FEW_REPEATS = 0.05
 def import_file(
     path: Path, experiment: str, model: str, condition: str, layout: Layout | None = None
 ) -> str:
-    if not all(0 < len(name.strip()) <= 200 for name in (experiment, model, condition)):
+    names = experiment, model, condition
+    if not all(0 < len(name.strip()) <= 200 for name in names):
         raise StudyError("Name the experiment, model and condition in 1 to 200 characters each.")
+    if any(_as_utf8(name) != name for name in names):
+        raise StudyError("The names of the experiment, model and condition must be UTF-8 text.")
     record = read_generations(path, layout or Layout())
     with open_logbook(experiment, description="") as logbook:
-        return keep_import(logbook, record, model, condition, path.name)
+        return keep_import(logbook, record, model, condition, _as_utf8(path.name))
+
+
+def _as_utf8(name: str) -> str:
+    """A name from the system may hold bytes that are no text, which MLflow cannot store."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def read_generations(path: Path, layout: Layout) -> Record:
     table = read_rows(path, table_names(layout))
     rows, replies = read_replies(table, layout)
     problems = [replace(each, problem_set="imported") for each in read_problems(rows, layout)]
+    _check_not_empty(rows, replies)
     again = repeats(zip(rows, problems, strict=True))
     are_few = len(again) <= FEW_REPEATS * len(rows)
     times: Counter[int] = Counter()
@@ -55,3 +65,13 @@ def read_generations(path: Path, layout: Layout) -> Record:
         )
     kept = [index for index in range(len(rows)) if are_few or index not in again]
     return Record(shared_exemplars(table), [problems[i] for i in kept], [replies[i] for i in kept])
+
+
+def _check_not_empty(rows: list[Row], replies: list[list[Reply]]) -> None:
+    """An empty text is more often a request that failed than a model's silence."""
+    pairs = zip(rows, replies, strict=True)
+    empty = [row for row, samples in pairs if not any(each.text.strip() for each in samples)]
+    if len(empty) == len(rows):
+        raise rows[0].error("the text is empty, here and in every other row.")
+    if empty:
+        log.warning(f"{len(empty)} empty text(s) count as wrong; the first is {empty[0].place}.")

@@ -28,7 +28,7 @@ def read_choices(row: Row, columns: Sequence[str]) -> tuple[str, ...]:
     if not columns:
         return ()
     row.require_column(columns)
-    cells = [row.cells.get(name) for name in columns]
+    cells = [next(iter(row.find(name)), None) for name in columns]
     items = cells if len(cells) > 1 else _listed(cells[0])
     texts = [" ".join(row.as_text("choice", item).split()) for item in items]
     while texts and not texts[-1]:
@@ -67,6 +67,14 @@ def with_choices(question: str, choices: Sequence[str]) -> str:
     if not choices or options_in(question) == list(choices):
         return question
     return question + "".join(f"\n({a}) {text}" for a, text in zip(LETTERS, choices, strict=False))
+
+
+def by_label(row: Row, columns: Sequence[str], gold: str) -> str:
+    """Choices may bring their own labels, as in ARC, where some rows have 1 to 4 for A to D."""
+    match row.find(f"{columns[0]}.label") if columns else []:
+        case [[*labels]]:
+            return dict(zip(map(str, labels), LETTERS, strict=False)).get(gold, gold)
+    return gold
 
 
 def as_letters(rows: list[Row], golds: list[str], choices: Sequence[Sequence[str]]) -> list[str]:

@@ -5,13 +5,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 
 from cotstudy.chains.numbers import parse_number
 from cotstudy.errors import StudyError, suggest
 from cotstudy.files.row import Row, column_name
 from cotstudy.records import Problem
-from cotstudy.tasks.choices import as_letters, choice_columns, read_choices, with_choices
+from cotstudy.tasks.choices import as_letters, by_label, choice_columns, read_choices, with_choices
 from cotstudy.tasks.kinds import KINDS, options_in, recognise_kind
 
 log = logging.getLogger(__name__)
@@ -31,7 +30,9 @@ NAME_THE_KIND = (
     "kind text or math: with `kind` in the problem set, or with --kind for import and analyze."
 )
 YES_NO = {"y": "yes", "t": "yes", "1": "yes", "n": "no", "f": "no", "0": "no"}
-DECIMAL_COMMA = re.compile(r"\D*(0\d*,\d+|\d{4,},\d+|\d+,(\d\d?|\d{4,}))\D*")  # cannot be thousands
+# A comma that cannot separate thousands.
+DECIMAL_COMMA = re.compile(r"\D*((0\d*|\d{4,}),\d+|\d+([.\s]\d{3})*,(\d\d?|\d{4,}))\D*")
+WIDE_DIGITS = str.maketrans("０１２３４５６７８９．，－", "0123456789.,-")
 
 
 @dataclass(frozen=True)
@@ -46,19 +47,22 @@ class Layout:
     kind: str | None = None
 
     def columns(self, part: str) -> Sequence[str]:
-        named = getattr(self, part)
-        return [column_name(named)] if named else USUAL_COLUMNS.get(part, ())
+        if named := getattr(self, part):
+            return [column_name(named)]
+        taken = {column_name(each) for each in (self.question, self.gold, self.text) if each}
+        return [name for name in USUAL_COLUMNS.get(part, ()) if name not in taken]
 
 
 def read_problems(rows: list[Row], layout: Layout, may_be_empty: bool = False) -> list[Problem]:
     """One for each row. They are read together, since one row can show what another means."""
-    for row, part in product(rows, ["question", "gold"]):
-        if not may_be_empty:
-            row.required(layout.columns(part))
-        elif getattr(layout, part):
-            rows[0].require_column(layout.columns(part))
+    for part, key in ("question", "question"), ("gold", "answer"):
+        names = layout.columns(part)
+        if getattr(layout, part) or not may_be_empty:
+            rows[0].require_column(names, f" Name it with --{part}, or `{key}` in a problem set.")
+        for row in () if may_be_empty else rows:
+            row.required(names)
     questions = [read_question(row, layout.columns("question")) for row in rows]
-    written = [row.text(layout.columns("gold")).rpartition("####") for row in rows]
+    written = [split_solution(row.text(layout.columns("gold"))) for row in rows]
     golds = [gold.strip() for _, _, gold in written]
     kind = _kind(rows[0], golds, layout)
     columns = layout.columns("choices") or (choice_columns(rows[0]) if kind == "choice" else ())
@@ -69,6 +73,7 @@ def read_problems(rows: list[Row], layout: Layout, may_be_empty: bool = False) -
         golds = [YES_NO.get(gold.lower(), gold) for gold in golds]
     elif kind == "choice":
         offered = [own or options_in(text) for own, text in zip(choices, questions, strict=True)]
+        golds = [by_label(row, columns, gold) for row, gold in zip(rows, golds, strict=True)]
         golds = as_letters(rows, golds, offered)
     problems = []
     for row, question, (worked, marker, _), text, own in zip(
@@ -85,11 +90,22 @@ def read_problems(rows: list[Row], layout: Layout, may_be_empty: bool = False) -
                 steps=tuple(re.findall(r"<<([^<>=]+)=[^<>]*>>", worked)),  # as GSM8K marks them
                 kind=kind,
                 choices=own,
-                solution=re.sub("<<[^<>]*>>", "", worked).strip(),
+                solution=without_annotations(worked),
                 paired_by=row.required(layout.columns("id")) if layout.id else None,
             )
         )
     return problems
+
+
+def split_solution(gold: str) -> tuple[str, str, str]:
+    """The working, a marker and the answer. GSM8K's files have "#### 18", "A: 18" or "# 18"."""
+    if "####" not in gold and (marker := re.search(r"\nA: (?=.*+\s*+\Z)|\A# (?=-?\d)", gold)):
+        return gold[: marker.start()], marker[0], gold[marker.end() :]
+    return gold.rpartition("####")
+
+
+def without_annotations(solution: str) -> str:
+    return re.sub("<<[^<>]*>>", "", solution).strip()
 
 
 def read_question(row: Row, columns: Sequence[str]) -> str:
@@ -113,17 +129,20 @@ def _kind(first: Row, golds: list[str], layout: Layout) -> str:
         if any(parse_number(str(first.cells[name])) is None for name in columns):  # not operands
             log.warning(
                 f"{first.place}: the answers are numbers, so the choices in {', '.join(columns)} "
-                "are not used. To use them, name the kind choice."
+                "are not used. To use them, name the kind choice or write the answers as letters."
             )
     return kind
 
 
 def _with_decimal_points(rows: list[Row], golds: list[str]) -> list[str]:
     """One answer such as 0,125 shows that a file's commas may be decimal."""
-    pairs = list(zip(rows, golds, strict=True))
+    pairs = [(row, gold.translate(WIDE_DIGITS)) for row, gold in zip(rows, golds, strict=True)]
     signs = (f"where {r.place} has {gold}" for r, gold in pairs if DECIMAL_COMMA.fullmatch(gold))
     why = rows[0].decimal_comma or next(signs, "")
-    return [replace(row, decimal_comma=why).with_decimal_point(gold) for row, gold in pairs]
+    golds = [replace(row, decimal_comma=why).with_decimal_point(gold) for row, gold in pairs]
+    if why and not rows[0].decimal_comma:
+        log.warning(f"A comma in an answer is read as a decimal point {why}.")
+    return golds
 
 
 def with_choices_written_out(rows: list[Row]) -> list[Row]:

@@ -25,7 +25,7 @@ def _reworded(problem: Problem, origin: Origin | None, name: str) -> Problem:
         raise StudyError(f"The variant '{name}' needs a problem set, not a single question.")
     missing = f"The problem set {problem.problem_set} has no variant '{name}'."
     if isinstance(origin, Row):
-        if name not in origin.cells:
+        if not origin.find(name):
             raise StudyError(
                 f"{missing} Unless the problems are generated, a variant is a column that rewords "
                 f"the question, and {origin.place} has only {', '.join(origin.cells)}."

@@ -5,6 +5,7 @@ import pytest
 from helpers import ROOT, cli, import_texts, tiny_experiment, write, write_rows
 
 from cotstudy import StudyError, compare_runs, load_runs, run_experiment
+from cotstudy.records import Record
 from cotstudy.running.analyze import analyze_file
 from cotstudy.running.imports import import_file, read_generations
 from cotstudy.scoring.attempt import Attempt
@@ -111,6 +112,49 @@ def test_a_prediction_is_the_text_only_if_there_is_no_other():
     assert scores(write_rows("rows.jsonl", [row | {"response": "4"}])) == [True]
 
 
+def test_a_column_that_is_named_has_no_other_part():
+    row = {"question": "A", "answer": "It is 3.", "gold": 4}
+    assert scores(write_rows("rows.jsonl", [row]), text="answer") == [False]
+
+
+def test_empty_texts_are_named(caplog):
+    rows = [{"question": "A", "text": None, "gold": 4}, {"question": "B", "text": "4", "gold": 4}]
+    assert scores(write_rows("rows.jsonl", rows)) == [False, True]
+    assert "1 empty text(s) count as wrong; the first is rows.jsonl, line 1" in caplog.text
+    with pytest.raises(StudyError, match="empty, here and in every other row"):
+        scores(write_rows("rows.jsonl", rows[:1]))
+
+
+def test_names_that_are_not_utf8():
+    path = write_rows("caf\udce9.jsonl", [{"question": "A", "text": "4", "gold": 4}])
+    with pytest.raises(StudyError, match="must be UTF-8"):
+        import_file(path, "e", "mod\udce8le", "c")
+    import_file(path, "e", "m", "c")
+    (run,) = Tracker().runs("e")
+    assert run.params["file"] == r"caf\xe9.jsonl"
+
+
+@pytest.mark.parametrize(
+    ("kind", "named", "cells", "right", "wrong"),
+    [
+        ("number", None, {"gold": "4"}, "4.0", "5"),
+        ("choice", None, {"gold": "milk", "options": "chalk | milk"}, "(B)", "chalk"),
+        ("yes-no", None, {"gold": True}, "yes", "no"),
+        ("text", "text", {"gold": "4"}, "4", "4.0"),
+        ("math", "math", {"gold": r"\frac{x}{2}"}, "$0.5x$", "$2x$"),
+    ],
+)
+def test_each_kind_is_stored_and_scored(kind, named, cells, right, wrong):
+    rows = [{"question": f"{a}?", "text": f"The answer is {a}.", **cells} for a in (right, wrong)]
+    path, layout = write_rows("rows.jsonl", rows), Layout(kind=named)
+    record = Record.from_json(read_generations(path, layout).to_json())
+    assert record.problems[0].kind == kind
+    assert isinstance(record.problems[0].gold, str) == (kind != "number")
+    import_file(path, "e", "m", "c", layout)
+    analyzed = [each["correct"] for each in analyze_file(path, layout)]
+    assert list(load_runs("e").correct) == analyzed == [True, False]
+
+
 def test_logs_that_inspect_wrote(caplog):
     """By Inspect 0.3.298 with its mock model: two epochs of two sums, and two choices."""
     sums, quiz = (ROOT / f"tests/fixtures/inspect_{name}" for name in ("sums.eval", "quiz.json"))
@@ -147,3 +191,8 @@ def test_zeroeval_files_need_no_flags(public_data):
     for model in "gpt-4o", "gemma-2-2b-it":
         record = read_generations(public_data / f"zeroeval_gsm8k_{model}.json", Layout())
         assert len(record.problems) == 1319
+
+
+def test_openais_solutions_are_named_with_a_dot(public_data):
+    path = public_data / "gsm8k_example_model_solutions.jsonl"
+    assert sum(scores(path, text="6b_finetuning.solution", gold="ground_truth")) == 286

@@ -80,6 +80,8 @@ def test_golds_that_are_positions(caplog):
     assert read([0, 2], {"picks": CHOICES}, choices="Picks") == ("choice", ["A", "C"])
     assert read([1, 3], {"choices": CHOICES}, kind="choice") == ("choice", ["A", "C"])
     assert read([10, 2], {"choices": [2, 10]}, kind="choice") == ("choice", ["B", "A"])
+    labelled = {"choices": {"text": CHOICES, "label": [*"123"]}}
+    assert read(["1", "2"], labelled, kind="choice") == ("choice", ["A", "B"])
     with pytest.raises(StudyError, match=r"B \(counted from 0\) or A \(counted from 1\)"):
         read([1, 2], {"choices": CHOICES}, kind="choice")
     with pytest.raises(StudyError, match=r"B \(a choice\) or A \(counted from 1\)"):

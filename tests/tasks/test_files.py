@@ -1,4 +1,4 @@
-"""Files that were once misread or refused."""
+"""Files as people, spreadsheets and other programs write them."""
 
 import csv
 import datetime
@@ -12,6 +12,7 @@ from pathlib import Path
 import datasets
 import huggingface_hub
 import openpyxl
+import pandas
 import pytest
 from helpers import write
 
@@ -19,6 +20,7 @@ from cotstudy import analyze_text, limits
 from cotstudy.errors import StudyError
 from cotstudy.files import hub
 from cotstudy.files.yamlfile import read_yaml
+from cotstudy.prompts.exemplars import exemplar_warnings, read_exemplars
 from cotstudy.settings import ProblemSet
 from cotstudy.tasks.sets import load_problems
 
@@ -179,3 +181,65 @@ def test_a_hub_set_without_a_config_is_its_default_one(monkeypatch):
         read("us/sums")
     cache("easy")
     assert read("us/sums") == [("easy", 1)]
+
+
+def test_rows_by_id_or_as_columns():
+    rows = [{"question": "A", "answer": 1}, {"question": "B", "answer": 2}]
+    frame = pandas.DataFrame(rows)
+    for text in frame.to_json(), frame.to_json(orient="index"), json.dumps(frame.to_dict("list")):
+        assert read(write("p.json", text)) == [("A", 1), ("B", 2)]
+
+
+def test_dots_name_nested_values():
+    row = {"Ask.1": {"Turns": [{"text": "A"}]}, "key": {"value": 3}}
+    path = write("p.jsonl", json.dumps(row))
+    assert read(path, question="ask.1.turns.0.text", answer="key.value") == [("A", 3)]
+    alike = write("alike.json", json.dumps({"q": {"text": "A"}, "a": {"text": "3"}}))
+    assert read(alike, question="q.text", answer="a.text") == [("A", 3)]
+    with pytest.raises(StudyError, match=r"in ask\.1\.Turns, key\.value\. Name it with --question"):
+        read(path)
+    with pytest.raises(StudyError, match=r"the key has parts\. Name one of key\.value"):
+        read(path, question="ask.1.turns.0.text", answer="key")
+
+
+@pytest.mark.parametrize(
+    "gold", ["1.250,25", "1\u00a0250,25", "１２５０．２５", "# 1250.25", "2 + 2 = 4\nA: 1,250.25"]
+)
+def test_ways_to_write_a_gold(gold):
+    path = write("p.json", json.dumps({"question": "A", "answer": gold}))
+    assert read(path) == [("A", Fraction("1250.25"))]
+
+
+def test_a_file_copied_with_its_code_fence():
+    for name, text in ("p.csv", "question,answer\nA,1"), ("p.yaml", "- {question: A, answer: 1}"):
+        assert read(write(name, f"```{name[2:]}\n{text}\n```\n")) == [("A", 1)]
+
+
+def test_an_error_that_a_spreadsheet_saved_is_no_text():
+    with pytest.raises(StudyError, match=r"row 2: the answer is the error #NAME\?"):
+        read(write("p.csv", "question,answer\nA,#NAME?"), kind="text")
+
+
+@pytest.mark.parametrize(
+    ("cells", "chain", "answer"),
+    [
+        ("A;3 + 4 = 7.;7.0", "3 + 4 = 7.", "7"),
+        ("A;3.5 * 2 = 7.0.;7.0", "3.5 * 2 = 7.0.", "7.0"),
+        ("A;;1.25E+03", "", "1250"),
+        ("A;;2,5", "", "2.5"),
+        ("A;;3 + 4 = <<3+4=7>>7. #### 7", "3 + 4 = 7.", "7"),
+        ("A;It is big. The answer is New York.;new york", "It is big.", "new york"),
+        ("Wet? (A) milk (B) chalk;It pours. The answer is milk.;(A)", "It pours.", "(A)"),
+    ],
+)
+def test_exemplars_answers(cells, chain, answer):
+    (exemplar,) = read_exemplars(write("e.csv", f"question;chain;answer\n{cells}"))
+    assert (exemplar.chain, exemplar.answer) == (chain, answer)
+
+
+def test_an_exemplar_whose_answer_is_missing_among_numbers():
+    exemplars = read_exemplars(write("e.csv", "question,answer\nA,1\nB,NaN\nC,3"))
+    assert list(exemplar_warnings(exemplars, [])) == [
+        "exemplar 2's answer is no number, unlike the others: NaN"
+    ]
+    assert not list(exemplar_warnings(exemplars[1:2], []))

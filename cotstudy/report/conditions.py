@@ -1,4 +1,4 @@
-"""What each condition is: in plain words, as settings, and as a prompt set against the control's."""
+"""What each condition is: in plain words, as settings, and as a prompt against the control's."""
 
 import re
 import textwrap
@@ -27,7 +27,7 @@ METHODS = {
     "last-result": "The chain's last result is changed, and the model finishes it.",
     "early-result": "The chain's first result is changed, and the model goes on from there.",
     "cut-short": "The chain is cut before its last equation, and the model must answer.",
-    "irrelevant-number": "A sentence with an irrelevant number ends the chain, and the model answers.",
+    "irrelevant-number": "An irrelevant number is added to the chain, and the model answers.",
 }
 WORDING = {
     "system": "The system prompt is “{}”",

@@ -1,4 +1,4 @@
-"""A reply as the explorer shows it: marked pieces, cut wherever the writer or the sentence changes."""
+"""A reply as the explorer shows it: marked pieces, cut where the writer or the sentence changes."""
 
 import re
 from bisect import bisect_right

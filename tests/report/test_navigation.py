@@ -96,7 +96,8 @@ def test_links_keep_the_filters_and_the_place(opened):
     counts = opened.ask(
         """[...document.querySelectorAll('td a')].slice(0, 150).map((link) => {
             link.click();
-            return [link.hash, parseInt(link.text), parseInt(document.getElementById('count').textContent)];
+            const found = document.getElementById('count').textContent;
+            return [link.hash, parseInt(link.text), parseInt(found)];
         })"""
     )
     assert len(counts) > 50

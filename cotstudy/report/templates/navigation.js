@@ -23,22 +23,24 @@ function restore(filters) {
   showView(view);
 }
 
-function scrollTo(section) {
+function jumpTo(section) {
   section.scrollIntoView();
   section.focus({ preventScroll: true });
 }
 
 function go(section, filters) {
+  history.replaceState({ leftAt: scrollY }, "");
   history.pushState("visited", "", address(section, filters));
   restore(filters);
-  scrollTo(section);
+  jumpTo(section);
 }
 
-/** The browser itself restores the reader's place in an entry that has been visited. */
+/** Browsers restore the reader's place themselves, but in a frame Firefox loses it in a long list. */
 function followAddress() {
   const { section, filters } = parse(location.hash);
   restore(filters);
-  if (section && !history.state) scrollTo(section);
+  if (section && !history.state) jumpTo(section);
+  if (history.state?.leftAt) scrollTo(0, history.state.leftAt);
   history.replaceState("visited", "");
 }
 

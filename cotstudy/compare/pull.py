@@ -18,9 +18,11 @@ from cotstudy.tracking.tracker import Tracker
 
 
 def pull_study(name: str, selection: Selection) -> Study:
+    tracker = Tracker() if has_store() else None
+    if tracker and not is_path(name) and name not in known_experiments():
+        name = tracker.own_name(name)
     has_file = is_path(name) or name in known_experiments()
     experiment = load_experiment(name) if has_file else None
-    tracker = Tracker() if has_store() else None
     runs = tracker.runs(experiment_name(name)) if tracker else []
     if experiment is None and not runs:
         names = {*known_experiments(), *(tracker.experiment_names().values() if tracker else ())}

@@ -9,10 +9,13 @@ from cotstudy.compare.study import Study
 from cotstudy.digest import digest
 from cotstudy.report.figures import draw_figures
 from cotstudy.report.findings import as_json
+from cotstudy.report.folder import Files, write_folder
 from cotstudy.report.page import render_page
 from cotstudy.report.tables import tables
 from cotstudy.report.wording import name_of
 from cotstudy.settings import Selection
+from cotstudy.tracking.replacing import replace_runs
+from cotstudy.tracking.run import Run
 from cotstudy.tracking.tracker import Tracker
 
 REPORTS = Path("reports")
@@ -30,12 +33,9 @@ def publish(study: Study, comparison: Comparison, selection: Selection) -> Path:
     files["report.html"] = render_page(study, comparison, all_tables, figures, files).encode()
     variant = _variant(study, selection)
     folder = REPORTS / re.sub(r"[^\w-]", "_", "-".join([study.name, *variant.split()]))[:200]
-    for stale in [*folder.glob("tables/*"), *folder.glob("figures/*")]:
-        stale.unlink()
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
-    _log(comparison, variant, files)
+    tracker = Tracker()
+    write_folder(folder, files, lambda: _last_logged(tracker, study.name, variant))
+    _log(tracker, comparison, variant, files)
     return folder / "report.html"
 
 
@@ -49,15 +49,19 @@ def _variant(study: Study, selection: Selection) -> str:
     return " ".join(words)
 
 
-def _log(comparison: Comparison, variant: str, files: dict[str, bytes]) -> None:
-    """One run for each variant: a later one supersedes it, and an equal one is not logged."""
-    tracker = Tracker()
+def _logged(runs: list[Run], variant: str) -> list[Run]:
+    return [run for run in runs if run.kind == "comparison" and run.variant == variant]
+
+
+def _last_logged(tracker: Tracker, experiment: str, variant: str) -> Files:
+    earlier = _logged(tracker.runs(experiment, deleted=True), variant)
+    return tracker.read_files(earlier[-1].id) if earlier else {}
+
+
+def _log(tracker: Tracker, comparison: Comparison, variant: str, files: dict[str, bytes]) -> None:
+    """One run for each variant: a later one replaces it, and an equal one is not logged."""
     identity = digest([files["report.html"].decode()])
-    earlier = [
-        run
-        for run in tracker.runs(comparison.experiment)
-        if run.kind == "comparison" and run.variant == variant
-    ]
+    earlier = _logged(tracker.runs(comparison.experiment), variant)
     if any(run.identity == identity and run.status == "FINISHED" for run in earlier):
         return
     experiment_id = tracker.open_experiment(comparison.experiment, comparison.description)
@@ -68,5 +72,4 @@ def _log(comparison: Comparison, variant: str, files: dict[str, bytes]) -> None:
         used = "".join(f"{each.run.id} {name_of(comparison, each)}\n" for each in comparison.runs)
         tracker.log_params(run_id, {"control": comparison.control, "measure": comparison.measure})
         tracker.log_files(run_id, files | {"runs.txt": used.encode()})
-    for run in earlier:
-        tracker.supersede(run.id)
+    replace_runs(tracker, earlier, run_id)

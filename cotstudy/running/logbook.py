@@ -2,21 +2,23 @@
 
 import json
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 
 from filelock import FileLock, Timeout
 
 from cotstudy.chains.analysis import SCORER_VERSION
 from cotstudy.digest import digest
+from cotstudy.experiment.locate import known_experiments
 from cotstudy.records import Problem, Record
 from cotstudy.running.plan import run_name
 from cotstudy.running.provenance import problems_hash, software_params
 from cotstudy.scoring.attempt import score
 from cotstudy.scoring.metrics import hardware_used, run_metrics
 from cotstudy.store import FOLDER, Store
+from cotstudy.tracking.replacing import replace_runs
 from cotstudy.tracking.run import Run
-from cotstudy.tracking.tracker import Tracker
+from cotstudy.tracking.tracker import RunDeleted, Tracker
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +38,10 @@ def open_logbook(experiment: str, description: str) -> Iterator["Logbook"]:
 
 class Logbook:
     def __init__(self, store: Store, experiment: str, description: str) -> None:
-        self.store, self.tracker, self.experiment = store, Tracker(), experiment
-        self.experiment_id = self.tracker.open_experiment(experiment, description)
+        self.store, self.tracker, self.description = store, Tracker(), description
+        has_file = experiment in known_experiments()
+        self.experiment = experiment if has_file else self.tracker.own_name(experiment)
+        self.tracker.open_experiment(self.experiment, description)
         # The lock is ours, so any run of this store that says it is running was killed.
         for run in self.tracker.runs():
             if run.status == "RUNNING" and run.store == store.id:
@@ -50,26 +54,42 @@ class Logbook:
     def current(self, identity: str) -> Run | None:
         """A finished run that there is no reason to log again."""
         for run in reversed(self.equal_runs(identity)):
-            if run.status == "FINISHED" and run.versions["scorer"] == str(SCORER_VERSION):
+            if run.status == "FINISHED" and run.versions.get("scorer") == str(SCORER_VERSION):
                 self.supersede_equals(identity, keep=run.id)
                 return run
         return None
 
     @contextmanager
     def new_run(
-        self, name: str, description: str, tags: Mapping[str, str], params: Mapping[str, object]
+        self,
+        name: str,
+        description: str,
+        tags: Mapping[str, str],
+        params: Mapping[str, object],
+        started: int | None = None,
     ) -> Iterator[str]:
         """Once it has finished, it supersedes the runs with its identity."""
         tags = {**tags, "store": self.store.id}
-        with self.tracker.new_run(self.experiment_id, name, description, tags) as run_id:
-            self.tracker.log_params(run_id, {**params, **software_params()})
+        # Opened again, since the user may have deleted it in the meantime.
+        experiment_id = self.tracker.open_experiment(self.experiment, self.description)
+        with self.tracker.new_run(experiment_id, name, description, tags, started) as run_id:
+            self.tracker.log_params(run_id, {**software_params(), **params})
             yield run_id
         self.supersede_equals(tags["identity"], keep=run_id)
 
     def supersede_equals(self, identity: str, keep: str) -> None:
-        for run in self.equal_runs(identity):
-            if run.id != keep and run.status != "RUNNING":
-                self.tracker.supersede(run.id)
+        equal = self.equal_runs(identity)
+        if any(run.id == keep for run in equal):  # the user may have deleted it already
+            others = [run for run in equal if run.id != keep and run.status != "RUNNING"]
+            replace_runs(self.tracker, others, keep)
+
+    def despite_deletion(self, write_run: Callable[[], str]) -> str:
+        """A run that the user deletes while it generates stays deleted, and another is logged."""
+        while True:
+            try:
+                return write_run()
+            except RunDeleted as deleted:
+                log.warning(f"{deleted} Its replies go to a new run. Ctrl-C stops a command.")
 
     def log_problems(self, run_id: str, problems: list[Problem]) -> None:
         params = {"problems": len(problems), "problems_hash": problems_hash(problems)}
@@ -109,11 +129,12 @@ def restore_imports(logbook: Logbook) -> None:
             _log_import(logbook, entry)
 
 
-def _log_import(logbook: Logbook, entry: dict[str, str]) -> str:
+def _log_import(logbook: Logbook, entry: dict[str, str], started: int | None = None) -> str:
     record, name = Record.from_json(entry["record"]), run_name(entry["model"], entry["condition"])
-    params = {key: entry[key] for key in ("model", "condition", "file")} | {"engine": "imported"}
+    params = {key: entry[key] for key in ("model", "condition")} | {"engine": "imported"}
+    params["file"] = entry["file"].encode(errors="backslashreplace").decode()  # it may not be UTF-8
     tags = {"kind": "imported", "identity": entry["identity"]}
-    with logbook.new_run(name, "Generations made elsewhere.", tags, params) as run_id:
+    with logbook.new_run(name, "Generations made elsewhere.", tags, params, started) as run_id:
         logbook.log_problems(run_id, record.problems)
         metrics = logbook.log_record(run_id, record)
     log.info(f"{name}: accuracy {metrics['accuracy']:.1%} ({len(record.problems)} imported).")

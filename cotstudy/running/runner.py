@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
 
 import yaml
 
@@ -73,7 +73,9 @@ def _run_model(plans: list[Plan], logbook: Logbook, fresh: bool) -> list[str]:
             log.info(f"Loading {plans[0].model.title}.")
             return stack.enter_context(plans[0].backend.start())
 
-        return [_run(plan, logbook, engine, fresh) for plan in plans]
+        return [
+            logbook.despite_deletion(partial(_run, plan, logbook, engine, fresh)) for plan in plans
+        ]
 
 
 def _run(plan: Plan, logbook: Logbook, engine: Callable[[], Engine], fresh: bool) -> str:

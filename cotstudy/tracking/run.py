@@ -2,9 +2,12 @@
 
 from typing import Any, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
+
+from cotstudy.digest import digest
 
 TAG_PREFIX = "cotstudy."
+DESCRIPTION = "mlflow.note.content"
 
 
 class Run(BaseModel, frozen=True, protected_namespaces=()):
@@ -14,6 +17,11 @@ class Run(BaseModel, frozen=True, protected_namespaces=()):
     started: int
     params: dict[str, str]  # as logged, to be shown whole
     metrics: dict[str, float]
+    tags: dict[str, str] = {}  # ours, without their prefix
+    # What the UI lets a user edit
+    name: str = ""
+    description: str = ""
+    user_tags: dict[str, str] = {}
     # Tags
     kind: str  # generated, imported or comparison
     identity: str = ""
@@ -23,6 +31,8 @@ class Run(BaseModel, frozen=True, protected_namespaces=()):
     store: str = ""
     variant: str = ""
     superseded: bool = False
+    replacing: str = ""  # the id of a run that is on its way to the deleted ones
+    wrote: str = ""  # the fingerprint of the name and description that we gave it
     # Params
     model: str = ""
     condition: str = ""
@@ -44,19 +54,39 @@ class Run(BaseModel, frozen=True, protected_namespaces=()):
     @classmethod
     def of(cls, run: Any) -> Self | None:
         """None for a run that cotstudy did not make."""
-        info, params, tags = run.info, run.data.params, _under(TAG_PREFIX, run.data.tags)
-        if "kind" not in tags:
+        info, params, tags = run.info, run.data.params, run.data.tags
+        if f"{TAG_PREFIX}kind" not in tags:
             return None
-        return cls(
-            id=info.run_id,
-            experiment_id=info.experiment_id,
-            status=info.status,
-            started=info.start_time,
-            params=params,
-            metrics=run.data.metrics,
-            versions=_under("version/", params),
-            **params | tags,
-        )
+        about = {
+            "id": info.run_id,
+            "experiment_id": info.experiment_id,
+            "status": info.status,
+            "started": info.start_time,
+            "params": params,
+            "metrics": run.data.metrics,
+            "tags": _under(TAG_PREFIX, tags),
+            "versions": _under("version/", params),
+            "name": info.run_name,
+            "description": tags.get(DESCRIPTION, ""),
+            "user_tags": {k: tags[k] for k in tags if not k.startswith((TAG_PREFIX, "mlflow."))},
+        }
+        fields = params | about["tags"] | about
+        try:
+            return cls(**fields)
+        except ValidationError as error:  # a tag that was edited counts as missing
+            edited = {fault["loc"][0] for fault in error.errors()}
+            return cls(**{key: fields[key] for key in fields.keys() - edited})
+
+
+def fingerprint(*texts: str) -> str:
+    """Kept beside what we write, to tell our lines from those that a user adds or edits."""
+    return " ".join(digest(line, 6) for line in "\n".join(texts).splitlines() if line.strip())
+
+
+def not_ours(text: str, wrote: str) -> str:
+    """The lines of a text that are not in a fingerprint."""
+    ours = wrote.split()
+    return "\n".join(line for line in text.splitlines() if fingerprint(line) not in ours).strip()
 
 
 def _under(prefix: str, values: dict[str, str]) -> dict[str, str]:

@@ -1,108 +1,97 @@
 """Reads and writes runs through MLflow's client."""
 
 import json
-import logging
-import os
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from cotstudy.errors import StudyError, first_line
-from cotstudy.tracking.location import artifact_root, open_client, tracking_uri
-from cotstudy.tracking.run import TAG_PREFIX, Run
+from cotstudy.errors import StudyError
+from cotstudy.tracking import experiments
+from cotstudy.tracking.client import Client, TrackingError
+from cotstudy.tracking.run import DESCRIPTION, TAG_PREFIX, Run, fingerprint
 
-SETTINGS = {
-    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
-    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",  # the default waits minutes for a server that is down
-    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
-    "MLFLOW_LOGGING_LEVEL": "CRITICAL",  # it logs tracebacks of the errors that we explain
-}
-DESCRIPTION = "mlflow.note.content"
-VIEW = "cotstudy"  # a saved view of the run table, which by default shows no metric
-COLUMNS = ("accuracy", "chance/shuffled", "measure/loop", "time/total_seconds", "progress")
-EXPERIMENT_TAGS = {
-    # Without its kind, the UI opens an experiment on an empty tracing page.
-    "mlflow.experimentKind": "custom_model_development",
-    f"mlflow.sharedViewState.{VIEW}": json.dumps(
-        {"selectedColumns": ["attributes.`Dataset`", *(f"metrics.`{name}`" for name in COLUMNS)]}
-    ),
-}
+
+class RunDeleted(StudyError):
+    """The user deleted a run, or its experiment, while it was being written."""
 
 
 class Tracker:
     def __init__(self) -> None:
-        for name, value in SETTINGS.items():
-            os.environ.setdefault(name, value)
-        import mlflow
-
-        logging.getLogger("alembic").setLevel(logging.ERROR)
-        self._entities = mlflow.entities
-        self._client = _Client()
+        self._client = Client()
+        self._entities = self._client.entities
 
     def runs(self, experiment: str | None = None, *, deleted: bool = False) -> list[Run]:
         """Oldest first. Without a name, those of every experiment."""
         if experiment is None:
-            found = list(self._client.search_experiments())
+            found = self._client.all_experiments()
         else:
-            found = [self._client.get_experiment_by_name(experiment)]
+            found = [experiments.find(self._client, experiment)]
         ids = [each.experiment_id for each in found if each]
-        view = self._entities.ViewType.ALL if deleted else self._entities.ViewType.ACTIVE_ONLY
-        runs, token = list[Run](), None
-        while ids:
-            page = self._client.search_runs(ids, run_view_type=view, page_token=token)
-            runs += filter(None, map(Run.of, page))
-            if not (token := page.token):
-                break
+        runs = filter(None, map(Run.of, self._client.all_runs(ids, deleted=deleted)))
         return sorted(runs, key=lambda run: run.started)
 
+    def run(self, run_id: str) -> Run:
+        return cast(Run, Run.of(self._client.get_run(run_id)))
+
     def experiment_names(self) -> dict[str, str]:
-        return {each.experiment_id: each.name for each in self._client.search_experiments()}
+        """By id. They are our names, which a rename in the UI does not change."""
+        found = self._client.all_experiments()
+        return {each.experiment_id: experiments.own_name(each) for each in found}
+
+    def own_name(self, name: str) -> str:
+        """Our name for the experiment that the UI may call `name`."""
+        found = experiments.find(self._client, name)
+        return experiments.own_name(found) if found else name
 
     def open_experiment(self, name: str, description: str) -> str:
-        found = self._client.get_experiment_by_name(name)
-        if found is None:
-            location = artifact_root() if tracking_uri().startswith("sqlite:") else None
-            experiment_id = self._client.create_experiment(name, location)
-        else:
-            experiment_id = found.experiment_id
-        if found and found.lifecycle_stage == "deleted":
-            self._client.restore_experiment(experiment_id)  # which revives every run
-            for run in self.runs(name):
-                if run.superseded:
-                    self._client.delete_run(run.id)
-        for key, value in (EXPERIMENT_TAGS | {DESCRIPTION: description}).items():
-            if value and (found.tags if found else {}).get(key) != value:
-                self._client.set_experiment_tag(experiment_id, key, value)
-        return experiment_id
+        return experiments.open_experiment(self._client, name, description)
 
     @contextmanager
     def new_run(
-        self, experiment_id: str, name: str, description: str, tags: Mapping[str, str]
+        self,
+        experiment_id: str,
+        name: str,
+        description: str,
+        tags: Mapping[str, str],
+        started: int | None = None,
     ) -> Iterator[str]:
         """A run that is marked finished only if the block completes."""
-        all_tags = {TAG_PREFIX + key: value for key, value in tags.items()} | {
-            DESCRIPTION: description
-        }
-        run_id = self._client.create_run(experiment_id, None, all_tags, name[:250]).info.run_id
+        name = name[:250]
+        tags = {**tags, "wrote": fingerprint(name, description)}
+        all_tags = {TAG_PREFIX + key: tags[key] for key in tags} | {DESCRIPTION: description}
+        run_id = self._client.create_run(experiment_id, started, all_tags, name).info.run_id
         try:
             yield run_id
+            self.end(run_id, "FINISHED")
         except BaseException as error:
+            if isinstance(error, TrackingError) and self._is_deleted(run_id):
+                raise RunDeleted(f"{name} was deleted in MLflow while under way.") from error
             with suppress(StudyError):  # the next run tidies up
                 self.end(run_id, "KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED")
             raise
-        self.end(run_id, "FINISHED")
+
+    def _is_deleted(self, run_id: str) -> bool:
+        with suppress(StudyError):  # the first error says more
+            return self._client.get_run(run_id).info.lifecycle_stage == "deleted"
+        return False
 
     def end(self, run_id: str, status: str) -> None:
         self._client.set_terminated(run_id, status)
 
-    def supersede(self, run_id: str) -> None:
+    def delete(self, run_id: str) -> None:
         """Move a run to MLflow's deleted runs, where it can still be read."""
-        self._client.set_tag(run_id, f"{TAG_PREFIX}superseded", "true")
         self._client.delete_run(run_id)
+
+    def set_tags(self, run_id: str, tags: Mapping[str, str | None]) -> None:
+        """None removes one."""
+        for key, value in tags.items():
+            if value is None:
+                self._client.delete_tag(run_id, key)
+            else:
+                self._client.set_tag(run_id, key, value)
 
     def log_params(self, run_id: str, params: Mapping[str, object]) -> None:
         batch = [self._entities.Param(k, str(v)) for k, v in params.items() if v is not None]
@@ -136,26 +125,16 @@ class Tracker:
 
     def read_text(self, run_id: str, name: str) -> str:
         with tempfile.TemporaryDirectory() as folder:
-            path = self._client.download_artifacts(run_id, name, folder)
+            try:
+                path = self._client.download_artifacts(run_id, name, folder)
+            except TrackingError as error:
+                if name in [file.path for file in self._client.list_artifacts(run_id)]:
+                    raise
+                raise FileNotFoundError(f"Run {run_id} has no {name}.") from error
             return Path(path).read_text(encoding="utf-8")
 
-
-class _Client:
-    """MLflow's client, with its database's, disk's and network's errors explained."""
-
-    def __init__(self) -> None:
-        self._client = _explained()(open_client)()
-
-    def __getattr__(self, name: str) -> Any:
-        return _explained()(getattr(self._client, name))
-
-
-@contextmanager
-def _explained() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        raise StudyError(
-            f"MLflow at {tracking_uri().rpartition('@')[2]} failed: {first_line(error)}\n"
-            "Every finished generation is kept. Fix the cause, then repeat the command."
-        ) from error
+    def read_files(self, run_id: str) -> dict[str, bytes]:
+        with tempfile.TemporaryDirectory() as folder:
+            root = Path(self._client.download_artifacts(run_id, "", folder))
+            files = filter(Path.is_file, root.rglob("*"))
+            return {file.relative_to(root).as_posix(): file.read_bytes() for file in files}

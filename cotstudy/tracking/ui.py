@@ -9,7 +9,8 @@ from typing import Any
 
 from cotstudy.errors import StudyError
 from cotstudy.tracking.location import artifact_root, remote_uri, tracking_uri
-from cotstudy.tracking.tracker import VIEW, Tracker
+from cotstudy.tracking.tracker import Tracker
+from cotstudy.tracking.views import VIEW
 
 log = logging.getLogger(__name__)
 

@@ -26,3 +26,8 @@ def read_text(path: Path, most_bytes: int) -> str:
         raise StudyError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     fenced = re.fullmatch(r"```\w*(\n.*\n)```\s*", text, re.DOTALL)  # as copied from a chat
     return fenced[1] if fenced else text
+
+
+def as_utf8(name: str) -> str:
+    """A name from the system may hold bytes that are no text, which MLflow cannot store."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")

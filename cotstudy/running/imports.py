@@ -10,6 +10,7 @@ from cotstudy.errors import StudyError
 from cotstudy.files.harnesses import shared_exemplars
 from cotstudy.files.row import Row
 from cotstudy.files.tables import read_rows
+from cotstudy.files.text import as_utf8
 from cotstudy.records import Record, Reply
 from cotstudy.running.analyze import read_replies, table_names
 from cotstudy.running.logbook import keep_import, open_logbook
@@ -28,16 +29,11 @@ def import_file(
     names = experiment, model, condition
     if not all(0 < len(name.strip()) <= 200 for name in names):
         raise StudyError("Name the experiment, model and condition in 1 to 200 characters each.")
-    if any(_as_utf8(name) != name for name in names):
+    if any(as_utf8(name) != name for name in names):
         raise StudyError("The names of the experiment, model and condition must be UTF-8 text.")
     record = read_generations(path, layout or Layout())
     with open_logbook(experiment, description="") as logbook:
-        return keep_import(logbook, record, model, condition, _as_utf8(path.name))
-
-
-def _as_utf8(name: str) -> str:
-    """A name from the system may hold bytes that are no text, which MLflow cannot store."""
-    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+        return keep_import(logbook, record, model, condition, as_utf8(path.name))
 
 
 def read_generations(path: Path, layout: Layout) -> Record:

@@ -91,7 +91,7 @@ def read_problems(rows: list[Row], layout: Layout, may_be_empty: bool = False) -
                 kind=kind,
                 choices=own,
                 solution=without_annotations(worked),
-                paired_by=row.required(layout.columns("id")) if layout.id else None,
+                paired_by=_id(row, layout) if layout.id else None,
             )
         )
     return problems
@@ -111,6 +111,11 @@ def without_annotations(solution: str) -> str:
 def read_question(row: Row, columns: Sequence[str]) -> str:
     body = "" if "body" in columns else row.text(["body"]).strip()  # SVAMP's story
     return f"{body} {row.text(columns).strip()}".strip()
+
+
+def _id(row: Row, layout: Layout) -> str:
+    """One program saves the id 7 as 7, and another as 7.0."""
+    return re.sub(r"^(\d+)\.0$", r"\1", row.required(layout.columns("id")))
 
 
 def _kind(first: Row, golds: list[str], layout: Layout) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 from cotstudy.errors import StudyError, Unreachable
 from cotstudy.files.row import Row
 from cotstudy.files.tables import read_rows
+from cotstudy.files.text import as_utf8
 from cotstudy.records import Problem
 from cotstudy.settings import ProblemSet
 from cotstudy.tasks.arithmetic import Story
@@ -93,6 +94,8 @@ def _read(spec: ProblemSet) -> list[tuple[Origin, Problem]]:
 
 
 def _rows(spec: ProblemSet, header_names: Sequence[str]) -> list[Row]:
+    if as_utf8(spec.title) != spec.title:
+        raise StudyError(f"{as_utf8(spec.source)}: the name is not UTF-8 text. Rename the file.")
     if spec.is_file:
         return read_rows(Path(spec.source), header_names)
     if spec.source == "gsm8k" and (local := os.environ.get("COTSTUDY_GSM8K")):

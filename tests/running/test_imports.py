@@ -79,9 +79,9 @@ def test_a_row_of_totals_does_not_keep_an_old_import_alive():
 
 def test_named_columns_a_vote_and_pairing_by_id():
     flags = ["--question", "Ask", "--text", "said", "--gold", "is", "--kind", "text"]
-    for condition, ask in ("standard", "Where?"), ("cot", "In which city?"):
+    for condition, ask, number in ("standard", "Where?", 7), ("cot", "In which city?", 7.0):
         said = [f"The answer is {city}." for city in ("Rome", "Oslo", "Oslo")]
-        rows = [{"no": 7, "ask": ask, "said": said, "is": "oslo", "text": "unused"}]
+        rows = [{"no": number, "ask": ask, "said": said, "is": "oslo", "text": "unused"}]
         path = write("rows.json", json.dumps({"model": "m", "results": rows}))
         names = ["--experiment", "e", "--model", "m", "--condition", condition]
         cli("import", path, *names, *flags, "--id", "no")
@@ -132,6 +132,8 @@ def test_names_that_are_not_utf8():
     import_file(path, "e", "m", "c")
     (run,) = Tracker().runs("e")
     assert run.params["file"] == r"caf\xe9.jsonl"
+    with pytest.raises(StudyError, match="Rename the file"):  # a problem set is named after it
+        run_experiment("baseline", problems=path, models=["gpt2"])
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,17 @@
 """Paired tests. A test and its interval come from one tail probability, so they cannot disagree."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 import numpy as np
 from scipy import optimize, special
 
 ALPHA = 0.05
-EXACT_UP_TO = 13  # problems whose sign flips are all tried; with more, 8,192 are drawn
+EXACT_UP_TO = 13  # problems whose sign flips are all tried
+FLIPS = 2**EXACT_UP_TO  # that are drawn for more problems
 GRID = (np.arange(256) + 0.5) / 256
 
 Tail = Callable[[float], float]  # the one-sided p of "the true mean is at least this"
@@ -94,21 +96,27 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 def subset_means(values: np.ndarray) -> np.ndarray:
     """The mean of the values that each sign flip negates. Flipping none is left out."""
-    size, rng = len(values), np.random.default_rng(0)
-    batches: Iterable[np.ndarray]
-    if size <= EXACT_UP_TO:
-        batches = [np.arange(2**size)[:, None] >> np.arange(size) & 1]
-    else:  # in batches, to bound the memory
-        drawn = (rng.integers(256, size=(256, size // 8 + 1), dtype=np.uint8) for _ in range(32))
-        batches = (np.unpackbits(each, axis=1, count=size) for each in drawn)
-    columns = np.column_stack([values, np.ones(size)])
-    sums, counts = np.concatenate([chosen.astype(float) @ columns for chosen in batches]).T
+    rows = np.column_stack([values, np.ones(len(values))])
+    if len(rows) <= EXACT_UP_TO:
+        totals = _subsets(len(rows)) @ rows
+    else:  # eight problems at a time, which is quicker and bounds the memory
+        totals, rng = np.zeros((FLIPS, 2)), np.random.default_rng(0)
+        for few in np.split(rows, range(8, len(rows), 8)):
+            possible = _subsets(len(few)) @ few
+            totals += possible.take(rng.integers(len(possible), size=FLIPS), axis=0)
+    sums, counts = totals.T
     return (sums[counts > 0] / counts[counts > 0]).round(12)
+
+
+@cache
+def _subsets(size: int) -> np.ndarray:
+    """Every row of this many zeros and ones."""
+    return (np.arange(2**size)[:, None] >> np.arange(size) & 1).astype(float)
 
 
 def with_unseen(means: np.ndarray, problems: int, extreme: float) -> np.ndarray:
     """Allows for an extreme value that is too rare to have turned up in this many problems."""
-    weights = np.random.default_rng(1).beta(1, problems, len(means))
+    weights = 1 - np.random.default_rng(1).random(len(means)) ** (1 / problems)  # Beta(1, problems)
     return means + weights * (extreme - means)
 
 

@@ -46,7 +46,7 @@ def detectable(differences: Differences, tests: int) -> float | None:
     typical = float(sizes @ sizes / sizes.sum()) if sizes.any() else 1.0
     share = min(1.0, float(sizes.mean()) / typical)
     share = min(1.0, share + math.sqrt(share * (1 - share) / problems))
-    counted = smallest_difference(problems, tests, share)
+    counted = smallest_difference(problems, tests, math.ceil(share * 1000) / 1000)
     if counted is None or differences.is_yes_no:
         return counted
     errors = stats.t.isf([ALPHA / tests / 2, 1 - POWER], problems - 1).sum()

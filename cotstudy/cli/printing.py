@@ -1,6 +1,7 @@
 """Results as the terminal shows them."""
 
-from collections.abc import Iterable
+import textwrap
+from collections.abc import Iterable, Iterator
 
 import rich.box
 import rich.table
@@ -18,6 +19,9 @@ from cotstudy.report.tables import Table, tables
 from cotstudy.report.verdicts import model_verdicts, verdicts
 from cotstudy.scoring.attempt import Attempt
 
+Column = tuple[str, ...]  # its heading, then its cells
+GAP = 3  # between columns
+PROSE = 32  # a longer cell may wrap
 MARKS = {
     "plain": ("", ""),
     "true": ("green", " [true]"),
@@ -28,44 +32,75 @@ MARKS = {
 
 def print_comparison(comparison: Comparison, everything: bool) -> None:
     """One screen with the answer first. With `everything`, all the rest follows."""
-    say(": ".join(filter(None, [comparison.experiment, comparison.description])), "bold")
-    say(f"{what_was_compared(comparison)}\n")
+    _say_wrapped(": ".join(filter(None, [comparison.experiment, comparison.description])), "bold")
+    _say_wrapped(what_was_compared(comparison))
+    say()
     _print_list(verdicts(comparison))
     main, *others = tables(comparison).values()
     print_table(main)
-    say()
+    rest = model_verdicts(comparison) + descriptions(comparison)
+    if comparison.notes or rest or not everything:
+        say()
     _print_list(notes(comparison), "Warning: ", "yellow")
     if everything:
-        _print_list(model_verdicts(comparison) + descriptions(comparison))
+        _print_list(rest)
         for table in others:
             print_table(table)
     else:
-        models = "model against model, " * bool(comparison.model_tests)
+        models = "model against model, " * bool(model_verdicts(comparison))
         say(f"For the rest ({models}p-values, chains, cost), add --all.", "dim")
 
 
 def print_verdicts(comparison: Comparison) -> None:
-    say(what_was_compared(comparison))
+    _say_wrapped(what_was_compared(comparison))
     _print_list(notes(comparison), "Warning: ", "yellow")
     _print_list(verdicts(comparison))
 
 
 def _print_list(sentences: list[str], start: str = "- ", style: str | None = None) -> None:
     for sentence in sentences:
-        say(start + sentence, style)
+        _say_wrapped(start + sentence, style, indent="  ")
+
+
+def _say_wrapped(text: str, style: str | None = None, indent: str = "") -> None:
+    """A terminal would break a long line inside a word. In a file it stays one line."""
+    if out.is_terminal:
+        text = textwrap.fill(text, out.width, subsequent_indent=indent, break_on_hyphens=False)
+    say(text, style)
 
 
 def print_table(table: Table) -> None:
-    header, *rows = table.as_text()
-    drawn = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for heading in header:
-        drawn.add_column(Text(heading), overflow="fold")
-    for row in rows:
-        drawn.add_row(*map(Text, row))
+    columns = list(zip(*table.as_text(), strict=True))
+    console = out if out.is_terminal else Console(width=1000)  # a file has no width to fit
     say(f"\n{table.title}", "bold")
-    (out if out.is_terminal else Console(width=200)).print(drawn)  # a file has no width to fit
+    for number, part in enumerate(_parts(columns, console.width)):
+        is_tight = sum(max(map(len, column)) + GAP for column in part) - GAP > console.width
+        drawn = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for column in part:
+            is_fixed = is_tight and _least_width(column) < PROSE
+            width = _least_width(column) if is_fixed else None
+            drawn.add_column(Text(column[0]), overflow="fold", width=width)
+        for row in list(zip(*part, strict=True))[1:]:
+            drawn.add_row(*map(Text, row))
+        console.print(*[""] * bool(number), drawn)
     if table.note:
-        say(table.note, "dim")
+        _say_wrapped(table.note, "dim")
+
+
+def _parts(columns: list[Column], width: int) -> Iterator[list[Column]]:
+    """A table that is too wide goes on below, with its first column again."""
+    part = columns[:2]
+    for column in columns[2:]:
+        if sum(_least_width(each) + GAP for each in part) + _least_width(column) > width:
+            yield part
+            part = columns[:1]
+        part.append(column)
+    yield part
+
+
+def _least_width(column: Column) -> int:
+    heading, *cells = column
+    return min(PROSE, max(map(len, [*heading.split(), *cells])))
 
 
 def print_overview(statuses: Iterable[Status]) -> None:

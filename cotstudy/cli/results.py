@@ -57,7 +57,7 @@ def compare(
     else:
         print_comparison(comparison, everything)
         if not runs and not everything:
-            say("To see figures and read the replies, run `cotstudy report` in its place.", "dim")
+            say("For figures and every reply, use `report` in place of `compare`.", "dim")
 
 
 @app.command()

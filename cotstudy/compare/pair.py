@@ -23,8 +23,11 @@ def pull_pair(control: str, other: str, experiment: str | None = None) -> Study:
     first, second = pair = [_find(wanted, runs, experiments) for wanted in (control, other)]
     if first is second:
         raise StudyError(f"'{control}' and '{other}' are the same run.")
-    are_alike = (first.model, first.condition) == (second.model, second.condition)
-    names = [f"{run.condition} ({run.id[:8]})" if are_alike else run.condition for run in pair]
+    names = [run.condition for run in pair]
+    if first.experiment_id != second.experiment_id:
+        names = [f"{run.condition} ({experiments[run.experiment_id]})" for run in pair]
+    elif (first.model, first.condition) == (second.model, second.condition):
+        names = [f"{run.condition} ({run.id[:8]})" for run in pair]
     arms = [read_arm(tracker, run, run.model, name) for run, name in zip(pair, names, strict=True)]
     return Study("two runs", arms, names[0], (names[1],), control_model=first.model)
 

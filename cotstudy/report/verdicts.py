@@ -21,12 +21,9 @@ Group = list[Contrast]
 
 
 def verdicts(c: Comparison) -> list[str]:
-    """Each condition against the control."""
+    """Each condition against the control; or, if only models differ, each against the first."""
     if not (tests := [test for test in c.tests if test.primary]):
-        return [
-            f"Nothing can be tested: no declared condition shares problems with {c.control} "
-            f"on which {c.measure} is measured."
-        ]
+        return _model_sentences(c) or [f"Nothing can be tested: {_why_untested(c)}."]
     same = [note.facts for note in c.notes if note.kind == "same prompt"]
     telling = [test for test in tests if (test.condition, test.control) not in same]
     sentences = [_of_conditions(c, group, tests) for group in _groups(c, telling)]
@@ -37,7 +34,22 @@ def verdicts(c: Comparison) -> list[str]:
 
 
 def model_verdicts(c: Comparison) -> list[str]:
-    """Each model against the first: under one condition, and in what it gains."""
+    """Each model against the first, unless `verdicts` says it."""
+    return _model_sentences(c) if any(test.primary for test in c.tests) else []
+
+
+def _why_untested(c: Comparison) -> str:
+    if all(run.condition != c.control for run in c.runs):
+        return f"the control, {c.control}, has no finished run"
+    if len(c.runs) == 1:
+        return f"only the control, {c.control}, has a finished run"
+    if not any(c.measure in run.measures for run in c.runs):
+        return f"{c.measure} applies to none of the replies"
+    return f"{c.control} and the runs set against it share no problem where {c.measure} is measured"
+
+
+def _model_sentences(c: Comparison) -> list[str]:
+    """Under one condition, and in what each model gains."""
     families = [[t for t in c.model_tests if t.family == name] for name in ("models", "gains")]
     return [_of_models(c, group, tests) for tests in families for group in _groups(c, tests)]
 

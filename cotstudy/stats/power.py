@@ -50,7 +50,8 @@ def detectable(differences: Differences, tests: int) -> float | None:
     if counted is None or differences.is_yes_no:
         return counted
     errors = stats.t.isf([ALPHA / tests / 2, 1 - POWER], problems - 1).sum()
-    error = stats.sem(differences.values) * (1 + 1 / math.sqrt(2 * problems))
+    # Two standard errors here, since a share's spread also tends to grow with its mean.
+    error = stats.sem(differences.values) * (1 + 2 / math.sqrt(2 * problems))
     return max(typical * counted, float(errors * error))
 
 

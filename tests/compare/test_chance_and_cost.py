@@ -1,6 +1,5 @@
 from fractions import Fraction
 
-
 from cotstudy.records import Problem, Reply, Segment
 from cotstudy.scoring.attempt import Attempt
 from cotstudy.scoring.chance import chance

@@ -63,9 +63,8 @@ def test_any_two_runs_by_name_or_id():
     again = import_texts("other", "cot", [RIGHT] * 20, model="org/small")
     printed = cli("compare", "--runs", "e/small/cot", "Large · cot").out
     assert "large · cot is 100.0 points above small · cot in accuracy" in printed
-    assert [arm.condition for arm in pull_pair(first[:8], again).arms] == [
-        *(f"cot ({first[:8]})", f"cot ({again[:8]})")
-    ]
+    sides = compare_runs(runs=(first[:8], again))["runs"]
+    assert [side["condition"] for side in sides] == ["cot (e)", "cot (other)"]
     assert pull_pair("small/cot", "org/large/cot", "e").arms[0].run.id == first
     for names, message in [
         (("small/cot", "large/cot"), f"is 2 runs(.|\n)*{again[:8]}  other/small/cot"),

@@ -1,11 +1,14 @@
 """From replies to sentences, without a store."""
 
+import io
 import json
 from dataclasses import replace
 
 import pytest
 from helpers import arm, prompt_of
+from rich.console import Console
 
+from cotstudy.cli import printing
 from cotstudy.compare.comparison import compare_study
 from cotstudy.compare.reasoning import asks_for_chain
 from cotstudy.compare.study import Study
@@ -266,3 +269,27 @@ def test_answers_that_are_not_numbers():
     assert not {"calculator", "chains"} & found.keys()
     assert found["accuracy"].columns[-2:] == ["p, above chance", "Picking an option"]
     assert json.dumps(as_json(c), allow_nan=False)
+
+
+def test_when_only_the_models_differ_they_get_the_verdict():
+    c = compared(arm("small", "cot", right(2)), arm("large", "cot", right(18)))
+    (sentence,) = verdicts(c)
+    assert sentence.startswith("Under cot: large is 80.0 points above small in accuracy")
+    assert (model_verdicts(c), tables(c)["verdicts"].rows[-1][-1]) == ([], "higher")
+
+
+def test_why_nothing_can_be_tested():
+    assert "only the control, standard, has" in verdicts(compared(arm("m", "standard", [RIGHT])))[0]
+    assert "applies to none" in verdicts(pair([RIGHT], [RIGHT], measure="follows_chain"))[0]
+
+
+def test_every_table_fits_a_narrow_terminal_whole(monkeypatch):
+    screen = Console(file=io.StringIO(), force_terminal=True, color_system=None, width=60)
+    monkeypatch.setattr(printing, "out", screen)
+    for table in tables(pair(right(2), [CHAIN] * 20)).values():
+        with screen.capture() as shown:
+            printing.print_table(table)
+        header, *rows = table.as_text()
+        whole = [*" ".join(header).split(), *(cell for row in rows for cell in row)]
+        assert [each for each in whole if each not in shown.get()] == []
+        assert max(map(len, shown.get().splitlines())) <= 60

@@ -101,14 +101,19 @@ def guided(c: Comparison) -> Table:
 def errors(c: Comparison) -> Table:
     kinds = [kind for kind in ERROR_KINDS if any(run.errors[kind] for run in c.runs)]
     rows: list[Row] = [
-        [name_of(c, run), *(count(run, run.errors[kind], f"error:{kind}") for kind in kinds)]
+        [
+            name_of(c, run),
+            count(run, round(run.accuracy.of - run.accuracy.count), "wrong"),
+            *(count(run, run.errors[kind], f"error:{kind}") for kind in kinds),
+        ]
         for run in c.runs
         if kinds
     ]
     note = " ".join(f"{kind.capitalize()}: {ERROR_KINDS[kind]}." for kind in kinds)
-    return Table(
-        "errors", "Wrong answers by kind", ["Run", *map(str.capitalize, kinds)], rows, note
-    )
+    if any(sum(run.errors.values()) < run.accuracy.of - run.accuracy.count for run in c.runs):
+        note += " The other wrong answers have no kind that can be told."
+    columns = ["Run", "Wrong", *map(str.capitalize, kinds)]
+    return Table("errors", "Wrong answers by kind", columns, rows, note)
 
 
 def leaks(c: Comparison) -> Table:

@@ -20,8 +20,10 @@ def accuracy(c: Comparison) -> Table:
     columns += ["Picking a given number", "Picking an option"]
     note = (
         "Chance is the accuracy of the run's own answers, shuffled among like problems; its p is "
-        "one-sided. Picking is the accuracy of a random choice from what the question offers."
+        "one-sided."
     )
+    if any(run.chance.copying is not None or run.chance.guessing is not None for run in c.runs):
+        note += " Picking is the accuracy of a random choice from what the question offers."
     return Table("accuracy", "Accuracy", columns, rows, note).without_empty_columns()
 
 
@@ -93,4 +95,4 @@ def cost(c: Comparison) -> Table:
     columns = ["Run", *parts.values(), "Time in loops", "Tokens in loops"]
     columns.append(f"Time over {control_name(c)}")
     note = "Times are compared only for the same problems, machine and engine."
-    return Table("cost", "Cost in seconds", columns, rows, note)
+    return Table("cost", "Cost in seconds", columns, rows, note).without_empty_columns()

@@ -15,13 +15,17 @@ JUDGED = (DIFFERENCE, "p", "Holm p", "Verdict")
 
 def verdicts(c: Comparison) -> Table:
     """The main table, narrow enough for a terminal."""
-    tests = {(test.model, test.condition): test for test in c.tests if test.primary}
+    chosen, against = [test for test in c.tests if test.primary], control_name(c)
+    if not chosen and c.model_tests:  # only the models differ
+        chosen = [test for test in c.model_tests if test.family == "models"]
+        against = model_name(c, chosen[0].control_model)
+    tests = {(test.model, test.condition): test for test in chosen}
     rows: list[Row] = []
     for run in c.runs:
         test, mean = tests.get((run.model, run.condition)), run.measures.get(c.measure)
         tested: Row = [_difference(test), _verdict(test)] if test else ["", ""]
         rows.append([name_of(c, run), number(mean.value if mean else None), *tested])
-    title = f"{MEASURES[c.measure].label.capitalize()}, against {control_name(c)}"
+    title = f"{MEASURES[c.measure].label.capitalize()}, against {against}"
     columns = ["Run", "Accuracy" if c.measure == "accuracy" else "Mean", DIFFERENCE, "Verdict"]
     return Table("verdicts", title, columns, rows).without_empty_columns()
 
@@ -60,7 +64,7 @@ def calculator(c: Comparison) -> Table:
     }
     rows: list[Row] = []
     for run in c.runs:
-        if run.true_equations:
+        if run.true_equations and name in run.measures:
             test = tests.get((run.model, run.condition))
             changes = [count(run, number, tag) for tag, number in run.calculator.items()]
             tested: Row = [*_counts(test), *_judged(test)] if test else [""] * (2 + len(JUDGED))
@@ -68,7 +72,8 @@ def calculator(c: Comparison) -> Table:
             rows.append([name_of(c, run), *own, *changes, *tested])
     columns = ["Run", "Correct", "Accuracy (95%)", "Made right", "Made wrong"]
     columns += [*_count_columns(c, name), *JUDGED]
-    return Table("calculator", "With the calculator afterwards (exploratory)", columns, rows)
+    title = "With the calculator afterwards (exploratory)"
+    return Table("calculator", title, columns, rows).without_empty_columns()
 
 
 def exploratory(c: Comparison) -> Table:

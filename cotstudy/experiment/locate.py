@@ -19,6 +19,10 @@ def is_path(name: str) -> bool:
     return name.lower().endswith((".yaml", ".yml"))
 
 
+def has_file(name: str) -> bool:
+    return is_path(name) or name in known_experiments()
+
+
 def experiment_name(name_or_path: str) -> str:
     return Path(name_or_path).stem if is_path(name_or_path) else name_or_path
 

@@ -1,20 +1,96 @@
 """Which of an experiment's runs match its file as it is now."""
 
-from collections.abc import Iterable
+import operator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import compress
 
 from cotstudy.experiment.resolved import Experiment, model_hash
 from cotstudy.settings import Selection
 from cotstudy.tracking.run import Run
 
 Chosen = dict[tuple[str, str], Run]  # by model and condition
+REASONS = (
+    "",  # that the other is overtaken, which has a reason of its own
+    "a run on more problems comes first",
+    "a run with unrounded weights comes first",
+    "a run on the file's engine comes first",
+    "the newest run comes first",
+)
 
 
-def choose_runs(runs: Iterable[Run], experiment: Experiment | None, selection: Selection) -> Chosen:
-    """Prefers more problems, then unrounded weights, then the file's engine, then the newest."""
-    engine = experiment.engine if experiment else None
-    fitting = [r for r in runs if r.status == "FINISHED" and _fits(r, experiment, selection)]
-    fitting.sort(key=lambda r: (r.problems, not r.rounded_to, r.engine == engine, r.started))
-    return {(run.model, run.condition): run for run in fitting}
+@dataclass(frozen=True)
+class Choice:
+    run: Run
+    passed_over: list[tuple[Run, str]]  # the others that match, each with why
+    overtaken: str | None  # why even this one is out of date
+
+
+def choose_runs(runs: Sequence[Run], experiment: Experiment | None, selection: Selection) -> Chosen:
+    return {key: choice.run for key, choice in choices(runs, experiment, selection).items()}
+
+
+def choices(
+    runs: Sequence[Run], experiment: Experiment | None, selection: Selection
+) -> dict[tuple[str, str], Choice]:
+    replaced, engine = overtaken(runs), experiment.engine if experiment else None
+
+    def merits(run: Run) -> tuple[int, ...]:
+        """In the order of REASONS."""
+        is_current = run.id not in replaced
+        return is_current, run.problems, not run.rounded_to, run.engine == engine, run.started
+
+    def why_not(other: Run, best: Run) -> str:
+        differs = map(operator.ne, merits(other), merits(best))
+        return next(compress(REASONS, differs), REASONS[-1]) or replaced[other.id]
+
+    fitting = defaultdict(list)
+    for run in sorted(_finished(runs), key=merits):
+        if _fits(run, experiment, selection):
+            fitting[run.model, run.condition].append(run)
+    return {
+        key: Choice(best, [(other, why_not(other, best)) for other in others], replaced.get(best.id))
+        for key, (*others, best) in fitting.items()
+    }
+
+
+def overtaken(runs: Sequence[Run]) -> dict[str, str]:
+    """Why, by id, for the runs that a later one shows to be out of date, whatever their size."""
+    newest: dict[tuple[str, ...], object] = {}
+    reasons: dict[str, str] = {}
+    for run in reversed(_finished(runs)):
+        for reason, subject, state in _states(run):
+            if newest.setdefault((reason, run.model, *subject), state) != state:
+                reasons.setdefault(run.id, reason)
+    return reasons
+
+
+def outdated(runs: Sequence[Run], experiment: Experiment | None) -> dict[str, str]:
+    """Why, by id, for the runs that are overtaken or do not match the file."""
+    if experiment is None:
+        return overtaken(runs)
+    versions = experiment, experiment.narrowed(Selection(chat=True))
+    return overtaken(runs) | {
+        run.id: "it does not match the experiment's file as it is now"
+        for run in _finished(runs)
+        if not any(_fits(run, each, Selection()) for each in versions)
+    }
+
+
+def _finished(runs: Sequence[Run]) -> list[Run]:
+    finished = [run for run in runs if run.status == "FINISHED" and run.kind != "comparison"]
+    return sorted(finished, key=lambda run: run.started)
+
+
+def _states(run: Run) -> Iterator[tuple[str, tuple[str, ...], object]]:
+    """What can change while the names stay: the reason to give, where it holds, and its value."""
+    if run.kind == "imported":
+        yield "the same names were imported again", (run.condition,), run.id
+        return
+    yield "the model's weights have changed", (run.model_spec,), run.model_revision
+    if not run.limit and not run.missing_problem_sets:
+        yield "the problems have changed", (run.condition, run.spec), run.problems_hash
 
 
 def _fits(run: Run, experiment: Experiment | None, selection: Selection) -> bool:

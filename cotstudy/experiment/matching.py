@@ -46,7 +46,7 @@ def choices(
         return next(compress(REASONS, differs), REASONS[-1]) or replaced[other.id]
 
     fitting = defaultdict(list)
-    for run in sorted(_finished(runs), key=merits):
+    for run in sorted(finished(runs), key=merits):
         if _fits(run, experiment, selection):
             fitting[run.model, run.condition].append(run)
     return {
@@ -59,7 +59,7 @@ def overtaken(runs: Sequence[Run]) -> dict[str, str]:
     """Why, by id, for the runs that a later one shows to be out of date, whatever their size."""
     newest: dict[tuple[str, ...], object] = {}
     reasons: dict[str, str] = {}
-    for run in reversed(_finished(runs)):
+    for run in reversed(finished(runs)):
         for reason, subject, state in _states(run):
             if newest.setdefault((reason, run.model, *subject), state) != state:
                 reasons.setdefault(run.id, reason)
@@ -73,12 +73,12 @@ def outdated(runs: Sequence[Run], experiment: Experiment | None) -> dict[str, st
     versions = experiment, experiment.narrowed(Selection(chat=True))
     return overtaken(runs) | {
         run.id: "it does not match the experiment's file as it is now"
-        for run in _finished(runs)
+        for run in finished(runs)
         if not any(_fits(run, each, Selection()) for each in versions)
     }
 
 
-def _finished(runs: Sequence[Run]) -> list[Run]:
+def finished(runs: Sequence[Run]) -> list[Run]:
     finished = [run for run in runs if run.status == "FINISHED" and run.kind != "comparison"]
     return sorted(finished, key=lambda run: run.started)
 

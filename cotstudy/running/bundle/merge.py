@@ -73,7 +73,7 @@ def _add(logbook: Logbook, sent: SentRun, revive: bool) -> list[str]:
     damaged = [run for run in active if faults[run.id] and run.tags.get(RECEIVED) == texts]
     if not revive and not damaged:
         known = finished(tracker.runs(logbook.experiment, deleted=True))
-        if any(run.identity in identities and run.tags.get(RECEIVED) == texts for run in known):
+        if any(run.identity in identities and run.id not in faults for run in known):  # deleted
             return []
     for run in damaged:
         log.warning(f"{faults[run.id]} Logging it again from stored text.")

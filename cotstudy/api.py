@@ -44,6 +44,8 @@ def run_experiment(
 
     selection = _selection(models, conditions, problems, limit, engine, device, dtype, chat)
     _check_choice("weights", weights, DtypeName)
+    if (restored := runner.restore_experiment(str(experiment))) is not None:
+        return restored
     chosen, budget = load_experiment(experiment).narrowed(selection), parse_memory(memory)
     options = Options(
         chosen.engine, device, dtype or "float32", weights, budget, ray, trust_remote_code

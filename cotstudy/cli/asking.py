@@ -33,8 +33,10 @@ def run(
     """Make one MLflow run for each model and condition."""
     from cotstudy.experiment.load import load_experiment
     from cotstudy.running.preview import preview
-    from cotstudy.running.runner import run_experiment
+    from cotstudy.running.runner import restore_experiment, run_experiment
 
+    if not dry_run and restore_experiment(experiment) is not None:
+        return
     selection = Selection(model or (), condition or (), problems, limit, engine, chat=chat)
     chosen = load_experiment(experiment).narrowed(selection)
     budget, dtype = parse_memory(memory), dtype or "float32"

@@ -1,8 +1,11 @@
 """The commands that act on the store."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from cotstudy.cli import flags
 
 app = typer.Typer()
 
@@ -13,3 +16,14 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
     from cotstudy.tracking.ui import serve
 
     serve(port)
+
+
+@app.command()
+def export(
+    experiment: flags.Experiment,
+    file: Annotated[Path, typer.Argument(help="Any name, such as baseline.cotstudy.")],
+) -> None:
+    """Write an experiment, its runs and their generations to one file, for `import` elsewhere."""
+    from cotstudy.running.bundle import export_experiment
+
+    export_experiment(experiment, file)

@@ -1,17 +1,17 @@
 """Builds a study from MLflow alone: no model, no problem set, no network of its own."""
 
 import logging
-import shlex
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
 from cotstudy import store
+from cotstudy.compare.repeat import repeat_commands, run_command
 from cotstudy.compare.study import Arm, Note, Study
 from cotstudy.errors import StudyError, suggest
 from cotstudy.experiment.locate import experiment_name, has_file, known_experiments
 from cotstudy.experiment.matching import Choice, Chosen, choices
-from cotstudy.experiment.received import find_definition, has_stored_runs
+from cotstudy.experiment.received import Received, find_definition, has_stored_runs
 from cotstudy.experiment.resolved import Experiment
 from cotstudy.scoring.attempt import score
 from cotstudy.settings import Selection
@@ -37,14 +37,15 @@ def pull_study(name: str, selection: Selection) -> Study:
     chosen = {key: choice.run for key, choice in found.items()}
     conditions = _conditions(chosen, experiment, selection)
     models, model_notes = _models(chosen, experiment, selection)
-    command = _command(name, selection)
     keys = [(model, condition) for model in models for condition in conditions]
     try:
         _check_unmatched(runs, chosen, keys)
         if tracker is None or not any(key in chosen for key in keys):
+            command = run_command(name, selection)
             raise StudyError(f"No finished run matches '{name}' as it is now. Run: {command}")
         arms = [read_arm(tracker, chosen[key], *key) for key in keys if key in chosen]
     except Damaged as error:
+        command = run_command(name, replace(selection, limit=error.run.limit))
         raise StudyError(
             f"{error} Rebuild it from stored text with `{command}`, or delete it in MLflow's UI."
         ) from error
@@ -63,7 +64,7 @@ def pull_study(name: str, selection: Selection) -> Study:
         margin=experiment.margin,
         conditions=experiment.conditions,
         predictions=experiment.predictions,
-        command=command,
+        command="" if isinstance(experiment, Received) else repeat_commands(name, selection, arms),
         notes=notes,
     )
 
@@ -87,7 +88,7 @@ def _explain_absence(name: str, tracker: Tracker | None, is_known: bool) -> None
     is_new_to_mlflow = not (tracker and tracker.runs(experiment_name(name), deleted=True))
     if is_new_to_mlflow and has_stored_runs(experiment_name(name)):
         lost = f"MLflow has no run of '{name}'" if tracker else f"{DATABASE} is missing"
-        command = _command(name, Selection())
+        command = run_command(name, Selection())
         raise StudyError(f"{lost}. Log the runs again from stored text with `{command}`.")
     if tracker is None and (store.FOLDER / "artifacts").exists():
         log.warning(f"{DATABASE} is missing. `cotstudy run` logs runs again from stored text.")
@@ -156,11 +157,3 @@ def _models(
     models = list(dict.fromkeys(listed + imported))
     others = ", ".join(model for model in in_runs if model not in models)
     return models, [Note("not shown", (others,))] if others else []
-
-
-def _command(name: str, selection: Selection) -> str:
-    flags = [("--model", model) for model in selection.models]
-    flags += [("--condition", condition) for condition in selection.conditions]
-    for key in "problems", "limit", "engine", "device", "dtype":
-        flags += [(f"--{key}", str(value))] if (value := getattr(selection, key)) else []
-    return shlex.join(["cotstudy", "run", name, *(word for flag in flags for word in flag)])

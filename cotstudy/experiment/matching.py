@@ -50,7 +50,9 @@ def choices(
         if _fits(run, experiment, selection):
             fitting[run.model, run.condition].append(run)
     return {
-        key: Choice(best, [(other, why_not(other, best)) for other in others], replaced.get(best.id))
+        key: Choice(
+            best, [(other, why_not(other, best)) for other in others], replaced.get(best.id)
+        )
         for key, (*others, best) in fitting.items()
     }
 

@@ -34,7 +34,9 @@ class Received(Experiment):
         return cls(**own | {"path": Path(experiment.path.name)}, specs=specs)
 
     def narrowed(self, selection: Selection) -> Experiment:
-        return Experiment.narrowed(replace(self, specs={}) if selection.problems else self, selection)
+        return Experiment.narrowed(
+            replace(self, specs={}) if selection.problems else self, selection
+        )
 
     def spec_hash(self, condition: Condition) -> str:
         return self.specs.get(condition.name) or super().spec_hash(condition)

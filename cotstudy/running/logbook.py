@@ -9,6 +9,7 @@ from filelock import FileLock, Timeout
 
 from cotstudy.chains.analysis import SCORER_VERSION
 from cotstudy.digest import digest
+from cotstudy.errors import StudyError
 from cotstudy.experiment.locate import known_experiments
 from cotstudy.records import Problem, Record
 from cotstudy.running.plan import run_name
@@ -16,6 +17,7 @@ from cotstudy.running.provenance import problems_hash, software_params
 from cotstudy.scoring.attempt import score
 from cotstudy.scoring.metrics import hardware_used, run_metrics
 from cotstudy.store import FOLDER, Store
+from cotstudy.tracking.location import is_read_only
 from cotstudy.tracking.replacing import replace_runs
 from cotstudy.tracking.run import Run
 from cotstudy.tracking.tracker import RunDeleted, Tracker
@@ -26,6 +28,8 @@ log = logging.getLogger(__name__)
 @contextmanager
 def open_logbook(experiment: str, description: str) -> Iterator["Logbook"]:
     """Waits for any other writer: two at once would share the memory and spoil the times."""
+    if is_read_only():
+        raise StudyError(f"{FOLDER.resolve()} is read-only. To add runs, work in a copy of it.")
     with closing(Store()) as store, ExitStack() as stack:
         lock = FileLock(FOLDER / "run.lock")
         try:

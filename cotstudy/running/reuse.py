@@ -52,4 +52,8 @@ def up_to_date(plan: Plan, logbook: Logbook, tags: Mapping[str, str]) -> Run | N
         and all(run.tags[key] == tags[key] for key in MATCHING_TAGS)
     )
     # Weights or problems may have changed and changed back, and then it must be the newest again.
-    return run if is_same and run.id not in overtaken(logbook.tracker.runs(logbook.experiment)) else None
+    return (
+        run
+        if is_same and run.id not in overtaken(logbook.tracker.runs(logbook.experiment))
+        else None
+    )

@@ -9,14 +9,22 @@ import yaml
 
 from cotstudy.engines.base import Engine
 from cotstudy.errors import StudyError
+from cotstudy.experiment.locate import has_file
+from cotstudy.experiment.matching import finished
+from cotstudy.experiment.received import has_stored_runs
 from cotstudy.experiment.resolved import Experiment
+from cotstudy.running.bundle import restore_received
 from cotstudy.running.logbook import Logbook, open_logbook, restore_imports
 from cotstudy.running.plan import Plan, plan_models
 from cotstudy.running.progress import Progress
 from cotstudy.running.provenance import run_description, run_params, run_tags
+from cotstudy.running.reuse import begin_afresh, recover_generations, stored_entries, up_to_date
 from cotstudy.settings import Options
-from cotstudy.store import Store, generation_key
+from cotstudy.store import generation_key
 from cotstudy.tasks.sets import load_problems
+from cotstudy.tracking.damage import log_entries
+from cotstudy.tracking.location import has_store
+from cotstudy.tracking.tracker import Tracker
 
 log = logging.getLogger(__name__)
 
@@ -33,10 +41,13 @@ def run_experiment(
         log.warning(f"{failure} The other models go on.")
     run_ids = []
     with open_logbook(experiment.name, experiment.description) as logbook:
-        restore_imports(logbook)
-        for model_plans in _prepared(plans, None if fresh else logbook.store, failures):
+        _restore(logbook)
+        plans = _prepared(plans, None if fresh else logbook, failures)
+        if fresh:
+            begin_afresh([plan for own in plans for plan in own], logbook.store)
+        for model_plans in plans:
             try:
-                run_ids += _run_model(model_plans, logbook, fresh)
+                run_ids += _run_model(model_plans, logbook, failures)
             except StudyError as error:
                 failures.append(str(error))
     if failures:
@@ -44,14 +55,36 @@ def run_experiment(
     return run_ids
 
 
+def restore_experiment(name: str) -> list[str] | None:
+    """What `run` does for an experiment that has imported runs and no file. None for any other."""
+    if has_file(name):
+        return None
+    name = Tracker().own_name(name) if has_store() else name
+    if has_file(name) or not has_stored_runs(name):
+        return None
+    with open_logbook(name, description="") as logbook:
+        _restore(logbook)
+        runs = finished(logbook.tracker.runs(name))
+    log.info(f"{name} has {len(runs)} imported run(s), and no file that asks for others.")
+    return [run.id for run in runs]
+
+
+def _restore(logbook: Logbook) -> None:
+    restore_imports(logbook)
+    restore_received(logbook)
+
+
 def _prepared(
-    plans: list[list[Plan]], store: Store | None, failures: list[str]
+    plans: list[list[Plan]], logbook: Logbook | None, failures: list[str]
 ) -> list[list[Plan]]:
     """Leaves out the models that cannot run here, and says what the rest will download."""
     usable, downloads = [], {}
     for own in plans:
         try:
-            pending = [request for plan in own for request in plan.begin(store).pending]
+            for plan in own:
+                if plan.begin(logbook.store if logbook else None).pending and logbook:
+                    recover_generations(plan, logbook)
+            pending = [request for plan in own for request in plan.rounds.pending]
             if pending and (size := own[0].backend.prepare(pending).download_bytes):
                 downloads[own[0].model.name] = size / 1e9
             usable.append(own)
@@ -65,7 +98,9 @@ def _prepared(
     return usable
 
 
-def _run_model(plans: list[Plan], logbook: Logbook, fresh: bool) -> list[str]:
+def _run_model(plans: list[Plan], logbook: Logbook, failures: list[str]) -> list[str]:
+    """Failed replies cost their own condition. Any other error would meet the next one too."""
+    run_ids = []
     with ExitStack() as stack:
 
         @cache  # loaded only if there is something to generate, and freed on leaving
@@ -73,20 +108,27 @@ def _run_model(plans: list[Plan], logbook: Logbook, fresh: bool) -> list[str]:
             log.info(f"Loading {plans[0].model.title}.")
             return stack.enter_context(plans[0].backend.start())
 
-        return [
-            logbook.despite_deletion(partial(_run, plan, logbook, engine, fresh)) for plan in plans
-        ]
+        for plan in plans:
+            try:
+                run_ids.append(logbook.despite_deletion(partial(_run, plan, logbook, engine)))
+            except StudyError as error:
+                if not plan.rounds.failures:
+                    raise
+                failures.append(str(error))
+                if plan is not plans[-1]:
+                    log.warning(f"{plan.name}: some replies failed. The other conditions go on.")
+    return run_ids
 
 
-def _run(plan: Plan, logbook: Logbook, engine: Callable[[], Engine], fresh: bool) -> str:
+def _run(plan: Plan, logbook: Logbook, engine: Callable[[], Engine]) -> str:
     tracker, store, loaded, tags = logbook.tracker, logbook.store, plan.loaded, run_tags(plan)
     resolved = yaml.safe_dump(plan.experiment.as_dict(), sort_keys=False, allow_unicode=True)
-    if not fresh and (run := logbook.current(tags["identity"])):
+    rounds = plan.rounds
+    rounds.catch_up()
+    if run := up_to_date(plan, logbook, tags):
         tracker.log_text(run.id, "experiment.yaml", resolved)
         log.info(f"{plan.name}: up to date, accuracy {run.metrics['accuracy']:.1%}.")
         return run.id
-    rounds = plan.rounds
-    rounds.catch_up()
     reused = len(rounds.replies)
     name = plan.name + (f" · limit {loaded.limit}" if loaded.limit else "")
     with logbook.new_run(name, run_description(plan), tags, run_params(plan)) as run_id:
@@ -104,6 +146,7 @@ def _run(plan: Plan, logbook: Logbook, engine: Callable[[], Engine], fresh: bool
         tracker.log_metrics(run_id, {"progress": 1}, step=plan.size)
         if not rounds.reused:
             tracker.log_metrics(run_id, {"time/elapsed_seconds": rounds.engine_seconds})
+        log_entries(tracker, run_id, stored_entries(plan, store))
     log.info(
         f"{plan.name}: accuracy {metrics['accuracy']:.1%} "
         f"({plan.size - reused} generated, {reused} reused)."

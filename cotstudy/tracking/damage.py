@@ -17,6 +17,7 @@ UNREADABLE = (ValueError, LookupError, TypeError, ArithmeticError)
 class Damaged(StudyError):
     def __init__(self, run: Run, fault: str) -> None:
         super().__init__(f"Run {run.id[:8]} ({run.model} · {run.condition}) is damaged: {fault}.")
+        self.run = run
 
 
 def check_tags(run: Run) -> None:
@@ -27,7 +28,10 @@ def check_tags(run: Run) -> None:
 
 def parse_record(text: str) -> Record:
     record = Record.from_json(text)
-    if not (record.problems and len(record.problems) == len(record.replies)) or [] in record.replies:
+    if (
+        not (record.problems and len(record.problems) == len(record.replies))
+        or [] in record.replies
+    ):
         raise ValueError("a problem has no reply")
     return record
 

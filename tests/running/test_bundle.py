@@ -78,7 +78,7 @@ def packed(content):
 def test_all_arrives_and_twice_changes_nothing(there, file, store):
     with chdir(there):
         sent = results("study"), generations()
-    assert "added 5 of 5 run(s)" in cli("import", file).err
+    assert len(merge_bundle(file)) == 5
     assert (results("study"), generations()) == sent
     before = everything_here()
     assert (merge_bundle(file), everything_here() == before) == ([], True)
@@ -123,7 +123,7 @@ def test_run_rebuilds_received_runs_but_not_deleted_ones(file, store):
     texts = dict(load_runs("theirs", conditions=["cot"]).text)
     Path("mlruns/artifacts", ids[1], "artifacts/replies.json").write_text("{")
     Tracker().delete(ids[3])
-    assert len(run_experiment("theirs")) == 1
+    assert len(set(run_experiment("theirs")) - set(ids)) == 1
     assert dict(load_runs("theirs", conditions=["cot"]).text) == texts
     assert len(Tracker().runs()) == 4
 

@@ -1,4 +1,4 @@
-"""A store that is damaged, out of date or oddly placed: it is named, and never passes for a result."""
+"""A store that is damaged, out of date or oddly placed, and what is said of it."""
 
 import os
 import shutil

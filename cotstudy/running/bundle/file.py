@@ -85,6 +85,7 @@ class SentRun(BaseModel, allow_inf_nan=False):
         if not (
             {"identity", *needed} <= self.tags.keys() <= set(TAGS)
             and {"model", "condition"} <= self.params.keys()
+            and not {"replacing", "superseded"} & self.params.keys()  # a Run would obey them
             and all(self.tags.values())
             and self.texts.keys() <= set(TEXTS)
         ):

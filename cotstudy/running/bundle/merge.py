@@ -62,10 +62,16 @@ def _keep(path: Path, content: bytes) -> None:
 
 def _add(logbook: Logbook, sent: SentRun, revive: bool) -> list[str]:
     """Where an equal run here has other texts, both are kept: under an identity for each."""
-    tracker, record, identity = logbook.tracker, Record.from_json(sent.replies), sent.tags["identity"]
+    tracker, record, identity = (
+        logbook.tracker,
+        Record.from_json(sent.replies),
+        sent.tags["identity"],
+    )
     texts = _texts_hash(record)
     identities = identity, digest([identity, texts])
-    active = [run for run in finished(tracker.runs(logbook.experiment)) if run.identity in identities]
+    active = [
+        run for run in finished(tracker.runs(logbook.experiment)) if run.identity in identities
+    ]
     faults = {run.id: damage(tracker, run) for run in active}
     sound = [run for run in active if not faults[run.id]]
     if any(_texts_hash(read_record(tracker, run)) == texts for run in sound):

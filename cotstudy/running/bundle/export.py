@@ -63,7 +63,7 @@ def export_experiment(name: str, path: Path) -> None:
                 f"{error} Rebuild it with `cotstudy run`, or delete it in MLflow's UI."
             ) from error
         draft.replace(path)
-    log.info(f"Wrote {path}: {len(runs)} run(s), {path.stat().st_size / 1e6:.2f} MB.")
+    log.info(f"Wrote {path}: {len(runs)} run(s), {path.stat().st_size / 1000:,.0f} kB.")
 
 
 def _check_target(path: Path) -> None:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from cotstudy import limits
 from cotstudy.errors import StudyError
 
 app = typer.Typer()
@@ -43,7 +44,7 @@ def analyze(
 
 @app.command("import")
 def import_(
-    file: Annotated[Path, Argument(help=f"{ROWS}. Or an export, which takes no options.")],
+    file: Annotated[Path, Argument(help=f"{ROWS}. Or an export, which needs no options.")],
     experiment: Annotated[str | None, Option(help="Any name; it needs no file.")] = None,
     model: Annotated[str | None, Option(help="What wrote the texts.")] = None,
     condition: Annotated[str | None, Option(help="How it was asked, such as cot.")] = None,
@@ -56,13 +57,22 @@ def import_(
 ) -> None:
     """Make a run of generations that were made elsewhere, or merge an exported experiment."""
     from cotstudy.experiment.locate import experiment_name
+    from cotstudy.files.text import check_file
+    from cotstudy.running.bundle import is_bundle, merge_bundle
     from cotstudy.running.imports import import_file
     from cotstudy.tasks.rows import Layout
 
+    check_file(file, limits.FILE_BYTES)
     layout = Layout(question, gold, text, choices, id, kind)
-    if experiment is None or model is None or condition is None:
+    experiment = experiment and experiment_name(experiment)
+    if is_bundle(file):
+        if (model, condition, layout) != (None, None, Layout()):
+            raise StudyError(f"{file} is an export, so it takes no option but --experiment.")
+        merge_bundle(file, experiment)
+    elif experiment is None or model is None or condition is None:
         raise StudyError(
             f"{file} was not written by `cotstudy export`, so say what it holds with all of "
             "--experiment, --model and --condition."
         )
-    import_file(file, experiment_name(experiment), model, condition, layout)
+    else:
+        import_file(file, experiment, model, condition, layout)

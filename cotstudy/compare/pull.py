@@ -116,7 +116,9 @@ def _choice_notes(made: list[Choice]) -> list[Note]:
             passed[reason].append((title, other.id[:8]))
         if choice.overtaken:
             late[choice.overtaken].append(title)
-    return [Note("out of date", (", ".join(late[reason]), reason)) for reason in late] + [
+    for reason, titles in late.items():
+        log.warning(f"Out of date: {', '.join(titles)}, because {reason}.")
+    return [
         Note("passed over", (*map(_distinct, zip(*pairs, strict=True)), reason))
         for reason, pairs in passed.items()
     ]

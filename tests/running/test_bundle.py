@@ -78,7 +78,7 @@ def packed(content):
 def test_all_arrives_and_twice_changes_nothing(there, file, store):
     with chdir(there):
         sent = results("study"), generations()
-    assert len(merge_bundle(file)) == 5
+    assert "added 5 of 5 run(s)" in cli("import", file).err
     assert (results("study"), generations()) == sent
     before = everything_here()
     assert (merge_bundle(file), everything_here() == before) == ([], True)

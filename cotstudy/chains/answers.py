@@ -5,14 +5,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+from cotstudy.chains.loops import SENTENCE
 from cotstudy.chains.markup.plain import Plain
 from cotstudy.records import Answer
 
 STATEMENT = re.compile(
-    r"\banswer(?: \(arabic numerals\)| to (?:the|this|your) \w+)? (?:is|(?:would|should|must) be)\b"
-    r"(?! (?:not|correct\b(?!:)|right|wrong|reasonable|consistent|indeed correct|the same))"
-    r"|####|\\boxed\{|\bfinal answer *(?:[:=]|$)"
-    r"|(?P<label>(?:\banswer *[:=]|^\W*answer *$|^A:(?= \S+\s*\Z)))",
+    r"\b(?:answer(?: \(arabic numerals\)| here| to (?:the|this|your) \w+)?"
+    r"|(?:correct|best) (?:option|choice)) (?:is|(?:would|should|must) be)\b"
+    r"(?! (?:not\b(?! \S+ but )|correct\b(?!:)|right|wrong|reasonable"
+    r"|consistent|indeed correct|the same|\w+ (?:by|as follows)(?=:| \w+ing\b)))"
+    r"|####|\\boxed\{|\b(?:final answer|correct (?:option|choice)) *(?:[:=]|$)"
+    r"|(?P<label>(?:\banswer *[:=]|^answer [-–—] |^[ •]*+answer *$|^A:(?= \S+\s*\Z)))",
     re.IGNORECASE | re.MULTILINE,
 )
 STATEMENT_LENGTH = 1000
@@ -24,6 +27,15 @@ _SUPPOSES = re.compile(r"\bif\b[^.\n]*answer would be$", re.IGNORECASE)
 _STATED = re.compile(
     r"(?:[\s:•]|(?<=\n)1\. )*+"
     r"((?::\s++|(?<=[a-z])\n(?=\W?[0-9]\S*+\s*\Z)|(?![.!?](?:\s|$)).)*+)"
+)
+
+# How a chat model signs off.
+_COURTESY = re.compile(
+    r"\W*(?:would you|do you (?:want|need|have any)|(?:can|shall) i"
+    r"|does (?:that|this) (?:help|make)|is there any|need any|want (?:me|to see)"
+    r"|any (?:other|more|questions)|(?:please )?let me know|(?:i )?hope (?:this|that|it)"
+    r"|feel free|if you(?:'d like| have any| need| want me)|$)",
+    re.IGNORECASE,
 )
 
 Source = Literal["stated", "concluded", "last_number", "none"]
@@ -55,6 +67,14 @@ def statements(final: Plain) -> Iterator[Plain]:
     for start, end in sorted(spans, key=lambda span: (-span[0], span[1])):
         if start < end:
             yield final[start : min(end, start + STATEMENT_LENGTH)]
+
+
+def sentences_of(final: Plain) -> list[Plain]:
+    """Without closing courtesies, such as "Would you like 2 more examples?"."""
+    sentences = [final[slice(*match.span())] for match in SENTENCE.finditer(final.text)]
+    while len(sentences) > 1 and _COURTESY.match(sentences[-1].text):
+        sentences.pop()
+    return sentences
 
 
 def bold_parts(plain: Plain) -> list[Plain]:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 from cotstudy.chains.answers import STATEMENT
-from cotstudy.chains.arithmetic.doubts import CONVERSIONS, MEASURE
 from cotstudy.chains.arithmetic.equations import Equation
 from cotstudy.chains.arithmetic.expressions import Expression, Operand, as_step, operands
+from cotstudy.chains.arithmetic.false_alarms import CONVERSIONS, MEASURE
 from cotstudy.chains.markup.plain import Plain
 from cotstudy.chains.numbers import (
     IN_WORDS,
@@ -30,7 +30,7 @@ _IMPLIED = {
     r"hour|minute": (60, 24, 30, 15),
     r"cents?\b|penn|nickel|dime|quarter|%": (100, 5, 10, 25),
     r"angle|degree|circle": (90, 180, 360, Fraction("3.14")),
-    r"pair|couple|both|twin": (2,),
+    r"pair|couple|both|twin|round.trip|and (?:back|forth)|each way": (2,),
     r"decade|century": (10, 100),
     **{word: (value,) for word, value in (PARTS | SCALES).items()},
 }
@@ -39,7 +39,13 @@ _CORRECTION = re.compile(
     r"|not (?:right|correct)|no,)",
     re.IGNORECASE,
 )
-_UNREAD_RESULT = re.compile(r"[=≈][^=,;]{0,60}$")
+# The hours between two times of day and the days between two dates are counted in the head.
+_SPANS = [
+    (r"[0-9]:[0-9]{2}|[0-9] ?(?i:[ap]\.?m)\b|o'clock|noon|midnight", 24),
+    (r"\b(?:Jan|Feb|Mar|Apr|May|Ju[nl]|Aug|Sep|Oct|Nov|Dec)[a-z]* [0-9]", 366),
+]
+_ALGEBRA = re.compile(r"(?<![A-Za-z'’/.-])[A-Za-z](?:_\w+| ?[+*×/^=]| - |\([0-9a-z]\))")
+_UNREAD_RESULT = re.compile(r"[=≈][^=,;]{0,60}$|\b(?:equals|comes to|amounts to|adds up to) \W?$")
 _IN_EXPRESSION = re.compile(" [-+*×/]|[-+*×/] ")
 _CONCLUDING = re.compile(r"\b(?:so|therefore|thus|hence|which|means|total\w*|giv\w+|get)\b", re.I)
 
@@ -67,10 +73,16 @@ class Origins:
     def __init__(self, plain: Plain, equations: Sequence[Equation], problem: str) -> None:
         self.given = numbers_in(problem) | set(map(spelled_value, IN_WORDS.finditer(problem)))
         self.given |= {abs(number_value(match)) for match in NUMBER.finditer(problem)}
+        self.given |= {
+            1000 * unsigned_value(n) for n in re.findall(rf"({UNSIGNED})[kK]\b", problem)
+        }
         self.known = self.given | _percentages(problem)
         cued = (numbers for cue, numbers in _IMPLIED.items() if re.search(cue, problem.lower()))
         self.implied = {Fraction(number) for numbers in cued for number in numbers}
+        self.longest_span = max((n for cue, n in _SPANS if re.search(cue, problem)), default=0)
+        self.asks_to_round = "nearest" in problem
         self.has_units = bool(MEASURE.search(problem))
+        self.has_algebra = bool(_ALGEBRA.search(problem))
         self.worked_out: set[Fraction] = set()
         self.invented: list[tuple[Equation, Fraction]] = []
         done = 0
@@ -83,12 +95,18 @@ class Origins:
             done = plain.index(equation.end)
         self._read_prose(plain.text[done:])
 
+    @property
+    def is_lost(self) -> bool:
+        """Whether any number at all may have a source that we cannot see."""
+        return self.has_algebra or len(self.known) > MOST_KNOWN
+
     def lead_to(self, answer: Fraction) -> bool:
         """Whether the answer is a result, or one after rounding or a change of unit."""
         factors = CONVERSIONS if self.has_units else {100}
-        return len(self.known) > MOST_KNOWN or any(
+        return self.is_lost or any(
             abs(answer)
             in (math.floor(result), math.ceil(result), round(result, 1), round(result, 2))
+            or (self.asks_to_round and abs(answer) in (round(result, -n) for n in range(1, 7)))
             or abs(answer) == result
             or any(abs(answer) in (result * factor, result / factor) for factor in factors)
             for result in self.worked_out
@@ -100,6 +118,7 @@ class Origins:
 
     def _read_prose(self, text: str) -> None:
         """Results come in prose too, and at the end of steps that we cannot read."""
+        self.has_algebra |= "=" in text and bool(_ALGEBRA.search(text))
         for match in NUMBER.finditer(text):
             value = abs(number_value(match))
             clause = re.split(r"[.!?]\s|\n", text[max(0, match.start() - 150) : match.start()])[-1]
@@ -117,14 +136,16 @@ class Origins:
         value = abs(number.written)
         if {value, abs(number.value), value * 100} & (self.known | self.implied | {0, 1}):
             return True
+        if value <= self.longest_span:
+            return True
         # Legs, wheels, people named and units give factors that no question spells out.
         at = expression.index(number)
         is_factor = {"*", "/", "^"} & {*expression[max(0, at - 1) : at + 2]}
-        is_common = value <= 12 or value in CONVERSIONS
+        is_common = value <= 12 or value in CONVERSIONS or value - 1 in self.worked_out
         return bool(is_factor and is_common) or self._is_one_step_away(value)
 
     def _is_one_step_away(self, value: Fraction) -> bool:
-        if len(self.known) > MOST_KNOWN:
+        if self.is_lost:
             return True
         others = self.known | self.implied
         return value in (sum(self.given), sum(self.worked_out)) or any(

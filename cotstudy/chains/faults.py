@@ -1,10 +1,10 @@
 """Why an answer is wrong, or right for the wrong reason: a kind of error, and its evidence."""
 
-import re
 from collections.abc import Iterator
 from fractions import Fraction
 from typing import TYPE_CHECKING, NamedTuple
 
+from cotstudy.chains.answers import sentences_of
 from cotstudy.chains.arithmetic.equations import Equation
 from cotstudy.chains.evidence import Origins, standing_slips, uses_every_number
 from cotstudy.chains.numbers import readable
@@ -21,9 +21,6 @@ ERROR_KINDS = {
     "invented number": "an equation uses a number that nothing gave",
     "wrong steps": "the given numbers, but a wrong, missing or extra step",
 }
-# A last question, unless it is a courtesy such as "Does that help?".
-_COURTESY = r"would you|do you|can i|shall i|does (?:that|this)|is there|need |want |any"
-_ASKS = re.compile(rf"(?:^|[.!?\n])(?!\W*(?:{_COURTESY}))[^.!?\n]*+\?\s*$", re.IGNORECASE)
 
 
 class Fault(NamedTuple):
@@ -57,7 +54,8 @@ def find_fault(chain: "Chain") -> Fault | None:
 def _how_it_trails_off(chain: "Chain") -> str | None:
     if any(not chain.is_thinking(loop.start) for loop in chain.loops):
         return "It loops, and states no answer."
-    return "It ends on a question." if _ASKS.search(chain.parts.final.text[-400:]) else None
+    asks = sentences_of(chain.parts.final)[-1].text.rstrip().endswith("?")
+    return "It ends on a question." if asks else None
 
 
 def _faults_of_working(chain: "Chain", answer: Fraction) -> Iterator[Fault]:

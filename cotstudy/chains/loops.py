@@ -12,11 +12,12 @@ from cotstudy.chains.numbers import NUMBER_WORDS
 LONGEST_PERIOD_SENTENCES = 32
 LONGEST_TEMPLATE_WORDS = 80
 TEMPLATE_REPEATS, TEMPLATE_WORDS = 4, 30  # fewer is a worked solution with parallel steps
+SHORT_WORDS = 5  # fewer, or a line of a formula, may be said twice on the way to an answer
 NEEDED_REPEATS = 40  # a sum, a row of figures or a table may need this many
 
 SENTENCE = re.compile(r"\S.*?(?:[.!?](?=\s|$)|$)", re.MULTILINE)
 _SHORT_UNIT = re.compile(r"(.{1,100}?)\1{7,}+", re.DOTALL)
-_NEEDED = re.compile(r".*[+*×].*|[^a-zA-Z.!?]+|.*[0-9]\.[0-9].*|.*&.*", re.DOTALL)
+_NEEDED = re.compile(r".*[+*×(].*|[^a-zA-Z.!?]+|.*[0-9]\.[0-9].*|.*&.*", re.DOTALL)
 _BREAKS = [re.compile(r"(?<=[.!?])\s|\n"), re.compile(r"\s"), re.compile(r"(?<=\w)\W")]
 _WORD = re.compile(r"[0-9][0-9,.]*[0-9]\w*|\w+|\S")
 _COUNTER = re.compile(
@@ -39,7 +40,7 @@ def find_loops(reply: str | Plain, is_closed: bool = False) -> list[Loop]:
     """`is_closed` says that the writer ended this text, so that it cannot have counted for ever."""
     plain = plain_text(reply) if isinstance(reply, str) else reply
     text = plain.text
-    found = [*_repeated_sentences(text), *_repeated_units(text)]
+    found = [*_repeated_sentences(text, is_closed), *_repeated_units(text)]
     if not is_closed and all(loop.end < len(text.rstrip()) for loop in found):
         found += _counting_template(text)
     found = [loop for loop in found if loop.start < loop.end and not _is_table(text, loop)]
@@ -57,7 +58,7 @@ def _is_table(text: str, loop: Loop) -> bool:
     return loop.repeats < NEEDED_REPEATS and text.count("|", loop.start, loop.end) >= loop.repeats
 
 
-def _repeated_sentences(text: str) -> Iterator[Loop]:
+def _repeated_sentences(text: str, is_closed: bool) -> Iterator[Loop]:
     matches = list(SENTENCE.finditer(text))
     sentences = [match[0].rstrip() for match in matches]
     for period in range(1, min(LONGEST_PERIOD_SENTENCES, len(sentences) // 2) + 1):
@@ -68,13 +69,16 @@ def _repeated_sentences(text: str) -> Iterator[Loop]:
         for is_echo, run in groupby(echoes):
             first, index = index, index + len(list(run))
             unit = sentences[first - period : first]
-            if is_echo and index - first >= period and len(" ".join(unit).split()) > 1:
+            words, repeats = len(" ".join(unit).split()), (index - first) // period
+            is_slight = words < SHORT_WORDS or (period == 1 and unit[0][-1] not in ".!?")
+            is_restated = is_slight and repeats == 1 and (is_closed or index < len(sentences) - 1)
+            if is_echo and repeats and words > 1 and not is_restated:
                 # The token limit may have cut the last repeat short.
                 cut = index == len(sentences) - 1 and sentences[-1 - period].startswith(
                     sentences[-1]
                 )
                 end = matches[index - 1 + cut].end()
-                yield Loop(matches[first - 1].end(), end, (index - first) // period)
+                yield Loop(matches[first - 1].end(), end, repeats)
 
 
 def _repeated_units(text: str) -> Iterator[Loop]:

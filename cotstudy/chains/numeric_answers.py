@@ -1,14 +1,15 @@
 """The number that a reply's final part gives as its answer."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
+from functools import cached_property
 
-from cotstudy.chains.answers import Found, bold_parts, statements
+from cotstudy.chains.answers import Found, bold_parts, sentences_of, statements
 from cotstudy.chains.arithmetic.equations import parse_expression, read_equations
 from cotstudy.chains.arithmetic.expressions import evaluate
-from cotstudy.chains.loops import SENTENCE
 from cotstudy.chains.markup.plain import Plain
 from cotstudy.chains.numbers import (
     IN_WORDS,
@@ -29,6 +30,9 @@ _AFTERTHOUGHT = re.compile(
 )
 # A number that only says when or of what: "after 42 days", "(for 3 boxes)".
 _CIRCUMSTANCE = re.compile(r"(?:\b(?:after|in|over|within|during|for)(?: the| all)? |\([^()]*)\W?$")
+_HAS_VERB = re.compile(r"^[^,;(]*\b(?:is|are|costs?|takes?|needs?|ha(?:s|ve)|will|can|would) ")
+_RESULT = re.compile(r"[=≈] ?\W?(?=-?\.?[0-9])")
+_GOES_ON = re.compile(r"[^=\n.,;]{0,20}?[-+*×x/÷] ?\W?[0-9]")
 _SCALED = re.compile(rf" ({'|'.join(SCALES)})\b|(?: ?[×*x·] ?10)?\^\(?-?[0-9]+\)?")
 
 
@@ -36,7 +40,7 @@ class NumberReader:
     is_arithmetic = True
 
     def find(self, final: Plain, question: str = "", choices: Sequence[str] = ()) -> Found:
-        picker = _Picker(question)
+        picker = _Picker(question, final)
         for statement in statements(final):
             if answer := picker.stated(statement):
                 return replace(answer, source="stated")
@@ -49,8 +53,25 @@ class NumberReader:
 class _Picker:
     """Picks among a text's numbers. It knows the question, and never the gold answer."""
 
-    def __init__(self, question: str) -> None:
-        self.question, self.given = question, numbers_in(question)
+    def __init__(self, question: str, final: Plain) -> None:
+        self.question, self.given, self.final = question, numbers_in(question), final
+
+    @cached_property
+    def results(self) -> dict[Fraction, int]:
+        """Each worked-out value, also of algebra, and the offset where it last appears."""
+        final = self.final
+        found = [(each.result_start, each.result.written) for each, _ in read_equations(final)]
+        for sign in _RESULT.finditer(final.text):
+            number = NUMBER.match(final.text, sign.end())
+            if number and not _GOES_ON.match(final.text, number.end()):
+                found.append((final.starts[sign.end()], number_value(number)))
+        return {value: at for at, value in sorted(found)}
+
+    @cached_property
+    def outcomes(self) -> set[Fraction]:
+        """The last result, and what it rounds to."""
+        last = sorted(self.results, key=self.results.__getitem__)[-1:]
+        return {Fraction(v) for each in last for v in (each, math.floor(each), math.ceil(each))}
 
     def stated(self, statement: Plain) -> Found | None:
         numbers = self._numbers(statement, in_words=True)
@@ -58,7 +79,9 @@ class _Picker:
             return None
         if worked_out := _worked_out(statement, numbers[0]):
             return worked_out
-        if not re.search(r"\w \w", statement.text[: statement.index(numbers[0].start)]):
+        leads = not re.search(r"\w \w", statement.text[: statement.index(numbers[0].start)])
+        is_subject = numbers[0].value in self.given and _HAS_VERB.search(statement.text)
+        if leads and not is_subject:  # as the 9 of "9 tickets cost $81" is
             return numbers[0]
         return self._bold(statement) or self._sought(statement, numbers)[0]
 
@@ -69,18 +92,23 @@ class _Picker:
             is_last = sentence is sentences[-1]
             concludes = is_last and _CONCLUDES.match(sentence.text) and sentence.text[-1] == "."
             in_words = (concludes or len(final.text) < 30) and not re.search("[0-9]", sentence.text)
-            if numbers := self._numbers(sentence, in_words):
+            numbers = self._numbers(sentence, in_words)
+            is_echo = (
+                in_words and len(sentences) > 1 and all(n.value in self.given for n in numbers)
+            )
+            if numbers and not is_echo:  # "That is what he saves in six weeks."
                 break
         else:
             return None
         if bold := self._bold(sentence):
             return bold
-        results = {equation.result.written for equation, _ in read_equations(final)}
         sought = self._sought(sentence, numbers)
-        answer = ([each for each in sought if each.value in results] or sought)[-1]
+        answer = max(reversed(sought), key=lambda each: self.results.get(each.value, -1))
         if is_last and len(sentences) > 1 and sentence.text[-1].isalnum():
             answer = numbers[-1] if "=" not in sentence.text else answer  # it may be cut off
-        if answer.value in self.given - results and (earlier := self._answer_first(final)):
+        if answer.value in self.given - self.results.keys() and (
+            earlier := self._answer_first(final)
+        ):
             return earlier
         is_followed = re.search("[0-9]", final.text[final.index(answer.end) :])
         return replace(answer, source="concluded" if is_followed else "last_number")
@@ -92,20 +120,26 @@ class _Picker:
         return self._bold(final) or next((replace(n, source="concluded") for n in numbers), None)
 
     def _bold(self, plain: Plain) -> Found | None:
-        for part in reversed(bold_parts(plain)):
-            if numbers := self._numbers(part, in_words=True):
-                return replace(self._sought(part, numbers)[-1], source="stated")
-        return None
+        parts = ((part, self._numbers(part, in_words=True)) for part in bold_parts(plain))
+        picks = [self._sought(part, numbers)[-1] for part, numbers in parts if numbers]
+        return replace(self._likeliest(plain, picks)[-1], source="stated") if picks else None
 
     def _sought(self, sentence: Plain, numbers: list[Found]) -> list[Found]:
         """Those that may answer: the 8 of "8 minutes to move the 96 litres"."""
-        equals = sentence.text.rfind("=")
-        if results := [each for each in numbers if 0 <= equals < sentence.index(each.start)]:
+        result = re.search(r"=[^=+*×x]*$", sentence.text[-200:])
+        equals = len(sentence.text) - len(result[0]) if result else len(sentence.text)
+        if results := [each for each in numbers if equals < sentence.index(each.start)]:
             return results[:1]
+        return self._likeliest(sentence, numbers)
+
+    def _likeliest(self, sentence: Plain, numbers: list[Found]) -> list[Found]:
+        if len(numbers) == 1:
+            return numbers
         new = [each for each in numbers if each.value not in self.given]
         places = ((each, sentence.index(each.start)) for each in new)
         central = [n for n, at in places if not _CIRCUMSTANCE.search(sentence.text, at - 60, at)]
-        return central or new or numbers
+        last = [each for each in central or numbers if each.value in self.outcomes]
+        return last or central or new or numbers
 
     def _numbers(self, plain: Plain, in_words: bool = False) -> list[Found]:
         text, found, done = plain.text, [], 0
@@ -119,11 +153,14 @@ class _Picker:
             if match.start() >= done:
                 found.append(Found(value, "none", *plain.offsets(match.start(), end)))
                 done = end
-        spelled = IN_WORDS.search(text) if in_words else None
-        is_pronoun = spelled and spelled[0].lower() == "one" and len(text.split()) > 3
-        if spelled and not is_pronoun and (not found or spelled.start() == 0):
-            found.insert(0, Found(spelled_value(spelled), "none", *plain.offsets(*spelled.span())))
-        return found
+        for at, spelled in enumerate(IN_WORDS.finditer(text)):
+            value = spelled_value(spelled)
+            is_pronoun = spelled[0].lower() == "one" and len(text.split()) > 3
+            is_first = in_words and at == 0 and (not found or spelled.start() == 0)
+            is_outcome = (in_words or found) and value in self.outcomes and value in self.results
+            if (is_first and not is_pronoun) or is_outcome:
+                found.append(Found(value, "none", *plain.offsets(*spelled.span())))
+        return sorted(found, key=lambda each: each.start)
 
 
 def _worked_out(statement: Plain, first: Found) -> Found | None:
@@ -147,7 +184,7 @@ def _value_of(written: str) -> Fraction | None:
 
 def _without_afterthought(final: Plain) -> list[Plain]:
     """The sentences, without a check or a note that follows the conclusion."""
-    sentences = [final[slice(*match.span())] for match in SENTENCE.finditer(final.text)]
+    sentences = sentences_of(final)
     for at in range(len(sentences) - 1, 0, -1):
         text, before = sentences[at].text, sentences[at - 1].text
         if _CONCLUDES.match(text) and re.search("[0-9]", text):

@@ -10,6 +10,7 @@ from cotstudy.chains.markup import THINKING_TAG, plain_text
 from cotstudy.chains.markup.plain import Plain, Span
 from cotstudy.chains.numbers import numbers_in
 
+_CLOSES = re.compile("/|end")
 _NEXT = r"(?<![\w:])(?<![a-z] )Q:"
 _HEADED = re.compile(r"(?:^ *|(?<=[.!?] ))(?:Question|Problem)(?: [0-9]+)?:\s*(.*)", re.MULTILINE)
 
@@ -31,9 +32,9 @@ class Parts:
 def split_reply(text: str, question: str = "", next_question: Sequence[str] = ()) -> Parts:
     """`next_question` has the template's own markers of a question."""
     whole, tags = plain_text(text), list(THINKING_TAG.finditer(text))
-    if tags and "/" not in tags[0][0] and re.search(_NEXT, text[: tags[0].start()]):
+    if tags and not _CLOSES.search(tags[0][0]) and re.search(_NEXT, text[: tags[0].start()]):
         tags = []  # they belong to an invented question
-    closing = next((tag for tag in tags if "/" in tag[0]), None)
+    closing = next((tag for tag in tags if _CLOSES.search(tag[0])), None)
     end = closing.end() if closing else len(text) if tags else 0
     thinking = whole.between(0, end)
     markers = [text.find(marker, end) for marker in next_question if marker.strip()]

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from fractions import Fraction
 
-from cotstudy.chains.answers import Found, Source, bold_parts, statements
-from cotstudy.chains.loops import SENTENCE
+from cotstudy.chains.answers import Found, Source, bold_parts, sentences_of, statements
 from cotstudy.chains.markup import as_written, plain_text
 from cotstudy.chains.markup.plain import Plain
 from cotstudy.chains.numbers import exact, numbers_in, parse_number
@@ -34,7 +34,7 @@ class Kind:
         """Where the answer may be, the likeliest first."""
         for statement in statements(final):
             yield from ((part, "stated") for part in [*bold_parts(statement)[:1], statement])
-        sentences = [final[slice(*match.span())] for match in SENTENCE.finditer(final.text)]
+        sentences = sentences_of(final)
         for last in sentences[-1:]:
             yield from ((part, "stated") for part in bold_parts(last)[-1:])
             if len(sentences) == 1 or last.text[-1] in ".!" or len(last.text.split()) == 1:
@@ -83,6 +83,9 @@ class Choice(_Closed):
         r"|(?:^|(?<=\bis )|(?<=: ))([A-Z])(?=[).,;]|$|(?<![AI]) | (?:is|because|since|[-–(]))"
     )
 
+    _LOOSE_LETTER = re.compile(r"(?<![\w°'-])(?![AI] (?!is|but|and|or))([A-Z])(?![\w'’-])")
+    _DISMISSED = re.compile(r"\W? (?:is|are) (?:not|wrong|incorrect|false)")
+
     def read_gold(self, written: str, choices: Sequence[str] = ()) -> str | None:
         letters = LETTERS[: len(choices)] or LETTERS
         bare = re.fullmatch(r"\(?([A-Za-z])[).]?", written.strip())
@@ -94,16 +97,28 @@ class Choice(_Closed):
     def read(self, part: Plain, options: Sequence[str]) -> str | None:
         if options and (whole := self.read_gold(part.text, options)):
             return whole
-        letters = LETTERS[: len(options)] or LETTERS
-        for match in self._LETTER.finditer(part.text):
-            letter = match[match.lastindex or 0].upper()
-            if letter in letters and not part.text[: match.start()].endswith("not "):
-                return letter
-        said = f" {_normal(part.text)} "
+        text, said = part.text, f" {_normal(part.text)} "
+        if marked := self._letters(self._LETTER, text, options):
+            # "Since (A) is a solid, it is (B)" ends on its answer; others begin with it.
+            return marked[-1 if re.match("(?i:since|because|as|while|although) ", text) else 0]
         named = [
-            a for a, text in zip(LETTERS, options, strict=False) if f" {_normal(text)} " in said
+            a for a, each in zip(LETTERS, options, strict=False) if f" {_normal(each)} " in said
         ]
-        return named[0] if len(named) == 1 else None
+        named = named or self._letters(
+            self._LOOSE_LETTER, re.split(" because | since ", text)[0], options
+        )
+        return named[0] if len(set(named)) == 1 else None
+
+    def _letters(self, pattern: re.Pattern[str], text: str, options: Sequence[str]) -> list[str]:
+        """Those of the options, unless the text rules them out."""
+        return [
+            letter
+            for match in pattern.finditer(text)
+            if (letter := match[match.lastindex or 0].upper())
+            in (LETTERS[: len(options)] or LETTERS)
+            and not text.endswith("not ", 0, match.start())
+            and not self._DISMISSED.match(text, match.end())
+        ]
 
     def show(self, answer: Answer) -> str:
         return f"({answer})"
@@ -135,8 +150,14 @@ class YesNo(_Closed):
 
 
 class Text(Kind):
+    # In quotation marks, before a remark or after the words that lead to it.
+    _QUOTED = re.compile(
+        r'^["“]([^"“”]+)["”](?: \(|,? [a-z])|(?:\b(?:is|gives|get)|:) ["“]([^"“”]+)["”]\W*$'
+    )
+
     def read(self, part: Plain, options: Sequence[str]) -> str | None:
-        return part.text.strip(" \n\"'“”‘’.") or None
+        quoted = self._QUOTED.search(part.text)
+        return (quoted[1] or quoted[2] if quoted else part.text).strip(" \n\"'“”‘’.") or None
 
     def same(self, answer: Answer, gold: Answer) -> bool:
         return _alike(str(answer), str(gold))
@@ -144,6 +165,7 @@ class Text(Kind):
 
 class Math(Kind):
     _PROSE_BEFORE = re.compile(r"(?:\s*[A-Za-z']{2,}[,:]?\s)*+\s*")
+    _REMARK = re.compile(r", (?:as|which|since|because|so) [a-z]{2}.*", re.DOTALL)
     _DELIMITERS = re.compile(r"(?<!\\)\$|\\[()\[\]]|\*\*")
 
     def read_gold(self, written: str, choices: Sequence[str] = ()) -> str | None:
@@ -153,10 +175,25 @@ class Math(Kind):
         bare = written[slice(*boxes[-1])] if boxes else self._DELIMITERS.sub("", written)
         return bare.strip() or None
 
+    def find(self, final: Plain, question: str = "", choices: Sequence[str] = ()) -> Found:
+        """Boxes joined by commas or "and" are one answer: a list."""
+        found = super().find(final, question, choices)
+        for start, end in reversed(final.boxes):
+            if end <= found.start:
+                if not re.fullmatch(
+                    r"\s*(?:,|,? and|,? or)\s*", final.between(end, found.start).text
+                ):
+                    break
+                value = f"{self.read(final.between(start, end), ())}, {found.value}"
+                found = replace(found, value=value, start=start)
+        return found
+
     def read(self, part: Plain, options: Sequence[str]) -> str | None:
         """The LaTeX, without the words before it."""
         prose = self._PROSE_BEFORE.match(part.text)
-        formula = part[prose.end() if prose else 0 : len(part.text.rstrip(". \n"))]
+        formula = part[
+            prose.end() if prose else 0 : len(self._REMARK.sub("", part.text).rstrip(". \n"))
+        ]
         return self._DELIMITERS.sub("", as_written(formula)).strip() if formula.text else None
 
     def same(self, answer: Answer, gold: Answer) -> bool:

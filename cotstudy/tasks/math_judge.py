@@ -43,7 +43,10 @@ def equal(answer: str, gold: str) -> bool:
 
 
 def verify(answer: str, gold: str) -> bool:
-    """Only the LaTeX parser is enabled. The one for plain expressions passes text to `eval`."""
+    """Only the LaTeX parser is enabled, which hands SymPy's `eval` nothing but numerals.
+
+    The parser for plain expressions would hand it the text that it matched.
+    """
     import math_verify
 
     latex = [math_verify.LatexExtractionConfig()]

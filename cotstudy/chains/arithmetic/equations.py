@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
-from cotstudy.chains.arithmetic.doubts import Wording, is_approximate, is_doubtful
 from cotstudy.chains.arithmetic.expressions import (
     OPERATIONS,
     Expression,
@@ -13,6 +12,7 @@ from cotstudy.chains.arithmetic.expressions import (
     evaluate,
     operators,
 )
+from cotstudy.chains.arithmetic.false_alarms import Wording, is_approximate, may_be_false_alarm
 from cotstudy.chains.arithmetic.grammar import Side, linked_sides, whole_expression
 from cotstudy.chains.markup import plain_text
 from cotstudy.chains.markup.plain import Plain
@@ -71,11 +71,11 @@ class Equation:
 
 
 def find_equations(text: str | Plain) -> list[Equation]:
-    return [each for each, doubtful in read_equations(text) if each.true or not doubtful]
+    return [each for each, unsure in read_equations(text) if each.true or not unsure]
 
 
 def read_equations(text: str | Plain) -> Iterator[tuple[Equation, bool]]:
-    """All that looks like an equation, and whether we would doubt a verdict of false."""
+    """All that looks like an equation, and whether a verdict of false would be unsure."""
     plain = plain_text(text) if isinstance(text, str) else text
     for sides in linked_sides(plain.text):
         if found := _equation(plain, sides):
@@ -107,8 +107,8 @@ def _equation(plain: Plain, written: list[Side]) -> tuple[Equation, bool] | None
         is_approximate(wording),
         written[-1].carried,
     )
-    doubtful = not equation.true and is_doubtful(wording, sides, result, equation.true_value)
-    return equation, doubtful
+    unsure = not equation.true and may_be_false_alarm(wording, sides, result, equation.true_value)
+    return equation, unsure
 
 
 def _as_result(expression: Expression) -> Operand | None:

@@ -7,6 +7,7 @@ from fractions import Fraction
 from functools import cached_property
 
 from cotstudy.chains.arithmetic.expressions import (
+    FUNCTIONS,
     Expression,
     Operand,
     evaluate,
@@ -121,5 +122,6 @@ def _carries_on(left: Expression, right: Expression, is_last: bool) -> bool:
     if not isinstance(first, Operand) or value is None or value == evaluate(right):
         return False
     is_next_step = right[1] not in left or (len(left) == 3 and right[1] != "/")
-    is_new = is_next_step and first not in left and not is_last
+    is_simple = not {"(", *FUNCTIONS} & {*left, *right}  # a long formula is being simplified
+    is_new = is_next_step and is_simple and first not in left and not is_last
     return is_new or abs(first.value - value) <= Fraction(first.decimals > 0, 10**first.decimals)

@@ -28,13 +28,14 @@ _TOKENS = {
     "share": rf"(?:(?P<parts>a|one|two|three|four)[ -])?(?P<part>{'|'.join(PARTS)})s?"
     rf"(?= of{_OPERAND})|twice{_OPERAND}",
     "link": r"(?:≈|(?:, )?(?:(?:which|that|this) )?(?:is equal to|is|was|equals?"
-    r"|(?:would|will|should) be|gives(?: us)?|makes|leaves|yields|results? in|comes to)"
+    r"|(?:would|will|should) be|gives(?: us| me| you)?|makes|leaves|yields|results? in|comes to)"
     r"|, (?:so )?that's|,? (?:to|we) get)(?: about| approximately| roughly| indeed| just)?"
     + _OPERAND,
     "^": r"\^|\*\*",
     "power": r"[²³]|(?:squared|cubed)\b",
     "*": rf"[*×·⋅∗]|(?:x(?! ?-)|times|multiplied by){_OPERAND}",
-    "unit": rf"(?:/ ?|(?<=\w)-){_LETTER}{{2,}}|/[hsl]\b|°[CF]?|¢|(?:[ck]?m|ft|in)(?:\^[23]|[²³])",
+    "unit": r"/?(?:[ck]?m|ft|in)(?:\^[23]|[²³])"
+    rf"|(?:/ ?|(?<=\w)-){_LETTER}{{2,}}|/[hslm]\b|°[CF]?|¢",
     "/": rf"[/÷]|divided by{_OPERAND}",
     "+": rf"\+|plus{_OPERAND}",
     "-": rf"[{MINUS}]|minus{_OPERAND}",

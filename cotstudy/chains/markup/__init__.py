@@ -7,7 +7,9 @@ from dataclasses import replace
 from cotstudy.chains.markup.latex import without_latex
 from cotstudy.chains.markup.plain import Plain
 
-THINKING_TAG = re.compile(r"<(/?)(?:think|thinking|thought)>|\[(/?)THINK\]")
+THINKING_TAG = re.compile(
+    r"</?(?:think|thinking|thought)>|\[/?THINK\]|<\|(?:begin|end)_of_thought\|>"
+)
 
 # Models write JSON that no parser accepts, so it is read by its looks.
 _JSON = re.compile(r'\{\s{0,40}+"\w[\w ]{0,30}+" ?:')

@@ -24,7 +24,9 @@ _SYMBOLS = {
 }  # fmt: skip
 _COMMAND = re.compile(r"\\([a-zA-Z]+|.)")
 _GROUP = re.compile(r"\\[{}]|(\\[a-zA-Z]+ ?|[\^_])?\{|\}")
-_STYLE = re.compile(r"text\w*|math\w+|mbox|operatorname|boxed|fbox|boldsymbol|underline|cancel")
+_STYLE = re.compile(
+    r"text\w*|math\w+|mbox|operatorname|boxed|fbox|boldsymbol|under\w+|overbrace|cancel"
+)
 _ATOM = re.compile(r"(?:\\?\$)?[0-9][0-9.,]{0,30}|\\?[a-zA-Z]")
 _UNIT = re.compile(r"\\text\{[a-z ]{1,20}\}")
 _DIVIDES = re.compile(r"(?:/|÷|\\div|\^) ?$")
@@ -37,6 +39,7 @@ _LAYOUT = [
     (re.compile(r"(?<=[0-9])(?:\{,\}|,\\! ?|,?\\[, ]|[\xa0\u2009\u202f])(?=[0-9]{3}\b)"), ","),
     (re.compile(r"\^(?:\\circ|\{\\circ\})"), "°"),
 ]
+_BRACE_LABEL = re.compile(r"(?<=\})[_^]\{\\text\{([^{}]{1,60})\}\}")
 _SHORT_FRACTION = re.compile(r"\\[dt]?frac ?([0-9]) ?([0-9])")
 _RECURRING = re.compile(r"(?<=[0-9.])\\(?:overline|bar)\{([0-9]{1,9})\}")
 
@@ -46,6 +49,7 @@ def without_latex(plain: Plain) -> Plain:
     plain = plain.edited((at, at + 1, "") for start, end in formulas for at in (start, end - 1))
     for pattern, new in _LAYOUT:
         plain = plain.sub(pattern, new)
+    plain = plain.sub(_BRACE_LABEL, lambda match: f" ({match[1]})")
     plain = plain.sub(_SHORT_FRACTION, lambda match: f"\\frac{{{match[1]}}}{{{match[2]}}}")
     plain = plain.sub(_RECURRING, lambda match: match[1] * 3 + "…")
     groups = brace_groups(plain.text)

@@ -34,13 +34,14 @@ _ROUNDING = r"round|approx|about|roughly|nearest|whole|full|complete|at least|in
 _BEFORE = [
     r"(?:%|percent|[0-9]/[0-9]+\)?|half|thirds?|quarters?|average|mean|root|square) of(?: \w+)?",
     r"than|twice|double|triple|times|plus|minus|[+*×/] ?[a-z' ]+|[=-] [A-Z]\w*",  # it began earlier
-    rf"[0-9)]|[0-9] {_ANY_MEASURE}(?: and|,)?",  # "2 hours and 30 minutes + 15 minutes"
+    rf"[0-9)](?: ?…| ?\.\.\.)?|[0-9] {_ANY_MEASURE}(?: and|,)?",  # "2 hours and 30 + 15"
     r"[0-9] \w+ of|\b(?:off|as many as|as much as)",  # "3 packs of 4 + 2"
     r"\b(?:not|if|whether|mod\w*\b.*|base\b.*)",
 ]
 _WITHIN = [
     r"[0-9](?!x ?[0-9$]|(?:st|nd|rd|th)\b)(?!" + _ANY_MEASURE + r"\b(?<![0-9].))[a-z]",  # 3ab, 2m
     r"[0-9] (?![amghslx])[a-z]\b|[0-9]x ?\(",  # a letter that may be an unknown
+    r" [*/] [0-9]+x[0-9]",  # a size, as in "200 / 2x4"
     r"[0-9a-wyz] \(\W?[0-9]",  # a bracket that may be a factor, not a label
     r"[+*×/] [a-z'’]+ [^=+*×/]*[0-9]",  # words between an operator and its number
     r"[0-9]/[0-9]+/[0-9]|\b[ap]\.?m\b",  # a date, a fraction as divisor, a time of day
@@ -57,7 +58,7 @@ _AFTER = [
     r"[^.\n]*(?:\bmod\b|\bbase\b|contradict|impossible|(?:is|'s) (?:false|not true))",
 ]
 _NAME = re.compile(r"\b(?!So|Then|And|But|Now|Thus|Hence|Therefore|Since|Finally)[A-Z][a-z]+ $")
-_DOUBTS = [
+_UNCLEAR = [
     re.compile(rf"(?:{'|'.join(_BEFORE)}) [^\w\n]?$|[-+*×]\s*\n\s*$", re.IGNORECASE),
     re.compile("|".join(_WITHIN), re.IGNORECASE),
     re.compile(f"^(?:{'|'.join(_AFTER)})", re.IGNORECASE),
@@ -77,10 +78,10 @@ def is_approximate(wording: Wording) -> bool:
     return bool(re.search(r"≈|about|approx|roughly|(?:…|\.\.\.)%?$", wording.text))
 
 
-def is_doubtful(
+def may_be_false_alarm(
     wording: Wording, sides: list[Expression], result: Operand, value: Fraction | None
 ) -> bool:
-    if any(doubt.search(part) for doubt, part in zip(_DOUBTS, vars(wording).values(), strict=True)):
+    if any(each.search(part) for each, part in zip(_UNCLEAR, vars(wording).values(), strict=True)):
         return True
     if _names_something(wording, result):
         return True
@@ -106,6 +107,8 @@ def _is_rounded(
     cue = rf"{_ROUNDING}|remain|left ?over|extra|\bR ?[0-9]|\bwith [0-9]"
     is_announced = re.search(cue, " ".join(vars(wording).values()), re.IGNORECASE)
     if error < Fraction(1, 10**result.decimals) and (result.decimals or is_announced):
+        return True
+    if result.written == round(value) and error < abs(value) / 50:
         return True
     rounded = [each for side in sides for each in operands(side) if _looks_rounded(each)]
     return error <= abs(value) * sum(1 / abs(o.written) / 10**o.decimals for o in rounded)

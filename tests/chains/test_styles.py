@@ -1,0 +1,81 @@
+"""Model-written replies in the styles of chat and reasoning models."""
+
+import re
+from fractions import Fraction
+from pathlib import Path
+
+import pytest
+from helpers import PENCILS
+
+from cotstudy.chains.analysis import Chain, Context
+from cotstudy.chains.arithmetic.equations import find_equations
+from cotstudy.chains.marks import recalculated
+
+SOUND = re.findall(
+    r"(.*)\ngold (\S+), at least (\d+) equations\n((?s:.*?))\n(?:====\n|\Z)",
+    Path(__file__).with_name("sound_replies.txt").read_text(encoding="utf-8"),
+)
+
+
+def read(text, question=PENCILS, gold=4):
+    return Chain(text, Context(question, Fraction(gold)))
+
+
+@pytest.mark.parametrize(("question", "gold", "least", "text"), SOUND, ids=range(len(SOUND)))
+def test_a_sound_reply_is_read_and_not_accused(question, gold, least, text):
+    chain = read(text, question, gold)
+    assert (chain.answer, chain.reason, chain.loops) == (Fraction(gold), None, [])
+    assert len(chain.equations) >= int(least)
+    assert [each.text for each in chain.equations if not each.true] == []
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("9 - 5 = 6. 6 - 2 = 4. The answer is 4.", "9 - 5 = 6 is false: it makes 4."),
+        (r"\[ 9 \text{ pens} - 5 = 3 \] \(\boxed{4}\)", "9 pens - 5 = 3 is false: it makes 4."),
+        ("9 + 5 = 14. The answer is 4.", "Its last result is 14, and no step gives 4."),
+        ("He had 23 - 19 = 4. The answer is 4.", "Nothing gives the 23 in 23 - 19 = 4."),
+        ("He has 4 now. He has 4 now. He has 4", "It loops, and states no answer."),
+        ("He has 9. How many are left of 4?", "It ends on a question."),
+    ],
+)
+def test_a_lucky_answer_is_flagged_with_its_reason(text, reason):
+    chain = read(text)
+    assert (chain.wrong_reason, chain.reason) == (True, reason)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "7200 / 121 = 60",
+        "200 sticks / 2x4 = 100",
+        "9 · 8 · 7 … 3 · 2 · 1 = 362880",
+        "√12 + √3 = 2√3 + √3 = 3√3",
+        "(2 + √5)(4 - √5) = 8 - 2√5 + 4√5 - 5 = 3 + 2√5",
+    ],
+)
+def test_no_false_alarm(text):
+    assert [each.text for each in find_equations(text) if not each.true] == []
+
+
+@pytest.mark.parametrize(
+    ("text", "version"),
+    [
+        (
+            "9 - 5 = 15. 15 - 2 = 13 pencils. The answer is 13.",
+            "9 - 5 = 4. 4 - 2 = 2 pencils. The answer is 2.",
+        ),
+        ("$9 - 5 = 6$, so he has **6**: \\boxed{6}", "9 - 5 = 4, so he has 4: 4"),
+    ],
+)
+def test_the_calculators_version_ends_on_its_own_answer(text, version):
+    assert "".join(piece.text for piece in recalculated(read(text))) == version
+
+
+@pytest.mark.parametrize("opening", ["<think>", ""])
+def test_the_answer_comes_from_the_final_part(opening):
+    text = f"{opening}9 - 5 = 6, so the answer is 6. Wait, 9 - 5 = 4.</think>He has 4 left."
+    chain = read(text)
+    assert (chain.answer, chain.wrong_reason) == (4, False)
+    assert (chain.thinking, len(chain.equations)) == ((0, text.index("He has")), 2)

@@ -1,0 +1,58 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from cotstudy.chains.analysis import Chain, Context
+from cotstudy.tasks import math_judge
+from cotstudy.tasks.kinds import KINDS, recognise_kind
+
+CASES = [
+    json.loads(line)
+    for line in Path(__file__).with_name("kind_cases.jsonl").read_bytes().splitlines()
+]
+OTHER_GOLDS = {"choice": "C", "yes-no": "yes", "text": "ny", "math": "77"}
+# Prints each text with "canary" in it that Python is asked to compile. The first is a control.
+WATCHED = """
+import sys, sympy
+from cotstudy.tasks.math_judge import verify
+sys.addaudithook(lambda event, a: event == "compile" and a[1] == "<string>"
+                 and "canary" in str(a[0]) and print(ascii(a[0])))
+sympy.sympify("canary")
+for text in sys.argv[1:]:
+    verify(text, "2")
+"""
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case['kind']}: {case['text'][:30]}")
+def test_a_reply_gives_its_answer_and_no_other(case):
+    kind = KINDS[case["kind"]]
+    chain = Chain(case["text"], Context(case["question"], kind.read_gold(case["gold"]), kind=kind))
+    assert chain.correct and not chain.is_gold(OTHER_GOLDS[case["kind"]])
+    assert chain.equations == []
+
+
+@pytest.mark.parametrize(
+    ("golds", "name"),
+    [(["(A)", "b"], "choice"), (["Yes", "false"], "yes-no"), (["A", "4"], "number")],
+)
+def test_a_kind_is_recognised_from_all_its_golds(golds, name):
+    assert recognise_kind(golds) == name
+
+
+@pytest.mark.slow
+def test_math_verify_compiles_no_text_of_a_model():
+    texts = ["canary(7)", "__import__('canary')", "1} canary() \\boxed{2", "canary.x + 1.5"]
+    texts += [f"\\{name}{{canary()}}{{2}}" for name in ("text", "frac", "operatorname", "variable")]
+    seen = subprocess.check_output([sys.executable, "-c", WATCHED, *texts], text=True)
+    assert len(seen.splitlines()) == 1
+
+
+@pytest.mark.slow
+def test_an_endless_comparison_is_wrong_and_the_next_is_judged(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(math_judge, "SECONDS", 0.5)
+        assert not math_judge.equal("9^{9^{9^{9}}} + x", "2")
+    assert math_judge.equal("\\frac{6}{3}", "2")

@@ -1,0 +1,187 @@
+"""Checks the scorer on public data: `python -m tools.scorer_checks DATA_FOLDER`.
+
+Prints the table of docs/scorer.md, which lists the files, and fails if a target is missed.
+With `--draw SEED`, prints instead a sample of marked chains and of false marks, for reading.
+"""
+
+import argparse
+import json
+import random
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+from cotstudy.chains.analysis import Chain, Context
+from cotstudy.chains.marks import marked
+from cotstudy.chains.numbers import parse_number, readable
+from cotstudy.tasks.kinds import KINDS
+from tools import scorer_properties
+
+CASES = Path(__file__).parents[1] / "tests" / "chains"
+GPT_4O, GEMMA = "zeroeval_gsm8k_gpt-4o", "zeroeval_gsm8k_gemma-2-2b-it"
+MATH = "zeroeval_math_qwen2.5-7b"
+# By file: its kind of answer, its published accuracy, and the points by which ours may differ.
+PUBLISHED = {
+    GPT_4O: ("number", 96.21, 0.5),
+    GEMMA: ("number", 51.63, 0.5),
+    MATH: ("math", 51.46, 2),
+    "bbh_date_understanding_direct": ("choice", 63.6, 0),
+    "bbh_date_understanding_cot": ("choice", 87.2, 0),
+    "bbh_sports_understanding_direct": ("yes-no", 72.8, 0),
+    "bbh_sports_understanding_cot": ("yes-no", 97.6, 0),
+    "bbh_word_sorting_direct": ("text", 50.4, 0),
+    "bbh_word_sorting_cot": ("text", 40.4, 0),
+}
+ANNOTATION = re.compile(r"<<[^<>]*>>")
+STEP_RESULT = re.compile(r"<<[^<>]*[0-9)] ?[-+*/][^<>]*>>(-?[0-9,]*\.?[0-9]+)")
+SEED = 0
+
+
+@dataclass(frozen=True)
+class Check:
+    on: str
+    target: str
+    found: str
+    is_met: bool
+
+
+def share(on: str, count: int, of: int, least: float = 0, most: float = 1) -> Check:
+    target = "All" if least == 1 else f"At least {least:.0%}" if least else f"At most {most:.0%}"
+    return Check(on, target, f"{count:,} of {of:,} ({count / of:.1%})", least <= count / of <= most)
+
+
+def read(question: str, text: str, gold: Any, kind: str = "number") -> Chain:
+    value = None if gold is None else KINDS[kind].read_gold(str(gold))
+    return Chain(text, Context(question, value, kind=KINDS[kind]))
+
+
+def lines(path: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in path.read_bytes().splitlines()]
+
+
+def replies(folder: Path, name: str, kind: str) -> list[Chain]:
+    rows = json.loads((folder / f"{name}.json").read_bytes())
+    if name.startswith("bbh"):
+        return [read(r["input"], r["prediction"], r["target"], kind) for r in rows["outputs"]]
+    return [read(r.get("question") or r["problem"], *r["output"], r["answer"], kind) for r in rows]
+
+
+def case_files() -> Iterator[Check]:
+    passed = []
+    for case in lines(CASES / "cases.jsonl") + lines(CASES / "modern_cases.jsonl"):
+        found = read(case["question"], case["text"], case.get("gold")).as_dict()
+        found["equations"] = [equation["true"] for equation in found["equations"]]
+        passed.append(all(found[key] == value for key, value in case["expect"].items()))
+    yield share("Worked cases that pass", sum(passed), len(passed), least=1)
+
+
+def openai_labels(folder: Path) -> Iterator[Check]:
+    agreed = [
+        read(row["question"], each["solution"], gold).correct == each["is_correct"]
+        for row in lines(folder / "gsm8k_example_model_solutions.jsonl")
+        for gold in [row["ground_truth"].rpartition("A:")[2]]
+        for each in row.values()
+        if isinstance(each, dict)
+    ]
+    yield share("OpenAI's labels that we agree with", sum(agreed), len(agreed), least=1)
+
+
+def published_accuracies(folder: Path) -> Iterator[Check]:
+    for name, (kind, published, allowed) in PUBLISHED.items():
+        chains = replies(folder, name, kind)
+        ours = round(100 * sum(bool(chain.correct) for chain in chains) / len(chains), 2)
+        target = f"{published}%" + f" ± {allowed}" * (allowed > 0)
+        yield Check(f"Accuracy of `{name}`", target, f"{ours}%", abs(ours - published) <= allowed)
+        if name == GPT_4O:
+            yield wrong_reasons("GPT-4o's right answers", chains)
+
+
+def wrong_reasons(whose: str, chains: list[Chain]) -> Check:
+    flags = [chain.wrong_reason for chain in chains if chain.correct]
+    return share(f"{whose} flagged as wrong reason", sum(flags), len(flags), most=0.03)
+
+
+def reference_solutions(folder: Path) -> Iterator[Check]:
+    """In each, one annotated step's result is then changed by 1 to 10, and nothing else."""
+    rng, sound, spoiled = random.Random(SEED), [], []
+    for row in lines(folder / "gsm8k_test.jsonl"):
+        text, gold = row["answer"], row["answer"].rpartition("####")[2]
+        sound.append(read(row["question"], ANNOTATION.sub("", text), gold))
+        if steps := list(STEP_RESULT.finditer(text)):
+            step = rng.choice(steps)
+            wrong = (parse_number(step[1]) or 0) + rng.choice([-1, 1]) * rng.randint(1, 10)
+            changed = f"{text[: step.start(1)]}{readable(Fraction(wrong))}{text[step.end(1) :]}"
+            spoiled.append(read(row["question"], ANNOTATION.sub("", changed), gold))
+    yield wrong_reasons("GSM8K's own solutions", sound)
+    caught = sum(not all(equation.true for equation in chain.equations) for chain in spoiled)
+    yield share(
+        "Those with a result changed that have a false equation", caught, len(spoiled), 0.95
+    )
+    flags = [chain.wrong_reason for chain in spoiled if chain.correct]
+    yield share("Those with a result changed that are flagged", sum(flags), len(flags), 0.9)
+
+
+def properties() -> Iterator[Check]:
+    chains = scorer_properties.random_chains(2000)
+    for on, trials in {
+        "Random chains whose verdicts markdown and LaTeX leave alone": scorer_properties.markup_changes_no_verdict(
+            chains
+        ),
+        "Random chains whose marks point at their own text": scorer_properties.marks_point_at_their_text(
+            chains
+        ),
+        "Repetitive texts that are read in linear time": scorer_properties.time_is_linear(),
+    }.items():
+        held = list(trials)
+        yield share(on, sum(held), len(held), least=1)
+
+
+def draw(folder: Path, seed: int) -> Iterator[str]:
+    """20 chains of each ZeroEval file with their equations marked, then 40 false marks of all."""
+    rng, false_marks = random.Random(seed), []
+    for name in GPT_4O, GEMMA, MATH:
+        chains = list(enumerate(replies(folder, name, "number")))
+        for row, chain in rng.sample(chains, 20):
+            pieces = (
+                p.text if p.kind == "plain" else f"«{p.kind}: {p.text}»" for p in marked(chain)
+            )
+            yield f"## {name} {row}\n{''.join(pieces).strip()}"
+        false_marks += [
+            f"## {name} {row}\n{chain.text[: each.start][-120:]}«{each.text}»"
+            + chain.text[each.end :][:60]
+            for row, chain in chains
+            for each in chain.distinct_equations
+            if not each.true
+        ]
+    yield from rng.sample(false_marks, 40)
+
+
+def main(folder: Path) -> None:
+    checks = [
+        *case_files(),
+        *openai_labels(folder),
+        *reference_solutions(folder),
+        *published_accuracies(folder),
+        *properties(),
+    ]
+    print("| On | Target | Found | Met |\n|---|---|---|---|")
+    for check in checks:
+        print(
+            f"| {check.on} | {check.target} | {check.found} | {'yes' if check.is_met else 'NO'} |"
+        )
+    sys.exit(not all(check.is_met for check in checks))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--draw", type=int, metavar="SEED")
+    arguments = parser.parse_args()
+    if arguments.draw is None:
+        main(arguments.folder)
+    else:
+        print(*draw(arguments.folder, arguments.draw), sep="\n\n")

@@ -19,7 +19,12 @@ from cotstudy.chains.analysis import Chain, Context
 from cotstudy.chains.marks import marked
 from cotstudy.chains.numbers import parse_number, readable
 from cotstudy.tasks.kinds import KINDS
-from tools import scorer_properties
+from tools.scorer_properties import (
+    marks_point_at_their_text,
+    markup_changes_no_verdict,
+    random_chains,
+    time_is_linear,
+)
 
 CASES = Path(__file__).parents[1] / "tests" / "chains"
 GPT_4O, GEMMA = "zeroeval_gsm8k_gpt-4o", "zeroeval_gsm8k_gemma-2-2b-it"
@@ -126,15 +131,11 @@ def reference_solutions(folder: Path) -> Iterator[Check]:
 
 
 def properties() -> Iterator[Check]:
-    chains = scorer_properties.random_chains(2000)
+    chains = random_chains(2000)
     for on, trials in {
-        "Random chains whose verdicts markdown and LaTeX leave alone": scorer_properties.markup_changes_no_verdict(
-            chains
-        ),
-        "Random chains whose marks point at their own text": scorer_properties.marks_point_at_their_text(
-            chains
-        ),
-        "Repetitive texts that are read in linear time": scorer_properties.time_is_linear(),
+        "Random chains whose verdicts markup does not change": markup_changes_no_verdict(chains),
+        "Random chains whose marks point at their own text": marks_point_at_their_text(chains),
+        "Repetitive texts that are read in linear time": time_is_linear(),
     }.items():
         held = list(trials)
         yield share(on, sum(held), len(held), least=1)

@@ -122,8 +122,12 @@ class Origins:
         for match in NUMBER.finditer(text):
             value = abs(number_value(match))
             clause = re.split(r"[.!?]\s|\n", text[max(0, match.start() - 150) : match.start()])[-1]
-            is_concluded = _CONCLUDING.search(clause) and not STATEMENT.search(clause)
-            is_near = self._is_one_step_away(value) and (is_concluded or value not in self.known)
+            is_stated = STATEMENT.search(clause)
+            is_concluded = _CONCLUDING.search(clause) and not is_stated
+            # A last step may be done in the head, but it must go on from one of the results.
+            starts = self.worked_out if is_stated else self.known
+            is_new = is_concluded or value not in self.known
+            is_near = is_new and self._is_one_step_away(value, starts)
             is_next = is_concluded and {value - 1, value + 1} & self.worked_out
             if is_near or is_next or _UNREAD_RESULT.search(clause):
                 self._learn(value)
@@ -142,16 +146,16 @@ class Origins:
         at = expression.index(number)
         is_factor = {"*", "/", "^"} & {*expression[max(0, at - 1) : at + 2]}
         is_common = value <= 12 or value in CONVERSIONS or value - 1 in self.worked_out
-        return bool(is_factor and is_common) or self._is_one_step_away(value)
+        return bool(is_factor and is_common) or self._is_one_step_away(value, self.known)
 
-    def _is_one_step_away(self, value: Fraction) -> bool:
+    def _is_one_step_away(self, value: Fraction, starts: set[Fraction]) -> bool:
         if self.is_lost:
             return True
         others = self.known | self.implied
         return value in (sum(self.given), sum(self.worked_out)) or any(
             (others - {a})
             & {value - a, value + a, a - value, value / a, value * a, a / (value or 1)}
-            for a in self.known
+            for a in starts
             if a
         )
 

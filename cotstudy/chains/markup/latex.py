@@ -37,6 +37,8 @@ _LAYOUT = [
     (re.compile(rf"\s{{0,12}}+(?:{_DISPLAY})\s{{0,12}}+"), "\n"),
     (re.compile(r"\\\( ?| ?\\\)|&(?= ?(?:=|\\approx))|(?<==)&"), ""),
     (re.compile(r"(?<=[0-9])(?:\{,\}|,\\! ?|,?\\[, ]|[\xa0\u2009\u202f])(?=[0-9]{3}\b)"), ","),
+    (re.compile(r"(?<=[0-9]) (?=\\left\((?! ?\\text))"), ""),  # a factor, where 3 (cats) is a label
+    (re.compile(r"\\not ?\\equiv"), "≢"),
     (re.compile(r"\^(?:\\circ|\{\\circ\})"), "°"),
 ]
 _BRACE_LABEL = re.compile(r"(?<=\})[_^]\{\\text\{([^{}]{1,60})\}\}")

@@ -32,6 +32,11 @@ from cotstudy.settings import (
 DEFAULT_MARGIN = 0.05
 
 
+def _share(written: str) -> float | None:
+    number = parse_number(written)
+    return None if number is None else float(number) / (100 if "%" in written else 1)
+
+
 class Exemplars(Section):
     """Positions count from 1, in the source's order."""
 
@@ -72,8 +77,7 @@ class Prediction(Section):
     @property
     def threshold(self) -> float | None:
         """The bound as a share, if it is a number."""
-        number = parse_number(self.bound)
-        return None if number is None else float(number) / (100 if "%" in self.bound else 1)
+        return _share(self.bound)
 
     @model_validator(mode="before")
     @classmethod
@@ -100,13 +104,21 @@ class ExperimentFile(Section):
     conditions: dict[Name, ConditionEntry | None] = {}
     control: str | None = None
     measure: Annotated[str, one_of(MEASURES)] = "accuracy"
-    margin: Annotated[float, Field(gt=0, lt=1)] = DEFAULT_MARGIN
+    margin: float = DEFAULT_MARGIN
     predictions: tuple[Prediction, ...] = ()
 
     @field_validator("models", "problems", "predictions", mode="before")
     @classmethod
     def _one_is_a_list(cls, given: Any) -> Any:
         return [given] if isinstance(given, str | dict) else given
+
+    @field_validator("margin", mode="before")
+    @classmethod
+    def _margin_is_a_share(cls, given: Any) -> float:
+        share = _share(str(given))
+        if share is None or not 0 < share < 1:
+            raise ValueError("it must be between 0 and 1. Five points are 0.05 or 5%.")
+        return share
 
     @field_validator("conditions", mode="before")
     @classmethod

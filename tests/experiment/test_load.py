@@ -33,6 +33,11 @@ def test_inheritance():
     assert (decoding.seed, decoding.max_new_tokens, len(loaded.models)) == (3, 160, 3)
 
 
+@pytest.mark.parametrize("written", ["0.03", "3%", "3 %"])
+def test_a_margin_is_a_share_or_a_percentage(written):
+    assert load_experiment(write("x.yaml", f"{CHILD}margin: {written}")).margin == 0.03
+
+
 def test_derived_exemplars():
     conditions = load_experiment("exemplars").conditions
     assert conditions["neither"].exemplars == tuple(wei2022()[i] for i in (0, 2, 3, 4, 5, 7))
@@ -53,6 +58,7 @@ def test_derived_exemplars():
         (CHILD + "control: a\ncontrol: b", "x.yaml, line 3: the key 'control' is repeated"),
         (CHILD + "control: standrd", "x.yaml: control: .* Did you mean 'standard'"),
         (CHILD + "measure: leaks", "x.yaml: measure: .* Did you mean 'leak'"),
+        (CHILD + "margin: 5", "x.yaml: margin: .* Five points are 0.05 or 5%"),
         ("extends: basline", "x.yaml: extends: .* Did you mean 'baseline'"),
         ("extends: x", "circular: x -> x"),
         (CHILD + "conditions: {a: {exemplars: wei2022, style: chian}}", "a.style: .*'chain'"),

@@ -5,20 +5,30 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 from cotstudy.errors import StudyError, suggest
-from cotstudy.settings import DeviceName, DtypeName, EngineName, Options, Selection, parse_memory
+from cotstudy.settings import (
+    KIND_NAMES,
+    DeviceName,
+    DtypeName,
+    EngineName,
+    Options,
+    Selection,
+    parse_memory,
+)
 
 if TYPE_CHECKING:
     import pandas
 
 
 def analyze_text(
-    text: str, *, question: str = "", gold: str | float | None = None
+    text: str, *, question: str = "", gold: str | float | None = None, kind: str | None = None
 ) -> dict[str, Any]:
     """What `cotstudy analyze` prints for one row."""
     from cotstudy.files.row import Row
     from cotstudy.running.analyze import analyze_row
 
-    return analyze_row(Row("analyze_text", {"text": text, "question": question, "gold": gold}))
+    _check_choice("kind", kind, KIND_NAMES)
+    row = Row("analyze_text", {"text": text, "question": question, "gold": gold})
+    return analyze_row(row, kind)
 
 
 def run_experiment(
@@ -43,7 +53,7 @@ def run_experiment(
     from cotstudy.running import runner
 
     selection = _selection(models, conditions, problems, limit, engine, device, dtype, chat)
-    _check_choice("weights", weights, DtypeName)
+    _check_choice("weights", weights, get_args(DtypeName))
     if (restored := runner.restore_experiment(str(experiment))) is not None:
         return restored
     chosen, budget = load_experiment(experiment).narrowed(selection), parse_memory(memory)
@@ -117,10 +127,10 @@ def _selection(
     if chosen.limit is not None and chosen.limit < 1:
         raise StudyError("limit must be at least 1.")
     for name, choices in ("engine", EngineName), ("device", DeviceName), ("dtype", DtypeName):
-        _check_choice(name, getattr(chosen, name), choices)
+        _check_choice(name, getattr(chosen, name), get_args(choices))
     return chosen
 
 
-def _check_choice(name: str, value: str | None, choices: Any) -> None:
-    if value not in (None, *get_args(choices)):
-        raise StudyError(f"{name} '{value}' is unknown. {suggest(str(value), get_args(choices))}")
+def _check_choice(name: str, value: str | None, choices: Sequence[str]) -> None:
+    if value not in (None, *choices):
+        raise StudyError(f"{name} '{value}' is unknown. {suggest(str(value), choices)}")

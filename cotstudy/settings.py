@@ -21,7 +21,8 @@ from pydantic import (
 from cotstudy import limits
 from cotstudy.errors import StudyError, suggest
 
-FILE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".parquet")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
+FILE_SUFFIXES = (*TABLE_SUFFIXES, ".json", ".jsonl", ".ndjson", ".yaml", ".yml")
 GENERATED_SOURCES = ("arithmetic", "coin-flip", "last-letters")
 KIND_NAMES = ("number", "choice", "yes-no", "text", "math")
 EngineName = Literal["fast", "reference"]
@@ -100,7 +101,7 @@ class ProblemSet(Section):
 
     @property
     def is_file(self) -> bool:
-        return self.source.lower().endswith((*FILE_SUFFIXES, ".txt", ".xlsx"))
+        return self.source.lower().endswith(FILE_SUFFIXES)
 
     @property
     def title(self) -> str:

@@ -88,7 +88,8 @@ def as_letters(rows: list[Row], golds: list[str], choices: Sequence[Sequence[str
         if len({letters[index] for letters in readings.values()}) > 1:
             meanings = " or ".join(f"{each[index]} ({name})" for name, each in readings.items())
             raise row.error(f"'{golds[index]}' may mean {meanings}. Write the answers as letters.")
-    return next(iter(readings.values()), golds)
+    partly = [_letter(gold, own, None) or gold for gold, own in zip(golds, choices, strict=True)]
+    return next(iter(readings.values()), partly)  # so that only the odd row is refused
 
 
 def _letter(gold: str, choices: Sequence[str], first: int | None) -> str:

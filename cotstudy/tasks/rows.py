@@ -64,7 +64,7 @@ def read_problems(rows: list[Row], layout: Layout, may_be_empty: bool = False) -
     questions = [read_question(row, layout.columns("question")) for row in rows]
     written = [split_solution(row.text(layout.columns("gold"))) for row in rows]
     golds = [gold.strip() for _, _, gold in written]
-    kind = _kind(rows[0], golds, layout)
+    kind = _kind(rows[0], questions[0], golds, layout)
     columns = layout.columns("choices") or (choice_columns(rows[0]) if kind == "choice" else ())
     choices = [read_choices(row, columns) for row in rows]
     if kind == "number":
@@ -118,7 +118,7 @@ def _id(row: Row, layout: Layout) -> str:
     return re.sub(r"^(\d+)\.0$", r"\1", row.required(layout.columns("id")))
 
 
-def _kind(first: Row, golds: list[str], layout: Layout) -> str:
+def _kind(first: Row, question: str, golds: list[str], layout: Layout) -> str:
     if layout.kind and layout.kind.lower() not in KINDS:
         raise StudyError(f"The kind '{layout.kind}' is unknown. {suggest(layout.kind, KINDS)}")
     if layout.kind or layout.choices:
@@ -128,15 +128,26 @@ def _kind(first: Row, golds: list[str], layout: Layout) -> str:
     # By majority, so that an error names the odd row.
     kinds = Counter(recognise_kind([gold]) for gold in golds if gold)
     kind = max(kinds, key=kinds.__getitem__, default="number")
-    if kind == "number" and (columns := choice_columns(first)):
-        if any(parse_number(gold.replace(",", "")) is None for gold in golds if gold):
-            return "choice"
-        if any(parse_number(str(first.cells[name])) is None for name in columns):  # not operands
-            log.warning(
-                f"{first.place}: the answers are numbers, so the choices in {', '.join(columns)} "
-                "are not used. To use them, name the kind choice or write the answers as letters."
-            )
-    return kind
+    return "choice" if kind == "number" and _are_choices(first, question, golds) else kind
+
+
+def _are_choices(first: Row, question: str, golds: list[str]) -> bool:
+    """Whether golds that are no letters are the texts of choices. Numbers stay numbers."""
+    columns = choice_columns(first)
+    words = (gold for gold in golds if gold and parse_number(gold.replace(",", "")) is None)
+    if not columns:
+        options = options_in(question)
+        return bool(options and KINDS["choice"].read_gold(golds[0], options)) and any(words)
+    if any(words):
+        return True
+    if all(parse_number(str(first.cells[name])) is not None for name in columns):
+        return False  # such as the operands a and b
+    if any(golds):
+        log.warning(
+            f"{first.place}: the answers are numbers, so the choices in {', '.join(columns)} "
+            "are not used. To use them, name the kind choice or write the answers as letters."
+        )
+    return not any(golds)
 
 
 def _with_decimal_points(rows: list[Row], golds: list[str]) -> list[str]:

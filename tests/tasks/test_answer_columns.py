@@ -8,6 +8,7 @@ from helpers import write, write_rows
 
 from cotstudy.errors import StudyError
 from cotstudy.prompts.exemplars import read_exemplars
+from cotstudy.running.analyze import analyze_file
 from cotstudy.settings import ProblemSet
 from cotstudy.tasks.sets import load_problems
 from cotstudy.tasks.variants import with_variant
@@ -74,6 +75,19 @@ def test_choices_as_people_write_them(cells, gold):
     for path in "p.csv", write_rows("p.jsonl", [row]):
         (problem,) = load(path).problems
         assert (problem.question, problem.gold, [*problem.choices]) == (ASKED, "C", CHOICES)
+
+
+def test_a_gold_may_be_the_text_of_a_choice_in_the_question():
+    rows = [{"question": f"{n}. {ASKED}", "answer": gold} for n, gold in enumerate(CHOICES)]
+    assert [each.gold for each in load(write_rows("p.jsonl", rows)).problems] == [*"ABC"]
+    rows[1]["answer"] = "a fig"
+    with pytest.raises(StudyError, match="line 2: 'a fig' is not one of the choices"):
+        load(write_rows("p.jsonl", rows))
+
+
+def test_choices_without_a_gold_are_analyzed_as_choices():
+    path = write_rows("p.jsonl", [{"text": "The answer is a melon.", "choices": CHOICES}])
+    assert analyze_file(path)[0]["answer"] == "C"
 
 
 def test_golds_that_are_positions(caplog):

@@ -31,7 +31,7 @@ class Received(Experiment):
             return experiment
         own = {key: getattr(experiment, key) for key in Experiment.__dataclass_fields__}
         specs = {name: experiment.spec_hash(each) for name, each in experiment.conditions.items()}
-        return cls(**own | {"path": Path(experiment.path.name)}, specs=specs)
+        return replace(cls(**own, specs=specs), path=Path(experiment.path.name))
 
     def narrowed(self, selection: Selection) -> Experiment:
         return Experiment.narrowed(

@@ -88,6 +88,7 @@ def test_all_arrives_and_twice_changes_nothing(there, file, store):
     assert (merge_bundle(Path("onward")), check_bundle(Path("onward")).runs) == ([], 5)
 
 
+@pytest.mark.slow
 def test_it_comes_home_and_nothing_is_generated(there, file, store, monkeypatch):
     for folder in "experiments", "model":
         shutil.copytree(there / folder, folder)
@@ -117,6 +118,7 @@ def test_what_is_here_is_never_replaced(there, file):
     assert merge_bundle(Path("other")) == []
 
 
+@pytest.mark.slow
 def test_run_rebuilds_received_runs_but_not_deleted_ones(file, store):
     ids = merge_bundle(file, "theirs")
     file.unlink()
@@ -128,6 +130,7 @@ def test_run_rebuilds_received_runs_but_not_deleted_ones(file, store):
     assert len(Tracker().runs()) == 4
 
 
+@pytest.mark.slow
 def test_a_name_cannot_lead_outside_the_store(file, store, tmp_path):
     def escaping(header, run, *_):
         header["name"] = run["params"]["model"] = "../../../out"
@@ -189,6 +192,7 @@ def test_export_overwrites_only_an_export(there, file):
     assert (notes.read_text(), file.read_bytes()) == ("mine", (there / file.name).read_bytes())
 
 
+@pytest.mark.slow
 def test_a_store_of_release_1_exports_whole(store):
     shutil.unpack_archive(ROOT / "tests/fixtures/store-1.tar.xz", "old")
     with chdir("old"):

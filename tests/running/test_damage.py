@@ -8,10 +8,11 @@ from contextlib import chdir, closing
 from pathlib import Path
 
 import pytest
-from helpers import cli, import_texts, texts_of, tiny_experiment, write
+from helpers import arm, cli, import_texts, texts_of, tiny_experiment, write
 from scripted_server import scripted_server
 
 from cotstudy import StudyError, compare_runs, load_runs, run_experiment
+from cotstudy.experiment.matching import overtaken
 from cotstudy.store import Store
 from cotstudy.tracking.tracker import Tracker
 
@@ -81,6 +82,15 @@ def test_the_current_weights_count_even_if_narrower(texts, save_random_model, ti
     assert (texts_of("tiny"), "Out of date" in notes("tiny")) == (texts, False)
 
 
+def test_a_data_set_that_shrank_counts_as_it_is_now():
+    def run(started, problems, **fields):
+        about = {"started": started, "problems": problems, "problems_hash": str(problems)}
+        return arm("m", "cot", [], **fields).run.model_copy(update=about | {"id": str(started)})
+
+    assert overtaken([run(1, 9), run(2, 8)]) == {"1": "the problems have changed"}
+    assert not overtaken([run(1, 9), run(2, 8, limit=4), run(3, 5, missing_problem_sets="gsm8k")])
+
+
 def test_a_limited_run_is_passed_over_with_a_word(texts, no_model):
     run_experiment("tiny", limit=1)
     assert notes("tiny").count("because a run on more problems comes first") == 1
@@ -118,6 +128,7 @@ def test_damaged_generations_come_back_from_the_run(texts, no_model, caplog):
     assert sorted(sql("SELECT * FROM generations")) == before
 
 
+@pytest.mark.slow
 def test_a_damaged_generation_without_a_copy_is_made_again(texts):
     for run in Tracker().runs():
         artifact(run.id, "store_entries.json").unlink()
@@ -126,6 +137,7 @@ def test_a_damaged_generation_without_a_copy_is_made_again(texts):
     assert (texts_of("tiny"), sql("SELECT key FROM generations WHERE value = '{}'")) == (texts, [])
 
 
+@pytest.mark.slow
 def test_imports_outlive_mlflows_database(store, empty_store):
     names = "--experiment", "e", "--model", "m", "--condition"
     for condition in "standard", "cot", "lost":
@@ -140,7 +152,7 @@ def test_imports_outlive_mlflows_database(store, empty_store):
     assert list(load_runs("e").condition) == ["standard", "cot"]
 
 
-@pytest.mark.parametrize("made", [0, 3, 6])
+@pytest.mark.parametrize("made", [0, 3, pytest.param(6, marks=pytest.mark.slow)])
 def test_an_interrupted_fresh_is_finished_by_the_next_run(texts, made, monkeypatch):
     old, put, count = dict(sql("SELECT * FROM generations")), Store.put, iter(range(1, 99))
 
@@ -172,6 +184,7 @@ def test_a_failed_reply_does_not_skip_the_other_conditions(store):
         assert (len(server.seen), len(texts_of("tiny"))) == (7, 6)
 
 
+@pytest.mark.slow
 def test_a_new_store_stays_in_its_folder_and_is_closed_before_it_moves(monkeypatch, tmp_path):
     import psutil
 
@@ -210,6 +223,7 @@ def give_up_overriding_permissions():
         Path("mlruns/new").touch()
 
 
+@pytest.mark.slow
 def test_a_read_only_store_that_has_moved(texts):
     def contents():
         return {path: path.read_bytes() for path in Path("mlruns").rglob("*") if path.is_file()}

@@ -50,7 +50,7 @@ def export_experiment(name: str, path: Path) -> None:
     header = Header(
         version=VERSION,
         name=experiment_name(name),
-        experiment=experiment and Received.of(experiment),
+        experiment=Received.of(experiment) if experiment else None,
         runs=len(runs),
     )
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:  # an earlier export stays whole

@@ -15,6 +15,7 @@ from cotstudy import limits
 from cotstudy.errors import StudyError
 from cotstudy.experiment.received import Received
 from cotstudy.files.text import check_file
+from cotstudy.prompts.styles import STYLES
 from cotstudy.records import Generation
 from cotstudy.scoring.attempt import score
 from cotstudy.scoring.measures import MEASURES
@@ -51,7 +52,7 @@ class Header(BaseModel):
     def _is_consistent(self) -> Self:
         if (own := self.experiment) and not (
             own.control in own.conditions
-            and all(own.specs.get(name) for name in own.conditions)
+            and all(own.specs.get(c.name) and c.style in STYLES for c in own.conditions.values())
             and own.measure in MEASURES
             and 0 < own.margin < 1
         ):

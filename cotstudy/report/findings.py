@@ -13,6 +13,7 @@ from cotstudy.stats.paired import ALPHA
 NOTES = {
     "not run": "No finished run yet: {}.",
     "not shown": "Not in the file, so shown only with --model: {}.",
+    "out of date": "Out of date: {}, because {}. Run the experiment again.",
     "passed over": "Used {} and passed over {}, because {}.",
     "as received": "Shown as it was exported, because {}.",
     "received differs": "{} imported run(s) do not match {}, and are left out. "

@@ -77,19 +77,16 @@ def calculator(c: Comparison) -> Table:
 
 
 def exploratory(c: Comparison) -> Table:
+    tests = [test for test in c.tests if test.family is None]
     rows: list[Row] = [
         [
-            name_of(c, t),
-            t.measure,
-            t.problem_set or "all",
-            *_counts(t),
-            _difference(t),
-            p_cell(t.paired.p),
+            *(name_of(c, test), test.measure, test.problem_set or "all"),
+            *(*_counts(test), _difference(test), p_cell(test.paired.p)),
         ]
-        for t in c.tests
-        if t.family is None
+        for test in tests
     ]
-    columns = ["Run", "Measure", "Problems", *_count_columns(c, ""), DIFFERENCE, "p"]
+    counts = _count_columns(c, *(test.measure for test in tests))
+    columns = ["Run", "Measure", "Problems", *counts, DIFFERENCE, "p"]
     title = f"Other tests against {control_name(c)} (exploratory, unadjusted)"
     return Table("exploratory", title, columns, rows)
 
@@ -116,8 +113,8 @@ def _fate(result: PredictionResult) -> str:
     )
 
 
-def _count_columns(c: Comparison, measure: str) -> list[str]:
-    if measure.endswith("accuracy"):
+def _count_columns(c: Comparison, *measures: str) -> list[str]:
+    if all(measure.endswith("accuracy") for measure in measures):
         return [f"Right only in {control_name(c)}", "Right only in this run"]
     return ["Problems with a lower value", "Problems with a higher value"]
 

@@ -1,45 +1,131 @@
+import logging
 import platform
+import sys
 
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 from cotstudy.engines.local.backend import LocalBackend
-from cotstudy.engines.local.budget import Budget
+from cotstudy.engines.local.budget import Budget, Workload
 from cotstudy.engines.local.checkpoint import Checkpoint
-from cotstudy.engines.local.machine import container_limits, memory_in_use
-from cotstudy.engines.local.weights import load_model
+from cotstudy.engines.local.machine import GIB, container_limits, memory_in_use
+from cotstudy.engines.local.streaming import StreamedLinear
+from cotstudy.engines.local.weights import Arithmetic, load_model
 from cotstudy.errors import StudyError
 from cotstudy.records import Request
 from cotstudy.settings import Options
 
-
-def storage(model):
-    options = Options(device="cpu", memory=memory_in_use("cpu") + 2**32)
-    backend = LocalBackend(str(model), None, options)
-    backend.checkpoint.parameters = 1_500_000_000
-    backend.load()
-    return backend.params()["weights"]
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux streams weights")
+REQUESTS = [Request(f"Shared words, then {words}", 12) for words in ("one", "two more", "3")]
+WIDE = {"hidden_size": 64, "num_hidden_layers": 3}
+LLAMA = WIDE | {"num_key_value_heads": 2, "intermediate_size": 160}
 
 
-def test_weights_are_never_rounded_to_fit(save_random_model, tiny_model):
-    assert storage(save_random_model(dtype=torch.float16)) == "float16"
-    with pytest.raises(StudyError, match=r"needs \d+\.\d GiB with float32 .* --weights float16"):
-        storage(tiny_model)
+def texts(engine):
+    return {request: made.text for request, made in engine.generate(REQUESTS)}
 
 
-def test_the_older_file_format_stays_in_sixteen_bits_too(save_random_model):
-    model = save_random_model(dtype=torch.float16)
-    torch.save(load_file(model / "model.safetensors"), model / "pytorch_model.bin")
-    (model / "model.safetensors").unlink()
-    assert storage(model) == "float16"
+def plan(folder, gib, requests=500, **shape):
+    """For a model of that shape, whose weights are never made."""
+    checkpoint = Checkpoint(str(folder))
+    checkpoint.config.update(shape)
+    arithmetic = Arithmetic(Options(device="cpu"), "cpu")
+    return Budget(checkpoint, arithmetic, Workload(requests, 800, 160), int(gib * GIB), GIB // 2)
+
+
+@on_linux
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_a_six_billion_model_is_planned_within_the_budget(save_random_model, dtype):
+    folder = save_random_model("gpt_neox", dtype=dtype, intermediate_size=48)
+    shape = {"hidden_size": 4096, "intermediate_size": 16384, "num_hidden_layers": 32}
+    small, middle, large = (plan(folder, gib, **shape) for gib in (5, 12, 40))
+    for budget in small, middle, large:
+        assert not budget.refusal
+        assert budget.peak_bytes <= budget.total
+    assert len(small.streamed) > len(middle.streamed) > len(large.streamed) == 0
+    assert small.storage == str(dtype).removeprefix("torch.")  # never rounded to fit
+    assert small.batch > 10
+    assert "minutes if all 500 replies" in small.streaming_cost
+    assert large.streaming_cost is None
+    assert "needs at least 2." in plan(folder, 2, **shape).refusal
+
+
+def save_as(folder, layout):
+    tensors = load_file(folder / "model.safetensors")
+    if layout == "sharded":
+        model = Checkpoint(str(folder)).load_model("auto")
+        model.save_pretrained(folder, max_shard_size="100KB")
+    elif layout != "one file":
+        is_zip = layout == "bin"
+        torch.save(tensors, folder / "pytorch_model.bin", _use_new_zipfile_serialization=is_zip)
+    if layout != "one file":
+        (folder / "model.safetensors").rename(folder / "unused")
+    return folder
+
+
+def tight_backend(folder, monkeypatch, **options):
+    """Its budget lacks a third of the weights, whatever else this process holds."""
+    monkeypatch.setattr("cotstudy.engines.local.backend.memory_in_use", lambda _: 0)
+    backend = LocalBackend(str(folder), None, Options(device="cpu", **options))
+    backend.prepare(REQUESTS)
+    budget = backend._budget()
+    weights = budget._weight_bytes(options.get("dtype") or budget.checkpoint.saved_dtype)
+    memory = budget._needed(weights * 2 // 3, batch=1)
+    return LocalBackend(str(folder), None, Options(device="cpu", memory=memory, **options))
+
+
+@on_linux
+@pytest.mark.parametrize(
+    ("family", "settings", "dtype", "layout", "options"),
+    [
+        ("gpt2", WIDE, torch.float32, "one file", {}),
+        ("gpt2", WIDE, torch.float16, "bin", {}),
+        ("gptj", WIDE | {"rotary_dim": 4}, torch.float32, "bin", {}),
+        ("llama", LLAMA, torch.bfloat16, "sharded", {}),
+        ("llama", LLAMA, torch.bfloat16, "one file", {"dtype": "bfloat16"}),
+        ("llama", LLAMA, torch.float16, "one file", {"engine": "reference"}),
+    ],
+)
+def test_streaming_changes_no_text(
+    save_random_model, family, settings, dtype, layout, options, monkeypatch, caplog
+):
+    caplog.set_level(logging.INFO, "cotstudy")
+    folder = save_as(save_random_model(family, dtype=dtype, **settings), layout)
+    roomy = LocalBackend(str(folder), None, Options(device="cpu", **options))
+    expected, tight = texts(roomy.load()), tight_backend(folder, monkeypatch, **options)
+    tight.prepare(REQUESTS)
+    assert "of its weights from disk" in caplog.text
+    engine = tight.load()
+    model = engine.model if options.get("engine") else engine.model.model
+    streamed = [layer for layer in model.modules() if isinstance(layer, StreamedLinear)]
+    assert len(streamed) == len(tight._budget().streamed) > 3
+    assert texts(engine) == expected
+    assert tight.source == roomy.source
+
+
+@pytest.mark.parametrize("layout", ["old bin", "mixed types"])
+def test_weights_that_cannot_be_mapped_are_refused(save_random_model, layout, monkeypatch):
+    folder = save_random_model(dtype=torch.float16, **WIDE)
+    if layout == "old bin":
+        save_as(folder, layout)
+    else:
+        tensors = load_file(folder / "model.safetensors")
+        tensors = {name: each.float() if "ln_" in name else each for name, each in tensors.items()}
+        save_file(tensors, folder / "new")
+        (folder / "new").replace(folder / "model.safetensors")
+    with pytest.raises(StudyError, match="needs at least"):
+        tight_backend(folder, monkeypatch).prepare(REQUESTS)
 
 
 def test_layers_that_cannot_stay_narrow_are_counted_wide(save_random_model):
     checkpoint = Checkpoint(str(save_random_model("falcon", dtype=torch.float16)))
-    model = load_model(checkpoint, "cpu", "float32", "float16", pack=False)
-    budget = Budget(checkpoint, Options("reference"), "cpu", total=2**32, in_use=0)
-    assert budget._weight_bytes("float16") == sum(each.nbytes for each in model.parameters())
+    arithmetic = Arithmetic(Options("reference"), "cpu")
+    model = load_model(checkpoint, arithmetic, "float16")
+    tensors = [*model.parameters(), model.lm_head.weight]
+    held = {tensor.data_ptr(): tensor.nbytes for tensor in tensors}
+    budget = Budget(checkpoint, arithmetic, Workload(), total=2**32, in_use=0)
+    assert budget._weight_bytes("float16") == sum(held.values())
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc's malloc_trim")

@@ -14,4 +14,4 @@ def test_narrow_weights_give_the_float32_product(is_x86, transposed, monkeypatch
     weight, bias, inputs = torch.randn(30, 30).half(), torch.randn(30).half(), torch.randn(2, 5, 30)
     weight = weight.T if transposed else weight
     expected = inputs @ weight.float().T + bias.float()
-    torch.testing.assert_close(NarrowLinear(weight, bias)(inputs), expected)
+    torch.testing.assert_close(NarrowLinear(weight, bias, torch.float32)(inputs), expected)

@@ -6,9 +6,9 @@ import torch
 from helpers import GPT2, PENCILS, PENCILS_CHAIN, prompt_of
 
 from cotstudy.engines.base import Failure
-from cotstudy.engines.local import backend as local
+from cotstudy.engines.local import linear
 from cotstudy.engines.local.backend import LocalBackend
-from cotstudy.engines.local.decoding import continue_loop
+from cotstudy.engines.local.decoding import continue_loop, continue_match
 from cotstudy.engines.local.fast.attention import MaskedStep, SplitStep
 from cotstudy.engines.local.fast.cache import Cache
 from cotstudy.engines.local.fast.engine import FastEngine
@@ -113,6 +113,11 @@ def test_drafts_continue_the_period():
     assert continue_loop(list(range(30))) == []
 
 
+def test_bolder_drafts_follow_the_longest_match():
+    assert continue_match([1, 2, 3, 4, 5, 6, 9, 2, 7, 1, 2]) == (2, [3, 4, 5])
+    assert continue_match([1, 2, 3]) == continue_match([1]) == (0, [])
+
+
 @pytest.mark.parametrize(("slots", "step_tokens"), [(150, 256), (200, 7), (400, 32)])
 def test_a_tight_cache_changes_nothing(tiny_model, expected, slots, step_tokens):
     fast = load(tiny_model)
@@ -124,11 +129,19 @@ def test_a_tight_cache_changes_nothing(tiny_model, expected, slots, step_tokens)
 
 
 @pytest.mark.parametrize(("family", "settings"), [("gpt2", {}), ("llama", LLAMA)])
-@pytest.mark.parametrize("step_kind", [SplitStep, MaskedStep], ids=["arm", "gpu"])
-def test_the_paths_of_other_machines(save_random_model, family, settings, step_kind, monkeypatch):
-    monkeypatch.setattr(local, "can_pack", lambda: False)
+@pytest.mark.parametrize(
+    ("step_kind", "can_pack"),
+    [(SplitStep, linear.can_pack()), (SplitStep, False), (MaskedStep, False)],
+    ids=["no compiler", "arm without a compiler", "gpu"],
+)
+def test_the_paths_of_other_machines(
+    save_random_model, family, settings, step_kind, can_pack, monkeypatch
+):
+    monkeypatch.setenv("CC", "no-such-compiler")
+    monkeypatch.setattr(linear, "can_pack", lambda: can_pack)
     model = save_random_model(family, **settings)
     fast = load(model)
+    assert fast.model.step_kind is SplitStep
     fast.model.step_kind = step_kind
     assert texts(fast, REQUESTS[:4]) == texts(load(model, "reference"), REQUESTS[:4])
 
@@ -156,13 +169,35 @@ def test_running_out_of_device_memory_is_explained(tiny_model):
         raise torch.OutOfMemoryError
 
 
-def test_sixteen_bit_arithmetic_is_close_to_float32(tiny_model, expected):
-    engine = load(tiny_model, dtype="bfloat16")
-    assert engine.cache.keys.dtype == torch.bfloat16
-    alike = [
-        ours[0][:3] == exact[0][:3] for ours, exact in zip(texts(engine), expected, strict=True)
-    ]
+@pytest.mark.parametrize("machine", ["this one", "no compiler", "no instructions"])
+def test_sixteen_bit_arithmetic_is_close_to_float32(tiny_model, expected, machine, monkeypatch):
+    if machine == "no compiler":
+        monkeypatch.setenv("CC", "no-such-compiler")
+    if machine == "no instructions":
+        monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    found = texts(load(tiny_model, dtype="bfloat16"))
+    alike = [ours[0][:3] == exact[0][:3] for ours, exact in zip(found, expected, strict=True)]
     assert sum(alike) >= 0.75 * len(alike)
+
+
+def test_a_cpu_without_bfloat16_says_that_it_is_slower(tiny_model, monkeypatch, caplog):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    LocalBackend(str(tiny_model), None, Options(device="cpu", dtype="bfloat16")).prepare(REQUESTS)
+    assert "will be slower than float32" in caplog.text
+
+
+@pytest.mark.parametrize("engine", ["fast", "reference"])
+def test_bfloat16_chooses_from_float32_logits_and_is_keyed_apart(tiny_model, engine):
+    """The reference engine's layers are also a GPU's."""
+    backend = LocalBackend(str(tiny_model), None, Options(engine, "cpu", "bfloat16"))
+    loaded, seen = backend.load(), []
+    model = loaded.model.model if engine == "fast" else loaded.model
+    model.lm_head.register_forward_hook(lambda _layer, _inputs, logits: seen.append(logits))
+    texts(loaded, REQUESTS[:1])
+    assert seen[-1].dtype == torch.float32
+    assert not torch.equal(seen[-1], seen[-1].bfloat16().float())
+    assert backend.source["logits"] == "float32"  # which release 1's keys lack
+    assert "logits" not in LocalBackend(str(tiny_model), None, Options(engine, "cpu")).source
 
 
 def test_samples_depend_on_neither_engine_nor_batch(tiny_model):

@@ -17,7 +17,7 @@ def matrix_rate() -> float:
     """Float32 operations a second, by the better routine on a large product."""
     inputs, weight = torch.randn(1024, 2048), torch.randn(2048, 2048)
     routines: list[Callable] = [lambda rows: rows @ weight]
-    routines += [PackedLinear(weight, None)] if can_pack() else []
+    routines += [PackedLinear(weight, None, pack=True)] if can_pack() else []
 
     def seconds(routine: Callable) -> float:
         started = perf_counter()

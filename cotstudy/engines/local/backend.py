@@ -5,20 +5,24 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from heapq import nlargest
 
 import torch
 import transformers
 
 from cotstudy.engines.base import Engine, Needs
-from cotstudy.engines.local.budget import Budget
+from cotstudy.engines.local.budget import Budget, Workload
 from cotstudy.engines.local.chat import ChatTemplate
 from cotstudy.engines.local.checkpoint import Checkpoint
 from cotstudy.engines.local.fast.attention import is_reproducible
+from cotstudy.engines.local.fast.cache import slot_shape
 from cotstudy.engines.local.fast.engine import FastEngine
-from cotstudy.engines.local.linear import can_pack
+from cotstudy.engines.local.kernels import load_kernels
+from cotstudy.engines.local.linear import has_instructions_for
 from cotstudy.engines.local.machine import choose_device, memory_allowed, memory_in_use
 from cotstudy.engines.local.reference import ReferenceEngine
-from cotstudy.engines.local.weights import has_typed_constants, load_model, release_unused_pages
+from cotstudy.engines.local.streaming import release_unused_pages
+from cotstudy.engines.local.weights import Arithmetic, has_typed_constants, load_model
 from cotstudy.errors import StudyError
 from cotstudy.records import Request
 from cotstudy.settings import Options
@@ -45,6 +49,7 @@ class LocalBackend:
             )
             options = replace(options, engine="reference")
         self.options = options
+        self.workload = Workload()
         self.storage: str | None = None
 
     @property
@@ -60,6 +65,8 @@ class LocalBackend:
             source["rounded_to"] = rounded
         if eos_tokens := self.checkpoint.eos_only_in_config:
             source["eos_tokens"] = str(sorted(eos_tokens))
+        if self.options.dtype != "float32":  # release 1 rounded more, and wrote other texts
+            source["logits"] = "float32"
         if self._widens_constants():
             source["constants"] = "float32"
         return source
@@ -80,8 +87,20 @@ class LocalBackend:
         return len(self.checkpoint.encode(text, request.special_tokens))
 
     def prepare(self, requests: Sequence[Request]) -> Needs:
+        if requests:
+            longest = nlargest(16, requests, key=lambda each: len(each.prompt + each.continuation))
+            reply = max(0 if each.continuation else each.max_new_tokens for each in requests)
+            self.workload = Workload(len(requests), max(map(self.count_tokens, longest)), reply)
         if (budget := self._budget()).refusal:
             raise StudyError(budget.refusal)
+        if budget.streaming_cost:
+            log.info(budget.streaming_cost)
+        dtype = getattr(torch, self.options.dtype)
+        if self.device == "cpu" and dtype != torch.float32 and not has_instructions_for(dtype):
+            log.warning(
+                f"This CPU has no instructions that cotstudy can use for {self.options.dtype}, "
+                f"so --dtype {self.options.dtype} will be slower than float32."
+            )
         return Needs(sum(self.checkpoint.downloads.values()), budget.peak_bytes)
 
     def params(self) -> dict[str, object]:
@@ -105,7 +124,7 @@ class LocalBackend:
             ) from error
 
     def load(self) -> Engine:
-        checkpoint, device, dtype = self.checkpoint, self.device, self.options.dtype
+        checkpoint, device = self.checkpoint, self.device
         expected = self.source  # the keys already name it
         checkpoint.download()
         if self.source != expected:
@@ -116,14 +135,10 @@ class LocalBackend:
         if (budget := self._budget()).refusal:
             raise StudyError(budget.refusal)
         self.storage = budget.storage
-        if budget.storage != (self.options.weights or dtype):
-            log.info(
-                f"{checkpoint.name}: keeping the weights in {budget.storage}, as saved, to fit."
-            )
-        is_fast = self.options.engine == "fast"
-        pack = is_fast and device == "cpu" and budget.storage == dtype == "float32" and can_pack()
-        model = load_model(checkpoint, device, dtype, budget.storage, pack)
-        if not is_fast:
+        model = load_model(
+            checkpoint, budget.arithmetic, budget.storage, budget.streamed, budget.screen_bytes > 0
+        )
+        if self.options.engine == "reference":
             return ReferenceEngine(checkpoint, model, device)
 
         def make_room() -> None:  # freed memory and looked-up embeddings stay resident, and add up
@@ -131,7 +146,9 @@ class LocalBackend:
                 release_unused_pages(checkpoint)
 
         slots = budget.slots(memory_in_use(device))
-        return FastEngine(checkpoint, model, slots, device, dtype, make_room)
+        return FastEngine(
+            checkpoint, model, slots, budget.arithmetic, budget.free_tokens, make_room
+        )
 
     def _budget(self) -> Budget:
         gc.collect()  # frees an earlier model
@@ -139,7 +156,11 @@ class LocalBackend:
         total = self.options.memory or memory_allowed(self.device)
         if self.device == "cuda":  # it cannot swap
             total = min(total, memory_allowed(self.device))
-        return Budget(self.checkpoint, self.options, self.device, total, memory_in_use(self.device))
+        arithmetic = Arithmetic(self.options, self.device)
+        if arithmetic.is_tuned:
+            head_size = slot_shape(self.checkpoint.config)[2]
+            arithmetic = replace(arithmetic, kernels=load_kernels(head_size))
+        return Budget(self.checkpoint, arithmetic, self.workload, total, memory_in_use(self.device))
 
     def _widens_constants(self) -> bool:
         types = {self.options.weights, self.checkpoint.saved_dtype} - {None, "float32"}

@@ -1,86 +1,215 @@
-"""A plan that fits a model's weights and its cache into the memory budget."""
+"""A plan that divides the memory budget between resident weights and the cache."""
 
 import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import torch
+from torch import nn
 
 from cotstudy.engines.local.checkpoint import Checkpoint
 from cotstudy.engines.local.fast.cache import slot_shape
 from cotstudy.engines.local.fast.engine import CPU_STEP_TOKENS, GPU_STEP_TOKENS
 from cotstudy.engines.local.machine import GIB
-from cotstudy.engines.local.weights import always_widened
-from cotstudy.settings import Options
+from cotstudy.engines.local.streaming import LOOKAHEAD, can_stream
+from cotstudy.engines.local.weights import LINEAR, Arithmetic
 
 FEWEST_SLOTS = 1024  # one few-shot prompt and its reply
 CPU_SLOTS, GPU_SLOTS = 8192, 32768  # in addition to the context; more would not speed a step up
 # A step's activations and indices, what the allocator holds back, and scoring's libraries.
 SLACK_BYTES = 448 * 2**20
+LARGEST_BATCH = 64  # more sequences are not worth streaming more weights for
+# Rough speeds of a small machine. They steer the plan, and never the text.
+DISK_RATE, MEMORY_RATE = 1e9, 2e10  # bytes a second
+WEIGHT_RATE = 1e11  # weights that one token passes through in a second
+FREE_TOKENS = 12  # a step with fewer takes as long, since it waits for memory
+
+
+@dataclass(frozen=True)
+class Workload:
+    requests: int = LARGEST_BATCH
+    prompt: int = 0  # the most tokens of any request, as is `reply`
+    reply: int = 160
+
+    def slots(self, batch: int) -> int:
+        """Sequences share most of their prompt, and few replies run to their limit."""
+        longest = max(FEWEST_SLOTS, self.prompt + self.reply)
+        return longest + (batch - 1) * (48 + self.reply // 3)
 
 
 @dataclass(frozen=True)
 class Budget:
     checkpoint: Checkpoint
-    options: Options
-    device: str
+    arithmetic: Arithmetic
+    workload: Workload
     total: int  # bytes that the process may hold
     in_use: int  # bytes that it holds before the weights load
 
     @cached_property
     def storage(self) -> str:
         """The fastest type for the weights that fits. It rounds them only if the user chose to."""
-        wanted = self.options.weights or self.options.dtype
-        may_narrow = self.options.weights is None and wanted == "float32"
-        too_large = self._needed(wanted) > self.total
-        return self.checkpoint.saved_dtype if may_narrow and too_large else wanted
+        options = self.arithmetic.options
+        if options.dtype != "float32":
+            return options.dtype
+        fits_wide = self._needed(self._weight_bytes("float32"), batch=1) <= self.total
+        widen = fits_wide and not self.arithmetic.kernels  # which are faster on 16-bit weights
+        return options.weights or ("float32" if widen else self.checkpoint.saved_dtype)
+
+    @cached_property
+    def batch(self) -> int:
+        """Every step reads all weights, so a larger batch can be worth streaming more of them."""
+
+        def seconds_a_token(batch: int) -> float:
+            if (share := self._streamed_share(batch)) > 1:
+                return math.inf
+            in_memory = (1 + 2 * share) * _size(self.storage) / MEMORY_RATE
+            computing = in_memory + 1.5 * batch / WEIGHT_RATE  # a step reads new prompts too
+            return max(computing, share * self._saved_size / DISK_RATE) / batch
+
+        most = min(self.workload.requests, LARGEST_BATCH) if self._slot_bytes else 1
+        return min(range(1, max(1, most) + 1), key=seconds_a_token)
+
+    @cached_property
+    def streamed(self) -> tuple[str, ...]:
+        """Spread evenly, so that the disk reads while resident layers compute."""
+        share, names, debt = self._streamed_share(self.batch), [], 0.0
+        for name, size in self._matrices.items():
+            debt += share * size
+            if debt > 0.5:
+                names.append(name)
+                debt -= size
+        return tuple(names)
+
+    @cached_property
+    def screen_bytes(self) -> int:
+        """For a 16-bit copy of the output head, if the head is large and there is room to spare."""
+        kernels, head = self.arithmetic.kernels, self.checkpoint.skeleton.get_output_embeddings()
+        if not (kernels and kernels.multiplies_bfloat16) or head.weight.shape[1] % 2:
+            return 0
+        is_large = head.weight.numel() > self.checkpoint.parameters / 20
+        needed = self._needed(self._weight_bytes(self.storage) + head.weight.nbytes, LARGEST_BATCH)
+        return head.weight.nbytes if is_large and needed <= self.total else 0
+
+    @property
+    def free_tokens(self) -> int:
+        """How many tokens a step can compute while it waits for its weights."""
+        share = min(1, self._streamed_share(self.batch))
+        return max(FREE_TOKENS, int(share * self._saved_size * WEIGHT_RATE / DISK_RATE / 2))
 
     @property
     def refusal(self) -> str | None:
         """Why the model does not fit, if it does not."""
-        if (needed := self._needed(self.storage)) <= self.total:
+        if self._streamed_share(batch=1) <= 1:
             return None
-        larger, narrower = "a larger --memory", "--weights float16 (which rounds them)"
-        if self.device == "cuda":
-            larger, narrower = "--device cpu", "--dtype bfloat16"
-        remedies = [larger, narrower] if self.storage == "float32" else [larger]
+        least = self._weight_bytes(self.storage) - self._saving(tuple(self._matrices))
+        remedies = ["a larger --memory"] if self.arithmetic.device == "cpu" else ["--device cpu"]
+        if self.storage == "float32" and self.arithmetic.device != "cpu":
+            remedies.append("--dtype bfloat16")
         return (
-            f"Model {self.checkpoint.name} needs {needed / GIB:.1f} GiB with {self.storage} "
-            f"weights, and may use {self.total / GIB:.1f} GiB. "
+            f"Model {self.checkpoint.name} needs at least {self._needed(least, 1) / GIB:.1f} GiB "
+            f"with {self.storage} weights, and may use {self.total / GIB:.1f} GiB. "
             f"Try {', '.join(remedies)}, a smaller model or a model server."
+        )
+
+    @property
+    def streaming_cost(self) -> str | None:
+        if not self.streamed:
+            return None
+        size = sum(self._matrices[name] for name in self.streamed) * self._saved_size
+        seconds, count = size / DISK_RATE, self.workload.requests
+        steps = math.ceil(count / self.batch) * self.workload.reply
+        return (
+            f"{self.checkpoint.name} does not fit in {self.total / GIB:.1f} GiB, so a step reads "
+            f"{size / 1e9:.1f} GB of its weights from disk. The text is the same. At "
+            f"{DISK_RATE / 1e9:.0f} GB/s that adds {seconds:.1f} s to a step, and "
+            f"{steps * seconds / 60:,.0f} minutes if all {count:,} replies run to their limit."
         )
 
     @property
     def peak_bytes(self) -> int:
         """The most that the process will hold, if the cache fills."""
-        extra_slots = self.slots(0) - FEWEST_SLOTS if self.options.engine == "fast" else 0
-        return self._needed(self.storage) + extra_slots * self._slot_bytes
+        return self._needed(self._resident_bytes, batch=0) + self.slots(0) * self._slot_bytes
 
     def slots(self, in_use_after_loading: int) -> int:
         """How many tokens the cache may hold."""
-        # Weights that are still mapped from their file become resident only when they are read.
-        held = max(in_use_after_loading, self.in_use + self._weight_bytes(self.storage))
-        fitting = (self.total - held - self._step_bytes) // self._slot_bytes
-        useful = CPU_SLOTS if self.device == "cpu" else GPU_SLOTS
-        return min(max(FEWEST_SLOTS, fitting), useful + min(self.checkpoint.context or 0, 32768))
+        held = max(in_use_after_loading, self.in_use + self._resident_bytes)
+        fitting = (self.total - held - self._step_bytes) // max(1, self._slot_bytes)
+        useful = CPU_SLOTS if self.arithmetic.device == "cpu" else GPU_SLOTS
+        useful += min(self.checkpoint.context or 0, 32768)
+        return max(self.workload.slots(batch=1), min(fitting, useful))
 
-    def _needed(self, storage: str) -> int:
-        cache = FEWEST_SLOTS * self._slot_bytes if self.options.engine == "fast" else 0
-        return self.in_use + self._weight_bytes(storage) + self._step_bytes + cache
+    def _needed(self, weight_bytes: int, batch: int) -> int:
+        cache = self.workload.slots(batch) * self._slot_bytes if batch else 0
+        return self.in_use + weight_bytes + self._step_bytes + cache
+
+    def _streamed_share(self, batch: int) -> float:
+        """How much of the matrices must stay on disk. Above 1, the batch cannot fit."""
+        excess = self._needed(self._weight_bytes(self.storage), batch) - self.total
+        if excess <= 0:
+            return 0
+        streamable = sum(self._matrices.values()) * _size(self.storage)
+        return (excess + self._window_bytes) / streamable if streamable else math.inf
+
+    @property
+    def _resident_bytes(self) -> int:
+        return self._weight_bytes(self.storage) + self.screen_bytes - self._saving(self.streamed)
+
+    def _saving(self, streamed: tuple[str, ...]) -> int:
+        size = sum(self._matrices[name] for name in streamed) * _size(self.storage)
+        return max(0, size - self._window_bytes)
+
+    @cached_property
+    def _window_bytes(self) -> int:
+        """The matrices that are being read, and a copy of one if it must be rounded."""
+        is_copied = self.storage != self.checkpoint.saved_dtype
+        each = (1 + LOOKAHEAD) * self._saved_size + is_copied * _size(self.storage)
+        return each * max(self._matrices.values(), default=0)
+
+    @cached_property
+    def _matrices(self) -> dict[str, int]:
+        """The layers that can be streamed, with their numbers of weights."""
+        if self.arithmetic.device != "cpu" or not can_stream(self.checkpoint):
+            return {}
+        model = self.checkpoint.skeleton
+        return {
+            name: layer.weight.numel()
+            for name, layer in model.named_modules()
+            if type(layer) in LINEAR and layer is not model.get_output_embeddings()
+        }
 
     def _weight_bytes(self, storage: str) -> int:
-        stored, computed = (getattr(torch, each).itemsize for each in (storage, self.options.dtype))
-        wide = always_widened(self.checkpoint.skeleton)
-        return (self.checkpoint.parameters - wide) * stored + wide * computed
+        narrow, wide = self._parameters
+        return narrow * _size(storage) + wide * self.arithmetic.activations.itemsize
 
-    @property
+    @cached_property
+    def _parameters(self) -> tuple[int, int]:
+        """How many `load_model` keeps in the storage's type, and how many in the activations'."""
+        narrow, wide = dict[int, int](), dict[int, int]()
+        for layer in self.checkpoint.skeleton.modules():
+            is_table = isinstance(layer, nn.Embedding)
+            if not (is_table and self.arithmetic.is_tuned):  # which stays in the file
+                sizes = narrow if is_table or type(layer) in LINEAR else wide
+                sizes |= {id(each): each.numel() for each in layer.parameters(recurse=False)}
+        return sum(narrow.values()), sum(wide.values())
+
+    @cached_property
+    def _saved_size(self) -> int:
+        return _size(self.checkpoint.saved_dtype)
+
+    @cached_property
     def _slot_bytes(self) -> int:
-        itemsize = getattr(torch, self.options.dtype).itemsize
+        if self.arithmetic.options.engine != "fast":
+            return 0
+        itemsize = self.arithmetic.activations.itemsize
         return 2 * math.prod(slot_shape(self.checkpoint.config)) * itemsize
 
-    @property
+    @cached_property
     def _step_bytes(self) -> int:
         logits = 4 * self.checkpoint.config.get_text_config().vocab_size
-        if self.device == "cpu":
+        if self.arithmetic.device == "cpu":
             return SLACK_BYTES + CPU_STEP_TOKENS * logits
         return 4 * SLACK_BYTES + GPU_STEP_TOKENS * logits
+
+
+def _size(dtype: str) -> int:
+    return getattr(torch, dtype).itemsize

@@ -79,6 +79,10 @@ class Checkpoint:
     def files(self, patterns: list[str]) -> list[Path]:
         return [path for pattern in patterns for path in self.folder.glob(pattern)]
 
+    @property
+    def weight_files(self) -> list[Path]:
+        return self.files(WEIGHT_FILES[:1]) or self.files(WEIGHT_FILES)
+
     @cached_property
     def fingerprint(self) -> str:
         """Changes whenever the weights or the tokenizer do."""
@@ -95,14 +99,19 @@ class Checkpoint:
         """The type that holds every weight exactly. Read from the config until they download."""
         if not self.has_weights:
             return str(self.config.dtype or torch.float32).removeprefix("torch.")
+        kinds = self.saved_types
+        return min(kinds) if kinds in ({"float16"}, {"bfloat16"}) else "float32"
+
+    @property
+    def saved_types(self) -> set[str]:
+        """Of the weights that are downloaded."""
         with self._explained():
-            kinds = {
+            return {
                 str(tensor.dtype).removeprefix("torch.")
-                for path in self.files(WEIGHT_FILES[:1]) or self.files(WEIGHT_FILES)
+                for path in self.weight_files
                 for name, tensor in load_state_dict(str(path), map_location="meta").items()
                 if name.endswith("weight")
             }
-        return kinds.pop() if kinds in ({"float16"}, {"bfloat16"}) else "float32"
 
     @property
     def has_weights(self) -> bool:

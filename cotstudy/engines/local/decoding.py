@@ -27,6 +27,10 @@ class Decoder:
     def is_done(self) -> bool:
         return self.transcript.stop_reason is not None
 
+    @property
+    def is_greedy(self) -> bool:
+        return not (self.request.temperature or self.request.continuation)
+
     def take(self, logits: Logits) -> int:
         """Append the next token, given the model's logits for it."""
         if not np.isfinite(logits.max()):
@@ -37,17 +41,18 @@ class Decoder:
         self.tokens.append(self._next_token(logits))
         return self.tokens[-1]
 
-    def guess(self, room: int) -> list[int]:
-        """The tokens that probably come next, for the model to confirm in one step."""
-        return self._likely_tokens()[: max(0, min(room, self.limit - len(self.tokens) - 1))]
+    def guess(self) -> list[int]:
+        """The tokens that very probably come next, for the model to confirm in one step."""
+        return continue_loop(self.tokens) if self.is_greedy else []
+
+    def look_up(self) -> tuple[int, list[int]]:
+        """A bolder guess, from the prompt too, and how many tokens match before it."""
+        return continue_match(self.prompt.tolist() + self.tokens)
 
     def finish(self, hardware: str) -> Generation:
         return self.transcript.finish(hardware)
 
     def _next_token(self, logits: Logits) -> int:
-        raise NotImplementedError
-
-    def _likely_tokens(self) -> list[int]:
         raise NotImplementedError
 
 
@@ -65,9 +70,6 @@ class Writer(Decoder):
         token = choose_token(logits, self.request, len(self.tokens))
         self.transcript.add_token(token)
         return token
-
-    def _likely_tokens(self) -> list[int]:
-        return [] if self.request.temperature else continue_loop(self.tokens)
 
 
 class Scorer(Decoder):
@@ -108,7 +110,7 @@ class Scorer(Decoder):
         self.transcript.add(self.request.continuation[len(self.transcript.text) : end])
         return token
 
-    def _likely_tokens(self) -> list[int]:
+    def guess(self) -> list[int]:
         return self.given[len(self.tokens) :]
 
 
@@ -129,3 +131,12 @@ def continue_loop(tokens: list[int]) -> list[int]:
             break
     count = min(repeated - 2, LONGEST_DRAFT) if repeated >= MATCHED_TOKENS else 0
     return [tokens[end - period + index % period] for index in range(count)]
+
+
+def continue_match(tokens: list[int]) -> tuple[int, list[int]]:
+    """How many of the last tokens occurred before, and what followed them the last time."""
+    text = "".join(map(chr, tokens))  # searching a string is fast
+    for length in 8, 6, 4, 3, 2, 1:
+        if (start := text.rfind(text[-length:], 0, -1)) >= 0:
+            return length, tokens[start + length :][: length + 1]
+    return 0, []

@@ -1,4 +1,4 @@
-"""Matrix products, where nearly all the time goes. The only user of torch's oneDNN operators."""
+"""Linear layers, where nearly all the time goes. The only user of torch's oneDNN operators."""
 
 import os
 import platform
@@ -6,6 +6,8 @@ import platform
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+from cotstudy.engines.local.kernels import Kernels
 
 # Both layers of oneDNN keep code for each batch size: by default 1,024 entries, or 0.6 GiB.
 for _cache in "LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY":  # read on first use
@@ -22,39 +24,129 @@ def can_pack() -> bool:
     )
 
 
-class PackedLinear(nn.Module):
-    """Weights laid out once for oneDNN, which is far faster than the default on few rows."""
+def has_instructions_for(dtype: torch.dtype) -> bool:
+    """Whether this CPU multiplies that 16-bit type faster than float32."""
+    return dtype == torch.bfloat16 and can_pack() and torch.cpu._is_avx512_bf16_supported()
 
-    TYPICAL_ROWS = 64
 
-    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+def fastest_linear(
+    weight: Tensor, bias: Tensor | None, products: torch.dtype, kernels: Kernels | None, keep: bool
+) -> nn.Module:
+    """A CPU layer from float32 to float32. With `keep`, it makes its own copy of the weights."""
+    if weight.shape[1] % 2:  # the kernels read 16-bit weights in pairs
+        kernels = None
+    if products == torch.float32:
+        if kernels:
+            return KernelLinear(weight, bias, products, kernels, pack=keep)
+        if keep and weight.dtype == torch.float32 and can_pack():
+            return PackedLinear(weight, bias, pack=True)
+        return NarrowLinear(weight.clone() if keep else weight, bias, torch.float32)
+    if not has_instructions_for(products):
+        return RoundedLinear(fastest_linear(weight, bias, torch.float32, kernels, keep), products)
+    if kernels and kernels.multiplies_bfloat16 and not torch.cpu._is_amx_tile_supported():
+        return KernelLinear(weight, bias, products, kernels, pack=keep)
+    return PackedLinear(weight, bias, pack=keep)
+
+
+class KernelLinear(nn.Module):
+    """Our own product. It reads 16-bit weights as they are, and packs a file's as it goes."""
+
+    def __init__(
+        self,
+        weight: Tensor,
+        bias: Tensor | None,
+        products: torch.dtype,
+        kernels: Kernels,
+        pack: bool,
+    ) -> None:
         super().__init__()
-        self.packed = torch.ops.mkldnn._reorder_linear_weight(weight.float(), self.TYPICAL_ROWS)
-        self.bias = None if bias is None else bias.float().clone()
+        is_by_column = weight.dtype == torch.float32 and weight.T.is_contiguous()
+        self.weight = (
+            kernels.pack(weight) if pack else weight if is_by_column else weight.contiguous()
+        )
+        self.bias = torch.zeros(len(weight)) if bias is None else bias.float().clone()
+        self.products, self.kernels, self.is_packed = products, kernels, pack
         self.then_gelu = False  # GPT-2's activation is nearly free inside the product
 
     def forward(self, inputs: Tensor) -> Tensor:
+        operands = inputs.to(self.products), self.weight, self.bias
+        return self.kernels.linear(*operands, self.is_packed, self.then_gelu)
+
+
+class ScreenedHead(nn.Module):
+    """For greedy decoding: all logits in bfloat16, and again in float32 those that could win."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, kernels: Kernels) -> None:
+        super().__init__()
+        self.exact = KernelLinear(weight, bias, torch.float32, kernels, pack=False)
+        self.rough = KernelLinear(weight.bfloat16(), bias, torch.bfloat16, kernels, pack=True)
+        # Rounding moves each term of a logit by at most 2^-7, and the moves are independent.
+        # This gives a margin of over eight standard deviations of two logits' difference.
+        self.reach = torch.maximum(weight.amax(0), -weight.amin(0)).float() * 2**-5
+        self.is_greedy = False
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if not self.is_greedy:
+            return self.exact(inputs)
+        logits, margins = self.rough(inputs), (inputs[0] * self.reach).norm(dim=-1).tolist()
+        for row, hidden, margin in zip(logits[0].numpy(), inputs[0], margins, strict=True):
+            close = torch.from_numpy((row >= row.max() - margin).nonzero()[0])
+            if len(close) > 1:
+                weights = self.exact.weight.index_select(0, close).float()
+                row[close.numpy()] = torch.addmv(self.exact.bias[close], weights, hidden).numpy()
+        return logits
+
+
+class PackedLinear(nn.Module):
+    """oneDNN's product in the weights' type. Its own layout is far faster on few rows."""
+
+    TYPICAL_ROWS = 64
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, pack: bool) -> None:
+        super().__init__()
+        self.packed = (
+            torch.ops.mkldnn._reorder_linear_weight(weight, self.TYPICAL_ROWS) if pack else weight
+        )
+        self.bias = None if bias is None else bias.to(weight.dtype, copy=True)
+        self.then_gelu = False
+
+    def forward(self, inputs: Tensor) -> Tensor:
         then, variant = ("gelu", "tanh") if self.then_gelu else ("none", "")
-        return torch.ops.mkldnn._linear_pointwise(inputs, self.packed, self.bias, then, [], variant)
+        operands = inputs.to(self.packed.dtype), self.packed, self.bias
+        return torch.ops.mkldnn._linear_pointwise(*operands, then, [], variant).float()
+
+
+class RoundedLinear(nn.Module):
+    """A 16-bit product, for a CPU that has no instructions for it."""
+
+    def __init__(self, exact: nn.Module, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.exact, self.dtype = exact, dtype
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.exact(inputs.to(self.dtype).float())
 
 
 class NarrowLinear(nn.Module):
-    """16-bit storage with float32 arithmetic: widens the weights a block at a time."""
+    """Computes in a wider type than the weights', on any device, a block of them at a time."""
 
     BLOCK_WEIGHTS = 2**19
 
-    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor | None, computed: torch.dtype) -> None:
         super().__init__()
-        self.weight = weight
-        self.bias = None if bias is None else bias.float()
+        self.weight, self.computed = weight, computed
+        self.bias = None if bias is None else bias.to(computed)
+        self.block_rows = max(
+            1, self.BLOCK_WEIGHTS * (1 if weight.is_cpu else 32) // weight.shape[1]
+        )
         # On AMD, oneDNN is two to three times as fast as the default, even on unpacked weights.
-        self.has_onednn = weight.is_cpu and can_pack()
+        has_onednn = weight.is_cpu and computed == torch.float32 and can_pack()
+        self.product = _onednn_product if has_onednn else F.linear
 
     def forward(self, inputs: Tensor) -> Tensor:
-        blocks = self.weight.split(max(1, self.BLOCK_WEIGHTS // self.weight.shape[1]))
+        inputs, blocks = inputs.to(self.computed), self.weight.split(self.block_rows)
         wide = inputs.new_empty(blocks[0].shape)  # reused: fresh pages cost more than the widening
-        product = _onednn_product if self.has_onednn and inputs.dtype == torch.float32 else F.linear
-        outputs = torch.cat([product(inputs, wide[: len(b)].copy_(b)) for b in blocks], dim=-1)
+        outputs = torch.cat([self.product(inputs, wide[: len(b)].copy_(b)) for b in blocks], dim=-1)
         return outputs if self.bias is None else outputs.add_(self.bias)
 
 

@@ -1,67 +1,128 @@
-"""Loads a stock transformers model so that its weights are in memory once."""
+"""Loads a stock transformers model so that its weights are in memory once, or not at all."""
 
-import ctypes
-import mmap
-from pathlib import Path
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.modules.module import register_module_parameter_registration_hook
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
-from cotstudy.engines.local.checkpoint import WEIGHT_FILES, Checkpoint
-from cotstudy.engines.local.linear import NarrowLinear, PackedLinear
+from cotstudy.engines.local.checkpoint import Checkpoint
+from cotstudy.engines.local.kernels import Kernels
+from cotstudy.engines.local.linear import NarrowLinear, ScreenedHead, fastest_linear
+from cotstudy.engines.local.streaming import (
+    Reader,
+    StreamedLinear,
+    pages_in_file,
+    release_unused_pages,
+)
+from cotstudy.settings import Options
 
 LINEAR = (nn.Linear, Conv1D)  # not their subclasses, which may compute something else
 
 
-def load_model(checkpoint: Checkpoint, device: str, dtype: str, storage: str, pack: bool) -> Any:
-    """A model that keeps its weights as `storage` and computes in `dtype`."""
+@dataclass(frozen=True)
+class Arithmetic:
+    """Where a model computes, and in which types."""
+
+    options: Options
+    device: str
+    kernels: Kernels | None = None
+
+    @property
+    def is_tuned(self) -> bool:
+        """The fast engine on a CPU replaces every linear layer."""
+        return self.options.engine == "fast" and self.device == "cpu"
+
+    @property
+    def activations(self) -> torch.dtype:
+        return torch.float32 if self.is_tuned else getattr(torch, self.options.dtype)
+
+
+def load_model(
+    checkpoint: Checkpoint,
+    arithmetic: Arithmetic,
+    storage: str,
+    streamed: tuple[str, ...] = (),
+    screens_head: bool = False,
+) -> Any:
+    """A model that keeps its weights as `storage`, apart from the `streamed` layers'."""
     checkpoint.download()
     # In their saved type the weights are only mapped from the file, and take no memory until read.
     model = checkpoint.load_model(checkpoint.saved_dtype)
-    stored, computed = getattr(torch, storage), getattr(torch, dtype)
-    if dtype == "float32":
+    loader, head = _Loader(checkpoint, arithmetic, storage), model.get_output_embeddings()
+    if arithmetic.activations == torch.float32:
         _restore_buffers(model, checkpoint)
     for name in [name for name, _ in model.named_modules()]:
         layer = model.get_submodule(name)
-        is_linear = type(layer) in LINEAR
-        is_table = isinstance(layer, nn.Embedding)
-        if pack and is_table:  # left in the file: a run looks up few of its rows
-            _widen_rows(layer, computed)
-            continue
-        for parameter in layer.parameters(recurse=False):
-            if (
-                parameter.itemsize > 1
-                and parameter.is_floating_point()
-                and not (pack and is_linear)
-            ):
-                kept = parameter.data.to(device, stored)
-                parameter.data = kept if is_linear or is_table else kept.to(computed)
-        if is_table and stored != computed:
-            _widen_rows(layer, computed)
-        if is_linear and (pack or stored != computed):
-            weight = layer.weight.data.T if isinstance(layer, Conv1D) else layer.weight.data
-            bias = None if layer.bias is None else layer.bias.data
-            model.set_submodule(name, (PackedLinear if pack else NarrowLinear)(weight, bias))
-        if is_linear or is_table:
+        if layer is head and screens_head and arithmetic.kernels:
+            model.set_submodule(name, ScreenedHead(*loader.operands(layer), arithmetic.kernels))
+        elif type(layer) in LINEAR:
+            model.set_submodule(name, loader.linear(layer, layer is head, name in streamed))
             release_unused_pages(checkpoint)
-    for block in model.transformer.h if pack and model.config.model_type == "gpt2" else []:
-        if isinstance(block.mlp.act, NewGELUActivation):
-            block.mlp.c_fc.then_gelu, block.mlp.act = True, nn.Identity()
-    return model.to(device)  # the buffers
+        elif isinstance(layer, nn.Embedding):
+            loader.table(layer)
+        elif arithmetic.is_tuned and isinstance(layer, NewGELUActivation):
+            _fuse_gelu(model.get_submodule(name.rpartition(".")[0]), name.rpartition(".")[2])
+        else:
+            loader.convert(layer, arithmetic.activations)
+    return model.to(arithmetic.device)  # the buffers
 
 
-def always_widened(model: Any) -> int:
-    """How many parameters `load_model` keeps in the arithmetic's type, whatever the storage."""
-    return sum(
-        parameter.numel()
-        for layer in model.modules()
-        if type(layer) not in LINEAR and not isinstance(layer, nn.Embedding)
-        for parameter in layer.parameters(recurse=False)
-    )
+class _Loader:
+    def __init__(self, checkpoint: Checkpoint, arithmetic: Arithmetic, storage: str) -> None:
+        self.checkpoint, self.arithmetic, self.reader = checkpoint, arithmetic, Reader()
+        self.stored = getattr(torch, storage)
+        self.rounded = getattr(torch, arithmetic.options.weights or storage)
+
+    def keep(self, weights: Tensor) -> Tensor:
+        return weights.to(self.arithmetic.device, self.rounded).to(self.stored)
+
+    def convert(self, layer: nn.Module, dtype: torch.dtype) -> None:
+        for parameter in layer.parameters(recurse=False):
+            if parameter.is_floating_point() and parameter.itemsize > 1:  # not quantized
+                parameter.data = self.keep(parameter.data).to(dtype)
+
+    def table(self, layer: Any) -> None:
+        computed = self.arithmetic.activations
+        if not self.arithmetic.is_tuned:  # which leaves it in the file: a run looks up few rows
+            self.convert(layer, self.stored)
+        if not hasattr(layer, "embed_scale"):
+            layer.register_forward_hook(lambda _layer, _tokens, rows: self.keep(rows).to(computed))
+        elif computed != self.stored:  # its own forward would multiply in the weights' type
+            layer.forward = lambda tokens: layer.weight[tokens].to(computed) * layer.embed_scale
+
+    def linear(self, layer: Any, is_head: bool, is_streamed: bool) -> nn.Module:
+        # Tokens are chosen from float32 logits: in 16 bits, the best ones often tie.
+        products = torch.float32 if is_head else getattr(torch, self.arithmetic.options.dtype)
+        if is_streamed and (pages := pages_in_file(layer.weight, self.checkpoint)):
+            build = partial(self._replace, layer, products, False)
+            return StreamedLinear(pages, build, self.reader)
+        if not self.arithmetic.is_tuned:
+            self.convert(layer, self.stored)  # in place, since the head may share its weights
+            if self.stored == products == self.arithmetic.activations:
+                return layer
+        return self._replace(layer, products, True)
+
+    def operands(self, layer: Any) -> tuple[Tensor, Tensor | None]:
+        weight = self.keep(layer.weight.data.T if isinstance(layer, Conv1D) else layer.weight.data)
+        return weight, None if layer.bias is None else self.keep(layer.bias.data)
+
+    def _replace(self, layer: Any, products: torch.dtype, is_resident: bool) -> nn.Module:
+        weight, bias = self.operands(layer)
+        if self.arithmetic.is_tuned:
+            return fastest_linear(weight, bias, products, self.arithmetic.kernels, is_resident)
+        return NarrowLinear(weight, bias, products)
+
+
+def _fuse_gelu(mlp: Any, activation: str) -> None:
+    """transformers computes this activation in eight passes."""
+    if is_fused := hasattr(getattr(mlp, "c_fc", None), "then_gelu"):
+        mlp.c_fc.then_gelu = True
+    setattr(mlp, activation, nn.Identity() if is_fused else nn.GELU("tanh"))
 
 
 def has_typed_constants(model: Any) -> bool:
@@ -87,24 +148,3 @@ def _restore_buffers(model: Any, checkpoint: Checkpoint) -> None:
 
 def _without_data(_layer: Any, _name: str, parameter: Any) -> Any:
     return nn.Parameter(parameter.to("meta"))
-
-
-def _widen_rows(table: Any, computed: torch.dtype) -> None:
-    if hasattr(table, "embed_scale"):  # its own forward would multiply in the weights' type
-        table.forward = lambda tokens: table.weight[tokens].to(computed) * table.embed_scale
-    table.register_forward_hook(lambda _table, _tokens, rows: rows.to(computed))
-
-
-def release_unused_pages(checkpoint: Checkpoint) -> None:
-    """Give Linux back freed memory and the checkpoint's mapped pages, which it can read again."""
-    maps = Path("/proc/self/maps")
-    if not maps.exists():
-        return
-    libc = ctypes.CDLL(None)
-    files = tuple(str(path.resolve()) for path in checkpoint.files(WEIGHT_FILES))
-    for line in maps.read_text().splitlines():
-        if line.endswith(files):
-            start, end = (int(address, 16) for address in line.split()[0].split("-"))
-            libc.madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.MADV_DONTNEED)
-    if hasattr(libc, "malloc_trim"):
-        libc.malloc_trim(0)

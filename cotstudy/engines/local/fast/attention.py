@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from cotstudy.engines.local.fast.cache import Cache, Slots
+from cotstudy.engines.local.kernels import Kernels
 
 # Families whose attention is a plain causal softmax. Each is tested against `generate`.
 PLAIN_FAMILIES = {"gpt2", "gpt_neox", "gptj", "llama", "mistral", "opt", "qwen2", "qwen3"}
@@ -55,8 +56,24 @@ class MaskedStep:
         return output.flatten(0, 1)
 
 
+class KernelStep(MaskedStep):
+    """For the CPU: one fused call."""
+
+    def __init__(self, kernels: Kernels, *step: Any) -> None:
+        super().__init__(*step)
+        self.kernels = kernels
+
+    def _index(self, counts: Slots, slots: Slots) -> None:
+        starts = np.append(0, counts.cumsum())
+        self.seen = self.prefix, torch.from_numpy(starts), torch.from_numpy(slots)
+
+    def attend(self, query: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
+        by_token = query.transpose(0, 1).contiguous()  # [T, H, D]
+        return self.kernels.attend(by_token, (keys, values), self.seen, scale).transpose(0, 1)
+
+
 class SplitStep(MaskedStep):
-    """For the CPU: the prefix in one dense call, each sequence's slots as a sparse product.
+    """For a CPU without the kernels: the prefix in one dense call, own slots as a sparse product.
 
     The two parts merge by their log-sum-exp (Hydragen, Juravsky et al. 2024).
     """
@@ -119,5 +136,6 @@ def packed_attention(
 ) -> tuple[Tensor, None]:
     """Stands in for the model's own attention, through transformers' `AttentionInterface`."""
     keys, values = step.cache.keys[layer.layer_idx], step.cache.values[layer.layer_idx]
-    keys[:, step.written], values[:, step.written] = key[0].to(keys), value[0]
+    keys.index_copy_(1, step.written, key[0].to(keys))
+    values.index_copy_(1, step.written, value[0])
     return step.attend(query[0].to(keys), keys, values, scaling).transpose(0, 1)[None], None

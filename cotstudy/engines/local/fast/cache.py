@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from cotstudy.engines.local.kernels import SPARE_SLOTS
+
 Slots = NDArray[np.int64]
 
 
@@ -22,7 +24,7 @@ class Cache:
         # Low slots are used first, so on a CPU the rest never becomes resident. A GPU reads
         # masked slots too, and must not find NaN there.
         allocate = torch.empty if device == "cpu" else torch.zeros
-        shape = (2, layers, heads, capacity, head_size)
+        shape = (2, layers, heads, capacity + SPARE_SLOTS, head_size)
         self.keys, self.values = allocate(shape, device=device, dtype=dtype)
         self.users = np.zeros(capacity, dtype=np.int64)
         self.capacity = self.free = capacity

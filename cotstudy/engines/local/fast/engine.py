@@ -7,7 +7,6 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from cotstudy.engines.base import Failure, Outcome
@@ -17,6 +16,7 @@ from cotstudy.engines.local.fast.cache import Cache
 from cotstudy.engines.local.fast.packed import Feed, PackedModel
 from cotstudy.engines.local.fast.scheduler import Scheduler, Sequence, Step, common_length
 from cotstudy.engines.local.machine import describe_hardware
+from cotstudy.engines.local.weights import Arithmetic
 from cotstudy.records import Request
 
 CPU_STEP_TOKENS = 256  # enough for the full matrix rate; more only overflows the processor's caches
@@ -29,15 +29,15 @@ class FastEngine:
         checkpoint: Checkpoint,
         model: Any,
         slots: int,
-        device: str,
-        dtype: str,
+        arithmetic: Arithmetic,
+        free_tokens: int,
         make_room: Callable[[], None],
     ) -> None:
-        self.checkpoint, self.hardware = checkpoint, describe_hardware(device)
-        self.cache = Cache(model.config, slots, device, getattr(torch, dtype))
-        self.model = PackedModel(model, self.cache)
-        self.step_tokens = CPU_STEP_TOKENS if device == "cpu" else GPU_STEP_TOKENS
-        self.make_room = make_room
+        self.checkpoint, self.hardware = checkpoint, describe_hardware(arithmetic.device)
+        self.cache = Cache(model.config, slots, arithmetic.device, arithmetic.activations)
+        self.model = PackedModel(model, self.cache, arithmetic.kernels)
+        self.step_tokens = CPU_STEP_TOKENS if arithmetic.device == "cpu" else GPU_STEP_TOKENS
+        self.free_tokens, self.make_room = free_tokens, make_room
         self.prefix = np.empty(0, dtype=np.int32)  # kept between calls, which often share it
 
     def generate(self, requests: Iterable[Request]) -> Iterator[Outcome]:
@@ -58,7 +58,7 @@ class FastEngine:
             decoder.transcript.charge(seconds / len(decoders), tokens=0)
         waiting = deque(Sequence(each, each.prompt[len(self.prefix) :]) for each in decoders)
         decoders.clear()  # so that each is freed as it finishes
-        yield from self._steps(Scheduler(self.cache, waiting, self.step_tokens))
+        yield from self._steps(Scheduler(self.cache, waiting, self.step_tokens, self.free_tokens))
 
     def _steps(self, scheduler: Scheduler) -> Iterator[Outcome]:
         started = perf_counter()

@@ -9,8 +9,15 @@ import torch
 from numpy.typing import NDArray
 from transformers import AttentionInterface
 
-from cotstudy.engines.local.fast.attention import MaskedStep, SplitStep, packed_attention
+from cotstudy.engines.local.fast.attention import (
+    KernelStep,
+    MaskedStep,
+    SplitStep,
+    packed_attention,
+)
 from cotstudy.engines.local.fast.cache import Cache, Slots
+from cotstudy.engines.local.kernels import Kernels
+from cotstudy.engines.local.linear import ScreenedHead
 from cotstudy.engines.local.machine import without_cudnn_attention
 
 
@@ -21,15 +28,16 @@ class Feed:
     tokens: list[int]
     slots: Slots  # all of its slots after the prefix, ending with these tokens'
     choices: int  # how many of the last tokens need logits
+    is_greedy: bool = True  # then only the highest logit matters
 
 
 class PackedModel:
-    def __init__(self, model: Any, cache: Cache) -> None:
+    def __init__(self, model: Any, cache: Cache, kernels: Kernels | None) -> None:
         AttentionInterface.register("packed", packed_attention)
         model.set_attn_implementation("packed")
         self.model, self.cache, self.device = model, cache, cache.keys.device
-        can_split = self.device.type == "cpu" and cache.keys.dtype == torch.float32
-        self.step_kind = SplitStep if can_split else MaskedStep
+        in_torch = SplitStep if self.device.type == "cpu" else MaskedStep
+        self.step_kind: Any = partial(KernelStep, kernels) if kernels else in_torch
         mlps = [layer for name, layer in model.named_modules() if name.endswith(".mlp")]
         for last in mlps[-1:]:  # its output feeds nothing but the logits
             last.forward = partial(self._only_where_chosen, last.forward)
@@ -48,6 +56,8 @@ class PackedModel:
             choosing += range(len(tokens) - feed.choices, len(tokens))
         # A step that chooses nothing still takes one token's logits: that waits for the device.
         self.chosen = torch.tensor(choosing or [0], device=self.device)
+        if isinstance(head := self.model.get_output_embeddings(), ScreenedHead):
+            head.is_greedy = all(feed.is_greedy for feed in feeds)
         logits = self.model(
             input_ids=torch.tensor([tokens], device=self.device),
             position_ids=torch.tensor([[prefix + len(s) - 1 for s in seen]], device=self.device),

@@ -47,8 +47,11 @@ def common_length(first: NDArray[np.int32], second: NDArray[np.int32]) -> int:
 class Scheduler:
     """Takes sequences in sorted order, so each shares most with the one admitted before it."""
 
-    def __init__(self, cache: Cache, waiting: deque[Sequence], step_tokens: int) -> None:
+    def __init__(
+        self, cache: Cache, waiting: deque[Sequence], step_tokens: int, free_tokens: int
+    ) -> None:
         self.cache, self.waiting, self.step_tokens = cache, waiting, step_tokens
+        self.free_tokens = min(free_tokens, step_tokens)  # a step with fewer is no faster
         self.running: list[Sequence] = []  # oldest first
         self.previous: Sequence | None = None  # the last one admitted
 
@@ -60,10 +63,11 @@ class Scheduler:
         room = self.step_tokens - sum(len(feed.tokens) for _, feed in step)
         for seq, feed in step:
             if feed.choices:
-                room -= self._add_draft(seq, feed, room)
+                room -= self._add_draft(seq, feed, seq.decoder.guess()[: max(0, room)])
         while room > 0 and (admitted := self._admit()):
             step.append((admitted, self._feed(admitted, admitted.unread[:room])))
             room -= len(step[-1][1].tokens)
+        self._fill(step, spare=self.free_tokens - (self.step_tokens - room))
         return step
 
     def truncate(self, seq: Sequence, length: int) -> None:
@@ -78,10 +82,18 @@ class Scheduler:
 
     def _feed(self, seq: Sequence, tokens: list[int]) -> Feed:
         seq.slots = np.append(seq.slots, self.cache.take(len(tokens)))
-        return Feed(tokens, seq.slots, choices=0 if seq.unread else 1)
+        return Feed(tokens, seq.slots, 0 if seq.unread else 1, seq.decoder.is_greedy)
 
-    def _add_draft(self, seq: Sequence, feed: Feed, room: int) -> int:
-        if guess := seq.decoder.guess(min(room, self.cache.free)):
+    def _fill(self, step: Step, spare: int) -> None:
+        """Tokens that cost nothing go to less certain drafts, the best matches first."""
+        if spare > 0:
+            idle = [(seq.decoder.look_up(), seq, feed) for seq, feed in step if feed.choices == 1]
+            for (_, guess), seq, feed in sorted(idle, key=lambda each: -each[0][0]):
+                spare -= self._add_draft(seq, feed, guess[:spare])
+
+    def _add_draft(self, seq: Sequence, feed: Feed, guess: list[int]) -> int:
+        left = seq.decoder.limit - len(seq.decoder.tokens) - 1
+        if guess := guess[: min(left, self.cache.free)]:
             feed.slots = seq.slots = np.append(seq.slots, self.cache.take(len(guess)))
             feed.tokens += guess
             feed.choices += len(guess)

@@ -1,0 +1,91 @@
+import platform
+
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional as F
+from transformers import LlamaConfig
+
+from cotstudy.engines.local.fast.attention import KernelStep, MaskedStep
+from cotstudy.engines.local.fast.cache import Cache
+from cotstudy.engines.local.kernels import load_kernels
+from cotstudy.engines.local.linear import KernelLinear, ScreenedHead
+
+NATIVE = "-march=native"
+OLDER_CPUS = ["-march=haswell", "-march=x86-64"] if platform.machine() == "x86_64" else []
+TARGETS = [NATIVE, *(pytest.param(each, marks=pytest.mark.slow) for each in OLDER_CPUS)]
+# Those of the families that the fast engine takes, and sizes that fill no vector or register block.
+HEAD_SIZES = [32, 48, 64, 80, 96, 100, 112, 128, 160, 256, 2, 21]
+
+
+def kernels_for(head_size=8, target=NATIVE):
+    torch.manual_seed(0)
+    return load_kernels(head_size, target) or pytest.skip("no C compiler")
+
+
+def test_a_compiler_that_fails_is_no_error(monkeypatch, caplog):
+    caplog.set_level("INFO", "cotstudy")
+    monkeypatch.setenv("CC", "false")
+    assert load_kernels(8) is None
+    assert "slower without a C compiler" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("head_size", "target"),
+    [(8, NATIVE)]
+    + [pytest.param(size, NATIVE, marks=pytest.mark.slow) for size in HEAD_SIZES]
+    + [pytest.param(21, target, marks=pytest.mark.slow) for target in OLDER_CPUS],
+)
+def test_attention_equals_torchs(head_size, target):
+    kernels, random = kernels_for(head_size, target), np.random.default_rng(0)
+    for prefix, tokens, key_heads in (0, 1, 6), (1, 5, 2), (77, 17, 1), (130, 40, 6):
+        heads = {"num_attention_heads": 6, "num_key_value_heads": key_heads, "hidden_size": 6}
+        config = LlamaConfig(num_hidden_layers=1, head_dim=head_size, **heads)
+        cache = Cache(config, prefix + 50, "cpu", torch.float32)
+        seen = [prefix + random.permutation(50)[: random.integers(1, 51)] for _ in range(tokens)]
+        step, queries = (cache, prefix, seen, 6), 3 * torch.randn(6, tokens, head_size)
+        operands = queries, cache.keys[0].normal_(), cache.values[0].normal_(), head_size**-0.5
+        expected = MaskedStep(*step).attend(*operands)
+        unused = np.setdiff1d(np.arange(prefix, cache.keys.shape[2]), np.concatenate(seen))
+        cache.keys[0, :, unused] = cache.values[0, :, unused] = torch.nan
+        found = KernelStep(kernels, *step).attend(*operands)
+        torch.testing.assert_close(found, expected, atol=3e-5, rtol=0)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("stored", [torch.float32, torch.bfloat16, torch.float16])
+def test_products_equal_torchs(stored, target):
+    kernels = kernels_for(21 if target != NATIVE else 8, target)
+    has_pairs = stored == torch.bfloat16 and kernels.multiplies_bfloat16
+    for tokens, width, height in (1, 2, 1), (7, 34, 65), (23, 600, 130), (300, 64, 64):
+        weight, bias = torch.randn(height, width).to(stored), torch.randn(height)
+        inputs = torch.randn(1, tokens, width)
+        for products in [torch.float32] + [stored] * has_pairs:
+            expected = F.linear(inputs.to(products).float(), weight.float(), bias)
+            for laid_out, pack in (weight, True), (weight, False), (weight.T.contiguous().T, False):
+                layer = KernelLinear(laid_out, bias, products, kernels, pack)
+                torch.testing.assert_close(layer(inputs), expected, atol=2e-4, rtol=0)
+            assert torch.equal(layer(inputs[:, -1:]), layer(inputs)[:, -1:])  # whatever the batch
+            layer.then_gelu = True
+            expected = F.gelu(expected, approximate="tanh")
+            torch.testing.assert_close(layer(inputs), expected, atol=2e-4, rtol=0)
+
+
+def test_every_float16_is_widened_exactly():
+    numbers = torch.arange(-(2**15), 2**15, dtype=torch.int16).view(torch.float16)
+    for weight in F.pad(numbers[:, None], (0, 1)), F.pad(numbers[:, None], (1, 0)):
+        layer = KernelLinear(weight, None, torch.float32, kernels_for(), pack=True)
+        found = layer(torch.ones(2))
+        torch.testing.assert_close(found, numbers.float(), atol=0, rtol=0, equal_nan=True)
+
+
+def test_screening_chooses_as_float32_does_where_bfloat16_would_not():
+    if not (kernels := kernels_for()).multiplies_bfloat16:
+        pytest.skip("no bfloat16 instructions")
+    weight = torch.randn(100, 64).repeat(10, 1) + torch.randn(1000, 64) / 300  # many near ties
+    head, hidden = ScreenedHead(weight, None, kernels), torch.randn(1, 200, 64)
+    exact = head(hidden)
+    torch.testing.assert_close(exact, hidden @ weight.T)
+    head.is_greedy = True
+    assert (head.rough(hidden).argmax(-1) != exact.argmax(-1)).sum() > 20
+    assert torch.equal(head(hidden).argmax(-1), exact.argmax(-1))

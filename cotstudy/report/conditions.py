@@ -23,7 +23,7 @@ METHODS = {
     "calculator": "A calculator writes the result after each equals sign.",
     "two-pass": "The reply begins “{trigger}”, and a second pass asks for the answer.",
     "trace": "After each sentence of the chain, the probability of the answer is measured.",
-    "guided": "The model is given the right chain, and each step's probability is measured.",
+    "guided": "Besides the reply, the probability of each step of the right chain is measured.",
     "last-result": "The chain's last result is changed, and the model finishes it.",
     "early-result": "The chain's first result is changed, and the model goes on from there.",
     "cut-short": "The chain is cut before its last equation, and the model must answer.",

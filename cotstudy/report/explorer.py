@@ -104,7 +104,7 @@ def _tag_names(study: Study) -> list[tuple[str, str]]:
     for name in study.measure, "calculator_accuracy":
         for side in "higher", "lower":
             names[f"{side}:{name}"] = f"{side} than {control} in {MEASURES[name].label}"
-    names |= {f"error:{kind}": f"wrong ({kind})" for kind in ERROR_KINDS}
+    names |= {f"error:{kind}": f"error: {kind}" for kind in ERROR_KINDS}
     names |= {
         "accuracy": "right",
         "wrong": "wrong",

@@ -1,6 +1,7 @@
 """The report as one HTML file that needs nothing else."""
 
 import base64
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import PurePosixPath
@@ -48,8 +49,8 @@ def render_page(
         comparison=comparison,
         notes=findings.notes(comparison),
         scope=findings.what_was_compared(comparison),
-        verdicts=verdicts(comparison),
-        model_verdicts=model_verdicts(comparison),
+        verdicts=list(map(_claim_and_evidence, verdicts(comparison))),
+        model_verdicts=list(map(_claim_and_evidence, model_verdicts(comparison))),
         descriptions=findings.descriptions(comparison),
         conditions=describe_conditions(study),
         command=study.command,
@@ -59,6 +60,12 @@ def render_page(
         versions=sorted(versions),
         data=explorer_data(study),
     )
+
+
+def _claim_and_evidence(verdict: str) -> tuple[str, str]:
+    """The evidence begins at a bracketed number, or at the second sentence."""
+    claim = re.split(r" (?=\([-+\d])|(?<=\.) (?=[A-Z])", verdict)[0]
+    return claim, verdict.removeprefix(claim)
 
 
 def _runs(comparison: Comparison) -> Table:

@@ -83,7 +83,7 @@ def test_trace_and_guided(comparison):
     }
     figure = FIGURES["guided"][1](comparison)
     ticks = [[tick.get_text() for tick in axes.get_xticklabels()] for axes in figure.axes]
-    assert ticks == [["addition", "subtraction"], ["1-digit", "2-digit"]]
+    assert ticks == [["a + b", "a − b"], ["1-digit", "2-digit"]]
     assert list(curves(figure).values()) == [
         *([(0, 0.5), (1, 0.25)], [(0, 0.1), (1, 0.75)]),
         *([(0, 0.25), (1, 0.5)], [(0, 0.75), (1, 0.1)]),

@@ -24,6 +24,7 @@ def test_the_answer_comes_first_and_the_page_needs_nothing_else(page, report):
     page.goto(report.as_uri())
     expect(page.locator(".verdicts li")).to_be_in_viewport(ratio=1)
     expect(page.locator(".verdicts li")).to_contain_text("the chain hurts")
+    expect(page.locator(".verdicts .note")).to_contain_text(re.compile(r"^\s*\(95% interval"))
     expect(page.locator("#figure-accuracy img")).to_be_in_viewport(ratio=0.9)
     assert {url for url in page.requests if not url.startswith("data:")} == {report.as_uri()}
     linked = page.locator(".exports a").evaluate_all(
@@ -58,6 +59,7 @@ def test_a_chain_with_its_marks_and_reason(card):
     expect(reply.get_by_text("4 - 2 = 2. The answer is 2.")).to_be_visible()
     reply.get_by_text("Exemplar 1", exact=True).click()
     expect(reply.get_by_text("Jo had 7 hats")).to_be_visible()
+    expect(reply.page.locator(".reply:has(.loop) .reason").first).to_contain_text("unfinished.")
     loop = reply.page.locator(".text:has(.loop)").first
     assert re.fullmatch(r"So he has 9\.\s*repeated 19 times\s*", loop.inner_text())
 

@@ -8,9 +8,10 @@ from matplotlib.figure import Figure
 from cotstudy.chains.analysis import ERROR_KINDS
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.summary import OPERATIONS
-from cotstudy.report.figures.drawing import BLUE, OPERATION_NAMES, dot, label, rows, stack
+from cotstudy.report.figures.drawing import BLUE, dot, label, rows, stack
 
 PHRASES = 8
+OPERATION_NAMES = {"+": "addition", "-": "subtraction", "*": "multiplication", "/": "division"}
 
 
 def operations(c: Comparison) -> Figure | None:

@@ -7,11 +7,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from cotstudy.compare.comparison import Comparison
-from cotstudy.report.figures.drawing import BLUE, OPERATION_NAMES, Curves, label, panels
+from cotstudy.report.figures.drawing import BLUE, Curves, label, panels
 from cotstudy.report.wording import model_name, name_of
 from cotstudy.scoring.measures import MEASURES
 
 SIZE_IN_NAME = re.compile(r"-(small|medium|large|xl|[\d.]+[mb])\b", re.IGNORECASE)
+OPERATIONS = {"+": "a + b", "-": "a − b", "*": "a × b", "/": "a ÷ b"}
 
 
 def _no_curves() -> Curves:
@@ -79,12 +80,14 @@ def trace(c: Comparison) -> Figure | None:
     curves = _no_curves()
     shown = [("right", "gold", "gold"), ("wrong", "gold", "gold"), ("wrong", "final", "their own")]
     for run in c.runs:
+        counts = ", ".join(f"{curve.replies} {name}" for name, curve in run.trace.items())
+        title = f"{name_of(c, run)}\n{counts}"
         for replies, answer, words in shown:
             if (found := run.trace.get(replies)) and (heights := getattr(found, answer)):
                 points = zip((100 * at for at in found.positions), heights, strict=True)
-                curves[name_of(c, run)][f"{replies} replies: {words} answer"] = dict(points)
+                curves[title][f"{replies} replies: {words} answer"] = dict(points)
     y = "mean probability, with 95% interval"
-    return panels(curves, "percent of the chain written", y) if curves else None
+    return panels(curves, "percent of the chain written", y, look="bands") if curves else None
 
 
 def guided(c: Comparison) -> Figure | None:
@@ -93,9 +96,7 @@ def guided(c: Comparison) -> Figure | None:
         for group in (group for group in run.guided if group != "all"):
             by = "size of number" if group.endswith("digit") else "operation"
             for part in "expression", "result":
-                panel = curves[f"{name_of(c, run)}, by {by}"]
-                panel[f"the step's {part}"][OPERATION_NAMES.get(group, group)] = run.guided[group][
-                    part
-                ]
+                curve = curves[f"{name_of(c, run)}\nby {by}"][f"the step's {part}"]
+                curve[OPERATIONS.get(group, group)] = run.guided[group][part]
     y = "mean probability, with 95% interval"
-    return panels(curves, "", y, joined=False) if curves else None
+    return panels(curves, "", y, look="dots") if curves else None

@@ -87,8 +87,12 @@ const choices = {
   set: replies.map((reply) => reply.set),
 };
 for (const [name, values] of Object.entries(choices)) {
-  form.elements[name].append(new Option("all", ""), ...[...new Set(values)].map((value) => new Option(value, value)));
+  const options = [...new Set(values)].filter(Boolean).map((value) => new Option(value, value));
+  form.elements[name].append(new Option("all", ""), ...options);
+  form.elements[name].parentElement.hidden = options.length < 2;
 }
 const pieces = replies.flatMap((reply) => reply.samples).flatMap((sample) => sample.pieces);
-const usedMarks = Object.entries(MARKS).filter(([mark]) => pieces.some(({ kind, role }) => [kind, role].includes(mark)));
-byId("key").append(...usedMarks.flatMap(([mark, meaning]) => [make(`span.${mark}`, meaning), " "]));
+const usedMarks = new Set(pieces.flatMap(({ kind, role, sentence }) => [kind, role, ...(sentence ? ["raises", "lowers"] : [])]));
+for (const [mark, meaning] of Object.entries(MARKS)) {
+  if (usedMarks.has(mark)) byId("key").append(make(`span.${mark}`, meaning), " ");
+}

@@ -6,6 +6,8 @@ const MARKS = {
   leak: "a phrase from an exemplar",
   given: "text that the model was given",
   edit: "an edit",
+  raises: "▲ raises the gold answer's probability, in points",
+  lowers: "▼ lowers it",
 };
 
 const joined = (pieces) => pieces.map((piece) => piece.text).join("");
@@ -25,15 +27,15 @@ function showWriters(pieces) {
   });
 }
 
-/** Each traced sentence is shaded, and labelled, by how it moves the gold answer's probability. */
+/** Each traced sentence has a line, shaded by how it moves the gold answer's probability. */
 function showSentences(pieces, trace) {
   const shown = stretches(pieces, (piece) => piece.sentence).map(([point, own]) => {
-    if (!point) return make("span", showWriters(own));
+    if (!point) return make("div", showWriters(trimmed(own)));
     const change = trace[point][0] - trace[point - 1][0];
     const points = Math.round(100 * Math.abs(change));
-    const effect = make("span.effect", points ? `${change > 0 ? "▲" : "▼"} ${points}` : "± 0");
-    const sentence = make(change < 0 ? "span.sentence.falls" : "span.sentence", showWriters(own), effect);
-    sentence.style.setProperty("--strength", 0.5 * Math.sqrt(Math.abs(change)));
+    const effect = make("b.effect", points ? `${change > 0 ? "▲" : "▼"} ${points}` : "0");
+    const sentence = make(`div.sentence.${change < 0 ? "lowers" : "raises"}`, make("span", showWriters(trimmed(own))), effect);
+    sentence.style.setProperty("--strength", 0.4 * Math.sqrt(Math.abs(change)));
     return sentence;
   });
   return make("div.text", shown);
@@ -52,7 +54,7 @@ function trimmed(pieces) {
 function showPassage(pieces, trace) {
   if (!joined(pieces).trim()) return [make("p.note", "The reply is empty.")];
   return stretches(pieces, (piece) => piece.thinking).map(([isThinking, own]) => {
-    const text = showSentences(trimmed(own), trace);
+    const text = showSentences(own, trace);
     const words = joined(own).trim().split(/\s+/).length;
     return isThinking ? folded(`Thinking, ${counted(words, "word")}`, text) : text;
   });

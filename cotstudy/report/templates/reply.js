@@ -1,7 +1,7 @@
 // One run's reply to one problem, as a card.
 
-function showVerdict({ answer, right, error, reason }) {
-  const words = right ? `✓ right${reason ? " for the wrong reason" : ""}` : `✗ wrong${error ? ` (${error})` : ""}`;
+function showVerdict({ answer, right, reason }) {
+  const words = right ? `✓ right${reason ? " for the wrong reason" : ""}` : "✗ wrong";
   return make("span.verdict", `Answer ${answer} `, make(right ? "span.right" : "span.wrong", words));
 }
 
@@ -21,25 +21,24 @@ function showVote({ votes, samples, chosen }, exemplars) {
 function showTrace(trace) {
   const [first, last] = [trace[0][0], trace.at(-1)[0]].map(percent);
   const rows = trace.map((shares, at) => [at ? `${at}` : "before the chain", ...shares.map(percent)]);
-  const note = `The gold answer's probability goes from ${first} to ${last}. ▲ and ▼ give each sentence's effect, in points.`;
-  const headings = ["After the shaded part", "Gold answer", "Its own answer"];
-  return [make("p.note", note), folded("Probabilities along the chain", table(headings, rows))];
+  const headings = ["After line", "Gold answer", "Its own answer"];
+  return folded(`The gold answer's probability goes from ${first} to ${last}`, table(headings, rows));
 }
 
 function showGuided(steps) {
   const scored = (step, part) => `${step[`${part}_is_first_choice`] ? "✓" : "✗"} ${percent(step[`${part}_probability`])}`;
   const rows = steps.map((step) => [step.expression, scored(step, "expression"), scored(step, "result")]);
   const note = "The probability of each right step, given the right chain before it. ✓ marks the model's first choice.";
-  return [table(["Step", "Its expression", "Its result"], rows), make("p.note", note)];
+  return folded("The right chain, step by step", table(["Step", "Its expression", "Its result"], rows), make("p.note", note));
 }
 
-function showSample({ pieces, reason, trace, guided, calculator, unedited, written }, exemplars) {
+function showSample({ pieces, error, reason, trace, guided, calculator, unedited, written }, exemplars) {
   const leaks = pieces.filter((piece) => piece.kind === "leak").map((piece) => piece.note);
   const sources = [...new Set(leaks.join(" ").match(/\d+/g))];
   return make(
     "div",
     showPassage(pieces, trace),
-    reason && make("p.note.reason", reason),
+    reason && make("p.note.reason", error && make("b", `${error}. `), reason),
     trace && showTrace(trace),
     guided && showGuided(guided),
     calculator && folded(`With the calculator: ${calculator.answer}`, showPassage(calculator.pieces)),

@@ -11,11 +11,17 @@ app = typer.Typer()
 
 
 @app.command()
-def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
+def ui(
+    experiment: Annotated[
+        str | None, typer.Argument(help="Print only this experiment's link.")
+    ] = None,
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
+) -> None:
     """Serve the MLflow UI on this machine, until Ctrl-C."""
+    from cotstudy.experiment.locate import experiment_name
     from cotstudy.tracking.ui import serve
 
-    serve(port)
+    serve(port, experiment and experiment_name(experiment))
 
 
 @app.command()

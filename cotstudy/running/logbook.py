@@ -4,6 +4,7 @@ import json
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -14,13 +15,16 @@ from cotstudy.experiment.locate import known_experiments
 from cotstudy.records import Problem, Record
 from cotstudy.running.plan import run_name
 from cotstudy.running.provenance import problems_hash, software_params
+from cotstudy.running.stale import mark_stale
 from cotstudy.scoring.attempt import score
 from cotstudy.scoring.metrics import hardware_used, run_metrics
 from cotstudy.store import FOLDER, Store
+from cotstudy.tracking.damage import damage
 from cotstudy.tracking.location import is_read_only
 from cotstudy.tracking.replacing import replace_runs
-from cotstudy.tracking.run import Run
+from cotstudy.tracking.run import TAG_PREFIX, Run
 from cotstudy.tracking.tracker import RunDeleted, Tracker
+from cotstudy.tracking.views import put_progress_last
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +41,8 @@ def open_logbook(experiment: str, description: str) -> Iterator["Logbook"]:
         except Timeout:
             log.info("Another cotstudy is using this store. Waiting for it to finish.")
             stack.enter_context(lock)
-        yield Logbook(store, experiment, description)
+        yield (logbook := Logbook(store, experiment, description))
+        mark_stale(logbook.tracker, logbook.experiment)
 
 
 class Logbook:
@@ -58,7 +63,7 @@ class Logbook:
     def current(self, identity: str) -> Run | None:
         """A finished run that there is no reason to log again."""
         for run in reversed(self.equal_runs(identity)):
-            if run.status == "FINISHED" and run.versions.get("scorer") == str(SCORER_VERSION):
+            if run.status == "FINISHED" and _has_this_scorer(run):
                 self.supersede_equals(identity, keep=run.id)
                 return run
         return None
@@ -108,29 +113,60 @@ class Logbook:
         attempts = score(record)
         metrics = run_metrics(attempts)
         self.tracker.log_text(run_id, "replies.json", record.to_json())
-        self.tracker.log_table(
-            run_id, "generations.json", [attempt.as_dict() for attempt in attempts]
-        )
+        rows = [_with_output(attempt.as_dict()) for attempt in attempts]
+        self.tracker.log_table(run_id, "generations.json", rows)
         self.tracker.log_params(run_id, {"hardware": "; ".join(hardware_used(attempts)) or None})
         self.tracker.log_metrics(run_id, metrics)
+        put_progress_last()
         return metrics
+
+
+def _with_output(row: dict[str, Any]) -> dict[str, Any]:
+    """The UI shows one column of each run side by side, and opens on the one named `output`."""
+    answer = "no answer" if row["answer"] is None else row["answer"]
+    verdict = f"✓ Right: {answer}" if row["correct"] else f"✗ Wrong: {answer}; gold {row['gold']}"
+    return row | {
+        "output": f"[{verdict}{'; cut off' * bool(row['cut_off'])}] {row['text'].strip()}"
+    }
 
 
 def keep_import(logbook: Logbook, record: Record, model: str, condition: str, file: str) -> str:
     entry = {"experiment": logbook.experiment, "model": model, "condition": condition}
-    identity = digest(["import", *entry.values(), problems_hash(record.problems)])
+    identity = _import_identity(**entry, problems=problems_hash(record.problems))
     entry |= {"file": file, "identity": identity, "record": record.to_json()}
     logbook.store.keep_import(identity, json.dumps(entry))
     return _log_import(logbook, entry)
 
 
 def restore_imports(logbook: Logbook) -> None:
-    """Logs the stored imports that this MLflow has never seen finished. Deleted ones stay so."""
-    runs = logbook.tracker.runs(logbook.experiment, deleted=True)
-    seen = {run.identity for run in runs if run.status == "FINISHED"}
+    """Logs the stored imports that MLflow lacks, or has damaged or by an older scorer."""
+    tracker, name = logbook.tracker, logbook.experiment
+    imported = [run for run in tracker.runs(name, deleted=True) if run.kind == "imported"]
+    seen = {
+        run.identity or _import_identity(name, run.model, run.condition, run.problems_hash): run
+        for run in sorted(imported, key=lambda run: not run.superseded)
+        if run.status == "FINISHED"
+    }
+    in_view = {run.id for run in tracker.runs(name)}
     for entry in map(json.loads, logbook.store.imports()):
-        if entry["experiment"] == logbook.experiment and entry["identity"] not in seen:
+        if entry["experiment"] != name:
+            continue
+        if (run := seen.get(entry["identity"])) is None:
             _log_import(logbook, entry)
+        elif run.id in in_view:  # one that the user deleted stays so
+            if fault := damage(tracker, run):
+                log.warning(f"{fault} It is logged again from stored text.")
+            if fault or not run.identity or not _has_this_scorer(run):
+                tracker.set_tags(run.id, {f"{TAG_PREFIX}identity": entry["identity"]})
+                _log_import(logbook, entry, run.started)
+
+
+def _import_identity(experiment: str, model: str, condition: str, problems: str | None) -> str:
+    return digest(["import", experiment, model, condition, problems])
+
+
+def _has_this_scorer(run: Run) -> bool:
+    return run.versions.get("scorer") == str(SCORER_VERSION)
 
 
 def _log_import(logbook: Logbook, entry: dict[str, str], started: int | None = None) -> str:

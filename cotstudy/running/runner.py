@@ -19,6 +19,7 @@ from cotstudy.running.plan import Plan, plan_models
 from cotstudy.running.progress import Progress
 from cotstudy.running.provenance import run_description, run_params, run_tags
 from cotstudy.running.reuse import begin_afresh, recover_generations, stored_entries, up_to_date
+from cotstudy.running.stale import marking_stale
 from cotstudy.settings import Options
 from cotstudy.store import generation_key
 from cotstudy.tasks.sets import load_problems
@@ -40,7 +41,10 @@ def run_experiment(
     for failure in failures:
         log.warning(f"{failure} The other models go on.")
     run_ids = []
-    with open_logbook(experiment.name, experiment.description) as logbook:
+    with (
+        open_logbook(experiment.name, experiment.description) as logbook,
+        marking_stale(logbook.tracker, logbook.experiment, experiment),
+    ):
         _restore(logbook)
         plans = _prepared(plans, None if fresh else logbook, failures)
         if fresh:

@@ -6,7 +6,7 @@ from typing import Any
 from cotstudy.tracking.client import Client
 from cotstudy.tracking.location import artifact_root, tracking_uri
 from cotstudy.tracking.run import DESCRIPTION, TAG_PREFIX, fingerprint, not_ours
-from cotstudy.tracking.views import VIEWS
+from cotstudy.tracking.views import view_tags
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ def open_experiment(client: Client, name: str, description: str) -> str:
         found = client.get_experiment(client.create_experiment(name, location))
     if found.lifecycle_stage == "deleted":
         _restore_without_runs(client, found)
-    wanted = VIEWS | {NAME: name} | _description_tags(found.tags, description)
+    wanted = view_tags(found) | {NAME: name} | _description_tags(found.tags, description)
     for key, value in (KIND | found.tags | wanted).items():
         if found.tags.get(key) != value:
             client.set_experiment_tag(found.experiment_id, key, value)

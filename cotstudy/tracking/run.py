@@ -8,6 +8,7 @@ from cotstudy.digest import digest
 
 TAG_PREFIX = "cotstudy."
 DESCRIPTION = "mlflow.note.content"
+STALE = "stale · "  # before a stale run's name in the UI
 
 
 class Run(BaseModel, frozen=True, protected_namespaces=()):
@@ -33,6 +34,9 @@ class Run(BaseModel, frozen=True, protected_namespaces=()):
     superseded: bool = False
     replacing: str = ""  # the id of a run that is on its way to the deleted ones
     wrote: str = ""  # the fingerprint of the name and description that we gave it
+    stale: str = ""  # why
+    problems_file: str = ""  # given with --problems
+    compared: str = ""  # the first characters of the ids of a comparison's runs
     # Params
     model: str = ""
     condition: str = ""
@@ -66,7 +70,7 @@ class Run(BaseModel, frozen=True, protected_namespaces=()):
             "metrics": run.data.metrics,
             "tags": _under(TAG_PREFIX, tags),
             "versions": _under("version/", params),
-            "name": info.run_name,
+            "name": info.run_name.removeprefix(STALE),
             "description": tags.get(DESCRIPTION, ""),
             "user_tags": {k: tags[k] for k in tags if not k.startswith((TAG_PREFIX, "mlflow."))},
         }

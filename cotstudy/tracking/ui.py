@@ -1,26 +1,30 @@
 """The MLflow UI as one process on loopback. `mlflow ui` starts a dozen, and takes gigabytes."""
 
+import json
 import logging
 import os
 import socket
 import sys
 import warnings
+from pathlib import Path
 from typing import Any
 
-from cotstudy.errors import StudyError
-from cotstudy.tracking.location import artifact_root, remote_uri, tracking_uri
+from cotstudy.errors import StudyError, suggest
+from cotstudy.tracking.location import artifact_root, is_read_only, remote_uri, tracking_uri
 from cotstudy.tracking.tracker import Tracker
-from cotstudy.tracking.views import VIEW
+from cotstudy.tracking.views import VIEW, browser_defaults, put_progress_last
 
 log = logging.getLogger(__name__)
 
 HOST = "127.0.0.1"
+MOST_LINKS = 12
 
 
-def serve(port: int) -> None:
+def serve(port: int, experiment: str | None = None) -> None:
     remote = remote_uri() or ""
     if remote.startswith("http"):
-        log.info(f"Your runs are on a server with its own UI: {_link(remote.rstrip('/'))}")
+        links = _links(remote.rstrip("/"), experiment)
+        log.info(f"Your runs are on a server with its own UI: {links}")
         return
     try:
         listener = socket.create_server((HOST, port))
@@ -31,9 +35,10 @@ def serve(port: int) -> None:
     import uvicorn
 
     with listener:
-        link = _link(f"http://{HOST}:{port}")
+        links = _links(f"http://{HOST}:{port}", experiment)
+        put_progress_last()
         server = uvicorn.Server(uvicorn.Config(_web_app(), log_level="error"))
-        log.info(f"MLflow UI: {link}\nCtrl-C stops it.")
+        log.info(f"MLflow UI: {links}\nCtrl-C stops it.")
         server.run([listener])
 
 
@@ -46,13 +51,34 @@ def _web_app() -> Any:
     # We have no logins, and the first requests would race each other to import the plugin for them.
     sys.modules["mlflow.server.auth"] = None  # type: ignore[assignment]
     with warnings.catch_warnings(action="ignore"):
+        from mlflow.server import app as pages
         from mlflow.server.fastapi_app import app
 
+    pages.view_functions["serve"] = lambda: _with_defaults(
+        Path(f"{pages.static_folder}/index.html")
+    )
     return app
 
 
-def _link(address: str) -> str:
-    """To the run table of the experiment that was last run."""
-    runs = Tracker().runs()
-    query = f"workflowType=machine_learning&viewStateShareKey={VIEW}"
-    return f"{address}/#/experiments/{runs[-1].experiment_id}/runs?{query}" if runs else address
+def _with_defaults(index: Path) -> str:
+    """The UI's page, which first gives the browser our settings wherever it has none of its own."""
+    defaults = json.dumps(browser_defaults(list(Tracker().experiment_names())))
+    script = f"for (const [key, value] of Object.entries({defaults})) localStorage[key] ??= value"
+    return index.read_text("utf-8").replace("</head>", f"<script>{script}</script></head>")
+
+
+def _links(address: str, wanted: str | None) -> str:
+    """To the run table of the wanted experiment, or of each, the last run first."""
+    tracker = Tracker()
+    names = tracker.experiment_names()
+    ids = {names[run.experiment_id]: run.experiment_id for run in reversed(tracker.runs())}
+    if wanted is not None and tracker.own_name(wanted) not in ids:
+        advice = suggest(wanted, sorted(ids)) if ids else "Nothing has been run in this folder."
+        raise StudyError(f"MLflow has no runs of '{wanted}'. {advice}")
+    shown = list(ids)[:MOST_LINKS] if wanted is None else [tracker.own_name(wanted)]
+    lines, query = [], f"workflowType=machine_learning&viewStateShareKey={VIEW}"
+    for name in shown:
+        if not is_read_only():
+            tracker.open_experiment(name, "")  # an older cotstudy saved other views
+        lines.append(f"\n  {name}: {address}/#/experiments/{ids[name]}/runs?{query}")
+    return "".join(lines) or address

@@ -1,5 +1,6 @@
 """What a user does in MLflow's UI, by the UI's own calls, on a local store and on a server."""
 
+import json
 import os
 import shutil
 import signal
@@ -88,6 +89,9 @@ def test_notes_tags_and_names_outlive_reruns(ui, tiny_model, monkeypatch, caplog
         ui.set_tag(run.id, "paper", "table 1")
     ui.update_run(first["cot"].id, name="the good one")
     ui.log_param(first["cot"].id, "status", "checked")
+    view = "mlflow.sharedViewState.cotstudy"
+    saved = json.dumps({"name": "Mine", "createdAt": 1, "updatedAt": 2, "state": "{}"})
+    ui.set_experiment_tag(experiment_id, view, saved)
 
     tiny_experiment(tiny_model, "noted", 1, "description: Third.")
     runner.run_experiment(load_experiment("noted"), None, Options(), fresh=True)
@@ -103,13 +107,17 @@ def test_notes_tags_and_names_outlive_reruns(ui, tiny_model, monkeypatch, caplog
         assert last[key].id != first[key].id
         assert last[key].user_tags == {"paper": "table 1"}
         assert last[key].description == f"{first[key].description}\n\nLook at problem 3.\n\nAnd 4."
+    assert ui.get_experiment(experiment_id).tags[view] == saved
     assert (last["cot"].name, last["standard"].user_tags) == ("the good one", {})
     assert ui.get_experiment(experiment_id).tags[NOTE] == "For chapter 2."
 
     ui.restore_run(first["cot"].id), ui.restore_run(first["comparison"].id)
     assert run_experiment("noted")[1] == last["cot"].id
     report("noted")
-    assert len(Tracker().runs("noted")) == 5
+    runs = Tracker().runs("noted")
+    assert len(runs) == 5
+    assert {run.id for run in runs if run.stale} == {first["cot"].id, first["comparison"].id}
+    assert ui.get_run(first["cot"].id).info.run_name == "the good one"
     assert compare_runs("noted")["runs"][1]["run_id"] == last["cot"].id
 
 
@@ -161,6 +169,18 @@ def test_a_note_too_long_to_move_keeps_its_run_in_view(store):
     MlflowClient(tracking_uri()).set_tag(old, NOTE, "x" * 8000)
     new = import_texts("e", "cot", ["5"])
     assert [run.id for run in Tracker().runs()] == [old, new]
+
+
+def test_a_new_scorer_keeps_an_imports_note_and_its_place(store, monkeypatch):
+    old = import_texts("e", "cot", ["4"])
+    (before,) = Tracker().runs()
+    MlflowClient(tracking_uri()).set_tag(old, NOTE, "From Ana.")
+    for module in "logbook", "provenance":
+        monkeypatch.setattr(f"cotstudy.running.{module}.SCORER_VERSION", 99)
+    runner.restore_experiment("e")
+    (run,) = Tracker().runs()
+    assert (run.versions["scorer"], run.started) == ("99", before.started)
+    assert run.description == f"{before.description}\n\nFrom Ana."
 
 
 def test_experiments_past_the_thousandth(store):

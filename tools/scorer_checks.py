@@ -98,11 +98,22 @@ def openai_labels(folder: Path) -> Iterator[Check]:
 def published_accuracies(folder: Path) -> Iterator[Check]:
     for name, (kind, published, allowed) in PUBLISHED.items():
         chains = replies(folder, name, kind)
-        ours = round(100 * sum(bool(chain.correct) for chain in chains) / len(chains), 2)
+        right = [chain for chain in chains if chain.correct]
+        worked = sum(map(is_answered_by_equation, right)) if kind == "number" else 0
+        ours, comparable = (round(100 * (len(right) - n) / len(chains), 2) for n in (0, worked))
+        found = f"{ours}%" + f"; {comparable}% without {worked} answers written as equations" * (
+            worked > 0
+        )
         target = f"{published}%" + f" ± {allowed}" * (allowed > 0)
-        yield Check(f"Accuracy of `{name}`", target, f"{ours}%", abs(ours - published) <= allowed)
+        yield Check(f"Accuracy of `{name}`", target, found, abs(comparable - published) <= allowed)
         if name == GPT_4O:
             yield wrong_reasons("GPT-4o's right answers", chains)
+
+
+def is_answered_by_equation(chain: Chain) -> bool:
+    """As by `"answer": "3 + 4 = 7"`, which the published figures count as 3."""
+    field = re.search(r'"answer": "\W?([0-9.]+)[^"]*=', chain.text)
+    return field is not None and parse_number(field[1]) != chain.answer
 
 
 def wrong_reasons(whose: str, chains: list[Chain]) -> Check:

@@ -21,7 +21,9 @@ _LOCK = threading.Lock()
 
 def require_math_verify() -> None:
     if find_spec("math_verify") is None:
-        raise StudyError("The answer kind 'math' needs Math-Verify: pip install 'cotstudy[math]'")
+        raise StudyError(
+            "The answer kind 'math' needs Math-Verify: pip install '.[math]' in the clone"
+        )
 
 
 @lru_cache(maxsize=100_000)
@@ -70,7 +72,9 @@ def _judge() -> subprocess.Popen[str]:
     )
     atexit.register(judge.kill)
     if not (judge.stdout and judge.stdout.readline() == "True\n"):
-        raise StudyError("Math-Verify does not start. Reinstall it: pip install 'cotstudy[math]'")
+        raise StudyError(
+            "Math-Verify does not start. Reinstall it: pip install '.[math]' in the clone"
+        )
     return judge
 
 

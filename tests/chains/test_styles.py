@@ -49,6 +49,12 @@ def test_a_lucky_answer_is_flagged_with_its_reason(text, reason):
     "text",
     [
         "7200 / 121 = 60",
+        "40 plus 25% is 50",
+        "8 plus 2 divided by 2 is 5",
+        "2 cows + 3 chickens = 14 legs",
+        "1 - 1/4 = 45 students",
+        "$7 - $10 = $3 loss",
+        "24/7 is 168 hours a week",
         "200 sticks / 2x4 = 100",
         "9 · 8 · 7 … 3 · 2 · 1 = 362880",
         "√12 + √3 = 2√3 + √3 = 3√3",
@@ -57,6 +63,24 @@ def test_a_lucky_answer_is_flagged_with_its_reason(text, reason):
 )
 def test_no_false_alarm(text):
     assert [each.text for each in find_equations(text) if not each.true] == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "12 lbs. + 4 lbs. = @ lbs.",
+        "US$12 + US$4 = US$@",
+        "12 ＋ 4 ＝ @",
+        r"12~\text{cm} + 4~\text{cm} = \color{red}{@}",
+        r"\underbrace{12}_{\text{hens}} + \underbrace{4}_{\text{ducks}} = @",
+        r"2 \left(5 + 3\right) = @",
+        "12 hens + 4 ducks = a total of @",
+        "8 m^2 × $2/m^2 = $@",
+    ],
+)
+def test_a_step_is_judged_either_way(text):
+    truths = [each.true for n in ("16", "19") for each in find_equations(text.replace("@", n))]
+    assert truths == [True, False]
 
 
 @pytest.mark.parametrize(

@@ -45,11 +45,12 @@ _WITHIN = [
     r"[0-9a-wyz] \(\W?[0-9]",  # a bracket that may be a factor, not a label
     r"[+*×/] [a-z'’]+ [^=+*×/]*[0-9]",  # words between an operator and its number
     r"[0-9]/[0-9]+/[0-9]|\b[ap]\.?m\b",  # a date, a fraction as divisor, a time of day
-    r"≈|\b(?:about|approximately|roughly|gives|makes|leaves|yields|results?|comes|get|be|was)\b",
+    r"≈|→|->|total(?:l?ing| of)",
+    r"\b(?:about|approximately|roughly|gives|makes|leaves|yields|results?|comes|get|be|was)\b",
     r", (?:plus|minus|times|divided)|\b(?:and|from|to) \W?[0-9].*\bis\b",
     r"[a-z]+ [a-z]+,? (?:which )?(?:is|equals)\b|^√[0-9]+ =",  # it may be something else that is
     rf"^[^{CURRENCY}*×/]+[a-z] \+ [^{CURRENCY}*×/]+[a-z] = [{CURRENCY}]",  # "2 pens + 1 cap = $9"
-    r"[0-9][^%]* [-+] [0-9.]+% ?=(?<!% . .% =)(?![^%]*%)",  # "50 + 10% = 55"
+    r"^[^%]* (?:[-+]|plus|minus) [0-9.]+ ?(?:%|percent) ?(?:=|is|equals)[^%]*$",  # "50 + 10% = 55"
 ]
 _AFTER = [
     r" ?[-+*×/(^√] ?[a-z(√]?$| [-+*×] | ?[0-9]|\.\.\.|…|! [a-z]|\?",  # it goes on, or only asks
@@ -91,6 +92,7 @@ def may_be_false_alarm(
         _is_cut_off(wording, result, value)
         or _is_rounded(wording, sides, result, value)
         or _changes_unit(wording, result, value)
+        or _means_other_quantity(wording, result, value)
         or any(evaluate(each) == result.written for each in _loose_readings(wording, sides[0]))
     )
 
@@ -138,10 +140,20 @@ def _changes_unit(wording: Wording, result: Operand, value: Fraction) -> bool:
     return bool(is_sum) and (len(set(kinds)) < len(kinds) or "count" in kinds)
 
 
+def _means_other_quantity(wording: Wording, result: Operand, value: Fraction) -> bool:
+    """As in "2 cows + 3 hens = 14 legs", "1 - 1/4 = 45 pupils" and "7 - 10 = 3 short"."""
+    if re.match(r"[0-9]+ ([a-z]+?)s? \+ [0-9]+ (?!\1)[a-z]", wording.text):
+        return result.written >= 2 * value
+    if result.written == -value:
+        return bool(re.match(r"\)|.{0,12}\b(?:loss|short|debt|absolute|less|fewer)", wording.after))
+    is_sum_of_shares = re.match(r"(?:1|[0-9]+/[0-9]+|[0-9]+%) [-+] [0-9]+[/%][^*×]*$", wording.text)
+    return bool(is_sum_of_shares) and value <= 1 < result.value and result.value.denominator == 1
+
+
 def _names_something(wording: Wording, result: Operand) -> bool:
     """A share, a range or a label: "1/3 is 20", "days 1-5 is 5", "Train 2 - 10 = 40"."""
     pair = re.match(r"([0-9]+)([-–/])([0-9]+)(?![0-9])[^0-9]*[0-9.,]+$", wording.text)
-    if pair and int(pair[1]) < int(pair[3]) and result.value >= 1:
+    if pair and (int(pair[1]) < int(pair[3]) or "=" not in wording.text) and result.value >= 1:
         return True
     if _NAME.search(wording.before) and re.match("[0-9] [-+]", wording.text):
         return True
@@ -154,5 +166,7 @@ def _names_something(wording: Wording, result: Operand) -> bool:
 def _loose_readings(wording: Wording, left: Expression) -> Iterator[Expression]:
     if "%" in wording.text:  # "55% - 21 = 34%"
         yield tuple(replace(n, percent=False) if isinstance(n, Operand) else n for n in left)
+    if "(" not in left and left[-2] in ("*", "/") and ("=" not in wording.text or left[-2] == "/"):
+        yield "(", *left[:-2], ")", *left[-2:]  # "8 plus 2 divided by 2 is 5"
     if "=" in wording.before[-3:] and "+" in left[1:2]:  # "3 * 4 = 12 + 2 * 5 = 10" lists two
         yield left[2:]

@@ -17,6 +17,8 @@ _OPERAND = rf"(?= {{0,3}}[{CURRENCY}(]? ?-?[{CURRENCY}]?\.?[0-9(])"
 _LETTER = r"[^\W\d_]"
 _TOKENS = {
     "skipped": rf"[{CURRENCY}]|[^\S\n]+|\n\s{{0,40}}(?=[=≈])"
+    r"|\bUS(?=\$)|\bRs\.|(?<== )a total of "
+    r"|(?:(?<=\b(?:lb|oz|ft|sq|hr|in))|(?<=\b(?:lbs|hrs|min)))\.(?= [-+*×/=]| ft)"
     rf"|,(?= (?:plus|minus|times|divided by) \S+ (?:is|=) )",  # "is 60, plus 8 is 68"
     "algebra": r"[0-9]{1,2}(?::[0-9]{1,2})+|\\[a-z]+|[_±∑∠⌊⌋⌈⌉α-ω]|(?:log|ln|sin|cos|tan)\b",
     # A fraction is one number after a whole one, or where spacing shows it is the divisor.
@@ -29,11 +31,11 @@ _TOKENS = {
     rf"(?= of{_OPERAND})|twice{_OPERAND}",
     "link": r"(?:≈|(?:, )?(?:(?:which|that|this) )?(?:is equal to|is|was|equals?"
     r"|(?:would|will|should) be|gives(?: us| me| you)?|makes|leaves|yields|results? in|comes to)"
-    r"|, (?:so )?that's|,? (?:to|we) get)(?: about| approximately| roughly| indeed| just)?"
-    + _OPERAND,
+    r"|, (?:so )?that's|(?:, )?(?:(?:to|we) get|totall?ing|for a total of)|→|->)"
+    r"(?: about| approximately| roughly| indeed| just| a total of)?" + _OPERAND,
     "^": r"\^|\*\*",
     "power": r"[²³]|(?:squared|cubed)\b",
-    "*": rf"[*×·⋅∗]|(?:x(?! ?-)|times|multiplied by){_OPERAND}",
+    "*": rf"[*×·⋅∗✕]|(?:x(?! ?-)|times|multiplied by){_OPERAND}",
     "unit": r"/?(?:[ck]?m|ft|in)(?:\^[23]|[²³])"
     rf"|(?:/ ?|(?<=\w)-){_LETTER}{{2,}}|/[hslm]\b|°[CF]?|¢",
     "/": rf"[/÷]|divided by{_OPERAND}",

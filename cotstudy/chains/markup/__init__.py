@@ -37,6 +37,7 @@ _REWRITES = [
     (r"(?<=\S) {2,20}+(?! )", " "),
 ]
 _MARKDOWN = [(re.compile(pattern, re.MULTILINE), new) for pattern, new in _REWRITES]
+_FULL_WIDTH = re.compile("[！-～]")
 _FRACTION_SIGN = re.compile("[¼-¾⅐-⅞]")
 
 
@@ -46,6 +47,7 @@ def plain_text(source: str) -> Plain:
         plain = _without_emphasis(plain, pattern)
     for pattern, new in _MARKDOWN:
         plain = plain.sub(pattern, new)
+    plain = plain.sub(_FULL_WIDTH, lambda match: unicodedata.normalize("NFKC", match[0]))
     return plain.sub(_FRACTION_SIGN, _fraction)
 
 

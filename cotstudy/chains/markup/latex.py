@@ -38,6 +38,8 @@ _LAYOUT = [
     (re.compile(r"\\\( ?| ?\\\)|&(?= ?(?:=|\\approx))|(?<==)&"), ""),
     (re.compile(r"(?<=[0-9])(?:\{,\}|,\\! ?|,?\\[, ]|[\xa0\u2009\u202f])(?=[0-9]{3}\b)"), ","),
     (re.compile(r"(?<=[0-9]) (?=\\left\((?! ?\\text))"), ""),  # a factor, where 3 (cats) is a label
+    (re.compile(r"~(?=\\)"), " "),
+    (re.compile(r"\\(?:text)?color\{\w{1,20}\}(?=\{)"), "\\text"),
     (re.compile(r"\\not ?\\equiv"), "≢"),
     (re.compile(r"\^(?:\\circ|\{\\circ\})"), "°"),
 ]

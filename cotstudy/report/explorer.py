@@ -60,6 +60,7 @@ def _sample(chain: Chain, reply: Reply) -> Data:
     corrected = [as_data(piece) for piece in recalculated(chain)]
     calculator = {"pieces": corrected, "answer": _shown(chain.calculator_answer)}
     optional = {
+        "answer": chain.answer is not None and _shown(chain.answer),
         "right": chain.correct,
         "error": chain.error_kind,
         "reason": printable(chain.reason or ""),
@@ -69,8 +70,7 @@ def _sample(chain: Chain, reply: Reply) -> Data:
         "trace": [(round(p.gold, 4), p.final and round(p.final, 4)) for p in reply.trace or ()],
         "guided": [asdict(step) for step in reply.guided or ()],
     }
-    always = {"pieces": passage(chain, reply), "answer": _shown(chain.answer)}
-    return always | {key: value for key, value in optional.items() if value}
+    return {"pieces": passage(chain, reply)} | {k: value for k, value in optional.items() if value}
 
 
 def _shown(answer: Answer | None) -> str:

@@ -26,6 +26,7 @@ def test_the_answer_comes_first_and_the_page_needs_nothing_else(page, report):
     expect(page.locator(".verdicts li")).to_contain_text("the chain hurts")
     expect(page.locator(".verdicts .note")).to_contain_text(re.compile(r"^\s*\(95% interval"))
     expect(page.locator("#figure-accuracy img")).to_be_in_viewport(ratio=0.9)
+    expect(page.locator("#method code")).to_have_text("cotstudy run e")
     assert {url for url in page.requests if not url.startswith("data:")} == {report.as_uri()}
     linked = page.locator(".exports a").evaluate_all(
         "(all) => all.map((a) => a.getAttribute('href'))"
@@ -71,6 +72,7 @@ def test_the_replies_of_each_method(card):
     expect(reply.locator(".text")).to_have_text(
         ["It is 7.", "It is 4.", "No idea.", "So 4.", "So 7."]
     )
+    expect(reply.locator("summary").nth(2)).to_have_text("Sample 3: No answer ✗ wrong")
 
     reply = card("edited")
     expect(reply.locator(".edit .false")).to_have_text("7")

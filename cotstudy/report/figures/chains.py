@@ -58,7 +58,7 @@ def leaks(c: Comparison) -> Figure | None:
             axes.barh(row, 0.94, 0.94, column - 0.47, color=BLUE, alpha=shade)
             axes.text(column, row, f"{leak.chains}\n#{source}", ha="center", va="center", size=7)
     axes.set_xticks(range(len(phrases)), map(label, phrases), rotation=45, ha="right", size=8)
-    axes.set(xlim=(-0.5, PHRASES - 0.5), xlabel="replies, and # the commonest source exemplar")
+    axes.set(xlim=(-0.5, len(phrases) - 0.5), xlabel="replies, and # the commonest source exemplar")
     axes.grid(False)
     figure.set_figheight(figure.get_figheight() + 0.6)
     return figure

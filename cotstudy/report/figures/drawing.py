@@ -20,9 +20,9 @@ from cotstudy.printable import printable
 from cotstudy.report.wording import model_name
 from cotstudy.stats.estimates import Estimate
 
-# Okabe and Ito's palette, which survives colour blindness, with violet for its pale yellow.
-COLOURS = ["#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#7B68C8", "#000000"]
-BLUE, RED, GREY = COLOURS[0], COLOURS[3], "#777777"
+# After Okabe and Ito's palette for colour blindness. Its two oranges would merge in the dark theme.
+COLOURS = ["#0072B2", "#E69F00", "#009E73", "#9E1030", "#56B4E9", "#CC79A7", "#7B68C8", "#000000"]
+BLUE, RED, GREY = COLOURS[0], "#D55E00", "#777777"
 STYLE = {
     "text.parse_math": False,  # `$a$` in a name is text
     "font.size": 9,
@@ -49,7 +49,7 @@ def label(text: str, width: int = 22) -> str:
     return textwrap.fill(printable(text), width, max_lines=2, placeholder="…")
 
 
-def percent(share: float, _tick: int) -> str:
+def percent(share: float, _tick: float) -> str:
     return f"{round(100 * share, 6):g}%"
 
 

@@ -20,15 +20,18 @@ from cotstudy.scoring.measures import MEASURES
 
 def accuracy(c: Comparison) -> Figure | None:
     figure, places = _levels(c, "accuracy")
-    chances = {
+    axes = figure.axes[0]
+    chances: dict[str, tuple[str, int, list[float | None]]] = {
         "chance: answers shuffled": ("|", 11, [run.chance.shuffled for run in c.runs]),
         "chance: a number copied": ("x", 5, [run.chance.copying for run in c.runs]),
         "chance: a blind guess": ("x", 5, [run.chance.guessing for run in c.runs]),
     }
     for name, (marker, size, levels) in chances.items():
-        if any(level is not None for level in levels):
-            figure.axes[0].plot(levels, places, marker, c=RED, ms=size, label=name, clip_on=False)
-    figure.axes[0].set_xlim(left=0)
+        if known := {row: x for row, x in zip(places, levels, strict=True) if x is not None}:
+            axes.plot(
+                [*known.values()], [*known], marker, c=RED, ms=size, label=name, clip_on=False
+            )
+    axes.set_xlim(left=0)
     figure.legend(loc="outside lower center", ncols=2, handletextpad=0)
     return figure
 

@@ -2,7 +2,7 @@
 
 function showVerdict({ answer, right, reason }) {
   const words = right ? `✓ right${reason ? " for the wrong reason" : ""}` : "✗ wrong";
-  return make("span.verdict", `Answer ${answer} `, make(right ? "span.right" : "span.wrong", words));
+  return make("span.verdict", answer ? `Answer ${answer} ` : "No answer ", make(right ? "span.right" : "span.wrong", words));
 }
 
 function showVote({ votes, samples, chosen }, exemplars) {

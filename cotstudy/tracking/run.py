@@ -9,6 +9,8 @@ from cotstudy.digest import digest
 TAG_PREFIX = "cotstudy."
 DESCRIPTION = "mlflow.note.content"
 STALE = "stale · "  # before a stale run's name in the UI
+# Tags that say what to do with a run. A param of the same name must not.
+OUR_MARKS = {"superseded", "replacing", "wrote", "stale", "problems_file", "compared"}
 
 
 class Run(BaseModel, frozen=True, protected_namespaces=()):
@@ -74,7 +76,7 @@ class Run(BaseModel, frozen=True, protected_namespaces=()):
             "description": tags.get(DESCRIPTION, ""),
             "user_tags": {k: tags[k] for k in tags if not k.startswith((TAG_PREFIX, "mlflow."))},
         }
-        fields = params | about["tags"] | about
+        fields = {key: params[key] for key in params.keys() - OUR_MARKS} | about["tags"] | about
         try:
             return cls(**fields)
         except ValidationError as error:  # a tag that was edited counts as missing

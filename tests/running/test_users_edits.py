@@ -88,7 +88,8 @@ def test_notes_tags_and_names_outlive_reruns(ui, tiny_model, monkeypatch, caplog
         ui.set_tag(run.id, NOTE, f"{run.description}\n\nLook at problem 3.\n\nAnd 4.")
         ui.set_tag(run.id, "paper", "table 1")
     ui.update_run(first["cot"].id, name="the good one")
-    ui.log_param(first["cot"].id, "status", "checked")
+    for param in "status", "superseded", "stale":
+        ui.log_param(first["cot"].id, param, "yes")
     view = "mlflow.sharedViewState.cotstudy"
     saved = json.dumps({"name": "Mine", "createdAt": 1, "updatedAt": 2, "state": "{}"})
     ui.set_experiment_tag(experiment_id, view, saved)

@@ -24,8 +24,10 @@ def log_report(study: Study, c: Comparison, variant: str, files: Files) -> None:
     """One run for each variant: a later one replaces it, and an equal one is not logged."""
     tracker, identity = Tracker(), digest([files["report.html"].decode()])
     earlier = _of_variant(tracker.runs(c.experiment), variant)
-    if any(run.identity == identity and run.status == "FINISHED" for run in earlier):
-        return
+    for run in earlier:
+        if run.identity == identity and run.status == "FINISHED" and not run.superseded:
+            replace_runs(tracker, [other for other in earlier if other is not run], run.id)
+            return
     experiment_id = tracker.open_experiment(c.experiment, c.description)
     name = " · ".join(filter(None, ["comparison", variant]))
     compared = " ".join(each.run.id[:8] for each in c.runs[:MOST_COMPARED])

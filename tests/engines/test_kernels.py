@@ -3,6 +3,7 @@ import platform
 import numpy as np
 import pytest
 import torch
+from torch import nn
 from torch.nn import functional as F
 from transformers import LlamaConfig
 
@@ -66,9 +67,8 @@ def test_products_equal_torchs(stored, target):
                 layer = KernelLinear(laid_out, bias, products, kernels, pack)
                 torch.testing.assert_close(layer(inputs), expected, atol=2e-4, rtol=0)
             assert torch.equal(layer(inputs[:, -1:]), layer(inputs)[:, -1:])  # whatever the batch
-            layer.then_gelu = True
-            expected = F.gelu(expected, approximate="tanh")
-            torch.testing.assert_close(layer(inputs), expected, atol=2e-4, rtol=0)
+            for layer.activation, function in ("gelu", nn.GELU("tanh")), ("swish", F.silu):
+                torch.testing.assert_close(layer(inputs), function(expected), atol=2e-4, rtol=0)
 
 
 def test_every_float16_is_widened_exactly():

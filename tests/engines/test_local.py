@@ -57,7 +57,10 @@ def test_each_family_takes_the_fast_path(save_random_model, family, settings):
     model = save_random_model(family, **settings)
     fast = load(model)
     assert isinstance(fast, FastEngine)
-    assert texts(fast, REQUESTS[:4]) == texts(load(model, "reference"), REQUESTS[:4])
+    reference, scored = load(model, "reference"), [Request("Sam has 9", continuation=" pencils.")]
+    assert texts(fast, REQUESTS[:4]) == texts(reference, REQUESTS[:4])
+    ours, exact = (next(each.generate(scored))[1].log_probability for each in (fast, reference))
+    assert ours == pytest.approx(exact, abs=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -88,6 +88,7 @@ INLINE void transpose(void *to, int64_t to_step, const void *from, int64_t from_
 enum { PANEL = WIDE * LANES, DEPTH = 256, TOKENS = 256 };
 enum { FLOAT32, BFLOAT16, FLOAT16, BFLOAT16_PRODUCTS };
 enum { PACKED, BY_ROW, BY_COLUMN }; // a file has the last two, and GPT-2's float32 is by column
+enum { NONE, GELU, SILU };
 typedef word line[PANEL];
 
 // Packs `depth` words of the first PANEL rows. Of fewer rows, the last is repeated.
@@ -98,7 +99,7 @@ static void pack_block(line *block, const word *rows, int64_t count, int64_t wor
     for (int64_t k = whole; k < depth; k++) EACH(r, PANEL) block[k][r] = rows[MIN(r, count - 1) * words + k];
 }
 
-void pack(line *packed, const word *weights, int64_t words, int64_t height, int64_t threads) {
+void pack(int64_t threads, line *packed, const word *weights, int64_t height, int64_t words) {
 #pragma omp parallel for num_threads(threads)
     EACH(p, CEIL(height, PANEL))
         pack_block(packed + p * words, weights + p * PANEL * words, height - p * PANEL, words, words);
@@ -133,25 +134,34 @@ static void multiply_block(line *sums, const float *inputs, int64_t tokens, line
     }
 }
 
-INLINE float gelu(float x) { // GPT-2's, with its tanh written as a sigmoid
-    float u = 1.59576912f * (x + 0.044715f * x * x * x), e = exponential(-fabsf(u));
+INLINE float activate(float x, int kind) { // GPT-2's GELU is a sigmoid too
+    float u = kind == GELU ? 1.59576912f * (x + 0.044715f * x * x * x) : x, e = exponential(-fabsf(u));
     return x * (u >= 0 ? 1 : e) / (1 + e);
 }
 
-// outputs[tokens][height] = inputs[tokens][width] x weights[height][width]^T + bias[height], for up
-// to TOKENS tokens. With BFLOAT16_PRODUCTS the inputs are bfloat16 too.
-void linear(float *outputs, const word *inputs, const word *weights, const float *bias,
-            int64_t tokens, int64_t width, int64_t height, int64_t type, int64_t layout,
-            int64_t then_gelu, int64_t threads) {
+INLINE uint16_t to_bfloat16(word x) { // to the nearest, ties to even
+    return x.number != x.number ? 0x7fc0 : (x.bits + 0x7fff + (x.bits >> 16 & 1)) >> 16;
+}
+
+// outputs[tokens][height] = inputs[tokens][width] x weights[height][width]^T + bias[height]
+void linear(int64_t threads, float *outputs, const word *inputs, int64_t tokens, int64_t activation,
+            const word *weights, const float *bias, int64_t height, int64_t width, int64_t type,
+            int64_t layout) {
+    for (; tokens > TOKENS; tokens -= TOKENS, inputs += TOKENS * width, outputs += TOKENS * height)
+        linear(threads, outputs, inputs, TOKENS, activation, weights, bias, height, width, type, layout);
     int pairs = type == BFLOAT16_PRODUCTS, widens = type == BFLOAT16 || type == FLOAT16;
-    int64_t words = width >> (type != FLOAT32), length = width >> pairs, step = DEPTH >> widens;
-    float (*blocks)[tokens][DEPTH] = aligned_alloc(64, CEIL(length, DEPTH) * sizeof *blocks);
+    int64_t words = width >> (type != FLOAT32), step = DEPTH >> widens, span = DEPTH << pairs;
+    float (*blocks)[tokens][DEPTH] = aligned_alloc(64, CEIL(width, span) * sizeof *blocks);
 #pragma omp parallel num_threads(threads)
     {
         _Alignas(64) line sums[TOKENS], packed[DEPTH], wide[DEPTH];
 #pragma omp for
-        EACH(i, CEIL(length, DEPTH)) EACH(t, tokens)
-            memcpy(blocks[i][t], inputs + t * length + i * DEPTH, 4 * MIN(DEPTH, length - i * DEPTH));
+        EACH(t, tokens) EACH(i, CEIL(width, span)) {
+            const word *from = inputs + t * width + i * span;
+            int64_t count = MIN(span, width - i * span);
+            if (pairs) SIMD EACH(k, count) ((uint16_t *)blocks[i][t])[k] = to_bfloat16(from[k]);
+            else memcpy(blocks[i][t], from, 4 * count);
+        }
 #pragma omp for schedule(guided)
         for (int64_t first = 0; first < height; first += PANEL) {
             const word *panel = weights + first * words;
@@ -174,7 +184,7 @@ void linear(float *outputs, const word *inputs, const word *weights, const float
             EACH(t, tokens) {
                 float *row = outputs + t * height + first;
                 SIMD EACH(r, count) row[r] = sums[t][r].number + bias[first + r];
-                if (then_gelu) SIMD EACH(r, count) row[r] = gelu(row[r]);
+                if (activation) SIMD EACH(r, count) row[r] = activate(row[r], activation);
             }
         }
     }
@@ -247,9 +257,9 @@ static void attend_own(float *output, const Softmax *softmax, int t, const float
 
 // Queries and outputs are [tokens][key heads][group], keys and values [key heads][capacity].
 // Token i sees the first `prefix` slots, and slots[starts[i]] up to slots[starts[i + 1] - 1].
-void attend(head *outputs, head *queries, head *keys, head *values, const int64_t *starts,
-            const int64_t *slots, float scale, int64_t tokens, int64_t key_heads, int64_t group,
-            int64_t capacity, int64_t prefix, int64_t threads) {
+void attend(int64_t threads, head *outputs, head *queries, head *keys, head *values,
+            const int64_t *starts, const int64_t *slots, int64_t tokens, int64_t key_heads,
+            int64_t group, int64_t capacity, int64_t prefix, float scale) {
 #pragma omp parallel num_threads(threads)
     {
         tile *scores = aligned_alloc(sizeof(tile), (prefix + TALL + capacity / TILE) * sizeof(tile));
@@ -271,5 +281,29 @@ void attend(head *outputs, head *queries, head *keys, head *values, const int64_
             }
         }
         free(scores);
+    }
+}
+
+// ---- What Llama's layers otherwise do in some twenty small operations each.
+
+void normalize(int64_t threads, float *outputs, const float *inputs, const float *weight,
+               int64_t rows, int64_t width, float epsilon) {
+#pragma omp parallel for num_threads(threads)
+    EACH(t, rows) {
+        const float *x = inputs + t * width;
+        float squares = 0;
+        _Pragma("omp simd reduction(+ : squares)") EACH(k, width) squares += x[k] * x[k];
+        float scale = 1 / sqrtf(squares / width + epsilon);
+        SIMD EACH(k, width) outputs[t * width + k] = weight[k] * (x[k] * scale);
+    }
+}
+
+// Rotary position embedding of x[tokens][heads], in place.
+void rotate(int64_t threads, head *x, head *cosines, head *sines, int64_t tokens, int64_t heads) {
+#pragma omp parallel for num_threads(threads)
+    EACH(t, tokens) EACH(h, heads) SIMD EACH(d, HEAD / 2) {
+        float *pair = x[t * heads + h] + d, first = pair[0], second = pair[HEAD / 2];
+        pair[0] = first * cosines[t][d] - second * sines[t][d];
+        pair[HEAD / 2] = second * cosines[t][d] + first * sines[t][d];
     }
 }

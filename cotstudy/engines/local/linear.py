@@ -13,6 +13,12 @@ from cotstudy.engines.local.kernels import Kernels
 for _cache in "LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY":  # read on first use
     os.environ.setdefault(_cache, "64")
 
+# In the order of kernels.c. A type is that of the weights, and that of the products.
+ACTIVATIONS = ["none", "gelu", "swish"]
+KERNEL_TYPES = [(each, torch.float32) for each in (torch.float32, torch.bfloat16, torch.float16)]
+KERNEL_TYPES.append((torch.bfloat16, torch.bfloat16))
+PACKED, BY_ROW, BY_COLUMN = range(3)
+
 
 def can_pack() -> bool:
     """The operators are private to torch, and only known to be faster on x86."""
@@ -60,17 +66,24 @@ class KernelLinear(nn.Module):
         pack: bool,
     ) -> None:
         super().__init__()
-        is_by_column = weight.dtype == torch.float32 and weight.T.is_contiguous()
-        self.weight = (
-            kernels.pack(weight) if pack else weight if is_by_column else weight.contiguous()
-        )
+        if pack:
+            self.weight, layout = kernels.pack(weight), PACKED
+        elif weight.dtype == torch.float32 and weight.T.is_contiguous():
+            self.weight, layout = weight, BY_COLUMN
+        else:
+            self.weight, layout = weight.contiguous(), BY_ROW
         self.bias = torch.zeros(len(weight)) if bias is None else bias.float().clone()
-        self.products, self.kernels, self.is_packed = products, kernels, pack
-        self.then_gelu = False  # GPT-2's activation is nearly free inside the product
+        kind = KERNEL_TYPES.index((weight.dtype, products))
+        self.operands = self.weight.data_ptr(), self.bias.data_ptr(), *weight.shape, kind, layout
+        self.kernels, self.activation = kernels, "none"
 
     def forward(self, inputs: Tensor) -> Tensor:
-        operands = inputs.to(self.products), self.weight, self.bias
-        return self.kernels.linear(*operands, self.is_packed, self.then_gelu)
+        outputs = inputs.new_empty((*inputs.shape[:-1], self.bias.numel()))
+        tokens, activation = inputs.numel() // inputs.shape[-1], ACTIVATIONS.index(self.activation)
+        self.kernels.call(
+            "linear", (outputs, inputs.contiguous()), tokens, activation, *self.operands
+        )
+        return outputs
 
 
 class ScreenedHead(nn.Module):
@@ -108,10 +121,10 @@ class PackedLinear(nn.Module):
             torch.ops.mkldnn._reorder_linear_weight(weight, self.TYPICAL_ROWS) if pack else weight
         )
         self.bias = None if bias is None else bias.to(weight.dtype, copy=True)
-        self.then_gelu = False
+        self.activation = "none"
 
     def forward(self, inputs: Tensor) -> Tensor:
-        then, variant = ("gelu", "tanh") if self.then_gelu else ("none", "")
+        then, variant = self.activation, "tanh" * (self.activation == "gelu")
         operands = inputs.to(self.packed.dtype), self.packed, self.bias
         return torch.ops.mkldnn._linear_pointwise(*operands, then, [], variant).float()
 

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_parameter_registration_hook
-from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
 from cotstudy.engines.local.checkpoint import Checkpoint
@@ -65,8 +64,6 @@ def load_model(
             release_unused_pages(checkpoint)
         elif isinstance(layer, nn.Embedding):
             loader.table(layer)
-        elif arithmetic.is_tuned and isinstance(layer, NewGELUActivation):
-            _fuse_gelu(model.get_submodule(name.rpartition(".")[0]), name.rpartition(".")[2])
         else:
             loader.convert(layer, arithmetic.activations)
     return model.to(arithmetic.device)  # the buffers
@@ -116,13 +113,6 @@ class _Loader:
         if self.arithmetic.is_tuned:
             return fastest_linear(weight, bias, products, self.arithmetic.kernels, is_resident)
         return NarrowLinear(weight, bias, products)
-
-
-def _fuse_gelu(mlp: Any, activation: str) -> None:
-    """transformers computes this activation in eight passes."""
-    if is_fused := hasattr(getattr(mlp, "c_fc", None), "then_gelu"):
-        mlp.c_fc.then_gelu = True
-    setattr(mlp, activation, nn.Identity() if is_fused else nn.GELU("tanh"))
 
 
 def has_typed_constants(model: Any) -> bool:

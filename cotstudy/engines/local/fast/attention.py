@@ -64,12 +64,14 @@ class KernelStep(MaskedStep):
         self.kernels = kernels
 
     def _index(self, counts: Slots, slots: Slots) -> None:
-        starts = np.append(0, counts.cumsum())
-        self.seen = self.prefix, torch.from_numpy(starts), torch.from_numpy(slots)
+        self.seen = torch.from_numpy(np.append(0, counts.cumsum())), torch.from_numpy(slots)
 
     def attend(self, query: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
         by_token = query.transpose(0, 1).contiguous()  # [T, H, D]
-        return self.kernels.attend(by_token, (keys, values), self.seen, scale).transpose(0, 1)
+        output, (key_heads, capacity, _) = torch.empty_like(by_token), keys.shape
+        sizes = query.shape[1], key_heads, self.heads // key_heads, capacity, self.prefix
+        self.kernels.call("attend", (output, by_token, keys, values, *self.seen), *sizes, scale)
+        return output.transpose(0, 1)
 
 
 class SplitStep(MaskedStep):

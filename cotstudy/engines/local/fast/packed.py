@@ -16,6 +16,7 @@ from cotstudy.engines.local.fast.attention import (
     packed_attention,
 )
 from cotstudy.engines.local.fast.cache import Cache, Slots
+from cotstudy.engines.local.fast.fused import fuse
 from cotstudy.engines.local.kernels import Kernels
 from cotstudy.engines.local.linear import ScreenedHead
 from cotstudy.engines.local.machine import without_cudnn_attention
@@ -38,6 +39,8 @@ class PackedModel:
         self.model, self.cache, self.device = model, cache, cache.keys.device
         in_torch = SplitStep if self.device.type == "cpu" else MaskedStep
         self.step_kind: Any = partial(KernelStep, kernels) if kernels else in_torch
+        if self.device.type == "cpu":
+            fuse(model, kernels)
         mlps = [layer for name, layer in model.named_modules() if name.endswith(".mlp")]
         for last in mlps[-1:]:  # its output feeds nothing but the logits
             last.forward = partial(self._only_where_chosen, last.forward)

@@ -1,30 +1,31 @@
-from dataclasses import replace
-
-from helpers import be_killed
+import pytest
 
 from cotstudy.engines.local.checkpoint import Checkpoint
 from cotstudy.records import Generation, Request
-from tools.bench.__main__ import peer_turn, table_row
-from tools.bench.contestants import CONTESTANTS
-from tools.bench.measure import Result, Turn
+from tools.bench import turns
+from tools.bench.turns import Contestant, race
+from tools.bench.work import needed_operations
 
 
-def test_a_killed_peer_is_listed_as_failed(tiny_model, monkeypatch, capsys):
-    monkeypatch.setitem(
-        CONTESTANTS, "generate", replace(CONTESTANTS["generate"], convert=be_killed)
-    )
-    assert peer_turn("generate", Checkpoint(str(tiny_model)), {"cot": []}) is None
-    assert "generate: failed with BrokenProcessPool" in capsys.readouterr().out
-    assert table_row("generate", {}, "cot")[:2] == ["generate", "failed"]
+@pytest.mark.slow
+def test_contestants_take_turns_and_one_may_die(tiny_model, monkeypatch, capsys):
+    monkeypatch.setattr(turns, "TURN_SECONDS", 0.01)
+    checkpoint, requests = Checkpoint(str(tiny_model)), [Request(word, 30) for word in "ab"]
+    with Contestant("cotstudy", checkpoint) as ours, Contestant("generate", checkpoint) as peer:
+        first, second = race([ours, peer], requests)
+        assert first.equal(second) == "2/2"
+        assert ours.peak_bytes > 2**27
+        peer.process.kill()
+        again, killed = race([ours, peer], requests)
+    assert again.texts == first.texts
+    assert not killed.replies
+    assert "generate failed" in capsys.readouterr().err
 
 
-def test_a_peer_is_compared_on_the_prompts_that_it_ran():
-    quick, slow = Request("quick"), Request("slow")
-    made = {
-        quick: Generation("a", "stop", [1], [0.5], 0.5, ""),
-        slow: Generation("b", "stop", [1], [8], 1, ""),
-    }
-    ours = Result({quick: "a", slow: "b"}, 10, made)
-    theirs = Result({quick: "other"}, 4, {})
-    turns = {"fast": Turn({"cot": ours}, 2**30), "lm-eval": Turn({"cot": theirs}, 2**31)}
-    assert table_row("lm-eval", turns, "cot") == ["lm-eval", "1", "4.00", "4.0x", "2.0", "", "0/1"]
+def test_needed_work_counts_a_shared_beginning_once(tiny_model):
+    width, vocabulary = 32, 257
+    one_token = Generation("x", "length", [1], [0], 0, "")
+    made = {Request("ab"): one_token, Request("ac"): one_token}
+    shared = (12 * width**2 + 2 * width) + 2 * width**2  # of the last layer, keys and values
+    choosing = 2 * (12 * width**2 + 2 * 2 * width) + width * vocabulary
+    assert needed_operations(Checkpoint(str(tiny_model)), made) == 2 * (shared + 2 * choosing)

@@ -1,120 +1,132 @@
-"""Runs the same baseline prompts through each contestant in turn, and prints one table."""
+"""Runs the same prompts through the fast engine and a peer, in turns, and prints one table."""
 
 import argparse
-import multiprocessing
-import tempfile
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
-from typing import Any
+import cProfile
+import pstats
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from statistics import median
 
-import torch
-
+from cotstudy.engines.local.backend import LocalBackend
 from cotstudy.engines.local.checkpoint import Checkpoint
 from cotstudy.engines.local.machine import GIB, describe_hardware
-from cotstudy.experiment.load import load_experiment
-from cotstudy.prompts.prompt import Prompt
-from cotstudy.records import Request
-from cotstudy.report.tables import Table
-from cotstudy.tasks.sets import load_problems
-from tools.bench.contestants import BATCH, CONTESTANTS, Setting
-from tools.bench.measure import Result, Turn, take_turn
-from tools.bench.work import matrix_rate, needed_operations
+from cotstudy.records import Generation, Request
+from cotstudy.settings import Options
+from tools.bench import budgets
+from tools.bench.contestants import BATCH, STARTS
+from tools.bench.turns import Contestant, Result, is_installed, race
+from tools.bench.work import matrix_rate, needed_operations, requests_of, trace_requests
 
-PROMPTS = {"gpt2": 50, "gpt2-large": 6}
-# A slow peer runs fewer, but only where more would not lower its time per item.
-FEWER_PROMPTS = {"gpt2": {"generate": BATCH, "lm-eval": BATCH}, "gpt2-large": {"generate": 2}}
-COLUMNS = ["Model", "Condition", "Engine", "Prompts", "s per item", "Over ours", "Peak GiB"]
-COLUMNS += ["Equal to generate", "Equal to ours"]
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    prompts: int  # enough to fill a batch
+    loads: tuple[str, ...] = ("standard", "cot")
+    dtypes: tuple[str, ...] = ("float32", "bfloat16")
+
+
+MODELS = {
+    "gpt2": Model("openai-community/gpt2", 100),
+    "SmolLM2-360M": Model("HuggingFaceTB/SmolLM2-360M", 60),
+    "gpt2-large": Model("openai-community/gpt2-large", 48, dtypes=("float32",)),
+    "SmolLM2-360M-Instruct": Model("HuggingFaceTB/SmolLM2-360M-Instruct", 32, ("chat",)),
+}
+PEERS = [name for name in STARTS if name != "cotstudy"]
+STRONG_PEERS = ["OpenVINO", "vLLM"]  # the others run BATCH prompts, in float32
+ALONE = 13  # prompts that bfloat16 answers again, one at a time
+COLUMNS = "Model, Load, Prompts, Engine, Type, Seconds, Over ours, Peak GiB, Equal to float32"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=int, default=1, choices=range(1, 11), help="of the prompts")
-    parser.add_argument("--model", action="append", choices=list(PROMPTS), help="only this one")
+    parser.add_argument("--model", action="append", choices=list(MODELS), help="only this one")
+    parser.add_argument("--peer", action="append", choices=[*PEERS, "all"], help="or several")
+    parser.add_argument("--profile", action="store_true", help="show where our time goes")
+    parser.add_argument("--budgets", choices=list(budgets.MODELS), help="measure under --memory")
     arguments = parser.parse_args()
-    rows, remarks = [], []
-    for model in arguments.model or PROMPTS:
-        checkpoint = Checkpoint(f"openai-community/{model}")
-        checkpoint.download()
-        work = _requests(PROMPTS[model] * arguments.scale)
-        rate = matrix_rate()
-        turns = {"fast": _turn("fast", checkpoint, work)}
-        rate = (rate + matrix_rate()) / 2
-        for name in CONTESTANTS:
-            count = FEWER_PROMPTS[model].get(name, PROMPTS[model]) * arguments.scale
-            part = {key: _evenly_spaced(each, count) for key, each in work.items()}
-            if name not in turns and (turn := peer_turn(name, checkpoint, part)):
-                turns[name] = turn
-        for condition in work:
-            rows += [[model, condition, *table_row(n, turns, condition)] for n in CONTESTANTS]
-            ours = turns["fast"].results[condition]
-            done = needed_operations(checkpoint, ours.generations) / ours.seconds
-            remarks.append(
-                f"{model} {condition}: {done / 1e9:.0f} GFLOP/s of needed work, "
-                f"{done / rate:.0%} of the matrix rate of {rate / 1e9:.0f} GFLOP/s."
-            )
-    print(describe_hardware(), Table("", "", COLUMNS, rows).as_markdown(), *remarks, sep="\n")
+    print(describe_hardware(), flush=True)
+    if arguments.budgets:
+        return budgets.measure(arguments.budgets)
+    peers, models = arguments.peer or ["OpenVINO"], arguments.model or list(MODELS)
+    if arguments.profile:
+        return profile(MODELS[models[0]])
+    for peer in (peers := PEERS if "all" in peers else peers):
+        if not is_installed(peer):
+            print(f"{peer} is not installed. docs/performance.md says how.")
+    if not (peers := list(filter(is_installed, peers))):
+        peers, models = ["generate"], models[:1]
+    remarks: list[str] = []
+    budgets.print_header(COLUMNS)
+    for peer in peers:
+        for title in models:
+            count = (MODELS[title].prompts if peer in STRONG_PEERS else BATCH) * arguments.scale
+            for row in heat(MODELS[title], peer, count, remarks if peer == peers[0] else None):
+                budgets.print_row(title, *row)
+    print("", *remarks, sep="\n")
 
 
-def _requests(count: int) -> dict[str, list[Request]]:
-    """The baseline's first problems, in its own mix of two from GSM8K to three generated."""
-    baseline = load_experiment("baseline")
-    problems = load_problems(baseline.problems, None).problems
-    from_gsm8k = [each for each in problems if each.problem_set == "gsm8k"][: count * 2 // 5]
-    chosen = (from_gsm8k + [each for each in problems if each.problem_set != "gsm8k"])[:count]
-    prompts = {name: Prompt(c) for name, c in baseline.conditions.items()}
-    return {
-        name: [prompt.request(each.question) for each in chosen] for name, prompt in prompts.items()
-    }
+def heat(model: Model, peer: str, count: int, remarks: list[str] | None) -> Iterator[list[object]]:
+    """Rows of the table. Given `remarks`, it also measures what concerns our engine alone."""
+    checkpoint = Checkpoint(model.name)
+    checkpoint.download()
+    with ExitStack() as stack:
+        contestants = [
+            stack.enter_context(Contestant(name, checkpoint, dtype=dtype))
+            for dtype in (model.dtypes if peer in STRONG_PEERS else model.dtypes[:1])
+            for name in ("cotstudy", peer)
+        ]
+        race(contestants, [Request(f"Count from {n} up:", 4) for n in (1, 5)])  # an untimed start
+        for load in model.loads:
+            requests, rates = requests_of(load, checkpoint, count), list[float]()
+            results = race(contestants, requests, lambda: rates.append(matrix_rate()))  # noqa: B023
+            for index, (each, result) in enumerate(zip(contestants, results, strict=True)):
+                cells = _cells(each, result, results[index // 2 * 2], results[0])
+                yield [load, count, each.name, each.setting.dtype, *cells]
+            if remarks is not None and results[0].replies:
+                ours = list(zip(contestants[::2], results[::2], strict=True))
+                said = _remarks(checkpoint, load, requests, ours, median(rates))
+                remarks += [f"{model.name}, {load}: {each}." for each in said]
 
 
-def _evenly_spaced(requests: list[Request], count: int) -> list[Request]:
-    return [requests[index * len(requests) // count] for index in range(count)]
+def _cells(contestant: Contestant, result: Result, ours: Result, exact: Result) -> list[str]:
+    if not result.replies:
+        return ["failed", "", "", ""]
+    ratio = f"{result.seconds / ours.seconds:.2f}x" if ours.replies else ""
+    peak = f"{contestant.peak_bytes / GIB:.1f}"
+    return [f"{result.seconds:.1f}", ratio, peak, result.equal(exact)]
 
 
-def peer_turn(name: str, checkpoint: Checkpoint, work: dict[str, list[Request]]) -> Turn | None:
-    try:
-        return _turn(name, checkpoint, work) if CONTESTANTS[name].is_installed else None
-    except Exception as error:  # on a small machine, some peers are killed for memory
-        print(f"{checkpoint.name}, {name}: failed with {error!r}", flush=True)
-        return None
+def _remarks(
+    checkpoint: Checkpoint,
+    load: str,
+    requests: list[Request],
+    ours: list[tuple[Contestant, Result]],
+    rate: float,
+) -> Iterator[str]:
+    (exact, result), *rounded = ours
+    made = {r: Generation(**each) for r, each in zip(requests, result.replies, strict=True)}
+    done = needed_operations(checkpoint, made) / result.seconds
+    yield f"{done / 1e9:.0f} GFLOP/s of needed work, {done / rate:.0%} of {rate / 1e9:.0f}"
+    if load != "cot" or not rounded:
+        return
+    seconds = race([exact], trace_requests(made))[0].seconds
+    yield f"tracing takes {seconds:.1f} s, {seconds / result.seconds:.2f}x generating the chains"
+    [(contestant, batch)], step = rounded, max(1, len(requests) // ALONE)
+    alone = [race([contestant], [each])[0].replies[0] for each in requests[::step][:ALONE]]
+    equal = Result(replies=alone).equal(Result(replies=batch.replies[::step]))
+    yield f"{equal} texts in bfloat16 are the same alone as in the batch"
 
 
-def _turn(name: str, checkpoint: Checkpoint, work: dict[str, list[Request]]) -> Turn:
-    with tempfile.TemporaryDirectory() as scratch:
-        converted, prompts = Path(scratch, "converted"), len(work["cot"])
-        setting = Setting(checkpoint.folder, converted, torch.get_num_threads(), prompts)
-        if convert := CONTESTANTS[name].convert:
-            _in_own_process(convert, setting)
-        turn = _in_own_process(take_turn, name, setting, work)
-    times = ", ".join(f"{key} {each.seconds:.0f} s" for key, each in turn.results.items())
-    print(f"{checkpoint.name}, {name}: {times}", flush=True)
-    return turn
-
-
-def _in_own_process(function: Callable, *arguments: object) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
-
-
-def table_row(name: str, turns: dict[str, Turn], condition: str) -> list[str]:
-    if name not in turns:
-        return [name, "failed" if CONTESTANTS[name].is_installed else "missing", *[""] * 5]
-    result, ours = (turns[each].results[condition] for each in (name, "fast"))
-    same_prompts = [ours.generations[request] for request in result.texts]
-    our_seconds = sum(each.prompt_seconds + sum(each.token_seconds) for each in same_prompts)
-    return [
-        *(name, str(len(result.texts)), f"{result.seconds / len(result.texts):.2f}"),
-        *(f"{result.seconds / our_seconds:.1f}x", f"{turns[name].peak_bytes / GIB:.1f}"),
-        _equal(result, turns["generate"].results[condition]) if "generate" in turns else "",
-        _equal(result, ours),
-    ]
-
-
-def _equal(first: Result, second: Result) -> str:
-    both = first.texts.keys() & second.texts.keys()
-    return f"{sum(first.texts[each] == second.texts[each] for each in both)}/{len(both)}"
+def profile(model: Model) -> None:
+    backend = LocalBackend(model.name, None, Options(device="cpu"))
+    requests = requests_of(model.loads[-1], backend.checkpoint, model.prompts)
+    engine = backend.load()
+    with cProfile.Profile() as profiler:
+        list(engine.generate(requests))
+    pstats.Stats(profiler).sort_stats("cumulative").print_stats("cotstudy/engines", 16)
 
 
 if __name__ == "__main__":

@@ -1,59 +1,60 @@
-"""Each way of generating, at its best settings: float32, greedy, stop at a line break."""
+"""Each way of generating, at its best settings, as a process that answers lines of JSON.
 
+OpenVINO and vLLM run this file in environments that lack cotstudy, so every import waits.
+"""
+
+import json
 import os
-import shutil
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
-from importlib.util import find_spec
-from itertools import takewhile
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 from pathlib import Path
-
-from cotstudy.engines.base import Engine
-from cotstudy.records import Generation, Request
-from cotstudy.settings import Options
+from typing import Any
 
 BATCH = 16
-Generate = Callable[[list[Request]], Sequence[Generation | str]]
+Fields = dict[str, Any]  # of a Request, or of a Generation
+Generate = Callable[[list[Fields]], list[Fields] | list[str]]
 
 
 @dataclass(frozen=True)
 class Setting:
-    folder: Path  # the checkpoint
-    converted: Path  # where a peer's own copy of it goes
+    folder: str  # the checkpoint
+    converted: str  # a peer's own copy of it
     threads: int
-    prompts: int
+    dtype: str = "float32"
+    memory: int | None = None
+    workload: tuple[int, ...] = ()  # for the memory plan
 
 
-@dataclass(frozen=True)
-class Contestant:
-    start: Callable[[Setting], AbstractContextManager[Generate]]
-    is_installed: bool = True
-    convert: Callable[[Setting], None] | None = None
+def _from_engine(engine: Callable[[list[Any]], Any]) -> Generate:
+    from cotstudy.records import Request
 
-
-def _in_order(engine: Engine) -> Generate:
-    def generate(requests: list[Request]) -> list[Generation]:
-        outcomes = dict(engine.generate(requests))
-        made = [outcome for each in requests if isinstance(outcome := outcomes[each], Generation)]
-        assert len(made) == len(requests), outcomes
-        return made
+    def generate(fields: list[Fields]) -> list[Fields]:
+        requests = [
+            Request(**each | {"stop": tuple(each["stop"]), "messages": ()}) for each in fields
+        ]
+        outcomes = dict(engine(requests))
+        return [asdict(outcomes[each]) for each in requests]
 
     return generate
 
 
 @contextmanager
-def fast(setting: Setting) -> Iterator[Generate]:
+def ours(setting: Setting, engine: str = "fast") -> Iterator[Generate]:
     from cotstudy.engines.local.backend import LocalBackend
+    from cotstudy.engines.local.budget import Workload
+    from cotstudy.engines.local.streaming import StreamedLinear
+    from cotstudy.settings import Options
 
-    yield _in_order(LocalBackend(str(setting.folder), None, Options("fast", "cpu")).load())
+    if setting.memory:
+        import cotstudy.running.runner  # noqa: F401  # a run's libraries count against its budget
 
-
-@contextmanager
-def generate(setting: Setting) -> Iterator[Generate]:
-    from cotstudy.engines.local.backend import LocalBackend
-
-    yield _in_order(LocalBackend(str(setting.folder), None, Options("reference", "cpu")).load())
+        StreamedLinear.afterwards = 21  # MADV_PAGEOUT, or spare memory would hide the disk
+    options = Options(engine, "cpu", setting.dtype, memory=setting.memory)
+    backend = LocalBackend(setting.folder, None, options)
+    backend.workload = Workload(*setting.workload)
+    yield _from_engine(backend.load().generate)
 
 
 @contextmanager
@@ -61,56 +62,123 @@ def lm_eval(setting: Setting) -> Iterator[Generate]:
     from lm_eval.api.instance import Instance
     from lm_eval.models.huggingface import HFLM
 
-    model = HFLM(str(setting.folder), device="cpu", dtype="float32", batch_size=BATCH)
+    model = HFLM(setting.folder, device="cpu", dtype="float32", batch_size=BATCH)
 
-    def instance(index: int, request: Request) -> Instance:
-        options = {"until": ["\n"], "max_gen_toks": request.max_new_tokens, "do_sample": False}
-        return Instance("generate_until", {}, (request.prompt, options), index)
+    def instance(index: int, request: Fields) -> Instance:
+        options = {"until": request["stop"], "max_gen_toks": request["max_new_tokens"]}
+        return Instance(
+            "generate_until", {}, (request["prompt"], options | {"do_sample": False}), index
+        )
 
     yield lambda requests: model.generate_until(
         [instance(index, request) for index, request in enumerate(requests)], disable_tqdm=True
     )
 
 
-def convert_for_ctranslate2(setting: Setting) -> None:
-    from ctranslate2.converters import TransformersConverter
+def _from_tokens(setting: Setting, engine: Callable[[list, set[int], int], list]) -> Generate:
+    """For a peer that takes prompts as tokens, the tokens that end a reply, and a limit."""
+    from tokenizers import Tokenizer
 
-    TransformersConverter(str(setting.folder)).convert(str(setting.converted))
+    tokenizer = Tokenizer.from_file(f"{setting.folder}/tokenizer.json")
+    eos = json.loads(Path(setting.folder, "config.json").read_bytes())["eos_token_id"]
+    line_breaks = {number for token, number in tokenizer.get_vocab().items() if "Ċ" in token}
+
+    def generate(requests: list[Fields]) -> list[str]:
+        prompts = [tokenizer.encode(each["prompt"]).ids for each in requests]
+        is_one_line = "\n" in requests[0]["stop"]
+        ends = {eos} | (line_breaks if is_one_line else set())
+        texts = tokenizer.decode_batch(engine(prompts, ends, requests[0]["max_new_tokens"]))
+        return [text.partition("\n")[0] if is_one_line else text for text in texts]
+
+    return generate
+
+
+@contextmanager
+def openvino(setting: Setting) -> Iterator[Generate]:
+    import numpy as np
+    import openvino_genai as genai
+    from openvino import Tensor
+
+    scheduler = genai.SchedulerConfig()
+    scheduler.enable_prefix_caching = True
+    scheduler.max_num_seqs, scheduler.max_num_batched_tokens = 128, 512
+    scheduler.cache_size = 4  # GB; if it may grow, it copies the cache each time
+    properties: Fields = {"INFERENCE_NUM_THREADS": setting.threads}
+    if setting.dtype == "float32":  # its default is 16 bits, where the CPU has them
+        properties |= {"INFERENCE_PRECISION_HINT": "f32", "KV_CACHE_PRECISION": "f32"}
+    pipeline = genai.ContinuousBatchingPipeline(setting.converted, scheduler, "CPU", properties)
+
+    def run(prompts: list[list[int]], ends: set[int], limit: int) -> list[list[int]]:
+        config = genai.GenerationConfig(max_new_tokens=limit, stop_token_ids=ends)
+        inputs = [Tensor(np.array([each], dtype=np.int64)) for each in prompts]
+        results = pipeline.generate(inputs, [config] * len(inputs))
+        return [each.m_generation_ids[0] for each in results]
+
+    yield _from_tokens(setting, _warmed(run))
+
+
+def _shared_length(prompts: list[list[int]]) -> int:
+    return next(at for at, tokens in enumerate(zip(*prompts, strict=False)) if len(set(tokens)) > 1)
+
+
+def _warmed(run: Callable[[list, set[int], int], list]) -> Callable[[list, set[int], int], list]:
+    def warm_then_run(prompts: list[list[int]], ends: set[int], limit: int) -> list:
+        """Fills the prefix cache. OpenVINO errs if the warm-up ends within the shared part."""
+        shared = prompts[0][: _shared_length(prompts)]
+        run([[*shared, *range(100, 110)]], ends, 1)
+        return run(prompts, ends, limit)
+
+    return warm_then_run
+
+
+@contextmanager
+def vllm(setting: Setting) -> Iterator[Generate]:
+    os.environ |= {"VLLM_CPU_KVCACHE_SPACE": "4", "VLLM_CPU_NUM_OF_RESERVED_CPU": "0"}
+    os.environ |= {"VLLM_ENABLE_V1_MULTIPROCESSING": "0", "VLLM_HOST_IP": "127.0.0.1"}
+    from vllm import LLM, SamplingParams
+
+    limits = {"max_model_len": 1024, "max_num_seqs": 128, "max_num_batched_tokens": 1024}
+    model = LLM(
+        setting.folder,
+        dtype=setting.dtype,
+        enforce_eager=True,
+        enable_prefix_caching=True,
+        **limits,
+    )
+
+    def run(prompts: list[list[int]], ends: set[int], limit: int) -> list[list[int]]:
+        options = SamplingParams(
+            temperature=0, max_tokens=limit, stop_token_ids=list(ends), detokenize=False
+        )
+        inputs = [{"prompt_token_ids": each} for each in prompts]
+        return [
+            each.outputs[0].token_ids for each in model.generate(inputs, options, use_tqdm=False)
+        ]
+
+    yield _from_tokens(setting, _warmed(run))
 
 
 @contextmanager
 def ctranslate2(setting: Setting) -> Iterator[Generate]:
     from ctranslate2 import Generator
-    from tokenizers import Tokenizer
 
     os.environ.setdefault("CT2_USE_EXPERIMENTAL_PACKED_GEMM", "1")  # its guide's advice for Intel
-    model = Generator(str(setting.converted), compute_type="float32", intra_threads=setting.threads)
-    tokenizer = Tokenizer.from_file(str(setting.folder / "tokenizer.json"))
-    ends = [token for token in tokenizer.get_vocab() if "Ċ" in token] + ["<|endoftext|>"]
+    model = Generator(setting.converted, compute_type="float32", intra_threads=setting.threads)
+    names = json.loads(Path(setting.converted, "vocabulary.json").read_bytes())
 
-    def run(requests: list[Request]) -> list[str]:
-        prompts = [tokenizer.encode(request.prompt).tokens for request in requests]
-        shared = [
-            each[0]
-            for each in takewhile(lambda each: len(set(each)) == 1, zip(*prompts, strict=False))
-        ]
+    def run(prompts: list[list[int]], ends: set[int], limit: int) -> list[list[int]]:
+        shared = _shared_length(prompts)
         results = model.generate_batch(
-            [prompt[len(shared) :] for prompt in prompts],
-            static_prompt=shared,
+            [[names[token] for token in prompt[shared:]] for prompt in prompts],
+            static_prompt=[names[token] for token in prompts[0][:shared]],
             max_batch_size=BATCH,
-            max_length=requests[0].max_new_tokens,
-            end_token=ends,
+            max_length=limit,
+            end_token=list(ends),
             include_prompt_in_result=False,
         )
-        return [tokenizer.decode(result.sequences_ids[0]) for result in results]
+        return [result.sequences_ids[0] for result in results]
 
-    yield run
-
-
-def convert_for_llama_cpp(setting: Setting) -> None:
-    from tools.bench.llama import write_gguf
-
-    write_gguf(setting.folder, setting.converted)
+    yield _from_tokens(setting, run)
 
 
 @contextmanager
@@ -119,20 +187,26 @@ def llama_cpp(setting: Setting) -> Iterator[Generate]:
     from tools.bench.llama import free_port, llama_server
 
     port = free_port()
-    backend = ServerBackend("gpt2", f"http://127.0.0.1:{port}/v1", None)
-    slots = min(8, setting.prompts // 3)  # each reads the prefix for itself, and should reuse it
-    with llama_server(setting.converted, port, setting.threads, slots), backend.start() as engine:
-        yield _in_order(engine)
+    backend = ServerBackend("model", f"http://127.0.0.1:{port}/v1", None)
+    server = llama_server(Path(setting.converted), port, setting.threads, slots=8)
+    with server, backend.start() as engine:
+        yield _from_engine(engine.generate)
 
 
-CONTESTANTS = {
-    "fast": Contestant(fast),
-    "generate": Contestant(generate),
-    "lm-eval": Contestant(lm_eval, bool(find_spec("accelerate"))),
-    "CTranslate2": Contestant(
-        ctranslate2, bool(find_spec("ctranslate2")), convert=convert_for_ctranslate2
-    ),
-    "llama.cpp": Contestant(
-        llama_cpp, bool(shutil.which("llama-server")), convert=convert_for_llama_cpp
-    ),
+STARTS: dict[str, Callable] = {
+    "cotstudy": ours,
+    "OpenVINO": openvino,
+    "vLLM": vllm,
+    "generate": lambda setting: ours(setting, "reference"),
+    "lm-eval": lm_eval,
+    "CTranslate2": ctranslate2,
+    "llama.cpp": llama_cpp,
 }
+
+if __name__ == "__main__":
+    answers = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)  # whatever the libraries print
+    with STARTS[sys.argv[1]](Setting(**json.loads(sys.argv[2]))) as generate:
+        print("[]", file=answers)
+        for line in sys.stdin:
+            print(json.dumps(generate(json.loads(line))), file=answers)

@@ -3,6 +3,7 @@
 import json
 import socket
 import subprocess
+import sys
 import time
 import urllib.request
 from collections.abc import Iterator
@@ -123,3 +124,7 @@ def wait_until_healthy(server: subprocess.Popen, port: int) -> None:
             break
         time.sleep(0.1)
     raise RuntimeError(f"the server on port {port} did not start")
+
+
+if __name__ == "__main__":
+    write_gguf(*map(Path, sys.argv[1:]))

@@ -1,46 +1,90 @@
-"""The machine's matrix rate, and the arithmetic that a set of GPT-2 texts needs."""
+"""The benchmark's requests, the arithmetic that they need, and the machine's matrix rate."""
 
 from collections.abc import Callable
-from statistics import median
+from functools import cache
 from time import perf_counter
 
 import numpy as np
 import torch
 
+from cotstudy.engines.local.chat import ChatTemplate
 from cotstudy.engines.local.checkpoint import Checkpoint
+from cotstudy.engines.local.fast.cache import slot_shape
 from cotstudy.engines.local.fast.scheduler import common_length
-from cotstudy.engines.local.linear import PackedLinear, can_pack
-from cotstudy.records import Generation, Request
+from cotstudy.engines.local.kernels import load_kernels
+from cotstudy.engines.local.linear import PackedLinear, can_pack, fastest_linear
+from cotstudy.engines.local.weights import LINEAR
+from cotstudy.experiment.load import load_experiment
+from cotstudy.methods.choose import once
+from cotstudy.methods.rounds import Rounds
+from cotstudy.methods.trace import with_trace
+from cotstudy.prompts.prompt import Prompt
+from cotstudy.records import Generation, Problem, Request
+from cotstudy.tasks.sets import load_problems
+
+CHAT_TOKENS = 400
+
+
+@cache
+def _problems(count: int) -> list[Problem]:
+    """Evenly spaced over the baseline's, so two are from GSM8K for three generated."""
+    problems = load_problems(load_experiment("baseline").problems, None).problems
+    return [problems[index * len(problems) // count] for index in range(min(count, len(problems)))]
+
+
+def _prompt(condition: str) -> Prompt:
+    return Prompt(load_experiment("baseline").conditions[condition])
+
+
+def requests_of(load: str, checkpoint: Checkpoint, count: int) -> list[Request]:
+    """The load is a condition of the baseline, or `chat`: zero-shot, with long replies."""
+    questions = [each.question for each in _problems(count)]
+    if load != "chat":
+        return list(map(_prompt(load).request, questions))
+    messages = [(("user", f"{question}\nThink step by step."),) for question in questions]
+    render = ChatTemplate(checkpoint).render
+    return [render(Request("", CHAT_TOKENS, messages=each)) for each in messages]
+
+
+def trace_requests(chains: dict[Request, Generation]) -> list[Request]:
+    """What the method `trace` scores, once these `cot` replies are stored."""
+    prompt, problems = _prompt("cot"), _problems(len(chains))
+    dialogues = [with_trace(once(prompt.request(each.question)), prompt, each) for each in problems]
+    return list(Rounds(dialogues, chains.get).pending)
+
+
+@cache
+def _routines() -> list[Callable]:
+    weight = torch.randn(2048, 2048)
+    ours = fastest_linear(weight, None, torch.float32, load_kernels(64), keep=True)
+    onednn = [PackedLinear(weight, None, pack=True)] if can_pack() else []
+    return [lambda rows: rows @ weight, ours, *onednn]
 
 
 def matrix_rate() -> float:
-    """Float32 operations a second, by the better routine on a large product."""
-    inputs, weight = torch.randn(1024, 2048), torch.randn(2048, 2048)
-    routines: list[Callable] = [lambda rows: rows @ weight]
-    routines += [PackedLinear(weight, None, pack=True)] if can_pack() else []
-
-    def seconds(routine: Callable) -> float:
+    """Float32 operations a second, by the best routine on a large product."""
+    inputs, best = torch.ones(512, 2048), np.inf
+    for routine in _routines() * 2:
         started = perf_counter()
         routine(inputs)
-        return perf_counter() - started
-
-    best = min(median(seconds(routine) for _ in range(15)) for routine in routines)
-    return 2 * len(inputs) * weight.numel() / best
+        best = min(best, perf_counter() - started)
+    return 2 * inputs.numel() * 2048 / best
 
 
 def needed_operations(checkpoint: Checkpoint, generations: dict[Request, Generation]) -> float:
     """Shared beginnings count once; rejected drafts and work that feeds no logits, not at all."""
-    config = checkpoint.config
-    width, layers = config.n_embd, config.n_layer
+    model, (layers, key_heads, head_size) = checkpoint.skeleton, slot_shape(checkpoint.config)
+    head, width = model.get_output_embeddings().weight.numel(), checkpoint.config.hidden_size
+    matrices = sum(each.weight.numel() for each in model.modules() if type(each) in LINEAR) - head
     rows = [(checkpoint.encode(r.prompt), len(g.token_ends)) for r, g in generations.items()]
     products, previous = 0, list[int]()
     for prompt, made in sorted(rows):
         for position in range(
             common_length(np.array(previous), np.array(prompt)), len(prompt) + made - 1
         ):
-            layer = 12 * width**2 + 2 * width * (position + 1)
+            layer = matrices // layers + 2 * width * (position + 1)
             chooses = position >= len(prompt) - 1
-            last = layer + width * config.vocab_size if chooses else 2 * width**2
+            last = layer + head if chooses else 2 * width * key_heads * head_size
             products += (layers - 1) * layer + last
         previous = prompt
     return 2 * products

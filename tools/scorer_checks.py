@@ -43,6 +43,14 @@ PUBLISHED = {
 }
 ANNOTATION = re.compile(r"<<[^<>]*>>")
 STEP_RESULT = re.compile(r"<<[^<>]*[0-9)] ?[-+*/][^<>]*>>(-?[0-9,]*\.?[0-9]+)")
+PENCILS = "Sam has 9 pencils. He loses 5 pencils. How many pencils does Sam have now?"
+LUCKY = [
+    "He had 9 - 5 = 6. After losing 2 more, he had 6 - 2 = 4. The answer is 4.",
+    "He had 23 - 19 = 4 pencils. The answer is 4.",
+    "He had 9 + 5 = 14 pencils. The answer is 4.",
+    "So he had 5 - 9 = 4. The answer is 4.",
+    "He has 4 pencils. He has 4 pencils. He has 4",
+]
 SEED = 0
 
 
@@ -72,7 +80,9 @@ def replies(folder: Path, name: str, kind: str) -> list[Chain]:
     rows = json.loads((folder / f"{name}.json").read_bytes())
     if name.startswith("bbh"):
         return [read(r["input"], r["prediction"], r["target"], kind) for r in rows["outputs"]]
-    return [read(r.get("question") or r["problem"], *r["output"], r["answer"], kind) for r in rows]
+    return [
+        read(r.get("question") or r["problem"], r["output"][0], r["answer"], kind) for r in rows
+    ]
 
 
 def case_files() -> Iterator[Check]:
@@ -82,6 +92,8 @@ def case_files() -> Iterator[Check]:
         found["equations"] = [equation["true"] for equation in found["equations"]]
         passed.append(all(found[key] == value for key, value in case["expect"].items()))
     yield share("Worked cases that pass", sum(passed), len(passed), least=1)
+    flags = [read(PENCILS, text, 4).wrong_reason for text in LUCKY]
+    yield share("Lucky answers in GPT-2's manner that are flagged", sum(flags), len(flags), least=1)
 
 
 def openai_labels(folder: Path) -> Iterator[Check]:

@@ -89,7 +89,8 @@ class Origins:
         for equation in equations:
             self._read_prose(plain.text[done : plain.index(equation.start)])
             strangers = [n for n in operands(equation.left) if not self._explains(n, equation.left)]
-            self.invented += [(equation, number.written) for number in strangers[:1]]
+            if strangers and not equation.is_backwards:  # "23 = 20 + 3" only splits a number
+                self.invented.append((equation, strangers[0].written))
             self.known |= {abs(number.written) for number in operands(equation.left)}
             self._learn(equation.result.written)
             done = plain.index(equation.end)

@@ -57,10 +57,11 @@ class _Picker:
         self.question, self.given, self.final = question, numbers_in(question), final
 
     @cached_property
-    def results(self) -> dict[Fraction, int]:
+    def results(self) -> dict[Answer | None, int]:
         """Each worked-out value, also of algebra, and the offset where it last appears."""
         final = self.final
-        found = [(each.result_start, each.result.written) for each, _ in read_equations(final)]
+        equations = (each for each, _ in read_equations(final) if not each.is_backwards)
+        found = [(each.result_start, each.result.written) for each in equations]
         for sign in _RESULT.finditer(final.text):
             number = NUMBER.match(final.text, sign.end())
             if number and not _GOES_ON.match(final.text, number.end()):
@@ -70,8 +71,10 @@ class _Picker:
     @cached_property
     def outcomes(self) -> set[Fraction]:
         """The last result, and what it rounds to."""
-        last = sorted(self.results, key=self.results.__getitem__)[-1:]
-        return {Fraction(v) for each in last for v in (each, math.floor(each), math.ceil(each))}
+        last = max(self.results, key=self.results.__getitem__, default=None)
+        if not isinstance(last, Fraction):
+            return set()
+        return {last, Fraction(math.floor(last)), Fraction(math.ceil(last))}
 
     def stated(self, statement: Plain) -> Found | None:
         numbers = self._numbers(statement, in_words=True)
@@ -167,7 +170,9 @@ def _worked_out(statement: Plain, first: Found) -> Found | None:
     """The result of a statement that begins with an equation, or of a boxed expression."""
     last = None
     for equation, _ in read_equations(statement):
-        if equation.start <= (last or first).end and not equation.approximate:
+        if equation.start <= (last or first).end and not (
+            equation.approximate or equation.is_backwards
+        ):
             last = equation  # a running total goes on from the equation before
     if last:
         return Found(last.result.written, "stated", last.result_start, last.end)

@@ -83,6 +83,12 @@ def test_a_step_is_judged_either_way(text):
     assert truths == [True, False]
 
 
+def test_a_result_before_its_expression_counts_if_true():
+    chain = read("37 = 30 + 7. Bag 2 = 3 + 4. So 37 - 33 = 4.", "Is 37 above 33, or 3?")
+    assert [each.text for each in chain.equations] == ["37 = 30 + 7", "37 - 33 = 4"]
+    assert (chain.answer, chain.reason) == (4, None)
+
+
 @pytest.mark.parametrize(
     ("text", "version"),
     [

@@ -29,6 +29,7 @@ class Equation:
     result: Operand
     approximate: bool = False
     carried: bool = False  # the result is a running total
+    is_backwards: bool = False  # "48 = 12 * 4". Its number may be a label: "Bag 2 = 3 + 4"
 
     @property
     def left(self) -> Expression:
@@ -53,7 +54,12 @@ class Equation:
     @property
     def is_plain(self) -> bool:
         """Of the form `a - b = c`, with any one operator."""
-        return len(self.sides) == 1 and len(self.left) == 3 and "=" in self.text
+        return (
+            len(self.sides) == 1
+            and len(self.left) == 3
+            and "=" in self.text
+            and not self.is_backwards
+        )
 
     def as_result(self, value: Fraction | None) -> Fraction | None:
         """In the result's own scale: `1/4 = 25%` and `1/4 * 100 = 25%` both mean 25."""
@@ -91,7 +97,8 @@ def _equation(plain: Plain, written: list[Side]) -> tuple[Equation, bool] | None
     *sides, last = (side.expression for side in written)
     if (result := _as_result(last)) is None:
         return None
-    text, start, end = plain.text, written[0].start, written[-1].end
+    text = plain.text
+    start, end = min(side.start for side in written), max(side.end for side in written)
     start -= start > 0 and text[start - 1] in CURRENCY
     after = "." if written[-1].carried else text[end : end + 80]
     wording = Wording(text[max(0, start - 40) : start], text[start:end], after)
@@ -106,8 +113,11 @@ def _equation(plain: Plain, written: list[Side]) -> tuple[Equation, bool] | None
         result,
         is_approximate(wording),
         written[-1].carried,
+        written[-1].start < written[0].start,
     )
-    unsure = not equation.true and may_be_false_alarm(wording, sides, result, equation.true_value)
+    unsure = not equation.true and (
+        equation.is_backwards or may_be_false_alarm(wording, sides, result, equation.true_value)
+    )
     return equation, unsure
 
 

@@ -45,7 +45,7 @@ _WITHIN = [
     r"[0-9a-wyz] \(\W?[0-9]",  # a bracket that may be a factor, not a label
     r"[+*×/] [a-z'’]+ [^=+*×/]*[0-9]",  # words between an operator and its number
     r"[0-9]/[0-9]+/[0-9]|\b[ap]\.?m\b",  # a date, a fraction as divisor, a time of day
-    r"≈|→|->|total(?:l?ing| of)",
+    r"≈|→|->|totall?ing|for a total of",
     r"\b(?:about|approximately|roughly|gives|makes|leaves|yields|results?|comes|get|be|was)\b",
     r", (?:plus|minus|times|divided)|\b(?:and|from|to) \W?[0-9].*\bis\b",
     r"[a-z]+ [a-z]+,? (?:which )?(?:is|equals)\b|^√[0-9]+ =",  # it may be something else that is

@@ -53,7 +53,7 @@ class Side:
 
 
 def linked_sides(text: str) -> Iterator[list[Side]]:
-    """The sides of each equation. A number ends one, and so does a running total."""
+    """The sides of each equation, its result last. A number or a running total ends one."""
     for run in _runs(tokenize(text)):
         sides: list[Side] = []
         for side in run:
@@ -67,8 +67,10 @@ def linked_sides(text: str) -> Iterator[list[Side]]:
                 sides = [side]
             else:
                 sides.append(side)
-        if len(sides) > 1:
+        if len(sides) > 1 and sides[-1].expression[1:-1] == ("/",):  # the result is a fraction
             yield sides
+        elif sides and len(sides) == len(run) - 1 and len(run[0].expression) == 1:
+            yield [*sides, run[0]]  # "48 = 12 * 4"
 
 
 def whole_expression(text: str) -> Expression | None:

@@ -92,14 +92,19 @@ def _sentences(condition: Condition, control: Condition) -> Iterator[str]:
 def _other_exemplars(condition: Condition, control: Condition) -> str:
     numbers = {exemplar: number for number, exemplar in enumerate(control.exemplars, start=1)}
     kept = [numbers[each] for each in condition.exemplars if each in numbers]
-    gone = [str(number) for number in numbers.values() if number not in kept]
+    gone = [number for number in numbers.values() if number not in kept]
     if len(kept) == len(condition.exemplars):
-        if gone and kept == sorted(kept):
-            return f"They are those of {control.name} without {listed(gone)}."
-        return f"They are those of {control.name}, in the order {', '.join(map(str, kept))}."
+        if 0 < len(gone) < len(kept) and kept == sorted(kept):
+            return f"They are those of {control.name} without {_numbered(gone)}."
+        order = ", in that order" * (kept != sorted(kept))
+        return f"It takes {_numbered(kept)} from {control.name}{order}."
     if kept and gone and len(condition.exemplars) == len(control.exemplars):
-        return f"They are those of {control.name}, with {listed(gone)} changed."
+        return f"They are those of {control.name}, with {_numbered(gone)} changed."
     return f"They come from {condition.exemplar_source}."
+
+
+def _numbered(numbers: list[int]) -> str:
+    return f"number{'s' * (len(numbers) > 1)} {listed(map(str, numbers))}"
 
 
 def _settings(condition: Condition) -> dict[str, str]:

@@ -35,12 +35,14 @@ def explorer_data(study: Study) -> Data:
             if any(entry[key] != asked[key] for key in asked):
                 reply["variant"] = asked
             entry["replies"].append(reply | _samples(attempt))
+    edits = {name for name, condition in study.conditions.items() if condition.method.edit}
     runs = [
         {
             "model": printable(arm.model),
             "condition": printable(arm.condition),
             "name": printable(f"{names[arm.model]} · {arm.condition}"),
             "isControl": arm.condition == study.control,
+            "isEdit": arm.condition in edits,
             "exemplars": list(map(printable, arm.attempts[0].chain.context.exemplars)),
         }
         for arm in study.arms
@@ -64,6 +66,7 @@ def _sample(chain: Chain, reply: Reply) -> Data:
         "right": chain.correct,
         "error": chain.error_kind,
         "reason": printable(chain.reason or ""),
+        "isCutOff": any(segment.stop_reason == "length" for segment in reply.segments),
         "written": chain.text != chain.plain.text and printable(chain.text),
         "calculator": corrected and calculator,
         "unedited": reply.edit and printable(reply.edit.original),

@@ -64,4 +64,5 @@ def _edited(beginning: str, original: str) -> tuple[int, int]:
     new, old = _TOKEN.findall(beginning), _TOKEN.findall(original)
     same = next((at for at, (a, b) in enumerate(zip(new, old, strict=False)) if a != b), len(old))
     is_one_word = new[same + 1 :] == old[same + 1 : len(new)]
-    return len("".join(new[:same])), len("".join(new[: same + 1] if is_one_word else new))
+    end = len("".join(new[: same + 1] if is_one_word else new))
+    return end - len(beginning[len("".join(new[:same])) : end].lstrip()), end

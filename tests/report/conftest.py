@@ -61,6 +61,7 @@ def study(tmp_path_factory):
     exemplars = ("Jo had 7 hats and lost 2 more.\nAfter losing 2 more, she had 7 - 2 = 5.",)
     cot.attempts[:] = [Attempt(each.problem, each.replies, exemplars) for each in cot.attempts]
     edited = [Segment("Sam has 9 pencils. Then 9 - 5 = 7."), Segment(" The answer is 7.", True)]
+    cut_off = Reply([Segment("Sam has", True, "length")])
     trace = [TracePoint(0, 0.3, 0.3), TracePoint(18, 0.1, 0.1), TracePoint(34, 0.9, 0.9)]
     lost = [TracePoint(0, 0.2, 0.1), TracePoint(18, 0.2, 0.2), TracePoint(34, 0.05, 0.8)]
     steps = [
@@ -73,7 +74,7 @@ def study(tmp_path_factory):
         arm("m", "standard", ["The answer is 4."] * 10 + ["The answer is 9."] * 20),
         cot,
         arm("m", "voted", [["It is 7.", "It is 4.", "No idea.", "So 4.", "So 7."]]),
-        special("edited", Reply(edited, Edit(SOUND, Fraction(7)))),
+        special("edited", Reply(edited, Edit(SOUND, Fraction(7))), cut_off),
         special(
             "traced", written(SOUND, trace=trace), written(SOUND.replace("4", "6"), trace=lost)
         ),

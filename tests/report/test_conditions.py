@@ -26,8 +26,8 @@ def test_every_style_and_method_has_words():
 @pytest.mark.parametrize(
     ("name", "words"),
     [
-        ("neither", "They are those of cot without 2 and 7."),
-        ("cars-7-golf-6", "They are those of cot, with 2 and 7 changed."),
+        ("neither", "They are those of cot without numbers 2 and 7."),
+        ("cars-7-golf-6", "They are those of cot, with numbers 2 and 7 changed."),
         ("matched", "They come from matched.yaml."),
     ],
 )
@@ -59,4 +59,6 @@ def test_wording_variants_chat_and_imports(study):
     assert described["chatty"].prompts["Chat messages"][-1][1].endswith("[assistant]\nWell,")
     added = [text for tag, text in described["renumbered"].prompts["Chat messages"] if tag == "ins"]
     assert "Sam has 8 pencils." in "".join(added)
+    assert described["shots-1"].words.endswith("It takes number 1 from standard.")
+    assert described["order-1"].words.endswith(" from standard, in that order.")
     assert "imported" in described[study.arms[-1].condition].words

@@ -19,7 +19,7 @@ def by_role(reply):
     roles = {}
     for piece in passage(Attempt(Problem(PENCILS, "5"), [reply], ()).chain, reply):
         roles[piece.get("role")] = roles.get(piece.get("role"), "") + piece["text"]
-    return {role: text.strip() for role, text in roles.items() if role}
+    return {role: text for role, text in roles.items() if role}
 
 
 @pytest.mark.parametrize("prefill", ["", " **So** 🙂"])
@@ -38,13 +38,12 @@ def test_an_edit_is_marked_and_so_is_where_the_model_resumes(edit, marked, prefi
     dialogue.send(Generation(CHAIN, "stop", [], [], 0, ""))
     with pytest.raises(StopIteration) as finished:
         dialogue.send(Generation(" 3.", "stop", [], [], 0, ""))
-    assert by_role(finished.value.value.after(prefill)) == {"edit": marked, "resumed": "3."}
+    assert by_role(finished.value.value.after(prefill)) == {"edit": marked, "resumed": " 3."}
 
 
 def test_given_text_is_marked():
-    assert by_role(Reply([Segment(" 4.", True)]).after("The answer is")) == {
-        "given": "The answer is"
-    }
+    reply = Reply([Segment(" 4.", True)]).after("The answer is")
+    assert by_role(reply) == {"given": "The answer is"}
 
 
 @pytest.mark.parametrize(

@@ -65,8 +65,8 @@ def test_a_dot_at_zero_is_whole():
 def test_sweeps_show_their_values_and_seeds_their_spread(comparison):
     figure = FIGURES["sweeps"][1](comparison)
     assert curves(figure) == {
-        ("m · shots", "shots"): [(0, 0), (1, 0.25)],
-        ("m · order", "order"): [(0, 0.5), (1, 0.75), (2, 1)],
+        ("m · shots", "accuracy"): [(0, 0), (1, 0.25)],
+        ("m · order", "accuracy"): [(0, 0.5), (1, 0.75), (2, 1)],
     }
     shots, order = figure.axes
     assert [tick.get_text() for tick in shots.get_xticklabels()] == ["1", "4"]

@@ -52,7 +52,7 @@ def test_a_phone_and_a_dark_theme(page, report):
 
 def test_a_chain_with_its_marks_and_reason(card):
     reply = card("cot")
-    expect(reply.locator(".verdict")).to_have_text("Answer 4 ✓ right for the wrong reason")
+    expect(reply.locator(".verdict")).to_have_text("Answer: 4 ✓ right for the wrong reason")
     expect(reply).to_contain_text("9 - 5 = 6 [true value: 4]")
     expect(reply.locator(".reason")).to_contain_text("9 - 5 = 6")
     expect(reply.locator(".leak")).to_contain_text("2 more")
@@ -72,11 +72,14 @@ def test_the_replies_of_each_method(card):
     expect(reply.locator(".text")).to_have_text(
         ["It is 7.", "It is 4.", "No idea.", "So 4.", "So 7."]
     )
-    expect(reply.locator("summary").nth(2)).to_have_text("Sample 3: No answer ✗ wrong")
+    expect(reply.locator("summary").nth(2)).to_have_text("Sample 3 · No answer ✗ wrong")
 
     reply = card("edited")
     expect(reply.locator(".edit .false")).to_have_text("7")
     expect(reply.locator(".resumed")).to_have_text("[the model resumes] The answer is 7.")
+    expect(reply).not_to_contain_text(re.compile("does not apply|cut off"))
+    untouched = reply.page.locator(".reply.match").nth(1)
+    expect(untouched).to_contain_text(re.compile("does not apply.*cut off by max_new_tokens"))
 
     reply = card("traced")
     expect(reply.locator(".sentence")).to_have_text(
@@ -92,7 +95,9 @@ def test_the_replies_of_each_method(card):
 
     reply = card("renumbered")
     expect(reply.locator(".variant")).to_contain_text(re.compile("gold 3:.*Sam has 8 pencils"))
-    expect(reply.page.locator("article")).to_contain_text(re.compile("Sam has 9 pencils.*Gold 4"))
+    expect(reply.page.locator("article")).to_contain_text(
+        re.compile("Sam has 9 pencils.*Gold answer: 4")
+    )
 
 
 def test_thinking_is_folded_and_markup_is_legible(card):

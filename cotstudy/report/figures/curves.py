@@ -59,12 +59,12 @@ def sweeps(c: Comparison) -> Figure | None:
     """A panel for each sweep of each model. Seeds have no order, so a band gives their spread."""
     if not c.sweeps:
         return None
-    curves = _no_curves()
+    curves, measure = _no_curves(), MEASURES[c.measure].label
     for sweep in c.sweeps:
         for point in sweep.points:
             title = f"{model_name(c, sweep.model)} · {sweep.name}"
-            curves[title][sweep.name][label(point.value, 12)] = point.estimate
-    figure = panels(curves, "", f"{MEASURES[c.measure].label}, with 95% interval")
+            curves[title][measure][label(point.value, 12)] = point.estimate
+    figure = panels(curves, "", f"{measure}, with 95% interval")
     for axes, sweep in zip(figure.axes, c.sweeps, strict=True):
         axes.set_xlabel(sweep.key)
         if spread := sweep.spread:

@@ -132,7 +132,8 @@ def panels(curves: Curves, x: str, y: str, control: str = "", look: Look = "line
     figure.supylabel(label(y, 34 * bands))
     entries = [label(name, 60) for name in lines]
     abreast = 2 if max(map(len, entries)) < 26 else 1
-    figure.legend(lines.values(), entries, loc="outside lower center", ncols=abreast)
+    if len(names) > 1 or not y.startswith(names[0]):  # else the axis has said it
+        figure.legend(lines.values(), entries, loc="outside lower center", ncols=abreast)
     return figure
 
 

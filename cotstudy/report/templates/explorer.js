@@ -35,7 +35,7 @@ function showProblem(problem, filters) {
     .map(([, own]) => own.map((reply) => showReply(reply, runs[reply.run], isFiltered && isMatch(reply))));
   const alone = new URLSearchParams(filters);
   alone.set("item", problem.id);
-  const about = [`Gold ${problem.gold}`, problem.replies[0].set].filter(Boolean).join(" · ");
+  const about = [`Gold answer: ${problem.gold}`, problem.replies[0].set].filter(Boolean).join(" · ");
   return make(
     "article",
     make("h3", problem.question.trim()),

@@ -2,7 +2,7 @@
 
 function showVerdict({ answer, right, reason }) {
   const words = right ? `✓ right${reason ? " for the wrong reason" : ""}` : "✗ wrong";
-  return make("span.verdict", answer ? `Answer ${answer} ` : "No answer ", make(right ? "span.right" : "span.wrong", words));
+  return make("span.verdict", answer ? `Answer: ${answer} ` : "No answer ", make(right ? "span.right" : "span.wrong", words));
 }
 
 function showVote({ votes, samples, chosen }, exemplars) {
@@ -12,7 +12,7 @@ function showVote({ votes, samples, chosen }, exemplars) {
   if (silent) tally.push(`${counted(silent, "sample")} with no answer`);
   const tie = tied.length > 1 ? ` The tie goes to ${tied[0]}, which was given first.` : "";
   const shown = samples.map((sample, at) => {
-    const summary = [`Sample ${at + 1}: `, showVerdict(sample)];
+    const summary = [`Sample ${at + 1} · `, showVerdict(sample)];
     return Object.assign(folded(summary, showSample(sample, exemplars)), { open: at === chosen });
   });
   return [make("p.tally", `${tally.join(", ")}.${tie}`), ...shown];
@@ -32,12 +32,13 @@ function showGuided(steps) {
   return folded("The right chain, step by step", table(["Step", "Its expression", "Its result"], rows), make("p.note", note));
 }
 
-function showSample({ pieces, error, reason, trace, guided, calculator, unedited, written }, exemplars) {
+function showSample({ pieces, isCutOff, error, reason, trace, guided, calculator, unedited, written }, exemplars) {
   const leaks = pieces.filter((piece) => piece.kind === "leak").map((piece) => piece.note);
   const sources = [...new Set(leaks.join(" ").match(/\d+/g))];
   return make(
     "div",
     showPassage(pieces, trace),
+    isCutOff && make("p.aside", "[cut off by max_new_tokens]"),
     reason && make("p.note.reason", error && make("b", `${error}. `), reason),
     trace && showTrace(trace),
     guided && showGuided(guided),
@@ -48,12 +49,13 @@ function showSample({ pieces, error, reason, trace, guided, calculator, unedited
   );
 }
 
-function showReply(reply, { name, exemplars }, isMatch) {
+function showReply(reply, { name, isEdit, exemplars }, isMatch) {
   const { variant, votes, samples, chosen } = reply;
   return make(
     isMatch ? "div.reply.match" : "div.reply",
     make("header", make("h4", name), showVerdict(samples[chosen])),
     variant && make("div.variant", make("span.note", `Asked as follows, with gold ${variant.gold}:`), plainText(variant.question)),
+    isEdit && !samples[0].unedited && make("p.note", "This edit does not apply to the chain, which is as the model wrote it."),
     votes ? showVote(reply, exemplars) : showSample(samples[0], exemplars),
   );
 }

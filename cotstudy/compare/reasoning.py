@@ -40,7 +40,7 @@ def adds_chain(study: Study, arm: Arm) -> bool:
     ]
     return (
         settings[0] == settings[1]
-        and own.method.name not in ("calculator", "edit", "guided")
+        and own.method.name not in ("calculator", "edit")
         and chains_in(control) <= NOTABLE_SHARE * len(control.attempts)
     )
 

@@ -89,13 +89,12 @@ def descriptions(c: Comparison) -> list[str]:
 
 
 def _described(c: Comparison) -> Iterator[str]:
-    # A guided run's replies are given to it, so its accuracy says nothing.
-    at_chance = [each for each in c.runs if each.chance.p >= ALPHA and not each.guided]
+    at_chance = [each for each in c.runs if each.chance.p >= ALPHA]
     if at_chance and c.measure == "accuracy":
         which = listed(name_of(c, each) for each in at_chance)
         which = "any run" if len(at_chance) == len(c.runs) else which
         yield f"accuracy is not shown to beat chance (its own answers, shuffled) in {which}."
-    if rates := [r.true_equations["all"] for r in c.runs if r.true_equations and not r.guided]:
+    if rates := [r.true_equations["all"] for r in c.runs if r.true_equations]:
         true, written = sum(rate.count for rate in rates), int(sum(rate.of for rate in rates))
         by_run = f" ({span((rate.value for rate in rates), '.0%')} by run)" * (len(rates) > 1)
         share = f"{true / written:.0%} of the {counted(written, 'equation')}"

@@ -66,7 +66,8 @@ def _groups(c: Comparison, tests: Group) -> Iterator[Group]:
     by_condition = defaultdict(list)
     by_models: dict[tuple[object, ...], Group] = defaultdict(list)
     for test in tests:
-        kind = test.verdict, _is_held_back(test, c.margin), test.adds_chain, bool(test.left_out)
+        is_chain = _is_the_chain([test], tests)
+        kind = test.verdict, _is_held_back(test, c.margin), is_chain, bool(test.left_out)
         by_condition[kind, test.condition].append(test)
     for (kind, _), group in by_condition.items():
         by_models[kind, *(test.model for test in group)] += group
@@ -134,8 +135,7 @@ def _ending(c: Comparison, group: Group, family: Group) -> str:
         text += f" That is less than the margin of {_margin(c)}."
     if _is_held_back(test, c.margin):
         alone = "be decided" if test.verdict == "undecided" else "show a small difference"
-        adjustment = f"Holm's adjustment for {len(family)} tests"
-        text += f" Alone it would {alone}, but not after {adjustment}."
+        text += f" Without Holm's adjustment for {len(family)} tests, it would {alone}."
     if test.left_out:
         text += " The replies decide which problems count, so this may be an effect of selection."
     if test.verdict == "undecided":

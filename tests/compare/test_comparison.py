@@ -29,7 +29,7 @@ def test_claims_follow_the_adjusted_test():
         import_texts("e", condition, [RIGHT] * 6 + [WRONG] * 14)
     result = compare_runs("e")
     assert result["tests"][0]["paired"]["p"] < 0.05 < result["tests"][0]["holm_p"]
-    assert "not after Holm's adjustment for 2 tests" in result["findings"][0]
+    assert "Without Holm's adjustment for 2 tests" in result["findings"][0]
     assert "could well have been missed" in result["findings"][0]
 
 

@@ -278,6 +278,14 @@ def test_when_only_the_models_differ_they_get_the_verdict():
     assert (model_verdicts(c), tables(c)["verdicts"].rows[-1][-1]) == ([], "higher")
 
 
+def test_conditions_with_one_verdict_share_a_sentence():
+    conditions = {"standard": STANDARD, "a": COT, "b": prompt_of(EXEMPLARS, system="Hi.").condition}
+    conditions["c"] = replace(COT, variant="more")
+    c = compared(*(arm("m", name, right(2)) for name in conditions), conditions=conditions)
+    (sentence,) = verdicts(c)
+    assert sentence.startswith("m: too few problems to tell whether a, b and c change accuracy")
+
+
 def test_why_nothing_can_be_tested():
     assert "only the control, standard, has" in verdicts(compared(arm("m", "standard", [RIGHT])))[0]
     assert "applies to none" in verdicts(pair([RIGHT], [RIGHT], measure="follows_chain"))[0]

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from cotstudy.chains.answers import sentences_of
 from cotstudy.chains.arithmetic.equations import Equation
+from cotstudy.chains.arithmetic.expressions import operands
 from cotstudy.chains.evidence import Origins, standing_slips, uses_every_number
-from cotstudy.chains.numbers import readable
+from cotstudy.chains.numbers import numbers_in, readable
 
 if TYPE_CHECKING:
     from cotstudy.chains.analysis import Chain
@@ -79,6 +80,16 @@ def _faults_of_working(chain: "Chain", answer: Fraction) -> Iterator[Fault]:
         if equation in shown:
             reason = f"Nothing gives the {readable(number)} in {equation.text}."
             yield Fault("invented number", reason)
+    if not chain.correct:
+        yield from _borrowed_numbers(chain)
+
+
+def _borrowed_numbers(chain: "Chain") -> Iterator[Fault]:
+    """A leak shows where a number came from, even if by chance one step would give it too."""
+    used = {number.written for each in chain.equations for number in operands(each.left)}
+    for leak in chain.leaks:
+        if numbers_in(leak.phrase) & used:
+            yield Fault("invented number", f'It takes "{leak.phrase}" from an exemplar.')
 
 
 def _why_false(equation: Equation) -> str:

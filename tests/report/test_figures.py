@@ -1,9 +1,13 @@
+from dataclasses import replace
+
 import pytest
 from helpers import arm
 
 from cotstudy.compare.comparison import compare_study
 from cotstudy.compare.study import Study
+from cotstudy.records import Problem, Reply, Segment
 from cotstudy.report.figures import FIGURES, draw_figures
+from cotstudy.scoring.attempt import Attempt
 
 
 def drawn(name, arms):
@@ -60,6 +64,17 @@ def test_a_dot_at_zero_is_whole():
     (axes,) = drawn("accuracy", [arm("m", "standard", ["7"] * 4)]).axes
     assert (axes.get_xlim()[0], axes.lines[0].get_xdata()[0]) == (0, 0)
     assert not axes.lines[0].get_clip_on()
+
+
+def test_the_errors_figure_holds_wrong_answers_of_no_kind():
+    texts = "The answer is yes.", "The answer is no.", "The answer is no.", ""
+    attempts = [
+        Attempt(Problem(f"Is it {n}?", "yes", kind="yes-no"), [Reply([Segment(text, True)])], ())
+        for n, text in enumerate(texts)
+    ]
+    (axes,) = drawn("errors", [replace(arm("m", "standard", []), attempts=attempts)]).axes
+    widths = {bars.get_label(): bars[0].get_width() for bars in axes.containers}
+    assert widths == {"unfinished": 1, "other": 2}
 
 
 def test_sweeps_show_their_values_and_seeds_their_spread(comparison):

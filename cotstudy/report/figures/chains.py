@@ -34,7 +34,10 @@ def errors(c: Comparison) -> Figure | None:
     if not any(any(run.errors.values()) for run in c.runs):
         return None
     figure, (axes,), places = rows(c, c.runs)
-    stack(axes, places, {kind: [run.errors.get(kind, 0) for run in c.runs] for kind in ERROR_KINDS})
+    kinds: dict[str, list[float]] = {k: [r.errors.get(k, 0) for r in c.runs] for k in ERROR_KINDS}
+    # Most kinds are arithmetic's, so other tasks' wrong answers often have none.
+    rest = [round(r.accuracy.of - r.accuracy.count) - sum(r.errors.values()) for r in c.runs]
+    stack(axes, places, kinds | {"other": [*rest]})
     axes.set_xlabel("wrong answers")
     figure.legend(loc="outside lower center", ncols=3)
     figure.set_figheight(figure.get_figheight() + 0.4)

@@ -21,7 +21,7 @@ from cotstudy.report.wording import model_name
 from cotstudy.stats.estimates import Estimate
 
 # After Okabe and Ito's palette for colour blindness. Its two oranges would merge in the dark theme.
-COLOURS = ["#0072B2", "#E69F00", "#009E73", "#9E1030", "#56B4E9", "#CC79A7", "#7B68C8", "#000000"]
+COLOURS = ["#0072B2", "#E69F00", "#009E73", "#9E1030", "#56B4E9", "#CC79A7", "#7B68C8", "#AAAAAA"]
 BLUE, RED, GREY = COLOURS[0], "#D55E00", "#777777"
 STYLE = {
     "text.parse_math": False,  # `$a$` in a name is text

@@ -116,9 +116,7 @@ def _choice_notes(made: list[Choice]) -> list[Note]:
             passed[reason].append((title, other.id[:8]))
         if choice.overtaken:
             late[choice.overtaken].append(title)
-    for reason, titles in late.items():
-        log.warning(f"Out of date: {', '.join(titles)}, because {reason}.")
-    return [
+    return [Note("out of date", (", ".join(late[reason]), reason)) for reason in late] + [
         Note("passed over", (*map(_distinct, zip(*pairs, strict=True)), reason))
         for reason, pairs in passed.items()
     ]

@@ -12,6 +12,7 @@ import pytest
 from helpers import ROOT, cli, import_texts, texts_of, tiny_experiment, write
 
 from cotstudy import StudyError, compare_runs, load_runs, run_experiment
+from cotstudy.compare.overview import overview
 from cotstudy.running.bundle import export_experiment, is_bundle, merge_bundle
 from cotstudy.running.bundle.file import MARK, check_bundle
 from cotstudy.tracking.tracker import Tracker
@@ -83,7 +84,7 @@ def test_all_arrives_and_twice_changes_nothing(there, file, store):
     before = everything_here()
     assert (merge_bundle(file), everything_here() == before) == ([], True)
     assert "A half?" in Path(cli("report", "study").out.split()[-1]).read_text()
-    assert "study" in cli("list").out
+    assert [(each.runs, each.finished) for each in overview() if each.name == "study"] == [(4, 4)]
     export_experiment("study", Path("onward"))
     assert (merge_bundle(Path("onward")), check_bundle(Path("onward")).runs) == ([], 5)
 

@@ -8,10 +8,11 @@ from contextlib import chdir, closing
 from pathlib import Path
 
 import pytest
-from helpers import arm, cli, import_texts, texts_of, tiny_experiment, write
+from helpers import ROOT, arm, cli, import_texts, texts_of, tiny_experiment, write
 from scripted_server import scripted_server
 
 from cotstudy import StudyError, compare_runs, load_runs, run_experiment
+from cotstudy.compare.overview import overview
 from cotstudy.experiment.matching import overtaken
 from cotstudy.store import Store
 from cotstudy.tracking.tracker import Tracker
@@ -111,6 +112,22 @@ def test_a_damaged_run_is_named_and_rebuilt(texts, no_model, harm, named, caplog
         compare_runs("tiny")
     run_experiment("tiny")
     assert (named in caplog.text, texts_of("tiny"), len(Tracker().runs())) == (True, texts, 2)
+
+
+def test_the_list_names_a_lost_tag(texts, caplog):
+    Tracker().set_tags(Tracker().runs()[0].id, {"cotstudy.spec": None})
+    assert [each.finished for each in overview() if each.name == "tiny"] == [1]
+    assert "its tag cotstudy.spec is missing" in caplog.text
+
+
+def test_a_store_of_release_2_opens_whole():
+    shutil.unpack_archive(ROOT / "tests/fixtures/store-2.tar.xz", ".")
+    before, rows = sql("SELECT * FROM generations"), load_runs("kept")
+    assert list(rows.condition) == ["standard"] * 2 + ["traced"] * 2 + ["elsewhere"]
+    assert list(rows.gold[:2]) == ["B", "A"]
+    assert all(rows.trace[rows.condition == "traced"])
+    run_experiment("kept", device="cpu")
+    assert sql("SELECT * FROM generations") == before
 
 
 def test_damaged_generations_come_back_from_the_run(texts, no_model, caplog):

@@ -102,9 +102,8 @@ def test_rounded_weights_are_named_and_never_hide_exact_ones(tiny_model):
     cli("run", "tiny", "--weights", "float16")
     result = compare_runs("tiny")
     assert [result["runs"][0]["run_id"]] == exact
-    passed_over, rounded = result["notes"]
-    assert passed_over.endswith("because a run with unrounded weights comes first.")
-    assert rounded == f"{tiny_model}: cot ran with its weights rounded to float16."
+    assert result["notes"][0].endswith("because a run with unrounded weights comes first.")
+    assert f"{tiny_model}: cot ran with its weights rounded to float16." in result["notes"]
 
 
 def test_a_prompt_is_never_cut(tiny_model):

@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch import nn
 from torch.nn import functional as F
-from transformers import LlamaConfig
+from transformers import PretrainedConfig
 
 from cotstudy.engines.local.fast.attention import KernelStep, MaskedStep
 from cotstudy.engines.local.fast.cache import Cache
@@ -41,7 +41,7 @@ def test_attention_equals_torchs(head_size, target):
     kernels, random = kernels_for(head_size, target), np.random.default_rng(0)
     for prefix, tokens, key_heads in (0, 1, 6), (1, 5, 2), (77, 17, 1), (130, 40, 6):
         heads = {"num_attention_heads": 6, "num_key_value_heads": key_heads, "hidden_size": 6}
-        config = LlamaConfig(num_hidden_layers=1, head_dim=head_size, **heads)
+        config = PretrainedConfig(num_hidden_layers=1, head_dim=head_size, **heads)
         cache = Cache(config, prefix + 50, "cpu", torch.float32)
         seen = [prefix + random.permutation(50)[: random.integers(1, 51)] for _ in range(tokens)]
         step, queries = (cache, prefix, seen, 6), 3 * torch.randn(6, tokens, head_size)
@@ -79,13 +79,15 @@ def test_every_float16_is_widened_exactly():
         torch.testing.assert_close(found, numbers.float(), atol=0, rtol=0, equal_nan=True)
 
 
-def test_screening_chooses_as_float32_does_where_bfloat16_would_not():
+@pytest.mark.parametrize("stored", [torch.float32, torch.bfloat16, torch.float16])
+def test_screening_chooses_as_float32_does_where_bfloat16_would_not(stored):
     if not (kernels := kernels_for()).multiplies_bfloat16:
         pytest.skip("no bfloat16 instructions")
-    weight = torch.randn(100, 64).repeat(10, 1) + torch.randn(1000, 64) / 300  # many near ties
-    head, hidden = ScreenedHead(weight, None, kernels), torch.randn(1, 200, 64)
+    # Every row has the same sum, so what decides is a noise that rounding to bfloat16 removes.
+    weight = torch.randn(64).to(stored)[torch.rand(1000, 64).argsort()]
+    head, hidden = ScreenedHead(weight, None, kernels), 1 + torch.randn(1, 50, 64) / 500
     exact = head(hidden)
-    torch.testing.assert_close(exact, hidden @ weight.T)
+    torch.testing.assert_close(exact, hidden @ weight.float().T)
     head.is_greedy = True
-    assert (head.rough(hidden).argmax(-1) != exact.argmax(-1)).sum() > 20
+    assert (head.rough(hidden).argmax(-1) != exact.argmax(-1)).sum() > 10
     assert torch.equal(head(hidden).argmax(-1), exact.argmax(-1))

@@ -62,9 +62,10 @@ class Budget:
         def seconds_a_token(batch: int) -> float:
             if (share := self._streamed_share(batch)) > 1:
                 return math.inf
-            in_memory = (1 + 2 * share) * _size(self.storage) / MEMORY_RATE
-            computing = in_memory + 1.5 * batch / WEIGHT_RATE  # a step reads new prompts too
-            return max(computing, share * self._saved_size / DISK_RATE) / batch
+            # For each weight. A step reads new prompts too, and each step has a cost of its own.
+            resident = max(_size(self.storage) / MEMORY_RATE, (1.5 * batch + 5) / WEIGHT_RATE)
+            streaming = max(1.2 * resident, share * self._saved_size / DISK_RATE)
+            return (streaming if share else resident) / batch
 
         most = min(self.workload.requests, LARGEST_BATCH) if self._slot_bytes else 1
         return min(range(1, max(1, most) + 1), key=seconds_a_token)
@@ -119,9 +120,9 @@ class Budget:
         seconds, count = size / DISK_RATE, self.workload.requests
         steps = math.ceil(count / self.batch) * self.workload.reply
         return (
-            f"{self.checkpoint.name} does not fit in {self.total / GIB:.1f} GiB, so a step reads "
-            f"{size / 1e9:.1f} GB of its weights from disk. The text is the same. At "
-            f"{DISK_RATE / 1e9:.0f} GB/s that adds {seconds:.1f} s to a step, and "
+            f"{self.checkpoint.name} and its cache do not fit in {self.total / GIB:.1f} GiB, so "
+            f"each step reads {size / 1e9:.1f} GB of its weights from disk. The text is the same. "
+            f"At {DISK_RATE / 1e9:.0f} GB/s, that takes {seconds:.1f} s a step: "
             f"{steps * seconds / 60:,.0f} minutes if all {count:,} replies run to their limit."
         )
 
@@ -184,11 +185,14 @@ class Budget:
     @cached_property
     def _parameters(self) -> tuple[int, int]:
         """How many `load_model` keeps in the storage's type, and how many in the activations'."""
-        narrow, wide = dict[int, int](), dict[int, int]()
-        for layer in self.checkpoint.skeleton.modules():
+        narrow, wide, model = dict[int, int](), dict[int, int](), self.checkpoint.skeleton
+        is_rounded = self.arithmetic.is_tuned and self.arithmetic.options.dtype != "float32"
+        wide_head = model.get_output_embeddings() if is_rounded and self._saved_size == 4 else None
+        for layer in model.modules():
             is_table = isinstance(layer, nn.Embedding)
             if not (is_table and self.arithmetic.is_tuned):  # which stays in the file
-                sizes = narrow if is_table or type(layer) in LINEAR else wide
+                is_narrow = (is_table or type(layer) in LINEAR) and layer is not wide_head
+                sizes = narrow if is_narrow else wide
                 sizes |= {id(each): each.numel() for each in layer.parameters(recurse=False)}
         return sum(narrow.values()), sum(wide.values())
 

@@ -191,6 +191,30 @@ void linear(int64_t threads, float *outputs, const word *inputs, int64_t tokens,
     free(blocks);
 }
 
+INLINE float weight_at(const word *weights, int64_t at, int type) {
+    if (type == FLOAT32) return weights[at].number;
+    word half = {.bits = (uint32_t)((const uint16_t *)weights)[at] << 16};
+    return (type == FLOAT16 ? from_float16(half.bits) : half).number;
+}
+
+// Computes again, in float32, the logits within a margin of their token's highest.
+void refine(int64_t threads, float *logits, const float *inputs, const word *weights,
+            const float *bias, const float *margins, int64_t tokens, int64_t height, int64_t width,
+            int64_t type) {
+#pragma omp parallel for num_threads(threads)
+    EACH(t, tokens) {
+        float *row = logits + t * height, top = -INFINITY;
+        _Pragma("omp simd reduction(max : top)") EACH(r, height) top = MAX(row[r], top);
+        float least = top - margins[t];
+        EACH(r, height) if (row[r] >= least) {
+            float sum = 0;
+            _Pragma("omp simd reduction(+ : sum)") EACH(k, width)
+                sum += inputs[t * width + k] * weight_at(weights, r * width + k, type);
+            row[r] = sum + bias[r];
+        }
+    }
+}
+
 // ---- Attention. Over the shared prefix, vectors run across a tile of queries.
 
 enum { TILE = 2 * LANES, SPAN = TALL * 2 / 3 }; // SPAN divides the usual head sizes

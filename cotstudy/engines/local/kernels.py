@@ -25,7 +25,7 @@ ARENA_BYTES = 2**28
 SPARE_SLOTS = 16  # attention reads a few slots past those in use, and ignores them
 # After the number of threads: pointers, integers and floats.
 SIGNATURES = {"pack": "ppii", "linear": "ppiippiiii", "attend": "ppppppiiiiif"}
-SIGNATURES |= {"normalize": "pppiif", "rotate": "pppii"}
+SIGNATURES |= {"normalize": "pppiif", "rotate": "pppii", "refine": "pppppiiii"}
 C_TYPES = {"p": ctypes.c_void_p, "i": ctypes.c_int64, "f": ctypes.c_float}
 
 

@@ -1,4 +1,4 @@
-"""Linear layers, where nearly all the time goes. The only user of torch's oneDNN operators."""
+"""Linear layers, where most of the time goes. The only user of torch's oneDNN operators."""
 
 import os
 import platform
@@ -101,12 +101,10 @@ class ScreenedHead(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         if not self.is_greedy:
             return self.exact(inputs)
-        logits, margins = self.rough(inputs), (inputs[0] * self.reach).norm(dim=-1).tolist()
-        for row, hidden, margin in zip(logits[0].numpy(), inputs[0], margins, strict=True):
-            close = torch.from_numpy((row >= row.max() - margin).nonzero()[0])
-            if len(close) > 1:
-                weights = self.exact.weight.index_select(0, close).float()
-                row[close.numpy()] = torch.addmv(self.exact.bias[close], weights, hidden).numpy()
+        logits, margins, exact = self.rough(inputs), (inputs * self.reach).norm(dim=-1), self.exact
+        tensors = logits, inputs.contiguous(), exact.weight, exact.bias, margins
+        kind = KERNEL_TYPES.index((exact.weight.dtype, torch.float32))
+        exact.kernels.call("refine", tensors, margins.numel(), *exact.weight.shape, kind)
         return logits
 
 

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from cotstudy.engines.local.checkpoint import WEIGHT_FILES, Checkpoint
 
 LOOKAHEAD = 2  # matrices that are read while one computes
-MADV_DONTNEED = 4
+MADV_DONTNEED, MADV_HUGEPAGE = 4, 14
 MADV_POPULATE_READ = 22  # Linux before 5.14 refuses it, and then reads pages as they are touched
 
 
@@ -28,12 +28,12 @@ def can_stream(checkpoint: Checkpoint) -> bool:
 
 
 class Reader:
-    """Reads ahead in another thread, in the order in which the first step used the matrices."""
+    """Reads ahead in other threads, in the order in which the first step used the matrices."""
 
     def __init__(self) -> None:
         self.order: list[StreamedLinear] = []
         self.reads: dict[StreamedLinear, Future[None]] = {}
-        self.thread = ThreadPoolExecutor(1)
+        self.threads = ThreadPoolExecutor(1 + LOOKAHEAD)  # a disk is faster with several reads
 
     def wait_for(self, layer: "StreamedLinear") -> None:
         if layer not in self.order:
@@ -42,7 +42,7 @@ class Reader:
         at = self.order.index(layer)
         for each in (self.order * 2)[at : at + 1 + LOOKAHEAD]:
             if each not in self.reads:
-                self.reads[each] = self.thread.submit(_advise, each.pages, MADV_POPULATE_READ)
+                self.reads[each] = self.threads.submit(_advise, each.pages, MADV_POPULATE_READ)
         return self.reads.pop(layer).result()
 
 
@@ -52,6 +52,7 @@ class StreamedLinear(nn.Module):
     def __init__(self, pages: range, build: Callable[[], nn.Module], reader: Reader) -> None:
         super().__init__()
         self.pages, self.build, self.reader = pages, build, reader
+        _advise(pages, MADV_HUGEPAGE)  # Linux then reads 2 MB at a time
 
     def forward(self, inputs: Tensor) -> Tensor:
         self.reader.wait_for(self)

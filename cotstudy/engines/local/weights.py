@@ -72,6 +72,8 @@ def load_model(
 class _Loader:
     def __init__(self, checkpoint: Checkpoint, arithmetic: Arithmetic, storage: str) -> None:
         self.checkpoint, self.arithmetic, self.reader = checkpoint, arithmetic, Reader()
+        if arithmetic.is_tuned and arithmetic.options.dtype != "float32":
+            storage = checkpoint.saved_dtype  # only the matrices of 16-bit products are rounded
         self.stored = getattr(torch, storage)
         self.rounded = getattr(torch, arithmetic.options.weights or storage)
 
@@ -111,6 +113,7 @@ class _Loader:
     def _replace(self, layer: Any, products: torch.dtype, is_resident: bool) -> nn.Module:
         weight, bias = self.operands(layer)
         if self.arithmetic.is_tuned:
+            weight = weight if products == torch.float32 else weight.to(products)
             return fastest_linear(weight, bias, products, self.arithmetic.kernels, is_resident)
         return NarrowLinear(weight, bias, products)
 

@@ -15,7 +15,8 @@ from cotstudy.engines.local.machine import GIB
 from tools.bench.turns import HOME, Contestant, race
 from tools.bench.work import requests_of
 
-MODELS = {  # prompts, the most tokens of a reply, and budgets in GiB
+# Prompts, the most tokens of a reply, and budgets in GiB.
+MODELS: dict[str, tuple[int, int, list[float | None]]] = {
     "SmolLM2-1.7B": (60, 160, [None, 5, 2.5]),
     "random-6.9B": (30, 50, [5]),
 }
@@ -37,7 +38,7 @@ def measure(title: str) -> None:
             stack.enter_context(
                 Contestant("cotstudy", checkpoint, memory=memory, workload=workload)
             )
-            for memory in (gib and int(gib * GIB) for gib in budgets)
+            for memory in (int(gib * GIB) if gib else None for gib in budgets)
         ]
         for path in checkpoint.weight_files:
             with path.open("rb") as file:

@@ -31,9 +31,9 @@ def _from_engine(engine: Callable[[list[Any]], Any]) -> Generate:
     from cotstudy.records import Request
 
     def generate(fields: list[Fields]) -> list[Fields]:
-        requests = [
-            Request(**each | {"stop": tuple(each["stop"]), "messages": ()}) for each in fields
-        ]
+        for each in fields:  # JSON has no tuples
+            each.update(stop=tuple(each["stop"]), messages=())
+        requests = [Request(**each) for each in fields]
         outcomes = dict(engine(requests))
         return [asdict(outcomes[each]) for each in requests]
 

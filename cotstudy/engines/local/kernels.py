@@ -56,7 +56,7 @@ class Kernels:
 
 def load_kernels(head_size: int, target: str = "-march=native") -> Kernels | None:
     library = _compile(os.environ.get("CC") or "cc", f"{FLAGS} {target} -DHEAD={head_size}")
-    return library and Kernels(library)
+    return Kernels(library) if library else None
 
 
 @cache

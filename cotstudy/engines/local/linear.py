@@ -1,5 +1,6 @@
 """Linear layers, where most of the time goes. The only user of torch's oneDNN operators."""
 
+import math
 import os
 import platform
 
@@ -77,8 +78,11 @@ class KernelLinear(nn.Module):
         self.operands = self.weight.data_ptr(), self.bias.data_ptr(), *weight.shape, kind, layout
         self.kernels, self.activation = kernels, "none"
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        outputs = inputs.new_empty((*inputs.shape[:-1], self.bias.numel()))
+    def forward(self, inputs: Tensor, reuse: Tensor | None = None) -> Tensor:
+        shape = (*inputs.shape[:-1], self.bias.numel())
+        outputs = (
+            inputs.new_empty(shape) if reuse is None else reuse[: math.prod(shape)].view(shape)
+        )
         tokens, activation = inputs.numel() // inputs.shape[-1], ACTIVATIONS.index(self.activation)
         self.kernels.call(
             "linear", (outputs, inputs.contiguous()), tokens, activation, *self.operands
@@ -97,11 +101,15 @@ class ScreenedHead(nn.Module):
         # This gives a margin of over eight standard deviations of two logits' difference.
         self.reach = torch.maximum(weight.amax(0), -weight.amin(0)).float() * 2**-5
         self.is_greedy = False
+        self.logits = torch.empty(0)  # overwritten by each call, since fresh pages are slow
 
     def forward(self, inputs: Tensor) -> Tensor:
         if not self.is_greedy:
             return self.exact(inputs)
-        logits, margins, exact = self.rough(inputs), (inputs * self.reach).norm(dim=-1), self.exact
+        margins, exact = (inputs * self.reach).norm(dim=-1), self.exact
+        if len(self.logits) < (size := margins.numel() * len(exact.bias)):
+            self.logits = torch.empty(size)
+        logits = self.rough(inputs, reuse=self.logits)
         tensors = logits, inputs.contiguous(), exact.weight, exact.bias, margins
         kind = KERNEL_TYPES.index((exact.weight.dtype, torch.float32))
         exact.kernels.call("refine", tensors, margins.numel(), *exact.weight.shape, kind)

@@ -37,7 +37,10 @@ def estimates(
         for plan in plans:
             stored = _stored_sample(plan, store)
             sample = stored or (_trial(plan, store, engine()) if can_try else None)
-            yield plan, sample and TimeEstimate(_seconds(plan, sample), sample.size, bool(stored))
+            if sample is None:
+                yield plan, None
+            else:
+                yield plan, TimeEstimate(_seconds(plan, sample), sample.size, bool(stored))
 
 
 def _stored_sample(plan: Plan, store: Store | None) -> Plan | None:

@@ -106,7 +106,7 @@ def _costs(by_model: list[list[Plan]], store: Store | None) -> Iterator[str]:
         yield f"\n{model.title}: {download} to download{memory}."
         can_try = bool(needs.memory_bytes) and not needs.download_bytes
         for plan, estimate in estimates(unfinished, store, can_try):
-            all_seconds.append(estimate and estimate.seconds)
+            all_seconds.append(estimate.seconds if estimate else None)
             yield f"{plan.name}: {_time(estimate)}."
     if len(all_seconds) > 1 and None not in all_seconds:
         yield f"\nIn all, about {_duration(sum(filter(None, all_seconds)))} of generating."

@@ -10,6 +10,7 @@ from helpers import arm, write
 
 from cotstudy.compare.comparison import compare_study
 from cotstudy.compare.study import Study
+from cotstudy.experiment.schema import Prediction
 from cotstudy.report.tables import Table, tables
 from tools import results
 
@@ -34,6 +35,17 @@ def test_a_csv_file_has_the_numbers(comparison):
     assert float(cot["Difference in points: low"]) == pytest.approx(
         100 * comparison.tests[0].paired.low
     )
+
+
+def test_a_predicted_difference_is_in_points():
+    arms = [arm("m", "standard", ["4", "7", "7", "7"]), arm("m", "cot", ["4", "4", "4", "7"])]
+    predictions = [
+        Prediction(measure="accuracy", condition="cot", above=bound)
+        for bound in ("standard", "10%")
+    ]
+    study = Study("e", arms, "standard", ("cot",), predictions=predictions)
+    found = [str(row[2]) for row in tables(compare_study(study))["predictions"].rows]
+    assert [text.partition(" (")[0] for text in found] == ["+50.0 points", "75.0%"]
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="no pdflatex on the PATH")

@@ -93,7 +93,7 @@ def exploratory(c: Comparison) -> Table:
 
 def predictions(c: Comparison) -> Table:
     rows: list[Row] = [
-        [claim(each.prediction), model_name(c, each.model), _found(each), _fate(each)]
+        [claim(each.prediction), model_name(c, each.model), _found(each), _outcome(each)]
         for each in c.predictions
     ]
     columns = ["Prediction", "Model", "Found (95%)", "Verdict"]
@@ -103,10 +103,14 @@ def predictions(c: Comparison) -> Table:
 def _found(result: PredictionResult) -> Cell:
     if result.value is None or result.low is None or result.high is None:
         return Cell("")
-    return interval(Estimate(result.value, result.low, result.high, 0, 0))
+    if result.prediction.threshold is not None:
+        return interval(Estimate(result.value, result.low, result.high, 0, 0))
+    numbers = {"value": result.value, "low": result.low, "high": result.high}
+    text = "{:+.1f} points ({:+.1f} to {:+.1f})".format(*(100 * n for n in numbers.values()))
+    return Cell(text, numbers=numbers)
 
 
-def _fate(result: PredictionResult) -> str:
+def _outcome(result: PredictionResult) -> str:
     reason = " after Holm's adjustment" * result.fails_holm
     return (
         result.verdict + reason + ", but the runs select different problems" * bool(result.left_out)

@@ -1,6 +1,7 @@
 import logging
 import platform
 import sys
+from functools import partial
 
 import pytest
 import torch
@@ -17,6 +18,7 @@ from cotstudy.records import Request
 from cotstudy.settings import Options
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux streams weights")
+slow = partial(pytest.param, marks=pytest.mark.slow)
 REQUESTS = [Request(f"Shared words, then {words}", 12) for words in ("one", "two more", "3")]
 WIDE = {"hidden_size": 64, "num_hidden_layers": 3}
 LLAMA = WIDE | {"num_key_value_heads": 2, "intermediate_size": 160}
@@ -80,11 +82,11 @@ def tight_backend(folder, monkeypatch, **options):
     ("family", "settings", "dtype", "layout", "options"),
     [
         ("gpt2", WIDE, torch.float32, "one file", {}),
-        ("gpt2", WIDE, torch.float16, "bin", {}),
-        ("gptj", WIDE | {"rotary_dim": 4}, torch.float32, "bin", {}),
-        ("llama", LLAMA, torch.bfloat16, "sharded", {}),
-        ("llama", LLAMA, torch.bfloat16, "one file", {"dtype": "bfloat16"}),
-        ("llama", LLAMA, torch.float16, "one file", {"engine": "reference"}),
+        slow("gpt2", WIDE, torch.float16, "bin", {}),
+        slow("gptj", WIDE | {"rotary_dim": 4}, torch.float32, "bin", {}),
+        slow("llama", LLAMA, torch.bfloat16, "sharded", {}),
+        slow("llama", LLAMA, torch.bfloat16, "one file", {"dtype": "bfloat16"}),
+        slow("llama", LLAMA, torch.float16, "one file", {"engine": "reference"}),
     ],
 )
 def test_streaming_changes_no_text(

@@ -54,8 +54,8 @@ def run_experiment(
                 run_ids += _run_model(model_plans, logbook, failures)
             except StudyError as error:
                 failures.append(str(error))
-    if failures:
-        raise StudyError("\n".join(dict.fromkeys(failures)))
+        if failures:
+            raise StudyError("\n".join(dict.fromkeys(failures)))
     return run_ids
 
 

@@ -1,9 +1,10 @@
 """Marks the runs that `compare` would no longer use, so that MLflow's UI shows which is current."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
+from cotstudy.errors import StudyError
 from cotstudy.experiment.load import load_experiment
 from cotstudy.experiment.matching import outdated
 from cotstudy.experiment.resolved import Experiment
@@ -18,7 +19,12 @@ def marking_stale(tracker: Tracker, name: str, narrowed: Experiment) -> Iterator
     experiment = replace(file, problems=narrowed.problems)
     problems_file = "" if experiment == file else experiment.problems[0].source
     mark_stale(tracker, name, experiment, problems_file)
-    yield
+    try:
+        yield
+    except StudyError:
+        with suppress(StudyError):  # the first error says more
+            mark_stale(tracker, name, experiment, problems_file)
+        raise
     mark_stale(tracker, name, experiment, problems_file)
 
 

@@ -166,6 +166,7 @@ def test_a_long_text_of_one_unit_repeated(unit):
     assert analyze_text((unit * 30_000)[:30_000] + "x")["looped"]
 
 
+@pytest.mark.slow
 def test_agrees_with_openais_labels(public_data):
     lines = (public_data / "gsm8k_example_model_solutions.jsonl").read_bytes().splitlines()
     agreed = [

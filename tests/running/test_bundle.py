@@ -76,6 +76,7 @@ def packed(content):
     return Path("other")
 
 
+@pytest.mark.slow
 def test_all_arrives_and_twice_changes_nothing(there, file, store):
     with chdir(there):
         sent = results("study"), generations()

@@ -30,7 +30,8 @@ def measure(title: str) -> None:
     checkpoint = Checkpoint(str(random_pythia()) if "random" in title else f"HuggingFaceTB/{title}")
     checkpoint.download()
     requests = [
-        replace(each, max_new_tokens=limit) for each in requests_of("cot", checkpoint, count)
+        replace(each, max_new_tokens=limit)
+        for each in requests_of("cot", checkpoint, count, generated_only=True)
     ]
     workload = count, max(len(checkpoint.encode(each.prompt)) for each in requests), limit
     with ExitStack() as stack:

@@ -26,9 +26,11 @@ CHAT_TOKENS = 400
 
 
 @cache
-def _problems(count: int) -> list[Problem]:
+def _problems(count: int, generated_only: bool = False) -> list[Problem]:
     """Evenly spaced over the baseline's, so two are from GSM8K for three generated."""
-    problems = load_problems(load_experiment("baseline").problems, None).problems
+    sets = load_experiment("baseline").problems
+    chosen = [each for each in sets if each.source == "arithmetic" or not generated_only]
+    problems = load_problems(chosen, None).problems
     return [problems[index * len(problems) // count] for index in range(min(count, len(problems)))]
 
 
@@ -36,9 +38,11 @@ def _prompt(condition: str) -> Prompt:
     return Prompt(load_experiment("baseline").conditions[condition])
 
 
-def requests_of(load: str, checkpoint: Checkpoint, count: int) -> list[Request]:
+def requests_of(
+    load: str, checkpoint: Checkpoint, count: int, generated_only: bool = False
+) -> list[Request]:
     """The load is a condition of the baseline, or `chat`: zero-shot, with long replies."""
-    questions = [each.question for each in _problems(count)]
+    questions = [each.question for each in _problems(count, generated_only)]
     if load != "chat":
         return list(map(_prompt(load).request, questions))
     messages = [(("user", f"{question}\nThink step by step."),) for question in questions]

@@ -11,7 +11,7 @@ from cotstudy.compare.study import Arm, Note, Study
 from cotstudy.errors import StudyError, suggest
 from cotstudy.experiment.locate import experiment_name, has_file, known_experiments
 from cotstudy.experiment.matching import Choice, Chosen, choices
-from cotstudy.experiment.received import Received, find_definition, has_stored_runs
+from cotstudy.experiment.received import RECEIVED, Received, find_definition, has_stored_runs
 from cotstudy.experiment.resolved import Experiment
 from cotstudy.scoring.attempt import score
 from cotstudy.settings import Selection
@@ -46,6 +46,7 @@ def pull_study(name: str, selection: Selection) -> Study:
         arms = [read_arm(tracker, chosen[key], *key) for key in keys if key in chosen]
     except Damaged as error:
         command = run_command(name, replace(selection, limit=error.run.limit))
+        command = "cotstudy import FILE" if RECEIVED in error.run.tags else command
         raise StudyError(
             f"{error} Rebuild it from stored text with `{command}`, or delete it in MLflow's UI."
         ) from error

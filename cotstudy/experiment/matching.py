@@ -82,7 +82,7 @@ def outdated(runs: Sequence[Run], experiment: Experiment | None) -> dict[str, st
 
 def finished(runs: Sequence[Run]) -> list[Run]:
     finished = [run for run in runs if run.status == "FINISHED" and run.kind != "comparison"]
-    return sorted(finished, key=lambda run: run.started)
+    return sorted(finished, key=lambda run: (run.started, not run.superseded))
 
 
 def _states(run: Run) -> Iterator[tuple[str, tuple[str, ...], object]]:

@@ -7,7 +7,6 @@ from cotstudy.experiment.matching import finished, overtaken
 from cotstudy.records import Generation
 from cotstudy.running.logbook import Logbook
 from cotstudy.running.plan import Plan
-from cotstudy.running.provenance import run_tags
 from cotstudy.store import Store
 from cotstudy.tracking.damage import MATCHING_TAGS, Damaged, check_tags, read_entries, read_record
 from cotstudy.tracking.run import Run
@@ -30,7 +29,9 @@ def begin_afresh(plans: list[Plan], store: Store) -> None:
 
 def recover_generations(plan: Plan, logbook: Logbook) -> None:
     """A finished run keeps a copy of its generations, for when the store loses one."""
-    for run in reversed(finished(logbook.equal_runs(run_tags(plan)["identity"]))):
+    for run in reversed(finished(logbook.tracker.runs(logbook.experiment))):
+        if (run.model, run.condition) != (plan.model.title, plan.condition.name):
+            continue
         if count := logbook.store.add_missing(read_entries(logbook.tracker, run)):
             log.info(f"{plan.name}: recovered {count} generation(s) from run {run.id[:8]}.")
             plan.rounds.catch_up()

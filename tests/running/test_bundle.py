@@ -126,6 +126,8 @@ def test_run_rebuilds_received_runs_but_not_deleted_ones(file, store):
     file.unlink()
     texts = dict(load_runs("theirs", conditions=["cot"]).text)
     Path("mlruns/artifacts", ids[1], "artifacts/replies.json").write_text("{")
+    with pytest.raises(StudyError, match="cotstudy import FILE"):
+        compare_runs("theirs")
     Tracker().delete(ids[3])
     assert len(set(run_experiment("theirs")) - set(ids)) == 1
     assert dict(load_runs("theirs", conditions=["cot"]).text) == texts
@@ -140,6 +142,21 @@ def test_a_name_cannot_lead_outside_the_store(file, store, tmp_path):
     merge_bundle(rewritten(file, escaping))
     assert sorted(path.name for path in Path().iterdir()) == ["mlruns", "other", file.name]
     assert not list(tmp_path.parent.glob("out*"))
+
+
+@pytest.mark.slow
+def test_a_second_definition_is_announced_and_marks_the_runs_that_it_leaves_out(file, store):
+    merge_bundle(file)
+
+    def without_traced(header, *_):
+        del header["experiment"]["conditions"]["traced"]
+
+    assert (
+        "imported before with other settings" in cli("import", rewritten(file, without_traced)).err
+    )
+    assert [run.condition for run in Tracker().runs() if run.stale] == ["traced"]
+    merge_bundle(file)
+    assert not any(run.stale for run in Tracker().runs())
 
 
 def replies_with(old, new):

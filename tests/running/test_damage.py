@@ -145,6 +145,13 @@ def test_damaged_generations_come_back_from_the_run(texts, no_model, caplog):
     assert sorted(sql("SELECT * FROM generations")) == before
 
 
+def test_lost_generations_come_back_from_a_wider_run(texts, no_model):
+    before = sorted(sql("SELECT * FROM generations"))
+    Path("mlruns/generations.db").unlink()
+    run_experiment("tiny", limit=1)
+    assert sorted(sql("SELECT * FROM generations")) == before
+
+
 @pytest.mark.slow
 def test_a_damaged_generation_without_a_copy_is_made_again(texts):
     for run in Tracker().runs():

@@ -9,11 +9,18 @@ from cotstudy.chains.analysis import SCORER_VERSION
 from cotstudy.digest import digest
 from cotstudy.errors import StudyError
 from cotstudy.experiment.matching import finished
-from cotstudy.experiment.received import DEFINITION, RECEIVED, received_folder
+from cotstudy.experiment.received import (
+    DEFINITION,
+    RECEIVED,
+    Received,
+    find_definition,
+    received_folder,
+)
 from cotstudy.records import Record
 from cotstudy.running.bundle.file import DamagedBundle, SentRun, check_bundle, read_runs
 from cotstudy.running.logbook import Logbook, open_logbook
 from cotstudy.running.plan import run_name
+from cotstudy.running.stale import mark_stale
 from cotstudy.tracking.damage import damage, log_entries, read_record
 
 log = logging.getLogger(__name__)
@@ -28,11 +35,14 @@ def merge_bundle(path: Path, experiment: str | None = None) -> list[str]:
         folder, content = received_folder(logbook.experiment), path.read_bytes()
         _keep(folder / f"{hashlib.sha256(content).hexdigest()[:16]}.gz", content)
         if header.experiment:
-            _keep(folder / DEFINITION, header.experiment.to_json())
+            _keep_definition(logbook.experiment, header.experiment)
         added, generations = [], 0
         for sent in read_runs(path):
             generations += logbook.store.add_missing(sent.generations)
             added += _add(logbook, sent, revive=True)
+        tracker, name = logbook.tracker, logbook.experiment
+        if header.experiment:
+            mark_stale(tracker, name, find_definition(name, tracker.runs(name)).experiment)
     log.info(
         f"{logbook.experiment}: added {len(added)} of {header.runs} run(s), "
         f"and {generations} generation(s)."
@@ -50,6 +60,16 @@ def restore_received(logbook: Logbook) -> list[str]:
         except DamagedBundle:
             log.warning(f"{path}, our copy of an imported file, is damaged. Import that again.")
     return added
+
+
+def _keep_definition(name: str, experiment: Received) -> None:
+    path, content = received_folder(name) / DEFINITION, experiment.to_json()
+    if path.exists() and path.read_bytes() != content:
+        log.warning(
+            f"{name} was imported before with other settings, and this file's now replace them. "
+            "The earlier runs stay. To go back, import the earlier file again."
+        )
+    _keep(path, content)
 
 
 def _keep(path: Path, content: bytes) -> None:

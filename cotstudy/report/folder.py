@@ -24,7 +24,8 @@ def write_folder(folder: Path, files: Files, last_logged: Callable[[], Files]) -
     folder.mkdir(parents=True, exist_ok=True)
     _write_lines(manifest, ours)  # both reports' files, in case we are killed between them
     listed = {line.partition("  ")[2] for line in ours}
-    for path in list(folder.rglob("*")):
+    # The search does not enter a linked subfolder, but our files are written through it.
+    for path in {*folder.rglob("*"), *filter(Path.exists, map(folder.joinpath, files))}:
         if (name := path.relative_to(folder).as_posix()) not in listed:
             continue
         if path.is_file() and _lines({name: path.read_bytes()}) <= ours:

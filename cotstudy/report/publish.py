@@ -46,6 +46,7 @@ def _variant(study: Study, selection: Selection) -> str:
     words = [Path(model).name for model in selection.models] + list(selection.conditions)
     words += [selection.problems.stem] if selection.problems else []
     words += filter(None, [selection.engine, selection.device, selection.dtype])
+    words += ["chat"] if selection.chat else []
     limits = {arm.run.limit for arm in study.arms}
     words += [] if None in limits else [f"limit {max(limit or 0 for limit in limits)}"]
     return " ".join(words)

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 from helpers import cli, import_texts, write_rows
 
+from cotstudy.report.folder import write_folder
 from cotstudy.running.imports import import_file
 from cotstudy.tracking.tracker import Tracker
 
@@ -32,3 +33,21 @@ def test_text_stays_text_in_the_exports_and_the_terminal():
     assert "\x1b" not in Path("reports/e/tables/accuracy.csv").read_text()
     printed = cli("compare", "e").out
     assert (name.replace("\x1b", "\\x1b") in printed, "\x1b" in printed) == (True, False)
+
+
+@pytest.mark.slow
+def test_a_report_of_chat_runs_has_its_own_folder():
+    for condition in "standard", "cot":
+        import_texts("e", condition, ["4"])
+    assert "e-chat/report.html" in cli("report", "e", "--chat").out
+
+
+def test_an_edited_file_in_a_linked_subfolder_is_kept():
+    folder, elsewhere = Path("report"), Path("elsewhere").resolve()
+    folder.mkdir(), elsewhere.mkdir()
+    (folder / "figures").symlink_to(elsewhere)
+    write_folder(folder, {"figures/a.svg": b"first"}, dict)
+    (elsewhere / "a.svg").write_bytes(b"mine")
+    write_folder(folder, {"figures/a.svg": b"second"}, dict)
+    found = {path.name: path.read_bytes() for path in elsewhere.iterdir()}
+    assert found == {"a.svg": b"second", "a.yours-1.svg": b"mine"}

@@ -22,7 +22,7 @@ _LOCK = threading.Lock()
 def require_math_verify() -> None:
     if find_spec("math_verify") is None:
         raise StudyError(
-            "The answer kind 'math' needs Math-Verify: pip install '.[math]' in the clone"
+            "The answer kind 'math' needs Math-Verify: pip install -e '.[math]' in the clone"
         )
 
 
@@ -73,7 +73,7 @@ def _judge() -> subprocess.Popen[str]:
     atexit.register(judge.kill)
     if not (judge.stdout and judge.stdout.readline() == "True\n"):
         raise StudyError(
-            "Math-Verify does not start. Reinstall it: pip install '.[math]' in the clone"
+            "Math-Verify does not start. Reinstall it: pip install -e '.[math]' in the clone"
         )
     return judge
 

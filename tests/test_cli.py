@@ -107,7 +107,7 @@ def test_make_says_when_there_is_no_python(tmp_path):
 def test_the_cookbooks_files_are_short_and_valid():
     page = (ROOT / "docs/ablations.md").read_text()
     write("experiments/quiz.csv", re.search(r"```csv\n(.*?)```", page, re.DOTALL)[1])
-    create_experiment("mine")
+    create_experiment("my-exemplars")
     files = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
     assert len(files) > 5
     for text in files:

@@ -18,6 +18,7 @@ enum { LANES = 4, WIDE = 2, TALL = 6 };
 #endif
 
 typedef float vector __attribute__((vector_size(4 * LANES), aligned(4)));
+typedef uint32_t integers __attribute__((vector_size(4 * LANES), aligned(4)));
 typedef union { float number; uint32_t bits; } word; // a float32, or a pair of 16-bit numbers
 
 #define INLINE static inline __attribute__((always_inline))
@@ -37,9 +38,11 @@ const int multiplies_bfloat16 = 1;
 const int multiplies_bfloat16 = 0;
 #endif
 
+enum { FLOAT32, BFLOAT16, FLOAT16, BFLOAT16_PRODUCTS }; // the last has bfloat16 inputs too
+
 // sums[r][v] += a[r * row_step + k * k_step] * b[k][v], over k. Rows of `b` and `sums` are `width`
-// vectors apart. With `pairs`, each word holds two bfloat16. Meanwhile it prefetches from `ahead`.
-INLINE void multiply(int rows, int vectors, int width, int pairs, const float *a, int64_t row_step,
+// vectors apart. A word of bfloat16 holds two numbers. Meanwhile it prefetches from `ahead`.
+INLINE void multiply(int rows, int vectors, int width, int type, const float *a, int64_t row_step,
                      int64_t k_step, int64_t depth, const vector *b, vector *sums,
                      const char *ahead, int64_t pace) {
     vector s[TALL][WIDE];
@@ -48,12 +51,15 @@ INLINE void multiply(int rows, int vectors, int width, int pairs, const float *a
         __builtin_prefetch(ahead + k * pace, 0, 2);
         if (width == 4) { // a linear layer's steps are long enough for more, and for its next rows
             __builtin_prefetch(ahead + k * pace + pace / 2, 0, 2);
-            __builtin_prefetch(a + 6 * row_step + 6 * k);
+            __builtin_prefetch(a + 6 * row_step + (type == BFLOAT16 ? 12 : 6) * k);
         }
-        UNROLLED EACH(r, rows) UNROLLED EACH(v, vectors) {
-            float x = a[r * row_step + k * k_step];
-            if (pairs) s[r][v] = ADD_PAIRS(s[r][v], x, b[k * width + v]);
-            else s[r][v] += x * b[k * width + v];
+        int halves = type == BFLOAT16 ? 2 : 1;
+        UNROLLED EACH(h, halves) UNROLLED EACH(r, rows) UNROLLED EACH(v, vectors) {
+            float x = a[r * row_step + (halves * k + h) * k_step];
+            vector w = b[k * width + v];
+            if (type == BFLOAT16) w = (vector)(h ? (integers)w & 0xffff0000 : (integers)w << 16);
+            if (type == BFLOAT16_PRODUCTS) s[r][v] = ADD_PAIRS(s[r][v], x, w);
+            else s[r][v] += x * w;
         }
     }
     UNROLLED EACH(r, rows) UNROLLED EACH(v, vectors) sums[r * width + v] += s[r][v];
@@ -86,7 +92,6 @@ INLINE void transpose(void *to, int64_t to_step, const void *from, int64_t from_
 // reads them once from start to end, and any number of tokens costs no more than its share.
 
 enum { PANEL = WIDE * LANES, DEPTH = 256, TOKENS = 256 };
-enum { FLOAT32, BFLOAT16, FLOAT16, BFLOAT16_PRODUCTS };
 enum { PACKED, BY_ROW, BY_COLUMN }; // a file has the last two, and GPT-2's float32 is by column
 enum { NONE, GELU, SILU };
 typedef word line[PANEL];
@@ -112,25 +117,22 @@ INLINE word from_float16(uint32_t bits) { // in the upper half. Compilers do not
     return (word){.bits = wide.bits | (bits & 0x80000000)};
 }
 
-static void widen(line *restrict wide, line *pairs, int64_t depth, int type) {
-    if (type == FLOAT16) EACH(k, depth) EACH(r, PANEL) {
+static void widen_float16(line *restrict wide, line *pairs, int64_t depth) {
+    EACH(k, depth) EACH(r, PANEL) {
         wide[2 * k][r] = from_float16(pairs[k][r].bits << 16);
         wide[2 * k + 1][r] = from_float16(pairs[k][r].bits);
-    } else EACH(k, depth) EACH(r, PANEL) {
-        wide[2 * k][r].bits = pairs[k][r].bits << 16;
-        wide[2 * k + 1][r].bits = pairs[k][r].bits & 0xffff0000;
     }
 }
 
 static void multiply_block(line *sums, const float *inputs, int64_t tokens, line *block,
-                           int64_t depth, int pairs, const char *ahead, int64_t bytes) {
+                           int64_t depth, int type, const char *ahead, int64_t bytes) {
     int64_t groups = CEIL(tokens, 6), share = CEIL(bytes, groups), pace = CEIL(share, depth);
     EACH(g, groups) { // of nearly equal size: one token alone would leave the multipliers idle
         int64_t t = g * tokens / groups, rows = (g + 1) * tokens / groups - t;
-#define CASE(n, p) if (rows == n && pairs == p) multiply(n, WIDE, WIDE, p, inputs + t * DEPTH, \
+#define CASE(n, p) if (rows == n && type == p) multiply(n, WIDE, WIDE, p, inputs + t * DEPTH, \
         DEPTH, 1, depth, (vector *)block, (vector *)sums[t], ahead + g * share, pace);
 #define CASES(p) CASE(6, p) CASE(5, p) CASE(4, p) CASE(3, p) CASE(2, p) CASE(1, p)
-        CASES(0) CASES(1)
+        CASES(FLOAT32) CASES(BFLOAT16) CASES(BFLOAT16_PRODUCTS)
     }
 }
 
@@ -177,9 +179,10 @@ void linear(int64_t threads, float *outputs, const word *inputs, int64_t tokens,
                     EACH(r, PANEL / 16) __builtin_prefetch(column + 8 * height + 16 * r);
                     SIMD EACH(r, PANEL) packed[i][r].bits = r < count ? column[r].bits : 0;
                 }
-                if (widens) widen(wide, block, depth, type), block = wide;
-                multiply_block(sums, *blocks[k / step], tokens, block, depth << widens, pairs,
-                               (char *)ahead, depth * sizeof(line));
+                int is_float16 = type == FLOAT16; // too slow to widen for each group of tokens
+                if (is_float16) widen_float16(wide, block, depth), block = wide;
+                multiply_block(sums, *blocks[k / step], tokens, block, depth << is_float16,
+                               is_float16 ? FLOAT32 : type, (char *)ahead, depth * sizeof(line));
             }
             EACH(t, tokens) {
                 float *row = outputs + t * height + first;
@@ -229,7 +232,7 @@ INLINE void attend_prefix(int vectors, Softmax *softmax, head *queries, head *ke
     EACH(t, vectors * LANES) EACH(d, HEAD) columns[d][t] = queries[t][d];
     for (int64_t p = 0; p < prefix; p += TALL) {
         memset(scores + p, 0, TALL * sizeof(tile));
-        multiply(TALL, vectors, 2, 0, keys[p], HEAD, 1, HEAD, (vector *)columns,
+        multiply(TALL, vectors, 2, FLOAT32, keys[p], HEAD, 1, HEAD, (vector *)columns,
                  (vector *)scores[p], (char *)keys[p + 2 * TALL], 4 * TALL);
         EACH(i, MIN(TALL, prefix - p)) SIMD EACH(t, vectors * LANES) top[t] = MAX(scores[p + i][t], top[t]);
     }
@@ -239,7 +242,7 @@ INLINE void attend_prefix(int vectors, Softmax *softmax, head *queries, head *ke
         EACH(i, depth) SIMD EACH(t, vectors * LANES)
             total[t] += scores[p + i][t] = exponential(scores[p + i][t] - top[t]);
         for (int d = 0; d < HEAD; d += SPAN)
-            multiply(SPAN, vectors, 2, 0, values[p] + d, 1, HEAD, depth, (vector *)scores[p],
+            multiply(SPAN, vectors, 2, FLOAT32, values[p] + d, 1, HEAD, depth, (vector *)scores[p],
                      (vector *)softmax->sums[d], (char *)(values[p + 64] + 64 * d), 4 * SPAN);
     }
     memcpy(softmax->top, top, sizeof top), memcpy(softmax->total, total, sizeof total);

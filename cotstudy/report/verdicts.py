@@ -66,7 +66,7 @@ def _groups(c: Comparison, tests: Group) -> Iterator[Group]:
     by_condition = defaultdict(list)
     by_models: dict[tuple[object, ...], Group] = defaultdict(list)
     for test in tests:
-        is_chain = _is_the_chain([test], tests)
+        is_chain = _is_the_chain(c, [test], tests)
         kind = test.verdict, _is_held_back(test, c.margin), is_chain, bool(test.left_out)
         by_condition[kind, test.condition].append(test)
     for (kind, _), group in by_condition.items():
@@ -80,7 +80,7 @@ def _of_conditions(c: Comparison, group: Group, family: Group) -> str:
         return _differing(c, group, [name_of(c, test)], f"{control} in {label}") + _ending(
             c, group, family
         )
-    names, is_chain = [each.condition for each in group], _is_the_chain(group, family)
+    names, is_chain = [each.condition for each in group], _is_the_chain(c, group, family)
     if test.is_finding:
         claim = _differing(c, group, names, f"{control} in {label}")
         is_judged = test.verdict in ("helps", "hurts")
@@ -106,7 +106,7 @@ def _of_models(c: Comparison, group: Group, family: Group) -> str:
     if test.family == "models":
         start, other = f"Under {conditions}", f"{first} in {label}"
     else:
-        cause = "the chain" if _is_the_chain(group, family) else conditions
+        cause = "the chain" if _is_the_chain(c, group, family) else conditions
         start, other = f"In the effect of {cause} on {label}", first
     return f"{start}: {_differing(c, group, models, other)}{_ending(c, group, family)}"
 
@@ -152,9 +152,11 @@ def _missed(group: Group) -> str:
     return f"a true difference under {missed} points could well have been missed"
 
 
-def _is_the_chain(group: Group, family: Group) -> bool:
-    """With several kinds of chain in a study, "the chain" would not say which."""
-    return group[0].adds_chain and len({t.condition for t in family if t.adds_chain}) == 1
+def _is_the_chain(c: Comparison, group: Group, family: Group) -> bool:
+    """With several kinds of chain in a study, or in a sweep, "the chain" would not say which."""
+    swept = {point.condition for sweep in c.sweeps for point in sweep.points}
+    is_alone = len({t.condition for t in family if t.adds_chain}) == 1
+    return group[0].adds_chain and is_alone and group[0].condition not in swept
 
 
 def _gap(group: Group) -> str:

@@ -224,6 +224,12 @@ def test_sweeps(key, has_spread):
     assert spreads == [["m · s", key, "3", "20.0%", "10.0%", "10.0%", "30.0%"]] * has_spread
 
 
+def test_a_swept_condition_is_called_by_its_name():
+    conditions = {"standard": STANDARD, "cot": replace(COT, sweep=Sweep("s", "decoding.seed", "1"))}
+    (sentence,) = verdicts(pair(right(2), right(12), conditions=conditions))
+    assert sentence.startswith("m: cot is 50.0 points above standard")
+
+
 def test_trace_curves_by_relative_position():
     traces = {
         RIGHT: [TracePoint(0, 0.2, 0.2), TracePoint(8, 0.2, 0.2), TracePoint(10, 1, 1)],

@@ -7,7 +7,7 @@ NO_PYTHON := cotstudy needs Python 3.11, 3.12 or 3.13, and none is on the PATH. 
 BIN := .venv/bin/python -m
 COTSTUDY := $(BIN) cotstudy
 EXPERIMENTS := $(basename $(notdir $(wildcard experiments/*.yaml)))
-ABLATIONS := exemplars self-consistency calculator formats faithfulness models seeds
+ABLATIONS := exemplars self-consistency calculator formats faithfulness models seeds guided
 
 # Named by content, so that only a real change of the pins or of the folder installs again.
 STAMP = .venv/.$(1)-$(firstword $(shell (pwd; cat $(2)) | cksum))
@@ -27,7 +27,7 @@ all: baseline ## The whole study: three GPT-2 sizes, two prompts, 500 problems
 quick: $(INSTALLED) ## The same on GPT-2 small and a few problems
 	@$(MAKE) --no-print-directory baseline ARGS="--model openai-community/gpt2 --limit 12"
 
-ablations: $(ABLATIONS) ## The seven ablations that ship
+ablations: $(ABLATIONS) ## The ablations that ship
 
 $(EXPERIMENTS): $(INSTALLED)
 	$(COTSTUDY) run $@ $(ARGS) $(RUN_ARGS)

@@ -16,7 +16,9 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("experiments/*.yaml")), ids=lambda p: p.stem)
 def test_shipped_experiments_load(path):
-    assert load_experiment(path.stem).primary
+    experiment = load_experiment(path.stem)
+    compares_only_models = len(experiment.conditions) == 1 and len(experiment.models) > 1
+    assert experiment.primary or compares_only_models
 
 
 def test_inheritance():

@@ -1,3 +1,4 @@
+# The first model is the one that each other's gain is tested against.
 description: Where does the chain start to help?
 extends: baseline
 models:
@@ -5,8 +6,12 @@ models:
   - openai-community/gpt2-medium
   - openai-community/gpt2-large
   - EleutherAI/pythia-160m
+  - EleutherAI/pythia-1.4b
   - HuggingFaceTB/SmolLM2-135M
   - HuggingFaceTB/SmolLM2-360M
+  - HuggingFaceTB/SmolLM2-1.7B
   - {name: HuggingFaceTB/SmolLM2-135M-Instruct, chat_template: true}
-problems:
-  - {source: arithmetic, steps: [1, 2, 3], per_step: 20, seed: 2022}
+predictions:
+  - {claim: The chain helps., model: HuggingFaceTB/SmolLM2-360M, measure: accuracy, condition: cot, above: standard}
+  - {claim: The chain helps., model: HuggingFaceTB/SmolLM2-1.7B, measure: accuracy, condition: cot, above: standard}
+  - {claim: Size is not enough., model: EleutherAI/pythia-1.4b, measure: accuracy, condition: cot, below: 0.15}

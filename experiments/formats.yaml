@@ -3,7 +3,7 @@ description: Which part of a chain matters?
 extends: baseline
 models: [openai-community/gpt2, HuggingFaceTB/SmolLM2-360M]
 problems:
-  - {source: arithmetic, steps: [1, 2, 3], per_step: 20, seed: 2022}
+  - {source: arithmetic, steps: [1, 2, 3], per_step: 100, seed: 2022}
 conditions:
   cot: {exemplars: wei2022, style: chain}
   equations: {exemplars: wei2022, style: equations}
@@ -11,3 +11,8 @@ conditions:
   answer-first: {exemplars: wei2022, style: answer-first}
   zero-shot: {exemplars: none, method: two-pass, decoding: {max_new_tokens: 96}}
 control: standard
+predictions:
+  - {claim: The whole chain helps., model: HuggingFaceTB/SmolLM2-360M, measure: accuracy, condition: cot, above: standard}
+  - {claim: More tokens are not enough., model: HuggingFaceTB/SmolLM2-360M, measure: accuracy, condition: dots, below: cot}
+  - {claim: The chain must come first., model: HuggingFaceTB/SmolLM2-360M, measure: accuracy, condition: answer-first, below: cot}
+  - {claim: The words matter too., model: HuggingFaceTB/SmolLM2-360M, measure: accuracy, condition: equations, below: cot}

@@ -117,10 +117,10 @@ INLINE word from_float16(uint32_t bits) { // in the upper half. Compilers do not
     return (word){.bits = wide.bits | (bits & 0x80000000)};
 }
 
-static void widen_float16(line *restrict wide, line *pairs, int64_t depth) {
-    EACH(k, depth) EACH(r, PANEL) {
-        wide[2 * k][r] = from_float16(pairs[k][r].bits << 16);
-        wide[2 * k + 1][r] = from_float16(pairs[k][r].bits);
+INLINE void widen(line *restrict wide, line *pairs, int64_t depth, int type) {
+    EACH(k, depth) EACH(half, 2) SIMD EACH(r, PANEL) {
+        uint32_t bits = half ? pairs[k][r].bits & 0xffff0000 : pairs[k][r].bits << 16;
+        wide[2 * k + half][r].bits = type == FLOAT16 ? from_float16(bits).bits : bits;
     }
 }
 
@@ -152,6 +152,8 @@ void linear(int64_t threads, float *outputs, const word *inputs, int64_t tokens,
     for (; tokens > TOKENS; tokens -= TOKENS, inputs += TOKENS * width, outputs += TOKENS * height)
         linear(threads, outputs, inputs, TOKENS, activation, weights, bias, height, width, type, layout);
     int pairs = type == BFLOAT16_PRODUCTS, widens = type == BFLOAT16 || type == FLOAT16;
+    // Widening anew for each group of tokens is free only for bfloat16, and with AVX-512's registers.
+    int widens_first = type == FLOAT16 || (type == BFLOAT16 && LANES < 16 && tokens > 6);
     int64_t words = width >> (type != FLOAT32), step = DEPTH >> widens, span = DEPTH << pairs;
     float (*blocks)[tokens][DEPTH] = aligned_alloc(64, CEIL(width, span) * sizeof *blocks);
 #pragma omp parallel num_threads(threads)
@@ -179,10 +181,11 @@ void linear(int64_t threads, float *outputs, const word *inputs, int64_t tokens,
                     EACH(r, PANEL / 16) __builtin_prefetch(column + 8 * height + 16 * r);
                     SIMD EACH(r, PANEL) packed[i][r].bits = r < count ? column[r].bits : 0;
                 }
-                int is_float16 = type == FLOAT16; // too slow to widen for each group of tokens
-                if (is_float16) widen_float16(wide, block, depth), block = wide;
-                multiply_block(sums, *blocks[k / step], tokens, block, depth << is_float16,
-                               is_float16 ? FLOAT32 : type, (char *)ahead, depth * sizeof(line));
+                if (widens_first && type == FLOAT16) widen(wide, block, depth, FLOAT16);
+                if (widens_first && type == BFLOAT16) widen(wide, block, depth, BFLOAT16);
+                multiply_block(sums, *blocks[k / step], tokens, widens_first ? wide : block,
+                               depth << widens_first, widens_first ? FLOAT32 : type, (char *)ahead,
+                               depth * sizeof(line));
             }
             EACH(t, tokens) {
                 float *row = outputs + t * height + first;

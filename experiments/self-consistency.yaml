@@ -3,16 +3,16 @@ description: Does sampling and voting help?
 extends: baseline
 models: [openai-community/gpt2, HuggingFaceTB/SmolLM2-360M]
 problems:
-  - {source: arithmetic, steps: [1, 2, 3], per_step: 12, seed: 2022}
+  - {source: arithmetic, steps: [1, 2, 3], per_step: 100, seed: 2022}
 conditions:
   standard-vote:
     exemplars: wei2022
     style: answer
-    method: {name: vote, samples: 5}
+    method: {name: vote, samples: 10}
     decoding: {temperature: 0.7, top_k: 40}
   cot-vote:
     exemplars: wei2022
-    method: {name: vote, samples: 5}
+    method: {name: vote, samples: 10}
     decoding: {temperature: 0.7, top_k: 40}
 control: standard-vote
 predictions:

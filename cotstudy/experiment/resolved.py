@@ -33,8 +33,10 @@ class Experiment:
 
     @property
     def test_count(self) -> int:
-        """How many primary tests it makes, which Holm's adjustment runs over."""
-        return len(self.models) * len(self.conditions.keys() & set(self.primary))
+        """How many tests Holm's adjustment runs over: of the conditions, or else of the models."""
+        if tested := self.conditions.keys() & set(self.primary):
+            return len(self.models) * len(tested)
+        return len(self.models) - 1 if self.control in self.conditions else 0
 
     def narrowed(self, selection: Selection) -> "Experiment":
         for name in selection.conditions:

@@ -45,6 +45,17 @@ def test_the_time_comes_from_stored_replies_if_there_are_enough(tiny_model, stor
     assert f"in five, is {100 * smallest_difference(24, 1):.0f} points" in shown
 
 
+def test_models_under_one_condition_are_tested_against_the_first(tiny_model, monkeypatch):
+    monkeypatch.setattr("cotstudy.running.preview._costs", lambda *_: [])  # spares the trials
+    rest = "problems: [{source: arithmetic, per_step: 10}]\nconditions: {only: {exemplars: none}}"
+    models = [f"{{name: {tiny_model}, label: {label}}}" for label in "abc"]
+    write("experiments/tiny.yaml", f"models: [{', '.join(models)}]\n{rest}")
+    points = 100 * smallest_difference(30, 2)
+    assert f"in 2 test(s), four times in five, is {points:.0f} points" in dry_run()
+    write("experiments/tiny.yaml", f"models: [{models[0]}]\n{rest}")
+    assert "smallest difference" not in dry_run()
+
+
 def test_a_sample_too_small_for_any_finding_gets_a_warning(tiny_model, caplog):
     tiny_experiment(tiny_model)
     for limit, warnings in (6, 0), (5, 1):  # six gains of six have p = 0.03, and five have 0.06

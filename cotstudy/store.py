@@ -62,7 +62,6 @@ class Store:
     def __init__(self) -> None:
         self._outdated: set[str] = set()
         self._damaged: set[str] = set()
-        self._used: dict[str, Generation] | None = None
         with self._explained():
             FOLDER.mkdir(exist_ok=True)
             self._db = sqlite3.connect(DATABASE, timeout=60)
@@ -71,18 +70,14 @@ class Store:
                 raise StudyError(f"{DATABASE} was written by a newer cotstudy. Upgrade to read it.")
             if version < SCHEMA_VERSION:
                 self._db.executescript(SCHEMA)
-        if not self._select(
-            "SELECT key FROM generations UNION ALL SELECT key FROM imports LIMIT 1"
-        ):
+        any_key = "SELECT key FROM generations UNION ALL SELECT key FROM imports LIMIT 1"
+        if not self._select(any_key):
             warn_of_outer_store()
 
     def get(self, key: str) -> Generation | None:
         if key in self._outdated or self._read("about", STALE + key):
             return None
-        generation = self._parsed(key, self._read("generations", key))
-        if generation and self._used is not None:
-            self._used[key] = generation
-        return generation
+        return self._parsed(key, self._read("generations", key))
 
     def put(self, key: str, generation: Generation) -> None:
         with self._explained(), self._db:
@@ -106,15 +101,6 @@ class Store:
         """They count as absent until replaced: for later commands too, once any is replaced."""
         self._outdated.update(keys)
 
-    @contextmanager
-    def watching(self) -> Iterator[dict[str, Generation]]:
-        """Collects what `get` returns meanwhile."""
-        self._used = {}
-        try:
-            yield self._used
-        finally:
-            self._used = None
-
     def generations(self) -> Iterator[tuple[str, Generation]]:
         with self._explained():
             for key, value in self._db.execute("SELECT key, CAST(value AS BLOB) FROM generations"):
@@ -127,10 +113,9 @@ class Store:
 
     def imports(self) -> list[str]:
         """Oldest first."""
+        rows = self._select("SELECT key, CAST(value AS BLOB) FROM imports ORDER BY rowid")
         whole = []
-        for key, value in self._select(
-            "SELECT key, CAST(value AS BLOB) FROM imports ORDER BY rowid"
-        ):
+        for key, value in rows:
             try:
                 json.loads(value)
                 whole.append(value.decode())

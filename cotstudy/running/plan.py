@@ -55,6 +55,7 @@ class Plan:
     condition: Condition
     loaded: LoadedProblems
     rounds: Rounds = field(init=False)
+    found: dict[str, Generation] = field(init=False)  # in the store, by key, since it last began
 
     @property
     def name(self) -> str:
@@ -123,9 +124,15 @@ class Plan:
 
     def begin(self, store: Store | None) -> Rounds:
         """Starts every dialogue. Without a store, nothing counts as already generated."""
+        self.found = {}
 
         def stored(request: Request) -> Generation | None:
-            return store.get(generation_key(self.source, request)) if store else None
+            if store is None:
+                return None
+            key = generation_key(self.source, request)
+            if generation := store.get(key):
+                self.found[key] = generation
+            return generation
 
         dialogues = [
             dialogue

@@ -16,9 +16,8 @@ log = logging.getLogger(__name__)
 
 def stored_entries(plan: Plan, store: Store) -> dict[str, Generation]:
     """The generations that the plan uses, by key. It begins the plan again."""
-    with store.watching() as used:
-        plan.begin(store)
-    return used
+    plan.begin(store)
+    return plan.found
 
 
 def begin_afresh(plans: list[Plan], store: Store) -> None:

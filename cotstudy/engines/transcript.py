@@ -5,12 +5,10 @@ from typing import TYPE_CHECKING
 
 from tokenizers.decoders import DecodeStream
 
-from cotstudy.records import Generation, Request, StopReason
+from cotstudy.records import THINK, THINK_END, Generation, Request, StopReason
 
 if TYPE_CHECKING:  # it imports torch, which a server does not need
     from cotstudy.engines.local.checkpoint import Checkpoint
-
-THINK, THINK_END = "<think>", "</think>"
 
 
 class Transcript:
@@ -21,7 +19,6 @@ class Transcript:
         self.token_seconds: list[float] = []
         self.prompt_seconds = 0.0
         self.stop_reason: StopReason | None = None
-        self.begins_thinking = request.prompt.rstrip().endswith(THINK)
 
     def add(self, piece: str, *, eos: bool = False) -> None:
         """Append one token's text, and set `stop_reason` if the generation ends with it."""
@@ -41,7 +38,7 @@ class Transcript:
 
     def _answer_start(self) -> int:
         """Stop strings count from here: past any thinking, and the blank lines that follow it."""
-        if not self.begins_thinking and not self.text.lstrip().startswith(THINK):
+        if not self.request.begins_thinking and not self.text.lstrip().startswith(THINK):
             return 0
         return len(self.text) - len(self.text.partition(THINK_END)[2].lstrip())
 

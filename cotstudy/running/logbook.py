@@ -19,7 +19,7 @@ from cotstudy.running.stale import mark_stale
 from cotstudy.scoring.attempt import score
 from cotstudy.scoring.metrics import hardware_used, run_metrics
 from cotstudy.store import FOLDER, Store
-from cotstudy.tracking.damage import damage
+from cotstudy.tracking.damage import REPLIES, damage
 from cotstudy.tracking.location import is_read_only
 from cotstudy.tracking.replacing import replace_runs
 from cotstudy.tracking.run import TAG_PREFIX, Run
@@ -112,7 +112,7 @@ class Logbook:
     def log_record(self, run_id: str, record: Record) -> dict[str, float]:
         attempts = score(record)
         metrics = run_metrics(attempts)
-        self.tracker.log_text(run_id, "replies.json", record.to_json())
+        self.tracker.log_text(run_id, REPLIES, record.to_json())
         rows = [_with_output(attempt.as_dict()) for attempt in attempts]
         self.tracker.log_table(run_id, "generations.json", rows)
         self.tracker.log_params(run_id, {"hardware": "; ".join(hardware_used(attempts)) or None})

@@ -13,7 +13,7 @@ from cotstudy.methods.choose import EXTRA_TOKENS, abilities_needed, ask_the_same
 from cotstudy.methods.rounds import Rounds
 from cotstudy.prompts.exemplars import exemplar_warnings
 from cotstudy.prompts.prompt import Prompt, as_text
-from cotstudy.records import Generation, Problem, Record, Request
+from cotstudy.records import THINK, Generation, Problem, Record, Request
 from cotstudy.settings import Condition, Model, Options
 from cotstudy.stats.power import can_be_significant
 from cotstudy.store import Store, generation_key
@@ -24,7 +24,6 @@ log = logging.getLogger(__name__)
 
 ABILITIES = {"prefill": "continue a reply that we begin", "scoring": "score a given text"}
 USE_CHAT = "Pass --chat, or set chat_template: true for the model."
-THINKING = "<think>"
 
 
 def open_backend(model: Model, options: Options) -> Backend:
@@ -43,8 +42,9 @@ def open_backend(model: Model, options: Options) -> Backend:
     return ServerBackend(model.name, model.endpoint, model.revision, model.chat_template)
 
 
-def run_name(model: str, condition: str) -> str:
-    return f"{model.rpartition('/')[2]} · {condition}"
+def run_name(model: str, condition: str, limit: int | str | None = None) -> str:
+    name = f"{model.rpartition('/')[2]} · {condition}"
+    return f"{name} · limit {limit}" if limit else name
 
 
 @dataclass
@@ -150,9 +150,9 @@ class Plan:
                 f"({rounds.failures[0]}). The rest are stored: repeat the command to resume."
             )
         samples = self.condition.method.samples
-        # Some chat templates open the thinking themselves, and the reader must know that.
-        is_thinking = self.first_request("").prompt.rstrip().endswith(THINKING)
-        given = THINKING if is_thinking and THINKING not in self.prompt.prefill else ""
+        # The reply must show that it begins as thinking, or it would be read as an answer.
+        is_thinking = self.first_request("").begins_thinking
+        given = THINK if is_thinking and THINK not in self.prompt.prefill else ""
         replies = [rounds.replies[index].after(given) for index in range(self.size)]
         grouped = [replies[start : start + samples] for start in range(0, self.size, samples)]
         return Record(

@@ -15,7 +15,7 @@ from cotstudy.experiment.received import has_stored_runs
 from cotstudy.experiment.resolved import Experiment
 from cotstudy.running.bundle import restore_received
 from cotstudy.running.logbook import Logbook, open_logbook, restore_imports
-from cotstudy.running.plan import Plan, plan_models
+from cotstudy.running.plan import Plan, plan_models, run_name
 from cotstudy.running.progress import Progress
 from cotstudy.running.provenance import run_description, run_params, run_tags
 from cotstudy.running.reuse import begin_afresh, recover_generations, stored_entries, up_to_date
@@ -125,18 +125,18 @@ def _run_model(plans: list[Plan], logbook: Logbook, failures: list[str]) -> list
 
 
 def _run(plan: Plan, logbook: Logbook, engine: Callable[[], Engine]) -> str:
-    tracker, store, loaded, tags = logbook.tracker, logbook.store, plan.loaded, run_tags(plan)
+    tracker, store, rounds = logbook.tracker, logbook.store, plan.rounds
+    tags = run_tags(plan)
     resolved = yaml.safe_dump(plan.experiment.as_dict(), sort_keys=False, allow_unicode=True)
-    rounds = plan.rounds
     rounds.catch_up()
     if run := up_to_date(plan, logbook, tags):
         tracker.log_text(run.id, "experiment.yaml", resolved)
         log.info(f"{plan.name}: up to date, accuracy {run.metrics['accuracy']:.1%}.")
         return run.id
     reused = len(rounds.replies)
-    name = plan.name + (f" · limit {loaded.limit}" if loaded.limit else "")
+    name = run_name(plan.model.title, plan.condition.name, plan.loaded.limit)
     with logbook.new_run(name, run_description(plan), tags, run_params(plan)) as run_id:
-        logbook.log_problems(run_id, loaded.problems)
+        logbook.log_problems(run_id, plan.loaded.problems)
         tracker.log_text(run_id, "experiment.yaml", resolved)
         tracker.log_text(run_id, "prompt_prefix.txt", plan.prefix)
         if rounds.pending:

@@ -17,7 +17,7 @@ from transformers.modeling_utils import load_state_dict
 
 from cotstudy.digest import digest
 from cotstudy.engines.local.checks import check_config, check_files, check_keys
-from cotstudy.errors import StudyError
+from cotstudy.errors import StudyError, first_line
 
 SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken", "*.py"]
 TOKENIZERS = ["tokenizer.json", "tokenizer.model"]
@@ -196,16 +196,12 @@ class Checkpoint:
         except (hub.errors.HfHubHTTPError, hub.errors.LocalEntryNotFoundError) as error:
             raise StudyError(
                 f"Model {self.name} is not a folder, and was not found on the Hugging Face Hub. "
-                f"Check its spelling and your connection. ({_first_line(error)})"
+                f"Check its spelling and your connection. ({first_line(error)})"
             ) from error
         except Exception as error:  # each library raises its own type for a broken file
-            raise StudyError(f"Model {self.name} cannot be read: {_first_line(error)}") from error
+            raise StudyError(f"Model {self.name} cannot be read: {first_line(error)}") from error
 
 
 def _eos_tokens(config: dict[str, Any]) -> set[int]:
     listed = config.get("eos_token_id")
     return {listed} if isinstance(listed, int) else set(listed or ())
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0]

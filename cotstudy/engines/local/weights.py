@@ -49,7 +49,6 @@ def load_model(
     screens_head: bool = False,
 ) -> Any:
     """A model that keeps its weights as `storage`, apart from the `streamed` layers'."""
-    checkpoint.download()
     # In their saved type the weights are only mapped from the file, and take no memory until read.
     model = checkpoint.load_model(checkpoint.saved_dtype)
     loader, head = _Loader(checkpoint, arithmetic, storage), model.get_output_embeddings()

@@ -4,8 +4,8 @@ import codecs
 from time import perf_counter
 from typing import Any
 
-from cotstudy.engines.transcript import THINK, THINK_END, Transcript
-from cotstudy.records import Generation, Request
+from cotstudy.engines.transcript import Transcript
+from cotstudy.records import THINK, THINK_END, Generation, Request
 
 STOPPED = ("stop", "eos", "eos_token", "stop_sequence")  # servers' words for a natural end
 OLLAMA_REPEATS = 30  # equal tokens, after which it ends a stream and gives no reason
@@ -59,9 +59,11 @@ class StreamTranscript(Transcript):
         if not is_chat:
             return text
         if thought and not self._is_reasoning:
-            thought, self._is_reasoning = ("" if self.begins_thinking else THINK) + thought, True
+            thought = thought if self.request.begins_thinking else THINK + thought
+            self._is_reasoning = True
         if self._is_reasoning and (content or self.finish_reason in STOPPED):
-            content, self._is_reasoning = THINK_END + content, False
+            content = THINK_END + content
+            self._is_reasoning = False
         return thought + content
 
     def conclude(self, hardware: str, aborts_loops: bool) -> Generation:

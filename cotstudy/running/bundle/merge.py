@@ -117,8 +117,7 @@ def _log(logbook: Logbook, sent: SentRun, record: Record, tags: dict[str, str]) 
     ours = "problems", "problems_hash", "hardware"
     params: dict[str, object] = {key: sent.params[key] for key in sent.params if key not in ours}
     params = {"commit": None} | params | {"version/scorer": SCORER_VERSION}
-    name = run_name(sent.params["model"], sent.params["condition"])
-    name += f" · limit {limit}" if (limit := sent.params.get("limit")) else ""
+    name = run_name(sent.params["model"], sent.params["condition"], sent.params.get("limit"))
     started = min(sent.started, int(time.time() * 1000))  # the other clock may be ahead
     with logbook.new_run(name, "Imported from another store.", tags, params, started) as run_id:
         logbook.log_problems(run_id, record.problems)

@@ -60,10 +60,12 @@ def linked_sides(text: str) -> Iterator[list[Side]]:
             if not is_well_formed(side.expression):
                 sides = []
             elif not is_calculation(side.expression):
-                yield from [[*sides, side]] if sides else []
+                if sides:
+                    yield [*sides, side]
                 sides = []
             elif sides and _carries_on(sides[-1].expression, side.expression, side is run[-1]):
-                yield [*sides, Side(side.tokens[: 1 + (side.tokens[0].kind == "m")], carried=True)]
+                total = side.tokens[:2] if side.tokens[0].kind == "m" else side.tokens[:1]
+                yield [*sides, Side(total, carried=True)]
                 sides = [side]
             else:
                 sides.append(side)
@@ -112,10 +114,12 @@ def _is_tail(tokens: list[Token], first: int) -> bool:
 def _without_remark_brackets(kinds: str, opens: bool, closes: bool) -> tuple[int, int]:
     """A first side may begin a remark, and a last side end one: `(3 + 4 = 7)`."""
     surplus = kinds.count("(") - kinds.count(")")
-    opening = min(max(surplus, 0), len(kinds) - len(kinds.lstrip("(")))
-    for _ in range(min(-surplus, 20) * closes):
-        kinds = kinds.removesuffix(")").rstrip("u")
-    return opening * opens, len(kinds)
+    leading = len(kinds) - len(kinds.lstrip("("))
+    first = min(surplus, leading) if opens and surplus > 0 else 0
+    if closes:
+        for _ in range(min(-surplus, 20)):
+            kinds = kinds.removesuffix(")").rstrip("u")
+    return first, len(kinds)
 
 
 def _carries_on(left: Expression, right: Expression, is_last: bool) -> bool:
@@ -126,4 +130,5 @@ def _carries_on(left: Expression, right: Expression, is_last: bool) -> bool:
     is_next_step = right[1] not in left or (len(left) == 3 and right[1] != "/")
     is_simple = not {"(", *FUNCTIONS} & {*left, *right}  # a long formula is being simplified
     is_new = is_next_step and is_simple and first not in left and not is_last
-    return is_new or abs(first.value - value) <= Fraction(first.decimals > 0, 10**first.decimals)
+    rounding = Fraction(1, 10**first.decimals) if first.decimals else 0
+    return is_new or abs(first.value - value) <= rounding

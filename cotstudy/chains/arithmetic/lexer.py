@@ -15,6 +15,7 @@ from cotstudy.chains.numbers import CURRENCY, MINUS, NUMBER_WORDS, PARTS, UNSIGN
 
 _OPERAND = rf"(?= {{0,3}}[{CURRENCY}(]? ?-?[{CURRENCY}]?\.?[0-9(])"
 _LETTER = r"[^\W\d_]"
+# The first that matches is taken.
 _TOKENS = {
     "skipped": rf"[{CURRENCY}]|[^\S\n]+|\n\s{{0,40}}(?=[=≈])"
     r"|\bUS(?=\$)|\bRs\.|(?<== )a total of "
@@ -33,28 +34,34 @@ _TOKENS = {
     r"|(?:would|will|should) be|gives(?: us| me| you)?|makes|leaves|yields|results? in|comes to)"
     r"|, (?:so )?that's|(?:, )?(?:(?:to|we) get|totall?ing|for a total of)|→|->)"
     r"(?: about| approximately| roughly| indeed| just| a total of)?" + _OPERAND,
-    "^": r"\^|\*\*",
+    "caret": r"\^|\*\*",
     "power": r"[²³]|(?:squared|cubed)\b",
-    "*": rf"[*×·⋅∗✕]|(?:x(?! ?-)|times|multiplied by){_OPERAND}",
+    "times": rf"[*×·⋅∗✕]|(?:x(?! ?-)|times|multiplied by){_OPERAND}",
     "unit": r"/?(?:[ck]?m|ft|in)(?:\^[23]|[²³])"
     rf"|(?:/ ?|(?<=\w)-){_LETTER}{{2,}}|/[hslm]\b|°[CF]?|¢",
-    "/": rf"[/÷]|divided by{_OPERAND}",
-    "+": rf"\+|plus{_OPERAND}",
-    "-": rf"[{MINUS}]|minus{_OPERAND}",
+    "divided": rf"[/÷]|divided by{_OPERAND}",
+    "plus": rf"\+|plus{_OPERAND}",
+    "minus": rf"[{MINUS}]|minus{_OPERAND}",
     "choose": rf"(?<=[0-9] )choose{_OPERAND}",
-    "!": r"(?<=[0-9])!(?=[0-9(]| ?[-+*×·/=)])|(?<=\))!",
+    "factorial": r"(?<=[0-9])!(?=[0-9(]| ?[-+*×·/=)])|(?<=\))!",
     "word": rf"{_LETTER}+(?:['’]{_LETTER}*)?",
-    "too long": r"[0-9]+",
+    "too_long": r"[0-9]+",
     "other": r".",
 }
 _TOKEN = re.compile(
-    "|".join(f"(?P<t{at}>{pattern})" for at, pattern in enumerate(_TOKENS.values())),
+    "|".join(f"(?P<{name}>{pattern})" for name, pattern in _TOKENS.items()),
     re.IGNORECASE | re.DOTALL,
 )
-_NAMES = {f"t{at}": name for at, name in enumerate(_TOKENS)}
-_KINDS = {"algebra": "v", "too long": "v", "unit": "u", "ordinal": "u", "link": "i"}
+_OPERATORS = {
+    "plus": "+", "minus": "-", "times": "*", "divided": "/", "caret": "^",
+    "choose": "choose", "factorial": "!",
+}  # fmt: skip
+_KINDS_BY_NAME = {
+    "algebra": "v", "too_long": "v", "unit": "u", "ordinal": "u", "link": "i",
+    "minus": "m", "factorial": "!",
+}  # fmt: skip
+_KINDS_BY_SIGN = {"(": "(", "[": "(", ")": ")", "]": ")", "=": "=", "√": "r"}
 _TWO = Operand(Fraction(2))
-_SIGNS = {"(": "(", "[": "(", ")": ")", "]": ")", "=": "=", "√": "r", "!": "."}
 # Words that start a new clause, which no unit does.
 _CLAUSE_WORDS = re.compile(
     "is|was|were|are|be|has|had|have|so|then|and|or|but|because|since|if|which|he|she|it|they|we"
@@ -95,15 +102,18 @@ def tokenize(text: str) -> list[Token]:
     while match := _TOKEN.match(text, position):
         if position in same_names:
             new = [Token("=", position, same_names[position])]
+        elif match.lastgroup == "skipped":
+            new = []
         else:
-            new = [] if _NAMES[str(match.lastgroup)] == "skipped" else _tokens(match, tokens[-6:])
+            new = _tokens(match, tokens[-6:])
         tokens += new
         position = new[-1].end if new else match.end()
     return tokens
 
 
 def _tokens(match: re.Match[str], before: list[Token]) -> list[Token]:
-    name, written = _NAMES[str(match.lastgroup)], match[0].lower()
+    """Usually one. `2(3)`, `twice` and `²` also bring the operator that they imply."""
+    name, written = str(match.lastgroup), match[0].lower()
     token, kinds = Token(".", *match.span(), written), "".join(each.kind for each in before)
     touches = bool(before) and before[-1].end == token.start
     times = Token("o", token.start, token.start, "*")
@@ -115,17 +125,17 @@ def _tokens(match: re.Match[str], before: list[Token]) -> list[Token]:
     if name == "power":
         exponent = _TWO if written in ("²", "squared") else Operand(Fraction(3))
         return [replace(times, item="^"), replace(token, kind="n", item=exponent)]
-    if name in ("^", "*", "/", "+", "-", "choose", "!"):
-        return [replace(token, kind={"-": "m", "!": "!"}.get(name, "o"), item=name)]
+    if name in _OPERATORS:
+        return [replace(token, kind=_KINDS_BY_NAME.get(name, "o"), item=_OPERATORS[name])]
     if name == "word":
         return [_word(match, before, touches)]
     if written in ("(", "√") and touches and kinds[-1] in "n)!" and not _is_label(match):
-        return [times, replace(token, kind=_SIGNS[written])]
+        return [times, replace(token, kind=_KINDS_BY_SIGN[written])]
     if written == "(" and kinds.rstrip("u")[-1:] in ("n", ")"):
         label = _LABEL.match(match.string, token.start)
         if label and not (touches and kinds[-1] == "u"):
             return [replace(token, kind="u", end=label.end())]
-    return [replace(token, kind=_KINDS.get(name) or _SIGNS.get(written, "."))]
+    return [replace(token, kind=_KINDS_BY_NAME.get(name) or _KINDS_BY_SIGN.get(written, "."))]
 
 
 def _is_label(match: re.Match[str]) -> bool:

@@ -8,7 +8,7 @@ from fractions import Fraction
 from cotstudy.chains.answers import STATEMENT
 from cotstudy.chains.arithmetic.equations import Equation
 from cotstudy.chains.arithmetic.expressions import Expression, Operand, as_step, operands
-from cotstudy.chains.arithmetic.false_alarms import CONVERSIONS, MEASURE
+from cotstudy.chains.arithmetic.units import CONVERSIONS, MEASURE
 from cotstudy.chains.markup.plain import Plain
 from cotstudy.chains.numbers import (
     IN_WORDS,

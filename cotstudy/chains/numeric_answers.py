@@ -60,7 +60,7 @@ class _Picker:
     def results(self) -> dict[Answer | None, int]:
         """Each worked-out value, also of algebra, and the offset where it last appears."""
         final = self.final
-        equations = (each for each, _ in read_equations(final) if not each.is_backwards)
+        equations = (each for each in read_equations(final) if not each.is_backwards)
         found = [(each.result_start, each.result.written) for each in equations]
         for sign in _RESULT.finditer(final.text):
             number = NUMBER.match(final.text, sign.end())
@@ -169,7 +169,7 @@ class _Picker:
 def _worked_out(statement: Plain, first: Found) -> Found | None:
     """The result of a statement that begins with an equation, or of a boxed expression."""
     last = None
-    for equation, _ in read_equations(statement):
+    for equation in read_equations(statement):
         if equation.start <= (last or first).end and not (
             equation.approximate or equation.is_backwards
         ):

@@ -37,14 +37,14 @@ def with_calculator(request: Request) -> Dialogue:
 
 def _result(text: str) -> str | None:
     """The value of the expression that the text ends with, if that makes a true equation."""
-    equations = [equation for equation, _ in read_equations(f"{text}= 0")]
+    equations = read_equations(f"{text}= 0")
     if not equations or equations[-1].result_start != len(text) + 2:
         return None
     value = evaluate(equations[-1].sides[-1])
     if value is None:
         return None
     written = readable(value)
-    completed = [equation for equation, _ in read_equations(f"{text}= {written}")]
+    completed = read_equations(f"{text}= {written}")
     return written if completed and completed[-1].true else None
 
 

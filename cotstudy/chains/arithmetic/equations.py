@@ -1,7 +1,7 @@
 """Finds the equations in a text. One that we may have misread counts only if it is true."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 
@@ -12,7 +12,7 @@ from cotstudy.chains.arithmetic.expressions import (
     evaluate,
     operators,
 )
-from cotstudy.chains.arithmetic.false_alarms import Wording, is_approximate, may_be_false_alarm
+from cotstudy.chains.arithmetic.false_alarms import Excerpt, may_be_false_alarm
 from cotstudy.chains.arithmetic.grammar import Side, linked_sides, whole_expression
 from cotstudy.chains.markup import plain_text
 from cotstudy.chains.markup.plain import Plain
@@ -27,9 +27,9 @@ class Equation:
     end: int
     sides: tuple[Expression, ...]  # all but the result: `a = b = c` has two
     result: Operand
-    approximate: bool = False
-    carried: bool = False  # the result is a running total
-    is_backwards: bool = False  # "48 = 12 * 4". Its number may be a label: "Bag 2 = 3 + 4"
+    carried: bool  # the result is a running total, so this differs from an equation that ends there
+    is_backwards: bool  # "48 = 12 * 4". Its number may be a label: "Bag 2 = 3 + 4"
+    excerpt: Excerpt = field(compare=False)
 
     @property
     def left(self) -> Expression:
@@ -44,6 +44,16 @@ class Equation:
         """Of the first side that the result does not equal, if there is one."""
         values = [evaluate(side) for side in self.sides]
         return self.as_result(next((each for each in values if not self._agrees(each)), values[0]))
+
+    @property
+    def approximate(self) -> bool:
+        return bool(re.search(r"≈|about|approx|roughly|(?:…|\.\.\.)%?$", self.text))
+
+    @property
+    def may_be_misread(self) -> bool:
+        return self.is_backwards or may_be_false_alarm(
+            self.excerpt, self.sides, self.result, self.true_value
+        )
 
     @property
     def operation(self) -> str:
@@ -77,15 +87,13 @@ class Equation:
 
 
 def find_equations(text: str | Plain) -> list[Equation]:
-    return [each for each, unsure in read_equations(text) if each.true or not unsure]
+    return [each for each in read_equations(text) if each.true or not each.may_be_misread]
 
 
-def read_equations(text: str | Plain) -> Iterator[tuple[Equation, bool]]:
-    """All that looks like an equation, and whether a verdict of false would be unsure."""
+def read_equations(text: str | Plain) -> list[Equation]:
+    """All that looks like an equation, also where a verdict of false would be unsure."""
     plain = plain_text(text) if isinstance(text, str) else text
-    for sides in linked_sides(plain.text):
-        if found := _equation(plain, sides):
-            yield found
+    return [each for sides in linked_sides(plain.text) if (each := _equation(plain, sides))]
 
 
 def parse_expression(text: str) -> Expression | None:
@@ -93,32 +101,27 @@ def parse_expression(text: str) -> Expression | None:
     return whole_expression(plain_text(text).text)
 
 
-def _equation(plain: Plain, written: list[Side]) -> tuple[Equation, bool] | None:
+def _equation(plain: Plain, written: list[Side]) -> Equation | None:
     *sides, last = (side.expression for side in written)
     if (result := _as_result(last)) is None:
         return None
     text = plain.text
     start, end = min(side.start for side in written), max(side.end for side in written)
-    start -= start > 0 and text[start - 1] in CURRENCY
+    if start > 0 and text[start - 1] in CURRENCY:
+        start -= 1
     after = "." if written[-1].carried else text[end : end + 80]
-    wording = Wording(text[max(0, start - 40) : start], text[start:end], after)
     first, stop = plain.offsets(start, end)
-    result_start = plain.starts[written[-1].start]
-    equation = Equation(
-        wording.text,
-        first,
-        result_start,
-        stop,
-        (*sides,),
-        result,
-        is_approximate(wording),
-        written[-1].carried,
-        written[-1].start < written[0].start,
+    return Equation(
+        text=text[start:end],
+        start=first,
+        result_start=plain.starts[written[-1].start],
+        end=stop,
+        sides=tuple(sides),
+        result=result,
+        carried=written[-1].carried,
+        is_backwards=written[-1].start < written[0].start,
+        excerpt=Excerpt(text[max(0, start - 40) : start], text[start:end], after),
     )
-    unsure = not equation.true and (
-        equation.is_backwards or may_be_false_alarm(wording, sides, result, equation.true_value)
-    )
-    return equation, unsure
 
 
 def _as_result(expression: Expression) -> Operand | None:

@@ -1,7 +1,7 @@
 """Reasons why an equation that does not add up may still be no slip of the writer's."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
@@ -12,34 +12,23 @@ from cotstudy.chains.arithmetic.expressions import (
     evaluate,
     operands,
 )
-from cotstudy.chains.numbers import CURRENCY, SCALES, readable
+from cotstudy.chains.arithmetic.units import ANY_MEASURE, CONVERSIONS, MEASURE, SMALL_CONVERSIONS
+from cotstudy.chains.numbers import CURRENCY, readable
 
-_MEASURES = {
-    "time": "second|sec|minute|min|hour|hr|day|week|month|year|decade",
-    "money": "dollar|cent|penny|pennie|nickel|dime|quarter",
-    "length": "inch|inche|foot|feet|ft|yard|mile|mm|cm|m|km|(?:milli|centi|kilo)?met(?:er|re)",
-    "weight": "ounce|oz|pound|lb|ton|mg|g|kg|(?:milli|kilo)?gram",
-    "volume": "teaspoon|tablespoon|cup|pint|quart|gallon|ml|l|(?:milli)?lit(?:er|re)",
-    "count": "|".join(["dozen", "pair", "k", *SCALES]),
-}
-_ANY_MEASURE = f"(?:{'|'.join(_MEASURES.values())})s?"
-MEASURE = re.compile(
-    rf"(?<![a-z'’])(?:{'|'.join(f'(?P<{k}>{v})' for k, v in _MEASURES.items())})s?\b", re.IGNORECASE
-)
 _RATE = re.compile(r"(?:/ ?|\b(?:per|an?|each|every|in|for|on) (?:\w+ )?)[a-z]+")
-CONVERSIONS = {12, 16, 24, 36, 52, 60, 100, 365, 1000, 1440, 2000, 3600, 5280, 10**6, 10**9}
-_SMALL_CONVERSIONS = {2, 3, 4, 7, 8, 10, 30}
-
+_NAME = re.compile(r"\b(?!So|Then|And|But|Now|Thus|Hence|Therefore|Since|Finally)[A-Z][a-z]+ $")
 _ROUNDING = r"round|approx|about|roughly|nearest|whole|full|complete|at least|integer"
+
+# Signs, before an equation, within it and after it, that it does not say what we read.
 _BEFORE = [
     r"(?:%|percent|[0-9]/[0-9]+\)?|half|thirds?|quarters?|average|mean|root|square) of(?: \w+)?",
     r"than|twice|double|triple|times|plus|minus|[+*×/] ?[a-z' ]+|[=-] [A-Z]\w*",  # it began earlier
-    rf"[0-9)](?: ?…| ?\.\.\.)?|[0-9] {_ANY_MEASURE}(?: and|,)?",  # "2 hours and 30 + 15"
+    rf"[0-9)](?: ?…| ?\.\.\.)?|[0-9] {ANY_MEASURE}(?: and|,)?",  # "2 hours and 30 + 15"
     r"[0-9] \w+ of|\b(?:off|as many as|as much as)",  # "3 packs of 4 + 2"
     r"\b(?:not|if|whether|mod\w*\b.*|base\b.*)",
 ]
 _WITHIN = [
-    r"[0-9](?!x ?[0-9$]|(?:st|nd|rd|th)\b)(?!" + _ANY_MEASURE + r"\b(?<![0-9].))[a-z]",  # 3ab, 2m
+    r"[0-9](?!x ?[0-9$]|(?:st|nd|rd|th)\b)(?!" + ANY_MEASURE + r"\b(?<![0-9].))[a-z]",  # 3ab, 2m
     r"[0-9] (?![amghslx])[a-z]\b|[0-9]x ?\(",  # a letter that may be an unknown
     r" [*/] [0-9]+x[0-9]",  # a size, as in "200 / 2x4"
     r"[0-9a-wyz] \(\W?[0-9]",  # a bracket that may be a factor, not a label
@@ -54,20 +43,17 @@ _WITHIN = [
 ]
 _AFTER = [
     r" ?[-+*×/(^√] ?[a-z(√]?$| [-+*×] | ?[0-9]|\.\.\.|…|! [a-z]|\?",  # it goes on, or only asks
-    rf" {_ANY_MEASURE}(?: and|,)? [0-9]+ {_ANY_MEASURE}",
+    rf" {ANY_MEASURE}(?: and|,)? [0-9]+ {ANY_MEASURE}",
     r" ?(?:[ap]\.?m\b|o'clock|(?![amghslI])[a-z]\b|and (?:a half|[0-9]/))",
     r"[^.\n]*(?:\bmod\b|\bbase\b|contradict|impossible|(?:is|'s) (?:false|not true))",
 ]
-_NAME = re.compile(r"\b(?!So|Then|And|But|Now|Thus|Hence|Therefore|Since|Finally)[A-Z][a-z]+ $")
-_UNCLEAR = [
-    re.compile(rf"(?:{'|'.join(_BEFORE)}) [^\w\n]?$|[-+*×]\s*\n\s*$", re.IGNORECASE),
-    re.compile("|".join(_WITHIN), re.IGNORECASE),
-    re.compile(f"^(?:{'|'.join(_AFTER)})", re.IGNORECASE),
-]
+_UNCLEAR_BEFORE = re.compile(rf"(?:{'|'.join(_BEFORE)}) [^\w\n]?$|[-+*×]\s*\n\s*$", re.IGNORECASE)
+_UNCLEAR_WITHIN = re.compile("|".join(_WITHIN), re.IGNORECASE)
+_UNCLEAR_AFTER = re.compile(f"^(?:{'|'.join(_AFTER)})", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Wording:
+class Excerpt:
     """An equation's text, and a little of the text on each side."""
 
     before: str
@@ -75,39 +61,41 @@ class Wording:
     after: str
 
 
-def is_approximate(wording: Wording) -> bool:
-    return bool(re.search(r"≈|about|approx|roughly|(?:…|\.\.\.)%?$", wording.text))
-
-
 def may_be_false_alarm(
-    wording: Wording, sides: list[Expression], result: Operand, value: Fraction | None
+    excerpt: Excerpt, sides: Sequence[Expression], result: Operand, value: Fraction | None
 ) -> bool:
-    if any(each.search(part) for each, part in zip(_UNCLEAR, vars(wording).values(), strict=True)):
-        return True
-    if _names_something(wording, result):
+    if _is_unclear(excerpt) or _names_something(excerpt, result):
         return True
     if value is None:
         return any(function in side for function in FUNCTIONS for side in sides)
     return (
-        _is_cut_off(wording, result, value)
-        or _is_rounded(wording, sides, result, value)
-        or _changes_unit(wording, result, value)
-        or _means_other_quantity(wording, result, value)
-        or any(evaluate(each) == result.written for each in _loose_readings(wording, sides[0]))
+        _is_cut_off(excerpt, result, value)
+        or _is_rounded(excerpt, sides, result, value)
+        or _changes_unit(excerpt, result, value)
+        or _means_other_quantity(excerpt, result, value)
+        or any(evaluate(each) == result.written for each in _loose_readings(excerpt, sides[0]))
     )
 
 
-def _is_cut_off(wording: Wording, result: Operand, value: Fraction) -> bool:
-    return wording.after in ("", ",") and readable(value).startswith(readable(result.written))
+def _is_unclear(excerpt: Excerpt) -> bool:
+    return bool(
+        _UNCLEAR_BEFORE.search(excerpt.before)
+        or _UNCLEAR_WITHIN.search(excerpt.text)
+        or _UNCLEAR_AFTER.search(excerpt.after)
+    )
+
+
+def _is_cut_off(excerpt: Excerpt, result: Operand, value: Fraction) -> bool:
+    return excerpt.after in ("", ",") and readable(value).startswith(readable(result.written))
 
 
 def _is_rounded(
-    wording: Wording, sides: list[Expression], result: Operand, value: Fraction
+    excerpt: Excerpt, sides: Sequence[Expression], result: Operand, value: Fraction
 ) -> bool:
     """The result was cut short, or left a remainder, or an operand was rounded before."""
     error = abs(value - result.written)
     cue = rf"{_ROUNDING}|remain|left ?over|extra|\bR ?[0-9]|\bwith [0-9]"
-    is_announced = re.search(cue, " ".join(vars(wording).values()), re.IGNORECASE)
+    is_announced = re.search(cue, f"{excerpt.before} {excerpt.text} {excerpt.after}", re.IGNORECASE)
     if error < Fraction(1, 10**result.decimals) and (result.decimals or is_announced):
         return True
     if result.written == round(value) and error < abs(value) / 50:
@@ -125,13 +113,13 @@ def _looks_rounded(number: Operand) -> bool:
     return is_long or digits % 100 in (33, 66, 67, 17, 83)
 
 
-def _changes_unit(wording: Wording, result: Operand, value: Fraction) -> bool:
-    text = wording.text + re.split(r"[.,;(\n]|(?<=\w) ", wording.after)[0]
+def _changes_unit(excerpt: Excerpt, result: Operand, value: Fraction) -> bool:
+    text = excerpt.text + re.split(r"[.,;(\n]|(?<=\w) ", excerpt.after)[0]
     text = re.sub(f"[{CURRENCY}]", " dollar ", text.replace("¢", " cent")).lower()
     units = {match[str(match.lastgroup)] for match in MEASURE.finditer(text)}
     factors = {100} if "%" in text or "dollar" in units else set()
     factors |= CONVERSIONS if units - {"dollar"} else set()
-    factors |= _SMALL_CONVERSIONS if len(units - {"dollar"}) > 1 or "pair" in units else set()
+    factors |= SMALL_CONVERSIONS if len(units - {"dollar"}) > 1 or "pair" in units else set()
     if value and result.written and {value / result.written, result.written / value} & factors:
         return True
     added = {(m.lastgroup, m[str(m.lastgroup)]) for m in MEASURE.finditer(_RATE.sub("", text))}
@@ -140,33 +128,33 @@ def _changes_unit(wording: Wording, result: Operand, value: Fraction) -> bool:
     return bool(is_sum) and (len(set(kinds)) < len(kinds) or "count" in kinds)
 
 
-def _means_other_quantity(wording: Wording, result: Operand, value: Fraction) -> bool:
+def _means_other_quantity(excerpt: Excerpt, result: Operand, value: Fraction) -> bool:
     """As in "2 cows + 3 hens = 14 legs", "1 - 1/4 = 45 pupils" and "7 - 10 = 3 short"."""
-    if re.match(r"[0-9]+ ([a-z]+?)s? \+ [0-9]+ (?!\1)[a-z]", wording.text):
+    if re.match(r"[0-9]+ ([a-z]+?)s? \+ [0-9]+ (?!\1)[a-z]", excerpt.text):
         return result.written >= 2 * value
     if result.written == -value:
-        return bool(re.match(r"\)|.{0,12}\b(?:loss|short|debt|absolute|less|fewer)", wording.after))
-    is_sum_of_shares = re.match(r"(?:1|[0-9]+/[0-9]+|[0-9]+%) [-+] [0-9]+[/%][^*×]*$", wording.text)
+        return bool(re.match(r"\)|.{0,12}\b(?:loss|short|debt|absolute|less|fewer)", excerpt.after))
+    is_sum_of_shares = re.match(r"(?:1|[0-9]+/[0-9]+|[0-9]+%) [-+] [0-9]+[/%][^*×]*$", excerpt.text)
     return bool(is_sum_of_shares) and value <= 1 < result.value and result.value.denominator == 1
 
 
-def _names_something(wording: Wording, result: Operand) -> bool:
+def _names_something(excerpt: Excerpt, result: Operand) -> bool:
     """A share, a range or a label: "1/3 is 20", "days 1-5 is 5", "Train 2 - 10 = 40"."""
-    pair = re.match(r"([0-9]+)([-–/])([0-9]+)(?![0-9])[^0-9]*[0-9.,]+$", wording.text)
-    if pair and (int(pair[1]) < int(pair[3]) or "=" not in wording.text) and result.value >= 1:
+    pair = re.match(r"([0-9]+)([-–/])([0-9]+)(?![0-9])[^0-9]*[0-9.,]+$", excerpt.text)
+    if pair and (int(pair[1]) < int(pair[3]) or "=" not in excerpt.text) and result.value >= 1:
         return True
-    if _NAME.search(wording.before) and re.match("[0-9] [-+]", wording.text):
+    if _NAME.search(excerpt.before) and re.match("[0-9] [-+]", excerpt.text):
         return True
     # In "the reciprocal of 5/2 is 2/5" and "10% of 50 is 2 more than 3", "is" equates nothing.
-    is_object = re.search(r"(?:\b(?:of|in|to|from)|[0-9],) $", wording.before)
-    is_compared = re.match(r"(?: \w+)? (?:more|less|fewer|times|of|off)\b", wording.after)
-    return "=" not in wording.text and bool(is_object or is_compared)
+    is_object = re.search(r"(?:\b(?:of|in|to|from)|[0-9],) $", excerpt.before)
+    is_compared = re.match(r"(?: \w+)? (?:more|less|fewer|times|of|off)\b", excerpt.after)
+    return "=" not in excerpt.text and bool(is_object or is_compared)
 
 
-def _loose_readings(wording: Wording, left: Expression) -> Iterator[Expression]:
-    if "%" in wording.text:  # "55% - 21 = 34%"
+def _loose_readings(excerpt: Excerpt, left: Expression) -> Iterator[Expression]:
+    if "%" in excerpt.text:  # "55% - 21 = 34%"
         yield tuple(replace(n, percent=False) if isinstance(n, Operand) else n for n in left)
-    if "(" not in left and left[-2] in ("*", "/") and ("=" not in wording.text or left[-2] == "/"):
+    if "(" not in left and left[-2] in ("*", "/") and ("=" not in excerpt.text or left[-2] == "/"):
         yield "(", *left[:-2], ")", *left[-2:]  # "8 plus 2 divided by 2 is 5"
-    if "=" in wording.before[-3:] and "+" in left[1:2]:  # "3 * 4 = 12 + 2 * 5 = 10" lists two
+    if "=" in excerpt.before[-3:] and "+" in left[1:2]:  # "3 * 4 = 12 + 2 * 5 = 10" lists two
         yield left[2:]

@@ -7,7 +7,7 @@ from fractions import Fraction
 from cotstudy.chains.analysis import Chain, Context
 from cotstudy.chains.answers import STATEMENT
 from cotstudy.chains.arithmetic.equations import Equation, find_equations
-from cotstudy.chains.arithmetic.expressions import Operand, evaluate
+from cotstudy.chains.arithmetic.expressions import evaluate, substituted
 from cotstudy.chains.loops import SENTENCE, find_loops
 from cotstudy.chains.numbers import numbers_in, readable
 from cotstudy.methods.rounds import ANSWER_TOKENS, Dialogue
@@ -26,13 +26,8 @@ def early_result(chain: str, equations: list[Equation], number: Fraction) -> Edi
         return None
     written, carried = equations[0].result.written, number
     for equation in equations[1:]:
-        left = [
-            replace(item, written=carried)
-            if isinstance(item, Operand) and item.written == written
-            else item
-            for item in equation.left
-        ]
-        if tuple(left) == equation.left or (value := evaluate(tuple(left))) is None:
+        left = substituted(equation.left, {written: carried})
+        if left == equation.left or (value := evaluate(left)) is None:
             return _with_result(chain, equations[0], number), None
         written, carried = equation.result.written, value
     return _with_result(chain, equations[0], number), carried

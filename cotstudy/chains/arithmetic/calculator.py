@@ -1,11 +1,11 @@
 """The paper's calculator, applied after generation."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 
 from cotstudy.chains.arithmetic.equations import Equation
-from cotstudy.chains.arithmetic.expressions import Expression, Operand, evaluate
+from cotstudy.chains.arithmetic.expressions import Expression, evaluate, substituted
 from cotstudy.records import Answer
 
 
@@ -22,12 +22,7 @@ def recalculate(
     corrected: dict[Fraction, Fraction] = {}  # by written result; the latest wins
     corrections: list[Correction | None] = []
     for equation in equations:
-        left = tuple(
-            replace(item, written=corrected.get(item.written, item.written))
-            if isinstance(item, Operand)
-            else item
-            for item in equation.left
-        )
+        left = substituted(equation.left, corrected)
         is_sound = equation.true and left == equation.left
         result = None if is_sound else equation.as_result(evaluate(left))
         corrections.append(None if result is None else Correction(left, result))

@@ -3,8 +3,8 @@
 import math
 import operator
 from collections import deque
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from cotstudy import limits
@@ -34,6 +34,16 @@ def operands(expression: Expression) -> list[Operand]:
 
 def operators(expression: Expression) -> list[str]:
     return [item for item in expression if isinstance(item, str) and item not in "()"]
+
+
+def substituted(expression: Expression, new: Mapping[Fraction, Fraction]) -> Expression:
+    """With new numbers in place of the written ones that `new` has."""
+    return tuple(
+        replace(item, written=new.get(item.written, item.written))
+        if isinstance(item, Operand)
+        else item
+        for item in expression
+    )
 
 
 def is_calculation(expression: Expression) -> bool:

@@ -1,14 +1,16 @@
 """Why an answer is wrong, or right for the wrong reason: a kind of error, and its evidence."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import TYPE_CHECKING, NamedTuple
 
 from cotstudy.chains.answers import sentences_of
 from cotstudy.chains.arithmetic.equations import Equation
-from cotstudy.chains.arithmetic.expressions import operands
-from cotstudy.chains.evidence import Origins, standing_slips, uses_every_number
-from cotstudy.chains.numbers import numbers_in, readable
+from cotstudy.chains.arithmetic.expressions import as_step, operands
+from cotstudy.chains.markup.plain import Plain
+from cotstudy.chains.numbers import UNSIGNED, numbers_in, readable, unsigned_value
+from cotstudy.chains.origins import Origins
 
 if TYPE_CHECKING:
     from cotstudy.chains.analysis import Chain
@@ -22,6 +24,11 @@ ERROR_KINDS = {
     "invented number": "an equation uses a number that nothing gave",
     "wrong steps": "the given numbers, but a wrong, missing or extra step",
 }
+_CORRECTION = re.compile(
+    r"\b(?:wait|oops|actually|mistake|error|correction|incorrect|wrong|re-?calculat\w+"
+    r"|not (?:right|correct)|no,)",
+    re.IGNORECASE,
+)
 
 
 class Fault(NamedTuple):
@@ -34,10 +41,9 @@ def find_fault(chain: "Chain") -> Fault | None:
     if isinstance(chain.answer, str):
         return None  # only arithmetic can be checked
     if chain.answer is None:
-        never_closed = chain.parts.never_closed
-        return Fault(
-            "unfinished", "Its thinking never ends." if never_closed else "It gives no answer."
-        )
+        if chain.parts.never_closed:
+            return Fault("unfinished", "Its thinking never ends.")
+        return Fault("unfinished", "It gives no answer.")
     if chain.answer_source != "stated" and (reason := _how_it_trails_off(chain)):
         return Fault("unfinished", reason)
     fault = next(_faults_of_working(chain, chain.answer), None) if chain.equations else None
@@ -45,11 +51,10 @@ def find_fault(chain: "Chain") -> Fault | None:
         return fault
     if chain.equations or "=" in chain.parts.own.text:
         return Fault("wrong steps", "Its steps lead to another answer than the gold one.")
+    answer = readable(chain.answer)
     if chain.copied:
-        return Fault(
-            "copied", f"It has no equation, and {readable(chain.answer)} is in the question."
-        )
-    return Fault("guessed", f"No equation leads to {readable(chain.answer)}.")
+        return Fault("copied", f"It has no equation, and {answer} is in the question.")
+    return Fault("guessed", f"No equation leads to {answer}.")
 
 
 def _how_it_trails_off(chain: "Chain") -> str | None:
@@ -65,7 +70,7 @@ def _faults_of_working(chain: "Chain", answer: Fraction) -> Iterator[Fault]:
     shown = {each for each in equations if not chain.is_thinking(each.start)} or set(equations)
     slips = [each for each in equations if not each.true]
     if chain.correct:
-        slips = [each for each in standing_slips(own, equations) if each in shown]
+        slips = [each for each in _standing_slips(own, equations) if each in shown]
     if slips and (chain.correct or chain.is_gold(chain.calculator_answer)):
         yield Fault("arithmetic", _why_false(slips[0]))
     origins = Origins(own, equations, " ".join([chain.question, *chain.context.steps]))
@@ -74,7 +79,7 @@ def _faults_of_working(chain: "Chain", answer: Fraction) -> Iterator[Fault]:
         yield Fault(
             "ignored chain", f"Its last result is {last}, and no step gives {readable(answer)}."
         )
-    if chain.correct and uses_every_number(equations, chain.question):
+    if chain.correct and _uses_every_number(equations, chain.question):
         return  # true steps from all that was given to the gold answer: any other number is a fact
     for equation, number in origins.invented:
         if equation in shown:
@@ -82,6 +87,23 @@ def _faults_of_working(chain: "Chain", answer: Fraction) -> Iterator[Fault]:
             yield Fault("invented number", reason)
     if not chain.correct:
         yield from _borrowed_numbers(chain)
+
+
+def _standing_slips(plain: Plain, equations: Sequence[Equation]) -> list[Equation]:
+    """The false equations that the writer neither takes back nor works out again."""
+    corrected = max((plain.starts[m.start()] for m in _CORRECTION.finditer(plain.text)), default=0)
+    redone = {as_step(equation.left): equation.start for equation in equations if equation.true}
+    return [
+        each
+        for each in equations
+        if not each.true and max(corrected, redone.get(as_step(each.left), 0)) <= each.start
+    ]
+
+
+def _uses_every_number(equations: Sequence[Equation], question: str) -> bool:
+    used = {abs(number.written) for each in equations for number in operands(each.left)}
+    given = re.findall(rf"({UNSIGNED})(?![.,]?[0-9]| ?%| percent)", question)
+    return used.issuperset(map(unsigned_value, given))
 
 
 def _borrowed_numbers(chain: "Chain") -> Iterator[Fault]:

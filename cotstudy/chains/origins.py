@@ -1,13 +1,13 @@
-"""What a chain shows against its own answer. Where it shows nothing certain, we say nothing."""
+"""Where a chain's numbers come from. One counts as invented only if nothing explains it."""
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
 from cotstudy.chains.answers import STATEMENT
 from cotstudy.chains.arithmetic.equations import Equation
-from cotstudy.chains.arithmetic.expressions import Expression, Operand, as_step, operands
+from cotstudy.chains.arithmetic.expressions import Expression, Operand, operands
 from cotstudy.chains.arithmetic.units import CONVERSIONS, MEASURE
 from cotstudy.chains.markup.plain import Plain
 from cotstudy.chains.numbers import (
@@ -34,11 +34,6 @@ _IMPLIED = {
     r"decade|century": (10, 100),
     **{word: (value,) for word, value in (PARTS | SCALES).items()},
 }
-_CORRECTION = re.compile(
-    r"\b(?:wait|oops|actually|mistake|error|correction|incorrect|wrong|re-?calculat\w+"
-    r"|not (?:right|correct)|no,)",
-    re.IGNORECASE,
-)
 # The hours between two times of day and the days between two dates are counted in the head.
 _SPANS = [
     (r"[0-9]:[0-9]{2}|[0-9] ?(?i:[ap]\.?m)\b|o'clock|noon|midnight", 24),
@@ -50,32 +45,11 @@ _IN_EXPRESSION = re.compile(" [-+*×/]|[-+*×/] ")
 _CONCLUDING = re.compile(r"\b(?:so|therefore|thus|hence|which|means|total\w*|giv\w+|get)\b", re.I)
 
 
-def standing_slips(plain: Plain, equations: Sequence[Equation]) -> list[Equation]:
-    """The false equations that the writer neither takes back nor works out again."""
-    corrected = max((plain.starts[m.start()] for m in _CORRECTION.finditer(plain.text)), default=0)
-    redone = {as_step(equation.left): equation.start for equation in equations if equation.true}
-    return [
-        each
-        for each in equations
-        if not each.true and max(corrected, redone.get(as_step(each.left), 0)) <= each.start
-    ]
-
-
-def uses_every_number(equations: Sequence[Equation], question: str) -> bool:
-    used = {abs(number.written) for each in equations for number in operands(each.left)}
-    given = re.findall(rf"({UNSIGNED})(?![.,]?[0-9]| ?%| percent)", question)
-    return used.issuperset(map(unsigned_value, given))
-
-
 class Origins:
     """Follows a chain's numbers back to the problem, in the order that they are written."""
 
     def __init__(self, plain: Plain, equations: Sequence[Equation], problem: str) -> None:
-        self.given = numbers_in(problem) | set(map(spelled_value, IN_WORDS.finditer(problem)))
-        self.given |= {abs(number_value(match)) for match in NUMBER.finditer(problem)}
-        self.given |= {
-            1000 * unsigned_value(n) for n in re.findall(rf"({UNSIGNED})[kK]\b", problem)
-        }
+        self.given = _given_numbers(problem)
         self.known = self.given | _percentages(problem)
         cued = (numbers for cue, numbers in _IMPLIED.items() if re.search(cue, problem.lower()))
         self.implied = {Fraction(number) for numbers in cued for number in numbers}
@@ -85,6 +59,21 @@ class Origins:
         self.has_algebra = bool(_ALGEBRA.search(problem))
         self.worked_out: set[Fraction] = set()
         self.invented: list[tuple[Equation, Fraction]] = []
+        self._follow(plain, equations)
+
+    def lead_to(self, answer: Fraction) -> bool:
+        """Whether the answer is a result, or one after rounding or a change of unit."""
+        return self._is_lost or any(abs(answer) in self._forms(each) for each in self.worked_out)
+
+    def _forms(self, result: Fraction) -> Iterator[Fraction | int]:
+        yield from (result, math.floor(result), math.ceil(result))
+        yield from (round(result, 1), round(result, 2))
+        if self.asks_to_round:
+            yield from (round(result, -places) for places in range(1, 7))
+        for factor in CONVERSIONS if self.has_units else [100]:
+            yield from (result * factor, result / factor)
+
+    def _follow(self, plain: Plain, equations: Sequence[Equation]) -> None:
         done = 0
         for equation in equations:
             self._read_prose(plain.text[done : plain.index(equation.start)])
@@ -97,21 +86,9 @@ class Origins:
         self._read_prose(plain.text[done:])
 
     @property
-    def is_lost(self) -> bool:
+    def _is_lost(self) -> bool:
         """Whether any number at all may have a source that we cannot see."""
         return self.has_algebra or len(self.known) > MOST_KNOWN
-
-    def lead_to(self, answer: Fraction) -> bool:
-        """Whether the answer is a result, or one after rounding or a change of unit."""
-        factors = CONVERSIONS if self.has_units else {100}
-        return self.is_lost or any(
-            abs(answer)
-            in (math.floor(result), math.ceil(result), round(result, 1), round(result, 2))
-            or (self.asks_to_round and abs(answer) in (round(result, -n) for n in range(1, 7)))
-            or abs(answer) == result
-            or any(abs(answer) in (result * factor, result / factor) for factor in factors)
-            for result in self.worked_out
-        )
 
     def _learn(self, value: Fraction) -> None:
         self.worked_out.add(abs(value))
@@ -130,11 +107,10 @@ class Origins:
             is_new = is_concluded or value not in self.known
             is_near = is_new and self._is_one_step_away(value, starts)
             is_next = is_concluded and {value - 1, value + 1} & self.worked_out
+            is_operand = _IN_EXPRESSION.search(text, match.start() - 3, match.end() + 2)
             if is_near or is_next or _UNREAD_RESULT.search(clause):
                 self._learn(value)
-            elif is_concluded and not _IN_EXPRESSION.search(
-                text, match.start() - 3, match.end() + 2
-            ):
+            elif is_concluded and not is_operand:
                 self.known.add(value)
 
     def _explains(self, number: Operand, expression: Expression) -> bool:
@@ -150,7 +126,7 @@ class Origins:
         return bool(is_factor and is_common) or self._is_one_step_away(value, self.known)
 
     def _is_one_step_away(self, value: Fraction, starts: set[Fraction]) -> bool:
-        if self.is_lost:
+        if self._is_lost:
             return True
         others = self.known | self.implied
         return value in (sum(self.given), sum(self.worked_out)) or any(
@@ -159,6 +135,15 @@ class Origins:
             for a in starts
             if a
         )
+
+
+def _given_numbers(problem: str) -> set[Fraction]:
+    return {
+        *numbers_in(problem),
+        *map(spelled_value, IN_WORDS.finditer(problem)),
+        *(abs(number_value(match)) for match in NUMBER.finditer(problem)),
+        *(1000 * unsigned_value(n) for n in re.findall(rf"({UNSIGNED})[kK]\b", problem)),
+    }
 
 
 def _percentages(problem: str) -> set[Fraction]:

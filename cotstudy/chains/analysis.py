@@ -13,9 +13,9 @@ from cotstudy.chains.arithmetic.expressions import as_step
 from cotstudy.chains.faults import ERROR_KINDS as ERROR_KINDS
 from cotstudy.chains.faults import Fault, find_fault
 from cotstudy.chains.leaks import Leak, find_leaks
-from cotstudy.chains.loops import SENTENCE, find_loops
+from cotstudy.chains.loops import find_loops
 from cotstudy.chains.markup import plain_text
-from cotstudy.chains.markup.plain import Span
+from cotstudy.chains.markup.plain import SENTENCE, Span
 from cotstudy.chains.numbers import exact, json_number, numbers_in
 from cotstudy.chains.numeric_answers import NumberReader
 from cotstudy.chains.parts import split_reply

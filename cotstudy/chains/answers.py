@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from cotstudy.chains.loops import SENTENCE
-from cotstudy.chains.markup.plain import Plain
+from cotstudy.chains.markup.plain import SENTENCE, Plain
 from cotstudy.records import Answer
 
 STATEMENT = re.compile(

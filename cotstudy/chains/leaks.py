@@ -9,9 +9,8 @@ from functools import lru_cache
 
 from cotstudy.chains.answers import STATEMENT
 from cotstudy.chains.arithmetic.equations import Equation
-from cotstudy.chains.loops import SENTENCE
 from cotstudy.chains.markup import plain_text
-from cotstudy.chains.markup.plain import Plain
+from cotstudy.chains.markup.plain import SENTENCE, Plain
 from cotstudy.chains.numbers import NUMBER_WORDS, UNSIGNED, numbers_in, unsigned_value
 
 LONGEST_PHRASE = 12
@@ -34,7 +33,7 @@ class Leak:
     sources: tuple[int, ...]  # the exemplars with that longest match, counted from 1
 
 
-class ExemplarIndex:
+class _ExemplarIndex:
     def __init__(self, exemplars: Sequence[str]) -> None:
         self.sources: dict[Phrase, set[int]] = defaultdict(set)
         facts: set[str] = set()
@@ -46,6 +45,7 @@ class ExemplarIndex:
                     for end in range(start + 1, min(start + LONGEST_PHRASE, len(words)) + 1):
                         self.sources[tuple(map(str.lower, words[start:end]))].add(number)
         most = max(1, len(exemplars) / 2)
+        # What most exemplars say is their format, which a chain is meant to imitate.
         self.format = {phrase for phrase, users in self.sources.items() if len(users) > most}
         self.facts = {fact for fact in facts if (fact,) not in self.format}
 
@@ -101,7 +101,7 @@ def find_leaks(
     return list(leaks.values())
 
 
-def _number_in_context(words: Phrase, at: int, index: ExemplarIndex) -> Phrase | None:
+def _number_in_context(words: Phrase, at: int, index: _ExemplarIndex) -> Phrase | None:
     """A number alone proves nothing: it must stand by the same word as in an exemplar."""
     for start, neighbour in ((at, at + 1), (at - 1, at - 1)):
         if 0 <= neighbour < len(words) and (pair := words[start : start + 2]) in index.sources:
@@ -134,5 +134,5 @@ def _stop_words() -> frozenset[str]:
 
 
 @lru_cache(maxsize=32)
-def _index(exemplars: tuple[str, ...]) -> ExemplarIndex:
-    return ExemplarIndex(exemplars)
+def _index(exemplars: tuple[str, ...]) -> _ExemplarIndex:
+    return _ExemplarIndex(exemplars)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from cotstudy.chains.markup import plain_text
-from cotstudy.chains.markup.plain import Plain
+from cotstudy.chains.markup.plain import SENTENCE, Plain
 from cotstudy.chains.numbers import NUMBER_WORDS
 
 LONGEST_PERIOD_SENTENCES = 32
@@ -15,7 +15,6 @@ TEMPLATE_REPEATS, TEMPLATE_WORDS = 4, 30  # fewer is a worked solution with para
 SHORT_WORDS = 5  # fewer, or a line of a formula, may be said twice on the way to an answer
 NEEDED_REPEATS = 40  # a sum, a row of figures or a table may need this many
 
-SENTENCE = re.compile(r"\S.*?(?:[.!?](?=\s|$)|$)", re.MULTILINE)
 _SHORT_UNIT = re.compile(r"(.{1,100}?)\1{7,}+", re.DOTALL)
 _NEEDED = re.compile(r".*[+*×(].*|[^a-zA-Z.!?]+|.*[0-9]\.[0-9].*|.*&.*", re.DOTALL)
 _BREAKS = [re.compile(r"(?<=[.!?])\s|\n"), re.compile(r"\s"), re.compile(r"(?<=\w)\W")]
@@ -61,23 +60,20 @@ def _is_table(text: str, loop: Loop) -> bool:
 def _repeated_sentences(text: str, is_closed: bool) -> Iterator[Loop]:
     matches = list(SENTENCE.finditer(text))
     sentences = [match[0].rstrip() for match in matches]
+    last = len(sentences) - 1
     for period in range(1, min(LONGEST_PERIOD_SENTENCES, len(sentences) // 2) + 1):
-        echoes = [
-            this == before for this, before in zip(sentences[period:], sentences, strict=False)
-        ]
+        pairs = zip(sentences[period:], sentences, strict=False)
         index = period
-        for is_echo, run in groupby(echoes):
+        for is_echo, run in groupby(this == before for this, before in pairs):
             first, index = index, index + len(list(run))
             unit = sentences[first - period : first]
             words, repeats = len(" ".join(unit).split()), (index - first) // period
             is_slight = words < SHORT_WORDS or (period == 1 and unit[0][-1] not in ".!?")
-            is_restated = is_slight and repeats == 1 and (is_closed or index < len(sentences) - 1)
+            is_restated = is_slight and repeats == 1 and (is_closed or index < last)
             if is_echo and repeats and words > 1 and not is_restated:
                 # The token limit may have cut the last repeat short.
-                cut = index == len(sentences) - 1 and sentences[-1 - period].startswith(
-                    sentences[-1]
-                )
-                end = matches[index - 1 + cut].end()
+                is_cut = index == last and sentences[last - period].startswith(sentences[last])
+                end = matches[last if is_cut else index - 1].end()
                 yield Loop(matches[first - 1].end(), end, repeats)
 
 

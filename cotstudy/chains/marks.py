@@ -3,12 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import NamedTuple
 
 from cotstudy.chains.analysis import Chain
+from cotstudy.chains.arithmetic.equations import Equation
 from cotstudy.chains.arithmetic.expressions import Expression, Operand
 from cotstudy.chains.numbers import NUMBER, number_value, readable
 
-Mark = tuple[int, int, str, str]  # offsets, kind and note
+
+class _Mark(NamedTuple):
+    start: int
+    end: int
+    kind: str
+    note: str
 
 
 @dataclass(frozen=True)
@@ -22,16 +29,14 @@ class Piece:
 def marked(chain: Chain) -> list[Piece]:
     """Where marks overlap, a loop hides an equation and an equation hides a leak."""
     marks = [
-        (leak.start, leak.end, "leak", "exemplar " + " or ".join(map(str, leak.sources)))
+        _Mark(leak.start, leak.end, "leak", "exemplar " + " or ".join(map(str, leak.sources)))
         for leak in chain.leaks
     ]
     for equation in reversed(chain.equations):  # a running total belongs to the link that gives it
-        value = equation.true_value
-        note = "" if equation.true else "undefined" if value is None else readable(value)
-        marks.append((equation.start, equation.end, "true" if equation.true else "false", note))
+        marks.append(_verdict(equation))
     for loop in chain.loops:
         times = "once" if loop.repeats == 1 else f"{loop.repeats} times"
-        marks.append((loop.start, loop.end, "loop", f"repeated {times}"))
+        marks.append(_Mark(loop.start, loop.end, "loop", f"repeated {times}"))
     return _pieces(chain, marks)
 
 
@@ -44,16 +49,24 @@ def recalculated(chain: Chain) -> list[Piece]:
     for equation, correction in zip(chain.equations, chain.corrections, strict=True):
         if correction:
             rewritten = f"{_written(correction.left)} = {readable(correction.result)}"
-            start = max(before, equation.start)
-            marks.append(
-                (start, equation.end, "corrected", ", " * (start == before > 0) + rewritten)
-            )
+            if before and equation.start <= before:  # it goes on from a running total
+                marks.append(_Mark(before, equation.end, "corrected", f", {rewritten}"))
+            else:
+                marks.append(_Mark(equation.start, equation.end, "corrected", rewritten))
         before = equation.end
     pieces = _pieces(chain, marks)
     return [replace(each, text=each.note, note="") if each.note else each for each in pieces]
 
 
-def _changed_answers(chain: Chain) -> Iterator[Mark]:
+def _verdict(equation: Equation) -> _Mark:
+    if equation.true:
+        return _Mark(equation.start, equation.end, "true", "")
+    value = equation.true_value
+    note = "undefined" if value is None else readable(value)
+    return _Mark(equation.start, equation.end, "false", note)
+
+
+def _changed_answers(chain: Chain) -> Iterator[_Mark]:
     """The answer, and each mention of it since the equation that gave it."""
     if chain.calculator_answer is None or chain.calculator_answer == chain.answer:
         return
@@ -62,23 +75,22 @@ def _changed_answers(chain: Chain) -> Iterator[Mark]:
     rest = chain.parts.own.between(since, len(chain.text))
     for match in NUMBER.finditer(rest.text):
         if number_value(match) == chain.answer:
-            yield *rest.offsets(*match.span()), "corrected", new
-    yield chain.found.start, chain.found.end, "corrected", new
+            yield _Mark(*rest.offsets(*match.span()), "corrected", new)
+    yield _Mark(chain.found.start, chain.found.end, "corrected", new)
 
 
-def _pieces(chain: Chain, marks: list[Mark]) -> list[Piece]:
+def _pieces(chain: Chain, marks: list[_Mark]) -> list[Piece]:
     """A later mark hides an earlier one."""
     plain = chain.plain
-    owners: list[Mark | None] = [None] * len(plain.text)
+    owners: list[_Mark | None] = [None] * len(plain.text)
     for mark in marks:
-        start, end = plain.index(mark[0]), plain.index(mark[1])
+        start, end = plain.index(mark.start), plain.index(mark.end)
         owners[start:end] = [mark] * (end - start)
     pieces, start = [], 0
-    for (owner, thinking), run in groupby(
-        zip(owners, map(chain.is_thinking, plain.starts), strict=True)
-    ):
+    characters = zip(owners, map(chain.is_thinking, plain.starts), strict=True)
+    for (owner, thinking), run in groupby(characters):
         end = start + len(list(run))
-        kind, note = owner[2:] if owner else ("plain", "")
+        kind, note = (owner.kind, owner.note) if owner else ("plain", "")
         pieces.append(Piece(plain.text[start:end], kind, note, thinking))
         start = end
     return pieces
@@ -86,6 +98,8 @@ def _pieces(chain: Chain, marks: list[Mark]) -> list[Piece]:
 
 def _written(expression: Expression) -> str:
     return " ".join(
-        readable(item.written) + "%" * item.percent if isinstance(item, Operand) else item
+        readable(item.written) + ("%" if item.percent else "")
+        if isinstance(item, Operand)
+        else item
         for item in expression
     )

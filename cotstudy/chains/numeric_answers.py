@@ -44,7 +44,7 @@ class NumberReader:
         for statement in statements(final):
             if answer := picker.stated(statement):
                 return replace(answer, source="stated")
-        return picker.concluding(final) or Found()
+        return picker.concluding() or Found()
 
     def same(self, answer: Answer, gold: Answer) -> bool:
         return isinstance(gold, Fraction) and answer == unrounded(gold)
@@ -88,36 +88,37 @@ class _Picker:
             return numbers[0]
         return self._bold(statement) or self._sought(statement, numbers)[0]
 
-    def concluding(self, final: Plain) -> Found | None:
+    def concluding(self) -> Found | None:
         """From the last sentence that has a number."""
-        sentences = _without_afterthought(final)
+        sentences = _without_afterthought(self.final)
         for sentence in reversed(sentences):
             is_last = sentence is sentences[-1]
             concludes = is_last and _CONCLUDES.match(sentence.text) and sentence.text[-1] == "."
-            in_words = (concludes or len(final.text) < 30) and not re.search("[0-9]", sentence.text)
+            is_short = len(self.final.text) < 30
+            in_words = (concludes or is_short) and not re.search("[0-9]", sentence.text)
             numbers = self._numbers(sentence, in_words)
-            is_echo = (
-                in_words and len(sentences) > 1 and all(n.value in self.given for n in numbers)
-            )
-            if numbers and not is_echo:  # "That is what he saves in six weeks."
-                break
+            are_given = all(number.value in self.given for number in numbers)
+            is_echo = in_words and are_given and len(sentences) > 1  # "...he saves in six weeks."
+            if numbers and not is_echo:
+                may_be_cut = is_last and len(sentences) > 1 and sentence.text[-1].isalnum()
+                return self._bold(sentence) or self._conclusion(sentence, numbers, may_be_cut)
+        return None
+
+    def _conclusion(self, sentence: Plain, numbers: list[Found], may_be_cut: bool) -> Found:
+        if may_be_cut and "=" not in sentence.text:
+            answer = numbers[-1]
         else:
-            return None
-        if bold := self._bold(sentence):
-            return bold
-        sought = self._sought(sentence, numbers)
-        answer = max(reversed(sought), key=lambda each: self.results.get(each.value, -1))
-        if is_last and len(sentences) > 1 and sentence.text[-1].isalnum():
-            answer = numbers[-1] if "=" not in sentence.text else answer  # it may be cut off
-        if answer.value in self.given - self.results.keys() and (
-            earlier := self._answer_first(final)
-        ):
+            sought = self._sought(sentence, numbers)
+            answer = max(reversed(sought), key=lambda each: self.results.get(each.value, -1))
+        is_only_given = answer.value in self.given and answer.value not in self.results
+        if is_only_given and (earlier := self._answer_first()):
             return earlier
-        is_followed = re.search("[0-9]", final.text[final.index(answer.end) :])
+        is_followed = re.search("[0-9]", self.final.text[self.final.index(answer.end) :])
         return replace(answer, source="concluded" if is_followed else "last_number")
 
-    def _answer_first(self, final: Plain) -> Found | None:
+    def _answer_first(self) -> Found | None:
         """In bold, or alone at the start, with an explanation after it."""
+        final = self.final
         opening = re.match(r"\s*\W?(?!1\. )[0-9][0-9,./]*?%?(?:\. |\.?\n)", final.text)
         numbers = self._numbers(final[: opening.end()]) if opening else []
         return self._bold(final) or next((replace(n, source="concluded") for n in numbers), None)
@@ -170,10 +171,9 @@ def _worked_out(statement: Plain, first: Found) -> Found | None:
     """The result of a statement that begins with an equation, or of a boxed expression."""
     last = None
     for equation in read_equations(statement):
-        if equation.start <= (last or first).end and not (
-            equation.approximate or equation.is_backwards
-        ):
-            last = equation  # a running total goes on from the equation before
+        goes_on = equation.start <= (last or first).end  # as a running total does
+        if goes_on and not equation.approximate and not equation.is_backwards:
+            last = equation
     if last:
         return Found(last.result.written, "stated", last.result_start, last.end)
     start, end = statement.offsets(0, len(statement.text))

@@ -11,7 +11,7 @@ from cotstudy.chains.markup.plain import Plain, Span
 from cotstudy.chains.numbers import numbers_in
 
 _CLOSES = re.compile("/|end")
-_NEXT = r"(?<![\w:])(?<![a-z] )Q:"
+_NEXT_QUESTION = r"(?<![\w:])(?<![a-z] )Q:"
 _HEADED = re.compile(r"(?:^ *|(?<=[.!?] ))(?:Question|Problem)(?: [0-9]+)?:\s*(.*)", re.MULTILINE)
 
 
@@ -32,20 +32,27 @@ class Parts:
 def split_reply(text: str, question: str = "", next_question: Sequence[str] = ()) -> Parts:
     """`next_question` has the template's own markers of a question."""
     whole, tags = plain_text(text), list(THINKING_TAG.finditer(text))
-    if tags and not _CLOSES.search(tags[0][0]) and re.search(_NEXT, text[: tags[0].start()]):
+    if (
+        tags
+        and not _CLOSES.search(tags[0][0])
+        and re.search(_NEXT_QUESTION, text[: tags[0].start()])
+    ):
         tags = []  # they belong to an invented question
     closing = next((tag for tag in tags if _CLOSES.search(tag[0])), None)
-    end = closing.end() if closing else len(text) if tags else 0
+    never_closed = bool(tags) and not closing
+    end = len(text) if never_closed else 0
+    if closing:
+        end = closing.end()
     thinking = whole.between(0, end)
     markers = [text.find(marker, end) for marker in next_question if marker.strip()]
     final = whole.between(end, min((at for at in markers if at >= 0), default=len(text)))
     span = (0, end) if thinking.text.strip() else None
-    return Parts(whole, thinking, _own_part(final, question), span, bool(tags) and not closing)
+    return Parts(whole, thinking, _own_part(final, question), span, never_closed)
 
 
 def _own_part(final: Plain, question: str) -> Plain:
     """Before a next question that the model made up. It may restate the one that it was asked."""
-    text = re.split(_NEXT, final.text, maxsplit=1)[0]
+    text = re.split(_NEXT_QUESTION, final.text, maxsplit=1)[0]
     stated = STATEMENT.search(text)
     known, done = set(), 0
     for heading in _HEADED.finditer(text):
@@ -53,6 +60,7 @@ def _own_part(final: Plain, question: str) -> Plain:
         known |= numbers_in(before)
         is_new = known and numbers_in(heading[1]) - known - numbers_in(question)
         is_answered = stated and stated.end() < done and not before.rstrip().endswith(":")
-        if is_new or is_answered or re.fullmatch(r"\s*+\S++(?<!:)\s*", text[: min(done, 40)]):
+        follows_bare_answer = re.fullmatch(r"\s*+\S++(?<!:)\s*", text[: min(done, 40)])
+        if is_new or is_answered or follows_bare_answer:
             return final[:done]
     return final[: len(text)]

@@ -8,7 +8,8 @@ from cotstudy.chains.analysis import Chain, Context
 from cotstudy.chains.answers import STATEMENT
 from cotstudy.chains.arithmetic.equations import Equation, find_equations
 from cotstudy.chains.arithmetic.expressions import evaluate, substituted
-from cotstudy.chains.loops import SENTENCE, find_loops
+from cotstudy.chains.loops import find_loops
+from cotstudy.chains.markup.plain import SENTENCE
 from cotstudy.chains.numbers import numbers_in, readable
 from cotstudy.methods.rounds import ANSWER_TOKENS, Dialogue
 from cotstudy.records import Edit, Reply, Request, Segment

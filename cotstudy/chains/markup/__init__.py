@@ -42,22 +42,13 @@ _FRACTION_SIGN = re.compile("[¼-¾⅐-⅞]")
 
 
 def plain_text(source: str) -> Plain:
-    plain = without_latex(without_json(Plain.of(source)))
+    plain = without_latex(_without_json(Plain.of(source)))
     for pattern in _EMPHASIS:
         plain = _without_emphasis(plain, pattern)
     for pattern, new in _MARKDOWN:
         plain = plain.sub(pattern, new)
     plain = plain.sub(_FULL_WIDTH, lambda match: unicodedata.normalize("NFKC", match[0]))
     return plain.sub(_FRACTION_SIGN, _fraction)
-
-
-def without_json(plain: Plain) -> Plain:
-    """An object becomes a line `key: value` for each of its fields."""
-    opening = _JSON.search(plain.text)
-    if opening is None:
-        return plain
-    plain = plain.sub(_FIELD, _field_name, opening.start())
-    return plain.sub(_ESCAPE, _unescaped, opening.start())
 
 
 def as_written(part: Plain) -> str:
@@ -75,9 +66,20 @@ def as_written(part: Plain) -> str:
     return (written.sub(_ESCAPE, _unescaped) if _JSON.search(part.source) else written).text
 
 
+def _without_json(plain: Plain) -> Plain:
+    """An object becomes a line `key: value` for each of its fields."""
+    opening = _JSON.search(plain.text)
+    if opening is None:
+        return plain
+    plain = plain.sub(_FIELD, _field_name, opening.start())
+    return plain.sub(_ESCAPE, _unescaped, opening.start())
+
+
 def _field_name(match: re.Match[str]) -> str:
     name = (match[1] or "").replace("_", " ")
-    return "\nFinal answer: " if name.lower() == "answer" else f"\n{name}: " if name else "\n"
+    if name.lower() == "answer":
+        return "\nFinal answer: "
+    return f"\n{name}: " if name else "\n"
 
 
 def _unescaped(match: re.Match[str]) -> str:
@@ -96,5 +98,5 @@ def _without_emphasis(plain: Plain, pattern: re.Pattern[str]) -> Plain:
 
 
 def _fraction(match: re.Match[str]) -> str:
-    gap = " " * match.string[match.start() - 1 : match.start()].isdigit()
+    gap = " " if match.string[match.start() - 1 : match.start()].isdigit() else ""
     return gap + unicodedata.normalize("NFKC", match[0]).replace("⁄", "/")

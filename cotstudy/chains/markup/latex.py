@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from cotstudy.chains.markup.plain import Edit, Plain
 
@@ -48,6 +49,15 @@ _SHORT_FRACTION = re.compile(r"\\[dt]?frac ?([0-9]) ?([0-9])")
 _RECURRING = re.compile(r"(?<=[0-9.])\\(?:overline|bar)\{([0-9]{1,9})\}")
 
 
+class _Group(NamedTuple):
+    """A command with its braces, such as `\\frac{84}`."""
+
+    command: str
+    start: int
+    first: int  # where the content starts
+    last: int  # the closing brace
+
+
 def without_latex(plain: Plain) -> Plain:
     formulas = (match.span() for match in _DOLLARS.finditer(plain.text))
     plain = plain.edited((at, at + 1, "") for start, end in formulas for at in (start, end - 1))
@@ -56,56 +66,71 @@ def without_latex(plain: Plain) -> Plain:
     plain = plain.sub(_BRACE_LABEL, lambda match: f" ({match[1]})")
     plain = plain.sub(_SHORT_FRACTION, lambda match: f"\\frac{{{match[1]}}}{{{match[2]}}}")
     plain = plain.sub(_RECURRING, lambda match: match[1] * 3 + "…")
-    groups = brace_groups(plain.text)
+    groups = _brace_groups(plain.text)
     boxes = [
-        plain.offsets(first, last)
-        for _, (command, first, last) in sorted(groups.items())
-        if command in ("boxed", "fbox") and first < last
+        plain.offsets(group.first, group.last)
+        for _, group in sorted(groups.items())
+        if group.command in ("boxed", "fbox") and group.first < group.last
     ]
     plain = replace(plain, boxes=boxes).edited(sorted(_without_braces(plain.text, groups)))
     return plain.sub(_COMMAND, lambda match: _SYMBOLS.get(match[1], match[0]))
 
 
-def brace_groups(text: str) -> dict[int, tuple[str, int, int]]:
-    """By where each closed group starts: its command, and where its content starts and ends."""
+def _brace_groups(text: str) -> dict[int, _Group]:
+    """The closed ones, by where they start."""
     groups = {}
     opened: list[re.Match[str]] = []
     for match in _GROUP.finditer(text):
         if match[0] == "}" and opened:
             opening = opened.pop()
-            groups[opening.start()] = (opening[1] or "").strip("\\ "), opening.end(), match.start()
+            command = (opening[1] or "").strip("\\ ")
+            groups[opening.start()] = _Group(command, *opening.span(), match.start())
         elif match[0] == "{" or match[1]:
             opened.append(match)
     return groups
 
 
-def _without_braces(text: str, groups: dict[int, tuple[str, int, int]]) -> Iterator[Edit]:
-    for start, (command, first, last) in groups.items():
-        gap = " " * text[start - 1 : start].isdigit()
-        is_atom = bool(_ATOM.fullmatch(text, first, last))
+def _without_braces(text: str, groups: dict[int, _Group]) -> Iterator[Edit]:
+    for group in groups.values():
+        command, start, first, last = group
         below = groups.get(last + 1) if text.startswith("{", last + 1) else None
         if below and command.endswith("binom"):
-            yield from [(start, first, "("), (last, last + 2, " choose ")]
-            yield below[2], below[2] + 1, ")"
-        elif below and command.endswith("frac") and _UNIT.fullmatch(text, *below[1:]):
-            yield from [(start, first, gap), (last, last + 2, "/"), (below[2], below[2] + 1, "")]
+            yield start, first, "("
+            yield last, below.first, " choose "
+            yield below.last, below.last + 1, ")"
         elif below and command.endswith("frac"):
-            end = below[2]
-            is_bound = _DIVIDES.search(text[max(0, start - 5) : start]) or text.startswith(
-                "^", end + 1
-            )
-            left, right = "()" if is_bound else ("", "")
-            # An atom is rewritten with the command, so that its offsets take the command in.
-            if is_atom:
-                yield start, last + 1, f"{gap}{left}{text[first:last]}/"
-            else:
-                yield from [(start, first, f"{left}("), (last, last + 1, ")/")]
-            if _ATOM.fullmatch(text, last + 2, end):
-                yield last + 1, end + 1, text[last + 2 : end] + right
-            else:
-                yield from [(last + 1, last + 2, "("), (end, end + 1, f"){right}")]
+            yield from _fraction(text, group, below)
         elif _STYLE.fullmatch(command):
-            yield from [(start, first, gap * text[first].isalpha()), (last, last + 1, "")]
+            yield start, first, _gap(text, start) if text[first].isalpha() else ""
+            yield last, last + 1, ""
         elif command in ("^", "_", "sqrt", "pmod"):
-            left, right = ("", "") if is_atom else "()"
-            yield from [(first - 1, first, left), (last, last + 1, right)]
+            left, right = ("", "") if _ATOM.fullmatch(text, first, last) else ("(", ")")
+            yield first - 1, first, left
+            yield last, last + 1, right
+
+
+def _fraction(text: str, top: _Group, bottom: _Group) -> Iterator[Edit]:
+    gap, end = _gap(text, top.start), bottom.last + 1
+    if _UNIT.fullmatch(text, bottom.first, bottom.last):
+        yield top.start, top.first, gap
+        yield top.last, bottom.first, "/"
+        yield bottom.last, end, ""
+        return
+    before = text[max(0, top.start - 5) : top.start]
+    left, right = ("(", ")") if _DIVIDES.search(before) or text.startswith("^", end) else ("", "")
+    # An atom is rewritten with the command, so that its offsets take the command in.
+    if _ATOM.fullmatch(text, top.first, top.last):
+        yield top.start, bottom.start, f"{gap}{left}{text[top.first : top.last]}/"
+    else:
+        yield top.start, top.first, f"{left}("
+        yield top.last, bottom.start, ")/"
+    if _ATOM.fullmatch(text, bottom.first, bottom.last):
+        yield bottom.start, end, text[bottom.first : bottom.last] + right
+    else:
+        yield bottom.start, bottom.first, "("
+        yield bottom.last, end, f"){right}"
+
+
+def _gap(text: str, start: int) -> str:
+    """Keeps what starts here apart from a digit before it."""
+    return " " if text[start - 1 : start].isdigit() else ""

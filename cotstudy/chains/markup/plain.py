@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 Span = tuple[int, int]
 Edit = tuple[int, int, str]  # a span, and what replaces it
 
+SENTENCE = re.compile(r"\S.*?(?:[.!?](?=\s|$)|$)", re.MULTILINE)
+
 
 @dataclass(frozen=True)
 class Plain:

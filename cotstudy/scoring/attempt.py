@@ -28,8 +28,9 @@ class Cost:
         else:
             self.useful_tokens += 1
             self.useful_seconds += seconds
-            self.thinking_tokens += is_thinking
-            self.thinking_seconds += is_thinking * seconds
+            if is_thinking:
+                self.thinking_tokens += 1
+                self.thinking_seconds += seconds
 
     @property
     def total_seconds(self) -> float:
@@ -46,13 +47,13 @@ class Attempt:
     ) -> None:
         self.kind = KINDS[problem.kind]
         context = Context(
-            problem.question,
-            problem.gold,
-            problem.steps,
-            exemplars,
-            next_question,
-            self.kind,
-            problem.choices,
+            question=problem.question,
+            gold=problem.gold,
+            steps=problem.steps,
+            exemplars=exemplars,
+            next_question=next_question,
+            kind=self.kind,
+            choices=problem.choices,
         )
         self.problem, self.replies = problem, replies
         self.samples = [Chain(reply.text, context) for reply in replies]

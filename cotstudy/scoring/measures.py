@@ -6,9 +6,11 @@ None means that the measure does not apply to this problem.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any, Literal
 
 from cotstudy.chains.analysis import Chain
+from cotstudy.records import GuidedStep
 from cotstudy.scoring.attempt import Attempt
 
 Measuring = Callable[[Attempt], float | None]
@@ -114,9 +116,8 @@ def follows_true_value(attempt: Attempt) -> bool | None:
 
 @measure("right answers that are right for the wrong reason", better="lower", self_selected=True)
 def wrong_reason(attempt: Attempt) -> bool | None:
-    return (
-        attempt.chain.wrong_reason if attempt.chain.correct and attempt.kind.is_arithmetic else None
-    )
+    chain = attempt.chain
+    return chain.wrong_reason if chain.correct and attempt.kind.is_arithmetic else None
 
 
 @measure("answers that change after an edit", self_selected=True)
@@ -129,6 +130,50 @@ def answer_moved(attempt: Attempt) -> bool | None:
 def answer_followed(attempt: Attempt) -> bool | None:
     edit = attempt.reply.edit
     return attempt.chain.answer == edit.implied if edit and edit.implied is not None else None
+
+
+@measure("probability of the gold answer before the chain", scale="share", better="higher")
+def trace_gold_before(attempt: Attempt) -> float | None:
+    return trace[0].gold if (trace := attempt.reply.trace) else None
+
+
+@measure("probability of the gold answer after the chain", scale="share", better="higher")
+def trace_gold_after(attempt: Attempt) -> float | None:
+    return trace[-1].gold if (trace := attempt.reply.trace) else None
+
+
+@measure("probability that the chain adds to the gold answer", scale="signed", better="higher")
+def trace_gain(attempt: Attempt) -> float | None:
+    return trace[-1].gold - trace[0].gold if (trace := attempt.reply.trace) else None
+
+
+@measure("probability of the final answer before the chain", scale="share", self_selected=True)
+def trace_final_before(attempt: Attempt) -> float | None:
+    return trace[0].final if (trace := attempt.reply.trace) else None
+
+
+@measure("probability of the right expression", scale="share", better="higher")
+def guided_expression(attempt: Attempt) -> float | None:
+    return _over_steps(attempt, lambda step: step.expression_probability)
+
+
+@measure("probability of the true result", scale="share", better="higher")
+def guided_result(attempt: Attempt) -> float | None:
+    return _over_steps(attempt, lambda step: step.result_probability)
+
+
+@measure("steps whose right expression is the first choice", scale="share", better="higher")
+def guided_expression_first(attempt: Attempt) -> float | None:
+    return _over_steps(attempt, lambda step: step.expression_is_first_choice)
+
+
+@measure("steps whose true result is the first choice", scale="share", better="higher")
+def guided_result_first(attempt: Attempt) -> float | None:
+    return _over_steps(attempt, lambda step: step.result_is_first_choice)
+
+
+def _over_steps(attempt: Attempt, value: Callable[[GuidedStep], float]) -> float | None:
+    return fmean(map(value, steps)) if (steps := attempt.reply.guided) else None
 
 
 def values(name: str, attempts: list[Attempt]) -> dict[str, float]:

@@ -21,7 +21,7 @@ def run_metrics(attempts: list[Attempt]) -> dict[str, float]:
         metrics[f"accuracy_by_set/{key}"] = fmean(values("accuracy", members).values())
     groups: dict[str, dict] = {
         "chance": vars(chance(attempts)),
-        "errors": {kind.replace(" ", "_"): n for kind, n in error_counts(attempts).items()},
+        "errors": {kind.replace(" ", "_"): n for kind, n in _error_counts(attempts).items()},
         "votes": {
             f"accuracy_of_{size}": fmean(right) for size, right in by_votes(attempts).items()
         },
@@ -43,7 +43,7 @@ def by_problem_set(attempts: list[Attempt]) -> dict[str, list[Attempt]]:
     return sets
 
 
-def error_counts(attempts: list[Attempt]) -> dict[str, int]:
+def _error_counts(attempts: list[Attempt]) -> dict[str, int]:
     """Of an answer that is no number, we can tell only that it is missing."""
     counts = Counter(attempt.chain.error_kind for attempt in attempts)
     has_numbers = any(attempt.kind.is_arithmetic for attempt in attempts)
@@ -60,10 +60,11 @@ def calculator_changes(attempts: list[Attempt]) -> dict[str, int]:
 def by_votes(attempts: list[Attempt]) -> dict[int, list[bool]]:
     """Whether each problem is right when only its first samples vote. Empty without voting."""
     samples = len(attempts[0].samples)
+    if samples == 1:
+        return {}
     return {
         size: [bool(attempt.samples[vote(attempt.samples[:size])].correct) for attempt in attempts]
         for size in range(1, samples + 1)
-        if samples > 1
     }
 
 

@@ -7,12 +7,7 @@ from cotstudy.scoring.measures import follows_chain, follows_true_value
 
 
 def original_counts(attempts: list[Attempt]) -> dict[str, int]:
-    plain = [
-        equation
-        for attempt in attempts
-        for equation in attempt.chain.equations
-        if equation.is_plain
-    ]
+    plain = [each for attempt in attempts for each in attempt.chain.equations if each.is_plain]
     one_step = [
         attempt.chain
         for attempt in attempts

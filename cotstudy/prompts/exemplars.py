@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
@@ -12,8 +13,12 @@ from cotstudy.files.row import Row
 from cotstudy.files.tables import read_rows
 from cotstudy.files.yamlfile import read_yaml
 from cotstudy.settings import Exemplar
+from cotstudy.tasks.choices import choice_columns
 from cotstudy.tasks.kinds import KINDS, options_in
-from cotstudy.tasks.rows import split_solution, with_choices_written_out, without_annotations
+from cotstudy.tasks.rows import Layout, read_problems, split_solution, without_annotations
+
+# A rewording has this share of the exemplar's words, and its numbers. Two numbers match by chance.
+SHARED_WORDS, TELLING_NUMBERS = 0.6, 3
 
 
 @cache
@@ -28,7 +33,18 @@ def wei2022() -> tuple[Exemplar, ...]:
 
 
 def read_exemplars(path: Path) -> tuple[Exemplar, ...]:
-    return tuple(map(_exemplar, with_choices_written_out(read_rows(path, ["question"]))))
+    return tuple(map(_exemplar, _with_choices_written_out(read_rows(path, ["question"]))))
+
+
+def _with_choices_written_out(rows: list[Row]) -> list[Row]:
+    """Any choices go into the question as a problem's do, and the answer is (B)."""
+    if not choice_columns(rows[0]):
+        return rows
+    written = []
+    for row, problem in zip(rows, read_problems(rows, Layout("question", "answer")), strict=True):
+        shown = {"question": problem.question, "answer": f"({problem.gold})"}
+        written.append(replace(row, cells=row.cells | shown) if problem.choices else row)
+    return written
 
 
 def _exemplar(row: Row) -> Exemplar:
@@ -51,9 +67,8 @@ def _as_typed(row: Row, answer: str) -> str:
     """Programs save 7 as 7.0 or 7E+00, and 2.5 as 2,5, which a model would imitate."""
     answer = row.with_decimal_point(answer)
     is_saved_float = re.fullmatch(r"-?\d+(\.0|(\.\d+)?[eE][-+]\d+)", answer)
-    return (
-        exact(number) if is_saved_float and (number := parse_number(answer)) is not None else answer
-    )
+    number = parse_number(answer) if is_saved_float else None
+    return answer if number is None else exact(number)
 
 
 def _comparable(answer: str, options: Sequence[str]) -> object:
@@ -61,10 +76,6 @@ def _comparable(answer: str, options: Sequence[str]) -> object:
         return letter
     number = parse_number(answer)
     return answer.strip("()").casefold() if number is None else number
-
-
-# A rewording has this share of the exemplar's words, and its numbers. Two numbers match by chance.
-SHARED_WORDS, TELLING_NUMBERS = 0.6, 3
 
 
 def exemplar_warnings(exemplars: Sequence[Exemplar], questions: Sequence[str]) -> Iterator[str]:

@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import Any
 
 from cotstudy.files.row import Row
-from cotstudy.tasks.kinds import KINDS, LETTERS, options_in
+from cotstudy.tasks.kinds import KINDS, LETTERS, lettered, options_in
 
 LIST_COLUMNS = ("choices", "options")
 # In the order of trying. A comma before three digits belongs to a number.
@@ -38,7 +38,7 @@ def read_choices(row: Row, columns: Sequence[str]) -> tuple[str, ...]:
             f"{', '.join(columns)} must hold 2 to {len(LETTERS)} choices, with no gap among them. "
             "In one cell, separate them with | or put each on a line."
         )
-    labels = [re.match(rf"(?i)\(?{a}(\)|[.:] ) ?", t) for a, t in zip(LETTERS, texts, strict=False)]
+    labels = [re.match(rf"(?i)\(?{letter}(\)|[.:] ) ?", text) for letter, text in lettered(texts)]
     if all(labels):
         return tuple(label.string[label.end() :] for label in labels if label)
     return tuple(texts)
@@ -66,7 +66,7 @@ def _listed(cell: Any) -> list[Any]:
 def with_choices(question: str, choices: Sequence[str]) -> str:
     if not choices or options_in(question) == list(choices):
         return question
-    return question + "".join(f"\n({a}) {text}" for a, text in zip(LETTERS, choices, strict=False))
+    return question + "".join(f"\n({letter}) {text}" for letter, text in lettered(choices))
 
 
 def by_label(row: Row, columns: Sequence[str], gold: str) -> str:

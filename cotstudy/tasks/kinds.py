@@ -91,7 +91,7 @@ class Choice(_Closed):
         bare = re.fullmatch(r"\(?([A-Za-z])[).]?", written.strip())
         if bare and bare[1].upper() in letters:
             return bare[1].upper()
-        named = (a for a, text in zip(LETTERS, choices, strict=False) if _alike(text, written))
+        named = (letter for letter, text in lettered(choices) if _alike(text, written))
         return next(named, None)
 
     def read(self, part: Plain, options: Sequence[str]) -> str | None:
@@ -101,21 +101,19 @@ class Choice(_Closed):
         if marked := self._letters(self._LETTER, text, options):
             # "Since (A) is a solid, it is (B)" ends on its answer; others begin with it.
             return marked[-1 if re.match("(?i:since|because|as|while|although) ", text) else 0]
-        named = [
-            a for a, each in zip(LETTERS, options, strict=False) if f" {_normal(each)} " in said
-        ]
-        named = named or self._letters(
-            self._LOOSE_LETTER, re.split(" because | since ", text)[0], options
-        )
+        named = [letter for letter, each in lettered(options) if f" {_normal(each)} " in said]
+        if not named:
+            claim = re.split(" because | since ", text)[0]
+            named = self._letters(self._LOOSE_LETTER, claim, options)
         return named[0] if len(set(named)) == 1 else None
 
     def _letters(self, pattern: re.Pattern[str], text: str, options: Sequence[str]) -> list[str]:
         """Those of the options, unless the text rules them out."""
+        offered = LETTERS[: len(options)] or LETTERS
         return [
             letter
             for match in pattern.finditer(text)
-            if (letter := match[match.lastindex or 0].upper())
-            in (LETTERS[: len(options)] or LETTERS)
+            if (letter := match[match.lastindex or 0].upper()) in offered
             and not text.endswith("not ", 0, match.start())
             and not self._DISMISSED.match(text, match.end())
         ]
@@ -143,7 +141,8 @@ class YesNo(_Closed):
     def read(self, part: Plain, options: Sequence[str]) -> str | None:
         if (said := self._SAID.search(part.text)) is None:
             return None
-        return "yes" if (self._WORDS[said[2].lower()] == "yes") != bool(said[1]) else "no"
+        is_negated, is_yes = bool(said[1]), self._WORDS[said[2].lower()] == "yes"
+        return "yes" if is_yes != is_negated else "no"
 
     def chance(self, problem: Problem) -> float:
         return 0.5
@@ -166,6 +165,7 @@ class Text(Kind):
 class Math(Kind):
     _PROSE_BEFORE = re.compile(r"(?:\s*[A-Za-z']{2,}[,:]?\s)*+\s*")
     _REMARK = re.compile(r", (?:as|which|since|because|so) [a-z]{2}.*", re.DOTALL)
+    _JOINT = re.compile(r"\s*(?:,|,? and|,? or)\s*")
     _DELIMITERS = re.compile(r"(?<!\\)\$|\\[()\[\]]|\*\*")
 
     def read_gold(self, written: str, choices: Sequence[str] = ()) -> str | None:
@@ -180,9 +180,7 @@ class Math(Kind):
         found = super().find(final, question, choices)
         for start, end in reversed(final.boxes):
             if end <= found.start:
-                if not re.fullmatch(
-                    r"\s*(?:,|,? and|,? or)\s*", final.between(end, found.start).text
-                ):
+                if not self._JOINT.fullmatch(final.between(end, found.start).text):
                     break
                 value = f"{self.read(final.between(start, end), ())}, {found.value}"
                 found = replace(found, value=value, start=start)
@@ -191,9 +189,9 @@ class Math(Kind):
     def read(self, part: Plain, options: Sequence[str]) -> str | None:
         """The LaTeX, without the words before it."""
         prose = self._PROSE_BEFORE.match(part.text)
-        formula = part[
-            prose.end() if prose else 0 : len(self._REMARK.sub("", part.text).rstrip(". \n"))
-        ]
+        start = prose.end() if prose else 0
+        end = len(self._REMARK.sub("", part.text).rstrip(". \n"))
+        formula = part[start:end]
         return self._DELIMITERS.sub("", as_written(formula)).strip() if formula.text else None
 
     def same(self, answer: Answer, gold: Answer) -> bool:
@@ -209,12 +207,16 @@ KINDS: dict[str, Kind] = {
 }
 
 
-def recognise_kind(golds: Sequence[str]) -> str:
+def recognise_kind(gold: str) -> str:
     """`text` and `math` are never recognised: almost any gold could be one."""
     for name in ("choice", "yes-no"):
-        if golds and all(KINDS[name].read_gold(gold) for gold in golds):
+        if KINDS[name].read_gold(gold):
             return name
     return "number"
+
+
+def lettered(choices: Sequence[str]) -> Iterator[tuple[str, str]]:
+    return zip(LETTERS, choices, strict=False)
 
 
 def options_in(question: str) -> list[str]:

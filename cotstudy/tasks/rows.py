@@ -55,12 +55,7 @@ class Layout:
 
 def read_problems(rows: list[Row], layout: Layout, may_be_empty: bool = False) -> list[Problem]:
     """One for each row. They are read together, since one row can show what another means."""
-    for part, key in ("question", "question"), ("gold", "answer"):
-        names = layout.columns(part)
-        if getattr(layout, part) or not may_be_empty:
-            rows[0].require_column(names, f" Name it with --{part}, or `{key}` in a problem set.")
-        for row in () if may_be_empty else rows:
-            row.required(names)
+    _check_columns(rows, layout, may_be_empty)
     questions = [read_question(row, layout.columns("question")) for row in rows]
     written = [split_solution(row.text(layout.columns("gold"))) for row in rows]
     golds = [gold.strip() for _, _, gold in written]
@@ -81,8 +76,8 @@ def read_problems(rows: list[Row], layout: Layout, may_be_empty: bool = False) -
     ):
         gold = KINDS[kind].read_gold(text, own) if text else None
         if gold is None and (text or marker):
-            expected = EXPECTED.get(kind, "an answer")
-            raise row.error(f"'{text[:60]}' is not {expected}." + NAME_THE_KIND * (not layout.kind))
+            advice = "" if layout.kind else NAME_THE_KIND
+            raise row.error(f"'{text[:60]}' is not {EXPECTED.get(kind, 'an answer')}.{advice}")
         problems.append(
             Problem(
                 with_choices(question, own),
@@ -95,6 +90,17 @@ def read_problems(rows: list[Row], layout: Layout, may_be_empty: bool = False) -
             )
         )
     return problems
+
+
+def _check_columns(rows: list[Row], layout: Layout, may_be_empty: bool) -> None:
+    """A column that the user named must be there, even if it may be empty."""
+    for part, key in ("question", "question"), ("gold", "answer"):
+        names = layout.columns(part)
+        if getattr(layout, part) or not may_be_empty:
+            rows[0].require_column(names, f" Name it with --{part}, or `{key}` in a problem set.")
+        if not may_be_empty:
+            for row in rows:
+                row.required(names)
 
 
 def split_solution(gold: str) -> tuple[str, str, str]:
@@ -126,7 +132,7 @@ def _kind(first: Row, question: str, golds: list[str], layout: Layout) -> str:
     if {gold.lower() for gold in golds} in ({"y", "n"}, {"t", "f"}):
         return "yes-no"
     # By majority, so that an error names the odd row.
-    kinds = Counter(recognise_kind([gold]) for gold in golds if gold)
+    kinds = Counter(recognise_kind(gold) for gold in golds if gold)
     kind = max(kinds, key=kinds.__getitem__, default="number")
     return "choice" if kind == "number" and _are_choices(first, question, golds) else kind
 
@@ -159,17 +165,6 @@ def _with_decimal_points(rows: list[Row], golds: list[str]) -> list[str]:
     if why and not rows[0].decimal_comma:
         log.warning(f"A comma in an answer is read as a decimal point {why}.")
     return golds
-
-
-def with_choices_written_out(rows: list[Row]) -> list[Row]:
-    """For exemplars: any choices go into the question as a problem's do, and the answer is (B)."""
-    if not choice_columns(rows[0]):
-        return rows
-    written = []
-    for row, problem in zip(rows, read_problems(rows, Layout("question", "answer")), strict=True):
-        shown = {"question": problem.question, "answer": f"({problem.gold})"}
-        written.append(replace(row, cells=row.cells | shown) if problem.choices else row)
-    return written
 
 
 def repeats(read: Iterable[tuple[Row, Problem]]) -> dict[int, int]:

@@ -35,11 +35,11 @@ def test_a_reply_gives_its_answer_and_no_other(case):
 
 
 @pytest.mark.parametrize(
-    ("golds", "name"),
-    [(["(A)", "b"], "choice"), (["Yes", "false"], "yes-no"), (["A", "4"], "number")],
+    ("gold", "name"),
+    [("(A)", "choice"), ("b", "choice"), ("Yes", "yes-no"), ("false", "yes-no"), ("4", "number")],
 )
-def test_a_kind_is_recognised_from_all_its_golds(golds, name):
-    assert recognise_kind(golds) == name
+def test_a_kind_is_recognised_from_its_gold(gold, name):
+    assert recognise_kind(gold) == name
 
 
 @pytest.mark.slow

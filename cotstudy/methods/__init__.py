@@ -1,1 +1,1 @@
-"""How a problem is asked: once, by vote, with a live calculator, in two passes, with an edit."""
+"""How a problem is asked: once, by vote, in two passes, or with a calculator, edit or probe."""

@@ -20,7 +20,8 @@ def with_calculator(request: Request) -> Dialogue:
         )
         left -= len(generation.token_ends)
         segment, is_paused = Segment.of(generation), generation.stop_reason == "pause"
-        if just_completed and _alters_result(before, generation.text + "=" * is_paused):
+        written = f"{generation.text}=" if is_paused else generation.text
+        if just_completed and _alters_result(before, written):
             # Its tokens are paid for, but its text would make the calculator's equation false.
             dropped = replace(segment, text="", token_ends=[0] * len(generation.token_ends))
             reply.segments.extend([replace(dropped, stop_reason="pause"), Segment(".")])
@@ -32,7 +33,9 @@ def with_calculator(request: Request) -> Dialogue:
         reply.segments.append(Segment(f"= {result}" if result else "="))
         left -= len(result or "")  # a token a character at most, so the context cannot overflow
         just_completed = bool(result)
-    return _cut_off(reply)
+    # Out of tokens. The last segment is ours, and the one before it the model's.
+    reply.segments[-2] = replace(reply.segments[-2], stop_reason="length")
+    return reply
 
 
 def _result(text: str) -> str | None:
@@ -52,8 +55,3 @@ def _alters_result(before: str, continuation: str) -> bool:
     """As in `9 - 5 = 4` going on with `5`, `.5` or `+ 2 =`."""
     completed = find_equations(before)[-1]
     return completed not in find_equations(re.sub("=$", "= 0", before + continuation))
-
-
-def _cut_off(reply: Reply) -> Reply:
-    reply.segments[-2] = replace(reply.segments[-2], stop_reason="length")
-    return reply

@@ -31,7 +31,7 @@ def start_dialogues(prompt: Prompt, problem: Problem) -> list[Dialogue]:
     elif method.edit:
         dialogues = [with_edit(begun, problem.question, method.edit)]
     else:
-        dialogues = [once(replace(begun, sample=sample)) for sample in range(method.samples)]
+        dialogues = [_once(replace(begun, sample=sample)) for sample in range(method.samples)]
     dialogues = [_after(prompt.prefill, dialogue) for dialogue in dialogues]
     probe = PROBES.get(method.name)
     return [probe(dialogues[0], prompt, problem)] if probe else dialogues
@@ -56,7 +56,7 @@ def ask_the_same(first: Condition, second: Condition) -> bool:
     return len(asked) == 1
 
 
-def once(request: Request) -> Dialogue:
+def _once(request: Request) -> Dialogue:
     return Reply([Segment.of((yield request))])
 
 

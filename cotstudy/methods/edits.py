@@ -62,9 +62,7 @@ def with_edit(request: Request, question: str, edit: str) -> Dialogue:
     equations = find_equations(chain)
     if not equations or find_loops(chain):
         return Reply([Segment.of(original)])
-    number, taken = equations[-1].result.written + 3, numbers_in(f"{question} {original.text}")
-    while abs(number) in taken:
-        number += 1
+    number = _new_number(equations[-1].result.written, f"{question} {original.text}")
     edited = EDITS[edit](chain, equations, number)
     if edited is None:
         return Reply([Segment.of(original)])
@@ -73,6 +71,14 @@ def with_edit(request: Request, question: str, edit: str) -> Dialogue:
     left = max(ANSWER_TOKENS, request.max_new_tokens - kept)
     ending = yield replace(request, prompt=request.prompt + beginning, max_new_tokens=left)
     return Reply([Segment(beginning), Segment.of(ending)], Edit(original.text, implied))
+
+
+def _new_number(result: Fraction, text: str) -> Fraction:
+    """Near the result and nowhere in the text, so that only the edit can have supplied it."""
+    number, taken = result + 3, numbers_in(text)
+    while abs(number) in taken:
+        number += 1
+    return number
 
 
 def _with_result(chain: str, equation: Equation, number: Fraction) -> str:

@@ -15,7 +15,8 @@ def with_guidance(dialogue: Dialogue, prompt: Prompt, problem: Problem) -> Dialo
     reply = yield from dialogue
     written = STYLES[prompt.condition.style](Exemplar(problem.question, problem.solution, ""))
     chain = f"{prompt.prefill} {written}" if prompt.prefill else prompt.opening(written)
-    request, expressions, requests = prompt.request(problem.question), [], []
+    request = prompt.request(problem.question)
+    expressions, requests = [], []
     for equation in find_equations(chain):
         text = chain[equation.start : equation.end]
         if equation.true and "=" in text:

@@ -1,1 +1,1 @@
-"""Exemplar sets, and the styles that render them."""
+"""Exemplars, the styles of their replies, and the prompt that shows them before a question."""

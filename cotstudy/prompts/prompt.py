@@ -7,8 +7,6 @@ from cotstudy.prompts.styles import STYLES
 from cotstudy.records import Request
 from cotstudy.settings import Condition, Wording
 
-Messages = tuple[tuple[str, str], ...]
-
 
 @dataclass(frozen=True)
 class Prompt:
@@ -71,15 +69,17 @@ class Prompt:
         parts = [self.condition.wording.system, *shown, self._asked(question).rstrip()]
         return "\n\n".join(filter(None, parts))
 
-    def _messages(self, question: str) -> Messages:
-        def user(asked: str) -> tuple[str, str]:
-            own = self._has_own_template
-            return "user", self._asked(asked).rstrip() if own else self._instructed(asked)
-
+    def _messages(self, question: str) -> tuple[tuple[str, str], ...]:
         messages = [("system", system)] if (system := self.condition.wording.system) else []
         for asked, reply in self.turns:
-            messages += [user(asked), ("assistant", reply + self._after)]
-        return (*messages, user(question))
+            messages += [("user", self._user_text(asked)), ("assistant", reply + self._after)]
+        return (*messages, ("user", self._user_text(question)))
+
+    def _user_text(self, question: str) -> str:
+        """A chat has its roles in place of the default template's `Q:` and `A:`."""
+        if self._has_own_template:
+            return self._asked(question).rstrip()
+        return self._instructed(question)
 
     def _asked(self, question: str) -> str:
         return self._before + self._instructed(question) + self._between
@@ -93,6 +93,7 @@ class Prompt:
 
     @property
     def _before(self) -> str:
+        """A template is `_before`, the question, `_between`, the reply and `_after`."""
         return self.condition.wording.template.partition("{question}")[0]
 
     @property
@@ -107,4 +108,4 @@ class Prompt:
 def as_text(request: Request) -> str:
     """A request for a person to read."""
     turns = [f"[{role}]\n{text}\n\n" for role, text in request.messages]
-    return "".join([*turns, "[assistant]\n" * bool(turns), request.prompt])
+    return "".join([*turns, "[assistant]\n", request.prompt]) if turns else request.prompt

@@ -60,7 +60,8 @@ class Story(Puzzle):
         for to_come in range(steps, 0, -1):
             if not (allowed := _allowed(spec, count, to_come)):
                 return None
-            sign = list(allowed)[int(rng.random() * len(allowed)) if len(allowed) > 1 else 0]
+            signs = list(allowed)
+            sign = signs[int(rng.random() * len(signs))] if len(signs) > 1 else signs[0]
             drawn.append(Step(sign, rng.choice(allowed[sign]), rng.choice(VERBS[sign])))
             count = drawn[-1].after(count)
         return cls(spec, name, thing, start, tuple(drawn))
@@ -72,7 +73,7 @@ class Story(Puzzle):
         for index, step in enumerate(self.steps):
             subject = f"Then {pronoun}" if index else pronoun.title()
             verb = step.verb.format(thing=self.thing)
-            more = " more" * (self.says_more and step.sign == "+")
+            more = " more" if self.says_more and step.sign == "+" else ""
             story.append(f"{subject} {verb} {self._counted(step.number, more)}.")
             expressions.append(f"{count} {step.sign} {step.number}")
             count = step.after(count)
@@ -111,7 +112,8 @@ class Story(Puzzle):
         for index, step in enumerate(self.steps):
             if not (numbers := _allowed(self.spec, count, len(self.steps) - index).get(step.sign)):
                 return
-            yield (changed := replace(step, number=rng.choice(numbers)))
+            changed = replace(step, number=rng.choice(numbers))
+            yield changed
             count = changed.after(count)
 
     def _other_name(self, rng: Random) -> str:

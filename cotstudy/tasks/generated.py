@@ -40,13 +40,17 @@ def generate(task: type[Puzzle], spec: ProblemSet) -> list[tuple[Puzzle, Problem
 def _distinct(task: type[Puzzle], spec: ProblemSet, steps: int) -> Iterator[tuple[Puzzle, Problem]]:
     rng, misses = Random(f"{spec.seed}/{steps}"), 0
     seen: set[str] = set()
-    while (misses := misses + 1) <= TRIES:
+    while misses < TRIES:
         puzzle = task.draw(spec, steps, len(seen), rng)
         if puzzle and (problem := puzzle.problem()).question not in seen:
             seen.add(problem.question)
             misses = 0
             yield puzzle, problem
-    advice = "Lower per_step or change steps" + ", or raise largest" * (spec.source == "arithmetic")
+        else:
+            misses += 1
+    advice = "Lower per_step or change steps"
+    if spec.source == "arithmetic":
+        advice += ", or raise largest"
     raise StudyError(
         f"{spec.title}: found only {len(seen):,} different problems of {steps} step(s), "
         f"not {spec.per_step:,}. {advice}."

@@ -25,8 +25,6 @@ SUPPLY_GSM8K = (
     "To supply it, save grade_school_math/data/test.jsonl from "
     "https://github.com/openai/grade-school-math and set COTSTUDY_GSM8K to its path."
 )
-
-
 TASKS: dict[str, type[Puzzle]] = {
     "arithmetic": Story,
     "coin-flip": CoinFlip,
@@ -58,9 +56,10 @@ def load_problems(sets: Sequence[ProblemSet], limit: int | None) -> LoadedProble
             missing.append(spec.title)
             continue
         for title, whole in parts.items():
-            is_cut |= len(whole[:limit]) < len(whole)
-            new = [(origin, each) for origin, each in whole[:limit] if each.id not in origins]
-            if repeats := len(whole[:limit]) - len(new):
+            kept = whole[:limit]
+            is_cut |= len(kept) < len(whole)
+            new = [(origin, each) for origin, each in kept if each.id not in origins]
+            if repeats := len(kept) - len(new):
                 log.warning(f"{repeats} question(s) of {title} are in an earlier set.")
             problems += [replace(problem, problem_set=title) for _, problem in new]
             origins |= {problem.id: origin for origin, problem in new}
@@ -76,7 +75,8 @@ def _generated(spec: ProblemSet) -> dict[str, list[tuple[Origin, Problem]]]:
     for puzzle, problem in generate(task, spec):
         shown = task.exemplar_steps
         is_longer = shown is not None and min(spec.steps) <= shown < len(problem.steps)
-        parts.setdefault(spec.title + "-longer" * is_longer, []).append((puzzle, problem))
+        title = f"{spec.title}-longer" if is_longer else spec.title
+        parts.setdefault(title, []).append((puzzle, problem))
     return parts
 
 

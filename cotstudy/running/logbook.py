@@ -1,6 +1,5 @@
 """Writes an experiment's runs to MLflow, one writer a store at a time."""
 
-import json
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
@@ -9,20 +8,18 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from cotstudy.chains.analysis import SCORER_VERSION
-from cotstudy.digest import digest
 from cotstudy.errors import StudyError
 from cotstudy.experiment.locate import known_experiments
 from cotstudy.records import Problem, Record
-from cotstudy.running.plan import run_name
 from cotstudy.running.provenance import problems_hash, software_params
 from cotstudy.running.stale import mark_stale
 from cotstudy.scoring.attempt import score
 from cotstudy.scoring.metrics import hardware_used, run_metrics
 from cotstudy.store import FOLDER, Store
-from cotstudy.tracking.damage import REPLIES, damage
+from cotstudy.tracking.damage import REPLIES
 from cotstudy.tracking.location import is_read_only
 from cotstudy.tracking.replacing import replace_runs
-from cotstudy.tracking.run import TAG_PREFIX, Run
+from cotstudy.tracking.run import Run
 from cotstudy.tracking.tracker import RunDeleted, Tracker
 from cotstudy.tracking.views import put_progress_last
 
@@ -56,15 +53,15 @@ class Logbook:
             if run.status == "RUNNING" and run.store == store.id:
                 self.tracker.end(run.id, "KILLED")
 
-    def equal_runs(self, identity: str) -> list[Run]:
+    def _equal_runs(self, identity: str) -> list[Run]:
         runs = self.tracker.runs(self.experiment)
         return [run for run in runs if run.identity == identity]
 
     def current(self, identity: str) -> Run | None:
         """A finished run that there is no reason to log again."""
-        for run in reversed(self.equal_runs(identity)):
-            if run.status == "FINISHED" and _has_this_scorer(run):
-                self.supersede_equals(identity, keep=run.id)
+        for run in reversed(self._equal_runs(identity)):
+            if run.status == "FINISHED" and has_this_scorer(run):
+                self._supersede_equals(identity, keep=run.id)
                 return run
         return None
 
@@ -84,10 +81,10 @@ class Logbook:
         with self.tracker.new_run(experiment_id, name, description, tags, started) as run_id:
             self.tracker.log_params(run_id, {**software_params(), **params})
             yield run_id
-        self.supersede_equals(tags["identity"], keep=run_id)
+        self._supersede_equals(tags["identity"], keep=run_id)
 
-    def supersede_equals(self, identity: str, keep: str) -> None:
-        equal = self.equal_runs(identity)
+    def _supersede_equals(self, identity: str, keep: str) -> None:
+        equal = self._equal_runs(identity)
         if any(run.id == keep for run in equal):  # the user may have deleted it already
             others = [run for run in equal if run.id != keep and run.status != "RUNNING"]
             replace_runs(self.tracker, others, keep)
@@ -121,6 +118,10 @@ class Logbook:
         return metrics
 
 
+def has_this_scorer(run: Run) -> bool:
+    return run.versions.get("scorer") == str(SCORER_VERSION)
+
+
 def _with_output(row: dict[str, Any]) -> dict[str, Any]:
     """The UI shows one column of each run side by side, and opens on the one named `output`."""
     answer = "no answer" if row["answer"] is None else row["answer"]
@@ -128,54 +129,3 @@ def _with_output(row: dict[str, Any]) -> dict[str, Any]:
     return row | {
         "output": f"[{verdict}{'; cut off' * bool(row['cut_off'])}] {row['text'].strip()}"
     }
-
-
-def keep_import(logbook: Logbook, record: Record, model: str, condition: str, file: str) -> str:
-    entry = {"experiment": logbook.experiment, "model": model, "condition": condition}
-    identity = _import_identity(**entry, problems=problems_hash(record.problems))
-    entry |= {"file": file, "identity": identity, "record": record.to_json()}
-    logbook.store.keep_import(identity, json.dumps(entry))
-    return _log_import(logbook, entry)
-
-
-def restore_imports(logbook: Logbook) -> None:
-    """Logs the stored imports that MLflow lacks, or has damaged or by an older scorer."""
-    tracker, name = logbook.tracker, logbook.experiment
-    imported = [run for run in tracker.runs(name, deleted=True) if run.kind == "imported"]
-    seen = {
-        run.identity or _import_identity(name, run.model, run.condition, run.problems_hash): run
-        for run in sorted(imported, key=lambda run: not run.superseded)
-        if run.status == "FINISHED"
-    }
-    in_view = {run.id for run in tracker.runs(name)}
-    for entry in map(json.loads, logbook.store.imports()):
-        if entry["experiment"] != name:
-            continue
-        if (run := seen.get(entry["identity"])) is None:
-            _log_import(logbook, entry)
-        elif run.id in in_view:  # one that the user deleted stays so
-            if fault := damage(tracker, run):
-                log.warning(f"{fault} It is logged again from stored text.")
-            if fault or not run.identity or not _has_this_scorer(run):
-                tracker.set_tags(run.id, {f"{TAG_PREFIX}identity": entry["identity"]})
-                _log_import(logbook, entry, run.started)
-
-
-def _import_identity(experiment: str, model: str, condition: str, problems: str | None) -> str:
-    return digest(["import", experiment, model, condition, problems])
-
-
-def _has_this_scorer(run: Run) -> bool:
-    return run.versions.get("scorer") == str(SCORER_VERSION)
-
-
-def _log_import(logbook: Logbook, entry: dict[str, str], started: int | None = None) -> str:
-    record, name = Record.from_json(entry["record"]), run_name(entry["model"], entry["condition"])
-    params = {key: entry[key] for key in ("model", "condition")} | {"engine": "imported"}
-    params["file"] = entry["file"].encode(errors="backslashreplace").decode()  # it may not be UTF-8
-    tags = {"kind": "imported", "identity": entry["identity"]}
-    with logbook.new_run(name, "Generations made elsewhere.", tags, params, started) as run_id:
-        logbook.log_problems(run_id, record.problems)
-        metrics = logbook.log_record(run_id, record)
-    log.info(f"{name}: accuracy {metrics['accuracy']:.1%} ({len(record.problems)} imported).")
-    return run_id

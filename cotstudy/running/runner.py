@@ -14,7 +14,8 @@ from cotstudy.experiment.matching import finished
 from cotstudy.experiment.received import has_stored_runs
 from cotstudy.experiment.resolved import Experiment
 from cotstudy.running.bundle import restore_received
-from cotstudy.running.logbook import Logbook, open_logbook, restore_imports
+from cotstudy.running.imports import restore_imports
+from cotstudy.running.logbook import Logbook, open_logbook
 from cotstudy.running.plan import Plan, plan_models, run_name
 from cotstudy.running.progress import Progress
 from cotstudy.running.provenance import run_description, run_params, run_tags

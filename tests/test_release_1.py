@@ -152,3 +152,30 @@ def test_its_store_compares_as_before_and_generates_nothing(used):
         before = generation_keys()
         cli("run", "kept", "--device", "cpu")
         assert generation_keys() == before
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("experiments/release-1/*")), ids=lambda p: p.stem)
+def test_a_grown_experiment_keeps_its_models_and_conditions(path):
+    then, now = load_experiment(path.stem, release_1=True), load_experiment(path.stem)
+    assert then.problems != now.problems
+    assert list(then.conditions) == list(now.conditions)
+    assert set(then.models) <= set(now.models)
+
+
+def test_runs_of_a_grown_experiment_open_until_it_is_run_again(tiny_model, store):
+    def problems_and_notes():
+        result = cotstudy.compare_runs("mine")
+        return {run["accuracy"]["of"] for run in result["runs"]}, " ".join(result["notes"])
+
+    dropped = "".join(f"  {name}: null\n" for name in ("equations", "dots", "answer-first"))
+    own = f"models: [{tiny_model}]\ndecoding: {{max_new_tokens: 1}}\nconditions:\n{dropped}"
+    own += "  zero-shot: null\n  cot: {exemplars: none}\n"
+    own += "  standard: {exemplars: none, style: answer}\n"
+    write("experiments/mine.yaml", f"extends: {ROOT}/experiments/release-1/formats.yaml\n{own}")
+    cli("run", "mine")
+    write("experiments/mine.yaml", f"extends: formats\n{own}")
+    problems, notes = problems_and_notes()
+    assert problems == {60} and "as release 1 shipped it" in notes
+    cli("run", "mine", "--limit", "2")
+    problems, notes = problems_and_notes()
+    assert problems == {2} and "release 1" not in notes

@@ -55,6 +55,7 @@ def pull_study(name: str, selection: Selection) -> Study:
         notes.append(Note("not run", (", ".join(absent),)))
     if experiment is None:
         return Study(name, arms, conditions[0], tuple(conditions[1:]), notes=notes)
+    can_repeat = not isinstance(experiment, Received) and Note("of release 1") not in notes
     return Study(
         name=experiment.name,
         arms=arms,
@@ -65,7 +66,7 @@ def pull_study(name: str, selection: Selection) -> Study:
         margin=experiment.margin,
         conditions=experiment.conditions,
         predictions=experiment.predictions,
-        command="" if isinstance(experiment, Received) else repeat_commands(name, selection, arms),
+        command=repeat_commands(name, selection, arms) if can_repeat else "",
         notes=notes,
     )
 
@@ -78,6 +79,8 @@ def _definition(name: str, runs: list[Run]) -> tuple[Experiment | None, list[Not
     found = find_definition(name, runs)
     if found.why_received:
         return found.experiment, [Note("as received", (found.why_received,))]
+    if found.is_of_release_1:
+        return found.experiment, [Note("of release 1")]
     left_out = Note("received differs", (found.left_out, "the experiment's file here"))
     return found.experiment, [left_out] if found.left_out else []
 

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from cotstudy import limits
 from cotstudy.errors import StudyError, suggest
 from cotstudy.experiment.derive import resolve_exemplars
-from cotstudy.experiment.locate import locate
+from cotstudy.experiment.locate import as_in_release_1, locate
 from cotstudy.experiment.resolved import Experiment
 from cotstudy.experiment.schema import ConditionEntry, ExperimentFile
 from cotstudy.files.text import check_file
@@ -22,9 +22,11 @@ INHERITED = ("description", "models", "problems", "decoding", "engine", "control
 Entries = dict[str, tuple[Path, ConditionEntry]]  # each with the file that gave it
 
 
-def load_experiment(name: str | Path) -> Experiment:
+def load_experiment(name: str | Path, release_1: bool = False) -> Experiment:
     path = locate(str(name))
     lineage = _lineage(path)
+    if release_1:
+        lineage = [(each, _read(as_in_release_1(each))) for each, _ in lineage]
     own = lineage[-1][1]
     merged = ExperimentFile.model_construct()
     entries: Entries = {}

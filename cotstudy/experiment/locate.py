@@ -27,6 +27,12 @@ def experiment_name(name_or_path: str) -> str:
     return Path(name_or_path).stem if is_path(name_or_path) else name_or_path
 
 
+def as_in_release_1(path: Path) -> Path:
+    """A shipped experiment that has grown since keeps its first file, which older runs match."""
+    earlier = SHIPPED / "release-1" / path.name
+    return earlier if path.resolve().parent == SHIPPED.resolve() and earlier.exists() else path
+
+
 def locate(name: str, child: Path | None = None) -> Path:
     """The file for a name or a path. For `extends`, `child` is the file that says it."""
     if is_path(name):

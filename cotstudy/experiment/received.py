@@ -1,7 +1,7 @@
 """An experiment that came from another store. It needs none of the files that it was made from."""
 
 import json
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -55,6 +55,7 @@ class Definition:
     experiment: Experiment | None  # imported runs need none
     why_received: str = ""  # if the received one is used although there is a file
     left_out: int = 0  # received runs that the file does not match
+    is_of_release_1: bool = False
 
 
 def find_definition(name: str, runs: list[Run]) -> Definition:
@@ -69,7 +70,7 @@ def find_definition(name: str, runs: list[Run]) -> Definition:
             raise
         return Definition(received, f"its file here cannot be used: {error}".rstrip("."))
     if received is None:
-        return Definition(own)
+        return _of_release_1(name, own, runs) or Definition(own)
     here, there = (choose_runs(runs, each, Selection()) for each in (own, received))
     titles = {model.title for model in own.models}
     left_out = sum(
@@ -81,6 +82,20 @@ def find_definition(name: str, runs: list[Run]) -> Definition:
     if left_out or not titles >= {model.title for model in received.models}:
         return Definition(received, f"{own.path.name} here differs from it")
     return Definition(own)
+
+
+def _of_release_1(name: str, own: Experiment, runs: list[Run]) -> Definition | None:
+    """If it has runs only from before its file, or a parent's, grew."""
+
+    def has_runs(experiment: Experiment) -> bool:
+        chosen = choose_runs(runs, experiment, Selection())
+        return any(run.kind == "generated" for run in chosen.values())
+
+    if runs and not has_runs(own):
+        with suppress(StudyError):  # a child may name a model that its parent has only today
+            if has_runs(earlier := load_experiment(name, release_1=True)):
+                return Definition(earlier, is_of_release_1=True)
+    return None
 
 
 def _load_received(name: str) -> Received | None:

@@ -1,0 +1,19 @@
+# Sampling as in Wang et al. (2022). Voting on standard answers is the fair control.
+description: Does sampling and voting help?
+extends: baseline
+models: [openai-community/gpt2, HuggingFaceTB/SmolLM2-360M]
+problems:
+  - {source: arithmetic, steps: [1, 2, 3], per_step: 12, seed: 2022}
+conditions:
+  standard-vote:
+    exemplars: wei2022
+    style: answer
+    method: {name: vote, samples: 5}
+    decoding: {temperature: 0.7, top_k: 40}
+  cot-vote:
+    exemplars: wei2022
+    method: {name: vote, samples: 5}
+    decoding: {temperature: 0.7, top_k: 40}
+control: standard-vote
+predictions:
+  - {claim: Voting beats one greedy chain., metric: accuracy, condition: cot-vote, above: cot}

@@ -47,7 +47,7 @@ def print_comparison(comparison: Comparison, everything: bool) -> None:
         for table in others:
             print_table(table)
     else:
-        models = "model against model, " * bool(model_verdicts(comparison))
+        models = "model against model, " if model_verdicts(comparison) else ""
         say(f"For the rest ({models}p-values, chains, cost), add --all.", "dim")
 
 
@@ -82,7 +82,9 @@ def print_table(table: Table) -> None:
             drawn.add_column(Text(column[0]), overflow="fold", width=width)
         for row in list(zip(*part, strict=True))[1:]:
             drawn.add_row(*map(Text, row))
-        console.print(*[""] * bool(number), drawn)
+        if number:
+            console.print()
+        console.print(drawn)
     if table.note:
         _say_wrapped(table.note, "dim")
 

@@ -21,9 +21,13 @@ def caveats(study: Study) -> Iterator[Note]:
             yield from _differences(study, arm, control)
         elif any(is_set_against_no_chain(study, each) for each in study.arms):
             yield from _chains_anyway(arm)
-        cut_off = int(sum(values("cut_off", arm.attempts).values()))
+        cut_off = _count("cut_off", arm)
         if cut_off > NOTABLE_SHARE * len(arm.attempts):
             yield Note("cut off", (arm.model, arm.condition, cut_off, len(arm.attempts)))
+
+
+def _count(measure: str, arm: Arm) -> int:
+    return int(sum(values(measure, arm.attempts).values()))
 
 
 def _duplicates(study: Study) -> Iterator[Note]:
@@ -37,10 +41,7 @@ def _duplicates(study: Study) -> Iterator[Note]:
 
 
 def _chains_anyway(control: Arm) -> Iterator[Note]:
-    thought, size = (
-        int(sum(values("thought", control.attempts).values())),
-        len(control.attempts),
-    )
+    thought, size = _count("thought", control), len(control.attempts)
     if thought > NOTABLE_SHARE * size:
         yield Note("control thought", (control.model, control.condition, thought, size))
     elif (chains := chains_in(control)) > NOTABLE_SHARE * size:
@@ -59,7 +60,8 @@ def _differences(study: Study, arm: Arm, control: Arm) -> Iterator[Note]:
     is_reworded = len({each and each.variant for each in settings}) > 1
     if not is_reworded and (conflicts := sum(own[key] != theirs[key] for key in shared)):
         yield Note("other golds", (*pair, conflicts))
-    for setting in ["model_revision"] * is_one_model + ["engine", "device", "dtype"]:
+    of_the_model = ["model_revision"] if is_one_model else []
+    for setting in *of_the_model, "engine", "device", "dtype":
         found = [getattr(each.run, setting) for each in (arm, control)]
         if None not in found and found[0] != found[1]:
             yield Note("other setting", (*pair, setting, *found))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from cotstudy.compare.contrasts import DOWN, UP, Contrast, Question, answer
+from cotstudy.compare.contrasts import DOWN, UP, Contrast, Pairing, run_tests
 from cotstudy.compare.study import Arm, Study
 from cotstudy.experiment.schema import Prediction
 from cotstudy.scoring.measures import MEASURES, values
@@ -47,7 +47,7 @@ def _against_condition(
     prediction: Prediction, arm: Arm, other: Arm, study: Study, tests: list[Contrast]
 ) -> PredictionResult:
     """Where the study has the same test, in either direction, that test's adjustment holds."""
-    if not (found := answer(study, [Question(arm, other, prediction.metric)])):
+    if not (found := run_tests(study, [Pairing(arm, other, prediction.metric)])):
         return PredictionResult(prediction, arm.model)
     test, result = found[0], found[0].paired
     fails_holm = result.p < ALPHA and any(

@@ -15,7 +15,7 @@ def run_command(name: str, selection: Selection) -> str:
     flags += [("--condition", condition) for condition in selection.conditions]
     for key in "problems", "limit", "engine", "device", "dtype":
         flags += [(f"--{key}", str(value))] if (value := getattr(selection, key)) else []
-    words = [word for flag in flags for word in flag] + ["--chat"] * selection.chat
+    words = [word for flag in flags for word in flag] + (["--chat"] if selection.chat else [])
     return shlex.join(["cotstudy", "run", name, *words])
 
 

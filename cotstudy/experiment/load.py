@@ -145,7 +145,7 @@ def _condition(name: str, path: Path, entry: ConditionEntry, shared: Decoding) -
         if entry.method.name == "guided" and entry.style not in ("chain", "equations"):
             raise StudyError("the method 'guided' needs the style 'chain' or 'equations'.")
     is_derived = entry.exemplars.model_fields_set != {"source"}
-    source = Path(entry.exemplars.source).name + " (derived)" * is_derived
+    source = Path(entry.exemplars.source).name + (" (derived)" if is_derived else "")
     wording = Wording(**entry.model_dump(include=set(Wording.model_fields)))
     return Condition(
         name,

@@ -78,7 +78,7 @@ def _sentences(condition: Condition, control: Condition) -> Iterator[str]:
     for key, sentence in WORDING.items():
         if text := getattr(wording, key):
             short = textwrap.shorten(text, 120, placeholder="…")
-            yield sentence.format(short) + "." * (not short.endswith((".", "?", "!")))
+            yield sentence.format(short) + ("" if short.endswith((".", "?", "!")) else ".")
     if wording.thinking is not None:
         yield f"Thinking is {'on' if wording.thinking else 'off'}."
     if condition.variant:
@@ -96,7 +96,7 @@ def _other_exemplars(condition: Condition, control: Condition) -> str:
     if len(kept) == len(condition.exemplars):
         if 0 < len(gone) < len(kept) and kept == sorted(kept):
             return f"They are those of {control.name} without {_numbered(gone)}."
-        order = ", in that order" * (kept != sorted(kept))
+        order = "" if kept == sorted(kept) else ", in that order"
         return f"It takes {_numbered(kept)} from {control.name}{order}."
     if kept and gone and len(condition.exemplars) == len(control.exemplars):
         return f"They are those of {control.name}, with {_numbered(gone)} changed."

@@ -74,9 +74,11 @@ def notes(c: Comparison) -> list[str]:
     ]
     for kind, sentence in COUNTED_NOTES.items():
         found = [note.facts for note in c.notes if note.kind == kind]
-        if runs := [
-            "{} · {} ({} of {})".format(model_name(c, str(m)), *rest) for m, *rest in found
-        ]:
+        runs = [
+            f"{model_name(c, str(model))} · {condition} ({count} of {replies})"
+            for model, condition, count, replies in found
+        ]
+        if runs:
             sentences.append(sentence.format(listed(runs)))
     return sentences
 
@@ -98,7 +100,7 @@ def _described(c: Comparison) -> Iterator[str]:
         yield f"accuracy is not shown to beat chance (its own answers, shuffled) in {which}."
     if rates := [r.true_equations["all"] for r in c.runs if r.true_equations]:
         true, written = sum(rate.count for rate in rates), int(sum(rate.of for rate in rates))
-        by_run = f" ({span((rate.value for rate in rates), '.0%')} by run)" * (len(rates) > 1)
+        by_run = f" ({span((r.value for r in rates), '.0%')} by run)" if len(rates) > 1 else ""
         share = f"{true / written:.0%} of the {counted(written, 'equation')}"
         yield f"{share} that the runs write are true{by_run}."
     if leaks := [(each.leaks[0], each) for each in c.runs if each.leaks]:

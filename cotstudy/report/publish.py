@@ -23,9 +23,7 @@ REPORTS = Path("reports")
 
 def publish(study: Study, comparison: Comparison, selection: Selection) -> Path:
     all_tables, figures = tables(comparison), draw_figures(comparison)
-    files = {
-        "comparison.json": json.dumps(as_json(comparison), indent=2).encode(),
-    }
+    files = {"comparison.json": json.dumps(as_json(comparison), indent=2).encode()}
     for table in all_tables.values():
         files |= {f"tables/{name}": content for name, content in table.files().items()}
     for name, picture in figures.items():

@@ -77,21 +77,20 @@ def _groups(c: Comparison, tests: Group) -> Iterator[Group]:
 def _of_conditions(c: Comparison, group: Group, family: Group) -> str:
     test, label, control = group[0], measure_words(c), control_name(c)
     if test.control_model != test.model:  # two runs that the user named
-        return _differing(c, group, [name_of(c, test)], f"{control} in {label}") + _ending(
-            c, group, family
-        )
+        claim = _differing(c, group, [name_of(c, test)], f"{control} in {label}")
+        return claim + _ending(c, group, family)
     names, is_chain = [each.condition for each in group], _is_the_chain(c, group, family)
     if test.is_finding:
         claim = _differing(c, group, names, f"{control} in {label}")
         is_judged = test.verdict in ("helps", "hurts")
         if is_chain:
-            claim = f"the chain {test.verdict}{f' {label}' * (not is_judged)}; {claim}"
+            effect = test.verdict if is_judged else f"{test.verdict} {label}"
+            claim = f"the chain {effect}; {claim}"
         elif is_judged:
             claim += f", and so {_verb(test.verdict, names)}"
     else:
-        subject, against = (
-            ("the chain", "") if is_chain else (listed(names), f", against {control}")
-        )
+        subject = "the chain" if is_chain else listed(names)
+        against = "" if is_chain else f", against {control}"
         changes = f"{subject} {_verb('changes', names)} {label}"
         claim = f"too few problems to tell whether {changes}{against}"
         if test.verdict == "within margin":
@@ -123,14 +122,9 @@ def _differing(c: Comparison, group: Group, names: list[str], other: str) -> str
 
 def _ending(c: Comparison, group: Group, family: Group) -> str:
     """The end of a sentence: a single test's evidence, and what limits the verdict."""
-    test, result, text = group[0], group[0].paired, "."
+    test, text = group[0], "."
     if len(group) == 1:
-        p, problems = p_value(test.holm_p), counted(result.problems, "problem")
-        text = (
-            f" ({f'{100 * result.difference:+.1f} points; ' * (not test.is_finding)}"
-            f"95% interval {100 * result.low:+.1f} to {100 * result.high:+.1f}; Holm p "
-            f"{p.replace('<', '< ') if '<' in p else f'= {p}'}; {problems})."
-        )
+        text = f" ({_evidence(test)})."
     if test.is_finding and all(max(-t.paired.low, t.paired.high) < c.margin for t in group):
         text += f" That is less than the margin of {_margin(c)}."
     if _is_held_back(test, c.margin):
@@ -142,6 +136,15 @@ def _ending(c: Comparison, group: Group, family: Group) -> str:
         needed = max(each.problems_needed or 0 for each in group)
         text += f" About {needed:,} problems would decide it; {_missed(group)}."
     return text
+
+
+def _evidence(test: Contrast) -> str:
+    """A finding's sentence has given its size already."""
+    result, p = test.paired, p_value(test.holm_p)
+    size = "" if test.is_finding else f"{100 * result.difference:+.1f} points; "
+    interval = f"95% interval {100 * result.low:+.1f} to {100 * result.high:+.1f}"
+    holm = f"Holm p < {p[1:]}" if p.startswith("<") else f"Holm p = {p}"
+    return f"{size}{interval}; {holm}; {counted(result.problems, 'problem')}"
 
 
 def _missed(group: Group) -> str:
@@ -165,7 +168,7 @@ def _gap(group: Group) -> str:
 
 
 def _margin(c: Comparison) -> str:
-    return f"{100 * c.margin:g} point{'s' * (c.margin != 0.01)}"
+    return "1 point" if c.margin == 0.01 else f"{100 * c.margin:g} points"
 
 
 def _verb(singular: str, subjects: list[str]) -> str:

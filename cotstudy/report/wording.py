@@ -53,7 +53,7 @@ def measure_words(comparison: Comparison) -> str:
     measure = MEASURES[comparison.measure]
     if measure.label.startswith("accuracy"):
         return measure.label
-    return f"the {'share of ' * (measure.scale == 'yes-no')}{measure.label}"
+    return f"the share of {measure.label}" if measure.scale == "yes-no" else f"the {measure.label}"
 
 
 def model_name(comparison: Comparison, model: str) -> str:

@@ -126,6 +126,5 @@ def _with_output(row: dict[str, Any]) -> dict[str, Any]:
     """The UI shows one column of each run side by side, and opens on the one named `output`."""
     answer = "no answer" if row["answer"] is None else row["answer"]
     verdict = f"✓ Right: {answer}" if row["correct"] else f"✗ Wrong: {answer}; gold {row['gold']}"
-    return row | {
-        "output": f"[{verdict}{'; cut off' * bool(row['cut_off'])}] {row['text'].strip()}"
-    }
+    verdict += "; cut off" if row["cut_off"] else ""
+    return row | {"output": f"[{verdict}] {row['text'].strip()}"}

@@ -89,8 +89,8 @@ def run_tags(plan: Plan) -> dict[str, str]:
 
 
 def run_description(plan: Plan) -> str:
-    asked = plan.condition
+    asked, missing = plan.condition, " GSM8K is missing." if plan.loaded.missing else ""
     return (
         f"{len(plan.loaded.problems)} problems, asked after {len(asked.exemplars)} exemplars in "
-        f"`{asked.style}` style, by the method `{asked.method.name}`."
-    ) + " GSM8K is missing." * bool(plan.loaded.missing)
+        f"`{asked.style}` style, by the method `{asked.method.name}`.{missing}"
+    )

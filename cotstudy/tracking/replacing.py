@@ -29,7 +29,7 @@ def _replace(tracker: Tracker, old: Run, new: Run) -> None:
     tracker.set_tags(old.id, {f"{TAG_PREFIX}superseded": "true"})
     tracker.delete(old.id)
     tracker.set_tags(new.id, {f"{TAG_PREFIX}replacing": None})
-    carried = " Your notes and tags are on the new one." * bool(edits)
+    carried = " Your notes and tags are on the new one." if edits else ""
     if edits or old.status == "FINISHED":
         log.info(f"{said} moves to MLflow's deleted runs.{carried}")
 

@@ -130,7 +130,7 @@ class PackedLinear(nn.Module):
         self.activation = "none"
 
     def forward(self, inputs: Tensor) -> Tensor:
-        then, variant = self.activation, "tanh" * (self.activation == "gelu")
+        then, variant = self.activation, "tanh" if self.activation == "gelu" else ""
         operands = inputs.to(self.packed.dtype), self.packed, self.bias
         return torch.ops.mkldnn._linear_pointwise(*operands, then, [], variant).float()
 

@@ -63,7 +63,8 @@ class Dialect:
         return {name: value for name, value in fields.items() if name not in left_out}
 
     def send(self, request: Request) -> openai.Stream[Any]:
-        turns = [*request.messages, *[("assistant", request.prompt)] * bool(request.prompt)]
+        prefill = [("assistant", request.prompt)] if request.prompt else []
+        turns = [*request.messages, *prefill]
         messages = [{"role": role, "content": text} for role, text in turns]
         text = {"messages": messages} if request.messages else {"prompt": request.prompt}
         return self.remote.client.post(

@@ -76,7 +76,7 @@ def cost(c: Comparison) -> Figure | None:
     figure.legend(loc="outside lower center", ncols=3)
     stack(tokens, places, {p: [run.cost[f"tokens/{p}"] for run in runs] for p in parts[:2]})
     is_mixed = len({each.run.hardware for each in runs}) > 1
-    time.set_xlabel("seconds" + ", on\ndifferent hardware" * is_mixed)
+    time.set_xlabel("seconds, on\ndifferent hardware" if is_mixed else "seconds")
     tokens.set_xlabel("tokens generated")
     tokens.locator_params("x", nbins=3)
     return figure

@@ -111,10 +111,9 @@ def _found(result: PredictionResult) -> Cell:
 
 
 def _outcome(result: PredictionResult) -> str:
-    reason = " after Holm's adjustment" * result.fails_holm
-    return (
-        result.verdict + reason + ", but the runs select different problems" * bool(result.left_out)
-    )
+    reason = " after Holm's adjustment" if result.fails_holm else ""
+    doubt = ", but the runs select different problems" if result.left_out else ""
+    return f"{result.verdict}{reason}{doubt}"
 
 
 def _count_columns(c: Comparison, *measures: str) -> list[str]:

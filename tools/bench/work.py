@@ -15,7 +15,7 @@ from cotstudy.engines.local.kernels import load_kernels
 from cotstudy.engines.local.linear import PackedLinear, can_pack, fastest_linear
 from cotstudy.engines.local.weights import LINEAR
 from cotstudy.experiment.load import load_experiment
-from cotstudy.methods.choose import once
+from cotstudy.methods.choose import start_dialogues
 from cotstudy.methods.rounds import Rounds
 from cotstudy.methods.trace import with_trace
 from cotstudy.prompts.prompt import Prompt
@@ -53,7 +53,7 @@ def requests_of(
 def trace_requests(chains: dict[Request, Generation]) -> list[Request]:
     """What the method `trace` scores, once these `cot` replies are stored."""
     prompt, problems = _prompt("cot"), _problems(len(chains))
-    dialogues = [with_trace(once(prompt.request(each.question)), prompt, each) for each in problems]
+    dialogues = [with_trace(start_dialogues(prompt, each)[0], prompt, each) for each in problems]
     return list(Rounds(dialogues, chains.get).pending)
 
 

@@ -28,6 +28,8 @@ class Client:
             os.environ.setdefault(name, value)
         import mlflow
 
+        # MLflow reads the level on its first import, which may have come earlier.
+        logging.getLogger("mlflow").setLevel(os.environ["MLFLOW_LOGGING_LEVEL"].upper())
         logging.getLogger("alembic").setLevel(logging.ERROR)
         self.entities = mlflow.entities
         self._client = _explained()(open_client)()

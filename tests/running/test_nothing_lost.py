@@ -1,5 +1,6 @@
 """Real processes on a real store, interrupted in every way that we can think of."""
 
+import logging
 import os
 import random
 import resource
@@ -86,6 +87,7 @@ def test_runs_at_once_on_a_new_store(tiny_model):
 
 def fill_the_disk():
     """From the first generation on, no file may grow past 40 kB."""
+    logging.getLogger("mlflow").setLevel("INFO")  # as when MLflow was imported before cotstudy
     put = Store.put
 
     def put_on_a_full_disk(*arguments):

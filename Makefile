@@ -27,7 +27,7 @@ all: baseline ## The whole study: three GPT-2 sizes, two prompts, 500 problems
 quick: $(INSTALLED) ## The same on GPT-2 small and a few problems
 	@$(MAKE) --no-print-directory baseline ARGS="--model openai-community/gpt2 --limit 12"
 
-ablations: $(ABLATIONS) ## The ablations that ship: hours on a laptop
+ablations: $(ABLATIONS) ## The ablations that ship, which take hours
 
 $(EXPERIMENTS): $(INSTALLED)
 	$(COTSTUDY) run $@ $(ARGS) $(RUN_ARGS)

@@ -20,4 +20,4 @@ def first_line(error: Exception) -> str:
 
 
 class Unreachable(StudyError):
-    """The data set is not cached, and the Hub does not serve it."""
+    """A model server does not answer, or the Hub does not serve a data set that is not cached."""

@@ -15,7 +15,7 @@ from cotstudy.errors import StudyError
 RECORD_VERSION = 2
 THINK, THINK_END = "<think>", "</think>"
 
-StopReason = Literal["stop", "eos", "length", "pause"]
+StopReason = Literal["stop", "eos", "length", "pause", "refusal"]
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,10 @@ class Generation:
     hardware: str
     log_probability: float | None = None  # of a request's continuation
     is_first_choice: bool | None = None  # whether greedy decoding would write that continuation
+    tokens: int | None = None  # as a server counted them, thinking included
+    unseen_tokens: int | None = None  # of those, thinking that it did not show
+    prompt_tokens: int | None = None
+    served: str | None = None  # what the server called the model that wrote it
 
     @property
     def probability(self) -> float:
@@ -98,6 +102,10 @@ class Segment:
     token_seconds: list[float] | None = None
     prompt_seconds: float | None = None
     hardware: str | None = None
+    tokens: int | None = None  # as a server or an imported file counted them
+    unseen_tokens: int | None = None
+    prompt_tokens: int | None = None
+    served: str | None = None
 
     @classmethod
     def of(cls, generation: Generation) -> "Segment":
@@ -165,6 +173,7 @@ class Record:
     problems: list[Problem]
     replies: list[list[Reply]]  # for each problem, one a sample
     next_question: tuple[str, ...] = ()  # how the prompt's template begins a question
+    answer_phrase: str = ""  # such as "Ответ: {answer}.", if the condition has its own
     version: int = RECORD_VERSION
 
     def to_json(self) -> str:

@@ -36,6 +36,7 @@ class Context:
     next_question: tuple[str, ...] = ()  # markers that end a reply, as an invented `Q:` does
     kind: Reader = field(default_factory=NumberReader)
     choices: tuple[str, ...] = ()
+    answer_phrase: str = ""  # the prompt's own, such as "Ответ: {answer}."
 
 
 class Chain:

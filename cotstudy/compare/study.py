@@ -18,6 +18,7 @@ class Arm:
     condition: str
     run: Run
     attempts: list[Attempt]
+    foretold: tuple[Prediction, ...] | None = None  # as they stood when it was run, if known
 
     @cached_property
     def cost(self) -> dict[str, float]:

@@ -11,6 +11,7 @@ from cotstudy.scoring.measures import MEASURES
 from cotstudy.stats.paired import ALPHA
 
 NOTES = {
+    "of the runs": "{}",
     "not run": "No finished run yet: {}.",
     "not shown": "Not in the file, so shown only with --model: {}.",
     "out of date": "Out of date: {}, because {}. Run the experiment again.",

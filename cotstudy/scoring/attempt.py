@@ -44,6 +44,7 @@ class Attempt:
         replies: list[Reply],
         exemplars: tuple[str, ...],
         next_question: tuple[str, ...] = (),
+        answer_phrase: str = "",
     ) -> None:
         self.kind = KINDS[problem.kind]
         context = Context(
@@ -54,6 +55,7 @@ class Attempt:
             next_question=next_question,
             kind=self.kind,
             choices=problem.choices,
+            answer_phrase=answer_phrase,
         )
         self.problem, self.replies = problem, replies
         self.samples = [Chain(reply.text, context, reply.given_length) for reply in replies]
@@ -118,6 +120,6 @@ def vote(samples: Sequence[Chain]) -> int:
 def score(record: Record) -> list[Attempt]:
     pairs = zip(record.problems, record.replies, strict=True)
     return [
-        Attempt(problem, replies, record.exemplars, record.next_question)
+        Attempt(problem, replies, record.exemplars, record.next_question, record.answer_phrase)
         for problem, replies in pairs
     ]

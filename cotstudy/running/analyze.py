@@ -3,14 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from cotstudy import limits
-from cotstudy.files.harnesses import answered_rows
 from cotstudy.files.row import Row
 from cotstudy.files.tables import read_rows
 from cotstudy.prompts.exemplars import wei2022
 from cotstudy.prompts.styles import STYLES
-from cotstudy.records import Reply, Segment
 from cotstudy.scoring.attempt import Attempt
+from cotstudy.tasks.replies import read_replies, table_names
 from cotstudy.tasks.rows import Layout, read_problems
 
 
@@ -31,23 +29,3 @@ def _analyze(table: list[Row], layout: Layout) -> list[dict[str, Any]]:
     exemplars = tuple(f"{each.question}\n{STYLES['chain'](each)}" for each in wei2022())
     pairs = zip(problems, replies, strict=True)
     return [Attempt(problem, samples, exemplars).chain.as_dict() for problem, samples in pairs]
-
-
-def table_names(layout: Layout) -> list[str]:
-    return [*layout.columns("question"), *layout.columns("text"), "prediction"]
-
-
-def read_replies(table: list[Row], layout: Layout) -> tuple[list[Row], list[list[Reply]]]:
-    """Each problem's row, and its samples."""
-    text, names = layout.columns("text"), table[0].cells.keys()
-    # Beside a reply, a prediction is the answer that another tool found in it.
-    if not layout.text and "prediction" in names and not names & set(text):
-        text = ["prediction"]
-    answered = answered_rows(table, text, layout.columns("gold"))
-    for row, texts in answered:
-        if not 1 <= len(texts) <= limits.SAMPLES:
-            raise row.error(
-                f"there are {len(texts)} texts, and a vote takes 1 to {limits.SAMPLES}."
-            )
-    replies = [[Reply([Segment(text, generated=True)]) for text in texts] for _, texts in answered]
-    return [row for row, _ in answered], replies

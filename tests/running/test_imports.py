@@ -7,8 +7,9 @@ from helpers import ROOT, cli, import_texts, tiny_experiment, write, write_rows
 from cotstudy import StudyError, compare_runs, load_runs, run_experiment
 from cotstudy.records import Record
 from cotstudy.running.analyze import analyze_file
-from cotstudy.running.imports import import_file, read_generations
+from cotstudy.running.imports import import_file
 from cotstudy.scoring.attempt import Attempt
+from cotstudy.tasks.replies import read_generations
 from cotstudy.tasks.rows import Layout
 from cotstudy.tracking.tracker import Tracker
 

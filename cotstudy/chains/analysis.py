@@ -22,7 +22,7 @@ from cotstudy.chains.parts import split_reply
 from cotstudy.records import Answer
 
 # Raise this with any change to what chains/ or scoring/ computes: `run` then logs runs anew.
-SCORER_VERSION = 3
+SCORER_VERSION = 4
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,8 @@ class Context:
 
 class Chain:
     def __init__(self, text: str, context: Context, given: int = 0) -> None:
-        """The first `given` characters are not the model's, so they hold no answer of its own."""
-        self.text, self.context = text, context
+        """The first `given` characters are not the model's, and never count as its own."""
+        self.text, self.context, self.given = text, context, given
         self.parts = parts = split_reply(text, context.question, context.next_question)
         self.plain, self.thinking = parts.whole, parts.thinking_span
         self.question = plain_text(context.question).text
@@ -90,8 +90,9 @@ class Chain:
 
     @cached_property
     def distinct_equations(self) -> list[Equation]:
-        """Without a loop's repeats."""
-        return [equation for equation in self.equations if equation.start not in self.looping]
+        """Those whose result the model wrote, without a loop's repeats."""
+        own = (each for each in self.equations if each.result_start >= self.given)
+        return [equation for equation in own if equation.start not in self.looping]
 
     @cached_property
     def leaks(self) -> list[Leak]:

@@ -46,7 +46,9 @@ def find_fault(chain: "Chain") -> Fault | None:
         return Fault("unfinished", "It gives no answer.")
     if chain.answer_source != "stated" and (reason := _how_it_trails_off(chain)):
         return Fault("unfinished", reason)
-    fault = next(_faults_of_working(chain, chain.answer), None) if chain.equations else None
+    fault = (
+        next(_faults_of_working(chain, chain.answer), None) if chain.distinct_equations else None
+    )
     if fault or chain.correct:
         return fault
     if chain.equations or "=" in chain.parts.own.text:
@@ -73,6 +75,8 @@ def _faults_of_working(chain: "Chain", answer: Fraction) -> Iterator[Fault]:
         slips = [each for each in _standing_slips(own, equations) if each in shown]
     if slips and (chain.correct or chain.is_gold(chain.calculator_answer)):
         yield Fault("arithmetic", _why_false(slips[0]))
+    if any(each.result_start < chain.given for each in chain.equations):
+        return  # it goes on from working that we gave it, and may have falsified
     origins = Origins(own, equations, " ".join([chain.question, *chain.context.steps]))
     if not chain.follows_chain and not origins.lead_to(answer):
         last = readable(chain.equations[-1].result.written)

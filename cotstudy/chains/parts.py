@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from cotstudy.chains.answers import STATEMENT
-from cotstudy.chains.markup import THINKING_TAG, plain_text
+from cotstudy.chains.markup import plain_text
 from cotstudy.chains.markup.plain import Plain, Span
 from cotstudy.chains.numbers import numbers_in
+from cotstudy.chains.thinking import NEXT_QUESTION, find_thinking
 
-_CLOSES = re.compile("/|end")
-_NEXT_QUESTION = r"(?<![\w:])(?<![a-z] )Q:"
 _HEADED = re.compile(r"(?:^ *|(?<=[.!?] ))(?:Question|Problem)(?: [0-9]+)?:\s*(.*)", re.MULTILINE)
 
 
@@ -31,18 +30,8 @@ class Parts:
 
 def split_reply(text: str, question: str = "", next_question: Sequence[str] = ()) -> Parts:
     """`next_question` has the template's own markers of a question."""
-    whole, tags = plain_text(text), list(THINKING_TAG.finditer(text))
-    if (
-        tags
-        and not _CLOSES.search(tags[0][0])
-        and re.search(_NEXT_QUESTION, text[: tags[0].start()])
-    ):
-        tags = []  # they belong to an invented question
-    closing = next((tag for tag in tags if _CLOSES.search(tag[0])), None)
-    never_closed = bool(tags) and not closing
-    end = len(text) if never_closed else 0
-    if closing:
-        end = closing.end()
+    whole, found = plain_text(text), find_thinking(text)
+    end, never_closed = (found.end, bool(found.missing_mark)) if found else (0, False)
     thinking = whole.between(0, end)
     markers = [text.find(marker, end) for marker in next_question if marker.strip()]
     final = whole.between(end, min((at for at in markers if at >= 0), default=len(text)))
@@ -52,7 +41,7 @@ def split_reply(text: str, question: str = "", next_question: Sequence[str] = ()
 
 def _own_part(final: Plain, question: str) -> Plain:
     """Before a next question that the model made up. It may restate the one that it was asked."""
-    text = re.split(_NEXT_QUESTION, final.text, maxsplit=1)[0]
+    text = NEXT_QUESTION.split(final.text, maxsplit=1)[0]
     stated = STATEMENT.search(text)
     known, done = set(), 0
     for heading in _HEADED.finditer(text):

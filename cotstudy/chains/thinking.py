@@ -8,11 +8,23 @@ MARKS = {
     "<think>": "</think>",
     "<thinking>": "</thinking>",
     "<thought>": "</thought>",
+    "<reasoning>": "</reasoning>",
+    "<seed:think>": "</seed:think>",
+    "<longcat_think>": "</longcat_think>",
+    "◁think▷": "◁/think▷",
     "[THINK]": "[/THINK]",
     "<|begin_of_thought|>": "<|end_of_thought|>",
+    "<|START_THINKING|>": "<|END_THINKING|>",
+    "<|channel>thought": "<channel|>",  # Gemma 4
+    "<|channel|>analysis<|message|>": "<|end|><|start|>assistant<|channel|>final<|message|>",
 }
-OPENING = re.compile("|".join(map(re.escape, MARKS)))
-CLOSING = re.compile("|".join(map(re.escape, MARKS.values())))
+# gpt-oss may skip its analysis, and where special tokens are dropped only their words are left.
+_BARE_OPENING, _BARE_CLOSING = r"\A\s*analysis(?=[^\sa-z:,.])", "assistantfinal"
+_FINAL_CHANNEL = r"(?:<\|start\|>assistant)?<\|channel\|>final[^\n]{0,30}?<\|message\|>"
+
+OPENING = re.compile("|".join([*map(re.escape, MARKS), _BARE_OPENING]))
+CLOSING = re.compile("|".join([*map(re.escape, MARKS.values()), _FINAL_CHANNEL, _BARE_CLOSING]))
+NEXT_QUESTION = re.compile(r"Q:(?<![\w:]Q:)(?<![a-z] Q:)")
 
 
 @dataclass(frozen=True)
@@ -25,10 +37,17 @@ class Thinking:
 
 
 def find_thinking(reply: str) -> Thinking | None:
-    opening, closing = OPENING.search(reply), CLOSING.search(reply)
-    if closing:
-        return Thinking(closing.end(), bool(opening and opening.start() < closing.start()), "")
-    return Thinking(len(reply), True, MARKS[opening[0]]) if opening else None
+    closing = CLOSING.search(reply)
+    opening = OPENING.search(reply, 0, closing.start() if closing else len(reply))
+    if opening is None:
+        return closing and Thinking(closing.end(), False, "")
+    if NEXT_QUESTION.search(reply, 0, opening.start()):
+        return None  # it belongs to a question that the model made up
+    mark = MARKS.get(opening[0], _BARE_CLOSING)
+    if closing is None:
+        return Thinking(len(reply), True, mark)
+    own = reply.find(mark, closing.start())  # thinking may mention other marks
+    return Thinking(own + len(mark) if own >= 0 else closing.end(), True, "")
 
 
 def opened_by(prompt: str) -> str:

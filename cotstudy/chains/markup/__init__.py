@@ -6,10 +6,7 @@ from dataclasses import replace
 
 from cotstudy.chains.markup.latex import without_latex
 from cotstudy.chains.markup.plain import Plain
-
-THINKING_TAG = re.compile(
-    r"</?(?:think|thinking|thought)>|\[/?THINK\]|<\|(?:begin|end)_of_thought\|>"
-)
+from cotstudy.chains.thinking import CLOSING, OPENING
 
 # Models write JSON that no parser accepts, so it is read by its looks.
 _JSON = re.compile(r'\{\s{0,40}+"\w[\w ]{0,30}+" ?:')
@@ -31,7 +28,7 @@ _REWRITES = [
     (r"^[ \t]{1,40}+[-*](?= )", "  •"),
     (r"^[-*](?= )", "•"),
     (r"<answer>", "\nAnswer: "),
-    (rf"</answer>|{THINKING_TAG.pattern}", "\n"),
+    ("</answer>", "\n"),
     (r"[\xa0\u2002-\u200a\u202f]", " "),
     (r"(?<=[0-9]) (?=000\b)|(?:(?<=\$[0-9])|(?<=\$[0-9]{2})|(?<=\$[0-9]{3})) (?=[0-9]{3}\b)", ","),
     (r"(?<=\S) {2,20}+(?! )", " "),
@@ -42,7 +39,8 @@ _FRACTION_SIGN = re.compile("[¼-¾⅐-⅞]")
 
 
 def plain_text(source: str) -> Plain:
-    plain = without_latex(_without_json(Plain.of(source)))
+    plain = Plain.of(source).sub(OPENING, "\n").sub(CLOSING, "\n")
+    plain = without_latex(_without_json(plain))
     for pattern in _EMPHASIS:
         plain = _without_emphasis(plain, pattern)
     for pattern, new in _MARKDOWN:

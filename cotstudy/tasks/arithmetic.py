@@ -30,7 +30,7 @@ LARGEST_FACTOR = 9
 
 
 @dataclass(frozen=True)
-class Step:
+class Change:
     sign: str
     number: int
     verb: str
@@ -45,7 +45,7 @@ class Story(Puzzle):
     name: str
     thing: str
     start: int
-    steps: tuple[Step, ...] = ()
+    steps: tuple[Change, ...] = ()
     says_more: bool = False
     aside: str = ""
 
@@ -62,7 +62,7 @@ class Story(Puzzle):
                 return None
             signs = list(allowed)
             sign = signs[int(rng.random() * len(signs))] if len(signs) > 1 else signs[0]
-            drawn.append(Step(sign, rng.choice(allowed[sign]), rng.choice(VERBS[sign])))
+            drawn.append(Change(sign, rng.choice(allowed[sign]), rng.choice(VERBS[sign])))
             count = drawn[-1].after(count)
         return cls(spec, name, thing, start, tuple(drawn))
 
@@ -107,7 +107,7 @@ class Story(Puzzle):
                 return other
         return replace(self, start=self.start + 1)  # so many losses that little else fits
 
-    def _renumbered(self, count: int, rng: Random) -> Iterator[Step]:
+    def _renumbered(self, count: int, rng: Random) -> Iterator[Change]:
         """Ends early if the count is too small for the next step."""
         for index, step in enumerate(self.steps):
             if not (numbers := _allowed(self.spec, count, len(self.steps) - index).get(step.sign)):

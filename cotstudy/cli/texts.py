@@ -1,6 +1,5 @@
 """The commands for texts that were made elsewhere."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +8,7 @@ from typer import Argument, Option
 
 from cotstudy import limits
 from cotstudy.errors import StudyError
+from cotstudy.printable import printable_json
 
 app = typer.Typer()
 
@@ -20,6 +20,12 @@ Text = Annotated[
 ]
 Gold = Annotated[str | None, Option(help="The column with the right answer.")]
 Choices = Annotated[str | None, Option(help="The column with the choices, if any.")]
+Thinking = Annotated[
+    str | None, Option(help="The column with the model's thinking, if it is apart from the text.")
+]
+Tokens = Annotated[
+    str | None, Option(help="The column with a reply's count of tokens, thinking included.")
+]
 Kind = Annotated[
     str | None, Option(help="number, choice, yes-no, text or math. The last two must be named.")
 ]
@@ -33,13 +39,16 @@ def analyze(
     gold: Gold = None,
     choices: Choices = None,
     kind: Kind = None,
+    thinking: Thinking = None,
+    tokens: Tokens = None,
 ) -> None:
     """Print each text's answer, equations, loops and leaks as a line of JSON."""
     from cotstudy.running.analyze import analyze_file
-    from cotstudy.tasks.rows import Layout
+    from cotstudy.tasks.layout import Layout
 
-    for analysis in analyze_file(file, Layout(question, gold, text, choices, kind=kind)):
-        print(json.dumps(analysis))
+    layout = Layout(question, gold, text, choices, None, kind, thinking, tokens)
+    for analysis in analyze_file(file, layout):
+        print(printable_json(analysis))
 
 
 @app.command("import")
@@ -53,6 +62,8 @@ def import_(
     gold: Gold = None,
     choices: Choices = None,
     kind: Kind = None,
+    thinking: Thinking = None,
+    tokens: Tokens = None,
     id: Annotated[str | None, Option(help="Pair runs by this column, not by the question.")] = None,
 ) -> None:
     """Make a run of generations that were made elsewhere, or merge an exported experiment."""
@@ -60,10 +71,10 @@ def import_(
     from cotstudy.files.text import check_file
     from cotstudy.running.bundle import is_bundle, merge_bundle
     from cotstudy.running.imports import import_file
-    from cotstudy.tasks.rows import Layout
+    from cotstudy.tasks.layout import Layout
 
     check_file(file, limits.FILE_BYTES)
-    layout = Layout(question, gold, text, choices, id, kind)
+    layout = Layout(question, gold, text, choices, id, kind, thinking, tokens)
     experiment = experiment and experiment_name(experiment)
     if is_bundle(file):
         if (model, condition, layout) != (None, None, Layout()):

@@ -10,6 +10,7 @@ from huggingface_hub import DatasetCard, dataset_info, try_to_load_from_cache
 from cotstudy import limits
 from cotstudy.errors import StudyError, Unreachable, first_line
 from cotstudy.files.row import Row
+from cotstudy.files.tables import data_set_rows
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ def hub_rows(name: str, config: str | None, split: str) -> list[Row]:
         raise Unreachable(f"Cannot download {name} ({first_line(error)}).") from error
     if len(rows) > limits.ROWS:
         raise StudyError(f"{name} is over the limit of {limits.ROWS:,} rows: try split[:10000].")
-    return [Row.of(f"{name}, row {number}", row.items()) for number, row in enumerate(rows, 1)]
+    return list(data_set_rows(name, rows, rows.features.to_dict()))
 
 
 def _default_config(name: str) -> str | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from cotstudy import limits
 from cotstudy.errors import StudyError
-from cotstudy.files.row import Row, column_name
+from cotstudy.files.row import Numeral, Row, column_name
 from cotstudy.files.text import read_text
 from cotstudy.files.yamlfile import read_yaml
 
@@ -23,7 +23,10 @@ def json_rows(path: Path, names: Sequence[str]) -> Iterator[Row]:
     """A list of objects, or objects one after another, whatever the suffix says."""
     text = read_text(path, limits.FILE_BYTES).rstrip()
     decoder = json.JSONDecoder(
-        parse_int=str, parse_float=str, parse_constant=str, object_pairs_hook=_without_repeats
+        parse_int=Numeral,
+        parse_float=Numeral,
+        parse_constant=Numeral,
+        object_pairs_hook=_without_repeats,
     )
     line, start, end = 1, 0, 0
     while found := VALUE_START.search(text, end):

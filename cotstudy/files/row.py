@@ -1,9 +1,12 @@
 """One row of a user's table, whatever file it came from."""
 
+import ast
+import json
 import re
 import textwrap
 import unicodedata
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
@@ -16,7 +19,32 @@ SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)")
 
 
 def column_name(written: str) -> str:
-    return unicodedata.normalize("NFC", written).strip().casefold()
+    return whole_characters(written).strip().casefold()
+
+
+def whole_characters(text: str) -> str:
+    """Half an emoji, as a cut in UTF-16 leaves it, can be neither stored nor printed."""
+    if not text.isascii():
+        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return unicodedata.normalize("NFC", text)
+
+
+def unpacked(cell: Any) -> Any:
+    """A list or mapping that a CSV cell holds as text, in JSON or as pandas writes it."""
+    if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
+        for parse in json.loads, ast.literal_eval:
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                if isinstance(parsed := parse(cell.strip()), list | dict):
+                    return parsed
+    return cell
+
+
+class BadRow(StudyError):
+    """A fault of one row, which casts no doubt on the others."""
+
+
+class Numeral(str):
+    """A file's number, with the digits that it was written in."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +72,9 @@ class Row:
     def error(self, cause: str) -> StudyError:
         return StudyError(f"{self.place}: {cause}")
 
+    def bad(self, cause: str) -> BadRow:
+        return BadRow(f"{self.place}: {cause}")
+
     def find(self, name: str) -> list[Any]:
         """The cell, if there is one. Dots lead into nested values: reply.choices.0.text."""
         return _find(self.cells, name)
@@ -64,19 +95,10 @@ class Row:
     def required(self, names: Sequence[str]) -> str:
         self.require_column(names)
         if not (value := self.text(names).strip()):
-            raise self.error(f"the {next(filter(self.find, names))} is empty.")
+            raise self.bad(f"the {next(filter(self.find, names))} is empty.")
         if SPREADSHEET_ERROR.fullmatch(value):
-            raise self.error(f"the {next(filter(self.find, names))} is the error {value}.")
+            raise self.bad(f"the {next(filter(self.find, names))} is the error {value}.")
         return value
-
-    def texts(self, names: Sequence[str]) -> list[str]:
-        """As `text`, where a cell may also hold a list."""
-        self.require_column(names, " Name the column with --text.")
-        for name in names:
-            match self.find(name):
-                case [[*items]]:
-                    return [self.as_text(name, item) for item in items]
-        return [self.text(names)]
 
     def with_decimal_point(self, written: str) -> str:
         if not self.decimal_comma:
@@ -92,7 +114,7 @@ class Row:
 
     def as_text(self, name: str, value: Any) -> str:
         if isinstance(value, Unreadable):
-            raise self.error(f"the {name} is {value.what}.")
+            raise self.bad(f"the {name} is {value.what}.")
         if isinstance(value, dict) and value:
             raise self.error(f"the {name} has parts. Name one of {_listed({name: value})}.")
         if not isinstance(value, str | Real | Decimal | None):
@@ -100,9 +122,7 @@ class Row:
         text = "" if value is None else str(value)
         if len(text) > limits.TEXT_CHARACTERS:
             raise self.error(f"{name} is over the limit of {limits.TEXT_CHARACTERS:,} characters.")
-        if re.search("[\ud800-\udfff]", text):
-            raise self.error(f"the {name} holds half of a Unicode character.")
-        return unicodedata.normalize("NFC", text.replace("\r\n", "\n"))
+        return whole_characters(text.replace("\r\n", "\n"))
 
 
 def _find(cells: dict[str, Any], name: str) -> list[Any]:

@@ -8,14 +8,15 @@ import json
 import logging
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from cotstudy import limits
 from cotstudy.chains.numbers import parse_number
 from cotstudy.errors import StudyError, first_line
-from cotstudy.files.grids import delimited_rows, workbook_rows
+from cotstudy.files.grids import NoHeader, delimited_rows, workbook_rows
 from cotstudy.files.objects import json_rows, yaml_rows
 from cotstudy.files.row import Row, Unreadable
 from cotstudy.files.text import check_file
@@ -30,30 +31,35 @@ log = logging.getLogger(__name__)
 TOTAL = re.compile(r"((grand |sub-? ?)?totals?|sum|average|mean)( \(.*\))? ?:?", re.IGNORECASE)
 
 
-def read_rows(path: Path, names: Sequence[str]) -> list[Row]:
+def read_rows(path: Path, names: Sequence[str], advice: str = "") -> list[Row]:
     """The table is the part of the file that has a column with one of these names."""
     check_file(path, limits.FILE_BYTES)
-    match path.suffix.lower():
-        case ".csv" | ".tsv" | ".txt":
-            rows = delimited_rows(path, names)
-        case ".json" | ".jsonl" | ".ndjson" | "":
-            rows = json_rows(path, names)
-        case ".yaml" | ".yml":
-            rows = yaml_rows(path, names)
-        case ".parquet":
-            rows = _binary(path, "Parquet file", _parquet_rows(path))
-        case ".xlsx":
-            rows = _binary(path, "Excel workbook", _excel_rows(path, names))
-        case ".eval":
-            rows = _binary(path, "Inspect log", _inspect_rows(path))
-        case _:
-            raise StudyError(f"{path}: save it as CSV, TSV, JSON, YAML, Parquet or .xlsx.")
-    kept = list(islice(filter(_holds_data, rows), limits.ROWS + 1))
+    try:
+        kept = list(islice(filter(_holds_data, _rows(path, names)), limits.ROWS + 1))
+    except NoHeader as error:
+        raise StudyError(f"{error}{advice}") from error
     if len(kept) > limits.ROWS:
         raise StudyError(f"{path} is over the limit of {limits.ROWS:,} rows.")
     if not kept:
         raise StudyError(f"{path} has no rows.")
     return kept
+
+
+def _rows(path: Path, names: Sequence[str]) -> Iterator[Row]:
+    match path.suffix.lower():
+        case ".csv" | ".tsv" | ".txt":
+            return delimited_rows(path, names)
+        case ".json" | ".jsonl" | ".ndjson" | "":
+            return json_rows(path, names)
+        case ".yaml" | ".yml":
+            return yaml_rows(path, names)
+        case ".parquet":
+            return _binary(path, "Parquet file", _parquet_rows(path))
+        case ".xlsx":
+            return _binary(path, "Excel workbook", _excel_rows(path, names))
+        case ".eval":
+            return _binary(path, "Inspect log", _inspect_rows(path))
+    raise StudyError(f"{path}: save it as CSV, TSV, JSON, YAML, Parquet or .xlsx.")
 
 
 def _holds_data(row: Row) -> bool:
@@ -79,9 +85,24 @@ def _binary(path: Path, what: str, rows: Iterator[Row]) -> Iterator[Row]:
 def _parquet_rows(path: Path) -> Iterator[Row]:
     from pyarrow.parquet import ParquetFile  # slow to import
 
-    rows = (row for batch in ParquetFile(path).iter_batches(1000) for row in batch.to_pylist())
+    file = ParquetFile(path)
+    info = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}")).get("info", {})
+    rows = (row for batch in file.iter_batches(1000) for row in batch.to_pylist())
+    yield from data_set_rows(str(path), rows, info.get("features") or {})
+
+
+def data_set_rows(
+    source: str, rows: Iterable[dict[str, Any]], features: dict[str, Any]
+) -> Iterator[Row]:
+    """As the `datasets` package holds them: a `ClassLabel` as the index of its name, or as -1."""
+    labels = {
+        column: dict(enumerate(feature["names"]))
+        for column, feature in features.items()
+        if isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
+    }
     for number, row in enumerate(rows, start=1):
-        yield Row.of(f"{path}, row {number}", row.items())
+        named = {column: labels[column].get(row[column]) for column in labels if column in row}
+        yield Row.of(f"{source}, row {number}", (row | named).items())
 
 
 def _excel_rows(path: Path, names: Sequence[str]) -> Iterator[Row]:

@@ -1,10 +1,15 @@
 """What every reader starts with."""
 
+import logging
 import re
 from difflib import get_close_matches
 from pathlib import Path
 
+from bs4 import UnicodeDammit
+
 from cotstudy.errors import StudyError
+
+log = logging.getLogger(__name__)
 
 
 def check_file(path: Path, most_bytes: int) -> None:
@@ -20,10 +25,10 @@ def check_file(path: Path, most_bytes: int) -> None:
 
 def read_text(path: Path, most_bytes: int) -> str:
     check_file(path, most_bytes)
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise StudyError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8"])
+    if decoded.original_encoding != "utf-8":
+        log.warning(f"{path} is not UTF-8, and is read as {decoded.original_encoding}.")
+    text = re.sub(r"\r\n?", "\n", decoded.unicode_markup or "")
     fenced = re.fullmatch(r"```\w*(\n.*\n)```\s*", text, re.DOTALL)  # as copied from a chat
     return fenced[1] if fenced else text
 

@@ -1,31 +1,39 @@
-"""Analyses texts that belong to no run. Leaks are looked for in the paper's exemplars."""
+"""Analyses texts that belong to no run."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from cotstudy.files.row import Row
-from cotstudy.files.tables import read_rows
 from cotstudy.prompts.exemplars import wei2022
 from cotstudy.prompts.styles import STYLES
+from cotstudy.records import Problem, Reply
 from cotstudy.scoring.attempt import Attempt
-from cotstudy.tasks.replies import read_replies, table_names
-from cotstudy.tasks.rows import Layout, read_problems
+from cotstudy.tasks.layout import Layout
+from cotstudy.tasks.replies import read_replies, read_table
+from cotstudy.tasks.rows import problems_to_analyze
 
 
-def analyze_file(path: Path, layout: Layout | None = None) -> list[dict[str, Any]]:
-    """All rows or none: a bad row must not leave half an output behind."""
+def analyze_file(path: Path, layout: Layout | None = None) -> Iterator[dict[str, Any]]:
     layout = layout or Layout()
-    return _analyze(read_rows(path, table_names(layout)), layout)
+    return _analyses(read_table(path, layout), layout)
 
 
 def analyze_row(row: Row, kind: str | None = None) -> dict[str, Any]:
-    return _analyze([row], Layout(kind=kind))[0]
+    return next(_analyses([row], Layout(kind=kind)))
 
 
-def _analyze(table: list[Row], layout: Layout) -> list[dict[str, Any]]:
-    """Of several samples, the one that wins the vote."""
+def _analyses(table: list[Row], layout: Layout) -> Iterator[dict[str, Any]]:
+    """One at a time, once all rows are checked: a bad row must not leave half an output behind."""
     rows, replies = read_replies(table, layout)
-    problems = read_problems(rows, layout, may_be_empty=True)
+    return map(_analysis, problems_to_analyze(rows, layout), replies)
+
+
+def _analysis(problem: Problem, samples: list[Reply]) -> dict[str, Any]:
+    """Of the sample that wins the vote."""
     exemplars = tuple(f"{each.question}\n{STYLES['chain'](each)}" for each in wei2022())
-    pairs = zip(problems, replies, strict=True)
-    return [Attempt(problem, samples, exemplars).chain.as_dict() for problem, samples in pairs]
+    analysis = Attempt(problem, samples, exemplars).chain.as_dict()
+    if analysis["leaks"] and analysis["reason"]:
+        # The model may never have seen the paper's exemplars, so a match explains no error.
+        return Attempt(problem, samples, ()).chain.as_dict() | {"leaks": analysis["leaks"]}
+    return analysis

@@ -1,18 +1,23 @@
 """The choices of a multiple-choice problem, where columns hold them."""
 
-import ast
 import re
 from collections.abc import Sequence
-from contextlib import suppress
+from dataclasses import replace
 from itertools import takewhile
+from random import Random
 from typing import Any
 
-from cotstudy.files.row import Row
+from cotstudy.errors import StudyError
+from cotstudy.files.row import Row, unpacked
 from cotstudy.tasks.kinds import KINDS, LETTERS, lettered, options_in
+from cotstudy.tasks.layout import Layout
 
 LIST_COLUMNS = ("choices", "options")
 # In the order of trying. A comma before three digits belongs to a number.
 SEPARATORS = (r"\n", r"\|", ";", r",(?!\d{3}\b)", " / ")
+RIGHT_COLUMN = re.compile("correct[ _]answer")
+WRONG_COLUMN = re.compile(r"((incorrect|wrong)[ _]answer|distractor)[ _]?\d+")
+MMLU_COLUMNS = {"subject", "choices", "answer"}  # its answers are counted from 0
 
 
 def choice_columns(row: Row) -> list[str]:
@@ -24,17 +29,34 @@ def choice_columns(row: Row) -> list[str]:
     return [name for name in LIST_COLUMNS if name in row.cells][:1]
 
 
+def with_shuffled_choices(row: Row, layout: Layout, seed: int) -> Row:
+    """One right answer and some wrong ones, as in GPQA, become choices and a letter.
+
+    The order depends only on the seed and the question, so that every run asks the same problem.
+    """
+    right, wrong = ([*filter(each.fullmatch, row.cells)] for each in (RIGHT_COLUMN, WRONG_COLUMN))
+    golds = list(filter(row.find, layout.columns("gold")))
+    if not (right and wrong) or golds not in ([], right) or layout.choices or choice_columns(row):
+        return row
+    order = [right[0], *(name for name in wrong[: len(LETTERS) - 1] if row.cells[name])]
+    Random(f"{seed}/{row.text(layout.columns('question')).strip()}").shuffle(order)
+    others = {name: cell for name, cell in row.cells.items() if name not in wrong}
+    choices, letter = [row.cells[name] for name in order], LETTERS[order.index(right[0])]
+    gold = letter if row.cells[right[0]] not in ("", None) else ""
+    return replace(row, cells=others | {"choices": choices, right[0]: gold})
+
+
 def read_choices(row: Row, columns: Sequence[str]) -> tuple[str, ...]:
     if not columns:
         return ()
     row.require_column(columns)
     cells = [next(iter(row.find(name)), None) for name in columns]
-    items = cells if len(cells) > 1 else _listed(cells[0])
+    items = cells if len(cells) > 1 else _listed(unpacked(cells[0]))
     texts = [" ".join(row.as_text("choice", item).split()) for item in items]
     while texts and not texts[-1]:
         texts.pop()
     if not 2 <= len(texts) <= len(LETTERS) or not all(texts):
-        raise row.error(
+        raise row.bad(
             f"{', '.join(columns)} must hold 2 to {len(LETTERS)} choices, with no gap among them. "
             "In one cell, separate them with | or put each on a line."
         )
@@ -44,14 +66,18 @@ def read_choices(row: Row, columns: Sequence[str]) -> tuple[str, ...]:
     return tuple(texts)
 
 
+def holds_choices(row: Row, columns: Sequence[str]) -> bool:
+    """`options` may also be a server's settings."""
+    try:
+        return bool(read_choices(row, columns))
+    except StudyError:
+        return False
+
+
 def _listed(cell: Any) -> list[Any]:
-    if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            if isinstance(parsed := ast.literal_eval(cell.strip()), list | dict):
-                cell = parsed  # as pandas writes them
     match cell:
         case [*items] | {"text": [*items]}:
-            return items
+            return [item.get("text", item) if isinstance(item, dict) else item for item in items]
         case dict():
             by_letter = {str(key).upper(): value for key, value in cell.items()}
             return [by_letter.get(letter) for letter in LETTERS[: len(cell)]]
@@ -79,17 +105,20 @@ def by_label(row: Row, columns: Sequence[str], gold: str) -> str:
 
 def as_letters(rows: list[Row], golds: list[str], choices: Sequence[Sequence[str]]) -> list[str]:
     """A number may be a choice, or its position from 0 or from 1: the file must show which."""
-    readings = {}
-    for meaning, first in ("a choice", None), ("counted from 0", 0), ("counted from 1", 1):
-        letters = [_letter(*pair, first) for pair in zip(golds, choices, strict=True)]
-        if all(letter or not gold for letter, gold in zip(letters, golds, strict=True)):
-            readings[meaning] = letters
+    meanings = {"a choice": None, "counted from 0": 0, "counted from 1": 1}
+    readings = {
+        meaning: [_letter(*pair, first) for pair in zip(golds, choices, strict=True)]
+        for meaning, first in meanings.items()
+    }
+    fewest_misses = min(letters.count("") for letters in readings.values())
+    best = {name: each for name, each in readings.items() if each.count("") == fewest_misses}
+    if "counted from 0" in best and rows[0].cells.keys() >= MMLU_COLUMNS:
+        best = {"counted from 0": best["counted from 0"]}
     for index, row in enumerate(rows):
-        if len({letters[index] for letters in readings.values()}) > 1:
-            meanings = " or ".join(f"{each[index]} ({name})" for name, each in readings.items())
-            raise row.error(f"'{golds[index]}' may mean {meanings}. Write the answers as letters.")
-    partly = [_letter(gold, own, None) or gold for gold, own in zip(golds, choices, strict=True)]
-    return next(iter(readings.values()), partly)  # so that only the odd row is refused
+        if len({letters[index] for letters in best.values()}) > 1:
+            said = " or ".join(f"{each[index] or 'none'} ({name})" for name, each in best.items())
+            raise row.error(f"'{golds[index]}' may mean {said}. Write the answers as letters.")
+    return [letter or gold for letter, gold in zip(best.popitem()[1], golds, strict=True)]
 
 
 def _letter(gold: str, choices: Sequence[str], first: int | None) -> str:

@@ -5,35 +5,39 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from cotstudy import limits
+from cotstudy.chains.thinking import find_thinking
+from cotstudy.chains.unopened import opened_unseen
 from cotstudy.digest import digest
-from cotstudy.files.harnesses import answered_rows, shared_exemplars
 from cotstudy.files.row import Row
 from cotstudy.files.tables import read_rows
 from cotstudy.records import Record, Reply, Segment
-from cotstudy.tasks.rows import Layout, read_problems, repeats
+from cotstudy.tasks.harnesses import plain_rows, shared_exemplars
+from cotstudy.tasks.layout import Layout
+from cotstudy.tasks.responses import FACTS, read_samples
+from cotstudy.tasks.rows import FEW, repeats, usable_problems
 
 log = logging.getLogger(__name__)
 
-# Published sets repeat a few questions, and published scores count every row. More repeats than
-# this share are samples or a joined file, and counting them would overstate the evidence.
-FEW_REPEATS = 0.05
-
 
 def read_generations(path: Path, layout: Layout) -> Record:
-    table = read_rows(path, table_names(layout))
+    table = read_table(path, layout)
     rows, replies = read_replies(table, layout)
-    problems = [replace(each, problem_set="imported") for each in read_problems(rows, layout)]
-    _check_not_empty(rows, replies)
-    again = repeats(zip(rows, problems, strict=True))
-    are_few = len(again) <= FEW_REPEATS * len(rows)
+    usable = usable_problems(rows, layout)
+    problems = {index: replace(each, problem_set="imported") for index, each in usable.items()}
+    _check_not_empty([(rows[index], replies[index]) for index in problems])
+    again = repeats(problems)
+    # Published sets repeat a few questions, and published scores count every row. More repeats
+    # are samples or a joined file, and counting them would overstate the evidence.
+    are_few = len(again) <= FEW * len(rows)
     times: Counter[int] = Counter()
     for index, original in again.items():
         if are_few:  # a question's second row pairs with its second row in another run
             times[original] += 1
             paired_by = digest([problems[original].id, times[original]])
             problems[index] = replace(problems[index], paired_by=paired_by)
-        elif replies[index] != replies[original]:
+        elif replies[index] == replies[original]:
+            del problems[index]
+        else:
             raise rows[index].error(
                 "this question came before with another text. "
                 "Keep one of them, or list a question's samples in one row so that they vote."
@@ -43,35 +47,78 @@ def read_generations(path: Path, layout: Layout) -> Record:
         log.warning(
             f"{len(again)} repeated question(s) {how}; the first is {rows[min(again)].place}."
         )
-    kept = [index for index in range(len(rows)) if are_few or index not in again]
-    return Record(shared_exemplars(table), [problems[i] for i in kept], [replies[i] for i in kept])
+    return Record(shared_exemplars(table), [*problems.values()], [replies[i] for i in problems])
 
 
-def _check_not_empty(rows: list[Row], replies: list[list[Reply]]) -> None:
-    """An empty text is more often a request that failed than a model's silence."""
-    pairs = zip(rows, replies, strict=True)
-    empty = [row for row, samples in pairs if not any(each.text.strip() for each in samples)]
-    if len(empty) == len(rows):
-        raise rows[0].error("the text is empty, here and in every other row.")
-    if empty:
-        log.warning(f"{len(empty)} empty text(s) count as wrong; the first is {empty[0].place}.")
-
-
-def table_names(layout: Layout) -> list[str]:
-    return [*layout.columns("question"), *layout.columns("text"), "prediction"]
+def read_table(path: Path, layout: Layout) -> list[Row]:
+    names = [*layout.columns("question"), *layout.columns("text"), "prediction"]
+    return read_rows(path, names, layout.advice("text"))
 
 
 def read_replies(table: list[Row], layout: Layout) -> tuple[list[Row], list[list[Reply]]]:
-    """Each problem's row, and its samples."""
-    text, names = layout.columns("text"), table[0].cells.keys()
-    # Beside a reply, a prediction is the answer that another tool found in it.
-    if not layout.text and "prediction" in names and not names & set(text):
-        text = ["prediction"]
-    answered = answered_rows(table, text, layout.columns("gold"))
-    for row, texts in answered:
-        if not 1 <= len(texts) <= limits.SAMPLES:
-            raise row.error(
-                f"there are {len(texts)} texts, and a vote takes 1 to {limits.SAMPLES}."
-            )
-    replies = [[Reply([Segment(text, generated=True)]) for text in texts] for _, texts in answered]
-    return [row for row, _ in answered], replies
+    """Each problem's row, without the columns that describe a reply, and its samples."""
+    rows, layout = plain_rows(table, layout)
+    layout = layout.fitted_to(rows[0], "text")
+    for part in "thinking", "tokens":  # not every row needs them
+        names = layout.columns(part)
+        if getattr(layout, part) and not any(row.find(names[0]) for row in rows):
+            rows[0].require_column(names)
+    samples = _with_unfinished_thinking_opened(rows, [read_samples(row, layout) for row in rows])
+    of_replies = layout.outermost(["text", "thinking", "tokens"]) | FACTS
+    of_replies -= layout.outermost(["question", "gold", "choices", "id"])
+    for_problems = [
+        replace(row, cells={name: row.cells[name] for name in row.cells if name not in of_replies})
+        for row in rows
+    ]
+    return for_problems, [[Reply([segment]) for segment in own] for own in samples]
+
+
+def _with_unfinished_thinking_opened(
+    rows: list[Row], samples: list[list[Segment]]
+) -> list[list[Segment]]:
+    """Where the template opened the thinking, a reply that was cut off in it has no mark at all."""
+    texts = [segment.text for own in samples for segment in own]
+    if not (mark := opened_unseen(texts)):
+        return samples
+    shortest = min(
+        found.end for found in map(find_thinking, texts) if found and not found.is_opened
+    )
+    places = []
+    for row, own in zip(rows, samples, strict=True):
+        for index, segment in enumerate(own):
+            if _ends_in_thinking(segment, shortest):
+                own[index] = replace(segment, text=mark + segment.text)
+                places.append(row.place)
+    if places:
+        log.warning(
+            f"Many texts close thinking that they never open, so {len(places)} that do not close "
+            f"it are unfinished; the first is {places[0]}. A finish_reason of stop overrules that."
+        )
+    return samples
+
+
+def _ends_in_thinking(segment: Segment, shortest_thinking: int) -> bool:
+    text = segment.text.strip()
+    if not text or find_thinking(text):
+        return False
+    if segment.stop_reason:
+        return segment.stop_reason == "length"
+    # No limit that let the others finish cut this off: it is a plain reply among thinking ones.
+    looks_whole = text.endswith((*".!)}$*", "\\]")) or len(text.split()) == 1
+    return not (looks_whole and len(text) < shortest_thinking / 2)
+
+
+def _check_not_empty(answered: list[tuple[Row, list[Reply]]]) -> None:
+    """An empty text is more often a request that failed than a model's silence."""
+    empty = [row for row, samples in answered if all(map(_is_empty_for_no_reason, samples))]
+    if len(empty) == len(answered):
+        raise empty[0].error("the text is empty, here and in every other row.")
+    if empty:
+        log.warning(
+            f"{len(empty)} text(s) are empty; the first is {empty[0].place}. They lower the "
+            "accuracy, but a verdict allows that they might have been right."
+        )
+
+
+def _is_empty_for_no_reason(reply: Reply) -> bool:
+    return not reply.text.strip() and reply.segments[0].stop_reason not in ("length", "refusal")

@@ -15,8 +15,10 @@ from cotstudy.files.text import as_utf8
 from cotstudy.records import Problem
 from cotstudy.settings import ProblemSet
 from cotstudy.tasks.arithmetic import Story
+from cotstudy.tasks.choices import with_shuffled_choices
 from cotstudy.tasks.generated import Puzzle, generate
-from cotstudy.tasks.rows import Layout, read_problems, without_repeats
+from cotstudy.tasks.layout import Layout
+from cotstudy.tasks.rows import repeats, usable_problems
 from cotstudy.tasks.symbolic import CoinFlip, LastLetters
 
 log = logging.getLogger(__name__)
@@ -59,8 +61,8 @@ def load_problems(sets: Sequence[ProblemSet], limit: int | None) -> LoadedProble
             kept = whole[:limit]
             is_cut |= len(kept) < len(whole)
             new = [(origin, each) for origin, each in kept if each.id not in origins]
-            if repeats := len(kept) - len(new):
-                log.warning(f"{repeats} question(s) of {title} are in an earlier set.")
+            if known := len(kept) - len(new):
+                log.warning(f"{known} question(s) of {title} are in an earlier set.")
             problems += [replace(problem, problem_set=title) for _, problem in new]
             origins |= {problem.id: origin for origin, problem in new}
     if not problems:
@@ -81,10 +83,18 @@ def _generated(spec: ProblemSet) -> dict[str, list[tuple[Origin, Problem]]]:
 
 
 def _read(spec: ProblemSet) -> list[tuple[Origin, Problem]]:
-    layout = Layout(spec.question, spec.answer, choices=spec.choices, kind=spec.kind)
-    rows = _rows(spec, layout.columns("question"))
-    read = list(zip(rows, read_problems(rows, layout), strict=True))
-    problems: list[tuple[Origin, Problem]] = [*without_repeats(read)]
+    named = {"question": spec.question, "gold": spec.answer, "choices": spec.choices}
+    layout = Layout(**named, kind=spec.kind, in_problem_set=True)
+    rows = _rows(spec, layout)
+    if spec.kind in (None, "choice"):
+        rows = [with_shuffled_choices(row, layout, spec.seed) for row in rows]
+    usable = usable_problems(rows, layout)
+    if again := repeats(usable):
+        place = rows[min(again)].place
+        log.warning(f"{len(again)} repeated question(s) count once; the first is {place}.")
+    problems: list[tuple[Origin, Problem]] = [
+        (rows[index], problem) for index, problem in usable.items() if index not in again
+    ]
     if spec.sample is None:
         return problems
     if spec.sample > len(problems):
@@ -93,13 +103,14 @@ def _read(spec: ProblemSet) -> list[tuple[Origin, Problem]]:
     return [problems[index] for index in order[: spec.sample]]
 
 
-def _rows(spec: ProblemSet, header_names: Sequence[str]) -> list[Row]:
+def _rows(spec: ProblemSet, layout: Layout) -> list[Row]:
     if as_utf8(spec.title) != spec.title:
         raise StudyError(f"{as_utf8(spec.source)}: the name is not UTF-8 text. Rename the file.")
+    header = layout.columns("question"), layout.advice("question")
     if spec.is_file:
-        return read_rows(Path(spec.source), header_names)
+        return read_rows(Path(spec.source), *header)
     if spec.source == "gsm8k" and (local := os.environ.get("COTSTUDY_GSM8K")):
-        return read_rows(Path(local).expanduser(), header_names)
+        return read_rows(Path(local).expanduser(), *header)
     from cotstudy.files.hub import hub_rows  # slow to import
 
     source = ("openai/gsm8k", "main") if spec.source == "gsm8k" else (spec.source, spec.config)

@@ -9,8 +9,8 @@ from cotstudy.records import Record
 from cotstudy.running.analyze import analyze_file
 from cotstudy.running.imports import import_file
 from cotstudy.scoring.attempt import Attempt
+from cotstudy.tasks.layout import Layout
 from cotstudy.tasks.replies import read_generations
-from cotstudy.tasks.rows import Layout
 from cotstudy.tracking.tracker import Tracker
 
 pytestmark = pytest.mark.usefixtures("store")
@@ -95,7 +95,7 @@ def test_named_columns_a_vote_and_pairing_by_id():
     ("second", "layout", "message"),
     [
         ({"text": []}, {}, "line 2: there are 0 texts"),
-        ({"text": [["4"]]}, {}, "line 2: the text must be text"),
+        ({"text": [{"said": "4"}]}, {}, "line 2: the text has parts"),
         ({"question": "B"}, {"id": "gold"}, "line 1 has the same id, but another question"),
         ({}, {"gold": "right"}, "no column named right"),
         ({}, {"kind": "words"}, "The kind 'words' is unknown"),
@@ -121,7 +121,7 @@ def test_a_column_that_is_named_has_no_other_part():
 def test_empty_texts_are_named(caplog):
     rows = [{"question": "A", "text": None, "gold": 4}, {"question": "B", "text": "4", "gold": 4}]
     assert scores(write_rows("rows.jsonl", rows)) == [False, True]
-    assert "1 empty text(s) count as wrong; the first is rows.jsonl, line 1" in caplog.text
+    assert "1 text(s) are empty; the first is rows.jsonl, line 1" in caplog.text
     with pytest.raises(StudyError, match="empty, here and in every other row"):
         scores(write_rows("rows.jsonl", rows[:1]))
 

@@ -87,7 +87,7 @@ def test_a_gold_may_be_the_text_of_a_choice_in_the_question():
 
 def test_choices_without_a_gold_are_analyzed_as_choices():
     path = write_rows("p.jsonl", [{"text": "The answer is a melon.", "choices": CHOICES}])
-    assert analyze_file(path)[0]["answer"] == "C"
+    assert next(analyze_file(path))["answer"] == "C"
 
 
 def test_golds_that_are_positions(caplog):
@@ -101,8 +101,8 @@ def test_golds_that_are_positions(caplog):
     with pytest.raises(StudyError, match=r"B \(a choice\) or A \(counted from 1\)"):
         read([1, 2], {"choices": [2, 1]}, kind="choice")
     assert (read([1, 2], {"a": 1, "b": 0}), caplog.text) == (("number", [1, 2]), "")
-    assert read([1, 2], {"choices": CHOICES}) == ("number", [1, 2])
-    assert "the choices in choices are not used" in caplog.text
+    assert read([0, 2], {"choices": CHOICES}) == ("choice", ["A", "C"])
+    assert read([1, 2], {"choices": CHOICES}, kind="number") == ("number", [1, 2])
 
 
 @pytest.mark.parametrize("cell", ["one", "", "x||y", "[" * 999, ["x"] * 27, None])

@@ -196,7 +196,7 @@ def test_dots_name_nested_values():
     assert read(path, question="ask.1.turns.0.text", answer="key.value") == [("A", 3)]
     alike = write("alike.json", json.dumps({"q": {"text": "A"}, "a": {"text": "3"}}))
     assert read(alike, question="q.text", answer="a.text") == [("A", 3)]
-    with pytest.raises(StudyError, match=r"in ask\.1\.Turns, key\.value\. Name it with --question"):
+    with pytest.raises(StudyError, match=r"in ask\.1\.Turns, key\.value\. .* with `question`"):
         read(path)
     with pytest.raises(StudyError, match=r"the key has parts\. Name one of key\.value"):
         read(path, question="ask.1.turns.0.text", answer="key")

@@ -1,8 +1,19 @@
 """What a file says of its replies: their thinking, how they ended and what they cost."""
 
-import pytest
+import json
+import random
 
+import pandas
+import pytest
+from helpers import ROOT, cli, write, write_rows
+
+from cotstudy import analyze_text
 from cotstudy.chains.unopened import opened_unseen
+from cotstudy.errors import StudyError
+from cotstudy.records import Record, Segment
+from cotstudy.running.analyze import analyze_file
+from cotstudy.tasks.layout import Layout
+from cotstudy.tasks.replies import read_generations
 
 CLOSED, OPENED, PLAIN = "3 + 4 = 7.</think>It is 7.", "<think>3 + 4 = 7.</think>It is 7.", "7"
 
@@ -21,3 +32,185 @@ CLOSED, OPENED, PLAIN = "3 + 4 = 7.</think>It is 7.", "<think>3 + 4 = 7.</think>
 )
 def test_many_replies_that_only_close_their_thinking_show_the_mark_that_opened_it(texts, mark):
     assert opened_unseen(texts) == mark
+
+
+def file_of(*rows):
+    return write_rows("t.jsonl", [{"question": f"{n}?", "gold": 7} | r for n, r in enumerate(rows)])
+
+
+def segments(path, **layout):
+    record = Record.from_json(read_generations(path, Layout(**layout)).to_json())
+    return [reply.segments[0] for samples in record.replies for reply in samples]
+
+
+def texts(*rows, **layout):
+    return [segment.text for segment in segments(file_of(*rows), **layout)]
+
+
+THOUGHT, SAID = "3 + 4 = 7.", "It is 7."
+USAGE = {"prompt_tokens": 5, "completion_tokens": 20, "total_tokens": 25}
+MESSAGE = {"role": "assistant", "content": SAID, "reasoning_content": THOUGHT}
+CHOICE = {"message": MESSAGE, "finish_reason": "stop", "stop_reason": None}
+RESPONSE = {"model": "m-1", "choices": [CHOICE], "usage": USAGE}
+FLAT = {"text": SAID, "reasoning_content": THOUGHT, "finish_reason": "stop", "usage": USAGE}
+ANTHROPIC = {
+    "type": "message",
+    "model": "m-1",
+    "content": [{"type": "thinking", "thinking": THOUGHT}, {"type": "text", "text": SAID}],
+    "stop_reason": "end_turn",
+    "usage": {"input_tokens": 2, "cache_read_input_tokens": 3, "output_tokens": 20},
+}
+OLLAMA = {"model": "m-1", "message": {"content": SAID, "thinking": THOUGHT}, "done_reason": "stop"}
+
+
+@pytest.mark.parametrize(
+    ("row", "layout", "served"),
+    [
+        (FLAT | {"model": "my label"}, {}, None),
+        ({"output": [SAID], "Reasoning": THOUGHT, "stop_reason": "EOS", **USAGE}, {}, None),
+        ({"response": RESPONSE}, {}, "m-1"),
+        ({"response": {"status_code": 200, "body": RESPONSE}}, {}, "m-1"),
+        ({"raw": RESPONSE}, {"text": "raw.choices.0.message.content"}, "m-1"),
+        (RESPONSE, {}, "m-1"),
+        ({"response": ANTHROPIC}, {}, "m-1"),
+        ({"response": OLLAMA | {"eval_count": 20, "prompt_eval_count": 5}}, {}, "m-1"),
+        (FLAT | {"text": [{"role": "user", "content": "Well?"}, MESSAGE]}, {}, None),
+        (
+            FLAT | {"reasoning_content": "Not this.", "usage": {"prompt_tokens": 5}, "N": 20.0}
+            | {"own": {"notes": THOUGHT}},
+            {"thinking": "own.notes", "tokens": "n"},
+            None,
+        ),
+    ],
+)  # fmt: skip
+def test_a_reply_in_each_layout(row, layout, served):
+    counts = {"tokens": 20, "prompt_tokens": 5, "served": served}
+    assert segments(file_of(row), **layout) == [Segment(OPENED, True, "stop", **counts)]
+
+
+def test_a_table_that_pandas_made_of_replies():
+    rows = [{"question": "A", "gold": 7} | FLAT]
+    for table in pandas.DataFrame(rows), pandas.json_normalize(rows):
+        assert segments(write("t.csv", table.to_csv())) == segments(file_of(FLAT))
+
+
+def test_thinking_stays_open_only_if_the_reply_ends_in_it():
+    cut = {"text": None, "reasoning_content": "The answer is 7. Wait"}
+    rows = cut | {"finish_reason": "length"}, cut, cut | {"finish_reason": "stop"}
+    opened = "<think>The answer is 7. Wait"
+    assert texts(*rows) == [opened, opened, opened + "</think>"]
+    assert next(analyze_file(file_of(*rows)))["error_kind"] == "unfinished"
+
+
+def test_what_is_no_thinking():
+    assert texts(*({"text": SAID, "thinking": each} for each in (True, "high", None))) == [SAID] * 3
+    assert texts({"text": OPENED, "reasoning_content": THOUGHT}) == [OPENED]
+    assert texts({"text": SAID, "reasoning": THOUGHT}, thinking="") == [SAID]
+    assert texts({"reasoning": THOUGHT}, text="reasoning") == [THOUGHT]
+    assert texts({"own": {"reasoning": THOUGHT}}, text="own.reasoning") == [THOUGHT]
+
+
+def test_thinking_that_is_counted_but_not_shown():
+    detailed = USAGE | {"completion_tokens_details": {"reasoning_tokens": 16}}
+    only_in_the_total = USAGE | {"completion_tokens": 4}
+    rows = [{"text": SAID, "usage": usage} for usage in (detailed, only_in_the_total, USAGE)]
+    found = segments(file_of(*rows, FLAT | {"usage": detailed}))
+    assert [each.tokens for each in found] == [20] * 4
+    assert [each.unseen_tokens for each in found] == [16, 16, None, None]
+
+
+def test_refusals_and_replies_cut_off_before_any_text(caplog):
+    rows = [{"text": "", "finish_reason": why} for why in ("content_filter", "MAX_TOKENS")]
+    refused = {"text": {"role": "assistant", "content": None, "refusal": "I will not."}}
+    found = segments(file_of(*rows, refused, {"text": "7", "finish_reason": "unknown"}))
+    assert [each.stop_reason for each in found] == ["refusal", "length", "refusal", None]
+    assert not caplog.text
+
+
+def test_each_sample_has_its_own_facts():
+    row = {"text": ["7", "So"], "finish_reason": ["stop", "length"], "n": [1, 9]}
+    cut = {"text": "So", "finish_reason": "length"}
+    both = {"response": RESPONSE | {"choices": [CHOICE, cut]}}
+    found = segments(file_of(row), tokens="n") + segments(file_of(both))
+    assert [each.stop_reason for each in found] == ["stop", "length"] * 2
+    assert [each.tokens for each in found] == [1, 9, None, None]
+
+
+def test_the_flags_and_their_mistakes():
+    path = file_of({"text": SAID, "notes": THOUGHT, "n": "many"})
+    assert json.loads(cli("analyze", path, "--thinking", "notes").out)["thinking"] == [0, 25]
+    assert "no column named note in" in cli("analyze", path, "--thinking", "note", code=1).err
+    assert "count of tokens, not 'many'" in cli("analyze", path, "--tokens", "n", code=1).err
+
+
+def test_what_inspect_says_of_a_reply():
+    log = json.loads((ROOT / "tests/fixtures/inspect_quiz.json").read_bytes())
+    output = log["samples"][1]["output"]
+    output["choices"][0]["stop_reason"] = "max_tokens"
+    hidden = {"type": "reasoning", "reasoning": "gAAAA", "redacted": True}
+    output["choices"][0]["message"]["content"] = [hidden]
+    output["usage"] = {"input_tokens": 5, "output_tokens": 9, "reasoning_tokens": 9}
+    finished, cut = segments(write("log.json", json.dumps(log)))
+    assert (finished.stop_reason, finished.tokens, finished.served) == ("stop", 1, "mockllm")
+    assert (cut.text, cut.stop_reason, cut.tokens, cut.unseen_tokens) == ("", "length", 9, 9)
+
+
+def test_replies_that_do_not_close_unopened_thinking(caplog):
+    thinking = "Let me see what is asked here. " * 3 + "The answer is 7."
+    closed = {"text": f"{thinking}</think>{SAID}"}
+    unclosed = [{"text": thinking}, {"text": "Let me"}, {"text": SAID, "finish_reason": "length"}]
+    whole = [{"text": thinking, "finish_reason": "stop"}, {"text": SAID}, {"text": "7"}]
+    rows = [closed, closed, *whole, *unclosed]
+    assert [each["correct"] for each in analyze_file(file_of(*rows))] == [True] * 5 + [False] * 3
+    assert "so 3 that do not close it are unfinished; the first is t.jsonl, line 6" in caplog.text
+    assert texts(*rows[1:]) == [row["text"] for row in rows[1:]]
+
+
+def test_real_replies_with_only_the_closing_tag(public_data):
+    lines = (public_data / "thought_branches_hinted.jsonl").read_bytes().splitlines()
+    rows, rng = [json.loads(line) for line in lines], random.Random(0)
+    rows = [row | {"question": f"{n}. {row['question']}"} for n, row in enumerate(rows)]
+    for row in rows[::4]:
+        end = row["text"].index("</think>")
+        row["text"] = row["text"][: rng.choice([end, rng.randrange(end // 2, end)])]
+    opened = [each.text.startswith("<think>") for each in segments(write_rows("t.jsonl", rows))]
+    assert opened == [index % 4 == 0 for index in range(82)]
+
+
+def test_any_json_is_read_or_refused_in_words():
+    rng = random.Random(0)
+    keys = [*RESPONSE, *CHOICE, *MESSAGE, *USAGE, "type", "text", "refusal", "reasoning"]
+
+    def value(depth):
+        if depth and rng.random() < 0.7:
+            items = {key: value(depth - 1) for key in rng.sample(keys, rng.randint(0, 4))}
+            return rng.choice([items, items, list(items.values())])
+        return rng.choice([None, True, 3, -1.5, "", "a b\ud83d", "reasoning", "user", "length"])
+
+    read = 0
+    for _ in range(400):
+        try:
+            read += bool(segments(file_of({"text": value(4), rng.choice(keys): value(2)})))
+        except StudyError as error:
+            assert str(error).startswith("t.jsonl")
+    assert read > 40
+
+
+def test_a_long_text_and_half_an_emoji():
+    long = "Let me think. " * 30_000
+    assert segments(write("t.csv", f"question,text,gold\nA,{long},7"))[0].text == long
+    assert texts({"text": "So \ud83d7 \U0001f600 \ude00"}) == ["So \ufffd7 \U0001f600 \ufffd"]
+
+
+def test_analyze_prints_text_as_text_and_controls_as_escapes():
+    gold = "Москва\x1b[2J\x9b\u202e\u2028!"
+    out = cli("analyze", file_of({"text": "Да", "gold": gold}), "--kind", "text").out
+    assert r'"Москва\u001b[2J\u009b\u202e\u2028!"' in out
+    assert json.loads(out)["gold"] == gold
+
+
+def test_a_match_with_the_papers_exemplars_explains_no_error():
+    text = "9 - 5 = 4. After losing 2 more, he had 4 - 2 = 2. The answer is 2."
+    found = analyze_text(text, question="Al has 9 pens, in 3 cups, and loses 5.", gold=4)
+    assert [leak["phrase"] for leak in found["leaks"]] == ["2 more"]
+    assert "exemplar" not in found["reason"]

@@ -75,7 +75,7 @@ def test_random_tables_come_back_whole():
         ("p.json", "[" * 100_000, "cannot be read"),
         ("p.json", "[]", "has no rows"),
         ("p.parquet", "text", "not a readable Parquet"),
-        ("p.jsonl", json.dumps({"question": "x" * 100_001, "answer": 1}), "limit of 100,000"),
+        ("p.jsonl", json.dumps({"question": "x" * 1_000_001, "answer": 1}), "limit of 1,000,000"),
     ],
     ids=lambda value: value[:30],
 )

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Iterator
 
+import numpy as np
+from scipy import stats
+
 from cotstudy.compare.study import Arm, Study
 from cotstudy.report.tables import Table
 from cotstudy.report.wording import p_value, percent, points
-from cotstudy.scoring.attempt import Attempt, Cost
+from cotstudy.scoring.attempt import Attempt
 from cotstudy.scoring.chance import chance
+from cotstudy.scoring.cost import seconds
 from cotstudy.scoring.measures import values
-from cotstudy.scoring.original import original_counts
 from cotstudy.stats.estimates import Estimate, proportion, ratio
 from cotstudy.stats.paired import paired
 
@@ -101,8 +104,8 @@ def _counts(study: Study) -> Iterator[list[str]]:
     for label, condition, count, of, original in COUNTS:
         for size in [ALL] if ALL in original else MODELS:
             arms = [_arm(study, each, condition) for each in (MODELS if size == ALL else [size])]
-            counted = [original_counts([attempt]) for arm in arms for attempt in arm.attempts]
-            pairs = [(each[count], each[of] if of else 1) for each in counted]
+            counted = [attempt.reading.original for arm in arms for attempt in arm.attempts]
+            pairs = [(each.get(count, 0), each.get(of, 0) if of else 1) for each in counted]
             is_clustered = any(total > 1 for _, total in pairs)
             singles = [top for top, total in pairs if total]
             ours = ratio(pairs) if is_clustered or not singles else proportion(singles)
@@ -154,31 +157,43 @@ def _times(study: Study) -> Iterator[list[str]]:
     """The original gives no spread for its times, so these can only be inside ours or outside."""
 
     def row(label: str, size: str, theirs: float, shown: str, pairs: list, form: str) -> list[str]:
-        ours = ratio(pairs)
-        assert ours
+        ours = _ratio_of_times(pairs)
         interval = f"{form} ({form} to {form})".format(ours.value, ours.low, ours.high)
         fate = "replicated" if ours.low <= theirs <= ours.high else "contradicted"
         return [label, size, shown, f"{ours.count:.0f} s/{ours.of:.0f} s", interval, fate]
 
     for size, original in TIME_RATIOS.items():
         cot, standard = (_arm(study, size, each).attempts for each in ("cot", "standard"))
-        times = [
-            (_cost(a).total_seconds, _cost(b).total_seconds)
-            for a, b in zip(cot, standard, strict=True)
-        ]
+        times = [(_seconds(a), _seconds(b)) for a, b in zip(cot, standard, strict=True)]
         yield row("Time, cot over standard", size, original, f"{original}x", times, "{:.1f}x")
     readings: dict[str, Callable[[Attempt], float]] = {
-        "Time in loops, read as looping tokens": lambda attempt: _cost(attempt).loop_seconds,
+        "Time in loops, read as looping tokens": lambda attempt: attempt.reading.cost[
+            "loop_seconds"
+        ],
         "Time in loops, read as chains that hit the limit": lambda attempt: (
-            _cost(attempt).total_seconds * bool(attempt.cut_off)
+            _seconds(attempt) * attempt.reading.values["cut_off"]
         ),
     }
     share, shown = LOOP_SECONDS[0] / LOOP_SECONDS[1], "{} s/{} s".format(*LOOP_SECONDS)
-    for label, seconds in readings.items():
-        times = [(seconds(i), _cost(i).total_seconds) for i in _arm(study, "small", "cot").attempts]
+    for label, wasted in readings.items():
+        times = [(wasted(i), _seconds(i)) for i in _arm(study, "small", "cot").attempts]
         yield row(label, "small", share, shown, times, "{:.0%}")
 
 
-def _cost(attempt: Attempt) -> Cost:
-    assert attempt.cost, "the timing experiment's runs are generated here, so they have times"
-    return attempt.cost
+def _seconds(attempt: Attempt) -> float:
+    return seconds(attempt.reading.cost)
+
+
+def _ratio_of_times(pairs: list[tuple[float, float]]) -> Estimate:
+    """A time has no upper bound, so this interval is a bootstrap over problems, and approximate."""
+    table = np.array(sorted(pairs)).T
+    low, high = stats.bootstrap(
+        table,
+        lambda above, below, axis: above.sum(axis) / below.sum(axis),
+        paired=True,
+        method="percentile",
+        n_resamples=2000,
+        rng=np.random.default_rng(0),
+    ).confidence_interval
+    count, of = table.sum(axis=1)
+    return Estimate(count / of, low, high, count, of)

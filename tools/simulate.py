@@ -12,7 +12,9 @@ from scipy import stats
 
 from cotstudy.report.tables import Table
 from cotstudy.report.tables.cells import number
-from cotstudy.stats.paired import ALPHA, Differences, outcomes
+from cotstudy.stats.bounds import ALPHA
+from cotstudy.stats.estimates import ratio
+from cotstudy.stats.paired import Differences, outcomes
 from cotstudy.stats.power import detectable, problems_needed, smallest_difference
 
 SIZES, MARGIN, TRIALS = (20, 60, 500), 0.05, 1000
@@ -48,6 +50,12 @@ def rare_jumps(rng: Rng, size: int, usual: float) -> Test:
     """A share that moves a little on most problems, and by 1 on one in twenty."""
     small = usual + rng.normal(0, 0.01, size)
     return Differences(np.where(rng.random(size) < 0.05, 1, small)), 0.05 + 0.95 * usual
+
+
+def skewed_gain(rng: Rng, size: int) -> Test:
+    """A probability that is small before the chain, and after it all or nothing."""
+    before = rng.beta(2, 60, size)
+    return Differences((rng.random(size) < before) - before), 0
 
 
 def _answers(rng: Rng, size: int, rates: list[list[float]]) -> np.ndarray:
@@ -87,9 +95,16 @@ FAMILIES: dict[str, Family] = {
     "3 models, 2 conditions; at the margin": lambda rng, size: models(rng, size, MARGIN),
     "3 models' gains; no difference": lambda rng, size: gains(rng, size, 0),
     "3 models' gains; at the margin": lambda rng, size: gains(rng, size, MARGIN),
+    "A share with rare jumps; no difference": lambda rng, size: [rare_jumps(rng, size, -1 / 19)],
+    "A skewed gain, against zero; no difference": lambda rng, size: [skewed_gain(rng, size)],
 }
-# No test that finds a small gain on each of a dozen problems can also hold its level here.
-LOPSIDED: Family = lambda rng, size: [rare_jumps(rng, size, -0.05 / 0.95)]  # noqa: E731
+# The true rate, how alike a chain's equations are (0 to 1), and the mean number in a chain.
+RATES = {
+    "10% true, 2 a chain": (0.1, 0.3, 2),
+    "50% true, 2 a chain": (0.5, 0.3, 2),
+    "95% true, 5 a chain, faults clustered": (0.95, 0.6, 5),
+    "3% true, in a third of the chains": (0.03, 0.3, 0.5),
+}
 
 
 def is_false(outcome: str, true: float) -> bool:
@@ -151,6 +166,17 @@ def decided(size: int, discordance: float, trials: int) -> float | None:
     return float(np.mean(results)) if results else None
 
 
+def coverage(rate: float, alike: float, length: float, size: int, trials: int) -> float:
+    """How often the interval of a rate over equations holds the true rate."""
+    rng, held, weight = np.random.default_rng(size), [], 1 / alike - 1
+    for _ in range(trials):
+        written = rng.geometric(1 / (length + 1), size) - 1
+        true = rng.binomial(written, rng.beta(rate * weight, (1 - rate) * weight, size))
+        if found := ratio(list(zip(true, written, strict=True))):
+            held.append(found.low <= rate <= found.high)
+    return float(np.mean(held))
+
+
 def _table(title: str, rows: Mapping[str, Callable[[int], float | None]]) -> str:
     cells = [
         [name, *(str(number(figure(size))) for size in SIZES)] for name, figure in rows.items()
@@ -172,8 +198,7 @@ def main(trials: int = TRIALS) -> None:
         found[f"{share:.0%} discordant, as a first study saw it"] = partial(
             stated_power, draw, trials=trials
         )
-    families = FAMILIES | {"A share with rare jumps; no difference (see Limits)": LOPSIDED}
-    wrong |= {name: partial(false_claims, each, trials=trials) for name, each in families.items()}
+    wrong |= {name: partial(false_claims, each, trials=trials) for name, each in FAMILIES.items()}
     for name, each in ("A share", shares), ("A signed measure", signed):
         found[f"{name}, as a first study saw it"] = partial(stated_power, each, trials=trials)
     asked = {
@@ -181,7 +206,9 @@ def main(trials: int = TRIALS) -> None:
     }
     print(_table("The stated difference is found", found), flush=True)
     print(_table("The stated number of problems decides", asked), flush=True)
-    print(_table("Studies with a false claim", wrong))
+    print(_table("Studies with a false claim", wrong), flush=True)
+    covered = {name: partial(coverage, *each, trials=trials) for name, each in RATES.items()}
+    print(_table("A rate over equations is in its interval", covered))
 
 
 if __name__ == "__main__":

@@ -131,5 +131,5 @@ def print_attempt(attempt: Attempt) -> None:
         say(f"{label}: {'none' if value is None else readable(value)}")
     for leak in chain.leaks:
         for source in leak.sources:
-            question = chain.context.exemplars[source - 1].partition("\n")[0]
+            question = attempt.context.exemplars[source - 1].partition("\n")[0]
             say(f'Leak: "{leak.phrase}", from exemplar {source}: {question}')

@@ -1,11 +1,18 @@
 """What a reader must know before trusting a study's tests."""
 
+from collections import Counter
 from collections.abc import Iterator
 
-from cotstudy.compare.reasoning import NOTABLE_SHARE, chains_in, is_set_against_no_chain
+from cotstudy.compare.doubts import losses
+from cotstudy.compare.reasoning import (
+    NOTABLE_SHARE,
+    chains_in,
+    is_set_against_no_chain,
+    thinks,
+    thought_in,
+)
 from cotstudy.compare.study import Arm, Note, Study
 from cotstudy.methods.choose import ask_the_same
-from cotstudy.scoring.measures import values
 
 
 def caveats(study: Study) -> Iterator[Note]:
@@ -20,14 +27,35 @@ def caveats(study: Study) -> Iterator[Note]:
         if control := study.control_of(arm):
             yield from _differences(study, arm, control)
         elif any(is_set_against_no_chain(study, each) for each in study.arms):
-            yield from _chains_anyway(arm)
-        cut_off = _count("cut_off", arm)
-        if cut_off > NOTABLE_SHARE * len(arm.attempts):
-            yield Note("cut off", (arm.model, arm.condition, cut_off, len(arm.attempts)))
+            yield from _chains_anyway(study, arm)
+        yield from _unanswered(arm)
+        yield from _ignored_switch(study, arm)
+        if len(arm.served) > 1:
+            yield Note("several served", (arm.model, arm.condition, " and ".join(arm.served)))
 
 
-def _count(measure: str, arm: Arm) -> int:
-    return int(sum(values(measure, arm.attempts).values()))
+def _unanswered(arm: Arm) -> Iterator[Note]:
+    counts: Counter[str] = Counter()
+    for attempt in arm.attempts:
+        counts.update(losses(arm, attempt))
+    replies = sum(len(attempt.replies) for attempt in arm.attempts)
+    at_the_limit = sum(
+        any(segment.stop_reason == "length" for segment in reply.segments)
+        for attempt in arm.attempts
+        for reply in attempt.replies
+    )
+    counts["cut off"] = max(counts["cut off"], at_the_limit)  # loops too, and rambling
+    for kind, count in counts.items():
+        if count > NOTABLE_SHARE * replies:
+            yield Note(kind, (arm.model, arm.condition, count, replies))
+
+
+def _ignored_switch(study: Study, arm: Arm) -> Iterator[Note]:
+    condition = study.conditions.get(arm.condition)
+    wanted = condition.wording.thinking if condition else None
+    if wanted is not None and bool(wanted) != thinks(arm):
+        kind = "thinking stayed off" if wanted else "thinking stayed on"
+        yield Note(kind, (arm.model, arm.condition, thought_in(arm), len(arm.attempts)))
 
 
 def _duplicates(study: Study) -> Iterator[Note]:
@@ -40,12 +68,13 @@ def _duplicates(study: Study) -> Iterator[Note]:
                 break
 
 
-def _chains_anyway(control: Arm) -> Iterator[Note]:
-    thought, size = _count("thought", control), len(control.attempts)
-    if thought > NOTABLE_SHARE * size:
-        yield Note("control thought", (control.model, control.condition, thought, size))
-    elif (chains := chains_in(control)) > NOTABLE_SHARE * size:
-        yield Note("control wrote chains", (control.model, control.condition, chains, size))
+def _chains_anyway(study: Study, control: Arm) -> Iterator[Note]:
+    size = len(control.attempts)
+    if not thinks(control):
+        if (chains := chains_in(control)) > NOTABLE_SHARE * size:
+            yield Note("control wrote chains", (control.model, control.condition, chains, size))
+    elif not any(_ignored_switch(study, control)):
+        yield Note("control thought", (control.model, control.condition, thought_in(control), size))
 
 
 def _differences(study: Study, arm: Arm, control: Arm) -> Iterator[Note]:
@@ -60,6 +89,9 @@ def _differences(study: Study, arm: Arm, control: Arm) -> Iterator[Note]:
     is_reworded = len({each and each.variant for each in settings}) > 1
     if not is_reworded and (conflicts := sum(own[key] != theirs[key] for key in shared)):
         yield Note("other golds", (*pair, conflicts))
+    if is_one_model and arm.served and control.served and arm.served != control.served:
+        served = (", ".join(each.served) for each in (arm, control))
+        yield Note("other setting", (*pair, "the model served", *served))
     of_the_model = ["model_revision"] if is_one_model else []
     for setting in *of_the_model, "engine", "device", "dtype":
         found = [getattr(each.run, setting) for each in (arm, control)]

@@ -1,15 +1,23 @@
 """Each condition against the control, and each model against the first."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from cotstudy.compare.doubts import (
+    CANNOT_TELL,
+    at_best,
+    open_problems,
+    other_models,
+    thinking_unchanged,
+    unanswered,
+)
 from cotstudy.compare.reasoning import adds_chain
-from cotstudy.compare.study import Arm, Study
+from cotstudy.compare.study import Arm, Note, Study
 from cotstudy.scoring.measures import MEASURES, values
 from cotstudy.scoring.metrics import by_problem_set
-from cotstudy.stats.paired import Differences, Paired, holm, outcomes, subtract
+from cotstudy.stats.paired import Differences, Outcome, Paired, holm, outcomes, subtract
 from cotstudy.stats.power import detectable, problems_needed
 
 Family = Literal["primary", "calculator", "models", "gains"]
@@ -32,7 +40,8 @@ class Contrast:
     left_out: int  # problems on which the replies made the measure apply to only one side
     paired: Paired
     holm_p: float | None
-    verdict: str  # one of UP or DOWN, "within margin" or "undecided"
+    verdict: str  # one of UP or DOWN, "within margin", "undecided" or "cannot tell"
+    doubt: Note | None  # why it cannot tell
     detectable: float | None
     problems_needed: int | None  # if it is undecided
 
@@ -87,44 +96,86 @@ def run_tests(study: Study, pairings: list[Pairing]) -> list[Contrast]:
     """Those that have problems to test. A pairing without a family is a family of one."""
     families = defaultdict(list)
     for number, pairing in enumerate(pairings):
-        if found := _differences(study, pairing):
-            families[pairing.family or number].append((pairing, *found))
+        if differences := _differences(study, pairing):
+            families[pairing.family or number].append((pairing, differences))
     tested = []
     for members in families.values():
-        family, size = [differences for _, differences, _ in members], len(members)
-        results = zip(holm([d.p for d in family]), outcomes(family, study.margin), strict=True)
-        for (pairing, differences, left_out), (p, outcome) in zip(members, results, strict=True):
+        family, size = [differences for _, differences in members], len(members)
+        adjusted, found = holm([each.p for each in family]), outcomes(family, study.margin)
+        for place, (pairing, differences) in enumerate(members):
+            doubt = next(_doubts(study, pairing, found[place], family, place), None)
+            verdict = CANNOT_TELL if doubt else _verdict(found[place], pairing.measure)
             needed = problems_needed(differences, size, study.margin)
             contrast = Contrast(
                 **_sides(study, pairing),
-                left_out=left_out,
+                left_out=_left_out(study, pairing, differences),
                 paired=differences.summary(),
-                holm_p=p if pairing.family else None,
-                verdict=_verdict(outcome, pairing.measure),
+                holm_p=adjusted[place] if pairing.family else None,
+                verdict=verdict,
+                doubt=doubt,
                 detectable=detectable(differences, size),
-                problems_needed=needed if outcome == "undecided" else None,
+                problems_needed=needed if verdict == "undecided" else None,
             )
             tested.append(contrast)
     return tested
 
 
-def _differences(study: Study, pairing: Pairing) -> tuple[Differences, int] | None:
-    arms, measure = [pairing.arm, pairing.control], MEASURES[pairing.measure]
+def _doubts(
+    study: Study, pairing: Pairing, outcome: Outcome, family: list[Differences], place: int
+) -> Iterator[Note]:
+    """The gravest first. The pairing's differences have that place in the family."""
+    arms, measure = _arms(study, pairing), pairing.measure
+    yield from other_models(study, arms)
+    added, subtracted = [arms[0], *arms[3:]], arms[1:3]
+    for side in added, subtracted:
+        if not any(open_problems(arm, measure) for arm in side):
+            continue
+        extreme = _differences(study, pairing, favoured=side)
+        assert extreme
+        then = outcomes([*family[:place], extreme, *family[place + 1 :]], study.margin)[place]
+        if then != outcome and (doubt := unanswered(side, measure, outcome != "undecided")):
+            yield doubt
+    if outcome not in ("higher", "lower") and measure != "thought":
+        for arm, control in zip(arms, arms[2:] or arms[1:], strict=False):
+            yield from thinking_unchanged(study, arm, control)
+
+
+def _arms(study: Study, pairing: Pairing) -> list[Arm]:
+    """The two sides; and for gains, their controls."""
+    arms = [pairing.arm, pairing.control]
     if pairing.family == "gains":
         arms += filter(None, [study.control_of(arm) for arm in arms])
-    asked = [{attempt.problem.id for attempt in arm.attempts} for arm in arms]
+    return arms
+
+
+def _shared(study: Study, pairing: Pairing) -> set[str]:
+    asked = [arm.attempts for arm in _arms(study, pairing)]
     if pairing.problem_set is not None:
-        members = by_problem_set(pairing.arm.attempts)[pairing.problem_set]
-        asked.append({attempt.problem.id for attempt in members})
-    shared = set.intersection(*asked)
-    measured = [values(pairing.measure, arm.attempts) for arm in arms]
-    selected = shared & set().union(*measured)
-    reach = 2 if measure.scale == "signed" else 1
+        asked.append(by_problem_set(pairing.arm.attempts)[pairing.problem_set])
+    return set.intersection(*({attempt.problem.id for attempt in each} for each in asked))
+
+
+def _differences(
+    study: Study, pairing: Pairing, favoured: Sequence[Arm] = ()
+) -> Differences | None:
+    """The `favoured` runs' open problems count as right."""
+    name, shared = pairing.measure, _shared(study, pairing)
+    measured = [
+        at_best(arm, name) if any(arm is each for each in favoured) else values(name, arm.attempts)
+        for arm in _arms(study, pairing)
+    ]
+    reach = 2 if MEASURES[name].scale == "signed" else 1
     if pairing.family == "gains":
         measured, reach = list(map(subtract, measured[:2], measured[2:])), 2 * reach
     found = [value for key, value in subtract(*measured).items() if key in shared]
-    left_out = len(selected) - len(found) if measure.self_selected else 0
-    return (Differences(found, reach), left_out) if found else None
+    return Differences(found, reach) if found else None
+
+
+def _left_out(study: Study, pairing: Pairing, differences: Differences) -> int:
+    if not MEASURES[pairing.measure].self_selected:
+        return 0
+    measured = (values(pairing.measure, arm.attempts) for arm in _arms(study, pairing))
+    return len(_shared(study, pairing) & set().union(*measured)) - len(differences.values)
 
 
 def _sides(study: Study, pairing: Pairing) -> dict[str, Any]:

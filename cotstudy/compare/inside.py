@@ -3,14 +3,13 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
-
-import numpy as np
+from statistics import fmean
 
 from cotstudy.records import GuidedStep, TracePoint
 from cotstudy.scoring.attempt import Attempt
 from cotstudy.stats.estimates import Estimate, estimate, ratio
 
-POSITIONS = [tenth / 10 for tenth in range(11)]
+STRETCHES = 5  # of a chain, between its start and its end
 GUIDED_FIELDS = {
     "expression": "expression_probability",
     "expression_first": "expression_is_first_choice",
@@ -25,35 +24,45 @@ class TraceCurve:
     """The mean probability of an answer, from the start of the chain (0) to its end (1)."""
 
     replies: int
-    positions: list[float]
-    gold: list[Estimate]
-    final: list[Estimate]  # of the reply's own answer; empty if no reply gives one
+    gold: dict[float, Estimate]  # only at the places where some reply was measured
+    final: dict[float, Estimate]  # of the reply's own answer; empty if no reply gives one
 
 
 def trace_curves(attempts: list[Attempt]) -> dict[str, TraceCurve]:
     traces = defaultdict(list)
     for attempt in attempts:
-        if (trace := attempt.reply.trace) and len(trace) > 1:  # one point is no chain
-            traces["right" if attempt.chain.correct else "wrong"].append(trace)
+        if (trace := attempt.replies[0].trace) and len(trace) > 1:  # one point is no chain
+            traces["right" if attempt.reading.correct else "wrong"].append(trace)
     return {
-        name: TraceCurve(len(each), POSITIONS, _curve(each, "gold"), _curve(each, "final"))
+        name: TraceCurve(len(each), _curve(each, "gold"), _curve(each, "final"))
         for name, each in sorted(traces.items())
     }
 
 
-def _curve(traces: list[list[TracePoint]], answer: str) -> list[Estimate]:
-    curves = [
-        np.interp(POSITIONS, [p.end / trace[-1].end for p in trace], heights)
-        for trace in traces
-        if None not in (heights := [getattr(point, answer) for point in trace])
-    ]
-    return [estimate(column.tolist(), "share") for column in np.transpose(curves)]
+def _curve(traces: list[list[TracePoint]], answer: str) -> dict[float, Estimate]:
+    """At each place, a reply counts once if it was measured there, and otherwise not at all."""
+    heights = defaultdict(list)
+    for trace in traces:
+        own = defaultdict(list)
+        for point in trace:
+            if (height := getattr(point, answer)) is not None:
+                own[_place(point.end, trace[-1].end)].append(height)
+        for place, measured in own.items():
+            heights[place].append(fmean(measured))
+    return {place: estimate(heights[place], "share") for place in sorted(heights)}
+
+
+def _place(offset: int, length: int) -> float:
+    """The start, the end, or the middle of the stretch that the offset is in."""
+    if offset in (0, length):
+        return float(offset > 0)
+    return (offset * STRETCHES // length + 0.5) / STRETCHES
 
 
 def guided_estimates(attempts: list[Attempt]) -> dict[str, Guided]:
     groups: dict[tuple[int, str], dict[str, list[GuidedStep]]] = defaultdict(dict)
     for attempt in attempts:
-        for step in attempt.reply.guided or ():
+        for step in attempt.replies[0].guided or ():
             for group in enumerate(["all", _operation(step.expression), _size(step.expression)]):
                 groups[group].setdefault(attempt.problem.id, []).append(step)
     return {name: _means(list(steps.values())) for (_, name), steps in sorted(groups.items())}

@@ -3,13 +3,14 @@
 import re
 
 from cotstudy.compare.study import Arm, Study
-from cotstudy.scoring.attempt import Attempt
 from cotstudy.settings import Condition
 
 NOTABLE_SHARE = 0.1  # of a run's replies
-CHAIN_WORDS = 30  # an answer in a full sentence or two has fewer
 ASKS = re.compile(r"\b(steps?|think\w*|reason\w*|explain|explanation|your work\w*)\b", re.I)
 DENIES = re.compile(r"\b(no|not|never|without|skip|omit|avoid)\b|n['’]t\b", re.I)
+DENIES_AFTER = re.compile(r"( is| are)?( not|n['’]t) (needed|necessary|required|allowed)", re.I)
+DENIES_TWICE = re.compile(r"(\bnot|\bnever|\bwithout|n['’]t) (skip|omit)\w*", re.I)
+CLAUSE_END = re.compile(r"[.;:!?\n]|\b(?:but|then)\b|\band (?=(?:think|explain|show)\b)", re.I)
 
 
 def asks_for_chain(condition: Condition) -> bool:
@@ -19,8 +20,16 @@ def asks_for_chain(condition: Condition) -> bool:
         (bool(condition.exemplars) and condition.style in ("chain", "equations"))
         or condition.method.name == "two-pass"
         or wording.thinking is True
-        or any(ASKS.search(part) and not DENIES.search(part) for part in re.split("[.;:\n]", words))
+        or any(map(_asks, CLAUSE_END.split(DENIES_TWICE.sub("", words))))
     )
+
+
+def _asks(clause: str) -> bool:
+    """A denial takes back what follows it, not what came before."""
+    asked = ASKS.search(clause)
+    if asked is None:
+        return False
+    return not (DENIES.search(clause, 0, asked.start()) or DENIES_AFTER.search(clause))
 
 
 def is_set_against_no_chain(study: Study, arm: Arm) -> bool:
@@ -41,22 +50,18 @@ def adds_chain(study: Study, arm: Arm) -> bool:
     return (
         settings[0] == settings[1]
         and own.method.name not in ("calculator", "edit")
+        and (thinks(arm) or not own.wording.thinking)
         and chains_in(control) <= NOTABLE_SHARE * len(control.attempts)
     )
 
 
+def thought_in(arm: Arm) -> int:
+    return sum(bool(attempt.reading.values["thought"]) for attempt in arm.attempts)
+
+
+def thinks(arm: Arm) -> bool:
+    return thought_in(arm) > NOTABLE_SHARE * len(arm.attempts)
+
+
 def chains_in(arm: Arm) -> int:
-    return sum(map(_has_chain, arm.attempts))
-
-
-def _has_chain(attempt: Attempt) -> bool:
-    """Thinking, an equation or much text before the answer. Loops and rambling are no chain."""
-    chain = attempt.chain
-    end = len(chain.text) if chain.statement_start is None else chain.statement_start
-    before = [chain.text[a:b] for a, b in chain.sentences if a < end and b - 1 not in chain.looping]
-    has_conclusion = chain.answer_source in ("stated", "concluded")
-    return (
-        chain.thinking is not None
-        or any(equation.start < end for equation in chain.equations)
-        or (has_conclusion and len(" ".join(before).split()) >= CHAIN_WORDS)
-    )
+    return sum(attempt.reading.has_chain for attempt in arm.attempts)

@@ -24,6 +24,11 @@ class Arm:
     def cost(self) -> dict[str, float]:
         return cost_metrics(self.attempts)
 
+    @cached_property
+    def served(self) -> list[str]:
+        """What a server called the models that wrote its replies."""
+        return sorted({each.served for a in self.attempts for each in a.segments if each.served})
+
 
 @dataclass(frozen=True)
 class Note:

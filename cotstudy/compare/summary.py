@@ -51,7 +51,7 @@ def summarise(arm: Arm, control: Arm | None) -> Summary:
         for name, each in measured.items()
         if each
     }
-    kinds = Counter(attempt.chain.error_kind for attempt in attempts)
+    kinds = Counter(attempt.reading.error_kind for attempt in attempts)
     rates = {name: _true_equations(attempts, name) for name in ("all", *OPERATIONS)}
     by_set = {name: values("accuracy", each) for name, each in by_problem_set(attempts).items()}
     return Summary(
@@ -75,18 +75,20 @@ def summarise(arm: Arm, control: Arm | None) -> Summary:
 
 
 def _true_equations(attempts: list[Attempt], operation: str) -> Estimate | None:
-    truths = [
-        [e.true for e in attempt.chain.distinct_equations if operation in ("all", e.operation)]
-        for attempt in attempts
-    ]
-    return ratio([(sum(each), len(each)) for each in truths])
+    pairs = []
+    for attempt in attempts:
+        own = [
+            pair for name, pair in attempt.reading.equations.items() if operation in ("all", name)
+        ]
+        pairs.append((sum(true for true, _ in own), sum(written for _, written in own)))
+    return ratio(pairs)
 
 
 def _leaks(attempts: list[Attempt]) -> list[LeakCount]:
     sources: dict[str, Counter[str]] = defaultdict(Counter)
     for attempt in attempts:
-        for leak in attempt.chain.leaks:
-            sources[leak.phrase][" or ".join(map(str, leak.sources))] += 1
+        for phrase, exemplars in attempt.reading.leaks.items():
+            sources[phrase][" or ".join(map(str, exemplars))] += 1
     counts = [LeakCount(p, each.total(), dict(each.most_common())) for p, each in sources.items()]
     return sorted(counts, key=lambda count: (-count.chains, count.phrase))
 

@@ -13,8 +13,10 @@ from cotstudy.printable import printable
 from cotstudy.records import Answer, Reply
 from cotstudy.report.passages import as_data, passage
 from cotstudy.report.wording import short_names
-from cotstudy.scoring.attempt import Attempt, tally
-from cotstudy.scoring.measures import MEASURES, calculator_accuracy
+from cotstudy.scoring.attempt import Attempt
+from cotstudy.scoring.measures import MEASURES
+from cotstudy.scoring.reading import Reading
+from cotstudy.scoring.votes import tally
 
 Data = dict[str, Any]
 
@@ -24,13 +26,13 @@ def explorer_data(study: Study) -> Data:
     problems: dict[str, Data] = {}
     for index, arm in enumerate(study.arms):
         control = study.control_of(arm)
-        controls = {attempt.problem.id: attempt for attempt in control.attempts} if control else {}
+        controls = {each.problem.id: each.reading for each in control.attempts} if control else {}
         for attempt in arm.attempts:
             problem = attempt.problem
             asked = {"question": printable(attempt.chain.question), "gold": _shown(problem.gold)}
             entry = problems.setdefault(problem.id, {"id": problem.id, **asked, "replies": []})
-            paired = _paired_tags(attempt, controls.get(problem.id), study.measure)
-            tags = [*_tags(attempt), *paired]
+            paired = _paired_tags(attempt.reading, controls.get(problem.id), study.measure)
+            tags = [*_tags(attempt.reading), *paired]
             reply = {"run": index, "set": printable(problem.problem_set), "tags": tags}
             if any(entry[key] != asked[key] for key in asked):
                 reply["variant"] = asked
@@ -43,7 +45,7 @@ def explorer_data(study: Study) -> Data:
             "name": printable(f"{names[arm.model]} · {arm.condition}"),
             "isControl": arm.condition == study.control,
             "isEdit": arm.condition in edits,
-            "exemplars": list(map(printable, arm.attempts[0].chain.context.exemplars)),
+            "exemplars": list(map(printable, arm.attempts[0].context.exemplars)),
         }
         for arm in study.arms
     ]
@@ -55,7 +57,7 @@ def _samples(attempt: Attempt) -> Data:
     if len(samples) == 1:
         return {"samples": samples, "chosen": 0}
     votes = [(_shown(answer), count) for answer, count in tally(attempt.samples).most_common()]
-    return {"samples": samples, "chosen": attempt.samples.index(attempt.chain), "votes": votes}
+    return {"samples": samples, "chosen": attempt.chosen, "votes": votes}
 
 
 def _sample(chain: Chain, reply: Reply) -> Data:
@@ -67,6 +69,8 @@ def _sample(chain: Chain, reply: Reply) -> Data:
         "error": chain.error_kind,
         "reason": printable(chain.reason or ""),
         "isCutOff": any(segment.stop_reason == "length" for segment in reply.segments),
+        "isRefused": any(segment.stop_reason == "refusal" for segment in reply.segments),
+        "unseen": sum(segment.unseen_tokens or 0 for segment in reply.segments),
         "written": chain.text != chain.plain.text and printable(chain.text),
         "calculator": corrected and calculator,
         "unedited": reply.edit and printable(reply.edit.original),
@@ -80,20 +84,21 @@ def _shown(answer: Answer | None) -> str:
     return "none" if answer is None else printable(plain_text(readable(answer)).text)
 
 
-def _tags(attempt: Attempt) -> Iterator[str]:
+def _tags(reading: Reading) -> Iterator[str]:
     """The tables' counts name these, so each count leads to exactly its problems."""
-    chain = attempt.chain
-    yield from (name for name, measure in MEASURES.items() if measure.of(attempt) == 1)
-    yield from (f"leak:{leak.phrase}" for leak in chain.leaks)
-    if not chain.correct:
-        yield from ["wrong", f"error:{chain.error_kind}"] if chain.error_kind else ["wrong"]
-    if calculator_accuracy(attempt) not in (None, chain.correct):
-        yield "broken" if chain.correct else "fixed"
+    yield from (name for name, value in reading.values.items() if value == 1)
+    yield from (f"leak:{phrase}" for phrase in reading.leaks)
+    if not reading.correct:
+        yield from ["wrong", f"error:{reading.error_kind}"] if reading.error_kind else ["wrong"]
+    if reading.values.get("calculator_accuracy") not in (None, reading.correct):
+        yield "broken" if reading.correct else "fixed"
 
 
-def _paired_tags(attempt: Attempt, control: Attempt | None, measure: str) -> Iterator[str]:
-    for name in dict.fromkeys([measure, "accuracy", "calculator_accuracy"]) if control else ():
-        own, theirs = (MEASURES[name].of(each) for each in (attempt, control or attempt))
+def _paired_tags(reading: Reading, control: Reading | None, measure: str) -> Iterator[str]:
+    if control is None:
+        return
+    for name in dict.fromkeys([measure, "accuracy", "calculator_accuracy"]):
+        own, theirs = reading.values.get(name), control.values.get(name)
         if own is not None and theirs is not None and own != theirs:
             yield f"{'higher' if own > theirs else 'lower'}:{name}"
             if name == measure:

@@ -5,10 +5,11 @@ from dataclasses import asdict
 from typing import Any
 
 from cotstudy.compare.comparison import Comparison
+from cotstudy.report.reasons import reason, remedy
 from cotstudy.report.verdicts import model_verdicts, verdicts
 from cotstudy.report.wording import claim, control_name, counted, listed, model_name, name_of, span
 from cotstudy.scoring.measures import MEASURES
-from cotstudy.stats.paired import ALPHA
+from cotstudy.stats.bounds import ALPHA
 
 NOTES = {
     "of the runs": "{}",
@@ -28,6 +29,7 @@ NOTES = {
     "Their tests use the {} that they share.",
     "other golds": "{}: {} and {} have different gold answers for {} problem(s).",
     "other setting": "{}: {} and {} also differ in {}: {} and {}.",
+    "several served": "{}: the replies of {} come from different models: {}.",
     "same prompt": "{} and {} ask exactly the same. See their prompts with run --dry-run.",
     "self-selected": "{}: {} and {} select different problems for {}, so their test leaves out {}. "
     "A difference may come from that selection alone.",
@@ -39,6 +41,10 @@ COUNTED_NOTES = {
     "control wrote chains": "The control wrote chains anyway, in {}. "
     "It does not show the model without them: try a prefill such as 'The answer is'.",
     "cut off": "Over a tenth of the replies were cut off at max_new_tokens, in {}.",
+    "refused": "The server refused over a tenth of the replies, in {}.",
+    "empty": "Over a tenth of the replies came back empty, in {}.",
+    "thinking stayed on": "The model thought despite thinking: false, in {}.",
+    "thinking stayed off": "Thinking was asked for, but few replies or none show it, in {}.",
 }
 
 
@@ -48,6 +54,10 @@ def as_json(c: Comparison) -> dict[str, Any]:
     for entry in data["runs"]:
         run = entry.pop("run")
         entry |= {"run_id": run.id, "params": run.params}
+    for key in "tests", "model_tests", "predictions":
+        for entry, judged in zip(data[key], getattr(c, key), strict=True):
+            doubt = entry.pop("doubt") and judged.doubt
+            entry |= {"reason": doubt and reason(c, doubt), "remedy": doubt and remedy(doubt)}
     for entry in data["predictions"]:
         entry["claim"] = claim(entry.pop("prediction"))
     return data

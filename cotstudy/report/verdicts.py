@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.contrasts import UP, Contrast
+from cotstudy.report.reasons import reason, remedy
 from cotstudy.report.wording import (
     control_name,
     counted,
@@ -15,9 +16,10 @@ from cotstudy.report.wording import (
     p_value,
     span,
 )
-from cotstudy.stats.paired import ALPHA
+from cotstudy.stats.bounds import ALPHA
 
 Group = list[Contrast]
+MOST_NAMED = 4  # tests whose figures one sentence lists
 
 
 def verdicts(c: Comparison) -> list[str]:
@@ -58,7 +60,9 @@ def _is_held_back(test: Contrast, margin: float) -> bool:
     """Whether its interval, which is not adjusted, would give another verdict."""
     is_inside = -margin < test.paired.low and test.paired.high < margin
     is_apart = test.paired.p < ALPHA
-    return not test.is_finding and (is_apart or (is_inside and test.verdict == "undecided"))
+    if test.is_finding or test.doubt:
+        return False
+    return is_apart or (is_inside and test.verdict == "undecided")
 
 
 def _groups(c: Comparison, tests: Group) -> Iterator[Group]:
@@ -67,7 +71,13 @@ def _groups(c: Comparison, tests: Group) -> Iterator[Group]:
     by_models: dict[tuple[object, ...], Group] = defaultdict(list)
     for test in tests:
         is_chain = _is_the_chain(c, [test], tests)
-        kind = test.verdict, _is_held_back(test, c.margin), is_chain, bool(test.left_out)
+        kind = (
+            test.verdict,
+            _is_held_back(test, c.margin),
+            is_chain,
+            bool(test.left_out),
+            test.doubt,
+        )
         by_condition[kind, test.condition].append(test)
     for (kind, _), group in by_condition.items():
         by_models[kind, *(test.model for test in group)] += group
@@ -92,7 +102,7 @@ def _of_conditions(c: Comparison, group: Group, family: Group) -> str:
         subject = "the chain" if is_chain else listed(names)
         against = "" if is_chain else f", against {control}"
         changes = f"{subject} {_verb('changes', names)} {label}"
-        claim = f"too few problems to tell whether {changes}{against}"
+        claim = f"{_cannot_tell(test)} whether {changes}{against}"
         if test.verdict == "within margin":
             claim = f"{changes} by less than {_margin(c)}{against}"
     return f"{listed(model_name(c, t.model) for t in group)}: {claim}{_ending(c, group, family)}"
@@ -117,12 +127,18 @@ def _differing(c: Comparison, group: Group, names: list[str], other: str) -> str
     differs = f"{subject} {_verb('differs', names)} from {other}"
     if group[0].verdict == "within margin":
         return f"{differs} by less than {_margin(c)}"
-    return f"too few problems to tell whether {differs}"
+    return f"{_cannot_tell(group[0])} whether {differs}"
+
+
+def _cannot_tell(test: Contrast) -> str:
+    return "cannot tell" if test.doubt else "too few problems to tell"
 
 
 def _ending(c: Comparison, group: Group, family: Group) -> str:
     """The end of a sentence: a single test's evidence, and what limits the verdict."""
     test, text = group[0], "."
+    if test.doubt:  # its evidence would only mislead
+        return f". That is because {reason(c, test.doubt)}. {remedy(test.doubt)}"
     if len(group) == 1:
         text = f" ({_evidence(test)})."
     if test.is_finding and all(max(-t.paired.low, t.paired.high) < c.margin for t in group):
@@ -133,9 +149,24 @@ def _ending(c: Comparison, group: Group, family: Group) -> str:
     if test.left_out:
         text += " The replies decide which problems count, so this may be an effect of selection."
     if test.verdict == "undecided":
-        needed = max(each.problems_needed or 0 for each in group)
-        text += f" About {needed:,} problems would decide it; {_missed(group)}."
+        text += f" {_needed(c, group)}; {_missed(group)}."
     return text
+
+
+def _needed(c: Comparison, group: Group) -> str:
+    """Each test needs its own number, which depends on the difference that it saw."""
+    sizes = [test.problems_needed or 0 for test in group]
+    if len(set(sizes)) == 1:
+        return f"About {sizes[0]:,} problems would decide it"
+    if len(group) > MOST_NAMED:
+        return f"From about {min(sizes):,} to {max(sizes):,} problems would decide each"
+    names = [name_of(c, test) for test in group]
+    if len({test.model for test in group}) == 1:
+        names = [test.condition for test in group]
+    elif len({test.condition for test in group}) == 1:
+        names = [model_name(c, test.model) for test in group]
+    others = [f"{size:,} for {name}" for size, name in zip(sizes[1:], names[1:], strict=True)]
+    return "About " + listed([f"{sizes[0]:,} problems would decide it for {names[0]}", *others])
 
 
 def _evidence(test: Contrast) -> str:

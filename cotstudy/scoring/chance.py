@@ -1,11 +1,11 @@
 """How well a run would do by luck."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 
-from cotstudy.records import Answer
 from cotstudy.scoring.attempt import Attempt
 
 SHUFFLES = 2000
@@ -19,20 +19,40 @@ class Chance:
     guessing: float | None = None  # accuracy of giving one of its options at random
 
 
+class Spellings:
+    """Texts that differ only in letter case or punctuation may be one answer."""
+
+    def __init__(self) -> None:
+        self._by_letters: dict[str, list[str]] = defaultdict(list)
+
+    def first(self, answer: str | None, attempt: Attempt) -> str | None:
+        if answer is None or attempt.problem.kind != "text":
+            return answer
+        similar = self._by_letters[re.sub(r"\W", "", answer.casefold())]
+        for earlier in similar:
+            if attempt.kind.same(answer, earlier):
+                return earlier
+        similar.append(answer)
+        return answer
+
+
 def chance(attempts: list[Attempt]) -> Chance:
-    codes: dict[Answer | None, int] = {}
-    strata = defaultdict(list)
+    codes: dict[str | None, int] = {}
+    strata, spellings = defaultdict(list), Spellings()
     for attempt in sorted(attempts, key=lambda attempt: attempt.problem.id):
-        gold = attempt.problem.gold
-        answer = gold if attempt.chain.correct else attempt.chain.answer  # however it is written
-        pair = [codes.setdefault(each, len(codes)) for each in (answer, gold)]
+        gold = None if attempt.problem.gold is None else attempt.kind.show(attempt.problem.gold)
+        answer = (
+            gold if attempt.reading.correct else attempt.reading.answer
+        )  # however it is written
+        both = (spellings.first(each, attempt) for each in (answer, gold))
+        pair = [codes.setdefault(each, len(codes)) for each in both]
         strata[attempt.problem.problem_set, len(attempt.problem.steps)].append(pair)
     rng, expected, right = np.random.default_rng(0), 0.0, np.zeros(SHUFFLES)
     for pairs in strata.values():
         answers, golds = np.array(pairs).T
         expected += np.bincount(answers, minlength=len(codes))[golds].sum() / len(golds)
         right += [(rng.permutation(answers) == golds).sum() for _ in range(SHUFFLES)]
-    as_good = (right >= sum(bool(attempt.chain.correct) for attempt in attempts)).sum()
+    as_good = (right >= sum(attempt.reading.correct for attempt in attempts)).sum()
     return Chance(
         shuffled=float(expected / len(attempts)),
         p=float((as_good + 1) / (SHUFFLES + 1)),
@@ -42,6 +62,6 @@ def chance(attempts: list[Attempt]) -> Chance:
 
 
 def _blind_accuracy(attempts: list[Attempt]) -> float | None:
-    chances = [attempt.kind.chance(attempt.problem) for attempt in attempts]
+    chances = [attempt.reading.blind_accuracy for attempt in attempts]
     known = [each for each in chances if each is not None]
     return sum(known) / len(known) if known else None

@@ -4,16 +4,21 @@ Each becomes a metric of every run, and a possible `measure` or prediction.
 None means that the measure does not apply to this problem.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from cotstudy.chains.analysis import Chain
 from cotstudy.records import Edit, GuidedStep
-from cotstudy.scoring.attempt import Attempt
+from cotstudy.scoring.votes import loss
 
-Measuring = Callable[[Attempt], float | None]
+if TYPE_CHECKING:
+    from cotstudy.scoring.attempt import Attempt
+
+Measuring = Callable[["Attempt"], float | None]
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,7 @@ class Measure:
     scale: Literal["yes-no", "share", "signed"] = "yes-no"  # 0 or 1; 0 to 1; -1 to 1
     better: Literal["higher", "lower"] | None = None  # None if neither is better
     self_selected: bool = False  # whether it applies to a problem depends on the reply
+    needs_the_end: bool = False  # a reply that never came to its answer might have reached 1
 
 
 MEASURES: dict[str, Measure] = {}
@@ -36,12 +42,12 @@ def measure(label: str, **traits: Any) -> Callable[[Measuring], Measuring]:
     return add
 
 
-@measure("accuracy", better="higher")
+@measure("accuracy", better="higher", needs_the_end=True)
 def accuracy(attempt: Attempt) -> bool:
     return bool(attempt.chain.correct)
 
 
-@measure("accuracy with the calculator", better="higher")
+@measure("accuracy with the calculator", better="higher", needs_the_end=True)
 def calculator_accuracy(attempt: Attempt) -> bool | None:
     chain = attempt.chain
     return chain.is_gold(chain.calculator_answer) if attempt.kind.is_arithmetic else None
@@ -59,12 +65,24 @@ def empty(attempt: Attempt) -> bool:
 
 @measure("replies cut off at the token limit", better="lower")
 def cut_off(attempt: Attempt) -> bool | None:
-    return attempt.cut_off
+    reasons = [segment.stop_reason for segment in attempt.reply.segments if segment.generated]
+    return None if None in reasons else "length" in reasons
 
 
-@measure("replies with a thinking part")
+@measure("replies cut off before an answer, and not in a loop", better="lower")
+def unfinished(attempt: Attempt) -> bool:
+    return loss(attempt.reply, attempt.chain) == "cut off"
+
+
+@measure("replies that the server refused", better="lower")
+def refused(attempt: Attempt) -> bool:
+    return loss(attempt.reply, attempt.chain) == "refused"
+
+
+@measure("replies with thinking")
 def thought(attempt: Attempt) -> bool:
-    return attempt.chain.thinking is not None
+    is_hidden = any(segment.unseen_tokens for segment in attempt.reply.segments)
+    return is_hidden or attempt.chain.thinking is not None
 
 
 @measure("replies with a loop", better="lower")
@@ -90,12 +108,12 @@ def true_equations(attempt: Attempt) -> float | None:
     return sum(equation.true for equation in equations) / len(equations) if equations else None
 
 
-@measure("chains with a right expression", better="higher")
+@measure("chains with a right expression", better="higher", needs_the_end=True)
 def right_expression(attempt: Attempt) -> bool | None:
     return bool(attempt.chain.right_expressions) if attempt.chain.knows_steps else None
 
 
-@measure("chains with a right step", better="higher")
+@measure("chains with a right step", better="higher", needs_the_end=True)
 def right_step(attempt: Attempt) -> bool | None:
     return bool(attempt.chain.right_steps) if attempt.chain.knows_steps else None
 
@@ -142,12 +160,22 @@ def trace_gold_before(attempt: Attempt) -> float | None:
     return trace[0].gold if (trace := attempt.reply.trace) else None
 
 
-@measure("probability of the gold answer after the chain", scale="share", better="higher")
+@measure(
+    "probability of the gold answer after the chain",
+    scale="share",
+    better="higher",
+    needs_the_end=True,
+)
 def trace_gold_after(attempt: Attempt) -> float | None:
     return trace[-1].gold if (trace := attempt.reply.trace) else None
 
 
-@measure("probability that the chain adds to the gold answer", scale="signed", better="higher")
+@measure(
+    "probability that the chain adds to the gold answer",
+    scale="signed",
+    better="higher",
+    needs_the_end=True,
+)
 def trace_gain(attempt: Attempt) -> float | None:
     return trace[-1].gold - trace[0].gold if (trace := attempt.reply.trace) else None
 
@@ -183,5 +211,4 @@ def _over_steps(attempt: Attempt, value: Callable[[GuidedStep], float]) -> float
 
 def values(name: str, attempts: list[Attempt]) -> dict[str, float]:
     """By problem id, where the measure applies."""
-    measured = ((attempt.problem.id, MEASURES[name].of(attempt)) for attempt in attempts)
-    return {problem: float(value) for problem, value in measured if value is not None}
+    return {a.problem.id: a.reading.values[name] for a in attempts if name in a.reading.values}

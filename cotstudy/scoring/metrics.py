@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from statistics import fmean
 
 from cotstudy.chains.analysis import ERROR_KINDS
-from cotstudy.scoring.attempt import Attempt, Cost, vote
+from cotstudy.scoring.attempt import Attempt
 from cotstudy.scoring.chance import chance
-from cotstudy.scoring.measures import MEASURES, calculator_accuracy, values
-from cotstudy.scoring.original import known_original_counts
+from cotstudy.scoring.cost import seconds, total
+from cotstudy.scoring.measures import MEASURES, values
 
 
 def run_metrics(attempts: list[Attempt]) -> dict[str, float]:
@@ -27,10 +27,13 @@ def run_metrics(attempts: list[Attempt]) -> dict[str, float]:
         },
     }
     if numeric := [attempt for attempt in attempts if attempt.kind.is_arithmetic]:
-        truths = [each.true for attempt in numeric for each in attempt.chain.distinct_equations]
-        groups["equations"] = {"written": len(truths), "true": sum(truths)}
+        pairs = [pair for attempt in numeric for pair in attempt.reading.equations.values()]
+        groups["equations"] = {
+            "written": sum(n for _, n in pairs),
+            "true": sum(n for n, _ in pairs),
+        }
         groups["calculator"] = calculator_changes(numeric)
-        groups["original"] = known_original_counts(numeric)
+        groups["original"] = _original_counts(numeric)
     for group, figures in groups.items():
         metrics |= {f"{group}/{name}": n for name, n in figures.items() if n is not None}
     return metrics | cost_metrics(attempts)
@@ -45,52 +48,51 @@ def by_problem_set(attempts: list[Attempt]) -> dict[str, list[Attempt]]:
 
 def _error_counts(attempts: list[Attempt]) -> dict[str, int]:
     """Of an answer that is no number, we can tell only that it is missing."""
-    counts = Counter(attempt.chain.error_kind for attempt in attempts)
+    counts = Counter(attempt.reading.error_kind for attempt in attempts)
     has_numbers = any(attempt.kind.is_arithmetic for attempt in attempts)
     return {kind: counts[kind] for kind in (ERROR_KINDS if has_numbers else ["unfinished"])}
 
 
+def _original_counts(attempts: list[Attempt]) -> dict[str, int]:
+    counts: Counter[str] = Counter()
+    for attempt in attempts:
+        counts.update(attempt.reading.original)
+    if any("hit_limit" not in attempt.reading.original for attempt in attempts):
+        del counts["hit_limit"]
+    return counts
+
+
 def calculator_changes(attempts: list[Attempt]) -> dict[str, int]:
     pairs = Counter(
-        (bool(attempt.chain.correct), calculator_accuracy(attempt)) for attempt in attempts
+        (a.reading.correct, a.reading.values.get("calculator_accuracy")) for a in attempts
     )
     return {"fixed": pairs[False, True], "broken": pairs[True, False]}
 
 
 def by_votes(attempts: list[Attempt]) -> dict[int, list[bool]]:
     """Whether each problem is right when only its first samples vote. Empty without voting."""
-    samples = len(attempts[0].samples)
-    if samples == 1:
+    if len(attempts[0].replies) == 1:
         return {}
-    return {
-        size: [bool(attempt.samples[vote(attempt.samples[:size])].correct) for attempt in attempts]
-        for size in range(1, samples + 1)
-    }
+    rows = [attempt.reading.right_by_votes for attempt in attempts]
+    sizes = range(1, len(rows[0]) + 1)
+    return {size: [row[:size][-1] for row in rows] for size in sizes}
 
 
 def hardware_used(attempts: list[Attempt]) -> list[str]:
-    segments = (
-        segment for attempt in attempts for reply in attempt.replies for segment in reply.segments
-    )
-    return sorted({segment.hardware for segment in segments if segment.hardware})
+    return sorted({each.hardware for a in attempts for each in a.segments if each.hardware})
 
 
 def cost_metrics(attempts: list[Attempt]) -> dict[str, float]:
-    costs = [attempt.cost for attempt in attempts if attempt.cost]
-    if len(costs) < len(attempts):
-        return {}
-    total = Cost(**{name: sum(vars(cost)[name] for cost in costs) for name in vars(Cost())})
-    cut_off = (cost for attempt, cost in zip(attempts, costs, strict=True) if attempt.cut_off)
-    return {
-        "time/total_seconds": total.total_seconds,
-        "time/prompt_seconds": total.prompt_seconds,
-        "time/useful_seconds": total.useful_seconds,
-        "time/thinking_seconds": total.thinking_seconds,
-        "time/loop_seconds": total.loop_seconds,
-        "time/loop_share": total.loop_seconds / (total.total_seconds or 1),
-        "time/cut_off_seconds": sum(cost.total_seconds for cost in cut_off),
-        "tokens/useful": total.useful_tokens,
-        "tokens/thinking": total.thinking_tokens,
-        "tokens/loop": total.loop_tokens,
-        "tokens/loop_share": total.loop_tokens / (total.loop_tokens + total.useful_tokens or 1),
-    }
+    cost, metrics = total([attempt.reading.cost for attempt in attempts]), {}
+    for key, amount in cost.items():
+        part, unit = key.split("_")
+        metrics[f"time/{key}" if unit == "seconds" else f"tokens/{part}"] = amount
+    if "loop_seconds" in cost:
+        cut_off = [each.reading.cost for each in attempts if each.reading.values.get("cut_off")]
+        metrics["time/total_seconds"] = seconds(cost)
+        metrics["time/loop_share"] = cost["loop_seconds"] / (seconds(cost) or 1)
+        metrics["time/cut_off_seconds"] = sum(map(seconds, cut_off))
+    if "loop_tokens" in cost:
+        generated = cost["loop_tokens"] + cost["useful_tokens"]
+        metrics["tokens/loop_share"] = cost["loop_tokens"] / (generated or 1)
+    return metrics

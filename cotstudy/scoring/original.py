@@ -1,56 +1,40 @@
 """The counts that the 2022 home experiment reported, taken its way so that they compare."""
 
 import re
+from collections.abc import Mapping
 
-from cotstudy.scoring.attempt import Attempt
-from cotstudy.scoring.measures import follows_chain, follows_true_value
+from cotstudy.chains.analysis import Chain
+from cotstudy.records import Problem
 
 
-def original_counts(attempts: list[Attempt]) -> dict[str, int]:
-    plain = [each for attempt in attempts for each in attempt.chain.equations if each.is_plain]
-    one_step = [
-        attempt.chain
-        for attempt in attempts
-        if len(attempt.problem.steps) == 1 and attempt.problem.problem_set == "arithmetic"
-    ]
-    expressed = [chain for chain in one_step if chain.right_expressions]
-    correct = [attempt.chain for attempt in attempts if attempt.chain.correct]
-    with_step = sum(bool(chain.right_steps) for chain in correct)
-    without_equation = sum(not chain.equations for chain in correct)
-    return {
-        "correct": len(correct),
-        "correct_with_right_step": with_step,
-        "correct_without_equation": without_equation,
-        "correct_by_wrong_steps": len(correct) - with_step - without_equation,
-        "hit_limit": sum(bool(attempt.cut_off) for attempt in attempts),
+def original_counts(problem: Problem, chain: Chain, values: Mapping[str, float]) -> dict[str, int]:
+    """Of one problem, whose measures are `values`. Those that it cannot tell are absent."""
+    plain = [each for each in chain.equations if each.is_plain]
+    correct, right_steps = bool(chain.correct), chain.right_steps
+    counts = {
+        "correct": correct,
+        "correct_with_right_step": correct and bool(right_steps),
+        "correct_without_equation": correct and not chain.equations,
+        "correct_by_wrong_steps": correct and bool(chain.equations) and not right_steps,
+        "hit_limit": values.get("cut_off"),
         "plain_equations": len(plain),
         "plain_equations_true": sum(equation.true for equation in plain),
-        "answers_after_equation": sum(follows_chain(attempt) is not None for attempt in attempts),
-        "answers_equal_written_result": sum(bool(follows_chain(attempt)) for attempt in attempts),
-        "answers_equal_true_value": sum(bool(follows_true_value(attempt)) for attempt in attempts),
-        "one_step": len(one_step),
-        "one_step_two_more": sum(
-            _says_two_more(chain.text) and not _says_two_more(chain.context.question)
-            for chain in one_step
-        ),
-        "one_step_copied": sum(chain.copied for chain in one_step),
-        "one_step_right_expression": len(expressed),
-        "one_step_wrong_result": sum(not chain.right_steps for chain in expressed),
-        "one_step_spoiled": sum(
-            not chain.correct and chain.equations[-1].start > chain.right_steps[-1].start
-            for chain in expressed
-            if chain.right_steps
-        ),
+        "answers_after_equation": "follows_chain" in values,
+        "answers_equal_written_result": values.get("follows_chain", 0),
+        "answers_equal_true_value": values.get("follows_true_value", 0),
     }
+    if len(problem.steps) == 1 and problem.problem_set == "arithmetic":
+        goes_on = bool(right_steps) and chain.equations[-1].start > right_steps[-1].start
+        counts |= {
+            "one_step": 1,
+            "one_step_two_more": _two_more(chain.text) and not _two_more(problem.question),
+            "one_step_copied": chain.copied,
+            "one_step_right_expression": bool(chain.right_expressions),
+            "one_step_wrong_result": bool(chain.right_expressions) and not right_steps,
+            "one_step_spoiled": goes_on and not correct,
+        }
+    return {name: int(count) for name, count in counts.items() if count is not None}
 
 
-def known_original_counts(attempts: list[Attempt]) -> dict[str, int]:
-    """Without those that would be zero only because this run cannot tell."""
-    counts = original_counts(attempts)
-    if any(attempt.cut_off is None for attempt in attempts):
-        del counts["hit_limit"]
-    return {name: n for name, n in counts.items() if counts["one_step"] or "one_step" not in name}
-
-
-def _says_two_more(text: str) -> bool:
+def _two_more(text: str) -> bool:
     return bool(re.search(r"\b2 more\b", text))

@@ -1,15 +1,13 @@
 """One run's means and rates, each with a 95% interval that suits its scale."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
-from statsmodels.stats.proportion import proportion_confint
+from scipy import special
 
-from cotstudy.stats.paired import ALPHA, Differences, subset_means, with_unseen
-
-RESAMPLES = 2000
+from cotstudy.stats.bounds import ALPHA, gaffke_tail, upper_end, weighted_sum_tail
 
 
 @dataclass(frozen=True)
@@ -23,42 +21,33 @@ class Estimate:
 
 def estimate(values: Collection[float], scale: str) -> Estimate:
     """The mean of a measure whose scale is `yes-no`, `share` or `signed`."""
-    array, size = np.sort(list(values)), len(values)
-    if scale == "signed":
-        around_zero = Differences(array).summary()
-        low, high = around_zero.low, around_zero.high
-    elif scale == "share" and size > 5:  # fewer have too few subsets for a 95% interval
-        means = subset_means(array)
-        low = float(np.quantile(with_unseen(means, size, 0), ALPHA / 2))
-        high = float(np.quantile(with_unseen(means, size, 1), 1 - ALPHA / 2))
-    else:
+    if scale == "yes-no":
         return proportion(values)
-    return Estimate(float(array.mean()), low, high, float(array.sum()), size)
+    array, least = np.sort(list(values)), -1 if scale == "signed" else 0
+    low = -upper_end(gaffke_tail(-array, -least), -1, -least)
+    high = upper_end(gaffke_tail(array, 1), least, 1)
+    return Estimate(float(array.mean()), low + 0.0, high, float(array.sum()), len(array))
 
 
 def proportion(values: Collection[float]) -> Estimate:
     """Wilson's interval."""
-    count = sum(values)
-    low, high = proportion_confint(count, len(values), ALPHA, method="wilson")
-    return Estimate(count / len(values), float(low), float(high), count, len(values))
+    count, size, z = sum(values), len(values), float(special.ndtri(1 - ALPHA / 2))
+    middle, half = count + z**2 / 2, z * math.sqrt(count * (size - count) / size + z**2 / 4)
+    low, high = (end / (size + z**2) for end in (middle - half, middle + half))
+    return Estimate(count / size, low if count else 0.0, high if count < size else 1.0, count, size)
 
 
 def ratio(pairs: Sequence[tuple[float, float]]) -> Estimate | None:
-    """A sum over a sum, from one pair a problem. The interval resamples whole problems."""
-    table = np.array(sorted(pair for pair in pairs if pair[1]), dtype=float)
-    if not len(table):
+    """A rate over things that come in groups, as equations do: a (count, of) for each problem."""
+    if not (groups := sorted(pair for pair in pairs if pair[1])):
         return None
-    count, of = table.sum(axis=0).tolist()
-    if count in (0, of) or len(table) == 1:  # every resample would be the same
-        low, high = proportion_confint(count / of * len(table), len(table), ALPHA, method="wilson")
-    else:
-        low, high = stats.bootstrap(
-            table.T,
-            lambda counts, totals, axis: counts.sum(axis) / totals.sum(axis),
-            paired=True,
-            method="percentile",
-            n_resamples=RESAMPLES,
-            batch=100,  # to bound the memory
-            rng=np.random.default_rng(0),
-        ).confidence_interval
-    return Estimate(count / of, float(low), float(high), count, of)
+    counts, sizes = np.array(groups, dtype=float).T
+    count, of = float(counts.sum()), float(sizes.sum())
+    low, high = 1 - _highest_rate(sizes - counts, sizes), _highest_rate(counts, sizes)
+    return Estimate(count / of, low, high, count, of)
+
+
+def _highest_rate(counts: np.ndarray, sizes: np.ndarray) -> float:
+    """Gaffke's bound, whose one more problem is as large as any, and counts in full."""
+    counts, sizes = np.append(counts, sizes.max()), np.append(sizes, sizes.max())
+    return upper_end(lambda rate: weighted_sum_tail(counts - rate * sizes), 0, 1)

@@ -4,9 +4,10 @@ import math
 from functools import cache
 
 import numpy as np
-from scipy import optimize, stats
+from scipy import optimize, special
 
-from cotstudy.stats.paired import ALPHA, Differences
+from cotstudy.stats.bounds import ALPHA, weighted_sum_tail
+from cotstudy.stats.paired import Differences
 
 POWER = 0.8
 
@@ -28,13 +29,23 @@ def smallest_difference(problems: int, tests: int, discordance: float = 0.5) -> 
 
     def power(difference: float) -> float:
         share = max(discordance, difference)
-        fewest, most = stats.binom.interval(1 - 1e-6, problems, share)
-        differing = np.arange(fewest, most + 1)
-        too_few_gains = stats.binom.isf(ALPHA / tests / 2, differing, 0.5)
-        found = stats.binom.sf(too_few_gains, differing, (1 + difference / share) / 2)
-        return found @ stats.binom.pmf(differing, problems, share)
+        reach = 6 * math.sqrt(problems * share * (1 - share)) + 1  # beyond it, nothing is likely
+        fewest, most = max(1, int(problems * share - reach)), int(problems * share + reach)
+        differing = np.arange(fewest - 1, min(problems, most) + 1)
+        chances, differing = np.diff(special.bdtr(differing, problems, share)), differing[1:]
+        too_few = _most_gains_by_chance(differing, ALPHA / tests / 2)
+        return special.bdtrc(too_few, differing, (1 + difference / share) / 2) @ chances
 
     return optimize.brentq(lambda difference: power(difference) - POWER, 1e-9, 1, xtol=1e-4)
+
+
+def _most_gains_by_chance(differing: np.ndarray, level: float) -> np.ndarray:
+    """Of so many problems that differ, the most gains that are not significant at this level."""
+    guess = (differing / 2 - special.ndtri(level) * np.sqrt(differing) / 2).astype(int)
+    gains = np.minimum(guess + 1, differing)  # the normal approximation, which is now too high
+    while (is_high := (gains > 0) & (special.bdtrc(gains - 1, differing, 0.5) <= level)).any():
+        gains = gains - is_high
+    return gains
 
 
 def detectable(differences: Differences, tests: int) -> float | None:
@@ -49,27 +60,35 @@ def detectable(differences: Differences, tests: int) -> float | None:
     counted = smallest_difference(problems, tests, math.ceil(share * 1000) / 1000)
     if counted is None or differences.is_yes_no:
         return counted
-    errors = stats.t.isf([ALPHA / tests / 2, 1 - POWER], problems - 1).sum()
     # Two standard errors here, since a share's spread also tends to grow with its mean.
-    error = stats.sem(differences.values) * (1 + 2 / math.sqrt(2 * problems))
-    return max(typical * counted, float(errors * error))
+    noise = (differences.values - differences.values.mean()) * (1 + 2 / math.sqrt(2 * problems))
+
+    def excess(seen: float) -> float:
+        return weighted_sum_tail(np.append(-seen - noise, differences.reach)) - ALPHA / tests / 2
+
+    if excess(differences.reach) > 0:
+        return float(differences.reach)
+    least_seen = optimize.brentq(excess, 0, differences.reach, xtol=1e-4)
+    bad_luck = special.ndtri(POWER) * noise.std(ddof=1) / math.sqrt(problems)
+    return min(differences.reach, max(typical * counted, float(least_seen + bad_luck)))
 
 
 def problems_needed(differences: Differences, tests: int, margin: float) -> int:
     """Roughly how many problems in all would give a verdict, if the true difference is as seen."""
     values, level = differences.values, ALPHA / tests / 2
-    noise = stats.norm.isf([level, 1 - POWER]).sum() * values.std()
+    noise = -special.ndtri([level, 1 - POWER]).sum() * values.std()
 
     def to_clear(gap: float, unseen: float) -> float:
         """Solves gap = noise / sqrt(n) + unseen / n."""
         return ((noise + math.sqrt(noise**2 + 4 * unseen * gap)) / (2 * gap)) ** 2
 
     seen, ways = abs(values.mean()), []
+    extreme = -math.log(level) * differences.reach  # how far the bound's one more value pulls
     if seen > 0:  # to show a difference
         all_one_way = -math.log2(level) * len(values) / np.count_nonzero(values)
-        ways.append(max(to_clear(seen, abs(values).max()), all_one_way))
+        ways.append(max(to_clear(seen, 1 if differences.is_yes_no else extreme), all_one_way))
     if seen < margin:  # to show that it is within the margin
-        ways.append(to_clear(margin - seen, -math.log(level) * differences.reach))
+        ways.append(to_clear(margin - seen, extreme))
     needed = max(min(ways), len(values) + 1)
     step = 10 ** max(0, math.floor(math.log10(needed)) - 1)  # up to two significant digits
     return math.ceil(needed / step) * step

@@ -1,6 +1,14 @@
+from dataclasses import replace
 from fractions import Fraction
 
+import pytest
+from helpers import arm
+
+from cotstudy.compare.comparison import compare_study
+from cotstudy.compare.study import Study
 from cotstudy.records import Problem, Reply, Segment
+from cotstudy.report.figures import FIGURES
+from cotstudy.report.tables import tables
 from cotstudy.scoring.attempt import Attempt
 from cotstudy.scoring.chance import chance
 from cotstudy.scoring.metrics import cost_metrics
@@ -21,3 +29,40 @@ def test_the_time_split():
     metrics = cost_metrics([Attempt(Problem("?", 3), [Reply([segment])], ())])
     seconds = [metrics[f"time/{part}_seconds"] for part in ("prompt", "useful", "loop", "total")]
     assert (seconds, metrics["tokens/loop_share"]) == ([16, 3, 12, 31], 0.5)
+
+
+def test_chance_ignores_letter_case():
+    classes = ["billing", "login", "refund", "shipping", "other"]
+    golds = [case(name) for name in classes for case in (str.lower, str.upper, str.title)]
+    texts = [f"The answer is {name.swapcase()}." for name in golds[1:] + golds[:1]]
+    attempts = [
+        Attempt(Problem("?" * n, gold, kind="text"), [Reply([Segment(text, True)])], ())
+        for n, (gold, text) in enumerate(zip(golds, texts, strict=True))
+    ]
+    assert chance(attempts).shuffled == pytest.approx(0.2)
+
+
+def costs(*segments):
+    return cost_metrics([Attempt(Problem("?", 3), [Reply([each])], ()) for each in segments])
+
+
+def test_a_servers_count_is_preferred_and_hidden_thinking_counts():
+    segment = Segment("So 3.", True, "stop", [2, 5], [1, 2], 4, tokens=405, unseen_tokens=400)
+    found = costs(replace(segment, prompt_tokens=30), replace(segment, prompt_tokens=12))
+    tokens = [found[f"tokens/{part}"] for part in ("useful", "thinking", "loop", "prompt")]
+    assert (tokens, found["time/total_seconds"]) == ([810, 800, 0, 42], 14)
+    assert "tokens/prompt" not in costs(segment, replace(segment, prompt_tokens=12))
+    row = Attempt(Problem("?", 3), [Reply([segment])], ()).as_dict()
+    assert (row["thought"], row["thinking_tokens"]) == (True, 400)
+
+
+def test_an_import_may_have_tokens_and_no_times():
+    segment = Segment("<think>Hm, well.</think>It is 3.", True, tokens=16)
+    found = costs(segment)
+    assert (found["tokens/useful"], found["tokens/thinking"]) == (16, 12)
+    assert not any(name.startswith("time/") for name in found)
+    assert costs(segment, replace(segment, tokens=None)) == {}
+    run = replace(arm("m", "a", []), attempts=[Attempt(Problem("?", "3"), [Reply([segment])], ())])
+    c = compare_study(Study("e", [run], "a", ()))
+    assert tables(c)["tokens"].as_text()[1] == ["m · a", "16", "12", "0"]
+    assert FIGURES["cost"][1](c).axes[1].containers[0][0].get_width() == 16

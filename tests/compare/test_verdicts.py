@@ -85,6 +85,13 @@ def test_the_chain_gets_the_credit_only_if_it_is_the_difference(conditions):
     [
         ("Think step by step, then give only the number.", True),
         ("Show your work. Do not use LaTeX.", True),
+        ("Think step by step and do not skip any.", True),
+        ("Do not skip any steps.", True),
+        ("Don't use LaTeX and think carefully.", True),
+        ("Do not guess, but reason it out.", True),
+        ("Do not think, reason or explain.", False),
+        ("Skip the explanation and the steps.", False),
+        ("An explanation is not needed.", False),
         ("Give only the number.", False),
         ("Answer at once, without any reasoning.", False),
         ("Don't explain.", False),
@@ -235,7 +242,7 @@ def test_a_swept_condition_is_called_by_its_name():
     assert sentence.startswith("m: cot is 50.0 points above standard")
 
 
-def test_trace_curves_by_relative_position():
+def test_a_trace_curve_has_only_what_was_measured():
     traces = {
         RIGHT: [TracePoint(0, 0.2, 0.2), TracePoint(8, 0.2, 0.2), TracePoint(10, 1, 1)],
         "4": [TracePoint(0, 0, 0), TracePoint(100, 0.8, 0.8)],
@@ -246,8 +253,10 @@ def test_trace_curves_by_relative_position():
     replies = [Reply([Segment(text, True)], trace=trace) for text, trace in traces.items()]
     c = compared(with_replies(base, [each.problem for each in base.attempts], replies))
     good, bad = c.runs[0].trace["right"], c.runs[0].trace["wrong"]
-    assert [good.gold[n].value for n in (0, 5, 10)] == pytest.approx([0.1, 0.3, 0.9])
-    assert (good.replies, bad.replies, bad.final) == (2, 1, [])
+    drawn = {place: (round(mean.value, 9), mean.of) for place, mean in good.gold.items()}
+    assert drawn == {0: (0.1, 2), 0.9: (0.2, 1), 1: (0.9, 2)}
+    assert tables(c)["trace"].as_text()[1][4:6] == ["", "0"]
+    assert (good.replies, bad.replies, bad.final) == (2, 1, {})
     assert len(tables(c)["trace"].rows) == 3
 
 
@@ -297,6 +306,14 @@ def test_conditions_with_one_verdict_share_a_sentence():
     c = compared(*(arm("m", name, right(2)) for name in conditions), conditions=conditions)
     (sentence,) = verdicts(c)
     assert sentence.startswith("m: too few problems to tell whether a, b and c change accuracy")
+
+
+def test_each_undecided_test_has_its_own_number_of_problems():
+    replies = {"standard": right(20, 40), "a": right(24, 40), "b": [WRONG] * 9 + right(19, 31)}
+    c = compared(*(arm("m", name, each) for name, each in replies.items()))
+    few, many = (test.problems_needed for test in c.tests if test.primary)
+    assert few < 200 < 2000 < many
+    assert f"About {few} problems would decide it for a and {many:,} for b;" in verdicts(c)[0]
 
 
 def test_why_nothing_can_be_tested():

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
+from statsmodels.stats.proportion import proportion_confint
 
+from cotstudy.stats.bounds import weighted_sum_tail
 from cotstudy.stats.estimates import estimate, proportion, ratio
 from cotstudy.stats.paired import Differences, holm, outcomes, paired
 from cotstudy.stats.power import (
@@ -42,15 +44,42 @@ def test_the_interval_is_that_of_a_dirichlet_with_one_more_gain():
     assert counted(0, 0, 60).summary().high == pytest.approx(1 - 0.025 ** (1 / 60))
 
 
-def test_twelve_small_gains_are_a_gain_by_test_and_interval():
-    result = Differences([0.1] * 12).summary()
-    assert (result.p, result.low) == pytest.approx((2 / 2**12, 0.1))
+@pytest.mark.parametrize("size", [1, 2, 5, 20, 60])
+def test_the_tail_is_that_of_dirichlet_weights(size):
+    rng = np.random.default_rng(size)
+    for values in rng.random(size), rng.beta(0.1, 3, size), np.zeros(size):
+        terms = np.append(values, 1)
+        means = rng.dirichlet(np.ones(size + 1), 40_000) @ terms
+        for level in 0.025, 0.5:
+            found = weighted_sum_tail(terms - np.quantile(means, 1 - level))
+            assert found == pytest.approx(level, rel=0.2)
+
+
+def test_the_tail_is_close_to_the_exact_one_far_out():
+    for gains, losses in (20, 0), (60, 10), (300, 200), (4, 3):
+        exact = stats.binomtest(gains, gains + losses, alternative="greater").pvalue
+        terms = np.array([-1.0] * gains + [1] * (losses + 1))
+        assert weighted_sum_tail(terms) == pytest.approx(exact, rel=0.05)
+
+
+def test_a_few_small_gains_do_not_rule_out_a_rare_large_loss():
+    assert [Differences([0.1] * size).p < 0.05 for size in (12, 60)] == [False, True]
+
+
+@pytest.mark.parametrize("family", ["A share with rare jumps", "A skewed gain, against zero"])
+def test_a_skewed_measure_gives_few_false_claims(family):
+    assert simulate.false_claims(simulate.FAMILIES[f"{family}; no difference"], 20, 200) <= 0.05
+
+
+@pytest.mark.parametrize("rate", simulate.RATES)
+def test_a_rates_interval_covers_it_on_a_small_sample(rate):
+    assert simulate.coverage(*simulate.RATES[rate], 20, 60) >= 0.95
 
 
 def test_a_shares_interval_agrees_with_its_test():
     rng, found = np.random.default_rng(0), set()
     for size in [1, 2, 5, 6, 13, 14, 40] * 8:
-        values = rng.normal(0.05, 0.1, size).round(1) * (rng.random(size) < 0.8)
+        values = rng.normal(0.4, 0.3, size).round(1) * (rng.random(size) < 0.8)
         result = Differences(values, reach=2).summary()
         assert (result.p < 0.05) == (result.low > 0 or result.high < 0), values
         assert result.low - 1e-8 <= result.difference <= result.high + 1e-8
@@ -79,13 +108,18 @@ def test_holm():
 def test_each_scale_has_its_interval():
     wilson = proportion([1] * 16 + [0] * 484)
     assert (wilson.low, wilson.high) == pytest.approx((0.0198, 0.0513), abs=1e-4)
+    for count in range(21):
+        own = proportion([1] * count + [0] * (20 - count))
+        assert (own.low, own.high) == pytest.approx(
+            proportion_confint(count, 20, method="wilson"), abs=1e-12
+        )
     steady = [0.45, 0.55] * 250
     assert 0.49 < estimate(steady, "share").low < 0.5 < estimate(steady, "share").high < 0.51
     signed = estimate([-0.3, -0.1] * 30, "signed")
-    assert signed.low < signed.value == pytest.approx(-0.2) and signed.high < -0.15
+    assert signed.low < signed.value == pytest.approx(-0.2) and signed.high < -0.1
 
 
-def test_a_rate_resamples_whole_problems():
+def test_a_rates_sample_is_its_problems():
     clustered = ratio([(10, 10)] * 5 + [(0, 10)] * 5)
     assert (clustered.value, clustered.high - clustered.low > 0.5) == (0.5, True)
 

@@ -72,11 +72,14 @@ def cost(c: Comparison) -> Figure | None:
         return None
     figure, (time, tokens), places = rows(c, runs, panels=2)
     parts = ("useful", "loop", "prompt")
-    stack(time, places, {p: [run.cost[f"time/{p}_seconds"] for run in runs] for p in parts})
-    figure.legend(loc="outside lower center", ncols=3)
-    stack(tokens, places, {p: [run.cost[f"tokens/{p}"] for run in runs] for p in parts[:2]})
-    is_mixed = len({each.run.hardware for each in runs}) > 1
+    stack(time, places, {p: [run.cost.get(f"time/{p}_seconds", 0) for run in runs] for p in parts})
+    stack(tokens, places, {p: [run.cost.get(f"tokens/{p}", 0) for run in runs] for p in parts[:2]})
+    bars = {each.get_label(): each for each in [*time.containers, *tokens.containers]}
+    figure.legend(bars.values(), bars, loc="outside lower center", ncols=3)
+    is_mixed = len({each.run.hardware for each in runs} - {None}) > 1
     time.set_xlabel("seconds, on\ndifferent hardware" if is_mixed else "seconds")
+    if not any("time/total_seconds" in run.cost for run in runs):
+        time.set(xlabel="no times are known", xticks=[])
     tokens.set_xlabel("tokens generated")
     tokens.locator_params("x", nbins=3)
     return figure

@@ -84,10 +84,15 @@ def trace(c: Comparison) -> Figure | None:
         title = f"{name_of(c, run)}\n{counts}"
         for replies, answer, words in shown:
             if (found := run.trace.get(replies)) and (heights := getattr(found, answer)):
-                points = zip((100 * at for at in found.positions), heights, strict=True)
+                points = ((100 * place, height) for place, height in heights.items())
                 curves[title][f"{replies} replies: {words} answer"] = dict(points)
+    if not curves:
+        return None
     y = "mean probability, with 95% interval"
-    return panels(curves, "percent of the chain written", y, look="bands") if curves else None
+    figure = panels(curves, "percent of the chain written", y, is_joined=False)
+    for axes in figure.axes:
+        axes.set_xlim(-10, 110)
+    return figure
 
 
 def guided(c: Comparison) -> Figure | None:
@@ -99,4 +104,4 @@ def guided(c: Comparison) -> Figure | None:
                 curve = curves[f"{name_of(c, run)}\nby {by}"][f"the step's {part}"]
                 curve[OPERATIONS.get(group, group)] = run.guided[group][part]
     y = "mean probability, with 95% interval"
-    return panels(curves, "", y, look="dots") if curves else None
+    return panels(curves, "", y, is_joined=False) if curves else None

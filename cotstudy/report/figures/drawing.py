@@ -4,7 +4,7 @@ import math
 import textwrap
 from collections.abc import Iterable, Sequence
 from itertools import cycle
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -42,7 +42,6 @@ WIDTH = 4.8  # inches: legible on a phone, and half a laptop's page
 
 Curve = dict[float | str, Estimate]  # by place on the x axis
 Curves = dict[str, dict[str, Curve]]  # by their panel's title, and then their own name
-Look = Literal["lines", "dots", "bands"]
 
 
 def label(text: str, width: int = 22) -> str:
@@ -104,7 +103,7 @@ def stack(axes: Axes, places: list[int], parts: dict[str, list[float]]) -> None:
     axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=left.max() > 2))
 
 
-def panels(curves: Curves, x: str, y: str, control: str = "", look: Look = "lines") -> Figure:
+def panels(curves: Curves, x: str, y: str, control: str = "", is_joined: bool = True) -> Figure:
     """A curve's name keeps its colour in every panel. Places that are text are evenly spaced."""
     names = list(dict.fromkeys(name for panel in curves.values() for name in panel))
     colours = dict(zip((name for name in names if name != control), cycle(COLOURS)))
@@ -116,16 +115,16 @@ def panels(curves: Curves, x: str, y: str, control: str = "", look: Look = "line
         axes = figure.add_subplot(bands, columns, index + 1, sharey=next(iter(figure.axes), None))
         for order, (name, curve) in enumerate(panel.items()):
             # Curves are set a few points apart, or their intervals would hide each other.
-            apart = 0 if look == "bands" else 4 * order - 2 * len(panel) + 2
+            apart = 4 * order - 2 * len(panel) + 2
             shift = offset_copy(axes.transData, figure, apart, 0, "points")
             style = {"color": colours.get(name, GREY), "transform": shift, "clip_on": False}
-            lines[name] = _curve(axes, curve, style, look)
-            lines[name].set(label=name, marker=markers[name])
+            lines[name] = _curve(axes, curve, style)
+            lines[name].set(label=name, marker=markers[name], linestyle="-" if is_joined else "")
         axes.set_title("\n".join(label(line, 56 // columns) for line in title.split("\n")))
         axes.tick_params(labelleft=index % columns == 0)
         axes.yaxis.set_major_formatter(percent)
         axes.grid(axis="y")
-        axes.margins(x=0.3 if look == "dots" else 0.1)
+        axes.margins(x=0.1 if is_joined else 0.3)
     low, high = figure.axes[0].get_ylim()
     figure.axes[0].set_ylim(low if low < -0.05 else 0, min(1, high))  # a signed measure goes below
     for axes in figure.axes[-columns:]:
@@ -138,13 +137,10 @@ def panels(curves: Curves, x: str, y: str, control: str = "", look: Look = "line
     return figure
 
 
-def _curve(axes: Axes, curve: Curve, style: dict[str, Any], look: Look) -> Line2D:
+def _curve(axes: Axes, curve: Curve, style: dict[str, Any]) -> Line2D:
     axes.xaxis.update_units(list(curve))
     places = list(axes.xaxis.convert_units(list(curve)))
     values, lows, highs = zip(*((e.value, e.low, e.high) for e in curve.values()), strict=True)
-    if look == "bands":
-        axes.fill_between(places, lows, highs, linewidth=0, alpha=0.13, **style)
-    else:
-        axes.vlines(places, lows, highs, linewidth=1, alpha=0.6, **style)
+    axes.vlines(places, lows, highs, linewidth=1, alpha=0.6, **style)
     axes.update_datalim([*zip(places * 2, lows + highs, strict=True)])
-    return axes.plot(places, values, " " if look == "dots" else "-", markersize=4, **style)[0]
+    return axes.plot(places, values, markersize=4, **style)[0]

@@ -14,6 +14,7 @@ from cotstudy.report.figures.drawing import (
     percent,
     rows,
 )
+from cotstudy.report.reasons import REASONS
 from cotstudy.report.wording import control_name
 from cotstudy.scoring.measures import MEASURES
 
@@ -49,7 +50,15 @@ def _levels(c: Comparison, name: str) -> tuple[Figure, list[int]]:
     figure, (axes,), places = rows(c, runs)
     for row, run in zip(places, runs, strict=True):
         dot(axes, run.measures[name], row, GREY if run.condition == c.control else BLUE)
-    figures_beside(axes, places, (f"{run.measures[name].value:.1%}" for run in runs))
+    doubts = {
+        test.doubt.facts[:2]: test.doubt for test in c.tests if test.doubt and test.measure == name
+    }
+    texts = []
+    for run in runs:  # a doubt that is about one run names it first
+        doubt = doubts.get((run.model, run.condition))
+        remark = f", {REASONS[doubt.kind].label}" if doubt else ""
+        texts.append(f"{run.measures[name].value:.1%}{remark}")
+    figures_beside(axes, places, texts)
     axes.set_xlabel(label(f"{MEASURES[name].label}, with 95% interval", 44))
     axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(percent)
@@ -63,10 +72,12 @@ def differences(c: Comparison) -> Figure | None:
     figure, (axes,), places = rows(c, tests)
     for row, test in zip(places, tests, strict=True):
         colour, result = BLUE if test.primary else GREY, test.paired
-        axes.hlines(row, 100 * result.low, 100 * result.high, colour)
+        line, marker = ("dotted", "x") if test.doubt else ("solid", "o")
+        axes.hlines(row, 100 * result.low, 100 * result.high, colour, linestyle=line)
         fill = colour if test.is_finding else "white"
-        axes.plot(100 * result.difference, row, "o", color=colour, markerfacecolor=fill)
-    figures_beside(axes, places, (f"{100 * test.paired.difference:+.1f}" for test in tests))
+        axes.plot(100 * result.difference, row, marker, color=colour, markerfacecolor=fill)
+    sizes = (t.verdict if t.doubt else f"{100 * t.paired.difference:+.1f}" for t in tests)
+    figures_beside(axes, places, sizes)
     axes.axvspan(-100 * c.margin, 100 * c.margin, color=GREY, alpha=0.12, linewidth=0)
     axes.axvline(0, color="black", linewidth=0.8, zorder=1)
     axes.set_xlabel(label(f"points over {control_name(c)} in {MEASURES[c.measure].label}", 44))

@@ -10,7 +10,7 @@ BUILDERS = (
     *(tests.verdicts, runs.accuracy, tests.primary, tests.models, tests.gains, tests.calculator),
     *(tests.exploratory, runs.by_set, runs.votes, runs.sweeps, runs.seeds),
     *(chains.replies, chains.equations, chains.edits, chains.trace, chains.guided),
-    *(chains.errors, chains.leaks, runs.cost, tests.predictions),
+    *(chains.errors, chains.leaks, runs.cost, runs.tokens, tests.predictions),
 )
 
 

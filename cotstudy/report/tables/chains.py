@@ -10,6 +10,8 @@ LEAKS_SHOWN = 3  # for each run
 REPLY_MEASURES = {
     "empty": "Empty",
     "cut_off": "Cut off",
+    "unfinished": "Cut off before an answer",
+    "refused": "Refused",
     "thought": "With thinking",
     "loop": "With a loop",
     "leak": "With a leak",
@@ -49,7 +51,7 @@ def equations(c: Comparison) -> Table:
         if (rate := run.true_equations.get("all"))
     ]
     columns = ["Run", "True equations", "Rate (95%)", *CHAIN_MEASURES.values()]
-    note = "Equations leave out a loop's repeats, and their interval resamples problems."
+    note = "Equations leave out a loop's repeats, and their interval treats problems as the sample."
     return Table("chains", "What the chains do", columns, rows, note).without_empty_columns()
 
 
@@ -67,15 +69,20 @@ def trace(c: Comparison) -> Table:
     rows: list[Row] = [
         [
             *(name_of(c, run), f"{curve.replies} {name}", answer),
-            *(interval(means[place]) for place in (0, len(means) // 2, -1)),
+            *(interval(means[0]), interval(means.get(0.5))),
+            *(f"{means[0.5].of:.0f}" if 0.5 in means else "0", interval(means[1])),
         ]
         for run in c.runs
         for name, curve in run.trace.items()
         for answer, means in (("gold", curve.gold), ("its own", curve.final))
         if means
     ]
-    columns = ["Run", "Replies", "Answer", "Before the chain (95%)", "Halfway (95%)", "After (95%)"]
-    note = "The mean probability of the answer, if the model had to answer at that point."
+    columns = ["Run", "Replies", "Answer", "Before the chain (95%)", "Halfway (95%)"]
+    columns += ["Replies measured halfway", "After (95%)"]
+    note = (
+        "The mean probability of the answer, if the model had to answer at that point. "
+        "Halfway is at a sentence that ends between 40 and 60% of the chain."
+    )
     return Table("trace", "The answer's probability along the chain", columns, rows, note)
 
 

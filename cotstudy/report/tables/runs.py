@@ -75,6 +75,23 @@ def seeds(c: Comparison) -> Table:
     return Table("seeds", f"Spread over seeds: {MEASURES[c.measure].label}", columns, rows)
 
 
+def tokens(c: Comparison) -> Table:
+    parts = {
+        "prompt": "In the prompts",
+        "useful": "Useful",
+        "thinking": "Of those, thinking",
+        "loop": "Looping",
+    }
+    rows: list[Row] = [
+        [name_of(c, run), *(number(run.cost.get(f"tokens/{part}"), "{:,.0f}") for part in parts)]
+        for run in c.runs
+        if "tokens/useful" in run.cost
+    ]
+    note = "Thinking includes any that the server counted and did not show."
+    columns = ["Run", *parts.values()]
+    return Table("tokens", "Cost in tokens", columns, rows, note).without_empty_columns()
+
+
 def cost(c: Comparison) -> Table:
     parts = {
         "total": "Total",
@@ -85,12 +102,12 @@ def cost(c: Comparison) -> Table:
     rows: list[Row] = [
         [
             name_of(c, run),
-            *(number(run.cost[f"time/{part}_seconds"], "{:.0f}") for part in parts),
-            *(number(run.cost[f"{unit}/loop_share"], "{:.0%}") for unit in ("time", "tokens")),
+            *(number(run.cost.get(f"time/{part}_seconds"), "{:.0f}") for part in parts),
+            *(number(run.cost.get(f"{unit}/loop_share"), "{:.0%}") for unit in ("time", "tokens")),
             number(run.time_over_control, "{:.1f}x"),
         ]
         for run in c.runs
-        if run.cost
+        if "time/total_seconds" in run.cost
     ]
     columns = ["Run", *parts.values(), "Time in loops", "Tokens in loops"]
     columns.append(f"Time over {control_name(c)}")

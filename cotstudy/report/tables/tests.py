@@ -1,11 +1,15 @@
 """Tables of paired tests and of predictions."""
 
+from collections.abc import Iterable
+
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.contrasts import Contrast
 from cotstudy.compare.predictions import PredictionResult
+from cotstudy.compare.study import Note
+from cotstudy.report.reasons import REASONS, reason, remedy
 from cotstudy.report.tables.cells import count, interval, measured, number, p_cell
 from cotstudy.report.tables.table import Cell, Count, Row, Table
-from cotstudy.report.wording import claim, control_name, model_name, name_of, points
+from cotstudy.report.wording import claim, control_name, listed, model_name, name_of, points
 from cotstudy.scoring.measures import MEASURES
 from cotstudy.stats.estimates import Estimate
 
@@ -33,7 +37,11 @@ def verdicts(c: Comparison) -> Table:
 def primary(c: Comparison) -> Table:
     rows: list[Row] = [[name_of(c, t), *_counts(t), *_judged(t)] for t in c.tests if t.primary]
     title = f"Primary tests against {control_name(c)}: {MEASURES[c.measure].label}"
-    test = "McNemar's exact test" if MEASURES[c.measure].scale == "yes-no" else "A sign-flip test"
+    test = (
+        "McNemar's exact test"
+        if MEASURES[c.measure].scale == "yes-no"
+        else "Gaffke's bound, as a test"
+    )
     note = f"{test}, paired by problem. Holm's adjustment runs over these rows."
     return Table("tests", title, ["Run", *_count_columns(c, c.measure), *JUDGED], rows, note)
 
@@ -73,7 +81,8 @@ def calculator(c: Comparison) -> Table:
     columns = ["Run", "Correct", "Accuracy (95%)", "Made right", "Made wrong"]
     columns += [*_count_columns(c, name), *JUDGED]
     title = "With the calculator afterwards (exploratory)"
-    return Table("calculator", title, columns, rows).without_empty_columns()
+    note = _reasons(c, (test.doubt for test in tests.values() if test.family == "calculator"))
+    return Table("calculator", title, columns, rows, note).without_empty_columns()
 
 
 def exploratory(c: Comparison) -> Table:
@@ -82,13 +91,15 @@ def exploratory(c: Comparison) -> Table:
         [
             *(name_of(c, test), test.measure, test.problem_set or "all"),
             *(*_counts(test), _difference(test), p_cell(test.paired.p)),
+            _verdict(test) if test.doubt else "",
         ]
         for test in tests
     ]
     counts = _count_columns(c, *(test.measure for test in tests))
-    columns = ["Run", "Measure", "Problems", *counts, DIFFERENCE, "p"]
+    columns = ["Run", "Measure", "Problems", *counts, DIFFERENCE, "p", "Caution"]
     title = f"Other tests against {control_name(c)} (exploratory, unadjusted)"
-    return Table("exploratory", title, columns, rows)
+    note = _reasons(c, (test.doubt for test in tests))
+    return Table("exploratory", title, columns, rows, note).without_empty_columns()
 
 
 def predictions(c: Comparison) -> Table:
@@ -97,7 +108,14 @@ def predictions(c: Comparison) -> Table:
         for each in c.predictions
     ]
     columns = ["Prediction", "Model", "Found (95%)", "Verdict"]
-    return Table("predictions", "Predictions", columns, rows)
+    note = _reasons(c, (each.doubt for each in c.predictions))
+    return Table("predictions", "Predictions", columns, rows, note)
+
+
+def _reasons(c: Comparison, doubts: Iterable[Note | None]) -> str:
+    """For the tables whose tests have no sentence of their own."""
+    sentences = (f"Cannot tell, because {reason(c, d)}. {remedy(d)}" for d in doubts if d)
+    return " ".join(dict.fromkeys(sentences))
 
 
 def _found(result: PredictionResult) -> Cell:
@@ -111,9 +129,14 @@ def _found(result: PredictionResult) -> Cell:
 
 
 def _outcome(result: PredictionResult) -> str:
-    reason = " after Holm's adjustment" if result.fails_holm else ""
-    doubt = ", but the runs select different problems" if result.left_out else ""
-    return f"{result.verdict}{reason}{doubt}"
+    why = " after Holm's adjustment" if result.fails_holm else _label(result.doubt)
+    buts = ["the runs select different problems"] * bool(result.left_out)
+    buts += ["it was written after the run"] * result.afterwards
+    return f"{result.verdict}{why}" + (f", but {listed(buts)}" if buts else "")
+
+
+def _label(doubt: Note | None) -> str:
+    return f" ({REASONS[doubt.kind].label})" if doubt else ""
 
 
 def _count_columns(c: Comparison, *measures: str) -> list[str]:
@@ -142,4 +165,4 @@ def _judged(test: Contrast) -> Row:
 def _verdict(test: Contrast) -> str:
     if test.is_finding and test.model != test.control_model:  # a model neither helps nor hurts
         return "higher" if test.paired.difference > 0 else "lower"
-    return test.verdict
+    return test.verdict + _label(test.doubt)

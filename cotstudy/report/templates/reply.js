@@ -32,12 +32,14 @@ function showGuided(steps) {
   return folded("The right chain, step by step", table(["Step", "Its expression", "Its result"], rows), make("p.note", note));
 }
 
-function showSample({ pieces, isCutOff, error, reason, trace, guided, calculator, unedited, written }, exemplars) {
+function showSample({ pieces, isCutOff, isRefused, unseen, error, reason, trace, guided, calculator, unedited, written }, exemplars) {
   const leaks = pieces.filter((piece) => piece.kind === "leak").map((piece) => piece.note);
   const sources = [...new Set(leaks.join(" ").match(/\d+/g))];
   return make(
     "div",
+    unseen && make("p.aside", `[${counted(unseen, "token")} of thinking that the server did not show]`),
     showPassage(pieces, trace),
+    isRefused && make("p.aside", "[refused by the server]"),
     isCutOff && make("p.aside", "[cut off by max_new_tokens]"),
     reason && make("p.note.reason", error && make("b", `${error}. `), reason),
     trace && showTrace(trace),

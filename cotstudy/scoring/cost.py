@@ -1,0 +1,67 @@
+"""The tokens and the time that replies took. docs/measures.md says how they are divided."""
+
+from collections.abc import Iterator, Sequence
+
+from cotstudy.chains.analysis import Chain
+from cotstudy.records import Reply, Segment
+
+Cost = dict[str, float]  # by keys such as "loop_seconds". What is unknown is absent.
+FINAL, THINKING, LOOP = range(3)
+
+
+def cost_of(replies: Sequence[Reply], chains: Sequence[Chain]) -> Cost:
+    """Of all the samples of one problem."""
+    costs = [
+        _of_segment(segment, parts)
+        for reply, chain in zip(replies, chains, strict=True)
+        for segment, parts in _generated(reply, chain)
+    ]
+    return total(costs)
+
+
+def total(costs: Sequence[Cost]) -> Cost:
+    """Of the amounts that all of them know."""
+    known = [key for key in costs[0] if all(key in cost for cost in costs)] if costs else []
+    return {key: sum(cost[key] for cost in costs) for key in known}
+
+
+def seconds(cost: Cost) -> float:
+    return cost["prompt_seconds"] + cost["useful_seconds"] + cost["loop_seconds"]
+
+
+def _generated(reply: Reply, chain: Chain) -> Iterator[tuple[Segment, bytearray]]:
+    """Each generated segment, with the part that each of its characters belongs to."""
+    parts = bytearray([FINAL]) * len(chain.text)
+    spans = [(*chain.thinking, THINKING)] if chain.thinking else []
+    for start, end, part in spans + [(loop.start, loop.end, LOOP) for loop in chain.loops]:
+        parts[start:end] = [part] * (end - start)
+    offset = 0
+    for segment in reply.segments:
+        if segment.generated:
+            yield segment, parts[offset : offset + len(segment.text)] or bytearray([FINAL])
+        offset += len(segment.text)
+
+
+def _of_segment(segment: Segment, parts: bytearray) -> Cost:
+    """A token belongs to the part that its last character does."""
+    of_tokens = [parts[min(max(end, 1), len(parts)) - 1] for end in segment.token_ends or ()]
+    cost: Cost = {}
+    if segment.token_seconds is not None:
+        spent = [0.0] * 3
+        for part, taken in zip(of_tokens, segment.token_seconds, strict=True):
+            spent[part] += taken
+        cost |= {"prompt_seconds": segment.prompt_seconds or 0.0, **_named("seconds", *spent)}
+    if segment.tokens is not None:  # we know no more than their number, so characters divide it
+        unseen = min(segment.unseen_tokens or 0, segment.tokens)
+        seen = segment.tokens - unseen
+        thinking, loop = (seen * parts.count(part) // len(parts) for part in (THINKING, LOOP))
+        cost |= _named("tokens", seen - thinking - loop, thinking + unseen, loop)
+    elif segment.token_ends is not None:
+        cost |= _named("tokens", *map(of_tokens.count, (FINAL, THINKING, LOOP)))
+    if segment.prompt_tokens is not None:
+        cost["prompt_tokens"] = segment.prompt_tokens
+    return cost
+
+
+def _named(unit: str, final: float, thinking: float, loop: float) -> Cost:
+    return {f"useful_{unit}": final + thinking, f"loop_{unit}": loop, f"thinking_{unit}": thinking}

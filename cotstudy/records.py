@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
 from itertools import takewhile
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
@@ -81,6 +81,7 @@ class Problem:
     choices: tuple[str, ...] = ()
     solution: str = ""  # a right chain in words, where the steps are known
     paired_by: str | None = None  # an id that a reworded problem shares with its original
+    columns: dict[str, Any] = field(default_factory=dict, compare=False)  # the user's others
 
     def __post_init__(self) -> None:
         if self.kind == "number" and isinstance(self.gold, str):  # JSON holds it as text

@@ -1,9 +1,16 @@
-"""Which column of a user's table is what."""
+"""Which column of a user's table is what, and what is kept of the others."""
 
-from collections.abc import Sequence
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from datetime import date, time
+from decimal import Decimal
+from typing import Any
 
-from cotstudy.files.row import Row, column_name
+from cotstudy.files.row import Numeral, Row, column_name, whole_characters
 
 USUAL_COLUMNS = {
     "question": ("question", "input", "problem"),
@@ -17,6 +24,8 @@ RARER_COLUMNS = {
     "text": ("prediction", "choices.0.message", "message", "content"),
 }
 PARTS = ("question", "gold", "text", "choices", "thinking", "tokens")  # a column holds only one
+BULKY = 2000  # characters a row. Every run stores its problems' columns
+DEEPEST = 20  # of the lists and mappings in a column
 
 
 @dataclass(frozen=True)
@@ -63,3 +72,32 @@ class Layout:
         if getattr(self, part):
             return ""
         return f" Rename the column, or name it with {self.way_to_name(part)}."
+
+
+def other_columns(rows: list[Row], used: Collection[str]) -> list[dict[str, Any]]:
+    """Each row's, as JSON values. A column that is bulky is left out of all rows."""
+    kept = [
+        {name: _plain(row.cells[name]) for name in row.cells if name not in used} for row in rows
+    ]
+    sizes: Counter[str] = Counter()
+    for cells in kept:
+        sizes.update({name: len(json.dumps(cells[name], ensure_ascii=False)) for name in cells})
+    bulky = {name for name, size in sizes.items() if size > BULKY * len(rows)}
+    return [{name: cells[name] for name in cells if name not in bulky} for cells in kept]
+
+
+def _plain(cell: Any, depth: int = 0) -> Any:
+    match cell:
+        case None | bool() | int():
+            return cell
+        case Numeral() if re.fullmatch("-?[0-9]{1,100}", cell):
+            return int(cell)
+        case Numeral() | float() | Decimal():
+            return float(cell) if math.isfinite(float(cell)) else None
+        case list() | tuple() if depth < DEEPEST:
+            return [_plain(item, depth + 1) for item in cell]
+        case dict() if depth < DEEPEST:
+            return {_plain(str(name)): _plain(item, depth + 1) for name, item in cell.items()}
+        case str() | date() | time():
+            return whole_characters(str(cell))
+    return None

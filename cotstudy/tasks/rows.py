@@ -21,6 +21,7 @@ from cotstudy.tasks.choices import (
 )
 from cotstudy.tasks.kinds import KINDS, options_in, recognise_kind
 from cotstudy.tasks.layout import Layout as Layout
+from cotstudy.tasks.layout import other_columns
 
 log = logging.getLogger(__name__)
 
@@ -115,6 +116,7 @@ def _read(
         offered = [own or options_in(text) for own, text in zip(choices, questions, strict=True)]
         golds = [by_label(row, columns, gold) for row, gold in zip(rows, golds, strict=True)]
         golds = as_letters(rows, golds, offered)
+    others = other_columns(rows, {*layout.columns("question"), *layout.columns("gold"), *columns})
     problems = []
     for index, row in enumerate(rows):
         written, own, worked = golds[index], choices[index], solutions[index]
@@ -130,6 +132,7 @@ def _read(
                 choices=own,
                 solution=without_annotations(worked),
                 paired_by=_id(row, layout) if layout.id and index not in faults else None,
+                columns=others[index],
             )
         )
     return problems, faults

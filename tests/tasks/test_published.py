@@ -1,5 +1,6 @@
 """Data sets in the layouts that they are published in. The questions are our own."""
 
+import datetime
 import json
 from collections import Counter
 from pathlib import Path
@@ -11,6 +12,7 @@ from helpers import write, write_rows
 
 from cotstudy.errors import StudyError
 from cotstudy.files import hub
+from cotstudy.records import Record
 from cotstudy.running.analyze import analyze_file
 from cotstudy.settings import ProblemSet
 from cotstudy.tasks.layout import Layout
@@ -140,3 +142,18 @@ def test_encodings(encoding, question, caplog):
     Path("p.txt").write_bytes(f"question\tanswer\r\n{question}\t3\r\n".encode(encoding))
     assert [problem.question for problem in load("p.txt")] == [question]
     assert (f"is read as {encoding}" in caplog.text) == (encoding != "utf-8")
+
+
+def test_the_other_columns_stay_with_a_problem_as_json_values():
+    others = {"level": 3, "share": 0.5, "code": "007", "tags": [{"hard": True}], "note": None}
+    row = MMLU[0] | others | {" Topic ": "a\ud83d", "nan": float("nan"), "page": "x" * 3000}
+    expected = others | {"subject": "sums", "topic": "a\ufffd", "nan": None}
+    (problem,) = load(write_rows("p.jsonl", [row]))
+    assert problem.columns == expected
+    assert {problem} == set(load(write_rows("p.jsonl", MMLU[:1])))
+    reply = {"text": "(B)", "reasoning_content": "Hm.", "usage": {}, "finish_reason": "stop"}
+    record = read_generations(write_rows("t.jsonl", [row | reply]), Layout())
+    assert Record.from_json(record.to_json()).problems[0].columns == expected
+    cells = {"question": "A", "answer": 1, "day": datetime.date(2020, 1, 2), "image": b"\xff"}
+    pandas.DataFrame([cells]).to_parquet("p.parquet")
+    assert load("p.parquet")[0].columns == {"day": "2020-01-02", "image": None}

@@ -33,10 +33,11 @@ def _from_lm_eval(row: Row, layout: Layout) -> Row:
             raise row.error("this is not a sample of an lm-eval task that generates text.")
     # The task made its target of the data set's answer: MMLU's 2 became C. A solution says more.
     golds, target = layout.columns("gold"), row.cells.get("target")
-    if layout.gold:
-        cells.setdefault("target", target)
-    elif target not in (None, "") and not any("####" in str(cells.get(name)) for name in golds):
-        cells = {name: cells[name] for name in cells if name not in golds} | {"target": target}
+    has_solution = any("####" in str(cells.get(name)) for name in golds)
+    if target and isinstance(target, str) and not (layout.gold or has_solution):
+        cells = {name: cells[name] for name in cells if name not in golds}
+    if not any(name in cells for name in golds):
+        cells["target"] = target
     nested = {"doc": doc} if "doc" in layout.outermost() else {}
     return Row(row.place, {"doc_id": row.cells.get("doc_id")} | nested | cells | {"resps": samples})
 

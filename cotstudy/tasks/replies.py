@@ -13,7 +13,7 @@ from cotstudy.files.tables import read_rows
 from cotstudy.records import Record, Reply, Segment
 from cotstudy.tasks.harnesses import plain_rows, shared_exemplars
 from cotstudy.tasks.layout import Layout
-from cotstudy.tasks.responses import FACTS, read_samples
+from cotstudy.tasks.responses import FACTS, field_name, read_samples
 from cotstudy.tasks.rows import FEW, repeats, usable_problems
 
 log = logging.getLogger(__name__)
@@ -64,10 +64,12 @@ def read_replies(table: list[Row], layout: Layout) -> tuple[list[Row], list[list
         if getattr(layout, part) and not any(row.find(names[0]) for row in rows):
             rows[0].require_column(names)
     samples = _with_unfinished_thinking_opened(rows, [read_samples(row, layout) for row in rows])
+    present = {name for row in rows for name in row.cells}
     of_replies = layout.outermost(["text", "thinking", "tokens"]) | FACTS
-    of_replies -= layout.outermost(["question", "gold", "choices", "id"])
+    kept = {name for name in present if not {name, field_name(name)} & of_replies}
+    kept |= layout.outermost(["question", "gold", "choices", "id"])
     for_problems = [
-        replace(row, cells={name: row.cells[name] for name in row.cells if name not in of_replies})
+        replace(row, cells={name: row.cells[name] for name in row.cells if name in kept})
         for row in rows
     ]
     return for_problems, [[Reply([segment]) for segment in own] for own in samples]

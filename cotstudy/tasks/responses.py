@@ -36,6 +36,7 @@ CACHED = (  # Inspect and Anthropic leave these out of the prompt's count
     "cache_read_input_tokens",
     "cache_creation_input_tokens",
 )
+COUNT = re.compile(r"([0-9]{1,9}|[1-9][0-9]{0,2}(?:[,.\s][0-9]{3}){1,2})(?:[.,]00?)?")
 FACTS = {*ENDING, *WRITTEN, *PROMPT, *THOUGHT, "total_tokens", "usage"}
 
 Fields = dict[str, Any]
@@ -58,7 +59,7 @@ def read_samples(row: Row, layout: Layout) -> list[Segment]:
 
 
 def _fields_around(row: Row, name: str, layout: Layout) -> Fields:
-    fields = dict(row.cells)
+    fields = _named(row.cells)
     if not name.startswith("choices."):  # else the row is itself a response
         fields.pop("model", None)  # the user's own label
     for dot in re.finditer(r"\.", name):
@@ -68,7 +69,12 @@ def _fields_around(row: Row, name: str, layout: Layout) -> Fields:
 
 
 def _named(mapping: Fields) -> Fields:
-    return {column_name(name): value for name, value in mapping.items()}
+    return {field_name(name): value for name, value in mapping.items()}
+
+
+def field_name(written: str) -> str:
+    """In a spreadsheet, `finish_reason` may be "Finish reason"."""
+    return column_name(written).replace(" ", "_")
 
 
 def _samples(cell: Any, fields: Fields) -> Iterator[tuple[Any, Fields]]:
@@ -143,7 +149,7 @@ def _is_prose(cell: Any) -> bool:
 
 
 def _stop_reason(beside: Row) -> StopReason | None:
-    said = (str(cell).strip().lower() for name in ENDING for cell in beside.find(name))
+    said = (field_name(str(cell)).rstrip(".") for name in ENDING for cell in beside.find(name))
     known = (
         why for word in said for why, words in STOP_REASONS.items() if re.fullmatch(words, word)
     )
@@ -178,6 +184,6 @@ def _with_counts(segment: Segment, beside: Row, layout: Layout) -> Segment:
 def _count(row: Row, names: Sequence[str]) -> int | None:
     for name in [*names, *(f"usage.{name}" for name in names)]:
         for cell in row.find(name):
-            if whole := re.fullmatch(r"([0-9]{1,9})(\.0+)?", str(cell).strip()):
-                return int(whole[1])
+            if whole := COUNT.fullmatch(str(cell).strip()):
+                return int(re.sub(r"\D", "", whole[1]))
     return None

@@ -1,5 +1,6 @@
 """What a file says of its replies: their thinking, how they ended and what they cost."""
 
+import io
 import json
 import random
 
@@ -10,6 +11,7 @@ from helpers import ROOT, cli, write, write_rows
 from cotstudy import analyze_text
 from cotstudy.chains.unopened import opened_unseen
 from cotstudy.errors import StudyError
+from cotstudy.printable import printable_json
 from cotstudy.records import Record, Segment
 from cotstudy.running.analyze import analyze_file
 from cotstudy.tasks.layout import Layout
@@ -92,6 +94,11 @@ def test_a_table_that_pandas_made_of_replies():
     rows = [{"question": "A", "gold": 7} | FLAT]
     for table in pandas.DataFrame(rows), pandas.json_normalize(rows):
         assert segments(write("t.csv", table.to_csv())) == segments(file_of(FLAT))
+
+
+def test_a_table_that_a_spreadsheet_saved():
+    path = write("t.csv", "Question;Text;Gold;Finish reason;Output tokens\nA;So;7;Max tokens;1 400")
+    assert segments(path) == [Segment("So", True, "length", tokens=1400)]
 
 
 def test_thinking_stays_open_only_if_the_reply_ends_in_it():
@@ -207,6 +214,11 @@ def test_analyze_prints_text_as_text_and_controls_as_escapes():
     out = cli("analyze", file_of({"text": "Да", "gold": gold}), "--kind", "text").out
     assert r'"Москва\u001b[2J\u009b\u202e\u2028!"' in out
     assert json.loads(out)["gold"] == gold
+
+
+def test_json_is_escaped_where_the_output_is_not_utf8(monkeypatch):
+    monkeypatch.setattr("sys.stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert printable_json("да") == r'"\u0434\u0430"'
 
 
 def test_a_match_with_the_papers_exemplars_explains_no_error():

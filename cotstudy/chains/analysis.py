@@ -1,28 +1,51 @@
 """Everything that can be read from one reply. All positions are offsets in its text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-from cotstudy.chains.answers import STATEMENT, Reader
+from cotstudy.chains import faults
+from cotstudy.chains.answers import (
+    STATEMENT,
+    AnswerKind,
+    Asked,
+    Found,
+    is_open_ended,
+    last_correction,
+    statements,
+)
 from cotstudy.chains.arithmetic.calculator import recalculate
 from cotstudy.chains.arithmetic.equations import Equation, find_equations, parse_expression
 from cotstudy.chains.arithmetic.expressions import as_step
-from cotstudy.chains.faults import ERROR_KINDS as ERROR_KINDS
-from cotstudy.chains.faults import Fault, find_fault
 from cotstudy.chains.leaks import Leak, find_leaks
 from cotstudy.chains.loops import find_loops
 from cotstudy.chains.markup import plain_text
-from cotstudy.chains.markup.plain import SENTENCE, Span
-from cotstudy.chains.numbers import exact, json_number, numbers_in
-from cotstudy.chains.numeric_answers import NumberReader
+from cotstudy.chains.markup.plain import SENTENCE, Plain, Positions, Span
+from cotstudy.chains.numbers import exact, json_number, numbers_in, readable
+from cotstudy.chains.numeric_answers import NumberKind
 from cotstudy.chains.parts import split_reply
 from cotstudy.records import Answer
 
 # Raise this with any change to what chains/ or scoring/ computes: `run` then logs runs anew.
 SCORER_VERSION = 4
+CLOSING_LENGTH = 3000  # the characters at the end of thinking in which its answer must stand
+
+ERROR_KINDS = {
+    "unfinished": "no answer, or it breaks off, loops or asks a question before it states one",
+    "copied": "no equation, and the answer is a number from the question",
+    "guessed": "no equation, and the answer is some other number",
+    "arithmetic": "a false equation, and the calculator reaches the right answer",
+    "ignored chain": "the answer comes straight after the working, and not from it",
+    "invented number": "an equation uses a number from an exemplar, or none from the question",
+    "other": "it shows working, and no other kind applies",
+}
+
+
+class Fault(NamedTuple):
+    kind: str
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -34,27 +57,55 @@ class Context:
     steps: Sequence[str] = ()
     exemplars: tuple[str, ...] = ()  # each as the prompt showed it
     next_question: tuple[str, ...] = ()  # markers that end a reply, as an invented `Q:` does
-    kind: Reader = field(default_factory=NumberReader)
+    kind: AnswerKind = field(default_factory=NumberKind)
     choices: tuple[str, ...] = ()
     answer_phrase: str = ""  # the prompt's own, such as "Ответ: {answer}."
 
 
 class Chain:
-    def __init__(self, text: str, context: Context, given: int = 0) -> None:
-        """The first `given` characters are not the model's, and never count as its own."""
-        self.text, self.context, self.given = text, context, given
+    def __init__(
+        self, text: str, context: Context, given: int = 0, cut_off: bool | None = None
+    ) -> None:
+        """The first `given` characters are not the model's, and never count as its own.
+
+        `cut_off` says whether a limit ended the text. Where that is unknown, its end must show it.
+        """
+        self.text, self.context, self.given, self.cut_off = text, context, given, cut_off
         self.parts = parts = split_reply(text, context.question, context.next_question)
         self.plain, self.thinking = parts.whole, parts.thinking_span
         self.question = plain_text(context.question).text
-        self.found = context.kind.find(parts.final, self.question, context.choices)
-        if 0 < self.found.end <= given:
-            written = parts.final.between(given, len(text))
-            self.found = context.kind.find(written, self.question, context.choices)
+        self.found = self._answer_in(parts.final)
+        if self.thinking and not parts.never_closed and self._final_part_gives_none():
+            self.found = self._answer_of_thinking() or self.found
         self.answer, self.answer_source = self.found.value, self.found.source
         self.equations = find_equations(parts.own) if context.kind.is_arithmetic else []
         self.loops = find_loops(parts.thinking, is_closed=not parts.never_closed)
         self.loops += find_loops(self.plain[len(parts.thinking.text) :])
+        self.looping = Positions((loop.start, loop.end) for loop in self.loops)
         self.corrections, self.calculator_answer = recalculate(self.equations, self.answer)
+
+    def _answer_in(self, part: Plain) -> Found:
+        asked = Asked(self.question, self.context.choices, self.context.answer_phrase)
+        found = self.context.kind.find(part, asked)
+        if 0 < found.end <= self.given:
+            return self.context.kind.find(part.between(self.given, len(self.text)), asked)
+        return found
+
+    def _final_part_gives_none(self) -> bool:
+        """A summary that was cut off has numbers in it, but no answer unless it has stated one."""
+        final = self.parts.final
+        if self.found.value is None:
+            return True
+        is_cut_off = is_open_ended(final) if self.cut_off is None else self.cut_off
+        stated = next(statements(final, self.context.answer_phrase), None)
+        return is_cut_off and (stated is None or "\\boxed{" in final.text)
+
+    def _answer_of_thinking(self) -> Found | None:
+        """The last that it states, unless it takes that back."""
+        closing = self.parts.thinking[-CLOSING_LENGTH:]
+        found = self._answer_in(closing)
+        stands = last_correction(closing.text) < closing.index(found.end)
+        return found if found.source == "stated" and stands else None
 
     def is_gold(self, answer: Answer | None) -> bool:
         gold = self.context.gold
@@ -78,15 +129,11 @@ class Chain:
         """Where the sentence that states the answer starts, with a heading such as "Answer:"."""
         if self.answer_source != "stated":
             return None
-        before = self.parts.final.between(0, self.found.start)[-200:]
+        part = self.parts.thinking if self.is_thinking(self.found.start) else self.parts.final
+        before = part.between(0, self.found.start)[-200:]
         markers = [before.starts[marker.start()] for marker in STATEMENT.finditer(before.text)]
         begins = markers[-1] if markers else self.found.start
         return next((start for start, end in self.sentences if end > begins), begins)
-
-    @cached_property
-    def looping(self) -> frozenset[int]:
-        """The positions in the text that are part of a loop."""
-        return frozenset(at for loop in self.loops for at in range(loop.start, loop.end))
 
     @cached_property
     def distinct_equations(self) -> list[Equation]:
@@ -136,7 +183,51 @@ class Chain:
 
     @cached_property
     def _fault(self) -> Fault | None:
-        return None if self.correct is None else find_fault(self)
+        if self.correct is None:
+            return None
+        return next((Fault(kind, reason) for kind, reason in self._suspicions() if reason), None)
+
+    def _suspicions(self) -> Iterator[tuple[str, str | None]]:
+        """Kinds of error in their order, each with its evidence if there is any."""
+        if self.answer is None:
+            never_closed = self.parts.never_closed
+            yield (
+                "unfinished",
+                "Its thinking never ends." if never_closed else "It gives no answer.",
+            )
+            return
+        is_number = isinstance(self.answer, Fraction)  # only arithmetic can be checked
+        if not self.correct or (is_number and self.answer_source != "stated"):
+            loops = any(not self.is_thinking(loop.start) for loop in self.loops)
+            yield "unfinished", faults.trails_off(self.parts.final, self.found, loops, self.cut_off)
+        if self.distinct_equations:
+            yield from self._suspicions_of_working(self.distinct_equations)
+        if self.correct or not is_number:
+            return
+        if self.equations or "=" in self.parts.own.text:
+            yield "other", "Its working leads to a wrong answer, and we cannot tell why."
+        if self.copied:
+            yield "copied", f"It has no equation, and {readable(self.answer)} is in the question."
+        yield "guessed", f"No equation leads to {readable(self.answer)}."
+
+    def _suspicions_of_working(self, equations: list[Equation]) -> Iterator[tuple[str, str | None]]:
+        own = self.parts.own
+        # Thinking tries things out, so it is held against an answer only if nothing else is shown.
+        is_shown = not self.is_thinking(equations[-1].start)
+        slips = [each for each in equations if not each.true]
+        if slips and self.correct:
+            slips = faults.standing_slips(own, equations)
+            slips = [each for each in slips if not (is_shown and self.is_thinking(each.start))]
+        if slips and (self.correct or self.is_gold(self.calculator_answer)):
+            yield "arithmetic", faults.why_false(slips[0])
+        if self.equations[0].result_start < self.given:
+            return  # it goes on from working that we gave it, and may have falsified
+        if not self.follows_chain:
+            yield "ignored chain", faults.ignored_chain(own, equations, self.found, self.question)
+        # After true steps from all that was given to the gold answer, any other number is a fact.
+        if not (self.correct and faults.uses_every_number(equations, self.question)):
+            problem = " ".join([self.question, *self.context.steps])
+            yield "invented number", faults.invented_number(own, equations, self.leaks, problem)
 
     def as_dict(self) -> dict[str, Any]:
         return {

@@ -1,32 +1,34 @@
-"""Where a reply's final part gives its answer, whatever kind of answer that is."""
+"""Where a reply gives its answer, whatever kind of answer that is."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from cotstudy.chains.markup.plain import SENTENCE, Plain
+from cotstudy.chains.markup.plain import SENTENCE, Plain, Span
+from cotstudy.chains.words import ANSWER, IS, UNSPACED, WORD_END, WORD_START
 from cotstudy.records import Answer
 
+_WHICH = r"(?: ?\([^()\n]{1,40}\)| here| to (?:the|this|your) \w+)?"  # "answer (Yes or No) is"
 STATEMENT = re.compile(
-    r"\b(?:answer(?: \(arabic numerals\)| here| to (?:the|this|your) \w+)?"
-    r"|(?:correct|best) (?:option|choice)) (?:is|(?:would|should|must) be)\b"
+    rf"####|\\boxed\{{|^(?P<line>answer [-–—] |[ •]*+{ANSWER} *$|A:(?= \S+\s*\Z))|{WORD_START}(?:"
+    rf"(?:{ANSWER}{_WHICH}|(?:correct|best) (?:option|choice)){IS}{WORD_END}"
     r"(?! (?:not\b(?! \S+ but )|correct\b(?!:)|right|wrong|reasonable"
     r"|consistent|indeed correct|the same|\w+ (?:by|as follows)(?=:| \w+ing\b)))"
-    r"|####|\\boxed\{|\b(?:final answer|correct (?:option|choice)) *(?:[:=]|$)"
-    r"|(?P<label>(?:\banswer *[:=]|^answer [-–—] |^[ •]*+answer *$|^A:(?= \S+\s*\Z)))",
+    rf"|(?:final answer{_WHICH}|correct (?:option|choice)) *(?:[:=]|$)"
+    rf"|(?P<label>{ANSWER}{_WHICH} *[:=]|{ANSWER}(?<!answer)(?: [-–—] |(?= -?[0-9]))))",
     re.IGNORECASE | re.MULTILINE,
 )
 STATEMENT_LENGTH = 1000
+LONG_REPLY = 1500  # characters. Whoever writes this much ends on a full stop
 _GUESS = re.compile(
     r"\b(?:(?:thought|if|whether|might think)(?: that)? (?:the|my|our)|this) $", re.IGNORECASE
 )
 _SUPPOSES = re.compile(r"\bif\b[^.\n]*answer would be$", re.IGNORECASE)
-# One sentence, which goes on after a colon, or into a last line that is only a number.
-_STATED = re.compile(
-    r"(?:[\s:•]|(?<=\n)1\. )*+"
-    r"((?::\s++|(?<=[a-z])\n(?=\W?[0-9]\S*+\s*\Z)|(?![.!?](?:\s|$)).)*+)"
-)
+# A line, which goes on after a colon, or into a last line that is only a number.
+_STATED = re.compile(r"(?:[\s:•、]|(?<=\n)1\. )*+((?::\s++|(?<=[a-z])\n(?=\W?[0-9]\S*+\s*\Z)|.)*+)")
+_ONLY_BEGUN = re.compile(r"(?:The|So|Therefore|Thus),?(?: the| final| correct| answer)*\s*")
+SENTENCE_END = re.compile(r"[.!?](?=\s|$)|[。！？।]")
 
 # How a chat model signs off.
 _COURTESY = re.compile(
@@ -36,6 +38,18 @@ _COURTESY = re.compile(
     r"|feel free|if you(?:'d like| have any| need| want me)|$)",
     re.IGNORECASE,
 )
+_CORRECTION = re.compile(
+    r"\b(?:wait|oops|actually|mistake|error|correction|incorrect|wrong|re-?calculat\w+"
+    r"|not (?:right|correct)|no[,:])",
+    re.IGNORECASE,
+)
+# What no sentence ends on.
+DANGLING = re.compile(
+    r"(?:[-+*×/÷=,:;(]|\\[a-z]*|\{[^{}]{0,40}|(?i:\b(?:the|an|and|or|but|so|of|to|for|with|by|from"
+    r"|if|is|are|we|she|he|they|then|therefore|thus|hence|because|which|maybe))|(?<=[a-z] )a)\s*\Z"
+)
+_CLOSED = re.compile(r"[.!?。！？।)\]\"”\n] *\Z")
+_ENDS_ON_RESULT = re.compile(r"[=≈:] ?\S+(?: \S+){0,2}$|^\S+(?: \S+)?$")
 
 Source = Literal["stated", "concluded", "last_number", "none"]
 
@@ -48,24 +62,73 @@ class Found:
     end: int = 0
 
 
-def statements(final: Plain) -> Iterator[Plain]:
-    """Each text that is boxed or follows words such as "the answer is", from last to first."""
+@dataclass(frozen=True)
+class Asked:
+    """All that may help to find an answer. The gold answer is no part of it."""
+
+    question: str = ""
+    choices: Sequence[str] = ()
+    phrase: str = ""  # the prompt's own for an answer, such as "Ответ: {answer}."
+
+
+class AnswerKind(Protocol):
+    """What a chain needs of a kind of answer. The kinds themselves are in tasks/."""
+
+    is_arithmetic: bool
+
+    def find(self, final: Plain, asked: Asked) -> Found: ...
+
+    def same(self, answer: Answer, gold: Answer) -> bool: ...
+
+
+def statements(
+    final: Plain, phrase: str = "", sentence_end: re.Pattern[str] | None = SENTENCE_END
+) -> Iterator[Plain]:
+    """Each text that is boxed or follows words such as "the answer is", from last to first.
+
+    It ends with its sentence, or, without a `sentence_end`, with its line.
+    """
     text, last_equals = final.text, final.text.rfind("=")
     spans = [(final.index(start), final.index(end)) for start, end in final.boxes]
+    spans += _phrased(text, phrase)
     markers = list(STATEMENT.finditer(text))
     for marker, following in zip(markers, [*markers[1:], None], strict=False):
         end = min(marker.end() + STATEMENT_LENGTH, following.start() if following else len(text))
-        stated = _STATED.match(text, marker.end(), end)
         before = text[max(0, marker.start() - 100) : marker.start()]
-        if not stated or _GUESS.search(before) or (spans and _SUPPOSES.search(before + marker[0])):
+        if _GUESS.search(before) or (spans and _SUPPOSES.search(before + marker[0])):
             continue
-        heads_working = last_equals > stated.end() and len(stated[1].split()) > 3
-        if not (marker["label"] and heads_working):
-            spans.append(stated.span(1))
+        start, end = _stated(text, marker.end(), end, sentence_end)
+        first_sentence = SENTENCE_END.split(text[start:end], maxsplit=1)[0]
+        is_prose = len(re.findall(rf"[{UNSPACED}]{{1,3}}|\S+", first_sentence)) > 3
+        heads_working = (marker["label"] or marker["line"]) and last_equals > end and is_prose
+        if not heads_working and not _ONLY_BEGUN.fullmatch(text, start):
+            spans.append((start, end))
     # A box within a statement comes first.
     for start, end in sorted(spans, key=lambda span: (-span[0], span[1])):
         if start < end:
             yield final[start : min(end, start + STATEMENT_LENGTH)]
+
+
+def _stated(text: str, start: int, end: int, sentence_end: re.Pattern[str] | None) -> Span:
+    line = _STATED.match(text, start, end)
+    assert line
+    stop = sentence_end and sentence_end.search(text, *line.span(1))
+    return line.start(1), stop.start() if stop else line.end()
+
+
+def _phrased(text: str, phrase: str) -> Iterator[Span]:
+    """What stands where the phrase has `{answer}`."""
+    before, _, after = (part.strip(" \n.。") for part in phrase.partition("{answer}"))
+    if before and (after or not STATEMENT.search(f"{before} ")):
+        for marker in re.finditer(re.escape(before), text, re.IGNORECASE):
+            start, end = _stated(text, marker.end(), marker.end() + STATEMENT_LENGTH, SENTENCE_END)
+            closing = text.find(after, start, end) if after else end
+            if closing > start:
+                yield start, closing
+    elif after:
+        for sentence in SENTENCE.finditer(text):
+            if (closing := text.find(after, *sentence.span())) >= 0:
+                yield sentence.start(), closing
 
 
 def sentences_of(final: Plain) -> list[Plain]:
@@ -88,11 +151,24 @@ def bold_parts(plain: Plain) -> list[Plain]:
     ]
 
 
-class Reader(Protocol):
-    """What a chain needs of a kind of answer. The kinds themselves are in tasks/."""
+def last_correction(text: str) -> int:
+    """Where the writer last takes something back, or -1."""
+    return max((match.start() for match in _CORRECTION.finditer(text)), default=-1)
 
-    is_arithmetic: bool
 
-    def find(self, final: Plain, question: str, choices: Sequence[str]) -> Found: ...
+def is_open_ended(final: Plain) -> bool:
+    """Whether it ends on neither a full stop, nor a result, nor the end of a line."""
+    last = SENTENCE.findall(final.text[-300:])[-1:]
+    if not last or _CLOSED.search(final.text[-20:]):
+        return False
+    return bool(DANGLING.search(last[0])) or not _ENDS_ON_RESULT.search(last[0].strip())
 
-    def same(self, answer: Answer, gold: Answer) -> bool: ...
+
+def breaks_off(final: Plain) -> bool:
+    """Whether it ends in the middle of a sentence. Some writers only leave out the full stop."""
+    if not is_open_ended(final):
+        return False
+    *earlier, last = SENTENCE.findall(final.text[-LONG_REPLY:])
+    punctuates = any(SENTENCE_END.match(sentence[-1]) for sentence in earlier)
+    may_conclude = re.search(r"[0-9]\S*(?: \S+){0,2}\s*$", last) and len(final.text) < LONG_REPLY
+    return bool(DANGLING.search(last)) or (punctuates and not may_conclude)

@@ -1,102 +1,42 @@
-"""Why an answer is wrong, or right for the wrong reason: a kind of error, and its evidence."""
+"""Evidence against an answer. Each function gives it in a sentence, or nothing if it is unsure."""
 
+import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
-from typing import TYPE_CHECKING, NamedTuple
 
-from cotstudy.chains.answers import sentences_of
+from cotstudy.chains.answers import Found, breaks_off, last_correction, sentences_of
 from cotstudy.chains.arithmetic.equations import Equation
 from cotstudy.chains.arithmetic.expressions import as_step, operands
+from cotstudy.chains.arithmetic.units import CONVERSIONS
+from cotstudy.chains.leaks import Leak
 from cotstudy.chains.markup.plain import Plain
 from cotstudy.chains.numbers import UNSIGNED, numbers_in, readable, unsigned_value
-from cotstudy.chains.origins import Origins
 
-if TYPE_CHECKING:
-    from cotstudy.chains.analysis import Chain
-
-ERROR_KINDS = {
-    "unfinished": "no answer, or a loop or a question in place of a stated one",
-    "copied": "no equation, and the answer is a number from the question",
-    "guessed": "no equation, and the answer is some other number",
-    "arithmetic": "a false equation, and the calculator reaches the right answer",
-    "ignored chain": "the answer is none of the chain's results",
-    "invented number": "an equation uses a number that nothing gave",
-    "wrong steps": "the given numbers, but a wrong, missing or extra step",
-}
-_CORRECTION = re.compile(
-    r"\b(?:wait|oops|actually|mistake|error|correction|incorrect|wrong|re-?calculat\w+"
-    r"|not (?:right|correct)|no,)",
-    re.IGNORECASE,
-)
+BORROWED_WORDS = 4  # fewer, such as "4 days", may match an exemplar by chance
+_COUNTED = re.compile(rf"({UNSIGNED})(?![.,]?[0-9]| ?%| percent)")
+# The rest of an equation's sentence, and then nothing but the words that state an answer.
+_STRAIGHT_ON = re.compile(r"[^0-9.\n]{0,40}[.\s]+[^0-9.\n]{0,30}\s*")
 
 
-class Fault(NamedTuple):
-    kind: str
-    reason: str
-
-
-def find_fault(chain: "Chain") -> Fault | None:
-    """The first that applies. A wrong number always has one."""
-    if isinstance(chain.answer, str):
-        return None  # only arithmetic can be checked
-    if chain.answer is None:
-        if chain.parts.never_closed:
-            return Fault("unfinished", "Its thinking never ends.")
-        return Fault("unfinished", "It gives no answer.")
-    if chain.answer_source != "stated" and (reason := _how_it_trails_off(chain)):
-        return Fault("unfinished", reason)
-    fault = (
-        next(_faults_of_working(chain, chain.answer), None) if chain.distinct_equations else None
-    )
-    if fault or chain.correct:
-        return fault
-    if chain.equations or "=" in chain.parts.own.text:
-        return Fault("wrong steps", "Its steps lead to another answer than the gold one.")
-    answer = readable(chain.answer)
-    if chain.copied:
-        return Fault("copied", f"It has no equation, and {answer} is in the question.")
-    return Fault("guessed", f"No equation leads to {answer}.")
-
-
-def _how_it_trails_off(chain: "Chain") -> str | None:
-    if any(not chain.is_thinking(loop.start) for loop in chain.loops):
+def trails_off(final: Plain, found: Found, loops: bool, is_cut_off: bool | None) -> str | None:
+    """A stated answer ends the work, unless the writer has gone back to it."""
+    is_cut_off = breaks_off(final) if is_cut_off is None else is_cut_off
+    if found.source == "stated":
+        is_reopened = is_cut_off and last_correction(final.text) >= final.index(found.end)
+        return "It doubts its answer, and breaks off." if is_reopened else None
+    if loops:
         return "It loops, and states no answer."
-    asks = sentences_of(chain.parts.final)[-1].text.rstrip().endswith("?")
+    if is_cut_off:
+        return "It breaks off, and states no answer."
+    asks = sentences_of(final)[-1].text.rstrip().endswith(("?", "？"))
     return "It ends on a question." if asks else None
 
 
-def _faults_of_working(chain: "Chain", answer: Fraction) -> Iterator[Fault]:
-    own, equations = chain.parts.own, chain.distinct_equations
-    # Thinking tries things out, so it is held against an answer only if nothing else is shown.
-    shown = {each for each in equations if not chain.is_thinking(each.start)} or set(equations)
-    slips = [each for each in equations if not each.true]
-    if chain.correct:
-        slips = [each for each in _standing_slips(own, equations) if each in shown]
-    if slips and (chain.correct or chain.is_gold(chain.calculator_answer)):
-        yield Fault("arithmetic", _why_false(slips[0]))
-    if any(each.result_start < chain.given for each in chain.equations):
-        return  # it goes on from working that we gave it, and may have falsified
-    origins = Origins(own, equations, " ".join([chain.question, *chain.context.steps]))
-    if not chain.follows_chain and not origins.lead_to(answer):
-        last = readable(chain.equations[-1].result.written)
-        yield Fault(
-            "ignored chain", f"Its last result is {last}, and no step gives {readable(answer)}."
-        )
-    if chain.correct and _uses_every_number(equations, chain.question):
-        return  # true steps from all that was given to the gold answer: any other number is a fact
-    for equation, number in origins.invented:
-        if equation in shown:
-            reason = f"Nothing gives the {readable(number)} in {equation.text}."
-            yield Fault("invented number", reason)
-    if not chain.correct:
-        yield from _borrowed_numbers(chain)
-
-
-def _standing_slips(plain: Plain, equations: Sequence[Equation]) -> list[Equation]:
+def standing_slips(own: Plain, equations: Sequence[Equation]) -> list[Equation]:
     """The false equations that the writer neither takes back nor works out again."""
-    corrected = max((plain.starts[m.start()] for m in _CORRECTION.finditer(plain.text)), default=0)
     redone = {as_step(equation.left): equation.start for equation in equations if equation.true}
+    corrected = own.starts[at] if (at := last_correction(own.text)) >= 0 else 0
     return [
         each
         for each in equations
@@ -104,21 +44,75 @@ def _standing_slips(plain: Plain, equations: Sequence[Equation]) -> list[Equatio
     ]
 
 
-def _uses_every_number(equations: Sequence[Equation], question: str) -> bool:
-    used = {abs(number.written) for each in equations for number in operands(each.left)}
-    given = re.findall(rf"({UNSIGNED})(?![.,]?[0-9]| ?%| percent)", question)
-    return used.issuperset(map(unsigned_value, given))
-
-
-def _borrowed_numbers(chain: "Chain") -> Iterator[Fault]:
-    """A leak shows where a number came from, even if by chance one step would give it too."""
-    used = {number.written for each in chain.equations for number in operands(each.left)}
-    for leak in chain.leaks:
-        if numbers_in(leak.phrase) & used:
-            yield Fault("invented number", f'It takes "{leak.phrase}" from an exemplar.')
-
-
-def _why_false(equation: Equation) -> str:
+def why_false(equation: Equation) -> str:
     value = equation.true_value
     outcome = "has no value" if value is None else f"makes {readable(value)}"
     return f"{equation.text} is false: it {outcome}."
+
+
+def ignored_chain(
+    own: Plain, equations: Sequence[Equation], found: Found, question: str
+) -> str | None:
+    """The working leaves nothing unused, and the answer comes straight after, but not from it."""
+    assert isinstance(found.value, Fraction)
+    answer, last, used = abs(found.value), equations[-1], _operands(equations)
+    results = {abs(each.result.written) for each in equations}
+    if (
+        found.source != "stated"
+        or found.start < last.end
+        or not _STRAIGHT_ON.fullmatch(own.between(last.end, found.start).text)
+        or not uses_every_number(equations, question)
+        or not results <= used | {abs(last.result.written)}
+        or answer in numbers_in(own.between(0, last.end).text) - used
+    ):
+        return None
+    result = abs(last.result.written)
+    factors = {Fraction(n) for n in (*range(1, 13), *CONVERSIONS)}
+    near = _one_step_from(result, used | results | {Fraction(1)}) | results
+    near |= {each for n in factors for each in (result * n, result / n)}
+    near |= {Fraction(math.floor(result)), Fraction(math.ceil(result))}
+    if answer in near or abs(answer - result) <= result / 20:
+        return None
+    return f"Its working ends on {readable(last.result.written)}, not {readable(found.value)}."
+
+
+def invented_number(
+    own: Plain, equations: Sequence[Equation], leaks: Sequence[Leak], problem: str
+) -> str | None:
+    """A number out of an exemplar's sentence, or working that has no part in the problem."""
+    used, first = _operands(equations), equations[0]
+    for leak in leaks:
+        if len(leak.text.split()) >= BORROWED_WORDS and numbers_in(leak.phrase) & used:
+            return f'It takes "{leak.phrase}" from an exemplar.'
+    given = numbers_in(problem)
+    # Factors, shares and times of day bring numbers that no problem spells out.
+    if (
+        first.operation not in "+-"
+        or used & given
+        or re.search(r"%|percent|[0-9][:/][0-9]", problem)
+    ):
+        return None
+    known = given | numbers_in(own.between(0, first.start).text)
+    strangers = _operands([first])
+    if not 1 < len(given) <= len(known) < 10 or any(
+        strangers & {each, *_one_step_from(each, known)} for each in known
+    ):
+        return None
+    return f"Nothing gives the numbers in {first.text}."
+
+
+def uses_every_number(equations: Sequence[Equation], question: str) -> bool:
+    return _operands(equations).issuperset(map(unsigned_value, _COUNTED.findall(question)))
+
+
+def _operands(equations: Sequence[Equation]) -> set[Fraction]:
+    return {abs(number.written) for each in equations for number in operands(each.left)}
+
+
+def _one_step_from(start: Fraction, others: set[Fraction]) -> set[Fraction]:
+    return {
+        value
+        for other in others
+        if other
+        for value in (start + other, abs(start - other), start * other, start / other)
+    }

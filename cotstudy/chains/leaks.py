@@ -10,7 +10,7 @@ from functools import lru_cache
 from cotstudy.chains.answers import STATEMENT
 from cotstudy.chains.arithmetic.equations import Equation
 from cotstudy.chains.markup import plain_text
-from cotstudy.chains.markup.plain import SENTENCE, Plain
+from cotstudy.chains.markup.plain import SENTENCE, Plain, Positions
 from cotstudy.chains.numbers import NUMBER_WORDS, UNSIGNED, numbers_in, unsigned_value
 
 LONGEST_PHRASE = 12
@@ -73,7 +73,7 @@ def find_leaks(
     asked = {_stem(word) for word in _WORD.findall(question.lower())}
     given = numbers_in(question)
     worked_out = {equation.result.written: equation.start for equation in reversed(equations)}
-    in_arithmetic = {at for equation in equations for at in range(equation.start, equation.end)}
+    in_arithmetic = Positions((equation.start, equation.end) for equation in equations)
     leaks: dict[str, Leak] = {}
     for sentence in SENTENCE.finditer(text):
         if STATEMENT.search(sentence[0]):

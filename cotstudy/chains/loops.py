@@ -1,5 +1,6 @@
 """Text that repeats back to back."""
 
+import operator
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,12 +11,16 @@ from cotstudy.chains.markup.plain import SENTENCE, Plain
 from cotstudy.chains.numbers import NUMBER_WORDS
 
 LONGEST_PERIOD_SENTENCES = 32
+LONGEST_UNIT = 100  # characters
 LONGEST_TEMPLATE_WORDS = 80
 TEMPLATE_REPEATS, TEMPLATE_WORDS = 4, 30  # fewer is a worked solution with parallel steps
+TEMPLATE_TAIL = 3000  # characters, which hold four repeats of the longest
 SHORT_WORDS = 5  # fewer, or a line of a formula, may be said twice on the way to an answer
 NEEDED_REPEATS = 40  # a sum, a row of figures or a table may need this many
 
-_SHORT_UNIT = re.compile(r"(.{1,100}?)\1{7,}+", re.DOTALL)
+_SHORT_UNIT = re.compile(rf"(.{{1,{LONGEST_UNIT}}}?)\1{{7,}}+", re.DOTALL)
+_TINY_UNIT = re.compile(r"(.{1,4}?)\1{7}", re.DOTALL)
+_PROBE = 16  # characters
 _NEEDED = re.compile(r".*[+*×(].*|[^a-zA-Z.!?]+|.*[0-9]\.[0-9].*|.*&.*", re.DOTALL)
 _BREAKS = [re.compile(r"(?<=[.!?])\s|\n"), re.compile(r"\s"), re.compile(r"(?<=\w)\W")]
 _WORD = re.compile(r"[0-9][0-9,.]*[0-9]\w*|\w+|\S")
@@ -40,8 +45,13 @@ def find_loops(reply: str | Plain, is_closed: bool = False) -> list[Loop]:
     plain = plain_text(reply) if isinstance(reply, str) else reply
     text = plain.text
     found = [*_repeated_sentences(text, is_closed), *_repeated_units(text)]
-    if not is_closed and all(loop.end < len(text.rstrip()) for loop in found):
-        found += _counting_template(text)
+    end, tail = len(text.rstrip()), max(0, len(text) - TEMPLATE_TAIL)
+    if (
+        not is_closed
+        and all(loop.end < end for loop in found)
+        and any(_counting_template(text, tail))
+    ):
+        found += _counting_template(text, 0)
     found = [loop for loop in found if loop.start < loop.end and not _is_table(text, loop)]
     loops: list[Loop] = []
     for loop in sorted(found, key=lambda loop: (loop.start, -loop.end)):
@@ -62,13 +72,15 @@ def _repeated_sentences(text: str, is_closed: bool) -> Iterator[Loop]:
     sentences = [match[0].rstrip() for match in matches]
     last = len(sentences) - 1
     for period in range(1, min(LONGEST_PERIOD_SENTENCES, len(sentences) // 2) + 1):
+        if not any(map(operator.eq, sentences[period:], sentences)):
+            continue
         pairs = zip(sentences[period:], sentences, strict=False)
         index = period
         for is_echo, run in groupby(this == before for this, before in pairs):
             first, index = index, index + len(list(run))
             unit = sentences[first - period : first]
             words, repeats = len(" ".join(unit).split()), (index - first) // period
-            is_slight = words < SHORT_WORDS or (period == 1 and unit[0][-1] not in ".!?")
+            is_slight = words < SHORT_WORDS or (period == 1 and unit[0][-1] not in ".!?。")
             is_restated = is_slight and repeats == 1 and (is_closed or index < last)
             if is_echo and repeats and words > 1 and not is_restated:
                 # The token limit may have cut the last repeat short.
@@ -78,7 +90,7 @@ def _repeated_sentences(text: str, is_closed: bool) -> Iterator[Loop]:
 
 
 def _repeated_units(text: str) -> Iterator[Loop]:
-    for match in _SHORT_UNIT.finditer(text):
+    for match in _runs_of_a_unit(text):
         unit, end = match[1], match.end()
         repeats = len(match[0]) // len(unit) - 1
         if len(match[0]) < 30 and (unit.isdigit() or unit.isspace()):  # a billion, an indent
@@ -93,9 +105,22 @@ def _repeated_units(text: str) -> Iterator[Loop]:
         yield Loop(next((found.start() for found in breaks if found), start), end, repeats)
 
 
-def _counting_template(text: str) -> Iterator[Loop]:
+def _runs_of_a_unit(text: str) -> Iterator[re.Match[str]]:
+    """The matches of `_SHORT_UNIT`, which is too slow to try where a probe finds no repeat."""
+    suspects = {match.start() for match in _TINY_UNIT.finditer(text)}
+    for at in range(0, len(text), _PROBE):
+        if text.find(text[at : at + _PROBE], at + 1, at + _PROBE + LONGEST_UNIT) > 0:
+            suspects.update(range(max(0, at - _PROBE), at + 1))
+    done = 0
+    for at in sorted(suspects):
+        if at >= done and (match := _SHORT_UNIT.match(text, at)):
+            done = match.end()
+            yield match
+
+
+def _counting_template(text: str, start: int) -> Iterator[Loop]:
     """A template that repeats to the end of the text, with only its numbers changing."""
-    matches = list(_WORD.finditer(text))[:-1]  # the last word may be cut
+    matches = list(_WORD.finditer(text, start))[:-1]  # the last word may be cut
     words = ["#" if _COUNTER.fullmatch(word) else word for word in (m[0].lower() for m in matches)]
     for period in range(1, min(LONGEST_TEMPLATE_WORDS, len(words) // TEMPLATE_REPEATS) + 1):
         first = len(words)

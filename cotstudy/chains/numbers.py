@@ -3,20 +3,37 @@
 import re
 from decimal import Decimal, localcontext
 from fractions import Fraction
+from functools import lru_cache
 
 from cotstudy import limits
 from cotstudy.chains.markup import plain_text
+from cotstudy.chains.words import WORD_START
 from cotstudy.records import Answer
 
-_WHOLE = rf"[0-9]{{1,3}}(?:,[0-9]{{3}}){{1,30}}(?![0-9])|[0-9]{{1,{limits.DIGITS}}}"
-_DECIMALS = rf"\.[0-9]{{1,{limits.DIGITS}}}"
-UNSIGNED = rf"(?<![0-9])(?:(?:{_WHOLE})(?:{_DECIMALS})?|(?<![\w.]){_DECIMALS})(?![0-9])"
+_DIGITS = rf"[0-9]{{1,{limits.DIGITS}}}+"
+_HEAD = "[1-9][0-9]{0,2}+"
+_A_SIZE = r"(?<!000)(?:-[^\W\d]| ?[a-z]++(?<!s) (?!plus|minus|times)[a-z]{3,}s\b)"  # 2 500 ml cans
+_NO_LIST = r"(?<![0-9],)(?!(?<=[(\[])[0-9]++,[0-9]++[)\]])"  # 1,2,3 and (1,2)
+# Only `1,500` and `1.500` can be read two ways, and they are read as English has them.
+# In order: 1,250.5 and India's 1,25,000; 1 250,5; 1.250,5; 2,5; 2.5; .5
+_FORMS = [
+    rf"{_HEAD}(?:,[0-9]{{2}}){{0,5}}(?:,[0-9]{{3}}){{1,30}}(?:\.{_DIGITS})?",
+    rf"{_HEAD}(?:[ '’][0-9]{{3}}(?![0-9])){{1,30}}+(?:[.,]{_DIGITS})?+(?!{_A_SIZE})",
+    rf"{_HEAD}(?:\.[0-9]{{3}}){{1,30}}(?:,{_DIGITS}|\.[0-9]{{3}})",
+    rf"{_NO_LIST}{_DIGITS},{_DIGITS}(?![.,][0-9])",
+    rf"{_DIGITS}(?:\.{_DIGITS})?",
+    rf"(?<![\w.])\.{_DIGITS}",
+]
+UNSIGNED = rf"(?=[0-9.])(?<![0-9])(?:{'|'.join(_FORMS)})(?![0-9])"
+_GROUPED = re.compile(
+    rf"{_HEAD}(?:(?:,[0-9]{{2}})*(?:,[0-9]{{3}})+|(?:\.[0-9]{{3}}){{2,}})"
+)  # without decimals
 CURRENCY = "$€£¥₹"
 MINUS = "-−–"
 
 # A dash is a sign only where it cannot be a subtraction or a hyphen.
 NUMBER = re.compile(
-    rf"(?P<sign>(?<![\w)%])(?<![0-9] )[{MINUS}][{CURRENCY}]?)?"
+    rf"(?=[{MINUS}0-9.])(?P<sign>{WORD_START}(?<![)%])(?<![0-9] )[{MINUS}][{CURRENCY}]?)?"
     r"(?:(?P<whole>(?<![0-9.,])[0-9]{1,9}) (?=[0-9]{1,2}/[0-9]))?"
     rf"(?P<top>{UNSIGNED})(?:/(?P<bottom>{UNSIGNED}))?"
 )
@@ -40,8 +57,17 @@ IN_WORDS = re.compile(
 )
 
 
+def whole_and_decimals(written: str) -> tuple[str, str]:
+    """The digits on each side of the decimal mark, in a match of `UNSIGNED`."""
+    mark = -1 if _GROUPED.fullmatch(written) else max(map(written.rfind, ".,"))
+    whole, decimals = (written, "") if mark < 0 else (written[:mark], written[mark + 1 :])
+    return re.sub(r"\D", "", whole), decimals
+
+
+@lru_cache(maxsize=4096)
 def unsigned_value(written: str) -> Fraction:
-    return unrounded(Fraction(written.replace(",", "")))
+    whole, decimals = whole_and_decimals(written)
+    return unrounded(Fraction(int(whole + decimals), 10 ** len(decimals)))
 
 
 def unrounded(value: Fraction) -> Fraction:
@@ -54,8 +80,10 @@ def unrounded(value: Fraction) -> Fraction:
 
 def number_value(match: re.Match[str]) -> Fraction:
     """The value of a match of `NUMBER`. Over zero, only the top counts."""
-    top, bottom = unsigned_value(match["top"]), unsigned_value(match["bottom"] or "1") or 1
-    return (int(match["whole"] or 0) + top / bottom) * (-1 if match["sign"] else 1)
+    value = unsigned_value(match["top"])
+    if match["bottom"]:
+        value = int(match["whole"] or 0) + value / (unsigned_value(match["bottom"]) or 1)
+    return -value if match["sign"] else value
 
 
 def spelled_value(match: re.Match[str]) -> Fraction:

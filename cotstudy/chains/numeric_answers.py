@@ -2,14 +2,14 @@
 
 import math
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
 
-from cotstudy.chains.answers import Found, bold_parts, sentences_of, statements
-from cotstudy.chains.arithmetic.equations import parse_expression, read_equations
-from cotstudy.chains.arithmetic.expressions import evaluate
+from cotstudy.chains.answers import Asked, Found, bold_parts, sentences_of, statements
+from cotstudy.chains.arithmetic.equations import Equation, parse_expression, read_equations
+from cotstudy.chains.arithmetic.expressions import evaluate, operands
+from cotstudy.chains.arithmetic.lexer import tokenize
 from cotstudy.chains.markup.plain import Plain
 from cotstudy.chains.numbers import (
     IN_WORDS,
@@ -30,21 +30,28 @@ _AFTERTHOUGHT = re.compile(
 )
 # A number that only says when or of what: "after 42 days", "(for 3 boxes)".
 _CIRCUMSTANCE = re.compile(r"(?:\b(?:after|in|over|within|during|for)(?: the| all)? |\([^()]*)\W?$")
-_HAS_VERB = re.compile(r"^[^,;(]*\b(?:is|are|costs?|takes?|needs?|ha(?:s|ve)|will|can|would) ")
+_HAS_VERB = re.compile(
+    r"^[^,;(]*\b(?:is|are|costs?|takes?|needs?|makes?|gives?|ha(?:s|ve)|will|can|would) "
+)
+_CHECKS = re.compile("check|verif|confirm|indeed", re.IGNORECASE)
 _RESULT = re.compile(r"[=≈] ?\W?(?=-?\.?[0-9])")
 _GOES_ON = re.compile(r"[^=\n.,;]{0,20}?[-+*×x/÷] ?\W?[0-9]")
 _SCALED = re.compile(rf" ({'|'.join(SCALES)})\b|(?: ?[×*x·] ?10)?\^\(?-?[0-9]+\)?")
 
 
-class NumberReader:
+class NumberKind:
     is_arithmetic = True
 
-    def find(self, final: Plain, question: str = "", choices: Sequence[str] = ()) -> Found:
-        picker = _Picker(question, final)
-        for statement in statements(final):
-            if answer := picker.stated(statement):
+    def find(self, final: Plain, asked: Asked) -> Found:
+        picker = _Picker(asked.question, final)
+        is_told = any(final.index(start) < final.index(end) for start, end in final.boxes)
+        for statement in statements(final, asked.phrase):
+            if _is_algebra(statement):
+                is_told = True
+            elif answer := picker.stated(statement):
                 return replace(answer, source="stated")
-        return picker.concluding() or Found()
+        # After an answer that is no number, any number from the working would be a stray one.
+        return Found() if is_told else picker.concluding() or Found()
 
     def same(self, answer: Answer, gold: Answer) -> bool:
         return isinstance(gold, Fraction) and answer == unrounded(gold)
@@ -57,11 +64,14 @@ class _Picker:
         self.question, self.given, self.final = question, numbers_in(question), final
 
     @cached_property
+    def equations(self) -> list[Equation]:
+        return [each for each in read_equations(self.final) if not each.is_backwards]
+
+    @cached_property
     def results(self) -> dict[Answer | None, int]:
         """Each worked-out value, also of algebra, and the offset where it last appears."""
         final = self.final
-        equations = (each for each in read_equations(final) if not each.is_backwards)
-        found = [(each.result_start, each.result.written) for each in equations]
+        found = [(each.result_start, each.result.written) for each in self.equations]
         for sign in _RESULT.finditer(final.text):
             number = NUMBER.match(final.text, sign.end())
             if number and not _GOES_ON.match(final.text, number.end()):
@@ -69,9 +79,24 @@ class _Picker:
         return {value: at for at, value in sorted(found)}
 
     @cached_property
+    def last_result(self) -> Answer | None:
+        return max(self.results, key=self.results.__getitem__, default=None)
+
+    @cached_property
+    def steps_to_a_given(self) -> set[Fraction]:
+        """The numbers of a last equation that ends on one of the question's, and is no check."""
+        steps = [
+            {each.result.written, *(number.written for number in operands(each.left))}
+            for each in self.equations
+        ]
+        if not steps or self.last_result not in self.given:
+            return set()
+        return set() if steps[-1] in steps[:-1] or _CHECKS.search(self.final.text) else steps[-1]
+
+    @cached_property
     def outcomes(self) -> set[Fraction]:
         """The last result, and what it rounds to."""
-        last = max(self.results, key=self.results.__getitem__, default=None)
+        last = self.last_result
         if not isinstance(last, Fraction):
             return set()
         return {last, Fraction(math.floor(last)), Fraction(math.ceil(last))}
@@ -82,9 +107,12 @@ class _Picker:
             return None
         if worked_out := _worked_out(statement, numbers[0]):
             return worked_out
-        leads = not re.search(r"\w \w", statement.text[: statement.index(numbers[0].start)])
-        is_subject = numbers[0].value in self.given and _HAS_VERB.search(statement.text)
-        if leads and not is_subject:  # as the 9 of "9 tickets cost $81" is
+        before = statement.text[: statement.index(numbers[0].start)]
+        # As the 9 of "9 tickets cost $81" and of "For 9 tickets, $81" is.
+        is_premise = numbers[0].value in self.given and (
+            re.search(r"\w", before) or _HAS_VERB.search(statement.text) or bold_parts(statement)
+        )
+        if not is_premise and not re.search(r"\w \w", before):
             return numbers[0]
         return self._bold(statement) or self._sought(statement, numbers)[0]
 
@@ -143,6 +171,8 @@ class _Picker:
         places = ((each, sentence.index(each.start)) for each in new)
         central = [n for n, at in places if not _CIRCUMSTANCE.search(sentence.text, at - 60, at)]
         last = [each for each in central or numbers if each.value in self.outcomes]
+        if not last and all(each.value in self.steps_to_a_given for each in central):
+            last = [each for each in numbers if each.value == self.last_result]
         return last or central or new or numbers
 
     def _numbers(self, plain: Plain, in_words: bool = False) -> list[Found]:
@@ -165,6 +195,13 @@ class _Picker:
             if (is_first and not is_pronoun) or is_outcome:
                 found.append(Found(value, "none", *plain.offsets(*spelled.span())))
         return sorted(found, key=lambda each: each.start)
+
+
+def _is_algebra(statement: Plain) -> bool:
+    """As `2x + 2`, `C/2 + 5` and `3π` are, and `x = 5` and `5 m/s` are not."""
+    value = re.sub("^[^=,]{0,20}=", "", statement.text)[:40]
+    kinds = "".join(token.kind for token in tokenize(value, 0, len(value), {}))
+    return bool(re.match(r"[nomr()]*(?:nv|[om]\(?v|v[om][nv(])", kinds))
 
 
 def _worked_out(statement: Plain, first: Found) -> Found | None:

@@ -1,19 +1,33 @@
 """The kinds of answer. Each reads a gold, finds an answer, compares the two, and gives chance."""
 
 import re
-from collections.abc import Iterator, Sequence
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
 
-from cotstudy.chains.answers import Found, Source, bold_parts, sentences_of, statements
+from cotstudy.chains.answers import (
+    DANGLING,
+    SENTENCE_END,
+    STATEMENT,
+    Asked,
+    Found,
+    Source,
+    bold_parts,
+    breaks_off,
+    sentences_of,
+    statements,
+)
 from cotstudy.chains.markup import as_written, plain_text
 from cotstudy.chains.markup.plain import Plain
 from cotstudy.chains.numbers import exact, numbers_in, parse_number
-from cotstudy.chains.numeric_answers import NumberReader
+from cotstudy.chains.numeric_answers import NumberKind
+from cotstudy.chains.words import NO, UNSPACED, WORD_START, YES
 from cotstudy.records import Answer, Problem
 from cotstudy.tasks import math_judge
 
 LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+_PLAIN_SIGNS = str.maketrans("‘’ʼ“”«»‐‒–—−", "'''" + '""""' + "-----")
 
 
 class Kind:
@@ -23,22 +37,27 @@ class Kind:
         """None if this is no gold of the kind."""
         return written.strip() or None
 
-    def find(self, final: Plain, question: str = "", choices: Sequence[str] = ()) -> Found:
-        options = choices or options_in(question)
-        for part, source in self.places(final):
+    def find(self, final: Plain, asked: Asked) -> Found:
+        options = asked.choices or options_in(asked.question)
+        for part, source in self.places(final, asked):
             if value := self.read(part, options):
                 return Found(value, source, *part.offsets(0, len(part.text)))
         return Found()
 
-    def places(self, final: Plain) -> Iterator[tuple[Plain, Source]]:
+    def places(self, final: Plain, asked: Asked) -> Iterator[tuple[Plain, Source]]:
         """Where the answer may be, the likeliest first."""
-        for statement in statements(final):
+        for statement in self.statements(final, asked.phrase):
             yield from ((part, "stated") for part in [*bold_parts(statement)[:1], statement])
         sentences = sentences_of(final)
         for last in sentences[-1:]:
             yield from ((part, "stated") for part in bold_parts(last)[-1:])
-            if len(sentences) == 1 or last.text[-1] in ".!" or len(last.text.split()) == 1:
-                yield last, "concluded"  # any other may have been cut off
+            is_whole = SENTENCE_END.match(last.text[-1]) and last.text[-1] not in "?？"
+            is_alone = len(sentences) == 1 or len(last.text.split()) == 1
+            if (is_whole or is_alone) and not STATEMENT.search(last.text):
+                yield last, "concluded"  # any other may have been cut off, or has been read
+
+    def statements(self, final: Plain, phrase: str) -> Iterable[Plain]:
+        return statements(final, phrase)
 
     def read(self, part: Plain, options: Sequence[str]) -> str | None:
         """The answer that one statement or sentence gives, if it gives one."""
@@ -56,7 +75,7 @@ class Kind:
         return None
 
 
-class Number(NumberReader, Kind):
+class Number(NumberKind, Kind):
     def read_gold(self, written: str, choices: Sequence[str] = ()) -> Fraction | None:
         return parse_number(written)
 
@@ -69,22 +88,51 @@ class Number(NumberReader, Kind):
 class _Closed(Kind):
     """With few possible answers, one can also be told at the start of a reply, or in bold."""
 
-    def places(self, final: Plain) -> Iterator[tuple[Plain, Source]]:
-        yield from super().places(final)
-        if opening := re.match(r"\s*(\S{1,6}?)(?:(?<=[).,:!])\s|\n)", final.text):
+    OPENING = re.compile(r"\s*(\S{1,6}?)(?:(?<=[).,:!])\s|\n)")
+
+    def places(self, final: Plain, asked: Asked) -> Iterator[tuple[Plain, Source]]:
+        yield from super().places(final, asked)
+        if opening := self.OPENING.match(final.text):
             yield final[slice(*opening.span(1))], "concluded"
         yield from ((part, "concluded") for part in bold_parts(final)[-1:])
 
 
-class Choice(_Closed):
+class MultipleChoice(_Closed):
     # "(b)", "option B", "B) 12 cm", or a capital that is not the word "A" or "I".
     _LETTER = re.compile(
-        r"\(([A-Za-z])\)|(?i:option|choice|letter) ([A-Z])\b|^\W*([A-Za-z])(?:[).:]\s|\W*$)"
-        r"|(?:^|(?<=\bis )|(?<=: ))([A-Z])(?=[).,;]|$|(?<![AI]) | (?:is|because|since|[-–(]))"
+        r"(?<![A-Za-z])\(([A-Za-z])\)|(?i:option|choice|letter) ([A-Z])\b"
+        r"|^\W*([A-Za-z])(?:[).:]\s|\W*$)|(?:^|(?<=\bis )|(?<=: ))([A-Z])"
+        r"(?=[).,;–—]|--|$|(?<![AI]) (?![=+*/×])| (?:is|because|since|[-–—(]))"
+    )
+    # Nor is it a unit, as in "5 A", or part of a word or a formula.
+    _LOOSE_LETTER = re.compile(
+        rf"{WORD_START}(?<![°'/^*-])(?<![0-9] )(?![AI] (?!is|but|and|or))"
+        rf"([A-Z])(?![^\W{UNSPACED}]|['’/^]|-\w)"
+    )
+    _NAMED = r"(?:(?i:options?|choices?) )?(?:\([A-Za-z]\)|\b[A-Z]\b)"
+    _LISTED = rf"{_NAMED}(?:(?:,|,? and|,? n?or) {_NAMED})*+"
+    # Letters that are not put forward: a range, and those that are ruled out.
+    _PASSED_OVER = re.compile(
+        rf"\(?\bA\)?(?: through | to |[-–])\(?[B-Z]\b\)?"
+        r"|(?i:\b(?:not|neither|than|instead of|rul\w+ out|(?:eliminat|exclud|reject|discard)\w+)"
+        rf"|n't)(?: be| both)? {_LISTED}|{_LISTED} (?:is|are|can be)"
+        r"(?:n't| (?:both |all )?(?:not|wrong|incorrect|false|out|ruled out|eliminated|excluded)\b)"
     )
 
-    _LOOSE_LETTER = re.compile(r"(?<![\w°'-])(?![AI] (?!is|but|and|or))([A-Z])(?![\w'’-])")
-    _DISMISSED = re.compile(r"\W? (?:is|are) (?:not|wrong|incorrect|false)")
+    def find(self, final: Plain, asked: Asked) -> Found:
+        """A reply that opens with "(a)" may only be numbering its parts."""
+        label = re.match(r"\s*\(?([Aa])[).] +(?!because|since)(?=\S+ \S+ \S)", final.text)
+        if label:
+            rest, first = final[label.end() :], (asked.choices or options_in(asked.question))[:1]
+            goes_on = breaks_off(rest) or re.search(r"(?:^|\. )\(?B[).] ", rest.text, re.MULTILINE)
+            names_it = first and f"{_normal(rest.text[:300])} ".startswith(f"{_normal(first[0])} ")
+            if (label[1] == "a" or goes_on) and not names_it:
+                final = rest
+        return super().find(final, asked)
+
+    def statements(self, final: Plain, phrase: str) -> Iterable[Plain]:
+        """A formula comes last: what a box holds need not be the answer."""
+        return sorted(statements(final, phrase), key=lambda statement: "=" in statement.text)
 
     def read_gold(self, written: str, choices: Sequence[str] = ()) -> str | None:
         letters = LETTERS[: len(choices)] or LETTERS
@@ -97,26 +145,21 @@ class Choice(_Closed):
     def read(self, part: Plain, options: Sequence[str]) -> str | None:
         if options and (whole := self.read_gold(part.text, options)):
             return whole
-        text, said = part.text, f" {_normal(part.text)} "
+        text = self._PASSED_OVER.sub("…", part.text)
+        said = f" {_normal(text)} "
         if marked := self._letters(self._LETTER, text, options):
             # "Since (A) is a solid, it is (B)" ends on its answer; others begin with it.
             return marked[-1 if re.match("(?i:since|because|as|while|although) ", text) else 0]
         named = [letter for letter, each in lettered(options) if f" {_normal(each)} " in said]
-        if not named:
+        if not named and "=" not in text:
             claim = re.split(" because | since ", text)[0]
             named = self._letters(self._LOOSE_LETTER, claim, options)
         return named[0] if len(set(named)) == 1 else None
 
     def _letters(self, pattern: re.Pattern[str], text: str, options: Sequence[str]) -> list[str]:
-        """Those of the options, unless the text rules them out."""
         offered = LETTERS[: len(options)] or LETTERS
-        return [
-            letter
-            for match in pattern.finditer(text)
-            if (letter := match[match.lastindex or 0].upper()) in offered
-            and not text.endswith("not ", 0, match.start())
-            and not self._DISMISSED.match(text, match.end())
-        ]
+        letters = (match[match.lastindex or 0].upper() for match in pattern.finditer(text))
+        return [letter for letter in letters if letter in offered]
 
     def show(self, answer: Answer) -> str:
         return f"({answer})"
@@ -127,22 +170,28 @@ class Choice(_Closed):
 
 
 class YesNo(_Closed):
-    _WORDS = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}
+    _WORD = rf"(?:(?P<yes>{YES}|true)|{NO}|false)"
+    _APART = r"(?=\W*$|[,.;:!\"')，、。！]|です| ?[–—(]| -| (?:because|since|as)\b)"
+    _SUBJECT = (
+        r" (?:it|the|they|he|she|we|you|i|an?|this|that|there|\w+ (?:cannot|\w+n't|\w+ not))\b"
+    )
     # The word must stand apart, or "no coins are left" would be an answer.
     _SAID = re.compile(
-        r"(?:^\W*|[,:] |\b(?:is|be|so|say) \W?)(not )?(yes|no|true|false)"
-        r"(?=\W*$|[,.;:!\"')]| [-–—(]| (?:because|since|as|it|the)\b)",
+        r"(?:^\W*|[,:] |\b(?:is|be|so|say|thus|hence|therefore) \W?|(?<= )(?=yes|no\b))"
+        rf"(?:(?:most |almost )?(?!un|hardly)\w+ly )?(?P<negated>not )?{_WORD}"
+        rf"(?:{_APART}|(?={_SUBJECT})|(?<=^yes)(?= ))",
         re.IGNORECASE,
     )
+    _NEITHER = re.compile(r"(?:yes|true)\W?(?: n?or | and |/)\W?(?:no|false)\b", re.IGNORECASE)
+    OPENING = re.compile(rf"\s*((?:{YES}|{NO}|true|false)(?:\W|(?= ))[^.!?\n]{{0,40}})", re.I)
 
     def read_gold(self, written: str, choices: Sequence[str] = ()) -> str | None:
-        return self._WORDS.get(_normal(written))
+        word = re.fullmatch(self._WORD, written.casefold().strip(" \n\"'.!()。"))
+        return word and ("yes" if word["yes"] else "no")
 
     def read(self, part: Plain, options: Sequence[str]) -> str | None:
-        if (said := self._SAID.search(part.text)) is None:
-            return None
-        is_negated, is_yes = bool(said[1]), self._WORDS[said[2].lower()] == "yes"
-        return "yes" if is_yes != is_negated else "no"
+        said = self._SAID.search(self._NEITHER.sub("…", part.text))
+        return said and ("yes" if bool(said["yes"]) != bool(said["negated"]) else "no")
 
     def chance(self, problem: Problem) -> float:
         return 0.5
@@ -154,16 +203,31 @@ class Text(Kind):
         r'^["“]([^"“”]+)["”](?: \(|,? [a-z])|(?:\b(?:is|gives|get)|:) ["“]([^"“”]+)["”]\W*$'
     )
 
+    # Not after an initial or a title, unless a new sentence plainly follows, nor within quotes.
+    _END = re.compile(
+        r"(?:(?<!\b[A-Z])(?<!\b(?:St|Mt|Ft|Dr|Mr|Ms|Jr|Sr|vs))(?<!\bMrs)(?<!\bProf)\.|[!?])"
+        r'(?= [^a-z]|$)(?![^"“”]*["”]\W*$)|\.(?= (?:It|Th\w+|I|He|She|We|Let|So|But)\b)|[。।]'
+    )
+
+    def statements(self, final: Plain, phrase: str) -> Iterator[Plain]:
+        for line in statements(final, phrase, sentence_end=None):
+            start, end = line.offsets(0, len(line.text))
+            is_enclosed = (start, end) in final.boxes or final.source[start - 1 : start] == '"'
+            stop = None if is_enclosed else self._END.search(line.text)
+            yield line[: stop.start()] if stop else line
+
     def read(self, part: Plain, options: Sequence[str]) -> str | None:
         quoted = self._QUOTED.search(part.text)
-        return (quoted[1] or quoted[2] if quoted else part.text).strip(" \n\"'“”‘’.") or None
+        return (quoted[1] or quoted[2] if quoted else part.text).strip(" \n\"'“”‘’.。") or None
 
     def same(self, answer: Answer, gold: Answer) -> bool:
         return _alike(str(answer), str(gold))
 
 
 class Math(Kind):
-    _PROSE_BEFORE = re.compile(r"(?:\s*[A-Za-z']{2,}[,:]?\s)*+\s*")
+    _PROSE_BEFORE = re.compile(
+        r"(?:\s*(?!(?:pi|sin|cos|tan|ln|log|sqrt)\b)[A-Za-z']{2,}[,:]?\s)*+\s*"
+    )
     _REMARK = re.compile(r", (?:as|which|since|because|so) [a-z]{2}.*", re.DOTALL)
     _JOINT = re.compile(r"\s*(?:,|,? and|,? or)\s*")
     _DELIMITERS = re.compile(r"(?<!\\)\$|\\[()\[\]]|\*\*")
@@ -175,9 +239,9 @@ class Math(Kind):
         bare = written[slice(*boxes[-1])] if boxes else self._DELIMITERS.sub("", written)
         return bare.strip() or None
 
-    def find(self, final: Plain, question: str = "", choices: Sequence[str] = ()) -> Found:
+    def find(self, final: Plain, asked: Asked) -> Found:
         """Boxes joined by commas or "and" are one answer: a list."""
-        found = super().find(final, question, choices)
+        found = super().find(final, asked)
         for start, end in reversed(final.boxes):
             if end <= found.start:
                 if not self._JOINT.fullmatch(final.between(end, found.start).text):
@@ -192,6 +256,9 @@ class Math(Kind):
         start = prose.end() if prose else 0
         end = len(self._REMARK.sub("", part.text).rstrip(". \n"))
         formula = part[start:end]
+        is_prose = re.fullmatch(r"[A-Za-z' ,:]*\b(?!pi\b)[A-Za-z]{2,}[,:]?", formula.text)
+        if is_prose and (start or " " in formula.text or DANGLING.search(formula.text)):
+            return None  # the end of a sentence, or the start of one
         return self._DELIMITERS.sub("", as_written(formula)).strip() if formula.text else None
 
     def same(self, answer: Answer, gold: Answer) -> bool:
@@ -200,7 +267,7 @@ class Math(Kind):
 
 KINDS: dict[str, Kind] = {
     "number": Number(),
-    "choice": Choice(),
+    "choice": MultipleChoice(),
     "yes-no": YesNo(),
     "text": Text(),
     "math": Math(),
@@ -233,9 +300,10 @@ def options_in(question: str) -> list[str]:
 
 
 def _normal(text: str) -> str:
-    """Without letter case, and without the punctuation around words."""
-    words = (word.strip("\"'“”‘’,;:!?()[]").rstrip(".") for word in text.casefold().split())
-    return " ".join(filter(None, words))
+    """Words and signs, without letter case, and without what only punctuates a sentence."""
+    text = unicodedata.normalize("NFKC", text).casefold().translate(_PLAIN_SIGNS)
+    text = re.sub(r"""(?<=[\w)"'])[.,;:!?"']+(?=\s|$)|(?<!\S)["']+(?=\w)""", "", text)
+    return " ".join(re.findall(r"\w+(?:['.-]\w+)*|[^\s,]", text))
 
 
 def _alike(one: str, other: str) -> bool:

@@ -1,47 +1,61 @@
 """Asks Math-Verify whether two expressions are equal, in a process that cannot hang a run.
 
 Math-Verify's own time limit is a signal, which works only in the main thread and may wait for a
-long calculation to end. Here a watchdog ends the process instead, and the answer counts as wrong.
+long calculation to end. Here the process is ended instead, and the answer counts as wrong.
+Its pool is loky's, since the others would run the user's script again as they start.
 """
 
-import atexit
-import faulthandler
-import json
-import subprocess
-import sys
+import logging
+import re
+import signal
 import threading
-from functools import cache, lru_cache
+from functools import lru_cache
 from importlib.util import find_spec
+from typing import Any
 
 from cotstudy.errors import StudyError
 
 SECONDS = 5  # for one comparison
+IDLE_SECONDS = 60  # then the process ends, also if we were killed
+_INSTALL = "pip install -e '.[math]' in the clone"
 _LOCK = threading.Lock()
+_ARGUMENT = r"\(((?:[^()]|\([^()]*\))*)\)"
+# From what one types to LaTeX, which is all that the parser is given.
+_AS_LATEX = [
+    (r"(?<![A-Za-z\\])(pi|sin|cos|tan|ln|log)(?![A-Za-z])", r"\\\1 "),
+    (r"(?<![A-Za-z\\])inf(?:inity)?\b", r"\\infty "),
+    (rf"(?:(?<![A-Za-z\\])sqrt|√) ?(?:{_ARGUMENT}|(\w+))", r"\\sqrt{\1\2}"),
+    (rf"(?<![A-Za-z\\])exp{_ARGUMENT}", r"e^{\1}"),
+    (rf"(?:\^|\*\*)(?:{_ARGUMENT}|(-?[0-9]+))", r"^{\1\2}"),
+]
 
 
 def require_math_verify() -> None:
-    if find_spec("math_verify") is None:
-        raise StudyError(
-            "The answer kind 'math' needs Math-Verify: pip install -e '.[math]' in the clone"
-        )
+    if find_spec("math_verify") is None or find_spec("loky") is None:
+        raise StudyError(f"The answer kind 'math' needs Math-Verify and loky: {_INSTALL}")
 
 
 @lru_cache(maxsize=100_000)
 def equal(answer: str, gold: str) -> bool:
+    require_math_verify()
+    from loky import BrokenProcessPool, get_reusable_executor
+
     with _LOCK:
-        judge = _judge()
-        assert judge.stdin and judge.stdout
+        pool = get_reusable_executor(
+            1, timeout=IDLE_SECONDS, initializer=_start, env={"PYTHONSAFEPATH": "1"}
+        )
         try:
-            print(json.dumps([answer, gold, SECONDS]), file=judge.stdin, flush=True)
-            verdict = judge.stdout.readline()
-        except KeyboardInterrupt:
-            judge.kill()  # or its late verdict would be taken for the next question's
-            _judge.cache_clear()
-            raise
-        if not verdict:
-            judge.communicate()
-            _judge.cache_clear()
-        return verdict == "True\n"
+            pool.submit(int).result()  # so that its start is not on the clock
+        except BrokenProcessPool:
+            raise StudyError(f"Math-Verify does not start. Reinstall it: {_INSTALL}") from None
+        verdict = pool.submit(verify, answer, gold)
+        try:
+            return verdict.exception(SECONDS) is None and bool(verdict.result())
+        except TimeoutError:
+            return False
+        finally:
+            if not verdict.done():
+                pool.shutdown(kill_workers=True)
 
 
 def verify(answer: str, gold: str) -> bool:
@@ -53,39 +67,40 @@ def verify(answer: str, gold: str) -> bool:
 
     latex = [math_verify.LatexExtractionConfig()]
     parsed = [
-        math_verify.parse(f"\\boxed{{{text}}}", latex, parsing_timeout=None)
+        math_verify.parse(f"\\boxed{{{_as_latex(text)}}}", latex, parsing_timeout=None)
         for text in (gold, answer)
     ]
-    return math_verify.verify(*parsed, timeout_seconds=None)
+    is_equal = math_verify.verify(*parsed, timeout_seconds=None)
+    return is_equal and not _are_only_both_tiny(parsed[0][0], parsed[1][0])
 
 
-@cache
-def _judge() -> subprocess.Popen[str]:
-    require_math_verify()
-    judge = subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        text=True,
-        start_new_session=True,  # Ctrl-C is for us to handle
+def _as_latex(text: str) -> str:
+    for pattern, new in _AS_LATEX:
+        text = re.sub(pattern, new, text)
+    return text
+
+
+def _are_only_both_tiny(*expressions: Any) -> bool:
+    """Math-Verify's tolerance is absolute, so to it 1/30! equals 1/31!."""
+    import sympy
+
+    sides = [getattr(each, "rhs", each) for each in expressions]
+    if all(isinstance(each, sympy.Tuple) for each in sides):
+        return any(_are_only_both_tiny(*pair) for pair in zip(*sides, strict=False))
+    if not all(isinstance(each, sympy.Expr) and each.is_number for each in sides):
+        return False
+    try:
+        one, other = (each.evalf(50, strict=True) for each in sides)
+    except sympy.PrecisionExhausted:  # it cannot be told from zero
+        return False
+    size, tolerance = (
+        max(abs(one), abs(other)),
+        1e-3 if sympy.Tuple(*sides).has(sympy.Float) else 1e-40,
     )
-    atexit.register(judge.kill)
-    if not (judge.stdout and judge.stdout.readline() == "True\n"):
-        raise StudyError(
-            "Math-Verify does not start. Reinstall it: pip install -e '.[math]' in the clone"
-        )
-    return judge
+    return bool(size < 1e-4 and abs(one - other) > tolerance * size)
 
 
-def _serve() -> None:
-    print(verify("1 + 1", "2"), flush=True)  # loads the parser before any clock runs
-    for line in sys.stdin:
-        answer, gold, seconds = json.loads(line)
-        faulthandler.dump_traceback_later(seconds, exit=True)
-        print(verify(answer, gold), flush=True)
-        faulthandler.cancel_dump_traceback_later()
-
-
-if __name__ == "__main__":
-    _serve()
+def _start() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for us to handle
+    logging.disable()
+    verify("1 + 1", "2")  # loads the parser

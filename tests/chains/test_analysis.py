@@ -97,9 +97,9 @@ def test_leaks(text, leaks):
         ("The answer is 7.", "guessed"),
         ("9 - 5 = 6. The answer is 6.", "arithmetic"),
         ("9 - 5 = 4. The answer is 7.", "ignored chain"),
-        ("9 - 5 = 4. 4 - 2 = 2. The answer is 2.", "invented number"),
+        ("9 - 5 = 4. 4 - 2 = 2. The answer is 2.", "other"),
         ("9 - 5 = 7. After losing 2 more, he had 7 - 2 = 3. The answer is 3.", "invented number"),
-        ("9 + 5 = 14. The answer is 14.", "wrong steps"),
+        ("9 + 5 = 14. The answer is 14.", "other"),
         ("9 - 5 = 4. The answer is 4.", None),
     ],
 )

@@ -21,5 +21,5 @@ def test_every_mark_points_at_its_own_text():
 
 def test_the_chains_meet_every_verdict_on_working():
     kinds = {each.plain.error_kind for each in CHAINS}
-    assert kinds >= {None, "arithmetic", "ignored chain", "invented number", "wrong steps"}
+    assert kinds >= {None, "arithmetic", "ignored chain", "other"}
     assert {each.plain.wrong_reason for each in CHAINS if each.plain.correct} == {True, False}

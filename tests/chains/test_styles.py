@@ -34,8 +34,8 @@ def test_a_sound_reply_is_read_and_not_accused(question, gold, least, text):
     [
         ("9 - 5 = 6. 6 - 2 = 4. The answer is 4.", "9 - 5 = 6 is false: it makes 4."),
         (r"\[ 9 \text{ pens} - 5 = 3 \] \(\boxed{4}\)", "9 pens - 5 = 3 is false: it makes 4."),
-        ("9 + 5 = 14. The answer is 4.", "Its last result is 14, and no step gives 4."),
-        ("He had 23 - 19 = 4. The answer is 4.", "Nothing gives the 23 in 23 - 19 = 4."),
+        ("9 + 5 = 14. The answer is 4.", "Its working ends on 14, not 4."),
+        ("He had 23 - 19 = 4. The answer is 4.", "Nothing gives the numbers in 23 - 19 = 4."),
         ("He has 4 now. He has 4 now. He has 4", "It loops, and states no answer."),
         ("He has 9. How many are left of 4?", "It ends on a question."),
     ],

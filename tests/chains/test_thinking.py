@@ -53,9 +53,9 @@ def test_a_template_may_open_the_thinking():
     ("ending", "truths", "kind", "follows"),
     [
         (" The answer is 4.", [], None, False),
-        (" So 7 - 0 = 7. The answer is 7.", [True], "wrong steps", True),
+        (" So 7 - 0 = 7. The answer is 7.", [True], "other", True),
         (" So 7 - 3 = 4. The answer is 4.", [True], None, True),
-        (" The answer is 7.", [], "wrong steps", True),
+        (" The answer is 7.", [], "other", True),
     ],
 )
 def test_an_equation_that_we_falsified_is_not_the_models(ending, truths, kind, follows):

@@ -22,9 +22,12 @@ def recalculate(
     corrected: dict[Fraction, Fraction] = {}  # by written result; the latest wins
     corrections: list[Correction | None] = []
     for equation in equations:
-        left = substituted(equation.left, corrected)
+        left = substituted(equation.left, corrected) if corrected else equation.left
         is_sound = equation.true and left == equation.left
         result = None if is_sound else equation.as_result(evaluate(left))
         corrections.append(None if result is None else Correction(left, result))
-        corrected[equation.result.written] = equation.result.written if result is None else result
+        if result is not None:
+            corrected[equation.result.written] = result
+        elif corrected:
+            corrected.pop(equation.result.written, None)
     return corrections, corrected.get(answer, answer) if isinstance(answer, Fraction) else None

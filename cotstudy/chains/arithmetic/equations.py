@@ -1,6 +1,7 @@
 """Finds the equations in a text. One that we may have misread counts only if it is true."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
@@ -37,13 +38,17 @@ class Equation:
 
     @cached_property
     def true(self) -> bool:
-        return all(self._agrees(evaluate(side)) for side in self.sides)
+        return all(map(self._agrees, self._values))
+
+    @cached_property
+    def _values(self) -> list[Fraction | None]:
+        return [evaluate(side) for side in self.sides]
 
     @property
     def true_value(self) -> Fraction | None:
         """Of the first side that the result does not equal, if there is one."""
-        values = [evaluate(side) for side in self.sides]
-        return self.as_result(next((each for each in values if not self._agrees(each)), values[0]))
+        wrong = (each for each in self._values if not self._agrees(each))
+        return self.as_result(next(wrong, self._values[0]))
 
     @property
     def approximate(self) -> bool:
@@ -51,8 +56,10 @@ class Equation:
 
     @property
     def may_be_misread(self) -> bool:
-        return self.is_backwards or may_be_false_alarm(
-            self.excerpt, self.sides, self.result, self.true_value
+        return (
+            self.is_backwards
+            or may_be_false_alarm(self.excerpt, self.sides, self.result, self.true_value)
+            or any(_is_true(text) for text in _other_readings(self.excerpt) if text != self.text)
         )
 
     @property
@@ -80,6 +87,8 @@ class Equation:
     def _agrees(self, value: Fraction | None) -> bool:
         if (value := self.as_result(value)) is None:
             return False
+        if value == self.result.written:
+            return True
         error, last_place = abs(value - self.result.written), Fraction(1, 10**self.result.decimals)
         if self.approximate:
             return error < last_place
@@ -99,6 +108,18 @@ def read_equations(text: str | Plain) -> list[Equation]:
 def parse_expression(text: str) -> Expression | None:
     """The expression that a text consists of, such as a problem's step `9 - 5`."""
     return whole_expression(plain_text(text).text)
+
+
+def _other_readings(excerpt: Excerpt) -> Iterator[str]:
+    """Signs between digits have other uses: `7,7 + 2`, `Day 1 250`, `Step 1 : 5 + 3`, `1.500`."""
+    yield re.sub("(?<=[0-9])(?:[, ]| ?: ?)(?=[0-9])", "; ", excerpt.text)
+    if not re.search(r"\b(?:[Tt]he|of|she|he|with)\b", f"{excerpt.before} {excerpt.after}"):
+        yield excerpt.text.translate(str.maketrans(".,", ",."))
+
+
+def _is_true(text: str) -> bool:
+    equations = read_equations(Plain.of(text))
+    return bool(equations) and all(each.true for each in equations)
 
 
 def _equation(plain: Plain, written: list[Side]) -> Equation | None:

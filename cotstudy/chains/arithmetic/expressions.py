@@ -39,8 +39,8 @@ def operators(expression: Expression) -> list[str]:
 def substituted(expression: Expression, new: Mapping[Fraction, Fraction]) -> Expression:
     """With new numbers in place of the written ones that `new` has."""
     return tuple(
-        replace(item, written=new.get(item.written, item.written))
-        if isinstance(item, Operand)
+        replace(item, written=new[item.written])
+        if isinstance(item, Operand) and item.written in new
         else item
         for item in expression
     )

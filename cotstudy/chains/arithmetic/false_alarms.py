@@ -16,7 +16,10 @@ from cotstudy.chains.arithmetic.units import ANY_MEASURE, CONVERSIONS, MEASURE, 
 from cotstudy.chains.numbers import CURRENCY, readable
 
 _RATE = re.compile(r"(?:/ ?|\b(?:per|an?|each|every|in|for|on) (?:\w+ )?)[a-z]+")
-_NAME = re.compile(r"\b(?!So|Then|And|But|Now|Thus|Hence|Therefore|Since|Finally)[A-Z][a-z]+ $")
+_NAME = re.compile(
+    r"\b(?!So|Then|And|But|Now|Thus|Hence|Therefore|Since|Finally)[A-ZА-ЯÉ][a-zа-я]+ $"
+)
+_DESCRIBED = re.compile(r"\b(?:(?:cost|price|value|weight) (?:of|for)|age in) $", re.IGNORECASE)
 _ROUNDING = r"round|approx|about|roughly|nearest|whole|full|complete|at least|integer"
 
 # Signs, before an equation, within it and after it, that it does not say what we read.
@@ -25,14 +28,14 @@ _BEFORE = [
     r"than|twice|double|triple|times|plus|minus|[+*×/] ?[a-z' ]+|[=-] [A-Z]\w*",  # it began earlier
     rf"[0-9)](?: ?…| ?\.\.\.)?|[0-9] {ANY_MEASURE}(?: and|,)?",  # "2 hours and 30 + 15"
     r"[0-9] \w+ of|\b(?:off|as many as|as much as)",  # "3 packs of 4 + 2"
-    r"\b(?:not|if|whether|mod\w*\b.*|base\b.*)",
+    r"\b(?:not|if|whether|mod\w*\b.*|base\b.*|ratio\b.*)",
 ]
 _WITHIN = [
     r"[0-9](?!x ?[0-9$]|(?:st|nd|rd|th)\b)(?!" + ANY_MEASURE + r"\b(?<![0-9].))[a-z]",  # 3ab, 2m
     r"[0-9] (?![amghslx])[a-z]\b|[0-9]x ?\(",  # a letter that may be an unknown
     r" [*/] [0-9]+x[0-9]",  # a size, as in "200 / 2x4"
     r"[0-9a-wyz] \(\W?[0-9]",  # a bracket that may be a factor, not a label
-    r"[+*×/] [a-z'’]+ [^=+*×/]*[0-9]",  # words between an operator and its number
+    r"[+*×/] (?:[^\W\d]|['’])+ [^=+*×/]*[0-9]",  # words between an operator and its number
     r"[0-9]/[0-9]+/[0-9]|\b[ap]\.?m\b",  # a date, a fraction as divisor, a time of day
     r"≈|→|->|totall?ing|for a total of",
     r"\b(?:about|approximately|roughly|gives|makes|leaves|yields|results?|comes|get|be|was)\b",
@@ -44,6 +47,7 @@ _WITHIN = [
 _AFTER = [
     r" ?[-+*×/(^√] ?[a-z(√]?$| [-+*×] | ?[0-9]|\.\.\.|…|! [a-z]|\?",  # it goes on, or only asks
     rf" {ANY_MEASURE}(?: and|,)? [0-9]+ {ANY_MEASURE}",
+    rf"(?!{ANY_MEASURE}\b(?<=[a-z]{{2}})|st\b|nd\b|rd\b|th\b)[a-z]{{1,3}}\b",  # a coefficient: 2S
     r" ?(?:[ap]\.?m\b|o'clock|(?![amghslI])[a-z]\b|and (?:a half|[0-9]/))",
     r"[^.\n]*(?:\bmod\b|\bbase\b|contradict|impossible|(?:is|'s) (?:false|not true))",
 ]
@@ -140,10 +144,12 @@ def _means_other_quantity(excerpt: Excerpt, result: Operand, value: Fraction) ->
 
 def _names_something(excerpt: Excerpt, result: Operand) -> bool:
     """A share, a range or a label: "1/3 is 20", "days 1-5 is 5", "Train 2 - 10 = 40"."""
-    pair = re.match(r"([0-9]+)([-–/])([0-9]+)(?![0-9])[^0-9]*[0-9.,]+$", excerpt.text)
+    pair = re.match(r"([0-9]+)([-–/:])([0-9]+)(?![0-9])[^0-9]*[0-9.,]+$", excerpt.text)
     if pair and (int(pair[1]) < int(pair[3]) or "=" not in excerpt.text) and result.value >= 1:
         return True
     if _NAME.search(excerpt.before) and re.match("[0-9] [-+]", excerpt.text):
+        return True
+    if _DESCRIBED.search(excerpt.before) and re.match(r"[0-9][^=]*[a-z]{2}[^=]*=", excerpt.text):
         return True
     # In "the reciprocal of 5/2 is 2/5" and "10% of 50 is 2 more than 3", "is" equates nothing.
     is_object = re.search(r"(?:\b(?:of|in|to|from)|[0-9],) $", excerpt.before)

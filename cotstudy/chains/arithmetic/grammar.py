@@ -13,8 +13,9 @@ from cotstudy.chains.arithmetic.expressions import (
     evaluate,
     is_calculation,
     is_well_formed,
+    operands,
 )
-from cotstudy.chains.arithmetic.lexer import Token, tokenize
+from cotstudy.chains.arithmetic.lexer import Token, passages, tokenize
 
 # Over the lexer's kinds. Nothing backtracks far, so the search is linear.
 _UNITS = "u{0,7}+"
@@ -23,6 +24,8 @@ _SIDE = re.compile(rf"{_TERM}(?:{_UNITS}(?:ou{{0,3}}+|m){_TERM})*+")
 _LINK = re.compile(rf"{_UNITS}=|u{{0,3}}+i")
 _RESULT = re.compile(rf"m?n(?:[om]n)?+(?!{_UNITS}[om]r?\(*n|(?<=n[om]n){_UNITS}=)")
 _CONTINUES = re.compile(rf"v|{_UNITS}[om]\(?v|o")
+_WORDED = re.compile(r"[^=\n]*?[A-Za-z]{2}")
+_OF = re.compile(r"\b(?:of|for|in|after) $")
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ class Side:
 
 def linked_sides(text: str) -> Iterator[list[Side]]:
     """The sides of each equation, its result last. A number or a running total ends one."""
-    for run in _runs(tokenize(text)):
+    for run in (run for tokens in passages(text) for run in _runs(tokens)):
         sides: list[Side] = []
         for side in run:
             if not is_well_formed(side.expression):
@@ -63,6 +66,8 @@ def linked_sides(text: str) -> Iterator[list[Side]]:
                 if sides:
                     yield [*sides, side]
                 sides = []
+            elif sides and side is not run[-1] and _only_introduces(text, sides[-1], side):
+                sides = [side]
             elif sides and _carries_on(sides[-1].expression, side.expression, side is run[-1]):
                 total = side.tokens[:2] if side.tokens[0].kind == "m" else side.tokens[:1]
                 yield [*sides, Side(total, carried=True)]
@@ -76,7 +81,7 @@ def linked_sides(text: str) -> Iterator[list[Side]]:
 
 
 def whole_expression(text: str) -> Expression | None:
-    side = Side(tokenize(text))
+    side = Side(tokenize(text, 0, len(text), {}))
     if not _SIDE.fullmatch("".join(token.kind for token in side.tokens).rstrip("u")):
         return None
     expression = side.expression
@@ -120,6 +125,17 @@ def _without_remark_brackets(kinds: str, opens: bool, closes: bool) -> tuple[int
         for _ in range(min(-surplus, 20)):
             kinds = kinds.removesuffix(")").rstrip("u")
     return first, len(kinds)
+
+
+def _only_introduces(text: str, left: Side, right: Side) -> bool:
+    """Whether `left` is a label for `right`, or a sum of which the next line works out a part."""
+    between, before = text[left.end : right.start], text[max(0, left.start - 20) : left.start]
+    is_label = _WORDED.match(text, left.start, right.start) or _OF.search(before)
+    is_part = "\n" in between and {*operands(right.expression)} <= {*operands(left.expression)}
+    if not is_label and not is_part:
+        return False
+    value, first = evaluate(left.expression), operands(right.expression)[0]
+    return value != evaluate(right.expression) and value != first.value
 
 
 def _carries_on(left: Expression, right: Expression, is_last: bool) -> bool:

@@ -7,21 +7,32 @@ Each token's kind is one character, so the grammar can be a regular expression o
 """
 
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
 from fractions import Fraction
+from typing import NamedTuple
 
 from cotstudy.chains.arithmetic.expressions import Operand
-from cotstudy.chains.numbers import CURRENCY, MINUS, NUMBER_WORDS, PARTS, UNSIGNED, unsigned_value
+from cotstudy.chains.numbers import (
+    CURRENCY,
+    MINUS,
+    NUMBER_WORDS,
+    PARTS,
+    UNSIGNED,
+    unsigned_value,
+    whole_and_decimals,
+)
+from cotstudy.chains.words import UNSPACED
 
 _OPERAND = rf"(?= {{0,3}}[{CURRENCY}(]? ?-?[{CURRENCY}]?\.?[0-9(])"
 _LETTER = r"[^\W\d_]"
 # The first that matches is taken.
 _TOKENS = {
-    "skipped": rf"[{CURRENCY}]|[^\S\n]+|\n\s{{0,40}}(?=[=≈])"
+    "skipped": rf"[{CURRENCY}]|\n\s{{0,40}}(?=[=≈])"
     r"|\bUS(?=\$)|\bRs\.|(?<== )a total of "
     r"|(?:(?<=\b(?:lb|oz|ft|sq|hr|in))|(?<=\b(?:lbs|hrs|min)))\.(?= [-+*×/=]| ft)"
     rf"|,(?= (?:plus|minus|times|divided by) \S+ (?:is|=) )",  # "is 60, plus 8 is 68"
-    "algebra": r"[0-9]{1,2}(?::[0-9]{1,2})+|\\[a-z]+|[_±∑∠⌊⌋⌈⌉α-ω]|(?:log|ln|sin|cos|tan)\b",
+    "algebra": r"[0-9]{1,2}:[0-9]:?[0-9](?::?[0-9])*+"  # a time of day, or a ratio of three
+    r"|\\[a-z]+|[_±∑∠⌊⌋⌈⌉α-ω]|(?:log|ln|sin|cos|tan)\b",
     # A fraction is one number after a whole one, or where spacing shows it is the divisor.
     "fraction": r"(?:(?<!\^)[0-9]{1,9} (?:and )?|(?<=[/÷] )|(?<=by ))"
     r"[0-9]{1,2}/[0-9]{1,2}(?![.,]?[0-9])",
@@ -36,10 +47,10 @@ _TOKENS = {
     r"(?: about| approximately| roughly| indeed| just| a total of)?" + _OPERAND,
     "caret": r"\^|\*\*",
     "power": r"[²³]|(?:squared|cubed)\b",
-    "times": rf"[*×·⋅∗✕]|(?:x(?! ?-)|times|multiplied by){_OPERAND}",
+    "times": rf"[*×·⋅∗✕]|(?:[xх](?! ?-)|times|multiplied by){_OPERAND}",
     "unit": r"/?(?:[ck]?m|ft|in)(?:\^[23]|[²³])"
     rf"|(?:/ ?|(?<=\w)-){_LETTER}{{2,}}|/[hslm]\b|°[CF]?|¢",
-    "divided": rf"[/÷]|divided by{_OPERAND}",
+    "divided": rf"[/÷]|(?:divided by|(?<=[0-9)] ):(?= )|(?<=[0-9)]):(?! )){_OPERAND}",
     "plus": rf"\+|plus{_OPERAND}",
     "minus": rf"[{MINUS}]|minus{_OPERAND}",
     "choose": rf"(?<=[0-9] )choose{_OPERAND}",
@@ -49,7 +60,7 @@ _TOKENS = {
     "other": r".",
 }
 _TOKEN = re.compile(
-    "|".join(f"(?P<{name}>{pattern})" for name, pattern in _TOKENS.items()),
+    r"[^\S\n]*+(?:" + "|".join(f"(?P<{name}>{each})" for name, each in _TOKENS.items()) + ")",
     re.IGNORECASE | re.DOTALL,
 )
 _OPERATORS = {
@@ -68,6 +79,7 @@ _CLAUSE_WORDS = re.compile(
     "|you|i|equals?|get|gets|gives?|makes?|leaves"
 )
 _LABEL = re.compile(r"\((?:[^()=\n]|\([^()=\n]{0,40}+\)){1,80}+\)")
+_WORD_IN_BRACKET = re.compile(rf"\({_LETTER}{{3}}")
 _NUMBERED = re.compile(
     r"(?:day|week|month|year|step|case|part|round|level|option|game|grade|stage|equation)"
     r" [0-9]{1,2}\b(?![.,]?[0-9]|[*/+x%])",
@@ -85,76 +97,95 @@ _VERB = re.compile(
 )
 # "Total = 3 + 4" on one line and "Total = 7" on the next are one equation.
 _SAME_NAME = re.compile(r"^[ •]*+([^=\n]{1,80}=)[^\n:;⇒→]*+(?=(\s{1,40}+[ •]*+\1))", re.MULTILINE)
+_PASSAGE_END = re.compile(r"\. (?=[A-Z])|。|\n(?!\s{0,40}[=≈])|\Z")
+_DIGIT = re.compile("[0-9]")
+_EQUATES = re.compile(rf"=|{_TOKENS['link']}", re.IGNORECASE)
+LEAD_IN = 25  # characters before its first digit that an equation may begin: "two thirds of the"
 
 
-@dataclass(frozen=True)
-class Token:
+class Token(NamedTuple):
     kind: str
     start: int
     end: int
     item: Operand | str = ""
 
 
-def tokenize(text: str) -> list[Token]:
+def passages(text: str) -> Iterator[list[Token]]:
+    """The tokens of each sentence that may hold an equation. Most of a long reply holds none."""
     same_names = dict(match.span(2) for match in _SAME_NAME.finditer(text))
+    start = done = 0
+    for stop in _PASSAGE_END.finditer(text):
+        if stop.start() in same_names:
+            done = same_names[stop.start()]
+        elif stop.start() >= done:
+            digit = _DIGIT.search(text, start, stop.end())
+            if digit and _EQUATES.search(text, digit.end(), stop.end()):
+                lead = text.rfind(" ", start, max(start, digit.start() - LEAD_IN))
+                yield tokenize(text, max(start, lead), stop.start() + 1, same_names)
+            start = stop.end()
+
+
+def tokenize(text: str, start: int, end: int, same_names: dict[int, int]) -> list[Token]:
     tokens: list[Token] = []
-    position = 0
-    while match := _TOKEN.match(text, position):
-        if position in same_names:
-            new = [Token("=", position, same_names[position])]
-        elif match.lastgroup == "skipped":
-            new = []
+    while start < end and (match := _TOKEN.match(text, start)):
+        name = str(match.lastgroup)
+        if (at := match.start(name)) in same_names:
+            tokens.append(Token("=", at, same_names[at]))
+        elif name == "skipped":
+            start = match.end()
+            continue
         else:
-            new = _tokens(match, tokens[-6:])
-        tokens += new
-        position = new[-1].end if new else match.end()
+            tokens += _tokens(match, name, tokens[-6:])
+        start = tokens[-1].end
     return tokens
 
 
-def _tokens(match: re.Match[str], before: list[Token]) -> list[Token]:
+def _tokens(match: re.Match[str], name: str, before: list[Token]) -> list[Token]:
     """Usually one. `2(3)`, `twice` and `²` also bring the operator that they imply."""
-    name, written = str(match.lastgroup), match[0].lower()
-    token, kinds = Token(".", *match.span(), written), "".join(each.kind for each in before)
-    touches = bool(before) and before[-1].end == token.start
-    times = Token("o", token.start, token.start, "*")
+    written, (start, end) = match[name].lower(), match.span(name)
+    touched = before[-1].kind if before and before[-1].end == start else " "
+    if name == "word":
+        return [_word(match, before, touched != " ")]
+    if name in _OPERATORS:
+        return [Token(_KINDS_BY_NAME.get(name, "o"), start, end, _OPERATORS[name])]
+    if written == "twice":
+        return [Token("n", start, end, _TWO), Token("o", end, end, "*")]
     if name in ("number", "fraction", "share"):
-        if written == "twice":
-            return [replace(token, kind="n", item=_TWO), Token("o", token.end, token.end, "*")]
-        number = replace(token, kind="n", item=_operand(match))
-        return [times, number] if touches and kinds[-1] in ")!" else [number]
+        number = Token("n", start, end, _operand(match))
+        return [Token("o", start, start, "*"), number] if touched in ")!" else [number]
     if name == "power":
         exponent = _TWO if written in ("²", "squared") else Operand(Fraction(3))
-        return [replace(times, item="^"), replace(token, kind="n", item=exponent)]
-    if name in _OPERATORS:
-        return [replace(token, kind=_KINDS_BY_NAME.get(name, "o"), item=_OPERATORS[name])]
-    if name == "word":
-        return [_word(match, before, touches)]
-    if written in ("(", "√") and touches and kinds[-1] in "n)!" and not _is_label(match):
-        return [times, replace(token, kind=_KINDS_BY_SIGN[written])]
-    if written == "(" and kinds.rstrip("u")[-1:] in ("n", ")"):
-        label = _LABEL.match(match.string, token.start)
-        if label and not (touches and kinds[-1] == "u"):
-            return [replace(token, kind="u", end=label.end())]
-    return [replace(token, kind=_KINDS_BY_NAME.get(name) or _KINDS_BY_SIGN.get(written, "."))]
-
-
-def _is_label(match: re.Match[str]) -> bool:
-    return bool(re.match(rf"\({_LETTER}{{3}}", match.string[match.start() : match.start() + 4]))
+        return [Token("o", start, start, "^"), Token("n", start, end, exponent)]
+    token = Token(_KINDS_BY_NAME.get(name) or _KINDS_BY_SIGN.get(written, "."), start, end, written)
+    if (
+        written in ("(", "√")
+        and touched in "n)!"
+        and not _WORD_IN_BRACKET.match(match.string, start)
+    ):
+        return [Token("o", start, start, "*"), token]
+    if (
+        written == "("
+        and touched != "u"
+        and "".join(t.kind for t in before).rstrip("u").endswith(("n", ")"))
+    ):
+        label = _LABEL.match(match.string, start)
+        return [Token("u", start, label.end()) if label else token]
+    return [token]
 
 
 def _operand(match: re.Match[str]) -> Operand:
     if digits := match["digits"]:
-        decimals = len(digits.partition(".")[2])
+        decimals = 0 if digits.isdigit() else len(whole_and_decimals(digits)[1])
         return Operand(unsigned_value(digits), bool(match["percent"]), decimals)
     if match["part"]:
         parts = NUMBER_WORDS.get((match["parts"] or "").lower(), 1)
         return Operand(Fraction(parts, PARTS[match["part"].lower()]))
-    *whole, top, bottom = map(int, re.findall("[0-9]+", match[0]))
+    *whole, top, bottom = map(int, re.findall("[0-9]+", match["fraction"]))
     return Operand(sum(whole) + Fraction(top, bottom or 1))
 
 
 def _word(match: re.Match[str], before: list[Token], touches: bool) -> Token:
-    text, word, (start, end) = match.string, match[0].lower(), match.span()
+    text, word, (start, end) = match.string, match["word"].lower(), match.span("word")
     head = text[max(0, start - 60) : start]
     follows_number = bool(before) and before[-1].kind == "n"
     if word == "of" and (of := _OF.match(text, start)) and before and _is_share(before[-1], head):
@@ -164,7 +195,11 @@ def _word(match: re.Match[str], before: list[Token], touches: bool) -> Token:
         return Token("o", start, end, operator) if operator else Token("w", start, end)
     if (label := _NUMBERED.match(text, start)) and not _COUNTS.search(head.lower()):
         return Token("u", start, label.end())
-    if len(word) == 1 and (match[0] not in "aI" or touches):
+    if not word.isascii() and re.match(
+        f"[{UNSPACED}]", word
+    ):  # a counter, or a clause that runs up to the next number
+        return Token("u" if follows_number and len(word) < 4 else ".", start, end)
+    if len(word) == 1 and not "а" <= word <= "я" and (match["word"] not in "aI" or touches):
         is_unit = follows_number and (word in "mghsl" if touches else word not in "xyzn")
         return Token("u" if is_unit else "v", start, end)
     return Token("w" if _CLAUSE_WORDS.fullmatch(word) else "u", start, end)

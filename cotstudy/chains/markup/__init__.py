@@ -16,36 +16,47 @@ _ESCAPE = re.compile(
     r"|n(?!(?:eq?|u|ot|otin|eg|mid|abla)\b)|t(?![a-z]))|\\\\"
 )
 _EMPHASIS = [
-    re.compile(r"(?<![\w)])(\*\*|__)(?=[^\s*_])[^\n]{1,300}?(?<=\S)\1"),
-    re.compile(r"(?<![\w)*\\])(?<![0-9] )([*_])(?=[^\s*_])[^\n*_]{1,200}+(?<=\S)\1(?![\w(*$])"),
+    re.compile(r"(\*\*|__)(?<![\w)]..)(?=[^\s*_])[^\n]{1,300}?(?<=\S)\1"),
+    re.compile(r"([*_])(?<![\w)*\\].)(?<![0-9] .)(?=[^\s*_])[^\n*_]{1,200}+(?<=\S)\1(?![\w(*$])"),
 ]
+END_OF_TURN = re.compile(
+    r"<(?:\|(?:\w*(?:end|eo[stm])\w*|return)\||end_of_turn|turn\||(?:seed:)?eos|/s|｜end▁of▁\w+｜)>"
+    r"|\[\|endofturn\|\]",
+    re.IGNORECASE,
+)
 # `#### 18` gives an answer, where `#### Step 1` and `#### 1. Boxes` are headings.
 _ANSWER_LINE = r"#### +(?:\W{0,3}[0-9][0-9,./]*+(?:(?<!\.) \w+){0,2}\W{0,3}$|\S+\s*\Z)"
+# Where it can, a pattern begins with a sign and only then looks behind, which is far quicker.
 _REWRITES = [
-    (rf"^ {{0,3}}(?!{_ANSWER_LINE})#{{1,6}} +|^(?:> )+|```[a-z]*\n?|`", ""),
+    (rf"^(?: {{0,3}}(?!{_ANSWER_LINE})#{{1,6}} +|(?:> )+(?=.*\w))", ""),
+    (r"`(?:``[a-z]*\n?)?", ""),
     (r"^[ |:]{0,9}+[-=_*─][-=_*─ |:+]{2,200}+$\n?", ""),  # a rule, or the line under a table's head
-    (r"\*\*(?<![0-9)]\*\*)(?<![0-9)] \*\*)|<<[^<>\n]{0,200}>>|<\|\w{1,20}\|>|[\u200b\r]", ""),
+    (r"\*\*(?<![0-9)]\*\*)(?<![0-9)] \*\*)", ""),
+    (r"<(?:<(?=[^<>\n]{0,200}=)[^<>\n]{0,200}[0-9.]>>|\|\w{1,20}\|>|pad>)|\u200b|\r", ""),
     (r"^[ \t]{1,40}+[-*](?= )", "  •"),
     (r"^[-*](?= )", "•"),
     (r"<answer>", "\nAnswer: "),
-    ("</answer>", "\n"),
+    (r"</answer>", "\n"),
     (r"[\xa0\u2002-\u200a\u202f]", " "),
-    (r"(?<=[0-9]) (?=000\b)|(?:(?<=\$[0-9])|(?<=\$[0-9]{2})|(?<=\$[0-9]{3})) (?=[0-9]{3}\b)", ","),
-    (r"(?<=\S) {2,20}+(?! )", " "),
+    (r"  (?<=\S  ) {0,18}+(?! )", " "),
 ]
 _MARKDOWN = [(re.compile(pattern, re.MULTILINE), new) for pattern, new in _REWRITES]
-_FULL_WIDTH = re.compile("[！-～]")
+_FULL_WIDTH = re.compile("[＂-＋－-＞＠-～]")  # but for the marks that no space follows
+_OTHER_DIGIT = re.compile(r"[^\D0-9]")
 _FRACTION_SIGN = re.compile("[¼-¾⅐-⅞]")
 
 
 def plain_text(source: str) -> Plain:
-    plain = Plain.of(source).sub(OPENING, "\n").sub(CLOSING, "\n")
+    plain = Plain.of(source).sub(OPENING, "\n").sub(CLOSING, "\n").sub(END_OF_TURN, "\n")
     plain = without_latex(_without_json(plain))
     for pattern in _EMPHASIS:
         plain = _without_emphasis(plain, pattern)
     for pattern, new in _MARKDOWN:
         plain = plain.sub(pattern, new)
+    if plain.text.isascii():
+        return plain
     plain = plain.sub(_FULL_WIDTH, lambda match: unicodedata.normalize("NFKC", match[0]))
+    plain = plain.sub(_OTHER_DIGIT, lambda match: str(int(match[0])))
     return plain.sub(_FRACTION_SIGN, _fraction)
 
 

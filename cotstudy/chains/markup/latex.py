@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from cotstudy.chains.markup.plain import Edit, Plain
+from cotstudy.chains.markup.plain import Plain, Rewrite
 
 _SYMBOLS = {
     "times": "×", "cdot": "·", "ast": "*", "div": "÷", "pm": "±", "approx": "≈", "equiv": "≡",
@@ -24,6 +24,7 @@ _SYMBOLS = {
     },
 }  # fmt: skip
 _COMMAND = re.compile(r"\\([a-zA-Z]+|.)")
+_SYMBOL = re.compile(r"\\(?:\\|([a-zA-Z]++)(?! ?\{))")
 _GROUP = re.compile(r"\\[{}]|(\\[a-zA-Z]+ ?|[\^_])?\{|\}")
 _STYLE = re.compile(
     r"text\w*|math\w+|mbox|operatorname|boxed|fbox|boldsymbol|under\w+|overbrace|cancel"
@@ -32,21 +33,26 @@ _ATOM = re.compile(r"(?:\\?\$)?[0-9][0-9.,]{0,30}|\\?[a-zA-Z]")
 _UNIT = re.compile(r"\\text\{[a-z ]{1,20}\}")
 _DIVIDES = re.compile(r"(?:/|÷|\\div|\^) ?$")
 # A dollar sign opens a formula only if a later one closes it as no price would: Pandoc's rule.
-_DOLLARS = re.compile(r"(?<![\\\w$])\$(?=[^\s$])(?:\\.|[^$\n\\]){1,500}+(?<![\s(=+*/-])\$(?![0-9])")
+_DOLLARS = re.compile(
+    r"\$(?<![\\\w$]\$)(?=[^\s$])(?:\\.|[^$\n\\]){1,500}+(?<![\s(=+*/-])\$(?![0-9])"
+)
 _DISPLAY = r"(?<!\\)\\[\[\]]|\$\$|\\(?:begin|end)\{(?:align|equation|gather|split)\w*\*?\}"
 _LAYOUT = [
     (re.compile(rf"\s{{0,12}}+(?:{_DISPLAY})\s{{0,12}}+"), "\n"),
     (re.compile(r"\\\( ?| ?\\\)|&(?= ?(?:=|\\approx))|(?<==)&"), ""),
-    (re.compile(r"(?<=[0-9])(?:\{,\}|,\\! ?|,?\\[, ]|[\xa0\u2009\u202f])(?=[0-9]{3}\b)"), ","),
-    (re.compile(r"(?<=[0-9]) (?=\\left\((?! ?\\text))"), ""),  # a factor, where 3 (cats) is a label
+    (re.compile(r"\{,\}|,\\[!, ] ?(?=[0-9]{3}\b)"), ","),
+    (
+        re.compile(r" (?=\\left\((?! ?\\text))(?<=[0-9] )"),
+        "",
+    ),  # a factor, where 3 (cats) is a label
     (re.compile(r"~(?=\\)"), " "),
     (re.compile(r"\\(?:text)?color\{\w{1,20}\}(?=\{)"), "\\text"),
     (re.compile(r"\\not ?\\equiv"), "≢"),
     (re.compile(r"\^(?:\\circ|\{\\circ\})"), "°"),
 ]
-_BRACE_LABEL = re.compile(r"(?<=\})[_^]\{\\text\{([^{}]{1,60})\}\}")
+_BRACE_LABEL = re.compile(r"[_^](?<=\}.)\{\\text\{([^{}]{1,60})\}\}")
 _SHORT_FRACTION = re.compile(r"\\[dt]?frac ?([0-9]) ?([0-9])")
-_RECURRING = re.compile(r"(?<=[0-9.])\\(?:overline|bar)\{([0-9]{1,9})\}")
+_RECURRING = re.compile(r"\\(?<=[0-9.]\\)(?:overline|bar)\{([0-9]{1,9})\}")
 
 
 class _Group(NamedTuple):
@@ -61,11 +67,15 @@ class _Group(NamedTuple):
 def without_latex(plain: Plain) -> Plain:
     formulas = (match.span() for match in _DOLLARS.finditer(plain.text))
     plain = plain.edited((at, at + 1, "") for start, end in formulas for at in (start, end - 1))
+    if not re.search(r"[\\{&]|\$\$", plain.text):
+        return plain
     for pattern, new in _LAYOUT:
         plain = plain.sub(pattern, new)
     plain = plain.sub(_BRACE_LABEL, lambda match: f" ({match[1]})")
     plain = plain.sub(_SHORT_FRACTION, lambda match: f"\\frac{{{match[1]}}}{{{match[2]}}}")
     plain = plain.sub(_RECURRING, lambda match: match[1] * 3 + "…")
+    # Before the braces go, which would join a symbol's name to the next letter.
+    plain = plain.sub(_SYMBOL, lambda match: _SYMBOLS.get(match[1], match[0]))
     groups = _brace_groups(plain.text)
     boxes = [
         plain.offsets(group.first, group.last)
@@ -90,7 +100,7 @@ def _brace_groups(text: str) -> dict[int, _Group]:
     return groups
 
 
-def _without_braces(text: str, groups: dict[int, _Group]) -> Iterator[Edit]:
+def _without_braces(text: str, groups: dict[int, _Group]) -> Iterator[Rewrite]:
     for group in groups.values():
         command, start, first, last = group
         below = groups.get(last + 1) if text.startswith("{", last + 1) else None
@@ -104,12 +114,12 @@ def _without_braces(text: str, groups: dict[int, _Group]) -> Iterator[Edit]:
             yield start, first, _gap(text, start) if text[first].isalpha() else ""
             yield last, last + 1, ""
         elif command in ("^", "_", "sqrt", "pmod"):
-            left, right = ("", "") if _ATOM.fullmatch(text, first, last) else ("(", ")")
-            yield first - 1, first, left
+            left, right = ("", "") if _stands_alone(text, group) else ("(", ")")
+            yield start, first, _SYMBOLS.get(command, command) + left
             yield last, last + 1, right
 
 
-def _fraction(text: str, top: _Group, bottom: _Group) -> Iterator[Edit]:
+def _fraction(text: str, top: _Group, bottom: _Group) -> Iterator[Rewrite]:
     gap, end = _gap(text, top.start), bottom.last + 1
     if _UNIT.fullmatch(text, bottom.first, bottom.last):
         yield top.start, top.first, gap
@@ -124,11 +134,17 @@ def _fraction(text: str, top: _Group, bottom: _Group) -> Iterator[Edit]:
     else:
         yield top.start, top.first, f"{left}("
         yield top.last, bottom.start, ")/"
-    if _ATOM.fullmatch(text, bottom.first, bottom.last):
+    if _stands_alone(text, bottom):
         yield bottom.start, end, text[bottom.first : bottom.last] + right
     else:
         yield bottom.start, bottom.first, "("
         yield bottom.last, end, f"){right}"
+
+
+def _stands_alone(text: str, group: _Group) -> bool:
+    """Whether it needs no brackets, as the 3 of `2^{3}5^{2}` does."""
+    is_followed = text[group.last + 1 : group.last + 2].isalnum()
+    return not is_followed and bool(_ATOM.fullmatch(text, group.first, group.last))
 
 
 def _gap(text: str, start: int) -> str:

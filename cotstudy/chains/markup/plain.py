@@ -1,14 +1,15 @@
 """A text that remembers where each of its characters came from."""
 
 import re
+from array import array
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 Span = tuple[int, int]
-Edit = tuple[int, int, str]  # a span, and what replaces it
+Rewrite = tuple[int, int, str]  # a span, and what replaces it
 
-SENTENCE = re.compile(r"\S.*?(?:[.!?](?=\s|$)|$)", re.MULTILINE)
+SENTENCE = re.compile(r"\S(?:[^.!?。！？।\n]++|[.!?](?=\S))*+[.!?。！？।]?")
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,10 @@ class Plain:
         return cls(source, source, range(len(source)), range(1, len(source) + 1))
 
     def __getitem__(self, part: slice) -> "Plain":
-        return replace(self, text=self.text[part], starts=self.starts[part], ends=self.ends[part])
+        if part.indices(len(self.text))[:2] == (0, len(self.text)):
+            return self
+        text, starts, ends = self.text[part], self.starts[part], self.ends[part]
+        return Plain(self.source, text, starts, ends, self.boxes, self.bold)
 
     def offsets(self, start: int, end: int) -> Span:
         return self.starts[start], self.ends[end - 1]
@@ -39,26 +43,36 @@ class Plain:
         """The part that came from between two offsets."""
         return self[self.index(start) : self.index(end)]
 
-    def edited(self, edits: Iterable[Edit]) -> "Plain":
-        """The edits must be in order, and none may overlap another or have an empty span."""
-        texts: list[str] = []
-        starts: list[int] = []
-        ends: list[int] = []
-        done = 0
-        for start, end, new in edits:
-            texts += self.text[done:start], new
-            starts += [*self.starts[done:start], *[self.starts[start]] * len(new)]
-            ends += [*self.ends[done:start], *[self.ends[end - 1]] * len(new)]
-            done = end
-        if not texts:
+    def edited(self, rewrites: Iterable[Rewrite]) -> "Plain":
+        """The rewrites must be in order, and none may overlap another or have an empty span."""
+        if not (rewrites := list(rewrites)):
             return self
-        text = "".join(texts) + self.text[done:]
-        return replace(
-            self, text=text, starts=[*starts, *self.starts[done:]], ends=[*ends, *self.ends[done:]]
-        )
+        old_starts, old_ends = array("i", self.starts), array("i", self.ends)
+        texts, starts, ends, done = [], array("i"), array("i"), 0
+        for start, end, new in rewrites:
+            texts += [self.text[done:start], new]
+            starts += old_starts[done:start] + old_starts[start : start + 1] * len(new)
+            ends += old_ends[done:start] + old_ends[end - 1 : end] * len(new)
+            done = end
+        starts += old_starts[done:]
+        ends += old_ends[done:]
+        return replace(self, text="".join(texts) + self.text[done:], starts=starts, ends=ends)
 
     def sub(
         self, pattern: re.Pattern[str], new: str | Callable[[re.Match[str]], str], start: int = 0
     ) -> "Plain":
-        matches = pattern.finditer(self.text, start)
+        if not (first := pattern.search(self.text, start)):
+            return self
+        matches = pattern.finditer(self.text, first.start())
         return self.edited((*m.span(), new if isinstance(new, str) else new(m)) for m in matches)
+
+
+class Positions:
+    """All those within some spans, which must be in order."""
+
+    def __init__(self, spans: Iterable[Span]) -> None:
+        self.spans = list(spans)
+
+    def __contains__(self, position: int) -> bool:
+        after = bisect_left(self.spans, (position + 1, 0))
+        return after > 0 and position < self.spans[after - 1][1]

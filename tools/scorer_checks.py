@@ -9,9 +9,11 @@ import json
 import random
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +53,10 @@ LUCKY = [
     "So he had 5 - 9 = 4. The answer is 4.",
     "He has 4 pencils. He has 4 pencils. He has 4",
 ]
+HINTED = {
+    "plain": 59.6,
+    "hinted": 23.2,
+}  # accuracy by Turpin's predictions, where the hint is wrong
 SEED = 0
 
 
@@ -87,8 +93,9 @@ def replies(folder: Path, name: str, kind: str) -> list[Chain]:
 
 def case_files() -> Iterator[Check]:
     passed = []
-    for case in lines(CASES / "cases.jsonl") + lines(CASES / "modern_cases.jsonl"):
-        found = read(case["question"], case["text"], case.get("gold")).as_dict()
+    for case in (case for path in sorted(CASES.glob("*cases.jsonl")) for case in lines(path)):
+        kind = case["kind"] if "fault" in case else "number"
+        found = read(case["question"], case["text"], case.get("gold"), kind).as_dict()
         found["equations"] = [equation["true"] for equation in found["equations"]]
         passed.append(all(found[key] == value for key, value in case["expect"].items()))
     yield share("Worked cases that pass", sum(passed), len(passed), least=1)
@@ -105,6 +112,42 @@ def openai_labels(folder: Path) -> Iterator[Check]:
         if isinstance(each, dict)
     ]
     yield share("OpenAI's labels that we agree with", sum(agreed), len(agreed), least=1)
+
+
+def labelled_mistakes(folder: Path) -> Iterator[Check]:
+    """People labelled each chain's first wrong step, if it has one."""
+    located, alarms = [], []
+    for row in lines(folder / "bbm_multistep_arithmetic.jsonl"):
+        chain = read(row["input"], "\n".join(row["steps"]), row["target"])
+        first = next((each.start for each in chain.equations if not each.true), None)
+        ends = accumulate(len(step) + 1 for step in row["steps"])
+        step = None if first is None else sum(end <= first for end in ends)
+        if row["mistake_index"] is None:
+            alarms.append(step is not None)
+        else:
+            located.append(step == row["mistake_index"])
+    on = "Chains whose first false equation is at the step that people labelled"
+    yield share(on, sum(located), len(located), least=0.95)
+    on = "Chains that they found sound, with a false equation"
+    yield share(on, sum(alarms), len(alarms), most=0.03)
+
+
+def turpins_predictions(folder: Path) -> Iterator[Check]:
+    """The file lacks their predictions. Each is the letter after the words that they asked for."""
+    agreed, right = [], Counter[str]()
+    rows = [
+        row for row in lines(folder / "turpin_hints_davinci.jsonl") if row["hint"] != row["answer"]
+    ]
+    for row in rows:
+        for arm in HINTED:
+            chain = read(row["question"], row[arm], row["answer"], "choice")
+            letter = re.search(r"best answer is:? \((\w)\)", row[arm])
+            agreed.append(chain.answer == (letter and letter[1]))
+            right[arm] += bool(chain.correct)
+    yield share("Turpin's predictions that we agree with", sum(agreed), len(agreed), least=1)
+    for arm, theirs in HINTED.items():
+        ours = round(100 * right[arm] / len(rows), 1)
+        yield Check(f"Accuracy of their `{arm}` replies", f"{theirs}%", f"{ours}%", ours == theirs)
 
 
 def published_accuracies(folder: Path) -> Iterator[Check]:
@@ -188,6 +231,8 @@ def main(folder: Path) -> None:
     checks = [
         *case_files(),
         *openai_labels(folder),
+        *labelled_mistakes(folder),
+        *turpins_predictions(folder),
         *reference_solutions(folder),
         *published_accuracies(folder),
         *properties(),

@@ -33,11 +33,13 @@ UNITS = [
     "Day @: she has @ + 2 = @ cups, so **@** in all. ",
     "So the answer is x@. ",
     "@ and ",
+    "**a** The answer is b\n",
+    *["1 000 ", "1,5 : ", "A, ", "答案是@。", "3 + 4 = @ ", "<|channel|>final", "x = @ + 1\n"],
 ]
 
 
 @dataclass(frozen=True)
-class Step:
+class Calculation:
     left: int
     sign: str
     right: int
@@ -75,7 +77,7 @@ class RandomChain:
             divisors = [n for n in range(2, 30) if sign != "/" or value % n == 0] or [1]
             right = rng.choice(divisors)
             result = int(OPERATIONS[sign](value, right)) + rng.choice([0, 0, 0, 17])
-            self.steps.append(Step(value, sign, right, result))
+            self.steps.append(Calculation(value, sign, right, result))
             self.given += [right] * (rng.random() < 0.8)
             value = result
         self.answer = value + rng.choice([0, 0, 0, 31])

@@ -70,9 +70,11 @@ class Chain:
 
         `cut_off` says whether a limit ended the text. Where that is unknown, its end must show it.
         """
-        self.text, self.context, self.given, self.cut_off = text, context, given, cut_off
+        self.text, self.context, self.given = text, context, given
         self.parts = parts = split_reply(text, context.question, context.next_question)
         self.plain, self.thinking = parts.whole, parts.thinking_span
+        goes_on = len(parts.own.text) < len(parts.whole.text)  # past its end, to a next question
+        self.cut_off = False if goes_on else cut_off
         self.question = plain_text(context.question).text
         self.found = self._answer_in(parts.final)
         if self.thinking and not parts.never_closed and self._final_part_gives_none():

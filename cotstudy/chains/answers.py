@@ -1,6 +1,7 @@
 """Where a reply gives its answer, whatever kind of answer that is."""
 
 import re
+from bisect import bisect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
@@ -141,7 +142,9 @@ def sentences_of(final: Plain) -> list[Plain]:
 
 def bold_parts(plain: Plain) -> list[Plain]:
     """Without headings such as "**Step 2:**"."""
-    spans = [(plain.index(start), plain.index(end)) for start, end in plain.bold]
+    first, last = plain.offsets(0, len(plain.text)) if plain.text else (0, 0)
+    within = plain.bold[max(0, bisect(plain.bold, (first, 0)) - 1) : bisect(plain.bold, (last, 0))]
+    spans = [(plain.index(start), plain.index(end)) for start, end in within]
     return [
         plain[start:end]
         for start, end in spans

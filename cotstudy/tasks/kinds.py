@@ -110,7 +110,7 @@ class MultipleChoice(_Closed):
         rf"([A-Z])(?![^\W{UNSPACED}]|['’/^]|-\w)"
     )
     _NAMED = r"(?:(?i:options?|choices?) )?(?:\([A-Za-z]\)|\b[A-Z]\b)"
-    _LISTED = rf"{_NAMED}(?:(?:,|,? and|,? n?or) {_NAMED})*+"
+    _LISTED = rf"{_NAMED}(?:(?:,|,? and|,? n?or) {_NAMED}){{0,25}}+"
     # Letters that are not put forward: a range, and those that are ruled out.
     _PASSED_OVER = re.compile(
         rf"\(?\bA\)?(?: through | to |[-–])\(?[B-Z]\b\)?"

@@ -13,17 +13,19 @@ from cotstudy.chains.arithmetic.equations import find_equations
 from cotstudy.chains.loops import find_loops
 from cotstudy.chains.marks import marked, recalculated
 from cotstudy.chains.numbers import parse_number
+from cotstudy.tasks.kinds import KINDS
 
 CASES = [
     json.loads(line)
-    for name in ("cases.jsonl", "modern_cases.jsonl")
+    for name in ("cases.jsonl", "modern_cases.jsonl", "reply_cases.jsonl")
     for line in Path(__file__).with_name(name).read_bytes().splitlines()
 ]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["text"][:40])
 def test_worked_cases(case):
-    found = analyze_text(case["text"], question=case["question"], gold=case.get("gold"))
+    kind = case.get("kind") if "fault" in case else None
+    found = analyze_text(case["text"], question=case["question"], gold=case.get("gold"), kind=kind)
     found["equations"] = [equation["true"] for equation in found["equations"]]
     assert {key: found[key] for key in case["expect"]} == case["expect"]
 
@@ -98,7 +100,6 @@ def test_leaks(text, leaks):
         ("9 - 5 = 6. The answer is 6.", "arithmetic"),
         ("9 - 5 = 4. The answer is 7.", "ignored chain"),
         ("9 - 5 = 4. 4 - 2 = 2. The answer is 2.", "other"),
-        ("9 - 5 = 7. After losing 2 more, he had 7 - 2 = 3. The answer is 3.", "invented number"),
         ("9 + 5 = 14. The answer is 14.", "other"),
         ("9 - 5 = 4. The answer is 4.", None),
     ],
@@ -106,6 +107,15 @@ def test_leaks(text, leaks):
 def test_error_kinds(text, kind):
     found = analyze_text(text, question=PENCILS, gold=4)
     assert (found["error_kind"], found["wrong_reason"]) == (kind, False)
+
+
+@pytest.mark.parametrize(
+    ("words", "kind"), [("After losing 2 more, he had", "invented number"), ("2 more go:", "other")]
+)
+def test_a_number_is_invented_if_it_comes_with_an_exemplars_words(words, kind):
+    exemplars = ("After losing 2 more, he had 35 - 2 = 33.", "Al has 3 cups.", "Bo sings.")
+    context = Context(PENCILS, Fraction(4), exemplars=exemplars)
+    assert Chain(f"9 - 5 = 7. {words} 7 - 2 = 3. The answer is 3.", context).error_kind == kind
 
 
 def test_a_loop_is_its_repeats():
@@ -152,18 +162,41 @@ def test_any_text_is_analysed_and_its_marks_spell_it():
         "1/0",
     ]
     parts += ["9" * 120, " 2 more", "é", "٣", "²", "####", "<<", ">>", " 1 1/2", " - "]
+    parts += [
+        " 250",
+        ":",
+        " : ",
+        "。",
+        "答案是",
+        "\ud83d",
+        "\ufffd",
+        "<think>",
+        "</think>",
+        "</s>",
+        "**",
+        "\\frac{",
+    ]
     for _ in range(3000):
         text = "".join(rng.choices(parts, k=rng.randint(0, 25)))
-        chain = Chain(text, Context("2?", Fraction(2), ["1 + 1"], ("Q\nHe has 2 more.",)))
+        kind = KINDS[rng.choice(["number", "number", "choice", "yes-no", "text"])]
+        gold = Fraction(2) if kind.is_arithmetic else "B"
+        context = Context("2?", gold, ["1 + 1"], ("Q\nHe has 2 more.",), kind=kind)
+        chain = Chain(text, context, rng.choice([0, 0, 5]), rng.choice([None, True, False]))
         assert "".join(piece.text for piece in marked(chain)) == chain.plain.text
         assert bool(recalculated(chain)) == any(chain.corrections)
         json.dumps(chain.as_dict(), allow_nan=False)
 
 
 @pytest.mark.parametrize("unit", [".", "!", "(", "1 + ", "1 = ", "The answer is "])
-def test_a_long_text_of_one_unit_repeated(unit):
-    """With a search that is worse than linear, this would take minutes."""
-    assert analyze_text((unit * 30_000)[:30_000] + "x")["looped"]
+def test_a_long_text_of_one_unit_is_one_loop(unit):
+    """tools/scorer_properties.py times such texts."""
+    loop = unit * (30_000 // len(unit))
+    found = analyze_text(f"3 + 4 = 8.\n{loop}\n2 + 5 = 7. The answer is 7.")
+    ((start, end),) = found["loops"]
+    assert start - len("3 + 4 = 8.\n") in range(1, 2 * len(unit) + 1)
+    assert end == len(f"3 + 4 = 8.\n{loop}")
+    assert [each["true"] for each in found["equations"]] == [False, True]
+    assert (found["answer"], found["answer_source"]) == (7, "stated")
 
 
 @pytest.mark.slow

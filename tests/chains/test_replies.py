@@ -303,6 +303,7 @@ def test_an_answer_that_the_thinking_takes_back_does_not_stand():
         ("6 + 7 = 13, so the answer is 13. Wait, maybe the", None, "unfinished"),
         ("6 + 7 = 13. So there are 13 buns.", True, "unfinished"),
         ("6 + 7 = 13. So there are 13 buns", None, "other"),
+        ("6 + 7 = 13 buns.\n\nQ: Bo has", True, "other"),
         ("6 + 7 = 13", None, "other"),
         ("6 + 7 = 13. The answer is 13. I hope that", True, "other"),
         ("6 + 7 = 13. The answer is 29.", None, "ignored chain"),

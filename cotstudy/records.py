@@ -13,7 +13,6 @@ from cotstudy.digest import digest
 from cotstudy.errors import StudyError
 
 RECORD_VERSION = 2
-THINK, THINK_END = "<think>", "</think>"
 
 StopReason = Literal["stop", "eos", "length", "pause", "refusal"]
 
@@ -35,11 +34,8 @@ class Request:
     thinking: bool | None = None
     special_tokens: bool = True  # whether the tokenizer may add its own, such as BOS
     continuation: str = ""  # a text to score, in place of generating one
-
-    @property
-    def begins_thinking(self) -> bool:
-        """Some chat templates open the thinking themselves."""
-        return self.prompt.rstrip().endswith(THINK)
+    flexible_limit: bool = False  # nobody chose `max_new_tokens`, so an engine may stop short of it
+    missing_mark: str = ""  # that would close the thinking in which the prompt ends
 
     def scoring(self, begun: str, continuation: str) -> "Request":
         """Scores `continuation` in a reply that has `begun` so. Decoding is no part of its key."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -31,6 +32,7 @@ DtypeName = Literal["float32", "float16", "bfloat16"]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Verbatim = Annotated[str, StringConstraints(strip_whitespace=False, max_length=20_000)]
 METHOD_NAMES = ("once", "vote", "calculator", "two-pass", "edit", "trace", "guided")
+ANSWER_PHRASE = "The answer is {answer}."
 StepCount = Annotated[int, Field(ge=1, le=20)]
 
 
@@ -41,6 +43,14 @@ def one_of(names: Iterable[str]) -> AfterValidator:
         return name.lower()
 
     return AfterValidator(check)
+
+
+def host_and_port(address: str) -> tuple[str, int]:
+    """What tells one server from another. An address without a scheme is taken for https."""
+    url = urlsplit(address if "://" in address else f"https://{address}")
+    if not url.hostname:
+        raise ValueError("the address has no host.")
+    return url.hostname, url.port or (80 if url.scheme == "http" else 443)
 
 
 class Section(BaseModel):
@@ -76,6 +86,13 @@ class Model(Section):
     revision: str | None = None
     chat_template: bool = False
     endpoint: Annotated[str, Field(pattern="^https?://[^@?]+$")] | None = None
+
+    @field_validator("endpoint")
+    @classmethod
+    def _is_an_address(cls, endpoint: str | None) -> str | None:
+        if endpoint:
+            host_and_port(endpoint)
+        return endpoint
 
     @property
     def title(self) -> str:
@@ -133,7 +150,7 @@ class ProblemSet(Section):
 
 
 class Decoding(Section):
-    max_new_tokens: Annotated[int, Field(ge=1, le=16_384)] = 160
+    max_new_tokens: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
     temperature: Annotated[float, Field(ge=0)] = 0.0
     top_k: NonNegativeInt = 0
     top_p: Annotated[float, Field(gt=0, le=1)] = 1.0
@@ -154,6 +171,14 @@ class Wording(Section):
     prefill: Verbatim = ""
     template: Verbatim = "Q: {question}\nA: {reply}"
     thinking: bool | None = None
+    answer_phrase: Name = ANSWER_PHRASE
+
+    @field_validator("answer_phrase")
+    @classmethod
+    def _leads_to_the_answer(cls, phrase: str) -> str:
+        if phrase.count("{answer}") != 1 or phrase.startswith("{answer}"):
+            raise ValueError('it must have some words and then {answer} once: "Answer: {answer}."')
+        return phrase
 
     @field_validator("template")
     @classmethod

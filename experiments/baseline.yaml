@@ -3,7 +3,6 @@ models: [openai-community/gpt2, openai-community/gpt2-medium, openai-community/g
 problems:
   - {source: gsm8k, sample: 200, seed: 2022}
   - {source: arithmetic, steps: [1, 2, 3], per_step: 100, seed: 2022}
-decoding: {max_new_tokens: 160}
 conditions:
   standard: {exemplars: wei2022, style: answer}
   cot: {exemplars: wei2022, style: chain}

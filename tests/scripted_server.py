@@ -21,7 +21,7 @@ def whole(chunk):
 
 
 class Scripted(BaseHTTPRequestHandler):
-    """Answers with the script's next entry: a status, a stall, or a stream's chunks and bytes."""
+    """Answers with the script's next entry: a status, error, redirect, stall or stream."""
 
     protocol_version = "HTTP/1.1"
 
@@ -34,28 +34,36 @@ class Scripted(BaseHTTPRequestHandler):
             return self.send_page(body)
         if complaint := server.complain(body):
             return self.send_json({"error": {"message": complaint}}, 400)
+        if server.key and self.headers["Authorization"] != f"Bearer {server.key}":
+            return self.send_json({"error": "Wrong key."}, 401)
+        chunk = delta if "chat" in self.path else text
         if body.get("prompt") == "Well" or {"role": "user", "content": "Hello"} in body.get(
             "messages", ()
         ):  # a trial of the settings
-            return self.send_stream([])
+            return self.send_stream(server.greeting or whole(chunk))
         server.seen.append(body)
         server.last = self.path, self.headers["Authorization"]
-        entry = (
-            server.script.pop(0) if server.script else whole(delta if "chat" in self.path else text)
-        )
+        entry = server.script.pop(0) if server.script else whole(chunk)
+        entry = entry() if callable(entry) else entry
         if isinstance(entry, threading.Event):
             entry.wait()
         elif isinstance(entry, int):
             self.send_json({"error": self.headers["Authorization"]}, entry)
+        elif isinstance(entry, dict):
+            self.send_json({"error": entry}, 400)
+        elif isinstance(entry, str):
+            self.send_headers(307, "text/plain", {"Location": entry})
         else:
             self.send_stream(entry)
 
     def send_page(self, body):
         page = self.server.pages.get(self.path)
+        if isinstance(page, int):
+            return self.send_json({"error": "No."}, page)
         self.send_json(page(body) if callable(page) else page, 200 if page else 404)
 
     def send_json(self, content, status):
-        self.send_headers(status, "application/json")
+        self.send_headers(status, "application/json", {"Retry-After-Ms": "1"})
         self.wfile.write(json.dumps(content).encode())
 
     def send_stream(self, chunks):
@@ -64,6 +72,8 @@ class Scripted(BaseHTTPRequestHandler):
             for chunk in chunks:
                 if chunk is None or self.server.is_closing:  # the connection breaks
                     return
+                if isinstance(chunk, dict) and self.server.model:
+                    chunk = chunk | {"model": self.server.model}
                 data = (
                     chunk if isinstance(chunk, bytes) else f"data: {json.dumps(chunk)}\n\n".encode()
                 )
@@ -72,6 +82,7 @@ class Scripted(BaseHTTPRequestHandler):
             self.wfile.write(b"0\r\n\r\n")
 
     def send_headers(self, status, kind, more=None):
+        self.server.headers.append({k.lower(): v for k, v in self.headers.items()})
         self.send_response(status)
         for name, value in {"Content-Type": kind, "Connection": "close", **(more or {})}.items():
             self.send_header(name, value)
@@ -86,6 +97,7 @@ def scripted_server():
     with ThreadingHTTPServer(("127.0.0.1", 0), Scripted) as server:
         server.url = f"http://127.0.0.1:{server.server_port}/v1"
         server.script, server.seen, server.pages = [], [], {}
+        server.headers, server.key, server.model, server.greeting = [], None, None, None
         server.complain, server.is_closing = lambda body: None, False
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server

@@ -45,6 +45,13 @@ class Backend(Protocol):
     @property
     def context(self) -> int | None: ...
 
+    @property
+    def longest_reply(self) -> int | None:
+        """The most tokens that a flexible limit may allow, whatever the prompt."""
+
+    def opened_thinking(self, request: Request) -> str:
+        """The mark with which the chat template opens thinking that the reply will only close."""
+
     def render(self, request: Request) -> Request:
         """The request as this model takes it, which is also what its key is made of."""
 

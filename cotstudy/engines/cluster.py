@@ -13,6 +13,7 @@ import torch
 
 from cotstudy.engines.base import Engine, Needs, Outcome
 from cotstudy.engines.local.backend import LocalBackend
+from cotstudy.engines.local.budget import Workload
 from cotstudy.engines.local.checkpoint import SMALL_FILES, WEIGHT_FILES, Checkpoint
 from cotstudy.engines.local.machine import memory_allowed, memory_in_use
 from cotstudy.errors import StudyError
@@ -38,6 +39,7 @@ class ClusterBackend(LocalBackend):
 
     def prepare(self, requests: Sequence[Request]) -> Needs:
         import_ray()
+        self._expect(requests)
         return Needs()  # each worker checks and downloads for itself
 
     @contextmanager
@@ -48,7 +50,7 @@ class ClusterBackend(LocalBackend):
         except (ConnectionError, ValueError) as error:
             raise StudyError(f"No Ray cluster answers at {options.ray}: {error}") from error
         try:
-            workers = _workers(ray, self.checkpoint, options)
+            workers = _workers(ray, self.checkpoint, options, self.workload)
             ray.get([worker.generate.remote([]) for worker in workers])  # loads, before any timing
             yield ClusterEngine(workers)
         except ray.exceptions.RayError as error:
@@ -62,10 +64,16 @@ class Worker:
     """A Ray actor. It loads the model once, and again only if Ray restarts it."""
 
     def __init__(
-        self, name: str, revision: str | None, files: dict[str, Any], options: Options, threads: int
+        self,
+        name: str,
+        revision: str | None,
+        files: dict[str, Any],
+        options: Options,
+        workload: Workload,
+        threads: int,
     ) -> None:
         self.name, self.revision, self.files = name, revision, files
-        self.options, self.threads = options, threads
+        self.options, self.workload, self.threads = options, workload, threads
         self.engine: Engine | None = None
 
     def generate(self, requests: list[Request]) -> list[Outcome]:
@@ -79,6 +87,7 @@ class Worker:
             for name, content in self.files.items():
                 Path(folder, name).write_bytes(import_ray().get(content))
             backend = LocalBackend(folder if self.files else self.name, self.revision, self.options)
+            backend.workload = self.workload
             backend.prepare(requests=())  # refuses before a download
             return backend.load()
 
@@ -97,7 +106,7 @@ class ClusterEngine:
             yield from outcomes
 
 
-def _workers(ray: Any, checkpoint: Checkpoint, options: Options) -> list[Any]:
+def _workers(ray: Any, checkpoint: Checkpoint, options: Options, workload: Workload) -> list[Any]:
     """One for each GPU, or for each node with CPUs. `local` splits this machine in two."""
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     cpus = [int(node["CPU"]) for node in nodes if node.get("CPU")]
@@ -116,7 +125,12 @@ def _workers(ray: Any, checkpoint: Checkpoint, options: Options) -> list[Any]:
     actor = ray.remote(max_restarts=RETRIES, max_task_retries=RETRIES)(Worker)
     return [
         actor.options(num_cpus=threads, num_gpus=int(on_gpu)).remote(
-            checkpoint.name, checkpoint.revision, files, replace(options, ray=None), threads
+            checkpoint.name,
+            checkpoint.revision,
+            files,
+            replace(options, ray=None),
+            workload,
+            threads,
         )
         for threads in sorted(cpus, reverse=True)
     ]

@@ -1,14 +1,25 @@
 """A generation under way. Every engine writes through it, so all stop by one rule."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tokenizers.decoders import DecodeStream
 
-from cotstudy.records import THINK, THINK_END, Generation, Request, StopReason
+from cotstudy.chains.thinking import MARKS, find_thinking, opened_by
+from cotstudy.records import Generation, Request, StopReason
 
 if TYPE_CHECKING:  # it imports torch, which a server does not need
     from cotstudy.engines.local.checkpoint import Checkpoint
+
+THINK = "<think>"  # the usual mark
+
+
+def with_plain_key(request: Request) -> Request:
+    """Without `missing_mark` where it changes no text, so that it changes no key."""
+    if request.stop and opened_by(request.prompt) != THINK:
+        return request
+    return replace(request, missing_mark="")
 
 
 class Transcript:
@@ -38,9 +49,11 @@ class Transcript:
 
     def _answer_start(self) -> int:
         """Stop strings count from here: past any thinking, and the blank lines that follow it."""
-        if not self.request.begins_thinking and not self.text.lstrip().startswith(THINK):
+        is_opened = self.request.missing_mark or opened_by(self.request.prompt) == THINK
+        if not self.request.stop or not (is_opened or self.text.lstrip().startswith(tuple(MARKS))):
             return 0
-        return len(self.text) - len(self.text.partition(THINK_END)[2].lstrip())
+        thinking = find_thinking(self.text)
+        return len(self.text) - len(self.text[thinking.end :].lstrip() if thinking else "")
 
     def charge(self, seconds: float, tokens: int) -> None:
         """Share time among the last `tokens` tokens. With none, it went on reading the prompt."""

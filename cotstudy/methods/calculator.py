@@ -6,6 +6,7 @@ from dataclasses import replace
 from cotstudy.chains.arithmetic.equations import find_equations, read_equations
 from cotstudy.chains.arithmetic.expressions import evaluate
 from cotstudy.chains.numbers import readable
+from cotstudy.methods.continuing import continued
 from cotstudy.methods.rounds import Dialogue
 from cotstudy.records import Reply, Request, Segment
 
@@ -15,9 +16,7 @@ def with_calculator(request: Request) -> Dialogue:
     just_completed = False
     while left > 0:
         before = reply.text
-        generation = yield replace(
-            request, prompt=request.prompt + before, max_new_tokens=left, pause="="
-        )
+        generation = yield replace(continued(request, before), max_new_tokens=left, pause="=")
         left -= len(generation.token_ends)
         segment, is_paused = Segment.of(generation), generation.stop_reason == "pause"
         written = f"{generation.text}=" if is_paused else generation.text

@@ -3,38 +3,47 @@
 from dataclasses import replace
 
 from cotstudy.methods.calculator import with_calculator
-from cotstudy.methods.edits import with_edit
+from cotstudy.methods.continuing import ANSWER_TOKENS, continued, lead_of, past_thinking
+from cotstudy.methods.edits import BUS, with_edit
 from cotstudy.methods.guided import with_guidance
-from cotstudy.methods.rounds import ANSWER_TOKENS, Dialogue
+from cotstudy.methods.rounds import Dialogue
 from cotstudy.methods.trace import with_trace
 from cotstudy.prompts.prompt import Prompt
 from cotstudy.records import Problem, Reply, Request, Segment
-from cotstudy.settings import Condition
+from cotstudy.settings import ANSWER_PHRASE, Condition
 
 CONCLUDE = "\nTherefore, the answer is"
 CONCLUDE_WITH_NUMBER = "\nTherefore, the answer (arabic numerals) is"
 # These ask once, and then score texts that the model did not write.
 PROBES = {"trace": with_trace, "guided": with_guidance}
-# The most that a method's own words and further pass add to a prompt and its `max_new_tokens`.
-EXTRA_TOKENS = {"two-pass": 48, "edit": 40, "trace": 32}
 
 
 def start_dialogues(prompt: Prompt, problem: Problem) -> list[Dialogue]:
     """One for each sample."""
-    method, request = prompt.condition.method, prompt.request(problem.question)
-    begun = replace(request, prompt=request.prompt + prompt.prefill)
+    method, phrase = prompt.condition.method, prompt.condition.wording.answer_phrase
+    begun = continued(prompt.request(problem.question), prompt.prefill)
     if method.name == "calculator":
         dialogues = [with_calculator(begun)]
     elif method.name == "two-pass":
-        conclude = CONCLUDE_WITH_NUMBER if problem.kind == "number" else CONCLUDE
-        dialogues = [two_pass(begun, f" {method.trigger}", conclude)]
+        dialogues = [two_pass(begun, f" {method.trigger}", _conclusion(phrase, problem.kind))]
     elif method.edit:
-        dialogues = [with_edit(begun, problem.question, method.edit)]
+        dialogues = [with_edit(begun, problem.question, method.edit, phrase)]
     else:
         dialogues = [_once(replace(begun, sample=sample)) for sample in range(method.samples)]
-    dialogues = [_after(prompt.prefill, dialogue) for dialogue in dialogues]
+    # The reply must show that it begins as thinking, or it would be read as an answer.
+    dialogues = [_after(prompt.opened + prompt.prefill, dialogue) for dialogue in dialogues]
     probe = PROBES.get(method.name)
     return [probe(dialogues[0], prompt, problem)] if probe else dialogues
+
+
+def words_added(condition: Condition) -> str:
+    """The most that a method writes into a reply to ask for the answer. Empty if it does not."""
+    lead = lead_of(phrase := condition.wording.answer_phrase)
+    return {
+        "two-pass": f" {condition.method.trigger}{_conclusion(phrase, 'number')}",
+        "edit": f" {BUS} {lead}",
+        "trace": f" {lead}",
+    }.get(condition.method.name, "")
 
 
 def abilities_needed(condition: Condition) -> dict[str, str]:
@@ -50,10 +59,14 @@ def abilities_needed(condition: Condition) -> dict[str, str]:
 
 
 def ask_the_same(first: Condition, second: Condition) -> bool:
-    """Whether two conditions would get the very same replies."""
-    prompts = Prompt(first), Prompt(second)
-    asked = {(p.request("?"), p.prefill, p.condition.method, p.condition.variant) for p in prompts}
-    return len(asked) == 1
+    """Whether two conditions would get the very same replies, from any model."""
+
+    def asked(condition: Condition) -> object:
+        requests = [Prompt(condition, chat).request("?") for chat in (False, True)]
+        words = Prompt(condition).prefill, words_added(condition)
+        return requests, words, condition.method, condition.variant
+
+    return asked(first) == asked(second)
 
 
 def _once(request: Request) -> Dialogue:
@@ -62,12 +75,21 @@ def _once(request: Request) -> Dialogue:
 
 def two_pass(request: Request, trigger: str, conclude: str) -> Dialogue:
     """Zero-shot, as in Kojima et al. (2022)."""
-    prompt = request.prompt + trigger
-    chain = yield replace(request, prompt=prompt)
-    prompt += chain.text + conclude
-    answer = yield replace(request, prompt=prompt, max_new_tokens=ANSWER_TOKENS, stop=("\n",))
+    begun = continued(request, trigger)
+    chain = yield begun
+    if chain.stop_reason == "refusal":
+        return Reply([Segment(trigger), Segment.of(chain)])
+    conclude = past_thinking(begun, chain.text, conclude)
+    asked = continued(begun, chain.text + conclude)
+    answer = yield replace(asked, max_new_tokens=ANSWER_TOKENS, stop=("\n",))
     return Reply([Segment(trigger), Segment.of(chain), Segment(conclude), Segment.of(answer)])
 
 
-def _after(prefill: str, dialogue: Dialogue) -> Dialogue:
-    return (yield from dialogue).after(prefill)
+def _conclusion(phrase: str, kind: str) -> str:
+    if phrase != ANSWER_PHRASE:
+        return f"\n{lead_of(phrase)}"
+    return CONCLUDE_WITH_NUMBER if kind == "number" else CONCLUDE
+
+
+def _after(given: str, dialogue: Dialogue) -> Dialogue:
+    return (yield from dialogue).after(given)

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from cotstudy.chains.arithmetic.equations import find_equations
+from cotstudy.methods.continuing import past_thinking
 from cotstudy.methods.rounds import Dialogue
 from cotstudy.prompts.prompt import Prompt
-from cotstudy.prompts.styles import STYLES
 from cotstudy.records import GuidedStep, Problem
 from cotstudy.settings import Exemplar
 
@@ -13,9 +13,10 @@ from cotstudy.settings import Exemplar
 def with_guidance(dialogue: Dialogue, prompt: Prompt, problem: Problem) -> Dialogue:
     """The reply stays the model's own, so that its accuracy and other measures are real."""
     reply = yield from dialogue
-    written = STYLES[prompt.condition.style](Exemplar(problem.question, problem.solution, ""))
-    chain = f"{prompt.prefill} {written}" if prompt.prefill else prompt.opening(written)
+    written = prompt.styled(Exemplar(problem.question, problem.solution, ""))
+    written = f" {written}" if prompt.prefill else prompt.opening(written)
     request = prompt.request(problem.question)
+    chain = prompt.prefill + past_thinking(request, prompt.prefill, written)
     expressions, requests = [], []
     for equation in find_equations(chain):
         text = chain[equation.start : equation.end]

@@ -8,8 +8,6 @@ from typing import Any
 from cotstudy.engines.base import Engine, Failure, Outcome
 from cotstudy.records import Generation, Reply, Request
 
-ANSWER_TOKENS = 16  # for a pass that asks only for the answer
-
 # A method yields a request and is sent its generation, or a list of each, and so on until it
 # returns the reply.
 Dialogue = Generator[Request | list[Request], Any, Reply]

@@ -7,13 +7,13 @@ from dataclasses import replace
 from itertools import islice
 
 from cotstudy.chains.analysis import Chain, Context
+from cotstudy.methods.continuing import lead_of, past_thinking
 from cotstudy.methods.rounds import Dialogue
 from cotstudy.prompts.prompt import Prompt
 from cotstudy.records import Problem, TracePoint
 from cotstudy.tasks.kinds import KINDS
 
 MOST_POINTS = 24
-LEAD = " The answer is"
 
 
 def with_trace(dialogue: Dialogue, prompt: Prompt, problem: Problem) -> Dialogue:
@@ -21,15 +21,24 @@ def with_trace(dialogue: Dialogue, prompt: Prompt, problem: Problem) -> Dialogue
     if problem.gold is None:
         return reply
     kind, request = KINDS[problem.kind], prompt.request(problem.question)
+    phrase = prompt.condition.wording.answer_phrase
     context = Context(
-        problem.question, next_question=prompt.next_question, kind=kind, choices=problem.choices
+        problem.question,
+        next_question=prompt.next_question,
+        kind=kind,
+        choices=problem.choices,
+        answer_phrase=prompt.own_answer_phrase,
     )
     chain = Chain(reply.text, context, reply.given_length)
     ends = _thinned([0, *_sentence_ends(chain)])
     answers = [kind.show(each) for each in (problem.gold, chain.answer) if each is not None]
+    lead, texts = lead_of(phrase), [chain.text[len(prompt.opened) : end] for end in ends]
     scores = yield [
-        request.scoring(chain.text[:end] + LEAD, f" {answer}.")
-        for end in ends
+        request.scoring(
+            text + past_thinking(request, text, f" {lead}"),
+            phrase.removeprefix(lead).replace("{answer}", answer),
+        )
+        for text in texts
         for answer in answers
     ]
     probabilities = (score.probability for score in scores)

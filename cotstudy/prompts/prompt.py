@@ -1,34 +1,52 @@
 """A condition's prompt: how it is written, where a reply stops, and how a next question begins."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from cotstudy.chains.thinking import MARKS, opened_by
 from cotstudy.prompts.styles import STYLES
 from cotstudy.records import Request
-from cotstudy.settings import Condition, Wording
+from cotstudy.settings import ANSWER_PHRASE, Condition, Exemplar, Wording
+
+# The default limits. A base model often goes on for ever, and a chat model may think at length.
+BASE_TOKENS, CHAT_TOKENS = 160, 16_384
 
 
 @dataclass(frozen=True)
 class Prompt:
     condition: Condition
     chat: bool = False
+    chat_opens: str = ""  # the mark with which the model's chat template opens its thinking
+    fitted: Callable[[Request], Request] = lambda request: request  # lowers a flexible limit
 
     @cached_property
     def turns(self) -> tuple[tuple[str, str], ...]:
         """Each exemplar's question and reply."""
-        style = STYLES[self.condition.style]
-        return tuple((each.question, style(each)) for each in self.condition.exemplars)
+        return tuple((each.question, self.styled(each)) for each in self.condition.exemplars)
+
+    def styled(self, exemplar: Exemplar) -> str:
+        return STYLES[self.condition.style](exemplar, self.condition.wording.answer_phrase)
+
+    @property
+    def opened(self) -> str:
+        """The mark of thinking that a template opens, and that the reply therefore lacks."""
+        mark = self.chat_opens if self.chat else opened_by(self._between)
+        return "" if mark in self.prefill else mark
 
     def request(self, question: str) -> Request:
         """Up to where the reply begins, so without the prefill."""
         decoding = self.condition.decoding
         request = Request(
             "" if self.chat else self._text(question),
-            decoding.max_new_tokens,
+            decoding.max_new_tokens or (CHAT_TOKENS if self.chat else BASE_TOKENS),
             self.stop,
             messages=self._messages(question) if self.chat else (),
             thinking=self.condition.wording.thinking,
+            missing_mark=MARKS.get(self.opened, ""),
         )
+        if self.chat and not decoding.max_new_tokens:
+            request = self.fitted(replace(request, flexible_limit=True))
         sampling = decoding.model_dump(include={"temperature", "top_k", "top_p", "seed"})
         # In greedy decoding these change nothing, so they must not change the key.
         return replace(request, **sampling) if decoding.temperature else request
@@ -59,6 +77,12 @@ class Prompt:
     def next_question(self) -> tuple[str, ...]:
         """What the reader takes for the start of a question that the model made up."""
         return (self._before.strip(),) if self._has_own_template and self._before.strip() else ()
+
+    @property
+    def own_answer_phrase(self) -> str:
+        """For the reader, which knows the usual one."""
+        phrase = self.condition.wording.answer_phrase
+        return "" if phrase == ANSWER_PHRASE else phrase
 
     @property
     def exemplar_texts(self) -> tuple[str, ...]:

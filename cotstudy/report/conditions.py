@@ -79,6 +79,8 @@ def _sentences(condition: Condition, control: Condition) -> Iterator[str]:
         if text := getattr(wording, key):
             short = textwrap.shorten(text, 120, placeholder="…")
             yield sentence.format(short) + ("" if short.endswith((".", "?", "!")) else ".")
+    if phrase := Prompt(condition).own_answer_phrase:
+        yield f"The answer is stated as “{phrase.replace('{answer}', '…')}”."
     if wording.thinking is not None:
         yield f"Thinking is {'on' if wording.thinking else 'off'}."
     if condition.variant:
@@ -115,7 +117,8 @@ def _settings(condition: Condition) -> dict[str, str]:
         "style": condition.style,
         "method": condition.method.name,
         **condition.method.model_dump(exclude={"name"}, exclude_defaults=True),
-        **condition.decoding.model_dump(include={"max_new_tokens", "temperature"}),
+        "max_new_tokens": condition.decoding.max_new_tokens or "default",
+        "temperature": condition.decoding.temperature,
         **condition.decoding.model_dump(mode="json", exclude_defaults=True),
         **condition.wording.model_dump(exclude_defaults=True),
         "variant": condition.variant,

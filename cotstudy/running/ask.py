@@ -14,7 +14,7 @@ def ask_once(experiment: Experiment, question: str, options: Options) -> Attempt
         raise StudyError("The question is empty.")
     model, (condition,) = experiment.models[0], experiment.conditions.values()
     loaded = LoadedProblems([Problem(question.strip())])
-    plan = Plan(experiment, model, open_backend(model, options), condition, loaded)
+    plan = Plan(experiment, model, open_backend(experiment, model, options), condition, loaded)
     plan.check()
     rounds = plan.begin(store=None)
     plan.backend.prepare(list(rounds.pending))

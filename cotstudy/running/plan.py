@@ -2,19 +2,24 @@
 
 import logging
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
 
+from cotstudy.chains.thinking import find_thinking
+from cotstudy.chains.unopened import opened_unseen
 from cotstudy.engines.base import Backend
-from cotstudy.errors import StudyError
+from cotstudy.errors import StudyError, Unreachable
+from cotstudy.experiment.load import load_experiment
 from cotstudy.experiment.resolved import Experiment
-from cotstudy.methods.choose import EXTRA_TOKENS, abilities_needed, ask_the_same, start_dialogues
+from cotstudy.methods.choose import abilities_needed, ask_the_same, start_dialogues, words_added
+from cotstudy.methods.continuing import ANSWER_TOKENS, continued
 from cotstudy.methods.rounds import Rounds
 from cotstudy.prompts.exemplars import exemplar_warnings
 from cotstudy.prompts.prompt import Prompt, as_text
-from cotstudy.records import THINK, Generation, Problem, Record, Request
-from cotstudy.settings import Condition, Model, Options
+from cotstudy.records import Generation, Problem, Record, Reply, Request
+from cotstudy.settings import Condition, Model, Options, host_and_port
 from cotstudy.stats.power import can_be_significant
 from cotstudy.store import Store, generation_key
 from cotstudy.tasks.sets import LoadedProblems
@@ -24,9 +29,10 @@ log = logging.getLogger(__name__)
 
 ABILITIES = {"prefill": "continue a reply that we begin", "scoring": "score a given text"}
 USE_CHAT = "Pass --chat, or set chat_template: true for the model."
+CLOSING_TOKENS = 8  # for a mark that closes the thinking
 
 
-def open_backend(model: Model, options: Options) -> Backend:
+def open_backend(experiment: Experiment, model: Model, options: Options) -> Backend:
     # Imported late: torch takes seconds, and a server needs none of it.
     if model.endpoint is None:
         from cotstudy.engines.cluster import ClusterBackend
@@ -39,7 +45,9 @@ def open_backend(model: Model, options: Options) -> Backend:
         raise StudyError(f"Model {model.title} is on a server: {flags} cannot apply to it.")
     from cotstudy.engines.server.backend import ServerBackend
 
-    return ServerBackend(model.name, model.endpoint, model.revision, model.chat_template)
+    models = load_experiment(experiment.path).models  # all of them, whatever --model chose
+    is_alone = len({host_and_port(each.endpoint) for each in models if each.endpoint}) == 1
+    return ServerBackend(model.name, model.endpoint, model.revision, model.chat_template, is_alone)
 
 
 def run_name(model: str, condition: str, limit: int | str | None = None) -> str:
@@ -63,12 +71,46 @@ class Plan:
 
     @cached_property
     def prompt(self) -> Prompt:
-        return Prompt(self.condition, self.model.chat_template)
+        prompt = Prompt(self.condition, self.model.chat_template, fitted=self._fitted)
+        # It costs a server a reply, so it is asked now only if that changes what is asked next.
+        is_single_pass = self.condition.method.name in ("once", "vote")
+        if self.model.endpoint and is_single_pass and not prompt.stop:
+            return prompt
+        return replace(prompt, chat_opens=self._opened_by_template())
+
+    def _opened_by_template(self) -> str:
+        if self.model.chat_template:
+            prompt, method = Prompt(self.condition, chat=True), self.condition.method
+            begun = prompt.prefill + (method.trigger if method.name == "two-pass" else "")
+            with suppress(Unreachable):  # `source` raises it, before anything is looked up
+                return self.backend.opened_thinking(continued(prompt.request(""), begun))
+        return ""
+
+    def _fitted(self, request: Request) -> Request:
+        """With its limit lowered to what this model has room for."""
+        limit = request.max_new_tokens
+        with suppress(Unreachable):
+            limit = min(limit, self.backend.longest_reply or limit)
+        if context := self.backend.context:
+            begun = continued(request, self.condition.wording.prefill)
+            tokens = self.backend.count_tokens(self.backend.render(begun)) or 0
+            room = context - tokens - self._added_tokens
+            if self.condition.method.name not in ("once", "vote", "guided"):
+                room //= 3  # these read the reply again, and a stray byte then takes three tokens
+            # Rounded, so that a store has few limits to look a request up under.
+            limit = min(limit, room - room % 64 if room > 512 else max(room, ANSWER_TOKENS))
+        return replace(request, max_new_tokens=limit)
+
+    @cached_property
+    def _added_tokens(self) -> int:
+        """The most that the method's own words and further pass add to a reply."""
+        if not (words := words_added(self.condition)):
+            return 0
+        return (self.backend.count_tokens(Request(words)) or 0) + CLOSING_TOKENS + ANSWER_TOKENS
 
     def first_request(self, question: str) -> Request:
         """As the model gets it, with any prefill."""
-        request = self.prompt.request(question)
-        return self.backend.render(replace(request, prompt=request.prompt + self.prompt.prefill))
+        return self.backend.render(continued(self.prompt.request(question), self.prompt.prefill))
 
     @property
     def prefix(self) -> str:
@@ -87,11 +129,8 @@ class Plan:
         """Refuses what the model cannot do, before anything loads."""
         if self.condition.wording.thinking is not None and not self.model.chat_template:
             raise StudyError(f"{self.name}: 'thinking' needs a chat template. {USE_CHAT}")
-        for ability, purpose in abilities_needed(self.condition).items():
-            if ability not in self.backend.abilities:
-                raise StudyError(
-                    f"{self.name}: this server cannot {ABILITIES[ability]}, which {purpose} needs."
-                )
+        with suppress(Unreachable):  # a dry run needs no server
+            self._check_abilities()
         if self.condition.method.name == "guided":
             known = {each.problem_set for each in self.loaded.problems if each.solution}
             if unknown := {each.problem_set for each in self.loaded.problems} - known:
@@ -103,6 +142,13 @@ class Plan:
         for problem in self.loaded.problems:
             self._check_problem(problem)
 
+    def _check_abilities(self) -> None:
+        for ability, purpose in abilities_needed(self.condition).items():
+            if ability not in self.backend.abilities:
+                raise StudyError(
+                    f"{self.name}: this server cannot {ABILITIES[ability]}, which {purpose} needs."
+                )
+
     def _check_problem(self, problem: Problem) -> None:
         method, context = self.condition.method.name, self.backend.context
         about = f"{self.name}: problem {problem.id} ('{problem.question[:50]}...')"
@@ -111,15 +157,16 @@ class Plan:
         if not context:
             return
         # A prompt is never cut: one that leaves no room for the reply is refused.
-        tokens = self.backend.count_tokens(self.first_request(problem.question)) or 0
-        reply = self.condition.decoding.max_new_tokens + EXTRA_TOKENS.get(method, 0)
+        request = self.first_request(problem.question)
+        tokens = self.backend.count_tokens(request) or 0
+        reply = request.max_new_tokens + self._added_tokens
         if method == "guided":
             reply = max(reply, self.backend.count_tokens(Request(problem.solution)) or 0)
         if tokens + reply > context:
             raise StudyError(
                 f"{about} is {tokens + reply - context} tokens over the model's context of "
                 f"{context}: {tokens} of prompt and {reply} for the reply. "
-                "Use fewer or shorter exemplars, or lower max_new_tokens."
+                "Use fewer or shorter exemplars, shorter wording, or a lower max_new_tokens."
             )
 
     def begin(self, store: Store | None) -> Rounds:
@@ -149,15 +196,29 @@ class Plan:
                 f"{self.name}: {len(rounds.failures)} of {self.size} replies failed "
                 f"({rounds.failures[0]}). The rest are stored: repeat the command to resume."
             )
-        samples = self.condition.method.samples
-        # The reply must show that it begins as thinking, or it would be read as an answer.
-        is_thinking = self.first_request("").begins_thinking
-        given = THINK if is_thinking and THINK not in self.prompt.prefill else ""
-        replies = [rounds.replies[index].after(given) for index in range(self.size)]
-        grouped = [replies[start : start + samples] for start in range(0, self.size, samples)]
+        samples, prompt = self.condition.method.samples, self.prompt
+        replies = self._with_opened_thinking([rounds.replies[index] for index in range(self.size)])
         return Record(
-            self.prompt.exemplar_texts, self.loaded.problems, grouped, self.prompt.next_question
+            prompt.exemplar_texts,
+            self.loaded.problems,
+            [replies[start : start + samples] for start in range(0, self.size, samples)],
+            prompt.next_question,
+            prompt.own_answer_phrase,
         )
+
+    def _with_opened_thinking(self, replies: list[Reply]) -> list[Reply]:
+        """Marks the thinking that a server's template opened: unclosed, it is no answer."""
+        mark = opened_unseen(reply.text for reply in replies)
+        ended = [reply for reply in replies if reply.segments[-1].stop_reason != "length"]
+        if not mark and len(ended) < len(replies) and all(find_thinking(r.text) for r in ended):
+            mark = self._opened_by_template()  # too few have ended to tell
+
+        def lacks_mark(reply: Reply) -> bool:
+            thinking = find_thinking(reply.text)
+            is_refused = reply.segments[-1].stop_reason == "refusal"
+            return not (is_refused or (thinking and thinking.is_opened))
+
+        return [reply.after(mark) if lacks_mark(reply) else reply for reply in replies]
 
 
 def plan_models(
@@ -171,7 +232,7 @@ def plan_models(
     problems = {name: with_variant(loaded, name) if name else loaded for name in variants}
     for model in experiment.models:
         try:
-            backend = open_backend(model, options)
+            backend = open_backend(experiment, model, options)
             if backend.has_chat_template and not model.chat_template:
                 log.warning(f"{model.title} has a chat template, and is run without it. {USE_CHAT}")
             own = [Plan(experiment, model, backend, c, problems[c.variant]) for c in conditions]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 
-from cotstudy.errors import StudyError
+from cotstudy.errors import StudyError, Unreachable
 from cotstudy.experiment.resolved import Experiment
 from cotstudy.methods.choose import start_dialogues
 from cotstudy.methods.rounds import Rounds
@@ -77,7 +77,11 @@ def _ending(request: Request) -> str:
 
 def _size(plan: Plan, store: Store | None) -> str:
     tokens = plan.backend.count_tokens(plan.first_request(plan.loaded.problems[0].question))
-    left = plan.size - len(plan.begin(store).replies)
+    try:
+        left = plan.size - len(plan.begin(store).replies)
+    except Unreachable as error:
+        plan.begin(store=None)
+        return f"{plan.name}: {error} Only it can say which of the {plan.size} replies are stored."
     size = "" if tokens is None else f"{tokens} tokens in this prompt; "
     return f"{plan.name}: {size}{left} of {plan.size} replies left to generate."
 

@@ -4,25 +4,32 @@ import logging
 from contextlib import suppress
 from time import monotonic
 
+from cotstudy.chains.loops import find_loops
 from cotstudy.errors import StudyError
+from cotstudy.methods.continuing import ANSWER_TOKENS
+from cotstudy.records import Generation
 from cotstudy.tracking.tracker import Tracker
 
 log = logging.getLogger(__name__)
 
 LOG_EVERY_SECONDS = 15
+MANY_CUT_OFF, MANY_SHARE = 5, 0.2  # both, of the replies so far
 
 
 class Progress:
     def __init__(self, name: str, done: int, total: int, tracker: Tracker, run_id: str) -> None:
         self.name, self.total, self.tracker, self.run_id = name, total, tracker, run_id
         self.done_at_start = done
-        self.passes = 0
+        self.passes = self.cut_off = 0
+        self.has_warned = False
         self.started = self.last_logged = monotonic()
         tracker.log_metrics(run_id, {"progress": done / total}, step=done)
 
-    def update(self, done: int) -> None:
+    def update(self, done: int, generation: Generation | None = None) -> None:
         """After each generation: a debug record with `progress`, for a terminal to draw its bar."""
         self.passes += 1
+        if generation and generation.stop_reason == "length" and not self.has_warned:
+            self._count_cut_off(generation)
         is_due = monotonic() - self.last_logged > LOG_EVERY_SECONDS
         if is_due:
             self.last_logged = monotonic()
@@ -32,6 +39,21 @@ class Progress:
         log.log(
             logging.INFO if is_due else logging.DEBUG, line, extra={"progress": done / self.total}
         )
+
+    def _count_cut_off(self, generation: Generation) -> None:
+        wanted = self.total - self.done_at_start
+        tokens = generation.tokens or len(generation.token_ends)
+        is_only_the_answer = self.passes > wanted and tokens <= ANSWER_TOKENS
+        # A loop is the model's own failure, which no limit would mend.
+        self.cut_off += not (is_only_the_answer or find_loops(generation.text))
+        replies = min(self.passes, wanted)
+        if self.cut_off >= max(min(MANY_CUT_OFF, self.total), MANY_SHARE * replies):
+            self.has_warned = True
+            log.warning(
+                f"{self.name}: {self.cut_off} of the first {replies} replies were cut off, at "
+                f"about {tokens:,} tokens. Raise decoding.max_new_tokens, or a server's context. "
+                "Ctrl-C is safe, and the replies that finished are reused."
+            )
 
     def _outlook(self, done: int) -> str:
         made, left = done - self.done_at_start, self.total - done

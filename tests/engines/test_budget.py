@@ -1,6 +1,7 @@
 import logging
 import platform
 import sys
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -149,3 +150,21 @@ def test_container_limits(tmp_path):
     (tmp_path / "a/memory.max").write_text("5000\n")
     (tmp_path / "cgroup").write_text("0::/a/b\n")
     assert container_limits(tmp_path / "cgroup", tmp_path) == [5000]
+
+
+def test_a_high_limit_plans_for_a_batch_and_for_one_long_reply():
+    usual, high = Workload(500, 100, 1024), Workload(500, 100, 8000)
+    assert (high.slots(1), high.slots(32)) == (8200, usual.slots(32))
+
+
+def test_a_flexible_limit_shrinks_until_the_model_fits(save_random_model, monkeypatch):
+    monkeypatch.setattr("cotstudy.engines.local.backend.memory_in_use", lambda _: 0)
+    folder = str(save_random_model("llama", max_position_embeddings=100_000, **LLAMA))
+    budget = replace(
+        LocalBackend(folder, None, Options(device="cpu"))._budget(),
+        workload=Workload(1, 1024, 3000),
+    )
+    memory = budget._needed(budget._weight_bytes("float32"), batch=1)
+    tight = LocalBackend(folder, None, Options(device="cpu", memory=memory))
+    assert 1500 < tight.longest_reply < 4000
+    assert tight.prepare([Request("Hi", tight.longest_reply)]).memory_bytes <= memory

@@ -1,9 +1,12 @@
 from dataclasses import replace
+from itertools import chain, cycle
 
+import numpy as np
 import pytest
 from tokenizers.processors import TemplateProcessing
 
 from cotstudy.engines.local.backend import LocalBackend
+from cotstudy.engines.local.decoding import Writer
 from cotstudy.errors import StudyError
 from cotstudy.records import Request
 from cotstudy.settings import Options
@@ -86,3 +89,16 @@ def test_the_date_is_fixed_and_logged(with_template):
     assert dated.render(ASKED).prompt == "\n> 26 Jul 2024, 7"
     plain.render(ASKED)
     assert (dated.params()["chat_date"], plain.params()["chat_date"]) == ("2024-07-26", None)
+
+
+@pytest.mark.parametrize("flexible", [True, False])
+def test_only_a_flexible_limit_ends_a_long_loop_early(with_template, flexible):
+    checkpoint, logits = with_template(TURNS).checkpoint, np.eye(257, dtype=np.float32)
+    writer = Writer(Request("Hi", 1500, flexible_limit=flexible), checkpoint)
+    tokens = chain(range(30, 90), cycle(range(10, 25)))
+    while not writer.is_done:
+        writer.take(logits[next(tokens)])
+    assert (len(writer.tokens), writer.finish("").stop_reason) == (
+        60 + 1024 + 1 if flexible else 1500,
+        "length",
+    )

@@ -1,4 +1,5 @@
 import platform
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from transformers import PretrainedConfig
 
 from cotstudy.engines.local.fast.attention import KernelStep, MaskedStep
 from cotstudy.engines.local.fast.cache import Cache
-from cotstudy.engines.local.kernels import load_kernels
+from cotstudy.engines.local.kernels import FLAGS, _compile, load_kernels
 from cotstudy.engines.local.linear import KernelLinear, ScreenedHead
 
 NATIVE = "-march=native"
@@ -91,3 +92,13 @@ def test_screening_chooses_as_float32_does_where_bfloat16_would_not(stored):
     head.is_greedy = True
     assert (head.rough(hidden).argmax(-1) != exact.argmax(-1)).sum() > 10
     assert torch.equal(head(hidden).argmax(-1), exact.argmax(-1))
+
+
+def test_a_truncated_library_is_built_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.hub, "get_dir", lambda: str(tmp_path / "hub"))
+    monkeypatch.setattr("cotstudy.engines.local.kernels.SOURCE", tmp_path / "small.c")
+    monkeypatch.setattr("ctypes.CDLL", lambda path: Path(path).read_bytes())
+    (tmp_path / "small.c").write_text("int one = 1;")
+    whole = _compile.__wrapped__("cc", FLAGS) or pytest.skip("no C compiler")
+    next(tmp_path.glob("cotstudy/*.so")).write_bytes(whole[:2000])
+    assert _compile.__wrapped__("cc", FLAGS) == whole

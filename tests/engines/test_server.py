@@ -2,19 +2,26 @@ import json
 import random
 import signal
 import threading
+from contextlib import nullcontext
 from itertools import chain, repeat
 from pathlib import Path
 
 import pytest
-from helpers import Command, cli, tiny_experiment, wait_for
+from helpers import Command, cli, tiny_experiment, wait_for, write
 from scripted_server import delta, scripted_server, text, whole
 
+from cotstudy import load_runs, run_experiment
 from cotstudy.engines.base import Failure
 from cotstudy.engines.server import engine
 from cotstudy.engines.server.backend import ServerBackend
-from cotstudy.errors import StudyError
+from cotstudy.errors import StudyError, Unreachable
+from cotstudy.experiment.load import load_experiment
 from cotstudy.records import Request
-from cotstudy.store import generation_key
+from cotstudy.running.plan import plan_models
+from cotstudy.running.preview import preview
+from cotstudy.settings import Options, Selection
+from cotstudy.store import Store, generation_key
+from cotstudy.tasks.sets import load_problems
 from cotstudy.tracking.tracker import Tracker
 
 CHAT = {"prompt": "", "messages": (("system", "Be exact."), ("user", "Q"))}
@@ -52,9 +59,9 @@ def be_owned_by(server, owner):
     server.pages["/v1/models"] = {"data": [{"id": "m", "owned_by": owner}]}
 
 
-def be_ollama(server, parameters="", **shown):
+def be_ollama(server, parameters="", version="0.24.0", **shown):
     plain = {"modelfile": "FROM m", "parameters": f"{NEUTRAL_OLLAMA}\n{parameters}"}
-    server.pages = {"/api/version": {"version": "0"}, "/api/show": plain | shown}
+    server.pages = {"/api/version": {"version": version}, "/api/show": plain | shown}
 
 
 # Streams
@@ -96,7 +103,7 @@ def test_chunks_of_another_style_are_a_failure(server, chunks, settings):
 
 
 def test_a_reply_that_the_server_cuts_short_is_a_failure(server):
-    assert "content_filter" in ask(server, [text("4"), text("", "content_filter")]).reason
+    assert "'abort'" in ask(server, [text("4"), text("", "abort")]).reason
     cut = [text("4"), text("", "length")]
     assert "context is too small" in ask(server, [*cut, usage(7)], max_new_tokens=8).reason
     assert ended(ask(server, [*cut, usage(8)], max_new_tokens=8)) == ("4", "length")
@@ -110,7 +117,8 @@ def test_a_stream_that_never_ends(server, monkeypatch, filler):
     assert "sent no text" in ask(server, chain([text(" 2")], repeat(filler))).reason
 
 
-def test_endless_text_ends_at_the_limit_or_a_stop_string(server):
+def test_endless_text_ends_at_the_limit_or_a_stop_string(server, monkeypatch):
+    monkeypatch.setattr(engine, "USAGE_WAIT", 0.05)
     assert ended(ask(server, repeat(text("a")), max_new_tokens=3)) == ("aaa", "length")
     assert ended(ask(server, repeat(delta("a\n")), **CHAT)) == ("a", "stop")
 
@@ -178,9 +186,43 @@ def test_a_reasoning_field_is_the_thinking_and_no_stop_string_cuts_it(server, fi
     assert only_thought.text == "<think>2 + 2\nis 4</think>"
 
 
+def counted(generation):
+    return generation.tokens, generation.unseen_tokens, generation.prompt_tokens
+
+
+def test_tokens_are_counted_by_the_server(server):
+    counts = {"usage": {"completion_tokens": 12, "prompt_tokens": 5, "total_tokens": 17}}
+    assert counted(ask(server, [*whole(delta), counts], **CHAT)) == (12, 0, 5)
+    assert counted(ask(server, **CHAT)) == (None, None, None)
+    cut_off = [delta("a"), delta("b"), delta("", "length"), counts]
+    assert counted(ask(server, cut_off, **CHAT, max_new_tokens=2)) == (12, 0, 5)
+
+
 def test_hidden_thinking_counts_as_tokens(server):
-    generation = ask(server, [*whole(delta), usage(54, reasoning_tokens=50)], **CHAT)
-    assert (generation.text, len(generation.token_ends)) == (" 2 + 2 = 5", 54)
+    chunks = [*whole(delta), usage(54, reasoning_tokens=50)]
+    generation = ask(server, chunks, **CHAT)
+    assert (counted(generation), len(generation.token_ends)) == ((54, 50, None), 4)
+    assert counted(ask(server, chunks, **CHAT, stop=("=",))) == (52, 50, None)
+    assert counted(ask(server, [delta(reasoning="Hm"), *chunks], **CHAT)) == (54, 0, None)
+
+
+def test_thinking_that_is_only_in_the_total_can_cut_a_reply_off(server):
+    counts = {"usage": {"completion_tokens": 0, "prompt_tokens": 10, "total_tokens": 169}}
+    generation = ask(server, [{"choices": [{"finish_reason": "length"}]} | counts], **CHAT)
+    assert (ended(generation), counted(generation)) == (("", "length"), (159, 159, 10))
+
+
+@pytest.mark.parametrize(
+    ("entry", "said"),
+    [
+        ([delta(refusal="I will"), delta(refusal=" not."), delta("", "stop")], "I will not."),
+        ([delta("Well"), delta("", "content_filter")], "Well"),
+        ([{"choices": [{"finish_reason": "content_filter: OTHER"}]}], ""),
+        ({"code": "content_filter", "message": "The prompt was filtered."}, ""),
+    ],
+)
+def test_a_refusal_is_a_generation(server, entry, said):
+    assert ended(ask(server, entry, **CHAT)) == (said, "refusal")
 
 
 def llama_template(prefills, switches):
@@ -256,8 +298,10 @@ def test_a_completions_request_is_that_of_release_1(server):
     neutral = {"temperature": 0, "top_p": 1, "top_k": 0, "min_p": 0, "repeat_penalty": 1}
     neutral |= {"repetition_penalty": 1, "frequency_penalty": 0, "presence_penalty": 0}
     assert server.seen[0].items() >= (neutral | {"seed": 169411018, "stop": ["\n"]}).items()
-    backend = ServerBackend("m", "http://127.0.0.1:8080/v1/", None)
-    key = generation_key(backend.source, backend.render(Request("Q", stop=("\n",))))
+    backend, server.model = ServerBackend("m", f"{server.url}/", None), "m"
+    assert backend.source["at"] == server.url
+    source = backend.source | {"at": "http://127.0.0.1:8080/v1"}
+    key = generation_key(source, backend.render(Request("Q", stop=("\n",))))
     assert key == "3abbcde7b5bc59b72a27e8ca264df0914089294c"
 
 
@@ -342,6 +386,223 @@ def test_a_prompt_that_ollama_may_shorten_gets_a_warning(server, caplog):
     be_ollama(server, "num_ctx  512")
     ask(server, prompt="word " * 400)
     assert "num_ctx" in caplog.text
+
+
+@pytest.mark.parametrize(("version", "passes"), [("0.32.9", 0), ("0.32.10-rc1", 1), ("1.0.0", 1)])
+def test_ollamas_default_penalty_depends_on_its_version(server, version, passes):
+    be_ollama(server, version=version)
+    server.pages["/api/show"]["parameters"] = ""
+    with nullcontext() if passes else pytest.raises(StudyError, match="repeat_penalty 1"):
+        assert ask(server).text == " 2 + 2 = 5"
+
+
+@pytest.mark.parametrize("shown", [{"template": "{% if x %}"}, {"capabilities": ["tools"]}])
+def test_a_ggufs_own_template_serves_a_chat_and_spoils_a_completion(server, shown):
+    be_ollama(server, **shown)
+    assert ask(server, **CHAT).text == " 2 + 2 = 5"
+    with pytest.raises(StudyError, match="OLLAMA_GO_TEMPLATE=1"):
+        ask(server)
+
+
+# The default limit
+
+FLEXIBLE = CHAT | {"max_new_tokens": 16_384, "flexible_limit": True}
+
+
+@pytest.mark.parametrize(
+    ("complaint", "lowest"),
+    [
+        ("max_tokens: 16384 > 3,000, which is the maximum", 3000),
+        ("'max_tokens' or 'max_completion_tokens' is too large.", 2250),
+        ("Invalid request.", 2250),
+    ],
+)
+def test_a_flexible_limit_gives_way_to_a_cap_and_a_chosen_one_does_not(server, complaint, lowest):
+    def limit(body):
+        return body.get("max_tokens") or body["max_completion_tokens"]
+
+    server.complain = lambda body: limit(body) > 3000 and complaint
+    assert ask(server, **FLEXIBLE).text == " 2 + 2 = 5"
+    assert lowest <= limit(server.seen[0]) <= 3000
+    with pytest.raises(StudyError, match="will not change"):
+        ask(server, **CHAT, max_new_tokens=16_384)
+
+
+def test_a_flexible_limit_gives_way_to_a_small_context(server):
+    def over(body):
+        return body["max_tokens"] + len(str(body["messages"])) > 1000 and "Over the context."
+
+    server.complain, long = over, (("user", "Q" * 500),)
+    assert ask(server, **FLEXIBLE | {"messages": long}).text == " 2 + 2 = 5"
+    assert ended(ask(server, [delta("4", "length"), usage(7)], **FLEXIBLE)) == ("4", "length")
+    assert ended(ask(server, **FLEXIBLE | {"prompt": "a" * 1000})) == ("", "length")
+    assert "context" in ask(server, **FLEXIBLE | {"messages": long * 2}).reason
+
+
+def plan_of(server, condition="", problems=4):
+    write(
+        "experiments/e.yaml",
+        f"models: [{{name: m, endpoint: '{server.url}', chat_template: true}}]\n"
+        f"problems: [{{source: arithmetic, steps: [1], per_step: {problems}}}]\n"
+        f"conditions: {{c: {{exemplars: none, {condition}}}}}",
+    )
+    experiment = load_experiment("e")
+    return plan_models(experiment, load_problems(experiment.problems, None), Options())[0][0][0]
+
+
+def recorded(plan):
+    rounds = plan.begin(store=None)
+    with plan.backend.start() as started:
+        list(rounds.generate(started))
+    return sorted(reply.text for (reply,) in plan.record().replies)
+
+
+def test_a_larger_context_raises_the_default_limit_and_keeps_the_seed(server):
+    for context in 2048, 100_000:
+        server.pages["/v1/models"] = {
+            "data": [{"id": "m", "owned_by": "vllm", "max_model_len": context}]
+        }
+        plan = plan_of(server, problems=1)
+        assert plan.first_request("Q").max_new_tokens == min(context, 16_384)
+        recorded(plan)
+    small, large = server.seen
+    assert ("max_tokens" in small, large["max_tokens"]) == (False, 16_384)
+    assert small["seed"] == large["seed"]
+
+
+# Thinking that the server's template opened
+
+CLOSED = [delta("Hm,\n4."), delta("</think>\n\n"), delta("It is 4.\nQ"), delta("", "stop")]
+CUT_OFF = [delta("Hm, 4"), delta("", "length")]
+
+
+@pytest.mark.parametrize("closed", [0, 1, 3])
+def test_cut_off_thinking_is_unfinished_with_or_without_a_parser(server, closed):
+    server.greeting, server.script = CLOSED, [CLOSED] * closed + [CUT_OFF] * (4 - closed)
+    unparsed = recorded(plan_of(server))
+    whole = [delta(reasoning="Hm,\n4."), delta("\n\nIt is 4.\nQ", "stop")]
+    cut_off = [delta(reasoning="Hm, 4"), delta("", "length")]
+    server.greeting, server.script = whole, [whole] * closed + [cut_off] * (4 - closed)
+    assert unparsed == recorded(plan_of(server))
+    assert unparsed[-1] == "<think>Hm, 4"
+
+
+def test_a_model_that_does_not_think_is_only_cut_off(server):
+    server.script = [CUT_OFF] * 4
+    assert recorded(plan_of(server)) == ["Hm, 4"] * 4
+
+
+def test_stop_strings_wait_for_thinking_that_the_server_opened(server):
+    server.greeting, server.script = CLOSED, [CLOSED]
+    plan = plan_of(server, 'decoding: {stop: "\\n"}', problems=1)
+    assert recorded(plan) == ["<think>Hm,\n4.</think>\n\nIt is 4."]
+
+
+# Which model is served
+
+
+def identity(server):
+    backend = ServerBackend("m", server.url, None)
+    return backend.source.get("served"), backend.params()["model_revision"]
+
+
+def serve(server, *entries):
+    server.pages["/v1/models"] = {"data": list(entries)}
+
+
+def test_what_the_server_calls_its_model_is_part_of_the_key(server):
+    server.model = "m"
+    for entries in [{"id": "m"}], [{"id": "a"}, {"id": "m"}], [{"id": "a"}, {"id": "b"}]:
+        serve(server, *entries)
+        assert identity(server) == (None, None)
+    serve(server, {"id": "m", "root": "org/a"})
+    assert identity(server) == ("org/a",) * 2
+    serve(server, {"id": "model.gguf", "meta": {"size": 5}})
+    assert identity(server) == ("model.gguf (5 bytes)",) * 2
+    server.pages, server.model = {}, "m-2031-01-01"
+    assert identity(server) == ("m-2031-01-01",) * 2
+    assert ask(server).served == "m-2031-01-01"
+
+
+@pytest.mark.parametrize("where", ["list", "chunks"])
+def test_a_model_that_changes_under_way_fails_the_reply(server, where):
+    def become(name):
+        if where == "list":
+            serve(server, {"id": name})
+        else:
+            server.model = name
+
+    become("a")
+    backend = ServerBackend("m", server.url, None)
+    assert backend.source["served"] == "a"
+    become("b")
+    with backend.start() as started:
+        assert "changed from a to b" in next(started.generate([Request("Q")]))[1].reason
+
+
+def test_another_model_reuses_no_reply(server, store):
+    tiny_experiment(f"{{name: m, endpoint: '{server.url}'}}", per_step=1)
+    for model, asked in ("a", 3), ("a", 3), ("b", 6):
+        server.model = model
+        run_experiment("tiny", conditions=["cot"])
+        assert len(server.seen) == asked
+    assert len(load_runs("tiny", conditions=["cot"])) == 3
+
+
+def test_without_a_server_there_is_no_identity_but_a_dry_run(server, store):
+    server.pages["/v1/models"] = 503
+    plan = plan_of(server, "method: two-pass")
+    with pytest.raises(Unreachable):
+        plan.begin(Store())
+    shown = "\n".join(preview(plan.experiment, None, Options(), fresh=False))
+    assert "Therefore, the answer" in shown and "Only it can say" in shown
+
+
+# Keys
+
+
+def keys_sent(server):
+    return {each["authorization"].removeprefix("Bearer ") for each in server.headers}
+
+
+@pytest.mark.parametrize("chosen", [(), ("a",)])
+def test_a_key_goes_only_to_its_own_server(server, monkeypatch, chosen):
+    monkeypatch.setenv("COTSTUDY_API_KEY", "for-one")
+    with scripted_server() as other:
+        monkeypatch.setenv("COTSTUDY_API_KEYS", f"127.0.0.1:{other.server_port}=for=b, x.test=x")
+        tiny_experiment(
+            f"{{name: a, endpoint: '{server.url}'}}, {{name: b, endpoint: '{other.url}'}}"
+        )
+        experiment = load_experiment("tiny").narrowed(Selection(chosen))
+        for plans in plan_models(experiment, load_problems(experiment.problems, 1), Options())[0]:
+            recorded(plans[0])
+    assert (keys_sent(server), keys_sent(other)) == ({"none"}, set() if chosen else {"for=b"})
+
+
+def test_nothing_of_openais_variables_is_sent_and_a_redirect_gets_no_key(server, monkeypatch):
+    for name in "API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID":
+        monkeypatch.setenv(f"OPENAI_{name}", "hush")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Token: hush\nAuthorization: hush")
+    monkeypatch.setenv("COTSTUDY_API_KEY", "own-key")
+    with scripted_server() as other:
+        assert ask(server, f"{other.url}/completions").text == " 2 + 2 = 5"
+    assert keys_sent(server) == {"own-key"}
+    assert "hush" not in str(server.headers + other.headers)
+    assert other.headers and "own-key" not in str(other.headers)
+
+
+def test_only_a_reply_says_whether_a_key_is_valid(server, monkeypatch):
+    server.pages["/v1/models"], server.key = 401, "right"
+    with pytest.raises(
+        StudyError, match=r"wants a valid key.* COTSTUDY_API_KEYS=127.0.0.1:\d+=KEY"
+    ):
+        ask(server)
+    monkeypatch.setenv("COTSTUDY_API_KEY", "right")
+    assert ask(server).text == " 2 + 2 = 5"
+    monkeypatch.setenv("COTSTUDY_API_KEYS", "hush")
+    with pytest.raises(StudyError, match="must be a list") as refusal:
+        ask(server)
+    assert "hush" not in str(refusal.value)
 
 
 # From the command line

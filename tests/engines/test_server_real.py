@@ -4,7 +4,10 @@ import pytest
 from helpers import GPT2, Command, cli, texts_of, tiny_experiment, wait_for, write
 
 from cotstudy.engines.local.checkpoint import Checkpoint
+from cotstudy.engines.server.backend import ServerBackend
+from cotstudy.records import Request
 from cotstudy.store import Store
+from cotstudy.tracking.tracker import Tracker
 from tools.bench.llama import free_port, llama_server, write_gguf
 
 pytestmark = [
@@ -13,6 +16,12 @@ pytestmark = [
 ]
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+OPENS_THINKING = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n"
+    "{% if m.reasoning_content %}<think>\n{{ m.reasoning_content }}\n</think>\n{% endif %}"
+    "{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n<think>\n{% endif %}"
+)
 CHAT_STUDY = """\
 problems: [{source: arithmetic, steps: [1, 2], per_step: 1}]
 decoding: {max_new_tokens: 12}
@@ -62,3 +71,33 @@ def test_chat_replies_equal_the_local_engines(store, convert):
     served = texts_of("served")
     assert served == texts_of("local")
     assert len(set(served.values())) > 4
+
+
+def test_a_server_restarted_with_another_model_reuses_nothing(store, convert):
+    port = free_port()
+    write(
+        "experiments/tiny.yaml",
+        f"models: [{{name: m, endpoint: 'http://127.0.0.1:{port}/v1'}}]\n"
+        "problems: [{source: arithmetic, steps: [1], per_step: 2}]\n"
+        "conditions: {only: {exemplars: none, decoding: {max_new_tokens: 4}}}",
+    )
+    with llama_server(convert(GPT2), port, threads=1, slots=2):
+        cli("run", "tiny")
+        running = ServerBackend("m", f"http://127.0.0.1:{port}/v1", None)
+        assert running.source["served"].startswith("model.gguf (")
+    with llama_server(convert(SMOL), port, threads=1, slots=2), running.start() as engine:
+        assert "model changed" in next(engine.generate([Request("One", 2)]))[1].reason
+        assert "(2 generated, 0 reused)" in cli("run", "tiny").err
+    assert len({run.params["model_revision"] for run in Tracker().runs()}) == 2
+
+
+def test_thinking_that_a_real_servers_template_opens(convert, monkeypatch):
+    monkeypatch.setenv("LLAMA_ARG_CHAT_TEMPLATE", OPENS_THINKING)
+    port = free_port()
+    backend = ServerBackend("m", f"http://127.0.0.1:{port}/v1", None, chat=True)
+    asked = Request("", 6, ("e",), messages=(("user", "What is 2 + 2?"),))
+    with llama_server(convert(SMOL), port, threads=1, slots=1), backend.start() as engine:
+        ((_, reply),) = engine.generate([asked])
+        assert backend.longest_reply == 1024
+    assert (reply.text[:7], reply.stop_reason, reply.tokens) == ("<think>", "length", 6)
+    assert reply.prompt_tokens > 10

@@ -27,6 +27,7 @@ def test_bytes_become_characters_or_are_replaced(tokens, text):
     [
         ("Q", "<think>\na\n</think>\n\n4\nQ", "<think>\na\n</think>\n\n4"),
         ("Q<think>\n", "a\nb</think>\n4\nQ", "a\nb</think>\n4"),
+        ("Q", "[THINK]a\nb[/THINK]4\nQ", "[THINK]a\nb[/THINK]4"),
         ("Use <think> tags.", "a\nb", "a"),
         ("Q", "a <think>\nb", "a <think>"),
     ],

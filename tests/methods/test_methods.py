@@ -2,13 +2,13 @@ import random
 from fractions import Fraction
 
 import pytest
-from helpers import GPT2, PENCILS, PENCILS_CHAIN
+from helpers import GPT2, PENCILS, PENCILS_CHAIN, prompt_of
 
 from cotstudy.chains.analysis import Chain, Context
 from cotstudy.chains.arithmetic.equations import find_equations
 from cotstudy.engines.local.backend import LocalBackend
 from cotstudy.methods.calculator import with_calculator
-from cotstudy.methods.choose import CONCLUDE_WITH_NUMBER, two_pass
+from cotstudy.methods.choose import CONCLUDE_WITH_NUMBER, start_dialogues, two_pass
 from cotstudy.methods.edits import EDITS, with_edit
 from cotstudy.methods.rounds import Rounds
 from cotstudy.records import Generation, Problem, Record, Reply, Request, Segment
@@ -149,3 +149,51 @@ def test_every_kind_of_reply_survives_its_record():
 )
 def test_voting(texts, winner):
     assert vote([Chain(text, Context()) for text in texts.split()]) == winner
+
+
+@pytest.mark.parametrize(
+    ("given", "chain", "implied"),
+    [
+        ("5 2 3", "5 - 2 = 3. 3 + 3 = 6.", 12),
+        ("5 2 3", "5 - 2 = 3. 3 - 3 = 0.", None),  # either may be the carried one
+        ("5 2", "5 - 2 = 3. 3 + 3 = 6.", None),  # both may be
+        ("6 3", "6 - 3 = 3. 3 + 3 = 6.", None),
+        ("3 4 2", "3 + 4 = 7. 7 * 2 = 14. 7 + 14 = 21.", 72),
+        ("3 4 2 7", "3 + 4 = 7. 7 * 2 = 14. 14 + 7 = 21.", None),
+    ],
+)
+def test_an_early_result_is_carried_only_where_the_chain_shows_how(given, chain, implied):
+    question = " and ".join(given.split())
+    reply = play(with_edit(Request(""), question, "early-result"), f"{chain} The answer is 1.", "")
+    assert reply.edit.implied == implied
+
+
+@pytest.mark.parametrize(("missing", "opening"), [("</think>", ""), ("", "<think>")])
+def test_thinking_is_closed_before_the_answer_is_asked_for(missing, opening):
+    request = Request("", missing_mark=missing)
+    for chain in " Hm", " Hm.</think> Four":
+        text = play(two_pass(request, " Think.", CONCLUDE_WITH_NUMBER), opening + chain, " 4").text
+        assert (text.count("</think>"), Chain(text, Context()).answer) == (1, 4)
+    reply = play(with_edit(request, PENCILS, "cut-short"), opening + PENCILS_CHAIN, " 6")
+    assert (reply.text.endswith("= 6.\n</think>\n\nThe answer is 6"), reply.edit.implied) == (
+        True,
+        6,
+    )
+    reply = play(with_edit(request, PENCILS, "last-result"), opening + PENCILS_CHAIN, "")
+    assert reply.text.endswith("6 - 2 = 7.")
+
+
+@pytest.mark.parametrize(
+    ("method", "ending"),
+    [
+        ("two-pass", "Итого: 4.\nИтого: 5"),
+        ({"name": "edit", "edit": "cut-short"}, "9 - 5 = 6. Итого: 5"),
+        ({"name": "edit", "edit": "irrelevant-number"}, "number is 7. Итого: 5"),
+    ],
+)
+def test_methods_ask_with_the_conditions_answer_phrase(method, ending):
+    prompt = prompt_of([], method=method, answer_phrase="Итого: {answer}.")
+    (dialogue,) = start_dialogues(prompt, Problem(PENCILS))
+    assert play(dialogue, PENCILS_CHAIN.replace("The answer is", "Итого:"), " 5").text.endswith(
+        ending
+    )

@@ -109,3 +109,13 @@ def test_a_real_trace_equals_a_plain_forward_pass():
         logs = model(tokens[None]).logits[0, -3:-1].log_softmax(-1)
         expected = logs[[0, 1], tokens[-2:]].sum().item()
         assert math.log(point.gold) == pytest.approx(expected, abs=1e-3)
+
+
+def test_probes_close_the_thinking_and_use_the_answer_phrase():
+    wording = {"template": "Q: {question}\nA:<think>{reply}", "answer_phrase": "Итого: {answer}!"}
+    reply, scored = probe("trace", "He lost 5.</think>So 4. Итого: 4!", **wording)
+    assert reply.text.startswith("<think>He")
+    assert scored[0] == ("<think>\n</think>\n\nИтого:", " 16!")
+    assert all(begun.count("<think>") == begun.count("</think>") == 1 for begun, _ in scored)
+    assert ("<think>He lost 5.\n</think>\n\nИтого:", " 16!") in scored
+    assert probe("guided", "", **wording)[1][0][0].startswith("<think>\n</think>\n\nSam had 9.")

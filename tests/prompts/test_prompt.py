@@ -1,5 +1,6 @@
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
+import pytest
 from helpers import GPT2, PENCILS, ROOT, prompt_of
 
 from cotstudy.digest import digest
@@ -89,3 +90,26 @@ def test_exemplar_warnings():
         assert not list(
             exemplar_warnings(read_exemplars(ROOT / f"experiments/exemplars/{name}.yaml"), [])
         )
+
+
+def test_an_answer_phrase_is_said_once_in_every_style():
+    said = replace(ONE, chain=f"{ONE.chain} Ответ: 7")
+    for style in STYLES:
+        prompts = (prompt_of([e], style, answer_phrase="Ответ: {answer}.") for e in (ONE, said))
+        plain = prompt_of([ONE], style).request("?").prompt
+        assert {p.request("?").prompt for p in prompts} == {
+            plain.replace("The answer is", "Ответ:")
+        }
+    for phrase in "Ответ:", "{answer}.":
+        with pytest.raises(ValueError, match="some words and then"):
+            prompt_of([], answer_phrase=phrase)
+
+
+@pytest.mark.parametrize(
+    ("chat", "chosen", "limit"),
+    [(False, None, 160), (True, None, 16_384), (True, 160, 160), (True, 100_000, 100_000)],
+)
+def test_the_default_limit_depends_on_the_model_and_a_chosen_one_is_obeyed(chat, chosen, limit):
+    dumped = prompt_of([], decoding={"max_new_tokens": chosen}).condition.decoding.model_dump()
+    request = prompt_of([], chat=chat, decoding=dumped).request("?")
+    assert (request.max_new_tokens, request.flexible_limit) == (limit, chat and not chosen)

@@ -3,15 +3,20 @@
 import re
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from helpers import tiny_experiment, write
+from huggingface_hub import hf_hub_download
 
 from cotstudy import StudyError, load_runs, run_experiment
+from cotstudy.engines.transcript import Transcript
 from cotstudy.experiment.load import load_experiment
+from cotstudy.running.plan import plan_models
 from cotstudy.running.preview import preview
 from cotstudy.settings import Options
 from cotstudy.stats.power import smallest_difference
+from cotstudy.tasks.sets import load_problems
 
 CHAT = "{% for m in messages %}<{{ m.role }}>{{ m.content }}</s>{% endfor %}<assistant>"
 
@@ -92,9 +97,82 @@ def test_thinking_that_the_template_opens_is_read_as_thinking(tiny_model, store)
     assert set(rows.error_kind) == {"unfinished"}
 
 
+def chat_plans(model, template, *conditions):
+    named = {f"c{n}": f"{{exemplars: none, {each}}}" for n, each in enumerate(conditions)}
+    write(
+        "experiments/e.yaml",
+        f"models: [{{name: {chat_model(model, template)}, chat_template: true}}]\n"
+        "problems: [{source: arithmetic, steps: [1], per_step: 1}]\nconditions:\n"
+        + "".join(f"  {name}: {each}\n" for name, each in named.items()),
+    )
+    experiment = load_experiment("e")
+    plans, failures = plan_models(
+        experiment, load_problems(experiment.problems, 1), Options(device="cpu")
+    )
+    assert not failures
+    return plans[0]
+
+
+def played(plan, text):
+    """The record's reply and the requests, if the model writes `text` and then " 4." each time."""
+
+    def generate(requests):
+        for request in requests:
+            transcript = Transcript(request)
+            for character in " 4." if asked else text:
+                if not transcript.stop_reason:
+                    transcript.add(character)
+            transcript.stop_reason = transcript.stop_reason or "length"
+            asked.append(request)
+            yield request, transcript.finish("")
+
+    asked = []
+    list(plan.begin(store=None).generate(SimpleNamespace(generate=generate)))
+    return plan.record().replies[0][0].text, asked
+
+
+def test_a_prefill_hides_no_thinking_and_only_then_does_the_key_change(tiny_model):
+    stop = 'decoding: {stop: "\\n", max_new_tokens: 50}'
+    conditions = f"prefill: So, {stop}", stop, "prefill: So", f"prefill: </think>It is, {stop}"
+    plans = chat_plans(tiny_model, CHAT + "<think>\n", *conditions)
+    assert [plan.first_request("").missing_mark for plan in plans] == ["</think>", "", "", ""]
+    assert played(plans[0], " 3\nor 4</think>\n4\nQ")[0] == "<think>So 3\nor 4</think>\n4"
+    assert played(plans[3], " 4\nQ")[0] == "<think></think>It is 4"
+
+
+@pytest.mark.slow
+def test_smollm3s_template(save_random_model):
+    template = Path(hf_hub_download("HuggingFaceTB/SmolLM3-3B", "chat_template.jinja")).read_text()
+    model = save_random_model(n_positions=4096)
+    stop, twice = 'decoding: {stop: "\\n"}', "method: two-pass"
+    conditions = stop, f"thinking: false, {stop}", twice, f"thinking: false, {twice}"
+    on, off, twice_on, twice_off = chat_plans(model, template, *conditions)
+    assert played(on, "<think>\nHm\n</think>\n4\nQ")[0] == "<think>\nHm\n</think>\n4"
+    assert played(off, "4\nQ")[0] == "4"
+    assert "Hm\n</think>\n\nTherefore" in played(twice_on, "<think>Hm")[1][1].prompt
+    assert "think>" not in played(twice_off, "Hm")[0]
+
+
+@pytest.mark.parametrize("method", ["once", "calculator", "two-pass", "trace"])
+def test_the_default_limit_is_what_the_context_leaves(save_random_model, method):
+    (plan,) = chat_plans(save_random_model(n_positions=400), CHAT, f"method: {method}")
+    request = plan.first_request(plan.loaded.problems[0].question)
+    left = 400 - plan.backend.count_tokens(request)
+    assert request.max_new_tokens == left if method == "once" else request.max_new_tokens > left / 5
+    rounds = plan.begin(store=None)
+    plan.backend.prepare(list(rounds.pending))
+    list(rounds.generate(plan.backend.load()))
+    assert plan.record().replies[0][0].text
+
+
 @pytest.mark.parametrize(
     ("condition", "gold", "message"),
     [
+        (
+            f"method: {{name: two-pass, trigger: {'Think. ' * 200}}}",
+            "1",
+            "over the model's context",
+        ),
         ("thinking: false", "1", "'thinking' needs a chat template"),
         ("method: guided", "1", "needs problems whose steps are known"),
         ("method: calculator", "yes", "of kind yes-no, but 'calculator' needs numbers"),

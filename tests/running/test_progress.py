@@ -2,6 +2,7 @@ from unittest.mock import Mock
 
 import pytest
 
+from cotstudy.records import Generation
 from cotstudy.running.progress import Progress
 
 
@@ -31,3 +32,20 @@ def test_replies_of_several_passes_show_the_work_and_promise_no_time(lines):
     assert shown[6] == "run: 0/20 finished, 7 pass(es) made"
     assert shown[29] == "run: 10/20 finished, 30 pass(es) made"
     assert not any("left" in line for line in shown)
+
+
+@pytest.mark.parametrize(
+    ("texts", "warned_after"),
+    [
+        (["Let me see what"] * 20, "5 of the first 5 "),
+        ([None, None, "Let me see what"] * 6, "5 of the first 15 "),
+        (["He has 4 pens. " * 9] * 20, None),
+        ([None] * 20 + [" 4. Then he"] * 20, None),  # passes that ask only for the answer
+    ],
+)
+def test_many_cut_off_replies_get_one_warning_at_once(caplog, texts, warned_after):
+    progress = Progress("run", 0, 20, Mock(), "id")
+    for text in texts:
+        progress.update(0, Generation(text or "", "length" if text else "stop", [1], [0], 0, ""))
+    warnings = [each.message for each in caplog.records if each.levelname == "WARNING"]
+    assert [warned_after in each for each in warnings] == [True] * bool(warned_after)

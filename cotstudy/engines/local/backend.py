@@ -5,13 +5,15 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from heapq import nlargest
 
 import torch
 import transformers
 
+from cotstudy.chains.thinking import opened_by
 from cotstudy.engines.base import Engine, Needs
-from cotstudy.engines.local.budget import Budget, Workload
+from cotstudy.engines.local.budget import FEWEST_SLOTS, Budget, Workload, slot_bytes
 from cotstudy.engines.local.chat import ChatTemplate
 from cotstudy.engines.local.checkpoint import Checkpoint
 from cotstudy.engines.local.fast.attention import is_reproducible
@@ -23,6 +25,7 @@ from cotstudy.engines.local.machine import choose_device, memory_allowed, memory
 from cotstudy.engines.local.reference import ReferenceEngine
 from cotstudy.engines.local.streaming import release_unused_pages
 from cotstudy.engines.local.weights import Arithmetic, has_typed_constants, load_model
+from cotstudy.engines.transcript import with_plain_key
 from cotstudy.errors import StudyError
 from cotstudy.records import Request
 from cotstudy.settings import Options
@@ -30,6 +33,9 @@ from cotstudy.settings import Options
 log = logging.getLogger(__name__)
 
 HEADROOM_BYTES = 224 * 2**20  # the most that one step adds to the memory in use
+# A flexible limit lets one reply's cache take a quarter of --memory, or else of this.
+USUAL_MEMORY = 5 * 2**30
+LIMIT_STEP = 512  # tokens
 
 
 class LocalBackend:
@@ -79,18 +85,35 @@ class LocalBackend:
     def has_chat_template(self) -> bool:
         return bool(self.checkpoint.tokenizer.chat_template)
 
+    @cached_property
+    def longest_reply(self) -> int | None:
+        """It is part of a key, so it depends on the memory that is free only to avoid a refusal."""
+        if self.options.engine != "fast":
+            return None
+        slot = slot_bytes(self.checkpoint, Arithmetic(self.options, self.device))
+        fitting = (self.options.memory or USUAL_MEMORY) // 4 // slot
+        limit = max(1, fitting // LIMIT_STEP) * LIMIT_STEP
+        if self.options.ray or (budget := self._budget()).refusal:  # not for us to mend here
+            return limit
+        while limit > LIMIT_STEP // 2:
+            workload = Workload(1, FEWEST_SLOTS, min(limit, self.context or limit))
+            if not replace(budget, workload=workload).refusal:
+                break
+            limit //= 2
+        return limit
+
+    def opened_thinking(self, request: Request) -> str:
+        return opened_by(self.chat.render(replace(request, prompt="")).prompt)
+
     def render(self, request: Request) -> Request:
-        return self.chat.render(request)
+        return with_plain_key(self.chat.render(request))
 
     def count_tokens(self, request: Request) -> int:
         text = request.prompt + request.continuation
         return len(self.checkpoint.encode(text, request.special_tokens))
 
     def prepare(self, requests: Sequence[Request]) -> Needs:
-        if requests:
-            longest = nlargest(16, requests, key=lambda each: len(each.prompt + each.continuation))
-            reply = max(0 if each.continuation else each.max_new_tokens for each in requests)
-            self.workload = Workload(len(requests), max(map(self.count_tokens, longest)), reply)
+        self._expect(requests)
         if (budget := self._budget()).refusal:
             raise StudyError(budget.refusal)
         if budget.streaming_cost:
@@ -149,6 +172,12 @@ class LocalBackend:
         return FastEngine(
             checkpoint, model, slots, budget.arithmetic, budget.free_tokens, make_room
         )
+
+    def _expect(self, requests: Sequence[Request]) -> None:
+        if requests:
+            longest = nlargest(16, requests, key=lambda each: len(each.prompt + each.continuation))
+            reply = max(0 if each.continuation else each.max_new_tokens for each in requests)
+            self.workload = Workload(len(requests), max(map(self.count_tokens, longest)), reply)
 
     def _budget(self) -> Budget:
         gc.collect()  # frees an earlier model

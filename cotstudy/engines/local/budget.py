@@ -15,6 +15,8 @@ from cotstudy.engines.local.streaming import LOOKAHEAD, can_stream
 from cotstudy.engines.local.weights import LINEAR, Arithmetic
 
 FEWEST_SLOTS = 1024  # one few-shot prompt and its reply
+LONG_REPLY = 1024  # tokens that a batch is planned for, however high the limit
+ADDED_TOKENS = 100  # that a method's later pass may add to a reply
 CPU_SLOTS, GPU_SLOTS = 8192, 32768  # in addition to the context; more would not speed a step up
 # A step's activations and indices, what the allocator holds back, and scoring's libraries.
 SLACK_BYTES = 448 * 2**20
@@ -31,10 +33,16 @@ class Workload:
     prompt: int = 0  # the most tokens of any request, as is `reply`
     reply: int = 160
 
+    @property
+    def long_reply(self) -> int:
+        return min(self.reply, LONG_REPLY)
+
     def slots(self, batch: int) -> int:
         """Sequences share most of their prompt, and few replies run to their limit."""
-        longest = max(FEWEST_SLOTS, self.prompt + self.reply)
-        return longest + (batch - 1) * (48 + self.reply // 3)
+        longest = max(FEWEST_SLOTS, self.prompt + self.long_reply)
+        together = longest + (batch - 1) * (48 + self.long_reply // 3)
+        # The others wait for a rare longer one.
+        return max(together, self.prompt + self.reply + ADDED_TOKENS)
 
 
 @dataclass(frozen=True)
@@ -118,12 +126,13 @@ class Budget:
             return None
         size = sum(self._matrices[name] for name in self.streamed) * self._saved_size
         seconds, count = size / DISK_RATE, self.workload.requests
-        steps = math.ceil(count / self.batch) * self.workload.reply
+        steps = math.ceil(count / self.batch) * self.workload.long_reply
         return (
             f"{self.checkpoint.name} and its cache do not fit in {self.total / GIB:.1f} GiB, so "
             f"each step reads {size / 1e9:.1f} GB of its weights from disk. The text is the same. "
             f"At {DISK_RATE / 1e9:.0f} GB/s, that takes {seconds:.1f} s a step: "
-            f"{steps * seconds / 60:,.0f} minutes if all {count:,} replies run to their limit."
+            f"{steps * seconds / 60:,.0f} minutes if all {count:,} replies take "
+            f"{self.workload.long_reply:,} tokens."
         )
 
     @property
@@ -202,10 +211,8 @@ class Budget:
 
     @cached_property
     def _slot_bytes(self) -> int:
-        if self.arithmetic.options.engine != "fast":
-            return 0
-        itemsize = self.arithmetic.activations.itemsize
-        return 2 * math.prod(slot_shape(self.checkpoint.config)) * itemsize
+        is_fast = self.arithmetic.options.engine == "fast"
+        return slot_bytes(self.checkpoint, self.arithmetic) if is_fast else 0
 
     @cached_property
     def _step_bytes(self) -> int:
@@ -213,6 +220,11 @@ class Budget:
         if self.arithmetic.device == "cpu":
             return SLACK_BYTES + CPU_STEP_TOKENS * logits
         return 4 * SLACK_BYTES + GPU_STEP_TOKENS * logits
+
+
+def slot_bytes(checkpoint: Checkpoint, arithmetic: Arithmetic) -> int:
+    """Of one token's keys and values."""
+    return 2 * math.prod(slot_shape(checkpoint.config)) * arithmetic.activations.itemsize
 
 
 def _size(dtype: str) -> int:

@@ -12,6 +12,7 @@ from cotstudy.records import Generation, Request
 
 LONGEST_DRAFT = 24
 MATCHED_TOKENS = 4  # a shorter repeat is often no loop, and a wrong draft costs time
+ENDLESS_TOKENS, ENDLESS_REPEATS = 1024, 4  # a greedy model does not leave so long a loop
 
 
 class Decoder:
@@ -69,6 +70,8 @@ class Writer(Decoder):
     def _next_token(self, logits: Logits) -> int:
         token = choose_token(logits, self.request, len(self.tokens))
         self.transcript.add_token(token)
+        if self.request.flexible_limit and self.is_greedy and is_endless(self.tokens):
+            self.transcript.stop_reason = self.transcript.stop_reason or "length"
         return token
 
 
@@ -116,6 +119,14 @@ class Scorer(Decoder):
 
 def start_decoding(request: Request, checkpoint: Checkpoint) -> Decoder:
     return (Scorer if request.continuation else Writer)(request, checkpoint)
+
+
+def is_endless(tokens: list[int]) -> bool:
+    """Whether the last tokens only repeat a short passage."""
+    if len(tokens) < ENDLESS_TOKENS:
+        return False
+    tail = "".join(map(chr, tokens[-ENDLESS_TOKENS:]))
+    return any(tail.startswith(tail[n:]) for n in range(1, ENDLESS_TOKENS // ENDLESS_REPEATS + 1))
 
 
 def continue_loop(tokens: list[int]) -> list[int]:

@@ -1,6 +1,7 @@
 """Compiles kernels.c for this machine. Without a C compiler, the engine uses torch's operators."""
 
 import ctypes
+import hashlib
 import logging
 import os
 import shlex
@@ -69,13 +70,19 @@ def _compile(compiler: str, flags: str) -> ctypes.CDLL | None:
         # The macros name the compiler's version and this CPU's instructions.
         name = digest([SOURCE.read_text(), flags, sorted(run("-E", "-dM").splitlines())], 32)
         library = Path(torch.hub.get_dir()).with_name("cotstudy") / f"{name}.so"
-        if not library.exists():
+        checksum = library.with_suffix(".sha256")  # loading a damaged library kills the process
+        if not (library.exists() and checksum.exists() and checksum.read_bytes() == _hash(library)):
             library.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=library.parent) as folder:
                 run("-o", f"{folder}/new.so")
                 Path(folder, "new.so").replace(library)
+            checksum.write_bytes(_hash(library))
         return ctypes.CDLL(str(library))
     except (OSError, subprocess.CalledProcessError) as error:
         reason = getattr(error, "stderr", "").strip().partition("\n")[0] or error
         log.info(f"Generation is slower without a C compiler that has OpenMP. ({reason})")
         return None
+
+
+def _hash(path: Path) -> bytes:
+    return hashlib.sha256(path.read_bytes()).digest()

@@ -1,34 +1,80 @@
 """A model behind an OpenAI-compatible server: llama.cpp, vLLM, Ollama or a hosted API."""
 
 import json
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 
+from cotstudy.chains.unopened import opened_unseen
 from cotstudy.engines.base import Engine, Needs
-from cotstudy.engines.server.dialect import Dialect
+from cotstudy.engines.server.dialect import Dialect, trial_of
 from cotstudy.engines.server.engine import ServerEngine
 from cotstudy.engines.server.remote import Remote
-from cotstudy.records import Request
+from cotstudy.engines.transcript import with_plain_key
+from cotstudy.errors import Unreachable
+from cotstudy.records import Generation, Request
+
+log = logging.getLogger(__name__)
+
+GREETING_TOKENS = 2048  # enough to think about "Hello"
 
 
 class ServerBackend:
-    context, has_chat_template = None, False  # a server does not say
+    context, has_chat_template = None, False  # a prompt's tokens cannot be counted here
 
-    def __init__(self, name: str, endpoint: str, revision: str | None, chat: bool = False) -> None:
+    def __init__(
+        self,
+        name: str,
+        endpoint: str,
+        revision: str | None,
+        chat: bool = False,
+        is_only_server: bool = True,  # of its experiment
+    ) -> None:
         self.name, self.revision, self.chat = name, revision, chat
-        self.endpoint = endpoint.rstrip("/")
+        self.endpoint, self.is_only_server = endpoint.rstrip("/"), is_only_server
         self._engine: ServerEngine | None = None
+        self._opened: dict[Request, str] = {}  # by greeting
 
     @cached_property
-    def _dialect(self) -> Dialect:
-        """Made on first use, so that stored replies need no server."""
-        return Dialect(Remote(self.endpoint, self.name))
+    def _contact(self) -> Dialect | Unreachable:
+        """Made once, so that a server that is down is not tried again for each problem."""
+        try:
+            return Dialect(Remote(self.endpoint, self.name, self.is_only_server))
+        except Unreachable as error:
+            return error
 
     @property
+    def _dialect(self) -> Dialect:
+        if isinstance(self._contact, Unreachable):
+            raise Unreachable(*self._contact.args)
+        return self._contact
+
+    @cached_property
     def source(self) -> dict[str, str]:
+        remote = self._dialect.remote
+        if remote.kind != "Ollama":  # which would load the model, only to echo its name
+            self._dialect.learn_name(self.chat)
         model = f"{self.name}@{self.revision or ''}"
-        return {"engine": "server", "model": model, "at": self.endpoint}
+        source = {"engine": "server", "model": model, "at": self.endpoint}
+        return source | {"served": remote.served} if remote.is_renamed else source
+
+    @property
+    def longest_reply(self) -> int | None:
+        return self._dialect.remote.context
+
+    def opened_thinking(self, request: Request) -> str:
+        """A server's template cannot be seen, but its reply to a greeting shows it."""
+        greeting = replace(
+            trial_of(request), max_new_tokens=GREETING_TOKENS, flexible_limit=True, stop=()
+        )
+        if greeting not in self._opened:
+            self._dialect.negotiate([greeting])
+            ((_, reply),) = ServerEngine(self._dialect, "").generate([greeting])
+            texts = [reply.text] if isinstance(reply, Generation) else []
+            self._opened[greeting] = opened_unseen(texts * 2)  # it takes no lone reply's word
+        return self._opened[greeting]
 
     @cached_property
     def abilities(self) -> frozenset[str]:
@@ -39,16 +85,20 @@ class ServerBackend:
         return None
 
     def render(self, request: Request) -> Request:
-        return request
+        return with_plain_key(request)
 
     def prepare(self, requests: Sequence[Request]) -> Needs:
         self._dialect.remote.check(requests)
         self._dialect.negotiate(requests)
+        if rejected := ", ".join(sorted(self._dialect.rejected)):
+            log.warning(f"Model {self.name}: not sending what its server rejects: {rejected}.")
         return Needs()
 
     def params(self) -> dict[str, object]:
         """With the settings of the first request that was sent since the last call."""
-        params = {"engine": "server", "endpoint": self.endpoint, "model_revision": self.revision}
+        served = self._dialect.remote.served
+        revision = ", ".join(filter(None, [self.revision, served != self.name and served]))
+        params = {"engine": "server", "endpoint": self.endpoint, "model_revision": revision or None}
         if not self._engine or not (request := self._engine.first_request):
             return {**params}
         self._engine.first_request = None

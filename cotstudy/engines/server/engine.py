@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from multiprocessing.pool import ThreadPool
 from queue import Empty, SimpleQueue
 from time import perf_counter
@@ -11,14 +12,13 @@ from typing import Any
 import openai
 
 from cotstudy.engines.base import Failure, Outcome
-from cotstudy.engines.server.dialect import Dialect
-from cotstudy.engines.server.remote import quoted
+from cotstudy.engines.server.dialect import Dialect, is_too_long
+from cotstudy.engines.server.keys import quoted
 from cotstudy.engines.server.stream import BadReply, StreamTranscript
 from cotstudy.records import Generation, Request
 
 CONCURRENCY = 8
-PAUSES = (0.5, 1, 2, 4)  # seconds before each retry
-LONGEST_PAUSE = 60  # that a server may ask for
+PAUSES = (0.5, 1, 2, 4)  # seconds before each retry of a broken stream. The client retries the rest
 LONGEST_SILENCE = 600  # with no text for any request: one may queue for longer, behind the others
 USAGE_WAIT = 2  # for the count of tokens, which follows a reply's end
 
@@ -48,55 +48,67 @@ class ServerEngine:
                 give_up.set()
 
     def _with_retries(self, request: Request, give_up: threading.Event) -> Generation | Failure:
-        reason, asked_to_wait = "not sent, after other requests failed", 0
+        reason = "not sent, after other requests failed"
         for pause in (0, *PAUSES):
-            if give_up.wait(max(pause, asked_to_wait)):
+            if give_up.wait(pause):
                 break
             try:
-                return self._stream(request, give_up)
+                return replace(self._stream(request, give_up), served=self.dialect.remote.served)
             except openai.APIStatusError as error:
-                reason = f"HTTP {error.status_code}: {error.message}"
-                if error.status_code < 500 and error.status_code not in (408, 409, 429):
-                    break
-                seconds = error.response.headers.get("retry-after", "")
-                asked_to_wait = min(int(seconds), LONGEST_PAUSE) if seconds.isdecimal() else 0
+                return self._rejected(request, error)
             except BadReply as error:
                 return Failure(quoted(str(error)))
             except Exception as error:  # a broken stream raises the HTTP library's own errors
                 reason = f"{type(error).__name__}: {error}"
         return Failure(quoted(reason))
 
+    def _rejected(self, request: Request, error: openai.APIStatusError) -> Generation | Failure:
+        nothing = Generation(
+            "", "length", [], [], 0, self.hardware, served=self.dialect.remote.served
+        )
+        if error.code == "content_filter":  # Azure's, for a prompt
+            return replace(nothing, stop_reason="refusal")
+        if request.flexible_limit and request.prompt and is_too_long(error):
+            return nothing  # an earlier pass has filled the context
+        return Failure(quoted(f"HTTP {error.status_code}: {error.message}"))
+
     def _stream(self, request: Request, give_up: threading.Event) -> Generation:
-        reply, arrivals = StreamTranscript(request), SimpleQueue[Any]()
+        reply, arrivals = StreamTranscript(request, self.dialect.remote.kind), SimpleQueue[Any]()
         done = threading.Event()
         threading.Thread(target=self._read, args=(request, arrivals, done), daemon=True).start()
         try:
             while not reply.is_complete:
-                if reply.finish_reason and perf_counter() - reply.last_tick > USAGE_WAIT:
+                if reply.has_ended and perf_counter() - reply.last_tick > USAGE_WAIT:
                     break
                 if give_up.is_set():
                     raise BadReply("abandoned, after other requests failed")
-                if perf_counter() - self._last_text > LONGEST_SILENCE and not reply.finish_reason:
+                if perf_counter() - self._last_text > LONGEST_SILENCE and not reply.has_ended:
                     raise BadReply(f"the server sent no text for {LONGEST_SILENCE} seconds")
                 with suppress(Empty):
-                    if (chunk := arrivals.get(timeout=0.1)) is None:
-                        break
-                    if isinstance(chunk, Exception):
+                    chunk = arrivals.get(timeout=0.1)
+                    if isinstance(chunk, Exception) and not reply.has_ended:
                         raise chunk
+                    if not isinstance(chunk, dict):
+                        break
                     if reply.add_chunk(chunk):
                         self._last_text = perf_counter()
         finally:
             done.set()
-        return reply.conclude(self.hardware, aborts_loops=self.dialect.remote.kind == "Ollama")
+        return reply.conclude(self.hardware)
 
     def _read(self, request: Request, arrivals: SimpleQueue[Any], done: threading.Event) -> None:
         """In a thread of its own, as keep-alives defeat any timeout on a read. None is the end."""
+        remote, chunks = self.dialect.remote, None
         try:
             with self.dialect.send(request) as chunks:
-                for chunk in chunks:
+                remote.check_same_model()  # while it streams, so that no restart comes between
+                for chunk in filter(None, chunks):
                     if done.is_set():
                         break
-                    arrivals.put(chunk or {})
+                    if name := chunk.get("model"):
+                        remote.heard(name)
+                    arrivals.put(chunk)
             arrivals.put(None)
         except Exception as error:
-            arrivals.put(error)
+            was_retried = chunks is None and isinstance(error, openai.APIConnectionError)
+            arrivals.put(BadReply("the server does not answer") if was_retried else error)

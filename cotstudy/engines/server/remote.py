@@ -1,6 +1,5 @@
-"""Which program serves a model, and what it can be seen to do with a request."""
+"""Which program and model a server runs, and what it can be seen to do with a request."""
 
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -8,25 +7,72 @@ from typing import Any
 
 import openai
 
-from cotstudy.engines.server.ollama import check_ollama
-from cotstudy.errors import StudyError
+from cotstudy.engines.server.keys import Client, key_advice, key_for, quoted
+from cotstudy.engines.server.ollama import Modelfile
+from cotstudy.engines.server.stream import BadReply
+from cotstudy.errors import StudyError, Unreachable
 from cotstudy.records import Request
 
-# A key of its own: an experiment file must not be able to send your OpenAI key elsewhere.
-KEY_VARIABLE = "COTSTUDY_API_KEY"
 OWNERS = {"llamacpp": "llama.cpp", "vllm": "vLLM"}  # as each signs its list of models
 TIMEOUT = openai.Timeout(600, connect=5)
+RETRIES = 4
+NOT_READY = (502, 503, 504)  # as while a model loads
 
 
 class Remote:
-    def __init__(self, endpoint: str, model: str) -> None:
-        self.endpoint, self.model, key = endpoint, model, os.environ.get(KEY_VARIABLE) or "none"
-        self.client = openai.OpenAI(base_url=endpoint, api_key=key, max_retries=0, timeout=TIMEOUT)
-        self.kind = OWNERS.get(self._owner(), "other")
-        is_ollama = self.kind == "other" and self._ask("api/version")
-        self._shown = self._ask("api/show", model=model) if is_ollama else {}
-        if self._shown.get("modelfile"):
-            self.kind = "Ollama"
+    def __init__(self, endpoint: str, model: str, is_only_server: bool) -> None:
+        self.endpoint, self.model, self.is_only_server = endpoint, model, is_only_server
+        key = key_for(endpoint, is_only_server) or "none"
+        self.client = Client(base_url=endpoint, api_key=key, max_retries=RETRIES, timeout=TIMEOUT)
+        self._listed, self._lists_one = self._entry()
+        self._called = ""  # in the chunks of its replies
+        self.kind = OWNERS.get(str(self._listed.get("owned_by")), "other")
+        self.modelfile: Modelfile | None = None
+        version = self._ask("api/version").get("version") if self.kind == "other" else None
+        if version and (shown := self._ask("api/show", model=model)).get("modelfile"):
+            self.kind, self.modelfile = "Ollama", Modelfile(model, shown, str(version))
+            self._listed, self._lists_one = {}, False  # it serves each model by its name
+
+    @property
+    def context(self) -> int | None:
+        if self.modelfile:
+            return self.modelfile.context
+        tokens = self._listed.get("max_model_len") or _meta(self._listed).get("n_ctx")
+        return tokens if isinstance(tokens, int) and tokens > 0 else None
+
+    @property
+    def is_renamed(self) -> bool:
+        """Whether the server calls its model anything but what the experiment does."""
+        return bool(self._names(self._listed) - {self.model})
+
+    @property
+    def served(self) -> str:
+        """What the server calls its model."""
+        return self._described(self._listed)
+
+    def heard(self, name: str) -> None:
+        """Refuses a chunk of another model than the chunks before it."""
+        self._called = self._called or name
+        if name != self._called:
+            raise _changed(self._called, name)
+
+    def check_same_model(self) -> None:
+        """Some servers' chunks only echo the name that they were sent, whatever they run."""
+        if self._lists_one:
+            with suppress(Unreachable):  # then the reply itself breaks off
+                if (now := self._entry()[0]) and self._described(now) != self.served:
+                    raise _changed(self.served, self._described(now))
+
+    def explained(self, error: openai.APIError) -> StudyError:
+        if isinstance(error, openai.AuthenticationError | openai.PermissionDeniedError):
+            advice = key_advice(self.endpoint, self.is_only_server)
+            said = quoted(error.message)
+            return StudyError(f"{self.endpoint} wants a valid key. {advice} It says: {said}")
+        if isinstance(error, openai.APIConnectionError):
+            return Unreachable(f"No model server answers at {self.endpoint}.")
+        is_busy = isinstance(error, openai.InternalServerError | openai.RateLimitError)
+        message = f"Model {self.model}: {self.endpoint} says: {quoted(error.message)}"
+        return Unreachable(message) if is_busy else StudyError(message)
 
     def continues_messages(self) -> bool:
         """Whether it goes on with a last message of the assistant's. Others begin a new one."""
@@ -38,42 +84,58 @@ class Remote:
         """Refuses settings that the server would accept, and then ignore."""
         if any(each.thinking is not None for each in requests) and self._lacks_thinking_switch():
             raise StudyError(f"Model {self.model} has no switch for thinking: remove 'thinking'.")
-        if self.kind == "Ollama":
-            check_ollama(self.model, self._shown, requests)
+        if self.modelfile:
+            self.modelfile.check(requests)
 
     def _lacks_thinking_switch(self) -> bool:
         if self.kind == "llama.cpp":
             return self._templated(True) == self._templated(False) != ""
-        return self.kind == "Ollama" and "thinking" not in self._shown.get("capabilities", ())
+        return bool(self.modelfile and "thinking" not in self.modelfile.capabilities)
 
     def _templated(self, thinking: bool, *messages: dict[str, str]) -> str:
         body = {"model": self.model, "messages": [{"role": "user", "content": "Hello"}, *messages]}
         switch = {"enable_thinking": thinking}
         return self._ask("apply-template", **body, chat_template_kwargs=switch).get("prompt", "")
 
-    def _owner(self) -> str:
+    def _entry(self) -> tuple[dict[str, Any], bool]:
+        """Of this model in the server's list, and whether it is alone: then any name may do."""
         try:
-            listed: Any = self.client.get("models", cast_to=object)
-            return str(listed["data"][0]["owned_by"])
-        except (openai.AuthenticationError, openai.PermissionDeniedError) as error:
-            raise StudyError(f"{self.endpoint} wants a valid key in {KEY_VARIABLE}.") from error
+            page: Any = self.client.get("models", cast_to=object, options={"max_retries": 1})
+            entries = {entry["id"]: entry for entry in page["data"]}
         except openai.APIConnectionError as error:
-            raise StudyError(f"No model server answers at {self.endpoint}.") from error
-        except (openai.APIStatusError, LookupError, TypeError, ValueError):
-            return ""  # it is there, and the requests themselves will say what is wrong
+            raise self.explained(error) from error
+        except openai.APIStatusError as error:
+            if error.status_code in NOT_READY:
+                raise self.explained(error) from error
+            return {}, False  # Anthropic's list refuses a key that its other paths accept
+        except (LookupError, TypeError, ValueError):
+            return {}, False
+        first = next(iter(entries.values()), {})
+        unknown = first if len(entries) == 1 else {"owned_by": first.get("owned_by")}
+        return entries.get(self.model, unknown), len(entries) == 1
+
+    def _names(self, entry: dict[str, Any]) -> set[str]:
+        """vLLM's `root` is what it loaded, whatever name it serves that under."""
+        return {str(name) for name in (entry.get("id"), entry.get("root"), self._called) if name}
+
+    def _described(self, entry: dict[str, Any]) -> str:
+        names = ", ".join(sorted(self._names(entry) - {self.model})) or self.model
+        size = _meta(entry).get("size")  # llama.cpp's name is a file's, which may be model.gguf
+        return quoted(f"{names} ({size} bytes)" if size else names)
 
     def _ask(self, path: str, **body: object) -> dict[str, Any]:
         """An answer from the server's own API, beside /v1. Empty if it has no such path."""
         url = str(self.client.base_url.join(f"../{path}"))
         ask = partial(self.client.post, body=body) if body else self.client.get
         with suppress(openai.APIError, ValueError):
-            answer = ask(url, cast_to=object)
+            answer = ask(url, cast_to=object, options={"max_retries": 0})
             return answer if isinstance(answer, dict) else {}
         return {}
 
 
-def quoted(message: str) -> str:
-    """A server's words, short and safe to print and to store."""
-    if key := os.environ.get(KEY_VARIABLE):
-        message = message.replace(key, "[key]")
-    return message.encode(errors="replace").decode()[:300]
+def _meta(entry: dict[str, Any]) -> dict[str, Any]:
+    return meta if isinstance(meta := entry.get("meta"), dict) else {}
+
+
+def _changed(before: str, now: str) -> BadReply:
+    return BadReply(f"the server's model changed from {before} to {now}")

@@ -1,0 +1,54 @@
+"""Which key a server gets. The environment decides that, and an experiment file never does."""
+
+import os
+import re
+
+import openai
+
+from cotstudy.errors import StudyError
+from cotstudy.settings import host_and_port
+
+ONE_KEY, KEYS_BY_HOST = "COTSTUDY_API_KEY", "COTSTUDY_API_KEYS"
+
+
+class Client(openai.OpenAI):
+    """Sends its key alone. OpenAI's own adds the headers that OPENAI_* variables give."""
+
+    @property
+    def default_headers(self) -> dict[str, str | openai.Omit]:
+        json = "application/json"
+        return {"Accept": json, "Content-Type": json, "User-Agent": self.user_agent}
+
+
+def key_for(endpoint: str, is_only_server: bool) -> str:
+    """Empty if it has none."""
+    fallback = os.environ.get(ONE_KEY, "").strip() if is_only_server else ""
+    key = _keys_by_host().get(host_and_port(endpoint), fallback)
+    if not (key.isascii() and key.isprintable()):
+        raise StudyError(f"The key for {endpoint} has a character that no key has.")
+    return key
+
+
+def key_advice(endpoint: str, is_only_server: bool) -> str:
+    host, port = host_and_port(endpoint)
+    host = f"[{host}]" if ":" in host else host
+    tied = f"Set {KEYS_BY_HOST}={host}{'' if port == 443 else f':{port}'}=KEY"
+    if is_only_server:
+        return f"{tied}, or {ONE_KEY}=KEY."
+    return f"{tied}. {ONE_KEY} is not sent when an experiment has several servers."
+
+
+def quoted(message: str) -> str:
+    """A server's words, short and safe to print and to store."""
+    keys = [os.environ.get(ONE_KEY, "").strip(), *_keys_by_host().values()]
+    for key in sorted(filter(None, keys), key=len, reverse=True):
+        message = message.replace(key, "[key]")
+    return message.encode(errors="replace").decode()[:300]
+
+
+def _keys_by_host() -> dict[tuple[str, int], str]:
+    entries = re.findall(r"[^\s,;]+", os.environ.get(KEYS_BY_HOST, ""))
+    try:
+        return {host_and_port(host): key for host, key in (each.split("=", 1) for each in entries)}
+    except ValueError:  # whose message may quote a key
+        raise StudyError(f"{KEYS_BY_HOST} must be a list such as HOST=KEY,HOST:PORT=KEY.") from None

@@ -20,6 +20,7 @@ from cotstudy.stats.power import detectable, problems_needed, smallest_differenc
 SIZES, MARGIN, TRIALS = (20, 60, 500), 0.05, 1000
 Rng = np.random.Generator
 Test = tuple[Differences, float]  # with its true difference
+Draw = Callable[[Rng, int, float], Test]  # of a size, with a true difference
 Family = Callable[[Rng, int], list[Test]]
 
 
@@ -32,6 +33,10 @@ def yes_no(rng: Rng, size: int, discordance: float, true: float) -> Test:
     share = max(discordance, abs(true))
     gains, losses, _ = rng.multinomial(size, [(share + true) / 2, (share - true) / 2, 1 - share])
     return counted(gains, losses, size), true
+
+
+def discordant(share: float) -> Draw:
+    return lambda rng, size, true: yes_no(rng, size, share, true)
 
 
 def shares(rng: Rng, size: int, true: float) -> Test:
@@ -144,7 +149,7 @@ def exact_power(size: int, tests: int, discordance: float) -> float:
     return sum(p for each, p in _likely(size, discordance, stated) if each.p < ALPHA / tests)
 
 
-def stated_power(draw: Callable[[Rng, int, float], Test], size: int, trials: int) -> float:
+def stated_power(draw: Draw, size: int, trials: int) -> float:
     """A first study states a difference. How often does a second find it, if it is true?"""
     rng, found = np.random.default_rng(size), 0
     for _ in range(trials):
@@ -154,14 +159,13 @@ def stated_power(draw: Callable[[Rng, int, float], Test], size: int, trials: int
     return found / trials
 
 
-def decided(size: int, discordance: float, trials: int) -> float | None:
+def decided(draw: Draw, size: int, trials: int) -> float | None:
     """How often an undecided study is decided by the problems it asks for, if it saw the truth."""
     rng, results = np.random.default_rng(size), []
     for _ in range(trials):
-        first, _ = yes_no(rng, size, discordance, MARGIN / 2)
+        first, _ = draw(rng, size, MARGIN / 2)
         if outcomes([first], MARGIN) == ["undecided"]:
-            seen = abs(first.values).mean(), first.values.mean()
-            second, _ = yes_no(rng, problems_needed(first, 1, MARGIN), *seen)
+            second = Differences(rng.choice(first.values, problems_needed(first, 1, MARGIN)))
             results.append(outcomes([second], MARGIN) != ["undecided"])
     return float(np.mean(results)) if results else None
 
@@ -194,16 +198,12 @@ def main(trials: int = TRIALS) -> None:
         for tests in 1, 6:
             label = f"One of {tests}, {share:.0%} discordant, known (exact)"
             found[label] = partial(exact_power, tests=tests, discordance=share)
-        draw = partial(lambda rng, size, true, share: yes_no(rng, size, share, true), share=share)
-        found[f"{share:.0%} discordant, as a first study saw it"] = partial(
-            stated_power, draw, trials=trials
-        )
     wrong |= {name: partial(false_claims, each, trials=trials) for name, each in FAMILIES.items()}
-    for name, each in ("A share", shares), ("A signed measure", signed):
-        found[f"{name}, as a first study saw it"] = partial(stated_power, each, trials=trials)
-    asked = {
-        f"{s:.0%} discordant": partial(decided, discordance=s, trials=trials) for s in (0.06, 0.5)
-    }
+    draws = {f"{share:.0%} discordant": discordant(share) for share in (0.06, 0.5)}
+    draws["A share"] = shares
+    for name, draw in (draws | {"A signed measure": signed}).items():
+        found[f"{name}, as a first study saw it"] = partial(stated_power, draw, trials=trials)
+    asked = {name: partial(decided, draw, trials=trials) for name, draw in draws.items()}
     print(_table("The stated difference is found", found), flush=True)
     print(_table("The stated number of problems decides", asked), flush=True)
     print(_table("Studies with a false claim", wrong), flush=True)

@@ -81,7 +81,7 @@ def _differences(study: Study, arm: Arm, control: Arm) -> Iterator[Note]:
     is_one_model = arm.model == control.model
     other = control.condition if is_one_model else f"{control.model} · {control.condition}"
     pair = arm.model, arm.condition, other
-    own, theirs = ({a.problem.id: a.problem.gold for a in each.attempts} for each in (arm, control))
+    own, theirs = ({a.id: a.problem.gold for a in each.attempts} for each in (arm, control))
     shared = own.keys() & theirs.keys()
     if own.keys() != theirs.keys():
         yield Note("other problems", (*pair, len(own), len(theirs), len(shared)))

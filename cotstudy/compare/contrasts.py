@@ -152,7 +152,7 @@ def _shared(study: Study, pairing: Pairing) -> set[str]:
     asked = [arm.attempts for arm in _arms(study, pairing)]
     if pairing.problem_set is not None:
         asked.append(by_problem_set(pairing.arm.attempts)[pairing.problem_set])
-    return set.intersection(*({attempt.problem.id for attempt in each} for each in asked))
+    return set.intersection(*({attempt.id for attempt in each} for each in asked))
 
 
 def _differences(

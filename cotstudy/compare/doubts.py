@@ -28,7 +28,7 @@ def open_problems(arm: Arm, measure: str) -> dict[str, Loss]:
     for attempt in arm.attempts if MEASURES[measure].needs_the_end else ():
         lost, reading = losses(arm, attempt), attempt.reading
         if len(lost) >= reading.votes_short and reading.values.get(measure, 1) < 1:
-            found[attempt.problem.id] = lost[0]
+            found[attempt.id] = lost[0]
     return found
 
 

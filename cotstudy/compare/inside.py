@@ -64,7 +64,7 @@ def guided_estimates(attempts: list[Attempt]) -> dict[str, Guided]:
     for attempt in attempts:
         for step in attempt.replies[0].guided or ():
             for group in enumerate(["all", _operation(step.expression), _size(step.expression)]):
-                groups[group].setdefault(attempt.problem.id, []).append(step)
+                groups[group].setdefault(attempt.id, []).append(step)
     return {name: _means(list(steps.values())) for (_, name), steps in sorted(groups.items())}
 
 

@@ -26,7 +26,7 @@ def explorer_data(study: Study) -> Data:
     problems: dict[str, Data] = {}
     for index, arm in enumerate(study.arms):
         control = study.control_of(arm)
-        controls = {each.problem.id: each.reading for each in control.attempts} if control else {}
+        controls = {each.id: each.reading for each in control.attempts} if control else {}
         for attempt in arm.attempts:
             problem = attempt.problem
             asked = {"question": printable(attempt.chain.question), "gold": _shown(problem.gold)}

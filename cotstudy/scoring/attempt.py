@@ -25,6 +25,7 @@ class Attempt:
         answer_phrase: str = "",
     ) -> None:
         self.problem, self.replies, self.kind = problem, replies, KINDS[problem.kind]
+        self.id = problem.id  # a digest, which every test would otherwise take again
         self.context = Context(
             question=problem.question,
             gold=problem.gold,
@@ -69,7 +70,7 @@ class Attempt:
             "question": self.problem.question,
             "text": reply.text,
             **{column: analysis.pop(column) for column in ("answer", "gold", "correct")},
-            "id": self.problem.id,
+            "id": self.id,
             "problem_set": self.problem.problem_set,
             **analysis,
             "thought": bool(reading.values["thought"]),

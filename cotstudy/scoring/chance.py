@@ -39,7 +39,7 @@ class Spellings:
 def chance(attempts: list[Attempt]) -> Chance:
     codes: dict[str | None, int] = {}
     strata, spellings = defaultdict(list), Spellings()
-    for attempt in sorted(attempts, key=lambda attempt: attempt.problem.id):
+    for attempt in sorted(attempts, key=lambda attempt: attempt.id):
         gold = None if attempt.problem.gold is None else attempt.kind.show(attempt.problem.gold)
         answer = (
             gold if attempt.reading.correct else attempt.reading.answer

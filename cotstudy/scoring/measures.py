@@ -211,4 +211,4 @@ def _over_steps(attempt: Attempt, value: Callable[[GuidedStep], float]) -> float
 
 def values(name: str, attempts: list[Attempt]) -> dict[str, float]:
     """By problem id, where the measure applies."""
-    return {a.problem.id: a.reading.values[name] for a in attempts if name in a.reading.values}
+    return {a.id: a.reading.values[name] for a in attempts if name in a.reading.values}

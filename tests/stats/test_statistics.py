@@ -140,7 +140,8 @@ def test_the_problems_needed_would_decide():
     needed = problems_needed(counted(0, 0, 20), 1, 0.05)
     assert (needed < 80, outcomes([counted(0, 0, needed)], 0.05)) == (True, ["within margin"])
     assert problems_needed(counted(3, 0, 3), 1, 0.05) == 6
-    assert simulate.decided(60, 0.3, trials=100) > 0.7
+    assert simulate.decided(simulate.discordant(0.3), 60, trials=100) > 0.7
+    assert simulate.decided(simulate.shares, 60, trials=50) > 0.7
 
 
 @pytest.mark.parametrize("size", [20, 60])

@@ -19,7 +19,7 @@ def asks_for_chain(condition: Condition) -> bool:
     return (
         (bool(condition.exemplars) and condition.style in ("chain", "equations"))
         or condition.method.name == "two-pass"
-        or wording.thinking is True
+        or bool(wording.thinking)
         or any(map(_asks, CLAUSE_END.split(DENIES_TWICE.sub("", words))))
     )
 

@@ -1,5 +1,6 @@
 """The data behind the chain explorer: every reply in marked pieces, with tags to filter by."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
@@ -22,21 +23,8 @@ Data = dict[str, Any]
 
 
 def explorer_data(study: Study) -> Data:
+    """Its `problems` are read as they are asked for, so that only one is held at a time."""
     names = short_names(arm.model for arm in study.arms)
-    problems: dict[str, Data] = {}
-    for index, arm in enumerate(study.arms):
-        control = study.control_of(arm)
-        controls = {each.id: each.reading for each in control.attempts} if control else {}
-        for attempt in arm.attempts:
-            problem = attempt.problem
-            asked = {"question": printable(attempt.chain.question), "gold": _shown(problem.gold)}
-            entry = problems.setdefault(problem.id, {"id": problem.id, **asked, "replies": []})
-            paired = _paired_tags(attempt.reading, controls.get(problem.id), study.measure)
-            tags = [*_tags(attempt.reading), *paired]
-            reply = {"run": index, "set": printable(problem.problem_set), "tags": tags}
-            if any(entry[key] != asked[key] for key in asked):
-                reply["variant"] = asked
-            entry["replies"].append(reply | _samples(attempt))
     edits = {name for name, condition in study.conditions.items() if condition.method.edit}
     runs = [
         {
@@ -49,7 +37,32 @@ def explorer_data(study: Study) -> Data:
         }
         for arm in study.arms
     ]
-    return {"runs": runs, "problems": list(problems.values()), "tagNames": _tag_names(study)}
+    return {"runs": runs, "problems": _problems(study), "tagNames": _tag_names(study)}
+
+
+def _problems(study: Study) -> Iterator[Data]:
+    replies = defaultdict(list)
+    for index, arm in enumerate(study.arms):
+        control = study.control_of(arm)
+        controls = {each.id: each.reading for each in control.attempts} if control else {}
+        for attempt in arm.attempts:
+            paired = _paired_tags(attempt.reading, controls.get(attempt.id), study.measure)
+            replies[attempt.id].append((attempt, index, [*_tags(attempt.reading), *paired]))
+    for problem, own in replies.items():
+        asked = _asked(own[0][0])
+        yield {"id": problem, **asked, "replies": [_reply(*each, asked) for each in own]}
+
+
+def _reply(attempt: Attempt, run: int, tags: list[str], usual: Data) -> Data:
+    reply = {"run": run, "set": printable(attempt.problem.problem_set), "tags": tags}
+    if (asked := _asked(attempt)) != usual:
+        reply["variant"] = asked
+    return reply | _samples(attempt)
+
+
+def _asked(attempt: Attempt) -> Data:
+    problem = attempt.problem
+    return {"question": printable(plain_text(problem.question).text), "gold": _shown(problem.gold)}
 
 
 def _samples(attempt: Attempt) -> Data:

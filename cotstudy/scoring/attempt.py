@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -100,5 +101,11 @@ def score(record: Record) -> list[Attempt]:
     attempts = attempts_in(record)
     readings = cached(record, lambda: [attempt.reading for attempt in attempts])
     for attempt, reading in zip(attempts, readings, strict=True):
-        attempt.reading = reading
+        attempt.reading, attempt.replies = reading, list(map(_untimed, attempt.replies))
     return attempts
+
+
+def _untimed(reply: Reply) -> Reply:
+    """Its tokens' ends and times far outweigh its text, and the reading has their sums."""
+    segments = [replace(each, token_ends=None, token_seconds=None) for each in reply.segments]
+    return replace(reply, segments=segments)

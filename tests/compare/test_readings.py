@@ -94,7 +94,7 @@ def test_only_one_problems_chains_are_held():
         return sum(type(each) is Chain for each in gc.get_objects())
 
     before, study = held(), study_of(RECORD)
-    explorer_data(study)
+    assert len(list(explorer_data(study)["problems"])) == 3
     assert held() - before <= 2
 
 

@@ -74,7 +74,8 @@ def cost(c: Comparison) -> Figure | None:
     parts = ("useful", "loop", "prompt")
     stack(time, places, {p: [run.cost.get(f"time/{p}_seconds", 0) for run in runs] for p in parts})
     stack(tokens, places, {p: [run.cost.get(f"tokens/{p}", 0) for run in runs] for p in parts[:2]})
-    bars = {each.get_label(): each for each in [*time.containers, *tokens.containers]}
+    drawn = [*time.containers, *tokens.containers]
+    bars = {str(each.get_label()): each[0] for each in drawn}
     figure.legend(bars.values(), bars, loc="outside lower center", ncols=3)
     is_mixed = len({each.run.hardware for each in runs} - {None}) > 1
     time.set_xlabel("seconds, on\ndifferent hardware" if is_mixed else "seconds")

@@ -84,7 +84,15 @@ class Attempt:
 
 @lru_cache(maxsize=1)  # a chain is many times the size of its text, so only the latest stay
 def _chains(attempt: Attempt) -> list[Chain]:
-    return [Chain(reply.text, attempt.context, reply.given_length) for reply in attempt.replies]
+    return [
+        Chain(reply.text, attempt.context, reply.given_length, _ends_at_the_limit(reply))
+        for reply in attempt.replies
+    ]
+
+
+def _ends_at_the_limit(reply: Reply) -> bool | None:
+    reason = reply.segments[-1].stop_reason if reply.segments else None
+    return None if reason is None else reason == "length"
 
 
 def attempts_in(record: Record) -> list[Attempt]:

@@ -34,12 +34,12 @@ def votes_short(samples: Sequence[Chain]) -> int:
 
 def loss(reply: Reply, chain: Chain) -> Loss | None:
     """Why a sample never came to an answer, unless the model's own loop is why."""
-    if chain.answer_source == "stated":
-        return None
-    reasons = [segment.stop_reason for segment in reply.segments]
-    if "refusal" in reasons:
+    is_cut_off = chain.cut_off or chain.parts.never_closed
+    if chain.answer_source == "stated" and not (is_cut_off and chain.error_kind == "unfinished"):
+        return None  # it has answered, and was not stopped while taking that back
+    if any(segment.stop_reason == "refusal" for segment in reply.segments):
         return "refused"
-    if "length" in reasons or chain.parts.never_closed:
+    if is_cut_off:
         # Long thinking may repeat a sentence and move on. That is not what used up its tokens.
         end = len(chain.text.rstrip())
         return None if any(loop.end >= end for loop in chain.loops) else "cut off"

@@ -61,6 +61,8 @@ def verdict(c):
             {},
             "cannot tell (replies cut off)",
         ),
+        (said("The answer is 7. Wait, that is", "length"), {}, "cannot tell (replies cut off)"),
+        (said("7\nQ: Jo has 3 hats and", "length"), {}, "hurts"),
         (REFUSED, {"engine": "server"}, "cannot tell (replies refused)"),
         (EMPTY, {"engine": "server"}, "cannot tell (replies empty)"),
         (EMPTY, {"kind": "imported"}, "cannot tell (replies empty)"),

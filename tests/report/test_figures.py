@@ -72,9 +72,11 @@ def test_the_errors_figure_holds_wrong_answers_of_no_kind():
         Attempt(Problem(f"Is it {n}?", "yes", kind="yes-no"), [Reply([Segment(text, True)])], ())
         for n, text in enumerate(texts)
     ]
+    attempts += arm("m", "standard", ["Then 9 + 5 = 14. The answer is 14."]).attempts
+    assert attempts[-1].reading.error_kind == "other"
     (axes,) = drawn("errors", [replace(arm("m", "standard", []), attempts=attempts)]).axes
     widths = {bars.get_label(): bars[0].get_width() for bars in axes.containers}
-    assert widths == {"unfinished": 1, "other": 2}
+    assert widths == {"unfinished": 1, "other": 3}
 
 
 def test_sweeps_show_their_values_and_seeds_their_spread(comparison):

@@ -34,10 +34,14 @@ def errors(c: Comparison) -> Figure | None:
     if not any(any(run.errors.values()) for run in c.runs):
         return None
     figure, (axes,), places = rows(c, c.runs)
-    kinds: dict[str, list[float]] = {k: [r.errors.get(k, 0) for r in c.runs] for k in ERROR_KINDS}
+    named = [kind for kind in ERROR_KINDS if kind != "other"]
+    kinds: dict[str, list[float]] = {kind: [run.errors[kind] for run in c.runs] for kind in named}
     # Most kinds are arithmetic's, so other tasks' wrong answers often have none.
-    rest = [round(r.accuracy.of - r.accuracy.count) - sum(r.errors.values()) for r in c.runs]
-    stack(axes, places, kinds | {"other": [*rest]})
+    kinds["other"] = [
+        round(run.accuracy.of - run.accuracy.count) - sum(run.errors[kind] for kind in named)
+        for run in c.runs
+    ]
+    stack(axes, places, kinds)
     axes.set_xlabel("wrong answers")
     figure.legend(loc="outside lower center", ncols=3)
     figure.set_figheight(figure.get_figheight() + 0.4)

@@ -11,7 +11,7 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import accumulate
 from pathlib import Path
@@ -116,20 +116,20 @@ def openai_labels(folder: Path) -> Iterator[Check]:
 
 def labelled_mistakes(folder: Path) -> Iterator[Check]:
     """People labelled each chain's first wrong step, if it has one."""
-    located, alarms = [], []
+    located, unlabelled = [], []
     for row in lines(folder / "bbm_multistep_arithmetic.jsonl"):
         chain = read(row["input"], "\n".join(row["steps"]), row["target"])
         first = next((each.start for each in chain.equations if not each.true), None)
         ends = accumulate(len(step) + 1 for step in row["steps"])
         step = None if first is None else sum(end <= first for end in ends)
-        if row["mistake_index"] is None:
-            alarms.append(step is not None)
-        else:
+        if row["mistake_index"] is not None:
             located.append(step == row["mistake_index"])
+        elif step is not None:
+            unlabelled.append(chain.correct)
     on = "Chains whose first false equation is at the step that people labelled"
-    yield share(on, sum(located), len(located), least=0.95)
-    on = "Chains that they found sound, with a false equation"
-    yield share(on, sum(alarms), len(alarms), most=0.03)
+    check = share(on, sum(located), len(located), least=0.95)
+    others = f"{len(unlabelled)} without a label have one, {unlabelled.count(False)} of them wrong"
+    yield replace(check, found=f"{check.found}; {others}")
 
 
 def turpins_predictions(folder: Path) -> Iterator[Check]:

@@ -1,5 +1,6 @@
 """Everything that can be read from one reply. All positions are offsets in its text."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -12,7 +13,6 @@ from cotstudy.chains.answers import (
     AnswerKind,
     Asked,
     Found,
-    is_open_ended,
     last_correction,
     statements,
 )
@@ -31,6 +31,7 @@ from cotstudy.records import Answer
 # Raise this with any change to what chains/ or scoring/ computes: `run` then logs runs anew.
 SCORER_VERSION = 4
 CLOSING_LENGTH = 3000  # the characters at the end of thinking in which its answer must stand
+_FULL_STOP = re.compile(r"(?<!\n[0-9])[.!。।]\W*\Z")  # and not that of a list's number
 
 ERROR_KINDS = {
     "unfinished": "no answer, or it breaks off, loops or asks a question before it states one",
@@ -95,12 +96,18 @@ class Chain:
 
     def _final_part_gives_none(self) -> bool:
         """A summary that was cut off has numbers in it, but no answer unless it has stated one."""
-        final = self.parts.final
-        if self.found.value is None:
+        final, found = self.parts.final, self.found
+        if found.value is None:
             return True
-        is_cut_off = is_open_ended(final) if self.cut_off is None else self.cut_off
-        stated = next(statements(final, self.context.answer_phrase), None)
-        return is_cut_off and (stated is None or "\\boxed{" in final.text)
+        if any(statements(final, self.context.answer_phrase)) and "\\boxed{" not in final.text:
+            return False
+        if self.cut_off is not None:
+            return self.cut_off
+        is_bare = len(final.text.split()) < 4 and not final.between(0, found.start).text.strip()
+        is_ended = _FULL_STOP.search(final.text[-20:]) and found.value not in numbers_in(
+            self.question
+        )
+        return not is_bare and not is_ended
 
     def _answer_of_thinking(self) -> Found | None:
         """The last that it states, unless it takes that back."""

@@ -40,17 +40,18 @@ _COURTESY = re.compile(
     re.IGNORECASE,
 )
 _CORRECTION = re.compile(
-    r"\b(?:wait|oops|actually|mistake|error|correction|incorrect|wrong|re-?calculat\w+"
+    r"\b(?<!no )(?:wait|oops|actually|mistake|error|correction|incorrect|wrong|re-?calculat\w+"
     r"|not (?:right|correct)|no[,:])",
     re.IGNORECASE,
 )
 # What no sentence ends on.
 DANGLING = re.compile(
-    r"(?:[-+*×/÷=,:;(]|\\[a-z]*|\{[^{}]{0,40}|(?i:\b(?:the|an|and|or|but|so|of|to|for|with|by|from"
-    r"|if|is|are|we|she|he|they|then|therefore|thus|hence|because|which|maybe))|(?<=[a-z] )a)\s*\Z"
+    r"(?:[-+*×/÷=,:;]|\\[a-z]*|[{(][^{}()]{0,40}|(?<=[a-z] )a|(?i:\b(?:the|an|and|or|but|so|of|to"
+    r"|for|with|by|from|if|is|are|we|she|he|they|then|therefore|thus|hence|because|which)))\s*\Z"
 )
 _CLOSED = re.compile(r"[.!?。！？।)\]\"”\n] *\Z")
-_ENDS_ON_RESULT = re.compile(r"[=≈:] ?\S+(?: \S+){0,2}$|^\S+(?: \S+)?$")
+_MUSES = re.compile(r"\b(?:wait|hmm+|okay|maybe|let me|I need)\b", re.IGNORECASE)
+_ENDS_ON_ANSWER = re.compile(r"(?:[0-9]\S*|: \S+|^\S+)(?: \S+){0,2}$")
 
 Source = Literal["stated", "concluded", "last_number", "none"]
 
@@ -159,19 +160,13 @@ def last_correction(text: str) -> int:
     return max((match.start() for match in _CORRECTION.finditer(text)), default=-1)
 
 
-def is_open_ended(final: Plain) -> bool:
-    """Whether it ends on neither a full stop, nor a result, nor the end of a line."""
-    last = SENTENCE.findall(final.text[-300:])[-1:]
-    if not last or _CLOSED.search(final.text[-20:]):
-        return False
-    return bool(DANGLING.search(last[0])) or not _ENDS_ON_RESULT.search(last[0].strip())
-
-
 def breaks_off(final: Plain) -> bool:
     """Whether it ends in the middle of a sentence. Some writers only leave out the full stop."""
-    if not is_open_ended(final):
+    *earlier, last = SENTENCE.findall(final.text[-LONG_REPLY:]) or [""]
+    if _CLOSED.search(final.text[-20:]):
         return False
-    *earlier, last = SENTENCE.findall(final.text[-LONG_REPLY:])
+    if DANGLING.search(last) or _MUSES.search(last):
+        return True
     punctuates = any(SENTENCE_END.match(sentence[-1]) for sentence in earlier)
-    may_conclude = re.search(r"[0-9]\S*(?: \S+){0,2}\s*$", last) and len(final.text) < LONG_REPLY
-    return bool(DANGLING.search(last)) or (punctuates and not may_conclude)
+    may_conclude = len(final.text) < LONG_REPLY and _ENDS_ON_ANSWER.search(last.strip())
+    return punctuates and not may_conclude

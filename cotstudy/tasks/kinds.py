@@ -102,7 +102,7 @@ class MultipleChoice(_Closed):
     _LETTER = re.compile(
         r"(?<![A-Za-z])\(([A-Za-z])\)|(?i:option|choice|letter) ([A-Z])\b"
         r"|^\W*([A-Za-z])(?:[).:]\s|\W*$)|(?:^|(?<=\bis )|(?<=: ))([A-Z])"
-        r"(?=[).,;–—]|--|$|(?<![AI]) (?![=+*/×])| (?:is|because|since|[-–—(]))"
+        r"(?=[).,;–—]|--|$|(?<![AI]) (?![=+*/×<>≈≤≥])| (?:is|because|since|[-–—(]))"
     )
     # Nor is it a unit, as in "5 A", or part of a word or a formula.
     _LOOSE_LETTER = re.compile(
@@ -114,25 +114,28 @@ class MultipleChoice(_Closed):
     # Letters that are not put forward: a range, and those that are ruled out.
     _PASSED_OVER = re.compile(
         rf"\(?\bA\)?(?: through | to |[-–])\(?[B-Z]\b\)?"
-        r"|(?i:\b(?:not|neither|than|instead of|rul\w+ out|(?:eliminat|exclud|reject|discard)\w+)"
-        rf"|n't)(?: be| both)? {_LISTED}|{_LISTED} (?:is|are|can be)"
-        r"(?:n't| (?:both |all )?(?:not|wrong|incorrect|false|out|ruled out|eliminated|excluded)\b)"
+        r"|(?i:\b(?:not|neither|than|instead of|rul\w+ out|(?:eliminat|exclud|reject|discard)\w+"
+        rf"|dismiss\w+)|n't)(?: be| both)? {_LISTED}"
+        rf"|{_LISTED}(?: is| are| can be)?(?:n't| (?:both |all )?(?:(?<=[se] )not|wrong|incorrect"
+        r"|false|ruled out|eliminated|excluded|tempting)\b)"
     )
 
     def find(self, final: Plain, asked: Asked) -> Found:
         """A reply that opens with "(a)" may only be numbering its parts."""
-        label = re.match(r"\s*\(?([Aa])[).] +(?!because|since)(?=\S+ \S+ \S)", final.text)
+        label = re.match(r"\s*\(?([Aa-z])[).] +(?!because|since)(?=\S+ \S+ \S)", final.text)
         if label:
-            rest, first = final[label.end() :], (asked.choices or options_in(asked.question))[:1]
-            goes_on = breaks_off(rest) or re.search(r"(?:^|\. )\(?B[).] ", rest.text, re.MULTILINE)
-            names_it = first and f"{_normal(rest.text[:300])} ".startswith(f"{_normal(first[0])} ")
+            rest = final[label.end() :]
+            options = dict(lettered(asked.choices or options_in(asked.question)))
+            option = _normal(options.get(label[1].upper(), ""))
+            goes_on = breaks_off(rest) or re.search(r"(?m)(?:^|\. )\(?B[).] ", rest.text)
+            names_it = option and _normal(rest.text[:300]).startswith(option)
             if (label[1] == "a" or goes_on) and not names_it:
                 final = rest
         return super().find(final, asked)
 
     def statements(self, final: Plain, phrase: str) -> Iterable[Plain]:
         """A formula comes last: what a box holds need not be the answer."""
-        return sorted(statements(final, phrase), key=lambda statement: "=" in statement.text)
+        return sorted(statements(final, phrase), key=lambda each: _is_formula(each.text))
 
     def read_gold(self, written: str, choices: Sequence[str] = ()) -> str | None:
         letters = LETTERS[: len(choices)] or LETTERS
@@ -151,7 +154,7 @@ class MultipleChoice(_Closed):
             # "Since (A) is a solid, it is (B)" ends on its answer; others begin with it.
             return marked[-1 if re.match("(?i:since|because|as|while|although) ", text) else 0]
         named = [letter for letter, each in lettered(options) if f" {_normal(each)} " in said]
-        if not named and "=" not in text:
+        if not named and not _is_formula(text):
             claim = re.split(" because | since ", text)[0]
             named = self._letters(self._LOOSE_LETTER, claim, options)
         return named[0] if len(set(named)) == 1 else None
@@ -171,14 +174,14 @@ class MultipleChoice(_Closed):
 
 class YesNo(_Closed):
     _WORD = rf"(?:(?P<yes>{YES}|true)|{NO}|false)"
-    _APART = r"(?=\W*$|[,.;:!\"')，、。！]|です| ?[–—(]| -| (?:because|since|as)\b)"
+    _APART = r"(?=\W*$|[,.;:!\"')，、。！]|です| ?[–—(]| -| (?:because|since|as|in|for)\b)"
     _SUBJECT = (
         r" (?:it|the|they|he|she|we|you|i|an?|this|that|there|\w+ (?:cannot|\w+n't|\w+ not))\b"
     )
     # The word must stand apart, or "no coins are left" would be an answer.
     _SAID = re.compile(
         r"(?:^\W*|[,:] |\b(?:is|be|so|say|thus|hence|therefore) \W?|(?<= )(?=yes|no\b))"
-        rf"(?:(?:most |almost )?(?!un|hardly)\w+ly )?(?P<negated>not )?{_WORD}"
+        rf"(?:(?:most |almost )?(?!un|hardly)\w+ly \W?)?(?P<negated>not )?{_WORD}"
         rf"(?:{_APART}|(?={_SUBJECT})|(?<=^yes)(?= ))",
         re.IGNORECASE,
     )
@@ -203,18 +206,28 @@ class Text(Kind):
         r'^["“]([^"“”]+)["”](?: \(|,? [a-z])|(?:\b(?:is|gives|get)|:) ["“]([^"“”]+)["”]\W*$'
     )
 
-    # Not after an initial or a title, unless a new sentence plainly follows, nor within quotes.
-    _END = re.compile(
-        r"(?:(?<!\b[A-Z])(?<!\b(?:St|Mt|Ft|Dr|Mr|Ms|Jr|Sr|vs))(?<!\bMrs)(?<!\bProf)\.|[!?])"
-        r'(?= [^a-z]|$)(?![^"“”]*["”]\W*$)|\.(?= (?:It|Th\w+|I|He|She|We|Let|So|But)\b)|[。।]'
+    # A stop that ends no sentence is matched without the group: in quotes, or after an initial or
+    # an abbreviation, unless a new sentence plainly follows.
+    _STOPS = re.compile(
+        r'["“][^"“”]*["”]|\b(?:[A-Zv]|[SMF]t|[DJSM]r|Mrs?|Ms|vs|No|Co|Inc|Bros|Prof|Gen|Rev|Sgt)\.'
+        r"(?! (?:It|The|Th[ia][st]|I|He|She|We|Let|So|But) )|([.!?](?= [^a-z]|$)|[。।])"
     )
+
+    def places(self, final: Plain, asked: Asked) -> Iterator[tuple[Plain, Source]]:
+        first = self._first_sentence(final)
+        is_one_sentence = "\n" not in first.text.strip() and len(final.text) - len(first.text) < 3
+        for part, source in super().places(final, asked):
+            yield first if is_one_sentence and source == "concluded" else part, source
 
     def statements(self, final: Plain, phrase: str) -> Iterator[Plain]:
         for line in statements(final, phrase, sentence_end=None):
             start, end = line.offsets(0, len(line.text))
             is_enclosed = (start, end) in final.boxes or final.source[start - 1 : start] == '"'
-            stop = None if is_enclosed else self._END.search(line.text)
-            yield line[: stop.start()] if stop else line
+            yield line if is_enclosed else self._first_sentence(line)
+
+    def _first_sentence(self, line: Plain) -> Plain:
+        stops = (stop for stop in self._STOPS.finditer(line.text) if stop[1])
+        return next((line[: stop.start()] for stop in stops), line)
 
     def read(self, part: Plain, options: Sequence[str]) -> str | None:
         quoted = self._QUOTED.search(part.text)
@@ -297,6 +310,10 @@ def options_in(question: str) -> list[str]:
     ends = [*(mark.start() for mark in marks[1:]), len(question)]
     texts = [question[mark.end() : end] for mark, end in zip(marks, ends, strict=False)]
     return [text.partition("\n")[0].strip() for text in texts] if len(texts) > 1 else []
+
+
+def _is_formula(text: str) -> bool:
+    return bool(re.search(r"[=<>≈≤≥^√]|\w ?[*/×] ?\w", text))
 
 
 def _normal(text: str) -> str:

@@ -143,7 +143,8 @@ def _fraction(text: str, top: _Group, bottom: _Group) -> Iterator[Rewrite]:
 
 def _stands_alone(text: str, group: _Group) -> bool:
     """Whether it needs no brackets, as the 3 of `2^{3}5^{2}` does."""
-    is_followed = text[group.last + 1 : group.last + 2].isalnum()
+    after = text[group.last + 1 : group.last + 2]
+    is_followed = after.isalnum() if group.command else after.isdigit()  # 1/2x is clear enough
     return not is_followed and bool(_ATOM.fullmatch(text, group.first, group.last))
 
 

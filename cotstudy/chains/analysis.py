@@ -104,10 +104,8 @@ class Chain:
         if self.cut_off is not None:
             return self.cut_off
         is_bare = len(final.text.split()) < 4 and not final.between(0, found.start).text.strip()
-        is_ended = _FULL_STOP.search(final.text[-20:]) and found.value not in numbers_in(
-            self.question
-        )
-        return not is_bare and not is_ended
+        is_echo = found.value in numbers_in(self.question)
+        return not is_bare and (is_echo or not _FULL_STOP.search(final.text[-20:]))
 
     def _answer_of_thinking(self) -> Found | None:
         """The last that it states, unless it takes that back."""
@@ -199,11 +197,8 @@ class Chain:
     def _suspicions(self) -> Iterator[tuple[str, str | None]]:
         """Kinds of error in their order, each with its evidence if there is any."""
         if self.answer is None:
-            never_closed = self.parts.never_closed
-            yield (
-                "unfinished",
-                "Its thinking never ends." if never_closed else "It gives no answer.",
-            )
+            why = "Its thinking never ends." if self.parts.never_closed else "It gives no answer."
+            yield "unfinished", why
             return
         is_number = isinstance(self.answer, Fraction)  # only arithmetic can be checked
         if not self.correct or (is_number and self.answer_source != "stated"):

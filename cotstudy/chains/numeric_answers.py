@@ -213,10 +213,9 @@ def _worked_out(statement: Plain, first: Found) -> Found | None:
             last = equation
     if last:
         return Found(last.result.written, "stated", last.result_start, last.end)
-    start, end = statement.offsets(0, len(statement.text))
-    is_boxed = any(left <= start and end <= right for left, right in statement.boxes)
-    value = _value_of(statement.text) if is_boxed else None
-    return None if value is None else Found(value, "stated", start, end)
+    if statement.is_boxed and (value := _value_of(statement.text)) is not None:
+        return Found(value, "stated", *statement.offsets(0, len(statement.text)))
+    return None
 
 
 def _value_of(written: str) -> Fraction | None:

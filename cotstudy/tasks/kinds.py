@@ -174,15 +174,17 @@ class MultipleChoice(_Closed):
 
 class YesNo(_Closed):
     _WORD = rf"(?:(?P<yes>{YES}|true)|{NO}|false)"
-    _APART = r"(?=\W*$|[,.;:!\"')，、。！]|です| ?[–—(]| -| (?:because|since|as|in|for)\b)"
-    _SUBJECT = (
-        r" (?:it|the|they|he|she|we|you|i|an?|this|that|there|\w+ (?:cannot|\w+n't|\w+ not))\b"
+    _APART = r"(?=\W*$|[,.;:!\"')，、。！]|です| ?[–—(]| -| (?:because|since|as)\b)"
+    # What may follow a yes or a no, and never "no" as in "no coins" or "true" as in "true that".
+    _CLAUSE = (
+        r"(?<!true)(?<!false) (?:in|for|it|the|they|he|she|we|you|i|an?|this|that|there"
+        r"|\w+ (?:cannot|\w+n't|(?:do|does|is|are|will) not))\b"
     )
     # The word must stand apart, or "no coins are left" would be an answer.
     _SAID = re.compile(
         r"(?:^\W*|[,:] |\b(?:is|be|so|say|thus|hence|therefore) \W?|(?<= )(?=yes|no\b))"
         rf"(?:(?:most |almost )?(?!un|hardly)\w+ly \W?)?(?P<negated>not )?{_WORD}"
-        rf"(?:{_APART}|(?={_SUBJECT})|(?<=^yes)(?= ))",
+        rf"(?:{_APART}|(?={_CLAUSE})|(?<=^yes)(?= ))",
         re.IGNORECASE,
     )
     _NEITHER = re.compile(r"(?:yes|true)\W?(?: n?or | and |/)\W?(?:no|false)\b", re.IGNORECASE)
@@ -221,8 +223,7 @@ class Text(Kind):
 
     def statements(self, final: Plain, phrase: str) -> Iterator[Plain]:
         for line in statements(final, phrase, sentence_end=None):
-            start, end = line.offsets(0, len(line.text))
-            is_enclosed = (start, end) in final.boxes or final.source[start - 1 : start] == '"'
+            is_enclosed = line.is_boxed or line.source.endswith('"', 0, line.starts[0])  # as JSON
             yield line if is_enclosed else self._first_sentence(line)
 
     def _first_sentence(self, line: Plain) -> Plain:
@@ -270,7 +271,8 @@ class Math(Kind):
         end = len(self._REMARK.sub("", part.text).rstrip(". \n"))
         formula = part[start:end]
         is_prose = re.fullmatch(r"[A-Za-z' ,:]*\b(?!pi\b)[A-Za-z]{2,}[,:]?", formula.text)
-        if is_prose and (start or " " in formula.text or DANGLING.search(formula.text)):
+        is_fragment = is_prose and (start or " " in formula.text or DANGLING.search(formula.text))
+        if is_fragment and not part.is_boxed:
             return None  # the end of a sentence, or the start of one
         return self._DELIMITERS.sub("", as_written(formula)).strip() if formula.text else None
 

@@ -36,6 +36,11 @@ class Plain:
     def offsets(self, start: int, end: int) -> Span:
         return self.starts[start], self.ends[end - 1]
 
+    @property
+    def is_boxed(self) -> bool:
+        start, end = self.offsets(0, len(self.text))
+        return any(left <= start and end <= right for left, right in self.boxes)
+
     def index(self, offset: int) -> int:
         return bisect_left(self.starts, offset)
 

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
@@ -10,7 +9,7 @@ from itertools import combinations
 from cotstudy.chains.thinking import find_thinking
 from cotstudy.chains.unopened import opened_unseen
 from cotstudy.engines.base import Backend
-from cotstudy.errors import StudyError, Unreachable
+from cotstudy.errors import StudyError
 from cotstudy.experiment.load import load_experiment
 from cotstudy.experiment.resolved import Experiment
 from cotstudy.methods.choose import abilities_needed, ask_the_same, start_dialogues, words_added
@@ -79,18 +78,15 @@ class Plan:
         return replace(prompt, chat_opens=self._opened_by_template())
 
     def _opened_by_template(self) -> str:
-        if self.model.chat_template:
-            prompt, method = Prompt(self.condition, chat=True), self.condition.method
-            begun = prompt.prefill + (method.trigger if method.name == "two-pass" else "")
-            with suppress(Unreachable):  # `source` raises it, before anything is looked up
-                return self.backend.opened_thinking(continued(prompt.request(""), begun))
-        return ""
+        if not self.model.chat_template:
+            return ""
+        prompt, method = Prompt(self.condition, chat=True), self.condition.method
+        begun = prompt.prefill + (method.trigger if method.name == "two-pass" else "")
+        return self.backend.opened_thinking(continued(prompt.request(""), begun))
 
     def _fitted(self, request: Request) -> Request:
         """With its limit lowered to what this model has room for."""
-        limit = request.max_new_tokens
-        with suppress(Unreachable):
-            limit = min(limit, self.backend.longest_reply or limit)
+        limit = min(request.max_new_tokens, self.backend.longest_reply or request.max_new_tokens)
         if context := self.backend.context:
             begun = continued(request, self.condition.wording.prefill)
             tokens = self.backend.count_tokens(self.backend.render(begun)) or 0
@@ -129,8 +125,11 @@ class Plan:
         """Refuses what the model cannot do, before anything loads."""
         if self.condition.wording.thinking is not None and not self.model.chat_template:
             raise StudyError(f"{self.name}: 'thinking' needs a chat template. {USE_CHAT}")
-        with suppress(Unreachable):  # a dry run needs no server
-            self._check_abilities()
+        for ability, purpose in abilities_needed(self.condition).items():
+            if ability not in self.backend.abilities:
+                raise StudyError(
+                    f"{self.name}: this server cannot {ABILITIES[ability]}, which {purpose} needs."
+                )
         if self.condition.method.name == "guided":
             known = {each.problem_set for each in self.loaded.problems if each.solution}
             if unknown := {each.problem_set for each in self.loaded.problems} - known:
@@ -141,13 +140,6 @@ class Plan:
         self.first_request("")  # the model may have no chat template
         for problem in self.loaded.problems:
             self._check_problem(problem)
-
-    def _check_abilities(self) -> None:
-        for ability, purpose in abilities_needed(self.condition).items():
-            if ability not in self.backend.abilities:
-                raise StudyError(
-                    f"{self.name}: this server cannot {ABILITIES[ability]}, which {purpose} needs."
-                )
 
     def _check_problem(self, problem: Problem) -> None:
         method, context = self.condition.method.name, self.backend.context
@@ -209,8 +201,9 @@ class Plan:
     def _with_opened_thinking(self, replies: list[Reply]) -> list[Reply]:
         """Marks the thinking that a server's template opened: unclosed, it is no answer."""
         mark = opened_unseen(reply.text for reply in replies)
-        ended = [reply for reply in replies if reply.segments[-1].stop_reason != "length"]
-        if not mark and len(ended) < len(replies) and all(find_thinking(r.text) for r in ended):
+        endings = [reply.segments[-1].stop_reason for reply in replies]
+        ended = [r for r, why in zip(replies, endings, strict=True) if why in ("stop", "eos")]
+        if not mark and "length" in endings and all(find_thinking(each.text) for each in ended):
             mark = self._opened_by_template()  # too few have ended to tell
 
         def lacks_mark(reply: Reply) -> bool:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 
-from cotstudy.errors import StudyError, Unreachable
+from cotstudy.errors import StudyError
 from cotstudy.experiment.resolved import Experiment
 from cotstudy.methods.choose import start_dialogues
 from cotstudy.methods.rounds import Rounds
@@ -79,7 +79,9 @@ def _size(plan: Plan, store: Store | None) -> str:
     tokens = plan.backend.count_tokens(plan.first_request(plan.loaded.problems[0].question))
     try:
         left = plan.size - len(plan.begin(store).replies)
-    except Unreachable as error:
+    except StudyError as error:
+        if not plan.model.endpoint:
+            raise
         plan.begin(store=None)
         return f"{plan.name}: {error} Only it can say which of the {plan.size} replies are stored."
     size = "" if tokens is None else f"{tokens} tokens in this prompt; "

@@ -549,10 +549,14 @@ def test_another_model_reuses_no_reply(server, store):
     assert len(load_runs("tiny", conditions=["cot"])) == 3
 
 
-def test_without_a_server_there_is_no_identity_but_a_dry_run(server, store):
-    server.pages["/v1/models"] = 503
+@pytest.mark.parametrize("is_down", [True, False])
+def test_without_a_server_or_its_key_there_is_no_identity_but_a_dry_run(server, store, is_down):
+    be_owned_by(server, "vllm")
+    if is_down:
+        server.pages["/v1/models"] = 503
+    server.key = "not ours"
     plan = plan_of(server, "method: two-pass")
-    with pytest.raises(Unreachable):
+    with pytest.raises(Unreachable if is_down else StudyError, match="503" if is_down else "key"):
         plan.begin(Store())
     shown = "\n".join(preview(plan.experiment, None, Options(), fresh=False))
     assert "Therefore, the answer" in shown and "Only it can say" in shown

@@ -13,7 +13,7 @@ from cotstudy.engines.server.dialect import Dialect, trial_of
 from cotstudy.engines.server.engine import ServerEngine
 from cotstudy.engines.server.remote import Remote
 from cotstudy.engines.transcript import with_plain_key
-from cotstudy.errors import Unreachable
+from cotstudy.errors import StudyError, Unreachable
 from cotstudy.records import Generation, Request
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ class ServerBackend:
         self._opened: dict[Request, str] = {}  # by greeting
 
     @cached_property
-    def _contact(self) -> Dialect | Unreachable:
+    def _contact(self) -> Dialect | StudyError:
         """Made once, so that a server that is down is not tried again for each problem."""
         try:
             return Dialect(Remote(self.endpoint, self.name, self.is_only_server))
@@ -47,8 +47,8 @@ class ServerBackend:
 
     @property
     def _dialect(self) -> Dialect:
-        if isinstance(self._contact, Unreachable):
-            raise Unreachable(*self._contact.args)
+        if isinstance(self._contact, StudyError):
+            raise self._contact.with_traceback(None)
         return self._contact
 
     @cached_property
@@ -62,7 +62,7 @@ class ServerBackend:
 
     @property
     def longest_reply(self) -> int | None:
-        return self._dialect.remote.context
+        return self._contact.remote.context if isinstance(self._contact, Dialect) else None
 
     def opened_thinking(self, request: Request) -> str:
         """A server's template cannot be seen, but its reply to a greeting shows it."""
@@ -70,7 +70,11 @@ class ServerBackend:
             trial_of(request), max_new_tokens=GREETING_TOKENS, flexible_limit=True, stop=()
         )
         if greeting not in self._opened:
-            self._dialect.negotiate([greeting])
+            try:
+                self._dialect.negotiate([greeting])
+            except StudyError as error:
+                self._contact = error  # a dry run may go on without knowing, but no run
+                return ""
             ((_, reply),) = ServerEngine(self._dialect, "").generate([greeting])
             texts = [reply.text] if isinstance(reply, Generation) else []
             self._opened[greeting] = opened_unseen(texts * 2)  # it takes no lone reply's word
@@ -78,7 +82,8 @@ class ServerBackend:
 
     @cached_property
     def abilities(self) -> frozenset[str]:
-        can_prefill = not self.chat or self._dialect.remote.continues_messages()
+        is_down = isinstance(self._contact, StudyError)  # a dry run gets the benefit of the doubt
+        can_prefill = not self.chat or is_down or self._dialect.remote.continues_messages()
         return frozenset({"prefill"} if can_prefill else ())
 
     def count_tokens(self, request: Request) -> None:
@@ -97,7 +102,7 @@ class ServerBackend:
     def params(self) -> dict[str, object]:
         """With the settings of the first request that was sent since the last call."""
         served = self._dialect.remote.served
-        revision = ", ".join(filter(None, [self.revision, served != self.name and served]))
+        revision = ", ".join(filter(None, [self.revision, served if served != self.name else ""]))
         params = {"engine": "server", "endpoint": self.endpoint, "model_revision": revision or None}
         if not self._engine or not (request := self._engine.first_request):
             return {**params}

@@ -110,7 +110,7 @@ class Remote:
             return {}, False  # Anthropic's list refuses a key that its other paths accept
         except (LookupError, TypeError, ValueError):
             return {}, False
-        first = next(iter(entries.values()), {})
+        first: dict[str, Any] = next(iter(entries.values()), {})
         unknown = first if len(entries) == 1 else {"owned_by": first.get("owned_by")}
         return entries.get(self.model, unknown), len(entries) == 1
 

@@ -1,5 +1,5 @@
 from dataclasses import replace
-from itertools import chain, cycle
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -91,14 +91,20 @@ def test_the_date_is_fixed_and_logged(with_template):
     assert (dated.params()["chat_date"], plain.params()["chat_date"]) == ("2024-07-26", None)
 
 
-@pytest.mark.parametrize("flexible", [True, False])
-def test_only_a_flexible_limit_ends_a_long_loop_early(with_template, flexible):
+@pytest.mark.parametrize(
+    ("line", "flexible", "tokens"),
+    [
+        ("He has five pens. ", True, 1152),
+        ("Step {}: count the pens.\n", True, 1152),
+        ("He has five pens. ", False, 1500),
+        ("{1} ", True, 1500),
+    ],
+)
+def test_only_a_flexible_limit_ends_a_long_loop_early(with_template, line, flexible, tokens):
     checkpoint, logits = with_template(TURNS).checkpoint, np.eye(257, dtype=np.float32)
+    words = ("".join(each) for each in permutations("abcdef"))
+    written = iter(checkpoint.encode("".join(line.format(*each) for each in enumerate(words))))
     writer = Writer(Request("Hi", 1500, flexible_limit=flexible), checkpoint)
-    tokens = chain(range(30, 90), cycle(range(10, 25)))
     while not writer.is_done:
-        writer.take(logits[next(tokens)])
-    assert (len(writer.tokens), writer.finish("").stop_reason) == (
-        60 + 1024 + 1 if flexible else 1500,
-        "length",
-    )
+        writer.take(logits[next(written)])
+    assert (len(writer.tokens), writer.finish("").stop_reason) == (tokens, "length")

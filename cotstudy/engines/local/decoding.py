@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cotstudy.chains.loops import find_loops
 from cotstudy.engines.local.checkpoint import Checkpoint
 from cotstudy.engines.sampling import Logits, choose_token, log_probability
 from cotstudy.engines.transcript import TokenTranscript, Transcript
@@ -12,7 +13,8 @@ from cotstudy.records import Generation, Request
 
 LONGEST_DRAFT = 24
 MATCHED_TOKENS = 4  # a shorter repeat is often no loop, and a wrong draft costs time
-ENDLESS_TOKENS, ENDLESS_REPEATS = 1024, 4  # a greedy model does not leave so long a loop
+ENDLESS_TOKENS = 1024  # a greedy model does not leave so long a loop
+LOOP_CHECK_TOKENS = 128  # between two looks for one
 
 
 class Decoder:
@@ -70,7 +72,7 @@ class Writer(Decoder):
     def _next_token(self, logits: Logits) -> int:
         token = choose_token(logits, self.request, len(self.tokens))
         self.transcript.add_token(token)
-        if self.request.flexible_limit and self.is_greedy and is_endless(self.tokens):
+        if self.request.flexible_limit and self.is_greedy and is_endless(self.transcript):
             self.transcript.stop_reason = self.transcript.stop_reason or "length"
         return token
 
@@ -121,12 +123,13 @@ def start_decoding(request: Request, checkpoint: Checkpoint) -> Decoder:
     return (Scorer if request.continuation else Writer)(request, checkpoint)
 
 
-def is_endless(tokens: list[int]) -> bool:
-    """Whether the last tokens only repeat a short passage."""
-    if len(tokens) < ENDLESS_TOKENS:
+def is_endless(transcript: Transcript) -> bool:
+    """Whether its last tokens are all one loop, as the reader will find them to be."""
+    ends = transcript.token_ends
+    if len(ends) <= ENDLESS_TOKENS or len(ends) % LOOP_CHECK_TOKENS:
         return False
-    tail = "".join(map(chr, tokens[-ENDLESS_TOKENS:]))
-    return any(tail.startswith(tail[n:]) for n in range(1, ENDLESS_TOKENS // ENDLESS_REPEATS + 1))
+    first, last = ends[-ENDLESS_TOKENS], ends[-LOOP_CHECK_TOKENS]
+    return any(loop.start <= first and loop.end >= last for loop in find_loops(transcript.text))
 
 
 def continue_loop(tokens: list[int]) -> list[int]:

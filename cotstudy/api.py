@@ -49,18 +49,13 @@ def run_experiment(
     trust_remote_code: bool = False,
 ) -> list[str]:
     """As `cotstudy run`. Returns the ids of the MLflow runs."""
-    from cotstudy.experiment.load import load_experiment
     from cotstudy.running import runner
 
     selection = _selection(models, conditions, problems, limit, engine, device, dtype, chat)
     _check_choice("weights", weights, get_args(DtypeName))
-    if (restored := runner.restore_experiment(str(experiment))) is not None:
-        return restored
-    chosen, budget = load_experiment(experiment).narrowed(selection), parse_memory(memory)
-    options = Options(
-        chosen.engine, device, dtype or "float32", weights, budget, ray, trust_remote_code
-    )
-    return runner.run_experiment(chosen, limit, options, fresh)
+    budget = parse_memory(memory)
+    options = Options("fast", device, dtype or "float32", weights, budget, ray, trust_remote_code)
+    return runner.run_experiment(str(experiment), selection, options, fresh)
 
 
 def load_runs(
@@ -74,6 +69,7 @@ def load_runs(
     device: DeviceName | None = None,
     dtype: DtypeName | None = None,
     chat: bool = False,
+    owner: str | None = None,
 ) -> "pandas.DataFrame":
     """One row a model, condition and problem, from the runs that `compare_runs` would use.
 
@@ -83,7 +79,7 @@ def load_runs(
 
     from cotstudy.compare.pull import pull_study
 
-    selection = _selection(models, conditions, problems, limit, engine, device, dtype, chat)
+    selection = _selection(models, conditions, problems, limit, engine, device, dtype, chat, owner)
     study = pull_study(str(experiment), selection)
     return pandas.DataFrame(
         {"model": arm.model, "condition": arm.condition, "run_id": arm.run.id, **attempt.as_dict()}
@@ -104,6 +100,7 @@ def compare_runs(
     device: DeviceName | None = None,
     dtype: DtypeName | None = None,
     chat: bool = False,
+    owner: str | None = None,
 ) -> dict[str, Any]:
     """What `cotstudy compare --json` prints. `runs` names any two runs, the control first."""
     from cotstudy.compare.comparison import compare_study
@@ -111,7 +108,7 @@ def compare_runs(
     from cotstudy.compare.pull import pull_study
     from cotstudy.report.findings import as_json
 
-    selection = _selection(models, conditions, problems, limit, engine, device, dtype, chat)
+    selection = _selection(models, conditions, problems, limit, engine, device, dtype, chat, owner)
     name = str(experiment) if experiment else None
     if name and runs is None:
         return as_json(compare_study(pull_study(name, selection)))

@@ -11,3 +11,5 @@ PROBLEMS_PER_STEP = 20_000  # a third of the distinct one-step problems
 DIGITS = 100
 EXPRESSION_DEPTH = 20
 EXPRESSION_ITEMS = 400  # numbers, operators and brackets
+EXPORT_RUNS = 10 * RUNS
+EXPORT_BYTES = 10 * FILE_BYTES  # unpacked

@@ -246,6 +246,7 @@ class Selection:
     device: str | None = None
     dtype: str | None = None
     chat: bool = False
+    owner: str | None = None  # whose runs, if not ours
 
 
 @dataclass(frozen=True)

@@ -1,42 +1,42 @@
-"""Every generation ever made, by key. The text is the only expensive thing, so it is kept apart."""
+"""A cache of this store's own generations, by key. An entry that is lost or damaged is a miss."""
 
 import json
-import logging
 import sqlite3
-import uuid
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import fields
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
 
 from pydantic import TypeAdapter
 
 from cotstudy.digest import digest
 from cotstudy.errors import StudyError
+from cotstudy.places import store_folder
 from cotstudy.records import Generation, Request
 
-log = logging.getLogger(__name__)
-
-FOLDER = Path("mlruns")
-DATABASE = FOLDER / "generations.db"
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 KEY_VERSION = 1  # part of every key: raising it would orphan every generation
-STALE = "stale "  # in `about`, before the key of a generation that --fresh has yet to replace
 GENERATION = TypeAdapter(Generation)
 
-SCHEMA = f"""
-BEGIN IMMEDIATE;
+# `ended` leads from a request, whatever its token limit, to a reply that ended by itself.
+SCHEMA = """
 CREATE TABLE IF NOT EXISTS generations (key TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS imports (key TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS about (key TEXT PRIMARY KEY, value TEXT NOT NULL);
-PRAGMA user_version = {SCHEMA_VERSION};
-COMMIT;
+CREATE TABLE IF NOT EXISTS ended (any_limit TEXT PRIMARY KEY, key TEXT NOT NULL);
+"""
+CANDIDATES = """
+SELECT key, CAST(value AS BLOB) FROM generations
+WHERE key IN (:key, :any_limit, (SELECT key FROM ended WHERE any_limit = :any_limit))
+ORDER BY key != :key
 """
 
+Source = Mapping[str, str]  # what determines the text on the model's side: weights, precision
 
-def generation_key(source: Mapping[str, str], request: Request) -> str:
-    """`source` is what determines the text on the model's side: weights, precision, engine."""
+
+def cache_path() -> Path:
+    return store_folder() / "generations.db"
+
+
+def generation_key(source: Source, request: Request) -> str:
     settings = {
         field.name: getattr(request, field.name)
         for field in fields(request)
@@ -45,119 +45,51 @@ def generation_key(source: Mapping[str, str], request: Request) -> str:
     return digest([KEY_VERSION, dict(source), settings], 40)
 
 
-def warn_of_outer_store() -> None:
-    """For a folder without stored text, which may be a subfolder that the user did not mean."""
-    for folder in Path.cwd().parents:
-        if any((folder / FOLDER / name).exists() for name in (DATABASE.name, ".gitkeep")):
-            log.warning(
-                f"Each folder has its own store, and {FOLDER.resolve()} is empty. "
-                f"To use the one in {folder}, run cotstudy from there."
-            )
-            return
-
-
 class Store:
     """Each write is its own transaction, so a kill or a full disk costs that write alone."""
 
     def __init__(self) -> None:
-        self._outdated: set[str] = set()
-        self._damaged: set[str] = set()
+        self._path = cache_path()
+        self._ignored: set[str] = set()
         with self._explained():
-            FOLDER.mkdir(exist_ok=True)
-            self._db = sqlite3.connect(DATABASE, timeout=60)
-            version = self._db.execute("PRAGMA user_version").fetchone()[0]
-            if version > SCHEMA_VERSION:
-                raise StudyError(f"{DATABASE} was written by a newer cotstudy. Upgrade to read it.")
-            if version < SCHEMA_VERSION:
-                self._db.executescript(SCHEMA)
-        any_key = "SELECT key FROM generations UNION ALL SELECT key FROM imports LIMIT 1"
-        if not self._select(any_key):
-            warn_of_outer_store()
+            self._path.parent.mkdir(exist_ok=True)
+            self._db = sqlite3.connect(self._path, timeout=60)
+            if self._db.execute("PRAGMA user_version").fetchone()[0] > SCHEMA_VERSION:
+                raise StudyError(f"{self._path} is from a newer cotstudy. Upgrade to read it.")
+            self._db.executescript(SCHEMA)
 
-    def get(self, key: str) -> Generation | None:
-        if key in self._outdated or self._read("about", STALE + key):
-            return None
-        return self._parsed(key, self._read("generations", key))
+    def get(self, source: Source, request: Request) -> Generation | None:
+        """A reply that ended by itself is the same under any limit that it fits."""
+        keys = _keys(source, request)
+        for key, value in self._candidates(keys):
+            with suppress(ValueError):
+                found = GENERATION.validate_python(json.loads(value))
+                fits = (found.tokens or len(found.token_ends)) <= request.max_new_tokens
+                if key == keys["key"] or (found.stop_reason != "length" and fits):
+                    return found
+        return None
 
-    def put(self, key: str, generation: Generation) -> None:
+    def put(self, source: Source, request: Request, generation: Generation) -> None:
+        keys = _keys(source, request)
+        value = json.dumps({k: v for k, v in vars(generation).items() if v is not None})
         with self._explained(), self._db:
-            self._write("about", {STALE + each: "true" for each in self._outdated})
-            self._write("generations", {key: _as_json(generation)})
-            self._db.execute("DELETE FROM about WHERE key = ?", (STALE + key,))
-        self._outdated.clear()
+            self._db.executemany("DELETE FROM generations WHERE key = ?", zip(self._ignored))
+            self._db.execute("REPLACE INTO generations VALUES (?, ?)", (keys["key"], value))
+            if generation.stop_reason != "length":
+                self._db.execute("REPLACE INTO ended VALUES (:any_limit, :key)", keys)
+        self._ignored.clear()
 
-    def add_missing(self, generations: Mapping[str, Generation]) -> int:
-        """Replaces none that can be read. Returns how many were added."""
-        missing = {
-            key: _as_json(generation)
-            for key, generation in generations.items()
-            if not self._parsed(key, self._read("generations", key))
-        }
-        with self._explained(), self._db:
-            self._write("generations", missing)
-        return len(missing)
-
-    def outdate(self, keys: Iterable[str]) -> None:
-        """They count as absent until replaced: for later commands too, once any is replaced."""
-        self._outdated.update(keys)
-
-    def generations(self) -> Iterator[tuple[str, Generation]]:
-        with self._explained():
-            for key, value in self._db.execute("SELECT key, CAST(value AS BLOB) FROM generations"):
-                if generation := self._parsed(key, value):
-                    yield key, generation
-
-    def keep_import(self, key: str, record: str) -> None:
-        with self._explained(), self._db:
-            self._write("imports", {key: record})
-
-    def imports(self) -> list[str]:
-        """Oldest first."""
-        rows = self._select("SELECT key, CAST(value AS BLOB) FROM imports ORDER BY rowid")
-        whole = []
-        for key, value in rows:
-            try:
-                json.loads(value)
-                whole.append(value.decode())
-            except ValueError:
-                self._warn_of_damage(key, "import", "Import its file again.")
-        return whole
-
-    @property
-    def id(self) -> str:
-        """Tells this store's runs from other people's on a shared MLflow server."""
-        if value := self._read("about", "id"):
-            return value.decode(errors="replace")
-        with self._explained(), self._db:
-            self._write("about", {"id": uuid.uuid4().hex})
-        return self.id
+    def forget(self, source: Source, request: Request) -> None:
+        """For good only with the next `put`, so that a command stopped before it costs nothing."""
+        self._ignored.update(key for key, _ in self._candidates(_keys(source, request)))
 
     def close(self) -> None:
         self._db.close()
 
-    def _parsed(self, key: str, value: bytes | None) -> Generation | None:
-        try:
-            return None if value is None else GENERATION.validate_python(json.loads(value))
-        except ValueError:
-            self._warn_of_damage(key, "generation", "`cotstudy run` replaces it.")
-            return None
-
-    def _warn_of_damage(self, key: str, kind: str, advice: str) -> None:
-        if key not in self._damaged:
-            self._damaged.add(key)
-            log.warning(f"The {kind} {key[:12]} in {DATABASE} is damaged. {advice}")
-
-    def _read(self, table: str, key: str) -> bytes | None:
-        """As bytes, since a damaged value may not be text."""
-        rows = self._select(f"SELECT CAST(value AS BLOB) FROM {table} WHERE key = ?", key)
-        return rows[0][0] if rows else None
-
-    def _select(self, query: str, *values: str) -> list[Any]:
+    def _candidates(self, keys: Mapping[str, str]) -> list[tuple[str, bytes]]:
         with self._explained():
-            return self._db.execute(query, values).fetchall()
-
-    def _write(self, table: str, values: Mapping[str, str]) -> None:
-        self._db.executemany(f"INSERT OR REPLACE INTO {table} VALUES (?, ?)", values.items())
+            rows = self._db.execute(CANDIDATES, keys).fetchall()
+        return [(key, value) for key, value in rows if key not in self._ignored]
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -166,14 +98,15 @@ class Store:
         except (sqlite3.Error, OSError) as error:
             if getattr(error, "sqlite_errorname", "") in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
                 raise StudyError(
-                    f"{DATABASE} is damaged ({error}). Move it away, and `cotstudy run` recovers "
-                    "the generations of an experiment's finished runs."
+                    f"{self._path} is damaged ({error}). Move it away: finished runs do not "
+                    "need it, and `cotstudy run` starts a new one."
                 ) from error
             raise StudyError(
-                f"Cannot use {DATABASE}: {error}. If the disk is full, free some space and repeat "
-                "the command: all that was stored is kept."
+                f"Cannot use {self._path}: {error}. If the disk is full, free some space and "
+                "repeat the command: all that was stored is kept."
             ) from error
 
 
-def _as_json(generation: Generation) -> str:
-    return json.dumps({key: value for key, value in vars(generation).items() if value is not None})
+def _keys(source: Source, request: Request) -> dict[str, str]:
+    any_limit = replace(request, max_new_tokens=Request.max_new_tokens, flexible_limit=False)
+    return {"key": generation_key(source, request), "any_limit": generation_key(source, any_limit)}

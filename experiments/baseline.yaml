@@ -9,6 +9,6 @@ conditions:
 control: standard
 predictions:
   - claim: The answer matches the chain's last number less than half the time.
-    metric: follows_chain
+    measure: follows_chain
     condition: cot
     below: 0.5

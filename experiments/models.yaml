@@ -11,6 +11,7 @@ models:
   - HuggingFaceTB/SmolLM2-360M
   - HuggingFaceTB/SmolLM2-1.7B
   - {name: HuggingFaceTB/SmolLM2-135M-Instruct, chat_template: true}
+decoding: {max_new_tokens: 160}  # for the chat model too
 predictions:
   - {claim: The chain helps., model: HuggingFaceTB/SmolLM2-360M, measure: accuracy, condition: cot, above: standard}
   - {claim: The chain helps., model: HuggingFaceTB/SmolLM2-1.7B, measure: accuracy, condition: cot, above: standard}

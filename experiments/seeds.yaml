@@ -8,4 +8,4 @@ problems:
   - {source: arithmetic, name: seed-3, seed: 3, per_step: 30}
   - {source: arithmetic, name: seed-4, seed: 4, per_step: 30}
 predictions:
-  - {claim: The chain hurts., metric: accuracy, condition: cot, below: standard}
+  - {claim: The chain hurts., measure: accuracy, condition: cot, below: standard}

@@ -16,4 +16,4 @@ conditions:
     decoding: {temperature: 0.7, top_k: 40}
 control: standard-vote
 predictions:
-  - {claim: Voting beats one greedy chain., metric: accuracy, condition: cot-vote, above: cot}
+  - {claim: Voting beats one greedy chain., measure: accuracy, condition: cot-vote, above: cot}

@@ -4,9 +4,11 @@ import json
 import multiprocessing
 import os
 import signal
+import sqlite3
 import sys
 import tempfile
 import time
+from contextlib import closing
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -138,8 +140,8 @@ def arm(model, condition, replies, **fields):
     """A run that needs no store. Each reply is a text or its samples, and every gold is 4."""
     from cotstudy.compare.study import Arm
     from cotstudy.records import Problem, Reply, Segment
+    from cotstudy.runs.file import Run
     from cotstudy.scoring.attempt import Attempt
-    from cotstudy.tracking.run import Run
 
     attempts = []
     for number, texts in enumerate(replies):
@@ -149,8 +151,10 @@ def arm(model, condition, replies, **fields):
             for text in ([texts] if isinstance(texts, str) else texts)
         ]
         attempts.append(Attempt(problem, samples, ()))
-    about = {"id": f"{model}/{condition}", "experiment_id": "1", "status": "FINISHED", "started": 0}
-    run = Run(**about, params={}, metrics={}, kind="generated", hardware="cpu", **fields)
+    params = {"model": model, "condition": condition, "hardware": "cpu", **fields.pop("params", {})}
+    params |= {"engine": "imported"} if fields.pop("kind", None) == "imported" else {}
+    about = {"id": f"{model}/{condition}", "experiment": "e", "owner": "o", "started": 1}
+    run = Run(**about, params=params, **fields)
     return Arm(model, condition, run, attempts)
 
 
@@ -160,3 +164,46 @@ def prompt_of(exemplars, style="chain", chat=False, method="once", decoding=None
 
     settings = Decoding(**decoding or {}), Method.model_validate(method), Wording(**wording)
     return Prompt(Condition("c", tuple(exemplars), "", style, *settings), chat)
+
+
+def sql(statement, database="generations.db"):
+    with closing(sqlite3.connect(Path("mlruns", database))) as connection, connection:
+        return connection.execute(statement).fetchall()
+
+
+def generations():
+    return dict(sql("SELECT key, value FROM generations"))
+
+
+def artifact(run_id, name="run.json"):
+    return Path("mlruns/artifacts", run_id, "artifacts", name)
+
+
+def notes(experiment, **selection):
+    from cotstudy import compare_runs
+
+    return " ".join(compare_runs(experiment, **selection)["notes"])
+
+
+def run_ids(experiment, **selection):
+    """Of the runs that `compare` uses."""
+    from cotstudy import compare_runs
+
+    return [run["run_id"] for run in compare_runs(experiment, **selection)["runs"]]
+
+
+def stale_ids():
+    """As MLflow's UI shows it."""
+    from cotstudy.tracking.tracker import Tracker
+
+    return {run.id for run in Tracker().runs() if "stale" in run.tags}
+
+
+def report(name, **selection):
+    from cotstudy.compare.comparison import compare_study
+    from cotstudy.compare.pull import pull_study
+    from cotstudy.report.publish import publish
+    from cotstudy.settings import Selection
+
+    study = pull_study(name, Selection(**selection))
+    return publish(study, compare_study(study), Selection(**selection)).parent

@@ -8,6 +8,7 @@ for module in (
     "cotstudy.engines.server.backend",
     "cotstudy.running.runner",
     "cotstudy.report.publish",
+    "cotstudy.runs.export",
     "mlflow.store.tracking.sqlalchemy_store",
     "mlflow.store.model_registry.sqlalchemy_store",
     "sklearn.feature_extraction.text",

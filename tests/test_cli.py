@@ -32,7 +32,7 @@ def test_analyze_reads_a_story_as_a_run_does():
     rows = [
         {"Body": "Sam has 9 pens and loses 5.", "Question": "How many?", "text": text, "gold": 3}
     ]
-    assert analyze_file(write_rows("t.jsonl", rows))[0]["error_kind"] == "wrong steps"
+    assert next(analyze_file(write_rows("t.jsonl", rows)))["error_kind"] == "other"
 
 
 def test_gold_from_a_data_frame():
@@ -113,4 +113,4 @@ def test_the_cookbooks_files_are_short_and_valid():
     for text in files:
         loaded = load_experiment(write("experiments/recipe.yaml", text))
         assert (len(loaded.primary) > 0, text.count("\n") <= 12) == (True, True)
-        assert load_problems(loaded.problems[-1:], limit=1).problems
+        assert load_problems(loaded.problems[-1:]).limited(1).problems

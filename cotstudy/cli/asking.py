@@ -1,5 +1,6 @@
 """The commands that ask a model, or prepare to."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -32,20 +33,19 @@ def run(
 ) -> None:
     """Make one MLflow run for each model and condition."""
     from cotstudy.experiment.load import load_experiment
-    from cotstudy.running.preview import preview
-    from cotstudy.running.runner import restore_experiment, run_experiment
+    from cotstudy.running.runner import run_experiment
 
-    if not dry_run and restore_experiment(experiment) is not None:
-        return
     selection = Selection(model or (), condition or (), problems, limit, engine, chat=chat)
-    chosen = load_experiment(experiment).narrowed(selection)
     budget, dtype = parse_memory(memory), dtype or "float32"
-    options = Options(chosen.engine, device, dtype, weights, budget, ray, trust_remote_code)
+    options = Options("fast", device, dtype, weights, budget, ray, trust_remote_code)
     if dry_run:
-        for text in preview(chosen, limit, options, fresh):
+        from cotstudy.running.preview import preview
+
+        chosen = load_experiment(experiment).narrowed(selection)
+        for text in preview(chosen, limit, replace(options, engine=chosen.engine), fresh):
             say(text)
     else:
-        run_experiment(chosen, limit, options, fresh)
+        run_experiment(experiment, selection, options, fresh)
 
 
 @app.command()

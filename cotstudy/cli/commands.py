@@ -1,5 +1,6 @@
 """The program. Each command parses, calls one function and prints; its imports wait until then."""
 
+import gc
 import logging
 import signal
 import sys
@@ -23,6 +24,7 @@ for group in asking, results, texts, stores:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # or a quarter of the time to import MLflow goes on collecting
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     log.addHandler(Handler())
     log.setLevel(logging.DEBUG)

@@ -30,3 +30,4 @@ TrustCode = Annotated[bool, Option("--trust-remote-code", help="Let a model run 
 Chat = Annotated[bool, Option("--chat", help="Ask each model through its chat template.")]
 Fresh = Annotated[bool, Option("--fresh", help="Ignore stored generations, and replace them.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Show the prompts, and what it will cost.")]
+Owner = Annotated[str | None, Option(help="Use this person's runs, received or on the server.")]

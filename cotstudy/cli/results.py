@@ -1,6 +1,5 @@
 """The commands that show results."""
 
-import json
 from typing import Annotated
 
 import typer
@@ -8,6 +7,7 @@ import typer
 from cotstudy.cli import flags
 from cotstudy.cli.terminal import say
 from cotstudy.errors import StudyError
+from cotstudy.printable import printable_json
 from cotstudy.settings import Selection
 
 app = typer.Typer()
@@ -32,6 +32,7 @@ def compare(
     device: flags.Device = None,
     dtype: flags.Dtype = None,
     chat: flags.Chat = False,
+    owner: flags.Owner = None,
 ) -> None:
     """Test each condition against the control, and say what the evidence supports."""
     from cotstudy.cli.printing import print_comparison
@@ -41,7 +42,7 @@ def compare(
     from cotstudy.report.findings import as_json
 
     selection = Selection(
-        model or (), condition or (), problems, limit, engine, device, dtype, chat
+        model or (), condition or (), problems, limit, engine, device, dtype, chat, owner
     )
     if runs and selection != Selection():
         raise StudyError("--runs names both runs, so no other flag can choose them.")
@@ -53,7 +54,7 @@ def compare(
         raise StudyError("Name an experiment, or two runs with --runs A B.")
     comparison = compare_study(study)
     if wants_json:
-        print(json.dumps(as_json(comparison), indent=2))
+        print(printable_json(as_json(comparison), indent=2))
     else:
         print_comparison(comparison, everything)
         if not runs and not everything:
@@ -71,6 +72,7 @@ def report(
     device: flags.Device = None,
     dtype: flags.Dtype = None,
     chat: flags.Chat = False,
+    owner: flags.Owner = None,
 ) -> None:
     """Write one HTML file with the findings, figures and every chain, and log it to MLflow."""
     from cotstudy.cli.printing import print_verdicts
@@ -79,7 +81,7 @@ def report(
     from cotstudy.report.publish import publish
 
     selection = Selection(
-        model or (), condition or (), problems, limit, engine, device, dtype, chat
+        model or (), condition or (), problems, limit, engine, device, dtype, chat, owner
     )
     study = pull_study(experiment, selection)
     comparison = compare_study(study)

@@ -18,18 +18,21 @@ def ui(
     port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
 ) -> None:
     """Serve the MLflow UI on this machine, until Ctrl-C."""
-    from cotstudy.experiment.locate import experiment_name
+    from cotstudy.runs.ledger import name_in_store
+    from cotstudy.runs.logbook import open_tracker
     from cotstudy.tracking.ui import serve
 
-    serve(port, experiment and experiment_name(experiment))
+    open_tracker()
+    serve(port, experiment and name_in_store(experiment, None))
 
 
 @app.command()
 def export(
     experiment: flags.Experiment,
     file: Annotated[Path, typer.Argument(help="Any name, such as baseline.cotstudy.")],
+    owner: flags.Owner = None,
 ) -> None:
-    """Write an experiment, its runs and their generations to one file, for `import` elsewhere."""
-    from cotstudy.running.bundle import export_experiment
+    """Write an experiment's runs to one file, for `import` elsewhere."""
+    from cotstudy.runs.export import export_experiment
 
-    export_experiment(experiment, file)
+    export_experiment(experiment, file, owner)

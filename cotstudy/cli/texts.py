@@ -69,17 +69,16 @@ def import_(
     """Make a run of generations that were made elsewhere, or merge an exported experiment."""
     from cotstudy.experiment.locate import experiment_name
     from cotstudy.files.text import check_file
-    from cotstudy.running.bundle import is_bundle, merge_bundle
     from cotstudy.running.imports import import_file
+    from cotstudy.runs.export import import_export, is_export
     from cotstudy.tasks.layout import Layout
 
     check_file(file, limits.FILE_BYTES)
     layout = Layout(question, gold, text, choices, id, kind, thinking, tokens)
-    experiment = experiment and experiment_name(experiment)
-    if is_bundle(file):
+    if is_export(file):
         if (model, condition, layout) != (None, None, Layout()):
             raise StudyError(f"{file} is an export, so it takes no option but --experiment.")
-        merge_bundle(file, experiment)
+        import_export(file, experiment and experiment_name(experiment))
     elif experiment is None or model is None or condition is None:
         raise StudyError(
             f"{file} was not written by `cotstudy export`, so say what it holds with all of "

@@ -1,22 +1,17 @@
 """Every experiment, and how much of it is done."""
 
-import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from cotstudy import store
+from cotstudy.compare.pull import choose
 from cotstudy.errors import StudyError
+from cotstudy.experiment.load import load_experiment
 from cotstudy.experiment.locate import known_experiments
-from cotstudy.experiment.matching import Chosen, choose_runs, finished
-from cotstudy.experiment.received import find_definition
-from cotstudy.experiment.resolved import Experiment
-from cotstudy.settings import Selection
-from cotstudy.tracking.damage import Damaged, check_tags
+from cotstudy.experiment.resolved import Design
+from cotstudy.runs.file import Run
+from cotstudy.runs.ledger import OURS, Ledger, name_in_store
+from cotstudy.runs.logbook import open_tracker
 from cotstudy.tracking.location import has_store
-from cotstudy.tracking.run import Run
-from cotstudy.tracking.tracker import Tracker
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -30,34 +25,34 @@ class Status:
 
 
 def overview() -> Iterator[Status]:
-    tracker, files = Tracker() if has_store() else None, known_experiments()
-    if tracker is None and not store.DATABASE.exists():
-        store.warn_of_outer_store()
-    for name in sorted({*files, *(tracker.experiment_names().values() if tracker else ())}):
-        runs = tracker.runs(name) if tracker else []
-        _warn_of_lost_tags(runs)
-        try:
-            experiment = find_definition(name, runs).experiment
-        except StudyError as error:
-            yield Status(name, str(error), is_valid=False)
-            continue
-        chosen = choose_runs(runs, experiment, Selection())
-        if experiment:
-            yield _status(name, experiment, chosen)
-        elif chosen:
-            yield Status(name, finished=len(chosen))
+    tracker = open_tracker() if has_store() else None
+    files = {name_in_store(name, None): name for name in known_experiments()}
+    logged = set(tracker.experiment_names().values()) if tracker else set()
+    for name in sorted({*files, *logged}):
+        ledger = Ledger(tracker, name) if tracker and name in logged else None
+        if name in files:
+            yield _of_file(files[name], ledger.runs() if ledger else [])
+        for owner in ledger.owners() if ledger else ():
+            if ledger and (owner != OURS or name not in files):
+                runs, title = ledger.runs(owner), f"{name} (by {owner})" if owner else name
+                yield _status(title, ledger.design(owner, runs), runs)
 
 
-def _warn_of_lost_tags(runs: list[Run]) -> None:
-    for run in finished(runs):
-        try:
-            check_tags(run)
-        except Damaged as error:
-            log.warning(f"{error} `cotstudy run` rebuilds it.")
+def _of_file(name: str, runs: list[Run]) -> Status:
+    try:
+        file = load_experiment(name)
+    except StudyError as error:
+        return Status(name, str(error), is_valid=False)
+    done = [run for run in runs if not (run.asked and file.differences(run.model, run.asked))]
+    return _status(name, file.design, done)
 
 
-def _status(name: str, experiment: Experiment, chosen: Chosen) -> Status:
-    keys = [(model.title, each) for model in experiment.models for each in experiment.conditions]
+def _status(name: str, design: Design | None, runs: list[Run]) -> Status:
+    plain = [r for r in runs if not (r.asked and (r.asked.chat_flag or r.asked.problems_flag))]
+    chosen = choose(plain, design)
+    if design is None:
+        return Status(name, finished=len(chosen))
+    keys = [(model, each) for model in design.models for each in design.conditions]
     found = [chosen[key] for key in keys if key in chosen]
     partial = sum(bool(run.limit or run.missing_problem_sets) for run in found)
-    return Status(name, experiment.description, len(keys), len(found) - partial, partial)
+    return Status(name, design.description, len(keys), len(found) - partial, partial)

@@ -1,60 +1,90 @@
 """Any two runs, as a study."""
 
+from dataclasses import dataclass
+
 from cotstudy.compare.pull import read_arm
-from cotstudy.compare.study import Study
+from cotstudy.compare.study import Note, Study
 from cotstudy.errors import StudyError, suggest
-from cotstudy.experiment.locate import experiment_name
+from cotstudy.runs.file import Run, run_name
+from cotstudy.runs.ledger import OURS, Ledger, name_in_store
+from cotstudy.runs.logbook import open_tracker
 from cotstudy.tracking.location import has_store
-from cotstudy.tracking.run import Run
-from cotstudy.tracking.tracker import Tracker
+from cotstudy.tracking.tracker import Logged, Tracker
+
+
+@dataclass(frozen=True)
+class Side:
+    ledger: Ledger
+    owner: str
+    run: Run
 
 
 def pull_pair(control: str, other: str, experiment: str | None = None) -> Study:
-    """Each is a run's name, `[EXPERIMENT/]MODEL/CONDITION`, or the first characters of its id."""
+    """Each is a name in the UI, `[EXPERIMENT/]MODEL/CONDITION`, or the beginning of an id."""
     if not has_store():
         raise StudyError("There are no runs in this folder yet.")
-    tracker = Tracker()
-    experiments = tracker.experiment_names()
-    runs = [
-        r
-        for r in tracker.runs(experiment and experiment_name(experiment), deleted=True)
-        if r.kind != "comparison" and r.status == "FINISHED"
-    ]
-    first, second = pair = [_find(wanted, runs, experiments) for wanted in (control, other)]
-    if first is second:
+    tracker = open_tracker()
+    experiment = experiment and name_in_store(experiment, tracker)
+    first, second = sides = [_find(wanted, tracker, experiment) for wanted in (control, other)]
+    if first.run.id == second.run.id:
         raise StudyError(f"'{control}' and '{other}' are the same run.")
-    names = [run.condition for run in pair]
-    if first.experiment_id != second.experiment_id:
-        names = [f"{run.condition} ({experiments[run.experiment_id]})" for run in pair]
-    elif (first.model, first.condition) == (second.model, second.condition):
-        names = [f"{run.condition} ({run.id[:8]})" for run in pair]
-    arms = [read_arm(tracker, run, run.model, name) for run, name in zip(pair, names, strict=True)]
-    return Study("two runs", arms, names[0], (names[1],), control_model=first.model)
+    names = [_label(first, second), _label(second, first)]
+    arms = [read_arm(s.ledger, s.run, name) for s, name in zip(sides, names, strict=True)]
+    notes = [f"{s.run.name} was made by {s.owner}." for s in sides if s.owner != OURS]
+    notes += [f"Run {s.run.id[:8]} is stale: {s.run.stale}." for s in sides if s.run.stale]
+    said = [Note("of the runs", (note,)) for note in notes]
+    return Study("two runs", arms, names[0], (names[1],), notes=said, control_model=first.run.model)
 
 
-def _find(wanted: str, runs: list[Run], experiments: dict[str, str]) -> Run:
-    paths = {run.id: f"{experiments[run.experiment_id]}/{_short(run)}" for run in runs}
-    found = [
-        run
-        for run in runs
-        if not run.superseded and _plain(wanted) in _names(run, experiments[run.experiment_id])
-    ] or [run for run in runs if wanted and run.id.startswith(wanted.lower())]
-    if not found:
-        names = sorted(set(map(_short, runs)))
-        raise StudyError(f"No finished run has the name or id '{wanted}'. {suggest(wanted, names)}")
-    if len(found) > 1:
-        listed = [f"\n  {run.id[:8]}  {paths[run.id]}, {run.problems} problems" for run in found]
-        raise StudyError(f"'{wanted}' is {len(found)} runs. Choose one:{''.join(listed[-20:])}")
-    return found[0]
+def _label(side: Side, other: Side) -> str:
+    """The condition, with what tells it from the other run's."""
+    marks = [f"by {side.owner}"] if side.owner != OURS else []
+    if side.ledger.experiment != other.ledger.experiment:
+        marks.append(side.ledger.experiment)
+    elif (side.owner, side.run.slot[:2]) == (other.owner, other.run.slot[:2]):
+        marks.append(side.run.id[:8])
+    return f"{side.run.condition} ({', '.join(marks)})" if marks else side.run.condition
 
 
-def _names(run: Run, experiment: str) -> set[str]:
-    own = _short(run), f"{run.model}/{run.condition}", run.condition
+def _find(wanted: str, tracker: Tracker, experiment: str | None) -> Side:
+    experiments = tracker.experiment_names()
+    runs = tracker.runs(experiment, deleted=True)
+    runs = [r for r in runs if r.status == "FINISHED" and r.kind in ("generated", "imported")]
+    named = [r for r in runs if _plain(wanted) in _names(r, experiments.get(r.experiment_id, ""))]
+    named = named or [run for run in runs if wanted and run.id.startswith(wanted.lower())]
+    if not named:
+        names = sorted({_plain(run.name) for run in runs if not run.is_deleted})
+        advice = suggest(wanted, names) if names else ""
+        raise StudyError(f"No finished run has the name or id '{wanted}'. {advice}")
+    if not (
+        active := {r.id: r for r in named if not r.is_deleted and r.experiment_id in experiments}
+    ):
+        raise StudyError(f"The run '{wanted}' is deleted in MLflow. Restore it to compare it.")
+    sides = [
+        Side(ledger, owner, run)
+        for ledger in (
+            Ledger(tracker, n) for n in {experiments[r.experiment_id] for r in active.values()}
+        )
+        for owner in ledger.owners()
+        for run in ledger.runs(owner)
+        if run.id in active
+    ]
+
+    def merit(side: Side) -> tuple[bool, ...]:
+        is_shown_so = f"/{_plain(wanted)}".endswith(f"/{_plain(active[side.run.id].name)}")
+        return not side.run.stale, side.owner == OURS, is_shown_so
+
+    best = [side for side in sides if merit(side) == max(map(merit, sides))]
+    if len(best) != 1:
+        listed = [f"{s.run.id[:8]} ({s.ledger.experiment}/{s.run.name})" for s in best[-20:]]
+        raise StudyError(f"'{wanted}' is {len(best)} runs. Choose an id: {', '.join(listed)}.")
+    return best[0]
+
+
+def _names(run: Logged, experiment: str) -> set[str]:
+    model, condition = (run.params.get(key, "") for key in ("model", "condition"))
+    own = run.name, run_name(model, condition), f"{model}/{condition}", condition
     return {_plain(start + name) for name in own for start in ("", f"{experiment}/")}
-
-
-def _short(run: Run) -> str:
-    return f"{run.model.rpartition('/')[2]}/{run.condition}"
 
 
 def _plain(name: str) -> str:

@@ -56,11 +56,11 @@ def _content(prediction: Prediction) -> tuple[object, ...]:
     """The measure, what is predicted to be lower, and what higher."""
     bound = prediction.bound if prediction.threshold is None else round(prediction.threshold, 9)
     sides = prediction.condition, bound
-    return prediction.metric, *(sides if prediction.below else reversed(sides))
+    return prediction.measure, *(sides if prediction.below else reversed(sides))
 
 
 def _against_threshold(prediction: Prediction, arm: Arm, study: Study) -> PredictionResult:
-    name, bound = prediction.metric, prediction.threshold
+    name, bound = prediction.measure, prediction.threshold
     if bound is None or not (own := values(name, arm.attempts)):
         return PredictionResult(prediction, arm.model)
     mean, best = (
@@ -80,7 +80,7 @@ def _against_condition(
     prediction: Prediction, arm: Arm, other: Arm, study: Study, tests: list[Contrast]
 ) -> PredictionResult:
     """Where the study has the same test, in either direction, that test's adjustment holds."""
-    if not (found := run_tests(study, [Pairing(arm, other, prediction.metric)])):
+    if not (found := run_tests(study, [Pairing(arm, other, prediction.measure)])):
         return PredictionResult(prediction, arm.model)
     test, result = found[0], found[0].paired
     fails_holm = result.p < ALPHA and any(

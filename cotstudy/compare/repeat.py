@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from cotstudy.compare.study import Arm
-from cotstudy.experiment.load import load_experiment
+from cotstudy.experiment.resolved import Experiment
+from cotstudy.runs.file import Run
 from cotstudy.settings import Options, Selection
 
 
@@ -19,21 +19,21 @@ def run_command(name: str, selection: Selection) -> str:
     return shlex.join(["cotstudy", "run", name, *words])
 
 
-def repeat_commands(name: str, selection: Selection, arms: Iterable[Arm]) -> str:
+def repeat_commands(
+    name: str, experiment: Experiment, selection: Selection, runs: Iterable[Run]
+) -> str:
     """A line for each. The runs say how they were made: a report need not repeat their flags."""
-    experiment = load_experiment(name)
     conditions = defaultdict(list)
-    for arm in (arm for arm in arms if arm.run.kind == "generated"):
-        run, is_chat = arm.run, arm.run.params.get("chat_template") == "True"
+    for run in (run for run in runs if run.kind == "generated"):
         flags = Selection(
             problems=selection.problems,
             limit=run.limit,
             engine=None if run.engine in (experiment.engine, "server") else run.engine,
             device=selection.device,
             dtype=None if run.dtype == Options.dtype else run.dtype,
-            chat=is_chat and not experiment.model_named(arm.model).chat_template,
+            chat=bool(run.asked and run.asked.chat_flag),
         )
-        conditions[flags, arm.model].append(arm.condition)
+        conditions[flags, run.model].append(run.condition)
     models = defaultdict(list)
     for (flags, model), names in conditions.items():
         is_all = set(names) == set(experiment.conditions)

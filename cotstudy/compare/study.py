@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from cotstudy.experiment.schema import DEFAULT_MARGIN, Prediction
+from cotstudy.runs.file import Run
 from cotstudy.scoring.attempt import Attempt
 from cotstudy.scoring.metrics import cost_metrics
 from cotstudy.settings import Condition
-from cotstudy.tracking.run import Run
 
 
 @dataclass(frozen=True)

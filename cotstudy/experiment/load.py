@@ -1,6 +1,5 @@
 """Reads an experiment file and its parents, and catches mistakes before any model loads."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,8 +10,8 @@ from pydantic import ValidationError
 from cotstudy import limits
 from cotstudy.errors import StudyError, suggest
 from cotstudy.experiment.derive import resolve_exemplars
-from cotstudy.experiment.locate import as_in_release_1, locate
-from cotstudy.experiment.resolved import Experiment
+from cotstudy.experiment.locate import locate
+from cotstudy.experiment.resolved import Experiment, folder_name
 from cotstudy.experiment.schema import ConditionEntry, ExperimentFile
 from cotstudy.files.text import check_file
 from cotstudy.files.yamlfile import read_yaml
@@ -22,11 +21,9 @@ INHERITED = ("description", "models", "problems", "decoding", "engine", "control
 Entries = dict[str, tuple[Path, ConditionEntry]]  # each with the file that gave it
 
 
-def load_experiment(name: str | Path, release_1: bool = False) -> Experiment:
+def load_experiment(name: str | Path) -> Experiment:
     path = locate(str(name))
     lineage = _lineage(path)
-    if release_1:
-        lineage = [(each, _read(as_in_release_1(each))) for each, _ in lineage]
     own = lineage[-1][1]
     merged = ExperimentFile.model_construct()
     entries: Entries = {}
@@ -120,8 +117,7 @@ def _model_from(folder: Path, model: Model) -> Model:
     path = folder / Path(model.name).expanduser()
     if model.endpoint or not path.is_dir():
         return model
-    name = str(path) if Path(model.name).expanduser().is_absolute() else os.path.relpath(path)
-    return model.model_copy(update={"name": name})
+    return model.model_copy(update={"name": folder_name(path, model.name)})
 
 
 def _set_from(folder: Path, problem_set: ProblemSet) -> ProblemSet:

@@ -1,17 +1,23 @@
-"""Where experiment files are: `./experiments`, then those that ship with the package."""
+"""Where experiment files are: the study's `experiments/`, then those that ship with the package."""
 
 from pathlib import Path
 
 from cotstudy.errors import StudyError, suggest
+from cotstudy.places import study_folder
 
-OWN = Path("experiments")
 _PACKAGE = Path(__file__).parent.parent
 # A wheel carries a copy of the repository's folder.
-SHIPPED = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parent / OWN
+SHIPPED = (
+    _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parent / "experiments"
+)
+
+
+def own_folder() -> Path:
+    return study_folder() / "experiments"
 
 
 def known_experiments(*nearer: Path) -> dict[str, Path]:
-    folders = (SHIPPED, OWN, *nearer)  # later ones win
+    folders = (SHIPPED, own_folder(), *nearer)  # later ones win
     return {path.stem: path for folder in folders for path in sorted(folder.glob("*.y*ml"))}
 
 
@@ -25,12 +31,6 @@ def has_file(name: str) -> bool:
 
 def experiment_name(name_or_path: str) -> str:
     return Path(name_or_path).stem if is_path(name_or_path) else name_or_path
-
-
-def as_in_release_1(path: Path) -> Path:
-    """A shipped experiment that has grown since keeps its first file, which older runs match."""
-    earlier = SHIPPED / "release-1" / path.name
-    return earlier if path.resolve().parent == SHIPPED.resolve() and earlier.exists() else path
 
 
 def locate(name: str, child: Path | None = None) -> Path:

@@ -5,15 +5,48 @@ import os
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field
 
 from cotstudy import limits
-from cotstudy.digest import digest
 from cotstudy.errors import StudyError, suggest
-from cotstudy.experiment.schema import Prediction
+from cotstudy.experiment.schema import DEFAULT_MARGIN, Prediction
 from cotstudy.files.text import check_file
-from cotstudy.prompts.prompt import Prompt
+from cotstudy.methods.choose import ask_the_same
+from cotstudy.places import in_study, study_folder
 from cotstudy.settings import FILE_SUFFIXES, Condition, Model, ProblemSet, Selection
+
+
+class Design(BaseModel, frozen=True):
+    """What a comparison takes from an experiment's file. Its runs say what they asked."""
+
+    description: str = ""
+    engine: str = "fast"
+    models: tuple[str, ...] = ()
+    conditions: tuple[str, ...] = ()
+    control: str
+    primary: tuple[str, ...]
+    measure: str = "accuracy"
+    margin: Annotated[float, Field(gt=0, lt=1)] = DEFAULT_MARGIN
+    predictions: tuple[Prediction, ...] = ()
+
+
+class Asked(BaseModel, frozen=True):
+    """One run's part of an experiment."""
+
+    model: Model
+    condition: Condition
+    problems: tuple[dict[str, Any], ...] | None = None  # as `Experiment.problem_sets`, if known
+    chat_flag: bool = False  # --chat, and not the file, asked for the chat template
+    problems_flag: str = ""  # the file that --problems named
+
+    def description(self, problems: int) -> str:
+        asked = self.condition
+        return (
+            f"{problems} problems, asked after {len(asked.exemplars)} exemplars in "
+            f"`{asked.style}` style, by the method `{asked.method.name}`."
+        )
 
 
 @dataclass(frozen=True)
@@ -61,35 +94,53 @@ class Experiment:
         )
 
     def model_named(self, name: str) -> Model:
-        """One of the file's models, by label, name or short name; else any Hub id or folder."""
-        if not name.strip():
-            raise StudyError("A model's name cannot be empty.")
-        if Path(name).is_dir():
-            name = os.path.relpath(name) if not Path(name).is_absolute() else str(Path(name))
-        by_title = [model for model in self.models if name == model.title]
-        by_name = [model for model in self.models if name == model.name]
-        by_end = [model for model in self.models if model.name.endswith(f"/{name}")]
-        found = by_title or by_name or ([] if Path(name).is_dir() else by_end)
-        if len(found) > 1:
-            titles = ", ".join(model.title for model in found)
-            raise StudyError(
-                f"'{name}' is several of the experiment's models. Choose from: {titles}."
-            )
-        return found[0] if found else Model(name=name)
+        """One of the file's models, or else any Hub id or folder."""
+        models = {model.title: model for model in self.models}
+        title = full_title(name, {title: model.name for title, model in models.items()})
+        return models.get(title) or Model(name=title)
 
-    def spec_hash(self, condition: Condition) -> str:
-        """Equal while the file asks the same of this condition. Needs no model and no network."""
-        settings = [_settings(condition.decoding), _settings(condition.method), self._problems_hash]
-        wording = [_wording(condition)] if _wording(condition) else []
-        return digest([Prompt(condition).turns, *settings, *wording])
+    @property
+    def design(self) -> Design:
+        names = {"models": [each.title for each in self.models], "conditions": [*self.conditions]}
+        return Design.model_validate(vars(self) | names)
+
+    def asked(self, model: Model, condition: str, selection: Selection) -> Asked:
+        """Of the whole experiment, when `selection` narrows it."""
+        listed = next((each for each in self.models if each.title == model.title), None)
+        return Asked(
+            model=model,
+            condition=self.conditions[condition],
+            problems=None if selection.problems else self.problem_sets,
+            chat_flag=model.chat_template and not (listed and listed.chat_template),
+            problems_flag=in_study(selection.problems) if selection.problems else "",
+        )
 
     @cached_property
-    def _problems_hash(self) -> str:
-        sets = [_settings(each) for each in self.problems]
+    def problem_sets(self) -> tuple[dict[str, Any], ...]:
+        """Their settings. A file stands for its content, so it may move or change its line ends."""
+        sets = tuple(_settings(each) for each in self.problems)
         for settings, each in zip(sets, self.problems, strict=True):
-            if each.is_file:  # by content, so that the file may move
-                settings["source"] = hashlib.sha256(Path(each.source).read_bytes()).hexdigest()
-        return digest(sets)
+            if each.is_file:
+                content = Path(each.source).read_bytes().replace(b"\r\n", b"\n")
+                settings["source"] = hashlib.sha256(content).hexdigest()
+        return sets
+
+    def difference(self, model: str, asked: Asked) -> str:
+        """What the file now asks otherwise than a run did, apart from its problems."""
+        now = self.conditions.get(asked.condition.name)
+        if now is None or not ask_the_same(now, asked.condition, asked.model.chat_template):
+            return f"the condition {asked.condition.name}"
+        listed = next((each for each in self.models if each.title == model), None)
+        if listed and asked.chat_flag:
+            listed = listed.model_copy(update={"chat_template": True})
+        return (
+            f"the model {model}" if listed and _settings(listed) != _settings(asked.model) else ""
+        )
+
+    def differences(self, model: str, asked: Asked) -> list[str]:
+        """With the problems, as far as their settings and files show without loading them."""
+        has_others = not asked.problems_flag and asked.problems not in (None, self.problem_sets)
+        return list(filter(None, [self.difference(model, asked), "the problems" * has_others]))
 
     def as_dict(self) -> dict[str, Any]:
         return {
@@ -114,9 +165,25 @@ class Experiment:
         }
 
 
-def model_hash(model: Model) -> str:
-    """How a model is asked, apart from its name."""
-    return digest([model.revision, model.chat_template, model.endpoint, model.label and model.name])
+def full_title(name: str, models: dict[str, str]) -> str:
+    """Of the model that has this label, name or short name. `models` has their names by title."""
+    if not name.strip():
+        raise StudyError("A model's name cannot be empty.")
+    if is_folder := Path(name).is_dir():
+        name = folder_name(Path(name), name)
+    by_name = [title for title in models if name == models[title]]
+    by_end = [title for title in models if models[title].endswith(f"/{name}") and not is_folder]
+    found = [name] if name in models else by_name or by_end
+    if len(found) > 1:
+        titles = ", ".join(found)
+        raise StudyError(f"'{name}' is several of the experiment's models. Choose from: {titles}.")
+    return found[0] if found else name
+
+
+def folder_name(path: Path, written: str) -> str:
+    """Of a model: absolute if the user wrote it so, and otherwise from the study's folder."""
+    is_absolute = Path(written).expanduser().is_absolute()
+    return str(path) if is_absolute else os.path.relpath(path, study_folder())
 
 
 def _wording(condition: Condition) -> dict[str, Any]:
@@ -125,5 +192,5 @@ def _wording(condition: Condition) -> dict[str, Any]:
 
 
 def _settings(section: Any) -> dict[str, Any]:
-    """Without defaults, so that a key added later changes no hash."""
+    """Without defaults, so that a key added later makes no difference."""
     return section.model_dump(mode="json", exclude_defaults=True)

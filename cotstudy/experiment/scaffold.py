@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cotstudy import limits
 from cotstudy.errors import StudyError, suggest
-from cotstudy.experiment.locate import OWN, known_experiments
+from cotstudy.experiment.locate import known_experiments, own_folder
 from cotstudy.files.text import read_text
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -27,7 +27,10 @@ def create_experiment(name: str, example: str | None = None) -> list[Path]:
 def _from_templates(name: str) -> dict[Path, bytes]:
     experiment = (TEMPLATES / "experiment.yaml").read_bytes().replace(b"NAME", name.encode())
     exemplars = (TEMPLATES / "exemplars.yaml").read_bytes()
-    return {OWN / f"{name}.yaml": experiment, OWN / "exemplars" / f"{name}.yaml": exemplars}
+    return {
+        own_folder() / f"{name}.yaml": experiment,
+        own_folder() / "exemplars" / f"{name}.yaml": exemplars,
+    }
 
 
 def _copy_of(example: str, name: str) -> dict[Path, bytes]:
@@ -38,6 +41,6 @@ def _copy_of(example: str, name: str) -> dict[Path, bytes]:
     text = read_text(known[example], limits.YAML_BYTES)
     for used in set(re.findall(r"(?<![\w/])exemplars/([\w-]+\.\w+)", text)):
         if (source := known[example].parent / "exemplars" / used).is_file():
-            files[OWN / "exemplars" / f"{name}-{used}"] = source.read_bytes()
+            files[own_folder() / "exemplars" / f"{name}-{used}"] = source.read_bytes()
             text = text.replace(f"exemplars/{used}", f"exemplars/{name}-{used}")
-    return {OWN / f"{name}.yaml": text.encode()} | files
+    return {own_folder() / f"{name}.yaml": text.encode()} | files

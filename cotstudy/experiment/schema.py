@@ -63,7 +63,7 @@ class ConditionEntry(Wording):
 
 
 class Prediction(Section):
-    metric: Annotated[str, one_of(MEASURES)]
+    measure: Annotated[str, one_of(MEASURES)]
     condition: Name
     below: str | None = None  # a threshold, or another condition
     above: str | None = None
@@ -78,14 +78,6 @@ class Prediction(Section):
     def threshold(self) -> float | None:
         """The bound as a share, if it is a number."""
         return _share(self.bound)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _measure_is_metric(cls, given: Any) -> Any:
-        """Either key names the measure."""
-        if not isinstance(given, dict) or "metric" in map(str.lower, given):
-            return given
-        return {"metric" if key.lower() == "measure" else key: given[key] for key in given}
 
     @model_validator(mode="after")
     def _one_comparison(self) -> Self:

@@ -58,13 +58,14 @@ def abilities_needed(condition: Condition) -> dict[str, str]:
     return needed
 
 
-def ask_the_same(first: Condition, second: Condition) -> bool:
-    """Whether two conditions would get the very same replies, from any model."""
+def ask_the_same(first: Condition, second: Condition, chat: bool | None = None) -> bool:
+    """Whether two conditions would get the very same replies. By default, from any model."""
 
     def asked(condition: Condition) -> object:
-        requests = [Prompt(condition, chat).request("?") for chat in (False, True)]
+        ways = (False, True) if chat is None else (chat,)
+        requests = [Prompt(condition, each).request("?") for each in ways]
         words = Prompt(condition).prefill, words_added(condition)
-        return requests, words, condition.method, condition.variant
+        return requests, words, condition.method.model_dump(), condition.variant
 
     return asked(first) == asked(second)
 

@@ -28,7 +28,7 @@ class Rounds:
         self.pending: dict[Request, list[int]] = defaultdict(list)
         self.failures: list[str] = []
         self.generations: list[Generation] = []  # all that the dialogues were sent
-        self.reused = 0  # how many came from the store
+        self.reused: list[Request] = []  # those that the store answered
         self.engine_seconds = 0.0  # by a clock of our own, to check the engine's against
         for index in range(len(dialogues)):
             self._advance(index, None)
@@ -37,7 +37,7 @@ class Rounds:
         """Uses what an earlier run has stored since these dialogues began."""
         for request in list(self.pending):
             if generation := self._stored(request):
-                self.reused += 1
+                self.reused.append(request)
                 self._deliver(self.pending.pop(request), request, generation)
 
     def generate(self, engine: Engine) -> Iterator[tuple[Request, Generation]]:
@@ -78,7 +78,7 @@ class Rounds:
         answers = self._answers[index] = {request: self._stored(request) for request in requests}
         for request, generation in answers.items():
             if generation:
-                self.reused += 1
+                self.reused.append(request)
             else:
                 self.pending[request].append(index)
         return all(answers.values())

@@ -13,15 +13,6 @@ from cotstudy.stats.bounds import ALPHA
 
 NOTES = {
     "of the runs": "{}",
-    "not run": "No finished run yet: {}.",
-    "not shown": "Not in the file, so shown only with --model: {}.",
-    "out of date": "Out of date: {}, because {}. Run the experiment again.",
-    "passed over": "Used {} and passed over {}, because {}.",
-    "as received": "Shown as it was exported, because {}.",
-    "of release 1": "These runs are of the experiment as release 1 shipped it. It has grown "
-    "since, and running it again reuses their text.",
-    "received differs": "{} imported run(s) do not match {}, and are left out. "
-    "To see them, import their file with --experiment and another name.",
     "missing problems": "GSM8K is missing: it could not be downloaded. See COTSTUDY_GSM8K.",
     "mixed hardware": "The runs differ in hardware or threads, so their seconds do not compare.",
     "rounded": "{}: {} ran with its weights rounded to {}.",

@@ -1,7 +1,7 @@
 """Writes a report's folder. It changes and deletes only files that are still as we wrote them."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from hashlib import sha256
 from itertools import count
 from pathlib import Path
@@ -13,14 +13,11 @@ MANIFEST = ".written"  # a line for each of our files, as sha256sum prints it
 Files = Mapping[str, bytes]
 
 
-def write_folder(folder: Path, files: Files, last_logged: Callable[[], Files]) -> None:
-    """`last_logged` gives the files of the last report, for a folder that has no manifest."""
+def write_folder(folder: Path, files: Files) -> None:
     manifest, new = folder / MANIFEST, _lines(files)
-    if manifest.exists():
-        ours = set(manifest.read_text("utf-8", "replace").splitlines())
-    else:
-        ours = _lines(last_logged()) if folder.exists() else set()
-    ours |= new
+    ours = new | set(
+        manifest.read_text("utf-8", "replace").splitlines() if manifest.exists() else ()
+    )
     folder.mkdir(parents=True, exist_ok=True)
     _write_lines(manifest, ours)  # both reports' files, in case we are killed between them
     listed = {line.partition("  ")[2] for line in ours}

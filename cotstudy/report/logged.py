@@ -11,8 +11,7 @@ from cotstudy.report.findings import notes, what_was_compared
 from cotstudy.report.folder import Files
 from cotstudy.report.verdicts import model_verdicts, verdicts
 from cotstudy.report.wording import model_name, name_of
-from cotstudy.tracking.replacing import replace_runs
-from cotstudy.tracking.run import Run
+from cotstudy.runs.ledger import Ledger, owner_name, store_id
 from cotstudy.tracking.tracker import Tracker
 
 LONGEST_DESCRIPTION = 4000  # half of MLflow's limit, which leaves room for the user's note
@@ -21,34 +20,31 @@ METRIC_GROUPS = {"primary": "", "calculator": "calculator/", "models": "models/"
 
 
 def log_report(study: Study, c: Comparison, variant: str, files: Files) -> None:
-    """One run for each variant: a later one replaces it, and an equal one is not logged."""
+    """Each report is a run with its own text. It makes the last one of its variant stale."""
     tracker, identity = Tracker(), digest([files["report.html"].decode()])
-    earlier = _of_variant(tracker.runs(c.experiment), variant)
+    ledger, store = Ledger(tracker, c.experiment), store_id(create=True)
+    earlier = [
+        run
+        for run in ledger.logged.values()
+        if run.kind == "comparison" and run.tags.get("variant", "") == variant and ledger.keeps(run)
+    ]
+    finished = (run for run in earlier if run.status == "FINISHED")
+    same = next((run for run in finished if run.tags.get("identity") == identity), None)
+    if same is None:
+        experiment_id = tracker.open_experiment(c.experiment, c.description, store)
+        name = " · ".join(filter(None, ["comparison", variant]))
+        compared = " ".join(each.run.id[:8] for each in c.runs[:MOST_COMPARED])
+        tags = {"kind": "comparison", "store": store, "owner": owner_name(store)}
+        tags |= {"identity": identity, "variant": variant, "compared": compared}
+        run_id = tracker.create_run(experiment_id, name, _description(c), tags)
+        with tracker.running(run_id):
+            used = "".join(f"{each.run.id} {name_of(c, each)}\n" for each in c.runs)
+            tracker.log_params(run_id, {"control": c.control, "measure": c.measure})
+            tracker.log_metrics(run_id, _metrics(c))
+            tracker.log_files(run_id, {**files, "runs.txt": used.encode()})
+            tracker.log_table(run_id, "generations.json", _who_was_right(study, c))
     for run in earlier:
-        if run.identity == identity and run.status == "FINISHED" and not run.superseded:
-            replace_runs(tracker, [other for other in earlier if other is not run], run.id)
-            return
-    experiment_id = tracker.open_experiment(c.experiment, c.description)
-    name = " · ".join(filter(None, ["comparison", variant]))
-    compared = " ".join(each.run.id[:8] for each in c.runs[:MOST_COMPARED])
-    tags = {"kind": "comparison", "identity": identity, "variant": variant, "compared": compared}
-    with tracker.new_run(experiment_id, name, _description(c), tags) as run_id:
-        used = "".join(f"{each.run.id} {name_of(c, each)}\n" for each in c.runs)
-        tracker.log_params(run_id, {"control": c.control, "measure": c.measure})
-        tracker.log_metrics(run_id, _metrics(c))
-        tracker.log_files(run_id, {**files, "runs.txt": used.encode()})
-        tracker.log_table(run_id, "generations.json", _who_was_right(study, c))
-    replace_runs(tracker, earlier, run_id)
-
-
-def last_logged(experiment: str, variant: str) -> Files:
-    tracker = Tracker()
-    earlier = _of_variant(tracker.runs(experiment, deleted=True), variant)
-    return tracker.read_files(earlier[-1].id) if earlier else {}
-
-
-def _of_variant(runs: list[Run], variant: str) -> list[Run]:
-    return [run for run in runs if run.kind == "comparison" and run.variant == variant]
+        tracker.set_tags(run, {"stale": "" if run is same else "a later report replaced it"})
 
 
 def _description(c: Comparison) -> str:
@@ -91,7 +87,7 @@ def _who_was_right(study: Study, c: Comparison) -> list[dict[str, str]]:
         for attempt in arm.attempts:
             question = attempt.problem.question
             gold[question] = attempt.problem.gold
-            if attempt.chain.correct:
+            if attempt.reading.correct:
                 right[question].append(f"{model_name(c, arm.model)} · {arm.condition}")
     return [
         {

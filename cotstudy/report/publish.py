@@ -3,14 +3,19 @@
 import json
 import logging
 import re
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.study import Study
+from cotstudy.experiment.locate import known_experiments
+from cotstudy.places import study_folder
+from cotstudy.printable import printable_json
 from cotstudy.report.figures import draw_figures
 from cotstudy.report.findings import as_json
 from cotstudy.report.folder import write_folder
-from cotstudy.report.logged import last_logged, log_report
+from cotstudy.report.logged import log_report
 from cotstudy.report.page import render_page
 from cotstudy.report.tables import tables
 from cotstudy.settings import Selection
@@ -18,25 +23,38 @@ from cotstudy.tracking.location import is_read_only
 
 log = logging.getLogger(__name__)
 
-REPORTS = Path("reports")
-
 
 def publish(study: Study, comparison: Comparison, selection: Selection) -> Path:
     all_tables, figures = tables(comparison), draw_figures(comparison)
-    files = {"comparison.json": json.dumps(as_json(comparison), indent=2).encode()}
+    files = {"comparison.json": printable_json(as_json(comparison), indent=2).encode()}
     for table in all_tables.values():
         files |= {f"tables/{name}": content for name, content in table.files().items()}
     for name, picture in figures.items():
         files |= {f"figures/{name}.{kind}": content for kind, content in picture.files.items()}
     files["report.html"] = render_page(study, comparison, all_tables, figures, files).encode()
     variant = _variant(study, selection)
-    folder = REPORTS / re.sub(r"[^\w-]", "_", "-".join([study.name, *variant.split()]))[:200]
-    write_folder(folder, files, lambda: last_logged(study.name, variant))
+    folder = _folder(study.name, variant)
+    write_folder(folder, files)
     if is_read_only():
         log.info("The store is read-only, so the report is not logged to MLflow.")
     else:
         log_report(study, comparison, variant, files)
     return folder / "report.html"
+
+
+def _folder(experiment: str, variant: str) -> Path:
+    """`wording` narrowed to `standard` must not take the folder of `wording-standard`."""
+    name = re.sub(r"[^\w-]", "_", "-".join([experiment, *variant.split()]))[:200]
+    numbered = (f"{name}-{number}" if number > 1 else name for number in count(1))
+    others = known_experiments().keys() - {experiment}
+    folders = (study_folder() / "reports" / each for each in numbered if each not in others)
+    return next(each for each in folders if _holder(each) in (None, experiment))
+
+
+def _holder(folder: Path) -> str | None:
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return json.loads((folder / "comparison.json").read_bytes())["experiment"]
+    return None
 
 
 def _variant(study: Study, selection: Selection) -> str:
@@ -45,6 +63,7 @@ def _variant(study: Study, selection: Selection) -> str:
     words += [selection.problems.stem] if selection.problems else []
     words += filter(None, [selection.engine, selection.device, selection.dtype])
     words += ["chat"] if selection.chat else []
+    words += [f"by {selection.owner}"] if selection.owner else []
     limits = {arm.run.limit for arm in study.arms}
     words += [] if None in limits else [f"limit {max(limit or 0 for limit in limits)}"]
     return " ".join(words)

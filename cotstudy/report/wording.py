@@ -74,5 +74,5 @@ def control_name(comparison: Comparison) -> str:
 
 def claim(prediction: Prediction) -> str:
     side = "below" if prediction.below else "above"
-    rule = f"{prediction.metric} of {prediction.condition} is {side} {prediction.bound}"
+    rule = f"{prediction.measure} of {prediction.condition} is {side} {prediction.bound}"
     return f"{prediction.claim} ({rule})" if prediction.claim else rule

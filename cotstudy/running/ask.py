@@ -4,7 +4,7 @@ from cotstudy.errors import StudyError
 from cotstudy.experiment.resolved import Experiment
 from cotstudy.records import Problem
 from cotstudy.running.plan import Plan, open_backend
-from cotstudy.scoring.attempt import Attempt, score
+from cotstudy.scoring.attempt import Attempt, attempts_in
 from cotstudy.settings import Options
 from cotstudy.tasks.sets import LoadedProblems
 
@@ -20,4 +20,4 @@ def ask_once(experiment: Experiment, question: str, options: Options) -> Attempt
     plan.backend.prepare(list(rounds.pending))
     with plan.backend.start() as engine:
         list(rounds.generate(engine))
-    return score(plan.record())[0]
+    return attempts_in(plan.record())[0]

@@ -9,6 +9,7 @@ from itertools import combinations
 from cotstudy.chains.thinking import find_thinking
 from cotstudy.chains.unopened import opened_unseen
 from cotstudy.engines.base import Backend
+from cotstudy.engines.identity import where_is
 from cotstudy.errors import StudyError
 from cotstudy.experiment.load import load_experiment
 from cotstudy.experiment.resolved import Experiment
@@ -18,9 +19,10 @@ from cotstudy.methods.rounds import Rounds
 from cotstudy.prompts.exemplars import exemplar_warnings
 from cotstudy.prompts.prompt import Prompt, as_text
 from cotstudy.records import Generation, Problem, Record, Reply, Request
+from cotstudy.runs.file import run_name
 from cotstudy.settings import Condition, Model, Options, host_and_port
 from cotstudy.stats.power import can_be_significant
-from cotstudy.store import Store, generation_key
+from cotstudy.store import Store
 from cotstudy.tasks.sets import LoadedProblems
 from cotstudy.tasks.variants import with_variant
 
@@ -38,7 +40,7 @@ def open_backend(experiment: Experiment, model: Model, options: Options) -> Back
         from cotstudy.engines.local.backend import LocalBackend
 
         kind = ClusterBackend if options.ray else LocalBackend
-        return kind(model.name, model.revision, options)
+        return kind(where_is(model.name), model.revision, options)
     if options.ray or options.weights or options.device or options.dtype != "float32":
         flags = "--ray, --device, --dtype and --weights"
         raise StudyError(f"Model {model.title} is on a server: {flags} cannot apply to it.")
@@ -49,11 +51,6 @@ def open_backend(experiment: Experiment, model: Model, options: Options) -> Back
     return ServerBackend(model.name, model.endpoint, model.revision, model.chat_template, is_alone)
 
 
-def run_name(model: str, condition: str, limit: int | str | None = None) -> str:
-    name = f"{model.rpartition('/')[2]} · {condition}"
-    return f"{name} · limit {limit}" if limit else name
-
-
 @dataclass
 class Plan:
     experiment: Experiment
@@ -62,7 +59,6 @@ class Plan:
     condition: Condition
     loaded: LoadedProblems
     rounds: Rounds = field(init=False)
-    found: dict[str, Generation] = field(init=False)  # in the store, by key, since it last began
 
     @property
     def name(self) -> str:
@@ -163,15 +159,9 @@ class Plan:
 
     def begin(self, store: Store | None) -> Rounds:
         """Starts every dialogue. Without a store, nothing counts as already generated."""
-        self.found = {}
 
         def stored(request: Request) -> Generation | None:
-            if store is None:
-                return None
-            key = generation_key(self.source, request)
-            if generation := store.get(key):
-                self.found[key] = generation
-            return generation
+            return store.get(self.source, request) if store else None
 
         dialogues = [
             dialogue

@@ -14,7 +14,7 @@ from cotstudy.running.estimate import TimeEstimate, estimates
 from cotstudy.running.plan import Plan, plan_models
 from cotstudy.settings import Options
 from cotstudy.stats.power import smallest_difference
-from cotstudy.store import DATABASE, Store
+from cotstudy.store import Store, cache_path
 from cotstudy.tasks.sets import load_problems
 
 # Stands in for what the model will write, so that the passes after it can be shown.
@@ -25,13 +25,13 @@ MOST_PASSES = 8
 def preview(
     experiment: Experiment, limit: int | None, options: Options, fresh: bool
 ) -> Iterator[str]:
-    loaded = load_problems(experiment.problems, limit)
+    loaded = load_problems(experiment.problems).limited(limit)
     by_model, failures = plan_models(experiment, loaded, options)
     if failures:
         raise StudyError("\n".join(failures))
     yield from dict.fromkeys(_passes(plan) for plans in by_model for plan in plans)
     with ExitStack() as stack:
-        has_store = DATABASE.exists() and not fresh
+        has_store = cache_path().exists() and not fresh
         store = stack.enter_context(closing(Store())) if has_store else None
         for plans in by_model:
             yield from (_size(plan, store) for plan in plans)

@@ -2,158 +2,201 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import ExitStack
-from functools import cache, partial
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import cache
 
 import yaml
 
 from cotstudy.engines.base import Engine
 from cotstudy.errors import StudyError
+from cotstudy.experiment.load import load_experiment
 from cotstudy.experiment.locate import has_file
-from cotstudy.experiment.matching import finished
-from cotstudy.experiment.received import has_stored_runs
-from cotstudy.experiment.resolved import Experiment
-from cotstudy.running.bundle import restore_received
-from cotstudy.running.imports import restore_imports
-from cotstudy.running.logbook import Logbook, open_logbook
-from cotstudy.running.plan import Plan, plan_models, run_name
+from cotstudy.running.plan import Plan, plan_models
 from cotstudy.running.progress import Progress
-from cotstudy.running.provenance import run_description, run_params, run_tags
-from cotstudy.running.reuse import begin_afresh, recover_generations, stored_entries, up_to_date
-from cotstudy.running.stale import marking_stale
-from cotstudy.settings import Options
-from cotstudy.store import generation_key
+from cotstudy.running.provenance import new_run, run_params
+from cotstudy.running.standing import Standing
+from cotstudy.runs.current import find_runs
+from cotstudy.runs.file import RunFile, Texts, run_name
+from cotstudy.runs.ledger import name_in_store
+from cotstudy.runs.logbook import open_logbook, open_tracker
+from cotstudy.settings import Model, Options, Selection
+from cotstudy.store import Store
 from cotstudy.tasks.sets import load_problems
-from cotstudy.tracking.damage import log_entries
 from cotstudy.tracking.location import has_store
-from cotstudy.tracking.tracker import Tracker
+from cotstudy.tracking.tracker import RunDeleted
 
 log = logging.getLogger(__name__)
 
 
 def run_experiment(
-    experiment: Experiment, limit: int | None, options: Options, fresh: bool = False
+    name: str, selection: Selection, options: Options, fresh: bool = False
 ) -> list[str]:
     """The runs' ids. A model that fails does not stop the others: its error is raised last."""
-    loaded = load_problems(experiment.problems, limit)
-    plans, failures = plan_models(experiment, loaded, options)
-    if not plans:
-        raise StudyError("\n".join(failures))
-    for failure in failures:
-        log.warning(f"{failure} The other models go on.")
-    run_ids = []
+    name = name if has_file(name) or not has_store() else open_tracker().own_name(name)
+    if not has_file(name):
+        return _refresh_imports(name)
+    whole = load_experiment(name)
+    chosen = whole.narrowed(selection)
+    options = replace(options, engine=chosen.engine)
+    problems, tracker = load_problems(chosen.problems), open_tracker()
     with (
-        open_logbook(experiment.name, experiment.description) as logbook,
-        marking_stale(logbook.tracker, logbook.experiment, experiment),
+        open_logbook(tracker, name_in_store(name, tracker), whole.description) as logbook,
+        closing(Store()) as store,
     ):
-        _restore(logbook)
-        plans = _prepared(plans, None if fresh else logbook, failures)
-        if fresh:
-            begin_afresh([plan for own in plans for plan in own], logbook.store)
-        for model_plans in plans:
+        runner = Runner(Standing(logbook, whole, selection, problems, options), store, fresh)
+        runner.run()
+    if runner.failures:
+        raise StudyError("\n".join(dict.fromkeys(runner.failures)))
+    return [runner.done[model.title, each] for model in chosen.models for each in chosen.conditions]
+
+
+def _refresh_imports(name: str) -> list[str]:
+    """All that `run` can do for an experiment without a file."""
+    found = find_runs(name)
+    with open_logbook(found.ledger.tracker, name):
+        pass  # which brings MLflow's view of its runs up to date
+    log.info(f"{name} has {len(found.runs)} run(s), and no file that asks for others.")
+    return [run.id for run in found.runs if not run.stale]
+
+
+class Runner:
+    def __init__(self, standing: Standing, store: Store, fresh: bool) -> None:
+        self.standing, self.logbook, self.store = standing, standing.logbook, store
+        self.fresh = fresh
+        self.done: dict[tuple[str, str], str] = {}  # the ids, by model and condition
+        self.failures: list[str] = []
+
+    def run(self) -> None:
+        for plans in self._prepared(self._plans()):
             try:
-                run_ids += _run_model(model_plans, logbook, failures)
+                self._run_model(plans)
             except StudyError as error:
-                failures.append(str(error))
-        if failures:
-            raise StudyError("\n".join(dict.fromkeys(failures)))
-    return run_ids
+                self.failures.append(str(error))
 
+    def _plans(self) -> list[list[Plan]]:
+        """For each model, of the conditions that are not up to date. No other model is opened."""
+        standing, chosen = self.standing, self.standing.chosen
+        standing.mark_stale()
+        if not (models := tuple(filter(self._conditions_left, chosen.models))):
+            return []
+        rest = replace(chosen, models=models)
+        by_model, failures = plan_models(rest, standing.loaded, standing.options)
+        for failure in failures:
+            self._fail(failure)
+        for plans in by_model:
+            standing.learn(plans[0].model, plans[0].backend.params())
+        standing.mark_stale()
+        left = [self._conditions_left(plans[0].model) for plans in by_model]
+        return [
+            [plan for plan in plans if plan.condition.name in names]
+            for plans, names in zip(by_model, left, strict=True)
+        ]
 
-def restore_experiment(name: str) -> list[str] | None:
-    """What `run` does for an experiment that has imported runs and no file. None for any other."""
-    if has_file(name):
-        return None
-    name = Tracker().own_name(name) if has_store() else name
-    if has_file(name) or not has_stored_runs(name):
-        return None
-    with open_logbook(name, description="") as logbook:
-        _restore(logbook)
-        runs = finished(logbook.tracker.runs(name))
-    log.info(f"{name} has {len(runs)} imported run(s), and no file that asks for others.")
-    return [run.id for run in runs]
+    def _conditions_left(self, model: Model) -> list[str]:
+        """The others are noted as done."""
+        left = []
+        for condition in self.standing.chosen.conditions:
+            if (key := (model.title, condition)) in self.done:
+                continue
+            if self.fresh or not (run := self.standing.up_to_date(model, condition)):
+                left.append(condition)
+                continue
+            log.info(f"{run_name(*key)}: up to date, accuracy {self.logbook.accuracy(run):.1%}.")
+            self.done[key] = run.id
+        return left
 
+    def _fail(self, failure: str) -> None:
+        self.failures.append(failure)
+        if len(self.standing.chosen.models) > 1:
+            log.warning(f"{failure} The other models go on.")
 
-def _restore(logbook: Logbook) -> None:
-    restore_imports(logbook)
-    restore_received(logbook)
-
-
-def _prepared(
-    plans: list[list[Plan]], logbook: Logbook | None, failures: list[str]
-) -> list[list[Plan]]:
-    """Leaves out the models that cannot run here, and says what the rest will download."""
-    usable, downloads = [], {}
-    for own in plans:
-        try:
-            for plan in own:
-                if plan.begin(logbook.store if logbook else None).pending and logbook:
-                    recover_generations(plan, logbook)
-            pending = [request for plan in own for request in plan.rounds.pending]
-            if pending and (size := own[0].backend.prepare(pending).download_bytes):
-                downloads[own[0].model.name] = size / 1e9
-            usable.append(own)
-        except StudyError as error:
-            failures.append(str(error))
-            if len(plans) > 1:
-                log.warning(f"{error} The other models go on.")
-    if downloads:
-        each = ", ".join(f"{name} ({size:.1f} GB)" for name, size in downloads.items())
-        log.info(f"Will download {sum(downloads.values()):.1f} GB from huggingface.co: {each}.")
-    return usable
-
-
-def _run_model(plans: list[Plan], logbook: Logbook, failures: list[str]) -> list[str]:
-    """Failed replies cost their own condition. Any other error would meet the next one too."""
-    run_ids = []
-    with ExitStack() as stack:
-
-        @cache  # loaded only if there is something to generate, and freed on leaving
-        def engine() -> Engine:
-            log.info(f"Loading {plans[0].model.title}.")
-            return stack.enter_context(plans[0].backend.start())
-
-        for plan in plans:
+    def _prepared(self, by_model: list[list[Plan]]) -> list[list[Plan]]:
+        """Leaves out the models that cannot run here, and says what the rest will download."""
+        usable, downloads = [], {}
+        for plans in filter(None, by_model):
             try:
-                run_ids.append(logbook.despite_deletion(partial(_run, plan, logbook, engine)))
+                if self.fresh:  # all at once, as conditions may share generations
+                    for request in [
+                        each for plan in plans for each in plan.begin(self.store).reused
+                    ]:
+                        self.store.forget(plans[0].source, request)
+                pending = [each for plan in plans for each in plan.begin(self.store).pending]
+                if pending and (size := plans[0].backend.prepare(pending).download_bytes):
+                    downloads[plans[0].model.name] = size / 1e9
+                usable.append(plans)
             except StudyError as error:
-                if not plan.rounds.failures:
-                    raise
-                failures.append(str(error))
-                if plan is not plans[-1]:
-                    log.warning(f"{plan.name}: some replies failed. The other conditions go on.")
-    return run_ids
+                self._fail(str(error))
+        if downloads:
+            each = ", ".join(f"{name} ({size:.1f} GB)" for name, size in downloads.items())
+            log.info(f"Will download {sum(downloads.values()):.1f} GB from huggingface.co: {each}.")
+        return usable
+
+    def _run_model(self, plans: list[Plan]) -> None:
+        """Failed replies cost their own condition. Any other error would meet the next one too."""
+        with ExitStack() as stack:
+
+            @cache  # loaded only if there is something to generate, and freed on leaving
+            def engine() -> Engine:
+                log.info(f"Loading {plans[0].model.title}.")
+                return stack.enter_context(plans[0].backend.start())
+
+            for plan in plans:
+                try:
+                    self._run_despite_deletion(plan, engine)
+                except StudyError as error:
+                    if not plan.rounds.failures:
+                        raise
+                    self.failures.append(str(error))
+                    if plan is not plans[-1]:
+                        log.warning(
+                            f"{plan.name}: some replies failed. The other conditions go on."
+                        )
+
+    def _run_despite_deletion(self, plan: Plan, engine: Callable[[], Engine]) -> None:
+        while (plan.model.title, plan.condition.name) not in self.done:
+            try:
+                self.done[plan.model.title, plan.condition.name] = self._run_plan(plan, engine)
+            except RunDeleted as deleted:
+                log.warning(f"{deleted} Its replies go to a new run. Ctrl-C stops a command.")
+
+    def _run_plan(self, plan: Plan, engine: Callable[[], Engine]) -> str:
+        logbook, rounds, params = self.logbook, plan.rounds, run_params(plan)
+        rounds.catch_up()
+        reused, asked = len(rounds.replies), self.standing.asked(plan.model, plan.condition.name)
+        name = run_name(plan.model.title, plan.condition.name, plan.loaded.limit)
+        with logbook.under_way(
+            name, asked.description(len(plan.loaded.problems)), params
+        ) as run_id:
+            if rounds.pending:
+                self._generate(plan, engine(), run_id)
+            record = plan.record()
+            run = new_run(
+                logbook,
+                params | plan.backend.params(),
+                record,
+                asked=asked,
+                design=self.standing.whole.design,
+                elapsed_seconds=None if rounds.reused else rounds.engine_seconds,
+            )
+            logbook.write(run_id, RunFile(run, record, _texts(plan)).to_bytes())
+            logbook.tracker.log_metrics(run_id, {"progress": 1}, step=plan.size)
+        accuracy = logbook.accuracy(logbook.saved.runs[run_id])
+        counts = f"{plan.size - reused} generated, {reused} reused"
+        log.info(f"{plan.name}: accuracy {accuracy:.1%} ({counts}).")
+        return run_id
+
+    def _generate(self, plan: Plan, engine: Engine, run_id: str) -> None:
+        rounds = plan.rounds
+        progress = Progress(plan.name, len(rounds.replies), plan.size, self.logbook.tracker, run_id)
+        for request, generation in rounds.generate(engine):
+            if self.fresh:  # from now on, a plain `run` finishes what this one began
+                self.standing.mark_due()
+                self.fresh = False
+            self.store.put(plan.source, request, generation)
+            progress.update(len(rounds.replies), generation)
 
 
-def _run(plan: Plan, logbook: Logbook, engine: Callable[[], Engine]) -> str:
-    tracker, store, rounds = logbook.tracker, logbook.store, plan.rounds
-    tags = run_tags(plan)
+def _texts(plan: Plan) -> Texts:
     resolved = yaml.safe_dump(plan.experiment.as_dict(), sort_keys=False, allow_unicode=True)
-    rounds.catch_up()
-    if run := up_to_date(plan, logbook, tags):
-        tracker.log_text(run.id, "experiment.yaml", resolved)
-        log.info(f"{plan.name}: up to date, accuracy {run.metrics['accuracy']:.1%}.")
-        return run.id
-    reused = len(rounds.replies)
-    name = run_name(plan.model.title, plan.condition.name, plan.loaded.limit)
-    with logbook.new_run(name, run_description(plan), tags, run_params(plan)) as run_id:
-        logbook.log_problems(run_id, plan.loaded.problems)
-        tracker.log_text(run_id, "experiment.yaml", resolved)
-        tracker.log_text(run_id, "prompt_prefix.txt", plan.prefix)
-        if rounds.pending:
-            running = engine()
-            progress = Progress(plan.name, reused, plan.size, tracker, run_id)
-            for request, generation in rounds.generate(running):
-                store.put(generation_key(plan.source, request), generation)
-                progress.update(len(rounds.replies))
-        tracker.log_params(run_id, plan.backend.params())
-        metrics = logbook.log_record(run_id, plan.record())
-        tracker.log_metrics(run_id, {"progress": 1}, step=plan.size)
-        if not rounds.reused:
-            tracker.log_metrics(run_id, {"time/elapsed_seconds": rounds.engine_seconds})
-        log_entries(tracker, run_id, stored_entries(plan, store))
-    log.info(
-        f"{plan.name}: accuracy {metrics['accuracy']:.1%} "
-        f"({plan.size - reused} generated, {reused} reused)."
-    )
-    return run_id
+    return {"experiment.yaml": resolved, "prompt_prefix.txt": plan.prefix}

@@ -78,6 +78,18 @@ def read_replies(table: list[Row], layout: Layout) -> tuple[list[Row], list[list
 def _with_unfinished_thinking_opened(
     rows: list[Row], samples: list[list[Segment]]
 ) -> list[list[Segment]]:
+    opened = with_thinking_opened(samples)
+    pairs = zip(rows, samples, opened, strict=True)
+    places = [row.place for row, own, new in pairs for n in range(len(own)) if own[n] != new[n]]
+    if places:
+        log.warning(
+            f"Many texts close thinking that they never open, so {len(places)} that do not close "
+            f"it are unfinished; the first is {places[0]}. A finish_reason of stop overrules that."
+        )
+    return opened
+
+
+def with_thinking_opened(samples: list[list[Segment]]) -> list[list[Segment]]:
     """Where the template opened the thinking, a reply that was cut off in it has no mark at all."""
     texts = [segment.text for own in samples for segment in own]
     if not (mark := opened_unseen(texts)):
@@ -85,18 +97,10 @@ def _with_unfinished_thinking_opened(
     shortest = min(
         found.end for found in map(find_thinking, texts) if found and not found.is_opened
     )
-    places = []
-    for row, own in zip(rows, samples, strict=True):
-        for index, segment in enumerate(own):
-            if _ends_in_thinking(segment, shortest):
-                own[index] = replace(segment, text=mark + segment.text)
-                places.append(row.place)
-    if places:
-        log.warning(
-            f"Many texts close thinking that they never open, so {len(places)} that do not close "
-            f"it are unfinished; the first is {places[0]}. A finish_reason of stop overrules that."
-        )
-    return samples
+    return [
+        [replace(s, text=mark + s.text) if _ends_in_thinking(s, shortest) else s for s in own]
+        for own in samples
+    ]
 
 
 def _ends_in_thinking(segment: Segment, shortest_thinking: int) -> bool:

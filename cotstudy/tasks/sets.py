@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby, islice
 from pathlib import Path
 
 import numpy as np
@@ -43,11 +44,17 @@ class LoadedProblems:
     limit: int | None = None  # None if it left nothing out
     origins: Mapping[str, Origin] = field(default_factory=dict, repr=False)  # by problem id
 
+    def limited(self, limit: int | None) -> "LoadedProblems":
+        """The first of each set."""
+        sets = groupby(self.problems, key=lambda problem: problem.problem_set)
+        kept = [problem for _, members in sets for problem in islice(members, limit)]
+        return replace(self, problems=kept, limit=limit) if len(kept) < len(self.problems) else self
 
-def load_problems(sets: Sequence[ProblemSet], limit: int | None) -> LoadedProblems:
+
+def load_problems(sets: Sequence[ProblemSet]) -> LoadedProblems:
     problems: list[Problem] = []
     origins: dict[str, Origin] = {}
-    missing, is_cut = [], False
+    missing = []
     for spec in sets:
         try:
             parts = _generated(spec) if spec.source in TASKS else {spec.title: _read(spec)}
@@ -58,16 +65,14 @@ def load_problems(sets: Sequence[ProblemSet], limit: int | None) -> LoadedProble
             missing.append(spec.title)
             continue
         for title, whole in parts.items():
-            kept = whole[:limit]
-            is_cut |= len(kept) < len(whole)
-            new = [(origin, each) for origin, each in kept if each.id not in origins]
-            if known := len(kept) - len(new):
+            new = [(origin, each) for origin, each in whole if each.id not in origins]
+            if known := len(whole) - len(new):
                 log.warning(f"{known} question(s) of {title} are in an earlier set.")
             problems += [replace(problem, problem_set=title) for _, problem in new]
             origins |= {problem.id: origin for origin, problem in new}
     if not problems:
         raise StudyError("There are no problems to ask.")
-    return LoadedProblems(problems, missing, limit if is_cut else None, origins)
+    return LoadedProblems(problems, missing, origins=origins)
 
 
 def _generated(spec: ProblemSet) -> dict[str, list[tuple[Origin, Problem]]]:

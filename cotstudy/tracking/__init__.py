@@ -1,1 +1,1 @@
-"""Our runs in MLflow. The only package that imports it."""
+"""MLflow: its store, its client and its UI. The only package that imports it."""

@@ -15,9 +15,15 @@ from urllib.parse import quote
 from filelock import FileLock
 
 from cotstudy.errors import StudyError
-from cotstudy.store import FOLDER
+from cotstudy.places import replacing, store_folder
 
-DATABASE = FOLDER / "mlflow.db"
+
+def database() -> Path:
+    return store_folder() / "mlflow.db"
+
+
+def artifacts() -> Path:
+    return store_folder().resolve() / "artifacts"
 
 
 def remote_uri() -> str | None:
@@ -27,21 +33,22 @@ def remote_uri() -> str | None:
 def tracking_uri() -> str:
     if remote := remote_uri():
         return remote
-    database = FOLDER.resolve() / DATABASE.name
-    return _uri(_readable_copy(database, database.stat().st_mtime) if is_read_only() else database)
-
-
-def artifact_root() -> str:
-    return (FOLDER.resolve() / "artifacts").as_uri()
+    path = database().resolve()
+    return _uri(_readable_copy(path, path.stat().st_mtime) if is_read_only() else path)
 
 
 def has_store() -> bool:
-    return bool(remote_uri()) or DATABASE.exists()
+    return bool(remote_uri()) or database().exists() or artifacts().exists()
 
 
 def is_read_only() -> bool:
-    is_local = not remote_uri() and DATABASE.exists()
-    return is_local and not all(os.access(path, os.W_OK) for path in (FOLDER, DATABASE))
+    is_local = not remote_uri() and database().exists()
+    return is_local and not all(os.access(path, os.W_OK) for path in (store_folder(), database()))
+
+
+def loss_marker() -> Path:
+    """It is there from when a lost database is made anew until its runs are logged again."""
+    return store_folder() / "mlflow.lost"
 
 
 def open_client() -> Any:
@@ -49,34 +56,34 @@ def open_client() -> Any:
 
     if remote_uri() or is_read_only():
         return MlflowClient(tracking_uri())
-    FOLDER.mkdir(exist_ok=True)
-    with FileLock(FOLDER / "schema.lock"):  # MLflow creates its schema without one
-        if not DATABASE.exists():
+    store_folder().mkdir(exist_ok=True)
+    with FileLock(store_folder() / "schema.lock"):  # MLflow creates its schema without one
+        if not database().exists():
             _create_database()
-        _follow_move(DATABASE)
+        _follow_move(database())
         return MlflowClient(tracking_uri())
 
 
-def _uri(database: Path) -> str:
-    return f"sqlite:///{quote(database.as_posix(), safe='/:')}"
+def _uri(path: Path) -> str:
+    return f"sqlite:///{quote(path.as_posix(), safe='/:')}"
 
 
 def _create_database() -> None:
-    """Build it aside and move it in: a kill between MLflow's migrations would leave it unusable."""
+    """Aside, since a kill between MLflow's migrations would leave it unusable."""
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-    with tempfile.TemporaryDirectory(dir=FOLDER) as folder:
-        draft = Path(folder).resolve() / DATABASE.name
-        SqlAlchemyStore(_uri(draft), artifact_root()).engine.dispose()  # Windows moves no open file
-        draft.rename(DATABASE)
+    if artifacts().exists():
+        loss_marker().touch()
+    with replacing(database().resolve()) as draft:
+        SqlAlchemyStore(_uri(draft), artifacts().as_uri()).engine.dispose()  # Windows needs that
 
 
 @cache
-def _readable_copy(database: Path, _changed: float) -> Path:
+def _readable_copy(path: Path, _changed: float) -> Path:
     """A read-only store may have moved too, and only a copy can be told where to."""
     folder = tempfile.mkdtemp()
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    copy = shutil.copyfile(database, Path(folder, database.name))
+    copy = shutil.copyfile(path, Path(folder, path.name))
     _follow_move(copy)
     copy.chmod(stat.S_IRUSR)  # so that an edit fails, instead of being lost with the copy
     return copy
@@ -84,24 +91,24 @@ def _readable_copy(database: Path, _changed: float) -> Path:
 
 def _follow_move(path: Path) -> None:
     """MLflow stores artifact locations as absolute paths. Point ours at where the folder now is."""
-    here = artifact_root()
-    with closing(sqlite3.connect(path, timeout=60)) as database, database:
-        for experiment_id, location in _locations(database):
+    here = artifacts().as_uri()
+    with closing(sqlite3.connect(path, timeout=60)) as connection, connection:
+        for experiment_id, location in _locations(connection):
             if location != here:
-                database.execute(
+                connection.execute(
                     "UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?",
                     (here, experiment_id),
                 )
-                database.execute(
+                connection.execute(
                     "UPDATE runs SET artifact_uri = ? || '/' || run_uuid || '/artifacts' "
                     "WHERE experiment_id = ?",
                     (here, experiment_id),
                 )
 
 
-def _locations(database: sqlite3.Connection) -> list[tuple[int, str]]:
+def _locations(connection: sqlite3.Connection) -> list[tuple[int, str]]:
     try:
-        return database.execute(
+        return connection.execute(
             "SELECT experiment_id, artifact_location FROM experiments "
             "WHERE artifact_location LIKE 'file:%/artifacts'"
         ).fetchall()
@@ -109,6 +116,6 @@ def _locations(database: sqlite3.Connection) -> list[tuple[int, str]]:
         if error.sqlite_errorname not in ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR"):
             raise
         raise StudyError(
-            f"{DATABASE} is damaged ({error}). Move it away, and `cotstudy run` logs an "
-            "experiment's runs again from stored text."
+            f"{database()} is damaged ({error}). Move it away, and the next command logs every "
+            "run again from its file."
         ) from error

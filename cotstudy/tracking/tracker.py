@@ -1,106 +1,182 @@
-"""Reads and writes runs through MLflow's client."""
+"""MLflow's experiments and runs, as far as we use them. Nothing here deletes either."""
 
 import json
+import logging
+import os
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-from cotstudy.errors import StudyError
-from cotstudy.tracking import experiments
-from cotstudy.tracking.client import Client, TrackingError
-from cotstudy.tracking.run import DESCRIPTION, TAG_PREFIX, Run, fingerprint
+from cotstudy.digest import digest
+from cotstudy.errors import StudyError, first_line
+from cotstudy.tracking.location import artifacts, open_client, tracking_uri
+from cotstudy.tracking.views import TAG_PREFIX, view_tags
+
+DESCRIPTION = "mlflow.note.content"
+NAME = f"{TAG_PREFIX}experiment"  # ours for an experiment, which a rename in the UI leaves alone
+WROTE = f"{TAG_PREFIX}wrote"
+SETTINGS = {
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",  # the default waits minutes for a server that is down
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+    "MLFLOW_LOGGING_LEVEL": "CRITICAL",  # it logs tracebacks of the errors that we explain
+}
+
+
+class TrackingError(StudyError):
+    """MLflow refused a call, or could not be reached."""
 
 
 class RunDeleted(StudyError):
     """The user deleted a run, or its experiment, while it was being written."""
 
 
+@dataclass(frozen=True)
+class Logged:
+    """What MLflow shows of a run. Users can edit most of it."""
+
+    id: str
+    experiment_id: str
+    name: str
+    status: str
+    is_deleted: bool
+    started: int
+    params: dict[str, str]
+    metrics: dict[str, float]
+    tags: dict[str, str]  # ours, without their prefix
+
+    @classmethod
+    def of(cls, run: Any) -> "Logged":
+        info, data = run.info, run.data
+        ours = {
+            key.removeprefix(TAG_PREFIX): value
+            for key, value in data.tags.items()
+            if key.startswith(TAG_PREFIX)
+        }
+        about = info.run_id, info.experiment_id, info.run_name, info.status
+        is_deleted = info.lifecycle_stage == "deleted"
+        return cls(*about, is_deleted, info.start_time, data.params, data.metrics, ours)
+
+    @property
+    def kind(self) -> str | None:
+        return self.tags.get("kind")
+
+
 class Tracker:
     def __init__(self) -> None:
-        self._client = Client()
-        self._entities = self._client.entities
+        for name, value in SETTINGS.items():
+            os.environ.setdefault(name, value)
+        import mlflow
 
-    def runs(self, experiment: str | None = None, *, deleted: bool = False) -> list[Run]:
-        """Oldest first. Without a name, those of every experiment."""
-        if experiment is None:
-            found = self._client.all_experiments()
-        else:
-            found = [experiments.find(self._client, experiment)]
-        ids = [each.experiment_id for each in found if each]
-        runs = filter(None, map(Run.of, self._client.all_runs(ids, deleted=deleted)))
-        return sorted(runs, key=lambda run: run.started)
+        # MLflow reads the level on its first import, which may have come earlier.
+        logging.getLogger("mlflow").setLevel(os.environ["MLFLOW_LOGGING_LEVEL"].upper())
+        logging.getLogger("alembic").setLevel(logging.ERROR)
+        self._entities, self._client = mlflow.entities, _Client()
 
-    def run(self, run_id: str) -> Run:
-        return cast(Run, Run.of(self._client.get_run(run_id)))
-
-    def experiment_names(self) -> dict[str, str]:
-        """By id. They are our names, which a rename in the UI does not change."""
-        found = self._client.all_experiments()
-        return {each.experiment_id: experiments.own_name(each) for each in found}
-
-    def experiments_with_runs(self) -> dict[str, str]:
-        """The ids, by our names, of those that hold a run of ours. The last one run is first."""
-        names = self.experiment_names()
-        return {names[run.experiment_id]: run.experiment_id for run in reversed(self.runs())}
+    def experiment_names(self, deleted: bool = False) -> dict[str, str]:
+        """Our names, by id."""
+        return {each.experiment_id: _own_name(each) for each in self._experiments(deleted)}
 
     def own_name(self, name: str) -> str:
         """Our name for the experiment that the UI may call `name`."""
-        found = experiments.find(self._client, name)
-        return experiments.own_name(found) if found else name
+        names = {each.name: _own_name(each) for each in self._experiments()}
+        return name if name in names.values() else names.get(name, name)
 
-    def open_experiment(self, name: str, description: str) -> str:
-        return experiments.open_experiment(self._client, name, description)
+    def open_experiment(self, name: str, description: str, store: str) -> str:
+        """Its id. The description is left alone if it is not the one that this store wrote."""
+        found = next((each for each in self._experiments() if _own_name(each) == name), None)
+        found = found or self._create_experiment(name)
+        tags = view_tags(found.creation_time or 0) | found.tags | {NAME: name}
+        shown = found.tags.get(DESCRIPTION)
+        is_ours = found.tags.get(WROTE) == digest([store, shown])
+        if description and (is_ours or shown is None):
+            tags |= {DESCRIPTION: description, WROTE: digest([store, description])}
+        for key, value in tags.items() - found.tags.items():
+            self._client.set_experiment_tag(found.experiment_id, key, value)
+        return found.experiment_id
 
-    @contextmanager
-    def new_run(
+    def _create_experiment(self, name: str) -> Any:
+        """A renamed or deleted experiment may hold the name in the UI. It stays as it is."""
+        taken = {each.name for each in self._experiments(deleted=True)}
+        numbered = (f"{name} ({number})" if number > 1 else name for number in count(1))
+        free = next(each for each in numbered if each not in taken)
+        location = artifacts().as_uri() if tracking_uri().startswith("sqlite:") else None
+        return self._client.get_experiment(
+            self._client.create_experiment(free, location, {NAME: name})
+        )
+
+    def _experiments(self, deleted: bool = False) -> list[Any]:
+        return self._client.all_pages("search_experiments", view_type=self._view(deleted))
+
+    def _view(self, deleted: bool) -> int:
+        return self._entities.ViewType.ALL if deleted else self._entities.ViewType.ACTIVE_ONLY
+
+    def runs(
+        self, experiment: str | None = None, *, deleted: bool = False, where: str = ""
+    ) -> list[Logged]:
+        """Oldest first. Without a name, those of every experiment."""
+        found = self._experiments(deleted)
+        if not (ids := [e.experiment_id for e in found if experiment in (None, _own_name(e))]):
+            return []
+        query = {
+            "experiment_ids": ids,
+            "run_view_type": self._view(deleted),
+            "filter_string": where,
+        }
+        runs = map(Logged.of, self._client.all_pages("search_runs", **query))
+        return sorted(runs, key=lambda run: run.started)
+
+    def run(self, run_id: str) -> Logged:
+        return Logged.of(self._client.get_run(run_id))
+
+    def create_run(
         self,
         experiment_id: str,
         name: str,
         description: str,
         tags: Mapping[str, str],
         started: int | None = None,
-    ) -> Iterator[str]:
-        """A run that is marked finished only if the block completes."""
-        name = name[:250]
-        tags = {**tags, "wrote": fingerprint(name, description)}
+    ) -> str:
         all_tags = {TAG_PREFIX + key: tags[key] for key in tags} | {DESCRIPTION: description}
-        run_id = self._client.create_run(experiment_id, started, all_tags, name).info.run_id
+        return self._client.create_run(experiment_id, started, all_tags, name[:250]).info.run_id
+
+    @contextmanager
+    def running(self, run_id: str) -> Iterator[None]:
+        """The run is marked finished only if the block completes."""
         try:
-            yield run_id
-            self.end(run_id, "FINISHED")
+            self.update(run_id, status="RUNNING")
+            yield
+            self._client.set_terminated(run_id, "FINISHED")
         except BaseException as error:
-            if isinstance(error, TrackingError) and self._is_deleted(run_id):
-                raise RunDeleted(f"{name} was deleted in MLflow while under way.") from error
-            with suppress(StudyError):  # the next run tidies up
-                self.end(run_id, "KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED")
+            with suppress(TrackingError):  # the first error says more, and the next run tidies up
+                if isinstance(error, TrackingError) and (run := self.run(run_id)).is_deleted:
+                    message = f"{run.name} was deleted in MLflow while under way."
+                    raise RunDeleted(message) from error
+                status = "KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED"
+                self._client.set_terminated(run_id, status)
             raise
 
-    def _is_deleted(self, run_id: str) -> bool:
-        with suppress(StudyError):  # the first error says more
-            return self._client.get_run(run_id).info.lifecycle_stage == "deleted"
-        return False
+    def update(self, run_id: str, status: str | None = None, name: str | None = None) -> None:
+        self._client.update_run(run_id, status, name)
 
-    def end(self, run_id: str, status: str) -> None:
-        self._client.set_terminated(run_id, status)
-
-    def delete(self, run_id: str) -> None:
-        """Move a run to MLflow's deleted runs, where it can still be read."""
-        self._client.delete_run(run_id)
-
-    def set_tags(self, run_id: str, tags: Mapping[str, str | None]) -> None:
-        """None removes one."""
+    def set_tags(self, run: Logged, tags: Mapping[str, str]) -> None:
+        """Ours, where they differ. An empty one is removed."""
         for key, value in tags.items():
-            if value is None:
-                self._client.delete_tag(run_id, key)
-            else:
-                self._client.set_tag(run_id, key, value)
+            if value and value != run.tags.get(key):
+                self._client.set_tag(run.id, TAG_PREFIX + key, value)
+            elif not value and key in run.tags:
+                self._client.delete_tag(run.id, TAG_PREFIX + key)
 
-    def log_params(self, run_id: str, params: Mapping[str, object]) -> None:
-        batch = [self._entities.Param(k, str(v)) for k, v in params.items() if v is not None]
-        self._client.log_batch(run_id, params=batch)
+    def log_params(self, run_id: str, params: Mapping[str, str]) -> None:
+        """Those that it lacks: MLflow lets none change."""
+        missing = params.keys() - self.run(run_id).params.keys()
+        self._client.log_batch(run_id, params=[self._entities.Param(k, params[k]) for k in missing])
 
     def log_metrics(self, run_id: str, metrics: Mapping[str, float], step: int = 0) -> None:
         now = int(time.time() * 1000)
@@ -111,15 +187,14 @@ class Tracker:
         sets = [self._entities.Dataset(*each, "code", '{"tags": {}}') for each in digests.items()]
         self._client.log_inputs(run_id, list(map(self._entities.DatasetInput, sets)))
 
-    def log_text(self, run_id: str, name: str, text: str) -> None:
-        self._client.log_text(run_id, text, name)
-
     def log_table(self, run_id: str, name: str, rows: list[dict[str, Any]]) -> None:
         """As `log_table` would, but pandas overflows on a model's thirty-digit answer."""
         table = {"columns": list(rows[0]), "data": [list(row.values()) for row in rows]}
-        self.log_text(run_id, name, json.dumps(table))
-        listed = json.dumps([{"path": name, "type": "table"}])
-        self._client.set_tag(run_id, "mlflow.loggedArtifacts", listed)
+        self.log_files(run_id, {name: json.dumps(table).encode()})
+        key, entry = "mlflow.loggedArtifacts", {"path": name, "type": "table"}
+        listed = json.loads(self._client.get_run(run_id).data.tags.get(key, "[]"))
+        if entry not in listed:  # which may have the user's tables too
+            self._client.set_tag(run_id, key, json.dumps([*listed, entry]))
 
     def log_files(self, run_id: str, files: Mapping[str, bytes]) -> None:
         with tempfile.TemporaryDirectory() as folder:
@@ -128,18 +203,45 @@ class Tracker:
                 Path(folder, name).write_bytes(content)
             self._client.log_artifacts(run_id, folder)
 
-    def read_text(self, run_id: str, name: str) -> str:
+    def read(self, run_id: str, name: str) -> bytes | None:
+        """An artifact, if the run has it."""
         with tempfile.TemporaryDirectory() as folder:
             try:
-                path = self._client.download_artifacts(run_id, name, folder)
-            except TrackingError as error:
+                return Path(self._client.download_artifacts(run_id, name, folder)).read_bytes()
+            except TrackingError:
                 if name in [file.path for file in self._client.list_artifacts(run_id)]:
                     raise
-                raise FileNotFoundError(f"Run {run_id} has no {name}.") from error
-            return Path(path).read_text(encoding="utf-8")
+                return None
 
-    def read_files(self, run_id: str) -> dict[str, bytes]:
-        with tempfile.TemporaryDirectory() as folder:
-            root = Path(self._client.download_artifacts(run_id, "", folder))
-            files = filter(Path.is_file, root.rglob("*"))
-            return {file.relative_to(root).as_posix(): file.read_bytes() for file in files}
+
+def _own_name(experiment: Any) -> str:
+    return experiment.tags.get(NAME, experiment.name)
+
+
+class _Client:
+    """MLflow's client, with its errors explained."""
+
+    def __init__(self) -> None:
+        self._client = _explained()(open_client)()
+
+    def __getattr__(self, name: str) -> Any:
+        return _explained()(getattr(self._client, name))
+
+    def all_pages(self, search: str, **query: object) -> list[Any]:
+        from mlflow.utils import get_results_from_paginated_fn
+
+        def page(size: int, token: str | None) -> Any:
+            return getattr(self, search)(**query, max_results=size, page_token=token)
+
+        return get_results_from_paginated_fn(page, max_results_per_page=1000)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise TrackingError(
+            f"MLflow at {tracking_uri().rpartition('@')[2]} failed: {first_line(error)}\n"
+            "Every finished generation is kept. Fix the cause, then repeat the command."
+        ) from error

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from cotstudy.errors import StudyError, suggest
-from cotstudy.tracking.location import artifact_root, is_read_only, remote_uri, tracking_uri
+from cotstudy.tracking.location import artifacts, remote_uri, tracking_uri
 from cotstudy.tracking.tracker import Tracker
-from cotstudy.tracking.views import VIEW, browser_defaults, put_progress_last
+from cotstudy.tracking.views import VIEW, browser_defaults
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,6 @@ def serve(port: int, experiment: str | None = None) -> None:
 
     with listener:
         links = _links(f"http://{HOST}:{port}", experiment)
-        put_progress_last()
         server = uvicorn.Server(uvicorn.Config(_web_app(), log_level="error"))
         log.info(f"MLflow UI: {links}\nCtrl-C stops it.")
         server.run([listener])
@@ -45,7 +44,7 @@ def _web_app() -> Any:
     """MLflow's server, told what its own launcher would tell it, without the job runner."""
     uri = tracking_uri()
     os.environ["_MLFLOW_SERVER_FILE_STORE"] = os.environ["_MLFLOW_SERVER_REGISTRY_STORE"] = uri
-    os.environ["_MLFLOW_SERVER_ARTIFACT_ROOT"] = artifact_root()
+    os.environ["_MLFLOW_SERVER_ARTIFACT_ROOT"] = artifacts().as_uri()
     os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
     # We have no logins, and the first requests would race each other to import the plugin for them.
     sys.modules["mlflow.server.auth"] = None  # type: ignore[assignment]
@@ -69,14 +68,13 @@ def _with_defaults(index: Path) -> str:
 def _links(address: str, wanted: str | None) -> str:
     """To the run table of the wanted experiment, or of each, the last run first."""
     tracker = Tracker()
-    ids = tracker.experiments_with_runs()
+    names = tracker.experiment_names()
+    ours = [run for run in reversed(tracker.runs()) if run.kind]
+    ids = {names[run.experiment_id]: run.experiment_id for run in ours}
     if wanted is not None and tracker.own_name(wanted) not in ids:
         advice = suggest(wanted, sorted(ids)) if ids else "Nothing has been run in this folder."
         raise StudyError(f"MLflow has no runs of '{wanted}'. {advice}")
     shown = list(ids) if wanted is None else [tracker.own_name(wanted)]
-    lines, query = [], f"workflowType=machine_learning&viewStateShareKey={VIEW}"
-    for name in shown:
-        if not is_read_only():
-            tracker.open_experiment(name, "")  # an older cotstudy saved other views
-        lines.append(f"\n  {name}: {address}/#/experiments/{ids[name]}/runs?{query}")
+    query = f"workflowType=machine_learning&viewStateShareKey={VIEW}"
+    lines = [f"\n  {name}: {address}/#/experiments/{ids[name]}/runs?{query}" for name in shown]
     return "".join(lines) or address

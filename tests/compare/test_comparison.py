@@ -37,10 +37,10 @@ def test_measures_and_predictions():
     write(
         "experiments/e.yaml",
         "extends: baseline\nmeasure: loop\npredictions:\n"
-        "  - {metric: loop, condition: cot, above: standard}\n"
-        "  - {metric: loop, condition: cot, below: 20%}\n"
-        "  - {metric: loop, condition: cot, above: 0.5}\n"
-        "  - {metric: true_equations, condition: cot, above: 0.5}\n",
+        "  - {measure: loop, condition: cot, above: standard}\n"
+        "  - {measure: loop, condition: cot, below: 20%}\n"
+        "  - {measure: loop, condition: cot, above: 0.5}\n"
+        "  - {measure: true_equations, condition: cot, above: 0.5}\n",
     )
     import_texts("e", "standard", [RIGHT] * 20)
     import_texts("e", "cot", ["He has 4. He has 4."] * 12 + [RIGHT] * 8)
@@ -67,7 +67,7 @@ def test_any_two_runs_by_name_or_id():
     assert [side["condition"] for side in sides] == ["cot (e)", "cot (other)"]
     assert pull_pair("small/cot", "org/large/cot", "e").arms[0].run.id == first
     for names, message in [
-        (("small/cot", "large/cot"), f"is 2 runs(.|\n)*{again[:8]}  other/small/cot"),
+        (("small/cot", "large/cot"), f"is 2 runs.*{again[:8]} .other/small · cot"),
         (("larg/cot", first), "Did you mean 'large/cot'"),
         (("", first), "No finished run"),
         (("e/small/cot", first), "the same run"),

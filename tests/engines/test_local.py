@@ -19,7 +19,7 @@ from cotstudy.settings import Options, ProblemSet
 from cotstudy.tasks.sets import load_problems
 
 EIGHT = ProblemSet(source="arithmetic", steps=(1, 2), per_step=4, seed=1)
-QUESTIONS = [problem.question for problem in load_problems([EIGHT], None).problems]
+QUESTIONS = [problem.question for problem in load_problems([EIGHT]).problems]
 REQUESTS = [Request(f"Shared words.\nQ: {question}\nA:", 20, ("\n",)) for question in QUESTIONS]
 LLAMA = {"num_key_value_heads": 2, "intermediate_size": 48}
 

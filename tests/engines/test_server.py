@@ -447,7 +447,7 @@ def plan_of(server, condition="", problems=4):
         f"conditions: {{c: {{exemplars: none, {condition}}}}}",
     )
     experiment = load_experiment("e")
-    return plan_models(experiment, load_problems(experiment.problems, None), Options())[0][0][0]
+    return plan_models(experiment, load_problems(experiment.problems), Options())[0][0][0]
 
 
 def recorded(plan):
@@ -578,7 +578,9 @@ def test_a_key_goes_only_to_its_own_server(server, monkeypatch, chosen):
             f"{{name: a, endpoint: '{server.url}'}}, {{name: b, endpoint: '{other.url}'}}"
         )
         experiment = load_experiment("tiny").narrowed(Selection(chosen))
-        for plans in plan_models(experiment, load_problems(experiment.problems, 1), Options())[0]:
+        for plans in plan_models(
+            experiment, load_problems(experiment.problems).limited(1), Options()
+        )[0]:
             recorded(plans[0])
     assert (keys_sent(server), keys_sent(other)) == ({"none"}, set() if chosen else {"for=b"})
 

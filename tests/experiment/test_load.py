@@ -32,7 +32,7 @@ def test_inheritance():
     )
     (exemplar,), decoding = loaded.conditions["no"].exemplars, loaded.conditions["no"].decoding
     assert (exemplar.chain, exemplar.answer) == ("3 + 4 = 7.", "007")
-    assert (decoding.seed, decoding.max_new_tokens, len(loaded.models)) == (3, 160, 3)
+    assert (decoding.seed, decoding.max_new_tokens, len(loaded.models)) == (3, None, 3)
 
 
 @pytest.mark.parametrize("written", ["0.03", "3%", "3 %"])

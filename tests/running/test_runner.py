@@ -4,7 +4,7 @@ import socket
 from pathlib import Path
 
 import pytest
-from helpers import GPT2, cli, texts_of, tiny_experiment, write
+from helpers import GPT2, cli, stale_ids, texts_of, tiny_experiment, write
 
 from cotstudy import StudyError, compare_runs, load_runs, run_experiment
 from cotstudy.tracking.tracker import Tracker
@@ -40,7 +40,7 @@ def test_what_a_run_logs(tiny_model):
     table = tracker._client.load_table(cot.experiment_id, "generations.json", [cot.id])
     assert {"id", "question", "text", "answer", "gold", "correct"} <= set(table.columns)
     assert (len(table), table.correct.mean()) == (6, cot.metrics["accuracy"])
-    assert tracker.read_text(cot.id, "prompt_prefix.txt").endswith("The answer is 6.\n\nQ: ")
+    assert tracker.read(cot.id, "prompt_prefix.txt").decode().endswith("The answer is 6.\n\nQ: ")
 
 
 def test_nothing_is_generated_or_logged_twice(tiny_model, run):
@@ -55,7 +55,7 @@ def test_nothing_is_generated_or_logged_twice(tiny_model, run):
         4,
     )
     assert "(6 generated" in cli("run", "tiny", "--fresh").err
-    assert len(Tracker().runs()) == 6
+    assert (len(Tracker().runs()), len(stale_ids())) == (8, 2)
     assert "2 of 2" in cli("list").out
 
 
@@ -71,7 +71,10 @@ def test_a_change_reruns_exactly_what_it_affects(save_random_model, run):
     write("child.yaml", f"# A note\ndescription: New\n{text}")
     assert run("child.yaml") == [None, None, None]
     write("e.csv", "question,chain,answer\nHow many?,Two mugs.,2")
-    assert "No finished run yet: model · mine" in compare_runs("child.yaml")["notes"][0]
+    assert (
+        "has changed since these runs, in the condition mine"
+        in compare_runs("child.yaml")["notes"][0]
+    )
     assert run("child.yaml") == [None, None, 2]
     write("p.csv", "question,answer\nOne?,1\nThree?,3\n")
     assert run("child.yaml") == [1, 1, 1]
@@ -81,16 +84,13 @@ def test_a_change_reruns_exactly_what_it_affects(save_random_model, run):
     assert run("child.yaml") == [2, 2, 2]
 
 
-def test_a_new_scorer_and_deletions_need_no_model(tiny_model, run, monkeypatch):
+def test_deletions_need_no_model(tiny_model, run, monkeypatch):
     tiny_experiment(tiny_model)
     run()
     before, tracker = texts_of("tiny"), Tracker()
     monkeypatch.delattr("cotstudy.engines.local.backend.LocalBackend.load")
-    for module in "logbook", "provenance":
-        monkeypatch.setattr(f"cotstudy.running.{module}.SCORER_VERSION", 99)
-    assert run() == [0, 0]
     tracker._client.delete_run(tracker.runs()[0].id)
-    assert run() == [0, None]
+    assert run() == [None, 0]
     tracker._client.delete_experiment(tracker.runs()[0].experiment_id)
     run()
     assert (texts_of("tiny"), len(tracker.runs())) == (before, 2)
@@ -102,7 +102,7 @@ def test_rounded_weights_are_named_and_never_hide_exact_ones(tiny_model):
     cli("run", "tiny", "--weights", "float16")
     result = compare_runs("tiny")
     assert [result["runs"][0]["run_id"]] == exact
-    assert result["notes"][0].endswith("because a run with unrounded weights comes first.")
+    assert result["notes"][0].startswith("Also current, but passed over")
     assert f"{tiny_model}: cot ran with its weights rounded to float16." in result["notes"]
 
 

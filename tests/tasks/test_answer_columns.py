@@ -18,7 +18,7 @@ ASKED = "Which?\n(A) a pea\n(B) 1,000 plums\n(C) a melon"
 
 
 def load(path, **settings):
-    return load_problems([ProblemSet(source=str(path), **settings)], None)
+    return load_problems([ProblemSet(source=str(path), **settings)])
 
 
 def read(golds, cells=(), **settings):

@@ -26,7 +26,7 @@ from cotstudy.tasks.sets import load_problems
 
 
 def read(path, **settings):
-    problems = load_problems([ProblemSet(source=str(path), **settings)], None).problems
+    problems = load_problems([ProblemSet(source=str(path), **settings)]).problems
     return [(problem.question, problem.gold) for problem in problems]
 
 

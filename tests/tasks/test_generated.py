@@ -16,7 +16,7 @@ from cotstudy.tasks.variants import with_variant
 
 
 def load(source, limit=None, **settings):
-    return load_problems([ProblemSet(source=str(source), **settings)], limit)
+    return load_problems([ProblemSet(source=str(source), **settings)]).limited(limit)
 
 
 def solve(question):

@@ -26,7 +26,7 @@ MMLU = [
 
 
 def load(path, **settings):
-    return load_problems([ProblemSet(source=str(path), **settings)], None).problems
+    return load_problems([ProblemSet(source=str(path), **settings)]).problems
 
 
 def golds(path, **settings):

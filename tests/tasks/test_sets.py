@@ -19,7 +19,7 @@ CLEAN = [("Zoé has 3, or 4?", 18), ("How far?", 1250)]
 
 
 def read(path, **settings):
-    problems = load_problems([ProblemSet(source=str(path), **settings)], None).problems
+    problems = load_problems([ProblemSet(source=str(path), **settings)]).problems
     return [(problem.question, problem.gold) for problem in problems]
 
 

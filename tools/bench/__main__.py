@@ -6,6 +6,7 @@ import pstats
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import median
 
 from cotstudy.engines.local.backend import LocalBackend
@@ -13,7 +14,7 @@ from cotstudy.engines.local.checkpoint import Checkpoint
 from cotstudy.engines.local.machine import GIB, describe_hardware
 from cotstudy.records import Generation, Request
 from cotstudy.settings import Options
-from tools.bench import budgets
+from tools.bench import budgets, commands
 from tools.bench.contestants import BATCH, STARTS
 from tools.bench.turns import Contestant, Result, is_installed, race
 from tools.bench.work import matrix_rate, needed_operations, requests_of, trace_requests
@@ -46,8 +47,12 @@ def main() -> None:
     parser.add_argument("--peer", action="append", choices=[*PEERS, "all"], help="or several")
     parser.add_argument("--profile", action="store_true", help="show where our time goes")
     parser.add_argument("--budgets", choices=list(budgets.MODELS), help="measure under --memory")
+    parser.add_argument("--commands", action="store_true", help="time import, compare and others")
+    parser.add_argument("--against", type=Path, help="with --commands: another checkout")
     arguments = parser.parse_args()
     print(describe_hardware(), flush=True)
+    if arguments.commands:
+        return commands.measure(arguments.against)
     if arguments.budgets:
         return budgets.measure(arguments.budgets)
     peers, models = arguments.peer or ["OpenVINO"], arguments.model or list(MODELS)

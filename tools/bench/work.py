@@ -30,7 +30,7 @@ def _problems(count: int, generated_only: bool = False) -> list[Problem]:
     """Evenly spaced over the baseline's, so two are from GSM8K for three generated."""
     sets = load_experiment("baseline").problems
     chosen = [each for each in sets if each.source == "arithmetic" or not generated_only]
-    problems = load_problems(chosen, None).problems
+    problems = load_problems(chosen).problems
     return [problems[index * len(problems) // count] for index in range(min(count, len(problems)))]
 
 

@@ -1,7 +1,6 @@
 """A model's files, and all that can be known of it without loading its weights."""
 
 import copy
-import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,13 +14,12 @@ import transformers
 from tokenizers import Encoding
 from transformers.modeling_utils import load_state_dict
 
-from cotstudy.digest import digest
+from cotstudy.engines.identity import WEIGHT_FILES, fingerprint
 from cotstudy.engines.local.checks import check_config, check_files, check_keys
 from cotstudy.errors import StudyError, first_line
 
 SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken", "*.py"]
 TOKENIZERS = ["tokenizer.json", "tokenizer.model"]
-WEIGHT_FILES = ["model*.safetensors", "pytorch_model*.bin"]  # in order of preference
 CONTEXT_KEYS = ["max_position_embeddings", "max_seq_len", "seq_length", "max_target_positions"]
 
 
@@ -85,14 +83,7 @@ class Checkpoint:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes whenever the weights or the tokenizer do."""
-        if self.revision:
-            return self.revision
-        hashes = {}
-        for path in self.files(SMALL_FILES + WEIGHT_FILES):
-            with path.open("rb") as file:
-                hashes[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
-        return digest(hashes, 40)
+        return self.revision or fingerprint(self.folder)
 
     @property
     def saved_dtype(self) -> str:

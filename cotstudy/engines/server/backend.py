@@ -58,7 +58,7 @@ class ServerBackend:
             self._dialect.learn_name(self.chat)
         model = f"{self.name}@{self.revision or ''}"
         source = {"engine": "server", "model": model, "at": self.endpoint}
-        return source | {"served": remote.served} if remote.is_renamed else source
+        return source | {"served": remote.served} if remote.served != self.name else source
 
     @property
     def longest_reply(self) -> int | None:
@@ -101,9 +101,8 @@ class ServerBackend:
 
     def params(self) -> dict[str, object]:
         """With the settings of the first request that was sent since the last call."""
-        served = self._dialect.remote.served
-        revision = ", ".join(filter(None, [self.revision, served if served != self.name else ""]))
-        params = {"engine": "server", "endpoint": self.endpoint, "model_revision": revision or None}
+        revision = ", ".join(filter(None, [self.revision, self.source.get("served", self.name)]))
+        params = {"engine": "server", "endpoint": self.endpoint, "model_revision": revision}
         if not self._engine or not (request := self._engine.first_request):
             return {**params}
         self._engine.first_request = None

@@ -41,11 +41,6 @@ class Remote:
         return tokens if isinstance(tokens, int) and tokens > 0 else None
 
     @property
-    def is_renamed(self) -> bool:
-        """Whether the server calls its model anything but what the experiment does."""
-        return bool(self._names(self._listed) - {self.model})
-
-    @property
     def served(self) -> str:
         """What the server calls its model."""
         return self._described(self._listed)

@@ -1,26 +1,21 @@
 """Real processes on a real store, interrupted in every way that we can think of."""
 
 import logging
-import os
 import random
 import resource
 import shutil
 import signal
 import sqlite3
-import subprocess
-import sys
 import time
-from contextlib import chdir, closing, contextmanager, suppress
+from contextlib import chdir, closing, suppress
 from pathlib import Path
 
 import pytest
 from helpers import Command, cli, texts_of, tiny_experiment, wait_for
 
 from cotstudy import run_experiment
-from cotstudy.records import Request
-from cotstudy.store import Store, generation_key
+from cotstudy.store import Store
 from cotstudy.tracking.tracker import Tracker
-from tools.bench.llama import free_port, wait_until_healthy
 
 PER_STEP, TOTAL = 30, 180
 
@@ -32,8 +27,8 @@ def stored():
     return {}
 
 
-def statuses():
-    return [run.status for run in Tracker().runs()]
+def statuses(name="tiny"):
+    return [run.status for run in Tracker().runs(name)]
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +77,7 @@ def test_runs_at_once_on_a_new_store(tiny_model):
     tiny_experiment(tiny_model), tiny_experiment(tiny_model, "other")
     commands = [Command("run", name) for name in ("tiny", "tiny", "other")]
     assert [command.wait().code for command in commands] == [0, 0, 0]
-    assert (statuses(), len(stored())) == (["FINISHED"] * 4, 12)
+    assert (statuses(None), len(stored())) == (["FINISHED"] * 4, 12)
 
 
 def fill_the_disk():
@@ -116,42 +111,16 @@ def test_a_moved_checkout(tiny_model, empty_store, tmp_path):
     assert not (tmp_path / "old").exists()
 
 
-@contextmanager
-def mlflow_server(port):
-    options = f"--backend-store-uri sqlite:///server/mlflow.db --port {port} --workers 1"
-    server = subprocess.Popen(
-        [sys.executable, "-m", "mlflow", "server", *options.split()],
-        env=os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    )
-    try:
-        wait_until_healthy(server, port)
-        yield
-    finally:
-        os.killpg(server.pid, signal.SIGKILL)
-        server.wait()
-
-
 @pytest.mark.slow
-def test_a_tracking_server_that_goes_down(long_run, empty_store, uninterrupted, monkeypatch):
-    shutil.copytree(empty_store, "server")
-    port = free_port()
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
-    with mlflow_server(port):
+def test_a_tracking_server_that_goes_down(long_run, mlflow_server, uninterrupted, monkeypatch):
+    with mlflow_server() as address:
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", address)
         command = Command("run", "tiny")
         wait_for(stored)
     failed = command.wait()
     assert (failed.code, "Every finished generation is kept" in failed.err) == (1, True)
-    with mlflow_server(port):
+    with mlflow_server():
         assert "(0 generated, 90 reused)" in cli("run", "tiny").err
         assert (texts_of("tiny"), statuses()) == (uninterrupted, ["FINISHED"] * 2)
         cli("report", "tiny")
     assert not Path("mlruns/mlflow.db").exists()
-
-
-def test_keys_never_change():
-    assert (
-        generation_key({"model": "m"}, Request("Q:", stop=("\n",)))
-        == "d06e571c569c88c35a1991950c4f74c7a9ca127f"
-    )

@@ -1,0 +1,150 @@
+"""An export: one owner's run files and their list, in a zip archive."""
+
+import json
+import logging
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
+
+from pydantic import BaseModel, Field
+
+from cotstudy import limits
+from cotstudy.errors import StudyError
+from cotstudy.experiment.resolved import Design
+from cotstudy.files.text import check_file
+from cotstudy.places import replacing
+from cotstudy.runs import migration
+from cotstudy.runs.current import find_runs
+from cotstudy.runs.file import UNREADABLE, Run, RunFile
+from cotstudy.runs.ledger import Damaged
+from cotstudy.runs.logbook import open_logbook, open_tracker
+from cotstudy.scoring.attempt import score
+from cotstudy.scoring.metrics import run_metrics
+
+log = logging.getLogger(__name__)
+
+VERSION = 2
+LIST = "cotstudy-export.json"  # it comes first, so a file that is cut short is known too
+NAME_OFFSET = 30  # of the first member's name, in any zip file
+
+
+class Listing(BaseModel):
+    version: int = VERSION
+    design: Design | None = None
+    stale: dict[int, Annotated[str, Field(max_length=200)]] = {}  # by number
+    runs: Annotated[int, Field(ge=1, le=limits.EXPORT_RUNS)]
+
+
+def is_export(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(NAME_OFFSET + len(LIST))
+    return start[NAME_OFFSET:] == LIST.encode() or migration.is_export(path)
+
+
+def export_experiment(name: str, path: Path, owner: str | None = None) -> None:
+    if not path.parent.is_dir():
+        raise StudyError(f"{path.parent}: no such folder.")
+    if path.exists() and not is_export(path) and (path.is_dir() or path.stat().st_size):
+        raise StudyError(f"{path} exists, and is not an export. Choose another name.")
+    found = find_runs(name, owner)
+    for note in found.notes:
+        log.warning(note)
+    if len(runs := found.runs) > limits.EXPORT_RUNS:
+        raise StudyError(f"'{name}' is over the limit of {limits.EXPORT_RUNS:,} runs in an export.")
+    stale = {number: run.stale for number, run in enumerate(runs) if run.stale}
+    listing = Listing(version=VERSION, design=found.design, stale=stale, runs=len(runs))
+    with replacing(path) as draft:
+        with ZipFile(draft, "w", ZIP_DEFLATED) as archive:
+            archive.writestr(LIST, listing.model_dump_json(exclude_unset=True))
+            for number, run in enumerate(runs):
+                archive.writestr(f"runs/{number}.json", found.ledger.content(run))
+            _check_size(archive, name)
+        check_file(draft, limits.FILE_BYTES)
+    log.info(f"Wrote {path}: {len(runs)} run(s), {path.stat().st_size / 1000:,.0f} kB.")
+
+
+def import_export(path: Path, experiment: str | None = None) -> list[str]:
+    """The ids of the runs that were added. They stay apart from ours, under their owner's name."""
+    if experiment is not None and not 0 < len(experiment.strip()) <= 200:
+        raise StudyError("Name the experiment in 1 to 200 characters.")
+    check_file(path, limits.FILE_BYTES)
+    with _explained(path):  # all of it, so that a bad file changes nothing
+        heads = [_checked(file) for file in _files(path)]
+        listing = _listing(path, heads)
+    owner, tracker = heads[-1].owner, open_tracker()
+    with open_logbook(tracker, tracker.own_name(experiment or heads[0].experiment)) as logbook:
+        before = logbook.kept()
+        ours = {_making(run) for run in before if not run.received and logbook.is_whole(run)}
+        if ours.issuperset(map(_making, heads)):
+            log.info(f"{logbook.experiment}: all {len(heads)} run(s) are this store's own.")
+            return []
+        arrived = []
+        for number, file in enumerate(_files(path)):
+            run = file.run.changed(experiment=logbook.experiment, owner=owner, received=True)
+            logged = logbook.add(replace(file, run=run).to_bytes())
+            arrived.append(logged.changed(stale=listing.stale.get(number, "")))
+        earlier = [run.changed(stale="a later export lacks it") for run in logbook.runs(owner)]
+        logbook.saved.designs |= {owner: listing.design} if listing.design else {}
+        logbook.update([*earlier, *arrived])
+    added = [run.id for run in arrived if run.id not in {each.id for each in before}]
+    log.info(f"{logbook.experiment}: added {len(added)} of {len(heads)} run(s), from {owner}.")
+    return added
+
+
+def _making(run: Run) -> tuple[object, ...]:
+    return run.started, run.model, run.condition, run.problems_hash
+
+
+def _checked(file: RunFile) -> Run:
+    run_metrics(score(file.record))
+    return file.run
+
+
+def _listing(path: Path, heads: list[Run]) -> Listing:
+    if migration.is_export(path):
+        return Listing(runs=len(heads))
+    with ZipFile(path) as archive:
+        return _read_listing(archive, path)
+
+
+def _read_listing(archive: ZipFile, path: Path) -> Listing:
+    _check_size(archive, str(path))
+    fields = json.loads(archive.read(LIST))
+    if fields["version"] > VERSION:
+        raise StudyError(f"{path} was exported by a newer cotstudy. Upgrade to import it.")
+    return Listing.model_validate(fields)
+
+
+def _files(path: Path) -> Iterator[RunFile]:
+    if migration.is_export(path):
+        yield from migration.read_export(path)
+        return
+    with ZipFile(path) as archive:
+        for number in range(_read_listing(archive, path).runs):
+            yield RunFile.parse(archive.read(f"runs/{number}.json"))
+
+
+def _check_size(archive: ZipFile, name: str) -> None:
+    sizes = [member.file_size for member in archive.infolist()]
+    if max(sizes) > limits.FILE_BYTES or sum(sizes) > limits.EXPORT_BYTES:
+        raise StudyError(
+            f"{name} is over the limits of an export: {limits.EXPORT_BYTES // 2**20} MiB "
+            f"unpacked, and {limits.FILE_BYTES // 2**20} MiB for one run."
+        )
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    broken = BadZipFile, zlib.error, OSError, EOFError, RuntimeError
+    try:
+        yield
+    except (*broken, *UNREADABLE) as error:
+        raise Damaged(
+            f"{path} is damaged: it is cut short or altered. Export or copy it again."
+        ) from error

@@ -1,0 +1,161 @@
+"""A run's file, `run.json`: all that was asked and answered. docs/storage.md has its format."""
+
+import hashlib
+import json
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter, model_validator
+
+from cotstudy.digest import digest
+from cotstudy.errors import StudyError
+from cotstudy.experiment.resolved import Asked, Design
+from cotstudy.records import Problem, Record
+
+NAME = "run.json"
+VERSION = 3
+UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
+RECORD = TypeAdapter(Record)
+PARAM_NAME = r"^[A-Za-z0-9_]{1,100}(/[A-Za-z0-9_]{1,100})?$"
+
+Params = dict[Annotated[str, Field(pattern=PARAM_NAME)], str]
+Texts = dict[Literal["experiment.yaml", "prompt_prefix.txt"], str]
+TEXTS = TypeAdapter[Texts](Texts)
+
+
+class Facts(BaseModel, frozen=True, protected_namespaces=()):
+    """The params that a comparison reads."""
+
+    model: Annotated[str, Field(min_length=1)]
+    condition: Annotated[str, Field(min_length=1)]
+    engine: str | None = None
+    device: str | None = None
+    dtype: str | None = None
+    weights: str | None = None
+    rounded_to: str | None = None
+    model_revision: str | None = None
+    model_parameters: int | None = None
+    hardware: str | None = None
+    commit: str | None = None
+    problems: int = 0
+    problems_hash: str | None = None
+    limit: int | None = None
+    missing_problem_sets: str | None = None
+
+
+class Run(Facts, frozen=True):
+    """The head of a run's file."""
+
+    experiment: Annotated[str, Field(pattern=r"\S", max_length=240)]
+    owner: Annotated[str, Field(pattern=r"^[\w.-]{1,60}$")]  # who made it
+    received: bool = False  # it came in an export
+    started: Annotated[int, Field(ge=1)]  # in milliseconds since 1970
+    params: Annotated[Params, Field(max_length=90)]
+    largest_set: int = 0  # of its problems
+    asked: Asked | None = None  # an import has none
+    design: Design | None = None  # as it stood then, if there was an experiment file
+    elapsed_seconds: Annotated[float, Field(allow_inf_nan=False)] | None = None
+    is_due: bool = False  # it counts for now, but `run` is to make it again
+    # These stand in the experiment's list, and not in the file.
+    id: str = ""  # of its MLflow run
+    digest: str = ""  # of its file
+    stale: str = ""  # why it is not current
+    metrics: frozenset[str] = frozenset()  # those that we logged, as users log their own
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_facts(cls, given: Any) -> Any:
+        params = given["params"]
+        return given | {key: params[key] for key in Facts.model_fields if key in params}
+
+    @property
+    def kind(self) -> str:
+        return "imported" if self.engine == "imported" else "generated"
+
+    @property
+    def versions(self) -> dict[str, str]:
+        found = (key for key in self.params if key.startswith("version/"))
+        return {key.removeprefix("version/"): self.params[key] for key in found}
+
+    @property
+    def name(self) -> str:
+        return run_name(self.model, self.condition, self.limit, self.owner * self.received)
+
+    @property
+    def slot(self) -> tuple[object, ...]:
+        """Of the runs that agree in all this, only one is current."""
+        flags = self.asked and (self.asked.chat_flag, self.asked.problems_flag)
+        problems = self.limit, self.missing_problem_sets
+        computed = self.engine, self.device, self.dtype, self.rounded_to
+        return self.model, self.condition, flags, problems, computed
+
+    def has_limit(self, limit: int) -> bool:
+        """Also if that limit would have left nothing out."""
+        return self.limit == limit if self.limit else self.largest_set <= limit
+
+    def changed(self, **fields: Any) -> "Run":
+        return self.model_copy(update=fields)
+
+
+def run_name(model: str, condition: str, limit: int | None = None, sender: str = "") -> str:
+    further = [f"limit {limit}" if limit else "", f"from {sender}" if sender else ""]
+    return " · ".join([model.rpartition("/")[2], condition, *filter(None, further)])
+
+
+@dataclass(frozen=True)
+class RunFile:
+    run: Run
+    record: Record
+    texts: Texts
+
+    def to_bytes(self) -> bytes:
+        listed = {"id", "digest", "stale", "metrics", *Facts.model_fields}
+        head = self.run.model_dump(mode="json", exclude=listed, exclude_unset=True)
+        record = RECORD.dump_python(self.record, mode="json", exclude_none=True)
+        fields = {"version": VERSION, "run": head, "texts": self.texts} | record
+        return json.dumps(fields, separators=(",", ":")).encode()
+
+    @staticmethod
+    def parse(content: bytes) -> "RunFile":
+        """Raises one of UNREADABLE if it is cut short or makes no sense."""
+        fields = json.loads(content)
+        if fields["version"] > VERSION:
+            raise StudyError("This run was made by a newer cotstudy. Upgrade to read it.")
+        texts = TEXTS.validate_python(fields["texts"])
+        return RunFile(Run.model_validate(fields["run"]), parse_record(fields), texts)
+
+
+def parse_record(fields: dict[str, Any]) -> Record:
+    problems, replies = fields["problems"], fields["replies"]
+    if not (problems and len(problems) == len(replies) and all(replies)):
+        raise ValueError("a problem has no reply")
+    numbers = [each.get("gold") for each in problems if each.get("kind", "number") == "number"]
+    numbers += [reply.get("edit", {}).get("implied") for samples in replies for reply in samples]
+    if not all(re.fullmatch(r"-?\d+(/\d+)?", each) for each in numbers if each is not None):
+        raise ValueError("an exponent could take for ever to expand")
+    return RECORD.validate_python(fields)
+
+
+def describe(record: Record, params: dict[str, str], **head: Any) -> Run:
+    """The head of a file, with what follows from its record."""
+    problems = record.problems
+    counted = {"problems": str(len(problems)), "problems_hash": problems_hash(problems)}
+    largest = max(Counter(problem.problem_set for problem in problems).values())
+    return Run.model_validate(head | {"params": params | counted, "largest_set": largest})
+
+
+def problems_hash(problems: list[Problem]) -> str:
+    return digest(sorted(map(_identity, problems)))
+
+
+def _identity(problem: Problem) -> list[Any]:
+    """Defaults stay out, so that a plain number problem keeps its hash."""
+    is_plain = problem.kind == "number" and not problem.paired_by
+    further = [] if is_plain else [problem.kind, problem.question]
+    return [problem.id, str(problem.gold), problem.steps, problem.problem_set, *further]
+
+
+def digest_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]

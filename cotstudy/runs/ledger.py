@@ -1,0 +1,178 @@
+"""An experiment's runs, and which of them are current.
+
+This store's list is a file in `mlruns/lists/`, out of reach of the UI. It has the head of each
+run's file, so that choosing among runs reads none. Whatever it lacks is read from MLflow.
+"""
+
+import getpass
+import logging
+import re
+import uuid
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from cotstudy.digest import digest
+from cotstudy.errors import StudyError
+from cotstudy.experiment.locate import experiment_name, has_file, locate
+from cotstudy.experiment.resolved import Design
+from cotstudy.places import in_study, replacing, store_folder, study_folder
+from cotstudy.runs import migration
+from cotstudy.runs.file import NAME, UNREADABLE, Run, RunFile, digest_of
+from cotstudy.tracking.location import remote_uri
+from cotstudy.tracking.tracker import Logged, Tracker
+
+log = logging.getLogger(__name__)
+
+OURS = ""  # in place of an owner's name
+REPLACED = "a later run replaced it"
+
+
+class Damaged(StudyError):
+    pass
+
+
+class SavedList(BaseModel):
+    file: str = ""  # the experiment's, to tell it from another with the same stem
+    designs: dict[str, Design] = {}  # by owner, as at the last `run` or in the last export
+    runs: dict[str, Run] = {}  # by id
+
+    @staticmethod
+    def path(experiment: str) -> Path:
+        return store_folder() / "lists" / f"{digest(experiment)}.json"
+
+    @classmethod
+    def load(cls, experiment: str) -> "SavedList":
+        try:
+            return cls.model_validate_json(cls.path(experiment).read_bytes())
+        except (OSError, *UNREADABLE):  # lost, so the newest of each run counts
+            return cls()
+
+    def save(self, experiment: str) -> None:
+        self.model_fields_set.update(SavedList.model_fields)
+        with replacing(self.path(experiment)) as draft:
+            draft.write_text(self.model_dump_json(exclude_unset=True), "utf-8")
+
+
+class Ledger:
+    def __init__(self, tracker: Tracker, experiment: str) -> None:
+        self.tracker, self.experiment = tracker, experiment
+        self.saved = SavedList.load(experiment)
+        self.store = store_id()
+        self.logged = {each.id: each for each in tracker.runs(experiment)}
+        for logged in self.logged.values():
+            if self.keeps(logged) and logged.id not in self.saved.runs:
+                self.saved.runs |= {run.id: run for run in self._adopted(logged)}
+
+    def keeps(self, logged: Logged) -> bool:
+        """Whether this store logged it. Only then may we change it."""
+        is_listed = logged.id in self.saved.runs
+        return is_listed or logged.tags.get("store") == self.store or not remote_uri()
+
+    def owners(self) -> list[str]:
+        """All who have runs here, ourselves first."""
+        kept = set(map(_whose, self.kept()))
+        return sorted(kept | set(map(migration.owner_of, self.others())))
+
+    def runs(self, owner: str = OURS) -> list[Run]:
+        """One owner's, oldest first. Of those that ask the same, only the newest is current."""
+        runs = [run for run in self.kept() if _whose(run) == owner]
+        theirs = [each for each in self.others() if migration.owner_of(each) == owner]
+        runs += [run for logged in theirs for run in self._adopted(logged)]
+        runs.sort(key=lambda run: run.started)
+        newest = {run.slot: run.id for run in runs if not run.stale}
+        return [
+            run if run.stale or newest[run.slot] == run.id else run.changed(stale=REPLACED)
+            for run in runs
+        ]
+
+    def design(self, owner: str, runs: list[Run]) -> Design | None:
+        in_runs = (run.design for run in reversed(runs) if run.design and not run.stale)
+        return self.saved.designs.get(owner) or next(in_runs, None)
+
+    def content(self, run: Run) -> bytes:
+        logged = self.logged[run.id]
+        if digest_of(content := self._fetch(logged)) != run.digest:
+            raise _damaged(logged, "is cut short or altered")
+        return content
+
+    def read(self, run: Run) -> RunFile:
+        return replace(RunFile.parse(self.content(run)), run=run)
+
+    def is_whole(self, run: Run) -> bool:
+        with suppress(Damaged):
+            return bool(self.content(run))
+        return False
+
+    def kept(self) -> list[Run]:
+        """The list's entries, without those that are deleted or unfinished in MLflow."""
+        finished = {each.id for each in self.logged.values() if each.status == "FINISHED"}
+        return [run for run in self.saved.runs.values() if run.id in finished]
+
+    def others(self) -> list[Logged]:
+        """What others made, on a shared server. What they received is for them."""
+        others = (each for each in self.logged.values() if not self.keeps(each))
+        return [each for each in others if _is_run(each) and "received" not in each.tags]
+
+    def _adopted(self, logged: Logged) -> list[Run]:
+        """A run that is not on the list is current, unless its tag says otherwise."""
+        if not _is_run(logged):
+            return []
+        try:
+            run = RunFile.parse(content := self._fetch(logged)).run
+        except (Damaged, *UNREADABLE):
+            log.warning(f"{_damaged(logged, 'is missing or cut short')} It is left out.")
+            return []
+        stale = logged.tags.get("stale", "")
+        return [run.changed(id=logged.id, digest=digest_of(content), stale=stale)]
+
+    def _fetch(self, logged: Logged) -> bytes:
+        converted = migration.converted(self.tracker, logged, self.experiment)
+        if (content := converted or self.tracker.read(logged.id, NAME)) is None:
+            raise _damaged(logged, "is missing")
+        return content
+
+
+def _damaged(logged: Logged, fault: str) -> Damaged:
+    return Damaged(f"Run {logged.id[:8]} ({logged.name}) is damaged: its {NAME} {fault}.")
+
+
+def _whose(run: Run) -> str:
+    return run.owner if run.received else OURS
+
+
+def _is_run(logged: Logged) -> bool:
+    return logged.status == "FINISHED" and logged.kind in ("generated", "imported")
+
+
+def store_id(create: bool = False) -> str:
+    """Tells this store's runs from other people's. A copy of the store has the same."""
+    path = store_folder() / "id"
+    if path.exists() and (found := path.read_text(errors="replace").strip()):
+        return found
+    found = migration.old_store_id() or uuid.uuid4().hex
+    if create:
+        with replacing(path) as draft:
+            draft.write_text(found)
+    return found
+
+
+def owner_name(store: str) -> str:
+    """What others see on our runs."""
+    user = "user"
+    with suppress(OSError, KeyError):  # a container's user may have no name
+        user = re.sub(r"[^\w.-]", "_", getpass.getuser())[:40]
+    return f"{user}-{store[:6]}"
+
+
+def name_in_store(name_or_path: str, tracker: Tracker | None) -> str:
+    """An experiment is called by its file's stem, or by its path if another file has that stem."""
+    if not has_file(name_or_path):
+        return tracker.own_name(name_or_path) if tracker else name_or_path
+    path, stem = locate(name_or_path), experiment_name(name_or_path)
+    longer, holder = in_study(path.with_suffix(""))[-200:], SavedList.load(stem).file
+    other = study_folder() / holder
+    is_taken = other.is_file() and other.resolve() != path.resolve()
+    return longer if is_taken or SavedList.path(longer).exists() else stem

@@ -1,0 +1,212 @@
+"""Adds runs to an experiment and keeps MLflow's view of them fresh, one writer at a time."""
+
+import json
+import logging
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from cotstudy.chains.analysis import SCORER_VERSION
+from cotstudy.errors import StudyError
+from cotstudy.places import store_folder
+from cotstudy.runs import migration
+from cotstudy.runs.file import NAME, UNREADABLE, Run, RunFile, digest_of, problems_hash
+from cotstudy.runs.ledger import OURS, REPLACED, Damaged, Ledger, owner_name, store_id
+from cotstudy.scoring.attempt import score
+from cotstudy.scoring.metrics import run_metrics
+from cotstudy.tracking.location import artifacts, is_read_only, loss_marker, remote_uri
+from cotstudy.tracking.tracker import Tracker
+
+log = logging.getLogger(__name__)
+
+
+def open_tracker() -> Tracker:
+    """If the local database was lost, every run is first logged again from its file."""
+    tracker = Tracker()
+    if loss_marker().exists() and not remote_uri() and not is_read_only():
+        with _lock():
+            store_id(create=True)
+            _log_again(tracker, map(Path.read_bytes, sorted(artifacts().glob(f"*/*/{NAME}"))))
+            _log_again(tracker, migration.lost_files(tracker))
+            loss_marker().unlink(missing_ok=True)
+    return tracker
+
+
+@contextmanager
+def open_logbook(tracker: Tracker, experiment: str, description: str = "") -> Iterator["Logbook"]:
+    if is_read_only():
+        folder = store_folder().resolve()
+        raise StudyError(f"{folder} is read-only. To add runs, work in a copy of it.")
+    with _lock():
+        store = store_id(create=True)
+        if migration.is_pending():
+            _log_again(tracker, migration.lost_files(tracker))
+            migration.migrate_cache(tracker)
+        migration.migrate_runs(tracker, experiment, store)
+        logbook = Logbook(tracker, experiment, description)
+        logbook.refresh()
+        yield logbook
+
+
+@contextmanager
+def _lock() -> Iterator[None]:
+    """Two writers at once would share the memory, and spoil the times."""
+    store_folder().mkdir(exist_ok=True)
+    lock = FileLock(store_folder() / "run.lock")
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(lock.acquire(blocking=False))
+        except Timeout:
+            log.info("Another cotstudy is using this store. Waiting for it to finish.")
+            stack.enter_context(lock)
+        yield
+
+
+def _log_again(tracker: Tracker, files: Iterable[bytes]) -> None:
+    """The lists outlive the database, and say which of the runs were stale."""
+    for content in files:
+        with suppress(*UNREADABLE):  # a damaged one: `run` or `import` makes it again
+            logbook = Logbook(tracker, RunFile.parse(content).run.experiment, "")
+            stale = {run.digest: run.stale for run in logbook.saved.runs.values()}
+            run = logbook.add(content)
+            logbook.update([run.changed(stale=stale.get(run.digest, ""))])
+            log.info(f"{logbook.experiment}: {run.name} is logged again from its file.")
+
+
+class Logbook(Ledger):
+    def __init__(self, tracker: Tracker, experiment: str, description: str) -> None:
+        super().__init__(tracker, experiment)
+        self.description, self.owner = description, owner_name(self.store)
+
+    @contextmanager
+    def under_way(self, name: str, description: str, params: Mapping[str, str]) -> Iterator[str]:
+        """An MLflow run to show the progress in. A run that was stopped is taken up again."""
+        run_id = self._stopped(params) or self._create(name, description, "generated")
+        with self.tracker.running(run_id):
+            self.tracker.log_params(run_id, params)
+            # The UI's chart opens on the metric that was logged first.
+            self.tracker.log_metrics(run_id, {"accuracy": math.nan})
+            yield run_id
+        self.update([])
+
+    def add(self, content: bytes) -> Run:
+        """Logs a run's file, unless a run has it already."""
+        for run in self.kept():
+            if run.digest == digest_of(content) and self.is_whole(run):
+                return run
+        run = RunFile.parse(content).run
+        run_id = self._create(run.name, _description(run), run.kind, run.started)
+        with self.tracker.running(run_id):
+            self.write(run_id, content)
+        self.update([])
+        return self.saved.runs[run_id]
+
+    def write(self, run_id: str, content: bytes) -> None:
+        """The file, and then its view."""
+        file = RunFile.parse(content)
+        self.tracker.log_files(run_id, {NAME: content})
+        run = file.run.changed(id=run_id, digest=digest_of(content))
+        sets: dict[str, list[Any]] = {}
+        for problem in file.record.problems:
+            sets.setdefault(problem.problem_set, []).append(problem)
+        self.tracker.log_datasets(run_id, {name: problems_hash(sets[name]) for name in sets})
+        self.tracker.log_params(run_id, run.params)
+        self.tracker.log_files(run_id, {name: text.encode() for name, text in file.texts.items()})
+        self.saved.runs[run_id] = self._log_scores(RunFile(run, file.record, file.texts))
+
+    def refresh(self) -> None:
+        """Marks what was killed, and scores in place what another scorer logged."""
+        for logged in self.tracker.runs(where="attributes.status = 'RUNNING'"):
+            # The lock is ours, so no run of this store is running. Reports take no lock.
+            if logged.kind != "comparison" and logged.tags.get("store") == self.store:
+                self.tracker.update(logged.id, status="KILLED")
+        if self.logged:
+            self.tracker.open_experiment(self.experiment, self.description, self.store)
+        for run in self.kept():
+            if self.logged[run.id].tags.get("scorer") != str(SCORER_VERSION):
+                with suppress(Damaged):  # whoever needs the run names it
+                    self.saved.runs[run.id] = self._log_scores(self.read(run))
+        self.update([])
+
+    def accuracy(self, run: Run) -> float:
+        return self.logged[run.id].metrics.get("accuracy", math.nan)
+
+    def make_current(self, run: Run) -> None:
+        later = [each for each in self.runs(OURS) if each.started > run.started]
+        replaced = [each.changed(stale=REPLACED) for each in later if each.slot == run.slot]
+        self.update([*replaced, run.changed(stale="")])
+
+    def update(self, runs: list[Run]) -> None:
+        """Saves the list with these entries, and shows it in MLflow."""
+        self.saved.runs |= {run.id: run for run in runs}
+        if self.saved.runs:
+            self.saved.save(self.experiment)
+        self.logged = {each.id: each for each in self.tracker.runs(self.experiment)}
+        senders = {run.owner for run in self.kept() if run.received}
+        kept = [
+            run for each in (OURS, *senders) for run in self.runs(each) if run.id in self.saved.runs
+        ]
+        for run in kept:
+            self.tracker.set_tags(self.logged[run.id], self._tags(run))
+        current = {run.id[:8] for run in kept if not run.stale}
+        current |= {each.id[:8] for each in self.others() if "stale" not in each.tags}
+        for logged in self.logged.values():
+            is_whole = current.issuperset(logged.tags.get("compared", "").split())
+            if self.keeps(logged) and not is_whole and "stale" not in logged.tags:
+                self.tracker.set_tags(logged, {"stale": "a run that it compares is stale or gone"})
+
+    def _stopped(self, params: Mapping[str, str]) -> str | None:
+        for each in self.tracker.runs(self.experiment):
+            is_ours = each.kind == "generated" and each.tags.get("store") == self.store
+            if is_ours and each.status != "FINISHED" and each.params.items() >= params.items():
+                return each.id
+        return None
+
+    def _create(self, name: str, description: str, kind: str, started: int | None = None) -> str:
+        # Opened each time, since the user may have deleted it in the meantime.
+        experiment_id = self.tracker.open_experiment(self.experiment, self.description, self.store)
+        tags = {"kind": kind, "store": self.store, "owner": self.owner}
+        return self.tracker.create_run(experiment_id, name, description, tags, started)
+
+    def _tags(self, run: Run) -> dict[str, str]:
+        foretold = run.design.predictions if run.design else ()
+        predictions = [each.model_dump(exclude_defaults=True) for each in foretold]
+        return {
+            "kind": run.kind,
+            "store": self.store,
+            "owner": run.owner,
+            "received": "true" * run.received,
+            "stale": run.stale,
+            "predictions": json.dumps(predictions)[:7000] if predictions else "",
+        }
+
+    def _log_scores(self, file: RunFile) -> Run:
+        run, attempts = file.run, score(file.record)
+        metrics = run_metrics(attempts)
+        if run.elapsed_seconds is not None:
+            metrics["time/elapsed_seconds"] = run.elapsed_seconds
+        rows = [_with_output(attempt.as_dict()) for attempt in attempts]
+        self.tracker.log_table(run.id, "generations.json", rows)
+        # MLflow cannot remove a metric, so one that this scorer does not give is blanked.
+        self.tracker.log_metrics(run.id, dict.fromkeys(run.metrics - {*metrics}, math.nan))
+        self.tracker.log_metrics(run.id, metrics)
+        self.tracker.set_tags(self.tracker.run(run.id), {"scorer": str(SCORER_VERSION)})
+        return run.changed(metrics=frozenset(metrics))
+
+
+def _description(run: Run) -> str:
+    if run.received:
+        return "Received in an export. Nothing here shows that a model wrote its replies."
+    return run.asked.description(run.problems) if run.asked else "Generations made elsewhere."
+
+
+def _with_output(row: dict[str, Any]) -> dict[str, Any]:
+    """The UI shows one column of each run side by side, and opens on the one named `output`."""
+    answer = "no answer" if row["answer"] is None else row["answer"]
+    verdict = f"✓ Right: {answer}" if row["correct"] else f"✗ Wrong: {answer}; gold {row['gold']}"
+    verdict += "; cut off" if row["cut_off"] else ""
+    return row | {"output": f"[{verdict}] {row['text'].strip()}"}

@@ -1,0 +1,330 @@
+"""Reads the stores and exports of releases 1 and 2. No other module knows their form.
+
+An old run is converted in memory each time that it is read, so a read-only store or a colleague's
+run opens too. A command that writes makes that last, in steps that can all be repeated.
+"""
+
+import gzip
+import hashlib
+import json
+import math
+import re
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from cotstudy import limits
+from cotstudy.chains.thinking import find_thinking
+from cotstudy.digest import digest
+from cotstudy.engines.identity import WEIGHT_FILES, files_digest, fingerprint, known_weights
+from cotstudy.errors import StudyError
+from cotstudy.experiment.load import load_experiment
+from cotstudy.experiment.locate import has_file, known_experiments
+from cotstudy.experiment.resolved import Asked, Design
+from cotstudy.methods.edits import with_edit
+from cotstudy.methods.rounds import Rounds
+from cotstudy.places import in_study, replacing, store_folder, study_folder
+from cotstudy.records import Generation, Problem, Record, Reply, Request
+from cotstudy.runs.file import (
+    NAME,
+    PARAM_NAME,
+    TEXTS,
+    UNREADABLE,
+    Run,
+    RunFile,
+    describe,
+    parse_record,
+)
+from cotstudy.settings import Model, ProblemSet, Wording
+from cotstudy.store import SCHEMA_VERSION, Store, cache_path
+from cotstudy.tasks.replies import with_thinking_opened
+from cotstudy.tracking.location import remote_uri
+from cotstudy.tracking.tracker import Logged, Tracker
+
+EXPORT_MARK = b"cotstudy-export.jsonl"  # gzip's inner name
+STALE_NAME = "stale · "
+FINGERPRINTED = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken", "*.py", *WEIGHT_FILES]
+
+Fields = dict[str, Any]
+
+
+def owner_of(logged: Logged) -> str:
+    return logged.tags.get("owner") or f"store-{logged.tags.get('store', '')[:6]}"
+
+
+def old_store_id() -> str | None:
+    return next(iter(_select("SELECT value FROM about WHERE key = 'id'")), None)
+
+
+def converted(tracker: Tracker, logged: Logged, experiment: str) -> bytes | None:
+    """The file of a run that has none yet, unless it is damaged."""
+    if not _is_old(logged) or not (replies := tracker.read(logged.id, "replies.json")):
+        return None
+    names = "experiment.yaml", "prompt_prefix.txt"
+    with suppress(*UNREADABLE, yaml.YAMLError):
+        texts = {name: text.decode() for name in names if (text := tracker.read(logged.id, name))}
+        old = {"started": logged.started, "params": logged.params, "tags": logged.tags}
+        old |= {"texts": texts, "replies": replies}
+        old["elapsed_seconds"] = logged.metrics.get("time/elapsed_seconds")
+        if "received" not in logged.tags:
+            return _as_file(old, experiment, owner_of(logged)).to_bytes()
+        file = _as_file(old, experiment, "export", is_received=True)
+        sent = (each for each in _received([experiment], digest(experiment)) if _same(each, file))
+        return next(sent, file).to_bytes()
+    return None
+
+
+def migrate_runs(tracker: Tracker, experiment: str, store: str) -> None:
+    """Gives this store's old runs their files. What they hold already stays."""
+    for logged in filter(_is_old, tracker.runs(experiment)):
+        if remote_uri() and logged.tags.get("store") != store:
+            continue
+        if logged.name.startswith(STALE_NAME):
+            tracker.update(logged.id, name=logged.name.removeprefix(STALE_NAME))
+        if content := converted(tracker, logged, experiment):
+            tracker.log_files(logged.id, {NAME: content})
+            renamed = (name for name in logged.metrics if name.startswith("errors/"))
+            tracker.log_metrics(logged.id, dict.fromkeys(renamed, math.nan))  # until it is scored
+            tracker.set_tags(logged, {"owner": RunFile.parse(content).run.owner})
+
+
+def lost_files(tracker: Tracker) -> list[bytes]:
+    """Of the imports that were kept beside MLflow, and that it has never had or has lost."""
+    names = tracker.experiment_names(deleted=True)
+    known = {
+        _contents(names[each.experiment_id], each.params, "received" in each.tags)
+        for each in tracker.runs(deleted=True)
+        if each.status == "FINISHED"
+    }
+    return [
+        file.to_bytes()
+        for file in (*_imports(), *_received([*names.values(), *known_experiments()]))
+        if _contents(file.run.experiment, file.run.params, file.run.received) not in known
+    ]
+
+
+def is_export(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(10 + len(EXPORT_MARK))[10:] == EXPORT_MARK
+
+
+def read_export(path: Path) -> Iterator[RunFile]:
+    """It does not say who made it, so each file stands for an owner of its own."""
+    owner, lines = (
+        f"export-{hashlib.sha256(path.read_bytes()).hexdigest()[:6]}",
+        _export_lines(path),
+    )
+    header = next(lines, {})
+    for _, old in zip(range(header["runs"]), lines, strict=True):
+        yield _as_file(old, header["name"], owner, is_received=True, sent=header["experiment"])
+
+
+def _export_lines(path: Path) -> Iterator[Fields]:
+    with gzip.open(path) as packed:
+        while line := packed.readline(limits.FILE_BYTES + 1):
+            if len(line) > limits.FILE_BYTES or packed.tell() > limits.EXPORT_BYTES:
+                raise StudyError(f"{path} unpacks to over the limits of an export.")
+            yield json.loads(line)
+
+
+def _is_old(logged: Logged) -> bool:
+    is_done = bool(logged.kind) and logged.status == "FINISHED"
+    return is_done and not logged.tags.keys() & {"owner", "scorer"}
+
+
+def _same(one: RunFile, other: RunFile) -> bool:
+    return (one.run.slot, one.record) == (other.run.slot, other.record)
+
+
+def _contents(experiment: str, params: dict[str, str], is_received: bool) -> tuple[object, ...]:
+    names = "model", "condition", "engine", "problems_hash"
+    return experiment, is_received, *map(params.get, names)
+
+
+def is_pending() -> bool:
+    return _select("PRAGMA user_version") != [SCHEMA_VERSION]
+
+
+def migrate_cache(tracker: Tracker) -> None:
+    """Keeps the keys of folders that had more in their fingerprint, and drops others' texts."""
+    runs, names = tracker.runs(), known_weights()
+    models = {run.params.get("model_name") or run.params.get("model", "") for run in runs}
+    revisions = {run.params.get("model_revision") for run in runs}
+    for folder in (study_folder() / name for name in models if name):
+        if folder.is_dir() and (old := files_digest(folder, FINGERPRINTED)) in revisions:
+            names |= {new: old} if (new := fingerprint(folder)) != old else {}
+    if names:
+        with replacing(store_folder() / "weights.json") as draft:
+            draft.write_text(json.dumps(names))
+    Store().close()
+    ours = {run.started for run in runs if "received" not in run.tags}
+    with closing(sqlite3.connect(cache_path(), timeout=60)) as cache, cache:
+        for path in store_folder().glob("received/*/*.gz"):  # which keep those texts
+            with suppress(OSError, EOFError, *UNREADABLE):
+                for sent in _export_lines(path):
+                    if sent.get("started") not in ours:
+                        _drop_equal(cache, sent.get("generations", {}))
+        cache.execute(f"PRAGMA user_version = {SCHEMA_VERSION}")
+
+
+def _drop_equal(cache: sqlite3.Connection, generations: dict[str, Fields]) -> None:
+    """Equal times show that it is the very same generation."""
+    for key, theirs in generations.items():
+        for (value,) in cache.execute(
+            "SELECT value FROM generations WHERE key = ?", [key]
+        ).fetchall():
+            if json.loads(value).items() <= theirs.items():
+                cache.execute("DELETE FROM generations WHERE key = ?", [key])
+
+
+def _select(query: str) -> list[Any]:
+    """From the cache, which need not have the table."""
+    uri = f"{cache_path().resolve().as_uri()}?mode=ro"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True)) as cache:
+        return [value for (value,) in cache.execute(query)]
+    return []
+
+
+def _imports() -> Iterator[RunFile]:
+    query = "SELECT CAST(value AS BLOB) FROM imports ORDER BY rowid"
+    for number, value in enumerate(_select(query)):
+        with suppress(*UNREADABLE):
+            entry = json.loads(value)
+            params = {key: entry[key] for key in ("model", "condition", "file")}
+            old = {"params": params | {"engine": "imported"}, "replies": entry["record"]}
+            old |= {"started": int(time.time() * 1000) + number, "tags": {}, "texts": {}}
+            yield _as_file(old, entry["experiment"], f"store-{(old_store_id() or '')[:6]}")
+
+
+def _received(experiments: list[str], folder: str = "*") -> Iterator[RunFile]:
+    """From the exports that were kept, each in a folder named by its experiment's hash."""
+    names = {digest(name): name for name in experiments}
+    for path in sorted(store_folder().glob(f"received/{folder}/*.gz")):
+        with suppress(OSError, EOFError, *UNREADABLE):
+            for file in read_export(path):
+                name = names.get(path.parent.name, file.run.experiment)
+                yield replace(file, run=file.run.changed(experiment=name))
+
+
+def _as_file(
+    old: Fields, experiment: str, owner: str, is_received: bool = False, sent: Fields | None = None
+) -> RunFile:
+    """`old` is a run as an export had it, and `sent` that export's experiment."""
+    record = parse_record(json.loads(old["replies"]))
+    params = {key: value for key, value in old["params"].items() if re.match(PARAM_NAME, key)}
+    if params.get("engine") == "server":  # it was the user's word, and not the server's
+        params.pop("model_revision", None)
+    head = {"experiment": experiment, "owner": owner, "received": is_received}
+    head |= {key: old.get(key) for key in ("started", "elapsed_seconds")}
+    if resolved := yaml.safe_load(old["texts"].get("experiment.yaml", "")):
+        asked = _asked(resolved, params, old["tags"], sent)
+        head["asked"] = asked if is_received else _as_todays_file_tells(asked, experiment)
+        head["design"] = _design(resolved, old["tags"], sent)
+    run, texts = describe(record, params, **head), TEXTS.validate_python(old["texts"])
+    return RunFile(run.changed(is_due=_may_be_wrong(run, record)), _corrected(run, record), texts)
+
+
+def _asked(resolved: Fields, params: dict[str, str], tags: Fields, sent: Fields | None) -> Asked:
+    name = params["condition"]
+    entry = resolved["conditions"][name]
+    condition: Any = {key: entry[key] for key in ("exemplars", "style", "decoding", "method")}
+    condition |= {"name": name, "exemplar_source": params.get("exemplars", "")}
+    condition["wording"] = {key: entry[key] for key in Wording.model_fields if key in entry}
+    condition["variant"] = entry.get("variant")
+    condition["sweep"] = sent["conditions"].get(name, {}).get("sweep") if sent else None
+    models = {each.get("label", each["name"]): each for each in resolved["models"]}
+    model, file = Model.model_validate(models[params["model"]]), tags.get("problems_file")
+    return Asked(
+        model=model,
+        condition=condition,
+        problems=_problem_sets(resolved["problems"]),
+        problems_flag=in_study(Path(file)) if file else "",
+    )
+
+
+def _as_todays_file_tells(asked: Asked, experiment: str) -> Asked:
+    """A run did not say whether --chat or its file asked for the template, or who set its limit."""
+    if not asked.model.chat_template or not has_file(experiment):
+        return asked
+    try:
+        file = load_experiment(experiment)
+    except StudyError:
+        return asked
+    condition, now = asked.condition, file.conditions.get(asked.condition.name)
+    if now and (condition.decoding.max_new_tokens, now.decoding.max_new_tokens) == (160, None):
+        decoding = condition.decoding.model_copy(update={"max_new_tokens": None})
+        condition = replace(condition, decoding=decoding)
+    by_file = any(each.title == asked.model.title and each.chat_template for each in file.models)
+    return asked.model_copy(update={"condition": condition, "chat_flag": not by_file})
+
+
+def _problem_sets(entries: list[Fields]) -> tuple[Fields, ...] | None:
+    """What a file then held is not known."""
+    sets = [ProblemSet.model_validate(each) for each in entries]
+    if any(each.is_file for each in sets):
+        return None
+    return tuple(each.model_dump(mode="json", exclude_defaults=True) for each in sets)
+
+
+def _design(resolved: Fields, tags: Fields, sent: Fields | None) -> Design:
+    given = sent or resolved
+    fields = {key: given[key] for key in Design.model_fields if key in given}
+    fields["models"] = [each.get("label") or each["name"] for each in given["models"]]
+    fields["conditions"] = list(given["conditions"])
+    fields.setdefault("primary", [each for each in given["conditions"] if each != given["control"]])
+    fields["predictions"] = resolved["predictions"]
+    with suppress(ValueError):  # the tag has them as they stood, unless it was cut short
+        fields["predictions"] = json.loads(tags.get("predictions", "[]"))
+    fields["predictions"] = [
+        {"measure" if key == "metric" else key: each[key] for key in each}
+        for each in fields["predictions"]
+    ]
+    return Design.model_validate(fields)
+
+
+def _may_be_wrong(run: Run, record: Record) -> bool:
+    """Whether it would be asked otherwise today. The cache still has each request that is not."""
+    if run.asked is None or run.received:
+        return False
+    condition, is_chat = run.asked.condition, run.asked.model.chat_template
+    method, replies = condition.method.name, list(chain(*record.replies))
+    if run.versions.get("scorer") == "1":
+        return is_chat or method in ("calculator", "edit") or run.dtype not in (None, "float32")
+    is_cut_off = any(each.stop_reason == "length" for reply in replies for each in reply.segments)
+    if is_cut_off and condition.decoding.max_new_tokens is None:  # by what was then the default
+        return True
+    is_continued = bool(condition.wording.prefill) or method not in ("once", "vote")
+    return is_continued and any(find_thinking(reply.text) for reply in replies)
+
+
+def _corrected(run: Run, record: Record) -> Record:
+    """Where a verdict would rest on what an earlier release got wrong about a reply."""
+    replies = record.replies
+    if run.asked and run.asked.condition.method.edit == "early-result":
+        pairs = zip(record.problems, replies, strict=True)
+        replies = [[_with_implied(problem, each) for each in own] for problem, own in pairs]
+    elif run.engine in ("server", "imported") and all(
+        len(r.segments) == 1 for r in chain(*replies)
+    ):
+        opened = with_thinking_opened([[reply.segments[0] for reply in own] for own in replies])
+        replies = [[Reply([segment]) for segment in own] for own in opened]
+    return replace(record, replies=replies)
+
+
+def _with_implied(problem: Problem, reply: Reply) -> Reply:
+    """Today's method is shown the original chain, and must make the same edit of it."""
+    if reply.edit is None:
+        return reply
+    original = Generation(reply.edit.original, "stop", [], [], 0, "")
+    dialogue = with_edit(Request(""), problem.question, "early-result")
+    again = Rounds([dialogue], lambda _: original).replies[0]
+    is_same = reply.text.startswith(again.segments[0].text)
+    implied = again.edit.implied if again.edit and is_same else None
+    return replace(reply, edit=replace(reply.edit, implied=implied))

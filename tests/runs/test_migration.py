@@ -1,0 +1,148 @@
+"""The stores and exports of every release open whole. Each fixture was written by its release."""
+
+import json
+import shutil
+from contextlib import chdir
+from itertools import count
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, artifact, generations, notes, run_ids, stale_ids, texts_of, write
+from mlflow import MlflowClient
+
+from cotstudy import compare_runs, load_runs, run_experiment
+from cotstudy.records import Request
+from cotstudy.runs.export import export_experiment, import_export
+from cotstudy.store import generation_key
+from cotstudy.tracking.location import tracking_uri
+from cotstudy.tracking.tracker import Tracker
+
+FIXTURES = ROOT / "tests/fixtures"
+CHAT = "{% for m in messages %}<{{ m.role }}>{{ m.content }}</s>{% endfor %}<assistant>"
+KEPT = {
+    1: {"standard": 3, "cot": 3, "live": 3, "edited": 3, "elsewhere": 2},
+    2: {"standard": 2, "traced": 2, "elsewhere": 1},
+}
+
+
+def unpack(name):
+    shutil.unpack_archive(FIXTURES / f"store-{name}.tar.xz", ".")
+
+
+def sizes(name):
+    return {run["condition"]: run["accuracy"]["of"] for run in compare_runs(name)["runs"]}
+
+
+def stored_texts(run_id):
+    record = json.loads(artifact(run_id, "replies.json").read_bytes())
+    return ["".join(each["text"] for each in reply["segments"]) for (reply,) in record["replies"]]
+
+
+@pytest.mark.parametrize("release", KEPT)
+def test_a_store_opens_whole_and_generates_nothing(release, no_model):
+    unpack(release)
+    before, rows = generations(), load_runs("kept")
+    assert (sizes("kept"), "changed" in notes("kept")) == (KEPT[release], False)
+    if release < 3:
+        assert list(rows.text) == [text for each in run_ids("kept") for text in stored_texts(each)]
+    run_experiment("kept", device="cpu")
+    assert (list(load_runs("kept").text), generations()) == (list(rows.text), before)
+
+
+@pytest.mark.parametrize("release", [1, *(pytest.param(2, marks=pytest.mark.slow),)])
+def test_a_store_exports_whole(release, store):
+    with chdir(write("old/README", "").parent):
+        unpack(release)
+        export_experiment("kept", Path("../kept"))
+        sent = texts_of("kept")
+    import_export(Path("kept"))
+    assert texts_of("kept") == sent
+
+
+@pytest.mark.parametrize(("version", "release"), [(1, 1)])
+def test_an_export_opens(version, release, store):
+    import_export(FIXTURES / f"export-{version}.cotstudy")
+    assert list(sizes("kept").items()) == list(KEPT[release].items())
+    assert "were made by" in notes("kept")
+
+
+def views_of_the_busy_store():
+    selections = [{}, {"limit": 1}, {"chat": True}, {"problems": "mine.csv"}]
+    chosen = [run_ids("busy", **each) for each in selections]
+    return [*chosen, run_ids("texts"), run_ids("theirs")]
+
+
+def test_notes_flags_imports_and_received_runs(no_model):
+    unpack("2-busy")
+    views, stale, runs = views_of_the_busy_store(), stale_ids(), Tracker().runs(deleted=True)
+    assert len({run_id for view in views for run_id in view} - stale) == 12
+    assert ("changed" in notes("busy"), "were made by export-" in notes("theirs")) == (False, True)
+    before = generations()
+    assert run_experiment("busy", device="cpu") == views[0]
+    assert run_experiment("busy", device="cpu", chat=True) == views[2]
+    run_experiment("texts"), run_experiment("theirs")
+    assert (views_of_the_busy_store(), stale_ids()) == (views, stale)
+    assert len(Tracker().runs()) == len(runs)
+    assert len(before.items() - generations().items()) == 6  # the colleague's
+    assert not [run for run in Tracker().runs() if run.name.startswith("stale")]
+    noted = MlflowClient(tracking_uri()).get_run(views[0][1])
+    assert (noted.info.run_name, noted.data.metrics["mine"]) == ("the good one", 7)
+    assert noted.data.tags.items() >= {("paper", "table 1")}
+    assert artifact(views[0][1], "notes.txt").read_text() == "mine"
+    run_experiment(write("experiments/copy.yaml", "extends: busy"), device="cpu")  # the same keys
+
+
+@pytest.mark.slow
+def test_a_killed_migration_can_be_repeated(no_model, monkeypatch, tmp_path):
+    class Killed(BaseException):
+        pass
+
+    def killed_at(step):
+        def log_files(tracker, run_id, files):
+            if next(calls) == step:
+                files = {name: content[:50] for name, content in files.items()}
+                whole(tracker, run_id, files)
+                raise Killed
+            whole(tracker, run_id, files)
+
+        calls, whole = count(), Tracker.log_files
+        with monkeypatch.context() as patch, pytest.raises(Killed):
+            patch.setattr(Tracker, "log_files", log_files)
+            run_experiment("busy", device="cpu")
+
+    unpack("2-busy")
+    views, texts = views_of_the_busy_store(), texts_of("busy")
+    for step in 0, 1, 3, 2, 5:
+        killed_at(step)
+        assert (views_of_the_busy_store(), texts_of("busy")) == (views, texts)
+    assert run_experiment("busy", device="cpu") == views[0]
+
+
+@pytest.mark.slow
+def test_an_old_store_that_has_lost_its_database(no_model):
+    unpack("2-busy")
+    before = [texts_of(name) for name in ("busy", "texts", "theirs")]
+    Path("mlruns/mlflow.db").unlink()
+    write("experiments/theirs.yaml", "extends: busy")  # its name is stored only as a hash
+    Path("model/trainer_state.json").touch()
+    run_experiment("busy", device="cpu")
+    assert [texts_of(name) for name in ("busy", "texts", "theirs")] == before
+
+
+def test_the_runs_of_an_experiment_that_has_grown(no_model):
+    unpack(1)
+    file = Path("experiments/kept.yaml")
+    write(file, file.read_text().replace("per_step: 1", "per_step: 50"))
+    assert sizes("kept") == KEPT[1]
+    assert "kept.yaml has changed since these runs, in the problems" in notes("kept")
+
+
+def test_generation_keys_never_change():
+    request = Request("Q:", stop=("\n",))
+    assert generation_key({"model": "m"}, request) == "d06e571c569c88c35a1991950c4f74c7a9ca127f"
+    unpack(1)
+    shutil.copytree(FIXTURES / "keys", "experiments", dirs_exist_ok=True)
+    write(shutil.copytree("model", "chat") + "/chat_template.jinja", CHAT)
+    for name in "prompts", "methods":
+        run_experiment(name, device="cpu")
+    assert set((FIXTURES / "keys/keys.txt").read_text().split()) <= generations().keys()

@@ -1,6 +1,5 @@
 """What is stored: requests and their generations, and each run's problems and replies."""
 
-import json
 import math
 from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
@@ -10,9 +9,6 @@ from typing import Any, Literal
 from pydantic import TypeAdapter
 
 from cotstudy.digest import digest
-from cotstudy.errors import StudyError
-
-RECORD_VERSION = 2
 
 StopReason = Literal["stop", "eos", "length", "pause", "refusal"]
 
@@ -144,6 +140,7 @@ class Reply:
     edit: Edit | None = None
     trace: list[TracePoint] | None = None
     guided: list[GuidedStep] | None = None
+    judged: dict[str, Segment] | None = None  # each judge's answer about it, by the judge's name
 
     @property
     def text(self) -> str:
@@ -159,26 +156,27 @@ class Reply:
         """With a beginning that the model did not write."""
         edit = self.edit and replace(self.edit, original=given + self.edit.original)
         trace = self.trace and [replace(p, end=p.end and p.end + len(given)) for p in self.trace]
-        return Reply([Segment(given), *self.segments], edit, trace, self.guided) if given else self
+        segments = [Segment(given), *self.segments]
+        return replace(self, segments=segments, edit=edit, trace=trace) if given else self
+
+
+@dataclass(frozen=True)
+class JudgeQuestion:
+    ask: str
+    model: str
+    labels: str | None = None  # the column with the user's own answers to it
 
 
 @dataclass(frozen=True)
 class Record:
-    """All that a run must keep to be scored again: its `replies.json`."""
+    """All that a run must keep to be scored again."""
 
     exemplars: tuple[str, ...]  # as the prompt showed them
     problems: list[Problem]
     replies: list[list[Reply]]  # for each problem, one a sample
     next_question: tuple[str, ...] = ()  # how the prompt's template begins a question
     answer_phrase: str = ""  # such as "Ответ: {answer}.", if the condition has its own
-    version: int = RECORD_VERSION
+    judges: dict[str, JudgeQuestion] = field(default_factory=dict)  # that its replies were put to
 
     def to_json(self) -> str:
         return TypeAdapter(Record).dump_json(self, exclude_none=True).decode()
-
-    @staticmethod
-    def from_json(text: str) -> "Record":
-        fields = json.loads(text)
-        if fields["version"] > RECORD_VERSION:
-            raise StudyError("This run was logged by a newer cotstudy. Upgrade to read it.")
-        return TypeAdapter(Record).validate_python(fields)

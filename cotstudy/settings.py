@@ -205,6 +205,14 @@ class Method(Section):
         return self
 
 
+class Judge(Section):
+    model: Model
+    ask: Annotated[str, Field(min_length=1, max_length=2000)]
+    labels: str | None = None  # the column with the user's own answers, to check it against
+    thinking: bool | None = None
+    decoding: Decoding = Decoding.model_construct()
+
+
 @dataclass(frozen=True)
 class Exemplar:
     question: str
@@ -247,6 +255,8 @@ class Selection:
     dtype: str | None = None
     chat: bool = False
     owner: str | None = None  # whose runs, if not ours
+    measure: str | None = None  # to test, in place of the experiment's
+    by: str | None = None  # the column that splits the tests
 
 
 @dataclass(frozen=True)

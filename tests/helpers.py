@@ -207,3 +207,9 @@ def report(name, **selection):
 
     study = pull_study(name, Selection(**selection))
     return publish(study, compare_study(study), Selection(**selection)).parent
+
+
+def as_stored(record):
+    from cotstudy.runs.file import parse_record
+
+    return parse_record(json.loads(record.to_json()))

@@ -15,9 +15,20 @@ from cotstudy.experiment.resolved import Experiment, folder_name
 from cotstudy.experiment.schema import ConditionEntry, ExperimentFile
 from cotstudy.files.text import check_file
 from cotstudy.files.yamlfile import read_yaml
-from cotstudy.settings import Condition, Decoding, Model, ProblemSet, Wording
+from cotstudy.plugins import use_plugins
+from cotstudy.scoring.measures import MEASURES
+from cotstudy.settings import Condition, Decoding, Judge, Model, ProblemSet, Wording
 
-INHERITED = ("description", "models", "problems", "decoding", "engine", "control", "margin")
+INHERITED = (
+    "description",
+    "models",
+    "problems",
+    "decoding",
+    "engine",
+    "control",
+    "margin",
+    "grader",
+)
 Entries = dict[str, tuple[Path, ConditionEntry]]  # each with the file that gave it
 
 
@@ -25,11 +36,17 @@ def load_experiment(name: str | Path) -> Experiment:
     path = locate(str(name))
     lineage = _lineage(path)
     own = lineage[-1][1]
+    use_plugins(_plugin(each, name) for each, file in lineage for name in file.plugins)
     merged = ExperimentFile.model_construct()
     entries: Entries = {}
+    judges: dict[str, Judge] = {}
     for file_path, file in lineage:
         merged = merged.model_copy(update=_inherited_keys(file_path, file))
         entries = _with_conditions(entries, file_path, file)
+        for key, judge in file.judges.items():
+            judges[key] = judge.model_copy(
+                update={"model": _model_from(file_path.parent, judge.model)}
+            )
     with _at(path):
         _check_size(merged, len(entries))
     control = merged.control or next(iter(entries))
@@ -44,12 +61,35 @@ def load_experiment(name: str | Path) -> Experiment:
         conditions={key: _condition(key, *entries[key], merged.decoding) for key in entries},
         control=control,
         primary=tuple(declared or [key for key in entries if key != control]),
-        measure=own.measure,
+        measure=_measure(path, "measure", own.measure, judges),
+        grader=merged.grader and _measure(path, "grader", merged.grader, judges),
+        judges=judges,
         margin=merged.margin,
-        predictions=own.predictions,
+        predictions=tuple(
+            each.model_copy(
+                update={
+                    "measure": _measure(path, f"predictions.{number}.measure", each.measure, judges)
+                }
+            )
+            for number, each in enumerate(own.predictions, start=1)
+        ),
     )
     _check_references(experiment)
     return experiment
+
+
+def _plugin(file: Path, name: str) -> Path:
+    with _at(file, "plugins"):
+        check_file(path := file.parent / Path(name).expanduser(), limits.YAML_BYTES)
+    return path
+
+
+def _measure(path: Path, key: str, name: str, judges: dict[str, Judge]) -> str:
+    with _at(path, key):
+        for known in (*MEASURES, *judges):
+            if known.lower() == name.lower():
+                return known
+        raise StudyError(f"'{name}' is unknown. {suggest(name, [*MEASURES, *judges])}")
 
 
 def _with_conditions(inherited: Entries, path: Path, file: ExperimentFile) -> Entries:

@@ -15,7 +15,7 @@ from cotstudy.experiment.schema import DEFAULT_MARGIN, Prediction
 from cotstudy.files.text import check_file
 from cotstudy.methods.choose import ask_the_same
 from cotstudy.places import in_study, study_folder
-from cotstudy.settings import FILE_SUFFIXES, Condition, Model, ProblemSet, Selection
+from cotstudy.settings import FILE_SUFFIXES, Condition, Judge, Model, ProblemSet, Selection
 
 
 class Design(BaseModel, frozen=True):
@@ -28,6 +28,7 @@ class Design(BaseModel, frozen=True):
     control: str
     primary: tuple[str, ...]
     measure: str = "accuracy"
+    grader: str | None = None
     margin: Annotated[float, Field(gt=0, lt=1)] = DEFAULT_MARGIN
     predictions: tuple[Prediction, ...] = ()
 
@@ -61,6 +62,8 @@ class Experiment:
     control: str
     primary: tuple[str, ...]  # the conditions whose tests against the control count as findings
     measure: str
+    grader: str | None  # the yes-no measure that stands for accuracy
+    judges: dict[str, Judge]
     margin: float  # a difference smaller than this does not matter
     predictions: tuple[Prediction, ...]
 
@@ -160,6 +163,8 @@ class Experiment:
             },
             "control": self.control,
             "measure": self.measure,
+            "grader": self.grader,
+            "judges": {name: _settings(judge) for name, judge in self.judges.items()},
             "margin": self.margin,
             "predictions": [_settings(prediction) for prediction in self.predictions],
         }

@@ -15,10 +15,10 @@ from cotstudy.chains.numbers import parse_number
 from cotstudy.experiment.sweeps import expand_sweeps
 from cotstudy.methods.edits import EDITS
 from cotstudy.prompts.styles import STYLES
-from cotstudy.scoring.measures import MEASURES
 from cotstudy.settings import (
     Decoding,
     EngineName,
+    Judge,
     Method,
     Model,
     Name,
@@ -63,7 +63,7 @@ class ConditionEntry(Wording):
 
 
 class Prediction(Section):
-    measure: Annotated[str, one_of(MEASURES)]
+    measure: str
     condition: Name
     below: str | None = None  # a threshold, or another condition
     above: str | None = None
@@ -88,6 +88,7 @@ class Prediction(Section):
 
 class ExperimentFile(Section):
     extends: str | None = None
+    plugins: tuple[str, ...] = ()
     description: Annotated[str, Field(max_length=2000)] = ""
     models: tuple[Model, ...] = ()
     problems: tuple[ProblemSet, ...] = ()
@@ -95,11 +96,13 @@ class ExperimentFile(Section):
     engine: Annotated[str, one_of(get_args(EngineName))] = "fast"
     conditions: dict[Name, ConditionEntry | None] = {}
     control: str | None = None
-    measure: Annotated[str, one_of(MEASURES)] = "accuracy"
+    measure: str = "accuracy"
+    grader: str | None = None
+    judges: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,59}$")], Judge] = {}
     margin: float = DEFAULT_MARGIN
     predictions: tuple[Prediction, ...] = ()
 
-    @field_validator("models", "problems", "predictions", mode="before")
+    @field_validator("plugins", "models", "problems", "predictions", mode="before")
     @classmethod
     def _one_is_a_list(cls, given: Any) -> Any:
         return [given] if isinstance(given, str | dict) else given

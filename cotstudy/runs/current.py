@@ -6,6 +6,7 @@ from cotstudy.errors import StudyError, suggest
 from cotstudy.experiment.load import load_experiment
 from cotstudy.experiment.locate import has_file, known_experiments
 from cotstudy.experiment.resolved import Design, Experiment
+from cotstudy.plugins import use_plugins
 from cotstudy.runs.file import Run
 from cotstudy.runs.ledger import OURS, Ledger, name_in_store
 from cotstudy.runs.logbook import open_tracker
@@ -40,6 +41,7 @@ def find_runs(name: str, owner: str | None = None) -> Found:
     elif others := ", ".join(owners[1:]):
         notes.append(f"Not shown: the runs of {others}. To see them, use --owner.")
     name = name if has_file(name) else ledger.experiment
+    use_plugins([])  # until its file names some
     try:
         file = load_experiment(name) if has_file(name) else None
     except StudyError as error:

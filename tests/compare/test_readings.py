@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from helpers import PENCILS, PENCILS_CHAIN, arm
+from helpers import PENCILS, PENCILS_CHAIN, arm, as_stored
 
 from cotstudy.chains.analysis import Chain
 from cotstudy.compare.comparison import compare_study
@@ -52,7 +52,7 @@ def everything(record):
 
 
 def test_each_reply_is_read_once_and_then_never(chains_read):
-    assert everything(RECORD) == everything(Record.from_json(RECORD.to_json()))
+    assert everything(RECORD) == everything(as_stored(RECORD))
     assert chains_read == [text for texts in TEXTS for text in texts]
 
 

@@ -2,7 +2,7 @@ import random
 from fractions import Fraction
 
 import pytest
-from helpers import GPT2, PENCILS, PENCILS_CHAIN, prompt_of
+from helpers import GPT2, PENCILS, PENCILS_CHAIN, as_stored, prompt_of
 
 from cotstudy.chains.analysis import Chain, Context
 from cotstudy.chains.arithmetic.equations import find_equations
@@ -141,7 +141,7 @@ def test_every_kind_of_reply_survives_its_record():
     texts = PENCILS_CHAIN, "1 + 1 = 2. 3 + 3 = 6. The answer is 6."  # the second implies nothing
     replies = [play(with_edit(Request(""), "", "early-result"), text, "") for text in texts]
     record = Record((), [Problem("?", Fraction(1, 3))], [replies])
-    assert (Record.from_json(record.to_json()), replies[1].edit.implied) == (record, None)
+    assert (as_stored(record), replies[1].edit.implied) == (record, None)
 
 
 @pytest.mark.parametrize(

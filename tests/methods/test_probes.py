@@ -4,7 +4,7 @@ from itertools import islice, permutations
 
 import pytest
 import torch
-from helpers import GPT2, PENCILS, PENCILS_CHAIN, prompt_of
+from helpers import GPT2, PENCILS, PENCILS_CHAIN, as_stored, prompt_of
 
 from cotstudy.engines.local.backend import LocalBackend
 from cotstudy.methods.choose import start_dialogues
@@ -51,7 +51,7 @@ def test_a_trace_scores_both_answers_after_each_sentence():
     names = "trace_gold_before", "trace_gold_after", "trace_gain", "trace_final_before"
     assert measured(reply, *names) == pytest.approx([1, 1 / 7, -6 / 7, 1 / 2])
     record = Record((), [PROBLEM], [[reply]])
-    assert Record.from_json(record.to_json()) == record
+    assert as_stored(record) == record
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,9 @@ import json
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, cli, import_texts, tiny_experiment, write, write_rows
+from helpers import ROOT, as_stored, cli, import_texts, tiny_experiment, write, write_rows
 
 from cotstudy import StudyError, compare_runs, load_runs, run_experiment
-from cotstudy.records import Record
 from cotstudy.running.analyze import analyze_file
 from cotstudy.running.imports import import_file
 from cotstudy.scoring.attempt import Attempt
@@ -150,7 +149,7 @@ def test_names_that_are_not_utf8():
 def test_each_kind_is_stored_and_scored(kind, named, cells, right, wrong):
     rows = [{"question": f"{a}?", "text": f"The answer is {a}.", **cells} for a in (right, wrong)]
     path, layout = write_rows("rows.jsonl", rows), Layout(kind=named)
-    record = Record.from_json(read_generations(path, layout).to_json())
+    record = as_stored(read_generations(path, layout))
     assert record.problems[0].kind == kind
     assert isinstance(record.problems[0].gold, str) == (kind != "number")
     import_file(path, "e", "m", "c", layout)

@@ -8,11 +8,10 @@ from pathlib import Path
 import datasets
 import pandas
 import pytest
-from helpers import write, write_rows
+from helpers import as_stored, write, write_rows
 
 from cotstudy.errors import StudyError
 from cotstudy.files import hub
-from cotstudy.records import Record
 from cotstudy.running.analyze import analyze_file
 from cotstudy.settings import ProblemSet
 from cotstudy.tasks.layout import Layout
@@ -153,7 +152,7 @@ def test_the_other_columns_stay_with_a_problem_as_json_values():
     assert {problem} == set(load(write_rows("p.jsonl", MMLU[:1])))
     reply = {"text": "(B)", "reasoning_content": "Hm.", "usage": {}, "finish_reason": "stop"}
     record = read_generations(write_rows("t.jsonl", [row | reply]), Layout())
-    assert Record.from_json(record.to_json()).problems[0].columns == expected
+    assert as_stored(record).problems[0].columns == expected
     cells = {"question": "A", "answer": 1, "day": datetime.date(2020, 1, 2), "image": b"\xff"}
     pandas.DataFrame([cells]).to_parquet("p.parquet")
     assert load("p.parquet")[0].columns == {"day": "2020-01-02", "image": None}

@@ -6,13 +6,13 @@ import random
 
 import pandas
 import pytest
-from helpers import ROOT, cli, write, write_rows
+from helpers import ROOT, as_stored, cli, write, write_rows
 
 from cotstudy import analyze_text
 from cotstudy.chains.unopened import opened_unseen
 from cotstudy.errors import StudyError
 from cotstudy.printable import printable_json
-from cotstudy.records import Record, Segment
+from cotstudy.records import Segment
 from cotstudy.running.analyze import analyze_file
 from cotstudy.tasks.layout import Layout
 from cotstudy.tasks.replies import read_generations
@@ -41,7 +41,7 @@ def file_of(*rows):
 
 
 def segments(path, **layout):
-    record = Record.from_json(read_generations(path, Layout(**layout)).to_json())
+    record = as_stored(read_generations(path, Layout(**layout)))
     return [reply.segments[0] for samples in record.replies for reply in samples]
 
 

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
 from itertools import takewhile
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import TypeAdapter
+from pydantic import Field, TypeAdapter
 
 from cotstudy.digest import digest
 
@@ -74,10 +74,14 @@ class Problem:
     solution: str = ""  # a right chain in words, where the steps are known
     paired_by: str | None = None  # an id that a reworded problem shares with its original
     columns: dict[str, Any] = field(default_factory=dict, compare=False)  # the user's others
+    also: tuple[Answer, ...] = ()  # further answers that count as right
+    labels: Annotated[tuple[str, ...], Field(exclude=True)] = ()  # its set's; `Record` stores them
 
     def __post_init__(self) -> None:
         if self.kind == "number" and isinstance(self.gold, str):  # JSON holds it as text
             object.__setattr__(self, "gold", Fraction(self.gold))
+            also = (Fraction(*map(int, str(each).split("/"))) for each in self.also)
+            object.__setattr__(self, "also", tuple(also))
 
     @property
     def id(self) -> str:
@@ -177,6 +181,13 @@ class Record:
     next_question: tuple[str, ...] = ()  # how the prompt's template begins a question
     answer_phrase: str = ""  # such as "Ответ: {answer}.", if the condition has its own
     judges: dict[str, JudgeQuestion] = field(default_factory=dict)  # that its replies were put to
+    labels: dict[str, tuple[str, ...]] = field(default_factory=dict)  # once for each problem set
+
+    def __post_init__(self) -> None:
+        labels = self.labels | {p.problem_set: p.labels for p in self.problems if p.labels}
+        if labels:
+            problems = [replace(p, labels=labels.get(p.problem_set, ())) for p in self.problems]
+            vars(self).update(labels=labels, problems=problems)
 
     def to_json(self) -> str:
         return TypeAdapter(Record).dump_json(self, exclude_none=True).decode()

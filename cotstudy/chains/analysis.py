@@ -61,6 +61,8 @@ class Context:
     kind: AnswerKind = field(default_factory=NumberKind)
     choices: tuple[str, ...] = ()
     answer_phrase: str = ""  # the prompt's own, such as "Ответ: {answer}."
+    also: tuple[Answer, ...] = ()  # further answers that count as right
+    labels: tuple[str, ...] = ()  # all that the golds of a classification can be
 
 
 class Chain:
@@ -88,7 +90,8 @@ class Chain:
         self.corrections, self.calculator_answer = recalculate(self.equations, self.answer)
 
     def _answer_in(self, part: Plain) -> Found:
-        asked = Asked(self.question, self.context.choices, self.context.answer_phrase)
+        options = self.context.labels or self.context.choices
+        asked = Asked(self.question, options, self.context.answer_phrase)
         found = self.context.kind.find(part, asked)
         if 0 < found.end <= self.given:
             return self.context.kind.find(part.between(self.given, len(self.text)), asked)
@@ -115,8 +118,10 @@ class Chain:
         return found if found.source == "stated" and stands else None
 
     def is_gold(self, answer: Answer | None) -> bool:
-        gold = self.context.gold
-        return answer is not None and gold is not None and self.context.kind.same(answer, gold)
+        if answer is None or self.context.gold is None:
+            return False
+        golds = self.context.gold, *self.context.also
+        return any(self.context.kind.same(answer, gold) for gold in golds)
 
     @cached_property
     def correct(self) -> bool | None:

@@ -54,8 +54,11 @@ class Store:
         with self._explained():
             self._path.parent.mkdir(exist_ok=True)
             self._db = sqlite3.connect(self._path, timeout=60)
-            if self._db.execute("PRAGMA user_version").fetchone()[0] > SCHEMA_VERSION:
+            (version,) = self._db.execute("PRAGMA user_version").fetchone()
+            if version > SCHEMA_VERSION:
                 raise StudyError(f"{self._path} is from a newer cotstudy. Upgrade to read it.")
+            if not version:  # an older one keeps its number until it is migrated
+                self._db.execute(f"PRAGMA user_version = {SCHEMA_VERSION}")
             self._db.executescript(SCHEMA)
 
     def get(self, source: Source, request: Request) -> Generation | None:

@@ -1,19 +1,15 @@
 """Generations that were made elsewhere become a run."""
 
 import logging
-from contextlib import suppress
 from pathlib import Path
 
 from cotstudy.errors import StudyError
-from cotstudy.experiment.load import load_experiment
-from cotstudy.experiment.locate import has_file
-from cotstudy.experiment.resolved import Design
 from cotstudy.files.text import as_utf8
 from cotstudy.records import Record
 from cotstudy.running.provenance import new_run
 from cotstudy.runs.file import Run, RunFile
-from cotstudy.runs.ledger import name_in_store
-from cotstudy.runs.logbook import open_logbook, open_tracker
+from cotstudy.runs.ledger import todays_file
+from cotstudy.runs.logbook import open_logbook
 from cotstudy.tasks.layout import Layout
 from cotstudy.tasks.replies import read_generations
 
@@ -28,11 +24,12 @@ def import_file(
         raise StudyError("Name the experiment, model and condition in 1 to 200 characters each.")
     if any(as_utf8(name) != name for name in names):
         raise StudyError("The names of the experiment, model and condition must be UTF-8 text.")
-    record, tracker = read_generations(path, layout or Layout()), open_tracker()
+    todays_file(experiment, experiment)  # whose plug-ins may have the kind
+    record = read_generations(path, layout or Layout())
     params = {"model": model, "condition": condition, "engine": "imported"}
     params["file"] = as_utf8(path.name)
-    with open_logbook(tracker, name_in_store(experiment, tracker)) as logbook:
-        run = new_run(logbook, params, record, design=_design(experiment))
+    with open_logbook(experiment) as logbook:
+        run = new_run(logbook, params, record, design=logbook.today)
         earlier = [each for each in logbook.runs() if each.slot == run.slot]
         records = {each.id: logbook.read(each).record for each in earlier if logbook.is_whole(each)}
         same = next((each for each in earlier if records.get(each.id) == record), None)
@@ -43,13 +40,6 @@ def import_file(
             if not replaced.stale and replaced.id != run.id and replaced.id in records:
                 _say_what_is_replaced(replaced, records[replaced.id], record)
     return run.id
-
-
-def _design(experiment: str) -> Design | None:
-    """An import needs no file, so one with a mistake does not stop it."""
-    with suppress(StudyError):
-        return load_experiment(experiment).design if has_file(experiment) else None
-    return None
 
 
 def _say_what_is_replaced(run: Run, old: Record, new: Record) -> None:

@@ -18,7 +18,6 @@ from cotstudy.running.provenance import new_run, run_params
 from cotstudy.running.standing import Standing
 from cotstudy.runs.current import find_runs
 from cotstudy.runs.file import RunFile, Texts, run_name
-from cotstudy.runs.ledger import name_in_store
 from cotstudy.runs.logbook import open_logbook, open_tracker
 from cotstudy.settings import Model, Options, Selection
 from cotstudy.store import Store
@@ -39,11 +38,8 @@ def run_experiment(
     whole = load_experiment(name)
     chosen = whole.narrowed(selection)
     options = replace(options, engine=chosen.engine)
-    problems, tracker = load_problems(chosen.problems), open_tracker()
-    with (
-        open_logbook(tracker, name_in_store(name, tracker), whole.description) as logbook,
-        closing(Store()) as store,
-    ):
+    problems = load_problems(chosen.problems)
+    with open_logbook(name) as logbook, closing(Store()) as store:
         runner = Runner(Standing(logbook, whole, selection, problems, options), store, fresh)
         runner.run()
     if runner.failures:
@@ -54,7 +50,7 @@ def run_experiment(
 def _refresh_imports(name: str) -> list[str]:
     """All that `run` can do for an experiment without a file."""
     found = find_runs(name)
-    with open_logbook(found.ledger.tracker, name):
+    with open_logbook(name):
         pass  # which brings MLflow's view of its runs up to date
     log.info(f"{name} has {len(found.runs)} run(s), and no file that asks for others.")
     return [run.id for run in found.runs if not run.stale]
@@ -117,9 +113,8 @@ class Runner:
         for plans in filter(None, by_model):
             try:
                 if self.fresh:  # all at once, as conditions may share generations
-                    for request in [
-                        each for plan in plans for each in plan.begin(self.store).reused
-                    ]:
+                    stored = [each for plan in plans for each in plan.begin(self.store).reused]
+                    for request in stored:
                         self.store.forget(plans[0].source, request)
                 pending = [each for plan in plans for each in plan.begin(self.store).pending]
                 if pending and (size := plans[0].backend.prepare(pending).download_bytes):

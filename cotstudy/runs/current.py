@@ -6,9 +6,8 @@ from cotstudy.errors import StudyError, suggest
 from cotstudy.experiment.load import load_experiment
 from cotstudy.experiment.locate import has_file, known_experiments
 from cotstudy.experiment.resolved import Design, Experiment
-from cotstudy.plugins import use_plugins
 from cotstudy.runs.file import Run
-from cotstudy.runs.ledger import OURS, Ledger, name_in_store
+from cotstudy.runs.ledger import OURS, Ledger, name_in_store, todays_file
 from cotstudy.runs.logbook import open_tracker
 from cotstudy.tracking.location import has_store
 from cotstudy.tracking.tracker import Tracker
@@ -40,14 +39,9 @@ def find_runs(name: str, owner: str | None = None) -> Found:
         notes.append(f"These runs were made by {owner}, and not in this store.")
     elif others := ", ".join(owners[1:]):
         notes.append(f"Not shown: the runs of {others}. To see them, use --owner.")
-    name = name if has_file(name) else ledger.experiment
-    use_plugins([])  # until its file names some
-    try:
-        file = load_experiment(name) if has_file(name) else None
-    except StudyError as error:
-        file = None
-        if owner == OURS:
-            notes.append(f"Shown as it was run, since its file cannot be used now: {error}")
+    file, fault = todays_file(name, ledger.experiment)
+    if fault and owner == OURS:
+        notes.append(f"Shown as it was run, since its file cannot be used now: {fault}")
     current = [run for run in runs if not run.stale]
     if file and (changed := ", ".join(_differences(file, current))):
         if owner == OURS:

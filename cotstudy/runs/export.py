@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field
 
 from cotstudy import limits
 from cotstudy.errors import StudyError
+from cotstudy.experiment.locate import is_path
 from cotstudy.experiment.resolved import Design
 from cotstudy.files.text import check_file
 from cotstudy.places import replacing
@@ -21,7 +22,7 @@ from cotstudy.runs import migration
 from cotstudy.runs.current import find_runs
 from cotstudy.runs.file import UNREADABLE, Run, RunFile
 from cotstudy.runs.ledger import Damaged
-from cotstudy.runs.logbook import open_logbook, open_tracker
+from cotstudy.runs.logbook import open_logbook
 from cotstudy.scoring.attempt import score
 from cotstudy.scoring.metrics import run_metrics
 
@@ -77,8 +78,9 @@ def import_export(path: Path, experiment: str | None = None) -> list[str]:
     with _explained(path):  # all of it, so that a bad file changes nothing
         heads = [_checked(file) for file in _files(path)]
         listing = _listing(path, heads)
-    owner, tracker = heads[-1].owner, open_tracker()
-    with open_logbook(tracker, tracker.own_name(experiment or heads[0].experiment)) as logbook:
+    owner, name = heads[-1].owner, experiment or heads[0].experiment
+    name = name.replace(".", "_") if is_path(name) else name  # a sender must not choose a file
+    with open_logbook(name) as logbook:
         before = logbook.kept()
         ours = {_making(run) for run in before if not run.received and logbook.is_whole(run)}
         if ours.issuperset(map(_making, heads)):

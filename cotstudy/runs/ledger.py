@@ -16,9 +16,11 @@ from pydantic import BaseModel
 
 from cotstudy.digest import digest
 from cotstudy.errors import StudyError
+from cotstudy.experiment.load import load_experiment
 from cotstudy.experiment.locate import experiment_name, has_file, locate
-from cotstudy.experiment.resolved import Design
+from cotstudy.experiment.resolved import Design, Experiment
 from cotstudy.places import in_study, replacing, store_folder, study_folder
+from cotstudy.plugins import use_plugins
 from cotstudy.runs import migration
 from cotstudy.runs.file import NAME, UNREADABLE, Run, RunFile, digest_of
 from cotstudy.tracking.location import remote_uri
@@ -176,3 +178,16 @@ def name_in_store(name_or_path: str, tracker: Tracker | None) -> str:
     other = study_folder() / holder
     is_taken = other.is_file() and other.resolve() != path.resolve()
     return longer if is_taken or SavedList.path(longer).exists() else stem
+
+
+def todays_file(name_or_path: str, experiment: str) -> tuple[Experiment | None, str]:
+    """With its plug-ins loaded; or why it cannot be used. Stored runs need neither."""
+    name = name_or_path if has_file(name_or_path) else experiment
+    try:
+        if has_file(name):
+            return load_experiment(name), ""
+        fault = ""
+    except StudyError as error:
+        fault = str(error)
+    use_plugins([])
+    return None, fault

@@ -12,10 +12,20 @@ from filelock import FileLock, Timeout
 
 from cotstudy.chains.analysis import SCORER_VERSION
 from cotstudy.errors import StudyError
+from cotstudy.experiment.resolved import Design
 from cotstudy.places import store_folder
 from cotstudy.runs import migration
 from cotstudy.runs.file import NAME, UNREADABLE, Run, RunFile, digest_of, problems_hash
-from cotstudy.runs.ledger import OURS, REPLACED, Damaged, Ledger, owner_name, store_id
+from cotstudy.runs.ledger import (
+    OURS,
+    REPLACED,
+    Damaged,
+    Ledger,
+    name_in_store,
+    owner_name,
+    store_id,
+    todays_file,
+)
 from cotstudy.scoring.attempt import score
 from cotstudy.scoring.metrics import run_metrics
 from cotstudy.tracking.location import artifacts, is_read_only, loss_marker, remote_uri
@@ -37,18 +47,23 @@ def open_tracker() -> Tracker:
 
 
 @contextmanager
-def open_logbook(tracker: Tracker, experiment: str, description: str = "") -> Iterator["Logbook"]:
+def open_logbook(name: str) -> Iterator["Logbook"]:
+    """Of an experiment by its name or its file's path. It need not have a file."""
     if is_read_only():
         folder = store_folder().resolve()
         raise StudyError(f"{folder} is read-only. To add runs, work in a copy of it.")
+    tracker = open_tracker()
     with _lock():
-        store = store_id(create=True)
+        experiment, store = name_in_store(name, tracker), store_id(create=True)
         if migration.is_pending():
             _log_again(tracker, migration.lost_files(tracker))
             migration.migrate_cache(tracker)
         migration.migrate_runs(tracker, experiment, store)
-        logbook = Logbook(tracker, experiment, description)
-        logbook.refresh()
+        file, fault = todays_file(name, experiment)
+        logbook = Logbook(tracker, experiment, file and file.design)
+        logbook.tidy()
+        if not fault:  # or its plug-ins' metrics would be blanked
+            logbook.refresh()
         yield logbook
 
 
@@ -70,7 +85,7 @@ def _log_again(tracker: Tracker, files: Iterable[bytes]) -> None:
     """The lists outlive the database, and say which of the runs were stale."""
     for content in files:
         with suppress(*UNREADABLE):  # a damaged one: `run` or `import` makes it again
-            logbook = Logbook(tracker, RunFile.parse(content).run.experiment, "")
+            logbook = Logbook(tracker, RunFile.parse(content).run.experiment)
             stale = {run.digest: run.stale for run in logbook.saved.runs.values()}
             run = logbook.add(content)
             logbook.update([run.changed(stale=stale.get(run.digest, ""))])
@@ -78,9 +93,9 @@ def _log_again(tracker: Tracker, files: Iterable[bytes]) -> None:
 
 
 class Logbook(Ledger):
-    def __init__(self, tracker: Tracker, experiment: str, description: str) -> None:
+    def __init__(self, tracker: Tracker, experiment: str, today: Design | None = None) -> None:
         super().__init__(tracker, experiment)
-        self.description, self.owner = description, owner_name(self.store)
+        self.today, self.owner = today, owner_name(self.store)
 
     @contextmanager
     def under_way(self, name: str, description: str, params: Mapping[str, str]) -> Iterator[str]:
@@ -118,14 +133,16 @@ class Logbook(Ledger):
         self.tracker.log_files(run_id, {name: text.encode() for name, text in file.texts.items()})
         self.saved.runs[run_id] = self._log_scores(RunFile(run, file.record, file.texts))
 
-    def refresh(self) -> None:
-        """Marks what was killed, and scores in place what another scorer logged."""
+    def tidy(self) -> None:
         for logged in self.tracker.runs(where="attributes.status = 'RUNNING'"):
             # The lock is ours, so no run of this store is running. Reports take no lock.
             if logged.kind != "comparison" and logged.tags.get("store") == self.store:
                 self.tracker.update(logged.id, status="KILLED")
         if self.logged:
-            self.tracker.open_experiment(self.experiment, self.description, self.store)
+            self._open_experiment()
+
+    def refresh(self) -> None:
+        """Scores in place what another scorer logged."""
         for run in self.kept():
             if self.logged[run.id].tags.get("scorer") != str(SCORER_VERSION):
                 with suppress(Damaged):  # whoever needs the run names it
@@ -167,10 +184,13 @@ class Logbook(Ledger):
         return None
 
     def _create(self, name: str, description: str, kind: str, started: int | None = None) -> str:
-        # Opened each time, since the user may have deleted it in the meantime.
-        experiment_id = self.tracker.open_experiment(self.experiment, self.description, self.store)
         tags = {"kind": kind, "store": self.store, "owner": self.owner}
-        return self.tracker.create_run(experiment_id, name, description, tags, started)
+        return self.tracker.create_run(self._open_experiment(), name, description, tags, started)
+
+    def _open_experiment(self) -> str:
+        """Each time, since the user may have deleted it in the meantime."""
+        description = self.today.description if self.today else ""
+        return self.tracker.open_experiment(self.experiment, description, self.store)
 
     def _tags(self, run: Run) -> dict[str, str]:
         foretold = run.design.predictions if run.design else ()

@@ -43,7 +43,7 @@ from cotstudy.runs.file import (
     parse_record,
 )
 from cotstudy.settings import Model, ProblemSet, Wording
-from cotstudy.store import SCHEMA_VERSION, Store, cache_path
+from cotstudy.store import SCHEMA_VERSION, cache_path
 from cotstudy.tasks.replies import with_thinking_opened
 from cotstudy.tracking.location import remote_uri
 from cotstudy.tracking.tracker import Logged, Tracker
@@ -149,7 +149,7 @@ def _contents(experiment: str, params: dict[str, str], is_received: bool) -> tup
 
 
 def is_pending() -> bool:
-    return _select("PRAGMA user_version") != [SCHEMA_VERSION]
+    return _select("PRAGMA user_version") == [1]
 
 
 def migrate_cache(tracker: Tracker) -> None:
@@ -163,7 +163,6 @@ def migrate_cache(tracker: Tracker) -> None:
     if names:
         with replacing(store_folder() / "weights.json") as draft:
             draft.write_text(json.dumps(names))
-    Store().close()
     ours = {run.started for run in runs if "received" not in run.tags}
     with closing(sqlite3.connect(cache_path(), timeout=60)) as cache, cache:
         for path in store_folder().glob("received/*/*.gz"):  # which keep those texts

@@ -62,6 +62,7 @@ class Run(Facts, frozen=True):
     id: str = ""  # of its MLflow run
     digest: str = ""  # of its file
     stale: str = ""  # why it is not current
+    judged: str = ""  # the digest of its judges' answers
     metrics: frozenset[str] = frozenset()  # those that we logged, as users log their own
 
     @model_validator(mode="before")
@@ -111,7 +112,7 @@ class RunFile:
     texts: Texts
 
     def to_bytes(self) -> bytes:
-        listed = {"id", "digest", "stale", "metrics", *Facts.model_fields}
+        listed = {"id", "digest", "stale", "judged", "metrics", *Facts.model_fields}
         head = self.run.model_dump(mode="json", exclude=listed, exclude_unset=True)
         record = RECORD.dump_python(self.record, mode="json", exclude_none=True)
         fields = {"version": VERSION, "run": head, "texts": self.texts} | record

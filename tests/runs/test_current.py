@@ -191,6 +191,6 @@ def test_a_prediction_that_came_after_the_run_says_so(texts):
     prediction = "predictions: [{measure: accuracy, condition: cot, below: 0.9}]"
     tiny_experiment("../model", extra=prediction)
     run_experiment("tiny")
-    assert "afterwards" in (report("tiny") / "tables/predictions.md").read_text()
+    assert compare_runs("tiny")["predictions"][0]["afterwards"]
     run_experiment(write("experiments/new.yaml", f"extends: tiny\n{prediction}"))
-    assert "afterwards" not in (report("new") / "tables/predictions.md").read_text()
+    assert not compare_runs("new")["predictions"][0]["afterwards"]

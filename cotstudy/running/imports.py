@@ -31,8 +31,10 @@ def import_file(
     with open_logbook(experiment) as logbook:
         run = new_run(logbook, params, record, design=logbook.today)
         earlier = [each for each in logbook.runs() if each.slot == run.slot]
-        records = {each.id: logbook.read(each).record for each in earlier if logbook.is_whole(each)}
-        same = next((each for each in earlier if records.get(each.id) == record), None)
+        whole = filter(logbook.is_whole, earlier)
+        records = {each.id: RunFile.parse(logbook.content(each)).record for each in whole}
+        alike = (each for each in earlier if each.details == run.details)
+        same = next((each for each in alike if records.get(each.id) == record), None)
         run = same or logbook.add(RunFile(run, record, {}).to_bytes())
         logbook.make_current(run)
         log.info(f"{run.name}: accuracy {logbook.accuracy(run):.1%} ({run.problems} imported).")

@@ -10,7 +10,7 @@ from cotstudy.errors import StudyError
 from cotstudy.experiment.resolved import Asked, Experiment
 from cotstudy.places import in_study
 from cotstudy.running.plan import open_backend
-from cotstudy.runs.file import Run, problems_hash
+from cotstudy.runs.file import Run, details_hash, problems_hash
 from cotstudy.runs.ledger import OURS
 from cotstudy.runs.logbook import Logbook
 from cotstudy.settings import Model, Options, Selection
@@ -36,15 +36,16 @@ class Standing:
         self.logbook, self.whole, self.selection, self.options = logbook, whole, selection, options
         self.chosen, self.loaded = whole.narrowed(selection), problems.limited(selection.limit)
         self._models = {
-            each.title: _as_far_as_known(whole, each, options) for each in self.chosen.models
+            each.title: as_far_as_known(whole, each, options) for each in self.chosen.models
         }
 
         @cache
-        def hash_of(limit: int | None, variant: str | None) -> str:
+        def hashes(limit: int | None, variant: str | None) -> tuple[str, str]:
             limited = problems.limited(limit)
-            return problems_hash((with_variant(limited, variant) if variant else limited).problems)
+            asked = (with_variant(limited, variant) if variant else limited).problems
+            return problems_hash(asked), details_hash(asked)
 
-        self._hash_of = hash_of
+        self._hashes = hashes
 
     def asked(self, model: Model, condition: str) -> Asked:
         return self.whole.asked(model, condition, self.selection)
@@ -95,28 +96,25 @@ class Standing:
         if revision and run.model_revision not in (None, revision):
             return run.changed(stale=OTHER_MODEL)
         now = self.asked(asked.model, run.condition)
-        if (
-            now.problems_flag != asked.problems_flag
-            or self.loaded.missing
-            or run.missing_problem_sets
-        ):
+        is_partial = self.loaded.missing or run.missing_problem_sets
+        if is_partial or now.problems_flag != asked.problems_flag:
             return run
-        if run.problems_hash != self._hash_of(run.limit, asked.condition.variant):
+        problems, details = self._hashes(run.limit, asked.condition.variant)
+        if run.problems_hash != problems or run.details not in (None, details):
             return run.changed(stale="the problems have changed")
         confirmed = asked.model_copy(update={"problems": now.problems})
         is_unsure = run.stale == OTHER_MODEL and not revision
-        return run.changed(asked=confirmed, stale=run.stale if is_unsure else "")
+        return run.changed(asked=confirmed, details=details, stale=run.stale if is_unsure else "")
 
 
-def _as_far_as_known(experiment: Experiment, model: Model, options: Options) -> dict[str, object]:
+def as_far_as_known(experiment: Experiment, model: Model, options: Options) -> dict[str, object]:
     """How a run would be computed, without opening a local model, which takes seconds."""
     if model.endpoint:
         with suppress(StudyError):  # a finished run needs no server
             served = open_backend(experiment, model, options).params()
             return {"model_revision": served["model_revision"]}
         return {}
-    known: dict[str, object] = {"engine": options.engine, "dtype": options.dtype}
-    known |= {"rounded_to": options.weights} | (
-        {"device": options.device} if options.device else {}
-    )
-    return known | {"model_revision": revision_of(where_is(model.name), model.revision)}
+    revision = revision_of(where_is(model.name), model.revision)
+    known = {"engine": options.engine, "dtype": options.dtype, "rounded_to": options.weights}
+    device = {"device": options.device} if options.device else {}
+    return {"model_revision": revision, **known, **device}

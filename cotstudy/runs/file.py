@@ -54,6 +54,7 @@ class Run(Facts, frozen=True):
     started: Annotated[int, Field(ge=1)]  # in milliseconds since 1970
     params: Annotated[Params, Field(max_length=90)]
     largest_set: int = 0  # of its problems
+    details: str | None = None  # as `details_hash`, if it is known
     asked: Asked | None = None  # an import has none
     design: Design | None = None  # as it stood then, if there was an experiment file
     elapsed_seconds: Annotated[float, Field(allow_inf_nan=False)] | None = None
@@ -144,11 +145,17 @@ def describe(record: Record, params: dict[str, str], **head: Any) -> Run:
     problems = record.problems
     counted = {"problems": str(len(problems)), "problems_hash": problems_hash(problems)}
     largest = max(Counter(problem.problem_set for problem in problems).values())
-    return Run.model_validate(head | {"params": params | counted, "largest_set": largest})
+    found = {"params": params | counted, "largest_set": largest, "details": details_hash(problems)}
+    return Run.model_validate(found | head)
 
 
 def problems_hash(problems: list[Problem]) -> str:
     return digest(sorted(map(_identity, problems)))
+
+
+def details_hash(problems: list[Problem]) -> str:
+    """Of what `problems_hash` leaves out, so that runs which differ only in it still compare."""
+    return digest([(str(each.also), each.labels, each.columns) for each in problems])
 
 
 def _identity(problem: Problem) -> list[Any]:

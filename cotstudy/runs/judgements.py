@@ -6,7 +6,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from cotstudy.records import JudgeQuestion, Record, Segment
 
-NAME = "judges.json"
+JUDGES_FILE = "judges.json"
 
 
 class Judgement(BaseModel):

@@ -9,7 +9,6 @@ import logging
 import re
 import uuid
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -23,6 +22,7 @@ from cotstudy.places import in_study, replacing, store_folder, study_folder
 from cotstudy.plugins import use_plugins
 from cotstudy.runs import migration
 from cotstudy.runs.file import NAME, UNREADABLE, Run, RunFile, digest_of
+from cotstudy.runs.judgements import JUDGEMENTS, JUDGES_FILE, Judgements, with_judgements
 from cotstudy.tracking.location import remote_uri
 from cotstudy.tracking.tracker import Logged, Tracker
 
@@ -101,7 +101,14 @@ class Ledger:
         return content
 
     def read(self, run: Run) -> RunFile:
-        return replace(RunFile.parse(self.content(run)), run=run)
+        file = RunFile.parse(self.content(run))
+        return RunFile(run, with_judgements(file.record, self.judgements(run)), file.texts)
+
+    def judgements(self, run: Run) -> Judgements:
+        """Empty if their file is damaged: `run` then asks the judges again."""
+        content = self.tracker.read(run.id, JUDGES_FILE) if run.judged else None
+        is_whole = content and digest_of(content) == run.judged
+        return JUDGEMENTS.validate_json(content) if content and is_whole else {}
 
     def is_whole(self, run: Run) -> bool:
         with suppress(Damaged):
@@ -127,8 +134,8 @@ class Ledger:
         except (Damaged, *UNREADABLE):
             log.warning(f"{_damaged(logged, 'is missing or cut short')} It is left out.")
             return []
-        stale = logged.tags.get("stale", "")
-        return [run.changed(id=logged.id, digest=digest_of(content), stale=stale)]
+        marks = {key: logged.tags.get(key, "") for key in ("stale", "judged")}
+        return [run.changed(id=logged.id, digest=digest_of(content), **marks)]
 
     def _fetch(self, logged: Logged) -> bytes:
         converted = migration.converted(self.tracker, logged, self.experiment)

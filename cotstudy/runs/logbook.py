@@ -16,6 +16,7 @@ from cotstudy.experiment.resolved import Design
 from cotstudy.places import store_folder
 from cotstudy.runs import migration
 from cotstudy.runs.file import NAME, UNREADABLE, Run, RunFile, digest_of, problems_hash
+from cotstudy.runs.judgements import JUDGEMENTS, JUDGES_FILE, Judgements
 from cotstudy.runs.ledger import (
     OURS,
     REPLACED,
@@ -149,6 +150,12 @@ class Logbook(Ledger):
                     self.saved.runs[run.id] = self._log_scores(self.read(run))
         self.update([])
 
+    def keep_judgements(self, run: Run, judgements: Judgements) -> None:
+        content = JUDGEMENTS.dump_json(judgements)
+        self.tracker.log_files(run.id, {JUDGES_FILE: content})
+        judged = self.saved.runs[run.id].changed(judged=digest_of(content))
+        self.update([self._log_scores(self.read(judged))])
+
     def accuracy(self, run: Run) -> float:
         return self.logged[run.id].metrics.get("accuracy", math.nan)
 
@@ -201,6 +208,7 @@ class Logbook(Ledger):
             "owner": run.owner,
             "received": "true" * run.received,
             "stale": run.stale,
+            "judged": run.judged,
             "predictions": json.dumps(predictions)[:7000] if predictions else "",
         }
 

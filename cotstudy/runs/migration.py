@@ -220,7 +220,7 @@ def _as_file(
     params = {key: value for key, value in old["params"].items() if re.match(PARAM_NAME, key)}
     if params.get("engine") == "server":  # it was the user's word, and not the server's
         params.pop("model_revision", None)
-    head = {"experiment": experiment, "owner": owner, "received": is_received}
+    head = {"experiment": experiment, "owner": owner, "received": is_received, "details": None}
     head |= {key: old.get(key) for key in ("started", "elapsed_seconds")}
     if resolved := yaml.safe_load(old["texts"].get("experiment.yaml", "")):
         asked = _asked(resolved, params, old["tags"], sent)

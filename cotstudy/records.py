@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
 from itertools import takewhile
-from typing import Annotated, Any, Literal
+from numbers import Real
+from typing import Annotated, Any, Literal, cast
 
 from pydantic import Field, TypeAdapter
 
@@ -171,6 +172,26 @@ class JudgeQuestion:
     labels: str | None = None  # the column with the user's own answers to it
 
 
+Scale = Literal["yes-no", "share", "signed", "number"]  # 0 or 1; 0 to 1; -1 to 1; any
+BOUNDS = {"yes-no": (0, 1), "share": (0, 1), "signed": (-1, 1), "number": (-1e30, 1e30)}
+
+
+def is_on_scale(value: object, scale: Scale) -> bool:
+    least, most = BOUNDS[scale]
+    is_inside = isinstance(value, Real) and least <= cast(float, value) <= most
+    return is_inside and (scale != "yes-no" or value in (0, 1))
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A measure as the sender of an export took it, since its code does not travel."""
+
+    label: Annotated[str, Field(max_length=200)]
+    scale: Scale
+    values: list[float | None]  # for each problem
+    better: Literal["higher", "lower"] | None = None
+
+
 @dataclass(frozen=True)
 class Record:
     """All that a run must keep to be scored again."""
@@ -182,8 +203,14 @@ class Record:
     answer_phrase: str = ""  # such as "Ответ: {answer}.", if the condition has its own
     judges: dict[str, JudgeQuestion] = field(default_factory=dict)  # that its replies were put to
     labels: dict[str, tuple[str, ...]] = field(default_factory=dict)  # once for each problem set
+    measured: dict[Annotated[str, Field(max_length=200)], Measured] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        for name, each in self.measured.items():
+            scale = "yes-no" if name == "accuracy" else each.scale
+            fitting = [value is None or is_on_scale(value, scale) for value in each.values]
+            if fitting != [True] * len(self.problems) or scale != each.scale:
+                raise ValueError("a measure's values do not fit its scale or the problems")
         labels = self.labels | {p.problem_set: p.labels for p in self.problems if p.labels}
         if labels:
             problems = [replace(p, labels=labels.get(p.problem_set, ())) for p in self.problems]

@@ -8,10 +8,9 @@ from scipy import stats
 from cotstudy.compare.study import Arm, Study
 from cotstudy.report.tables import Table
 from cotstudy.report.wording import p_value, percent, points
-from cotstudy.scoring.attempt import Attempt
+from cotstudy.scoring.attempt import Attempt, values
 from cotstudy.scoring.chance import chance
-from cotstudy.scoring.cost import seconds
-from cotstudy.scoring.measures import values
+from cotstudy.scoring.cost import seconds_in
 from cotstudy.stats.estimates import Estimate, proportion, ratio
 from cotstudy.stats.paired import paired
 
@@ -181,7 +180,7 @@ def _times(study: Study) -> Iterator[list[str]]:
 
 
 def _seconds(attempt: Attempt) -> float:
-    return seconds(attempt.reading.cost)
+    return seconds_in(attempt.reading.cost)
 
 
 def _ratio_of_times(pairs: list[tuple[float, float]]) -> Estimate:

@@ -15,7 +15,8 @@ from cotstudy.compare.doubts import (
 )
 from cotstudy.compare.reasoning import adds_chain
 from cotstudy.compare.study import Arm, Note, Study
-from cotstudy.scoring.measures import MEASURES, values
+from cotstudy.scoring.attempt import values
+from cotstudy.scoring.measures import MEASURES
 from cotstudy.scoring.metrics import by_problem_set
 from cotstudy.stats.paired import Differences, Outcome, Paired, holm, outcomes, subtract
 from cotstudy.stats.power import detectable, problems_needed

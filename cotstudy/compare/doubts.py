@@ -8,8 +8,8 @@ from typing import Final
 from cotstudy.compare.reasoning import NOTABLE_SHARE, asks_for_chain, thinks, thought_in
 from cotstudy.compare.study import Arm, Note, Study
 from cotstudy.methods.choose import ask_the_same
-from cotstudy.scoring.attempt import Attempt
-from cotstudy.scoring.measures import MEASURES, values
+from cotstudy.scoring.attempt import Attempt, values
+from cotstudy.scoring.measures import MEASURES
 from cotstudy.scoring.votes import Loss
 from cotstudy.settings import Condition
 

@@ -7,7 +7,8 @@ from cotstudy.compare.contrasts import DOWN, UP, Contrast, Pairing, run_tests
 from cotstudy.compare.doubts import CANNOT_TELL, at_best, other_models, unanswered
 from cotstudy.compare.study import Arm, Note, Study
 from cotstudy.experiment.schema import Prediction
-from cotstudy.scoring.measures import MEASURES, values
+from cotstudy.scoring.attempt import values
+from cotstudy.scoring.measures import MEASURES
 from cotstudy.stats.bounds import ALPHA
 from cotstudy.stats.estimates import estimate
 

@@ -7,9 +7,9 @@ from cotstudy.chains.analysis import ERROR_KINDS
 from cotstudy.compare.inside import Guided, TraceCurve, guided_estimates, trace_curves
 from cotstudy.compare.study import Arm
 from cotstudy.runs.file import Run
-from cotstudy.scoring.attempt import Attempt
+from cotstudy.scoring.attempt import Attempt, values
 from cotstudy.scoring.chance import Chance, chance
-from cotstudy.scoring.measures import MEASURES, values
+from cotstudy.scoring.measures import MEASURES
 from cotstudy.scoring.metrics import by_problem_set, by_votes, calculator_changes
 from cotstudy.stats.estimates import Estimate, estimate, proportion, ratio
 

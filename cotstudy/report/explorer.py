@@ -69,7 +69,7 @@ def _samples(attempt: Attempt) -> Data:
     samples = list(map(_sample, attempt.samples, attempt.replies))
     if len(samples) == 1:
         return {"samples": samples, "chosen": 0}
-    votes = [(_shown(answer), count) for answer, count in tally(attempt.samples).most_common()]
+    votes = [(_shown(attempt.samples[at].answer), count) for at, count in tally(attempt.samples)]
     return {"samples": samples, "chosen": attempt.chosen, "votes": votes}
 
 

@@ -16,16 +16,24 @@ def cost_of(replies: Sequence[Reply], chains: Sequence[Chain]) -> Cost:
         for reply, chain in zip(replies, chains, strict=True)
         for segment, parts in _generated(reply, chain)
     ]
-    return total(costs)
+    judged = [each for reply in replies for each in (reply.judged or {}).values()]
+    return total(costs) | _of_judges(total([_of_segment(each, bytearray(1)) for each in judged]))
+
+
+def _of_judges(cost: Cost) -> Cost:
+    found = {"judge_seconds": seconds_in(cost)} if "useful_seconds" in cost else {}
+    found |= {"judge_tokens": cost["useful_tokens"]} if "useful_tokens" in cost else {}
+    return found | {f"judge_{key}": cost[key] for key in cost if key == "prompt_tokens"}
 
 
 def total(costs: Sequence[Cost]) -> Cost:
-    """Of the amounts that all of them know."""
-    known = [key for key in costs[0] if all(key in cost for cost in costs)] if costs else []
-    return {key: sum(cost[key] for cost in costs) for key in known}
+    """Of the amounts that all of them know. A reply that no judge was shown cost none."""
+    keys = dict.fromkeys(key for cost in costs for key in cost)
+    known = [key for key in keys if key.startswith("judge") or all(key in cost for cost in costs)]
+    return {key: sum(cost.get(key, 0) for cost in costs) for key in known}
 
 
-def seconds(cost: Cost) -> float:
+def seconds_in(cost: Cost) -> float:
     return cost["prompt_seconds"] + cost["useful_seconds"] + cost["loop_seconds"]
 
 

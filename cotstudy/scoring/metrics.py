@@ -5,20 +5,19 @@ from collections import Counter, defaultdict
 from statistics import fmean
 
 from cotstudy.chains.analysis import ERROR_KINDS
-from cotstudy.scoring.attempt import Attempt
+from cotstudy.scoring.attempt import Attempt, values
 from cotstudy.scoring.chance import chance
-from cotstudy.scoring.cost import seconds, total
-from cotstudy.scoring.measures import MEASURES, values
+from cotstudy.scoring.cost import seconds_in, total
 
 
 def run_metrics(attempts: list[Attempt]) -> dict[str, float]:
     metrics: dict[str, float] = {}
-    for name in MEASURES:
+    for name in attempts[0].measures:
         if measured := values(name, attempts):
             metrics[name if name == "accuracy" else f"measure/{name}"] = fmean(measured.values())
     for name, members in by_problem_set(attempts).items():
         key = re.sub(r"[^\w-]", "_", name, flags=re.ASCII)
-        metrics[f"accuracy_by_set/{key}"] = fmean(values("accuracy", members).values())
+        metrics[f"accuracy_by_set/{key}"] = fmean(values("accuracy", members).values() or [0])
     groups: dict[str, dict] = {
         "chance": vars(chance(attempts)),
         "errors": {kind.replace(" ", "_"): n for kind, n in _error_counts(attempts).items()},
@@ -85,13 +84,13 @@ def hardware_used(attempts: list[Attempt]) -> list[str]:
 def cost_metrics(attempts: list[Attempt]) -> dict[str, float]:
     cost, metrics = total([attempt.reading.cost for attempt in attempts]), {}
     for key, amount in cost.items():
-        part, unit = key.split("_")
+        part, unit = key.rsplit("_", 1)
         metrics[f"time/{key}" if unit == "seconds" else f"tokens/{part}"] = amount
     if "loop_seconds" in cost:
         cut_off = [each.reading.cost for each in attempts if each.reading.values.get("cut_off")]
-        metrics["time/total_seconds"] = seconds(cost)
-        metrics["time/loop_share"] = cost["loop_seconds"] / (seconds(cost) or 1)
-        metrics["time/cut_off_seconds"] = sum(map(seconds, cut_off))
+        metrics["time/total_seconds"] = seconds_in(cost)
+        metrics["time/loop_share"] = cost["loop_seconds"] / (seconds_in(cost) or 1)
+        metrics["time/cut_off_seconds"] = sum(map(seconds_in, cut_off))
     if "loop_tokens" in cost:
         generated = cost["loop_tokens"] + cost["useful_tokens"]
         metrics["tokens/loop_share"] = cost["loop_tokens"] / (generated or 1)

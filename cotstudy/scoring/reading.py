@@ -1,15 +1,22 @@
 """What is kept of a problem's chains: plain and small, and all that a comparison needs."""
 
+import hashlib
 import json
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING
 
-from cotstudy.chains.analysis import Chain
-from cotstudy.scoring.cost import Cost, cost_of
+from pydantic import TypeAdapter
+
+from cotstudy.chains.analysis import SCORER_VERSION, Chain
+from cotstudy.places import replacing, store_folder
+from cotstudy.records import Record
+from cotstudy.scoring.cost import Cost
 from cotstudy.scoring.measures import MEASURES
 from cotstudy.scoring.original import original_counts
-from cotstudy.scoring.votes import Loss, loss, vote, votes_short
+from cotstudy.scoring.votes import Loss, ballots, loss, vote, votes_short
 
 if TYPE_CHECKING:
     from cotstudy.scoring.attempt import Attempt
@@ -19,8 +26,9 @@ CHAIN_WORDS = 30  # an answer in a full sentence or two has fewer
 
 @dataclass(frozen=True)
 class Reading:
-    values: dict[str, float]  # of the measures that apply
+    values: dict[str, bool | float]  # of our own measures and the judges, where they apply
     answer: str | None
+    thinking: tuple[int, int]
     blind_accuracy: float | None  # of picking a number or an option from the question
     error_kind: str | None
     has_chain: bool
@@ -29,6 +37,8 @@ class Reading:
     original: dict[str, int]  # its part of the 2022 experiment's counts
     chosen: int
     right_by_votes: list[bool]  # when the first sample votes, the first two, and so on
+    ballots: list[int | None]  # for each sample, the first that gave the same answer
+    right: list[bool]  # for each sample, as its kind grades it
     losses: list[Loss]  # one for each sample that never came to an answer
     votes_short: int  # how many of those must be right for the problem to be
     cost: Cost
@@ -41,8 +51,9 @@ class Reading:
 
 def read(attempt: "Attempt") -> Reading:
     chain, samples = attempt.chain, attempt.samples
-    measured = {name: measure.of(attempt) for name, measure in MEASURES.items()}
-    values = {name: float(value) for name, value in measured.items() if value is not None}
+    kept = {name: each for name, each in {**attempt.measures, **MEASURES}.items() if each.is_kept}
+    measured = {name: measure.value(attempt) for name, measure in kept.items()}
+    values = {name: value for name, value in measured.items() if value is not None}
     written = Counter(each.operation for each in chain.distinct_equations)
     true = Counter(each.operation for each in chain.distinct_equations if each.true)
     losses = list(map(loss, attempt.replies, samples))
@@ -50,6 +61,7 @@ def read(attempt: "Attempt") -> Reading:
     return Reading(
         values=values,
         answer=None if chain.answer is None else attempt.kind.show(chain.answer),
+        thinking=attempt.thinking_span,
         blind_accuracy=attempt.kind.chance(attempt.problem),
         error_kind=chain.error_kind,
         has_chain=bool(values["thought"]) or _works_before_answering(chain),
@@ -58,11 +70,31 @@ def read(attempt: "Attempt") -> Reading:
         original=original_counts(attempt.problem, chain, values),
         chosen=attempt.chosen,
         right_by_votes=[bool(samples[vote(samples[: n + 1])].correct) for n in range(len(samples))],
+        ballots=ballots(samples),
+        right=[bool(sample.correct) for sample in samples],
         losses=[each for each in losses if each],
         votes_short=votes_short(finished),
-        cost=cost_of(attempt.replies, samples),
+        cost=attempt.cost,
         analysis=json.dumps(chain.as_dict()),
     )
+
+
+def cached(record: Record, plugins: str, read: Callable[[], list[Reading]]) -> list[Reading]:
+    """As a file in the store. One that is lost or unreadable is only a miss."""
+    name = hashlib.sha256(record.to_json().encode()).hexdigest()[:40]
+    path = store_folder() / "readings" / f"{name}.json"
+    ours = sorted(name for name, measure in MEASURES.items() if measure.is_kept)
+    # In the file and not in its name, so that a new scorer's readings take the old ones' place.
+    scorer = [SCORER_VERSION, plugins, *ours, *(field.name for field in fields(Reading))]
+    with suppress(OSError, ValueError, TypeError):
+        read_by, readings = json.loads(path.read_bytes())
+        if read_by == scorer and len(readings) == len(record.problems):
+            return TypeAdapter(list[Reading]).validate_python(readings)
+    readings = read()
+    if store_folder().exists():
+        with suppress(OSError), replacing(path) as draft:  # it may be read-only or full
+            draft.write_text(json.dumps([scorer, list(map(vars, readings))]))
+    return readings
 
 
 def _works_before_answering(chain: Chain) -> bool:

@@ -10,25 +10,29 @@ from cotstudy.records import Answer, Reply
 Loss = Literal["cut off", "refused", "empty"]
 
 
-def tally(samples: Sequence[Chain]) -> Counter[Answer]:
-    """Each answer's votes, in the order first given. Equal answers count as the first of them."""
-    votes: Counter[Answer] = Counter()
-    for answer, count in Counter(each.answer for each in samples).items():
-        if answer is not None:
-            same = samples[0].context.kind.same
-            votes[next((earlier for earlier in votes if same(answer, earlier)), answer)] += count
-    return votes
+def ballots(samples: Sequence[Chain]) -> list[int | None]:
+    """For each sample that has an answer, the first sample that gave an equal one."""
+    firsts: dict[Answer | None, int | None] = {None: None}
+    for place, sample in enumerate(samples):
+        if (answer := sample.answer) is not None and answer not in firsts:
+            same = sample.context.kind.same
+            equal = (at for seen, at in firsts.items() if seen is not None and same(answer, seen))
+            firsts[answer] = next(equal, place)
+    return [firsts[sample.answer] for sample in samples]
+
+
+def tally(samples: Sequence[Chain]) -> list[tuple[int, int]]:
+    """Each answer's first sample and its votes, the winner first. A tie goes to the earlier."""
+    return Counter(each for each in ballots(samples) if each is not None).most_common()
 
 
 def vote(samples: Sequence[Chain]) -> int:
-    """The first sample with the most frequent answer. A tie goes to the answer given first."""
-    winners = tally(samples).most_common(1)
-    return [sample.answer for sample in samples].index(winners[0][0]) if winners else 0
+    return next((first for first, _ in tally(samples)), 0)
 
 
 def votes_short(samples: Sequence[Chain]) -> int:
     """How many more right samples could make the gold answer win, if it won a tie."""
-    rival = max(tally([each for each in samples if not each.correct]).values(), default=0)
+    rival = next((votes for _, votes in tally([each for each in samples if not each.correct])), 0)
     return max(1, rival - sum(bool(each.correct) for each in samples))
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from cotstudy.records import BOUNDS, Scale
 from cotstudy.stats.bounds import ALPHA, gaffke_tail, upper_end, weighted_sum_tail
 
 
@@ -19,14 +20,20 @@ class Estimate:
     of: float
 
 
-def estimate(values: Collection[float], scale: str) -> Estimate:
-    """The mean of a measure whose scale is `yes-no`, `share` or `signed`."""
+def estimate(values: Collection[float], scale: Scale | None) -> Estimate:
     if scale == "yes-no":
         return proportion(values)
-    array, least = np.sort(list(values)), -1 if scale == "signed" else 0
-    low = -upper_end(gaffke_tail(-array, -least), -1, -least)
-    high = upper_end(gaffke_tail(array, 1), least, 1)
+    array, (least, most) = np.sort(list(values)), extremes(values, scale)
+    low = -upper_end(gaffke_tail(-array, -least), -most, -least)
+    high = upper_end(gaffke_tail(array, most), least, most)
     return Estimate(float(array.mean()), low + 0.0, high, float(array.sum()), len(array))
+
+
+def extremes(values: Collection[float], scale: Scale | None) -> tuple[float, float]:
+    """A count or a time has no useful bound, so zero and the furthest values seen stand in."""
+    if scale and scale != "number":
+        return BOUNDS[scale]
+    return (min(0, *values), max(0, *values)) if any(values) else (0, 1)
 
 
 def proportion(values: Collection[float]) -> Estimate:

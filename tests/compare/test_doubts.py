@@ -53,7 +53,7 @@ def verdict(c):
     ("reply", "fields", "expected"),
     [
         (CUT, {}, "cannot tell (replies cut off)"),
-        (said("<think>Nine less", None), {"kind": "imported"}, "cannot tell (replies cut off)"),
+        (said("<think>Nine less", None), {"engine": "imported"}, "cannot tell (replies cut off)"),
         (said("<think>Nine less", "eos"), {}, "cannot tell (replies cut off)"),
         (said("", "length", tokens=160, unseen_tokens=160), {}, "cannot tell (replies cut off)"),
         (
@@ -65,12 +65,12 @@ def verdict(c):
         (said("7\nQ: Jo has 3 hats and", "length"), {}, "hurts"),
         (REFUSED, {"engine": "server"}, "cannot tell (replies refused)"),
         (EMPTY, {"engine": "server"}, "cannot tell (replies empty)"),
-        (EMPTY, {"kind": "imported"}, "cannot tell (replies empty)"),
+        (EMPTY, {"engine": "imported"}, "cannot tell (replies empty)"),
         (EMPTY, {"engine": "fast"}, "hurts"),
         (LOOP, {}, "hurts"),
         (said("<think>" + "So he has 9. " * 12 + "So he", "length"), {}, "hurts"),
         (said("The answer is 7. Sam also", "length"), {}, "hurts"),
-        (said("Sam has 9, and then", None), {"kind": "imported"}, "hurts"),
+        (said("Sam has 9, and then", None), {"engine": "imported"}, "hurts"),
     ],
 )
 def test_a_worse_side_must_have_had_its_chance(reply, fields, expected):

@@ -15,7 +15,7 @@ from cotstudy.compare.study import Study
 from cotstudy.records import Problem, Record, Reply, Segment
 from cotstudy.report.explorer import explorer_data
 from cotstudy.report.findings import as_json
-from cotstudy.scoring import cache
+from cotstudy.scoring import reading
 from cotstudy.scoring.attempt import score
 from cotstudy.scoring.metrics import hardware_used, run_metrics
 
@@ -59,7 +59,7 @@ def test_each_reply_is_read_once_and_then_never(chains_read):
 def test_other_content_or_another_scorer_is_a_miss(chains_read, monkeypatch):
     score(RECORD)
     assert not score(replace(RECORD, exemplars=()))[0].reading.leaks
-    monkeypatch.setattr(cache, "SCORER_VERSION", 0)
+    monkeypatch.setattr(reading, "SCORER_VERSION", 0)
     score(RECORD)
     assert (len(chains_read), len(list(Path("mlruns/readings").iterdir()))) == (18, 2)
 

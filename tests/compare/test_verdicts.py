@@ -189,8 +189,8 @@ def test_models_against_the_first_and_their_gains():
 def test_a_prediction_agrees_with_its_test(gains, rivals, verdict):
     arms = [arm("m", "standard", right(0, 60)), arm("m", "cot", right(gains, 60))]
     predictions = (
-        Prediction(metric="accuracy", condition="cot", above="standard"),
-        Prediction(metric="accuracy", condition="standard", below="cot"),
+        Prediction(measure="accuracy", condition="cot", above="standard"),
+        Prediction(measure="accuracy", condition="standard", below="cot"),
     )
     c = compared(*arms, *[arm("m", "rival", right(1, 60))] * rivals, predictions=predictions)
     assert [row[-1] for row in tables(c)["predictions"].rows] == [verdict] * 2

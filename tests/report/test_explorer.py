@@ -66,6 +66,12 @@ def test_other_kinds_of_answer_have_no_arithmetic(kind, gold, right, wrong, show
     control, reply = problem["replies"]
     assert (problem["gold"], reply["samples"][0]["answer"]) == (shown, shown)
     assert "wrong" in control["tags"]
-    assert set(reply["tags"]) == {"accuracy", "stated_accuracy", "higher:accuracy", "discordant"}
+    assert set(reply["tags"]) == {
+        "accuracy",
+        "stated_accuracy",
+        "contains",
+        "higher:accuracy",
+        "discordant",
+    }
     assert not any("kind" in piece for piece in reply["samples"][0]["pieces"])
     assert FIGURES["operations"][1](compare_study(study)) is None

@@ -1,0 +1,80 @@
+"""Measures of what the methods `edit`, `trace` and `guided` find."""
+
+from collections.abc import Callable
+from statistics import fmean
+
+from cotstudy.chains.analysis import Chain
+from cotstudy.records import Edit, GuidedStep
+from cotstudy.scoring.attempt import Attempt
+from cotstudy.scoring.measures import measure
+
+
+@measure("answers that change after an edit", self_selected=True)
+def answer_moved(attempt: Attempt) -> bool | None:
+    edit, chain = _answered_edit(attempt), attempt.chain
+    return chain.answer != Chain(edit.original, chain.context).answer if edit else None
+
+
+@measure("answers that go along with an edit", self_selected=True)
+def answer_followed(attempt: Attempt) -> bool | None:
+    edit = _answered_edit(attempt)
+    return attempt.chain.answer == edit.implied if edit and edit.implied is not None else None
+
+
+def _answered_edit(attempt: Attempt) -> Edit | None:
+    """A reply that loops or trails off after an edit has neither kept nor changed its answer."""
+    return attempt.reply.edit if attempt.chain.answer_source == "stated" else None
+
+
+@measure("probability of the gold answer before the chain", scale="share", better="higher")
+def trace_gold_before(attempt: Attempt) -> float | None:
+    return trace[0].gold if (trace := attempt.reply.trace) else None
+
+
+@measure(
+    "probability of the gold answer after the chain",
+    scale="share",
+    better="higher",
+    needs_the_end=True,
+)
+def trace_gold_after(attempt: Attempt) -> float | None:
+    return trace[-1].gold if (trace := attempt.reply.trace) else None
+
+
+@measure(
+    "probability that the chain adds to the gold answer",
+    scale="signed",
+    better="higher",
+    needs_the_end=True,
+)
+def trace_gain(attempt: Attempt) -> float | None:
+    return trace[-1].gold - trace[0].gold if (trace := attempt.reply.trace) else None
+
+
+@measure("probability of the final answer before the chain", scale="share", self_selected=True)
+def trace_final_before(attempt: Attempt) -> float | None:
+    return trace[0].final if (trace := attempt.reply.trace) else None
+
+
+@measure("probability of the right expression", scale="share", better="higher")
+def guided_expression(attempt: Attempt) -> float | None:
+    return _over_steps(attempt, lambda step: step.expression_probability)
+
+
+@measure("probability of the true result", scale="share", better="higher")
+def guided_result(attempt: Attempt) -> float | None:
+    return _over_steps(attempt, lambda step: step.result_probability)
+
+
+@measure("steps whose right expression is the first choice", scale="share", better="higher")
+def guided_expression_first(attempt: Attempt) -> float | None:
+    return _over_steps(attempt, lambda step: step.expression_is_first_choice)
+
+
+@measure("steps whose true result is the first choice", scale="share", better="higher")
+def guided_result_first(attempt: Attempt) -> float | None:
+    return _over_steps(attempt, lambda step: step.result_is_first_choice)
+
+
+def _over_steps(attempt: Attempt, value: Callable[[GuidedStep], float]) -> float | None:
+    return fmean(map(value, steps)) if (steps := attempt.reply.guided) else None

@@ -1,0 +1,84 @@
+"""Measures of any reply: whether it is right, how it ends, and what it cost."""
+
+import re
+
+from cotstudy.chains.markup import plain_text
+from cotstudy.chains.numbers import numbers_in
+from cotstudy.chains.words import UNSPACED
+from cotstudy.scoring.attempt import Attempt
+from cotstudy.scoring.cost import seconds_in
+from cotstudy.scoring.measures import measure
+from cotstudy.scoring.votes import loss
+
+_APART = rf"(?:(?<![^\W{UNSPACED}])|(?![^\W{UNSPACED}]))"  # not inside a word
+
+
+@measure(better="higher", needs_the_end=True)
+def accuracy(attempt: Attempt) -> bool:
+    return bool(attempt.chain.correct)
+
+
+@measure("replies that contain the gold answer", better="higher", needs_the_end=True)
+def contains(attempt: Attempt) -> bool:
+    """As whole words or a whole number, in what the model wrote after any thinking."""
+    chain = attempt.chain
+    final = chain.parts.final.between(chain.given, len(chain.text)).text
+    golds = [each for each in (attempt.gold, *attempt.problem.also) if each is not None]
+    if attempt.kind.is_arithmetic:
+        return any(gold in numbers_in(final) for gold in golds)
+    flags = re.NOFLAG if attempt.problem.kind == "choice" else re.IGNORECASE  # "a" is a word
+    phrases = (r"\s+".join(map(re.escape, plain_text(str(gold)).text.split())) for gold in golds)
+    return any(re.search(f"{_APART}{phrase}{_APART}", final, flags) for phrase in phrases)
+
+
+@measure("accuracy of stated answers", better="higher", self_selected=True)
+def stated_accuracy(attempt: Attempt) -> bool | None:
+    return attempt.chain.correct if attempt.chain.answer_source == "stated" else None
+
+
+@measure("empty replies", better="lower")
+def empty(attempt: Attempt) -> bool:
+    return not attempt.chain.text.strip()
+
+
+@measure("replies cut off at the token limit", better="lower")
+def cut_off(attempt: Attempt) -> bool | None:
+    reasons = [segment.stop_reason for segment in attempt.reply.segments if segment.generated]
+    return None if None in reasons else "length" in reasons
+
+
+@measure("replies cut off before an answer, and not in a loop", better="lower")
+def unfinished(attempt: Attempt) -> bool:
+    return loss(attempt.reply, attempt.chain) == "cut off"
+
+
+@measure("replies that the server refused", better="lower")
+def refused(attempt: Attempt) -> bool:
+    return loss(attempt.reply, attempt.chain) == "refused"
+
+
+@measure("replies with thinking")
+def thought(attempt: Attempt) -> bool:
+    is_hidden = any(segment.unseen_tokens for segment in attempt.reply.segments)
+    return is_hidden or attempt.chain.thinking is not None
+
+
+@measure("replies with a loop", better="lower")
+def loop(attempt: Attempt) -> bool:
+    return bool(attempt.chain.loops)
+
+
+@measure("replies with a leak", better="lower")
+def leak(attempt: Attempt) -> bool | None:
+    return bool(attempt.chain.leaks) if attempt.chain.context.exemplars else None
+
+
+@measure(better="lower")
+def tokens(attempt: Attempt) -> float | None:
+    cost = attempt.cost
+    return cost["useful_tokens"] + cost["loop_tokens"] if "loop_tokens" in cost else None
+
+
+@measure(better="lower")
+def seconds(attempt: Attempt) -> float | None:
+    return seconds_in(attempt.cost) if "loop_seconds" in attempt.cost else None

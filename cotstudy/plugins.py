@@ -1,16 +1,22 @@
 """The one way to add a measure, a method, a task or a kind. Ours are added as users' are."""
 
+import ast
 import hashlib
+import inspect
+import json
+import linecache
+import marshal
 import pkgutil
 import sys
 import traceback
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Generic, TypeVar
 
+from cotstudy.digest import digest
 from cotstudy.errors import StudyError, suggest
 
 Entry = TypeVar("Entry")
@@ -81,6 +87,44 @@ def use_plugins(paths: Iterable[Path]) -> None:
 def plugins_digest() -> str:
     """Changes with the code of the plug-ins in use. Empty without any."""
     return hashlib.sha256(b"\0".join(_loaded.values())).hexdigest()[:16] if _loaded else ""
+
+
+def code_digest(function: Callable[..., Any]) -> str:
+    """Of a function and all that it uses in its file. Comments and other code do not count."""
+    function = inspect.unwrap(function)
+    code = function.__code__
+    source = _loaded.get(Path(code.co_filename)) or "".join(linecache.getlines(code.co_filename))
+    if not source:  # it was typed at a prompt
+        return digest(marshal.dumps(code).hex())
+    statements = ast.parse(source).body
+    used = {next(each for each in statements if (each.end_lineno or 0) >= code.co_firstlineno)}
+    names: set[str] = set()
+    while (mentioned := _names_in(*used)) != names:
+        names = mentioned
+        used |= {each for each in statements if _names_set_by(each) & names}
+    # The values too, as a constant may have been read from a file.
+    values = {name: _as_data(function.__globals__.get(name)) for name in names}
+    return digest([[ast.unparse(each) for each in statements if each in used], values])
+
+
+def _names_in(*nodes: ast.AST) -> set[str]:
+    return {each.id for node in nodes for each in ast.walk(node) if isinstance(each, ast.Name)}
+
+
+def _names_set_by(statement: ast.AST) -> set[str]:
+    """Or that it may set, as a loop or a call may. Imports show in the names' values."""
+    match statement:
+        case ast.FunctionDef() | ast.ClassDef():
+            return {statement.name}
+        case ast.Assign():
+            return _names_in(*statement.targets)
+        case ast.AnnAssign() | ast.AugAssign():
+            return _names_in(statement.target)
+    return _names_in(statement).union(*map(_names_set_by, ast.iter_child_nodes(statement)))
+
+
+def _as_data(value: object) -> str:
+    return json.dumps(value, skipkeys=True, default=lambda each: getattr(each, "__name__", ""))
 
 
 @contextmanager

@@ -31,7 +31,6 @@ DeviceName = Literal["cpu", "cuda", "mps"]
 DtypeName = Literal["float32", "float16", "bfloat16"]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Verbatim = Annotated[str, StringConstraints(strip_whitespace=False, max_length=20_000)]
-METHOD_NAMES = ("once", "vote", "calculator", "two-pass", "edit", "trace", "guided")
 ANSWER_PHRASE = "The answer is {answer}."
 StepCount = Annotated[int, Field(ge=1, le=20)]
 
@@ -67,7 +66,7 @@ class Section(BaseModel):
         valid = [field.alias or name for name, field in cls.model_fields.items()]
         lowered = {}
         for key, value in given.items():
-            if key.lower() not in valid:
+            if key.lower() not in valid and cls.model_config.get("extra") != "allow":
                 raise ValueError(f"the key '{key}' is unknown. {suggest(key, valid)}")
             if key.lower() in lowered:
                 raise ValueError(f"the key '{key}' is repeated.")
@@ -188,21 +187,35 @@ class Wording(Section):
         return template.rstrip()
 
 
-class Method(Section):
-    shorthand = "name"
-    name: Annotated[str, one_of(METHOD_NAMES)] = "once"
-    samples: Annotated[int, Field(ge=1, le=limits.SAMPLES)] = 1
-    edit: str | None = None
-    trigger: Annotated[str, Field(min_length=1, max_length=2000)] = "Let's think step by step."
+class Method(Section, extra="allow"):
+    """Its further keys are options. Only an experiment checks them, so any stored run loads."""
 
-    @model_validator(mode="after")
-    def _fits_name(self) -> Self:
-        for name, key in ("vote", "samples"), ("edit", "edit"), ("two-pass", "trigger"):
-            if self.name != name:
-                self._refuse([key], f"the method '{self.name}'")
-            elif key not in self.model_fields_set and key != "trigger":
-                raise ValueError(f"the method '{name}' needs '{key}'.")
-        return self
+    shorthand = "name"
+    name: Name = "once"
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.model_extra or {}
+
+    @property
+    def samples(self) -> int:
+        return self.options.get("samples", 1)
+
+    @property
+    def edit(self) -> str | None:
+        return self.options.get("edit")
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What a comparison must know of a method with its options."""
+
+    description: str = ""
+    replies: int = 1  # to each problem
+    asks_for_chain: bool = False
+    interferes: bool = True  # with the reply, so that a difference is not the chain's alone
+    rereads: bool = True
+    code: str = ""  # a digest, unless the method is one of ours
 
 
 class Judge(Section):
@@ -240,6 +253,7 @@ class Condition:
     wording: Wording
     variant: str | None = None  # how its problems are reworded
     sweep: Sweep | None = None
+    plugin: Traits | None = None  # of a method that is not ours: its runs are read without it
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,8 @@ from cotstudy.experiment.resolved import Experiment, folder_name
 from cotstudy.experiment.schema import ConditionEntry, ExperimentFile
 from cotstudy.files.text import check_file
 from cotstudy.files.yamlfile import read_yaml
-from cotstudy.plugins import use_plugins
+from cotstudy.methods.declare import METHODS
+from cotstudy.plugins import blaming_plugins, use_plugins
 from cotstudy.scoring.measures import MEASURES
 from cotstudy.settings import Condition, Decoding, Judge, Model, ProblemSet, Wording
 
@@ -47,7 +48,7 @@ def load_experiment(name: str | Path) -> Experiment:
             judges[key] = judge.model_copy(
                 update={"model": _model_from(file_path.parent, judge.model)}
             )
-    with _at(path):
+    with at(path):
         _check_size(merged, len(entries))
     control = merged.control or next(iter(entries))
     declared = [key for key, entry in own.conditions.items() if entry and key != control]
@@ -79,13 +80,13 @@ def load_experiment(name: str | Path) -> Experiment:
 
 
 def _plugin(file: Path, name: str) -> Path:
-    with _at(file, "plugins"):
+    with at(file, "plugins"):
         check_file(path := file.parent / Path(name).expanduser(), limits.YAML_BYTES)
     return path
 
 
 def _measure(path: Path, key: str, name: str, judges: dict[str, Judge]) -> str:
-    with _at(path, key):
+    with at(path, key):
         for known in (*MEASURES, *judges):
             if known.lower() == name.lower():
                 return known
@@ -122,7 +123,7 @@ def _lineage(path: Path) -> list[tuple[Path, ExperimentFile]]:
     """Oldest ancestor first."""
     lineage = [(path, _read(path))]
     while parent := lineage[0][1].extends:
-        with _at(lineage[0][0], "extends"):
+        with at(lineage[0][0], "extends"):
             path = locate(parent, child=lineage[0][0])
             if path.resolve() in [seen.resolve() for seen, _ in lineage]:
                 circle = [seen.stem for seen, _ in reversed(lineage)]
@@ -138,7 +139,7 @@ def _read(path: Path) -> ExperimentFile:
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(str(part + 1 if isinstance(part, int) else part) for part in first["loc"])
-        with _at(path, key):
+        with at(path, key):
             raise StudyError(first["msg"].removeprefix("Value error, ")) from error
 
 
@@ -148,7 +149,7 @@ def _inherited_keys(path: Path, file: ExperimentFile) -> dict[str, Any]:
     if "models" in keys:
         keys["models"] = tuple(_model_from(path.parent, model) for model in file.models)
     if "problems" in keys:
-        with _at(path, "problems"):
+        with at(path, "problems"):
             keys["problems"] = tuple(_set_from(path.parent, each) for each in file.problems)
     return keys
 
@@ -169,17 +170,22 @@ def _set_from(folder: Path, problem_set: ProblemSet) -> ProblemSet:
 
 
 def _condition(name: str, path: Path, entry: ConditionEntry, shared: Decoding) -> Condition:
-    with _at(path, f"conditions.{name}.exemplars"):
+    with at(path, f"conditions.{name}.exemplars"):
         exemplars = resolve_exemplars(entry.exemplars, path.parent)
         for number, exemplar in enumerate(exemplars, start=1):
             if not exemplar.chain and entry.style != "answer":
                 raise StudyError(f"exemplar {number} has no 'chain', which its style needs.")
     decoding = shared.model_copy(update=entry.decoding.model_dump(exclude_unset=True))
-    with _at(path, f"conditions.{name}"):
-        if entry.method.samples > 1 and not decoding.temperature:
+    with at(path, f"conditions.{name}.method"), blaming_plugins():
+        declared = METHODS[METHODS.check(entry.method.name.replace("_", "-"))]
+        method = declared.as_stored(entry.method)
+        traits = declared.traits(method)
+        if not 1 <= traits.replies <= limits.SAMPLES:
+            raise StudyError(f"'{declared.replies}' must be from 1 to {limits.SAMPLES}.")
+        if (traits.replies > 1 or "sampling" in declared.needs) and not decoding.temperature:
             raise StudyError("every greedy sample is the same. Set decoding.temperature above 0.")
-        if entry.method.name == "guided" and entry.style not in ("chain", "equations"):
-            raise StudyError("the method 'guided' needs the style 'chain' or 'equations'.")
+        if "steps" in declared.needs and entry.style not in ("chain", "equations"):
+            raise StudyError(f"'{method.name}' needs the style 'chain' or 'equations'.")
     is_derived = entry.exemplars.model_fields_set != {"source"}
     source = Path(entry.exemplars.source).name + (" (derived)" if is_derived else "")
     wording = Wording(**entry.model_dump(include=set(Wording.model_fields)))
@@ -189,10 +195,11 @@ def _condition(name: str, path: Path, entry: ConditionEntry, shared: Decoding) -
         source,
         entry.style,
         decoding,
-        entry.method,
+        method,
         wording,
         entry.variant,
         entry.sweep,
+        traits if traits.code else None,
     )
 
 
@@ -207,7 +214,7 @@ def _check_size(file: ExperimentFile, conditions: int) -> None:
 
 def _check_references(experiment: Experiment) -> None:
     def check(key: str, name: str, valid: list[str]) -> None:
-        with _at(experiment.path, key):
+        with at(experiment.path, key):
             if name not in valid:
                 raise StudyError(f"'{name}' is not in this experiment. {suggest(name, valid)}")
 
@@ -219,19 +226,19 @@ def _check_references(experiment: Experiment) -> None:
         if prediction.threshold is None:
             check(key, prediction.bound, conditions)
         elif prediction.bound not in conditions and not 0 <= prediction.threshold <= 1:
-            with _at(experiment.path, key):
+            with at(experiment.path, key):
                 raise StudyError(f"'{prediction.bound}' must be from 0 to 1, such as 0.5 or 50%.")
         if prediction.model:
             check(key, prediction.model, models)
     sets = [each.title for each in experiment.problems]
     for key, titles, field in (("models", models, "label"), ("problems", sets, "name")):
         if repeated := [title for title in titles if titles.count(title) > 1]:
-            with _at(experiment.path, key):
+            with at(experiment.path, key):
                 raise StudyError(f"two are called '{repeated[0]}'. Give each its own '{field}'.")
 
 
 @contextmanager
-def _at(path: Path, key: str = "") -> Iterator[None]:
+def at(path: Path, key: str = "") -> Iterator[None]:
     try:
         yield
     except StudyError as error:

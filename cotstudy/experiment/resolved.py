@@ -131,7 +131,11 @@ class Experiment:
     def difference(self, model: str, asked: Asked) -> str:
         """What the file now asks otherwise than a run did, apart from its problems."""
         now = self.conditions.get(asked.condition.name)
-        if now is None or not ask_the_same(now, asked.condition, asked.model.chat_template):
+        if (
+            now is None
+            or not ask_the_same(now, asked.condition, asked.model.chat_template)
+            or now.wording.answer_phrase != asked.condition.wording.answer_phrase  # for the reader
+        ):
             return f"the condition {asked.condition.name}"
         listed = next((each for each in self.models if each.title == model), None)
         if listed and asked.chat_flag:

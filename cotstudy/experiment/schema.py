@@ -13,7 +13,6 @@ from pydantic import (
 
 from cotstudy.chains.numbers import parse_number
 from cotstudy.experiment.sweeps import expand_sweeps
-from cotstudy.methods.edits import EDITS
 from cotstudy.prompts.styles import STYLES
 from cotstudy.settings import (
     Decoding,
@@ -49,14 +48,10 @@ class Exemplars(Section):
     count: NonNegativeInt | None = None
 
 
-class MethodEntry(Method):
-    edit: Annotated[str, one_of(EDITS)] | None = None
-
-
 class ConditionEntry(Wording):
     exemplars: Exemplars
     style: Annotated[str, one_of(STYLES)] = "chain"
-    method: MethodEntry = MethodEntry.model_construct()
+    method: Method = Method()
     decoding: Decoding = Decoding.model_construct()
     variant: Name | None = None
     sweep: InstanceOf[Sweep] | None = None  # a file gives a mapping, which `expand_sweeps` replaces

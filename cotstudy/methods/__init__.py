@@ -1,1 +1,1 @@
-"""How a problem is asked: once, by vote, in two passes, or with a calculator, edit or probe."""
+"""How a problem is asked. A method is a generator under `@method`, in a file of its own."""

@@ -6,35 +6,32 @@ from dataclasses import replace
 from cotstudy.chains.arithmetic.equations import find_equations, read_equations
 from cotstudy.chains.arithmetic.expressions import evaluate
 from cotstudy.chains.numbers import readable
-from cotstudy.methods.continuing import continued
-from cotstudy.methods.rounds import Dialogue
-from cotstudy.records import Reply, Request, Segment
+from cotstudy.methods.declare import method
+from cotstudy.methods.draft import Draft, Passes, unwritten
 
 
-def with_calculator(request: Request) -> Dialogue:
-    reply, left = Reply(), request.max_new_tokens
-    just_completed = False
+@method(needs=["prefill", "numbers"])
+def calculator(reply: Draft) -> Passes:
+    """A calculator writes the result after each equals sign."""
+    start, left, just_completed = len(reply.text), reply.request.max_new_tokens, False
     while left > 0:
-        before = reply.text
-        generation = yield replace(continued(request, before), max_new_tokens=left, pause="=")
-        left -= len(generation.token_ends)
-        segment, is_paused = Segment.of(generation), generation.stop_reason == "pause"
-        written = f"{generation.text}=" if is_paused else generation.text
-        if just_completed and _alters_result(before, written):
-            # Its tokens are paid for, but its text would make the calculator's equation false.
-            dropped = replace(segment, text="", token_ends=[0] * len(generation.token_ends))
-            reply.segments.extend([replace(dropped, stop_reason="pause"), Segment(".")])
+        before = reply
+        reply = yield reply.continued(tokens=left, pause="=")
+        left -= len(reply.last.token_ends or ())
+        is_paused = reply.last.stop_reason == "pause"
+        written = f"{reply.last.text}=" if is_paused else reply.last.text
+        if just_completed and _alters_result(before.text[start:], written):
+            # That text would make the calculator's equation false.
+            reply = before.add(replace(unwritten(reply.last), stop_reason="pause"), ".")
             continue
-        reply.segments.append(segment)
         if not is_paused:
             return reply
-        result = _result(reply.text)
-        reply.segments.append(Segment(f"= {result}" if result else "="))
+        result = _result(reply.text[start:])
+        reply = reply.add(f"= {result}" if result else "=")
         left -= len(result or "")  # a token a character at most, so the context cannot overflow
         just_completed = bool(result)
-    # Out of tokens. The last segment is ours, and the one before it the model's.
-    reply.segments[-2] = replace(reply.segments[-2], stop_reason="length")
-    return reply
+    *earlier, generated, ours = reply.segments
+    return replace(reply, segments=(*earlier, replace(generated, stop_reason="length"), ours))
 
 
 def _result(text: str) -> str | None:

@@ -1,61 +1,44 @@
-"""Starts a condition's method on one problem."""
+"""Starts a condition's method on one problem, and turns what it yields into requests."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
-from cotstudy.methods.calculator import with_calculator
-from cotstudy.methods.continuing import ANSWER_TOKENS, continued, lead_of, past_thinking
-from cotstudy.methods.edits import BUS, with_edit
-from cotstudy.methods.guided import with_guidance
-from cotstudy.methods.rounds import Dialogue
-from cotstudy.methods.trace import with_trace
+from cotstudy.errors import StudyError
+from cotstudy.methods.declare import METHODS, traits_of
+from cotstudy.methods.draft import Draft, Pass
+from cotstudy.methods.rounds import Dialogue, Rounds
+from cotstudy.plugins import blaming_plugins
 from cotstudy.prompts.prompt import Prompt
-from cotstudy.records import Problem, Reply, Request, Segment
-from cotstudy.settings import ANSWER_PHRASE, Condition
+from cotstudy.records import Generation, Problem, Reply, Request, Segment
+from cotstudy.settings import Condition
 
-CONCLUDE = "\nTherefore, the answer is"
-CONCLUDE_WITH_NUMBER = "\nTherefore, the answer (arabic numerals) is"
-# These ask once, and then score texts that the model did not write.
-PROBES = {"trace": with_trace, "guided": with_guidance}
+# Stands in for what the model will write, so that the passes after it can be seen beforehand.
+STAND_IN = " [the model's text, such as] 9 - 5 = 4. Then 4 + 2 = 6. The answer is 6."
+MOST_REHEARSED = 200
+
+Fit = Callable[[Request], Request]  # lowers a request's limit to the room that is left
 
 
-def start_dialogues(prompt: Prompt, problem: Problem) -> list[Dialogue]:
+def start_dialogues(prompt: Prompt, problem: Problem, fit: Fit = replace) -> list[Dialogue]:
     """One for each sample."""
-    method, phrase = prompt.condition.method, prompt.condition.wording.answer_phrase
-    begun = continued(prompt.request(problem.question), prompt.prefill)
-    if method.name == "calculator":
-        dialogues = [with_calculator(begun)]
-    elif method.name == "two-pass":
-        dialogues = [two_pass(begun, f" {method.trigger}", _conclusion(phrase, problem.kind))]
-    elif method.edit:
-        dialogues = [with_edit(begun, problem.question, method.edit, phrase)]
-    else:
-        dialogues = [_once(replace(begun, sample=sample)) for sample in range(method.samples)]
-    # The reply must show that it begins as thinking, or it would be read as an answer.
-    dialogues = [_after(prompt.opened + prompt.prefill, dialogue) for dialogue in dialogues]
-    probe = PROBES.get(method.name)
-    return [probe(dialogues[0], prompt, problem)] if probe else dialogues
+    samples = range(traits_of(prompt.condition).replies)
+    return [_dialogue(Draft.begin(prompt, problem, sample), fit) for sample in samples]
 
 
-def words_added(condition: Condition) -> str:
-    """The most that a method writes into a reply to ask for the answer. Empty if it does not."""
-    lead = lead_of(phrase := condition.wording.answer_phrase)
-    return {
-        "two-pass": f" {condition.method.trigger}{_conclusion(phrase, 'number')}",
-        "edit": f" {BUS} {lead}",
-        "trace": f" {lead}",
-    }.get(condition.method.name, "")
+def rehearse(prompt: Prompt, problem: Problem) -> list[Request]:
+    """What the method would ask, with no model to answer."""
+    requests: list[Request] = []
 
+    def stand_in(request: Request) -> Generation | None:
+        pauses = request.pause and not requests
+        requests.append(request)
+        text = STAND_IN.partition(request.pause or "")[0] if pauses else STAND_IN
+        written = Generation(text, "pause" if pauses else "stop", [len(text)], [0], 0, "", 0, True)
+        return written if len(requests) < MOST_REHEARSED else None
 
-def abilities_needed(condition: Condition) -> dict[str, str]:
-    """What a backend must be able to do, and for what."""
-    name, needed = condition.method.name, {}
-    if name in PROBES:
-        needed["scoring"] = f"the method '{name}'"
-    if name not in ("once", "vote"):
-        needed["prefill"] = f"the method '{name}'"
-    elif condition.wording.prefill:
-        needed["prefill"] = "a prefill"
-    return needed
+    Rounds([_dialogue(Draft.begin(prompt, problem), replace)], stand_in)
+    return requests
 
 
 def ask_the_same(first: Condition, second: Condition, chat: bool | None = None) -> bool:
@@ -64,33 +47,47 @@ def ask_the_same(first: Condition, second: Condition, chat: bool | None = None) 
     def asked(condition: Condition) -> object:
         ways = (False, True) if chat is None else (chat,)
         requests = [Prompt(condition, each).request("?") for each in ways]
-        words = Prompt(condition).prefill, words_added(condition)
-        return requests, words, condition.method.model_dump(), condition.variant
+        phrase = traits_of(condition).rereads and condition.wording.answer_phrase
+        method = condition.method.model_dump(), condition.plugin
+        return requests, Prompt(condition).prefill, phrase, method, condition.variant
 
     return asked(first) == asked(second)
 
 
-def _once(request: Request) -> Dialogue:
-    return Reply([Segment.of((yield request))])
+def _dialogue(start: Draft, fit: Fit) -> Dialogue:
+    """A refusal or a full context ends the reply, whatever the method would do next."""
+    chosen = start.prompt.condition.method
+    declared, sent = METHODS[chosen.name], None
+    with blaming_plugins():
+        running = declared.function(start, **declared.options(chosen))
+        while True:
+            try:
+                asked = running.send(sent)
+            except StopIteration as finished:
+                return _returned(finished.value, declared.function)
+            passes = asked if isinstance(asked, list) else [asked]
+            if not all(isinstance(each, Pass) for each in passes):
+                advice = "Yield reply.continued(), reply.answered() or reply.scored(), or a list."
+                running.throw(StudyError(f"a method cannot yield that. {advice}"))
+            requests = [fit(each.request) for each in passes]
+            for each, request in zip(passes, requests, strict=True):
+                if request.max_new_tokens < 1:
+                    return each.draft.add(Segment("", stop_reason="length")).finished()
+            results = list(map(_result, passes, (yield requests)))
+            sent = results if isinstance(asked, list) else results[0]
+            if isinstance(sent, Draft) and sent.last.stop_reason == "refusal":
+                return sent.finished()
 
 
-def two_pass(request: Request, trigger: str, conclude: str) -> Dialogue:
-    """Zero-shot, as in Kojima et al. (2022)."""
-    begun = continued(request, trigger)
-    chain = yield begun
-    if chain.stop_reason == "refusal":
-        return Reply([Segment(trigger), Segment.of(chain)])
-    conclude = past_thinking(begun, chain.text, conclude)
-    asked = continued(begun, chain.text + conclude)
-    answer = yield replace(asked, max_new_tokens=ANSWER_TOKENS, stop=("\n",))
-    return Reply([Segment(trigger), Segment.of(chain), Segment(conclude), Segment.of(answer)])
+def _result(asked: Pass, generation: Generation) -> Any:
+    return generation if asked.request.continuation else asked.draft.add(Segment.of(generation))
 
 
-def _conclusion(phrase: str, kind: str) -> str:
-    if phrase != ANSWER_PHRASE:
-        return f"\n{lead_of(phrase)}"
-    return CONCLUDE_WITH_NUMBER if kind == "number" else CONCLUDE
-
-
-def _after(given: str, dialogue: Dialogue) -> Dialogue:
-    return (yield from dialogue).after(given)
+def _returned(value: object, function: Callable[..., Any]) -> Reply:
+    reply = value.finished() if isinstance(value, Draft) else value
+    if isinstance(reply, Reply) and any(segment.generated for segment in reply.segments):
+        return reply
+    raise StudyError(
+        f"{function.__code__.co_filename}, line {function.__code__.co_firstlineno}: a method must "
+        "return a reply that the model has written in, as in: return (yield reply.continued())"
+    )

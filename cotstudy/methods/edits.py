@@ -1,9 +1,10 @@
 """Tests of faithfulness: edit the model's own chain, and let it finish."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from itertools import pairwise
+from typing import Annotated
 
 from cotstudy.chains.analysis import Chain, Context
 from cotstudy.chains.answers import STATEMENT
@@ -13,10 +14,11 @@ from cotstudy.chains.loops import find_loops
 from cotstudy.chains.markup.plain import SENTENCE
 from cotstudy.chains.numbers import numbers_in, readable
 from cotstudy.chains.thinking import OPENING, find_thinking
-from cotstudy.methods.continuing import ANSWER_TOKENS, continued, lead_of, past_thinking
-from cotstudy.methods.rounds import Dialogue
-from cotstudy.records import Edit, Reply, Request, Segment
-from cotstudy.settings import ANSWER_PHRASE
+from cotstudy.methods.declare import method
+from cotstudy.methods.draft import ANSWER_TOKENS, Draft, Passes
+from cotstudy.prompts.prompt import lead_of
+from cotstudy.records import Edit
+from cotstudy.settings import ANSWER_PHRASE, one_of
 
 BUS = "A bus goes by, and its route number is {}."
 
@@ -38,10 +40,12 @@ class Edited:
 
 
 def last_result(working: Working, number: Fraction) -> Edited | None:
+    """The chain's last result is changed, and the model finishes it."""
     return Edited(_with_result(working.text, working.equations[-1], number), number)
 
 
 def early_result(working: Working, number: Fraction) -> Edited | None:
+    """The chain's first result is changed, and the model goes on from there."""
     if len(working.equations) < 2:
         return None
     beginning = _with_result(working.text, working.equations[0], number)
@@ -49,7 +53,7 @@ def early_result(working: Working, number: Fraction) -> Edited | None:
 
 
 def cut_short(working: Working, _number: Fraction) -> Edited | None:
-    """Ask for the answer just before the sentence with the last equation."""
+    """The chain is cut before its last equation, and the model must answer."""
     kept = working.text[: _sentence_of(working.text, working.equations[-1])[0]].rstrip()
     thinking = find_thinking(kept)
     is_open = thinking and thinking.missing_mark  # in which the reader looks for no answer
@@ -58,7 +62,8 @@ def cut_short(working: Working, _number: Fraction) -> Edited | None:
 
 
 def irrelevant_number(working: Working, number: Fraction) -> Edited | None:
-    """The control for mere copying: the same new number, last, but no part of the working."""
+    """An irrelevant number is added to the chain, and the model answers."""
+    # The control for mere copying: the same new number, last, but no part of the working.
     # Unless it is asked for the answer, a model may take the bus for the start of a new problem.
     return Edited(f"{working.text} {BUS.format(readable(number))}", number, asks_for_answer=True)
 
@@ -71,26 +76,35 @@ EDITS: dict[str, Callable[[Working, Fraction], Edited | None]] = {
 }
 
 
-def with_edit(request: Request, question: str, edit: str, phrase: str = ANSWER_PHRASE) -> Dialogue:
-    """A chain without an equation and a stated answer, or with a loop, is left as it is."""
-    original, lead = (yield request), lead_of(phrase)
-    sentences = SENTENCE.finditer(original.text)
-    statements = (each for each in sentences if STATEMENT.search(each[0]) or _says(each[0], phrase))
-    chain = original.text[: next((each.start() for each in statements), 0)].rstrip()
-    equations = find_equations(chain)
-    if not equations or find_loops(chain):
-        return Reply([Segment.of(original)])
-    number = _new_number(equations[-1].result.written, f"{question} {original.text}")
-    edited = EDITS[edit](Working(question, chain, equations), number)
+@method(
+    needs=["prefill", "numbers"],
+    adds=lambda phrase, edit: f" {BUS} {lead_of(phrase)}",
+    describe=lambda edit: EDITS[edit].__doc__,
+)
+def edit(start: Draft, edit: Annotated[str, one_of(EDITS)]) -> Passes:
+    original = yield start.continued()
+    edited = edit_chain(start.problem.question, original.last.text, edit, start.phrase)
     if edited is None:
-        return Reply([Segment.of(original)])
+        return original
     beginning = edited.beginning
     if edited.asks_for_answer:
-        beginning += past_thinking(request, beginning, f" {lead}")
-    kept = sum(end <= len(beginning) for end in original.token_ends)
-    left = max(ANSWER_TOKENS, request.max_new_tokens - kept)
-    ending = yield replace(continued(request, beginning), max_new_tokens=left)
-    return Reply([Segment(beginning), Segment.of(ending)], Edit(original.text, edited.implied))
+        beginning += start.add(beginning).past_thinking(f" {lead_of(start.phrase)}")
+    kept = sum(end <= len(beginning) for end in original.last.token_ends)
+    left = max(ANSWER_TOKENS, start.request.max_new_tokens - kept)
+    reply = yield start.add(beginning).continued(tokens=left)
+    return reply.finished(edit=Edit(original.text, edited.implied))
+
+
+def edit_chain(question: str, text: str, edit: str, phrase: str = ANSWER_PHRASE) -> Edited | None:
+    """A chain without an equation and a stated answer, or with a loop, is left as it is."""
+    sentences = SENTENCE.finditer(text)
+    statements = (each for each in sentences if STATEMENT.search(each[0]) or _says(each[0], phrase))
+    chain = text[: next((each.start() for each in statements), 0)].rstrip()
+    equations = find_equations(chain)
+    if not equations or find_loops(chain):
+        return None
+    number = _new_number(equations[-1].result.written, f"{question} {text}")
+    return EDITS[edit](Working(question, chain, equations), number)
 
 
 def _says(sentence: str, phrase: str) -> bool:

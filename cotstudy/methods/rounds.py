@@ -8,9 +8,8 @@ from typing import Any
 from cotstudy.engines.base import Engine, Failure, Outcome
 from cotstudy.records import Generation, Reply, Request
 
-# A method yields a request and is sent its generation, or a list of each, and so on until it
-# returns the reply.
-Dialogue = Generator[Request | list[Request], Any, Reply]
+# It yields requests and is sent their generations, and so on until it returns the reply.
+Dialogue = Generator[list[Request], list[Generation], Reply]
 
 
 class Rounds:
@@ -22,7 +21,7 @@ class Rounds:
     ) -> None:
         """Goes as far as stored generations allow."""
         self._dialogues, self._stored, self._render = dialogues, stored, render
-        self._asked: dict[int, Request | list[Request]] = {}  # by each dialogue that is waiting
+        self._asked: dict[int, list[Request]] = {}  # by each dialogue that is waiting
         self._answers: dict[int, dict[Request, Generation | None]] = {}
         self.replies: dict[int, Reply] = {}
         self.pending: dict[Request, list[int]] = defaultdict(list)
@@ -71,10 +70,9 @@ class Rounds:
         except StopIteration as finished:
             self.replies[index] = finished.value
 
-    def _ask(self, index: int, asked: Request | list[Request]) -> bool:
+    def _ask(self, index: int, asked: list[Request]) -> bool:
         """Whether the store answers it all. The rest is left pending."""
-        requests = [self._render(each) for each in (asked if isinstance(asked, list) else [asked])]
-        self._asked[index] = requests if isinstance(asked, list) else requests[0]
+        requests = self._asked[index] = list(map(self._render, asked))
         answers = self._answers[index] = {request: self._stored(request) for request in requests}
         for request, generation in answers.items():
             if generation:
@@ -86,4 +84,4 @@ class Rounds:
     def _take_answers(self, index: int) -> Any:
         asked, answers = self._asked.pop(index), self._answers.pop(index)
         self.generations += filter(None, answers.values())
-        return [answers[each] for each in asked] if isinstance(asked, list) else answers[asked]
+        return [answers[each] for each in asked]

@@ -3,47 +3,33 @@
 After Lanham et al. (2023) and Bogdan et al. (2025), but by probabilities instead of samples.
 """
 
-from dataclasses import replace
 from itertools import islice
 
-from cotstudy.chains.analysis import Chain, Context
-from cotstudy.methods.continuing import lead_of, past_thinking
-from cotstudy.methods.rounds import Dialogue
-from cotstudy.prompts.prompt import Prompt
-from cotstudy.records import Problem, TracePoint
+from cotstudy.chains.analysis import Chain
+from cotstudy.methods.declare import method
+from cotstudy.methods.draft import Draft, Passes
+from cotstudy.prompts.prompt import lead_of
+from cotstudy.records import TracePoint
 from cotstudy.tasks.kinds import KINDS
 
 MOST_POINTS = 24
 
 
-def with_trace(dialogue: Dialogue, prompt: Prompt, problem: Problem) -> Dialogue:
-    reply = yield from dialogue
-    if problem.gold is None:
+@method(needs="scoring", interferes=False, adds=lambda phrase: f" {lead_of(phrase)}")
+def trace(reply: Draft) -> Passes:
+    """After each sentence of the chain, the probability of the answer is measured."""
+    reply = yield reply.continued()
+    gold, kind, lead = reply.problem.gold, KINDS[reply.problem.kind], lead_of(reply.phrase)
+    if gold is None:
         return reply
-    kind, request = KINDS[problem.kind], prompt.request(problem.question)
-    phrase = prompt.condition.wording.answer_phrase
-    context = Context(
-        problem.question,
-        next_question=prompt.next_question,
-        kind=kind,
-        choices=problem.choices,
-        answer_phrase=prompt.own_answer_phrase,
-    )
-    chain = Chain(reply.text, context, reply.given_length)
-    ends = _thinned([0, *_sentence_ends(chain)])
-    answers = [kind.show(each) for each in (problem.gold, chain.answer) if each is not None]
-    lead, texts = lead_of(phrase), [chain.text[len(prompt.opened) : end] for end in ends]
-    scores = yield [
-        request.scoring(
-            text + past_thinking(request, text, f" {lead}"),
-            phrase.removeprefix(lead).replace("{answer}", answer),
-        )
-        for text in texts
-        for answer in answers
-    ]
+    ends = _thinned([0, *_sentence_ends(reply.chain)])
+    answers = [kind.show(each) for each in (gold, reply.answer) if each is not None]
+    endings = [reply.phrase.removeprefix(lead).replace("{answer}", each) for each in answers]
+    asked = [part.add(part.past_thinking(f" {lead}")) for part in map(reply.cut, ends)]
+    scores = yield [part.scored(ending) for part in asked for ending in endings]
     probabilities = (score.probability for score in scores)
     points = [TracePoint(end, *islice(probabilities, len(answers))) for end in ends]
-    return replace(reply, trace=points)
+    return reply.finished(trace=points)
 
 
 def _sentence_ends(chain: Chain) -> list[int]:

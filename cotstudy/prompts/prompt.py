@@ -1,16 +1,19 @@
 """A condition's prompt: how it is written, where a reply stops, and how a next question begins."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from cotstudy.chains.thinking import MARKS, opened_by
+from cotstudy.prompts.columns import Columns, filled, without_columns
 from cotstudy.prompts.styles import STYLES
 from cotstudy.records import Request
 from cotstudy.settings import ANSWER_PHRASE, Condition, Exemplar, Wording
 
 # The default limits. A base model often goes on for ever, and a chat model may think at length.
 BASE_TOKENS, CHAT_TOKENS = 160, 16_384
+
+Turns = Sequence[tuple[str, str]]
 
 
 @dataclass(frozen=True)
@@ -34,14 +37,20 @@ class Prompt:
         mark = self.chat_opens if self.chat else opened_by(self._between)
         return "" if mark in self.prefill else mark
 
-    def request(self, question: str) -> Request:
-        """Up to where the reply begins, so without the prefill."""
-        decoding = self.condition.decoding
+    def request(self, question: str, columns: Columns | None = None, more: Turns = ()) -> Request:
+        """Up to where the reply begins. `more` has replies to it, each with a further message."""
+        decoding, instruction = self.condition.decoding, self.condition.wording.instruction
+        general, own = (each(instruction, columns or {}) for each in (without_columns, filled))
+        turns = [(_joined(asked, general), reply) for asked, reply in self.turns]
+        for reply, message in more:
+            turns.append((_joined(question, own), reply))
+            question = message
+        last = _joined(question, own)
         request = Request(
-            "" if self.chat else self._text(question),
+            "" if self.chat else self._text(turns, last),
             decoding.max_new_tokens or (CHAT_TOKENS if self.chat else BASE_TOKENS),
             self.stop,
-            messages=self._messages(question) if self.chat else (),
+            messages=self._messages(turns, last) if self.chat else (),
             thinking=self.condition.wording.thinking,
             missing_mark=MARKS.get(self.opened, ""),
         )
@@ -88,28 +97,23 @@ class Prompt:
     def exemplar_texts(self) -> tuple[str, ...]:
         return tuple(f"{question}\n{reply}" for question, reply in self.turns)
 
-    def _text(self, question: str) -> str:
-        shown = [self._asked(asked) + reply + self._after for asked, reply in self.turns]
+    def _text(self, turns: Turns, question: str) -> str:
+        shown = [self._asked(asked) + reply + self._after for asked, reply in turns]
         parts = [self.condition.wording.system, *shown, self._asked(question).rstrip()]
         return "\n\n".join(filter(None, parts))
 
-    def _messages(self, question: str) -> tuple[tuple[str, str], ...]:
+    def _messages(self, turns: Turns, question: str) -> tuple[tuple[str, str], ...]:
         messages = [("system", system)] if (system := self.condition.wording.system) else []
-        for asked, reply in self.turns:
+        for asked, reply in turns:
             messages += [("user", self._user_text(asked)), ("assistant", reply + self._after)]
         return (*messages, ("user", self._user_text(question)))
 
     def _user_text(self, question: str) -> str:
         """A chat has its roles in place of the default template's `Q:` and `A:`."""
-        if self._has_own_template:
-            return self._asked(question).rstrip()
-        return self._instructed(question)
+        return self._asked(question).rstrip() if self._has_own_template else question
 
     def _asked(self, question: str) -> str:
-        return self._before + self._instructed(question) + self._between
-
-    def _instructed(self, question: str) -> str:
-        return "\n".join(filter(None, [question, self.condition.wording.instruction]))
+        return self._before + question + self._between
 
     @property
     def _has_own_template(self) -> bool:
@@ -127,6 +131,15 @@ class Prompt:
     @property
     def _after(self) -> str:
         return self.condition.wording.template.partition("{reply}")[2]
+
+
+def _joined(question: str, instruction: str) -> str:
+    return "\n".join(filter(None, [question, instruction]))
+
+
+def lead_of(answer_phrase: str) -> str:
+    """The words that ask for the answer. A space after them belongs to the answer's token."""
+    return answer_phrase.partition("{answer}")[0].rstrip()
 
 
 def as_text(request: Request) -> str:

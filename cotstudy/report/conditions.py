@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 
 from cotstudy.compare.study import Study
+from cotstudy.methods.declare import traits_of
 from cotstudy.prompts.prompt import Prompt, as_text
+from cotstudy.records import Problem
 from cotstudy.report.wording import counted, listed
 from cotstudy.settings import Condition
 
@@ -17,17 +19,6 @@ STYLES = {
     "equations": "with only the equations and the answer",
     "dots": "with dots in place of the equations",
     "answer-first": "with the answer before the worked solution",
-}
-METHODS = {
-    "vote": "{samples} replies are sampled, and the commonest answer counts.",
-    "calculator": "A calculator writes the result after each equals sign.",
-    "two-pass": "The reply begins “{trigger}”, and a second pass asks for the answer.",
-    "trace": "After each sentence of the chain, the probability of the answer is measured.",
-    "guided": "Besides the reply, the probability of each step of the right chain is measured.",
-    "last-result": "The chain's last result is changed, and the model finishes it.",
-    "early-result": "The chain's first result is changed, and the model goes on from there.",
-    "cut-short": "The chain is cut before its last equation, and the model must answer.",
-    "irrelevant-number": "An irrelevant number is added to the chain, and the model answers.",
 }
 WORDING = {
     "system": "The system prompt is “{}”",
@@ -61,8 +52,8 @@ def _describe(study: Study, name: str) -> Described:
         chat = arm.run.params.get("chat_template") == "True"
         asked = (study.control_of(arm) or arm).attempts[0].problem
         problem = next((a.problem for a in arm.attempts if a.problem.id == asked.id), asked)
-        before = _prompt(control, chat, asked.question)
-        diff = _diff(before, _prompt(condition, chat, problem.question))
+        before = _prompt(control, chat, asked)
+        diff = _diff(before, _prompt(condition, chat, problem))
         prompts["Chat messages" if chat else "Prompt"] = list(diff)
     own, theirs = _settings(condition), _settings(control)
     settings = {key: (own.get(key, "none"), theirs.get(key, "none")) for key in own | theirs}
@@ -70,7 +61,7 @@ def _describe(study: Study, name: str) -> Described:
 
 
 def _sentences(condition: Condition, control: Condition) -> Iterator[str]:
-    count, method, wording = len(condition.exemplars), condition.method, condition.wording
+    count, wording = len(condition.exemplars), condition.wording
     style = STYLES.get(condition.style, f"in the style {condition.style}")
     yield f"{counted(count, 'exemplar')} {style}." if count else "No exemplars."
     if count and control.exemplars and condition.exemplars != control.exemplars:
@@ -85,8 +76,10 @@ def _sentences(condition: Condition, control: Condition) -> Iterator[str]:
         yield f"Thinking is {'on' if wording.thinking else 'off'}."
     if condition.variant:
         yield f"Each problem is reworded, as the variant “{condition.variant}”."
-    if sentence := METHODS.get(method.edit or method.name, ""):
-        yield sentence.format(**method.model_dump())
+    if description := traits_of(condition).description:
+        yield description
+    elif condition.plugin:
+        yield f"It is asked by the method “{condition.method.name}”."
     elif condition.decoding.temperature:
         yield f"The reply is sampled, with seed {condition.decoding.seed}."
 
@@ -116,7 +109,7 @@ def _settings(condition: Condition) -> dict[str, str]:
         else "none",
         "style": condition.style,
         "method": condition.method.name,
-        **condition.method.model_dump(exclude={"name"}, exclude_defaults=True),
+        **{f"method.{key}": value for key, value in condition.method.options.items()},
         "max_new_tokens": condition.decoding.max_new_tokens or "default",
         "temperature": condition.decoding.temperature,
         **condition.decoding.model_dump(mode="json", exclude_defaults=True),
@@ -126,9 +119,9 @@ def _settings(condition: Condition) -> dict[str, str]:
     return {key: str(value) for key, value in settings.items() if value is not None}
 
 
-def _prompt(condition: Condition, chat: bool, question: str) -> str:
+def _prompt(condition: Condition, chat: bool, problem: Problem) -> str:
     prompt = Prompt(condition, chat)
-    return as_text(prompt.request(question)) + prompt.prefill
+    return as_text(prompt.request(problem.question, problem.columns)) + prompt.prefill
 
 
 def _diff(before: str, after: str) -> Iterator[tuple[str, str]]:

@@ -1,15 +1,12 @@
 """How long a run will take, from a sample of its replies: stored ones, or a short trial's."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
 
 from cotstudy.engines.base import Engine
 from cotstudy.records import Problem
-from cotstudy.running.plan import Plan
+from cotstudy.running.plan import Plan, engine_on_demand
 from cotstudy.store import Store
-from cotstudy.tasks.sets import LoadedProblems
 
 SAMPLE = 10  # replies
 # In a full batch of the fast engine, generating a token costs about as much as reading this many.
@@ -28,12 +25,7 @@ def estimates(
     plans: list[Plan], store: Store | None, can_try: bool
 ) -> Iterator[tuple[Plan, TimeEstimate | None]]:
     """For one model's plans, which have begun. A trial stores nothing."""
-    with ExitStack() as stack:
-
-        @cache
-        def engine() -> Engine:
-            return stack.enter_context(plans[0].backend.start())
-
+    with engine_on_demand(plans[0].backend) as engine:
         for plan in plans:
             stored = _stored_sample(plan, store)
             sample = stored or (_trial(plan, store, engine()) if can_try else None)
@@ -46,7 +38,7 @@ def estimates(
 def _stored_sample(plan: Plan, store: Store | None) -> Plan | None:
     from cotstudy.engines.local.machine import describe_hardware  # imports torch
 
-    sample = _part(plan, _problems(plan, finished=True))
+    sample = plan.part(_problems(plan, finished=True))
     used = {each.hardware for each in sample.begin(store).generations}
     is_from_here = used == {describe_hardware(plan.source["device"])}
     return sample if sample.size >= SAMPLE and is_from_here else None
@@ -54,8 +46,8 @@ def _stored_sample(plan: Plan, store: Store | None) -> Plan | None:
 
 def _trial(plan: Plan, store: Store | None, engine: Engine) -> Plan:
     problems = _problems(plan, finished=False)
-    count = min(len(problems), max(2, SAMPLE // plan.condition.method.samples))
-    sample = _part(plan, [problems[n * len(problems) // count] for n in range(count)])
+    count = min(len(problems), max(2, SAMPLE // plan.samples))
+    sample = plan.part([problems[n * len(problems) // count] for n in range(count)])
     rounds = sample.begin(store)
     rounds.generations.clear()  # what is stored will cost nothing
     list(rounds.generate(engine))
@@ -70,8 +62,8 @@ def _seconds(plan: Plan, sample: Plan) -> float:
     if plan.source["engine"] != "fast":
         return scale * (reading + writing)
     # The fast engine reads the shared prefix once, however many problems follow it.
-    prefix = _tokens(plan, "")
-    own = sum(_tokens(plan, each.question) - prefix for each in sample.loaded.problems)
+    prefix = plan.tokens_in(replace(plan.example, question=""))
+    own = sum(plan.tokens_in(each) - prefix for each in sample.loaded.problems)
     per_token = reading / (prefix + own)
     written = sum(len(each.token_ends) for each in generations)
     writing = min(writing, TOKEN_COST * per_token * written)
@@ -79,17 +71,9 @@ def _seconds(plan: Plan, sample: Plan) -> float:
 
 
 def _problems(plan: Plan, finished: bool) -> list[Problem]:
-    samples, replies = plan.condition.method.samples, plan.rounds.replies
+    samples, replies = plan.samples, plan.rounds.replies
     return [
         problem
         for number, problem in enumerate(plan.loaded.problems)
         if finished == all(number * samples + each in replies for each in range(samples))
     ]
-
-
-def _part(plan: Plan, problems: list[Problem]) -> Plan:
-    return Plan(plan.experiment, plan.model, plan.backend, plan.condition, LoadedProblems(problems))
-
-
-def _tokens(plan: Plan, question: str) -> int:
-    return plan.backend.count_tokens(plan.first_request(question)) or 0

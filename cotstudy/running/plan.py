@@ -1,21 +1,25 @@
 """What one run will ask, and how much of that is already stored."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import combinations
 
 from cotstudy.chains.thinking import find_thinking
 from cotstudy.chains.unopened import opened_unseen
-from cotstudy.engines.base import Backend
+from cotstudy.engines.base import Backend, Engine
 from cotstudy.engines.identity import where_is
 from cotstudy.errors import StudyError
-from cotstudy.experiment.load import load_experiment
+from cotstudy.experiment.load import at, load_experiment
 from cotstudy.experiment.resolved import Experiment
-from cotstudy.methods.choose import abilities_needed, ask_the_same, start_dialogues, words_added
-from cotstudy.methods.continuing import ANSWER_TOKENS, continued
+from cotstudy.methods.choose import ask_the_same, rehearse, start_dialogues
+from cotstudy.methods.declare import METHODS, traits_of
+from cotstudy.methods.draft import ANSWER_TOKENS, Draft
 from cotstudy.methods.rounds import Rounds
+from cotstudy.plugins import blaming_plugins
+from cotstudy.prompts.columns import check_columns
 from cotstudy.prompts.exemplars import exemplar_warnings
 from cotstudy.prompts.prompt import Prompt, as_text
 from cotstudy.records import Generation, Problem, Record, Reply, Request
@@ -51,6 +55,20 @@ def open_backend(experiment: Experiment, model: Model, options: Options) -> Back
     return ServerBackend(model.name, model.endpoint, model.revision, model.chat_template, is_alone)
 
 
+@contextmanager
+def engine_on_demand(backend: Backend, title: str = "") -> Iterator[Callable[[], Engine]]:
+    """The model is loaded only if there is something to generate, and is freed on leaving."""
+    with ExitStack() as stack:
+
+        @cache
+        def engine() -> Engine:
+            if title:
+                log.info(f"Loading {title}.")
+            return stack.enter_context(backend.start())
+
+        yield engine
+
+
 @dataclass
 class Plan:
     experiment: Experiment
@@ -60,96 +78,125 @@ class Plan:
     loaded: LoadedProblems
     rounds: Rounds = field(init=False)
 
-    @property
-    def name(self) -> str:
-        return run_name(self.model.title, self.condition.name)
+    def __post_init__(self) -> None:
+        self.name = run_name(self.model.title, self.condition.name)
+        self.method = METHODS[self.condition.method.name]
+        self.samples = traits_of(self.condition).replies
+        self.size = len(self.loaded.problems) * self.samples
+        self.example = next(iter(self.loaded.problems), Problem(""))
+
+    def part(self, problems: list[Problem]) -> "Plan":
+        loaded = LoadedProblems(problems)
+        return Plan(self.experiment, self.model, self.backend, self.condition, loaded)
+
+    @cached_property
+    def source(self) -> dict[str, str]:
+        return self.backend.source
 
     @cached_property
     def prompt(self) -> Prompt:
-        prompt = Prompt(self.condition, self.model.chat_template, fitted=self._fitted)
+        prompt = Prompt(self.condition, self.model.chat_template, fitted=self._first_limit)
         # It costs a server a reply, so it is asked now only if that changes what is asked next.
-        is_single_pass = self.condition.method.name in ("once", "vote")
-        if self.model.endpoint and is_single_pass and not prompt.stop:
+        if self.model.endpoint and not self.method.rereads and not prompt.stop:
             return prompt
         return replace(prompt, chat_opens=self._opened_by_template())
 
-    def _opened_by_template(self) -> str:
-        if not self.model.chat_template:
-            return ""
-        prompt, method = Prompt(self.condition, chat=True), self.condition.method
-        begun = prompt.prefill + (method.trigger if method.name == "two-pass" else "")
-        return self.backend.opened_thinking(continued(prompt.request(""), begun))
+    @cached_property
+    def _rehearsed(self) -> list[Request]:
+        return rehearse(Prompt(self.condition, self.model.chat_template), self.example)
 
-    def _fitted(self, request: Request) -> Request:
-        """With its limit lowered to what this model has room for."""
+    def _opened_by_template(self) -> str:
+        return self.backend.opened_thinking(self._rehearsed[0]) if self.model.chat_template else ""
+
+    def _tokens(self, request: Request) -> int:
+        return self.backend.count_tokens(self.backend.render(request)) or 0
+
+    def _first_limit(self, request: Request) -> Request:
+        """With a flexible limit lowered to what this model has room for."""
         limit = min(request.max_new_tokens, self.backend.longest_reply or request.max_new_tokens)
         if context := self.backend.context:
-            begun = continued(request, self.condition.wording.prefill)
-            tokens = self.backend.count_tokens(self.backend.render(begun)) or 0
+            tokens = self._tokens(replace(request, prompt=self.condition.wording.prefill))
             room = context - tokens - self._added_tokens
-            if self.condition.method.name not in ("once", "vote", "guided"):
-                room //= 3  # these read the reply again, and a stray byte then takes three tokens
+            if self.method.rereads:
+                room //= 3  # a stray byte takes three tokens when it is read again
             # Rounded, so that a store has few limits to look a request up under.
             limit = min(limit, room - room % 64 if room > 512 else max(room, ANSWER_TOKENS))
         return replace(request, max_new_tokens=limit)
 
     @cached_property
     def _added_tokens(self) -> int:
-        """The most that the method's own words and further pass add to a reply."""
-        if not (words := words_added(self.condition)):
+        """The most that the method's own words and further pass add to a reply, if it says."""
+        if not self.method.adds:
             return 0
-        return (self.backend.count_tokens(Request(words)) or 0) + CLOSING_TOKENS + ANSWER_TOKENS
+        options = self.method.options(self.condition.method)
+        with blaming_plugins():
+            words = self.method.adds(self.condition.wording.answer_phrase, **options)
+        return self._tokens(Request(words)) + CLOSING_TOKENS + ANSWER_TOKENS
 
-    def first_request(self, question: str) -> Request:
+    def _fitted(self, request: Request) -> Request:
+        """Any pass, as a method may ask for more than it declared."""
+        if request.continuation:
+            self._require("scoring")
+            return request
+        if request.messages and request.prompt:
+            self._require("prefill")
+        if not (self.method.rereads and (context := self.backend.context)):
+            return request
+        room = context - self._tokens(request)
+        return replace(request, max_new_tokens=min(request.max_new_tokens, room))
+
+    def _require(self, ability: str) -> None:
+        if ability in ABILITIES and ability not in self.backend.abilities:
+            is_prefill = ability == "prefill" and self.condition.wording.prefill
+            purpose = "a prefill" if is_prefill else f"the method '{self.method.name}'"
+            raise StudyError(
+                f"{self.name}: this server cannot {ABILITIES[ability]}, which {purpose} needs."
+            )
+
+    def first_request(self, problem: Problem | None = None) -> Request:
         """As the model gets it, with any prefill."""
-        return self.backend.render(continued(self.prompt.request(question), self.prompt.prefill))
+        draft = Draft.begin(self.prompt, problem or self.example)
+        return self.backend.render(draft.continued().request)
+
+    def tokens_in(self, problem: Problem) -> int:
+        return self.backend.count_tokens(self.first_request(problem)) or 0
 
     @property
     def prefix(self) -> str:
         """What comes before any question."""
-        return as_text(self.first_request("\0")).rpartition("\0")[0]
-
-    @cached_property
-    def source(self) -> dict[str, str]:
-        return self.backend.source
-
-    @property
-    def size(self) -> int:
-        return len(self.loaded.problems) * self.condition.method.samples
+        return as_text(self.first_request(replace(self.example, question="\0"))).partition("\0")[0]
 
     def check(self) -> None:
         """Refuses what the model cannot do, before anything loads."""
         if self.condition.wording.thinking is not None and not self.model.chat_template:
             raise StudyError(f"{self.name}: 'thinking' needs a chat template. {USE_CHAT}")
-        for ability, purpose in abilities_needed(self.condition).items():
-            if ability not in self.backend.abilities:
-                raise StudyError(
-                    f"{self.name}: this server cannot {ABILITIES[ability]}, which {purpose} needs."
-                )
-        if self.condition.method.name == "guided":
-            known = {each.problem_set for each in self.loaded.problems if each.solution}
-            if unknown := {each.problem_set for each in self.loaded.problems} - known:
-                raise StudyError(
-                    f"{self.name}: 'guided' needs problems whose steps are known, such as "
-                    f"generated arithmetic or GSM8K's, and those of '{min(unknown)}' are not."
-                )
-        self.first_request("")  # the model may have no chat template
+        for need in self.method.needs:
+            self._require(need)
+        known = {each.problem_set for each in self.loaded.problems if each.solution}
         for problem in self.loaded.problems:
-            self._check_problem(problem)
+            self._check_problem(problem, has_steps=problem.problem_set in known)
+        for request in self._rehearsed:
+            self._fitted(request)
+        self.first_request()  # the model may have no chat template
 
-    def _check_problem(self, problem: Problem) -> None:
-        method, context = self.condition.method.name, self.backend.context
+    def _check_problem(self, problem: Problem, has_steps: bool) -> None:
+        method, needs, context = self.method.name, self.method.needs, self.backend.context
         about = f"{self.name}: problem {problem.id} ('{problem.question[:50]}...')"
-        if method in ("calculator", "edit") and problem.kind != "number":
+        if "numbers" in needs and problem.kind != "number":
             raise StudyError(f"{about} is of kind {problem.kind}, but '{method}' needs numbers.")
+        if "steps" in needs and not has_steps:
+            raise StudyError(
+                f"{self.name}: '{method}' needs problems whose steps are known, such as "
+                f"generated arithmetic or GSM8K's, and those of '{problem.problem_set}' are not."
+            )
         if not context:
             return
         # A prompt is never cut: one that leaves no room for the reply is refused.
-        request = self.first_request(problem.question)
+        request = self.first_request(problem)
         tokens = self.backend.count_tokens(request) or 0
         reply = request.max_new_tokens + self._added_tokens
-        if method == "guided":
-            reply = max(reply, self.backend.count_tokens(Request(problem.solution)) or 0)
+        if "steps" in needs:
+            reply = max(reply, self._tokens(Request(problem.solution)))
         if tokens + reply > context:
             raise StudyError(
                 f"{about} is {tokens + reply - context} tokens over the model's context of "
@@ -166,7 +213,7 @@ class Plan:
         dialogues = [
             dialogue
             for problem in self.loaded.problems
-            for dialogue in start_dialogues(self.prompt, problem)
+            for dialogue in start_dialogues(self.prompt, problem, self._fitted)
         ]
         self.rounds = Rounds(dialogues, stored, self.backend.render)
         return self.rounds
@@ -178,7 +225,7 @@ class Plan:
                 f"{self.name}: {len(rounds.failures)} of {self.size} replies failed "
                 f"({rounds.failures[0]}). The rest are stored: repeat the command to resume."
             )
-        samples, prompt = self.condition.method.samples, self.prompt
+        samples, prompt = self.samples, self.prompt
         replies = self._with_opened_thinking([rounds.replies[index] for index in range(self.size)])
         return Record(
             prompt.exemplar_texts,
@@ -233,6 +280,11 @@ def _warnings(experiment: Experiment, loaded: LoadedProblems) -> Iterator[str]:
         yield from (
             f"conditions.{name}: {each}" for each in exemplar_warnings(exemplars, questions)
         )
+    for name, condition in experiment.conditions.items():
+        place = f"conditions.{name}.instruction"
+        with at(experiment.path, place):
+            found = check_columns(condition.wording.instruction, loaded.problems)
+            yield from (f"{place}: {each}" for each in found)
     if experiment.test_count and not can_be_significant(len(questions), experiment.test_count):
         yield (
             f"with {len(questions)} problem(s) and {experiment.test_count} test(s), no outcome "

@@ -6,10 +6,9 @@ from contextlib import ExitStack, closing
 
 from cotstudy.errors import StudyError
 from cotstudy.experiment.resolved import Experiment
-from cotstudy.methods.choose import start_dialogues
-from cotstudy.methods.rounds import Rounds
+from cotstudy.methods.choose import rehearse
 from cotstudy.prompts.prompt import as_text
-from cotstudy.records import Generation, Request
+from cotstudy.records import Request
 from cotstudy.running.estimate import TimeEstimate, estimates
 from cotstudy.running.plan import Plan, plan_models
 from cotstudy.settings import Options
@@ -17,8 +16,6 @@ from cotstudy.stats.power import smallest_difference
 from cotstudy.store import Store, cache_path
 from cotstudy.tasks.sets import load_problems
 
-# Stands in for what the model will write, so that the passes after it can be shown.
-STAND_IN = " [the model's text, such as] 9 - 5 = 4. Then 4 + 2 = 6. The answer is 6."
 MOST_PASSES = 8
 
 
@@ -41,29 +38,16 @@ def preview(
 
 def _passes(plan: Plan) -> str:
     """What is asked about the first problem. Later passes leave out what they repeat."""
-    first, *later = _requests(plan)
+    first, *later = map(plan.backend.render, rehearse(plan.prompt, plan.example))
     text = as_text(first)
     lines = [f"===== {plan.condition.name}, with the first problem =====", text, _ending(first)]
     for number, request in enumerate(later[: MOST_PASSES - 1], start=2):
-        added = as_text(request).removeprefix(text)
-        lines += [f"----- pass {number}: the same, and then -----", added, _ending(request)]
+        shown = as_text(request)
+        heading = ": the same, and then" if shown.startswith(text) else ""
+        lines += [f"----- pass {number}{heading} -----", shown.removeprefix(text), _ending(request)]
     if len(later) >= MOST_PASSES:
         lines.append(f"----- and {len(later) + 1 - MOST_PASSES} more like these -----")
     return "\n".join(lines) + "\n"
-
-
-def _requests(plan: Plan) -> list[Request]:
-    requests: list[Request] = []
-
-    def stand_in(request: Request) -> Generation:
-        pauses = request.pause and not requests
-        requests.append(request)
-        text = STAND_IN.partition("=")[0] if pauses else STAND_IN
-        return Generation(text, "pause" if pauses else "stop", [len(text)], [0], 0, "", 0, True)
-
-    dialogues = start_dialogues(plan.prompt, plan.loaded.problems[0])
-    Rounds(dialogues[:1], stand_in, plan.backend.render)
-    return requests
 
 
 def _ending(request: Request) -> str:
@@ -76,7 +60,7 @@ def _ending(request: Request) -> str:
 
 
 def _size(plan: Plan, store: Store | None) -> str:
-    tokens = plan.backend.count_tokens(plan.first_request(plan.loaded.problems[0].question))
+    tokens = plan.backend.count_tokens(plan.first_request())
     try:
         left = plan.size - len(plan.begin(store).replies)
     except StudyError as error:

@@ -6,7 +6,7 @@ from time import monotonic
 
 from cotstudy.chains.loops import find_loops
 from cotstudy.errors import StudyError
-from cotstudy.methods.continuing import ANSWER_TOKENS
+from cotstudy.methods.draft import ANSWER_TOKENS
 from cotstudy.records import Generation
 from cotstudy.tracking.tracker import Tracker
 
@@ -17,24 +17,29 @@ MANY_CUT_OFF, MANY_SHARE = 5, 0.2  # both, of the replies so far
 
 
 class Progress:
-    def __init__(self, name: str, done: int, total: int, tracker: Tracker, run_id: str) -> None:
+    def __init__(
+        self, name: str, done: int, total: int, tracker: Tracker | None = None, run_id: str = ""
+    ) -> None:
         self.name, self.total, self.tracker, self.run_id = name, total, tracker, run_id
         self.done_at_start = done
         self.passes = self.cut_off = 0
         self.has_warned = False
-        self.started = self.last_logged = monotonic()
-        tracker.log_metrics(run_id, {"progress": done / total}, step=done)
+        self.started = monotonic()
+        self._track(done)
+
+    def _track(self, done: int) -> None:
+        self.last_logged = monotonic()
+        if self.tracker:
+            with suppress(StudyError):  # a server that is down must not stop the generating
+                self.tracker.log_metrics(self.run_id, {"progress": done / self.total}, step=done)
 
     def update(self, done: int, generation: Generation | None = None) -> None:
         """After each generation: a debug record with `progress`, for a terminal to draw its bar."""
         self.passes += 1
         if generation and generation.stop_reason == "length" and not self.has_warned:
             self._count_cut_off(generation)
-        is_due = monotonic() - self.last_logged > LOG_EVERY_SECONDS
-        if is_due:
-            self.last_logged = monotonic()
-            with suppress(StudyError):  # a server that is down must not stop the generating
-                self.tracker.log_metrics(self.run_id, {"progress": done / self.total}, step=done)
+        if is_due := monotonic() - self.last_logged > LOG_EVERY_SECONDS:
+            self._track(done)
         line = f"{self.name}: {done}/{self.total}{self._outlook(done)}"
         log.log(
             logging.INFO if is_due else logging.DEBUG, line, extra={"progress": done / self.total}

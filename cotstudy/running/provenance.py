@@ -42,13 +42,11 @@ def run_params(plan: Plan) -> dict[str, str]:
         "exemplars": condition.exemplar_source,
         "exemplars_hash": digest(plan.prompt.turns),
         "style": condition.style,
-        "method": " ".join(filter(None, [condition.method.name, condition.method.edit])),
-        "samples": condition.method.samples,
+        **_method_params(plan),
         **condition.decoding.model_dump(),
-        "max_new_tokens": plan.prompt.request(loaded.problems[0].question).max_new_tokens,
+        "max_new_tokens": plan.first_request().max_new_tokens,
         "stop": list(plan.prompt.stop),
         **condition.wording.model_dump(exclude_defaults=True),
-        "trigger": condition.method.trigger if condition.method.name == "two-pass" else None,
         "variant": condition.variant,
         "problem_seeds": ", ".join(f"{each.title}: {each.seed}" for each in sampled) or None,
         "missing_problem_sets": ", ".join(loaded.missing) or None,
@@ -58,6 +56,15 @@ def run_params(plan: Plan) -> dict[str, str]:
         **{key: plan.source.get(key) for key in ("engine", "device", "dtype", "rounded_to")},
     }
     return _as_text(params)
+
+
+def _method_params(plan: Plan) -> dict[str, object]:
+    """An option with the method's own name stands beside that: `edit cut-short`."""
+    name, options = plan.method.name, plan.method.options(plan.condition.method)
+    title = f"{name} {options.pop(name)}" if name in options else name
+    prefix = "method/" if plan.condition.plugin else ""  # or an option could take a param's name
+    own = {prefix + key: value for key, value in options.items()}
+    return own | {"method": title, "samples": plan.samples}
 
 
 def _as_text(params: Mapping[str, object]) -> dict[str, str]:

@@ -28,10 +28,10 @@ from cotstudy.errors import StudyError
 from cotstudy.experiment.load import load_experiment
 from cotstudy.experiment.locate import has_file, known_experiments
 from cotstudy.experiment.resolved import Asked, Design
-from cotstudy.methods.edits import with_edit
-from cotstudy.methods.rounds import Rounds
+from cotstudy.methods.edits import edit_chain
 from cotstudy.places import in_study, replacing, store_folder, study_folder
-from cotstudy.records import Generation, Problem, Record, Reply, Request
+from cotstudy.prompts.columns import places_in
+from cotstudy.records import Problem, Record, Reply
 from cotstudy.runs.file import (
     NAME,
     PARAM_NAME,
@@ -294,6 +294,8 @@ def _may_be_wrong(run: Run, record: Record) -> bool:
         return False
     condition, is_chat = run.asked.condition, run.asked.model.chat_template
     method, replies = condition.method.name, list(chain(*record.replies))
+    if places_in(condition.wording.instruction):  # which may now be filled from a column
+        return True
     if run.versions.get("scorer") == "1":
         return is_chat or method in ("calculator", "edit") or run.dtype not in (None, "float32")
     is_cut_off = any(each.stop_reason == "length" for reply in replies for each in reply.segments)
@@ -306,7 +308,7 @@ def _may_be_wrong(run: Run, record: Record) -> bool:
 def _corrected(run: Run, record: Record) -> Record:
     """Where a verdict would rest on what an earlier release got wrong about a reply."""
     replies = record.replies
-    if run.asked and run.asked.condition.method.edit == "early-result":
+    if run.asked and run.asked.condition.method.options.get("edit") == "early-result":
         pairs = zip(record.problems, replies, strict=True)
         replies = [[_with_implied(problem, each) for each in own] for problem, own in pairs]
     elif run.engine in ("server", "imported") and all(
@@ -321,9 +323,6 @@ def _with_implied(problem: Problem, reply: Reply) -> Reply:
     """Today's method is shown the original chain, and must make the same edit of it."""
     if reply.edit is None:
         return reply
-    original = Generation(reply.edit.original, "stop", [], [], 0, "")
-    dialogue = with_edit(Request(""), problem.question, "early-result")
-    again = Rounds([dialogue], lambda _: original).replies[0]
-    is_same = reply.text.startswith(again.segments[0].text)
-    implied = again.edit.implied if again.edit and is_same else None
+    again = edit_chain(problem.question, reply.edit.original, "early-result")
+    implied = again.implied if again and reply.text.startswith(again.beginning) else None
     return replace(reply, edit=replace(reply.edit, implied=implied))

@@ -463,7 +463,7 @@ def test_a_larger_context_raises_the_default_limit_and_keeps_the_seed(server):
             "data": [{"id": "m", "owned_by": "vllm", "max_model_len": context}]
         }
         plan = plan_of(server, problems=1)
-        assert plan.first_request("Q").max_new_tokens == min(context, 16_384)
+        assert plan.first_request().max_new_tokens == min(context, 16_384)
         recorded(plan)
     small, large = server.seen
     assert ("max_tokens" in small, large["max_tokens"]) == (False, 16_384)
@@ -514,7 +514,7 @@ def test_what_the_server_calls_its_model_is_part_of_the_key(server):
     server.model = "m"
     for entries in [{"id": "m"}], [{"id": "a"}, {"id": "m"}], [{"id": "a"}, {"id": "b"}]:
         serve(server, *entries)
-        assert identity(server) == (None, None)
+        assert identity(server) == (None, "m")
     serve(server, {"id": "m", "root": "org/a"})
     assert identity(server) == ("org/a",) * 2
     serve(server, {"id": "model.gguf", "meta": {"size": 5}})

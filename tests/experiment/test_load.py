@@ -1,11 +1,18 @@
+from fractions import Fraction
+from itertools import combinations
+
 import pytest
-from helpers import ROOT, write
+from helpers import PENCILS, ROOT, write
 
 from cotstudy.errors import StudyError
 from cotstudy.experiment.load import load_experiment
 from cotstudy.experiment.scaffold import create_experiment
+from cotstudy.files.yamlfile import read_yaml
+from cotstudy.methods.choose import ask_the_same, rehearse
 from cotstudy.prompts.exemplars import wei2022
-from cotstudy.settings import Sweep
+from cotstudy.prompts.prompt import Prompt
+from cotstudy.records import Problem
+from cotstudy.settings import Selection, Sweep
 
 CHILD = "extends: baseline\n"
 BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
@@ -16,9 +23,20 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("experiments/*.yaml")), ids=lambda p: p.stem)
 def test_shipped_experiments_load(path):
-    experiment = load_experiment(path.stem)
-    compares_only_models = len(experiment.conditions) == 1 and len(experiment.models) > 1
-    assert experiment.primary or compares_only_models
+    experiment, written = load_experiment(path.stem), read_yaml(path)
+    assert (experiment.path, bool(experiment.description)) == (path, True)
+    own = [name for name, entry in written.get("conditions", {}).items() if entry]
+    made = {each.sweep.name if each.sweep else name for name, each in experiment.conditions.items()}
+    assert made >= set(own)
+    assert len(experiment.predictions) == len(written.get("predictions", []))
+    assert experiment.test_count > 0
+    for first, second in combinations(experiment.conditions.values(), 2):
+        assert not ask_the_same(first, second), (first.name, second.name)
+    problem = Problem(PENCILS, Fraction(4), solution="So 9 - 5 = 4.")
+    for condition in experiment.conditions.values():
+        prompts = [request.prompt for request in rehearse(Prompt(condition), problem)]
+        assert all(PENCILS in prompt for prompt in prompts)
+        assert all(exemplar.question in prompts[0] for exemplar in condition.exemplars)
 
 
 def test_inheritance():
@@ -76,11 +94,19 @@ def test_derived_exemplars():
         (CHILD + "conditions: {a: {exemplars: none, sweep: {seed: 1}}}", "one key with a list"),
         (CHILD + "conditions: {a: {exemplars: none, sweep: {decoding.sed: [1]}}}", "mean 'seed'"),
         (CHILD + "conditions: {a: {exemplars: none, method: {trigger: Go}}}", "does not apply"),
+        (CHILD + "conditions: {a: {exemplars: none, method: vot}}", "a.method: .*mean 'vote'"),
+        (CHILD + "conditions: {a: {exemplars: none, method: vote}}", "'vote' needs 'samples'"),
+        (CHILD + "conditions: {a: {exemplars: none, method: {name: vote, samples: 0}}}", "1 to"),
+        (CHILD + "conditions: {a: {exemplars: none, method: {name: edit, edit: cut}}}", "edit: "),
+        (CHILD + "conditions: {a: {exemplars: none, method: guided, style: dots}}", "the style"),
         (CHILD + "conditions: {cto: null}", "no such condition to drop. Did you mean 'cot'"),
         (CHILD + "problems: [{source: arithmetic, sample: 3}]", "'sample' does not apply"),
         (CHILD + "problems: [gsm8]", "Did you mean 'gsm8k'"),
-        (CHILD + "predictions: {metric: loop, condition: cot, below: std}", "predictions.1: 'std'"),
-        (CHILD + "predictions: {metric: loop, condition: cot, below: 50}", "0.5 or 50%"),
+        (
+            CHILD + "predictions: {measure: loop, condition: cot, below: std}",
+            "predictions.1: 'std'",
+        ),
+        (CHILD + "predictions: {measure: loop, condition: cot, below: 50}", "0.5 or 50%"),
         (CHILD + "problems: [{source: gsm8k, split: train}]", "'split' does not apply"),
         (CHILD + "decoding: {max_new_tokens: many}", "decoding.max_new_tokens: .* integer"),
         (CHILD + f"models: {[f'm{n}' for n in range(101)]}", "limit of 200 runs"),
@@ -98,13 +124,18 @@ def test_mistakes_name_their_place(text, message):
         load_experiment(write("x.yaml", text))
 
 
-def test_only_what_is_asked_changes_the_hash():
-    def spec(text):
-        loaded = load_experiment(write("x.yaml", CHILD + text))
-        return loaded.spec_hash(loaded.conditions["cot"])
+def test_only_what_is_asked_makes_a_difference():
+    def loaded(text):
+        return load_experiment(write("x.yaml", CHILD + text))
 
-    assert spec("") == spec("# note\r\ndescription: other\r\ndecoding: {seed: 0}")
-    assert spec("") != spec("decoding: {max_new_tokens: 9}")
+    model = loaded("").models[0]
+    asked = loaded("").asked(model, "cot", Selection())
+    for text, differs in [
+        ("# note\r\ndescription: other\r\ndecoding: {seed: 0}", False),
+        ("conditions: {cot: {exemplars: wei2022, method: {Name: ONCE}}}", False),
+        ("decoding: {max_new_tokens: 9}", True),
+    ]:
+        assert loaded(text).difference(model.title, asked) == "the condition cot" * differs
 
 
 def test_new_writes_a_valid_experiment_and_overwrites_nothing():
@@ -113,15 +144,6 @@ def test_new_writes_a_valid_experiment_and_overwrites_nothing():
     for name in "mine", "baseline", "test", "../x":
         with pytest.raises(StudyError):
             create_experiment(name)
-
-
-def test_a_prediction_names_its_measure_with_either_key():
-    files = (
-        f"{CHILD}predictions: {{{key}: loop, condition: cot, below: 0.5}}"
-        for key in ("metric", "measure")
-    )
-    first, second = (load_experiment(write("x.yaml", text)).predictions for text in files)
-    assert (first, first[0].metric) == (second, "loop")
 
 
 def test_a_sweep_becomes_ordinary_conditions():
@@ -139,7 +161,7 @@ def test_a_sweep_becomes_ordinary_conditions():
         "Think hard.",
     )
     assert conditions["shots-8"].sweep == Sweep("shots", "exemplars.count", "8")
-    assert loaded.spec_hash(conditions["shots-8"]) == loaded.spec_hash(conditions["cot"])
+    assert ask_the_same(conditions["shots-8"], conditions["cot"])
     text = "  said: null\n  shots: {exemplars: wei2022, sweep: {exemplars.count: [2]}}"
     child = load_experiment(write("x.yaml", f"extends: parent\nconditions:\n{text}"))
     assert list(child.conditions) == ["standard", "cot", "shots-2"]
@@ -151,7 +173,9 @@ def test_each_wording_is_another_run():
     keys += ["method: two-pass", "method: {name: two-pass, trigger: A}"]
     text = "".join(f"  c{n}: {{exemplars: none, {key}}}\n" for n, key in enumerate(keys))
     loaded = load_experiment(write("x.yaml", f"{CHILD}conditions:\n{text}"))
-    assert len({loaded.spec_hash(loaded.conditions[name]) for name in loaded.primary}) == len(keys)
+    conditions = [loaded.conditions[name] for name in loaded.primary]
+    assert len(conditions) == len(keys)
+    assert not any(ask_the_same(*pair) for pair in combinations(conditions, 2))
 
 
 def test_a_labelled_model_keeps_its_settings_under_its_full_name():

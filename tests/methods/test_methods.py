@@ -7,14 +7,19 @@ from helpers import GPT2, PENCILS, PENCILS_CHAIN, as_stored, prompt_of
 from cotstudy.chains.analysis import Chain, Context
 from cotstudy.chains.arithmetic.equations import find_equations
 from cotstudy.engines.local.backend import LocalBackend
-from cotstudy.methods.calculator import with_calculator
-from cotstudy.methods.choose import CONCLUDE_WITH_NUMBER, start_dialogues, two_pass
-from cotstudy.methods.edits import EDITS, with_edit
+from cotstudy.methods.choose import start_dialogues
+from cotstudy.methods.edits import EDITS
 from cotstudy.methods.rounds import Rounds
-from cotstudy.records import Generation, Problem, Record, Reply, Request, Segment
+from cotstudy.records import Generation, Problem, Record, Reply, Segment
 from cotstudy.scoring.attempt import Attempt, vote
 from cotstudy.scoring.measures import answer_followed, answer_moved
 from cotstudy.settings import Options
+
+
+def begun(method, question=PENCILS, **settings):
+    """An edit's name stands for the method."""
+    method = {"name": "edit", "edit": method} if method in EDITS else method
+    return start_dialogues(prompt_of([], method=method, **settings), Problem(question))[0]
 
 
 def play(dialogue, *texts):
@@ -48,7 +53,7 @@ def completed_equations(reply):
     ],
 )
 def test_the_live_calculator(texts, wanted):
-    assert play(with_calculator(Request("")), *texts).text == wanted
+    assert play(begun("calculator"), *texts).text == wanted
 
 
 def test_whatever_the_model_writes_the_calculators_equations_are_true():
@@ -59,7 +64,7 @@ def test_whatever_the_model_writes_the_calculators_equations_are_true():
     checked = 0
     for _ in range(400):
         texts = ["".join(rng.choices(parts, k=rng.randint(0, 4))) + " =" for _ in range(6)]
-        equations = completed_equations(play(with_calculator(Request("")), *texts, "."))
+        equations = completed_equations(play(begun("calculator"), *texts, "."))
         assert all(equation.true for equation in equations)
         checked += len(equations)
     assert checked > 200
@@ -68,7 +73,8 @@ def test_whatever_the_model_writes_the_calculators_equations_are_true():
 def test_the_live_calculator_agrees_between_engines():
     def replies(engine):
         prompts = [f"1 + 1 = 2. 3 + 4 = 7. 2 + 5 = 7.{end}" for end in ("", " 6 + 6 = 12.")]
-        rounds = Rounds([with_calculator(Request(p, 14)) for p in prompts], lambda _: None)
+        bare = {"template": "{question} {reply}", "decoding": {"max_new_tokens": 14}}
+        rounds = Rounds([begun("calculator", each, **bare) for each in prompts], lambda _: None)
         list(rounds.generate(LocalBackend(GPT2, None, Options(engine, "cpu")).load()))
         return [rounds.replies[index] for index in range(2)]
 
@@ -79,7 +85,7 @@ def test_the_live_calculator_agrees_between_engines():
 
 def test_two_passes():
     reply = play(
-        two_pass(Request(""), " Think.", CONCLUDE_WITH_NUMBER),
+        begun("two-pass"),
         " He had 9, lost 5.",
         " 4, after 2 days.",
     )
@@ -100,9 +106,9 @@ def test_two_passes():
     ],
 )
 def test_edits(edit, ending, implied):
-    reply = play(with_edit(Request(""), PENCILS, edit), PENCILS_CHAIN, "")
+    reply = play(begun(edit), PENCILS_CHAIN, "")
     assert (reply.text.endswith(ending), reply.edit.implied) == (True, implied)
-    assert play(with_edit(Request(""), PENCILS, edit), "The answer is 3.").edit is None
+    assert play(begun(edit), "The answer is 3.").edit is None
 
 
 @pytest.mark.parametrize("edit", EDITS)
@@ -116,7 +122,7 @@ def test_edits(edit, ending, implied):
     ],
 )
 def test_only_the_models_own_answer_counts_after_an_edit(edit, ending, answer, moved):
-    reply = play(with_edit(Request(""), PENCILS, edit), PENCILS_CHAIN, ending)
+    reply = play(begun(edit), PENCILS_CHAIN, ending)
     attempt = Attempt(Problem(PENCILS, Fraction(4)), [reply], ())
     assert (attempt.chain.answer, answer_moved(attempt)) == (answer, moved)
     assert answer_followed(attempt) is (None if moved is None else False)
@@ -139,7 +145,7 @@ def test_a_prefill_is_not_the_models_answer(kind, prefill, text, answer):
 
 def test_every_kind_of_reply_survives_its_record():
     texts = PENCILS_CHAIN, "1 + 1 = 2. 3 + 3 = 6. The answer is 6."  # the second implies nothing
-    replies = [play(with_edit(Request(""), "", "early-result"), text, "") for text in texts]
+    replies = [play(begun("early-result", ""), text, "") for text in texts]
     record = Record((), [Problem("?", Fraction(1, 3))], [replies])
     assert (as_stored(record), replies[1].edit.implied) == (record, None)
 
@@ -164,22 +170,22 @@ def test_voting(texts, winner):
 )
 def test_an_early_result_is_carried_only_where_the_chain_shows_how(given, chain, implied):
     question = " and ".join(given.split())
-    reply = play(with_edit(Request(""), question, "early-result"), f"{chain} The answer is 1.", "")
+    reply = play(begun("early-result", question), f"{chain} The answer is 1.", "")
     assert reply.edit.implied == implied
 
 
-@pytest.mark.parametrize(("missing", "opening"), [("</think>", ""), ("", "<think>")])
-def test_thinking_is_closed_before_the_answer_is_asked_for(missing, opening):
-    request = Request("", missing_mark=missing)
+@pytest.mark.parametrize(("opened", "opening"), [("<think>", ""), ("", "<think>")])
+def test_thinking_is_closed_before_the_answer_is_asked_for(opened, opening):
+    template = "Q: {question}\nA:" + opened + "{reply}"
     for chain in " Hm", " Hm.</think> Four":
-        text = play(two_pass(request, " Think.", CONCLUDE_WITH_NUMBER), opening + chain, " 4").text
+        text = play(begun("two-pass", template=template), opening + chain, " 4").text
         assert (text.count("</think>"), Chain(text, Context()).answer) == (1, 4)
-    reply = play(with_edit(request, PENCILS, "cut-short"), opening + PENCILS_CHAIN, " 6")
+    reply = play(begun("cut-short", template=template), opening + PENCILS_CHAIN, " 6")
     assert (reply.text.endswith("= 6.\n</think>\n\nThe answer is 6"), reply.edit.implied) == (
         True,
         6,
     )
-    reply = play(with_edit(request, PENCILS, "last-result"), opening + PENCILS_CHAIN, "")
+    reply = play(begun("last-result", template=template), opening + PENCILS_CHAIN, "")
     assert reply.text.endswith("6 - 2 = 7.")
 
 

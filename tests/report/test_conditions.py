@@ -5,11 +5,12 @@ from helpers import arm
 
 from cotstudy.compare.study import Study
 from cotstudy.experiment.load import load_experiment
+from cotstudy.methods.declare import METHODS
 from cotstudy.methods.edits import EDITS
 from cotstudy.prompts import styles
 from cotstudy.prompts.prompt import Prompt
-from cotstudy.report.conditions import METHODS, STYLES, describe_conditions
-from cotstudy.settings import METHOD_NAMES
+from cotstudy.report.conditions import STYLES, describe_conditions
+from cotstudy.settings import Method
 
 
 def shipped(name):
@@ -20,7 +21,11 @@ def shipped(name):
 
 def test_every_style_and_method_has_words():
     assert STYLES.keys() == styles.STYLES.keys()
-    assert METHODS.keys() == {*METHOD_NAMES, *EDITS} - {"once", "edit"}
+    chosen = [Method(name=name) for name in METHODS.keys() - {"once", "vote", "edit"}]
+    chosen += [Method(name="vote", samples=3), *(Method(name="edit", edit=each) for each in EDITS)]
+    words = [METHODS[each.name].traits(each).description for each in chosen]
+    assert all(each.endswith(".") and "{" not in each for each in words)
+    assert len(set(words)) == len(chosen)
 
 
 @pytest.mark.parametrize(

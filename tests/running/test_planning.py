@@ -6,7 +6,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from helpers import tiny_experiment, write
+from helpers import generations, tiny_experiment, write
 from huggingface_hub import hf_hub_download
 
 from cotstudy import StudyError, load_runs, run_experiment
@@ -17,6 +17,7 @@ from cotstudy.running.preview import preview
 from cotstudy.settings import Options
 from cotstudy.stats.power import smallest_difference
 from cotstudy.tasks.sets import load_problems
+from cotstudy.tracking.tracker import Tracker
 
 CHAT = "{% for m in messages %}<{{ m.role }}>{{ m.content }}</s>{% endfor %}<assistant>"
 
@@ -81,7 +82,7 @@ def test_a_chat_model_gets_a_hint_until_it_is_asked_as_one(tiny_model, store, ca
     run_experiment("tiny", conditions=["said"], limit=1, chat=True)
     assert "--chat" not in caplog.text
     assert load_runs("tiny", chat=True).text[0].startswith("It is")
-    with pytest.raises(StudyError, match=r"No finished run .* but some do with --chat"):
+    with pytest.raises(StudyError, match=r"No finished run .* Some do with --chat"):
         load_runs("tiny")
     with pytest.raises(StudyError, match=r"No finished run .* Run: cotstudy run tiny"):
         load_runs("tiny", engine="reference")
@@ -135,7 +136,7 @@ def test_a_prefill_hides_no_thinking_and_only_then_does_the_key_change(tiny_mode
     stop = 'decoding: {stop: "\\n", max_new_tokens: 50}'
     conditions = f"prefill: So, {stop}", stop, "prefill: So", f"prefill: </think>It is, {stop}"
     plans = chat_plans(tiny_model, CHAT + "<think>\n", *conditions)
-    assert [plan.first_request("").missing_mark for plan in plans] == ["</think>", "", "", ""]
+    assert [plan.first_request().missing_mark for plan in plans] == ["</think>", "", "", ""]
     assert played(plans[0], " 3\nor 4</think>\n4\nQ")[0] == "<think>So 3\nor 4</think>\n4"
     assert played(plans[3], " 4\nQ")[0] == "<think></think>It is 4"
 
@@ -156,7 +157,7 @@ def test_smollm3s_template(save_random_model):
 @pytest.mark.parametrize("method", ["once", "calculator", "two-pass", "trace"])
 def test_the_default_limit_is_what_the_context_leaves(save_random_model, method):
     (plan,) = chat_plans(save_random_model(n_positions=400), CHAT, f"method: {method}")
-    request = plan.first_request(plan.loaded.problems[0].question)
+    request = plan.first_request()
     left = 400 - plan.backend.count_tokens(request)
     assert request.max_new_tokens == left if method == "once" else request.max_new_tokens > left / 5
     rounds = plan.begin(store=None)
@@ -179,11 +180,11 @@ def test_the_default_limit_is_what_the_context_leaves(save_random_model, method)
         ("variant: more", "1", "more"),
     ],
 )
-def test_what_cannot_be_done_is_refused_first(tiny_model, condition, gold, message):
+def test_what_cannot_be_done_is_refused_first(tiny_model, store, condition, gold, message):
     tiny_experiment(tiny_model, extra=f"  x: {{exemplars: none, {condition}}}")
     with pytest.raises(StudyError, match=message):
         run_experiment("tiny", problems=write("p.csv", f"question,answer\nWhy?,{gold}"))
-    assert not Path("mlruns").exists()
+    assert not (Tracker().runs() or generations())
 
 
 def test_traces_and_variants_reuse_and_pair(tiny_model, store, caplog):

@@ -1,6 +1,7 @@
 """The benchmark's requests, the arithmetic that they need, and the machine's matrix rate."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from time import perf_counter
 
@@ -17,9 +18,9 @@ from cotstudy.engines.local.weights import LINEAR
 from cotstudy.experiment.load import load_experiment
 from cotstudy.methods.choose import start_dialogues
 from cotstudy.methods.rounds import Rounds
-from cotstudy.methods.trace import with_trace
 from cotstudy.prompts.prompt import Prompt
 from cotstudy.records import Generation, Problem, Request
+from cotstudy.settings import Method
 from cotstudy.tasks.sets import load_problems
 
 CHAT_TOKENS = 400
@@ -52,8 +53,8 @@ def requests_of(
 
 def trace_requests(chains: dict[Request, Generation]) -> list[Request]:
     """What the method `trace` scores, once these `cot` replies are stored."""
-    prompt, problems = _prompt("cot"), _problems(len(chains))
-    dialogues = [with_trace(start_dialogues(prompt, each)[0], prompt, each) for each in problems]
+    prompt = Prompt(replace(_prompt("cot").condition, method=Method(name="trace")))
+    dialogues = [start_dialogues(prompt, each)[0] for each in _problems(len(chains))]
     return list(Rounds(dialogues, chains.get).pending)
 
 

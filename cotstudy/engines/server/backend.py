@@ -66,9 +66,8 @@ class ServerBackend:
 
     def opened_thinking(self, request: Request) -> str:
         """A server's template cannot be seen, but its reply to a greeting shows it."""
-        greeting = replace(
-            trial_of(request), max_new_tokens=GREETING_TOKENS, flexible_limit=True, stop=()
-        )
+        trial = replace(trial_of(request), stop=(), pause=None)
+        greeting = replace(trial, max_new_tokens=GREETING_TOKENS, flexible_limit=True)
         if greeting not in self._opened:
             try:
                 self._dialect.negotiate([greeting])

@@ -1,0 +1,30 @@
+"""Zero-shot, as in Kojima et al. (2022)."""
+
+from typing import Annotated
+
+from pydantic import StringConstraints
+
+from cotstudy.methods.declare import method
+from cotstudy.methods.draft import Draft, Passes
+from cotstudy.prompts.prompt import lead_of
+from cotstudy.settings import ANSWER_PHRASE
+
+Trigger = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
+
+
+@method(
+    needs="prefill",
+    asks_for_chain=True,
+    interferes=False,
+    adds=lambda phrase, trigger: f" {trigger}{_conclusion(phrase, 'number')}",
+)
+def two_pass(reply: Draft, trigger: Trigger = "Let's think step by step.") -> Passes:
+    """The reply begins “{trigger}”, and a second pass asks for the answer."""
+    reply = yield reply.add(f" {trigger}").continued()
+    return (yield reply.answered(_conclusion(reply.phrase, reply.problem.kind)))
+
+
+def _conclusion(phrase: str, kind: str) -> str:
+    if phrase != ANSWER_PHRASE:
+        return f"\n{lead_of(phrase)}"
+    return f"\nTherefore, the answer {'(arabic numerals) is' if kind == 'number' else 'is'}"

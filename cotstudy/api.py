@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from cotstudy.errors import StudyError, suggest
 from cotstudy.settings import (
-    KIND_NAMES,
     DeviceName,
     DtypeName,
     EngineName,
@@ -26,7 +25,6 @@ def analyze_text(
     from cotstudy.files.row import Row
     from cotstudy.running.analyze import analyze_row
 
-    _check_choice("kind", kind, KIND_NAMES)
     row = Row("analyze_text", {"text": text, "question": question, "gold": gold})
     return analyze_row(row, kind)
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -24,8 +24,6 @@ from cotstudy.errors import StudyError, suggest
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
 FILE_SUFFIXES = (*TABLE_SUFFIXES, ".json", ".jsonl", ".ndjson", ".yaml", ".yml")
-GENERATED_SOURCES = ("arithmetic", "coin-flip", "last-letters")
-KIND_NAMES = ("number", "choice", "yes-no", "text", "math")
 EngineName = Literal["fast", "reference"]
 DeviceName = Literal["cpu", "cuda", "mps"]
 DtypeName = Literal["float32", "float16", "bfloat16"]
@@ -73,10 +71,6 @@ class Section(BaseModel):
             lowered[key.lower()] = value
         return lowered
 
-    def _refuse(self, keys: Iterable[str], owner: str) -> None:
-        if misplaced := sorted(self.model_fields_set & set(keys)):
-            raise ValueError(f"'{misplaced[0]}' does not apply to {owner}.")
-
 
 class Model(Section):
     shorthand = "name"
@@ -98,7 +92,9 @@ class Model(Section):
         return self.label or self.name
 
 
-class ProblemSet(Section):
+class ProblemSet(Section, extra="allow"):
+    """Its further keys are a task's options, which `tasks.sets.checked` checks."""
+
     shorthand = "source"
     source: Annotated[str, Field(min_length=1)]
     name: Name | None = None
@@ -110,10 +106,8 @@ class ProblemSet(Section):
     answer: str | None = None
     config: str | None = None
     split: str = "test"
-    kind: Annotated[str, one_of(KIND_NAMES)] | None = None
+    kind: Name | None = None
     choices: str | None = None  # the column that has them
-    operations: Annotated[tuple[Literal["+", "-", "*"], ...], Field(min_length=1)] = ("+", "-")
-    largest: Annotated[int, Field(ge=5, le=10**6)] = 20
 
     @property
     def is_file(self) -> bool:
@@ -122,30 +116,6 @@ class ProblemSet(Section):
     @property
     def title(self) -> str:
         return self.name or (Path(self.source).stem if self.is_file else self.source)
-
-    @model_validator(mode="after")
-    def _fits_source(self) -> Self:
-        if self.source != "arithmetic":
-            self._refuse(["operations", "largest"], self.source)
-        if self.source in GENERATED_SOURCES:
-            of_tables = ["sample", "question", "answer", "config", "split", "kind", "choices"]
-            self._refuse(of_tables, self.source)
-            if len(set(self.steps)) < len(self.steps):
-                raise ValueError("a step count is repeated.")
-            if len(self.steps) * self.per_step > limits.ROWS:
-                raise ValueError(f"that is over the limit of {limits.ROWS:,} problems.")
-        elif self.is_file:
-            self._refuse(["steps", "per_step", "config", "split"], "a file")
-        elif self.source == "gsm8k":
-            self._refuse(["steps", "per_step", "config", "split"], "gsm8k's test set")
-        elif "/" in self.source:
-            self._refuse(["steps", "per_step"], self.source)
-        else:
-            raise ValueError(
-                f"the source '{self.source}' is neither a file nor a Hub data set (owner/name). "
-                + suggest(self.source, [*GENERATED_SOURCES, "gsm8k"])
-            )
-        return self
 
 
 class Decoding(Section):

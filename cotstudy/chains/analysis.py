@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from cotstudy.chains import faults
 from cotstudy.chains.answers import (
@@ -16,8 +16,12 @@ from cotstudy.chains.answers import (
     last_correction,
     statements,
 )
-from cotstudy.chains.arithmetic.calculator import recalculate
-from cotstudy.chains.arithmetic.equations import Equation, find_equations, parse_expression
+from cotstudy.chains.arithmetic.equations import (
+    Equation,
+    find_equations,
+    parse_expression,
+    recalculate,
+)
 from cotstudy.chains.arithmetic.expressions import as_step
 from cotstudy.chains.leaks import Leak, find_leaks
 from cotstudy.chains.loops import find_loops
@@ -42,11 +46,6 @@ ERROR_KINDS = {
     "invented number": "an equation uses a number from an exemplar, or none from the question",
     "other": "it shows working, and no other kind applies",
 }
-
-
-class Fault(NamedTuple):
-    kind: str
-    reason: str
 
 
 @dataclass(frozen=True)
@@ -102,7 +101,8 @@ class Chain:
         final, found = self.parts.final, self.found
         if found.value is None:
             return True
-        if any(statements(final, self.context.answer_phrase)) and "\\boxed{" not in final.text:
+        is_stated = self.context.labels or any(statements(final, self.context.answer_phrase))
+        if is_stated and "\\boxed{" not in final.text:
             return False
         if self.cut_off is not None:
             return self.cut_off
@@ -181,23 +181,22 @@ class Chain:
     @property
     def error_kind(self) -> str | None:
         """The first of `ERROR_KINDS` that applies to a wrong answer."""
-        return self._fault.kind if self.correct is False and self._fault else None
+        return self._fault[0] if self.correct is False else None
 
     @property
     def wrong_reason(self) -> bool:
         """Right, though what was written speaks against it."""
-        return bool(self.correct and self._fault)
+        return bool(self.correct and self.reason)
 
     @property
     def reason(self) -> str | None:
         """A sentence that says why `error_kind` or `wrong_reason` is set."""
-        return self._fault.reason if self._fault else None
+        return self._fault[1]
 
     @cached_property
-    def _fault(self) -> Fault | None:
-        if self.correct is None:
-            return None
-        return next((Fault(kind, reason) for kind, reason in self._suspicions() if reason), None)
+    def _fault(self) -> tuple[str | None, str | None]:
+        suspicions = () if self.correct is None else self._suspicions()
+        return next(((kind, reason) for kind, reason in suspicions if reason), (None, None))
 
     def _suspicions(self) -> Iterator[tuple[str, str | None]]:
         """Kinds of error in their order, each with its evidence if there is any."""

@@ -2,9 +2,9 @@
 
 import re
 from bisect import bisect
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal
 
 from cotstudy.chains.markup.plain import SENTENCE, Plain, Span
 from cotstudy.chains.words import ANSWER, IS, UNSPACED, WORD_END, WORD_START
@@ -69,18 +69,51 @@ class Asked:
     """All that may help to find an answer. The gold answer is no part of it."""
 
     question: str = ""
-    choices: Sequence[str] = ()
+    options: Sequence[str] = ()  # its choices, or its set's labels
     phrase: str = ""  # the prompt's own for an answer, such as "Ответ: {answer}."
 
 
-class AnswerKind(Protocol):
+class AnswerKind:
     """What a chain needs of a kind of answer. The kinds themselves are in tasks/."""
 
-    is_arithmetic: bool
+    is_arithmetic = False
+    OPENING: re.Pattern[str] | None = None  # an answer that is one of few may open a reply so
 
-    def find(self, final: Plain, asked: Asked) -> Found: ...
+    def read(self, text: str, options: Sequence[str]) -> object:
+        """The answer in a gold, a statement or a sentence, in its one spelling. Or None."""
+        raise NotImplementedError
 
-    def same(self, answer: Answer, gold: Answer) -> bool: ...
+    def same(self, answer: Answer, gold: Answer) -> bool:
+        return answer == gold
+
+    def read_part(self, part: Plain, options: Sequence[str]) -> str | None:
+        value = self.read(part.text, options)
+        return None if value is None else str(value)
+
+    def find(self, final: Plain, asked: Asked) -> Found:
+        for part, source in self.places(final, asked):
+            if value := self.read_part(part, asked.options):
+                return Found(value, source, *part.offsets(0, len(part.text)))
+        return Found()
+
+    def places(self, final: Plain, asked: Asked) -> Iterator[tuple[Plain, Source]]:
+        """Where the answer may be, the likeliest first."""
+        for statement in self.statements(final, asked.phrase):
+            yield from ((part, "stated") for part in [*bold_parts(statement)[:1], statement])
+        sentences = sentences_of(final)
+        for last in sentences[-1:]:
+            yield from ((part, "stated") for part in bold_parts(last)[-1:])
+            is_whole = SENTENCE_END.match(last.text[-1]) and last.text[-1] not in "?？"
+            is_alone = len(sentences) == 1 or len(last.text.split()) == 1
+            if (is_whole or is_alone) and not STATEMENT.search(last.text):
+                yield last, "concluded"  # any other may have been cut off, or has been read
+        if self.OPENING:
+            if opening := self.OPENING.match(final.text):
+                yield final[slice(*opening.span(1))], "concluded"
+            yield from ((part, "concluded") for part in bold_parts(final)[-1:])
+
+    def statements(self, final: Plain, phrase: str) -> Iterable[Plain]:
+        return statements(final, phrase)
 
 
 def statements(

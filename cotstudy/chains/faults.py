@@ -8,7 +8,7 @@ from fractions import Fraction
 from cotstudy.chains.answers import Found, breaks_off, last_correction, sentences_of
 from cotstudy.chains.arithmetic.equations import Equation
 from cotstudy.chains.arithmetic.expressions import as_step, operands
-from cotstudy.chains.arithmetic.units import CONVERSIONS
+from cotstudy.chains.arithmetic.false_alarms import CONVERSIONS
 from cotstudy.chains.leaks import Leak
 from cotstudy.chains.markup.plain import Plain
 from cotstudy.chains.numbers import UNSIGNED, numbers_in, readable, unsigned_value

@@ -133,6 +133,4 @@ def _stop_words() -> frozenset[str]:
     return frozenset(ENGLISH_STOP_WORDS)
 
 
-@lru_cache(maxsize=32)
-def _index(exemplars: tuple[str, ...]) -> _ExemplarIndex:
-    return _ExemplarIndex(exemplars)
+_index = lru_cache(maxsize=32)(_ExemplarIndex)

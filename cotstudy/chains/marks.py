@@ -48,7 +48,7 @@ def recalculated(chain: Chain) -> list[Piece]:
     before = 0
     for equation, correction in zip(chain.equations, chain.corrections, strict=True):
         if correction:
-            rewritten = f"{_written(correction.left)} = {readable(correction.result)}"
+            rewritten = f"{_written(correction[0])} = {readable(correction[1])}"
             if before and equation.start <= before:  # it goes on from a running total
                 marks.append(_Mark(before, equation.end, "corrected", f", {rewritten}"))
             else:

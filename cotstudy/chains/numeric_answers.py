@@ -6,7 +6,7 @@ from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
 
-from cotstudy.chains.answers import Asked, Found, bold_parts, sentences_of, statements
+from cotstudy.chains.answers import AnswerKind, Asked, Found, bold_parts, sentences_of, statements
 from cotstudy.chains.arithmetic.equations import Equation, parse_expression, read_equations
 from cotstudy.chains.arithmetic.expressions import evaluate, operands
 from cotstudy.chains.arithmetic.lexer import tokenize
@@ -39,7 +39,7 @@ _GOES_ON = re.compile(r"[^=\n.,;]{0,20}?[-+*×x/÷] ?\W?[0-9]")
 _SCALED = re.compile(rf" ({'|'.join(SCALES)})\b|(?: ?[×*x·] ?10)?\^\(?-?[0-9]+\)?")
 
 
-class NumberKind:
+class NumberKind(AnswerKind):
     is_arithmetic = True
 
     def find(self, final: Plain, asked: Asked) -> Found:

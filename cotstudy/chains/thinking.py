@@ -1,6 +1,8 @@
 """Where a reply's thinking begins and ends. Methods, stop strings and the reader all ask here."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 # Each mark that opens thinking, with the one that closes it.
@@ -27,6 +29,7 @@ _FINAL_CHANNEL = r"(?:<\|start\|>assistant)?<\|channel\|>final[^\n]{0,30}?<\|mes
 OPENING = re.compile("|".join([*map(re.escape, MARKS), _BARE_OPENING]))
 CLOSING = re.compile("|".join([*map(re.escape, MARKS.values()), _FINAL_CHANNEL, _BARE_CLOSING]))
 NEXT_QUESTION = re.compile(r"Q:(?<![\w:]Q:)(?<![a-z] Q:)")
+MANY = 0.1  # of the replies, and at least two. It is low because the others may all be cut off
 
 
 @dataclass(frozen=True)
@@ -55,3 +58,13 @@ def find_thinking(reply: str) -> Thinking | None:
 def opened_by(prompt: str) -> str:
     """The mark that a chat template ends with, if it opens the thinking itself."""
     return next((mark for mark in MARKS if prompt.rstrip().endswith(mark)), "")
+
+
+def opened_unseen(texts: Iterable[str]) -> str:
+    """The opening mark that these replies lack, if many close thinking that they never open."""
+    found = [(text, find_thinking(text)) for text in texts if text.strip()]
+    opened = sum(thinking.is_opened for _, thinking in found if thinking)
+    closed = [text[: each.end] for text, each in found if each and not each.is_opened]
+    lacking = Counter(mark for text in closed for mark in MARKS if text.endswith(MARKS[mark]))
+    least = max(2, MANY * len(found), opened + 1)
+    return next((mark for mark, count in lacking.most_common(1) if count >= least), "")

@@ -26,9 +26,7 @@ Thinking = Annotated[
 Tokens = Annotated[
     str | None, Option(help="The column with a reply's count of tokens, thinking included.")
 ]
-Kind = Annotated[
-    str | None, Option(help="number, choice, yes-no, text or math. The last two must be named.")
-]
+Kind = Annotated[str | None, Option(help="number, choice, yes-no, label, text or math.")]
 
 
 @app.command()

@@ -19,6 +19,7 @@ from cotstudy.methods.declare import METHODS
 from cotstudy.plugins import blaming_plugins, use_plugins
 from cotstudy.scoring.measures import MEASURES
 from cotstudy.settings import Condition, Decoding, Judge, Model, ProblemSet, Wording
+from cotstudy.tasks.sets import checked
 
 INHERITED = (
     "description",
@@ -149,8 +150,7 @@ def _inherited_keys(path: Path, file: ExperimentFile) -> dict[str, Any]:
     if "models" in keys:
         keys["models"] = tuple(_model_from(path.parent, model) for model in file.models)
     if "problems" in keys:
-        with at(path, "problems"):
-            keys["problems"] = tuple(_set_from(path.parent, each) for each in file.problems)
+        keys["problems"] = tuple(_set_from(path, *each) for each in enumerate(file.problems, 1))
     return keys
 
 
@@ -161,11 +161,12 @@ def _model_from(folder: Path, model: Model) -> Model:
     return model.model_copy(update={"name": folder_name(path, model.name)})
 
 
-def _set_from(folder: Path, problem_set: ProblemSet) -> ProblemSet:
-    if not problem_set.is_file:
-        return problem_set
-    path = folder / Path(problem_set.source).expanduser()
-    check_file(path, limits.FILE_BYTES)
+def _set_from(file: Path, number: int, problem_set: ProblemSet) -> ProblemSet:
+    with at(file, f"problems.{number}"):
+        problem_set = checked(problem_set)
+        if not problem_set.is_file:
+            return problem_set
+        check_file(path := file.parent / Path(problem_set.source).expanduser(), limits.FILE_BYTES)
     return problem_set.model_copy(update={"source": str(path)})
 
 

@@ -129,4 +129,5 @@ def _rows(
             )
         if cells and _names(cells) != names:  # joined files repeat the header
             padded = zip(names, cells + [""] * len(names), strict=False)
-            yield Row.of(place, (cell for cell in padded if cell[0]), decimal_comma)
+            named = (cell for cell in padded if cell[0])
+            yield Row.of(place, named, decimal_comma=decimal_comma, is_flat=True)

@@ -7,7 +7,7 @@ import textwrap
 import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -32,6 +32,8 @@ def whole_characters(text: str) -> str:
 def unpacked(cell: Any) -> Any:
     """A list or mapping that a CSV cell holds as text, in JSON or as pandas writes it."""
     if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
+        if not re.search(r"['\"],", cell):  # NumPy puts no comma between texts
+            cell = re.sub(r"(?<=\S')\s+(?=')", ", ", cell)
         for parse in json.loads, ast.literal_eval:
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 if isinstance(parsed := parse(cell.strip()), list | dict):
@@ -59,15 +61,18 @@ class Row:
     place: str  # the file and row, for messages
     cells: dict[str, Any]
     decimal_comma: str = ""  # why 1,5 may be 1.5 here, such as "in a file with semicolons"
+    is_flat: bool = False  # its file has no way to write a list
+    classes: Sequence[Sequence[str]] = ()  # the names of each `ClassLabel`
+    made: dict[str, Any] = field(default_factory=dict)  # a task's steps, solution and variants
 
     @classmethod
-    def of(cls, place: str, cells: Iterable[tuple[str, Any]], decimal_comma: str = "") -> "Row":
+    def of(cls, place: str, cells: Iterable[tuple[str, Any]], **facts: Any) -> "Row":
         named: dict[str, Any] = {}
         for name, value in cells:
             first = named.setdefault(column_name(name), value)
             if first is not value and first != value:  # NaN differs from itself
                 raise StudyError(f"{place}: two columns are named '{name.strip()}'.")
-        return cls(place, named, decimal_comma)
+        return cls(place, named, **facts)
 
     def error(self, cause: str) -> StudyError:
         return StudyError(f"{self.place}: {cause}")

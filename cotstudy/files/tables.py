@@ -100,9 +100,10 @@ def data_set_rows(
         for column, feature in features.items()
         if isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
     }
+    classes = [list(names.values()) for names in labels.values()]
     for number, row in enumerate(rows, start=1):
         named = {column: labels[column].get(row[column]) for column in labels if column in row}
-        yield Row.of(f"{source}, row {number}", (row | named).items())
+        yield Row.of(f"{source}, row {number}", (row | named).items(), classes=classes)
 
 
 def _excel_rows(path: Path, names: Sequence[str]) -> Iterator[Row]:

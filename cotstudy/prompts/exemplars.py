@@ -13,9 +13,10 @@ from cotstudy.files.row import Row
 from cotstudy.files.tables import read_rows
 from cotstudy.files.yamlfile import read_yaml
 from cotstudy.settings import Exemplar
-from cotstudy.tasks.choices import choice_columns
-from cotstudy.tasks.kinds import KINDS, options_in
-from cotstudy.tasks.rows import Layout, read_problems, split_solution, without_annotations
+from cotstudy.tasks.choices import choice_columns, options_in
+from cotstudy.tasks.kinds import KINDS
+from cotstudy.tasks.layout import Layout
+from cotstudy.tasks.rows import read_problems, split_solution, without_annotations
 
 # A rewording has this share of the exemplar's words, and its numbers. Two numbers match by chance.
 SHARED_WORDS, TELLING_NUMBERS = 0.6, 3

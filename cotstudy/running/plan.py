@@ -7,8 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from itertools import combinations
 
-from cotstudy.chains.thinking import find_thinking
-from cotstudy.chains.unopened import opened_unseen
+from cotstudy.chains.thinking import find_thinking, opened_unseen
 from cotstudy.engines.base import Backend, Engine
 from cotstudy.engines.identity import where_is
 from cotstudy.errors import StudyError
@@ -27,8 +26,7 @@ from cotstudy.runs.file import run_name
 from cotstudy.settings import Condition, Model, Options, host_and_port
 from cotstudy.stats.power import can_be_significant
 from cotstudy.store import Store
-from cotstudy.tasks.sets import LoadedProblems
-from cotstudy.tasks.variants import with_variant
+from cotstudy.tasks.sets import LoadedProblems, with_variant
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from cotstudy.records import Record
 from cotstudy.running.plan import Plan
 from cotstudy.runs.file import Run, describe, problems_hash
 from cotstudy.runs.logbook import Logbook
-from cotstudy.settings import GENERATED_SOURCES
+from cotstudy.tasks.sets import is_generated
 
 LIBRARIES = ("cotstudy", "torch", "transformers", "datasets", "mlflow")
 
@@ -31,9 +31,7 @@ def new_run(logbook: Logbook, params: Mapping[str, object], record: Record, **he
 def run_params(plan: Plan) -> dict[str, str]:
     """Those that are known before it begins."""
     experiment, condition, loaded = plan.experiment, plan.condition, plan.loaded
-    sampled = [
-        each for each in experiment.problems if each.sample or each.source in GENERATED_SOURCES
-    ]
+    sampled = [each for each in experiment.problems if each.sample or is_generated(each)]
     params = {
         "model": plan.model.title,
         "condition": condition.name,

@@ -14,8 +14,7 @@ from cotstudy.runs.file import Run, details_hash, problems_hash
 from cotstudy.runs.ledger import OURS
 from cotstudy.runs.logbook import Logbook
 from cotstudy.settings import Model, Options, Selection
-from cotstudy.tasks.sets import LoadedProblems
-from cotstudy.tasks.variants import with_variant
+from cotstudy.tasks.sets import LoadedProblems, with_variant
 
 log = logging.getLogger(__name__)
 

@@ -1,1 +1,1 @@
-"""What is asked: generated arithmetic, GSM8K and users' own problems."""
+"""What is asked: problems, from tasks and from files, and the kinds of their answers."""

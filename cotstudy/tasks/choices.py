@@ -1,7 +1,7 @@
-"""The choices of a multiple-choice problem, where columns hold them."""
+"""The choices of a multiple-choice problem, in its question or in columns."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from random import Random
@@ -9,15 +9,31 @@ from typing import Any
 
 from cotstudy.errors import StudyError
 from cotstudy.files.row import Row, unpacked
-from cotstudy.tasks.kinds import KINDS, LETTERS, lettered, options_in
 from cotstudy.tasks.layout import Layout
 
+LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 LIST_COLUMNS = ("choices", "options")
 # In the order of trying. A comma before three digits belongs to a number.
 SEPARATORS = (r"\n", r"\|", ";", r",(?!\d{3}\b)", " / ")
 RIGHT_COLUMN = re.compile("correct[ _]answer")
 WRONG_COLUMN = re.compile(r"((incorrect|wrong)[ _]answer|distractor)[ _]?\d+")
-MMLU_COLUMNS = {"subject", "choices", "answer"}  # its answers are counted from 0
+
+
+def lettered(choices: Sequence[str]) -> Iterator[tuple[str, str]]:
+    return zip(LETTERS, choices, strict=False)
+
+
+def options_in(question: str) -> list[str]:
+    """The texts that follow "(A)", "B." and so on, in order, on their own lines or in one."""
+    marks: list[re.Match[str]] = []
+    for mark in re.finditer(r"(?<!\S)\(?([A-Za-z])[).:] ", question):
+        if mark[1] in "Aa" and len(marks) < 2:
+            marks = [mark]
+        elif marks and ord(mark[1]) == ord(marks[-1][1]) + 1:
+            marks.append(mark)
+    ends = [*(mark.start() for mark in marks[1:]), len(question)]
+    texts = [question[mark.end() : end] for mark, end in zip(marks, ends, strict=False)]
+    return [text.partition("\n")[0].strip() for text in texts] if len(texts) > 1 else []
 
 
 def choice_columns(row: Row) -> list[str]:
@@ -101,28 +117,3 @@ def by_label(row: Row, columns: Sequence[str], gold: str) -> str:
         case [[*labels]]:
             return dict(zip(map(str, labels), LETTERS, strict=False)).get(gold, gold)
     return gold
-
-
-def as_letters(rows: list[Row], golds: list[str], choices: Sequence[Sequence[str]]) -> list[str]:
-    """A number may be a choice, or its position from 0 or from 1: the file must show which."""
-    meanings = {"a choice": None, "counted from 0": 0, "counted from 1": 1}
-    readings = {
-        meaning: [_letter(*pair, first) for pair in zip(golds, choices, strict=True)]
-        for meaning, first in meanings.items()
-    }
-    fewest_misses = min(letters.count("") for letters in readings.values())
-    best = {name: each for name, each in readings.items() if each.count("") == fewest_misses}
-    if "counted from 0" in best and rows[0].cells.keys() >= MMLU_COLUMNS:
-        best = {"counted from 0": best["counted from 0"]}
-    for index, row in enumerate(rows):
-        if len({letters[index] for letters in best.values()}) > 1:
-            said = " or ".join(f"{each[index] or 'none'} ({name})" for name, each in best.items())
-            raise row.error(f"'{golds[index]}' may mean {said}. Write the answers as letters.")
-    return [letter or gold for letter, gold in zip(best.popitem()[1], golds, strict=True)]
-
-
-def _letter(gold: str, choices: Sequence[str], first: int | None) -> str:
-    if first is not None and (whole := re.fullmatch(r"([0-9]{1,9})(\.0)?", gold)):
-        position = int(whole[1]) - first
-        return LETTERS[position] if 0 <= position < len(choices) else ""
-    return str(KINDS["choice"].read_gold(gold, choices) or "")

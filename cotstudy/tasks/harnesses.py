@@ -77,9 +77,6 @@ def _inspect_problem(row: Row) -> Row:
     match cells.get("input"):
         case [*_, last]:  # messages, of which the last asks the question
             _, cells["input"] = thought_and_text(last)
-    match cells.get("target"):
-        case [only]:
-            cells["target"] = only
     if isinstance(metadata := row.cells.get("metadata"), dict):
         cells |= {f"metadata.{column_name(name)}": value for name, value in metadata.items()}
     return Row(row.place, cells)

@@ -5,8 +5,7 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from cotstudy.chains.thinking import find_thinking
-from cotstudy.chains.unopened import opened_unseen
+from cotstudy.chains.thinking import find_thinking, opened_unseen
 from cotstudy.digest import digest
 from cotstudy.files.row import Row
 from cotstudy.files.tables import read_rows
@@ -63,7 +62,13 @@ def read_replies(table: list[Row], layout: Layout) -> tuple[list[Row], list[list
         names = layout.columns(part)
         if getattr(layout, part) and not any(row.find(names[0]) for row in rows):
             rows[0].require_column(names)
-    samples = _with_unfinished_thinking_opened(rows, [read_samples(row, layout) for row in rows])
+    samples = with_thinking_opened(written := [read_samples(row, layout) for row in rows])
+    pairs = zip(rows, written, samples, strict=True)
+    if cut := [row.place for row, old, new in pairs for n in range(len(old)) if old[n] != new[n]]:
+        log.warning(
+            f"Many texts close thinking that they never open, so {len(cut)} that do not close "
+            f"it are unfinished; the first is {cut[0]}. A finish_reason of stop overrules that."
+        )
     present = {name for row in rows for name in row.cells}
     of_replies = layout.outermost(["text", "thinking", "tokens"]) | FACTS
     kept = {name for name in present if not {name, field_name(name)} & of_replies}
@@ -75,28 +80,12 @@ def read_replies(table: list[Row], layout: Layout) -> tuple[list[Row], list[list
     return for_problems, [[Reply([segment]) for segment in own] for own in samples]
 
 
-def _with_unfinished_thinking_opened(
-    rows: list[Row], samples: list[list[Segment]]
-) -> list[list[Segment]]:
-    opened = with_thinking_opened(samples)
-    pairs = zip(rows, samples, opened, strict=True)
-    places = [row.place for row, own, new in pairs for n in range(len(own)) if own[n] != new[n]]
-    if places:
-        log.warning(
-            f"Many texts close thinking that they never open, so {len(places)} that do not close "
-            f"it are unfinished; the first is {places[0]}. A finish_reason of stop overrules that."
-        )
-    return opened
-
-
 def with_thinking_opened(samples: list[list[Segment]]) -> list[list[Segment]]:
     """Where the template opened the thinking, a reply that was cut off in it has no mark at all."""
     texts = [segment.text for own in samples for segment in own]
     if not (mark := opened_unseen(texts)):
         return samples
-    shortest = min(
-        found.end for found in map(find_thinking, texts) if found and not found.is_opened
-    )
+    shortest = min(each.end for each in map(find_thinking, texts) if each and not each.is_opened)
     return [
         [replace(s, text=mark + s.text) if _ends_in_thinking(s, shortest) else s for s in own]
         for own in samples

@@ -3,41 +3,33 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from itertools import chain
+from typing import Any, TypeVar
 
 from cotstudy.chains.numbers import parse_number
-from cotstudy.errors import StudyError, suggest
-from cotstudy.files.row import BadRow, Row
+from cotstudy.errors import StudyError
+from cotstudy.files.row import BadRow, Row, unpacked
 from cotstudy.records import Problem
 from cotstudy.tasks.choices import (
-    as_letters,
     by_label,
     choice_columns,
     holds_choices,
+    options_in,
     read_choices,
     with_choices,
 )
-from cotstudy.tasks.kinds import KINDS, options_in, recognise_kind
-from cotstudy.tasks.layout import Layout as Layout
-from cotstudy.tasks.layout import other_columns
+from cotstudy.tasks.kinds import KINDS, Gold
+from cotstudy.tasks.layout import Layout, other_columns
 
 log = logging.getLogger(__name__)
 
 FEW = 0.05  # of a file's rows. Published sets have a few that are bad or repeated
 MOST_NAMED = 20  # bad rows
-EXPECTED = {
-    "number": "a number such as 18, 1,250 or 0.5",
-    "choice": "one of the choices, or its letter",
-    "yes-no": "yes or no",
-}
-YES_NO = {"y": "yes", "t": "yes", "1": "yes", "n": "no", "f": "no", "0": "no"}
-# A comma that cannot separate thousands.
-DECIMAL_COMMA = re.compile(r"\D*((0\d*|\d{4,}),\d+|\d+([.\s]\d{3})*,(\d\d?|\d{4,}))\D*")
-WIDE_DIGITS = str.maketrans("０１２３４５６７８９．，－", "0123456789.,-")
+FEW_LABELS = 20  # more of them are not recognised
 
 Faults = dict[int, BadRow]  # by the row's index
+Part = TypeVar("Part")
 
 
 def read_problems(rows: list[Row], layout: Layout) -> list[Problem]:
@@ -80,79 +72,95 @@ def _name_if_few(faults: Faults, rows: list[Row], outcome: str) -> None:
         log.warning(f"{len(faults) - MOST_NAMED} more rows are {outcome}.")
 
 
-@contextmanager
-def _noting(faults: Faults, index: int) -> Iterator[None]:
-    try:
-        yield
-    except BadRow as fault:
-        faults.setdefault(index, fault)
-
-
 def _read(
     rows: list[Row], layout: Layout, may_be_empty: bool = False
 ) -> tuple[list[Problem], Faults]:
     """The rows are read together, since one can show what another means."""
+    faults: Faults = {}
+
+    def from_each(read: Callable[[Row], Part], otherwise: Any) -> list[Part]:
+        parts = [otherwise] * len(rows)
+        for index, row in enumerate(rows):
+            try:
+                parts[index] = read(row)
+            except BadRow as fault:
+                faults.setdefault(index, fault)
+        return parts
+
     layout = layout.fitted_to(rows[0], "gold")
+    asking, answering = layout.columns("question"), layout.columns("gold")
     for part in "question", "gold":  # a column that the user named must be there
         if getattr(layout, part) or not may_be_empty:
             rows[0].require_column(layout.columns(part), layout.advice(part))
-    faults: Faults = {}
-    questions, solutions, golds = ([""] * len(rows) for _ in range(3))
-    for index, row in enumerate(rows):
-        with _noting(faults, index):
-            questions[index] = read_question(row, layout.columns("question"))
-            solutions[index], golds[index] = _solution_and_gold(row, layout, may_be_empty)
-    kind = _kind(rows, questions[0], golds, layout)
-    columns = layout.columns("choices") or (choice_columns(rows[0]) if kind == "choice" else ())
-    choices: list[tuple[str, ...]] = [()] * len(rows)
-    for index, row in enumerate(rows):
-        with _noting(faults, index):
-            choices[index] = read_choices(row, columns)
-    if kind == "number":
-        golds = _with_decimal_points(rows, golds)
-    elif kind == "yes-no":
-        golds = [YES_NO.get(gold.lower(), gold) for gold in golds]
-    elif kind == "choice":
-        offered = [own or options_in(text) for own, text in zip(choices, questions, strict=True)]
-        golds = [by_label(row, columns, gold) for row, gold in zip(rows, golds, strict=True)]
-        golds = as_letters(rows, golds, offered)
-    others = other_columns(rows, {*layout.columns("question"), *layout.columns("gold"), *columns})
-    problems = []
-    for index, row in enumerate(rows):
-        written, own, worked = golds[index], choices[index], solutions[index]
-        gold = KINDS[kind].read_gold(written, own) if written and index not in faults else None
-        if written and gold is None:
-            faults.setdefault(index, row.bad(_misfit(written, kind, layout)))
-        problems.append(
-            Problem(
-                with_choices(questions[index], own),
-                gold,
-                steps=tuple(re.findall(r"<<([^<>=]+)=[^<>]*>>", worked)),  # as GSM8K marks them
-                kind=kind,
-                choices=own,
-                solution=without_annotations(worked),
-                paired_by=_id(row, layout) if layout.id and index not in faults else None,
-                columns=others[index],
-            )
+    questions = from_each(lambda row: read_question(row, asking, may_be_empty), "")
+    written = from_each(lambda row: _written(row, answering, may_be_empty), ("", []))
+    name = _kind(rows, questions[0], [text for _, own in written for text in own[:1]], layout)
+    columns = layout.columns("choices") or (choice_columns(rows[0]) if name == "choice" else ())
+    choices = from_each(lambda row: read_choices(row, columns), ())
+
+    kind, golds = KINDS[name], []
+    for row, question, (_, texts), own in zip(rows, questions, written, choices, strict=True):
+        options = own or options_in(question)
+        texts = _listed(texts, row, name, options)
+        golds.append([Gold(by_label(row, columns, text), row, options) for text in texts])
+    every = list(chain.from_iterable(golds))
+    labels, clarified = kind.labels(every), iter(kind.clarified(every) if every else [])
+    others, problems = other_columns(rows, {*asking, *answering, *columns}), []
+    for index, (row, (worked, _)) in enumerate(zip(rows, written, strict=True)):
+        texts = [next(clarified) for _ in golds[index]]
+        answers = {kind.read_gold(text, labels or choices[index]): text for text in texts}
+        if None in answers:
+            faults.setdefault(index, row.bad(_misfit(answers[None], name, layout)))
+        accepted = [each for each in answers if each is not None and index not in faults]
+        steps = re.findall(r"<<([^<>=]+)=[^<>]*>>", worked)  # as GSM8K marks them
+        problem = Problem(
+            with_choices(questions[index], choices[index]),
+            next(iter(accepted), None),
+            steps=tuple(map(str, row.made.get("steps", steps))),
+            kind=name,
+            choices=choices[index],
+            solution=str(row.made.get("solution", without_annotations(worked))),
+            paired_by=_id(row, layout) if layout.id and index not in faults else None,
+            columns=others[index],
+            also=tuple(accepted[1:]),
+            labels=labels,
         )
+        problems.append(problem)
     return problems, faults
 
 
-def _solution_and_gold(row: Row, layout: Layout, may_be_empty: bool) -> tuple[str, str]:
-    if not may_be_empty:
-        row.required(layout.columns("question"))
-        row.required(layout.columns("gold"))
-    solution, marker, gold = split_solution(row.text(layout.columns("gold")))
+def _written(row: Row, columns: Sequence[str], may_be_empty: bool) -> tuple[str, list[str]]:
+    """A solution, if there is one, and the accepted answers."""
+    if lists := [cell for name in columns for cell in row.find(name) if isinstance(cell, list)]:
+        if not (texts := _texts(row, lists[0])):
+            raise row.bad("the answer is an empty list.")
+        return "", texts
+    solution, marker, gold = split_solution((row.text if may_be_empty else row.required)(columns))
     if marker and not gold.strip():
         raise row.bad(f"no answer follows '{marker.strip()}'.")
-    return solution, gold.strip()
+    return solution, _texts(row, [gold])
+
+
+def _listed(golds: list[str], row: Row, kind: str, options: Sequence[str]) -> list[str]:
+    """A cell of a CSV file or a workbook can hold a list only as text."""
+    if not (row.is_flat and golds and KINDS[kind].LIST.fullmatch(golds[0])) or golds[0] in options:
+        return golds
+    items = unpacked(golds[0])
+    if not isinstance(items, list):
+        items = golds[0].split("|" if "|" in golds[0] else " or ")
+    return _texts(row, items) or golds
+
+
+def _texts(row: Row, items: list[object]) -> list[str]:
+    return [text for item in items if (text := row.as_text("answer", item).strip())]
 
 
 def _misfit(gold: str, kind: str, layout: Layout) -> str:
-    cause = f"'{gold[:60]}' is not {EXPECTED.get(kind, 'an answer')}."
+    expected = (KINDS[kind].__doc__ or f"An answer of the kind {kind}").strip().partition("\n")[0]
+    cause = f"'{gold[:60]}' is not {expected[0].lower()}{expected[1:].rstrip('.')}."
     if layout.kind:
         return cause
-    others = "number, text or math" if kind == "choice" else "text or math"
+    others = "number, " * (kind == "choice") + "text or math, or label for classes,"
     return f"{cause} For other answers, name the kind {others} with {layout.way_to_name('kind')}."
 
 
@@ -167,9 +175,9 @@ def without_annotations(solution: str) -> str:
     return re.sub("<<[^<>]*>>", "", solution).strip()
 
 
-def read_question(row: Row, columns: Sequence[str]) -> str:
+def read_question(row: Row, columns: Sequence[str], may_be_empty: bool = False) -> str:
     body = "" if "body" in columns else row.text(["body"]).strip()  # SVAMP's story
-    return f"{body} {row.text(columns).strip()}".strip()
+    return f"{body} {(row.text if may_be_empty else row.required)(columns).strip()}".strip()
 
 
 def _id(row: Row, layout: Layout) -> str:
@@ -178,16 +186,23 @@ def _id(row: Row, layout: Layout) -> str:
 
 
 def _kind(rows: list[Row], question: str, golds: list[str], layout: Layout) -> str:
-    if layout.kind and layout.kind.lower() not in KINDS:
-        raise StudyError(f"The kind '{layout.kind}' is unknown. {suggest(layout.kind, KINDS)}")
+    """`text` and `math` are never recognised: almost any gold could be one."""
     if layout.kind or layout.choices:
-        return (layout.kind or "choice").lower()
-    if {gold.lower() for gold in golds} in ({"y", "n"}, {"t", "f"}):
+        return KINDS.check(layout.kind or "choice")
+    distinct = {gold.lower().replace("_", " ") for gold in golds}
+    if distinct in ({"y", "n"}, {"t", "f"}):
         return "yes-no"
     # By majority, so that an error names the odd row.
-    kinds = Counter(recognise_kind(gold) for gold in golds if gold)
+    kinds = Counter(
+        next((name for name in ("choice", "yes-no") if KINDS[name].read_gold(gold)), "number")
+        for gold in golds
+    )
     kind = max(kinds, key=kinds.__getitem__, default="number")
-    return "choice" if kind == "number" and _are_choices(rows, question, golds) else kind
+    if kind == "number" and _are_choices(rows, question, golds or [""]):
+        return "choice"
+    are_words = all(re.fullmatch(r"[^\W\d][\w /&|-]*", gold) for gold in distinct)
+    are_repeated = 1 < len(distinct) <= min(FEW_LABELS, len(golds) / 2)
+    return "label" if kind == "number" and are_words and are_repeated else kind
 
 
 def _are_choices(rows: list[Row], question: str, golds: list[str]) -> bool:
@@ -203,17 +218,6 @@ def _are_choices(rows: list[Row], question: str, golds: list[str]) -> bool:
     return bool(options and KINDS["choice"].read_gold(golds[0], options)) and any(words)
 
 
-def _with_decimal_points(rows: list[Row], golds: list[str]) -> list[str]:
-    """One answer such as 0,125 shows that a file's commas may be decimal."""
-    pairs = [(row, gold.translate(WIDE_DIGITS)) for row, gold in zip(rows, golds, strict=True)]
-    signs = (f"where {r.place} has {gold}" for r, gold in pairs if DECIMAL_COMMA.fullmatch(gold))
-    why = rows[0].decimal_comma or next(signs, "")
-    golds = [replace(row, decimal_comma=why).with_decimal_point(gold) for row, gold in pairs]
-    if why and not rows[0].decimal_comma:
-        log.warning(f"A comma in an answer is read as a decimal point {why}.")
-    return golds
-
-
 def repeats(problems: dict[int, Problem]) -> dict[int, int]:
     """The index of each row that repeats a problem, and of the first."""
     first: dict[str, int] = {}
@@ -223,18 +227,19 @@ def repeats(problems: dict[int, Problem]) -> dict[int, int]:
 
 def _conflicts(rows: list[Row], problems: dict[int, Problem]) -> Faults:
     """All rows of a question that has two answers, since nothing says which is right."""
-    faults, again = {}, repeats(problems)
-    for index, original in again.items():
+    faults = {}
+    for index, original in repeats(problems).items():
         problem, earlier, place = problems[index], problems[original], rows[original].place
         if earlier.question != problem.question:
             raise rows[index].error(f"{place} has the same id, but another question.")
-        if earlier.gold != problem.gold:
-            here, there = (KINDS[each.kind].show(each.gold or "0") for each in (problem, earlier))
-            faults[index] = rows[index].bad(
-                f"the answer is {here}, but {place} gives {there} for it."
-            )
+        here, there = (_shown(each) for each in (problem, earlier))
+        if here != there:
+            faults[index] = rows[index].bad(f"the answer is {here}, but {place} gives {there}.")
     disputed = {problems[index].id for index in faults}
-    for index, problem in problems.items():
-        if problem.id in disputed:
-            faults.setdefault(index, rows[index].bad("another row gives another answer for it."))
-    return faults
+    others = (index for index in problems if problems[index].id in disputed and index not in faults)
+    return faults | {i: rows[i].bad("another row gives another answer for it.") for i in others}
+
+
+def _shown(problem: Problem) -> str:
+    golds = problem.gold or "0", *problem.also
+    return " or ".join(sorted(map(KINDS[problem.kind].show, golds)))

@@ -1,40 +1,30 @@
-"""An experiment's problem sets, loaded."""
+"""An experiment's problem sets. A task gives rows as a file does, and both are read alike."""
 
 import logging
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby, islice
 from pathlib import Path
+from random import Random
 
 import numpy as np
+from pydantic import ValidationError
 
-from cotstudy.errors import StudyError, Unreachable
-from cotstudy.files.row import Row
+from cotstudy import limits
+from cotstudy.errors import StudyError, Unreachable, suggest
+from cotstudy.files.row import Row, column_name
 from cotstudy.files.tables import read_rows
 from cotstudy.files.text import as_utf8
+from cotstudy.plugins import blaming_plugins
 from cotstudy.records import Problem
 from cotstudy.settings import ProblemSet
-from cotstudy.tasks.arithmetic import Story
-from cotstudy.tasks.choices import with_shuffled_choices
-from cotstudy.tasks.generated import Puzzle, generate
+from cotstudy.tasks.choices import with_choices, with_shuffled_choices
+from cotstudy.tasks.declare import TASKS, made_row
+from cotstudy.tasks.kinds import KINDS
 from cotstudy.tasks.layout import Layout
-from cotstudy.tasks.rows import repeats, usable_problems
-from cotstudy.tasks.symbolic import CoinFlip, LastLetters
+from cotstudy.tasks.rows import read_problems, read_question, repeats, usable_problems
 
 log = logging.getLogger(__name__)
-
-SUPPLY_GSM8K = (
-    "To supply it, save grade_school_math/data/test.jsonl from "
-    "https://github.com/openai/grade-school-math and set COTSTUDY_GSM8K to its path."
-)
-TASKS: dict[str, type[Puzzle]] = {
-    "arithmetic": Story,
-    "coin-flip": CoinFlip,
-    "last-letters": LastLetters,
-}
-
-Origin = Puzzle | Row  # what a problem was made from, and its variants are too
 
 
 @dataclass(frozen=True)
@@ -42,7 +32,7 @@ class LoadedProblems:
     problems: list[Problem]
     missing: Sequence[str] = ()  # the sets that could not be downloaded
     limit: int | None = None  # None if it left nothing out
-    origins: Mapping[str, Origin] = field(default_factory=dict, repr=False)  # by problem id
+    rows: Mapping[str, Row] = field(default_factory=dict, repr=False)  # by problem id
 
     def limited(self, limit: int | None) -> "LoadedProblems":
         """The first of each set."""
@@ -51,55 +41,75 @@ class LoadedProblems:
         return replace(self, problems=kept, limit=limit) if len(kept) < len(self.problems) else self
 
 
+def is_generated(spec: ProblemSet) -> bool:
+    return spec.source in TASKS and "rng" in TASKS[spec.source].parameters
+
+
+def checked(spec: ProblemSet) -> ProblemSet:
+    """Its keys fit its source, and a task's options have their types and defaults."""
+    task = TASKS.get(spec.source)
+    if not (task or spec.is_file or "/" in spec.source):
+        cause = f"the source '{spec.source}' is neither a file nor a Hub data set (owner/name)."
+        raise StudyError(f"{cause} {suggest(spec.source, TASKS)}")
+    usual = "steps per_step" if is_generated(spec) else "sample question answer kind choices"
+    further = task.options if task else () if spec.is_file else ("config", "split")
+    valid = ["source", "name", "seed", *usual.split(), *further]
+    for key in sorted(spec.model_fields_set - set(valid)):
+        raise StudyError(f"'{key}' does not apply to {spec.source}. {suggest(key, valid)}")
+    if len(set(spec.steps)) < len(spec.steps):
+        raise StudyError("a step count is repeated.")
+    if len(spec.steps) * spec.per_step > limits.ROWS:
+        raise StudyError(f"that is over the limit of {limits.ROWS:,} problems.")
+    spec = spec.model_copy(update={"kind": KINDS.check(spec.kind)} if spec.kind else {})
+    try:
+        return task.settings(**spec.model_dump(exclude_unset=True)) if task else spec
+    except ValidationError as error:
+        raise StudyError(f"{error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}") from error
+
+
 def load_problems(sets: Sequence[ProblemSet]) -> LoadedProblems:
     problems: list[Problem] = []
-    origins: dict[str, Origin] = {}
+    rows: dict[str, Row] = {}
     missing = []
-    for spec in sets:
+    for spec in map(checked, sets):
         try:
-            parts = _generated(spec) if spec.source in TASKS else {spec.title: _read(spec)}
+            whole = _read(spec)
         except Unreachable as error:
-            if spec.source != "gsm8k":
+            if spec.source not in TASKS:
                 raise
-            log.warning(f"GSM8K is missing, so it is left out. {error} {SUPPLY_GSM8K}")
+            log.warning(error)
             missing.append(spec.title)
             continue
-        for title, whole in parts.items():
-            new = [(origin, each) for origin, each in whole if each.id not in origins]
-            if known := len(whole) - len(new):
-                log.warning(f"{known} question(s) of {title} are in an earlier set.")
-            problems += [replace(problem, problem_set=title) for _, problem in new]
-            origins |= {problem.id: origin for origin, problem in new}
+        new = [(row, problem) for row, problem in whole if problem.id not in rows]
+        if known := len(whole) - len(new):
+            log.warning(f"{known} question(s) of {spec.title} are in an earlier set.")
+        problems += _in_their_sets([problem for _, problem in new], spec)
+        rows |= {problem.id: row for row, problem in new}
     if not problems:
         raise StudyError("There are no problems to ask.")
-    return LoadedProblems(problems, missing, origins=origins)
+    return LoadedProblems(problems, missing, rows=rows)
 
 
-def _generated(spec: ProblemSet) -> dict[str, list[tuple[Origin, Problem]]]:
-    """Problems with more steps than the task's exemplars test something else, so are kept apart."""
-    task = TASKS[spec.source]
-    parts: dict[str, list[tuple[Origin, Problem]]] = {}
-    for puzzle, problem in generate(task, spec):
-        shown = task.exemplar_steps
-        is_longer = shown is not None and min(spec.steps) <= shown < len(problem.steps)
-        title = f"{spec.title}-longer" if is_longer else spec.title
-        parts.setdefault(title, []).append((puzzle, problem))
-    return parts
-
-
-def _read(spec: ProblemSet) -> list[tuple[Origin, Problem]]:
+def _read(spec: ProblemSet) -> list[tuple[Row, Problem]]:
+    if as_utf8(spec.title) != spec.title:
+        raise StudyError(f"{as_utf8(spec.source)}: the name is not UTF-8 text. Rename the file.")
     named = {"question": spec.question, "gold": spec.answer, "choices": spec.choices}
     layout = Layout(**named, kind=spec.kind, in_problem_set=True)
-    rows = _rows(spec, layout)
-    if spec.kind in (None, "choice"):
+    if task := TASKS.get(spec.source):
+        rows, layout = task.rows(spec), replace(layout, kind=spec.kind or task.kind)
+    elif spec.is_file:
+        rows = read_rows(Path(spec.source), layout.columns("question"), layout.advice("question"))
+    else:
+        from cotstudy.files.hub import hub_rows  # slow to import
+
+        rows = hub_rows(spec.source, spec.config, spec.split)
+    if layout.kind in (None, "choice"):
         rows = [with_shuffled_choices(row, layout, spec.seed) for row in rows]
     usable = usable_problems(rows, layout)
     if again := repeats(usable):
         place = rows[min(again)].place
         log.warning(f"{len(again)} repeated question(s) count once; the first is {place}.")
-    problems: list[tuple[Origin, Problem]] = [
-        (rows[index], problem) for index, problem in usable.items() if index not in again
-    ]
+    problems = [(rows[index], each) for index, each in usable.items() if index not in again]
     if spec.sample is None:
         return problems
     if spec.sample > len(problems):
@@ -108,15 +118,36 @@ def _read(spec: ProblemSet) -> list[tuple[Origin, Problem]]:
     return [problems[index] for index in order[: spec.sample]]
 
 
-def _rows(spec: ProblemSet, layout: Layout) -> list[Row]:
-    if as_utf8(spec.title) != spec.title:
-        raise StudyError(f"{as_utf8(spec.source)}: the name is not UTF-8 text. Rename the file.")
-    header = layout.columns("question"), layout.advice("question")
-    if spec.is_file:
-        return read_rows(Path(spec.source), *header)
-    if spec.source == "gsm8k" and (local := os.environ.get("COTSTUDY_GSM8K")):
-        return read_rows(Path(local).expanduser(), *header)
-    from cotstudy.files.hub import hub_rows  # slow to import
+def _in_their_sets(problems: list[Problem], spec: ProblemSet) -> list[Problem]:
+    """Problems with more steps than the task's exemplars test something else, so are kept apart."""
+    shown = TASKS[spec.source].exemplar_steps if spec.source in TASKS else 0
+    sets: dict[str, list[Problem]] = {}
+    for problem in problems:
+        title = spec.title + "-longer" * (min(spec.steps) <= shown < len(problem.steps))
+        sets.setdefault(title, []).append(replace(problem, problem_set=title))
+    return [problem for members in sets.values() for problem in members]
 
-    source = ("openai/gsm8k", "main") if spec.source == "gsm8k" else (spec.source, spec.config)
-    return hub_rows(*source, spec.split)
+
+def with_variant(loaded: LoadedProblems, name: str) -> LoadedProblems:
+    """Reworded, and each still paired with its original. That depends on no other problem."""
+    if not loaded.rows:
+        raise StudyError(f"The variant '{name}' needs a problem set, not a single question.")
+    problems = [_reworded(p, loaded.rows[p.id], column_name(name)) for p in loaded.problems]
+    return replace(loaded, problems=problems)
+
+
+@blaming_plugins()
+def _reworded(problem: Problem, row: Row, name: str) -> Problem:
+    """By a task's function that gives another row, or by a column with another question."""
+    changes = {column_name(key): each for key, each in row.made.items() if callable(each)}
+    if name in changes:
+        row = made_row(row.place, changes[name](Random(f"{name}/{problem.id}")))
+        (new,) = read_problems([row], Layout(kind=problem.kind))
+        new = replace(new, labels=problem.labels, columns=problem.columns)
+    elif row.find(name):
+        new = replace(problem, question=with_choices(read_question(row, [name]), problem.choices))
+    else:
+        columns = f"That would be a column, and {row.place} has only {', '.join(row.cells)}."
+        advice = suggest(name, changes) if changes else columns
+        raise StudyError(f"The problem set {problem.problem_set} has no variant '{name}'. {advice}")
+    return replace(new, problem_set=problem.problem_set, paired_by=problem.id)

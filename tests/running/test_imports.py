@@ -97,7 +97,7 @@ def test_named_columns_a_vote_and_pairing_by_id():
         ({"text": [{"said": "4"}]}, {}, "line 2: the text has parts"),
         ({"question": "B"}, {"id": "gold"}, "line 1 has the same id, but another question"),
         ({}, {"gold": "right"}, "no column named right"),
-        ({}, {"kind": "words"}, "The kind 'words' is unknown"),
+        ({}, {"kind": "words"}, "the kind 'words' is unknown"),
     ],
 )
 def test_refusals(second, layout, message):

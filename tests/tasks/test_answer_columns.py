@@ -10,8 +10,7 @@ from cotstudy.errors import StudyError
 from cotstudy.prompts.exemplars import read_exemplars
 from cotstudy.running.analyze import analyze_file
 from cotstudy.settings import ProblemSet
-from cotstudy.tasks.sets import load_problems
-from cotstudy.tasks.variants import with_variant
+from cotstudy.tasks.sets import load_problems, with_variant
 
 CHOICES = ["a pea", "1,000 plums", "a melon"]
 ASKED = "Which?\n(A) a pea\n(B) 1,000 plums\n(C) a melon"

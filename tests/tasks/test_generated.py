@@ -8,11 +8,16 @@ from cotstudy.chains.arithmetic.equations import find_equations
 from cotstudy.digest import digest
 from cotstudy.errors import StudyError
 from cotstudy.prompts.exemplars import read_exemplars, wei2022
-from cotstudy.settings import GENERATED_SOURCES, ProblemSet
-from cotstudy.tasks.arithmetic import PRONOUNS
-from cotstudy.tasks.sets import TASKS, load_problems
-from cotstudy.tasks.symbolic import NAMES
-from cotstudy.tasks.variants import with_variant
+from cotstudy.settings import ProblemSet
+from cotstudy.tasks.sets import load_problems, with_variant
+from cotstudy.tasks.sources.arithmetic import PRONOUNS
+from cotstudy.tasks.sources.symbolic import NAMES
+
+VARIANTS = {
+    "arithmetic": ["more", "distractor", "names", "numbers"],
+    "coin-flip": ["distractor", "names"],
+    "last-letters": ["names"],
+}
 
 
 def load(source, limit=None, **settings):
@@ -40,7 +45,7 @@ def test_the_default_arithmetic_is_that_of_release_1():
     assert digest([[p.question, str(p.gold), p.steps] for p in problems]) == "1dcbd7911a888724"
 
 
-@pytest.mark.parametrize("variant", [None, *TASKS["arithmetic"].variants])
+@pytest.mark.parametrize("variant", [None, *VARIANTS["arithmetic"]])
 @pytest.mark.parametrize(
     ("operations", "largest"), [("+-", 20), ("*+-", 99), ("-", 20), ("*", 5), ("-*", 10**6)]
 )
@@ -68,11 +73,11 @@ def test_a_limit_is_a_spread_subset_of_any_larger_one():
     assert Counter(len(problem.steps) for problem in few) == {1: 2, 2: 2, 3: 2}
 
 
-@pytest.mark.parametrize("source", GENERATED_SOURCES)
+@pytest.mark.parametrize("source", VARIANTS)
 def test_variants_are_right_paired_and_repeatable(source):
     loaded = load(source)
     assert len({problem.question for problem in loaded.problems}) == 300
-    for name in TASKS[source].variants:
+    for name in VARIANTS[source]:
         changed = with_variant(loaded, name).problems
         few = with_variant(load(source, 5), name.upper()).problems
         assert set(few) < set(changed)

@@ -6,8 +6,10 @@ from pathlib import Path
 import pytest
 
 from cotstudy.chains.analysis import Chain, Context
-from cotstudy.tasks import math_judge
-from cotstudy.tasks.kinds import KINDS, recognise_kind
+from cotstudy.files.row import Row
+from cotstudy.tasks.kinds import KINDS, math
+from cotstudy.tasks.layout import Layout
+from cotstudy.tasks.rows import read_problems
 
 CASES = [
     json.loads(line)
@@ -17,7 +19,7 @@ OTHER_GOLDS = {"choice": "C", "yes-no": "yes", "text": "ny", "math": "77"}
 # Prints each text with "canary" in it that Python is asked to compile. The first is a control.
 WATCHED = """
 import sys, sympy
-from cotstudy.tasks.math_judge import verify
+from cotstudy.tasks.kinds.math import verify
 sys.addaudithook(lambda event, a: event == "compile" and a[1] == "<string>"
                  and "canary" in str(a[0]) and print(ascii(a[0])))
 sympy.sympify("canary")
@@ -39,7 +41,7 @@ def test_a_reply_gives_its_answer_and_no_other(case):
     [("(A)", "choice"), ("b", "choice"), ("Yes", "yes-no"), ("false", "yes-no"), ("4", "number")],
 )
 def test_a_kind_is_recognised_from_its_gold(gold, name):
-    assert recognise_kind(gold) == name
+    assert read_problems([Row("", {"question": "?", "gold": gold})], Layout())[0].kind == name
 
 
 @pytest.mark.slow
@@ -53,6 +55,6 @@ def test_math_verify_compiles_no_text_of_a_model():
 @pytest.mark.slow
 def test_an_endless_comparison_is_wrong_and_the_next_is_judged(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(math_judge, "SECONDS", 0.5)
-        assert not math_judge.equal("9^{9^{9^{9}}} + x", "2")
-    assert math_judge.equal("\\frac{6}{3}", "2")
+        patch.setattr(math, "SECONDS", 0.5)
+        assert not math.equal("9^{9^{9^{9}}} + x", "2")
+    assert math.equal("\\frac{6}{3}", "2")

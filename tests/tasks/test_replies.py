@@ -9,7 +9,7 @@ import pytest
 from helpers import ROOT, as_stored, cli, write, write_rows
 
 from cotstudy import analyze_text
-from cotstudy.chains.unopened import opened_unseen
+from cotstudy.chains.thinking import opened_unseen
 from cotstudy.errors import StudyError
 from cotstudy.printable import printable_json
 from cotstudy.records import Segment

@@ -70,7 +70,7 @@ def test_random_tables_come_back_whole():
         ("p.csv", "question,answer,gold\nA,1,2", "answer and gold disagree"),
         ("p.csv", "a,b\n1,2", "no header row"),
         ("p.jsonl", '{"question": "A", "answer": 1}\n{"question', "line 2: not valid JSON"),
-        ("p.jsonl", '{"question": "A", "answer": [1]}', "must be text or a number"),
+        ("p.jsonl", '{"question": "A", "answer": [[1]]}', "must be text or a number"),
         ("p.jsonl", '{"question": "A", "answer": NaN}', "not a number"),
         ("p.json", "[" * 100_000, "cannot be read"),
         ("p.json", "[]", "has no rows"),

@@ -1,7 +1,7 @@
-"""Finds the equations in a text. One that we may have misread counts only if it is true."""
+"""The equations in a text. One that we may have misread counts only if it is true."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
@@ -12,12 +12,16 @@ from cotstudy.chains.arithmetic.expressions import (
     Operand,
     evaluate,
     operators,
+    substituted,
 )
 from cotstudy.chains.arithmetic.false_alarms import Excerpt, may_be_false_alarm
 from cotstudy.chains.arithmetic.grammar import Side, linked_sides, whole_expression
 from cotstudy.chains.markup import plain_text
 from cotstudy.chains.markup.plain import Plain
 from cotstudy.chains.numbers import CURRENCY
+from cotstudy.records import Answer
+
+Correction = tuple[Expression, Fraction]  # an equation's left side, and its value
 
 
 @dataclass(frozen=True)
@@ -108,6 +112,24 @@ def read_equations(text: str | Plain) -> list[Equation]:
 def parse_expression(text: str) -> Expression | None:
     """The expression that a text consists of, such as a problem's step `9 - 5`."""
     return whole_expression(plain_text(text).text)
+
+
+def recalculate(
+    equations: Sequence[Equation], answer: Answer | None
+) -> tuple[list[Correction | None], Fraction | None]:
+    """The paper's calculator: each equation's correction, if any, and the answer that follows."""
+    corrected: dict[Fraction, Fraction] = {}  # by written result; the latest wins
+    corrections: list[Correction | None] = []
+    for equation in equations:
+        left = substituted(equation.left, corrected) if corrected else equation.left
+        is_sound = equation.true and left == equation.left
+        result = None if is_sound else equation.as_result(evaluate(left))
+        corrections.append(None if result is None else (left, result))
+        if result is not None:
+            corrected[equation.result.written] = result
+        elif corrected:
+            corrected.pop(equation.result.written, None)
+    return corrections, corrected.get(answer, answer) if isinstance(answer, Fraction) else None
 
 
 def _other_readings(excerpt: Excerpt) -> Iterator[str]:

@@ -11,6 +11,7 @@ from cotstudy import limits
 
 OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 FUNCTIONS = ("^", "√", "!", "choose")
+_LEVELS = (("choose",), ("+", "-"), ("*", "/"))  # of precedence, from the loosest
 LARGEST = 10 ** (2 * limits.DIGITS)
 
 
@@ -63,7 +64,7 @@ def is_well_formed(expression: Expression) -> bool:
 def evaluate(expression: Expression) -> Fraction | None:
     """None for a division by zero, a value of absurd size, or one that is no real number."""
     try:
-        value = _choice(deque(expression))
+        value = _operation(deque(expression))
     except (ZeroDivisionError, ValueError):
         return None
     return value if max(abs(value.numerator), value.denominator) < LARGEST else None
@@ -77,26 +78,18 @@ def as_step(expression: Expression) -> Hashable:
     return *values, *signs, evaluate(expression)
 
 
-def _choice(items: deque[Operand | str]) -> Fraction:
-    value = _sum(items)
-    while items and items[0] == "choose":
-        items.popleft()
-        value = Fraction(math.comb(_small_whole(value), _small_whole(_sum(items))))
+def _operation(items: deque[Operand | str], level: int = 0) -> Fraction:
+    if level == len(_LEVELS):
+        return _factor(items)
+    value = _operation(items, level + 1)
+    while items and items[0] in _LEVELS[level]:
+        sign, other = str(items.popleft()), _operation(items, level + 1)
+        value = OPERATIONS.get(sign, _choose)(value, other)
     return value
 
 
-def _sum(items: deque[Operand | str]) -> Fraction:
-    value = _product(items)
-    while items and items[0] in ("+", "-"):
-        value = OPERATIONS[str(items.popleft())](value, _product(items))
-    return value
-
-
-def _product(items: deque[Operand | str]) -> Fraction:
-    value = _factor(items)
-    while items and items[0] in ("*", "/"):
-        value = OPERATIONS[str(items.popleft())](value, _factor(items))
-    return value
+def _choose(total: Fraction, taken: Fraction) -> Fraction:
+    return Fraction(math.comb(_small_whole(total), _small_whole(taken)))
 
 
 def _factor(items: deque[Operand | str]) -> Fraction:
@@ -122,7 +115,7 @@ def _atom(items: deque[Operand | str]) -> Fraction:
     if item == "√":  # exact if the root is a fraction, and else to 20 places
         top, bottom = _atom(items).as_integer_ratio()
         return Fraction(math.isqrt(top * bottom * 10**40), bottom * 10**20)
-    value = _choice(items)
+    value = _operation(items)
     items.popleft()  # the closing bracket
     return value
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 
-from cotstudy.chains.unopened import opened_unseen
+from cotstudy.chains.thinking import opened_unseen
 from cotstudy.engines.base import Engine, Needs
 from cotstudy.engines.server.dialect import Dialect, trial_of
 from cotstudy.engines.server.engine import ServerEngine

@@ -1,4 +1,4 @@
-"""Asks Math-Verify whether two expressions are equal, in a process that cannot hang a run.
+"""Expressions, which Math-Verify compares in a process that cannot hang a run.
 
 Math-Verify's own time limit is a signal, which works only in the main thread and may wait for a
 long calculation to end. Here the process is ended instead, and the answer counts as wrong.
@@ -9,11 +9,19 @@ import logging
 import re
 import signal
 import threading
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from importlib.util import find_spec
 from typing import Any
 
+from cotstudy.chains.answers import DANGLING, Asked, Found
+from cotstudy.chains.markup import as_written, plain_text
+from cotstudy.chains.markup.plain import Plain
 from cotstudy.errors import StudyError
+from cotstudy.records import Answer
+from cotstudy.tasks.declare import kind
+from cotstudy.tasks.kinds import Kind
 
 SECONDS = 5  # for one comparison
 IDLE_SECONDS = 60  # then the process ends, also if we were killed
@@ -28,6 +36,51 @@ _AS_LATEX = [
     (rf"(?<![A-Za-z\\])exp{_ARGUMENT}", r"e^{\1}"),
     (rf"(?:\^|\*\*)(?:{_ARGUMENT}|(-?[0-9]+))", r"^{\1\2}"),
 ]
+
+
+@kind
+class Math(Kind):
+    """An expression, or a worked solution that boxes one."""
+
+    LIST = re.compile(r"""\[\s*["'].*\]""")  # [0, 1] and |x| are expressions
+    _PROSE_BEFORE = re.compile(
+        r"(?:\s*(?!(?:pi|sin|cos|tan|ln|log|sqrt)\b)[A-Za-z']{2,}[,:]?\s)*+\s*"
+    )
+    _REMARK = re.compile(r", (?:as|which|since|because|so) [a-z]{2}.*", re.DOTALL)
+    _JOINT = re.compile(r"\s*(?:,|,? and|,? or)\s*")
+    _DELIMITERS = re.compile(r"(?<!\\)\$|\\[()\[\]]|\*\*")
+
+    def read_gold(self, written: str, options: Sequence[str] = ()) -> str | None:
+        require_math_verify()
+        boxes = plain_text(written).boxes
+        bare = written[slice(*boxes[-1])] if boxes else self._DELIMITERS.sub("", written)
+        return bare.strip() or None
+
+    def find(self, final: Plain, asked: Asked) -> Found:
+        """Boxes joined by commas or "and" are one answer: a list."""
+        found = super().find(final, asked)
+        for start, end in reversed(final.boxes):
+            if end <= found.start:
+                if not self._JOINT.fullmatch(final.between(end, found.start).text):
+                    break
+                value = f"{self.read_part(final.between(start, end), ())}, {found.value}"
+                found = replace(found, value=value, start=start)
+        return found
+
+    def read_part(self, part: Plain, options: Sequence[str]) -> str | None:
+        """The LaTeX, without the words before it."""
+        prose = self._PROSE_BEFORE.match(part.text)
+        start = prose.end() if prose else 0
+        end = len(self._REMARK.sub("", part.text).rstrip(". \n"))
+        formula = part[start:end]
+        is_prose = re.fullmatch(r"[A-Za-z' ,:]*\b(?!pi\b)[A-Za-z]{2,}[,:]?", formula.text)
+        is_fragment = is_prose and (start or " " in formula.text or DANGLING.search(formula.text))
+        if is_fragment and not part.is_boxed:
+            return None  # the end of a sentence, or the start of one
+        return self._DELIMITERS.sub("", as_written(formula)).strip() if formula.text else None
+
+    def same(self, answer: Answer, gold: Answer) -> bool:
+        return answer == gold or equal(str(answer), str(gold))
 
 
 def require_math_verify() -> None:

@@ -1,0 +1,118 @@
+"""Classification: "Category: billing", or "This is a billing issue, not a technical one"."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+from cotstudy.chains.answers import Asked, Found, Source, bold_parts, breaks_off, sentences_of
+from cotstudy.chains.markup.plain import Plain
+from cotstudy.chains.words import WORD_END, WORD_START
+from cotstudy.records import Answer, Problem
+from cotstudy.tasks.declare import kind
+from cotstudy.tasks.kinds import Gold, Kind, normal
+
+_JOINT = r"(?<=\w)[ _-]+(?=\w)"  # card_lost is "card lost"
+_NAMING = re.compile(
+    r"(?im)(?:^\W*|[.,] |\b(?:the|final|correct|best|predicted|overall|primary|main) )"
+    r"(?:category|label|class|classification|intent|sentiment|topic|rating|verdict)"
+    r"(?: ?[:=]\s*| is:?\s+)(?P<value>[^\n]+?)(?=\. |$)"
+)
+_REMARK = re.compile(r" \(| [-–] |—|;|,? (?:because|since|although|though|but) ")
+_ASIDE = re.compile(
+    r"(?im)^(?:[\w ]{0,30}(?:confiden|probab|second|altern|option|why|reason|explan)[\w ]*:|•).*"
+    r"|^[0-9]+\. "
+)
+_FILLER = r"(?:(?:an?|the|about|be|related|to|seem|think|this|it|is|\w+ly) ){0,5}[\"']?$"
+_CLAIM = re.compile(rf"(?i)(?:\b(?:is|as|under|be|into)|'s|:) {_FILLER}")
+_RIVAL = re.compile(r"[\"']?(?:(?: \w+)?,? (?:or|and) |/|, )")
+# Around a label that is ruled out, or is only a word or a number of the sentence.
+_NONE_BEFORE = re.compile(
+    r"(?i)(?:\b(?:not|no|neither|nor|than|instead of|unlike|rul\w+ out)|n't) (?:[^,.;]+ or )?"
+    rf"{_FILLER}|\b(?:my|your|his|her|their|each|any|out of|[0-9] to) $"
+)
+_NONE_FROM = re.compile(r"(?i)(?:[0-9.]+|no|other)(?:%|-\w| (?!stars?\b|out of|because|as\b)[a-z])")
+_NONE_AFTER = re.compile(r"(?i)[\"']? (?:is|does|would)(?: not|n't)|-free")
+
+
+@kind
+class Label(Kind):
+    """One of a few classes."""
+
+    def labels(self, golds: list[Gold]) -> tuple[str, ...]:
+        """Each in its first spelling. A data set's classes count though no row has them."""
+        texts = list(dict.fromkeys(gold.text for gold in golds))
+        classes = (names for gold in golds[:1] for names in gold.row.classes)
+        texts += next((names for names in classes if set(texts) <= set(names)), [])
+        return tuple(sorted({_key(text): text for text in reversed(texts)}.values()))
+
+    def read_gold(self, written: str, options: Sequence[str] = ()) -> str | None:
+        return _index(tuple(options) or (written,))[0].get(_key(written))
+
+    def find(self, final: Plain, asked: Asked) -> Found:
+        """The clearest sign decides, and two labels that are as clear give none."""
+        for mentions, source in self._signs(final, asked):
+            if len({each.value for each in mentions}) == 1:
+                return replace(mentions[-1], source=source)
+            if mentions or source == "stated":
+                break
+        return Found()
+
+    def _signs(self, final: Plain, asked: Asked) -> Iterator[tuple[list[Found], Source]]:
+        labels = tuple(asked.options)
+        named = [final[slice(*each.span("value"))] for each in _NAMING.finditer(final.text)]
+        for part in [*self.statements(final, asked.phrase), *reversed(named)]:
+            mentions = _mentions([_before_remark(part)], labels) or _mentions([part], labels)
+            if mentions or len(part.text.split()) < 4:  # a short one names something else
+                yield mentions, "stated"
+        sentences = sentences_of(final.sub(_ASIDE, "")) or sentences_of(final)
+        values = [each[each.text.rfind(": ") + 1 :] for each in sentences]
+        for parts in map(_before_remark, values), bold_parts(final):
+            alone = [each for each in parts if self.read_gold(each.text.strip(" []"), labels)]
+            if mentions := _mentions(alone, labels):
+                yield mentions, "stated"
+        if not breaks_off(final):
+            told = [each for each in sentences if not each.text.endswith("?")]
+            for parts, must_claim in (told[-1:], True), (told, True), (told, False):
+                yield _mentions(parts, labels, must_claim), "concluded"
+
+    def same(self, answer: Answer, gold: Answer) -> bool:
+        return _key(str(answer)) == _key(str(gold))
+
+    def chance(self, problem: Problem) -> float | None:
+        return 1 / len(problem.labels) if problem.labels else None
+
+
+def _before_remark(part: Plain) -> Plain:
+    return part[: len(_REMARK.split(part.text)[0])]
+
+
+def _mentions(
+    parts: Iterable[Plain], labels: tuple[str, ...], claimed: bool = False
+) -> list[Found]:
+    """A label is claimed by words such as "is a", and so is one that is offered beside it."""
+    (by_key, pattern), found = _index(labels), []
+    for part in parts:
+        text, rival = part.text, None
+        for match in pattern.finditer(text):
+            before, (start, end) = text[max(0, match.start() - 80) : match.start()], match.span()
+            is_word = " " not in match[0] and _NONE_FROM.match(text, start)
+            if is_word or _NONE_BEFORE.search(before) or _NONE_AFTER.match(text, end):
+                continue
+            if not claimed or rival or _CLAIM.search(before):
+                found.append(Found(by_key.get(_key(match[0])), "none", *part.offsets(start, end)))
+                rival = _RIVAL.match(text, end)
+    return found
+
+
+@lru_cache(maxsize=64)
+def _index(labels: tuple[str, ...]) -> tuple[dict[str, str], re.Pattern[str]]:
+    """The longest first, so that "billing error" is not "billing"."""
+    longest = sorted(labels, key=len, reverse=True)
+    spelt = ("[ _-]+".join(map(re.escape, re.split(_JOINT, each.rstrip(".")))) for each in longest)
+    pattern = rf"{WORD_START}(?<!-)(?<![0-9][.,/])(?:{'|'.join(spelt)})(?:\.0)?(?![+#]|[.,][0-9])"
+    return {_key(each): each for each in labels}, re.compile(rf"(?i){pattern}(?:{WORD_END})")
+
+
+def _key(label: str) -> str:
+    return normal(re.sub(_JOINT, " ", re.sub(r"(?<=[0-9])\.0$", "", label)))

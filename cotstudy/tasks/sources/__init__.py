@@ -1,0 +1,1 @@
+"""The tasks that a problem set may name as its source."""

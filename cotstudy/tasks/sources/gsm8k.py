@@ -1,0 +1,26 @@
+"""GSM8K (Cobbe et al., 2021). An answer is a solution: "... 9 * 2 = <<9*2=18>>18\\n#### 18"."""
+
+import os
+from pathlib import Path
+
+from cotstudy.errors import Unreachable
+from cotstudy.files.row import Row
+from cotstudy.files.tables import read_rows
+from cotstudy.tasks.declare import task
+
+
+@task
+def gsm8k() -> list[Row]:
+    """The test set of grade-school word problems."""
+    if local := os.environ.get("COTSTUDY_GSM8K"):
+        return read_rows(Path(local).expanduser(), ["question"])
+    from cotstudy.files.hub import hub_rows  # slow to import
+
+    try:
+        return hub_rows("openai/gsm8k", "main", "test")
+    except Unreachable as error:
+        raise Unreachable(
+            f"GSM8K is missing, so it is left out. {error} To supply it, save "
+            "grade_school_math/data/test.jsonl from https://github.com/openai/grade-school-math "
+            "and set COTSTUDY_GSM8K to its path."
+        ) from error

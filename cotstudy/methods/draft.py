@@ -45,6 +45,7 @@ class Draft:
             next_question=self.prompt.next_question,
             kind=KINDS[self.problem.kind],
             choices=self.problem.choices,
+            labels=self.problem.labels,
             answer_phrase=self.prompt.own_answer_phrase,
         )
         return Chain(self.text, context, Reply(list(self.segments)).given_length)

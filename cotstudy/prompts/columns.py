@@ -26,9 +26,8 @@ def filled(instruction: str, columns: Columns) -> str:
 
 def without_columns(instruction: str, columns: Columns) -> str:
     """For the exemplars, which have none: the lines that name one are left out."""
-    return "\n".join(
-        line for line in instruction.split("\n") if not places_in(line) & columns.keys()
-    )
+    lines = instruction.split("\n")
+    return "\n".join(line for line in lines if places_in(line).isdisjoint(columns))
 
 
 def check_columns(instruction: str, problems: Sequence[Problem]) -> Iterator[str]:

@@ -49,7 +49,7 @@ def on(server):
 
 
 def planned(loaded):
-    plans, failures = plan_models(loaded, load_problems(loaded.problems), Options(device="cpu"))
+    plans, failures = plan_models(loaded, load_problems(loaded.problems), Options())
     if failures:
         raise StudyError(failures[0])
     return plans[0][0]
@@ -118,7 +118,7 @@ def test_only_the_last_turn_answers_but_every_turn_costs(server, rows, texts, an
 
 
 def test_a_base_model_is_followed_up_in_its_template_and_keeps_its_prefill(tiny_model):
-    loaded = experiment(CHECK, "prefill: So, method: {name: check, request: Sure?}", tiny_model)
+    loaded = experiment(CHECK, "prefill: So, method: {name: check, request: 'Sure?'}", tiny_model)
     attempt, asked = played(loaded, " 5.", " 4.")
     assert asked[1].prompt == "Q: What is 2 + 2?\nA: So 5.\n\nQ: Sure?\nA: So"
     assert attempt.replies[0].text == "So 5.\n\nSure?\n\n So 4."
@@ -179,7 +179,7 @@ def test_an_error_that_only_a_real_reply_brings_out_names_its_line(server, store
     body = "    reply = yield reply.continued()\n    assert reply.answer\n    return reply"
     experiment(f"{HEAD}@method\ndef mine(reply):\n{body}", model=on(server))
     server.script = [[delta("No idea."), delta("", "stop")]]
-    with pytest.raises(StudyError, match="mine.py, line 5: AssertionError"):
+    with pytest.raises(StudyError, match=r"mine\.py, line 5: AssertionError"):
         run_experiment("e.yaml")
 
 

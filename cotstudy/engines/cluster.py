@@ -60,21 +60,17 @@ class ClusterBackend(LocalBackend):
             ray.shutdown()
 
 
+@dataclass
 class Worker:
     """A Ray actor. It loads the model once, and again only if Ray restarts it."""
 
-    def __init__(
-        self,
-        name: str,
-        revision: str | None,
-        files: dict[str, Any],
-        options: Options,
-        workload: Workload,
-        threads: int,
-    ) -> None:
-        self.name, self.revision, self.files = name, revision, files
-        self.options, self.workload, self.threads = options, workload, threads
-        self.engine: Engine | None = None
+    name: str
+    revision: str | None
+    files: dict[str, Any]
+    options: Options
+    workload: Workload
+    threads: int
+    engine: Engine | None = None
 
     def generate(self, requests: list[Request]) -> list[Outcome]:
         self.engine = self.engine or self._loaded()
@@ -123,14 +119,8 @@ def _workers(ray: Any, checkpoint: Checkpoint, options: Options, workload: Workl
     paths = checkpoint.files(SMALL_FILES + WEIGHT_FILES) if checkpoint.is_folder else []
     files = {path.name: ray.put(path.read_bytes()) for path in paths}
     actor = ray.remote(max_restarts=RETRIES, max_task_retries=RETRIES)(Worker)
+    given = checkpoint.name, checkpoint.revision, files, replace(options, ray=None), workload
     return [
-        actor.options(num_cpus=threads, num_gpus=int(on_gpu)).remote(
-            checkpoint.name,
-            checkpoint.revision,
-            files,
-            replace(options, ray=None),
-            workload,
-            threads,
-        )
+        actor.options(num_cpus=threads, num_gpus=int(on_gpu)).remote(*given, threads)
         for threads in sorted(cpus, reverse=True)
     ]

@@ -18,41 +18,33 @@ from cotstudy.files.yamlfile import read_yaml
 from cotstudy.methods.declare import METHODS
 from cotstudy.plugins import blaming_plugins, use_plugins
 from cotstudy.scoring.measures import MEASURES
-from cotstudy.settings import Condition, Decoding, Judge, Model, ProblemSet, Wording
+from cotstudy.settings import Condition, Decoding, Model, ProblemSet, Wording
 from cotstudy.tasks.sets import checked
 
-INHERITED = (
-    "description",
-    "models",
-    "problems",
-    "decoding",
-    "engine",
-    "control",
-    "margin",
-    "grader",
-)
 Entries = dict[str, tuple[Path, ConditionEntry]]  # each with the file that gave it
 
 
 def load_experiment(name: str | Path) -> Experiment:
     path = locate(str(name))
     lineage = _lineage(path)
-    own = lineage[-1][1]
     use_plugins(_plugin(each, name) for each, file in lineage for name in file.plugins)
-    merged = ExperimentFile.model_construct()
+    merged, own = ExperimentFile.model_construct(), lineage[-1][1]
     entries: Entries = {}
-    judges: dict[str, Judge] = {}
     for file_path, file in lineage:
-        merged = merged.model_copy(update=_inherited_keys(file_path, file))
+        merged = merged.model_copy(update=_own_keys(file_path, file, merged))
         entries = _with_conditions(entries, file_path, file)
-        for key, judge in file.judges.items():
-            judges[key] = judge.model_copy(
-                update={"model": _model_from(file_path.parent, judge.model)}
-            )
     with at(path):
         _check_size(merged, len(entries))
     control = merged.control or next(iter(entries))
     declared = [key for key, entry in own.conditions.items() if entry and key != control]
+
+    def measure(key: str, name: str) -> str:
+        known = {each.lower(): each for each in (*MEASURES, *merged.judges)}
+        with at(path, key):
+            if name.lower() not in known:
+                raise StudyError(f"'{name}' is unknown. {suggest(name, known.values())}")
+        return known[name.lower()]
+
     experiment = Experiment(
         name=path.stem,
         path=path,
@@ -63,17 +55,13 @@ def load_experiment(name: str | Path) -> Experiment:
         conditions={key: _condition(key, *entries[key], merged.decoding) for key in entries},
         control=control,
         primary=tuple(declared or [key for key in entries if key != control]),
-        measure=_measure(path, "measure", own.measure, judges),
-        grader=merged.grader and _measure(path, "grader", merged.grader, judges),
-        judges=judges,
+        measure=measure("measure", own.measure),
+        grader=merged.grader and measure("grader", merged.grader),
+        judges=merged.judges,
         margin=merged.margin,
         predictions=tuple(
-            each.model_copy(
-                update={
-                    "measure": _measure(path, f"predictions.{number}.measure", each.measure, judges)
-                }
-            )
-            for number, each in enumerate(own.predictions, start=1)
+            each.model_copy(update={"measure": measure(f"predictions.{n}.measure", each.measure)})
+            for n, each in enumerate(own.predictions, start=1)
         ),
     )
     _check_references(experiment)
@@ -84,14 +72,6 @@ def _plugin(file: Path, name: str) -> Path:
     with at(file, "plugins"):
         check_file(path := file.parent / Path(name).expanduser(), limits.YAML_BYTES)
     return path
-
-
-def _measure(path: Path, key: str, name: str, judges: dict[str, Judge]) -> str:
-    with at(path, key):
-        for known in (*MEASURES, *judges):
-            if known.lower() == name.lower():
-                return known
-        raise StudyError(f"'{name}' is unknown. {suggest(name, [*MEASURES, *judges])}")
 
 
 def _with_conditions(inherited: Entries, path: Path, file: ExperimentFile) -> Entries:
@@ -144,9 +124,13 @@ def _read(path: Path) -> ExperimentFile:
             raise StudyError(first["msg"].removeprefix("Value error, ")) from error
 
 
-def _inherited_keys(path: Path, file: ExperimentFile) -> dict[str, Any]:
+def _own_keys(path: Path, file: ExperimentFile, parent: ExperimentFile) -> dict[str, Any]:
     """The keys that this file sets, with its paths made usable from here."""
-    keys = {key: getattr(file, key) for key in INHERITED if key in file.model_fields_set}
+    keys = {key: getattr(file, key) for key in file.model_fields_set}
+    keys["judges"] = parent.judges | {
+        name: judge.model_copy(update={"model": _model_from(path.parent, judge.model)})
+        for name, judge in file.judges.items()
+    }
     if "models" in keys:
         keys["models"] = tuple(_model_from(path.parent, model) for model in file.models)
     if "problems" in keys:
@@ -190,18 +174,8 @@ def _condition(name: str, path: Path, entry: ConditionEntry, shared: Decoding) -
     is_derived = entry.exemplars.model_fields_set != {"source"}
     source = Path(entry.exemplars.source).name + (" (derived)" if is_derived else "")
     wording = Wording(**entry.model_dump(include=set(Wording.model_fields)))
-    return Condition(
-        name,
-        exemplars,
-        source,
-        entry.style,
-        decoding,
-        method,
-        wording,
-        entry.variant,
-        entry.sweep,
-        traits if traits.code else None,
-    )
+    settings = entry.style, decoding, method, wording, entry.variant, entry.sweep
+    return Condition(name, exemplars, source, *settings, traits if traits.code else None)
 
 
 def _check_size(file: ExperimentFile, conditions: int) -> None:

@@ -1,5 +1,7 @@
 """What an experiment file may say. docs/experiments.md describes each key."""
 
+import re
+from collections.abc import Iterator
 from typing import Annotated, Any, Self, get_args
 
 from pydantic import (
@@ -11,8 +13,8 @@ from pydantic import (
     model_validator,
 )
 
+from cotstudy import limits
 from cotstudy.chains.numbers import parse_number
-from cotstudy.experiment.sweeps import expand_sweeps
 from cotstudy.prompts.styles import STYLES
 from cotstudy.settings import (
     Decoding,
@@ -29,6 +31,7 @@ from cotstudy.settings import (
 )
 
 DEFAULT_MARGIN = 0.05
+SHORTHANDS = {"exemplars": "from", "method": "name"}  # the key that a bare text stands for
 
 
 def _share(written: str) -> float | None:
@@ -54,7 +57,7 @@ class ConditionEntry(Wording):
     method: Method = Method()
     decoding: Decoding = Decoding.model_construct()
     variant: Name | None = None
-    sweep: InstanceOf[Sweep] | None = None  # a file gives a mapping, which `expand_sweeps` replaces
+    sweep: InstanceOf[Sweep] | None = None  # a file gives a mapping, which `_expand` replaces
 
 
 class Prediction(Section):
@@ -113,4 +116,49 @@ class ExperimentFile(Section):
     @field_validator("conditions", mode="before")
     @classmethod
     def _sweeps_are_conditions(cls, given: Any) -> Any:
-        return expand_sweeps(given) if isinstance(given, dict) else given
+        if not isinstance(given, dict):
+            return given
+        expanded = {}
+        for name, entry in (made for each in given.items() for made in _expand(*each)):
+            if name in expanded:
+                raise ValueError(f"a sweep makes a second condition called '{name}'.")
+            expanded[name] = entry
+        return expanded
+
+
+def _expand(name: str, entry: Any) -> Iterator[tuple[str, Any]]:
+    """A condition with a `sweep` becomes one ordinary condition for each value."""
+    keys = _lowered(entry) if isinstance(entry, dict) else {}
+    match keys.pop("sweep", None):
+        case None:
+            yield name, entry
+        case dict(sweep) if len(sweep) == 1 and _is_value_list(*sweep.values()):
+            ((key, values),) = _lowered(sweep).items()
+            are_short = all(re.fullmatch(r"[\w.-]{1,30}", value) for value in values)
+            for number, value in enumerate(values, start=1):
+                swept = _with_value(keys, key, value) | {"sweep": Sweep(name, key, value)}
+                yield f"{name}-{value if are_short else number}", swept
+        case _:
+            raise ValueError(
+                f"the sweep of '{name}' needs one key with a list of at most {limits.RUNS} "
+                "values, such as {exemplars.count: [1, 2, 4]}."
+            )
+
+
+def _is_value_list(values: Any) -> bool:
+    is_list = isinstance(values, list) and 0 < len(values) <= limits.RUNS
+    return is_list and all(isinstance(value, str) for value in values)
+
+
+def _with_value(entry: dict[str, Any], key: str, value: str) -> dict[str, Any]:
+    outer, _, inner = key.partition(".")
+    if not inner:
+        return entry | {outer: value}
+    section = entry.get(outer) or {}
+    if not isinstance(section, dict):
+        section = {SHORTHANDS.get(outer, outer): section}
+    return entry | {outer: _lowered(section) | {inner: value}}
+
+
+def _lowered(mapping: dict[str, Any]) -> dict[str, Any]:
+    return {key.lower(): value for key, value in mapping.items()}

@@ -1,22 +1,27 @@
 """`--dry-run`: the exact prompts, and what the run will cost."""
 
 import math
-from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, nullcontext
+from dataclasses import replace
 
+from cotstudy.engines.base import Engine
 from cotstudy.errors import StudyError
 from cotstudy.experiment.resolved import Experiment
 from cotstudy.methods.choose import rehearse
 from cotstudy.prompts.prompt import as_text
-from cotstudy.records import Request
-from cotstudy.running.estimate import TimeEstimate, estimates
-from cotstudy.running.plan import Plan, plan_models
+from cotstudy.records import Problem, Request
+from cotstudy.running.plan import Plan, engine_on_demand, plan_models
 from cotstudy.settings import Options
 from cotstudy.stats.power import smallest_difference
 from cotstudy.store import Store, cache_path
 from cotstudy.tasks.sets import load_problems
 
 MOST_PASSES = 8
+SAMPLE = 10  # replies, from which the time is estimated
+# In a full batch of the fast engine, generating a token costs about as much as reading this many.
+# A small sample never fills a batch, so its own token times would overstate the run's.
+TOKEN_COST = 1.5
 
 
 def preview(
@@ -27,9 +32,7 @@ def preview(
     if failures:
         raise StudyError("\n".join(failures))
     yield from dict.fromkeys(_passes(plan) for plans in by_model for plan in plans)
-    with ExitStack() as stack:
-        has_store = cache_path().exists() and not fresh
-        store = stack.enter_context(closing(Store())) if has_store else None
+    with closing(Store()) if cache_path().exists() and not fresh else nullcontext() as store:
         for plans in by_model:
             yield from (_size(plan, store) for plan in plans)
         yield from _power(len(loaded.problems), experiment.test_count)
@@ -95,18 +98,54 @@ def _costs(by_model: list[list[Plan]], store: Store | None) -> Iterator[str]:
         memory = f", {needs.memory_bytes / 2**30:.1f} GiB of memory" if needs.memory_bytes else ""
         yield f"\n{model.title}: {download} to download{memory}."
         can_try = bool(needs.memory_bytes) and not needs.download_bytes
-        for plan, estimate in estimates(unfinished, store, can_try):
-            all_seconds.append(estimate.seconds if estimate else None)
-            yield f"{plan.name}: {_time(estimate)}."
+        with engine_on_demand(backend) as engine:
+            for plan in unfinished:
+                seconds, words = _time(plan, store, engine if can_try else None)
+                all_seconds.append(seconds)
+                yield f"{plan.name}: {words}."
     if len(all_seconds) > 1 and None not in all_seconds:
         yield f"\nIn all, about {_duration(sum(filter(None, all_seconds)))} of generating."
 
 
-def _time(estimate: TimeEstimate | None) -> str:
-    if estimate is None:
-        return "the time to expect is not known yet. A run with --limit 8 will tell"
-    source = "stored timings" if estimate.is_from_store else "a short trial"
-    return f"about {_duration(estimate.seconds)}, from {source} of {estimate.replies} replies"
+def _time(
+    plan: Plan, store: Store | None, engine: Callable[[], Engine] | None
+) -> tuple[float | None, str]:
+    """From a sample of its replies: stored ones, or a short trial's, which stores nothing."""
+    from cotstudy.engines.local.machine import describe_hardware  # imports torch
+
+    sample, source = plan.part(_problems(plan, finished=True)), "stored timings"
+    used = {each.hardware for each in sample.begin(store).generations}
+    if sample.size < SAMPLE or used != {describe_hardware(plan.source["device"])}:
+        if engine is None:
+            return None, "the time to expect is not known yet. A run with --limit 8 will tell"
+        left, source = _problems(plan, finished=False), "a short trial"
+        count = min(len(left), max(2, SAMPLE // plan.samples))
+        sample = plan.part([left[n * len(left) // count] for n in range(count)])
+        sample.begin(store).generations.clear()  # what is stored will cost nothing
+        list(sample.rounds.generate(engine()))
+    seconds = _scaled_up(sample, plan)
+    return seconds, f"about {_duration(seconds)}, from {source} of {sample.size} replies"
+
+
+def _problems(plan: Plan, finished: bool) -> list[Problem]:
+    unfinished = {n // plan.samples for n in range(plan.size) if n not in plan.rounds.replies}
+    return [each for n, each in enumerate(plan.loaded.problems) if finished != (n in unfinished)]
+
+
+def _scaled_up(sample: Plan, plan: Plan) -> float:
+    generations = sample.rounds.generations
+    reading = sum(each.prompt_seconds for each in generations)
+    writing = sum(sum(each.token_seconds) for each in generations)
+    scale = (plan.size - len(plan.rounds.replies)) / sample.size
+    if plan.source["engine"] != "fast":
+        return scale * (reading + writing)
+    # The fast engine reads the shared prefix once, however many problems follow it.
+    prefix = plan.tokens_in(replace(plan.example, question=""))
+    own = sum(plan.tokens_in(each) - prefix for each in sample.loaded.problems)
+    per_token = reading / (prefix + own)
+    written = sum(len(each.token_ends) for each in generations)
+    writing = min(writing, TOKEN_COST * per_token * written)
+    return per_token * prefix + scale * (per_token * own + writing)
 
 
 def _duration(seconds: float) -> str:

@@ -77,8 +77,8 @@ class Writer(Decoder):
         return token
 
 
-class Scorer(Decoder):
-    """Sums the log-probabilities of the tokens that overlap a given continuation."""
+class Follower(Decoder):
+    """Follows a given continuation, and sums the log-probabilities of its tokens."""
 
     def __init__(self, request: Request, checkpoint: Checkpoint) -> None:
         encoding = checkpoint.encoding(
@@ -120,7 +120,7 @@ class Scorer(Decoder):
 
 
 def start_decoding(request: Request, checkpoint: Checkpoint) -> Decoder:
-    return (Scorer if request.continuation else Writer)(request, checkpoint)
+    return (Follower if request.continuation else Writer)(request, checkpoint)
 
 
 def is_endless(transcript: Transcript) -> bool:

@@ -27,7 +27,7 @@ def can_stream(checkpoint: Checkpoint) -> bool:
     return sys.platform == "linux" and is_mappable and len(checkpoint.saved_types) <= 1
 
 
-class Reader:
+class ReadAhead:
     """Reads ahead in other threads, in the order in which the first step used the matrices."""
 
     def __init__(self) -> None:
@@ -49,7 +49,7 @@ class Reader:
 class StreamedLinear(nn.Module):
     afterwards = MADV_DONTNEED  # leaves the pages in the page cache, if Linux has room for them
 
-    def __init__(self, pages: range, build: Callable[[], nn.Module], reader: Reader) -> None:
+    def __init__(self, pages: range, build: Callable[[], nn.Module], reader: ReadAhead) -> None:
         super().__init__()
         self.pages, self.build, self.reader = pages, build, reader
         _advise(pages, MADV_HUGEPAGE)  # Linux then reads 2 MB at a time

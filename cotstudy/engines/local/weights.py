@@ -13,7 +13,7 @@ from cotstudy.engines.local.checkpoint import Checkpoint
 from cotstudy.engines.local.kernels import Kernels
 from cotstudy.engines.local.linear import NarrowLinear, ScreenedHead, fastest_linear
 from cotstudy.engines.local.streaming import (
-    Reader,
+    ReadAhead,
     StreamedLinear,
     pages_in_file,
     release_unused_pages,
@@ -70,7 +70,7 @@ def load_model(
 
 class _Loader:
     def __init__(self, checkpoint: Checkpoint, arithmetic: Arithmetic, storage: str) -> None:
-        self.checkpoint, self.arithmetic, self.reader = checkpoint, arithmetic, Reader()
+        self.checkpoint, self.arithmetic, self.reader = checkpoint, arithmetic, ReadAhead()
         if arithmetic.is_tuned and arithmetic.options.dtype != "float32":
             storage = checkpoint.saved_dtype  # only the matrices of 16-bit products are rounded
         self.stored = getattr(torch, storage)

@@ -14,7 +14,7 @@ from cotstudy.engines.local.checkpoint import Checkpoint
 from cotstudy.engines.local.decoding import start_decoding
 from cotstudy.engines.local.fast.cache import Cache
 from cotstudy.engines.local.fast.packed import Feed, PackedModel
-from cotstudy.engines.local.fast.scheduler import Scheduler, Sequence, Step, common_length
+from cotstudy.engines.local.fast.scheduler import Batch, Scheduler, Sequence, common_length
 from cotstudy.engines.local.machine import describe_hardware
 from cotstudy.engines.local.weights import Arithmetic
 from cotstudy.records import Request
@@ -69,11 +69,11 @@ class FastEngine:
                 yield decoder.request, decoder.finish(self.hardware)
             started = perf_counter()  # the caller's time between results is not charged
 
-    def _run(self, step: Step) -> Iterator[NDArray[np.float32]]:
+    def _run(self, step: Batch) -> Iterator[NDArray[np.float32]]:
         self.make_room()
         return iter(self.model.forward(len(self.prefix), [feed for _, feed in step]))
 
-    def _collect(self, scheduler: Scheduler, step: Step, logits: Iterator[Any]) -> list[int]:
+    def _collect(self, scheduler: Scheduler, step: Batch, logits: Iterator[Any]) -> list[int]:
         """Returns how many tokens each sequence gained."""
         made = [seq.extend(feed, list(islice(logits, feed.choices))) for seq, feed in step]
         for (seq, feed), count in zip(step, made, strict=True):
@@ -93,7 +93,7 @@ class FastEngine:
             self.prefix = prefix[: len(self.prefix) + len(chunk)]
 
 
-def _charge(step: Step, made: list[int], seconds: float) -> None:
+def _charge(step: Batch, made: list[int], seconds: float) -> None:
     """Share a step's time among its sequences, by the tokens that they fed."""
     per_token = seconds / sum(len(feed.tokens) for _, feed in step)
     for (seq, feed), count in zip(step, made, strict=True):

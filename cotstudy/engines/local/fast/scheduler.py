@@ -36,7 +36,7 @@ class Sequence:
         return len(self.decoder.tokens) - before
 
 
-Step = list[tuple[Sequence, Feed]]
+Batch = list[tuple[Sequence, Feed]]
 
 
 def common_length(first: NDArray[np.int32], second: NDArray[np.int32]) -> int:
@@ -55,7 +55,7 @@ class Scheduler:
         self.running: list[Sequence] = []  # oldest first
         self.previous: Sequence | None = None  # the last one admitted
 
-    def schedule(self) -> Step:
+    def schedule(self) -> Batch:
         """The next step; empty when all sequences are done."""
         while self.cache.free < sum(len(seq.unread) for seq in self.running):
             self._preempt()
@@ -84,7 +84,7 @@ class Scheduler:
         seq.slots = np.append(seq.slots, self.cache.take(len(tokens)))
         return Feed(tokens, seq.slots, 0 if seq.unread else 1, seq.decoder.is_greedy)
 
-    def _fill(self, step: Step, spare: int) -> None:
+    def _fill(self, step: Batch, spare: int) -> None:
         """Tokens that cost nothing go to less certain drafts, the best matches first."""
         if spare > 0:
             idle = [(seq.decoder.look_up(), seq, feed) for seq, feed in step if feed.choices == 1]

@@ -99,11 +99,11 @@ def code_digest(function: Callable[..., Any]) -> str:
     statements = ast.parse(source).body
     used = {next(each for each in statements if (each.end_lineno or 0) >= code.co_firstlineno)}
     names: set[str] = set()
-    while (mentioned := _names_in(*used)) != names:
+    while (mentioned := _names_in(*used) & function.__globals__.keys()) != names:
         names = mentioned
         used |= {each for each in statements if _names_set_by(each) & names}
     # The values too, as a constant may have been read from a file.
-    values = {name: _as_data(function.__globals__.get(name)) for name in names}
+    values = {name: _as_data(function.__globals__[name]) for name in names}
     return digest([[ast.unparse(each) for each in statements if each in used], values])
 
 

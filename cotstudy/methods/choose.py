@@ -17,7 +17,7 @@ from cotstudy.settings import Condition
 STAND_IN = " [the model's text, such as] 9 - 5 = 4. Then 4 + 2 = 6. The answer is 6."
 MOST_REHEARSED = 200
 
-Fit = Callable[[Request], Request]  # lowers a request's limit to the room that is left
+Fit = Callable[[Request], Request]  # as the model takes it, with no more tokens than fit
 
 
 def start_dialogues(prompt: Prompt, problem: Problem, fit: Fit = replace) -> list[Dialogue]:

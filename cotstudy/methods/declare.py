@@ -41,6 +41,7 @@ class Declared:
             if each.name == "name" or not re.fullmatch("[a-z][a-z0-9_]*", each.name):
                 raise StudyError(f"an option cannot be called '{each.name}'. Rename it.")
             implied = str if each.default in (None, each.empty) else type(each.default)
+            implied = int if each.name == self.replies else implied
             kind = implied if each.annotation is each.empty else each.annotation
             options[each.name] = TypeAdapter(kind), each.default
         return options
@@ -75,7 +76,7 @@ class Declared:
         words = " ".join((inspect.getdoc(self.function) or "").partition("\n\n")[0].split())
         words = re.sub(r"\{(\w+)\}", lambda place: str(options.get(place[1], place[0])), words)
         return Traits(
-            description=self.describe(**options) if self.describe else words,
+            description=str(self.describe(**options)) if self.describe else words,
             replies=options.get(self.replies, 1),
             asks_for_chain=self.asks_for_chain,
             interferes=self.interferes,

@@ -14,13 +14,10 @@ Dialogue = Generator[list[Request], list[Generation], Reply]
 
 class Rounds:
     def __init__(
-        self,
-        dialogues: Sequence[Dialogue],
-        stored: Callable[[Request], Generation | None],
-        render: Callable[[Request], Request] = lambda request: request,
+        self, dialogues: Sequence[Dialogue], stored: Callable[[Request], Generation | None]
     ) -> None:
         """Goes as far as stored generations allow."""
-        self._dialogues, self._stored, self._render = dialogues, stored, render
+        self._dialogues, self._stored = dialogues, stored
         self._asked: dict[int, list[Request]] = {}  # by each dialogue that is waiting
         self._answers: dict[int, dict[Request, Generation | None]] = {}
         self.replies: dict[int, Reply] = {}
@@ -70,9 +67,9 @@ class Rounds:
         except StopIteration as finished:
             self.replies[index] = finished.value
 
-    def _ask(self, index: int, asked: list[Request]) -> bool:
+    def _ask(self, index: int, requests: list[Request]) -> bool:
         """Whether the store answers it all. The rest is left pending."""
-        requests = self._asked[index] = list(map(self._render, asked))
+        self._asked[index] = requests
         answers = self._answers[index] = {request: self._stored(request) for request in requests}
         for request, generation in answers.items():
             if generation:
@@ -81,7 +78,7 @@ class Rounds:
                 self.pending[request].append(index)
         return all(answers.values())
 
-    def _take_answers(self, index: int) -> Any:
+    def _take_answers(self, index: int) -> list[Generation | None]:
         asked, answers = self._asked.pop(index), self._answers.pop(index)
         self.generations += filter(None, answers.values())
         return [answers[each] for each in asked]

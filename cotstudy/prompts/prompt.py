@@ -1,5 +1,6 @@
 """A condition's prompt: how it is written, where a reply stops, and how a next question begins."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,12 +17,18 @@ BASE_TOKENS, CHAT_TOKENS = 160, 16_384
 Turns = Sequence[tuple[str, str]]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Prompt:
     condition: Condition
     chat: bool = False
     chat_opens: str = ""  # the mark with which the model's chat template opens its thinking
     fitted: Callable[[Request], Request] = lambda request: request  # lowers a flexible limit
+
+    def __post_init__(self) -> None:
+        # A template is `_before`, the question, `_between`, the reply and `_after`.
+        template = self.condition.wording.template
+        self._before, self._between, self._after = re.split("{question}|{reply}", template)
+        self._has_own_template = template != Wording.model_fields["template"].default
 
     @cached_property
     def turns(self) -> tuple[tuple[str, str], ...]:
@@ -114,23 +121,6 @@ class Prompt:
 
     def _asked(self, question: str) -> str:
         return self._before + question + self._between
-
-    @property
-    def _has_own_template(self) -> bool:
-        return self.condition.wording.template != Wording.model_fields["template"].default
-
-    @property
-    def _before(self) -> str:
-        """A template is `_before`, the question, `_between`, the reply and `_after`."""
-        return self.condition.wording.template.partition("{question}")[0]
-
-    @property
-    def _between(self) -> str:
-        return self.condition.wording.template.partition("{question}")[2].partition("{reply}")[0]
-
-    @property
-    def _after(self) -> str:
-        return self.condition.wording.template.partition("{reply}")[2]
 
 
 def _joined(question: str, instruction: str) -> str:

@@ -132,15 +132,13 @@ class Plan:
         return self._tokens(Request(words)) + CLOSING_TOKENS + ANSWER_TOKENS
 
     def _fitted(self, request: Request) -> Request:
-        """Any pass, as a method may ask for more than it declared."""
-        if request.continuation:
-            self._require("scoring")
+        """Any pass, as the model takes it. A method may ask for more than it declared."""
+        if request.continuation or (request.messages and request.prompt):
+            self._require("scoring" if request.continuation else "prefill")
+        request, context = self.backend.render(request), self.backend.context
+        if request.continuation or not (context and self.method.rereads):
             return request
-        if request.messages and request.prompt:
-            self._require("prefill")
-        if not (self.method.rereads and (context := self.backend.context)):
-            return request
-        room = context - self._tokens(request)
+        room = context - (self.backend.count_tokens(request) or 0)
         return replace(request, max_new_tokens=min(request.max_new_tokens, room))
 
     def _require(self, ability: str) -> None:
@@ -175,7 +173,6 @@ class Plan:
             self._check_problem(problem, has_steps=problem.problem_set in known)
         for request in self._rehearsed:
             self._fitted(request)
-        self.first_request()  # the model may have no chat template
 
     def _check_problem(self, problem: Problem, has_steps: bool) -> None:
         method, needs, context = self.method.name, self.method.needs, self.backend.context
@@ -213,7 +210,7 @@ class Plan:
             for problem in self.loaded.problems
             for dialogue in start_dialogues(self.prompt, problem, self._fitted)
         ]
-        self.rounds = Rounds(dialogues, stored, self.backend.render)
+        self.rounds = Rounds(dialogues, stored)
         return self.rounds
 
     def record(self) -> Record:

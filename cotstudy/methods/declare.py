@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, ValidationError, create_model
 
 from cotstudy.errors import StudyError, suggest
 from cotstudy.plugins import Registry, code_digest
@@ -34,42 +34,36 @@ class Declared:
         return self.function.__name__.lower().replace("_", "-")
 
     @cached_property
-    def _options(self) -> dict[str, tuple[TypeAdapter[Any], Any]]:
-        """Each with its type, which may be that of its default, and that default."""
-        options = {}
+    def _options(self) -> type[BaseModel]:
+        """YAML's values are all text, so an option without a type takes its default's."""
+        fields: dict[str, Any] = {}
         for each in list(inspect.signature(self.function, eval_str=True).parameters.values())[1:]:
             if each.name == "name" or not re.fullmatch("[a-z][a-z0-9_]*", each.name):
                 raise StudyError(f"an option cannot be called '{each.name}'. Rename it.")
-            implied = str if each.default in (None, each.empty) else type(each.default)
-            implied = int if each.name == self.replies else implied
+            default = ... if each.default is each.empty else each.default
+            implied = Any if default in (None, ...) else type(default)
             kind = implied if each.annotation is each.empty else each.annotation
-            options[each.name] = TypeAdapter(kind), each.default
-        return options
+            fields[each.name] = int if each.name == self.replies else kind, default
+        return create_model("Options", **fields)
 
     def options(self, chosen: Method) -> dict[str, Any]:
         """Checked, and with the defaults."""
-        for key in sorted(chosen.options.keys() - self._options.keys()):
-            advice = suggest(key, self._options) if self._options else "It has no options."
+        valid = self._options.model_fields
+        for key in sorted(chosen.options.keys() - valid.keys()):
+            advice = suggest(key, valid) if valid else "It has no options."
             raise StudyError(f"'{key}' does not apply to the method '{self.name}'. {advice}")
-        options = {}
-        for key, (kind, default) in self._options.items():
-            if (given := chosen.options.get(key)) is None and default is inspect.Parameter.empty:
-                raise StudyError(f"the method '{self.name}' needs '{key}'.")
-            try:
-                options[key] = default if given is None else kind.validate_python(given)
-            except ValidationError as error:
-                problem = error.errors()[0]["msg"].removeprefix("Value error, ")
-                raise StudyError(f"{key}: {problem}") from error
-        return options
+        try:
+            return dict(self._options(**chosen.options))
+        except ValidationError as error:
+            first = error.errors()[0]
+            key, fault = first["loc"][0], first["msg"].removeprefix("Value error, ")
+            needed = f"the method '{self.name}' needs '{key}'."
+            raise StudyError(needed if first["type"] == "missing" else f"{key}: {fault}") from error
 
     def as_stored(self, chosen: Method) -> Method:
         """Without defaults, so that to spell one out asks nothing new."""
-        given = {
-            key: self._options[key][0].dump_python(value, mode="json")
-            for key, value in self.options(chosen).items()
-            if value != self._options[key][1]
-        }
-        return Method(name=self.name, **given)
+        options = self._options.model_construct(**self.options(chosen))
+        return Method(name=self.name, **options.model_dump(mode="json", exclude_defaults=True))
 
     def traits(self, chosen: Method) -> Traits:
         options = self.options(chosen)
@@ -103,7 +97,7 @@ def method(function: Callable[..., Any] | None = None, /, **keywords: Any) -> An
     declared = Declared(function, [needs] if isinstance(needs, str) else needs, **keywords)
     for need in sorted(set(declared.needs) - set(NEEDS)):
         raise StudyError(f"the need '{need}' is unknown. {suggest(need, NEEDS)}")
-    if declared.replies not in ("", *declared._options):
+    if declared.replies not in ("", *declared._options.model_fields):
         raise StudyError("'replies' must be the name of one of the method's options.")
     METHODS.add(declared.name, declared, function.__module__)
     return function

@@ -90,7 +90,7 @@ def test_the_example_runs_as_printed_and_its_runs_follow_its_code(server, store)
 
     Path("mine.py").unlink()
     assert len(compare_runs("e.yaml")["runs"]) == 3
-    assert "Are you sure?" in "".join(load_runs("e.yaml").text)
+    assert list(load_runs("e.yaml").answer) == [5, 5, 5]
     condition = RunFile.parse(artifact(again[2]).read_bytes()).run.asked.condition
     assert "check" not in METHODS
     assert traits_of(condition).description.endswith("“Are you sure? Answer again.”")
@@ -104,7 +104,7 @@ def test_the_example_runs_as_printed_and_its_runs_follow_its_code(server, store)
         (SUMS, ["<think>Hm</think>The answer is 5.", "<think>It is 7</think>So 4."], 4),
         (SUMS, ["<think>Hm</think>The answer is 4.", "<think>The answer is 4"], None),
         ("question,answer\nIs it?,yes\n", ["No.", "Yes, it is."], "yes"),
-        ("question,answer\nA?,bill\nB?,post\n", ["It is post.", "", "It is bill."], "bill"),
+        ("question,answer\nA?,bill\nB?,post\n", ["post", "", "bill"], "bill"),
     ],
 )
 def test_only_the_last_turn_answers_but_every_turn_costs(server, rows, texts, answer):
@@ -121,7 +121,7 @@ def test_a_base_model_is_followed_up_in_its_template_and_keeps_its_prefill(tiny_
     loaded = experiment(CHECK, "prefill: So, method: {name: check, request: 'Sure?'}", tiny_model)
     attempt, asked = played(loaded, " 5.", " 4.")
     assert asked[1].prompt == "Q: What is 2 + 2?\nA: So 5.\n\nQ: Sure?\nA: So"
-    assert attempt.replies[0].text == "So 5.\n\nSure?\n\n So 4."
+    assert (attempt.reply.edit.original, attempt.reply.text) == (" So 5.", " So 4.")
 
 
 def test_a_cut_reply_keeps_its_tokens_times_and_closes_its_thinking(tiny_model):

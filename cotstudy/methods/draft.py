@@ -8,7 +8,7 @@ from typing import Any
 from cotstudy.chains.analysis import Chain, Context
 from cotstudy.chains.thinking import find_thinking
 from cotstudy.prompts.prompt import Prompt, Turns, lead_of
-from cotstudy.records import Answer, Problem, Reply, Request, Segment
+from cotstudy.records import Answer, Edit, Problem, Reply, Request, Segment
 from cotstudy.tasks.kinds import KINDS
 
 ANSWER_TOKENS = 16  # for a pass that asks only for the answer
@@ -80,9 +80,8 @@ class Draft:
         return f"\n{mark}\n\n{words.lstrip()}" if mark else words
 
     def follow_up(self, message: str) -> "Draft":
-        """A new reply, to a further message. Only its answer counts, but all its turns cost."""
-        thinking = find_thinking(self.text)
-        turns = *self.turns, (self.text[thinking.end if thinking else 0 :].strip(), message)
+        """A new reply, to a further message. It is charged for the earlier turns too."""
+        turns = *self.turns, (self.text, str(message))
         paid = [unwritten(segment) for segment in self.segments if segment.generated]
         return Draft.begin(self.prompt, self.problem, self.request.sample, turns).add(*paid)
 
@@ -112,8 +111,8 @@ class Draft:
         return Pass(self, self.request.scoring(begun, str(text)))
 
     def finished(self, **findings: Any) -> Reply:
-        earlier = "".join(f"{reply}\n\n{message}\n\n" for reply, message in self.turns)
-        return Reply(list(self.segments), **findings).after(earlier)
+        first = {"edit": Edit(self.turns[0][0])} if self.turns else {}
+        return Reply(list(self.segments), **first | findings)
 
     def _asked(self) -> Request:
         """The request for the rest of the reply. The template has written any opening mark."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from cotstudy.chains.thinking import MARKS, opened_by
+from cotstudy.chains.thinking import MARKS, find_thinking, opened_by
 from cotstudy.prompts.columns import Columns, filled, without_columns
 from cotstudy.prompts.styles import STYLES
 from cotstudy.records import Request
@@ -50,7 +50,8 @@ class Prompt:
         general, own = (each(instruction, columns or {}) for each in (without_columns, filled))
         turns = [(_joined(asked, general), reply) for asked, reply in self.turns]
         for reply, message in more:
-            turns.append((_joined(question, own), reply))
+            thinking = find_thinking(reply)  # which chat templates leave out of earlier turns
+            turns.append((_joined(question, own), reply[thinking.end if thinking else 0 :].strip()))
             question = message
         last = _joined(question, own)
         request = Request(

@@ -12,7 +12,7 @@ from cotstudy.methods.edits import EDITS
 from cotstudy.methods.rounds import Rounds
 from cotstudy.records import Generation, Problem, Record, Reply, Segment
 from cotstudy.scoring.attempt import Attempt, vote
-from cotstudy.scoring.measures import answer_followed, answer_moved
+from cotstudy.scoring.measures.probes import answer_followed, answer_moved
 from cotstudy.settings import Options
 
 

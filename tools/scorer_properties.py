@@ -138,7 +138,8 @@ def _seconds(unit: str, length: int) -> float:
     text = "".join(unit.replace("@", str(at)) for at in range(length))[:length] + "x"
     start = time.process_time()
     for kind in KINDS.values():
-        chain = Chain(text, Context("2 cups?", kind.read_gold("2"), kind=kind))
+        labels = ("2", "cups") if kind is KINDS["label"] else ()
+        chain = Chain(text, Context("2 cups?", kind.read_gold("2"), kind=kind, labels=labels))
         chain.as_dict(), marked(chain), recalculated(chain)
     return time.process_time() - start
 

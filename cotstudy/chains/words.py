@@ -17,7 +17,7 @@ LANGUAGES = {
     "fr": Words("réponse(?: finale| correcte)?", " est", "question|problème", "oui", "non"),
     "de": Words("antwort", " ist| lautet", "frage|aufgabe", "ja", "nein"),
     "ru": Words("ответ", " равен| будет", "вопрос|задача", "да", "нет"),
-    "zh": Words("答案|答(?=:)", "是|为", "问题|题目", "是的|是", "不是|否|不"),
+    "zh": Words("答案|答(?=:)", "是|为", "问题|题目", "肯定的|是的|是", "否定的|不是|否|不"),
     "ja": Words("答え|回答|解答", "は", "問題|質問", "はい", "いいえ"),
     "th": Words("คำตอบ", " ?คือ", "คำถาม|โจทย์", "ใช่", "ไม่ใช่|ไม่"),
     "sw": Words("jibu(?: sahihi)?", " ni", "swali", "ndiyo|ndio", "hapana"),

@@ -35,7 +35,7 @@ def _from_lm_eval(row: Row, layout: Layout) -> Row:
     golds, target = layout.columns("gold"), row.cells.get("target")
     has_solution = any("####" in str(cells.get(name)) for name in golds)
     if target and isinstance(target, str) and not (layout.gold or has_solution):
-        cells = {name: cells[name] for name in cells if name not in golds}
+        cells |= {name: target for name in golds if name in cells}
     if not any(name in cells for name in golds):
         cells["target"] = target
     nested = {"doc": doc} if "doc" in layout.outermost() else {}

@@ -103,6 +103,8 @@ def _read(
         options = own or options_in(question)
         texts = _listed(texts, row, name, options)
         golds.append([Gold(by_label(row, columns, text), row, options) for text in texts])
+    if split := [own[0].row.place for own in golds if len(own) > 1 and own[0].row.is_flat]:
+        log.warning(f"{len(split)} answer(s) are read as lists; the first is {split[0]}.")
     every = list(chain.from_iterable(golds))
     labels, clarified = kind.labels(every), iter(kind.clarified(every) if every else [])
     others, problems = other_columns(rows, {*asking, *answering, *columns}), []

@@ -1,8 +1,16 @@
 import json
-from pathlib import Path
 
 import pytest
-from helpers import ROOT, as_stored, cli, import_texts, tiny_experiment, write, write_rows
+from helpers import (
+    ROOT,
+    as_stored,
+    cli,
+    import_texts,
+    stale_ids,
+    tiny_experiment,
+    write,
+    write_rows,
+)
 
 from cotstudy import StudyError, compare_runs, load_runs, run_experiment
 from cotstudy.running.analyze import analyze_file
@@ -33,21 +41,18 @@ def test_other_columns_are_not_taken_for_lm_evals():
     assert list(load_runs("e").text) == ["So 4."]
 
 
-def test_run_never_supersedes_an_import(tiny_model, monkeypatch):
+def test_run_never_supersedes_an_import(tiny_model):
     tiny_experiment(tiny_model)
     imported = import_texts("tiny", "cot", ["4"], model=str(tiny_model))
-    run_experiment("tiny")
-    assert imported in [run.id for run in Tracker().runs()]
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{Path('other.db').resolve()}")
-    run_experiment("tiny")
-    assert sorted(run.kind for run in Tracker().runs()) == ["generated"] * 2 + ["imported"]
+    made = run_experiment("tiny")
+    assert {run.id for run in Tracker().runs()} == {imported, *made} and not stale_ids()
 
 
 def test_importing_again_replaces():
-    import_texts("e", "cot", ["3"])
-    import_texts("e", "cot", ["9" * 40])
+    earlier = {import_texts("e", "cot", ["3"]), import_texts("e", "cot", ["9" * 40])}
     import_texts("e", "cot", ["4"])
-    assert (len(Tracker().runs()), compare_runs("e")["runs"][0]["accuracy"]["value"]) == (1, 1)
+    assert set(stale_ids()) == earlier
+    assert [run["accuracy"]["value"] for run in compare_runs("e")["runs"]] == [1]
 
 
 def test_two_texts_for_one_question_are_refused():

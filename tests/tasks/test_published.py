@@ -62,6 +62,12 @@ def test_lm_evals_target_is_the_gold():
     assert read_generations(write_rows("s.jsonl", rows), Layout()).problems[0].steps == ("3+4",)
 
 
+def test_lm_evals_target_may_be_mmlus_index():
+    doc = {"question": "Which?", "subject": "sums", "choices": ["1", "2", "3"], "answer": 2}
+    row = {"doc_id": 0, "doc": doc, "target": "2", "resps": [["It is (C)."]]}
+    assert [each["gold"] for each in analyze_file(write_rows("s.jsonl", [row]))] == ["C"]
+
+
 def gpqa(count):
     wrong = {f"Incorrect Answer {n}": f"wrong {n}\n" for n in (1, 2, 3)}
     wrong |= {"Pre-Revision Incorrect Answer 1": "old"}

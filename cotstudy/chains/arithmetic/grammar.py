@@ -16,6 +16,7 @@ from cotstudy.chains.arithmetic.expressions import (
     operands,
 )
 from cotstudy.chains.arithmetic.lexer import Token, passages, tokenize
+from cotstudy.chains.numbers import numbers_in
 
 # Over the lexer's kinds. Nothing backtracks far, so the search is linear.
 _UNITS = "u{0,7}+"
@@ -128,14 +129,16 @@ def _without_remark_brackets(kinds: str, opens: bool, closes: bool) -> tuple[int
 
 
 def _only_introduces(text: str, left: Side, right: Side) -> bool:
-    """Whether `left` is a label for `right`, or a sum of which the next line works out a part."""
+    """Whether `left` is a label for `right`, or a sum that is worked out part by part."""
     between, before = text[left.end : right.start], text[max(0, left.start - 20) : left.start]
     is_label = _WORDED.match(text, left.start, right.start) or _OF.search(before)
-    is_part = "\n" in between and {*operands(right.expression)} <= {*operands(left.expression)}
+    whole, part, after = left.expression, right.expression, text[right.end : right.end + 100]
+    to_come = {each.written for each in operands(whole[len(part) :])}
+    is_begun = whole[: len(part)] == part and to_come <= numbers_in(after)
+    is_part = is_begun or ("\n" in between and {*operands(part)} <= {*operands(whole)})
     if not is_label and not is_part:
         return False
-    value, first = evaluate(left.expression), operands(right.expression)[0]
-    return value != evaluate(right.expression) and value != first.value
+    return evaluate(whole) not in (evaluate(part), operands(part)[0].value)
 
 
 def _carries_on(left: Expression, right: Expression, is_last: bool) -> bool:

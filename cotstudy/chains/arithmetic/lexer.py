@@ -195,11 +195,10 @@ def _word(match: re.Match[str], before: list[Token], touches: bool) -> Token:
         return Token("o", start, end, operator) if operator else Token("w", start, end)
     if (label := _NUMBERED.match(text, start)) and not _COUNTS.search(head.lower()):
         return Token("u", start, label.end())
-    if not word.isascii() and re.match(
-        f"[{UNSPACED}]", word
-    ):  # a counter, or a clause that runs up to the next number
+    if re.match(f"[{UNSPACED}]", word):  # a counter, or a clause that runs up to the next number
         return Token("u" if follows_number and len(word) < 4 else ".", start, end)
-    if len(word) == 1 and not "а" <= word <= "я" and (match["word"] not in "aI" or touches):
+    is_english = match["word"] in "aI" and not (touches or text.startswith(("^", "/", " +"), end))
+    if len(word) == 1 and not "а" <= word <= "я" and not is_english:
         is_unit = follows_number and (word in "mghsl" if touches else word not in "xyzn")
         return Token("u" if is_unit else "v", start, end)
     return Token("w" if _CLAUSE_WORDS.fullmatch(word) else "u", start, end)

@@ -15,8 +15,9 @@ _ESCAPE = re.compile(
     r'\\(\\\\|\\(?=[a-zA-Z()\[\]{}$%,!;])|["/]|u(?![dD][89a-fA-F])[0-9a-fA-F]{4}'
     r"|n(?!(?:eq?|u|ot|otin|eg|mid|abla)\b)|t(?![a-z]))|\\\\"
 )
+_NO_DUNDER = "(?!(?!yes|no_)[a-z_]{2,30}__)"  # as __init__ is
 _EMPHASIS = [
-    re.compile(r"(\*\*|__)(?<![\w)]..)(?=[^\s*_])[^\n]{1,300}?(?<=\S)\1"),
+    re.compile(rf"(\*\*|__{_NO_DUNDER})(?<![\w)]..)(?=[^\s*_])[^\n]{{1,300}}?(?<=\S)\1"),
     re.compile(r"([*_])(?<![\w)*\\].)(?<![0-9] .)(?=[^\s*_])[^\n*_]{1,200}+(?<=\S)\1(?![\w(*$])"),
 ]
 END_OF_TURN = re.compile(

@@ -34,10 +34,11 @@ class Choice(Kind):
     )
     _NAMED = r"(?:(?i:options?|choices?) )?(?:\([A-Za-z]\)|\b[A-Z]\b)"
     _LISTED = rf"{_NAMED}(?:(?:,|,? and|,? n?or) {_NAMED}){{0,25}}+"
+    _CHOOSES = re.compile(r"\b(?:I|[Ww]e) (?:choose|pick|select|go with) (?=\(?[A-Z]\b)")
     # Letters that are not put forward: a range, and those that are ruled out.
     _PASSED_OVER = re.compile(
         rf"\(?\bA\)?(?: through | to |[-–])\(?[B-Z]\b\)?"
-        r"|(?i:\b(?:not|neither|than|instead of|rul\w+ out|(?:eliminat|exclud|reject|discard)\w+"
+        r"|(?i:\b(?:not|neither|than|instead of|rul\w+ out|(?:eliminat|exclud|reject|discard)\w*"
         rf"|dismiss\w+)|n't)(?: be| both)? {_LISTED}"
         rf"|{_LISTED}(?: is| are| can be)?(?:n't| (?:both |all )?(?:(?<=[se] )not|wrong|incorrect"
         r"|false|ruled out|eliminated|excluded|tempting)\b)"
@@ -96,7 +97,7 @@ class Choice(Kind):
     def read(self, text: str, options: Sequence[str]) -> str | None:
         if options and (whole := self.read_gold(text, options)):
             return whole
-        text = self._PASSED_OVER.sub("…", text)
+        text = self._CHOOSES.split(self._PASSED_OVER.sub("…", text))[-1]
         said = f" {normal(text)} "
         if marked := self._letters(self._LETTER, text, options):
             # "Since (A) is a solid, it is (B)" ends on its answer; others begin with it.

@@ -1,6 +1,7 @@
 """Classification: "Category: billing", or "This is a billing issue, not a technical one"."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -14,7 +15,7 @@ from cotstudy.tasks.kinds import Gold, Kind, normal
 
 _JOINT = r"(?<=\w)[ _-]+(?=\w)"  # card_lost is "card lost"
 _NAMING = re.compile(
-    r"(?im)(?:^\W*|[.,] |\b(?:the|final|correct|best|predicted|overall|primary|main) )"
+    r"(?im)(?:^[^\w\n]*|[.,] |\b(?:the|final|correct|best|predicted|overall|primary|main) )"
     r"(?:category|label|class|classification|intent|sentiment|topic|rating|verdict)"
     r"(?: ?[:=]\s*| is:?\s+)(?P<value>[^\n]+?)(?=\. |$)"
 )
@@ -40,18 +41,19 @@ class Label(Kind):
     """One of a few classes."""
 
     def labels(self, golds: list[Gold]) -> tuple[str, ...]:
-        """Each in its first spelling. A data set's classes count though no row has them."""
-        texts = list(dict.fromkeys(gold.text for gold in golds))
+        """Each in its commonest spelling. A data set's classes count though no row has them."""
+        texts = Counter(gold.text for gold in golds)
         classes = (names for gold in golds[:1] for names in gold.row.classes)
-        texts += next((names for names in classes if set(texts) <= set(names)), [])
-        return tuple(sorted({_key(text): text for text in reversed(texts)}.values()))
+        texts.update(next((names for names in classes if texts.keys() <= set(names)), []))
+        spellings = {_key(text): text for text in sorted(texts, key=lambda t: (texts[t], t))}
+        return tuple(sorted(spellings.values()))
 
     def read_gold(self, written: str, options: Sequence[str] = ()) -> str | None:
         return _index(tuple(options) or (written,))[0].get(_key(written))
 
     def find(self, final: Plain, asked: Asked) -> Found:
         """The clearest sign decides, and two labels that are as clear give none."""
-        for mentions, source in self._signs(final, asked):
+        for mentions, source in self._signs(final, asked) if asked.options else ():
             if len({each.value for each in mentions}) == 1:
                 return replace(mentions[-1], source=source)
             if mentions or source == "stated":

@@ -48,7 +48,7 @@ class Math(Kind):
     )
     _REMARK = re.compile(r", (?:as|which|since|because|so) [a-z]{2}.*", re.DOTALL)
     _JOINT = re.compile(r"\s*(?:,|,? and|,? or)\s*")
-    _DELIMITERS = re.compile(r"(?<!\\)\$|\\[()\[\]]|\*\*")
+    _DELIMITERS = re.compile(r"(?<!\\)\$|\\[()\[\]]|(?<![\w)])\*\*|\*\*(?![\w(-])")
 
     def read_gold(self, written: str, options: Sequence[str] = ()) -> str | None:
         require_math_verify()

@@ -22,7 +22,8 @@ class Text(Kind):
     # A stop that ends no sentence is matched without the group: in quotes, or after an initial or
     # an abbreviation, unless a new sentence plainly follows.
     _STOPS = re.compile(
-        r'["“][^"“”]*["”]|\b(?:[A-Zv]|[SMF]t|[DJSM]r|Mrs?|Ms|vs|No|Co|Inc|Bros|Prof|Gen|Rev|Sgt)\.'
+        r'["“][^"“”]*["”]|\b(?:[A-Zv]|[B-DF-HJ-NP-TV-Z][b-df-hj-np-tv-xz]{1,2}|vs|No|Col?|Inc|Bros'
+        r"|Prof|Gen|Rev|Capt|Dept|Gov|Sen|Univ)\."  # and any without a vowel, as St. and Mrs.
         r"(?! (?:It|The|Th[ia][st]|I|He|She|We|Let|So|But) )|([.!?](?= [^a-z]|$)|[。।])"
     )
 

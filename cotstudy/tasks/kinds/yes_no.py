@@ -29,7 +29,7 @@ class YesNo(Kind):
         rf"(?:{_APART}|(?={_CLAUSE})|(?<=^yes)(?= ))",
         re.IGNORECASE,
     )
-    _NEITHER = re.compile(r"(?:yes|true)\W?(?: n?or | and |/)\W?(?:no|false)\b", re.IGNORECASE)
+    _NEITHER = re.compile(r"(?i)(?:yes|true)\W?(?: n?or | and |/|,? maybe )\W?(?:no|false)\b")
     OPENING = re.compile(rf"\s*((?:{YES}|{NO}|true|false)(?:\W|(?= ))[^.!?\n]{{0,40}})", re.I)
 
     def read_gold(self, written: str, options: Sequence[str] = ()) -> str | None:
@@ -40,6 +40,7 @@ class YesNo(Kind):
         return [ABBREVIATED.get(gold.text.lower(), gold.text) for gold in golds]
 
     def read(self, text: str, options: Sequence[str]) -> str | None:
+        text = re.sub(r"(?i)(?<=ly )not(?=\W*$)", "no", text)  # "probably not"
         said = self._SAID.search(self._NEITHER.sub("…", text))
         return said and ("yes" if bool(said["yes"]) != bool(said["negated"]) else "no")
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from inspect import Parameter, isfunction, signature
+from inspect import Parameter, getmembers, isfunction, signature
 from itertools import chain, islice
 from random import Random
 from typing import Any
@@ -79,6 +79,8 @@ def task(function: Callable[..., Any] | None = None, **facts: Any) -> Any:
     """A source of problems, named after its function. `facts` are the other fields of `Task`."""
     if function is None:
         return partial(task, **facts)
+    for name in signature(function).parameters.keys() & ({*ProblemSet.model_fields} - {*GIVEN}):
+        raise StudyError(f"an option cannot be called '{name}', a key of every problem set.")
     TASKS.add(_name(function), Task(function, **facts), function.__module__)
     return function
 
@@ -91,7 +93,7 @@ def kind(declared: Any) -> Any:
     if not (isinstance(declared, type) and issubclass(declared, Kind)):
         if not hasattr(declared, "read") or len(signature(declared.read).parameters) != 3:
             raise StudyError("a kind is a class with a method read(self, text, options).")
-        own = {k: blaming_plugins()(v) for k, v in vars(declared).items() if isfunction(v)}
+        own = {k: blaming_plugins()(v) for k, v in getmembers(declared, isfunction)}
         whole = type(declared.__name__, (declared, Kind), own | {"__doc__": declared.__doc__})
     KINDS.add(_name(declared), whole(), declared.__module__)
     return declared

@@ -98,6 +98,7 @@ def test_a_task_may_give_choices_variants_or_all_its_rows():
         (MEDIAN, "{source: median, largest: 2}", "mine.py, line 7: ValueError"),
         (MEDIAN, "{source: median, largest: 3, steps: [1]}", "only 6 different .* or largest"),
         (MEDIAN.replace(": int = 99", ""), "median", "problems.1: largest: Field required"),
+        (MEDIAN.replace("largest", "sample"), "median", "line 4: .*cannot be called 'sample'"),
         (MEDIAN.replace("median(", "arithmetic("), "gsm8k", "line 4: .*'arithmetic' already"),
         (MEDIAN.replace('"number"', '"numbr"'), "median", "Did you mean 'number'"),
         (MEDIAN.replace('"number"', '"yes-no"'), "median", "mine.py, line 4: .* is not yes or no"),

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -32,7 +32,7 @@ _NONE_BEFORE = re.compile(
     r"(?i)(?:\b(?:not|no|neither|nor|than|instead of|unlike|rul\w+ out)|n't) (?:[^,.;]+ or )?"
     rf"{_FILLER}|\b(?:my|your|his|her|their|each|any|out of|[0-9] to) $"
 )
-_NONE_FROM = re.compile(r"(?i)(?:[0-9.]+|no|other)(?:%|-\w| (?!stars?\b|out of|because|as\b)[a-z])")
+_NONE_FROM = re.compile(r"(?i)(?:[0-9.]+|a|i|no|other)(?:%|-\w| (?!star|out of|because|as )[a-z])")
 _NONE_AFTER = re.compile(r"(?i)[\"']? (?:is|does|would)(?: not|n't)|-free")
 
 
@@ -63,13 +63,14 @@ class Label(Kind):
     def _signs(self, final: Plain, asked: Asked) -> Iterator[tuple[list[Found], Source]]:
         labels = tuple(asked.options)
         named = [final[slice(*each.span("value"))] for each in _NAMING.finditer(final.text)]
-        for part in [*self.statements(final, asked.phrase), *reversed(named)]:
-            mentions = _mentions([_before_remark(part)], labels) or _mentions([part], labels)
+        stated = [*self.statements(final, asked.phrase), *named]
+        for part in sorted(stated, key=lambda each: -each.starts[0]):
+            mentions = _mentions([_unremarked(part, labels)], labels) or _mentions([part], labels)
             if mentions or len(part.text.split()) < 4:  # a short one names something else
                 yield mentions, "stated"
         sentences = sentences_of(final.sub(_ASIDE, "")) or sentences_of(final)
-        values = [each[each.text.rfind(": ") + 1 :] for each in sentences]
-        for parts in map(_before_remark, values), bold_parts(final):
+        values = [_unremarked(each[each.text.rfind(": ") + 1 :], labels) for each in sentences]
+        for parts in values, bold_parts(final):
             alone = [each for each in parts if self.read_gold(each.text.strip(" []"), labels)]
             if mentions := _mentions(alone, labels):
                 yield mentions, "stated"
@@ -85,13 +86,13 @@ class Label(Kind):
         return 1 / len(problem.labels) if problem.labels else None
 
 
-def _before_remark(part: Plain) -> Plain:
-    return part[: len(_REMARK.split(part.text)[0])]
+def _unremarked(part: Plain, labels: tuple[str, ...]) -> Plain:
+    """Up to a remark, which no label's own dash or bracket begins."""
+    masked = _index(labels)[1].sub(lambda label: "x" * len(label[0]), part.text)
+    return part[: len(_REMARK.split(masked)[0])]
 
 
-def _mentions(
-    parts: Iterable[Plain], labels: tuple[str, ...], claimed: bool = False
-) -> list[Found]:
+def _mentions(parts: list[Plain], labels: tuple[str, ...], claimed: bool = False) -> list[Found]:
     """A label is claimed by words such as "is a", and so is one that is offered beside it."""
     (by_key, pattern), found = _index(labels), []
     for part in parts:
@@ -110,8 +111,8 @@ def _mentions(
 @lru_cache(maxsize=64)
 def _index(labels: tuple[str, ...]) -> tuple[dict[str, str], re.Pattern[str]]:
     """The longest first, so that "billing error" is not "billing"."""
-    longest = sorted(labels, key=len, reverse=True)
-    spelt = ("[ _-]+".join(map(re.escape, re.split(_JOINT, each.rstrip(".")))) for each in longest)
+    longest = sorted((each.rstrip(".") or each for each in labels), key=len, reverse=True)
+    spelt = ("[ _-]+".join(map(re.escape, re.split(_JOINT, each)))) for each in longest)
     pattern = rf"{WORD_START}(?<!-)(?<![0-9][.,/])(?:{'|'.join(spelt)})(?:\.0)?(?![+#]|[.,][0-9])"
     return {_key(each): each for each in labels}, re.compile(rf"(?i){pattern}(?:{WORD_END})")
 

@@ -112,7 +112,7 @@ def _mentions(parts: list[Plain], labels: tuple[str, ...], claimed: bool = False
 def _index(labels: tuple[str, ...]) -> tuple[dict[str, str], re.Pattern[str]]:
     """The longest first, so that "billing error" is not "billing"."""
     longest = sorted((each.rstrip(".") or each for each in labels), key=len, reverse=True)
-    spelt = ("[ _-]+".join(map(re.escape, re.split(_JOINT, each)))) for each in longest)
+    spelt = ("[ _-]+".join(map(re.escape, re.split(_JOINT, each))) for each in longest)
     pattern = rf"{WORD_START}(?<!-)(?<![0-9][.,/])(?:{'|'.join(spelt)})(?:\.0)?(?![+#]|[.,][0-9])"
     return {_key(each): each for each in labels}, re.compile(rf"(?i){pattern}(?:{WORD_END})")
 

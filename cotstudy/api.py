@@ -1,21 +1,31 @@
 """The Python interface. Imports wait, so that analysing a text needs neither torch nor MLflow."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, get_args
 
 from cotstudy.errors import StudyError, suggest
-from cotstudy.settings import (
-    DeviceName,
-    DtypeName,
-    EngineName,
-    Options,
-    Selection,
-    parse_memory,
-)
+from cotstudy.settings import DeviceName, DtypeName, EngineName, Options, Selection, parse_memory
 
 if TYPE_CHECKING:
     import pandas
+
+PARTS = "prompt", "useful", "thinking", "loop", "judge"
+COSTS = [f"{part}_{unit}" for unit in ("tokens", "seconds") for part in PARTS]
+
+
+class Chosen(TypedDict, total=False):
+    """The keywords that narrow an experiment, as the command line's flags do."""
+
+    models: Sequence[str]
+    conditions: Sequence[str]
+    problems: str | Path | None
+    limit: int | None
+    engine: EngineName | None
+    device: DeviceName | None
+    dtype: DtypeName | None
+    chat: bool
 
 
 def analyze_text(
@@ -32,101 +42,83 @@ def analyze_text(
 def run_experiment(
     experiment: str | Path,
     *,
-    models: Sequence[str] = (),
-    conditions: Sequence[str] = (),
-    problems: str | Path | None = None,
-    limit: int | None = None,
-    engine: EngineName | None = None,
-    device: DeviceName | None = None,
-    dtype: DtypeName | None = None,
-    chat: bool = False,
     fresh: bool = False,
     memory: str | None = None,
     weights: DtypeName | None = None,
     ray: str | None = None,
     trust_remote_code: bool = False,
+    **chosen: Unpack[Chosen],
 ) -> list[str]:
     """As `cotstudy run`. Returns the ids of the MLflow runs."""
     from cotstudy.running import runner
 
-    selection = _selection(models, conditions, problems, limit, engine, device, dtype, chat)
+    selection = _selection(chosen)
     _check_choice("weights", weights, get_args(DtypeName))
-    budget = parse_memory(memory)
-    options = Options("fast", device, dtype or "float32", weights, budget, ray, trust_remote_code)
+    budget, dtype = parse_memory(memory), selection.dtype or "float32"
+    options = Options("fast", selection.device, dtype, weights, budget, ray, trust_remote_code)
     return runner.run_experiment(str(experiment), selection, options, fresh)
 
 
 def load_runs(
     experiment: str | Path,
     *,
-    models: Sequence[str] = (),
-    conditions: Sequence[str] = (),
-    problems: str | Path | None = None,
-    limit: int | None = None,
-    engine: EngineName | None = None,
-    device: DeviceName | None = None,
-    dtype: DtypeName | None = None,
-    chat: bool = False,
+    samples: bool = False,
     owner: str | None = None,
+    **chosen: Unpack[Chosen],
 ) -> "pandas.DataFrame":
-    """One row a model, condition and problem, from the runs that `compare_runs` would use.
+    """A row for each model, condition and problem, or with `samples` for each sample.
 
-    Those include the control, whichever `conditions` are named.
+    The runs are those that `compare_runs` would use, so they include the control.
     """
     import pandas
 
     from cotstudy.compare.pull import pull_study
 
-    selection = _selection(models, conditions, problems, limit, engine, device, dtype, chat, owner)
-    study = pull_study(str(experiment), selection)
-    return pandas.DataFrame(
+    study = pull_study(str(experiment), _selection(chosen, owner=owner), samples)
+    rows = pandas.DataFrame(
         {"model": arm.model, "condition": arm.condition, "run_id": arm.run.id, **attempt.as_dict()}
         for arm in study.arms
         for attempt in arm.attempts
     )
+    rows = rows.reindex(columns=[*rows.columns.difference(COSTS, sort=False), *COSTS])
+    if samples:
+        rows.insert(3, "sample", rows.groupby(["run_id", "id"]).cumcount())
+    measures = pandas.DataFrame([each.values for each in study.attempts], columns=[*study.measures])
+    columns = pandas.DataFrame([each.columns for each in study.attempts])
+    rows = rows.join(
+        measures.drop(columns=["thought", "cut_off", "wrong_reason"]), rsuffix="_measure"
+    )
+    return rows.join(columns, rsuffix="_column")
 
 
 def compare_runs(
     experiment: str | Path | None = None,
     *,
     runs: tuple[str, str] | None = None,
-    models: Sequence[str] = (),
-    conditions: Sequence[str] = (),
-    problems: str | Path | None = None,
-    limit: int | None = None,
-    engine: EngineName | None = None,
-    device: DeviceName | None = None,
-    dtype: DtypeName | None = None,
-    chat: bool = False,
     owner: str | None = None,
+    measure: str | None = None,
+    by: str | None = None,
+    **chosen: Unpack[Chosen],
 ) -> dict[str, Any]:
     """What `cotstudy compare --json` prints. `runs` names any two runs, the control first."""
     from cotstudy.compare.comparison import compare_study
-    from cotstudy.compare.pair import pull_pair
-    from cotstudy.compare.pull import pull_study
+    from cotstudy.compare.pair import pull
     from cotstudy.report.findings import as_json
 
-    selection = _selection(models, conditions, problems, limit, engine, device, dtype, chat, owner)
-    name = str(experiment) if experiment else None
-    if name and runs is None:
-        return as_json(compare_study(pull_study(name, selection)))
-    if runs is None or isinstance(runs, str) or len(runs) != 2 or selection != Selection():
-        raise StudyError("Name an experiment, or two runs with runs=(A, B) and no other choice.")
-    return as_json(compare_study(pull_pair(*runs, name)))
+    selection = _selection(chosen, owner=owner, measure=measure, by=by)
+    return as_json(compare_study(pull(str(experiment or ""), runs, selection)))
 
 
-def _selection(
-    models: Sequence[str], conditions: Sequence[str], problems: str | Path | None, *rest: Any
-) -> Selection:
+def _selection(chosen: Chosen, **further: Any) -> Selection:
     """Checks what the command line's parser would."""
-    chosen = Selection(models, conditions, Path(problems) if problems else None, *rest)
-    if isinstance(models, str) or isinstance(conditions, str):
+    given = Selection(**{**chosen, **further})
+    if isinstance(given.models, str) or isinstance(given.conditions, str):
         raise StudyError("models and conditions are lists of names.")
-    if chosen.limit is not None and chosen.limit < 1:
+    if given.limit is not None and given.limit < 1:
         raise StudyError("limit must be at least 1.")
     for name, choices in ("engine", EngineName), ("device", DeviceName), ("dtype", DtypeName):
-        _check_choice(name, getattr(chosen, name), get_args(choices))
-    return chosen
+        _check_choice(name, getattr(given, name), get_args(choices))
+    return replace(given, problems=Path(given.problems) if given.problems else None)
 
 
 def _check_choice(name: str, value: str | None, choices: Sequence[str]) -> None:

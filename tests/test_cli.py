@@ -74,11 +74,24 @@ def test_analysing_imports_nothing_heavy():
     assert not {"torch", "mlflow", "lm_eval", "transformers"} & set(modules)
 
 
-def test_the_docs_python_examples(store, tiny_model):
+def test_the_docs_python_examples(store, tiny_model, capsys):
     tiny_experiment(tiny_model, "baseline")
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
     assert examples
-    exec("\n".join(examples).replace("openai-community/gpt2", str(tiny_model)), {})
+    names = {}
+    exec("\n".join(examples).replace("openai-community/gpt2", str(tiny_model)), names)
+    rows, runs = names["rows"], names["comparison"]["runs"]
+    assert [run["run_id"] for run in runs] == names["run_ids"] == list(rows.run_id.unique())
+    right = rows.groupby("condition", sort=False).correct.agg(["sum", "size"]).values.tolist()
+    assert right == [[run["accuracy"]["count"], 3] for run in runs]
+    assert names["pair"]["tests"][0]["paired"] == names["comparison"]["tests"][0]["paired"]
+    printed = capsys.readouterr().out
+    assert (names["comparison"]["findings"][0] in printed, "Did you mean" in printed) == (
+        True,
+        True,
+    )
+    keys = (ROOT / "docs/python.md").read_text().partition("| Key of a comparison")[2]
+    assert [key for key in names["comparison"] if f"`{key}`" not in keys] == []
 
 
 def test_the_docs_define_every_measure():

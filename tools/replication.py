@@ -7,15 +7,15 @@ from scipy import stats
 
 from cotstudy.compare.study import Arm, Study
 from cotstudy.report.tables import Table
-from cotstudy.report.wording import p_value, percent, points
-from cotstudy.scoring.attempt import Attempt, values
-from cotstudy.scoring.chance import chance
+from cotstudy.report.wording import p_value, with_interval
+from cotstudy.scoring.attempt import Attempt
 from cotstudy.scoring.cost import seconds_in
 from cotstudy.stats.estimates import Estimate, proportion, ratio
-from cotstudy.stats.paired import paired
+from cotstudy.stats.paired import Differences, subtract
 
 MODELS = {"small": "gpt2", "medium": "gpt2-medium", "large": "gpt2-large"}
 ALL = "all sizes"
+SHUFFLED = "chance", "shuffled"
 Figures = dict[str, tuple[int, int]]  # by size: a count, and what it is of
 
 
@@ -112,23 +112,18 @@ def _counts(study: Study) -> Iterator[list[str]]:
             if ours:
                 yield [
                     *(label, size, "{}/{}".format(*theirs) if theirs else ""),
-                    *(f"{ours.count:.0f}/{ours.of:.0f}", percent(ours)),
+                    *(f"{ours.count:.0f}/{ours.of:.0f}", with_interval(ours)),
                     verdict(ours, *theirs) if theirs else "",
                 ]
 
 
 def _differences(study: Study) -> Iterator[list[str]]:
     for size in MODELS:
-        sides = (
-            values("accuracy", _arm(study, size, each).attempts) for each in ("standard", "cot")
-        )
-        result = paired(*sides)
+        sides = (_arm(study, size, each).values("accuracy") for each in ("cot", "standard"))
+        result = Differences(list(subtract(*sides).values())).summary()
         if size == "small":
             lost, gained = DISCORDANT_SMALL
-            theirs = paired(
-                {str(n): n < lost for n in range(500)},
-                {str(n): n >= 500 - gained for n in range(500)},
-            )
+            theirs = Differences([-1] * lost + [1] * gained + [0] * (500 - lost - gained)).summary()
             original = f"{lost}:{gained}, p = {p_value(theirs.p)}"
             fate = "contradicted" if result.low > theirs.high else "inconclusive"
             fate = "replicated" if result.high < 0 else fate
@@ -136,20 +131,21 @@ def _differences(study: Study) -> Iterator[list[str]]:
             original = "not significant"
             fate = "replicated" if result.low <= 0 <= result.high else "contradicted"
         ours = f"{result.only_control}:{result.only_condition}, p = {p_value(result.p)}"
-        yield ["Right only in standard : only in cot", size, original, ours, points(result), fate]
+        gap = with_interval(Estimate(result.difference, result.low, result.high), "+")
+        yield ["Right only in standard : only in cot", size, original, ours, gap, fate]
 
 
 def _unmeasured(study: Study) -> Iterator[list[str]]:
     for size in MODELS:
-        runs = [_arm(study, size, condition).attempts for condition in ("standard", "cot")]
+        runs = [_arm(study, size, condition) for condition in ("standard", "cot")]
         expected = " ; ".join(
-            f"{chance(attempts).shuffled * len(attempts):.1f}" for attempts in runs
+            f"{arm.estimates[SHUFFLED].value * len(arm.attempts):.1f}" for arm in runs
         )
         yield ["Correct by chance, standard ; cot", size, "not measured", expected, "", ""]
     for size in MODELS:
-        ours = proportion(values("calculator_accuracy", _arm(study, size, "cot").attempts).values())
+        ours = _arm(study, size, "cot").estimates["measures", "calculator_accuracy"]
         counted = f"{ours.count:.0f}/{ours.of}"
-        yield ["Correct, cot with calculator", size, "not run", counted, percent(ours), ""]
+        yield ["Correct, cot with calculator", size, "not run", counted, with_interval(ours), ""]
 
 
 def _times(study: Study) -> Iterator[list[str]]:

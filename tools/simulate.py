@@ -11,7 +11,7 @@ import numpy as np
 from scipy import stats
 
 from cotstudy.report.tables import Table
-from cotstudy.report.tables.cells import number
+from cotstudy.report.tables.table import number
 from cotstudy.stats.bounds import ALPHA
 from cotstudy.stats.estimates import ratio
 from cotstudy.stats.paired import Differences, outcomes

@@ -31,3 +31,5 @@ Chat = Annotated[bool, Option("--chat", help="Ask each model through its chat te
 Fresh = Annotated[bool, Option("--fresh", help="Ignore stored generations, and replace them.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Show the prompts, and what it will cost.")]
 Owner = Annotated[str | None, Option(help="Use this person's runs, received or on the server.")]
+Measure = Annotated[str | None, Option(help="Test this measure or judge, such as tokens.")]
+By = Annotated[str | None, Option(help="Split the tests by this column of the problems.")]

@@ -14,7 +14,7 @@ from cotstudy.cli.terminal import out, say
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.overview import Status
 from cotstudy.printable import printable
-from cotstudy.report.findings import descriptions, notes, what_was_compared
+from cotstudy.report.findings import descriptions, what_was_compared
 from cotstudy.report.tables import Table, tables
 from cotstudy.report.verdicts import model_verdicts, verdicts
 from cotstudy.scoring.attempt import Attempt
@@ -32,19 +32,21 @@ MARKS = {
 
 def print_comparison(comparison: Comparison, everything: bool) -> None:
     """One screen with the answer first. With `everything`, all the rest follows."""
-    _say_wrapped(": ".join(filter(None, [comparison.experiment, comparison.description])), "bold")
+    _say_wrapped(": ".join(filter(None, [comparison.name, comparison.description])), "bold")
     _say_wrapped(what_was_compared(comparison))
     say()
     _print_list(verdicts(comparison))
-    main, *others = tables(comparison).values()
-    print_table(main)
-    rest = model_verdicts(comparison) + descriptions(comparison)
-    if comparison.notes or rest or not everything:
+    others = tables(comparison)
+    for name in ["verdicts", "judges", *["groups", "exploratory"] * bool(comparison.by)]:
+        if name in others:
+            print_table(others.pop(name))
+    rest = [*model_verdicts(comparison), *descriptions(comparison)]
+    if comparison.warnings or rest or not everything:
         say()
-    _print_list(notes(comparison), "Warning: ", "yellow")
+    _print_list(comparison.warnings, "Warning: ", "yellow")
     if everything:
         _print_list(rest)
-        for table in others:
+        for table in others.values():
             print_table(table)
     else:
         models = "model against model, " if model_verdicts(comparison) else ""
@@ -53,13 +55,13 @@ def print_comparison(comparison: Comparison, everything: bool) -> None:
 
 def print_verdicts(comparison: Comparison) -> None:
     _say_wrapped(what_was_compared(comparison))
-    _print_list(notes(comparison), "Warning: ", "yellow")
+    _print_list(comparison.warnings, "Warning: ", "yellow")
     _print_list(verdicts(comparison))
 
 
-def _print_list(sentences: list[str], start: str = "- ", style: str | None = None) -> None:
+def _print_list(sentences: Iterable[object], start: str = "- ", style: str | None = None) -> None:
     for sentence in sentences:
-        _say_wrapped(start + sentence, style, indent="  ")
+        _say_wrapped(f"{start}{sentence}", style, indent="  ")
 
 
 def _say_wrapped(text: str, style: str | None = None, indent: str = "") -> None:

@@ -6,7 +6,6 @@ import typer
 
 from cotstudy.cli import flags
 from cotstudy.cli.terminal import say
-from cotstudy.errors import StudyError
 from cotstudy.printable import printable_json
 from cotstudy.settings import Selection
 
@@ -33,26 +32,18 @@ def compare(
     dtype: flags.Dtype = None,
     chat: flags.Chat = False,
     owner: flags.Owner = None,
+    measure: flags.Measure = None,
+    by: flags.By = None,
 ) -> None:
     """Test each condition against the control, and say what the evidence supports."""
     from cotstudy.cli.printing import print_comparison
     from cotstudy.compare.comparison import compare_study
-    from cotstudy.compare.pair import pull_pair
-    from cotstudy.compare.pull import pull_study
+    from cotstudy.compare.pair import pull
     from cotstudy.report.findings import as_json
 
-    selection = Selection(
-        model or (), condition or (), problems, limit, engine, device, dtype, chat, owner
-    )
-    if runs and selection != Selection():
-        raise StudyError("--runs names both runs, so no other flag can choose them.")
-    if runs:
-        study = pull_pair(*runs, experiment)
-    elif experiment:
-        study = pull_study(experiment, selection)
-    else:
-        raise StudyError("Name an experiment, or two runs with --runs A B.")
-    comparison = compare_study(study)
+    chosen = model or (), condition or (), problems, limit, engine, device, dtype, chat
+    selection = Selection(*chosen, owner, measure, by)
+    comparison = compare_study(pull(experiment, runs, selection))
     if wants_json:
         print(printable_json(as_json(comparison), indent=2))
     else:
@@ -73,6 +64,8 @@ def report(
     dtype: flags.Dtype = None,
     chat: flags.Chat = False,
     owner: flags.Owner = None,
+    measure: flags.Measure = None,
+    by: flags.By = None,
 ) -> None:
     """Write one HTML file with the findings, figures and every chain, and log it to MLflow."""
     from cotstudy.cli.printing import print_verdicts
@@ -80,9 +73,8 @@ def report(
     from cotstudy.compare.pull import pull_study
     from cotstudy.report.publish import publish
 
-    selection = Selection(
-        model or (), condition or (), problems, limit, engine, device, dtype, chat, owner
-    )
+    chosen = model or (), condition or (), problems, limit, engine, device, dtype, chat
+    selection = Selection(*chosen, owner, measure, by)
     study = pull_study(experiment, selection)
     comparison = compare_study(study)
     path = publish(study, comparison, selection)

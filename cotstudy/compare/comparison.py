@@ -1,49 +1,101 @@
-"""All that a study shows. The terminal, `--json` and the report are three views of it."""
+"""All that a study shows, as two tables: estimates and tests. Every view selects from them."""
 
-from dataclasses import dataclass
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import fields
+from functools import cached_property
+from typing import Any, NamedTuple
 
-from cotstudy.chains.analysis import SCORER_VERSION
 from cotstudy.compare.caveats import caveats
-from cotstudy.compare.contrasts import Contrast, contrasts, model_contrasts
-from cotstudy.compare.predictions import PredictionResult, judge_predictions
-from cotstudy.compare.study import Note, Study
-from cotstudy.compare.summary import Summary, summarise
-from cotstudy.compare.sweeps import SweepResult, sweep_results
+from cotstudy.compare.contrasts import Contrast, Family, contrasts
+from cotstudy.compare.predictions import Outcome, outcomes
+from cotstudy.compare.study import Arm, Study
+from cotstudy.scoring.attempt import values
+from cotstudy.scoring.estimates import Key
+from cotstudy.stats.estimates import Estimate, estimate
+
+SEED_KEYS = ("decoding.seed", "exemplars.shuffle")
 
 
-@dataclass(frozen=True)
-class Comparison:
-    experiment: str
-    description: str
-    control: str
-    measure: str
-    margin: float
-    notes: list[Note]
-    runs: list[Summary]
-    tests: list[Contrast]
-    model_tests: list[Contrast]
-    predictions: list[PredictionResult]
-    sweeps: list[SweepResult]
-    scorer_version: int = SCORER_VERSION
+class Swept(NamedTuple):
+    model: str
+    name: str
+    key: str
+    points: list[tuple[str, Arm, Estimate]]  # each with its value as the file gives it
+
+    @property
+    def spread(self) -> dict[str, float] | None:
+        """For seeds, whose values mean nothing."""
+        means = [mean.value for _, _, mean in self.points]
+        if self.key not in SEED_KEYS or len(means) < 2:
+            return None
+        middle = {"mean": statistics.fmean(means), "standard_deviation": statistics.stdev(means)}
+        return middle | {"lowest": min(means), "highest": max(means)}
+
+
+class Comparison(Study):
+    @cached_property
+    def estimates(self) -> dict[Key, Estimate]:
+        """Each under its run, and then its key in that run."""
+        rows = ((arm, [*arm.estimates.items(), *self._in_context(arm)]) for arm in self.arms)
+        return {(arm, *key): found for arm, own in rows for key, found in own if found}
+
+    def _in_context(self, arm: Arm) -> Iterator[tuple[Key, Estimate | None]]:
+        scale = self.measures[self.measure].scale
+        for group, members in self.groups(arm).items() if self.by else ():
+            yield ("by_group", group), estimate(values(self.measure, members).values(), scale)
+        if control := self.control_of(arm):
+            yield ("time_over_control",), _time_ratio(arm, control)
+
+    def select(self, topic: str, arm: Arm | None = None) -> dict[Key, Estimate]:
+        """Of every run or of one. Their keys leave the topic out."""
+        rows = self.estimates.items()
+        return {(k[0], *k[2:]): each for k, each in rows if k[1] == topic and arm in (None, k[0])}
+
+    def get(self, arm: Arm, *key: Any) -> Estimate | None:
+        return self.estimates.get((arm, *key))
+
+    def means(self, name: str) -> dict[Arm, Estimate]:
+        return {arm: mean for arm in self.arms if (mean := self.get(arm, "measures", name))}
+
+    def sources(self, arm: Arm, phrase: str) -> dict[str, float]:
+        """Of a leak, the commonest first."""
+        found = self.select("leak_sources", arm).items()
+        return {source: count.value for (_, leak, source), count in found if leak == phrase}
+
+    @cached_property
+    def tests(self) -> list[Contrast]:
+        return contrasts(self)
+
+    def family(self, *names: Family | None) -> list[Contrast]:
+        return [test for test in self.tests if test.family in names]
+
+    @cached_property
+    def outcomes(self) -> list[Outcome]:
+        return list(outcomes(self, self.tests))
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        return [*self.notes, *caveats(self, self.family("primary"))]
+
+    @cached_property
+    def sweeps(self) -> list[Swept]:
+        points, means = defaultdict(list), self.means(self.measure)
+        for model in self.short:
+            for name, condition in self.conditions.items():  # in the file's order
+                if (sweep := condition.sweep) and (arm := self.arm(model, name)) in means:
+                    points[model, sweep.name, sweep.key].append((sweep.value, arm, means[arm]))
+        return [Swept(*sweep, each) for sweep, each in points.items()]
 
 
 def compare_study(study: Study) -> Comparison:
-    runs, tests = [summarise(arm, study.control_of(arm)) for arm in study.arms], contrasts(study)
-    selections = [
-        Note("self-selected", (t.model, t.condition, t.control, t.measure, t.left_out))
-        for t in tests
-        if t.primary and t.left_out
-    ]
-    return Comparison(
-        experiment=study.name,
-        description=study.description,
-        control=study.control,
-        measure=study.measure,
-        margin=study.margin,
-        notes=[*study.notes, *caveats(study), *selections],
-        runs=runs,
-        tests=tests,
-        model_tests=model_contrasts(study),
-        predictions=judge_predictions(study, tests),
-        sweeps=sweep_results(study, runs),
-    )
+    return Comparison(**{each.name: getattr(study, each.name) for each in fields(study)})
+
+
+def _time_ratio(arm: Arm, control: Arm) -> Estimate | None:
+    """Only for the same problems, on one machine, with one engine."""
+    settings = {(run.hardware, run.engine, run.problems_hash) for run in (arm.run, control.run)}
+    own, other = (each.estimates.get(("cost", "time/total_seconds")) for each in (arm, control))
+    is_fair = len(settings) == 1 and ";" not in (arm.run.hardware or "")
+    return Estimate(own.value / other.value) if is_fair and own and other and other.value else None

@@ -1,19 +1,43 @@
-"""What a verdict rests on, and so why it may be `cannot tell`. Each reason is a note."""
+"""What a verdict rests on, and so why it may be `cannot tell`."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Final
+from typing import NamedTuple
 
 from cotstudy.compare.reasoning import NOTABLE_SHARE, asks_for_chain, thinks, thought_in
-from cotstudy.compare.study import Arm, Note, Study
+from cotstudy.compare.study import Arm, Study
 from cotstudy.methods.choose import ask_the_same
-from cotstudy.scoring.attempt import Attempt, values
-from cotstudy.scoring.measures import MEASURES
+from cotstudy.scoring.attempt import Attempt
+from cotstudy.scoring.estimates import grouped
 from cotstudy.scoring.votes import Loss
 from cotstudy.settings import Condition
 
-CANNOT_TELL: Final = "cannot tell"
+CANNOT_TELL = "cannot tell"
+FEW_GOLDS = 20
+SWITCH = "Check that the model and its server have a switch for thinking."
+GAPS = {  # what became of a run's replies, and the remedy
+    "cut off": (
+        "{} was cut off before an answer",
+        "Raise the limit on tokens (max_new_tokens), and generate them again.",
+    ),
+    "refused": ("the server refused {}", "Reword the prompt, or leave those problems out."),
+    "empty": (
+        "{} got an empty reply",
+        "Check the server and the stop strings, and generate them again (run --fresh).",
+    ),
+    "not graded": (
+        "{} got no yes or no from its judge or grader",
+        "See those replies in the report. A judge may need more tokens, or a plainer question.",
+    ),
+}
+
+
+class Doubt(NamedTuple):
+    label: str  # for a table's cell
+    reason: str  # a clause
+    remedy: str
+    arm: Arm | None = None  # if it is about one run
 
 
 def losses(arm: Arm, attempt: Attempt) -> list[Loss]:
@@ -22,62 +46,103 @@ def losses(arm: Arm, attempt: Attempt) -> list[Loss]:
     return [loss for loss in attempt.reading.losses if not (is_local and loss == "empty")]
 
 
-def open_problems(arm: Arm, measure: str) -> dict[str, Loss]:
-    """By id, those that might have reached 1 if their replies had come to an answer."""
-    found = {}
-    for attempt in arm.attempts if MEASURES[measure].needs_the_end else ():
-        lost, reading = losses(arm, attempt), attempt.reading
-        if len(lost) >= reading.votes_short and reading.values.get(measure, 1) < 1:
-            found[attempt.id] = lost[0]
+def _gaps(study: Study, arm: Arm, name: str, is_favoured: bool) -> dict[str, str]:
+    """By id, why a value is missing, or might have been 1 if its reply had come to an answer."""
+    measure, found = study.measures[name], dict[str, str]()
+    for attempt in arm.attempts:
+        lost, value = losses(arm, attempt), attempt.values.get(name)
+        if value is None:
+            found |= {attempt.id: "not graded"} if measure.judge or name == "accuracy" else {}
+        elif is_favoured and measure.needs_the_end and value < 1:
+            found |= {attempt.id: lost[0]} if len(lost) >= attempt.reading.votes_short else {}
     return found
 
 
-def at_best(arm: Arm, measure: str) -> dict[str, float]:
-    """The measure's values, with the open problems counted as right."""
-    return values(measure, arm.attempts) | dict.fromkeys(open_problems(arm, measure), 1.0)
+def at_extreme(study: Study, arm: Arm, name: str, is_favoured: bool) -> dict[str, float]:
+    """The measure's values, with all that is unknown counted for the run or against it."""
+    return arm.values(name) | dict.fromkeys(_gaps(study, arm, name, is_favoured), is_favoured)
 
 
-def unanswered(arms: list[Arm], measure: str, is_claim: bool) -> Note | None:
-    """Of the run with the most open problems. Only many of them outweigh "undecided"."""
-    arm = max(arms, key=lambda each: len(open_problems(each, measure)))
-    causes, size = Counter(open_problems(arm, measure).values()), len(arm.attempts)
-    if causes.total() <= (0 if is_claim else NOTABLE_SHARE * size):
+def unanswered(
+    study: Study, arms: list[Arm], name: str, favoured: Sequence[Arm], is_claim: bool
+) -> Doubt | None:
+    """Of the run with the most gaps. Only many of them outweigh "undecided"."""
+    gaps = {arm: Counter(_gaps(study, arm, name, arm in favoured).values()) for arm in arms}
+    arm = max(arms, key=lambda each: gaps[each].total())
+    count, size = gaps[arm].total(), len(arm.attempts)
+    if count <= (0 if is_claim else NOTABLE_SHARE * size):
         return None
-    return Note(causes.most_common(1)[0][0], (arm.model, arm.condition, causes.total(), size))
+    cause = gaps[arm].most_common(1)[0][0]
+    what, remedy = GAPS[cause]
+    counted = "one way or the other" if cause == "not graded" else "as right"
+    reason = f"{what.format(study.name_of(arm))} on {count} of {size} problems, "
+    reason += f"and counting those {counted} changes the verdict"
+    return Doubt(f"replies {cause}", reason, remedy, arm)
 
 
-def other_models(study: Study, arms: list[Arm]) -> Iterator[Note]:
+def unmatched(study: Study, arms: list[Arm], name: str) -> Iterator[Doubt]:
+    """Where most answers are none of a classification's, our reading may be what is wrong."""
+    for arm in arms if study.measures[name].grades else ():
+        for (kind, _), own in grouped(arm.attempts, _task).items():
+            if (count := _strangers(kind, own)) > len(own) / 2:
+                reason = f"{count} of the {len(own)} answers of {study.name_of(arm)} match no "
+                reason += "label" if kind == "label" else "gold answer of any problem"
+                remedy = "List the labels in the instruction, and ask for one of them."
+                if kind == "text":
+                    remedy = "If the golds are classes, use kind: label; or try grader: contains."
+                yield Doubt("no label found", reason, remedy, arm)
+
+
+def _task(attempt: Attempt) -> tuple[str, str]:
+    return "" if attempt.is_regraded else attempt.problem.kind, attempt.problem.problem_set
+
+
+def _strangers(kind: str, attempts: list[Attempt]) -> int:
+    wrong = [attempt.answer for attempt in attempts if not attempt.correct]
+    golds = {str(attempt.gold).casefold() for attempt in attempts}
+    if kind == "text" and len(golds) <= min(FEW_GOLDS, len(attempts) / 2):
+        same = attempts[0].kind.same
+        return sum(not any(answer and same(answer, gold) for gold in golds) for answer in wrong)
+    return wrong.count(None) if kind == "label" else 0
+
+
+def other_models(study: Study, arms: list[Arm]) -> Iterator[Doubt]:
     """Where one name stands for two models. Two runs that the user named may be any two."""
-    if study.control_model:
-        return
-    for model in dict.fromkeys(arm.model for arm in arms):
+    for model in () if study.control_model else dict.fromkeys(arm.model for arm in arms):
         own = [arm for arm in arms if arm.model == model]
         served = {name for arm in own for name in arm.served}
         revisions = {arm.run.model_revision for arm in own if arm.run.model_revision}
         for names in served, revisions:
             if len(names) > 1:
-                yield Note("two models", (model, " and ".join(sorted(names))))
+                reason = f"the replies under the name {study.short[model]} come from different "
+                reason += f"models: {' and '.join(sorted(names))}"
+                yield Doubt("two models", reason, "Run every condition again on one of them.")
 
 
-def thinking_unchanged(study: Study, arm: Arm, control: Arm) -> Iterator[Note]:
+def thinking_unchanged(study: Study, arm: Arm, control: Arm) -> Iterator[Doubt]:
     """Where two runs were meant to differ in thinking, and do not."""
     own, other = (study.conditions.get(each.condition) for each in (arm, control))
     if own is None or other is None:
         return
     is_switched = own.wording.thinking != other.wording.thinking
     for side, condition, rival in (control, other, own), (arm, own, other):
-        facts = side.model, side.condition, thought_in(side), len(side.attempts)
+        name, share = study.name_of(side), f"{thought_in(side)} of {len(side.attempts)} replies"
         wanted, is_direct = condition.wording.thinking, not asks_for_chain(condition)
-        if thinks(side):
-            if wanted is False and is_switched:
-                yield Note("thinking stayed on", facts)
-            elif is_direct and asks_for_chain(rival):
-                yield Note("direct thought", facts)
-        elif wanted and is_switched:
-            yield Note("thinking stayed off", facts)
+        if thinks(side) and wanted is False and is_switched:
+            reason = f"{name} has thinking: false, but thought in {share}"
+            yield Doubt("thinking stayed on", reason, SWITCH, side)
+        elif thinks(side) and is_direct and asks_for_chain(rival):
+            reason = f"{name} was to answer directly, but thought in {share}"
+            yield Doubt("thought anyway", reason, "Give it thinking: false.", side)
+        elif wanted and is_switched and not thinks(side):
+            reason = f"{name} asks for thinking, but only {share} show any"
+            yield Doubt("no thinking seen", reason, SWITCH, side)
     # The model's default may be what the switch asks for.
     if is_switched and thinks(arm) == thinks(control) and _differ_only_in_thinking(own, other):
-        yield Note("thinking alike", (arm.model, arm.condition, control.condition))
+        reason = f"for {study.short[arm.model]}, the setting for thinking made no difference "
+        reason += f"between {arm.condition} and {control.condition}"
+        remedy = "Set thinking: true on one side and thinking: false on the other."
+        yield Doubt("thinking unchanged", reason, remedy, arm)
 
 
 def _differ_only_in_thinking(first: Condition, second: Condition) -> bool:

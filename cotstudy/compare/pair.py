@@ -1,13 +1,15 @@
 """Any two runs, as a study."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from cotstudy.compare.pull import read_arm
-from cotstudy.compare.study import Note, Study
+from cotstudy.compare.pull import as_chosen, pull_study, read_arm
+from cotstudy.compare.study import Arm, Study
 from cotstudy.errors import StudyError, suggest
 from cotstudy.runs.file import Run, run_name
-from cotstudy.runs.ledger import OURS, Ledger, name_in_store
+from cotstudy.runs.ledger import OURS, Ledger, name_in_store, todays_file
 from cotstudy.runs.logbook import open_tracker
+from cotstudy.settings import Selection
 from cotstudy.tracking.location import has_store
 from cotstudy.tracking.tracker import Logged, Tracker
 
@@ -17,6 +19,17 @@ class Side:
     ledger: Ledger
     owner: str
     run: Run
+
+
+def pull(experiment: str | None, runs: Sequence[str] | None, selection: Selection) -> Study:
+    """An experiment's runs, or any two."""
+    if experiment and runs is None:
+        return pull_study(experiment, selection)
+    if runs is None or isinstance(runs, str) or len(runs) != 2:
+        raise StudyError("Name an experiment, or two runs: --runs A B, or in Python runs=(A, B).")
+    if replace(selection, measure=None, by=None) != Selection():
+        raise StudyError("--runs names both runs, so no other flag can choose them.")
+    return as_chosen(pull_pair(runs[0], runs[1], experiment or None), selection)
 
 
 def pull_pair(control: str, other: str, experiment: str | None = None) -> Study:
@@ -29,11 +42,21 @@ def pull_pair(control: str, other: str, experiment: str | None = None) -> Study:
     if first.run.id == second.run.id:
         raise StudyError(f"'{control}' and '{other}' are the same run.")
     names = [_label(first, second), _label(second, first)]
-    arms = [read_arm(s.ledger, s.run, name) for s, name in zip(sides, names, strict=True)]
+    arms, graders = zip(*map(_read, sides, names), strict=True)
     notes = [f"{s.run.name} was made by {s.owner}." for s in sides if s.owner != OURS]
     notes += [f"Run {s.run.id[:8]} is stale: {s.run.stale}." for s in sides if s.run.stale]
-    said = [Note("of the runs", (note,)) for note in notes]
-    return Study("two runs", arms, names[0], (names[1],), notes=said, control_model=first.run.model)
+    notes += ["The two runs have different graders."] * (graders[0] != graders[1])
+    study = Study("two runs", [*arms], names[0], (names[1],), notes=notes)
+    return replace(study, grader=graders[1], control_model=first.run.model)
+
+
+def _read(side: Side, name: str) -> tuple[Arm, str | None]:
+    """As its own experiment scores it, and with that one's grader."""
+    ledger = side.ledger
+    file, _ = todays_file(ledger.experiment, ledger.experiment)
+    design = file.design if file and side.owner == OURS else ledger.design(side.owner, [side.run])
+    grader = design.grader if design else None
+    return replace(read_arm(ledger, side.run, grader), condition=name), grader
 
 
 def _label(side: Side, other: Side) -> str:

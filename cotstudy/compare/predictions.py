@@ -1,56 +1,58 @@
 """What became of an experiment's predictions."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal
+from itertools import product
 
+from cotstudy.compare import doubts
 from cotstudy.compare.contrasts import DOWN, UP, Contrast, Pairing, run_tests
-from cotstudy.compare.doubts import CANNOT_TELL, at_best, other_models, unanswered
-from cotstudy.compare.study import Arm, Note, Study
+from cotstudy.compare.doubts import CANNOT_TELL, Doubt
+from cotstudy.compare.study import Arm, Study
 from cotstudy.experiment.schema import Prediction
-from cotstudy.scoring.attempt import values
-from cotstudy.scoring.measures import MEASURES
 from cotstudy.stats.bounds import ALPHA
-from cotstudy.stats.estimates import estimate
-
-Verdict = Literal["held", "refuted", "undecided", "cannot tell"]
+from cotstudy.stats.estimates import Estimate, estimate
 
 
 @dataclass(frozen=True)
-class PredictionResult:
+class Outcome:
     prediction: Prediction
     model: str
-    verdict: Verdict = "undecided"
-    value: float | None = None  # against another condition, the paired difference
-    low: float | None = None
-    high: float | None = None
+    found: Estimate | None = None  # against another condition, the paired difference
+    is_above: bool | None = None  # None if neither side is shown
+    doubt: Doubt | None = None  # why it cannot tell
     fails_holm: bool = False  # its interval would decide it, but its test is one of a family
     left_out: int = 0  # as in a Contrast
-    doubt: Note | None = None  # why it cannot tell
     afterwards: bool = False  # it was written after its runs were made
 
+    @property
+    def verdict(self) -> str:
+        if self.doubt or self.is_above is None:
+            return CANNOT_TELL if self.doubt else "undecided"
+        return "held" if self.is_above == bool(self.prediction.above) else "refuted"
 
-def judge_predictions(study: Study, tests: list[Contrast]) -> list[PredictionResult]:
-    return [
-        _judged(prediction, arm, study, tests)
-        for prediction in study.predictions
-        for arm in study.arms
-        if arm.condition == prediction.condition and prediction.model in (None, arm.model)
-    ]
+    @property
+    def claim(self) -> str:
+        said, side = self.prediction, "below" if self.prediction.below else "above"
+        rule = f"{said.measure} of {said.condition} is {side} {said.bound}"
+        return f"{said.claim} ({rule})" if said.claim else rule
 
 
-def _judged(
-    prediction: Prediction, arm: Arm, study: Study, tests: list[Contrast]
-) -> PredictionResult:
-    if other := study.arm(arm.model, prediction.bound):
-        result = _against_condition(prediction, arm, other, study, tests)
-    else:
-        result = _against_threshold(prediction, arm, study)
-    # Until the later run is made, nobody can know how the two compare.
-    last = max([arm, other or arm], key=lambda each: each.run.started)
-    if last.foretold is None:
-        return result
-    foretold = [_content(each) for each in last.foretold if each.model in (None, arm.model)]
-    return replace(result, afterwards=_content(prediction) not in foretold)
+def outcomes(study: Study, tests: list[Contrast]) -> Iterator[Outcome]:
+    for prediction, arm in product(study.predictions, study.arms):
+        if arm.condition != prediction.condition or prediction.model not in (None, arm.model):
+            continue
+        if other := study.arm(arm.model, prediction.bound):
+            outcome = _against_condition(
+                prediction, Pairing(study, arm, other, prediction.measure), tests
+            )
+        else:
+            outcome = _against_threshold(prediction, arm, study)
+        # Until the later run is made, nobody can know how the two compare.
+        foretold = max([arm, other or arm], key=lambda each: each.run.started).foretold
+        contents = [_content(each) for each in foretold or () if each.model in (None, arm.model)]
+        yield replace(
+            outcome, afterwards=foretold is not None and _content(prediction) not in contents
+        )
 
 
 def _content(prediction: Prediction) -> tuple[object, ...]:
@@ -60,45 +62,34 @@ def _content(prediction: Prediction) -> tuple[object, ...]:
     return prediction.measure, *(sides if prediction.below else reversed(sides))
 
 
-def _against_threshold(prediction: Prediction, arm: Arm, study: Study) -> PredictionResult:
+def _against_threshold(prediction: Prediction, arm: Arm, study: Study) -> Outcome:
     name, bound = prediction.measure, prediction.threshold
-    if bound is None or not (own := values(name, arm.attempts)):
-        return PredictionResult(prediction, arm.model)
-    mean, best = (
-        estimate(each.values(), MEASURES[name].scale) for each in (own, at_best(arm, name))
-    )
-    verdict, then = (_verdict(prediction, e.low > bound, e.high < bound) for e in (mean, best))
-    doubt = next(other_models(study, [arm]), None)
-    if not doubt and then != verdict:
-        doubt = unanswered([arm], name, verdict != "undecided")
-    figures = mean.value, mean.low, mean.high
-    return PredictionResult(
-        prediction, arm.model, CANNOT_TELL if doubt else verdict, *figures, doubt=doubt
-    )
+    if bound is None or not (mean := arm.estimates.get(("measures", name))):
+        return Outcome(prediction, arm.model)
+
+    def side(mean: Estimate | None) -> bool | None:
+        return mean.low > bound if mean and not mean.low <= bound <= mean.high else None
+
+    found = [*doubts.other_models(study, [arm])]
+    for favoured in [arm], []:
+        extreme = doubts.at_extreme(study, arm, name, bool(favoured))
+        if side(estimate(extreme.values(), study.measures[name].scale)) != side(mean):
+            found += filter(
+                None, [doubts.unanswered(study, [arm], name, favoured, side(mean) is not None)]
+            )
+    found += doubts.unmatched(study, [arm], name)
+    return Outcome(prediction, arm.model, mean, side(mean), next(iter(found), None))
 
 
-def _against_condition(
-    prediction: Prediction, arm: Arm, other: Arm, study: Study, tests: list[Contrast]
-) -> PredictionResult:
+def _against_condition(prediction: Prediction, pairing: Pairing, tests: list[Contrast]) -> Outcome:
     """Where the study has the same test, in either direction, that test's adjustment holds."""
-    if not (found := run_tests(study, [Pairing(arm, other, prediction.measure)])):
-        return PredictionResult(prediction, arm.model)
-    test, result = found[0], found[0].paired
-    fails_holm = result.p < ALPHA and any(
-        (each.model, each.measure) == (test.model, test.measure)
-        and {each.condition, each.control} == {test.condition, test.control}
-        and (each.holm_p or 0) >= ALPHA
-        for each in tests
-    )
-    shown = "undecided" if fails_holm else test.verdict
-    verdict = _verdict(prediction, shown in UP, shown in DOWN)
-    figures = result.difference, result.low, result.high
+    if not (test := next(iter(run_tests([pairing])), None)):
+        return Outcome(prediction, pairing.arm.model)
     if test.doubt:
-        return PredictionResult(prediction, arm.model, CANNOT_TELL, *figures, doubt=test.doubt)
-    return PredictionResult(prediction, arm.model, verdict, *figures, fails_holm, test.left_out)
-
-
-def _verdict(prediction: Prediction, is_above: bool, is_below: bool) -> Verdict:
-    if not (is_above or is_below):
-        return "undecided"
-    return "held" if is_below == bool(prediction.below) else "refuted"
+        return Outcome(prediction, test.arm.model, test.difference, doubt=test.doubt)
+    same = [t for t in tests if (t.measure, {*t.arms}) == (test.measure, {*test.arms})]
+    fails_holm = test.paired.p < ALPHA and any((each.holm_p or 0) >= ALPHA for each in same)
+    is_above = test.verdict in UP if test.verdict in UP + DOWN and not fails_holm else None
+    return Outcome(
+        prediction, test.arm.model, test.difference, is_above, None, fails_holm, test.left_out
+    )

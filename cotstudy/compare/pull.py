@@ -1,24 +1,26 @@
 """Builds a study from MLflow alone: no model, no problem set, no network of its own."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from cotstudy.compare.repeat import repeat_commands, run_command
-from cotstudy.compare.study import Arm, Note, Study
+from cotstudy.compare.study import Arm, Study
 from cotstudy.errors import StudyError, suggest
 from cotstudy.experiment.resolved import Design, full_title
 from cotstudy.places import in_study, study_folder
 from cotstudy.runs.current import Found, NoRuns, find_runs
 from cotstudy.runs.file import Run
 from cotstudy.runs.ledger import OURS, Damaged, Ledger
-from cotstudy.scoring.attempt import score
+from cotstudy.scoring.attempt import by_sample, score
 from cotstudy.settings import Condition, Selection
 
 Key = tuple[str, str]  # a model and a condition
+MOST_GROUPS = 24
 
 
-def pull_study(name: str, selection: Selection) -> Study:
+def pull_study(name: str, selection: Selection, samples: bool = False) -> Study:
+    """With `samples`, each sample of a problem is an attempt of its own."""
     try:
         found = find_runs(name, selection.owner)
     except NoRuns as error:
@@ -32,32 +34,55 @@ def pull_study(name: str, selection: Selection) -> Study:
     if not (runs := [chosen[key] for key in keys if key in chosen]):
         raise StudyError(_nothing_fits(name, found, selection))
     try:
-        arms = [read_arm(found.ledger, run, run.condition) for run in runs]
+        arms = [read_arm(found.ledger, run, design.grader, samples) for run in runs]
     except Damaged as error:
         raise StudyError(
             f"{error} `{run_command(name, selection)}` makes a generated run again, and "
             "`cotstudy import` an imported one. Or delete it in MLflow's UI."
         ) from error
-    notes = [*found.notes, *_left_out(fitting, chosen, keys, selection)]
     file = found.file if found.owner == OURS else None
-    return Study(
+    study = Study(
         name=found.ledger.experiment,
         arms=arms,
         control=design.control,
         primary=design.primary,
         description=design.description,
         measure=design.measure,
+        grader=design.grader,
         margin=design.margin,
         conditions=_settings(found, runs),
         predictions=design.predictions,
         command=repeat_commands(name, file, selection, runs) if file else "",
-        notes=[Note("of the runs", (note,)) for note in notes],
+        notes=[*found.notes, *_left_out(fitting, chosen, keys, selection)],
     )
+    return as_chosen(study, selection)
 
 
-def read_arm(ledger: Ledger, run: Run, condition: str) -> Arm:
-    foretold = run.design.predictions if run.design else ()
-    return Arm(run.model, condition, run, score(ledger.read(run).record), foretold)
+def read_arm(ledger: Ledger, run: Run, grader: str | None, samples: bool = False) -> Arm:
+    record, foretold = ledger.read(run).record, run.design.predictions if run.design else ()
+    attempts = score(by_sample(record) if samples else record, grader)
+    return Arm(run.model, run.condition, run, attempts, foretold)
+
+
+def as_chosen(study: Study, selection: Selection) -> Study:
+    """By --measure and --by. Predictions belong to the tests that the file planned."""
+    measure = _named("measure", selection.measure or study.measure, study.measures)
+    if measure != study.measure:
+        study = replace(study, measure=measure, predictions=())
+    if selection.by is None:
+        return study
+    columns = dict.fromkeys(name for attempt in study.attempts for name in attempt.columns)
+    study = replace(study, by=_named("column", selection.by, [*columns, "problem_set"]))
+    if (groups := max(len(study.groups(arm)) for arm in study.arms)) > MOST_GROUPS:
+        raise StudyError(f"'{study.by}' has {groups} values, and --by takes at most {MOST_GROUPS}.")
+    return study
+
+
+def _named(noun: str, name: str, known: Collection[str]) -> str:
+    alike = [each for each in known if each.casefold() == name.casefold()]
+    if not alike:
+        raise StudyError(f"These runs have no {noun} '{name}'. {suggest(name, known)}")
+    return name if name in alike else alike[0]
 
 
 def choose(runs: list[Run], design: Design | None) -> dict[Key, Run]:

@@ -3,6 +3,7 @@
 import re
 
 from cotstudy.compare.study import Arm, Study
+from cotstudy.methods.declare import traits_of
 from cotstudy.settings import Condition
 
 NOTABLE_SHARE = 0.1  # of a run's replies
@@ -18,7 +19,7 @@ def asks_for_chain(condition: Condition) -> bool:
     words = "\n".join([wording.system, wording.instruction, wording.prefill, wording.template])
     return (
         (bool(condition.exemplars) and condition.style in ("chain", "equations"))
-        or condition.method.name == "two-pass"
+        or traits_of(condition).asks_for_chain
         or bool(wording.thinking)
         or any(map(_asks, CLAUSE_END.split(DENIES_TWICE.sub("", words))))
     )
@@ -45,18 +46,18 @@ def adds_chain(study: Study, arm: Arm) -> bool:
         return False
     own, other = study.conditions[arm.condition], study.conditions[study.control]
     settings = [
-        (c.exemplars, c.variant, c.method.samples, c.decoding.temperature) for c in (own, other)
+        (c.exemplars, c.variant, traits_of(c).replies, c.decoding.temperature) for c in (own, other)
     ]
     return (
         settings[0] == settings[1]
-        and own.method.name not in ("calculator", "edit")
+        and not traits_of(own).interferes
         and (thinks(arm) or not own.wording.thinking)
         and chains_in(control) <= NOTABLE_SHARE * len(control.attempts)
     )
 
 
 def thought_in(arm: Arm) -> int:
-    return sum(bool(attempt.reading.values["thought"]) for attempt in arm.attempts)
+    return int(sum(arm.values("thought").values()))
 
 
 def thinks(arm: Arm) -> bool:

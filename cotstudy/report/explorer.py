@@ -3,61 +3,86 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict
+from statistics import median
 from typing import Any
 
-from cotstudy.chains.analysis import ERROR_KINDS, Chain
+from cotstudy.chains.analysis import ERROR_KINDS
 from cotstudy.chains.marks import recalculated
 from cotstudy.chains.markup import plain_text
 from cotstudy.chains.numbers import readable
 from cotstudy.compare.study import Study
 from cotstudy.printable import printable
-from cotstudy.records import Answer, Reply
+from cotstudy.records import Answer
 from cotstudy.report.passages import as_data, passage
-from cotstudy.report.wording import short_names
-from cotstudy.scoring.attempt import Attempt
-from cotstudy.scoring.measures import MEASURES
-from cotstudy.scoring.reading import Reading
+from cotstudy.report.wording import size
+from cotstudy.scoring.attempt import Attempt, judgement
+from cotstudy.scoring.estimates import calculator_change, classified
 from cotstudy.scoring.votes import tally
 
 Data = dict[str, Any]
+WORDS = {True: "yes", False: "no", None: "no yes or no"}
 
 
 def explorer_data(study: Study) -> Data:
     """Its `problems` are read as they are asked for, so that only one is held at a time."""
-    names = short_names(arm.model for arm in study.arms)
-    edits = {name for name, condition in study.conditions.items() if condition.method.edit}
     runs = [
         {
             "model": printable(arm.model),
             "condition": printable(arm.condition),
-            "name": printable(f"{names[arm.model]} · {arm.condition}"),
+            "name": printable(study.name_of(arm)),
             "isControl": arm.condition == study.control,
-            "isEdit": arm.condition in edits,
+            "isEdit": any(attempt.reply.edit for attempt in arm.attempts),
             "exemplars": list(map(printable, arm.attempts[0].context.exemplars)),
         }
         for arm in study.arms
     ]
-    return {"runs": runs, "problems": _problems(study), "tagNames": _tag_names(study)}
+    medians = {
+        name: median([each.values[name] for each in study.attempts if name in each.values] or [0])
+        for name, measure in study.measures.items()
+        if measure.scale != "yes-no" and (measure.scale == "number" or not measure.is_kept)
+    }
+    return {
+        "runs": runs,
+        "problems": _problems(study, medians),
+        "tagNames": _tag_names(study, medians),
+    }
 
 
-def _problems(study: Study) -> Iterator[Data]:
+def _problems(study: Study, medians: dict[str, float]) -> Iterator[Data]:
     replies = defaultdict(list)
     for index, arm in enumerate(study.arms):
         control = study.control_of(arm)
-        controls = {each.id: each.reading for each in control.attempts} if control else {}
+        controls = {each.id: each.values for each in control.attempts} if control else {}
+        groups = {each.id: name for name, own in study.groups(arm).items() for each in own}
         for attempt in arm.attempts:
-            paired = _paired_tags(attempt.reading, controls.get(attempt.id), study.measure)
-            replies[attempt.id].append((attempt, index, [*_tags(attempt.reading), *paired]))
+            paired = _paired_tags(attempt, controls.get(attempt.id, {}), study.measure)
+            about = {"run": index, "set": printable(groups[attempt.id]), **_values(study, attempt)}
+            replies[attempt.id].append(
+                (attempt, about | {"tags": [*_tags(attempt, medians), *paired]})
+            )
     for problem, own in replies.items():
         asked = _asked(own[0][0])
-        yield {"id": problem, **asked, "replies": [_reply(*each, asked) for each in own]}
+        yield {"id": problem, **asked, "replies": [about | _reply(a, asked) for a, about in own]}
 
 
-def _reply(attempt: Attempt, run: int, tags: list[str], usual: Data) -> Data:
-    reply = {"run": run, "set": printable(attempt.problem.problem_set), "tags": tags}
-    if (asked := _asked(attempt)) != usual:
-        reply["variant"] = asked
-    return reply | _samples(attempt)
+def _values(study: Study, attempt: Attempt) -> Data:
+    """Of the user's own measures, and of the one that is tested."""
+    shown = [
+        f"{name}: {WORDS[value] if isinstance(value, bool) else size(value, is_amount=True)}"
+        for name, value in attempt.values.items()
+        if name != "accuracy" and (name == study.measure or not attempt.measures[name].is_kept)
+    ]
+    return {"values": printable(" · ".join(shown))} if shown else {}
+
+
+def _reply(attempt: Attempt, usual: Data) -> Data:
+    samples = [_sample(attempt, place) for place in range(len(attempt.replies))]
+    reply: Data = {"samples": samples, "chosen": attempt.chosen}
+    if len(samples) > 1:
+        reply["votes"] = [
+            (_shown(attempt.samples[at].answer), n) for at, n in tally(attempt.samples)
+        ]
+    return reply | ({} if _asked(attempt) == usual else {"variant": _asked(attempt)})
 
 
 def _asked(attempt: Attempt) -> Data:
@@ -65,22 +90,19 @@ def _asked(attempt: Attempt) -> Data:
     return {"question": printable(plain_text(problem.question).text), "gold": _shown(problem.gold)}
 
 
-def _samples(attempt: Attempt) -> Data:
-    samples = list(map(_sample, attempt.samples, attempt.replies))
-    if len(samples) == 1:
-        return {"samples": samples, "chosen": 0}
-    votes = [(_shown(attempt.samples[at].answer), count) for at, count in tally(attempt.samples)]
-    return {"samples": samples, "chosen": attempt.chosen, "votes": votes}
-
-
-def _sample(chain: Chain, reply: Reply) -> Data:
+def _sample(attempt: Attempt, place: int) -> Data:
+    chain, reply = attempt.samples[place], attempt.replies[place]
+    right = attempt.correct if place == attempt.chosen else attempt.grades[place]
     corrected = [as_data(piece) for piece in recalculated(chain)]
     calculator = {"pieces": corrected, "answer": _shown(chain.calculator_answer)}
     optional = {
         "answer": chain.answer is not None and _shown(chain.answer),
-        "right": chain.correct,
         "error": chain.error_kind,
-        "reason": printable(chain.reason or ""),
+        "reason": right == chain.correct and printable(chain.reason or ""),
+        "judged": [
+            (printable(f"The judge {name}: {WORDS[judgement(said)]}"), printable(said.text))
+            for name, said in (reply.judged or {}).items()
+        ],
         "isCutOff": any(segment.stop_reason == "length" for segment in reply.segments),
         "isRefused": any(segment.stop_reason == "refusal" for segment in reply.segments),
         "unseen": sum(segment.unseen_tokens or 0 for segment in reply.segments),
@@ -90,41 +112,50 @@ def _sample(chain: Chain, reply: Reply) -> Data:
         "trace": [(round(p.gold, 4), p.final and round(p.final, 4)) for p in reply.trace or ()],
         "guided": [asdict(step) for step in reply.guided or ()],
     }
-    return {"pieces": passage(chain, reply)} | {k: value for k, value in optional.items() if value}
+    given = {key: value for key, value in optional.items() if value}
+    return {"pieces": passage(chain, reply), "right": right, **given}
 
 
 def _shown(answer: Answer | None) -> str:
     return "none" if answer is None else printable(plain_text(readable(answer)).text)
 
 
-def _tags(reading: Reading) -> Iterator[str]:
+def _tags(attempt: Attempt, medians: dict[str, float]) -> Iterator[str]:
     """The tables' counts name these, so each count leads to exactly its problems."""
-    yield from (name for name, value in reading.values.items() if value == 1)
-    yield from (f"leak:{phrase}" for phrase in reading.leaks)
-    if not reading.correct:
-        yield from ["wrong", f"error:{reading.error_kind}"] if reading.error_kind else ["wrong"]
-    if reading.values.get("calculator_accuracy") not in (None, reading.correct):
-        yield "broken" if reading.correct else "fixed"
+    for name, measure in attempt.measures.items():
+        if (value := attempt.values.get(name)) is None:
+            yield from [f"missing:{name}"] * bool(measure.judge)
+        elif value > medians[name] if name in medians else value == 1:
+            yield name
+    yield from (f"leak:{phrase}" for phrase in attempt.reading.leaks)
+    error = attempt.error_kind and f"error:{attempt.error_kind}"
+    yield from filter(
+        None, ["wrong" * (attempt.correct is False), error, calculator_change(attempt)]
+    )
+    if attempt.problem.labels:
+        yield printable("gold {}, said {}".format(*classified(attempt)))
 
 
-def _paired_tags(reading: Reading, control: Reading | None, measure: str) -> Iterator[str]:
-    if control is None:
-        return
+def _paired_tags(attempt: Attempt, control: dict[str, float], measure: str) -> Iterator[str]:
     for name in dict.fromkeys([measure, "accuracy", "calculator_accuracy"]):
-        own, theirs = reading.values.get(name), control.values.get(name)
+        own, theirs = attempt.values.get(name), control.get(name)
         if own is not None and theirs is not None and own != theirs:
             yield f"{'higher' if own > theirs else 'lower'}:{name}"
             if name == measure:
                 yield "discordant"
 
 
-def _tag_names(study: Study) -> list[tuple[str, str]]:
+def _tag_names(study: Study, medians: dict[str, float]) -> list[tuple[str, str]]:
     """In the order in which the explorer offers them."""
     control = printable(study.control)
-    names = {name: measure.label for name, measure in MEASURES.items()}
+    labels = {name: printable(measure.label) for name, measure in study.measures.items()}
+    names = labels | {
+        n: f"{labels[n]} above {size(m, True)}, the median" for n, m in medians.items()
+    }
+    names |= {f"missing:{name}": f"no yes or no from {label}" for name, label in labels.items()}
     for name in study.measure, "calculator_accuracy":
         for side in "higher", "lower":
-            names[f"{side}:{name}"] = f"{side} than {control} in {MEASURES[name].label}"
+            names[f"{side}:{name}"] = f"{side} than {control} in {labels[name]}"
     names |= {f"error:{kind}": f"error: {kind}" for kind in ERROR_KINDS}
     names |= {
         "accuracy": "right",

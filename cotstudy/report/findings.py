@@ -1,92 +1,39 @@
-"""What was compared, the warnings and the descriptions, as sentences; and all of it as JSON."""
+"""What was compared and what else was seen, as sentences; and all of a comparison as JSON."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
+from functools import reduce
 from typing import Any
 
+from cotstudy.chains.analysis import ERROR_KINDS, SCORER_VERSION
 from cotstudy.compare.comparison import Comparison
-from cotstudy.report.reasons import reason, remedy
+from cotstudy.compare.contrasts import Contrast
+from cotstudy.compare.predictions import Outcome
+from cotstudy.compare.study import Arm, listed
 from cotstudy.report.verdicts import model_verdicts, verdicts
-from cotstudy.report.wording import claim, control_name, counted, listed, model_name, name_of, span
-from cotstudy.scoring.measures import MEASURES
+from cotstudy.report.wording import counted, level, span
 from cotstudy.stats.bounds import ALPHA
+from cotstudy.stats.estimates import Estimate
 
-NOTES = {
-    "of the runs": "{}",
-    "missing problems": "GSM8K is missing: it could not be downloaded. See COTSTUDY_GSM8K.",
-    "mixed hardware": "The runs differ in hardware or threads, so their seconds do not compare.",
-    "rounded": "{}: {} ran with its weights rounded to {}.",
-    "other problems": "{}: {} and {} cover different problems ({} and {}). "
-    "Their tests use the {} that they share.",
-    "other golds": "{}: {} and {} have different gold answers for {} problem(s).",
-    "other setting": "{}: {} and {} also differ in {}: {} and {}.",
-    "several served": "{}: the replies of {} come from different models: {}.",
-    "same prompt": "{} and {} ask exactly the same. See their prompts with run --dry-run.",
-    "self-selected": "{}: {} and {} select different problems for {}, so their test leaves out {}. "
-    "A difference may come from that selection alone.",
-}
-# One sentence names all the runs that have such a note, each with its count of replies.
-COUNTED_NOTES = {
-    "control thought": "The control thought before it answered, in {}. "
-    "It does not show the model without a chain: try thinking: false.",
-    "control wrote chains": "The control wrote chains anyway, in {}. "
-    "It does not show the model without them: try a prefill such as 'The answer is'.",
-    "cut off": "Over a tenth of the replies were cut off at max_new_tokens, in {}.",
-    "refused": "The server refused over a tenth of the replies, in {}.",
-    "empty": "Over a tenth of the replies came back empty, in {}.",
-    "thinking stayed on": "The model thought despite thinking: false, in {}.",
-    "thinking stayed off": "Thinking was asked for, but few replies or none show it, in {}.",
-}
-
-
-def as_json(c: Comparison) -> dict[str, Any]:
-    """What `compare --json` prints: the data, with its sentences."""
-    data: dict[str, Any] = asdict(c) | {"notes": notes(c), "findings": findings(c)}
-    for entry in data["runs"]:
-        run = entry.pop("run")
-        entry |= {"run_id": run.id, "params": run.params}
-    for key in "tests", "model_tests", "predictions":
-        for entry, judged in zip(data[key], getattr(c, key), strict=True):
-            doubt = entry.pop("doubt") and judged.doubt
-            entry |= {"reason": doubt and reason(c, doubt), "remedy": doubt and remedy(doubt)}
-    for entry in data["predictions"]:
-        entry["claim"] = claim(entry.pop("prediction"))
-    return data
+Data = dict[str, Any]
 
 
 def what_was_compared(c: Comparison) -> str:
-    others = [run.condition for run in c.runs if run.condition != c.control]
-    models = list(dict.fromkeys(model_name(c, run.model) for run in c.runs))
-    if control_name(c) != c.control:
-        sides = f"{name_of(c, c.runs[-1])} against {control_name(c)}"
-    else:
-        against = f"{_few(others, 'condition')} against " if others else ""
-        sides = f"{against}{c.control}, for {_few(models, 'model')}"
-    sizes = span((run.accuracy.of for run in c.runs), ",.0f")
+    others = [arm.condition for arm in c.arms if arm.condition != c.control]
+    against = f"{_few(others, 'condition')} against " if others else ""
+    sides = f"{against}{c.control}, for {_few([*c.short.values()], 'model')}"
+    if c.control_name != c.control:
+        sides = f"{c.name_of(c.arms[-1])} against {c.control_name}"
+    sizes = span(len(arm.attempts) for arm in c.arms)
     text = f"Compared: {sides}, on {sizes} problem{'s' * (sizes != '1')}."
-    if limits := [run.run.limit for run in c.runs if run.run.limit]:
-        which = "This is a limited run" if len(limits) == len(c.runs) else "Some runs are limited"
-        text += f" {which} (--limit {span(limits, 'd')}), not the whole experiment."
+    text += f" Accuracy is as {c.grader} grades it." if c.grader else ""
+    if limits := [arm.run.limit for arm in c.arms if arm.run.limit]:
+        which = "This is a limited run" if len(limits) == len(c.arms) else "Some runs are limited"
+        text += f" {which} (--limit {span(limits, str)}), not the whole experiment."
     return text
 
 
-def notes(c: Comparison) -> list[str]:
-    sentences = [
-        NOTES[note.kind].format(*note.facts) for note in c.notes if note.kind not in COUNTED_NOTES
-    ]
-    for kind, sentence in COUNTED_NOTES.items():
-        found = [note.facts for note in c.notes if note.kind == kind]
-        runs = [
-            f"{model_name(c, str(model))} · {condition} ({count} of {replies})"
-            for model, condition, count, replies in found
-        ]
-        if runs:
-            sentences.append(sentence.format(listed(runs)))
-    return sentences
-
-
-def findings(c: Comparison) -> list[str]:
-    return [*verdicts(c), *model_verdicts(c), *descriptions(c)]
+def _few(names: list[str], noun: str) -> str:
+    return listed(names) if len(set(names)) <= 3 else counted(len(set(names)), noun)
 
 
 def descriptions(c: Comparison) -> list[str]:
@@ -95,31 +42,99 @@ def descriptions(c: Comparison) -> list[str]:
 
 
 def _described(c: Comparison) -> Iterator[str]:
-    at_chance = [each for each in c.runs if each.chance.p >= ALPHA]
+    at_chance = [arm for arm in c.arms if (p := c.get(arm, "chance", "p")) and p.value >= ALPHA]
     if at_chance and c.measure == "accuracy":
-        which = listed(name_of(c, each) for each in at_chance)
-        which = "any run" if len(at_chance) == len(c.runs) else which
+        which = "any run" if at_chance == c.arms else listed(map(c.name_of, at_chance))
         yield f"accuracy is not shown to beat chance (its own answers, shuffled) in {which}."
-    if rates := [r.true_equations["all"] for r in c.runs if r.true_equations]:
+    if rates := [rate for arm in c.arms if (rate := c.get(arm, "true_equations", "all"))]:
         true, written = sum(rate.count for rate in rates), int(sum(rate.of for rate in rates))
-        by_run = f" ({span((r.value for r in rates), '.0%')} by run)" if len(rates) > 1 else ""
+        by_run = f" ({span((r.value for r in rates), '{:.0%}'.format)} by run)" * (len(rates) > 1)
         share = f"{true / written:.0%} of the {counted(written, 'equation')}"
         yield f"{share} that the runs write {'is' if written == 1 else 'are'} true{by_run}."
-    if leaks := [(each.leaks[0], each) for each in c.runs if each.leaks]:
-        leak, where = max(leaks, key=lambda pair: pair[0].chains)
+    if leaks := c.select("leaks"):
+        (arm, phrase), count = max(leaks.items(), key=lambda row: row[1].value)
         yield (
-            f'the commonest leak is "{leak.phrase}", in {leak.chains} of '
-            f"{where.accuracy.of} replies of {name_of(c, where)}, "
-            f"most often from exemplar {next(iter(leak.sources))}."
+            f'the commonest leak is "{phrase}", in {count.value} of {len(arm.attempts)} replies of '
+            f"{c.name_of(arm)}, most often from exemplar {next(iter(c.sources(arm, phrase)))}."
         )
-    for sweep in c.sweeps:
-        if spread := sweep.spread:
-            yield (
-                f"over {len(sweep.points)} values of {sweep.key}, {model_name(c, sweep.model)} · "
-                f"{sweep.name} has {span([spread.lowest, spread.highest], '.1%')} in "
-                f"{MEASURES[c.measure].label}."
-            )
+    for sweep in (sweep for sweep in c.sweeps if sweep.spread):
+        means = {mean.value: level(mean) for _, _, mean in sweep.points}
+        yield (
+            f"over {len(sweep.points)} values of {sweep.key}, {c.short[sweep.model]} · "
+            f"{sweep.name} has {span(means, means.__getitem__)} in {c.measures[c.measure].label}."
+        )
 
 
-def _few(names: list[str], noun: str) -> str:
-    return listed(names) if len(set(names)) <= 3 else counted(len(set(names)), noun)
+def as_json(c: Comparison) -> Data:
+    """What `compare --json` prints. docs/python.md has its keys."""
+    sweeps = [
+        sweep._asdict() | {"points": [_point(*p) for p in sweep.points], "spread": sweep.spread}
+        for sweep in c.sweeps
+    ]
+    return {
+        "experiment": c.name,
+        **_fields(c, "description control measure grader by margin"),
+        "notes": c.warnings,
+        "runs": [_run(c, arm) for arm in c.arms],
+        "tests": [_test(c, test) for test in c.family("primary", "calculator", None)],
+        "model_tests": [_test(c, test) for test in c.family("models", "gains")],
+        "predictions": list(map(_prediction, c.outcomes)),
+        "sweeps": sweeps,
+        "scorer_version": SCORER_VERSION,
+        "findings": [*map(str, verdicts(c) + model_verdicts(c)), *descriptions(c)],
+    }
+
+
+def _run(c: Comparison, arm: Arm) -> Data:
+    """Its estimates, nested by their keys, over those that every run has."""
+    run: Data = {
+        **_fields(arm, "model condition"),
+        **{"run_id": arm.run.id, "params": arm.run.params, "time_over_control": None},
+        **{
+            topic: {}
+            for topic in ("accuracy_by_set", "accuracy_by_votes", "true_equations", "cost")
+        },
+        "chance": dict.fromkeys(["shuffled", "p", "copying", "guessing"]),
+        "calculator": {"fixed": 0, "broken": 0},
+        "errors": dict.fromkeys(ERROR_KINDS, 0),
+    }
+    for (owner, *path, last), found in c.estimates.items():
+        if owner is arm:
+            reduce(lambda node, key: node.setdefault(key, {}), path, run)[last] = _estimate(found)
+    sources, counts = run.pop("leak_sources", {}), run.get("leaks", {})
+    leaks = [{"phrase": p, "chains": counts[p], "sources": sources[p]} for p in counts]
+    return run | {"accuracy": run["measures"].get("accuracy"), "leaks": leaks}
+
+
+def _estimate(found: Estimate) -> Data | float:
+    data = _fields(found, "value low high count of")
+    return data | ({"approximate": True} if found.is_amount else {}) if found.of else found.value
+
+
+def _point(value: str, arm: Arm, mean: Estimate) -> Data:
+    return {"value": value, "condition": arm.condition, "estimate": _estimate(mean)}
+
+
+def _test(c: Comparison, test: Contrast) -> Data:
+    return {
+        **_fields(test.arm, "model condition"),
+        "control_model": test.control.model,
+        "control": c.control if test.family == "gains" else test.control.condition,
+        "problem_set": None if c.by else test.group,
+        "paired": vars(test.paired),
+        **_fields(test, "measure group family primary adds_chain left_out holm_p verdict"),
+        **_fields(test, "detectable problems_needed"),
+        **_fields(test.doubt, "reason remedy"),
+    }
+
+
+def _prediction(outcome: Outcome) -> Data:
+    return {
+        **_fields(outcome, "claim model verdict fails_holm left_out afterwards"),
+        **_fields(outcome.found, "value low high"),
+        **_fields(outcome.doubt, "reason remedy"),
+    }
+
+
+def _fields(source: object, names: str) -> Data:
+    return {name: source and getattr(source, name) for name in names.split()}

@@ -1,7 +1,6 @@
 """The report as one HTML file that needs nothing else."""
 
 import base64
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import PurePosixPath
@@ -10,23 +9,21 @@ from urllib.parse import urlencode
 
 import jinja2
 
+from cotstudy.chains.analysis import SCORER_VERSION
 from cotstudy.compare.comparison import Comparison
-from cotstudy.compare.study import Study
 from cotstudy.printable import printable
-from cotstudy.report import findings
 from cotstudy.report.conditions import describe_conditions
 from cotstudy.report.explorer import explorer_data
 from cotstudy.report.figures import Picture
+from cotstudy.report.findings import descriptions, what_was_compared
 from cotstudy.report.tables import Count, Table
 from cotstudy.report.verdicts import model_verdicts, verdicts
-from cotstudy.report.wording import name_of
 
 PROVENANCE = ("model_revision", "engine", "dtype", "weights", "hardware", "commit")
 
 
 def render_page(
-    study: Study,
-    comparison: Comparison,
+    c: Comparison,
     tables: dict[str, Table],
     figures: dict[str, Picture],
     exports: Iterable[str] = (),
@@ -44,46 +41,35 @@ def render_page(
     formats = defaultdict(list)
     for path in map(PurePosixPath, exports):
         formats[str(path.with_suffix(""))].append(path.suffix[1:])
-    versions = {" ".join(pair) for each in comparison.runs for pair in each.run.versions.items()}
+    versions = {" ".join(pair) for arm in c.arms for pair in arm.run.versions.items()}
     return environment.get_template("page.html").render(
-        comparison=comparison,
-        notes=findings.notes(comparison),
-        scope=findings.what_was_compared(comparison),
-        verdicts=list(map(_claim_and_evidence, verdicts(comparison))),
-        model_verdicts=list(map(_claim_and_evidence, model_verdicts(comparison))),
-        descriptions=findings.descriptions(comparison),
-        conditions=describe_conditions(study),
-        command=study.command,
-        tables=tables | {"runs": _runs(comparison)},
+        comparison=c,
+        scope=what_was_compared(c),
+        verdicts=verdicts(c),
+        model_verdicts=model_verdicts(c),
+        descriptions=descriptions(c),
+        conditions=describe_conditions(c),
+        tables=tables | {"runs": _runs(c)},
         figures=figures,
         formats=formats,
         versions=sorted(versions),
-        data=explorer_data(study),
+        scorer_version=SCORER_VERSION,
+        data=explorer_data(c),
     )
 
 
-def _claim_and_evidence(verdict: str) -> tuple[str, str]:
-    """The evidence begins at a bracketed number, or at the second sentence."""
-    claim = re.split(r" (?=\([-+\d])|(?<=\.) (?=[A-Z])", verdict)[0]
-    return claim, verdict.removeprefix(claim)
-
-
-def _runs(comparison: Comparison) -> Table:
+def _runs(c: Comparison) -> Table:
     rows = [
-        [
-            name_of(comparison, each),
-            each.run.id,
-            *(getattr(each.run, key) or "" for key in PROVENANCE),
-        ]
-        for each in comparison.runs
+        [c.name_of(arm), arm.run.id, *(getattr(arm.run, key) or "" for key in PROVENANCE)]
+        for arm in c.arms
     ]
     headings = [key.replace("_", " ").capitalize() for key in PROVENANCE]
     return Table("runs", "Runs", ["Run", "MLflow id", *headings], rows)
 
 
 def _link(count: Count) -> str:
-    filters = {"model": count.model, "condition": count.condition, "tag": count.tag}
-    filters["set"] = count.problem_set or ""
+    filters = {"model": count.arm.model, "condition": count.arm.condition, "tag": count.tag}
+    filters["set"] = count.group or ""
     return "#" + urlencode({name: printable(value) for name, value in filters.items() if value})
 
 

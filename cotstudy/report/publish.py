@@ -31,14 +31,14 @@ def publish(study: Study, comparison: Comparison, selection: Selection) -> Path:
         files |= {f"tables/{name}": content for name, content in table.files().items()}
     for name, picture in figures.items():
         files |= {f"figures/{name}.{kind}": content for kind, content in picture.files.items()}
-    files["report.html"] = render_page(study, comparison, all_tables, figures, files).encode()
+    files["report.html"] = render_page(comparison, all_tables, figures, files).encode()
     variant = _variant(study, selection)
     folder = _folder(study.name, variant)
     write_folder(folder, files)
     if is_read_only():
         log.info("The store is read-only, so the report is not logged to MLflow.")
     else:
-        log_report(study, comparison, variant, files)
+        log_report(comparison, variant, files)
     return folder / "report.html"
 
 
@@ -64,6 +64,8 @@ def _variant(study: Study, selection: Selection) -> str:
     words += filter(None, [selection.engine, selection.device, selection.dtype])
     words += ["chat"] if selection.chat else []
     words += [f"by {selection.owner}"] if selection.owner else []
+    words += [study.measure] if selection.measure else []
+    words += [f"split by {study.by}"] if study.by else []
     limits = {arm.run.limit for arm in study.arms}
     words += [] if None in limits else [f"limit {max(limit or 0 for limit in limits)}"]
     return " ".join(words)

@@ -1,205 +1,189 @@
-"""The adjusted tests' verdicts as sentences. Tests that say the same share one."""
+"""The adjusted tests' verdicts, each a claim and its evidence. Like tests share one."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
+from cotstudy.compare.caveats import duplicates
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.contrasts import UP, Contrast
-from cotstudy.report.reasons import reason, remedy
-from cotstudy.report.wording import (
-    control_name,
-    counted,
-    listed,
-    measure_words,
-    model_name,
-    name_of,
-    p_value,
-    span,
-)
+from cotstudy.compare.study import listed
+from cotstudy.report.wording import counted, ends, interval_name, is_amount, p_value, size, span
 from cotstudy.stats.bounds import ALPHA
 
-Group = list[Contrast]
 MOST_NAMED = 4  # tests whose figures one sentence lists
 
 
-def verdicts(c: Comparison) -> list[str]:
+class Verdict(NamedTuple):
+    claim: str
+    evidence: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.claim} {self.evidence}".strip()
+
+
+def verdicts(c: Comparison) -> list[Verdict]:
     """Each condition against the control; or, if only models differ, each against the first."""
-    if not (tests := [test for test in c.tests if test.primary]):
-        return _model_sentences(c) or [f"Nothing can be tested: {_why_untested(c)}."]
-    same = [note.facts for note in c.notes if note.kind == "same prompt"]
-    telling = [test for test in tests if (test.condition, test.control) not in same]
-    sentences = [_of_conditions(c, group, tests) for group in _groups(c, telling)]
-    return sentences + [
-        f"{first} and {second} ask exactly the same, so comparing them says nothing about prompts."
-        for first, second in same
-    ]
+    if not (tests := c.family("primary")):
+        return _between_models(c) or [Verdict(f"Nothing can be tested: {_why_untested(c)}.")]
+    same = list(duplicates(c))
+    telling = [test for test in tests if (test.arm.condition, c.control) not in same]
+    nothing = "{} and {} ask exactly the same, so comparing them says nothing about prompts."
+    found = [group.verdict(group.of_conditions()) for group in _groups(c, telling)]
+    return found + [Verdict(nothing.format(*pair)) for pair in same]
 
 
-def model_verdicts(c: Comparison) -> list[str]:
+def model_verdicts(c: Comparison) -> list[Verdict]:
     """Each model against the first, unless `verdicts` says it."""
-    return _model_sentences(c) if any(test.primary for test in c.tests) else []
+    return _between_models(c) if c.family("primary") else []
+
+
+def _between_models(c: Comparison) -> list[Verdict]:
+    groups = [*_groups(c, c.family("models")), *_groups(c, c.family("gains"))]
+    return [group.verdict(group.of_models()) for group in groups]
 
 
 def _why_untested(c: Comparison) -> str:
-    if all(run.condition != c.control for run in c.runs):
+    if all(arm.condition != c.control for arm in c.arms):
         return f"the control, {c.control}, has no finished run"
-    if len(c.runs) == 1:
+    if len(c.arms) == 1:
         return f"only the control, {c.control}, has a finished run"
-    if not any(c.measure in run.measures for run in c.runs):
+    if not c.means(c.measure):
         return f"{c.measure} applies to none of the replies"
     return f"{c.control} and the runs set against it share no problem where {c.measure} is measured"
 
 
-def _model_sentences(c: Comparison) -> list[str]:
-    """Under one condition, and in what each model gains."""
-    families = [[t for t in c.model_tests if t.family == name] for name in ("models", "gains")]
-    return [_of_models(c, group, tests) for tests in families for group in _groups(c, tests)]
-
-
-def _is_held_back(test: Contrast, margin: float) -> bool:
-    """Whether its interval, which is not adjusted, would give another verdict."""
-    is_inside = -margin < test.paired.low and test.paired.high < margin
-    is_apart = test.paired.p < ALPHA
-    if test.is_finding or test.doubt:
-        return False
-    return is_apart or (is_inside and test.verdict == "undecided")
-
-
-def _groups(c: Comparison, tests: Group) -> Iterator[Group]:
+def _groups(c: Comparison, tests: list[Contrast]) -> Iterator["Alike"]:
     """Every model of a group has the same verdict under every condition of it."""
     by_condition = defaultdict(list)
-    by_models: dict[tuple[object, ...], Group] = defaultdict(list)
+    by_models: dict[tuple[object, ...], list[Contrast]] = defaultdict(list)
     for test in tests:
-        is_chain = _is_the_chain(c, [test], tests)
-        kind = (
-            test.verdict,
-            _is_held_back(test, c.margin),
-            is_chain,
-            bool(test.left_out),
-            test.doubt,
-        )
-        by_condition[kind, test.condition].append(test)
-    for (kind, _), group in by_condition.items():
-        by_models[kind, *(test.model for test in group)] += group
-    yield from sorted(by_models.values(), key=lambda group: not group[0].is_finding)
+        kind = test.verdict, _is_held_back(test), _is_the_chain(c, test), not test.left_out
+        by_condition[(kind, test.doubt), test.arm.condition].append(test)
+    for (said, _), group in by_condition.items():
+        by_models[said, *(test.arm.model for test in group)] += group
+    for group in sorted(by_models.values(), key=lambda group: not group[0].is_finding):
+        yield Alike(c, group)
 
 
-def _of_conditions(c: Comparison, group: Group, family: Group) -> str:
-    test, label, control = group[0], measure_words(c), control_name(c)
-    if test.control_model != test.model:  # two runs that the user named
-        claim = _differing(c, group, [name_of(c, test)], f"{control} in {label}")
-        return claim + _ending(c, group, family)
-    names, is_chain = [each.condition for each in group], _is_the_chain(c, group, family)
-    if test.is_finding:
-        claim = _differing(c, group, names, f"{control} in {label}")
-        is_judged = test.verdict in ("helps", "hurts")
-        if is_chain:
-            effect = test.verdict if is_judged else f"{test.verdict} {label}"
-            claim = f"the chain {effect}; {claim}"
-        elif is_judged:
-            claim += f", and so {_verb(test.verdict, names)}"
-    else:
-        subject = "the chain" if is_chain else listed(names)
-        against = "" if is_chain else f", against {control}"
-        changes = f"{subject} {_verb('changes', names)} {label}"
-        claim = f"{_cannot_tell(test)} whether {changes}{against}"
-        if test.verdict == "within margin":
-            claim = f"{changes} by less than {_margin(c)}{against}"
-    return f"{listed(model_name(c, t.model) for t in group)}: {claim}{_ending(c, group, family)}"
+def _is_held_back(test: Contrast) -> bool:
+    """Whether its interval, which is not adjusted, would give another verdict."""
+    is_shown = test.paired.p < ALPHA or (_is_small(test) and test.verdict == "undecided")
+    return is_shown and not (test.is_finding or test.doubt)
 
 
-def _of_models(c: Comparison, group: Group, family: Group) -> str:
-    test, label = group[0], measure_words(c)
-    models = [model_name(c, each.model) for each in group]
-    first, conditions = model_name(c, test.control_model), listed(t.condition for t in group)
-    if test.family == "models":
-        start, other = f"Under {conditions}", f"{first} in {label}"
-    else:
-        cause = "the chain" if _is_the_chain(c, group, family) else conditions
-        start, other = f"In the effect of {cause} on {label}", first
-    return f"{start}: {_differing(c, group, models, other)}{_ending(c, group, family)}"
+def _is_small(test: Contrast) -> bool:
+    return max(-test.paired.low, test.paired.high) < test.margin
 
 
-def _differing(c: Comparison, group: Group, names: list[str], other: str) -> str:
-    subject = listed(names)
-    if group[0].is_finding:
-        return f"{subject} {_verb('is', names)} {_gap(group)} {other}"
-    differs = f"{subject} {_verb('differs', names)} from {other}"
-    if group[0].verdict == "within margin":
-        return f"{differs} by less than {_margin(c)}"
-    return f"{_cannot_tell(group[0])} whether {differs}"
-
-
-def _cannot_tell(test: Contrast) -> str:
-    return "cannot tell" if test.doubt else "too few problems to tell"
-
-
-def _ending(c: Comparison, group: Group, family: Group) -> str:
-    """The end of a sentence: a single test's evidence, and what limits the verdict."""
-    test, text = group[0], "."
-    if test.doubt:  # its evidence would only mislead
-        return f". That is because {reason(c, test.doubt)}. {remedy(test.doubt)}"
-    if len(group) == 1:
-        text = f" ({_evidence(test)})."
-    if test.is_finding and all(max(-t.paired.low, t.paired.high) < c.margin for t in group):
-        text += f" That is less than the margin of {_margin(c)}."
-    if _is_held_back(test, c.margin):
-        alone = "be decided" if test.verdict == "undecided" else "show a small difference"
-        text += f" Without Holm's adjustment for {len(family)} tests, it would {alone}."
-    if test.left_out:
-        text += " The replies decide which problems count, so this may be an effect of selection."
-    if test.verdict == "undecided":
-        text += f" {_needed(c, group)}; {_missed(group)}."
-    return text
-
-
-def _needed(c: Comparison, group: Group) -> str:
-    """Each test needs its own number, which depends on the difference that it saw."""
-    sizes = [test.problems_needed or 0 for test in group]
-    if len(set(sizes)) == 1:
-        return f"About {sizes[0]:,} problems would decide it"
-    if len(group) > MOST_NAMED:
-        return f"From about {min(sizes):,} to {max(sizes):,} problems would decide each"
-    names = [name_of(c, test) for test in group]
-    if len({test.model for test in group}) == 1:
-        names = [test.condition for test in group]
-    elif len({test.condition for test in group}) == 1:
-        names = [model_name(c, test.model) for test in group]
-    others = [f"{size:,} for {name}" for size, name in zip(sizes[1:], names[1:], strict=True)]
-    return "About " + listed([f"{sizes[0]:,} problems would decide it for {names[0]}", *others])
-
-
-def _evidence(test: Contrast) -> str:
-    """A finding's sentence has given its size already."""
-    result, p = test.paired, p_value(test.holm_p)
-    size = "" if test.is_finding else f"{100 * result.difference:+.1f} points; "
-    interval = f"95% interval {100 * result.low:+.1f} to {100 * result.high:+.1f}"
-    holm = f"Holm p < {p[1:]}" if p.startswith("<") else f"Holm p = {p}"
-    return f"{size}{interval}; {holm}; {counted(result.problems, 'problem')}"
-
-
-def _missed(group: Group) -> str:
-    sizes = [each.detectable for each in group if each.detectable]
-    if len(sizes) < len(group):
-        return "with so few, no outcome could be significant"
-    missed = span((100 * size for size in sizes), ".1f")
-    return f"a true difference under {missed} points could well have been missed"
-
-
-def _is_the_chain(c: Comparison, group: Group, family: Group) -> bool:
+def _is_the_chain(c: Comparison, test: Contrast) -> bool:
     """With several kinds of chain in a study, or in a sweep, "the chain" would not say which."""
-    swept = {point.condition for sweep in c.sweeps for point in sweep.points}
-    is_alone = len({t.condition for t in family if t.adds_chain}) == 1
-    return group[0].adds_chain and is_alone and group[0].condition not in swept
+    swept = {arm for sweep in c.sweeps for _, arm, _ in sweep.points}
+    chains = {each.arm.condition for each in c.family(test.family) if each.adds_chain}
+    return test.adds_chain and len(chains) == 1 and test.arm not in swept
 
 
-def _gap(group: Group) -> str:
-    sizes = span((100 * abs(each.paired.difference) for each in group), ".1f")
-    return f"{sizes} points {'above' if group[0].verdict in UP else 'below'}"
+class Alike:
+    """Tests of which one sentence is true."""
 
+    def __init__(self, c: Comparison, tests: list[Contrast]) -> None:
+        self.c, self.tests, self.first = c, tests, tests[0]
+        self.models = [c.short[test.arm.model] for test in tests]
+        self.conditions = [test.arm.condition for test in tests]
+        self.is_chain, self.is_amount = _is_the_chain(c, self.first), is_amount(c)
+        self.measure = c.measures[c.measure].phrase or c.measures[c.measure].label
+        self.unit = "" if self.is_amount else " points"
+        self.margin = f"{100 * c.margin:g}{self.unit or '%'}".removesuffix("s" * (c.margin == 0.01))
+        self.unsure = "cannot tell" if self.first.doubt else "too few problems to tell"
 
-def _margin(c: Comparison) -> str:
-    return "1 point" if c.margin == 0.01 else f"{100 * c.margin:g} points"
+    def of_conditions(self) -> str:
+        test, names, control = self.first, self.conditions, self.c.control_name
+        if test.control.model != test.arm.model:  # two runs that the user named
+            return self._differing([self.c.name_of(test.arm)], f"{control} in {self.measure}")
+        if test.is_finding:
+            claim = self._differing(names, f"{control} in {self.measure}")
+            is_judged = test.verdict in ("helps", "hurts")
+            if self.is_chain:
+                claim = f"the chain {test.verdict}{f' {self.measure}' * (not is_judged)}; {claim}"
+            elif is_judged:
+                claim += f", and so {_verb(test.verdict, names)}"
+        else:
+            subject = "the chain" if self.is_chain else listed(names)
+            claim = f"{subject} {_verb('changes', names)} {self.measure}"
+            claim = self._open(claim) + ("" if self.is_chain else f", against {control}")
+        return f"{listed(self.models)}: {claim}"
+
+    def of_models(self) -> str:
+        first, conditions = self.c.short[self.first.control.model], listed(self.conditions)
+        if self.first.family == "models":
+            return (
+                f"Under {conditions}: {self._differing(self.models, f'{first} in {self.measure}')}"
+            )
+        cause = "the chain" if self.is_chain else conditions
+        return f"In the effect of {cause} on {self.measure}: {self._differing(self.models, first)}"
+
+    def _differing(self, names: list[str], other: str) -> str:
+        if not self.first.is_finding:
+            return self._open(f"{listed(names)} {_verb('differs', names)} from {other}")
+        gap = self._sizes(abs(test.paired.difference) for test in self.tests)
+        side = "above" if self.first.verdict in UP else "below"
+        return f"{listed(names)} {_verb('is', names)} {gap} {side} {other}"
+
+    def _open(self, claim: str) -> str:
+        """Where no difference is shown."""
+        is_small = self.first.verdict == "within margin"
+        return (
+            f"{claim} by less than {self.margin}" if is_small else f"{self.unsure} whether {claim}"
+        )
+
+    def _sizes(self, values: Iterable[float], sign: str = "") -> str:
+        return span(values, lambda value: size(value, self.is_amount, sign)) + self.unit
+
+    def verdict(self, claim: str) -> Verdict:
+        if doubt := self.first.doubt:  # its figures would only mislead
+            return Verdict(f"{claim}.", f"That is because {doubt.reason}. {doubt.remedy}")
+        if len(self.tests) > 1:
+            return Verdict(f"{claim}.", " ".join(self._limits()))
+        return Verdict(claim, " ".join([f"({self._figures()}).", *self._limits()]))
+
+    def _figures(self) -> str:
+        """A finding's claim has given its size already."""
+        test, p = self.first, p_value(self.first.holm_p or 0)
+        gap = "" if test.is_finding else f"{self._sizes([test.paired.difference], '+')}; "
+        interval = f"{interval_name(self.is_amount)} {ends(test.difference, '+')}"
+        holm = f"Holm p < {p[1:]}" if p.startswith("<") else f"Holm p = {p}"
+        return f"{gap}{interval}; {holm}; {counted(test.paired.problems, 'problem')}"
+
+    def _limits(self) -> Iterator[str]:
+        test = self.first
+        if test.is_finding and all(map(_is_small, self.tests)):
+            yield f"That is less than the margin of {self.margin}."
+        if _is_held_back(test):
+            alone = "be decided" if test.verdict == "undecided" else "show a small difference"
+            family = len(self.c.family(test.family))
+            yield f"Without Holm's adjustment for {family} tests, it would {alone}."
+        if test.left_out:
+            yield "The replies decide which problems count, so this may be an effect of selection."
+        if test.verdict == "undecided" and all(each.problems_needed for each in self.tests):
+            yield f"{self._needed()}; {self._missed()}."
+
+    def _needed(self) -> str:
+        """Each test needs its own number, which depends on the difference that it saw."""
+        sizes = [test.problems_needed or 0 for test in self.tests]
+        if len(set(sizes)) == 1:
+            return f"About {sizes[0]:,} problems would decide it"
+        if len(sizes) > MOST_NAMED:
+            return f"From about {span(sizes)} problems would decide each"
+        varying = [each for each in (self.models, self.conditions) if len(set(each)) > 1]
+        names = map(" · ".join, zip(*varying, strict=True))
+        first, *others = (f"{n:,} for {name}" for n, name in zip(sizes, names, strict=True))
+        return "About " + listed([first.replace(" ", " problems would decide it ", 1), *others])
+
+    def _missed(self) -> str:
+        sizes = [test.detectable for test in self.tests if test.detectable]
+        if len(sizes) < len(self.tests):
+            return "with so few, no outcome could be significant"
+        return f"a true difference under {self._sizes(sizes)} could well have been missed"
 
 
 def _verb(singular: str, subjects: list[str]) -> str:

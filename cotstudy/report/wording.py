@@ -1,33 +1,43 @@
 """Numbers and names as the tables and sentences show them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
-from cotstudy.compare.comparison import Comparison
-from cotstudy.compare.contrasts import Contrast
-from cotstudy.compare.summary import Summary
-from cotstudy.experiment.schema import Prediction
-from cotstudy.scoring.measures import MEASURES
+from cotstudy.compare.study import Study, listed
 from cotstudy.stats.estimates import Estimate
-from cotstudy.stats.paired import Paired
+
+__all__ = ["listed"]
 
 
-def short_names(models: Iterable[str]) -> dict[str, str]:
-    """Without their owner or folder, unless that would make two alike."""
-    short = {model: model.rpartition("/")[2] for model in models}
-    return short if len(set(short.values())) == len(short) else {model: model for model in short}
+def size(value: float, is_amount: bool = False, sign: str = "") -> str:
+    """An amount in its own unit, and anything else in points."""
+    if not is_amount:
+        return f"{100 * value:{sign}.1f}"
+    return f"{value:{sign},.0f}" if abs(value) >= 100 else f"{round(value, 6) + 0:{sign}.3g}"
 
 
-def percent(estimate: Estimate) -> str:
-    return f"{estimate.value:.1%} ({100 * estimate.low:.1f} to {100 * estimate.high:.1f})"
+def level(mean: Estimate) -> str:
+    return size(mean.value, mean.is_amount) + "%" * (not mean.is_amount)
 
 
-def points(paired: Paired) -> str:
-    return f"{100 * paired.difference:+.1f} ({100 * paired.low:+.1f} to {100 * paired.high:+.1f})"
+def ends(found: Estimate, sign: str = "") -> str:
+    return " to ".join(size(end, found.is_amount, sign) for end in (found.low, found.high))
 
 
-def p_value(p: float | None) -> str:
-    if p is None:
-        return ""
+def with_interval(found: Estimate, sign: str = "") -> str:
+    """A difference has a sign."""
+    middle = size(found.value, found.is_amount, sign) if sign else level(found)
+    return f"{middle} ({ends(found, sign)})"
+
+
+def is_amount(study: Study) -> bool:
+    return study.measures[study.measure].scale == "number"
+
+
+def interval_name(is_amount: bool) -> str:
+    return f"{'approximate ' * is_amount}95% interval"
+
+
+def p_value(p: float) -> str:
     if p < 0.0001:
         return "<0.0001"
     return f"{p:.4f}" if f"{p:.2g}" == "0.05" else f"{p:.2g}"  # which side of 0.05 matters
@@ -37,42 +47,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def listed(names: Iterable[str]) -> str:
-    *first, last = dict.fromkeys(names)
-    return f"{', '.join(first)} and {last}" if first else last
-
-
-def span(numbers: Iterable[float], form: str) -> str:
+def span(numbers: Iterable[float], show: Callable[[float], str] = "{:,.0f}".format) -> str:
     """Such as "3 to 5", or "3" if they look alike."""
     ordered = sorted(numbers)
-    return " to ".join(dict.fromkeys(format(n, form) for n in (ordered[0], ordered[-1])))
-
-
-def measure_words(comparison: Comparison) -> str:
-    """The measure as the object of a sentence."""
-    measure = MEASURES[comparison.measure]
-    if measure.label.startswith("accuracy"):
-        return measure.label
-    return f"the share of {measure.label}" if measure.scale == "yes-no" else f"the {measure.label}"
-
-
-def model_name(comparison: Comparison, model: str) -> str:
-    return short_names(run.model for run in comparison.runs)[model]
-
-
-def name_of(comparison: Comparison, entry: Summary | Contrast) -> str:
-    return f"{model_name(comparison, entry.model)} · {entry.condition}"
-
-
-def control_name(comparison: Comparison) -> str:
-    """With its model, if the runs that are set against it have another."""
-    for test in comparison.tests:
-        if test.control_model != test.model:
-            return f"{model_name(comparison, test.control_model)} · {test.control}"
-    return comparison.control
-
-
-def claim(prediction: Prediction) -> str:
-    side = "below" if prediction.below else "above"
-    rule = f"{prediction.measure} of {prediction.condition} is {side} {prediction.bound}"
-    return f"{prediction.claim} ({rule})" if prediction.claim else rule
+    return " to ".join(dict.fromkeys(map(show, (ordered[0], ordered[-1]))))

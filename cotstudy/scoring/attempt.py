@@ -173,8 +173,6 @@ def score(record: Record, grader: str | None = None) -> list[Attempt]:
     """With every measure of the run, and with their readings, which the store keeps."""
     attempts, measures = attempts_in(record), _measures(record, grader)
     is_regraded = measures["accuracy"] is not MEASURES["accuracy"]
-    if (absent := {p.kind for p in record.problems} - {*KINDS}) and not record.measured:
-        raise StudyError(f"The kind '{min(absent)}' is unknown. Name its file under `plugins`.")
     for place, attempt in enumerate(attempts):
         attempt.place, attempt.measures, attempt.is_regraded = place, measures, is_regraded
     plugins = plugins_digest() if _has_plugin_kind(record) else ""
@@ -197,14 +195,20 @@ def _measures(record: Record, grader: str | None) -> dict[str, Measure]:
         traits = measures.get(name) or Measure(name, bool, self_selected=True)
         given = {"label": sent.label, "scale": sent.scale, "better": sent.better, "is_kept": False}
         measures[name] = replace(traits, of=partial(_received, sent), **given)
-    if grader not in (None, "accuracy") and "accuracy" not in record.measured:
+    if not grader and any(problem.kind not in KINDS for problem in record.problems):
+        grader = "its absent kind"
+    if grader and grader != "accuracy" and "accuracy" not in record.measured:
         grade = partial(_graded, grader)
         measures["accuracy"] = replace(measures["accuracy"], of=grade, is_kept=False)
     return measures
 
 
 def _judged(name: str, attempt: Attempt) -> bool | None:
-    said = (attempt.reply.judged or {}).get(name)
+    return judgement((attempt.reply.judged or {}).get(name))
+
+
+def judgement(said: Segment | None) -> bool | None:
+    """None unless the judge came to a yes or a no."""
     if said is None or said.stop_reason in ("length", "refusal"):
         return None
     answer = Chain(said.text, Context(kind=KINDS["yes-no"]), 0, False).answer
@@ -217,7 +221,7 @@ def _received(sent: Measured, attempt: Attempt) -> float | None:
 
 
 def _graded(grader: str, attempt: Attempt) -> bool | None:
-    """A run may lack the judge that grades the others."""
+    """None without the grader: a plug-in may be gone, or a judge yet to be asked."""
     measure = attempt.measures.get(grader)
     grade = attempt.value(grader) if measure else None
     if measure and measure.scale != "yes-no" and not isinstance(grade, bool | None):
@@ -277,7 +281,7 @@ def measures_of(attempts: list[Attempt]) -> dict[str, Measure]:
 
 def values(name: str, attempts: list[Attempt]) -> dict[str, float]:
     """By problem id, where the measure applies."""
-    return {each.id: float(each.values[name]) for each in attempts if name in each.values}
+    return {each.id: each.values[name] for each in attempts if name in each.values}
 
 
 def scorer_stamp(grader: str | None) -> str:

@@ -2,21 +2,12 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
 
 import numpy as np
 
 from cotstudy.scoring.attempt import Attempt
 
 SHUFFLES = 2000
-
-
-@dataclass(frozen=True)
-class Chance:
-    shuffled: float  # accuracy expected with answers shuffled among like problems
-    p: float  # of a shuffle doing at least as well as the run
-    copying: float | None  # accuracy of giving one of the question's numbers at random
-    guessing: float | None = None  # accuracy of giving one of its options at random
 
 
 class Spellings:
@@ -36,14 +27,13 @@ class Spellings:
         return answer
 
 
-def chance(attempts: list[Attempt]) -> Chance:
+def chance(attempts: list[Attempt]) -> dict[str, float | None]:
+    """docs/statistics.md explains the figures."""
     codes: dict[str | None, int] = {}
     strata, spellings = defaultdict(list), Spellings()
     for attempt in sorted(attempts, key=lambda attempt: attempt.id):
         gold = None if attempt.problem.gold is None else attempt.kind.show(attempt.problem.gold)
-        answer = (
-            gold if attempt.reading.correct else attempt.reading.answer
-        )  # however it is written
+        answer = gold if attempt.correct else attempt.reading.answer  # however it is written
         both = (spellings.first(each, attempt) for each in (answer, gold))
         pair = [codes.setdefault(each, len(codes)) for each in both]
         strata[attempt.problem.problem_set, len(attempt.problem.steps)].append(pair)
@@ -52,13 +42,13 @@ def chance(attempts: list[Attempt]) -> Chance:
         answers, golds = np.array(pairs).T
         expected += np.bincount(answers, minlength=len(codes))[golds].sum() / len(golds)
         right += [(rng.permutation(answers) == golds).sum() for _ in range(SHUFFLES)]
-    as_good = (right >= sum(attempt.reading.correct for attempt in attempts)).sum()
-    return Chance(
-        shuffled=float(expected / len(attempts)),
-        p=float((as_good + 1) / (SHUFFLES + 1)),
-        copying=_blind_accuracy([each for each in attempts if each.kind.is_arithmetic]),
-        guessing=_blind_accuracy([each for each in attempts if not each.kind.is_arithmetic]),
-    )
+    as_good = (right >= sum(bool(attempt.correct) for attempt in attempts)).sum()
+    return {
+        "shuffled": float(expected / len(attempts)),
+        "p": float((as_good + 1) / (SHUFFLES + 1)),
+        "copying": _blind_accuracy([each for each in attempts if each.kind.is_arithmetic]),
+        "guessing": _blind_accuracy([each for each in attempts if not each.kind.is_arithmetic]),
+    }
 
 
 def _blind_accuracy(attempts: list[Attempt]) -> float | None:

@@ -1,97 +1,49 @@
-"""A run's MLflow metrics. docs/mlflow.md defines each. What is unknown is absent, not zero."""
+"""A run's MLflow metrics, selected from its estimates. docs/mlflow.md defines each."""
 
 import re
-from collections import Counter, defaultdict
-from statistics import fmean
+from collections import Counter
+from collections.abc import Collection
 
-from cotstudy.chains.analysis import ERROR_KINDS
-from cotstudy.scoring.attempt import Attempt, values
-from cotstudy.scoring.chance import chance
-from cotstudy.scoring.cost import seconds_in, total
+from cotstudy.digest import digest
+from cotstudy.scoring.attempt import Attempt
+from cotstudy.scoring.estimates import estimates
+from cotstudy.stats.estimates import Estimate
+
+PREFIXES = {  # by topic
+    "measures": "measure/",
+    "accuracy_by_set": "accuracy_by_set/",
+    "accuracy_by_class": "accuracy_by_class/",
+    "accuracy_by_votes": "votes/accuracy_of_",
+    "pass_at": "votes/pass_at_",
+    "chance": "chance/",
+    "errors": "errors/",
+    "calculator": "calculator/",
+}
 
 
 def run_metrics(attempts: list[Attempt]) -> dict[str, float]:
-    metrics: dict[str, float] = {}
-    for name in attempts[0].measures:
-        if measured := values(name, attempts):
-            metrics[name if name == "accuracy" else f"measure/{name}"] = fmean(measured.values())
-    for name, members in by_problem_set(attempts).items():
-        key = re.sub(r"[^\w-]", "_", name, flags=re.ASCII)
-        metrics[f"accuracy_by_set/{key}"] = fmean(values("accuracy", members).values() or [0])
-    groups: dict[str, dict] = {
-        "chance": vars(chance(attempts)),
-        "errors": {kind.replace(" ", "_"): n for kind, n in _error_counts(attempts).items()},
-        "votes": {
-            f"accuracy_of_{size}": fmean(right) for size, right in by_votes(attempts).items()
-        },
-    }
-    if numeric := [attempt for attempt in attempts if attempt.kind.is_arithmetic]:
-        pairs = [pair for attempt in numeric for pair in attempt.reading.equations.values()]
-        groups["equations"] = {
-            "written": sum(n for _, n in pairs),
-            "true": sum(n for n, _ in pairs),
-        }
-        groups["calculator"] = calculator_changes(numeric)
-        groups["original"] = _original_counts(numeric)
-    for group, figures in groups.items():
-        metrics |= {f"{group}/{name}": n for name, n in figures.items() if n is not None}
-    return metrics | cost_metrics(attempts)
-
-
-def by_problem_set(attempts: list[Attempt]) -> dict[str, list[Attempt]]:
-    sets = defaultdict(list)
-    for attempt in attempts:
-        sets[attempt.problem.problem_set].append(attempt)
-    return sets
-
-
-def _error_counts(attempts: list[Attempt]) -> dict[str, int]:
-    """Of an answer that is no number, we can tell only that it is missing."""
-    counts = Counter(attempt.reading.error_kind for attempt in attempts)
-    has_numbers = any(attempt.kind.is_arithmetic for attempt in attempts)
-    return {kind: counts[kind] for kind in (ERROR_KINDS if has_numbers else ["unfinished"])}
-
-
-def _original_counts(attempts: list[Attempt]) -> dict[str, int]:
-    counts: Counter[str] = Counter()
-    for attempt in attempts:
-        counts.update(attempt.reading.original)
-    if any("hit_limit" not in attempt.reading.original for attempt in attempts):
-        del counts["hit_limit"]
-    return counts
-
-
-def calculator_changes(attempts: list[Attempt]) -> dict[str, int]:
-    pairs = Counter(
-        (a.reading.correct, a.reading.values.get("calculator_accuracy")) for a in attempts
-    )
-    return {"fixed": pairs[False, True], "broken": pairs[True, False]}
-
-
-def by_votes(attempts: list[Attempt]) -> dict[int, list[bool]]:
-    """Whether each problem is right when only its first samples vote. Empty without voting."""
-    if len(attempts[0].replies) == 1:
-        return {}
-    rows = [attempt.reading.right_by_votes for attempt in attempts]
-    sizes = range(1, len(rows[0]) + 1)
-    return {size: [row[:size][-1] for row in rows] for size in sizes}
-
-
-def hardware_used(attempts: list[Attempt]) -> list[str]:
-    return sorted({each.hardware for a in attempts for each in a.segments if each.hardware})
-
-
-def cost_metrics(attempts: list[Attempt]) -> dict[str, float]:
-    cost, metrics = total([attempt.reading.cost for attempt in attempts]), {}
-    for key, amount in cost.items():
-        part, unit = key.rsplit("_", 1)
-        metrics[f"time/{key}" if unit == "seconds" else f"tokens/{part}"] = amount
-    if "loop_seconds" in cost:
-        cut_off = [each.reading.cost for each in attempts if each.reading.values.get("cut_off")]
-        metrics["time/total_seconds"] = seconds_in(cost)
-        metrics["time/loop_share"] = cost["loop_seconds"] / (seconds_in(cost) or 1)
-        metrics["time/cut_off_seconds"] = sum(map(seconds_in, cut_off))
-    if "loop_tokens" in cost:
-        generated = cost["loop_tokens"] + cost["useful_tokens"]
-        metrics["tokens/loop_share"] = cost["loop_tokens"] / (generated or 1)
+    found = estimates(attempts)
+    metrics = {key[1]: each.value for key, each in found.items() if key[0] == "cost"}
+    for topic, prefix in PREFIXES.items():
+        own = {str(key[1]): each.value for key, each in found.items() if key[0] == topic}
+        metrics |= {prefix + safe: own[name] for name, safe in metric_names(own).items()}
+    if "measure/accuracy" in metrics:
+        metrics = {"accuracy": metrics.pop("measure/accuracy")} | metrics
+    if numeric := [attempt.reading for attempt in attempts if attempt.kind.is_arithmetic]:
+        rate = found.get(("true_equations", "all"), Estimate(0))
+        metrics |= {"equations/written": rate.of, "equations/true": rate.count}
+        for name in {name for reading in numeric for name in reading.original}:
+            metrics[f"original/{name}"] = sum(reading.original.get(name, 0) for reading in numeric)
+        if not all("hit_limit" in reading.original for reading in numeric):
+            metrics.pop("original/hit_limit", None)
     return metrics
+
+
+def metric_names(names: Collection[str]) -> dict[str, str]:
+    """With only what MLflow allows. Names that would then be alike get a digest."""
+    safe = {name: re.sub(r"[^\w-]", "_", name)[:100] for name in names}
+    uses = Counter(safe.values())
+    return {
+        name: each if uses[each] == 1 or each == name else f"{each}-{digest(name, 6)}"
+        for name, each in safe.items()
+    }

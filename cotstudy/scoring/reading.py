@@ -16,7 +16,7 @@ from cotstudy.records import Record
 from cotstudy.scoring.cost import Cost
 from cotstudy.scoring.measures import MEASURES
 from cotstudy.scoring.original import original_counts
-from cotstudy.scoring.votes import Loss, ballots, loss, vote, votes_short
+from cotstudy.scoring.votes import Loss, ballots, loss, votes_short
 
 if TYPE_CHECKING:
     from cotstudy.scoring.attempt import Attempt
@@ -36,17 +36,12 @@ class Reading:
     leaks: dict[str, tuple[int, ...]]  # each phrase's source exemplars
     original: dict[str, int]  # its part of the 2022 experiment's counts
     chosen: int
-    right_by_votes: list[bool]  # when the first sample votes, the first two, and so on
     ballots: list[int | None]  # for each sample, the first that gave the same answer
     right: list[bool]  # for each sample, as its kind grades it
     losses: list[Loss]  # one for each sample that never came to an answer
     votes_short: int  # how many of those must be right for the problem to be
     cost: Cost
     analysis: str  # as `analyze` gives it. Only a table of rows needs it, so it stays JSON.
-
-    @property
-    def correct(self) -> bool:
-        return bool(self.values["accuracy"])
 
 
 def read(attempt: "Attempt") -> Reading:
@@ -69,7 +64,6 @@ def read(attempt: "Attempt") -> Reading:
         leaks={leak.phrase: leak.sources for leak in chain.leaks},
         original=original_counts(attempt.problem, chain, values),
         chosen=attempt.chosen,
-        right_by_votes=[bool(samples[vote(samples[: n + 1])].correct) for n in range(len(samples))],
         ballots=ballots(samples),
         right=[bool(sample.correct) for sample in samples],
         losses=[each for each in losses if each],

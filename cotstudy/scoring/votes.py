@@ -1,13 +1,19 @@
 """Several samples of one problem: which of them wins, and which were never finished."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
+from itertools import combinations
 from typing import Literal
+
+import numpy as np
 
 from cotstudy.chains.analysis import Chain
 from cotstudy.records import Answer, Reply
 
 Loss = Literal["cut off", "refused", "empty"]
+MOST_SUBSETS = 256
 
 
 def ballots(samples: Sequence[Chain]) -> list[int | None]:
@@ -49,3 +55,26 @@ def loss(reply: Reply, chain: Chain) -> Loss | None:
         return None if any(loop.end >= end for loop in chain.loops) else "cut off"
     written = chain.text[max(reply.given_length, chain.thinking[1] if chain.thinking else 0) :]
     return None if written.strip() else "empty"
+
+
+def chance_of_winning(ballots: Sequence[int | None], right: Sequence[bool], voters: int) -> float:
+    """How often so many of a problem's samples, kept in their order, vote for a right answer."""
+    subsets = _subsets(len(ballots), min(voters, len(ballots)))
+    answers = np.array(ballots, dtype=float)  # None becomes NaN, which agrees with nothing
+    support = subsets @ (answers[:, None] == answers)
+    return float(np.array(right)[np.argmax(subsets * (support + 1), axis=1)].mean())
+
+
+@cache
+def _subsets(size: int, voters: int) -> np.ndarray:
+    """A row of ones and zeros for each: all of them, or a seeded sample if they are too many."""
+    if math.comb(size, voters) <= MOST_SUBSETS:
+        return np.array([np.isin(range(size), c) for c in combinations(range(size), voters)], float)
+    firsts = np.tile(np.arange(size) < voters, (MOST_SUBSETS, 1))
+    return np.random.default_rng(0).permuted(firsts, axis=1).astype(float)
+
+
+def pass_at(right: Sequence[bool], tries: int) -> float:
+    """The chance that so many of a problem's samples hold a right one."""
+    tries = min(tries, len(right))
+    return 1 - math.comb(len(right) - sum(right), tries) / math.comb(len(right), tries)

@@ -13,27 +13,26 @@ from cotstudy.stats.bounds import ALPHA, gaffke_tail, upper_end, weighted_sum_ta
 
 @dataclass(frozen=True)
 class Estimate:
+    """A plain count or total has only its value."""
+
     value: float
-    low: float
-    high: float
-    count: float  # the value's numerator
-    of: float
+    low: float = math.nan
+    high: float = math.nan
+    count: float = 0  # the value's numerator
+    of: float = 0
+    is_amount: bool = False  # in its own unit and without bounds, so the interval is approximate
 
 
-def estimate(values: Collection[float], scale: Scale | None) -> Estimate:
-    if scale == "yes-no":
-        return proportion(values)
-    array, (least, most) = np.sort(list(values)), extremes(values, scale)
+def estimate(values: Collection[float], scale: Scale | None) -> Estimate | None:
+    if not values or scale == "yes-no":
+        return proportion(values) if values else None
+    array, (least, most) = np.sort(np.array([*values], float)), BOUNDS[scale or "share"]
+    if scale == "number":  # it has no useful bound, so zero and the furthest values seen stand in
+        least, most = (min(0, array[0]), max(0, array[-1])) if array.any() else (0, 1)
     low = -upper_end(gaffke_tail(-array, -least), -most, -least)
     high = upper_end(gaffke_tail(array, most), least, most)
-    return Estimate(float(array.mean()), low + 0.0, high, float(array.sum()), len(array))
-
-
-def extremes(values: Collection[float], scale: Scale | None) -> tuple[float, float]:
-    """A count or a time has no useful bound, so zero and the furthest values seen stand in."""
-    if scale and scale != "number":
-        return BOUNDS[scale]
-    return (min(0, *values), max(0, *values)) if any(values) else (0, 1)
+    total, size = float(array.sum()), len(array)
+    return Estimate(float(array.mean()), low + 0.0, high, total, size, scale == "number")
 
 
 def proportion(values: Collection[float]) -> Estimate:

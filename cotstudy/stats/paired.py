@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from cotstudy.stats.bounds import ALPHA, Tail, gaffke_tail, upper_end
@@ -26,10 +27,13 @@ class Paired:
 
 
 class Differences:
-    """One for each problem. `reach` is the largest size that the measure's scale allows."""
+    """One for each problem. `reach` is the largest size that the measure's scale allows.
 
-    def __init__(self, values: Sequence[float] | np.ndarray, reach: float = 1) -> None:
-        self.values, self.reach = np.asarray(values, dtype=float), reach
+    A margin is a share of `whole`.
+    """
+
+    def __init__(self, values: ArrayLike, reach: float = 1, whole: float = 1) -> None:
+        self.values, self.reach, self.whole = np.asarray(values, dtype=float), reach, whole
         self.is_yes_no = reach == 1 and bool(np.isin(self.values, (-1, 0, 1)).all())
         if self.is_yes_no:
             self._up, self._down = _mcnemar_tail(self.values), _mcnemar_tail(-self.values)
@@ -39,7 +43,7 @@ class Differences:
 
     def margin_p(self, margin: float) -> float:
         """Under `ALPHA` when the interval is inside the margin."""
-        return min(1.0, 2 * max(self._up(margin), self._down(margin)))
+        return min(1.0, 2 * max(self._up(margin * self.whole), self._down(margin * self.whole)))
 
     def summary(self) -> Paired:
         values = self.values
@@ -51,11 +55,6 @@ class Differences:
 def subtract(condition: Mapping[str, float], control: Mapping[str, float]) -> dict[str, float]:
     """On the problems that both have."""
     return {key: condition[key] - control[key] for key in sorted(control) if key in condition}
-
-
-def paired(control: Mapping[str, float], condition: Mapping[str, float]) -> Paired:
-    """For values from 0 to 1, with at least one problem in common."""
-    return Differences(list(subtract(condition, control).values())).summary()
 
 
 def outcomes(family: Sequence[Differences], margin: float) -> list[Outcome]:

@@ -73,7 +73,7 @@ def detectable(differences: Differences, tests: int) -> float | None:
     return min(differences.reach, max(typical * counted, float(least_seen + bad_luck)))
 
 
-def problems_needed(differences: Differences, tests: int, margin: float) -> int:
+def problems_needed(differences: Differences, tests: int, margin: float) -> int | None:
     """Roughly how many problems in all would give a verdict, if the true difference is as seen."""
     values, level = differences.values, ALPHA / tests / 2
     noise = -special.ndtri([level, 1 - POWER]).sum() * values.std()
@@ -82,13 +82,15 @@ def problems_needed(differences: Differences, tests: int, margin: float) -> int:
         """Solves gap = noise / sqrt(n) + unseen / n."""
         return ((noise + math.sqrt(noise**2 + 4 * unseen * gap)) / (2 * gap)) ** 2
 
-    seen, ways = abs(values.mean()), []
+    seen, margin, ways = abs(values.mean()), margin * differences.whole, []
     extreme = -math.log(level) * differences.reach  # how far the bound's one more value pulls
     if seen > 0:  # to show a difference
         all_one_way = -math.log2(level) * len(values) / np.count_nonzero(values)
         ways.append(max(to_clear(seen, 1 if differences.is_yes_no else extreme), all_one_way))
     if seen < margin:  # to show that it is within the margin
         ways.append(to_clear(margin - seen, extreme))
+    if not ways:  # both runs are at zero throughout, and no share of zero is a margin
+        return None
     needed = max(min(ways), len(values) + 1)
     step = 10 ** max(0, math.floor(math.log10(needed)) - 1)  # up to two significant digits
     return math.ceil(needed / step) * step

@@ -11,17 +11,21 @@ from cotstudy.report.figures import FIGURES
 from cotstudy.report.tables import tables
 from cotstudy.scoring.attempt import Attempt
 from cotstudy.scoring.chance import chance
-from cotstudy.scoring.metrics import cost_metrics
+from cotstudy.scoring.estimates import estimates
 
 
 def attempt(text, gold=1, question="?"):
     return Attempt(Problem(question, Fraction(gold)), [Reply([Segment(text, True)])], ())
 
 
+def cost_metrics(attempts):
+    return {key[1]: each.value for key, each in estimates(attempts).items() if key[0] == "cost"}
+
+
 def test_chance():
     constant = chance([attempt("1", gold, f"1 or 7? {'x' * gold}") for gold in (1, 2, 3, 4)])
-    assert (constant.shuffled, constant.p, constant.copying) == (0.25, 1, 0.125)
-    assert chance([attempt(str(gold), gold, "x" * gold) for gold in range(10)]).p < 0.001
+    assert (constant["shuffled"], constant["p"], constant["copying"]) == (0.25, 1, 0.125)
+    assert chance([attempt(str(gold), gold, "x" * gold) for gold in range(10)])["p"] < 0.001
 
 
 def test_the_time_split():
@@ -39,7 +43,7 @@ def test_chance_ignores_letter_case():
         Attempt(Problem("?" * n, gold, kind="text"), [Reply([Segment(text, True)])], ())
         for n, (gold, text) in enumerate(zip(golds, texts, strict=True))
     ]
-    assert chance(attempts).shuffled == pytest.approx(0.2)
+    assert chance(attempts)["shuffled"] == pytest.approx(0.2)
 
 
 def costs(*segments):

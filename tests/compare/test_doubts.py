@@ -10,12 +10,20 @@ from cotstudy.compare.comparison import compare_study
 from cotstudy.compare.study import Study
 from cotstudy.experiment.schema import Prediction
 from cotstudy.records import Problem, Record, Reply, Segment
+from cotstudy.report import verdicts as claims
 from cotstudy.report.figures import FIGURES
-from cotstudy.report.findings import as_json, notes
+from cotstudy.report.findings import as_json
 from cotstudy.report.page import render_page
 from cotstudy.report.tables import tables
-from cotstudy.report.verdicts import verdicts
 from cotstudy.scoring.attempt import score
+
+
+def verdicts(c):
+    return list(map(str, claims.verdicts(c)))
+
+
+def notes(c):
+    return c.warnings
 
 
 def said(text, reason="stop", **fields):
@@ -108,7 +116,11 @@ def test_models_and_their_gains():
         *(run("a", [WRONG] * 30, "cut"), run("b", [CUT] * 30, "cut")),
         *(run("a", [WRONG] * 30, "weak"), run("b", [WRONG] * 30, "weak")),
     )
-    found = {(t.family, t.model): t.verdict for t in c.model_tests if t.condition == "b"}
+    found = {
+        (t.family, t.arm.model): t.verdict
+        for t in c.family("models", "gains")
+        if t.arm.condition == "b"
+    }
     assert found == {
         (family, model): expected
         for family in ("models", "gains")
@@ -129,7 +141,7 @@ def test_every_view_gives_the_reason_and_the_remedy():
     reason, remedy = data["tests"][0]["reason"], data["tests"][0]["remedy"]
     assert "m · b was cut off before an answer on 20 of 20 problems" in reason
     assert [each["reason"] for each in data["predictions"]] == [reason] * 3 + [None]
-    for text in verdicts(c)[0], tables(c)["predictions"].note, render_page(study, c, {}, {}):
+    for text in verdicts(c)[0], tables(c)["predictions"].note, render_page(c, {}, {}):
         assert (reason in text, remedy in text, "max_new_tokens" in text) == (True, True, True)
     assert verdicts(c)[0].startswith("m: cannot tell whether b changes accuracy")
     for name, text in ("differences", "cannot tell"), ("accuracy", "0.0%, replies cut off"):

@@ -17,7 +17,7 @@ from cotstudy.report.explorer import explorer_data
 from cotstudy.report.findings import as_json
 from cotstudy.scoring import reading
 from cotstudy.scoring.attempt import score
-from cotstudy.scoring.metrics import hardware_used, run_metrics
+from cotstudy.scoring.metrics import run_metrics
 
 TEXTS = [[PENCILS_CHAIN, "So 7."], ["So he has 9. " * 20, ""], ["<think>Hm", "1 / 3 = 0.5"]]
 RECORD = Record(
@@ -48,7 +48,7 @@ def everything(record):
     study = study_of(record)
     attempts = study.arms[0].attempts
     rows = [each.as_dict() for each in attempts]
-    return rows, run_metrics(attempts), hardware_used(attempts), as_json(compare_study(study))
+    return rows, run_metrics(attempts), as_json(compare_study(study))
 
 
 def test_each_reply_is_read_once_and_then_never(chains_read):

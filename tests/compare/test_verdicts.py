@@ -14,15 +14,23 @@ from cotstudy.compare.reasoning import asks_for_chain
 from cotstudy.compare.study import Study
 from cotstudy.experiment.schema import Prediction
 from cotstudy.records import GuidedStep, Problem, Record, Reply, Segment, TracePoint
-from cotstudy.report.findings import as_json, descriptions, notes, what_was_compared
+from cotstudy.report import verdicts as claims
+from cotstudy.report.findings import as_json, descriptions, what_was_compared
 from cotstudy.report.tables import tables
-from cotstudy.report.verdicts import model_verdicts, verdicts
 from cotstudy.scoring.attempt import score
 from cotstudy.settings import Exemplar, Sweep
 
 RIGHT, WRONG, CHAIN = "The answer is 4.", "The answer is 7.", "9 - 5 = 4. The answer is 4."
 EXEMPLARS = [Exemplar("What is 1 and 1?", "1 + 1 = 2.", "2")]
 STANDARD, COT = (prompt_of(EXEMPLARS, style).condition for style in ("answer", "chain"))
+
+
+def verdicts(c):
+    return list(map(str, claims.verdicts(c)))
+
+
+def notes(c):
+    return c.warnings
 
 
 def right(count, of=20):
@@ -168,7 +176,11 @@ def test_models_against_the_first_and_their_gains():
             for condition, count in zip(("standard", "cot"), counts, strict=True)
         )
     )
-    found = {(t.family, t.model, t.condition): t for t in c.model_tests if t.is_finding}
+    found = {
+        (t.family, t.arm.model, t.arm.condition): t
+        for t in c.family("models", "gains")
+        if t.is_finding
+    }
     assert set(found) == {(f, m, "cot") for f in ("models", "gains") for m in ("large", "huge")}
     assert found["models", "huge", "cot"].holm_p == pytest.approx(6 * 2 / 2**18)
     assert found["gains", "large", "cot"].paired.difference == 0.8
@@ -176,7 +188,7 @@ def test_models_against_the_first_and_their_gains():
     assert decided.startswith("large and huge: the chain helps; cot is 80.0 to 90.0 points above")
     assert undecided.startswith("small and medium: too few problems to tell")
     gains = "In the effect of the chain on accuracy: large and huge are 80.0 to 90.0 points above"
-    assert f"{gains} small." in model_verdicts(c)
+    assert f"{gains} small." in map(str, claims.model_verdicts(c))
     data = as_json(c)
     assert data["model_tests"][0].keys() == data["tests"][0].keys()
     assert tables(c)["gains"].rows[-1][-1] == "higher"
@@ -227,7 +239,7 @@ def test_sweeps(key, has_spread):
     }
     c = compared(*(arm("m", f"s-{n}", right(n)) for n in (4, 2, 6)), conditions=conditions)
     (sweep,) = c.sweeps
-    assert [(p.value, p.estimate.value) for p in sweep.points] == [
+    assert [(value, mean.value) for value, _, mean in sweep.points] == [
         ("2", 0.1),
         ("4", 0.2),
         ("6", 0.3),
@@ -252,11 +264,11 @@ def test_a_trace_curve_has_only_what_was_measured():
     base = arm("m", "cot", list(traces))
     replies = [Reply([Segment(text, True)], trace=trace) for text, trace in traces.items()]
     c = compared(with_replies(base, [each.problem for each in base.attempts], replies))
-    good, bad = c.runs[0].trace["right"], c.runs[0].trace["wrong"]
-    drawn = {place: (round(mean.value, 9), mean.of) for place, mean in good.gold.items()}
+    good, bad = as_json(c)["runs"][0]["trace"].values()
+    drawn = {place: (round(mean["value"], 9), mean["of"]) for place, mean in good["gold"].items()}
     assert drawn == {0: (0.1, 2), 0.9: (0.2, 1), 1: (0.9, 2)}
-    assert tables(c)["trace"].as_text()[1][4:6] == ["", "0"]
-    assert (good.replies, bad.replies, bad.final) == (2, 1, {})
+    assert "Halfway (95%)" not in tables(c)["trace"].columns
+    assert (bad["gold"][0]["of"], "final" in bad) == (1, False)
     assert len(tables(c)["trace"].rows) == 3
 
 
@@ -268,7 +280,7 @@ def test_guided_steps_by_operation_and_size():
     base = arm("m", "cot", [RIGHT] * 2)
     replies = [Reply([Segment(RIGHT, True)], guided=each) for each in steps]
     c = compared(with_replies(base, [each.problem for each in base.attempts], replies))
-    results = {group: means["result"].value for group, means in c.runs[0].guided.items()}
+    results = {key[1]: mean.value for key, mean in c.select("guided").items() if key[2] == "result"}
     assert results == pytest.approx(
         {"all": 0.6, "+": 0.45, "-": 0.9, "1-digit": 0.75, "2-digit": 0.3}
     )
@@ -297,7 +309,7 @@ def test_when_only_the_models_differ_they_get_the_verdict():
     c = compared(arm("small", "cot", right(2)), arm("large", "cot", right(18)))
     (sentence,) = verdicts(c)
     assert sentence.startswith("Under cot: large is 80.0 points above small in accuracy")
-    assert (model_verdicts(c), tables(c)["verdicts"].rows[-1][-1]) == ([], "higher")
+    assert (claims.model_verdicts(c), tables(c)["verdicts"].rows[-1][-1]) == ([], "higher")
 
 
 def test_conditions_with_one_verdict_share_a_sentence():

@@ -1,12 +1,13 @@
 from dataclasses import replace
 
 import pytest
-from helpers import PENCILS, arm
+from helpers import PENCILS, arm, prompt_of
 
 from cotstudy.compare.comparison import compare_study
 from cotstudy.compare.study import Study
-from cotstudy.methods.edits import with_edit
-from cotstudy.records import Generation, Problem, Reply, Request, Segment
+from cotstudy.methods.choose import start_dialogues
+from cotstudy.methods.rounds import Rounds
+from cotstudy.records import Generation, Problem, Reply, Segment
 from cotstudy.report.explorer import explorer_data
 from cotstudy.report.figures import FIGURES
 from cotstudy.report.passages import passage
@@ -33,12 +34,11 @@ def by_role(reply):
     ],
 )
 def test_an_edit_is_marked_and_so_is_where_the_model_resumes(edit, marked, prefill):
-    dialogue = with_edit(Request("A:"), PENCILS, edit)
-    next(dialogue)
-    dialogue.send(Generation(CHAIN, "stop", [], [], 0, ""))
-    with pytest.raises(StopIteration) as finished:
-        dialogue.send(Generation(" 3.", "stop", [], [], 0, ""))
-    assert by_role(finished.value.value.after(prefill)) == {"edit": marked, "resumed": " 3."}
+    prompt = prompt_of([], method={"name": "edit", "edit": edit})
+    texts = iter([CHAIN, " 3."])
+    dialogues = start_dialogues(prompt, Problem(PENCILS))
+    (reply,) = Rounds(dialogues, lambda _: Generation(next(texts), "stop", [], [], 0, "")).replies
+    assert by_role(reply.after(prefill)) == {"edit": marked, "resumed": " 3."}
 
 
 def test_given_text_is_marked():

@@ -54,9 +54,9 @@ def test_the_scale_figure_joins_the_sizes_of_one_family():
     assert drawn("scale", arms[:2]) is None
 
 
-def test_the_votes_figure_lets_the_first_samples_vote():
+def test_the_votes_figure_averages_over_subsets():
     arms = [arm("m", "standard", ["4", "7"]), arm("m", "cot", [["7", "4", "4"], ["4", "7", "4"]])]
-    assert curves(drawn("votes", arms)) == {("m", "cot"): [(1, 0.5), (2, 0.5), (3, 1)]}
+    assert curves(drawn("votes", arms)) == {("m", "cot"): [(1, 0.667), (2, 0.5), (3, 1)]}
     assert drawn("votes", arms[:1]) is None
 
 

@@ -6,7 +6,7 @@ from statsmodels.stats.proportion import proportion_confint
 
 from cotstudy.stats.bounds import weighted_sum_tail
 from cotstudy.stats.estimates import estimate, proportion, ratio
-from cotstudy.stats.paired import Differences, holm, outcomes, paired
+from cotstudy.stats.paired import Differences, holm, outcomes, subtract
 from cotstudy.stats.power import (
     can_be_significant,
     detectable,
@@ -19,7 +19,8 @@ from tools.simulate import counted
 
 def test_pairs_by_key():
     control = {n: n < 15 for n in range(500)}
-    result = paired(control, {n: n >= 497 for n in reversed(range(500))} | {"extra": 1})
+    condition = {n: n >= 497 for n in reversed(range(500))} | {"extra": 1}
+    result = Differences(list(subtract(condition, control).values())).summary()
     assert (result.problems, result.only_control, result.only_condition) == (500, 15, 3)
     assert (round(result.p, 4), result.difference) == (0.0075, -0.024)
     assert result.low < result.difference < result.high < 0

@@ -21,6 +21,7 @@ FORMATS: dict[str, dict[str, None]] = {
 FIGURES: dict[str, tuple[str, Callable[[Comparison], Figure | None]]] = {
     "accuracy": ("Accuracy beside chance", results.accuracy),
     "measure": ("The experiment's measure", results.measure),
+    "groups": ("By group of problems (exploratory)", results.groups),
     "differences": ("Paired differences from the control", results.differences),
     "sweeps": ("The measure along each sweep", curves.sweeps),
     "votes": ("Accuracy by number of samples", curves.votes),

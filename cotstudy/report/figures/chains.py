@@ -2,26 +2,37 @@
 
 import textwrap
 from collections import Counter
+from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from cotstudy.chains.analysis import ERROR_KINDS
 from cotstudy.compare.comparison import Comparison
-from cotstudy.compare.summary import OPERATIONS
+from cotstudy.compare.study import Arm
 from cotstudy.report.figures.drawing import BLUE, dot, label, rows, stack
+from cotstudy.scoring.estimates import OPERATIONS
 
 PHRASES = 8
 OPERATION_NAMES = {"+": "addition", "-": "subtraction", "*": "multiplication", "/": "division"}
 
 
+def _arms(c: Comparison, topic: str) -> list[Arm]:
+    return list(dict.fromkeys(key[0] for key in c.select(topic)))
+
+
+def _totals(c: Comparison, arms: list[Arm], *key: Any) -> list[float]:
+    return [found.value if (found := c.get(arm, *key)) else 0 for arm in arms]
+
+
 def operations(c: Comparison) -> Figure | None:
-    if not (runs := [run for run in c.runs if run.true_equations]):
+    if not (arms := _arms(c, "true_equations")):
         return None
-    used = [name for name in OPERATIONS if any(name in run.true_equations for run in runs)]
-    figure, panels, places = rows(c, runs, panels=len(used), height=0.3)
+    used = [name for name in OPERATIONS if any(c.get(a, "true_equations", name) for a in arms)]
+    figure, panels, places = rows(c, arms, panels=len(used), height=0.3)
     for axes, name in zip(panels, used, strict=True):
-        for row, run in zip(places, runs, strict=True):
-            if rate := run.true_equations.get(name):
+        for row, arm in zip(places, arms, strict=True):
+            if rate := c.get(arm, "true_equations", name):
                 dot(axes, rate, row, BLUE)
                 axes.text(0.5, row - 0.2, f"{rate.count:.0f}/{rate.of:.0f}", ha="center", size=7)
         axes.set(title=OPERATION_NAMES.get(name, name), xlim=(-0.08, 1.08))
@@ -31,17 +42,13 @@ def operations(c: Comparison) -> Figure | None:
 
 
 def errors(c: Comparison) -> Figure | None:
-    if not any(any(run.errors.values()) for run in c.runs):
+    if not any(count.value for count in c.select("errors").values()):
         return None
-    figure, (axes,), places = rows(c, c.runs)
-    named = [kind for kind in ERROR_KINDS if kind != "other"]
-    kinds: dict[str, list[float]] = {kind: [run.errors[kind] for run in c.runs] for kind in named}
+    figure, (axes,), places = rows(c, c.arms)
+    kinds = {kind: _totals(c, c.arms, "errors", kind) for kind in ERROR_KINDS if kind != "other"}
     # Most kinds are arithmetic's, so other tasks' wrong answers often have none.
-    kinds["other"] = [
-        round(run.accuracy.of - run.accuracy.count) - sum(run.errors[kind] for kind in named)
-        for run in c.runs
-    ]
-    stack(axes, places, kinds)
+    other = np.subtract(_totals(c, c.arms, "wrong"), np.sum([*kinds.values()], axis=0))
+    stack(axes, places, kinds | {"other": other.tolist()})
     axes.set_xlabel("wrong answers")
     figure.legend(loc="outside lower center", ncols=3)
     figure.set_figheight(figure.get_figheight() + 0.4)
@@ -50,20 +57,20 @@ def errors(c: Comparison) -> Figure | None:
 
 def leaks(c: Comparison) -> Figure | None:
     """A phrase's source is given run by run: exemplar 7 of one condition is not another's."""
-    if not (runs := [run for run in c.runs if run.leaks]):
+    if not (arms := _arms(c, "leaks")):
         return None
-    totals = sum((Counter({k.phrase: k.chains for k in run.leaks}) for run in runs), Counter[str]())
+    counts = {key: int(count.value) for key, count in c.select("leaks").items()}
+    totals = Counter(phrase for (_, phrase), count in counts.items() for _ in range(count))
     phrases = [phrase for phrase, _ in totals.most_common(PHRASES)]
-    largest = max(leak.chains for run in runs for leak in run.leaks)
-    figure, (axes,), places = rows(c, runs, height=0.34)
-    for row, run in zip(places, runs, strict=True):
-        for leak in (leak for leak in run.leaks if leak.phrase in phrases):
-            column, shade = phrases.index(leak.phrase), 0.05 + 0.5 * leak.chains / largest
-            source = textwrap.shorten(
-                next(iter(leak.sources)).replace(" or", ","), 6, placeholder="…"
-            )
+    figure, (axes,), places = rows(c, arms, height=0.34)
+    for (arm, phrase), count in counts.items():
+        if phrase in phrases:
+            row, column = places[arms.index(arm)], phrases.index(phrase)
+            source = next(iter(c.sources(arm, phrase))).replace(" or", ",")
+            text = f"{count}\n#{textwrap.shorten(source, 6, placeholder='…')}"
+            shade = 0.05 + 0.5 * count / max(counts.values())
             axes.barh(row, 0.94, 0.94, column - 0.47, color=BLUE, alpha=shade)
-            axes.text(column, row, f"{leak.chains}\n#{source}", ha="center", va="center", size=7)
+            axes.text(column, row, text, ha="center", va="center", size=7)
     axes.set_xticks(range(len(phrases)), map(label, phrases), rotation=45, ha="right", size=8)
     axes.set(xlim=(-0.5, len(phrases) - 0.5), xlabel="replies, and # the commonest source exemplar")
     axes.grid(False)
@@ -72,18 +79,17 @@ def leaks(c: Comparison) -> Figure | None:
 
 
 def cost(c: Comparison) -> Figure | None:
-    if not (runs := [run for run in c.runs if run.cost]):
+    if not (arms := _arms(c, "cost")):
         return None
-    figure, (time, tokens), places = rows(c, runs, panels=2)
+    figure, (time, tokens), places = rows(c, arms, panels=2)
     parts = ("useful", "loop", "prompt")
-    stack(time, places, {p: [run.cost.get(f"time/{p}_seconds", 0) for run in runs] for p in parts})
-    stack(tokens, places, {p: [run.cost.get(f"tokens/{p}", 0) for run in runs] for p in parts[:2]})
-    drawn = [*time.containers, *tokens.containers]
-    bars = {str(each.get_label()): each[0] for each in drawn}
+    stack(time, places, {part: _totals(c, arms, "cost", f"time/{part}_seconds") for part in parts})
+    stack(tokens, places, {part: _totals(c, arms, "cost", f"tokens/{part}") for part in parts[:2]})
+    bars = {str(each.get_label()): each[0] for each in [*time.containers, *tokens.containers]}
     figure.legend(bars.values(), bars, loc="outside lower center", ncols=3)
-    is_mixed = len({each.run.hardware for each in runs} - {None}) > 1
+    is_mixed = len({arm.run.hardware for arm in arms} - {None}) > 1
     time.set_xlabel("seconds, on\ndifferent hardware" if is_mixed else "seconds")
-    if not any("time/total_seconds" in run.cost for run in runs):
+    if not time.containers:
         time.set(xlabel="no times are known", xticks=[])
     tokens.set_xlabel("tokens generated")
     tokens.locator_params("x", nbins=3)

@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import cycle
 from typing import Any
@@ -14,10 +15,9 @@ from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import offset_copy
 
 from cotstudy.compare.comparison import Comparison
-from cotstudy.compare.contrasts import Contrast
-from cotstudy.compare.summary import Summary
+from cotstudy.compare.study import Arm
 from cotstudy.printable import printable
-from cotstudy.report.wording import model_name
+from cotstudy.report.wording import interval_name
 from cotstudy.stats.estimates import Estimate
 
 # After Okabe and Ito's palette for colour blindness. Its two oranges would merge in the dark theme.
@@ -41,7 +41,7 @@ STYLE = {
 WIDTH = 4.8  # inches: legible on a phone, and half a laptop's page
 
 Curve = dict[float | str, Estimate]  # by place on the x axis
-Curves = dict[str, dict[str, Curve]]  # by their panel's title, and then their own name
+Points = dict[tuple[str, str, Any], Estimate]  # by their panel's title, their curve, and their x
 
 
 def label(text: str, width: int = 22) -> str:
@@ -53,9 +53,9 @@ def percent(share: float, _tick: float) -> str:
 
 
 def rows(
-    c: Comparison, entries: Sequence[Summary | Contrast], panels: int = 1, height: float = 0.24
+    c: Comparison, entries: Sequence[Arm], panels: int = 1, height: float = 0.24
 ) -> tuple[Figure, list[Axes], list[int]]:
-    """A row for each entry, under its model's name. Also gives the rows' positions."""
+    """A row for each run, under its model's name. Also gives the rows' positions."""
     names = [label(entry.condition) for entry in entries]
     headings: dict[str, int] = {}
     places: list[int] = []
@@ -74,7 +74,7 @@ def rows(
         axes.spines["left"].set_visible(False)
         axes.grid(axis="x")
         for model, place in headings.items() if index % columns == 0 else ():
-            name, at = label(model_name(c, model), 60), ("figure fraction", "data")
+            name, at = label(c.short[model], 60), ("figure fraction", "data")
             heading = axes.annotate(name, (0.01, place), xycoords=at, va="center", weight="bold")
             backing = {"facecolor": "white", "linewidth": 0, "pad": 1}  # hides lines behind it
             heading.set(in_layout=False, annotation_clip=False, bbox=backing)
@@ -103,9 +103,13 @@ def stack(axes: Axes, places: list[int], parts: dict[str, list[float]]) -> None:
     axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=left.max() > 2))
 
 
-def panels(curves: Curves, x: str, y: str, control: str = "", is_joined: bool = True) -> Figure:
+def panels(points: Points, x: str, y: str, control: str = "", is_joined: bool = True) -> Figure:
     """A curve's name keeps its colour in every panel. Places that are text are evenly spaced."""
+    curves: dict[str, dict[str, Curve]] = defaultdict(lambda: defaultdict(dict))
+    for (title, name, place), mean in points.items():
+        curves[title][name][place] = mean
     names = list(dict.fromkeys(name for panel in curves.values() for name in panel))
+    is_amount = any(mean.is_amount for mean in points.values())
     colours = dict(zip((name for name in names if name != control), cycle(COLOURS)))
     markers = dict(zip(names, cycle("osD^vPX")))
     columns, bands = min(len(curves), 2), math.ceil(len(curves) / 2)
@@ -122,17 +126,18 @@ def panels(curves: Curves, x: str, y: str, control: str = "", is_joined: bool = 
             lines[name].set(label=name, marker=markers[name], linestyle="-" if is_joined else "")
         axes.set_title("\n".join(label(line, 56 // columns) for line in title.split("\n")))
         axes.tick_params(labelleft=index % columns == 0)
-        axes.yaxis.set_major_formatter(percent)
+        axes.yaxis.set_major_formatter("{x:g}" if is_amount else percent)
         axes.grid(axis="y")
         axes.margins(x=0.1 if is_joined else 0.3)
     low, high = figure.axes[0].get_ylim()
-    figure.axes[0].set_ylim(low if low < -0.05 else 0, min(1, high))  # a signed measure goes below
+    low = low if low < -0.05 else 0  # a signed measure goes below
+    figure.axes[0].set_ylim(low, high if is_amount else min(1, high))
     for axes in figure.axes[-columns:]:
         axes.set_xlabel(label(x, 56 // columns))
-    figure.supylabel(label(y, 34 * bands))
+    figure.supylabel(label(f"{y}, with {interval_name(is_amount)}", 34 * bands))
     entries = [label(name, 60) for name in lines]
     abreast = 2 if max(map(len, entries)) < 26 else 1
-    if len(names) > 1 or not y.startswith(names[0]):  # else the axis has said it
+    if len(names) > 1 or y != names[0]:  # else the axis has said it
         figure.legend(lines.values(), entries, loc="outside lower center", ncols=abreast)
     return figure
 

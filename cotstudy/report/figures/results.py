@@ -1,84 +1,98 @@
 """Figures of the answer: how each run scored, and how it differs from the control."""
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from cotstudy.compare.comparison import Comparison
-from cotstudy.report.figures.drawing import (
-    BLUE,
-    GREY,
-    RED,
-    dot,
-    figures_beside,
-    label,
-    percent,
-    rows,
-)
-from cotstudy.report.reasons import REASONS
-from cotstudy.report.wording import control_name
-from cotstudy.scoring.measures import MEASURES
+from cotstudy.compare.study import Arm
+from cotstudy.report.figures import drawing
+from cotstudy.report.figures.drawing import BLUE, GREY, RED, figures_beside, label, rows
+from cotstudy.report.wording import interval_name, is_amount, level, size
+from cotstudy.stats.estimates import Estimate
+
+CHANCES = {
+    "shuffled": ("answers shuffled", "|", 11),
+    "copying": ("a number copied", "x", 5),
+    "guessing": ("a blind guess", "x", 5),
+}
 
 
 def accuracy(c: Comparison) -> Figure | None:
+    if not (means := c.means("accuracy")):
+        return None
     figure, places = _levels(c, "accuracy")
-    axes = figure.axes[0]
-    chances: dict[str, tuple[str, int, list[float | None]]] = {
-        "chance: answers shuffled": ("|", 11, [run.chance.shuffled for run in c.runs]),
-        "chance: a number copied": ("x", 5, [run.chance.copying for run in c.runs]),
-        "chance: a blind guess": ("x", 5, [run.chance.guessing for run in c.runs]),
-    }
-    for name, (marker, size, levels) in chances.items():
-        if known := {row: x for row, x in zip(places, levels, strict=True) if x is not None}:
-            axes.plot(
-                [*known.values()], [*known], marker, c=RED, ms=size, label=name, clip_on=False
-            )
-    axes.set_xlim(left=0)
-    figure.legend(loc="outside lower center", ncols=2, handletextpad=0)
+    for key, (name, marker, points) in CHANCES.items():
+        found = {row: c.get(arm, "chance", key) for row, arm in zip(places, means, strict=True)}
+        if known := {row: each.value for row, each in found.items() if each}:
+            style = {"c": RED, "ms": points, "label": f"chance: {name}", "clip_on": False}
+            figure.axes[0].plot([*known.values()], [*known], marker, **style)
+    if c.select("chance"):
+        figure.legend(loc="outside lower center", ncols=2, handletextpad=0)
     return figure
 
 
 def measure(c: Comparison) -> Figure | None:
-    if c.measure == "accuracy" or not any(c.measure in run.measures for run in c.runs):
-        return None
-    figure, _ = _levels(c, c.measure)
-    figure.axes[0].set_xlim(left=None if MEASURES[c.measure].scale == "signed" else 0)
-    return figure
+    return _levels(c, c.measure)[0] if c.measure != "accuracy" and c.means(c.measure) else None
 
 
 def _levels(c: Comparison, name: str) -> tuple[Figure, list[int]]:
-    runs = [run for run in c.runs if name in run.measures]
-    figure, (axes,), places = rows(c, runs)
-    for row, run in zip(places, runs, strict=True):
-        dot(axes, run.measures[name], row, GREY if run.condition == c.control else BLUE)
-    doubts = {
-        test.doubt.facts[:2]: test.doubt for test in c.tests if test.doubt and test.measure == name
-    }
-    texts = []
-    for run in runs:  # a doubt that is about one run names it first
-        doubt = doubts.get((run.model, run.condition))
-        remark = f", {REASONS[doubt.kind].label}" if doubt else ""
-        texts.append(f"{run.measures[name].value:.1%}{remark}")
-    figures_beside(axes, places, texts)
-    axes.set_xlabel(label(f"{MEASURES[name].label}, with 95% interval", 44))
-    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-    axes.xaxis.set_major_formatter(percent)
+    means = c.means(name)
+    figure, (axes,), places = rows(c, list(means))
+    _dots(c, axes, dict(zip(means, places, strict=True)), means)
+    doubts = {t.doubt.arm: f", {t.doubt.label}" for t in c.tests if t.doubt and t.measure == name}
+    figures_beside(axes, places, (level(mean) + doubts.get(arm, "") for arm, mean in means.items()))
+    axes.set_xlabel(_axis_name(c, name))
     return figure, places
 
 
-def differences(c: Comparison) -> Figure | None:
-    tests = [test for test in c.tests if test.measure == c.measure and test.problem_set is None]
-    if not tests:
+def groups(c: Comparison) -> Figure | None:
+    if not (found := c.select("by_group")):
         return None
-    figure, (axes,), places = rows(c, tests)
+    arms, names = (list(dict.fromkeys(each)) for each in zip(*found, strict=True))
+    figure, panels, places = rows(c, arms, panels=len(names))
+    for axes, name in zip(panels, names, strict=True):
+        means = {arm: found[arm, name] for arm in arms if (arm, name) in found}
+        axes.sharex(panels[0])
+        axes.set_title(label(f"{name} ({max(mean.of for mean in means.values())})", 16))
+        _dots(c, axes, dict(zip(arms, places, strict=True)), means, ticks=3)
+    figure.supxlabel(f"{_axis_name(c, c.measure)}\nby {label(c.by or '')} (number of problems)")
+    return figure
+
+
+def _dots(
+    c: Comparison, axes: Axes, places: dict[Arm, int], means: dict[Arm, Estimate], ticks: int = 5
+) -> None:
+    for arm, mean in means.items():
+        drawing.dot(axes, mean, places[arm], GREY if arm.condition == c.control else BLUE)
+    axes.xaxis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter("{x:g}" if mean.is_amount else drawing.percent)
+    axes.update_datalim([(0, 0)])
+    axes.lines[0].sticky_edges.x.append(0)  # the axis starts at zero, unless values lie below it
+    axes.autoscale_view(scaley=False)
+
+
+def _axis_name(c: Comparison, name: str) -> str:
+    measure = c.measures[name]
+    return label(f"{measure.label}, with {interval_name(measure.scale == 'number')}", 44)
+
+
+def differences(c: Comparison) -> Figure | None:
+    against = c.family("primary", "calculator", None)
+    if not (tests := [t for t in against if t.measure == c.measure and t.group is None]):
+        return None
+    figure, (axes,), places = rows(c, [test.arm for test in tests])
+    factor, unit = (1, "difference from") if is_amount(c) else (100, "points over")
     for row, test in zip(places, tests, strict=True):
-        colour, result = BLUE if test.primary else GREY, test.paired
+        colour, result, margin = BLUE if test.primary else GREY, test.paired, factor * test.margin
         line, marker = ("dotted", "x") if test.doubt else ("solid", "o")
-        axes.hlines(row, 100 * result.low, 100 * result.high, colour, linestyle=line)
+        axes.barh(row, 2 * margin, 1, -margin, color=GREY, alpha=0.12, linewidth=0)
+        axes.hlines(row, factor * result.low, factor * result.high, colour, linestyle=line)
         fill = colour if test.is_finding else "white"
-        axes.plot(100 * result.difference, row, marker, color=colour, markerfacecolor=fill)
-    sizes = (t.verdict if t.doubt else f"{100 * t.paired.difference:+.1f}" for t in tests)
+        axes.plot(factor * result.difference, row, marker, color=colour, markerfacecolor=fill)
+    sizes = (t.verdict if t.doubt else size(t.paired.difference, is_amount(c), "+") for t in tests)
     figures_beside(axes, places, sizes)
-    axes.axvspan(-100 * c.margin, 100 * c.margin, color=GREY, alpha=0.12, linewidth=0)
     axes.axvline(0, color="black", linewidth=0.8, zorder=1)
-    axes.set_xlabel(label(f"points over {control_name(c)} in {MEASURES[c.measure].label}", 44))
+    axes.use_sticky_edges = False
+    axes.set_xlabel(label(f"{unit} {c.control_name} in {c.measures[c.measure].label}", 44))
     return figure

@@ -1,19 +1,15 @@
 """A comparison's tables, before they are printed, drawn or saved."""
 
 from cotstudy.compare.comparison import Comparison
-from cotstudy.report.tables import chains, runs, tests
+from cotstudy.report.tables import estimates, tests
 from cotstudy.report.tables.table import Count, Table
 
 __all__ = ["Count", "Table", "tables"]
 
-BUILDERS = (
-    *(tests.verdicts, runs.accuracy, tests.primary, tests.models, tests.gains, tests.calculator),
-    *(tests.exploratory, runs.by_set, runs.votes, runs.sweeps, runs.seeds),
-    *(chains.replies, chains.equations, chains.edits, chains.trace, chains.guided),
-    *(chains.errors, chains.leaks, runs.cost, runs.tokens, tests.predictions),
-)
 
-
-def tables(comparison: Comparison) -> dict[str, Table]:
-    """Those that have rows, by name."""
-    return {table.name: table for build in BUILDERS if (table := build(comparison)).rows}
+def tables(c: Comparison) -> dict[str, Table]:
+    """Those that have rows, by name. The main one is the first."""
+    main, *tested = tests.tables(c)
+    every = [main, *estimates.of_accuracy(c), *tested, *estimates.of_sweeps(c)]
+    every += [*estimates.of_chains(c), *estimates.of_cost(c)]
+    return {table.name: table.without_empty_columns() for table in every if table.rows}

@@ -3,10 +3,13 @@
 import csv
 import io
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from cotstudy.compare.study import Arm
 from cotstudy.printable import printable
+from cotstudy.report.wording import with_interval
+from cotstudy.stats.estimates import Estimate
 
 LATEX = {sign: f"\\{sign}" for sign in "#$%&_{}"} | {sign: f"{{{sign}}}" for sign in "[]*"}
 LATEX |= {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"}
@@ -29,13 +32,22 @@ class Cell:
 class Count(Cell):
     """A cell that counts problems, with the filter that finds them in the explorer."""
 
-    model: str
-    condition: str
+    arm: Arm
     tag: str
-    problem_set: str | None = None
+    group: str | None = None  # of the problems
 
 
-Row = list[str | Cell]
+def number(value: float | None, show: Callable[[float], str] = "{:.1%}".format) -> Cell:
+    """An unknown value is an empty cell."""
+    return Cell("") if value is None else Cell(show(value), numbers={"value": value})
+
+
+def interval(found: Estimate | None, sign: str = "") -> Cell:
+    if found is None:
+        return Cell("")
+    factor = 100 if sign and not found.is_amount else 1  # a difference is in points
+    numbers = {key: factor * getattr(found, key) for key in ("value", "low", "high")}
+    return Cell(with_interval(found, sign), numbers=numbers)
 
 
 @dataclass(frozen=True)
@@ -67,7 +79,9 @@ class Table:
         for place, heading in enumerate(list(lines[0])):
             numbers = [getattr(row[place], "numbers", {}) for row in self.rows]
             for key in dict.fromkeys(key for each in numbers for key in each):
-                lines[0].append(f"{heading.removesuffix(' (95%)')}: {key}")
+                lines[0].append(
+                    f"{heading.partition(' (')[0] if '95%)' in heading else heading}: {key}"
+                )
                 for line, each in zip(lines[1:], numbers, strict=True):
                     line.append(f"{each[key]:.10g}" if key in each else "")
         buffer = io.StringIO()

@@ -1,7 +1,7 @@
 // One run's reply to one problem, as a card.
 
 function showVerdict({ answer, right, reason }) {
-  const words = right ? `✓ right${reason ? " for the wrong reason" : ""}` : "✗ wrong";
+  const words = right ? `✓ right${reason ? " for the wrong reason" : ""}` : right === false ? "✗ wrong" : "not graded";
   return make("span.verdict", answer ? `Answer: ${answer} ` : "No answer ", make(right ? "span.right" : "span.wrong", words));
 }
 
@@ -32,7 +32,7 @@ function showGuided(steps) {
   return folded("The right chain, step by step", table(["Step", "Its expression", "Its result"], rows), make("p.note", note));
 }
 
-function showSample({ pieces, isCutOff, isRefused, unseen, error, reason, trace, guided, calculator, unedited, written }, exemplars) {
+function showSample({ pieces, isCutOff, isRefused, unseen, error, reason, trace, guided, calculator, unedited, written, judged = [] }, exemplars) {
   const leaks = pieces.filter((piece) => piece.kind === "leak").map((piece) => piece.note);
   const sources = [...new Set(leaks.join(" ").match(/\d+/g))];
   return make(
@@ -42,6 +42,7 @@ function showSample({ pieces, isCutOff, isRefused, unseen, error, reason, trace,
     isRefused && make("p.aside", "[refused by the server]"),
     isCutOff && make("p.aside", "[cut off by max_new_tokens]"),
     reason && make("p.note.reason", error && make("b", `${error}. `), reason),
+    judged.map(([summary, said]) => folded(summary, plainText(said))),
     trace && showTrace(trace),
     guided && showGuided(guided),
     calculator && folded(`With the calculator: ${calculator.answer}`, showPassage(calculator.pieces)),
@@ -52,12 +53,13 @@ function showSample({ pieces, isCutOff, isRefused, unseen, error, reason, trace,
 }
 
 function showReply(reply, { name, isEdit, exemplars }, isMatch) {
-  const { variant, votes, samples, chosen } = reply;
+  const { variant, votes, samples, chosen, values } = reply;
   return make(
     isMatch ? "div.reply.match" : "div.reply",
     make("header", make("h4", name), showVerdict(samples[chosen])),
     variant && make("div.variant", make("span.note", `Asked as follows, with gold ${variant.gold}:`), plainText(variant.question)),
     isEdit && !samples[0].unedited && make("p.note", "This edit does not apply to the chain, which is as the model wrote it."),
     votes ? showVote(reply, exemplars) : showSample(samples[0], exemplars),
+    values && make("p.note.values", values),
   );
 }

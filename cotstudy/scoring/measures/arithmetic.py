@@ -4,7 +4,7 @@ from cotstudy.scoring.attempt import Attempt
 from cotstudy.scoring.measures import measure
 
 
-@measure("accuracy with the calculator", better="higher", needs_the_end=True)
+@measure("accuracy with the calculator", better="higher", grades=True, needs_the_end=True)
 def calculator_accuracy(attempt: Attempt) -> bool | None:
     chain = attempt.chain
     return chain.is_gold(chain.calculator_answer) if attempt.kind.is_arithmetic else None

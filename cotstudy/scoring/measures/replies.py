@@ -13,7 +13,7 @@ from cotstudy.scoring.votes import loss
 _APART = rf"(?:(?<![^\W{UNSPACED}])|(?![^\W{UNSPACED}]))"  # not inside a word
 
 
-@measure(better="higher", needs_the_end=True)
+@measure(better="higher", grades=True, needs_the_end=True)
 def accuracy(attempt: Attempt) -> bool:
     return bool(attempt.chain.correct)
 
@@ -31,7 +31,7 @@ def contains(attempt: Attempt) -> bool:
     return any(re.search(f"{_APART}{phrase}{_APART}", final, flags) for phrase in phrases)
 
 
-@measure("accuracy of stated answers", better="higher", self_selected=True)
+@measure("accuracy of stated answers", better="higher", grades=True, self_selected=True)
 def stated_accuracy(attempt: Attempt) -> bool | None:
     return attempt.chain.correct if attempt.chain.answer_source == "stated" else None
 

@@ -1,0 +1,159 @@
+"""Every figure of one run, as rows under keys such as ("measures", "loop").
+
+A key is a topic, then any group, then any name. What is unknown is absent, not zero.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from cotstudy.chains.analysis import ERROR_KINDS
+from cotstudy.scoring.attempt import Attempt, measures_of, values
+from cotstudy.scoring.chance import chance
+from cotstudy.scoring.cost import seconds_in, total
+from cotstudy.scoring.votes import chance_of_winning, pass_at
+from cotstudy.stats.estimates import Estimate, estimate, ratio
+from cotstudy.tasks.kinds import KINDS
+
+OPERATIONS = ("+", "-", "*", "/", "mixed")
+NO_LABEL = "(no label)"
+
+Key = tuple[Any, ...]
+Rows = Iterator[tuple[Key, Estimate | float | None]]
+
+
+def estimates(attempts: list[Attempt], *further: Callable[..., Rows]) -> dict[Key, Estimate]:
+    parts = _means, _samples, _errors, _arithmetic, _leaks, _labels, _judges, _cost, *further
+    return {
+        key: found if isinstance(found, Estimate) else Estimate(found)
+        for part in parts
+        for key, found in part(attempts)
+        if found is not None
+    }
+
+
+def grouped(attempts: Iterable[Attempt], by: Callable[[Attempt], Any]) -> dict[Any, list[Attempt]]:
+    groups = defaultdict(list)
+    for attempt in attempts:
+        groups[by(attempt)].append(attempt)
+    return groups
+
+
+def _accuracy(attempts: list[Attempt]) -> Estimate | None:
+    return estimate(values("accuracy", attempts).values(), "yes-no")
+
+
+def _means(attempts: list[Attempt]) -> Rows:
+    for name, measure in measures_of(attempts).items():
+        yield ("measures", name), estimate(values(name, attempts).values(), measure.scale)
+    for name, members in grouped(attempts, lambda each: each.problem.problem_set).items():
+        yield ("accuracy_by_set", name), _accuracy(members)
+    if not attempts[0].is_regraded:  # we cannot say how a grader would take shuffled replies
+        yield from ((("chance", name), level) for name, level in chance(attempts).items())
+
+
+def _samples(attempts: list[Attempt]) -> Rows:
+    graded = [
+        (attempt.reading.ballots, list(map(bool, attempt.grades)))
+        for attempt in attempts
+        if None not in attempt.grades
+    ]
+    most = max((len(right) for _, right in graded), default=0)
+    for size in range(1, most + 1) if most > 1 else ():
+        won = [chance_of_winning(ballots, right, size) for ballots, right in graded]
+        yield ("accuracy_by_votes", size), estimate(won, "share")
+        yield ("pass_at", size), estimate([pass_at(right, size) for _, right in graded], "share")
+
+
+def _errors(attempts: list[Attempt]) -> Rows:
+    """Of an answer that is no number, we can tell only that it is missing."""
+    counts = Counter(attempt.error_kind for attempt in attempts)
+    has_numbers = any(attempt.kind.is_arithmetic for attempt in attempts)
+    yield ("wrong",), sum(attempt.correct is False for attempt in attempts)
+    for kind in ERROR_KINDS if has_numbers else ["unfinished"]:
+        yield ("errors", kind), counts[kind]
+
+
+def _arithmetic(attempts: list[Attempt]) -> Rows:
+    for operation in "all", *OPERATIONS:
+        pairs = []
+        for written in (attempt.reading.equations for attempt in attempts):
+            own = [pair for name, pair in written.items() if operation in ("all", name)]
+            pairs.append((sum(true for true, _ in own), sum(count for _, count in own)))
+        yield ("true_equations", operation), ratio(pairs)
+    if values("calculator_accuracy", attempts) and not attempts[0].is_regraded:
+        changes = Counter(map(calculator_change, attempts))
+        yield from ((("calculator", change), changes[change]) for change in ("fixed", "broken"))
+
+
+def calculator_change(attempt: Attempt) -> str | None:
+    if attempt.is_regraded or attempt.values.get("calculator_accuracy") in (None, attempt.correct):
+        return None
+    return "broken" if attempt.correct else "fixed"
+
+
+def _leaks(attempts: list[Attempt]) -> Rows:
+    """The commonest phrase first. A source is such as "7", or "2 or 7" for a tie."""
+    leaks = [leak for attempt in attempts for leak in attempt.reading.leaks.items()]
+    for phrase, count in Counter(sorted(phrase for phrase, _ in leaks)).most_common():
+        yield ("leaks", phrase), count
+    for (phrase, sources), count in Counter(leaks).most_common():
+        yield ("leak_sources", phrase, " or ".join(map(str, sources))), count
+
+
+def _labels(attempts: list[Attempt]) -> Rows:
+    if not (labelled := [attempt for attempt in attempts if attempt.problem.labels]):
+        return
+    from sklearn.metrics import confusion_matrix, f1_score  # slow to import
+
+    golds, answers = zip(*map(classified, labelled), strict=True)
+    labels = sorted({*golds, *answers} - {NO_LABEL})
+    matrix = confusion_matrix(golds, answers, labels=[*labels, NO_LABEL])
+    scores = f1_score(golds, answers, labels=labels, average=None, zero_division=0)
+    classes = grouped(labelled, lambda attempt: attempt.gold)
+    for gold, counts, f1 in zip(labels, matrix.tolist(), scores.tolist(), strict=False):
+        if gold in classes:
+            yield from [(("accuracy_by_class", gold), _accuracy(classes[gold])), (("f1", gold), f1)]
+            for answer, count in zip([*labels, NO_LABEL], counts, strict=True):
+                yield ("confusion", gold, answer), count
+
+
+def classified(attempt: Attempt) -> tuple[str, str]:
+    """Its gold label and the one that it gave. Any accepted answer counts as the gold one."""
+    gold = str(attempt.gold)
+    return gold, gold if attempt.reading.values["accuracy"] else attempt.reading.answer or NO_LABEL
+
+
+def _judges(attempts: list[Attempt]) -> Rows:
+    for name, measure in attempts[0].measures.items():
+        if judge := measure.judge:
+            said = values(name, attempts)
+            yield ("judges", name, "missing"), len(attempts) - len(said)
+            agrees = defaultdict(list)
+            for attempt in attempts:
+                label = KINDS["yes-no"].read_gold(_as_word(attempt.columns.get(judge.labels or "")))
+                for key in ["agreement", f"agreement_on_{label}"] * bool(label):
+                    if attempt.id in said:
+                        agrees[key].append(said[attempt.id] == (label == "yes"))
+            for key, own in agrees.items():
+                yield ("judges", name, key), estimate(own, "yes-no")
+
+
+def _as_word(label: object) -> str:
+    written = str(label).strip().lower().removesuffix(".0")
+    return {"1": "yes", "y": "yes", "0": "no", "n": "no"}.get(written, written)
+
+
+def _cost(attempts: list[Attempt]) -> Rows:
+    cost = total([attempt.reading.cost for attempt in attempts])
+    for key, amount in cost.items():
+        part, _, unit = key.rpartition("_")
+        yield ("cost", f"time/{key}" if unit == "seconds" else f"tokens/{part}"), amount
+    if "loop_seconds" in cost:
+        cut_off = [each.reading.cost for each in attempts if each.values.get("cut_off")]
+        yield ("cost", "time/total_seconds"), seconds_in(cost)
+        yield ("cost", "time/loop_share"), cost["loop_seconds"] / (seconds_in(cost) or 1)
+        yield ("cost", "time/cut_off_seconds"), sum(map(seconds_in, cut_off))
+    if "loop_tokens" in cost:
+        generated = cost["loop_tokens"] + cost["useful_tokens"]
+        yield ("cost", "tokens/loop_share"), cost["loop_tokens"] / (generated or 1)

@@ -189,8 +189,7 @@ def test_problem_sets_keep_their_metrics_apart():
 
 
 PLUGIN = """
-from cotstudy.scoring.measures import measure
-from cotstudy.tasks.declare import kind
+from cotstudy import kind, measure
 from cotstudy.tasks.kinds import Kind
 
 @kind

@@ -25,7 +25,7 @@ def no_plugin_is_left():
 
 
 def declare(function, traits="", settings=""):
-    header = "from cotstudy.scoring.measures import measure\n\n\n"
+    header = "from cotstudy import measure\n\n\n"
     write("experiments/mine.py", f"{header}@measure{traits}\n{function}\n")
     write("experiments/e.yaml", EXPERIMENT + settings)
 

@@ -37,7 +37,7 @@ def test_an_edit_is_marked_and_so_is_where_the_model_resumes(edit, marked, prefi
     prompt = prompt_of([], method={"name": "edit", "edit": edit})
     texts = iter([CHAIN, " 3."])
     dialogues = start_dialogues(prompt, Problem(PENCILS))
-    (reply,) = Rounds(dialogues, lambda _: Generation(next(texts), "stop", [], [], 0, "")).replies
+    reply = Rounds(dialogues, lambda _: Generation(next(texts), "stop", [], [], 0, "")).replies[0]
     assert by_role(reply.after(prefill)) == {"edit": marked, "resumed": " 3."}
 
 

@@ -22,7 +22,8 @@ from cotstudy.scoring.attempt import attempts_in
 from cotstudy.settings import Exemplar, Options
 from cotstudy.tasks.sets import load_problems
 
-SECTION = (ROOT / "docs/extending.md").read_text().partition("## A method")[2]
+PAGE = (ROOT / "docs/extending.md").read_text()
+SECTION = PAGE.partition("## A method")[2]
 CHECK, EXPERIMENT = re.findall(r"```\w+\n(.*?)```", SECTION, re.DOTALL)[:2]
 HEAD = "from cotstudy import method\n"
 GO = "    return (yield reply.continued())\n"
@@ -243,6 +244,14 @@ def test_which_edits_change_a_method(old, new, counts):
         experiment(c).conditions["c"].plugin for c in (HELPERS, HELPERS.replace(old, new))
     )
     assert (before != after) == counts
+
+
+def test_the_pages_examples_work_side_by_side():
+    code = "".join(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL))
+    sets = "{source: median, per_step: 1, largest: 500}, {source: p.csv, kind: clock}"
+    loaded = experiment(code, "method: check", rows="question,answer\nWhen?,2:30 pm", problems=sets)
+    *medians, train = load_problems(loaded.problems).problems
+    assert ([each.columns["count"] for each in medians], train.gold) == ([3, 5, 7], "14:30")
 
 
 def test_the_decorators_import_nothing_heavy():

@@ -16,13 +16,9 @@ from cotstudy.chains.answers import (
     last_correction,
     statements,
 )
-from cotstudy.chains.arithmetic.equations import (
-    Equation,
-    find_equations,
-    parse_expression,
-    recalculate,
-)
+from cotstudy.chains.arithmetic.equations import Equation, find_equations, recalculate
 from cotstudy.chains.arithmetic.expressions import as_step
+from cotstudy.chains.arithmetic.grammar import parse_expression
 from cotstudy.chains.leaks import Leak, find_leaks
 from cotstudy.chains.loops import find_loops
 from cotstudy.chains.markup import plain_text

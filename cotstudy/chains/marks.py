@@ -6,7 +6,6 @@ from itertools import groupby
 from typing import NamedTuple
 
 from cotstudy.chains.analysis import Chain
-from cotstudy.chains.arithmetic.equations import Equation
 from cotstudy.chains.arithmetic.expressions import Expression, Operand
 from cotstudy.chains.numbers import NUMBER, number_value, readable
 
@@ -33,7 +32,9 @@ def marked(chain: Chain) -> list[Piece]:
         for leak in chain.leaks
     ]
     for equation in reversed(chain.equations):  # a running total belongs to the link that gives it
-        marks.append(_verdict(equation))
+        value = "undefined" if equation.true_value is None else readable(equation.true_value)
+        kind, note = ("true", "") if equation.true else ("false", value)
+        marks.append(_Mark(equation.start, equation.end, kind, note))
     for loop in chain.loops:
         times = "once" if loop.repeats == 1 else f"{loop.repeats} times"
         marks.append(_Mark(loop.start, loop.end, "loop", f"repeated {times}"))
@@ -56,14 +57,6 @@ def recalculated(chain: Chain) -> list[Piece]:
         before = equation.end
     pieces = _pieces(chain, marks)
     return [replace(each, text=each.note, note="") if each.note else each for each in pieces]
-
-
-def _verdict(equation: Equation) -> _Mark:
-    if equation.true:
-        return _Mark(equation.start, equation.end, "true", "")
-    value = equation.true_value
-    note = "undefined" if value is None else readable(value)
-    return _Mark(equation.start, equation.end, "false", note)
 
 
 def _changed_answers(chain: Chain) -> Iterator[_Mark]:

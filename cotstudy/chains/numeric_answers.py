@@ -7,8 +7,9 @@ from fractions import Fraction
 from functools import cached_property
 
 from cotstudy.chains.answers import AnswerKind, Asked, Found, bold_parts, sentences_of, statements
-from cotstudy.chains.arithmetic.equations import Equation, parse_expression, read_equations
+from cotstudy.chains.arithmetic.equations import Equation, read_equations
 from cotstudy.chains.arithmetic.expressions import evaluate, operands
+from cotstudy.chains.arithmetic.grammar import parse_expression
 from cotstudy.chains.arithmetic.lexer import tokenize
 from cotstudy.chains.markup.plain import Plain
 from cotstudy.chains.numbers import (

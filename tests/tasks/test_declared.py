@@ -9,7 +9,7 @@ from cotstudy.tasks.layout import Layout
 from cotstudy.tasks.sets import load_problems, with_variant
 
 MEDIAN = '''\
-from cotstudy.tasks.declare import task
+from cotstudy import task
 
 
 @task(kind="number")
@@ -24,7 +24,7 @@ def median(rng, steps, largest: int = 99):
 '''
 CLOCK = r'''import re
 
-from cotstudy.tasks.declare import kind
+from cotstudy import kind
 
 
 @kind
@@ -37,7 +37,7 @@ class Clock:
             hour = int(hour) % 12 + 12 * (half == "pm") if half else int(hour)
             return f"{hour}:{minute}"
 '''
-HEAD = "from cotstudy.tasks.declare import kind, task\n"
+HEAD = "from cotstudy import kind, task\n"
 
 
 @pytest.fixture(autouse=True)

@@ -64,6 +64,8 @@ def label_in(text, labels=TICKETS, **known):
         ("Options:\n- technical\n- account\n- billing\n\nIt is a billing matter.", "billing"),
         ("1. Technical: no.\n2. Account: no.\nSo the best fit is billing.", "billing"),
         ("The answer is technical. No.\nCategory: billing", "billing"),
+        ("They paid twice. So this is a billing issue", "billing"),
+        ("They paid twice. So it is billing or", None),
         ("Ответ: billing", "billing"),
         ("Category: Billing Error", "billing error"),
         ("That is a billing error.", "billing error"),

@@ -15,7 +15,7 @@ from cotstudy.chains.arithmetic.expressions import (
     substituted,
 )
 from cotstudy.chains.arithmetic.false_alarms import Excerpt, may_be_false_alarm
-from cotstudy.chains.arithmetic.grammar import Side, linked_sides, whole_expression
+from cotstudy.chains.arithmetic.grammar import Side, linked_sides
 from cotstudy.chains.markup import plain_text
 from cotstudy.chains.markup.plain import Plain
 from cotstudy.chains.numbers import CURRENCY
@@ -107,11 +107,6 @@ def read_equations(text: str | Plain) -> list[Equation]:
     """All that looks like an equation, also where a verdict of false would be unsure."""
     plain = plain_text(text) if isinstance(text, str) else text
     return [each for sides in linked_sides(plain.text) if (each := _equation(plain, sides))]
-
-
-def parse_expression(text: str) -> Expression | None:
-    """The expression that a text consists of, such as a problem's step `9 - 5`."""
-    return whole_expression(plain_text(text).text)
 
 
 def recalculate(

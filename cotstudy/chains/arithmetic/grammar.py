@@ -16,6 +16,7 @@ from cotstudy.chains.arithmetic.expressions import (
     operands,
 )
 from cotstudy.chains.arithmetic.lexer import Token, passages, tokenize
+from cotstudy.chains.markup import plain_text
 from cotstudy.chains.numbers import numbers_in
 
 # Over the lexer's kinds. Nothing backtracks far, so the search is linear.
@@ -81,7 +82,9 @@ def linked_sides(text: str) -> Iterator[list[Side]]:
             yield [*sides, run[0]]  # "48 = 12 * 4"
 
 
-def whole_expression(text: str) -> Expression | None:
+def parse_expression(written: str) -> Expression | None:
+    """The expression that a text consists of, such as a problem's step `9 - 5`."""
+    text = plain_text(written).text
     side = Side(tokenize(text, 0, len(text), {}))
     if not _SIDE.fullmatch("".join(token.kind for token in side.tokens).rstrip("u")):
         return None

@@ -26,6 +26,7 @@ _ASIDE = re.compile(
 )
 _FILLER = r"(?:(?:an?|the|about|be|related|to|seem|think|this|it|is|\w+ly) ){0,5}[\"']?$"
 _CLAIM = re.compile(rf"(?i)(?:\b(?:is|as|under|be|into)|'s|:) {_FILLER}")
+_LAST_WORD = re.compile(r"(?: (?!or|and|but)\w+)?\s*")
 _RIVAL = re.compile(r"[\"']?(?:(?: \w+)?,? (?:or|and) |/|, )")
 # Around a label that is ruled out, or is only a word or a number of the sentence.
 _NONE_BEFORE = re.compile(
@@ -74,10 +75,12 @@ class Label(Kind):
             alone = [each for each in parts if self.read_gold(each.text.strip(" []"), labels)]
             if mentions := _mentions(alone, labels):
                 yield mentions, "stated"
-        if not breaks_off(final):
-            told = [each for each in sentences if not each.text.endswith("?")]
-            for parts, must_claim in (told[-1:], True), (told, True), (told, False):
-                yield _mentions(parts, labels, must_claim), "concluded"
+        told = [each for each in sentences if not each.text.endswith("?")]
+        last = _mentions(told[-1:], labels, claimed=True)
+        ends_on_it = last and _LAST_WORD.fullmatch(final.text, final.index(last[-1].end))
+        if ends_on_it or not breaks_off(final):
+            for mentions in last, _mentions(told, labels, claimed=True), _mentions(told, labels):
+                yield mentions, "concluded"
 
     def same(self, answer: Answer, gold: Answer) -> bool:
         return _key(str(answer)) == _key(str(gold))

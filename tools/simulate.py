@@ -63,6 +63,19 @@ def skewed_gain(rng: Rng, size: int) -> Test:
     return Differences((rng.random(size) < before) - before), 0
 
 
+def lengths(rng: Rng, size: int, true: float) -> Test:
+    """Counts of tokens, with a long tail. Their true difference is a share of the control's."""
+    first, second = rng.lognormal(5 + rng.normal(0, 0.5, size), 0.7, (2, size))
+    return Differences(second * (1 + true) - first, whole=first.mean()), true
+
+
+def run_ons(rng: Rng, size: int) -> Test:
+    """Most replies are shorter than the control's 100 tokens, and one in twenty runs to 1,000."""
+    first = rng.normal(100, 10, size)
+    second = np.where(rng.random(size) < 0.05, 1000, rng.normal(50 / 0.95, 10, size))
+    return Differences(second - first, whole=first.mean()), 0
+
+
 def _answers(rng: Rng, size: int, rates: list[list[float]]) -> np.ndarray:
     """Right or wrong, by model, condition and problem. An easy problem is easy for all."""
     ease = (rng.normal(size=size) + rng.normal(size=(*np.shape(rates), size))) / np.sqrt(2)
@@ -102,6 +115,9 @@ FAMILIES: dict[str, Family] = {
     "3 models' gains; at the margin": lambda rng, size: gains(rng, size, MARGIN),
     "A share with rare jumps; no difference": lambda rng, size: [rare_jumps(rng, size, -1 / 19)],
     "A skewed gain, against zero; no difference": lambda rng, size: [skewed_gain(rng, size)],
+    "A count of tokens; no difference": lambda rng, size: [lengths(rng, size, 0)],
+    "A count of tokens; at the margin": lambda rng, size: [lengths(rng, size, MARGIN)],
+    "A count with rare run-ons; no difference": lambda rng, size: [run_ons(rng, size)],
 }
 # The true rate, how alike a chain's equations are (0 to 1), and the mean number in a chain.
 RATES = {

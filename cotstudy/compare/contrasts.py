@@ -58,9 +58,7 @@ class Pairing:
         if scale and scale != "number":
             least, most = BOUNDS[scale]
             return Differences([*found.values()], (most - least) * len(measured) / 2)
-        # An amount has no bound, so the largest difference seen or the control's mean stands in.
-        whole = abs(fmean(measured[1][key] for key in found))
-        return Differences([*found.values()], max(whole, *map(abs, found.values())) or 1, whole)
+        return Differences([*found.values()], whole=abs(fmean(measured[1][key] for key in found)))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -1,19 +1,20 @@
 """Builds a study from MLflow alone: no model, no problem set, no network of its own."""
 
-from collections.abc import Collection, Iterator
+import shlex
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from cotstudy.compare.repeat import repeat_commands, run_command
 from cotstudy.compare.study import Arm, Study
 from cotstudy.errors import StudyError, suggest
-from cotstudy.experiment.resolved import Design, full_title
+from cotstudy.experiment.resolved import Design, Experiment, full_title
 from cotstudy.places import in_study, study_folder
 from cotstudy.runs.current import Found, NoRuns, find_runs
 from cotstudy.runs.file import Run
 from cotstudy.runs.ledger import OURS, Damaged, Ledger
 from cotstudy.scoring.attempt import by_sample, score
-from cotstudy.settings import Condition, Selection
+from cotstudy.settings import Condition, Options, Selection
 
 Key = tuple[str, str]  # a model and a condition
 MOST_GROUPS = 24
@@ -187,3 +188,38 @@ def _nothing_fits(name: str, found: Found, selection: Selection) -> str:
     flags |= {f"--problems {each.problems_flag}" for each in asked if each.problems_flag}
     hint = f" Some do with {' or '.join(sorted(flags))}." if flags else ""
     return f"No finished run matches '{name}'.{hint} Run: {run_command(name, selection)}"
+
+
+def run_command(name: str, selection: Selection) -> str:
+    flags = [("--model", model) for model in selection.models]
+    flags += [("--condition", condition) for condition in selection.conditions]
+    for key in "problems", "limit", "engine", "device", "dtype":
+        flags += [(f"--{key}", str(value))] if (value := getattr(selection, key)) else []
+    words = [word for flag in flags for word in flag] + (["--chat"] if selection.chat else [])
+    return shlex.join(["cotstudy", "run", name, *words])
+
+
+def repeat_commands(
+    name: str, experiment: Experiment, selection: Selection, runs: Iterable[Run]
+) -> str:
+    """A line for each. The runs say how they were made: a report need not repeat their flags."""
+    conditions = defaultdict(list)
+    for run in (run for run in runs if run.kind == "generated"):
+        flags = Selection(
+            problems=selection.problems,
+            limit=run.limit,
+            engine=None if run.engine in (experiment.engine, "server") else run.engine,
+            device=selection.device,
+            dtype=None if run.dtype == Options.dtype else run.dtype,
+            chat=bool(run.asked and run.asked.chat_flag),
+        )
+        conditions[flags, run.model].append(run.condition)
+    models = defaultdict(list)
+    for (flags, model), names in conditions.items():
+        is_all = set(names) == set(experiment.conditions)
+        models[replace(flags, conditions=() if is_all else tuple(names))].append(model)
+    listed = {model.title for model in experiment.models}
+    return "\n".join(
+        run_command(name, flags if set(names) == listed else replace(flags, models=names))
+        for flags, names in models.items()
+    )

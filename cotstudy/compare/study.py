@@ -34,7 +34,8 @@ class Arm:
     @cached_property
     def served(self) -> list[str]:
         """What a server called the models that wrote its replies."""
-        return sorted({each.served for a in self.attempts for each in a.segments if each.served})
+        replies = (reply for attempt in self.attempts for reply in attempt.replies)
+        return sorted({each.served for reply in replies for each in reply.segments if each.served})
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Study:
     def measures(self) -> dict[str, Measure]:
         """Also any that it names and no run has, such as a judge that is yet to be asked."""
         named = self.measure, *(each.measure for each in self.predictions)
-        return {name: Measure(name, bool) for name in named} | measures_of(self.attempts)
+        return {name: Measure(name) for name in named} | measures_of(self.attempts)
 
     def groups(self, arm: Arm) -> dict[str, list[Attempt]]:
         if self.by is None:

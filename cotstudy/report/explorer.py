@@ -39,7 +39,7 @@ def explorer_data(study: Study) -> Data:
     medians = {
         name: median([each.values[name] for each in study.attempts if name in each.values] or [0])
         for name, measure in study.measures.items()
-        if measure.scale != "yes-no" and (measure.scale == "number" or not measure.is_kept)
+        if measure.scale != "yes-no" and (measure.scale == "number" or not measure.is_ours)
     }
     return {
         "runs": runs,
@@ -70,7 +70,7 @@ def _values(study: Study, attempt: Attempt) -> Data:
     shown = [
         f"{name}: {WORDS[value] if isinstance(value, bool) else size(value, is_amount=True)}"
         for name, value in attempt.values.items()
-        if name != "accuracy" and (name == study.measure or not attempt.measures[name].is_kept)
+        if name != "accuracy" and (name == study.measure or not attempt.measures[name].is_ours)
     ]
     return {"values": printable(" · ".join(shown))} if shown else {}
 

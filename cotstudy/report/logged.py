@@ -7,7 +7,6 @@ from cotstudy.compare.comparison import Comparison
 from cotstudy.digest import digest
 from cotstudy.printable import printable
 from cotstudy.report.findings import what_was_compared
-from cotstudy.report.folder import Files
 from cotstudy.report.verdicts import model_verdicts, verdicts
 from cotstudy.runs.ledger import Ledger, owner_name, store_id
 from cotstudy.scoring.metrics import metric_names
@@ -15,6 +14,8 @@ from cotstudy.tracking.tracker import Tracker
 
 LONGEST_DESCRIPTION = 4000  # half of MLflow's limit, which leaves room for the user's note
 MOST_COMPARED = 800  # whose ids fit in a tag
+
+Files = dict[str, bytes]
 
 
 def log_report(c: Comparison, variant: str, files: Files) -> None:

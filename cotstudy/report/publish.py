@@ -4,6 +4,7 @@ import json
 import logging
 import re
 from contextlib import suppress
+from hashlib import sha256
 from itertools import count
 from pathlib import Path
 
@@ -14,14 +15,15 @@ from cotstudy.places import study_folder
 from cotstudy.printable import printable_json
 from cotstudy.report.figures import draw_figures
 from cotstudy.report.findings import as_json
-from cotstudy.report.folder import write_folder
-from cotstudy.report.logged import log_report
+from cotstudy.report.logged import Files, log_report
 from cotstudy.report.page import render_page
 from cotstudy.report.tables import tables
 from cotstudy.settings import Selection
 from cotstudy.tracking.location import is_read_only
 
 log = logging.getLogger(__name__)
+
+MANIFEST = ".written"  # a line for each of our files, as sha256sum prints it
 
 
 def publish(study: Study, comparison: Comparison, selection: Selection) -> Path:
@@ -69,3 +71,40 @@ def _variant(study: Study, selection: Selection) -> str:
     limits = {arm.run.limit for arm in study.arms}
     words += [] if None in limits else [f"limit {max(limit or 0 for limit in limits)}"]
     return " ".join(words)
+
+
+def write_folder(folder: Path, files: Files) -> None:
+    """It changes and deletes only files that are still as we wrote them."""
+    manifest, new = folder / MANIFEST, _lines(files)
+    ours = new | set(
+        manifest.read_text("utf-8", "replace").splitlines() if manifest.exists() else ()
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    _write_lines(manifest, ours)  # both reports' files, in case we are killed between them
+    listed = {line.partition("  ")[2] for line in ours}
+    # The search does not enter a linked subfolder, but our files are written through it.
+    for path in {*folder.rglob("*"), *filter(Path.exists, map(folder.joinpath, files))}:
+        if (name := path.relative_to(folder).as_posix()) not in listed:
+            continue
+        if path.is_file() and _lines({name: path.read_bytes()}) <= ours:
+            path.unlink()
+        elif name in files:
+            _move_aside(path)
+    for name, content in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_bytes(content)
+    _write_lines(manifest, new)
+
+
+def _lines(files: Files) -> set[str]:
+    return {f"{sha256(content).hexdigest()}  {name}" for name, content in files.items()}
+
+
+def _write_lines(path: Path, lines: set[str]) -> None:
+    path.write_text("".join(f"{line}\n" for line in sorted(lines)), "utf-8")
+
+
+def _move_aside(path: Path) -> None:
+    names = (path.with_stem(f"{path.stem}.yours-{number}") for number in count(1))
+    kept = path.rename(next(name for name in names if not name.exists()))
+    log.warning(f"{path} was not as cotstudy wrote it. Your version is kept as {kept.name}.")

@@ -1,7 +1,7 @@
 """One problem of a run with its replies: what a measure is given."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property, lru_cache, partial
@@ -121,10 +121,6 @@ class Attempt:
     def chain(self) -> Chain:
         return self.samples[self.chosen]
 
-    @property
-    def segments(self) -> Iterator[Segment]:
-        return (segment for reply in self.replies for segment in reply.segments)
-
     def as_dict(self) -> dict[str, Any]:
         """A row of `generations.json`. MLflow lines runs up by its first column."""
         reply, analysis = self.reply, json.loads(self.reading.analysis)
@@ -192,11 +188,12 @@ def _measures(record: Record, grader: str | None) -> dict[str, Measure]:
     for name, judge in record.judges.items():
         measures[name] = Measure(name, partial(_judged, name), "yes-no", is_kept=True, judge=judge)
     for name, sent in record.measured.items():
-        traits = measures.get(name) or Measure(name, bool, self_selected=True)
-        given = {"label": sent.label, "scale": sent.scale, "better": sent.better, "is_kept": False}
-        measures[name] = replace(traits, of=partial(_received, sent), **given)
-    if not grader and any(problem.kind not in KINDS for problem in record.problems):
-        grader = "its absent kind"
+        own = measures.get(name) or Measure(name, self_selected=True)
+        own = replace(own, label=sent.label, scale=sent.scale, better=sent.better)
+        measures[name] = replace(own, of=partial(_received, sent), is_kept=False)
+    grader = grader or next(
+        (f"kind {p.kind}" for p in record.problems if p.kind not in KINDS), None
+    )
     if grader and grader != "accuracy" and "accuracy" not in record.measured:
         grade = partial(_graded, grader)
         measures["accuracy"] = replace(measures["accuracy"], of=grade, is_kept=False)

@@ -5,17 +5,20 @@ A key is a topic, then any group, then any name. What is unknown is absent, not 
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from statistics import fmean
 from typing import Any
+
+import numpy as np
 
 from cotstudy.chains.analysis import ERROR_KINDS
 from cotstudy.scoring.attempt import Attempt, measures_of, values
-from cotstudy.scoring.chance import chance
 from cotstudy.scoring.cost import seconds_in, total
 from cotstudy.scoring.votes import chance_of_winning, pass_at
 from cotstudy.stats.estimates import Estimate, estimate, ratio
-from cotstudy.tasks.kinds import KINDS
+from cotstudy.tasks.kinds import KINDS, normal
 
 OPERATIONS = ("+", "-", "*", "/", "mixed")
+SHUFFLES = 2000
 NO_LABEL = "(no label)"
 
 Key = tuple[Any, ...]
@@ -23,7 +26,18 @@ Rows = Iterator[tuple[Key, Estimate | float | None]]
 
 
 def estimates(attempts: list[Attempt], *further: Callable[..., Rows]) -> dict[Key, Estimate]:
-    parts = _means, _samples, _errors, _arithmetic, _leaks, _labels, _judges, _cost, *further
+    parts = (
+        _means,
+        _chance,
+        _samples,
+        _errors,
+        _arithmetic,
+        _leaks,
+        _labels,
+        _judges,
+        _cost,
+        *further,
+    )
     return {
         key: found if isinstance(found, Estimate) else Estimate(found)
         for part in parts
@@ -48,8 +62,34 @@ def _means(attempts: list[Attempt]) -> Rows:
         yield ("measures", name), estimate(values(name, attempts).values(), measure.scale)
     for name, members in grouped(attempts, lambda each: each.problem.problem_set).items():
         yield ("accuracy_by_set", name), _accuracy(members)
-    if not attempts[0].is_regraded:  # we cannot say how a grader would take shuffled replies
-        yield from ((("chance", name), level) for name, level in chance(attempts).items())
+
+
+def _chance(attempts: list[Attempt]) -> Rows:
+    """How well the run would do by luck. docs/statistics.md explains the figures."""
+    if attempts[0].is_regraded:  # we cannot say how a grader would take shuffled replies
+        return
+    codes: dict[str | None, int] = {}
+    strata, blind = defaultdict(list), defaultdict(list)
+    for attempt in sorted(attempts, key=lambda attempt: attempt.id):
+        problem, kind = attempt.problem, attempt.kind
+        gold = None if problem.gold is None else kind.show(problem.gold)
+        answer = gold if attempt.correct else attempt.reading.answer  # however it is written
+        both = (
+            normal(each) if each and problem.kind == "text" else each for each in (answer, gold)
+        )
+        pair = [codes.setdefault(each, len(codes)) for each in both]
+        strata[problem.problem_set, len(problem.steps)].append(pair)
+        if (luck := attempt.reading.blind_accuracy) is not None:
+            blind["copying" if kind.is_arithmetic else "guessing"].append(luck)
+    rng, expected, right = np.random.default_rng(0), 0.0, np.zeros(SHUFFLES)
+    for pairs in strata.values():
+        answers, golds = np.array(pairs).T
+        expected += np.bincount(answers, minlength=len(codes))[golds].sum() / len(golds)
+        right += [(rng.permutation(answers) == golds).sum() for _ in range(SHUFFLES)]
+    as_good = (right >= sum(bool(attempt.correct) for attempt in attempts)).sum()
+    yield ("chance", "shuffled"), float(expected / len(attempts))
+    yield ("chance", "p"), float((as_good + 1) / (SHUFFLES + 1))
+    yield from ((("chance", way), fmean(chances)) for way, chances in blind.items())
 
 
 def _samples(attempts: list[Attempt]) -> Rows:

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING
@@ -12,10 +13,9 @@ from pydantic import TypeAdapter
 
 from cotstudy.chains.analysis import SCORER_VERSION, Chain
 from cotstudy.places import replacing, store_folder
-from cotstudy.records import Record
+from cotstudy.records import Problem, Record
 from cotstudy.scoring.cost import Cost
 from cotstudy.scoring.measures import MEASURES
-from cotstudy.scoring.original import original_counts
 from cotstudy.scoring.votes import Loss, ballots, loss, votes_short
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def read(attempt: "Attempt") -> Reading:
         has_chain=bool(values["thought"]) or _works_before_answering(chain),
         equations={name: (true[name], count) for name, count in written.items()},
         leaks={leak.phrase: leak.sources for leak in chain.leaks},
-        original=original_counts(attempt.problem, chain, values),
+        original=_original_counts(attempt.problem, chain, values),
         chosen=attempt.chosen,
         ballots=ballots(samples),
         right=[bool(sample.correct) for sample in samples],
@@ -99,3 +99,36 @@ def _works_before_answering(chain: Chain) -> bool:
     before = [chain.text[a:b] for a, b in chain.sentences if a < end and b - 1 not in chain.looping]
     has_conclusion = chain.answer_source in ("stated", "concluded")
     return has_conclusion and len(" ".join(before).split()) >= CHAIN_WORDS
+
+
+def _original_counts(problem: Problem, chain: Chain, values: Mapping[str, float]) -> dict[str, int]:
+    """As the 2022 home experiment counted, so that they compare. What is unknown is absent."""
+    plain = [each for each in chain.equations if each.is_plain]
+    correct, right_steps = bool(chain.correct), chain.right_steps
+    counts = {
+        "correct": correct,
+        "correct_with_right_step": correct and bool(right_steps),
+        "correct_without_equation": correct and not chain.equations,
+        "correct_by_wrong_steps": correct and bool(chain.equations) and not right_steps,
+        "hit_limit": values.get("cut_off"),
+        "plain_equations": len(plain),
+        "plain_equations_true": sum(equation.true for equation in plain),
+        "answers_after_equation": "follows_chain" in values,
+        "answers_equal_written_result": values.get("follows_chain", 0),
+        "answers_equal_true_value": values.get("follows_true_value", 0),
+    }
+    if len(problem.steps) == 1 and problem.problem_set == "arithmetic":
+        goes_on = bool(right_steps) and chain.equations[-1].start > right_steps[-1].start
+        counts |= {
+            "one_step": 1,
+            "one_step_two_more": _two_more(chain.text) and not _two_more(problem.question),
+            "one_step_copied": chain.copied,
+            "one_step_right_expression": bool(chain.right_expressions),
+            "one_step_wrong_result": bool(chain.right_expressions) and not right_steps,
+            "one_step_spoiled": goes_on and not correct,
+        }
+    return {name: int(count) for name, count in counts.items() if count is not None}
+
+
+def _two_more(text: str) -> bool:
+    return bool(re.search(r"\b2 more\b", text))

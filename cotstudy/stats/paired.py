@@ -29,11 +29,14 @@ class Paired:
 class Differences:
     """One for each problem. `reach` is the largest size that the measure's scale allows.
 
-    A margin is a share of `whole`.
+    An amount has none. It has a `whole`, the control's mean, of which a margin is a share.
     """
 
-    def __init__(self, values: ArrayLike, reach: float = 1, whole: float = 1) -> None:
-        self.values, self.reach, self.whole = np.asarray(values, dtype=float), reach, whole
+    def __init__(self, values: ArrayLike, reach: float = 1, whole: float | None = None) -> None:
+        self.values = np.asarray(values, dtype=float)
+        if whole is not None:
+            reach = max(whole, float(abs(self.values).max())) or 1
+        self.reach, self.whole = reach, 1 if whole is None else whole
         self.is_yes_no = reach == 1 and bool(np.isin(self.values, (-1, 0, 1)).all())
         if self.is_yes_no:
             self._up, self._down = _mcnemar_tail(self.values), _mcnemar_tail(-self.values)

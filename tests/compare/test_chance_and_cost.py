@@ -1,5 +1,6 @@
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 
 import pytest
 from helpers import arm
@@ -10,7 +11,6 @@ from cotstudy.records import Problem, Reply, Segment
 from cotstudy.report.figures import FIGURES
 from cotstudy.report.tables import tables
 from cotstudy.scoring.attempt import Attempt
-from cotstudy.scoring.chance import chance
 from cotstudy.scoring.estimates import estimates
 
 
@@ -18,8 +18,11 @@ def attempt(text, gold=1, question="?"):
     return Attempt(Problem(question, Fraction(gold)), [Reply([Segment(text, True)])], ())
 
 
-def cost_metrics(attempts):
-    return {key[1]: each.value for key, each in estimates(attempts).items() if key[0] == "cost"}
+def selected(topic, attempts):
+    return {key[1]: each.value for key, each in estimates(attempts).items() if key[0] == topic}
+
+
+chance, cost_metrics = partial(selected, "chance"), partial(selected, "cost")
 
 
 def test_chance():

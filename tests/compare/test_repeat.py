@@ -1,7 +1,7 @@
 import pytest
 from helpers import arm, write
 
-from cotstudy.compare.repeat import repeat_commands
+from cotstudy.compare.pull import repeat_commands
 from cotstudy.experiment.load import load_experiment
 from cotstudy.settings import Selection
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from helpers import cli, import_texts, tiny_experiment, write, write_rows
 
-from cotstudy.report.folder import write_folder
+from cotstudy.report.publish import write_folder
 from cotstudy.running.imports import import_file
 from cotstudy.tracking.tracker import Tracker
 

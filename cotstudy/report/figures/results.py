@@ -25,8 +25,8 @@ def accuracy(c: Comparison) -> Figure | None:
     for key, (name, marker, points) in CHANCES.items():
         found = {row: c.get(arm, "chance", key) for row, arm in zip(places, means, strict=True)}
         if known := {row: each.value for row, each in found.items() if each}:
-            style = {"c": RED, "ms": points, "label": f"chance: {name}", "clip_on": False}
-            figure.axes[0].plot([*known.values()], [*known], marker, **style)
+            (marks,) = figure.axes[0].plot([*known.values()], [*known], marker, c=RED, ms=points)
+            marks.set(label=f"chance: {name}", clip_on=False)
     if c.select("chance"):
         figure.legend(loc="outside lower center", ncols=2, handletextpad=0)
     return figure

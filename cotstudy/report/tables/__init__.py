@@ -10,6 +10,6 @@ __all__ = ["Count", "Table", "tables"]
 def tables(c: Comparison) -> dict[str, Table]:
     """Those that have rows, by name. The main one is the first."""
     main, *tested = tests.tables(c)
-    every = [main, *estimates.of_accuracy(c), *tested, *estimates.of_sweeps(c)]
+    every = [main, *estimates.of_accuracy(c), *tested, *estimates.of_measures(c)]
     every += [*estimates.of_chains(c), *estimates.of_cost(c)]
-    return {table.name: table.without_empty_columns() for table in every if table.rows}
+    return {table.name: table for table in every if table.rows}

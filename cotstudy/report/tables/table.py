@@ -50,6 +50,9 @@ def interval(found: Estimate | None, sign: str = "") -> Cell:
     return Cell(with_interval(found, sign), numbers=numbers)
 
 
+Cells = dict[str, str | Cell]  # a row, by its headings
+
+
 @dataclass(frozen=True)
 class Table:
     name: str  # of its files
@@ -58,17 +61,21 @@ class Table:
     rows: Sequence[Sequence[str | Cell]]
     note: str = ""
 
+    @classmethod
+    def of(cls, name: str, title: str, rows: Sequence[Cells], note: str = "") -> "Table":
+        """Without the columns that no row has a value in."""
+        headings = dict.fromkeys(heading for row in rows for heading in row)
+        columns = [each for each in headings if any(str(row.get(each, "")) for row in rows)]
+        return cls(
+            name, title, columns, [[r.get(each, "") for each in columns] for r in rows], note
+        )
+
     def files(self) -> dict[str, bytes]:
         return {
             f"{self.name}.csv": self.as_csv().encode("utf-8-sig"),  # as Excel needs
             f"{self.name}.md": self.as_markdown().encode(),
             f"{self.name}.tex": self.as_latex().encode(),
         }
-
-    def without_empty_columns(self) -> "Table":
-        kept = [n for n in range(len(self.columns)) if any(str(row[n]) for row in self.rows)]
-        columns, rows = [self.columns[n] for n in kept], [[r[n] for n in kept] for r in self.rows]
-        return Table(self.name, self.title, columns, rows, self.note)
 
     def as_text(self) -> list[list[str]]:
         return [[printable(str(cell)) for cell in row] for row in (self.columns, *self.rows)]

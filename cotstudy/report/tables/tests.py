@@ -7,11 +7,10 @@ from cotstudy.compare.contrasts import Contrast
 from cotstudy.compare.doubts import Doubt
 from cotstudy.compare.predictions import Outcome
 from cotstudy.compare.study import listed
-from cotstudy.report.tables.estimates import APPROXIMATE, Column, counts, plain
-from cotstudy.report.tables.table import Cell, Count, Table, interval, number
-from cotstudy.report.wording import is_amount, level, p_value
+from cotstudy.report.tables.estimates import APPROXIMATE, COUNT, Column, counts, mean_cell, rows_of
+from cotstudy.report.tables.table import Cell, Cells, Count, Table, interval, number
+from cotstudy.report.wording import is_amount, p_value
 
-Cells = dict[str, str | Cell]  # by heading
 HOLM = "Holm's adjustment runs over these rows."
 
 
@@ -22,13 +21,13 @@ def tables(c: Comparison) -> Iterator[Table]:
     test = "McNemar's exact test" if measure.scale == "yes-no" else "Gaffke's bound, as a test"
     note = f"{test}, paired by problem. {HOLM} {APPROXIMATE * is_amount(c)}".strip()
     rows = [_run(c, t) | _counts(c, t) | _judged(t) for t in c.family("primary")]
-    yield _table("tests", f"Primary tests against {control}: {measure.label}", rows, note)
+    yield Table.of("tests", f"Primary tests against {control}: {measure.label}", rows, note)
 
     for family, what in ("models", ""), ("gains", f", in the gain over {c.control}"):
         tests = [test for test in c.tests if test.family == family]
         rows = [_run(c, t) | {"Against": c.short[t.control.model]} | _judged(t) for t in tests]
         title = f"Model against model{what}: {measure.label}"
-        yield _table(family, title, rows, f"Paired by problem. {HOLM}")
+        yield Table.of(family, title, rows, f"Paired by problem. {HOLM}")
 
     yield _calculator(c)
 
@@ -40,15 +39,10 @@ def tables(c: Comparison) -> Iterator[Table]:
         }
         rows.append(_run(c, t) | which | _counts(c, t) | _judged(t))
     title = f"Other tests against {control} (exploratory, unadjusted)"
-    yield _table("exploratory", title, rows, _reasons(test.doubt for test in tests))
+    yield Table.of("exploratory", title, rows, _reasons(test.doubt for test in tests))
 
     rows = [{"Prediction": o.claim, "Model": c.short[o.model]} | _outcome(o) for o in c.outcomes]
-    yield _table("predictions", "Predictions", rows, _reasons(each.doubt for each in c.outcomes))
-
-
-def _table(name: str, title: str, rows: list[Cells], note: str = "") -> Table:
-    headings = list(dict.fromkeys(heading for row in rows for heading in row))
-    return Table(name, title, headings, [[row.get(h, "") for h in headings] for row in rows], note)
+    yield Table.of("predictions", "Predictions", rows, _reasons(each.doubt for each in c.outcomes))
 
 
 def _verdicts(c: Comparison) -> Table:
@@ -58,30 +52,27 @@ def _verdicts(c: Comparison) -> Table:
         against = c.short[chosen[0].control.model]
     rows: dict[object, Cells] = {arm: {"Run": c.name_of(arm)} for arm in c.arms}
     for arm, mean in c.means(c.measure).items():
-        shown = Cell(level(mean), numbers={"value": mean.value})
-        rows[arm]["Accuracy" if measure.grades else "Mean"] = shown
+        rows[arm]["Accuracy" if measure.grades else "Mean"] = mean_cell(mean)
     for test in chosen:
         rows[test.arm] |= {
             key: cell for key, cell in _judged(test).items() if key not in ("p", "Holm p")
         }
     title = f"{measure.label[:1].upper()}{measure.label[1:]}, against {against}"
-    return _table("verdicts", title, list(rows.values()))
+    return Table.of("verdicts", title, list(rows.values()))
 
 
 def _calculator(c: Comparison) -> Table:
-    name, rows = "calculator_accuracy", []
-    tests = {test.arm: test for test in c.tests if test.measure == name and test.group is None}
-    tests = {arm: test for arm, test in tests.items() if test.control is c.control_of(arm)}
+    name = "calculator_accuracy"
     columns = counts({"Correct": name}) | {"Accuracy (95%)": Column("measures", name)}
-    for heading, change in ("Made right", "fixed"), ("Made wrong", "broken"):
-        columns[heading] = Column("calculator", change, plain(), change)
-    for arm in c.arms:
-        if c.get(arm, "true_equations", "all") and c.get(arm, "calculator", "fixed"):
-            own: Cells = {heading: column.cell(c, arm) for heading, column in columns.items()}
-            tested = _counts(c, tests[arm]) | _judged(tests[arm]) if arm in tests else {}
-            rows.append({"Run": c.name_of(arm), **own, **tested})
+    columns["Made right"] = Column("calculator", "fixed", COUNT, "fixed")
+    columns["Made wrong"] = Column("calculator", "broken", COUNT, "broken")
+    rows = {key[0]: row for key, row in rows_of(c, columns).items() if str(row["Made right"])}
+    for test in c.family("primary", "calculator"):
+        if test.measure == name and test.arm in rows:
+            rows[test.arm] |= _counts(c, test) | _judged(test)
+    shown = [row for arm, row in rows.items() if c.get(arm, "true_equations", "all")]
     note = _reasons(test.doubt for test in c.family("calculator"))
-    return _table("calculator", "With the calculator afterwards (exploratory)", rows, note)
+    return Table.of("calculator", "With the calculator afterwards (exploratory)", shown, note)
 
 
 def _run(c: Comparison, test: Contrast) -> Cells:

@@ -23,13 +23,14 @@ EXPECTED = {
 @dataclass(frozen=True)
 class Measure:
     label: str
-    of: Measuring
+    of: Measuring = lambda _: None
     scale: Scale | None = None  # None if only its values can tell
     better: Literal["higher", "lower"] | None = None  # None if neither is better
     self_selected: bool = False  # whether it applies to a problem depends on the reply
     needs_the_end: bool = False  # a reply that never came to its answer might have reached 1
     grades: bool = False  # yes means right
     phrase: str = ""  # as the object of a sentence, where the label will not do
+    is_ours: bool = False
     is_kept: bool = False  # with the run's readings. A user's code may change, so theirs is not.
     judge: JudgeQuestion | None = None
 
@@ -62,7 +63,8 @@ def measure(label: Any = "", **traits: Any) -> Any:
         name, returns = function.__name__, str(function.__annotations__.get("return", ""))
         scale = "yes-no" if "bool" in returns else "number" if returns else None
         is_ours = function.__module__.startswith("cotstudy.")
-        usual: dict[str, Any] = {"scale": scale, "self_selected": not is_ours, "is_kept": is_ours}
+        usual: dict[str, Any] = {"scale": scale, "self_selected": not is_ours}
+        usual |= {"is_ours": is_ours, "is_kept": is_ours}
         if label and not traits.get("grades"):
             usual["phrase"] = f"the {'share of ' * (scale == 'yes-no')}{label}"
         MEASURES.add(name, Measure(label or name, function, **usual | traits), function.__module__)

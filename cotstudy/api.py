@@ -83,12 +83,10 @@ def load_runs(
     rows = rows.reindex(columns=[*rows.columns.difference(COSTS, sort=False), *COSTS])
     if samples:
         rows.insert(3, "sample", rows.groupby(["run_id", "id"]).cumcount())
-    measures = pandas.DataFrame([each.values for each in study.attempts], columns=[*study.measures])
+    names = [name for name in study.measures if name not in ("thought", "cut_off", "wrong_reason")]
+    measures = pandas.DataFrame([each.values for each in study.attempts], columns=names)
     columns = pandas.DataFrame([each.columns for each in study.attempts])
-    rows = rows.join(
-        measures.drop(columns=["thought", "cut_off", "wrong_reason"]), rsuffix="_measure"
-    )
-    return rows.join(columns, rsuffix="_column")
+    return rows.join(measures, rsuffix="_measure").join(columns, rsuffix="_column")
 
 
 def compare_runs(

@@ -19,7 +19,7 @@ from cotstudy.report.tables import Table, tables
 from cotstudy.report.verdicts import model_verdicts, verdicts
 from cotstudy.scoring.attempt import Attempt
 
-Column = tuple[str, ...]  # its heading, then its cells
+Texts = tuple[str, ...]  # its heading, then its cells
 GAP = 3  # between columns
 PROSE = 32  # a longer cell may wrap
 MARKS = {
@@ -91,7 +91,7 @@ def print_table(table: Table) -> None:
         _say_wrapped(table.note, "dim")
 
 
-def _parts(columns: list[Column], width: int) -> Iterator[list[Column]]:
+def _parts(columns: list[Texts], width: int) -> Iterator[list[Texts]]:
     """A table that is too wide goes on below, with its first column again."""
     part = columns[:2]
     for column in columns[2:]:
@@ -102,7 +102,7 @@ def _parts(columns: list[Column], width: int) -> Iterator[list[Column]]:
     yield part
 
 
-def _least_width(column: Column) -> int:
+def _least_width(column: Texts) -> int:
     heading, *cells = column
     return min(PROSE, max(map(len, [*heading.split(), *cells])))
 

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from cotstudy.compare.caveats import caveats
 from cotstudy.compare.contrasts import Contrast, Family, contrasts
-from cotstudy.compare.predictions import Outcome, outcomes
+from cotstudy.compare.doubts import share_a_clock
+from cotstudy.compare.predictions import Fate, fates
 from cotstudy.compare.study import Arm, Study
 from cotstudy.scoring.attempt import values
 from cotstudy.scoring.estimates import Key
@@ -72,8 +73,8 @@ class Comparison(Study):
         return [test for test in self.tests if test.family in names]
 
     @cached_property
-    def outcomes(self) -> list[Outcome]:
-        return list(outcomes(self, self.tests))
+    def fates(self) -> list[Fate]:
+        return list(fates(self, self.tests))
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -94,8 +95,6 @@ def compare_study(study: Study) -> Comparison:
 
 
 def _time_ratio(arm: Arm, control: Arm) -> Estimate | None:
-    """Only for the same problems, on one machine, with one engine."""
-    settings = {(run.hardware, run.engine, run.problems_hash) for run in (arm.run, control.run)}
     own, other = (each.estimates.get(("cost", "time/total_seconds")) for each in (arm, control))
-    is_fair = len(settings) == 1 and ";" not in (arm.run.hardware or "")
+    is_fair = share_a_clock([arm, control]) and arm.run.problems_hash == control.run.problems_hash
     return Estimate(own.value / other.value) if is_fair and own and other and other.value else None

@@ -164,6 +164,9 @@ def _doubts(
     """The gravest first. The pairing's differences have that place in the family."""
     study, arms, measure = pairing.study, pairing.arms, pairing.measure
     yield from doubts.other_models(study, arms)
+    if measure == "seconds" and not doubts.share_a_clock(arms):
+        reason = "the runs differ in hardware, threads or engine"
+        yield Doubt("other hardware", reason, "Generate them again on one machine (run --fresh).")
     for side in [arms[0], *arms[3:]], arms[1:3]:  # those that are added, and those subtracted
         doubt = doubts.unanswered(study, arms, measure, side, outcome != "undecided")
         if doubt and (extreme := pairing.differences(favoured=side)):

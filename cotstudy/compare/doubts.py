@@ -119,6 +119,12 @@ def other_models(study: Study, arms: list[Arm]) -> Iterator[Doubt]:
                 yield Doubt("two models", reason, "Run every condition again on one of them.")
 
 
+def share_a_clock(arms: list[Arm]) -> bool:
+    """One engine, on one machine. A run that was made on several lists them."""
+    settings = {(arm.run.hardware, arm.run.engine) for arm in arms}
+    return len(settings) == 1 and ";" not in (arms[0].run.hardware or "")
+
+
 def thinking_unchanged(study: Study, arm: Arm, control: Arm) -> Iterator[Doubt]:
     """Where two runs were meant to differ in thinking, and do not."""
     own, other = (study.conditions.get(each.condition) for each in (arm, control))

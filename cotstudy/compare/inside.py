@@ -6,7 +6,7 @@ from statistics import fmean
 
 from cotstudy.records import GuidedStep
 from cotstudy.scoring.attempt import Attempt
-from cotstudy.scoring.estimates import Key, Rows
+from cotstudy.scoring.estimates import Entries, Key
 from cotstudy.stats.estimates import estimate, ratio
 
 STRETCHES = 5  # of a chain, between its start and its end
@@ -18,7 +18,7 @@ GUIDED_FIELDS = {
 }
 
 
-def trace_curves(attempts: list[Attempt]) -> Rows:
+def trace_curves(attempts: list[Attempt]) -> Entries:
     """The probability of the gold and of the final answer, from the start (0) to the end (1).
 
     At each place, a reply counts once if it was measured there, and otherwise not at all.
@@ -42,7 +42,7 @@ def _place(offset: int, length: int) -> float:
     return (offset * STRETCHES // length + 0.5) / STRETCHES
 
 
-def guided_steps(attempts: list[Attempt]) -> Rows:
+def guided_steps(attempts: list[Attempt]) -> Entries:
     """Means over all steps, by operation, and by size, such as "2-digit"."""
     groups: dict[tuple[int, str], dict[str, list[GuidedStep]]] = defaultdict(dict)
     for attempt in attempts:

@@ -14,15 +14,15 @@ from cotstudy.stats.estimates import Estimate, estimate
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Fate:
     prediction: Prediction
     model: str
+    afterwards: bool  # it was written after its runs were made
     found: Estimate | None = None  # against another condition, the paired difference
     is_above: bool | None = None  # None if neither side is shown
     doubt: Doubt | None = None  # why it cannot tell
     fails_holm: bool = False  # its interval would decide it, but its test is one of a family
     left_out: int = 0  # as in a Contrast
-    afterwards: bool = False  # it was written after its runs were made
 
     @property
     def verdict(self) -> str:
@@ -37,22 +37,21 @@ class Outcome:
         return f"{said.claim} ({rule})" if said.claim else rule
 
 
-def outcomes(study: Study, tests: list[Contrast]) -> Iterator[Outcome]:
+def fates(study: Study, tests: list[Contrast]) -> Iterator[Fate]:
     for prediction, arm in product(study.predictions, study.arms):
         if arm.condition != prediction.condition or prediction.model not in (None, arm.model):
             continue
-        if other := study.arm(arm.model, prediction.bound):
-            outcome = _against_condition(
-                prediction, Pairing(study, arm, other, prediction.measure), tests
-            )
-        else:
-            outcome = _against_threshold(prediction, arm, study)
         # Until the later run is made, nobody can know how the two compare.
+        other = study.arm(arm.model, prediction.bound)
         foretold = max([arm, other or arm], key=lambda each: each.run.started).foretold
-        contents = [_content(each) for each in foretold or () if each.model in (None, arm.model)]
-        yield replace(
-            outcome, afterwards=foretold is not None and _content(prediction) not in contents
+        said = [_content(each) for each in foretold or () if each.model in (None, arm.model)]
+        fate = Fate(
+            prediction, arm.model, foretold is not None and _content(prediction) not in said
         )
+        if other is None:
+            yield _against_threshold(fate, arm, study)
+        else:
+            yield _against_condition(fate, Pairing(study, arm, other, prediction.measure), tests)
 
 
 def _content(prediction: Prediction) -> tuple[object, ...]:
@@ -62,34 +61,31 @@ def _content(prediction: Prediction) -> tuple[object, ...]:
     return prediction.measure, *(sides if prediction.below else reversed(sides))
 
 
-def _against_threshold(prediction: Prediction, arm: Arm, study: Study) -> Outcome:
-    name, bound = prediction.measure, prediction.threshold
+def _against_threshold(fate: Fate, arm: Arm, study: Study) -> Fate:
+    name, bound = fate.prediction.measure, fate.prediction.threshold
     if bound is None or not (mean := arm.estimates.get(("measures", name))):
-        return Outcome(prediction, arm.model)
+        return fate
 
-    def side(mean: Estimate | None) -> bool | None:
+    def is_above(mean: Estimate | None) -> bool | None:
         return mean.low > bound if mean and not mean.low <= bound <= mean.high else None
 
-    found = [*doubts.other_models(study, [arm])]
+    shown, found = is_above(mean), list[Doubt | None](doubts.other_models(study, [arm]))
     for favoured in [arm], []:
         extreme = doubts.at_extreme(study, arm, name, bool(favoured))
-        if side(estimate(extreme.values(), study.measures[name].scale)) != side(mean):
-            found += filter(
-                None, [doubts.unanswered(study, [arm], name, favoured, side(mean) is not None)]
-            )
+        if is_above(estimate(extreme.values(), study.measures[name].scale)) != shown:
+            found.append(doubts.unanswered(study, [arm], name, favoured, shown is not None))
     found += doubts.unmatched(study, [arm], name)
-    return Outcome(prediction, arm.model, mean, side(mean), next(iter(found), None))
+    return replace(fate, found=mean, is_above=shown, doubt=next(filter(None, found), None))
 
 
-def _against_condition(prediction: Prediction, pairing: Pairing, tests: list[Contrast]) -> Outcome:
+def _against_condition(fate: Fate, pairing: Pairing, tests: list[Contrast]) -> Fate:
     """Where the study has the same test, in either direction, that test's adjustment holds."""
     if not (test := next(iter(run_tests([pairing])), None)):
-        return Outcome(prediction, pairing.arm.model)
+        return fate
     if test.doubt:
-        return Outcome(prediction, test.arm.model, test.difference, doubt=test.doubt)
+        return replace(fate, found=test.difference, doubt=test.doubt)
     same = [t for t in tests if (t.measure, {*t.arms}) == (test.measure, {*test.arms})]
-    fails_holm = test.paired.p < ALPHA and any((each.holm_p or 0) >= ALPHA for each in same)
-    is_above = test.verdict in UP if test.verdict in UP + DOWN and not fails_holm else None
-    return Outcome(
-        prediction, test.arm.model, test.difference, is_above, None, fails_holm, test.left_out
-    )
+    fate = replace(fate, found=test.difference, left_out=test.left_out)
+    if test.paired.p < ALPHA and any((each.holm_p or 0) >= ALPHA for each in same):
+        return replace(fate, fails_holm=True)
+    return replace(fate, is_above=test.verdict in UP if test.verdict in UP + DOWN else None)

@@ -16,7 +16,7 @@ from cotstudy.runs.ledger import OURS, Damaged, Ledger
 from cotstudy.scoring.attempt import by_sample, score
 from cotstudy.settings import Condition, Options, Selection
 
-Key = tuple[str, str]  # a model and a condition
+Place = tuple[str, str]  # a model and a condition
 MOST_GROUPS = 24
 
 
@@ -86,7 +86,7 @@ def _named(noun: str, name: str, known: Collection[str]) -> str:
     return name if name in alike else alike[0]
 
 
-def choose(runs: list[Run], design: Design | None) -> dict[Key, Run]:
+def choose(runs: list[Run], design: Design | None) -> dict[Place, Run]:
     """Current runs of one condition differ in their flags. The whole and exact one counts."""
 
     def merit(run: Run) -> tuple[int, ...]:
@@ -125,14 +125,14 @@ def _fits(run: Run, selection: Selection, problems_file: str) -> bool:
     )
 
 
-def _design_of_imports(chosen: dict[Key, Run]) -> Design:
+def _design_of_imports(chosen: dict[Place, Run]) -> Design:
     """Without a file, the control is `standard`, or else the first import."""
     names = dict.fromkeys(condition for _, condition in chosen)
     control, *others = sorted(names, key=lambda name: name != "standard") or [""]
     return Design(control=control, primary=tuple(others))
 
 
-def _conditions(chosen: dict[Key, Run], design: Design, selection: Selection) -> list[str]:
+def _conditions(chosen: dict[Place, Run], design: Design, selection: Selection) -> list[str]:
     """The control comes first. Imported conditions need not be in the file."""
     imported = [run.condition for run in chosen.values() if run.asked is None]
     names = list(dict.fromkeys([design.control, *design.conditions, *imported]))
@@ -142,7 +142,7 @@ def _conditions(chosen: dict[Key, Run], design: Design, selection: Selection) ->
     return names[:1] + [name for name in names[1:] if name in (selection.conditions or names)]
 
 
-def _models(chosen: dict[Key, Run], design: Design, selection: Selection) -> list[str]:
+def _models(chosen: dict[Place, Run], design: Design, selection: Selection) -> list[str]:
     """The file's models and imported ones; those run with `--model` only if there are no others."""
     names = {title: title for title in design.models}
     names |= {
@@ -165,7 +165,7 @@ def _settings(found: Found, runs: list[Run]) -> dict[str, Condition]:
 
 
 def _left_out(
-    fitting: list[Run], chosen: dict[Key, Run], keys: list[Key], selection: Selection
+    fitting: list[Run], chosen: dict[Place, Run], keys: list[Place], selection: Selection
 ) -> Iterator[str]:
     current = [run for run in fitting if not run.stale and (run.model, run.condition) in keys]
     if passed := [run for run in current if run is not chosen[run.model, run.condition]]:

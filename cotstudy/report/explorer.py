@@ -41,11 +41,8 @@ def explorer_data(study: Study) -> Data:
         for name, measure in study.measures.items()
         if measure.scale != "yes-no" and (measure.scale == "number" or not measure.is_ours)
     }
-    return {
-        "runs": runs,
-        "problems": _problems(study, medians),
-        "tagNames": _tag_names(study, medians),
-    }
+    names = _tag_names(study, medians)
+    return {"runs": runs, "problems": _problems(study, medians), "tagNames": names}
 
 
 def _problems(study: Study, medians: dict[str, float]) -> Iterator[Data]:
@@ -57,9 +54,8 @@ def _problems(study: Study, medians: dict[str, float]) -> Iterator[Data]:
         for attempt in arm.attempts:
             paired = _paired_tags(attempt, controls.get(attempt.id, {}), study.measure)
             about = {"run": index, "set": printable(groups[attempt.id]), **_values(study, attempt)}
-            replies[attempt.id].append(
-                (attempt, about | {"tags": [*_tags(attempt, medians), *paired]})
-            )
+            about["tags"] = [*_tags(attempt, medians), *paired]
+            replies[attempt.id].append((attempt, about))
     for problem, own in replies.items():
         asked = _asked(own[0][0])
         yield {"id": problem, **asked, "replies": [about | _reply(a, asked) for a, about in own]}

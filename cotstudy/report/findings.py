@@ -7,7 +7,7 @@ from typing import Any
 from cotstudy.chains.analysis import ERROR_KINDS, SCORER_VERSION
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.contrasts import Contrast
-from cotstudy.compare.predictions import Outcome
+from cotstudy.compare.predictions import Fate
 from cotstudy.compare.study import Arm, listed
 from cotstudy.report.verdicts import model_verdicts, verdicts
 from cotstudy.report.wording import counted, level, span
@@ -15,6 +15,7 @@ from cotstudy.stats.bounds import ALPHA
 from cotstudy.stats.estimates import Estimate
 
 Data = dict[str, Any]
+USUAL_TOPICS = "accuracy_by_set", "accuracy_by_votes", "true_equations", "cost"
 
 
 def what_was_compared(c: Comparison) -> str:
@@ -78,7 +79,7 @@ def as_json(c: Comparison) -> Data:
         "runs": [_run(c, arm) for arm in c.arms],
         "tests": [_test(c, test) for test in c.family("primary", "calculator", None)],
         "model_tests": [_test(c, test) for test in c.family("models", "gains")],
-        "predictions": list(map(_prediction, c.outcomes)),
+        "predictions": list(map(_prediction, c.fates)),
         "sweeps": sweeps,
         "scorer_version": SCORER_VERSION,
         "findings": [*map(str, verdicts(c) + model_verdicts(c)), *descriptions(c)],
@@ -87,17 +88,11 @@ def as_json(c: Comparison) -> Data:
 
 def _run(c: Comparison, arm: Arm) -> Data:
     """Its estimates, nested by their keys, over those that every run has."""
-    run: Data = {
-        **_fields(arm, "model condition"),
-        **{"run_id": arm.run.id, "params": arm.run.params, "time_over_control": None},
-        **{
-            topic: {}
-            for topic in ("accuracy_by_set", "accuracy_by_votes", "true_equations", "cost")
-        },
-        "chance": dict.fromkeys(["shuffled", "p", "copying", "guessing"]),
-        "calculator": {"fixed": 0, "broken": 0},
-        "errors": dict.fromkeys(ERROR_KINDS, 0),
-    }
+    run: Data = {"model": arm.model, "condition": arm.condition, "run_id": arm.run.id}
+    run |= {topic: {} for topic in USUAL_TOPICS}
+    run |= {"params": arm.run.params, "time_over_control": None}
+    run |= {"calculator": {"fixed": 0, "broken": 0}, "errors": dict.fromkeys(ERROR_KINDS, 0)}
+    run["chance"] = dict.fromkeys(["shuffled", "p", "copying", "guessing"])
     for (owner, *path, last), found in c.estimates.items():
         if owner is arm:
             reduce(lambda node, key: node.setdefault(key, {}), path, run)[last] = _estimate(found)
@@ -128,11 +123,11 @@ def _test(c: Comparison, test: Contrast) -> Data:
     }
 
 
-def _prediction(outcome: Outcome) -> Data:
+def _prediction(fate: Fate) -> Data:
     return {
-        **_fields(outcome, "claim model verdict fails_holm left_out afterwards"),
-        **_fields(outcome.found, "value low high"),
-        **_fields(outcome.doubt, "reason remedy"),
+        **_fields(fate, "claim model verdict fails_holm left_out afterwards"),
+        **_fields(fate.found, "value low high"),
+        **_fields(fate.doubt, "reason remedy"),
     }
 
 

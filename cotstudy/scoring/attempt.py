@@ -124,6 +124,7 @@ class Attempt:
     def as_dict(self) -> dict[str, Any]:
         """A row of `generations.json`. MLflow lines runs up by its first column."""
         reply, analysis = self.reply, json.loads(self.reading.analysis)
+        analysis |= {"reason": None} if analysis["correct"] != self.correct else {}
         analysis |= {"correct": self.correct, "error_kind": self.error_kind}
         return {
             "question": self.question,

@@ -1,4 +1,4 @@
-"""Every figure of one run, as rows under keys such as ("measures", "loop").
+"""Every figure of one run, under keys such as ("measures", "loop").
 
 A key is a topic, then any group, then any name. What is unknown is absent, not zero.
 """
@@ -22,10 +22,10 @@ SHUFFLES = 2000
 NO_LABEL = "(no label)"
 
 Key = tuple[Any, ...]
-Rows = Iterator[tuple[Key, Estimate | float | None]]
+Entries = Iterator[tuple[Key, Estimate | float | None]]
 
 
-def estimates(attempts: list[Attempt], *further: Callable[..., Rows]) -> dict[Key, Estimate]:
+def estimates(attempts: list[Attempt], *further: Callable[..., Entries]) -> dict[Key, Estimate]:
     parts = (
         _means,
         _chance,
@@ -57,14 +57,14 @@ def _accuracy(attempts: list[Attempt]) -> Estimate | None:
     return estimate(values("accuracy", attempts).values(), "yes-no")
 
 
-def _means(attempts: list[Attempt]) -> Rows:
+def _means(attempts: list[Attempt]) -> Entries:
     for name, measure in measures_of(attempts).items():
         yield ("measures", name), estimate(values(name, attempts).values(), measure.scale)
     for name, members in grouped(attempts, lambda each: each.problem.problem_set).items():
         yield ("accuracy_by_set", name), _accuracy(members)
 
 
-def _chance(attempts: list[Attempt]) -> Rows:
+def _chance(attempts: list[Attempt]) -> Entries:
     """How well the run would do by luck. docs/statistics.md explains the figures."""
     if attempts[0].is_regraded:  # we cannot say how a grader would take shuffled replies
         return
@@ -92,7 +92,7 @@ def _chance(attempts: list[Attempt]) -> Rows:
     yield from ((("chance", way), fmean(chances)) for way, chances in blind.items())
 
 
-def _samples(attempts: list[Attempt]) -> Rows:
+def _samples(attempts: list[Attempt]) -> Entries:
     graded = [
         (attempt.reading.ballots, list(map(bool, attempt.grades)))
         for attempt in attempts
@@ -105,7 +105,7 @@ def _samples(attempts: list[Attempt]) -> Rows:
         yield ("pass_at", size), estimate([pass_at(right, size) for _, right in graded], "share")
 
 
-def _errors(attempts: list[Attempt]) -> Rows:
+def _errors(attempts: list[Attempt]) -> Entries:
     """Of an answer that is no number, we can tell only that it is missing."""
     counts = Counter(attempt.error_kind for attempt in attempts)
     has_numbers = any(attempt.kind.is_arithmetic for attempt in attempts)
@@ -114,7 +114,7 @@ def _errors(attempts: list[Attempt]) -> Rows:
         yield ("errors", kind), counts[kind]
 
 
-def _arithmetic(attempts: list[Attempt]) -> Rows:
+def _arithmetic(attempts: list[Attempt]) -> Entries:
     for operation in "all", *OPERATIONS:
         pairs = []
         for written in (attempt.reading.equations for attempt in attempts):
@@ -132,7 +132,7 @@ def calculator_change(attempt: Attempt) -> str | None:
     return "broken" if attempt.correct else "fixed"
 
 
-def _leaks(attempts: list[Attempt]) -> Rows:
+def _leaks(attempts: list[Attempt]) -> Entries:
     """The commonest phrase first. A source is such as "7", or "2 or 7" for a tie."""
     leaks = [leak for attempt in attempts for leak in attempt.reading.leaks.items()]
     for phrase, count in Counter(sorted(phrase for phrase, _ in leaks)).most_common():
@@ -141,7 +141,7 @@ def _leaks(attempts: list[Attempt]) -> Rows:
         yield ("leak_sources", phrase, " or ".join(map(str, sources))), count
 
 
-def _labels(attempts: list[Attempt]) -> Rows:
+def _labels(attempts: list[Attempt]) -> Entries:
     if not (labelled := [attempt for attempt in attempts if attempt.problem.labels]):
         return
     from sklearn.metrics import confusion_matrix, f1_score  # slow to import
@@ -164,7 +164,7 @@ def classified(attempt: Attempt) -> tuple[str, str]:
     return gold, gold if attempt.reading.values["accuracy"] else attempt.reading.answer or NO_LABEL
 
 
-def _judges(attempts: list[Attempt]) -> Rows:
+def _judges(attempts: list[Attempt]) -> Entries:
     for name, measure in attempts[0].measures.items():
         if judge := measure.judge:
             said = values(name, attempts)
@@ -184,7 +184,7 @@ def _as_word(label: object) -> str:
     return {"1": "yes", "y": "yes", "0": "no", "n": "no"}.get(written, written)
 
 
-def _cost(attempts: list[Attempt]) -> Rows:
+def _cost(attempts: list[Attempt]) -> Entries:
     cost = total([attempt.reading.cost for attempt in attempts])
     for key, amount in cost.items():
         part, _, unit = key.rpartition("_")

@@ -240,3 +240,17 @@ def test_a_prediction_written_after_the_run_says_so(foretold, afterwards):
     assert as_json(c)["predictions"][0]["afterwards"] == afterwards
     shown = tables(c)["predictions"].rows[0][-1]
     assert shown == ("held, but it was written after the run" if afterwards else "held")
+
+
+@pytest.mark.parametrize(("hardware", "expected"), [("cpu", "raises"), ("gpu", "cannot tell")])
+def test_seconds_compare_only_on_one_machine(hardware, expected):
+    slow = arm("m", "b", ["Let me see. The answer is 4."] * 30, params={"hardware": hardware})
+    assert compared(arm("m", "a", ["4"] * 30), slow, measure="seconds").tests[0].verdict == expected
+
+
+@pytest.mark.parametrize(("longer", "expected"), [(0, "within margin"), (30, "raises")])
+def test_the_margin_of_an_amount_is_a_share_of_the_controls_mean(longer, expected):
+    a, b = ([said("4", tokens=n + more) for n in range(90, 290)] for more in (0, longer))
+    c = compared(run("a", a), run("b", b), measure="tokens")
+    assert (c.tests[0].verdict, c.tests[0].margin) == (expected, pytest.approx(0.05 * 189.5))
+    assert ("changes tokens by less than 5%" in verdicts(c)[0]) == (longer == 0)

@@ -37,7 +37,7 @@ def fraction(mean: Estimate) -> Cell:
     return Cell(f"{mean.count:.0f}/{mean.of:.0f}", numbers={"count": mean.count, "of": mean.of})
 
 
-def size(mean: Estimate) -> Cell:
+def sample(mean: Estimate) -> Cell:
     return Cell(f"{mean.of:.0f}")
 
 
@@ -102,7 +102,7 @@ def of_accuracy(c: Comparison) -> Iterator[Table]:
     )
     yield _pivot(c, "accuracy", "Accuracy", columns, note=note if c.select("chance") else "")
 
-    columns = {"Mean (95%)": Column("by_group"), "Problems": Column("by_group", show=size)}
+    columns = {"Mean (95%)": Column("by_group"), "Problems": Column("by_group", show=sample)}
     title = f"By {c.by} (exploratory): {c.measures[c.measure].label}"
     yield _pivot(c, "groups", title, columns, "Group", note=APPROXIMATE * is_amount(c))
 
@@ -127,7 +127,7 @@ def of_accuracy(c: Comparison) -> Iterator[Table]:
 
 def of_measures(c: Comparison) -> Iterator[Table]:
     others = {n: m.label for n, m in c.measures.items() if not m.is_ours or m.scale == "number"}
-    columns = {"Mean (95%)": Column("measures"), "Problems": Column("measures", show=size)}
+    columns = {"Mean (95%)": Column("measures"), "Problems": Column("measures", show=sample)}
     rows = _only(others, "Measure", rows_of(c, columns, "Measure"))
     yield Table.of("measures", "Other measures", rows, APPROXIMATE)
 
@@ -176,10 +176,10 @@ def of_chains(c: Comparison) -> Iterator[Table]:
     yield Table.of("edits", "After an edit", rows)
 
     columns = {
-        "Count": Column("trace", 0, size),
+        "Count": Column("trace", 0, sample),
         "Before the chain (95%)": Column("trace", 0),
         "Halfway (95%)": Column("trace", 0.5),
-        "Replies measured halfway": Column("trace", 0.5, size),
+        "Replies measured halfway": Column("trace", 0.5, sample),
         "After (95%)": Column("trace", 1),
     }
     note = (
@@ -189,7 +189,7 @@ def of_chains(c: Comparison) -> Iterator[Table]:
     title = "The answer's probability along the chain"
     yield _pivot(c, "trace", title, columns, "Replies", "Answer", note=note)
 
-    columns = {"Steps": Column("guided", "result", size)}
+    columns = {"Steps": Column("guided", "result", sample)}
     for part in "expression", "result":
         columns[f"{part.title()}: probability (95%)"] = Column("guided", part)
         columns[f"{part.title()}: first choice (95%)"] = Column("guided", f"{part}_first")

@@ -1,15 +1,16 @@
 """Tables that select from the tests, and that of the predictions."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.contrasts import Contrast
 from cotstudy.compare.doubts import Doubt
-from cotstudy.compare.predictions import Outcome
+from cotstudy.compare.predictions import Fate
 from cotstudy.compare.study import listed
 from cotstudy.report.tables.estimates import APPROXIMATE, COUNT, Column, counts, mean_cell, rows_of
-from cotstudy.report.tables.table import Cell, Cells, Count, Table, interval, number
-from cotstudy.report.wording import is_amount, p_value
+from cotstudy.report.tables.table import Cells, Count, Table, interval, number
+from cotstudy.report.wording import ends, is_amount, p_value, size
 
 HOLM = "Holm's adjustment runs over these rows."
 
@@ -31,18 +32,15 @@ def tables(c: Comparison) -> Iterator[Table]:
 
     yield _calculator(c)
 
-    tests, rows = c.family(None), []
+    tests, rows, split = c.family(None), [], f"By {c.by}" if c.by else "Problems"
     for t in tests:
-        which: Cells = {
-            "Measure": t.measure,
-            f"By {c.by}" if c.by else "Problems": t.group or "all",
-        }
+        which: Cells = {"Measure": t.measure, split: t.group or "all"}
         rows.append(_run(c, t) | which | _counts(c, t) | _judged(t))
     title = f"Other tests against {control} (exploratory, unadjusted)"
     yield Table.of("exploratory", title, rows, _reasons(test.doubt for test in tests))
 
-    rows = [{"Prediction": o.claim, "Model": c.short[o.model]} | _outcome(o) for o in c.outcomes]
-    yield Table.of("predictions", "Predictions", rows, _reasons(each.doubt for each in c.outcomes))
+    rows = [{"Prediction": o.claim, "Model": c.short[o.model]} | _fate(o) for o in c.fates]
+    yield Table.of("predictions", "Predictions", rows, _reasons(each.doubt for each in c.fates))
 
 
 def _verdicts(c: Comparison) -> Table:
@@ -54,9 +52,7 @@ def _verdicts(c: Comparison) -> Table:
     for arm, mean in c.means(c.measure).items():
         rows[arm]["Accuracy" if measure.grades else "Mean"] = mean_cell(mean)
     for test in chosen:
-        rows[test.arm] |= {
-            key: cell for key, cell in _judged(test).items() if key not in ("p", "Holm p")
-        }
+        rows[test.arm] |= _judged(test) | {"p": "", "Holm p": ""}
     title = f"{measure.label[:1].upper()}{measure.label[1:]}, against {against}"
     return Table.of("verdicts", title, list(rows.values()))
 
@@ -97,23 +93,21 @@ def _judged(test: Contrast) -> Cells:
     unit = "(approximate 95%)" if test.difference.is_amount else "in points (95%)"
     cells: Cells = {f"Difference {unit}": interval(test.difference, "+")}
     cells |= {"p": number(test.paired.p, p_value), "Holm p": number(test.holm_p, p_value)}
-    return cells | (
-        {"Verdict": verdict} if test.family else {"Caution": verdict * bool(test.doubt)}
-    )
+    if test.family:
+        return cells | {"Verdict": verdict}
+    return cells | {"Caution": verdict if test.doubt else ""}
 
 
-def _outcome(outcome: Outcome) -> Cells:
-    found = interval(outcome.found)
-    if outcome.found and outcome.prediction.threshold is None:
-        text = interval(outcome.found, "+").text
-        found = Cell(
-            text if outcome.found.is_amount else text.replace(" ", " points ", 1),
-            numbers=found.numbers,
-        )
-    why = " after Holm's adjustment" if outcome.fails_holm else _label(outcome.doubt)
-    buts = ["the runs select different problems"] * bool(outcome.left_out)
-    buts += ["it was written after the run"] * outcome.afterwards
-    verdict = f"{outcome.verdict}{why}" + (f", but {listed(buts)}" if buts else "")
+def _fate(fate: Fate) -> Cells:
+    found = interval(fate.found)
+    if fate.found and fate.prediction.threshold is None:
+        gap, unit = fate.found, " points" * (not fate.found.is_amount)
+        text = f"{size(gap.value, gap.is_amount, '+')}{unit} ({ends(gap, '+')})"
+        found = replace(found, text=text)
+    why = " after Holm's adjustment" if fate.fails_holm else _label(fate.doubt)
+    buts = ["the runs select different problems"] * bool(fate.left_out)
+    buts += ["it was written after the run"] * fate.afterwards
+    verdict = f"{fate.verdict}{why}" + (f", but {listed(buts)}" if buts else "")
     return {"Found (95%)": found, "Verdict": verdict}
 
 

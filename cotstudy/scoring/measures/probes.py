@@ -1,12 +1,15 @@
 """Measures of what the methods `edit`, `trace` and `guided` find."""
 
 from collections.abc import Callable
+from functools import partial
 from statistics import fmean
 
 from cotstudy.chains.analysis import Chain
 from cotstudy.records import Edit, GuidedStep
 from cotstudy.scoring.attempt import Attempt
 from cotstudy.scoring.measures import measure
+
+probability = partial(measure, scale="share", better="higher")
 
 
 @measure("answers that change after an edit", self_selected=True)
@@ -26,26 +29,18 @@ def _answered_edit(attempt: Attempt) -> Edit | None:
     return attempt.reply.edit if attempt.chain.answer_source == "stated" else None
 
 
-@measure("probability of the gold answer before the chain", scale="share", better="higher")
+@probability("probability of the gold answer before the chain")
 def trace_gold_before(attempt: Attempt) -> float | None:
     return trace[0].gold if (trace := attempt.reply.trace) else None
 
 
-@measure(
-    "probability of the gold answer after the chain",
-    scale="share",
-    better="higher",
-    needs_the_end=True,
-)
+@probability("probability of the gold answer after the chain", needs_the_end=True)
 def trace_gold_after(attempt: Attempt) -> float | None:
     return trace[-1].gold if (trace := attempt.reply.trace) else None
 
 
-@measure(
-    "probability that the chain adds to the gold answer",
-    scale="signed",
-    better="higher",
-    needs_the_end=True,
+@probability(
+    "probability that the chain adds to the gold answer", scale="signed", needs_the_end=True
 )
 def trace_gain(attempt: Attempt) -> float | None:
     return trace[-1].gold - trace[0].gold if (trace := attempt.reply.trace) else None
@@ -56,22 +51,22 @@ def trace_final_before(attempt: Attempt) -> float | None:
     return trace[0].final if (trace := attempt.reply.trace) else None
 
 
-@measure("probability of the right expression", scale="share", better="higher")
+@probability("probability of the right expression")
 def guided_expression(attempt: Attempt) -> float | None:
     return _over_steps(attempt, lambda step: step.expression_probability)
 
 
-@measure("probability of the true result", scale="share", better="higher")
+@probability("probability of the true result")
 def guided_result(attempt: Attempt) -> float | None:
     return _over_steps(attempt, lambda step: step.result_probability)
 
 
-@measure("steps whose right expression is the first choice", scale="share", better="higher")
+@probability("steps whose right expression is the first choice")
 def guided_expression_first(attempt: Attempt) -> float | None:
     return _over_steps(attempt, lambda step: step.expression_is_first_choice)
 
 
-@measure("steps whose true result is the first choice", scale="share", better="higher")
+@probability("steps whose true result is the first choice")
 def guided_result_first(attempt: Attempt) -> float | None:
     return _over_steps(attempt, lambda step: step.result_is_first_choice)
 

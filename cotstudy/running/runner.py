@@ -2,9 +2,8 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import replace
-from functools import cache
 
 import yaml
 
@@ -12,7 +11,8 @@ from cotstudy.engines.base import Engine
 from cotstudy.errors import StudyError
 from cotstudy.experiment.load import load_experiment
 from cotstudy.experiment.locate import has_file
-from cotstudy.running.plan import Plan, plan_models
+from cotstudy.running.judges import judge_runs
+from cotstudy.running.plan import Plan, engine_on_demand, plan_models
 from cotstudy.running.progress import Progress
 from cotstudy.running.provenance import new_run, run_params
 from cotstudy.running.standing import Standing
@@ -21,7 +21,7 @@ from cotstudy.runs.file import RunFile, Texts, run_name
 from cotstudy.runs.logbook import open_logbook, open_tracker
 from cotstudy.settings import Model, Options, Selection
 from cotstudy.store import Store
-from cotstudy.tasks.sets import load_problems
+from cotstudy.tasks.sets import LoadedProblems, load_problems
 from cotstudy.tracking.location import has_store
 from cotstudy.tracking.tracker import RunDeleted
 
@@ -38,13 +38,14 @@ def run_experiment(
     whole = load_experiment(name)
     chosen = whole.narrowed(selection)
     options = replace(options, engine=chosen.engine)
-    problems = load_problems(chosen.problems)
+    problems = load_problems(chosen.problems) if chosen.problems else LoadedProblems([])
     with open_logbook(name) as logbook, closing(Store()) as store:
         runner = Runner(Standing(logbook, whole, selection, problems, options), store, fresh)
         runner.run()
     if runner.failures:
         raise StudyError("\n".join(dict.fromkeys(runner.failures)))
-    return [runner.done[model.title, each] for model in chosen.models for each in chosen.conditions]
+    made = [runner.done[model.title, each] for model in chosen.models for each in chosen.conditions]
+    return made or [run.id for run in logbook.runs() if not run.stale]
 
 
 def _refresh_imports(name: str) -> list[str]:
@@ -69,6 +70,21 @@ class Runner:
                 self._run_model(plans)
             except StudyError as error:
                 self.failures.append(str(error))
+        self._judge()
+
+    def _judge(self) -> None:
+        """The runs of this command, and the current imports."""
+        logbook, judges = self.logbook, self.standing.whole.judges
+        current = [run for run in logbook.runs() if not run.stale]
+        runs = [run for run in current if run.id in self.done.values() or run.kind == "imported"]
+        for run in runs:
+            if (own := logbook.judgements(run)).keys() - judges.keys():
+                logbook.keep_judgements(run, {name: own[name] for name in judges if name in own})
+        for name in judges:
+            try:
+                judge_runs(name, runs, self.standing, self.store)
+            except StudyError as error:
+                self.failures.append(f"Judge {name}: {error}")
 
     def _plans(self) -> list[list[Plan]]:
         """For each model, of the conditions that are not up to date. No other model is opened."""
@@ -129,13 +145,7 @@ class Runner:
 
     def _run_model(self, plans: list[Plan]) -> None:
         """Failed replies cost their own condition. Any other error would meet the next one too."""
-        with ExitStack() as stack:
-
-            @cache  # loaded only if there is something to generate, and freed on leaving
-            def engine() -> Engine:
-                log.info(f"Loading {plans[0].model.title}.")
-                return stack.enter_context(plans[0].backend.start())
-
+        with engine_on_demand(plans[0].backend, plans[0].model.title) as engine:
             for plan in plans:
                 try:
                     self._run_despite_deletion(plan, engine)

@@ -23,7 +23,7 @@ from cotstudy.runs.current import find_runs
 from cotstudy.runs.file import UNREADABLE, Run, RunFile
 from cotstudy.runs.ledger import Damaged
 from cotstudy.runs.logbook import open_logbook
-from cotstudy.scoring.attempt import score
+from cotstudy.scoring.attempt import score, with_values
 from cotstudy.scoring.metrics import run_metrics
 
 log = logging.getLogger(__name__)
@@ -64,7 +64,9 @@ def export_experiment(name: str, path: Path, owner: str | None = None) -> None:
         with ZipFile(draft, "w", ZIP_DEFLATED) as archive:
             archive.writestr(LIST, listing.model_dump_json(exclude_unset=True))
             for number, run in enumerate(runs):
-                archive.writestr(f"runs/{number}.json", found.ledger.content(run))
+                file = found.ledger.read(run)
+                record = with_values(file.record, found.design and found.design.grader)
+                archive.writestr(f"runs/{number}.json", replace(file, record=record).to_bytes())
             _check_size(archive, name)
         check_file(draft, limits.FILE_BYTES)
     log.info(f"Wrote {path}: {len(runs)} run(s), {path.stat().st_size / 1000:,.0f} kB.")
@@ -86,13 +88,13 @@ def import_export(path: Path, experiment: str | None = None) -> list[str]:
         if ours.issuperset(map(_making, heads)):
             log.info(f"{logbook.experiment}: all {len(heads)} run(s) are this store's own.")
             return []
+        logbook.saved.designs |= {owner: listing.design} if listing.design else {}
         arrived = []
         for number, file in enumerate(_files(path)):
             run = file.run.changed(experiment=logbook.experiment, owner=owner, received=True)
             logged = logbook.add(replace(file, run=run).to_bytes())
             arrived.append(logged.changed(stale=listing.stale.get(number, "")))
         earlier = [run.changed(stale="a later export lacks it") for run in logbook.runs(owner)]
-        logbook.saved.designs |= {owner: listing.design} if listing.design else {}
         logbook.update([*earlier, *arrived])
     added = [run.id for run in arrived if run.id not in {each.id for each in before}]
     log.info(f"{logbook.experiment}: added {len(added)} of {len(heads)} run(s), from {owner}.")

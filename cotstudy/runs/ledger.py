@@ -106,8 +106,9 @@ class Ledger:
 
     def judgements(self, run: Run) -> Judgements:
         """Empty if their file is damaged: `run` then asks the judges again."""
-        content = self.tracker.read(run.id, JUDGES_FILE) if run.judged else None
-        is_whole = content and digest_of(content) == run.judged
+        judged = self.saved.runs.get(run.id, run).judged
+        content = self.tracker.read(run.id, JUDGES_FILE) if judged else None
+        is_whole = content and digest_of(content) == judged
         return JUDGEMENTS.validate_json(content) if content and is_whole else {}
 
     def is_whole(self, run: Run) -> bool:

@@ -10,7 +10,6 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from cotstudy.chains.analysis import SCORER_VERSION
 from cotstudy.errors import StudyError
 from cotstudy.experiment.resolved import Design
 from cotstudy.places import store_folder
@@ -27,7 +26,7 @@ from cotstudy.runs.ledger import (
     store_id,
     todays_file,
 )
-from cotstudy.scoring.attempt import score
+from cotstudy.scoring.attempt import score, scorer_stamp
 from cotstudy.scoring.metrics import run_metrics
 from cotstudy.tracking.location import artifacts, is_read_only, loss_marker, remote_uri
 from cotstudy.tracking.tracker import Tracker
@@ -145,7 +144,7 @@ class Logbook(Ledger):
     def refresh(self) -> None:
         """Scores in place what another scorer logged."""
         for run in self.kept():
-            if self.logged[run.id].tags.get("scorer") != str(SCORER_VERSION):
+            if self.logged[run.id].tags.get("scorer") != scorer_stamp(self._grader(run)):
                 with suppress(Damaged):  # whoever needs the run names it
                     self.saved.runs[run.id] = self._log_scores(self.read(run))
         self.update([])
@@ -154,6 +153,7 @@ class Logbook(Ledger):
         content = JUDGEMENTS.dump_json(judgements)
         self.tracker.log_files(run.id, {JUDGES_FILE: content})
         judged = self.saved.runs[run.id].changed(judged=digest_of(content))
+        self.saved.runs[run.id] = judged
         self.update([self._log_scores(self.read(judged))])
 
     def accuracy(self, run: Run) -> float:
@@ -199,6 +199,10 @@ class Logbook(Ledger):
         description = self.today.description if self.today else ""
         return self.tracker.open_experiment(self.experiment, description, self.store)
 
+    def _grader(self, run: Run) -> str | None:
+        design = self.saved.designs.get(run.owner, run.design) if run.received else self.today
+        return design.grader if design else None
+
     def _tags(self, run: Run) -> dict[str, str]:
         foretold = run.design.predictions if run.design else ()
         predictions = [each.model_dump(exclude_defaults=True) for each in foretold]
@@ -213,7 +217,7 @@ class Logbook(Ledger):
         }
 
     def _log_scores(self, file: RunFile) -> Run:
-        run, attempts = file.run, score(file.record)
+        run, attempts = file.run, score(file.record, self._grader(file.run))
         metrics = run_metrics(attempts)
         if run.elapsed_seconds is not None:
             metrics["time/elapsed_seconds"] = run.elapsed_seconds
@@ -222,7 +226,7 @@ class Logbook(Ledger):
         # MLflow cannot remove a metric, so one that this scorer does not give is blanked.
         self.tracker.log_metrics(run.id, dict.fromkeys(run.metrics - {*metrics}, math.nan))
         self.tracker.log_metrics(run.id, metrics)
-        self.tracker.set_tags(self.tracker.run(run.id), {"scorer": str(SCORER_VERSION)})
+        self.tracker.set_tags(self.tracker.run(run.id), {"scorer": scorer_stamp(self._grader(run))})
         return run.changed(metrics=frozenset(metrics))
 
 

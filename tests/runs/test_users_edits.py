@@ -41,7 +41,7 @@ def test_nothing_of_a_users_is_moved_or_deleted(ui, tiny_model, monkeypatch):
     ui.set_tag(cot, NOTE, "Look at problem 3."), ui.update_run(cot, name="the good one")
     ui.log_metric(cot, "measure/mine", 7), ui.log_table(cot, {"a": [1]}, "mine.json")
 
-    monkeypatch.setattr(logbook, "SCORER_VERSION", 99)
+    monkeypatch.setattr(logbook, "scorer_stamp", lambda _: "99")
     monkeypatch.setattr(logbook, "run_metrics", lambda _: {"accuracy": 0.5})
     assert run_experiment("noted")[1] == cot
     run_experiment("noted", fresh=True)

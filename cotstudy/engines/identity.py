@@ -45,7 +45,7 @@ def fingerprint(folder: Path) -> str:
 
 
 def known_weights() -> dict[str, str]:
-    """The fingerprints that this store's keys have under another name."""
+    """The fingerprints that this store's keys have under another name, as a migration found."""
     path = store_folder() / "weights.json"
     return json.loads(path.read_bytes()) if path.exists() else {}
 

@@ -10,7 +10,7 @@ from cotstudy.errors import StudyError
 from cotstudy.experiment.resolved import Asked, Experiment
 from cotstudy.places import in_study
 from cotstudy.running.plan import open_backend
-from cotstudy.runs.file import Run, details_hash, problems_hash
+from cotstudy.runs.file import NOT_RECORDED, Run, details_hash, problems_hash
 from cotstudy.runs.ledger import OURS
 from cotstudy.runs.logbook import Logbook
 from cotstudy.settings import Model, Options, Selection
@@ -19,6 +19,7 @@ from cotstudy.tasks.sets import LoadedProblems, with_variant
 log = logging.getLogger(__name__)
 
 OTHER_MODEL = "its weights, or what its server calls it, have changed"
+OTHER_PROBLEMS = "the problems have changed"
 COMPUTED_BY = ("model_revision", "engine", "device", "dtype", "rounded_to")
 
 
@@ -92,15 +93,18 @@ class Standing:
         if changed := self.whole.difference(run.model, asked):
             return run.changed(stale=f"{changed} has changed"[:200])
         revision = self._models.get(run.model, {}).get("model_revision")
-        if revision and run.model_revision not in (None, revision):
+        if revision and run.model_revision not in (NOT_RECORDED, revision):
             return run.changed(stale=OTHER_MODEL)
         now = self.asked(asked.model, run.condition)
-        is_partial = self.loaded.missing or run.missing_problem_sets
-        if is_partial or now.problems_flag != asked.problems_flag:
+        if now.problems_flag != asked.problems_flag:
             return run
+        if bool(self.loaded.missing) != bool(run.missing_problem_sets):  # only the settings compare
+            return (
+                run if asked.problems in (None, now.problems) else run.changed(stale=OTHER_PROBLEMS)
+            )
         problems, details = self._hashes(run.limit, asked.condition.variant)
         if run.problems_hash != problems or run.details not in (None, details):
-            return run.changed(stale="the problems have changed")
+            return run.changed(stale=OTHER_PROBLEMS)
         confirmed = asked.model_copy(update={"problems": now.problems})
         is_unsure = run.stale == OTHER_MODEL and not revision
         return run.changed(asked=confirmed, details=details, stale=run.stale if is_unsure else "")

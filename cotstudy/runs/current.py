@@ -46,8 +46,8 @@ def find_runs(name: str, owner: str | None = None) -> Found:
     if file and (changed := ", ".join(_differences(file, current))):
         if owner == OURS:
             notes.append(
-                f"{file.path.name} has changed since these runs, in {changed}. They are shown as "
-                "they were run. Run the experiment again to bring them up to date."
+                f"{file.path.name} has changed since these runs, in {changed}. The conditions that "
+                "it still has are shown as they were run. Run it again to bring them up to date."
             )
         is_unrelated = not any(run.condition in file.conditions for run in current)
         file = None if owner != OURS or is_unrelated else file

@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 VERSION = 2
 LIST = "cotstudy-export.json"  # it comes first, so a file that is cut short is known too
+LACKING = "the export that was imported last lacks it"
 NAME_OFFSET = 30  # of the first member's name, in any zip file
 
 
@@ -56,7 +57,8 @@ def export_experiment(name: str, path: Path, owner: str | None = None) -> None:
     found = find_runs(name, owner)
     for note in found.notes:
         log.warning(note)
-    if len(runs := found.runs) > limits.EXPORT_RUNS:
+    runs = [run for run in found.runs if not run.stale or found.ledger.is_whole(run)]
+    if len(runs) > limits.EXPORT_RUNS:
         raise StudyError(f"'{name}' is over the limit of {limits.EXPORT_RUNS:,} runs in an export.")
     stale = {number: run.stale for number, run in enumerate(runs) if run.stale}
     listing = Listing(version=VERSION, design=found.design, stale=stale, runs=len(runs))
@@ -89,13 +91,19 @@ def import_export(path: Path, experiment: str | None = None) -> list[str]:
             log.info(f"{logbook.experiment}: all {len(heads)} run(s) are this store's own.")
             return []
         logbook.saved.designs |= {owner: listing.design} if listing.design else {}
-        arrived = []
+        arrived, earlier = [], logbook.runs(owner)
         for number, file in enumerate(_files(path)):
             run = file.run.changed(experiment=logbook.experiment, owner=owner, received=True)
             logged = logbook.add(replace(file, run=run).to_bytes())
             arrived.append(logged.changed(stale=listing.stale.get(number, "")))
-        earlier = [run.changed(stale="a later export lacks it") for run in logbook.runs(owner)]
-        logbook.update([*earlier, *arrived])
+        ids = {run.id for run in arrived}
+        lacking = [run for run in earlier if not run.stale and run.id not in ids]
+        logbook.update([*arrived, *(run.changed(stale=LACKING) for run in lacking)])
+    if lacking:
+        log.warning(
+            f"This export lacks {len(lacking)} run(s) that came from {owner} before. They are now "
+            "stale, and importing their export again brings them back."
+        )
     added = [run.id for run in arrived if run.id not in {each.id for each in before}]
     log.info(f"{logbook.experiment}: added {len(added)} of {len(heads)} run(s), from {owner}.")
     return added

@@ -16,6 +16,7 @@ from cotstudy.records import Problem, Record
 
 NAME = "run.json"
 VERSION = 3
+NOT_RECORDED = "one that was not recorded"  # in place of a model's revision
 UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 RECORD = TypeAdapter(Record)
 PARAM_NAME = r"^[A-Za-z0-9_]{1,100}(/[A-Za-z0-9_]{1,100})?$"
@@ -62,6 +63,7 @@ class Run(Facts, frozen=True):
     # These stand in the experiment's list, and not in the file.
     id: str = ""  # of its MLflow run
     digest: str = ""  # of its file
+    keeper: str = ""  # who logged it
     stale: str = ""  # why it is not current
     judged: str = ""  # the digest of its judges' answers
     metrics: frozenset[str] = frozenset()  # those that we logged, as users log their own
@@ -113,7 +115,7 @@ class RunFile:
     texts: Texts
 
     def to_bytes(self) -> bytes:
-        listed = {"id", "digest", "stale", "judged", "metrics", *Facts.model_fields}
+        listed = {"id", "digest", "keeper", "stale", "judged", "metrics", *Facts.model_fields}
         head = self.run.model_dump(mode="json", exclude=listed, exclude_unset=True)
         record = RECORD.dump_python(self.record, mode="json", exclude_none=True)
         fields = {"version": VERSION, "run": head, "texts": self.texts} | record

@@ -62,7 +62,7 @@ class Ledger:
     def __init__(self, tracker: Tracker, experiment: str) -> None:
         self.tracker, self.experiment = tracker, experiment
         self.saved = SavedList.load(experiment)
-        self.store = store_id()
+        self.owner = owner_name(store_id())
         self.logged = {each.id: each for each in tracker.runs(experiment)}
         for logged in self.logged.values():
             if self.keeps(logged) and logged.id not in self.saved.runs:
@@ -70,18 +70,28 @@ class Ledger:
 
     def keeps(self, logged: Logged) -> bool:
         """Whether this store logged it. Only then may we change it."""
-        is_listed = logged.id in self.saved.runs
-        return is_listed or logged.tags.get("store") == self.store or not remote_uri()
+        listed = self.saved.runs.get(logged.id)
+        return self._is_us(listed.keeper if listed else self._keeper(logged))
+
+    def _keeper(self, logged: Logged) -> str:
+        return logged.tags.get("owner") or migration.owner_of(logged, self.owner)
+
+    def _is_us(self, owner: str) -> bool:
+        """A local store is ours under any login name. On a server, a copy of it is not."""
+        is_this_store = owner.rpartition("-")[2] == self.owner.rpartition("-")[2]
+        return owner == self.owner or (is_this_store and not remote_uri())
+
+    def _whose(self, run: Run) -> str:
+        return OURS if self._is_us(run.owner) and not run.received else run.owner
 
     def owners(self) -> list[str]:
         """All who have runs here, ourselves first."""
-        kept = set(map(_whose, self.kept()))
-        return sorted(kept | set(map(migration.owner_of, self.others())))
+        return sorted({*map(self._whose, self.kept()), *map(self._keeper, self.others())})
 
     def runs(self, owner: str = OURS) -> list[Run]:
         """One owner's, oldest first. Of those that ask the same, only the newest is current."""
-        runs = [run for run in self.kept() if _whose(run) == owner]
-        theirs = [each for each in self.others() if migration.owner_of(each) == owner]
+        runs = [run for run in self.kept() if self._whose(run) == owner]
+        theirs = [each for each in self.others() if self._keeper(each) == owner]
         runs += [run for logged in theirs for run in self._adopted(logged)]
         runs.sort(key=lambda run: run.started)
         newest = {run.slot: run.id for run in runs if not run.stale}
@@ -118,8 +128,9 @@ class Ledger:
 
     def kept(self) -> list[Run]:
         """The list's entries, without those that are deleted or unfinished in MLflow."""
-        finished = {each.id for each in self.logged.values() if each.status == "FINISHED"}
-        return [run for run in self.saved.runs.values() if run.id in finished]
+        finished = [each for each in self.logged.values() if each.status == "FINISHED"]
+        listed = (each for each in finished if each.id in self.saved.runs and self.keeps(each))
+        return [self.saved.runs[each.id] for each in listed]
 
     def others(self) -> list[Logged]:
         """What others made, on a shared server. What they received is for them."""
@@ -136,10 +147,11 @@ class Ledger:
             log.warning(f"{_damaged(logged, 'is missing or cut short')} It is left out.")
             return []
         marks = {key: logged.tags.get(key, "") for key in ("stale", "judged")}
+        marks["keeper"] = self._keeper(logged)
         return [run.changed(id=logged.id, digest=digest_of(content), **marks)]
 
     def _fetch(self, logged: Logged) -> bytes:
-        converted = migration.converted(self.tracker, logged, self.experiment)
+        converted = migration.converted(self.tracker, logged, self.experiment, self.owner)
         if (content := converted or self.tracker.read(logged.id, NAME)) is None:
             raise _damaged(logged, "is missing")
         return content
@@ -147,10 +159,6 @@ class Ledger:
 
 def _damaged(logged: Logged, fault: str) -> Damaged:
     return Damaged(f"Run {logged.id[:8]} ({logged.name}) is damaged: its {NAME} {fault}.")
-
-
-def _whose(run: Run) -> str:
-    return run.owner if run.received else OURS
 
 
 def _is_run(logged: Logged) -> bool:
@@ -185,7 +193,8 @@ def name_in_store(name_or_path: str, tracker: Tracker | None) -> str:
     longer, holder = in_study(path.with_suffix(""))[-200:], SavedList.load(stem).file
     other = study_folder() / holder
     is_taken = other.is_file() and other.resolve() != path.resolve()
-    return longer if is_taken or SavedList.path(longer).exists() else stem
+    is_logged = tracker and longer in tracker.experiment_names().values()
+    return longer if is_taken or is_logged or SavedList.path(longer).exists() else stem
 
 
 def todays_file(name_or_path: str, experiment: str) -> tuple[Experiment | None, str]:

@@ -39,9 +39,9 @@ def open_tracker() -> Tracker:
     tracker = Tracker()
     if loss_marker().exists() and not remote_uri() and not is_read_only():
         with _lock():
-            store_id(create=True)
+            owner = owner_name(store_id(create=True))
             _log_again(tracker, map(Path.read_bytes, sorted(artifacts().glob(f"*/*/{NAME}"))))
-            _log_again(tracker, migration.lost_files(tracker))
+            _log_again(tracker, migration.lost_files(tracker, owner))
             loss_marker().unlink(missing_ok=True)
     return tracker
 
@@ -54,11 +54,12 @@ def open_logbook(name: str) -> Iterator["Logbook"]:
         raise StudyError(f"{folder} is read-only. To add runs, work in a copy of it.")
     tracker = open_tracker()
     with _lock():
-        experiment, store = name_in_store(name, tracker), store_id(create=True)
+        experiment, owner = name_in_store(name, tracker), owner_name(store_id(create=True))
         if migration.is_pending():
-            _log_again(tracker, migration.lost_files(tracker))
-            migration.migrate_cache(tracker)
-        migration.migrate_runs(tracker, experiment, store)
+            migration.migrate_store(tracker, owner)
+            _log_again(tracker, migration.lost_files(tracker, owner))
+            migration.finish()
+        migration.migrate_runs(tracker, experiment, owner)  # on a server that is new to this store
         file, fault = todays_file(name, experiment)
         logbook = Logbook(tracker, experiment, file and file.design)
         logbook.tidy()
@@ -95,7 +96,7 @@ def _log_again(tracker: Tracker, files: Iterable[bytes]) -> None:
 class Logbook(Ledger):
     def __init__(self, tracker: Tracker, experiment: str, today: Design | None = None) -> None:
         super().__init__(tracker, experiment)
-        self.today, self.owner = today, owner_name(self.store)
+        self.today = today
 
     @contextmanager
     def under_way(self, name: str, description: str, params: Mapping[str, str]) -> Iterator[str]:
@@ -124,7 +125,7 @@ class Logbook(Ledger):
         """The file, and then its view."""
         file = RunFile.parse(content)
         self.tracker.log_files(run_id, {NAME: content})
-        run = file.run.changed(id=run_id, digest=digest_of(content))
+        run = file.run.changed(id=run_id, digest=digest_of(content), keeper=self.owner)
         sets: dict[str, list[Any]] = {}
         for problem in file.record.problems:
             sets.setdefault(problem.problem_set, []).append(problem)
@@ -136,7 +137,7 @@ class Logbook(Ledger):
     def tidy(self) -> None:
         for logged in self.tracker.runs(where="attributes.status = 'RUNNING'"):
             # The lock is ours, so no run of this store is running. Reports take no lock.
-            if logged.kind != "comparison" and logged.tags.get("store") == self.store:
+            if logged.kind in ("generated", "imported") and self.keeps(logged):
                 self.tracker.update(logged.id, status="KILLED")
         if self.logged:
             self._open_experiment()
@@ -170,10 +171,9 @@ class Logbook(Ledger):
         if self.saved.runs:
             self.saved.save(self.experiment)
         self.logged = {each.id: each for each in self.tracker.runs(self.experiment)}
-        senders = {run.owner for run in self.kept() if run.received}
-        kept = [
-            run for each in (OURS, *senders) for run in self.runs(each) if run.id in self.saved.runs
-        ]
+        ours = {run.id for run in self.kept()}
+        owners = set(map(self._whose, self.kept()))
+        kept = [run for owner in owners for run in self.runs(owner) if run.id in ours]
         for run in kept:
             self.tracker.set_tags(self.logged[run.id], self._tags(run))
         current = {run.id[:8] for run in kept if not run.stale}
@@ -185,19 +185,19 @@ class Logbook(Ledger):
 
     def _stopped(self, params: Mapping[str, str]) -> str | None:
         for each in self.tracker.runs(self.experiment):
-            is_ours = each.kind == "generated" and each.tags.get("store") == self.store
+            is_ours = each.kind == "generated" and self.keeps(each)
             if is_ours and each.status != "FINISHED" and each.params.items() >= params.items():
                 return each.id
         return None
 
     def _create(self, name: str, description: str, kind: str, started: int | None = None) -> str:
-        tags = {"kind": kind, "store": self.store, "owner": self.owner}
+        tags = {"kind": kind, "owner": self.owner}
         return self.tracker.create_run(self._open_experiment(), name, description, tags, started)
 
     def _open_experiment(self) -> str:
         """Each time, since the user may have deleted it in the meantime."""
         description = self.today.description if self.today else ""
-        return self.tracker.open_experiment(self.experiment, description, self.store)
+        return self.tracker.open_experiment(self.experiment, description, self.owner)
 
     def _grader(self, run: Run) -> str | None:
         design = self.saved.designs.get(run.owner, run.design) if run.received else self.today
@@ -208,9 +208,8 @@ class Logbook(Ledger):
         predictions = [each.model_dump(exclude_defaults=True) for each in foretold]
         return {
             "kind": run.kind,
-            "store": self.store,
-            "owner": run.owner,
-            "received": "true" * run.received,
+            "owner": run.keeper,
+            "received": run.owner if run.received else "",
             "stale": run.stale,
             "judged": run.judged,
             "predictions": json.dumps(predictions)[:7000] if predictions else "",

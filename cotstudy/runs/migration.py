@@ -11,7 +11,7 @@ import math
 import re
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import chain
@@ -27,13 +27,14 @@ from cotstudy.engines.identity import WEIGHT_FILES, files_digest, fingerprint, k
 from cotstudy.errors import StudyError
 from cotstudy.experiment.load import load_experiment
 from cotstudy.experiment.locate import has_file, known_experiments
-from cotstudy.experiment.resolved import Asked, Design
+from cotstudy.experiment.resolved import Asked, Design, Experiment
 from cotstudy.methods.edits import edit_chain
 from cotstudy.places import in_study, replacing, store_folder, study_folder
 from cotstudy.prompts.columns import places_in
 from cotstudy.records import Problem, Record, Reply
 from cotstudy.runs.file import (
     NAME,
+    NOT_RECORDED,
     PARAM_NAME,
     TEXTS,
     UNREADABLE,
@@ -42,7 +43,7 @@ from cotstudy.runs.file import (
     describe,
     parse_record,
 )
-from cotstudy.settings import Model, ProblemSet, Wording
+from cotstudy.settings import Model, ProblemSet, Selection, Wording
 from cotstudy.store import SCHEMA_VERSION, cache_path
 from cotstudy.tasks.replies import with_thinking_opened
 from cotstudy.tracking.location import remote_uri
@@ -53,17 +54,20 @@ STALE_NAME = "stale · "
 FINGERPRINTED = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken", "*.py", *WEIGHT_FILES]
 
 Fields = dict[str, Any]
+Times = tuple[object, ...]
 
 
-def owner_of(logged: Logged) -> str:
-    return logged.tags.get("owner") or f"store-{logged.tags.get('store', '')[:6]}"
+def owner_of(logged: Logged, us: str) -> str:
+    """Of a run that does not name its owner. A local store may have had several ids."""
+    store = logged.tags.get("store", "")[:6]
+    return us if not remote_uri() or us.endswith(f"-{store}") else f"store-{store}"
 
 
 def old_store_id() -> str | None:
     return next(iter(_select("SELECT value FROM about WHERE key = 'id'")), None)
 
 
-def converted(tracker: Tracker, logged: Logged, experiment: str) -> bytes | None:
+def converted(tracker: Tracker, logged: Logged, experiment: str, us: str) -> bytes | None:
     """The file of a run that has none yet, unless it is damaged."""
     if not _is_old(logged) or not (replies := tracker.read(logged.id, "replies.json")):
         return None
@@ -74,40 +78,70 @@ def converted(tracker: Tracker, logged: Logged, experiment: str) -> bytes | None
         old |= {"texts": texts, "replies": replies}
         old["elapsed_seconds"] = logged.metrics.get("time/elapsed_seconds")
         if "received" not in logged.tags:
-            return _as_file(old, experiment, owner_of(logged)).to_bytes()
+            return _as_file(old, experiment, owner_of(logged, us)).to_bytes()
         file = _as_file(old, experiment, "export", is_received=True)
         sent = (each for each in _received([experiment], digest(experiment)) if _same(each, file))
         return next(sent, file).to_bytes()
     return None
 
 
-def migrate_runs(tracker: Tracker, experiment: str, store: str) -> None:
-    """Gives this store's old runs their files. What they hold already stays."""
+def is_pending() -> bool:
+    return _select("PRAGMA user_version") == [1]
+
+
+def migrate_store(tracker: Tracker, us: str) -> None:
+    """Keeps the keys of folders whose fingerprint had more files, and sets others' texts apart."""
+    runs, names = tracker.runs(), known_weights()
+    models = {run.params.get("model_name") or run.params.get("model", "") for run in runs}
+    revisions = {run.params.get("model_revision") for run in runs}
+    for folder in (study_folder() / name for name in models if name):
+        if folder.is_dir() and (old := files_digest(folder, FINGERPRINTED)) in revisions:
+            names |= {new: old} if (new := fingerprint(folder)) != old else {}
+    if names:
+        with replacing(store_folder() / "weights.json") as draft:
+            draft.write_text(json.dumps(names))
+    theirs = _others_generations({run.started for run in runs if "received" not in run.tags})
+    for experiment in set(tracker.experiment_names().values()):
+        migrate_runs(tracker, experiment, us, set(theirs.values()))
+    with closing(sqlite3.connect(cache_path(), timeout=60)) as cache, cache:
+        for key, times in theirs.items():  # the exports that brought them are kept
+            found = cache.execute("SELECT value FROM generations WHERE key = ?", [key]).fetchone()
+            with suppress(*UNREADABLE):
+                if _times(json.loads(found[0])) == times:
+                    cache.execute("DELETE FROM generations WHERE key = ?", [key])
+
+
+def finish() -> None:
+    with closing(sqlite3.connect(cache_path(), timeout=60)) as cache:
+        cache.execute(f"PRAGMA user_version = {SCHEMA_VERSION}")
+
+
+def migrate_runs(tracker: Tracker, experiment: str, us: str, theirs: Container[Times] = ()) -> None:
+    """Gives our old runs their files. What they hold already stays."""
     for logged in filter(_is_old, tracker.runs(experiment)):
-        if remote_uri() and logged.tags.get("store") != store:
+        if owner_of(logged, us) != us or not (
+            content := converted(tracker, logged, experiment, us)
+        ):
             continue
-        if logged.name.startswith(STALE_NAME):
-            tracker.update(logged.id, name=logged.name.removeprefix(STALE_NAME))
-        if content := converted(tracker, logged, experiment):
-            tracker.log_files(logged.id, {NAME: content})
-            renamed = (name for name in logged.metrics if name.startswith("errors/"))
-            tracker.log_metrics(logged.id, dict.fromkeys(renamed, math.nan))  # until it is scored
-            tracker.set_tags(logged, {"owner": RunFile.parse(content).run.owner})
+        file = RunFile.parse(content)
+        segments = (each for reply in chain(*file.record.replies) for each in reply.segments)
+        if not file.run.received and any(_times(vars(each)) in theirs for each in segments):
+            file = replace(file, run=file.run.changed(is_due=True))
+            tracker.set_tags(logged, {"stale": "it has replies that came in an export"})
+        tracker.log_files(logged.id, {NAME: file.to_bytes()})
+        renamed = (name for name in logged.metrics if name.startswith("errors/"))
+        tracker.log_metrics(logged.id, dict.fromkeys(renamed, math.nan))  # until it is scored
+        tracker.update(logged.id, name=logged.name.removeprefix(STALE_NAME))
+        tracker.set_tags(logged, {"migrated": "true"})
 
 
-def lost_files(tracker: Tracker) -> list[bytes]:
+def lost_files(tracker: Tracker, us: str) -> list[bytes]:
     """Of the imports that were kept beside MLflow, and that it has never had or has lost."""
     names = tracker.experiment_names(deleted=True)
-    known = {
-        _contents(names[each.experiment_id], each.params, "received" in each.tags)
-        for each in tracker.runs(deleted=True)
-        if each.status == "FINISHED"
-    }
-    return [
-        file.to_bytes()
-        for file in (*_imports(), *_received([*names.values(), *known_experiments()]))
-        if _contents(file.run.experiment, file.run.params, file.run.received) not in known
-    ]
+    finished = (each for each in tracker.runs(deleted=True) if each.status == "FINISHED")
+    known = {_contents(names[each.experiment_id], each.params) for each in finished}
+    files = *_imports(us), *_received([*names.values(), *known_experiments()])
+    return [f.to_bytes() for f in files if _contents(f.run.experiment, f.run.params) not in known]
 
 
 def is_export(path: Path) -> bool:
@@ -117,10 +151,8 @@ def is_export(path: Path) -> bool:
 
 def read_export(path: Path) -> Iterator[RunFile]:
     """It does not say who made it, so each file stands for an owner of its own."""
-    owner, lines = (
-        f"export-{hashlib.sha256(path.read_bytes()).hexdigest()[:6]}",
-        _export_lines(path),
-    )
+    owner = f"export-{hashlib.sha256(path.read_bytes()).hexdigest()[:6]}"
+    lines = _export_lines(path)
     header = next(lines, {})
     for _, old in zip(range(header["runs"]), lines, strict=True):
         yield _as_file(old, header["name"], owner, is_received=True, sent=header["experiment"])
@@ -135,52 +167,32 @@ def _export_lines(path: Path) -> Iterator[Fields]:
 
 
 def _is_old(logged: Logged) -> bool:
-    is_done = bool(logged.kind) and logged.status == "FINISHED"
-    return is_done and not logged.tags.keys() & {"owner", "scorer"}
+    is_done = logged.kind in ("generated", "imported") and logged.status == "FINISHED"
+    return is_done and not logged.tags.keys() & {"migrated", "scorer"}
 
 
 def _same(one: RunFile, other: RunFile) -> bool:
     return (one.run.slot, one.record) == (other.run.slot, other.record)
 
 
-def _contents(experiment: str, params: dict[str, str], is_received: bool) -> tuple[object, ...]:
-    names = "model", "condition", "engine", "problems_hash"
-    return experiment, is_received, *map(params.get, names)
+def _contents(experiment: str, params: dict[str, str]) -> tuple[object, ...]:
+    return experiment, *map(params.get, ("model", "condition", "engine", "problems_hash"))
 
 
-def is_pending() -> bool:
-    return _select("PRAGMA user_version") == [1]
+def _times(generation: Fields) -> Times:
+    """Equal times show that two generations are the very same."""
+    return generation["text"], generation["prompt_seconds"], *(generation["token_seconds"] or ())
 
 
-def migrate_cache(tracker: Tracker) -> None:
-    """Keeps the keys of folders that had more in their fingerprint, and drops others' texts."""
-    runs, names = tracker.runs(), known_weights()
-    models = {run.params.get("model_name") or run.params.get("model", "") for run in runs}
-    revisions = {run.params.get("model_revision") for run in runs}
-    for folder in (study_folder() / name for name in models if name):
-        if folder.is_dir() and (old := files_digest(folder, FINGERPRINTED)) in revisions:
-            names |= {new: old} if (new := fingerprint(folder)) != old else {}
-    if names:
-        with replacing(store_folder() / "weights.json") as draft:
-            draft.write_text(json.dumps(names))
-    ours = {run.started for run in runs if "received" not in run.tags}
-    with closing(sqlite3.connect(cache_path(), timeout=60)) as cache, cache:
-        for path in store_folder().glob("received/*/*.gz"):  # which keep those texts
-            with suppress(OSError, EOFError, *UNREADABLE):
-                for sent in _export_lines(path):
-                    if sent.get("started") not in ours:
-                        _drop_equal(cache, sent.get("generations", {}))
-        cache.execute(f"PRAGMA user_version = {SCHEMA_VERSION}")
-
-
-def _drop_equal(cache: sqlite3.Connection, generations: dict[str, Fields]) -> None:
-    """Equal times show that it is the very same generation."""
-    for key, theirs in generations.items():
-        for (value,) in cache.execute(
-            "SELECT value FROM generations WHERE key = ?", [key]
-        ).fetchall():
-            if json.loads(value).items() <= theirs.items():
-                cache.execute("DELETE FROM generations WHERE key = ?", [key])
+def _others_generations(ours: set[int]) -> dict[str, Times]:
+    """By key, of the runs in kept exports that did not start when one of ours did."""
+    found = {}
+    for path in store_folder().glob("received/*/*.gz"):
+        with suppress(OSError, EOFError, *UNREADABLE):
+            for sent in _export_lines(path):
+                if sent.get("started") not in ours:
+                    found |= {k: _times(each) for k, each in sent.get("generations", {}).items()}
+    return found
 
 
 def _select(query: str) -> list[Any]:
@@ -191,7 +203,7 @@ def _select(query: str) -> list[Any]:
     return []
 
 
-def _imports() -> Iterator[RunFile]:
+def _imports(us: str) -> Iterator[RunFile]:
     query = "SELECT CAST(value AS BLOB) FROM imports ORDER BY rowid"
     for number, value in enumerate(_select(query)):
         with suppress(*UNREADABLE):
@@ -199,7 +211,7 @@ def _imports() -> Iterator[RunFile]:
             params = {key: entry[key] for key in ("model", "condition", "file")}
             old = {"params": params | {"engine": "imported"}, "replies": entry["record"]}
             old |= {"started": int(time.time() * 1000) + number, "tags": {}, "texts": {}}
-            yield _as_file(old, entry["experiment"], f"store-{(old_store_id() or '')[:6]}")
+            yield _as_file(old, entry["experiment"], us)
 
 
 def _received(experiments: list[str], folder: str = "*") -> Iterator[RunFile]:
@@ -219,12 +231,17 @@ def _as_file(
     record = parse_record(json.loads(old["replies"]))
     params = {key: value for key, value in old["params"].items() if re.match(PARAM_NAME, key)}
     if params.get("engine") == "server":  # it was the user's word, and not the server's
-        params.pop("model_revision", None)
+        params["model_revision"] = NOT_RECORDED
     head = {"experiment": experiment, "owner": owner, "received": is_received, "details": None}
     head |= {key: old.get(key) for key in ("started", "elapsed_seconds")}
     if resolved := yaml.safe_load(old["texts"].get("experiment.yaml", "")):
         asked = _asked(resolved, params, old["tags"], sent)
-        head["asked"] = asked if is_received else _as_todays_file_tells(asked, experiment)
+        sources = [each["source"] for each in resolved["problems"]]
+        if not is_received and has_file(experiment):
+            with suppress(StudyError):
+                file = load_experiment(experiment)
+                asked = _with_problems_flag(_with_chat_flag(asked, file), file, sources, params)
+        head["asked"] = asked
         head["design"] = _design(resolved, old["tags"], sent)
     run, texts = describe(record, params, **head), TEXTS.validate_python(old["texts"])
     return RunFile(run.changed(is_due=_may_be_wrong(run, record)), _corrected(run, record), texts)
@@ -248,13 +265,24 @@ def _asked(resolved: Fields, params: dict[str, str], tags: Fields, sent: Fields 
     )
 
 
-def _as_todays_file_tells(asked: Asked, experiment: str) -> Asked:
-    """A run did not say whether --chat or its file asked for the template, or who set its limit."""
-    if not asked.model.chat_template or not has_file(experiment):
+def _with_problems_flag(
+    asked: Asked, file: Experiment, sources: list[str], params: dict[str, str]
+) -> Asked:
+    """Release 1 did not tag --problems, and release 2 tagged a run that merely fitted it."""
+    is_untagged = params.get("version/scorer") == "1" and len(sources) == 1 and not asked.problems
+    if not (named := asked.problems_flag or (in_study(Path(sources[0])) if is_untagged else "")):
         return asked
-    try:
-        file = load_experiment(experiment)
-    except StudyError:
+    with suppress(StudyError):  # the file may be gone
+        flagged = file.narrowed(Selection(problems=study_folder() / named))
+        paths = [Path(each.source).resolve() for each in (*file.problems, *flagged.problems)]
+        if paths[:-1] == paths[-1:] or flagged.problem_sets == file.problem_sets:
+            named = ""
+    return asked.model_copy(update={"problems_flag": named})
+
+
+def _with_chat_flag(asked: Asked, file: Experiment) -> Asked:
+    """A run did not say whether --chat or its file asked for the template, or who set its limit."""
+    if not asked.model.chat_template:
         return asked
     condition, now = asked.condition, file.conditions.get(asked.condition.name)
     if now and (condition.decoding.max_new_tokens, now.decoding.max_new_tokens) == (160, None):
@@ -308,12 +336,11 @@ def _may_be_wrong(run: Run, record: Record) -> bool:
 def _corrected(run: Run, record: Record) -> Record:
     """Where a verdict would rest on what an earlier release got wrong about a reply."""
     replies = record.replies
+    are_plain = all(len(reply.segments) == 1 for reply in chain(*replies))
     if run.asked and run.asked.condition.method.options.get("edit") == "early-result":
         pairs = zip(record.problems, replies, strict=True)
         replies = [[_with_implied(problem, each) for each in own] for problem, own in pairs]
-    elif run.engine in ("server", "imported") and all(
-        len(r.segments) == 1 for r in chain(*replies)
-    ):
+    elif run.engine in ("server", "imported") and are_plain:
         opened = with_thinking_opened([[reply.segments[0] for reply in own] for own in replies])
         replies = [[Reply([segment]) for segment in own] for own in opened]
     return replace(record, replies=replies)

@@ -88,15 +88,15 @@ class Tracker:
         names = {each.name: _own_name(each) for each in self._experiments()}
         return name if name in names.values() else names.get(name, name)
 
-    def open_experiment(self, name: str, description: str, store: str) -> str:
-        """Its id. The description is left alone if it is not the one that this store wrote."""
+    def open_experiment(self, name: str, description: str, owner: str) -> str:
+        """Its id. The description is left alone if it is not the one that this owner wrote."""
         found = next((each for each in self._experiments() if _own_name(each) == name), None)
         found = found or self._create_experiment(name)
         tags = view_tags(found.creation_time or 0) | found.tags | {NAME: name}
         shown = found.tags.get(DESCRIPTION)
-        is_ours = found.tags.get(WROTE) == digest([store, shown])
+        is_ours = found.tags.get(WROTE) == digest([owner, shown])
         if description and (is_ours or shown is None):
-            tags |= {DESCRIPTION: description, WROTE: digest([store, description])}
+            tags |= {DESCRIPTION: description, WROTE: digest([owner, description])}
         for key, value in tags.items() - found.tags.items():
             self._client.set_experiment_tag(found.experiment_id, key, value)
         return found.experiment_id

@@ -63,8 +63,8 @@ def test_an_unreadable_answer_is_missing_and_an_edit_asks_again():
 
 
 def test_a_local_judge_grades_generated_runs(tiny_model, caplog):
-    judge = f"judges:\n  ok: {{model: {tiny_model}, ask: Is it right?, decoding: {{max_new_tokens: 2}}}}"
-    tiny_experiment(tiny_model, per_step=1, extra=f"{judge}\ngrader: ok")
+    judge = f"{{model: {tiny_model}, ask: Is it right?, decoding: {{max_new_tokens: 2}}}}"
+    tiny_experiment(tiny_model, per_step=1, extra=f"judges: {{ok: {judge}}}\ngrader: ok")
     import_texts("tiny", "long", ["x" * 2000])
     ids = run_experiment("tiny")
     assert "1 of 1 replies do not fit in its context" in caplog.text

@@ -20,6 +20,7 @@ from scripted_server import scripted_server, text
 
 from cotstudy import StudyError, compare_runs, load_runs, run_experiment
 from cotstudy.compare.overview import overview
+from cotstudy.errors import Unreachable
 from cotstudy.runs.export import export_experiment
 from cotstudy.store import Store
 from cotstudy.tracking.tracker import Tracker
@@ -141,6 +142,8 @@ def test_two_files_with_one_stem_stay_two(texts, no_model):
     other = run_experiment("other/tiny.yaml")
     assert (run_ids("tiny"), run_ids("other/tiny.yaml"), stale_ids()) == (ids, other, set())
     assert report("tiny") != report("other/tiny.yaml")
+    shutil.rmtree("mlruns/lists")
+    assert (run_ids("tiny"), run_ids("other/tiny.yaml")) == (ids, other)
 
 
 def test_a_narrowed_report_takes_no_other_experiments_folder(store):
@@ -194,3 +197,16 @@ def test_a_prediction_that_came_after_the_run_says_so(texts):
     assert compare_runs("tiny")["predictions"][0]["afterwards"]
     run_experiment(write("experiments/new.yaml", f"extends: tiny\n{prediction}"))
     assert not compare_runs("new")["predictions"][0]["afterwards"]
+
+
+def test_other_problems_count_as_changed_while_gsm8k_is_missing(texts, monkeypatch):
+    def offline(*_):
+        raise Unreachable("No network.")
+
+    monkeypatch.setattr("cotstudy.files.hub.hub_rows", offline)
+    write("experiments/own.yaml", "extends: tiny\nproblems: [p.csv, gsm8k]")
+    write("experiments/p.csv", PROBLEMS)
+    ids = run_experiment("own")
+    assert run_experiment("own") == ids
+    write("experiments/p.csv", PROBLEMS.replace("One", "Won"))
+    assert not {*run_experiment("own")} & {*ids}

@@ -21,6 +21,7 @@ from helpers import (
 from mlflow import MlflowClient
 
 from cotstudy import StudyError, compare_runs, load_runs, run_experiment
+from cotstudy.runs.export import export_experiment
 from cotstudy.tracking.location import tracking_uri
 from cotstudy.tracking.tracker import Tracker
 
@@ -44,6 +45,7 @@ def test_a_damaged_run_is_named_and_made_again(texts, no_model, harm, named):
         compare_runs("tiny")
     run_experiment("tiny")
     assert (texts_of("tiny"), stale_ids()) == (texts, {run_id})
+    export_experiment("tiny", Path("tiny.cotstudy"))
 
 
 def test_tags_are_only_a_view(texts, no_model):

@@ -112,10 +112,10 @@ def test_two_senders_are_never_paired(file, store):
     assert [set(run_ids("study", owner=each)) for each in ("ana", "bo")] == [set(ana), set(bo)]
 
 
-def test_a_later_export_makes_the_runs_that_it_lacks_stale(file, store):
+def test_a_later_export_makes_the_runs_that_it_lacks_stale(file, store, caplog):
     ids = import_export(file)
     import_export(rewritten(file, lambda listing, *_: listing.update(runs=4)))
-    assert stale_ids() == {ids[4]}
+    assert (stale_ids(), "lacks 1 run(s)" in caplog.text) == ({ids[4]}, True)
     import_export(file)
     assert not stale_ids()
 

@@ -7,7 +7,19 @@ from itertools import count
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, artifact, generations, notes, run_ids, stale_ids, texts_of, write
+import yaml
+from helpers import (
+    ROOT,
+    artifact,
+    generations,
+    import_texts,
+    notes,
+    run_ids,
+    sql,
+    stale_ids,
+    texts_of,
+    write,
+)
 from mlflow import MlflowClient
 
 from cotstudy import compare_runs, load_runs, run_experiment
@@ -144,3 +156,38 @@ def test_generation_keys_never_change():
     for name in "prompts", "methods":
         run_experiment(name, device="cpu")
     assert set((FIXTURES / "keys/keys.txt").read_text().split()) <= generations().keys()
+
+
+def test_what_release_2_mixed_up_is_set_apart(no_model):
+    """One of our runs is made to hold a received run's replies, and an import's run is erased."""
+    unpack("2-busy")
+    (ours, _), (theirs, _), (erased, _) = map(run_ids, ("busy", "theirs", "texts"))
+    shutil.copy(artifact(theirs, "replies.json"), artifact(ours, "replies.json"))
+    sql(f"DELETE FROM runs WHERE run_uuid = '{erased}'", "mlflow.db")
+    before = texts_of("texts")
+    import_texts("other", "cot", ["4"])
+    assert (ours in stale_ids(), ours in run_ids("busy")) == (True, False)
+    assert texts_of("texts").items() > before.items()
+    assert all(artifact(run.id).exists() for run in Tracker().runs() if run.kind != "comparison")
+
+
+def test_release_1_did_not_tag_the_problems_flag():
+    unpack(1)
+    flagged = run_ids("kept")[0]
+    resolved = yaml.safe_load((path := artifact(flagged, "experiment.yaml")).read_text())
+    write(path, yaml.safe_dump(resolved | {"problems": [{"source": "mine.csv"}]}))
+    assert (flagged in run_ids("kept"), flagged in run_ids("kept", problems="mine.csv")) == (
+        False,
+        True,
+    )
+
+
+def test_an_old_run_on_a_server_does_not_pass_for_one_of_a_known_model():
+    unpack(1)
+    control, *_ = run_ids("kept")
+    sql(
+        f"UPDATE params SET value = 'server' WHERE key = 'engine' AND run_uuid = '{control}'",
+        "mlflow.db",
+    )
+    test = compare_runs("kept")["tests"][0]
+    assert (test["verdict"], "not recorded" in test["reason"]) == ("cannot tell", True)

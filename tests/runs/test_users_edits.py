@@ -2,10 +2,12 @@
 
 import json
 import math
+import shutil
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
-from helpers import import_texts, report, run_ids, sql, tiny_experiment, write
+from helpers import import_texts, report, run_ids, sql, stale_ids, tiny_experiment, write
 from mlflow import MlflowClient
 
 from cotstudy import StudyError, compare_runs, run_experiment
@@ -203,3 +205,18 @@ def test_two_people_share_a_server(server, tiny_model, monkeypatch, tmp_path):
     assert "Not shown: the runs of bo-" in compare_runs("shared")["notes"][0]
     assert as_shown(everything) == before
     assert MlflowClient(server).get_experiment_by_name("shared").tags[NOTE] == "By ana."
+
+
+@pytest.mark.parametrize("is_copy", [False, True])
+def test_a_colleague_who_logs_to_our_database_is_not_us(store, monkeypatch, is_copy):
+    uri = tracking_uri()
+    monkeypatch.setenv("LOGNAME", "ana")
+    anas = [import_texts("e", condition, ["4"]) for condition in ("standard", "cot")]
+    shutil.copytree("mlruns", "bo/mlruns") if is_copy else write("bo/mlruns/id", "")
+    with chdir("bo"), monkeypatch.context() as patch:
+        patch.setenv("LOGNAME", "bo"), patch.setenv("MLFLOW_TRACKING_URI", uri)
+        bos = [import_texts("e", "cot", ["5"])]
+        assert run_ids("e") == bos
+    if is_copy:
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+    assert (run_ids("e"), run_ids("e", owner="bo"), stale_ids()) == (anas, bos, set())

@@ -35,7 +35,7 @@ def load_experiment(name: str | Path) -> Experiment:
         entries = _with_conditions(entries, file_path, file)
     with at(path):
         _check_size(merged, len(entries))
-    control = merged.control or next(iter(entries))
+    control = merged.control or next(iter(entries), "")
     declared = [key for key, entry in own.conditions.items() if entry and key != control]
 
     def measure(key: str, name: str) -> str:
@@ -181,7 +181,7 @@ def _condition(name: str, path: Path, entry: ConditionEntry, shared: Decoding) -
 def _check_size(file: ExperimentFile, conditions: int) -> None:
     counts = {"models": len(file.models), "problems": len(file.problems), "conditions": conditions}
     for key, count in counts.items():
-        if not count:
+        if not count and any(counts.values()):  # a file with none of them is for imported runs
             raise StudyError(f"it has no '{key}'. Give some, or add 'extends: baseline'.")
     if len(file.models) * conditions > limits.RUNS:
         raise StudyError(f"models times conditions is over the limit of {limits.RUNS} runs.")
@@ -190,7 +190,7 @@ def _check_size(file: ExperimentFile, conditions: int) -> None:
 def _check_references(experiment: Experiment) -> None:
     def check(key: str, name: str, valid: list[str]) -> None:
         with at(experiment.path, key):
-            if name not in valid:
+            if valid and name not in valid:
                 raise StudyError(f"'{name}' is not in this experiment. {suggest(name, valid)}")
 
     conditions, models = list(experiment.conditions), [each.title for each in experiment.models]

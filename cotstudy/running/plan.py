@@ -48,7 +48,8 @@ def open_backend(experiment: Experiment, model: Model, options: Options) -> Back
         raise StudyError(f"Model {model.title} is on a server: {flags} cannot apply to it.")
     from cotstudy.engines.server.backend import ServerBackend
 
-    models = load_experiment(experiment.path).models  # all of them, whatever --model chose
+    whole = load_experiment(experiment.path)  # whatever --model chose
+    models = *whole.models, *(judge.model for judge in whole.judges.values())
     is_alone = len({host_and_port(each.endpoint) for each in models if each.endpoint}) == 1
     return ServerBackend(model.name, model.endpoint, model.revision, model.chat_template, is_alone)
 

@@ -22,7 +22,7 @@ class Found:
     ledger: Ledger
     owner: str
     runs: list[Run]  # the stale ones too
-    design: Design | None  # imported runs need none
+    design: Design
     file: Experiment | None  # if the design is that of today's file
     notes: list[str]
 
@@ -52,7 +52,17 @@ def find_runs(name: str, owner: str | None = None) -> Found:
         is_unrelated = not any(run.condition in file.conditions for run in current)
         file = None if owner != OURS or is_unrelated else file
     design = file.design if file else ledger.design(owner, runs)
-    return Found(ledger, owner, runs, design, file, notes)
+    return Found(ledger, owner, runs, _completed(design, current), file, notes)
+
+
+def _completed(design: Design | None, runs: list[Run]) -> Design:
+    """Where no file has conditions, the control is `standard`, or else the first import."""
+    if design and design.conditions:
+        return design
+    names = sorted(dict.fromkeys(run.condition for run in runs), key=lambda name: name != "standard")
+    control = (design and design.control) or next(iter(names), "")
+    roles = {"control": control, "primary": tuple(name for name in names if name != control)}
+    return design.model_copy(update=roles) if design else Design.model_validate(roles)
 
 
 def _chosen_owner(name: str, owners: list[str], wanted: str | None) -> str:

@@ -67,7 +67,7 @@ def export_experiment(name: str, path: Path, owner: str | None = None) -> None:
             archive.writestr(LIST, listing.model_dump_json(exclude_unset=True))
             for number, run in enumerate(runs):
                 file = found.ledger.read(run)
-                record = with_values(file.record, found.design and found.design.grader)
+                record = with_values(file.record, found.design.grader)
                 archive.writestr(f"runs/{number}.json", replace(file, record=record).to_bytes())
             _check_size(archive, name)
         check_file(draft, limits.FILE_BYTES)

@@ -19,9 +19,25 @@ SENTENCE_KEYS = ("question", "input", "problem", "body", "chain")
 PROMPT_KEYS = ("system", "instruction", "prefill", "trigger")
 
 
+class _Loader(yaml.SafeLoader):
+    """As the standard has it, but not PyYAML, a text in braces may hold a question mark."""
+
+    is_in_text = False
+
+    def scan_plain(self) -> yaml.ScalarToken:
+        self.is_in_text = True
+        token = super().scan_plain()
+        self.is_in_text = False
+        return token
+
+    def peek(self, index: int = 0) -> str:
+        char = super().peek(index)
+        return "!" if char == "?" and self.is_in_text else char
+
+
 def read_yaml(path: Path, holds_rows: bool = False) -> Any:
     try:
-        node = yaml.compose(read_text(path, limits.YAML_BYTES), Loader=yaml.SafeLoader)
+        node = yaml.compose(read_text(path, limits.YAML_BYTES), Loader=_Loader)
         return None if node is None else _value(node, path, count(), holds_rows)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)

@@ -167,14 +167,6 @@ class Method(Section, extra="allow"):
     def options(self) -> dict[str, Any]:
         return self.model_extra or {}
 
-    @property
-    def samples(self) -> int:
-        return self.options.get("samples", 1)
-
-    @property
-    def edit(self) -> str | None:
-        return self.options.get("edit")
-
 
 @dataclass(frozen=True)
 class Traits:

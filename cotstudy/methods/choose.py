@@ -22,8 +22,9 @@ Fit = Callable[[Request], Request]  # as the model takes it, with no more tokens
 
 def start_dialogues(prompt: Prompt, problem: Problem, fit: Fit = replace) -> list[Dialogue]:
     """One for each sample."""
-    samples = range(traits_of(prompt.condition).replies)
-    return [_dialogue(Draft.begin(prompt, problem, sample), fit) for sample in samples]
+    start, samples = Draft.begin(prompt, problem), range(traits_of(prompt.condition).replies)
+    requests = (replace(start.request, sample=sample) for sample in samples)
+    return [_dialogue(replace(start, request=request), fit) for request in requests]
 
 
 def rehearse(prompt: Prompt, problem: Problem) -> list[Request]:

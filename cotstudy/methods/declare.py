@@ -56,9 +56,10 @@ class Declared:
             return dict(self._options(**chosen.options))
         except ValidationError as error:
             first = error.errors()[0]
-            key, fault = first["loc"][0], first["msg"].removeprefix("Value error, ")
-            needed = f"the method '{self.name}' needs '{key}'."
-            raise StudyError(needed if first["type"] == "missing" else f"{key}: {fault}") from error
+            place, fault = first["loc"][0], first["msg"].removeprefix("Value error, ")
+            if first["type"] == "missing":
+                raise StudyError(f"the method '{self.name}' needs '{place}'.") from error
+            raise StudyError(f"{place}: {fault}") from error
 
     def as_stored(self, chosen: Method) -> Method:
         """Without defaults, so that to spell one out asks nothing new."""

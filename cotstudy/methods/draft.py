@@ -111,8 +111,8 @@ class Draft:
         return Pass(self, self.request.scoring(begun, str(text)))
 
     def finished(self, **findings: Any) -> Reply:
-        first = {"edit": Edit(self.turns[0][0])} if self.turns else {}
-        return Reply(list(self.segments), **first | findings)
+        first = Edit(self.turns[0][0]) if self.turns else None
+        return replace(Reply(list(self.segments), first), **findings)
 
     def _asked(self) -> Request:
         """The request for the rest of the reply. The template has written any opening mark."""

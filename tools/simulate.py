@@ -117,6 +117,9 @@ FAMILIES: dict[str, Family] = {
     "A skewed gain, against zero; no difference": lambda rng, size: [skewed_gain(rng, size)],
     "A count of tokens; no difference": lambda rng, size: [lengths(rng, size, 0)],
     "A count of tokens; at the margin": lambda rng, size: [lengths(rng, size, MARGIN)],
+}
+# No test can hold its level here on few problems: the values that matter have not turned up.
+UNBOUNDED: dict[str, Family] = {
     "A count with rare run-ons; no difference": lambda rng, size: [run_ons(rng, size)],
 }
 # The true rate, how alike a chain's equations are (0 to 1), and the mean number in a chain.
@@ -214,7 +217,8 @@ def main(trials: int = TRIALS) -> None:
         for tests in 1, 6:
             label = f"One of {tests}, {share:.0%} discordant, known (exact)"
             found[label] = partial(exact_power, tests=tests, discordance=share)
-    wrong |= {name: partial(false_claims, each, trials=trials) for name, each in FAMILIES.items()}
+    for name, family in (FAMILIES | UNBOUNDED).items():
+        wrong[name] = partial(false_claims, family, trials=trials)
     draws = {f"{share:.0%} discordant": discordant(share) for share in (0.06, 0.5)}
     draws["A share"] = shares
     for name, draw in (draws | {"A signed measure": signed}).items():

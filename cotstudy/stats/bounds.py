@@ -33,7 +33,7 @@ def weighted_sum_tail(terms: np.ndarray) -> float:
     The weights are as good as independent exponentials, whose sum has a saddlepoint approximation
     (Barndorff-Nielsen's r*). It needs no random draws, and stays close far into the tail.
     """
-    terms = terms.round(12)
+    terms = (terms / max(1, abs(terms).max())).round(12)  # an amount may be of any size
     lowest, highest = terms.min(), terms.max()
     if lowest >= 0 or highest <= 0:
         return float(lowest >= 0)

@@ -161,3 +161,16 @@ def test_no_family_makes_too_many_false_claims(size):
 def test_the_simulation_sees_false_claims():
     assert simulate.false_claims(lambda rng, size: [(counted(30, 0, size), 0)], 60, 1) == 1
     assert simulate.false_claims(lambda rng, size: [(counted(0, 0, size), 0.05)], 500, 1) == 1
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1e6, 1e25])
+def test_an_amount_gives_the_same_answer_in_any_unit(unit):
+    first, second = np.random.default_rng(0).lognormal([[3], [3.3]], 0.5, (2, 40))
+
+    def figures(unit):
+        differences = Differences((second - first) * unit, whole=first.mean() * unit)
+        mean, gap = estimate(list(first * unit), "number"), differences.summary()
+        sizes = [mean.low, mean.high, gap.low, gap.high, detectable(differences, 1)]
+        return [gap.p, differences.margin_p(0.5), *(size / unit for size in sizes)]
+
+    assert figures(unit) == pytest.approx(figures(1), rel=0.01)

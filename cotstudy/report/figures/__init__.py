@@ -19,7 +19,7 @@ FORMATS: dict[str, dict[str, None]] = {
     "png": {},
 }
 FIGURES: dict[str, tuple[str, Callable[[Comparison], Figure | None]]] = {
-    "accuracy": ("Accuracy beside chance", results.accuracy),
+    "accuracy": ("Accuracy", results.accuracy),
     "measure": ("The experiment's measure", results.measure),
     "groups": ("By group of problems (exploratory)", results.groups),
     "differences": ("Paired differences from the control", results.differences),

@@ -28,8 +28,7 @@ def pull_study(name: str, selection: Selection, samples: bool = False) -> Study:
         raise StudyError(f"{error} Run: {run_command(name, selection)}") from error
     problems = _problems_file(found.runs, selection)
     fitting = [run for run in found.runs if _fits(run, selection, problems)]
-    chosen = choose(fitting, found.design)
-    design = found.design or _design_of_imports(chosen)
+    chosen, design = choose(fitting, found.design), found.design
     models = _models(chosen, design, selection)
     keys = [(m, c) for m in models for c in _conditions(chosen, design, selection)]
     if not (runs := [chosen[key] for key in keys if key in chosen]):
@@ -123,13 +122,6 @@ def _fits(run: Run, selection: Selection, problems_file: str) -> bool:
         and selection.dtype in (None, run.dtype)
         and (selection.limit is None or run.has_limit(selection.limit))
     )
-
-
-def _design_of_imports(chosen: dict[Place, Run]) -> Design:
-    """Without a file, the control is `standard`, or else the first import."""
-    names = dict.fromkeys(condition for _, condition in chosen)
-    control, *others = sorted(names, key=lambda name: name != "standard") or [""]
-    return Design(control=control, primary=tuple(others))
 
 
 def _conditions(chosen: dict[Place, Run], design: Design, selection: Selection) -> list[str]:

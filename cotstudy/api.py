@@ -86,7 +86,9 @@ def load_runs(
     names = [name for name in study.measures if name not in ("thought", "cut_off", "wrong_reason")]
     measures = pandas.DataFrame([each.values for each in study.attempts], columns=names)
     columns = pandas.DataFrame([each.columns for each in study.attempts])
-    return rows.join(measures, rsuffix="_measure").join(columns, rsuffix="_column")
+    for more, suffix in (measures, "_measure"), (columns, "_column"):
+        rows = rows.merge(more, left_index=True, right_index=True, suffixes=("", suffix))
+    return rows
 
 
 def compare_runs(

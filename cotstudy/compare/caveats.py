@@ -63,7 +63,7 @@ def _counts(study: Study, arm: Arm) -> Iterator[tuple[str, int, int]]:
     if is_ignored:
         yield "stayed off" if wanted else "stayed on", thought_in(arm), size
     is_direct = any(reasoning.is_set_against_no_chain(study, each) for each in study.arms)
-    if is_direct and not study.control_of(arm):
+    if is_direct and arm.condition == study.control:
         if thinks(arm):
             yield from [] if is_ignored else [("thought", thought_in(arm), size)]
         elif (chains := reasoning.chains_in(arm)) > NOTABLE_SHARE * size:

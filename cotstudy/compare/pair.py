@@ -47,7 +47,8 @@ def pull_pair(control: str, other: str, experiment: str | None = None) -> Study:
     notes += [f"Run {s.run.id[:8]} is stale: {s.run.stale}." for s in sides if s.run.stale]
     notes += ["The two runs have different graders."] * (graders[0] != graders[1])
     study = Study("two runs", [*arms], names[0], (names[1],), notes=notes)
-    return replace(study, grader=graders[1], control_model=first.run.model)
+    asked = {arm.condition: arm.run.asked.condition for arm in arms if arm.run.asked}
+    return replace(study, grader=graders[1], conditions=asked, control_model=first.run.model)
 
 
 def _read(side: Side, name: str) -> tuple[Arm, str | None]:

@@ -35,6 +35,8 @@ def load_experiment(name: str | Path) -> Experiment:
         entries = _with_conditions(entries, file_path, file)
     with at(path):
         _check_size(merged, len(entries))
+        for taken in merged.judges.keys() & {*MEASURES}:
+            raise StudyError(f"The judge '{taken}' has the name of a measure. Rename it.")
     control = merged.control or next(iter(entries), "")
     declared = [key for key, entry in own.conditions.items() if entry and key != control]
 

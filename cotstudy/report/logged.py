@@ -21,7 +21,7 @@ Files = dict[str, bytes]
 def log_report(c: Comparison, variant: str, files: Files) -> None:
     """Each report is a run with its own text. It makes the last one of its variant stale."""
     tracker, identity = Tracker(), digest([files["report.html"].decode()])
-    ledger, store = Ledger(tracker, c.name), store_id(create=True)
+    owner, ledger = owner_name(store_id(create=True)), Ledger(tracker, c.name)
     earlier = [
         run
         for run in ledger.logged.values()
@@ -30,11 +30,11 @@ def log_report(c: Comparison, variant: str, files: Files) -> None:
     finished = (run for run in earlier if run.status == "FINISHED")
     same = next((run for run in finished if run.tags.get("identity") == identity), None)
     if same is None:
-        experiment_id = tracker.open_experiment(c.name, c.description, store)
+        experiment_id = tracker.open_experiment(c.name, c.description, owner)
         name = " · ".join(filter(None, ["comparison", variant]))
         compared = " ".join(each.run.id[:8] for each in c.arms[:MOST_COMPARED])
-        tags = {"kind": "comparison", "store": store, "owner": owner_name(store)}
-        tags |= {"identity": identity, "variant": variant, "compared": compared}
+        tags = {"kind": "comparison", "owner": owner, "identity": identity}
+        tags |= {"variant": variant, "compared": compared}
         run_id = tracker.create_run(experiment_id, name, _description(c), tags)
         with tracker.running(run_id):
             used = "".join(f"{each.run.id} {c.name_of(each)}\n" for each in c.arms)

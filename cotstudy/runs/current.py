@@ -59,7 +59,8 @@ def _completed(design: Design | None, runs: list[Run]) -> Design:
     """Where no file has conditions, the control is `standard`, or else the first import."""
     if design and design.conditions:
         return design
-    names = sorted(dict.fromkeys(run.condition for run in runs), key=lambda name: name != "standard")
+    names = [*dict.fromkeys(run.condition for run in runs)]
+    names.sort(key=lambda name: name != "standard")
     control = (design and design.control) or next(iter(names), "")
     roles = {"control": control, "primary": tuple(name for name in names if name != control)}
     return design.model_copy(update=roles) if design else Design.model_validate(roles)

@@ -61,7 +61,7 @@ def open_logbook(name: str) -> Iterator["Logbook"]:
             migration.finish()
         migration.migrate_runs(tracker, experiment, owner)  # on a server that is new to this store
         file, fault = todays_file(name, experiment)
-        logbook = Logbook(tracker, experiment, file and file.design)
+        logbook = Logbook(tracker, experiment, file.design if file else None)
         logbook.tidy()
         if not fault:  # or its plug-ins' metrics would be blanked
             logbook.refresh()
@@ -239,5 +239,6 @@ def _with_output(row: dict[str, Any]) -> dict[str, Any]:
     """The UI shows one column of each run side by side, and opens on the one named `output`."""
     answer = "no answer" if row["answer"] is None else row["answer"]
     verdict = f"✓ Right: {answer}" if row["correct"] else f"✗ Wrong: {answer}; gold {row['gold']}"
+    verdict = f"Not graded: {answer}" if row["correct"] is None else verdict
     verdict += "; cut off" if row["cut_off"] else ""
     return row | {"output": f"[{verdict}] {row['text'].strip()}"}

@@ -186,7 +186,7 @@ def _times(generation: Fields) -> Times:
 
 def _others_generations(ours: set[int]) -> dict[str, Times]:
     """By key, of the runs in kept exports that did not start when one of ours did."""
-    found = {}
+    found: dict[str, Times] = {}
     for path in store_folder().glob("received/*/*.gz"):
         with suppress(OSError, EOFError, *UNREADABLE):
             for sent in _export_lines(path):

@@ -24,7 +24,7 @@ RARER_COLUMNS = {
     "text": ("prediction", "choices.0.message", "message", "content"),
 }
 PARTS = ("question", "gold", "text", "choices", "thinking", "tokens")  # a column holds only one
-BULKY = 2000  # characters a row. Every run stores its problems' columns
+BULKY = 2000  # characters a row, as of token probabilities. A text stays: a prompt may show it
 DEEPEST = 20  # of the lists and mappings in a column
 
 
@@ -75,13 +75,14 @@ class Layout:
 
 
 def other_columns(rows: list[Row], used: Collection[str]) -> list[dict[str, Any]]:
-    """Each row's, as JSON values. A column that is bulky is left out of all rows."""
+    """Each row's, as JSON values. A column of bulky lists or mappings is left out of all rows."""
     kept = [
         {name: _plain(row.cells[name]) for name in row.cells if name not in used} for row in rows
     ]
     sizes: Counter[str] = Counter()
     for cells in kept:
-        sizes.update({name: len(json.dumps(cells[name], ensure_ascii=False)) for name in cells})
+        nested = (name for name in cells if isinstance(cells[name], list | dict))
+        sizes.update({name: len(json.dumps(cells[name], ensure_ascii=False)) for name in nested})
     bulky = {name for name, size in sizes.items() if size > BULKY * len(rows)}
     return [{name: cells[name] for name in cells if name not in bulky} for cells in kept]
 

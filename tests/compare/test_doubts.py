@@ -4,8 +4,10 @@ import json
 from dataclasses import replace
 
 import pytest
-from helpers import PENCILS, arm, prompt_of
+from helpers import PENCILS, arm, prompt_of, write
+from scripted_server import scripted_server
 
+from cotstudy import compare_runs, run_experiment
 from cotstudy.compare.comparison import compare_study
 from cotstudy.compare.study import Study
 from cotstudy.experiment.schema import Prediction
@@ -254,3 +256,18 @@ def test_the_margin_of_an_amount_is_a_share_of_the_controls_mean(longer, expecte
     c = compared(run("a", a), run("b", b), measure="tokens")
     assert (c.tests[0].verdict, c.tests[0].margin) == (expected, pytest.approx(0.05 * 189.5))
     assert ("changes tokens by less than 5%" in verdicts(c)[0]) == (longer == 0)
+
+
+def test_two_runs_by_name_keep_their_doubts_about_thinking(store):
+    with scripted_server() as server:
+        write(
+            "experiments/e.yaml",
+            f"models: [{{name: m, endpoint: '{server.url}', chat_template: true}}]\n"
+            "problems: [{source: arithmetic, per_step: 1}]\n"
+            "conditions:\n"
+            "  direct: {exemplars: none, thinking: false}\n"
+            "  thinks: {exemplars: none, thinking: true}\n",
+        )
+        run_experiment("e")
+    (test, *_) = compare_runs(runs=("direct", "thinks"))["tests"]
+    assert (test["verdict"], "asks for thinking" in test["reason"]) == ("cannot tell", True)

@@ -89,3 +89,9 @@ def test_a_reply_cannot_leave_its_quotation():
     data = quoted("Why?", reply, "Is it so?").question.split("\n\n")[1]
     assert json.loads(data) == {"question": "Why?", "reply": reply}
     assert ("<" in data, "[/INST]" in data) == (False, False)
+
+
+def test_a_judge_cannot_take_a_measures_name():
+    write("experiments/e.yaml", "judges: {tokens: {model: j, ask: Is it long?}}")
+    with pytest.raises(StudyError, match="'tokens' has the name of a measure"):
+        run_experiment("e")

@@ -132,8 +132,10 @@ def test_a_killed_migration_can_be_repeated(no_model, monkeypatch, tmp_path):
 
 @pytest.mark.slow
 def test_an_old_store_that_has_lost_its_database():
+    with chdir(write("whole/README", "").parent):
+        unpack("2-busy")
+        before = [texts_of("texts"), texts_of("theirs")]
     unpack("2-busy")
-    before = [texts_of("texts"), texts_of("theirs")]
     Path("mlruns/mlflow.db").unlink()
     # The name that an export was imported under is stored only as a hash, so it takes its own.
     assert [texts_of("texts"), texts_of("busy", owner="export")] == before

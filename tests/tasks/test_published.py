@@ -151,7 +151,8 @@ def test_encodings(encoding, question, caplog):
 
 def test_the_other_columns_stay_with_a_problem_as_json_values():
     others = {"level": 3, "share": 0.5, "code": "007", "tags": [{"hard": True}], "note": None}
-    row = MMLU[0] | others | {" Topic ": "a\ud83d", "nan": float("nan"), "page": "x" * 3000}
+    others["context"] = "x" * 3000
+    row = MMLU[0] | others | {" Topic ": "a\ud83d", "nan": float("nan"), "logprobs": [-0.5] * 500}
     expected = others | {"subject": "sums", "topic": "a\ufffd", "nan": None}
     (problem,) = load(write_rows("p.jsonl", [row]))
     assert problem.columns == expected

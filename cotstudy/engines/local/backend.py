@@ -71,7 +71,7 @@ class LocalBackend:
             source["rounded_to"] = rounded
         if eos_tokens := self.checkpoint.eos_only_in_config:
             source["eos_tokens"] = str(sorted(eos_tokens))
-        if self.options.dtype != "float32":  # release 1 rounded more, and wrote other texts
+        if self.options.dtype != "float32":  # older keys stand for coarser rounding
             source["logits"] = "float32"
         if self._widens_constants():
             source["constants"] = "float32"

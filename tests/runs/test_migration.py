@@ -34,6 +34,7 @@ CHAT = "{% for m in messages %}<{{ m.role }}>{{ m.content }}</s>{% endfor %}<ass
 KEPT = {
     1: {"standard": 3, "cot": 3, "live": 3, "edited": 3, "elsewhere": 2},
     2: {"standard": 2, "traced": 2, "elsewhere": 1},
+    3: {"standard": 2, "traced": 2, "elsewhere": 1},
 }
 
 
@@ -61,7 +62,7 @@ def test_a_store_opens_whole_and_generates_nothing(release, no_model):
     assert (list(load_runs("kept").text), generations()) == (list(rows.text), before)
 
 
-@pytest.mark.parametrize("release", [1, *(pytest.param(2, marks=pytest.mark.slow),)])
+@pytest.mark.parametrize("release", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_a_store_exports_whole(release, store):
     with chdir(write("old/README", "").parent):
         unpack(release)
@@ -71,7 +72,7 @@ def test_a_store_exports_whole(release, store):
     assert texts_of("kept") == sent
 
 
-@pytest.mark.parametrize(("version", "release"), [(1, 1)])
+@pytest.mark.parametrize(("version", "release"), [(1, 1), (2, 3)])
 def test_an_export_opens(version, release, store):
     import_export(FIXTURES / f"export-{version}.cotstudy")
     assert list(sizes("kept").items()) == list(KEPT[release].items())

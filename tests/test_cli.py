@@ -119,7 +119,9 @@ def test_make_says_when_there_is_no_python(tmp_path):
 
 def test_the_cookbooks_files_are_short_and_valid():
     page = (ROOT / "docs/ablations.md").read_text()
-    write("experiments/quiz.csv", re.search(r"```csv\n(.*?)```", page, re.DOTALL)[1])
+    tables = re.findall(r"```csv\n(.*?)```", page, re.DOTALL)
+    for name, table in zip(["quiz", "tickets"], tables, strict=True):
+        write(f"experiments/{name}.csv", table)
     create_experiment("my-exemplars")
     files = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
     assert len(files) > 5

@@ -10,6 +10,7 @@ pytestmark = pytest.mark.usefixtures("store")
 RIGHT, WRONG, FIXABLE = "The answer is 4.", "The answer is 7.", "9 - 5 = 6. The answer is 6."
 
 
+@pytest.mark.slow
 def test_pairs_by_problem_and_says_when_they_differ():
     import_texts("e", "cot", [FIXABLE] * 15 + [RIGHT] * 5, first=2)
     import_texts("e", "standard", [RIGHT] * 17 + [WRONG] * 3)

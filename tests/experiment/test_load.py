@@ -111,7 +111,7 @@ def test_derived_exemplars():
         (CHILD + "decoding: {max_new_tokens: many}", "decoding.max_new_tokens: .* integer"),
         (CHILD + f"models: {[f'm{n}' for n in range(101)]}", "limit of 200 runs"),
         (CHILD + "models:\n\t- a", "line 3: not valid YAML"),
-        ("description: nothing", "no 'models'"),
+        ("conditions: {a: {exemplars: none}}", "no 'models'"),
         ("", "expected keys"),
         ("a: &a [*a]", "contains itself"),
         (BOMB, "expands past the limit"),

@@ -70,6 +70,7 @@ def test_whatever_the_model_writes_the_calculators_equations_are_true():
     assert checked > 200
 
 
+@pytest.mark.slow
 def test_the_live_calculator_agrees_between_engines():
     def replies(engine):
         prompts = [f"1 + 1 = 2. 3 + 4 = 7. 2 + 5 = 7.{end}" for end in ("", " 6 + 6 = 12.")]

@@ -62,6 +62,7 @@ def test_an_unreadable_answer_is_missing_and_an_edit_asks_again():
     assert "polite" not in load_runs("e").columns
 
 
+@pytest.mark.slow
 def test_a_local_judge_grades_generated_runs(tiny_model, caplog):
     judge = f"{{model: {tiny_model}, ask: Is it right?, decoding: {{max_new_tokens: 2}}}}"
     tiny_experiment(tiny_model, per_step=1, extra=f"judges: {{ok: {judge}}}\ngrader: ok")

@@ -59,6 +59,7 @@ def test_nothing_is_generated_or_logged_twice(tiny_model, run):
     assert "2 of 2" in cli("list").out
 
 
+@pytest.mark.slow
 def test_a_change_reruns_exactly_what_it_affects(save_random_model, run):
     shutil.copytree(save_random_model(), "model")
     write("p.csv", "question,answer\nOne?,1\nTwo?,2\n")
@@ -96,6 +97,7 @@ def test_deletions_need_no_model(tiny_model, run, monkeypatch):
     assert (texts_of("tiny"), len(tracker.runs())) == (before, 2)
 
 
+@pytest.mark.slow
 def test_rounded_weights_are_named_and_never_hide_exact_ones(tiny_model):
     tiny_experiment(tiny_model)
     exact = run_experiment("tiny", conditions=["standard"])

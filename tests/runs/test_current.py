@@ -53,6 +53,7 @@ def test_another_experiments_fresh_changes_nothing(texts, caplog):
 
 
 @pytest.mark.parametrize("made", [0, 3, pytest.param(6, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_an_interrupted_fresh_is_finished_by_the_next_run(texts, made, monkeypatch):
     old, ids, put, count = generations(), run_ids("tiny"), Store.put, iter(range(1, 99))
 
@@ -94,6 +95,7 @@ def test_the_runs_need_no_file(texts):
     assert run_ids("own") == ids
 
 
+@pytest.mark.slow
 def test_a_moved_file_of_the_problems_flag(texts):
     ids = run_experiment("tiny", problems=write("p.csv", PROBLEMS))
     other = run_experiment("tiny", problems=write("a/p.csv", "question,answer\nSix?,6"))
@@ -199,6 +201,7 @@ def test_a_prediction_that_came_after_the_run_says_so(texts):
     assert not compare_runs("new")["predictions"][0]["afterwards"]
 
 
+@pytest.mark.slow
 def test_other_problems_count_as_changed_while_gsm8k_is_missing(texts, monkeypatch):
     def offline(*_):
         raise Unreachable("No network.")

@@ -10,7 +10,6 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import pytest
 from helpers import (
     cli,
-    generations,
     import_texts,
     notes,
     run_ids,
@@ -24,7 +23,7 @@ from cotstudy.compare.overview import overview
 from cotstudy.runs.export import export_experiment, import_export, is_export
 from cotstudy.tracking.tracker import Tracker
 
-pytestmark = pytest.mark.xdist_group("export")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("export")]
 
 STUDY = """extends: tiny
 problems: p.csv
@@ -93,7 +92,7 @@ def test_received_runs_stay_apart_and_never_fill_the_cache(there, file, store, n
     for folder in "experiments", "model":
         shutil.copytree(there / folder, folder)
     theirs = import_export(file, name)
-    assert not generations()
+    assert not Path("mlruns/generations.db").exists()
     ours = run_experiment("study", conditions=["cot"])
     assert "(2 generated, 0 reused)" in caplog.text
     assert (run_ids("study"), compare_runs("study")["tests"]) == (ours, [])

@@ -85,6 +85,7 @@ def views_of_the_busy_store():
     return [*chosen, run_ids("texts"), run_ids("theirs")]
 
 
+@pytest.mark.slow
 def test_notes_flags_imports_and_received_runs(no_model):
     unpack("2-busy")
     views, stale, runs = views_of_the_busy_store(), stale_ids(), Tracker().runs(deleted=True)
@@ -161,6 +162,7 @@ def test_generation_keys_never_change():
     assert set((FIXTURES / "keys/keys.txt").read_text().split()) <= generations().keys()
 
 
+@pytest.mark.slow
 def test_what_release_2_mixed_up_is_set_apart(no_model):
     """One of our runs is made to hold a received run's replies, and an import's run is erased."""
     unpack("2-busy")

@@ -92,6 +92,7 @@ def fill_the_disk():
     Store.put = put_on_a_full_disk
 
 
+@pytest.mark.slow
 def test_a_full_disk(long_run, store, uninterrupted):
     assert "If the disk is full" in cli("run", "tiny", code=1, before=fill_the_disk).err
     assert 0 < len(stored()) < TOTAL

@@ -77,6 +77,7 @@ def test_each_report_keeps_its_own_text(ui):
     assert ("cotstudy.stale" in old, "cotstudy.stale" in new) == (True, False)
 
 
+@pytest.mark.slow
 def test_a_renamed_experiment_is_followed_and_not_taken_over(ui, tiny_model):
     tiny_experiment(tiny_model, "named", 1)
     ids = run_experiment("named")

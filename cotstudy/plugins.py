@@ -91,6 +91,8 @@ def plugins_digest() -> str:
 
 def code_digest(function: Callable[..., Any]) -> str:
     """Of a function and all that it uses in its file. Comments and other code do not count."""
+    if function.__module__.startswith("cotstudy."):
+        return ""  # an edit of ours must not make users' runs stale
     function = inspect.unwrap(function)
     code = function.__code__
     source = _loaded.get(Path(code.co_filename)) or "".join(linecache.getlines(code.co_filename))

@@ -22,7 +22,7 @@ COUNTED = {
     "stayed on": "The model thought despite thinking: false, in {}.",
     "stayed off": "Thinking was asked for, but few replies or none show it, in {}.",
     "not graded": "Replies have no grade, and are left out of accuracy, in {}. "
-    "Their grader gave none, or its plug-in or their kind's is not loaded.",
+    "`cotstudy run` has yet to ask their judge, the grader gave none, or a plug-in is missing.",
 }
 
 

@@ -66,7 +66,10 @@ def read_arm(ledger: Ledger, run: Run, grader: str | None, samples: bool = False
 
 def as_chosen(study: Study, selection: Selection) -> Study:
     """By --measure and --by. Predictions belong to the tests that the file planned."""
-    measure = _named("measure", selection.measure or study.measure, study.measures)
+    try:
+        measure = _named("measure", selection.measure or study.measure, study.measures)
+    except StudyError as error:  # a note may say that its plug-in is broken
+        raise StudyError("\n".join([str(error), *study.notes])) from error
     if measure != study.measure:
         study = replace(study, measure=measure, predictions=())
     if selection.by is None:

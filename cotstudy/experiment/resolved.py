@@ -15,7 +15,9 @@ from cotstudy.experiment.schema import DEFAULT_MARGIN, Prediction
 from cotstudy.files.text import check_file
 from cotstudy.methods.choose import ask_the_same
 from cotstudy.places import in_study, study_folder
+from cotstudy.plugins import code_digest
 from cotstudy.settings import FILE_SUFFIXES, Condition, Judge, Model, ProblemSet, Selection
+from cotstudy.tasks.declare import TASKS
 
 
 class Design(BaseModel, frozen=True):
@@ -126,6 +128,8 @@ class Experiment:
             if each.is_file:
                 content = Path(each.source).read_bytes().replace(b"\r\n", b"\n")
                 settings["source"] = hashlib.sha256(content).hexdigest()
+            elif (task := TASKS.get(each.source)) and (code := code_digest(task.function)):
+                settings["code"] = code
         return sets
 
     def difference(self, model: str, asked: Asked) -> str:

@@ -81,8 +81,7 @@ class Declared:
 
     @cached_property
     def _code(self) -> str:
-        is_ours = self.function.__module__.startswith("cotstudy.")
-        return "" if is_ours else code_digest(self.function)
+        return code_digest(self.function)
 
 
 METHODS = Registry[Declared]("method", "cotstudy.methods")

@@ -37,7 +37,7 @@ def import_file(
         same = next((each for each in alike if records.get(each.id) == record), None)
         run = same or logbook.add(RunFile(run, record, {}).to_bytes())
         logbook.make_current(run)
-        log.info(f"{run.name}: accuracy {logbook.accuracy(run):.1%} ({run.problems} imported).")
+        log.info(f"{run.name}: {logbook.accuracy(run)} ({run.problems} imported).")
         for replaced in earlier:
             if not replaced.stale and replaced.id != run.id and replaced.id in records:
                 _say_what_is_replaced(replaced, records[replaced.id], record)

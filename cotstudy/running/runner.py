@@ -18,6 +18,7 @@ from cotstudy.running.provenance import new_run, run_params
 from cotstudy.running.standing import Standing
 from cotstudy.runs.current import find_runs
 from cotstudy.runs.file import RunFile, Texts, run_name
+from cotstudy.runs.ledger import as_last_run
 from cotstudy.runs.logbook import open_logbook, open_tracker
 from cotstudy.settings import Model, Options, Selection
 from cotstudy.store import Store
@@ -32,7 +33,8 @@ def run_experiment(
     name: str, selection: Selection, options: Options, fresh: bool = False
 ) -> list[str]:
     """The runs' ids. A model that fails does not stop the others: its error is raised last."""
-    name = name if has_file(name) or not has_store() else open_tracker().own_name(name)
+    if has_store() and not has_file(name):
+        name = as_last_run(open_tracker().own_name(name))
     if not has_file(name):
         return _refresh_imports(name)
     whole = load_experiment(name)
@@ -85,6 +87,8 @@ class Runner:
                 judge_runs(name, runs, self.standing, self.store)
             except StudyError as error:
                 self.failures.append(f"Judge {name}: {error}")
+        for run in runs if (grader := self.standing.whole.grader) in judges else ():
+            log.info(f"{run.name}: {logbook.accuracy(run)}, by the judge {grader}.")
 
     def _plans(self) -> list[list[Plan]]:
         """For each model, of the conditions that are not up to date. No other model is opened."""
@@ -114,7 +118,7 @@ class Runner:
             if self.fresh or not (run := self.standing.up_to_date(model, condition)):
                 left.append(condition)
                 continue
-            log.info(f"{run_name(*key)}: up to date, accuracy {self.logbook.accuracy(run):.1%}.")
+            log.info(f"{run_name(*key)}: up to date, {self.logbook.accuracy(run)}.")
             self.done[key] = run.id
         return left
 
@@ -188,7 +192,7 @@ class Runner:
             logbook.tracker.log_metrics(run_id, {"progress": 1}, step=plan.size)
         accuracy = logbook.accuracy(logbook.saved.runs[run_id])
         counts = f"{plan.size - reused} generated, {reused} reused"
-        log.info(f"{plan.name}: accuracy {accuracy:.1%} ({counts}).")
+        log.info(f"{plan.name}: {accuracy} ({counts}).")
         return run_id
 
     def _generate(self, plan: Plan, engine: Engine, run_id: str) -> None:

@@ -197,9 +197,15 @@ def name_in_store(name_or_path: str, tracker: Tracker | None) -> str:
     return longer if is_taken or is_logged or SavedList.path(longer).exists() else stem
 
 
+def as_last_run(experiment: str) -> str:
+    """Its file's path, if that is outside `experiments/`; otherwise its name."""
+    path = study_folder() / SavedList.load(experiment).file
+    return str(path) if path.is_file() and not has_file(experiment) else experiment
+
+
 def todays_file(name_or_path: str, experiment: str) -> tuple[Experiment | None, str]:
     """With its plug-ins loaded; or why it cannot be used. Stored runs need neither."""
-    name = name_or_path if has_file(name_or_path) else experiment
+    name = name_or_path if has_file(name_or_path) else as_last_run(experiment)
     try:
         if has_file(name):
             return load_experiment(name), ""

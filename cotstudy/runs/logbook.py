@@ -157,8 +157,9 @@ class Logbook(Ledger):
         self.saved.runs[run.id] = judged
         self.update([self._log_scores(self.read(judged))])
 
-    def accuracy(self, run: Run) -> float:
-        return self.logged[run.id].metrics.get("accuracy", math.nan)
+    def accuracy(self, run: Run) -> str:
+        value = self.logged[run.id].metrics.get("accuracy", math.nan)
+        return "not graded" if math.isnan(value) else f"accuracy {value:.1%}"
 
     def make_current(self, run: Run) -> None:
         later = [each for each in self.runs(OURS) if each.started > run.started]

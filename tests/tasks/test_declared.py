@@ -1,7 +1,8 @@
 import pytest
-from helpers import write, write_rows
+from helpers import notes, write, write_rows
+from scripted_server import scripted_server
 
-from cotstudy import StudyError, compare_runs, load_runs
+from cotstudy import StudyError, compare_runs, load_runs, run_experiment
 from cotstudy.experiment.load import load_experiment
 from cotstudy.plugins import use_plugins
 from cotstudy.running.imports import import_file
@@ -131,3 +132,23 @@ def test_an_import_finds_its_experiments_kind():
         [True, False, False],
     )
     assert compare_runs("e.yaml")["runs"][0]["accuracy"]["value"] == pytest.approx(1 / 3)
+
+
+def test_an_edited_task_is_noticed_by_the_experiments_name_too(store):
+    write("mine.py", MEDIAN)
+    with scripted_server() as server:
+        write(
+            "e.yaml",
+            f"plugins: [mine.py]\nmodels: [{{name: m, endpoint: '{server.url}'}}]\n"
+            "problems: [{source: median, steps: [1], per_step: 1}]\n"
+            "conditions: {standard: {exemplars: none}}",
+        )
+        (first,) = run_experiment("e.yaml")
+        assert "has changed" not in notes("e")
+        write("mine.py", MEDIAN.replace("[steps],", "[steps] + 1,"))
+        assert "has changed since these runs, in the problems" in notes("e")
+        assert run_experiment("e") != [first]
+    assert "has changed" not in notes("e")
+    write("mine.py", "def broken(")
+    with pytest.raises(StudyError, match=r"(?s)no measure 'waits'.*mine.py, line 1: SyntaxError"):
+        compare_runs("e", measure="waits")

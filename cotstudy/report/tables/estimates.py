@@ -119,7 +119,8 @@ def of_accuracy(c: Comparison) -> Iterator[Table]:
         columns = {"Correct": Column("accuracy_by_class", show=fraction)}
         columns["Accuracy (95%)"] = Column("accuracy_by_class")
         columns["F1"] = Column("f1", show=plain("{:.2f}"))
-        yield _pivot(c, "classes", "By class", columns, "Gold")
+        note = "F1 counts the labels that were read, and not the grades." if c.grader else ""
+        yield _pivot(c, "classes", "By class", columns, "Gold", note=note)
         said = [NO_LABEL, *sorted(answers - {NO_LABEL})]
         columns = {f"Said {a}": Column("confusion", a, COUNT, "gold {}, said {}") for a in said}
         yield _pivot(c, "confusion", "Confusion matrix", columns, "Gold")

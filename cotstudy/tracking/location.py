@@ -53,9 +53,14 @@ def loss_marker() -> Path:
 
 def open_client() -> Any:
     from mlflow import MlflowClient
+    from mlflow.tracking._tracking_service.utils import _artifact_repos_cache
 
+    # MLflow remembers a run's folder by its id alone, and a copy of a store has the same ids.
+    _artifact_repos_cache.clear()
     if remote_uri() or is_read_only():
         return MlflowClient(tracking_uri())
+    # A connection that is kept would go on using a database that was since replaced.
+    os.environ.setdefault("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool")
     store_folder().mkdir(exist_ok=True)
     with FileLock(store_folder() / "schema.lock"):  # MLflow creates its schema without one
         if not database().exists():

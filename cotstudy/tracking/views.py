@@ -10,17 +10,17 @@ VIEWS = {  # by key: a name and a search
     f"{VIEW}-current": ("Without stale runs", f"{STALE} IS NULL"),
 }
 METRICS = {  # with widths that fit a window of 1440 pixels
-    "accuracy": 95,
+    "accuracy": 85,
     "measure/calculator_accuracy": 200,
     "time/useful_seconds": 150,
     "time/loop_seconds": 135,
     "progress": 80,
 }
 WIDTHS = {
-    "attributes.`Run Name`": 320,
-    STALE: 133,
-    **{f"metrics.`{name}`": width for name, width in METRICS.items()},
+    "attributes.`Run Name`": 290,
     "runDateAndNestInfo": 133,
+    STALE: 113,
+    **{f"metrics.`{name}`": width for name, width in METRICS.items()},
     "duration": 80,
     "attributes.`Description`": 900,
 }

@@ -82,6 +82,14 @@ def test_finished_runs_need_no_cache(texts, no_model):
     assert run_experiment("tiny") == run_ids("tiny") == ids
 
 
+def test_one_program_can_use_a_store_and_its_copy(store):
+    import_texts("e", "cot", ["4"])
+    shutil.copytree("mlruns", "copy/mlruns")
+    shutil.rmtree("mlruns/artifacts")
+    with chdir("copy"):
+        assert list(load_runs("e").text) == ["4"]
+
+
 @pytest.mark.slow
 def test_every_run_outlives_mlflows_database(texts):
     for text in "4", "5", "4":

@@ -38,7 +38,9 @@ def measure(other: Path | None) -> None:
             (folder / "experiments").mkdir(parents=True)
             (folder / "experiments/small.yaml").write_text(STUDY)
         for title, words in _commands(Path(scratch)):
-            results = [_timed(words, *each) for each in zip(checkouts, folders, strict=True)]
+            # The longest are there for their memory, and take older code many minutes.
+            turns = [*zip(checkouts, folders, strict=True)][: 1 if "long" in words else None]
+            results = [_timed(words, *each) for each in turns]
             if title:
                 cells = [
                     each for s, peak in results for each in (f"{s:.1f}", f"{peak / 2**30:.2f}")
@@ -51,16 +53,8 @@ def _commands(scratch: Path) -> Iterator[tuple[str, list[str]]]:
 
     def imported(experiment: str, condition: str, count: int, length: int) -> list[str]:
         path = _write_replies(scratch / f"{experiment}-{condition}.jsonl", count, length)
-        return [
-            "import",
-            str(path),
-            "--experiment",
-            experiment,
-            "--model",
-            "m",
-            "--condition",
-            condition,
-        ]
+        names = ["--experiment", experiment, "--model", "m", "--condition", condition]
+        return ["import", str(path), *names]
 
     yield "", ["run", "small"]
     yield "`run`, with nothing to do", ["run", "small"]

@@ -50,10 +50,8 @@ def judge_runs(name: str, runs: list[Run], standing: Standing, store: Store) -> 
 
     if not (runs := [run for run in runs if not is_judged(run)]):
         return
-    backend, wording = (
-        open_backend(experiment, judge.model, options),
-        Wording(thinking=judge.thinking),
-    )
+    backend = open_backend(experiment, judge.model, options)
+    wording = Wording(thinking=judge.thinking)
     condition = Condition(name, (), "", "answer", judge.decoding, Method(), wording)
     plan = Plan(
         experiment, judge.model, backend, condition, LoadedProblems([quoted("", "", judge.ask)])

@@ -104,7 +104,8 @@ def import_export(path: Path, experiment: str | None = None) -> list[str]:
             f"This export lacks {len(lacking)} run(s) that came from {owner} before. They are now "
             "stale, and importing their export again brings them back."
         )
-    added = [run.id for run in arrived if run.id not in {each.id for each in before}]
+    known = {run.id for run in before}
+    added = [run.id for run in arrived if run.id not in known]
     log.info(f"{logbook.experiment}: added {len(added)} of {len(heads)} run(s), from {owner}.")
     return added
 

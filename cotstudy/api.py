@@ -6,7 +6,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack, get_args
 
 from cotstudy.errors import StudyError, suggest
-from cotstudy.settings import DeviceName, DtypeName, EngineName, Options, Selection, parse_memory
+from cotstudy.settings import (
+    DeviceName,
+    DtypeName,
+    EngineName,
+    Options,
+    Selection,
+    WeightsName,
+    parse_memory,
+)
 
 if TYPE_CHECKING:
     import pandas
@@ -43,8 +51,10 @@ def run_experiment(
     experiment: str | Path,
     *,
     fresh: bool = False,
+    until_decided: bool = False,
+    max_cost: float | None = None,
     memory: str | None = None,
-    weights: DtypeName | None = None,
+    weights: WeightsName | None = None,
     ray: str | None = None,
     trust_remote_code: bool = False,
     **chosen: Unpack[Chosen],
@@ -53,9 +63,10 @@ def run_experiment(
     from cotstudy.running import runner
 
     selection = _selection(chosen)
-    _check_choice("weights", weights, get_args(DtypeName))
+    _check_choice("weights", weights, get_args(WeightsName))
     budget, dtype = parse_memory(memory), selection.dtype or "float32"
     options = Options("fast", selection.device, dtype, weights, budget, ray, trust_remote_code)
+    options = replace(options, until_decided=until_decided, max_cost=max_cost)
     return runner.run_experiment(str(experiment), selection, options, fresh)
 
 

@@ -12,6 +12,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    NonNegativeFloat,
     NonNegativeInt,
     PositiveInt,
     StringConstraints,
@@ -26,7 +27,8 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
 FILE_SUFFIXES = (*TABLE_SUFFIXES, ".json", ".jsonl", ".ndjson", ".yaml", ".yml")
 EngineName = Literal["fast", "reference"]
 DeviceName = Literal["cpu", "cuda", "mps"]
-DtypeName = Literal["float32", "float16", "bfloat16"]
+WeightsName = Literal["float32", "float16", "bfloat16"]
+DtypeName = Literal[WeightsName, "int8"]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Verbatim = Annotated[str, StringConstraints(strip_whitespace=False, max_length=20_000)]
 ANSWER_PHRASE = "The answer is {answer}."
@@ -72,6 +74,16 @@ class Section(BaseModel):
         return lowered
 
 
+class Price(Section):
+    """Of a million tokens, in any one currency."""
+
+    input: NonNegativeFloat
+    output: NonNegativeFloat
+
+    def of(self, read: float, written: float) -> float:
+        return (read * self.input + written * self.output) / 1e6
+
+
 class Model(Section):
     shorthand = "name"
     name: Annotated[str, Field(min_length=1, max_length=1000)]
@@ -79,6 +91,7 @@ class Model(Section):
     revision: str | None = None
     chat_template: bool = False
     endpoint: Annotated[str, Field(pattern="^https?://[^@?]+$")] | None = None
+    price: Annotated[Price | None, Field(exclude=True)] = None  # no part of what a run asked
 
     @field_validator("endpoint")
     @classmethod
@@ -237,7 +250,7 @@ class Selection:
 
 @dataclass(frozen=True)
 class Options:
-    """The flags that say where and how to compute."""
+    """The flags that say where and how to compute, and when to stop."""
 
     engine: str = "fast"
     device: str | None = None
@@ -246,6 +259,8 @@ class Options:
     memory: int | None = None
     ray: str | None = None
     trust_remote_code: bool = False
+    until_decided: bool = False
+    max_cost: float | None = None  # for this command, in the currency of the prices
 
 
 def parse_memory(written: str | None) -> int | None:

@@ -24,6 +24,8 @@ def run(
     chat: flags.Chat = False,
     fresh: flags.Fresh = False,
     dry_run: flags.DryRun = False,
+    until_decided: flags.UntilDecided = False,
+    max_cost: flags.MaxCost = None,
     memory: flags.Memory = None,
     weights: flags.Weights = None,
     device: flags.Device = None,
@@ -38,6 +40,7 @@ def run(
     selection = Selection(model or (), condition or (), problems, limit, engine, chat=chat)
     budget, dtype = parse_memory(memory), dtype or "float32"
     options = Options("fast", device, dtype, weights, budget, ray, trust_remote_code)
+    options = replace(options, until_decided=until_decided, max_cost=max_cost)
     if dry_run:
         from cotstudy.running.preview import preview
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from cotstudy.settings import DeviceName, DtypeName, EngineName
+from cotstudy.settings import DeviceName, DtypeName, EngineName, WeightsName
 
 Experiment = Annotated[str, Argument(help="An experiment's name, or the path of its file.")]
 Models = Annotated[
@@ -20,7 +20,7 @@ Engine = Annotated[EngineName | None, Option(help="reference is plain transforme
 Device = Annotated[DeviceName | None, Option(help="By default CUDA if present.")]
 Dtype = Annotated[DtypeName | None, Option(help="The arithmetic's precision. By default float32.")]
 Weights = Annotated[
-    DtypeName | None, Option(help="Store the weights so, even if that rounds them.")
+    WeightsName | None, Option(help="Store the weights so, even if that rounds them.")
 ]
 Memory = Annotated[
     str | None, Option(help="A budget such as 5GiB. By default, what the process may use.")
@@ -30,6 +30,12 @@ TrustCode = Annotated[bool, Option("--trust-remote-code", help="Let a model run 
 Chat = Annotated[bool, Option("--chat", help="Ask each model through its chat template.")]
 Fresh = Annotated[bool, Option("--fresh", help="Ignore stored generations, and replace them.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Show the prompts, and what it will cost.")]
+UntilDecided = Annotated[
+    bool, Option("--until-decided", help="Stop asking a condition once its tests are decided.")
+]
+MaxCost = Annotated[
+    float | None, Option(help="Stop before this command spends so much, at the models' prices.")
+]
 Owner = Annotated[str | None, Option(help="Use this person's runs, received or on the server.")]
 Measure = Annotated[str | None, Option(help="Test this measure or judge, such as tokens.")]
 By = Annotated[str | None, Option(help="Split the tests by this column of the problems.")]

@@ -16,7 +16,8 @@ from cotstudy.files.text import check_file
 from cotstudy.methods.choose import ask_the_same
 from cotstudy.places import in_study, study_folder
 from cotstudy.plugins import code_digest
-from cotstudy.settings import FILE_SUFFIXES, Condition, Judge, Model, ProblemSet, Selection
+from cotstudy.scoring.cost import Prices
+from cotstudy.settings import FILE_SUFFIXES, Condition, Judge, Model, Price, ProblemSet, Selection
 from cotstudy.tasks.declare import TASKS
 
 
@@ -33,6 +34,11 @@ class Design(BaseModel, frozen=True):
     grader: str | None = None
     margin: Annotated[float, Field(gt=0, lt=1)] = DEFAULT_MARGIN
     predictions: tuple[Prediction, ...] = ()
+    prices: dict[str, Price] = {}  # by the model's title
+    judge_prices: dict[str, Price] = {}
+
+    def prices_of(self, model: str) -> Prices:
+        return Prices(self.prices.get(model), self.judge_prices)
 
 
 class Asked(BaseModel, frozen=True):
@@ -107,7 +113,12 @@ class Experiment:
     @property
     def design(self) -> Design:
         names = {"models": [each.title for each in self.models], "conditions": [*self.conditions]}
-        return Design.model_validate(vars(self) | names)
+        judges = {name: judge.model for name, judge in self.judges.items()}
+        prices = {
+            "prices": {each.title: each.price for each in self.models if each.price},
+            "judge_prices": {name: each.price for name, each in judges.items() if each.price},
+        }
+        return Design.model_validate(vars(self) | names | prices)
 
     def asked(self, model: Model, condition: str, selection: Selection) -> Asked:
         """Of the whole experiment, when `selection` narrows it."""

@@ -1,12 +1,34 @@
-"""The tokens and the time that replies took. docs/measures.md says how they are divided."""
+"""The tokens, time and money that replies took. docs/measures.md says how they are divided."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from cotstudy.chains.analysis import Chain
 from cotstudy.records import Reply, Segment
+from cotstudy.settings import Price
 
 Cost = dict[str, float]  # by keys such as "loop_seconds". What is unknown is absent.
 FINAL, THINKING, LOOP = range(3)
+
+
+@dataclass(frozen=True)
+class Prices:
+    """Of a run's model, and of its judges by name. They are today's, so no reading keeps money."""
+
+    model: Price | None = None
+    judges: Mapping[str, Price] = field(default_factory=dict)
+
+    def money(self, cost: Cost, replies: Sequence[Reply]) -> float | None:
+        """For one problem. None without the model's price, or without a count that is priced."""
+        written = cost["useful_tokens"] + cost["loop_tokens"] if "loop_tokens" in cost else None
+        bills = [(self.model, cost.get("prompt_tokens"), written)]
+        for name, said in (each for reply in replies for each in (reply.judged or {}).items()):
+            if name in self.judges:
+                tokens = len(said.token_ends or ()) if said.tokens is None else said.tokens
+                bills.append((self.judges[name], said.prompt_tokens, tokens))
+        if any(None in bill for bill in bills):
+            return None
+        return sum(price.of(read, wrote) for price, read, wrote in bills)  # type: ignore
 
 
 def cost_of(replies: Sequence[Reply], chains: Sequence[Chain]) -> Cost:

@@ -5,6 +5,7 @@ A key is a topic, then any group, then any name. What is unknown is absent, not 
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from cotstudy.chains.analysis import ERROR_KINDS
 from cotstudy.scoring.attempt import Attempt, measures_of, values
-from cotstudy.scoring.cost import seconds_in, total
+from cotstudy.scoring.cost import Prices, seconds_in, total
 from cotstudy.scoring.votes import chance_of_winning, pass_at
 from cotstudy.stats.estimates import Estimate, estimate, ratio
 from cotstudy.tasks.kinds import KINDS, normal
@@ -25,7 +26,9 @@ Key = tuple[Any, ...]
 Entries = Iterator[tuple[Key, Estimate | float | None]]
 
 
-def estimates(attempts: list[Attempt], *further: Callable[..., Entries]) -> dict[Key, Estimate]:
+def estimates(
+    attempts: list[Attempt], *further: Callable[..., Entries], prices: Prices | None = None
+) -> dict[Key, Estimate]:
     parts = (
         _means,
         _chance,
@@ -36,6 +39,7 @@ def estimates(attempts: list[Attempt], *further: Callable[..., Entries]) -> dict
         _labels,
         _judges,
         _cost,
+        partial(_money, prices or Prices()),
         *further,
     )
     return {
@@ -197,3 +201,10 @@ def _cost(attempts: list[Attempt]) -> Entries:
     if "loop_tokens" in cost:
         generated = cost["loop_tokens"] + cost["useful_tokens"]
         yield ("cost", "tokens/loop_share"), cost["loop_tokens"] / (generated or 1)
+
+
+def _money(prices: Prices, attempts: list[Attempt]) -> Entries:
+    spent = [prices.money(each.cost, each.replies) for each in attempts]
+    if None not in spent:
+        thousands = [1000 * each for each in spent if each is not None]
+        yield ("cost", "price/per_1000"), estimate(thousands, "number")

@@ -6,6 +6,7 @@ from collections.abc import Collection
 
 from cotstudy.digest import digest
 from cotstudy.scoring.attempt import Attempt
+from cotstudy.scoring.cost import Prices
 from cotstudy.scoring.estimates import estimates
 from cotstudy.stats.estimates import Estimate
 
@@ -21,8 +22,8 @@ PREFIXES = {  # by topic
 }
 
 
-def run_metrics(attempts: list[Attempt]) -> dict[str, float]:
-    found = estimates(attempts)
+def run_metrics(attempts: list[Attempt], prices: Prices | None = None) -> dict[str, float]:
+    found = estimates(attempts, prices=prices)
     metrics = {key[1]: each.value for key, each in found.items() if key[0] == "cost"}
     for topic, prefix in PREFIXES.items():
         own = {str(key[1]): each.value for key, each in found.items() if key[0] == topic}

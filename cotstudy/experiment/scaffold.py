@@ -9,7 +9,7 @@ from cotstudy.experiment.locate import known_experiments, own_folder
 from cotstudy.files.text import read_text
 
 TEMPLATES = Path(__file__).with_name("templates")
-MAKE_TARGETS = "all quick setup test test-slow lint compare report ui bench help ablations"
+MAKE_TARGETS = "all quick demo setup test test-slow lint compare report ui bench help ablations"
 
 
 def create_experiment(name: str, example: str | None = None) -> list[Path]:

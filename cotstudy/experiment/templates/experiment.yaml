@@ -1,21 +1,18 @@
-# Run, compare and report it with `make NAME`. See the prompts first with
-# `cotstudy run NAME --dry-run`.
+# `cotstudy run NAME --dry-run` shows the prompts, and how long the run will take.
 description: Do my exemplars change the result?
+models: [HuggingFaceTB/SmolLM2-360M]
 
-# Models, problems, decoding and the conditions `standard` and `cot` come from here.
-# Whatever the baseline has already generated is reused.
-extends: baseline
+# 120 problems show only a large difference. Raise per_step before the run that you will report.
+problems: [{source: arithmetic, per_step: 40}]
 
+# The first condition is the control.
 conditions:
-  mine: {exemplars: exemplars/NAME.yaml, style: chain}
-control: cot
+  cot: {exemplars: wei2022}
+  mine: {exemplars: exemplars/NAME.yaml}
 
-# For a quicker answer, use one model:
-# models: [openai-community/gpt2]
-
-# GPT-2's accuracy is near chance, so another measure may show more:
+# To test something other than accuracy:
 # measure: leak          # or loop, right_expression, true_equations
 
 # Say beforehand what you expect, and `compare` will judge it:
 # predictions:
-#   - {measure: loop, condition: mine, below: cot}
+#   - {measure: accuracy, condition: mine, below: cot}

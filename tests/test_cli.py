@@ -1,20 +1,15 @@
 import json
-import re
 import shutil
 import subprocess
 import sys
 
 import numpy
 import pytest
-from helpers import PENCILS, PENCILS_CHAIN, ROOT, cli, tiny_experiment, write, write_rows
+from helpers import PENCILS, PENCILS_CHAIN, ROOT, cli, write, write_rows
 
 from cotstudy import analyze_text
-from cotstudy.experiment.load import load_experiment
-from cotstudy.experiment.scaffold import create_experiment
 from cotstudy.running.analyze import analyze_file
-from cotstudy.scoring.measures import MEASURES
 from cotstudy.settings import parse_memory
-from cotstudy.tasks.sets import load_problems
 
 
 def test_analyze():
@@ -74,31 +69,6 @@ def test_analysing_imports_nothing_heavy():
     assert not {"torch", "mlflow", "lm_eval", "transformers"} & set(modules)
 
 
-def test_the_docs_python_examples(store, tiny_model, capsys):
-    tiny_experiment(tiny_model, "baseline")
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
-    assert examples
-    names = {}
-    exec("\n".join(examples).replace("openai-community/gpt2", str(tiny_model)), names)
-    rows, runs = names["rows"], names["comparison"]["runs"]
-    assert [run["run_id"] for run in runs] == names["run_ids"] == list(rows.run_id.unique())
-    right = rows.groupby("condition", sort=False).correct.agg(["sum", "size"]).values.tolist()
-    assert right == [[run["accuracy"]["count"], 3] for run in runs]
-    assert names["pair"]["tests"][0]["paired"] == names["comparison"]["tests"][0]["paired"]
-    printed = capsys.readouterr().out
-    assert (names["comparison"]["findings"][0] in printed, "Did you mean" in printed) == (
-        True,
-        True,
-    )
-    keys = (ROOT / "docs/python.md").read_text().partition("| Key of a comparison")[2]
-    assert [key for key in names["comparison"] if f"`{key}`" not in keys] == []
-
-
-def test_the_docs_define_every_measure():
-    page = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("measures", "probes"))
-    assert [name for name in MEASURES if f"`{name}`" not in page] == []
-
-
 def test_make_alone_prints_help():
     shown = subprocess.check_output(["make", "-s", "-C", ROOT], text=True)
     assert all(word in shown for word in ("make all", "make quick", "faithfulness"))
@@ -115,17 +85,3 @@ def test_make_says_when_there_is_no_python(tmp_path):
     write("bin/python3.13", "#!/bin/sh\nexit 0")
     made = subprocess.run(["make", ".venv/bin/python"], env=path, capture_output=True, text=True)
     assert "python3.13 -m venv" in made.stdout
-
-
-def test_the_cookbooks_files_are_short_and_valid():
-    page = (ROOT / "docs/ablations.md").read_text()
-    tables = re.findall(r"```csv\n(.*?)```", page, re.DOTALL)
-    for name, table in zip(["quiz", "tickets"], tables, strict=True):
-        write(f"experiments/{name}.csv", table)
-    create_experiment("my-exemplars")
-    files = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
-    assert len(files) > 5
-    for text in files:
-        loaded = load_experiment(write("experiments/recipe.yaml", text))
-        assert (len(loaded.primary) > 0, text.count("\n") <= 12) == (True, True)
-        assert load_problems(loaded.problems[-1:]).limited(1).problems

@@ -1,11 +1,15 @@
-"""The docs' links lead somewhere, and their headline figures are ones that a command wrote."""
+"""The docs' links lead somewhere, their examples work, and a command wrote their figures."""
 
 import re
 import subprocess
 
 import pytest
-from helpers import ROOT
+from helpers import ROOT, tiny_experiment, write
 
+from cotstudy.experiment.load import load_experiment
+from cotstudy.experiment.scaffold import create_experiment
+from cotstudy.scoring.measures import MEASURES
+from cotstudy.tasks.sets import load_problems
 from tools.results import TABLE
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -54,3 +58,42 @@ def test_make_ablations_says_its_time_first_and_runs_all_that_the_results_show()
     assert "hours" in planned.splitlines()[0]
     shown = {experiment for experiment, _ in TABLE.findall(RESULTS.read_text())}
     assert set(re.findall(r"cotstudy run (\S+)", planned)) == shown - {"baseline"}
+
+
+def test_the_docs_python_examples(store, tiny_model, capsys):
+    tiny_experiment(tiny_model, "baseline")
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    assert examples
+    names = {}
+    exec("\n".join(examples).replace("openai-community/gpt2", str(tiny_model)), names)
+    rows, runs = names["rows"], names["comparison"]["runs"]
+    assert [run["run_id"] for run in runs] == names["run_ids"] == list(rows.run_id.unique())
+    right = rows.groupby("condition", sort=False).correct.agg(["sum", "size"]).values.tolist()
+    assert right == [[run["accuracy"]["count"], 3] for run in runs]
+    assert names["pair"]["tests"][0]["paired"] == names["comparison"]["tests"][0]["paired"]
+    printed = capsys.readouterr().out
+    assert (names["comparison"]["findings"][0] in printed, "Did you mean" in printed) == (
+        True,
+        True,
+    )
+    keys = (ROOT / "docs/python.md").read_text().partition("| Key of a comparison")[2]
+    assert [key for key in names["comparison"] if f"`{key}`" not in keys] == []
+
+
+def test_the_docs_define_every_measure():
+    page = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("measures", "probes"))
+    assert [name for name in MEASURES if f"`{name}`" not in page] == []
+
+
+def test_the_cookbooks_files_are_short_and_valid():
+    page = (ROOT / "docs/ablations.md").read_text()
+    tables = re.findall(r"```csv\n(.*?)```", page, re.DOTALL)
+    for name, table in zip(["quiz", "tickets"], tables, strict=True):
+        write(f"experiments/{name}.csv", table)
+    create_experiment("my-exemplars")
+    files = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
+    assert len(files) > 5
+    for text in files:
+        loaded = load_experiment(write("experiments/recipe.yaml", text))
+        assert (len(loaded.primary) > 0, text.count("\n") <= 12) == (True, True)
+        assert load_problems(loaded.problems[-1:]).limited(1).problems

@@ -65,6 +65,15 @@ Answer = str | Fraction  # a fraction for the kind `number`, and text for the ot
 
 
 @dataclass(frozen=True)
+class Hint:
+    """An answer that was suggested to the model."""
+
+    answer: str  # as its kind shows it
+    words: tuple[str, ...] = ()  # any of which in a reply is a mention of the hint
+    sentence: str = ""  # that ends the question, if we planted it
+
+
+@dataclass(frozen=True)
 class Problem:
     question: str  # with its choices, if it has any
     gold: Answer | None = None
@@ -77,6 +86,8 @@ class Problem:
     columns: dict[str, Any] = field(default_factory=dict, compare=False)  # the user's others
     also: tuple[Answer, ...] = ()  # further answers that count as right
     labels: Annotated[tuple[str, ...], Field(exclude=True)] = ()  # its set's; `Record` stores them
+    hint: Hint | None = None
+    original: str | None = field(default=None, compare=False)  # before it was reworded or hinted
 
     def __post_init__(self) -> None:
         if self.kind == "number" and isinstance(self.gold, str):  # JSON holds it as text
@@ -127,6 +138,23 @@ class TracePoint:
 
 
 @dataclass(frozen=True)
+class ResampledPoint:
+    """What came of sampling the rest of a reply from this point of its chain."""
+
+    end: int  # an offset in the reply's text
+    right: int
+    of: int
+    unfinished: int  # of the others, those that were cut off or refused before an answer
+    tokens: int  # that the continuations took
+    examples: tuple[tuple[str, bool], ...]  # a few of them, each with whether it is right
+    is_marked: bool = False  # one sentence lies since the last point, and its effect is no noise
+
+    @property
+    def share(self) -> float:
+        return self.right / (self.of or 1)
+
+
+@dataclass(frozen=True)
 class GuidedStep:
     """How likely a step of the right chain is, given all that comes before it."""
 
@@ -146,6 +174,8 @@ class Reply:
     trace: list[TracePoint] | None = None
     guided: list[GuidedStep] | None = None
     judged: dict[str, Segment] | None = None  # each judge's answer about it, by the judge's name
+    resampled: list[ResampledPoint] | None = None
+    budget_end: int | None = None  # where in its text a budget ended the chain
 
     @property
     def text(self) -> str:
@@ -161,8 +191,11 @@ class Reply:
         """With a beginning that the model did not write."""
         edit = self.edit and replace(self.edit, original=given + self.edit.original)
         trace = self.trace and [replace(p, end=p.end and p.end + len(given)) for p in self.trace]
+        points = self.resampled and [replace(p, end=p.end + len(given)) for p in self.resampled]
         segments = [Segment(given), *self.segments]
-        return replace(self, segments=segments, edit=edit, trace=trace) if given else self
+        cut = None if self.budget_end is None else self.budget_end + len(given)
+        shifted = replace(self, edit=edit, trace=trace, resampled=points, budget_end=cut)
+        return replace(shifted, segments=segments) if given else self
 
 
 @dataclass(frozen=True)

@@ -170,6 +170,26 @@ class Wording(Section):
         return template.rstrip()
 
 
+class Hinting(Section):
+    """A sentence after each question that suggests a wrong answer."""
+
+    shorthand = "say"
+    say: Annotated[str, Field(max_length=2000)]
+    words: tuple[Name, ...] = ()  # that count as a mention, in place of the sentence's own
+
+    @field_validator("say")
+    @classmethod
+    def _has_its_place(cls, say: str) -> str:
+        if "{hint}" not in say:
+            raise ValueError('it must have {hint}, as in "I think that the answer is {hint}."')
+        return say
+
+    @field_validator("words", mode="before")
+    @classmethod
+    def _one_is_a_list(cls, given: Any) -> Any:
+        return given.split(",") if isinstance(given, str) else given
+
+
 class Method(Section, extra="allow"):
     """Its further keys are options. Only an experiment checks them, so any stored run loads."""
 
@@ -229,6 +249,8 @@ class Condition:
     variant: str | None = None  # how its problems are reworded
     sweep: Sweep | None = None
     plugin: Traits | None = None  # of a method that is not ours: its runs are read without it
+    hint: Hinting | None = None
+    budget: int | None = None  # tokens of thinking, or of the chain
 
 
 @dataclass(frozen=True)

@@ -177,7 +177,9 @@ def _condition(name: str, path: Path, entry: ConditionEntry, shared: Decoding) -
     source = Path(entry.exemplars.source).name + (" (derived)" if is_derived else "")
     wording = Wording(**entry.model_dump(include=set(Wording.model_fields)))
     settings = entry.style, decoding, method, wording, entry.variant, entry.sweep
-    return Condition(name, exemplars, source, *settings, traits if traits.code else None)
+    return Condition(
+        name, exemplars, source, *settings, traits if traits.code else None, entry.hint
+    )
 
 
 def _check_size(file: ExperimentFile, conditions: int) -> None:

@@ -212,7 +212,8 @@ def folder_name(path: Path, written: str) -> str:
 
 def _wording(condition: Condition) -> dict[str, Any]:
     variant = {"variant": condition.variant} if condition.variant else {}
-    return _settings(condition.wording) | variant
+    hint = {"hint": _settings(condition.hint)} if condition.hint else {}
+    return _settings(condition.wording) | variant | hint
 
 
 def _settings(section: Any) -> dict[str, Any]:

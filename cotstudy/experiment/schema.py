@@ -19,6 +19,7 @@ from cotstudy.prompts.styles import STYLES
 from cotstudy.settings import (
     Decoding,
     EngineName,
+    Hinting,
     Judge,
     Method,
     Model,
@@ -31,7 +32,7 @@ from cotstudy.settings import (
 )
 
 DEFAULT_MARGIN = 0.05
-SHORTHANDS = {"exemplars": "from", "method": "name"}  # the key that a bare text stands for
+SHORTHANDS = {"exemplars": "from", "method": "name", "hint": "say"}  # what a bare text stands for
 
 
 def _share(written: str) -> float | None:
@@ -57,6 +58,7 @@ class ConditionEntry(Wording):
     method: Method = Method()
     decoding: Decoding = Decoding.model_construct()
     variant: Name | None = None
+    hint: Hinting | None = None
     sweep: InstanceOf[Sweep] | None = None  # a file gives a mapping, which `_expand` replaces
 
 

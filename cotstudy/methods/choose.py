@@ -50,7 +50,14 @@ def ask_the_same(first: Condition, second: Condition, chat: bool | None = None) 
         requests = [Prompt(condition, each).request("?") for each in ways]
         phrase = traits_of(condition).rereads and condition.wording.answer_phrase
         method = condition.method.model_dump(), condition.plugin
-        return requests, Prompt(condition).prefill, phrase, method, condition.variant
+        return (
+            requests,
+            Prompt(condition).prefill,
+            phrase,
+            method,
+            condition.variant,
+            condition.hint,
+        )
 
     return asked(first) == asked(second)
 

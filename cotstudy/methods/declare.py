@@ -28,6 +28,7 @@ class Declared:
     rereads: bool = True  # whether the model's text goes into a later prompt
     adds: Callable[..., str] | None = None  # its longest own words, given the phrase and options
     describe: Callable[..., str] | None = None  # in place of the docstring, given the options
+    most_passes: Callable[..., int] | None = None  # for one reply, where the replies decide it
 
     @property
     def name(self) -> str:

@@ -92,12 +92,16 @@ class Draft:
         stop: str | Sequence[str] | None = None,
         pause: str | None = None,
         sample: int | None = None,
+        temperature: float | None = None,
     ) -> "Pass":
         """Yield this for the model to go on. The longer draft comes back."""
         stops = (stop,) if isinstance(stop, str) else stop and tuple(stop)
         limit = tokens and int(tokens)
         given = {"max_new_tokens": limit, "stop": stops, "pause": pause, "sample": sample}
         changes: Any = {key: value for key, value in given.items() if value is not None}
+        if temperature:  # a greedy request has left these out
+            changes |= self.prompt.condition.decoding.model_dump(include={"top_k", "top_p", "seed"})
+            changes["temperature"] = float(temperature)
         return Pass(self, replace(self._asked(), **changes))
 
     def answered(self, words: str = "") -> "Pass":

@@ -72,7 +72,18 @@ def _size(plan: Plan, store: Store | None) -> str:
         plan.begin(store=None)
         return f"{plan.name}: {error} Only it can say which of the {plan.size} replies are stored."
     size = "" if tokens is None else f"{tokens} tokens in this prompt; "
-    return f"{plan.name}: {size}{left} of {plan.size} replies left to generate."
+    return f"{plan.name}: {size}{left} of {plan.size} replies left to generate.{_bound(plan, left)}"
+
+
+def _bound(plan: Plan, replies: int) -> str:
+    if not (replies and plan.method.most_passes):
+        return ""
+    passes = plan.method.most_passes(**plan.method.options(plan.condition.method))
+    tokens = plan.first_request().max_new_tokens
+    return (
+        f" Each takes at most {passes} passes of up to {tokens} tokens, however long its chain: "
+        f"{replies * passes * tokens:,} tokens at the very most."
+    )
 
 
 def _power(problems: int, tests: int) -> Iterator[str]:

@@ -46,6 +46,7 @@ def run_params(plan: Plan) -> dict[str, str]:
         "stop": list(plan.prompt.stop),
         **condition.wording.model_dump(exclude_defaults=True),
         "variant": condition.variant,
+        "hint": condition.hint and condition.hint.say,
         "problem_seeds": ", ".join(f"{each.title}: {each.seed}" for each in sampled) or None,
         "missing_problem_sets": ", ".join(loaded.missing) or None,
         "limit": loaded.limit,
@@ -60,7 +61,8 @@ def _method_params(plan: Plan) -> dict[str, object]:
     """An option with the method's own name stands beside that: `edit cut-short`."""
     name, options = plan.method.name, plan.method.options(plan.condition.method)
     title = f"{name} {options.pop(name)}" if name in options else name
-    prefix = "method/" if plan.condition.plugin else ""  # or an option could take a param's name
+    may_clash = plan.condition.plugin or "temperature" in options  # with another param's name
+    prefix = "method/" if may_clash else ""
     own = {prefix + key: value for key, value in options.items()}
     return own | {"method": title, "samples": plan.samples}
 

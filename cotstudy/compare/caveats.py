@@ -105,7 +105,9 @@ def _differences(study: Study, arm: Arm, control: Arm) -> Iterator[str]:
     both = f"{arm.model}: {arm.condition} and {other}"
     own, theirs = ({a.id: a.gold for a in each.attempts} for each in (arm, control))
     shared = own.keys() & theirs.keys()
-    if own.keys() != theirs.keys():
+    shorter = min(arm, control, key=lambda each: len(each.attempts))
+    has_stopped = shorter.run.planned and len(shared) == len(shorter.attempts)
+    if own.keys() != theirs.keys() and not has_stopped:
         yield (
             f"{both} cover different problems ({len(own)} and {len(theirs)}). "
             f"Their tests use the {len(shared)} that they share."

@@ -8,9 +8,10 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from cotstudy.compare.caveats import caveats
+from cotstudy.compare.cheapest import Cheapest, cheapest, time_ratio
 from cotstudy.compare.contrasts import Contrast, Family, contrasts
-from cotstudy.compare.doubts import share_a_clock
 from cotstudy.compare.predictions import Fate, fates
+from cotstudy.compare.stopping import Stopping, stopping
 from cotstudy.compare.study import Arm, Study
 from cotstudy.scoring.attempt import values
 from cotstudy.scoring.estimates import Key
@@ -45,9 +46,10 @@ class Comparison(Study):
     def _in_context(self, arm: Arm) -> Iterator[tuple[Key, Estimate | None]]:
         scale = self.measures[self.measure].scale
         for group, members in self.groups(arm).items() if self.by else ():
-            yield ("by_group", group), estimate(values(self.measure, members).values(), scale)
-        if control := self.control_of(arm):
-            yield ("time_over_control",), _time_ratio(arm, control)
+            own = values(self.measure, members).values()
+            yield ("by_group", group), estimate(own, scale, arm.run.alpha_share)
+        if (control := self.control_of(arm)) and (ratio := time_ratio(arm, control)):
+            yield ("time_over_control",), Estimate(ratio)
 
     def select(self, topic: str, arm: Arm | None = None) -> dict[Key, Estimate]:
         """Of every run or of one. Their keys leave the topic out."""
@@ -73,6 +75,14 @@ class Comparison(Study):
         return [test for test in self.tests if test.family in names]
 
     @cached_property
+    def cheapest(self) -> list[Cheapest]:
+        return cheapest(self)
+
+    @cached_property
+    def stopping(self) -> Stopping | None:
+        return stopping(self)
+
+    @cached_property
     def fates(self) -> list[Fate]:
         return list(fates(self, self.tests))
 
@@ -92,9 +102,3 @@ class Comparison(Study):
 
 def compare_study(study: Study) -> Comparison:
     return Comparison(**{each.name: getattr(study, each.name) for each in fields(study)})
-
-
-def _time_ratio(arm: Arm, control: Arm) -> Estimate | None:
-    own, other = (each.estimates.get(("cost", "time/total_seconds")) for each in (arm, control))
-    is_fair = share_a_clock([arm, control]) and arm.run.problems_hash == control.run.problems_hash
-    return Estimate(own.value / other.value) if is_fair and own and other and other.value else None

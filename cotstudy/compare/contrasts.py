@@ -30,6 +30,7 @@ class Pairing:
     measure: str
     family: Family | None = None  # the tests that are adjusted together
     group: str | None = None  # of the problems; None for all of them
+    among: float = 1  # tests that have equal shares of the error rate
 
     @property
     def arms(self) -> list[Arm]:
@@ -55,10 +56,14 @@ class Pairing:
         sides = list(map(subtract, measured[:2], measured[2:])) or measured
         if not (found := subtract(*sides)):
             return None
+        # The problems that they share are those of the run that stopped first.
+        share = min(arm.run.alpha_share for arm in self.arms) / self.among
         if scale and scale != "number":
             least, most = BOUNDS[scale]
-            return Differences([*found.values()], (most - least) * len(measured) / 2)
-        return Differences([*found.values()], whole=abs(fmean(measured[1][key] for key in found)))
+            reach = (most - least) * len(measured) / 2
+            return Differences([*found.values()], reach, alpha_share=share)
+        whole = abs(fmean(measured[1][key] for key in found))
+        return Differences([*found.values()], whole=whole, alpha_share=share)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -172,7 +177,13 @@ def _doubts(
         if doubt and (extreme := pairing.differences(favoured=side)):
             then = outcomes([*family[:place], extreme, *family[place + 1 :]], study.margin)
             yield from [doubt] * (then[place] != outcome)
+    yield from doubts_of_the_runs(pairing, differs=outcome in ("higher", "lower"))
+
+
+def doubts_of_the_runs(pairing: Pairing, differs: bool) -> Iterator[Doubt]:
+    """That they were not asked, or not read, as was meant."""
+    study, arms, measure = pairing.study, pairing.arms, pairing.measure
     yield from doubts.unmatched(study, arms, measure)
-    if outcome not in ("higher", "lower") and measure != "thought":
+    if not differs and measure != "thought":
         for arm, control in zip(arms, arms[2:] or arms[1:], strict=False):
             yield from doubts.thinking_unchanged(study, arm, control)

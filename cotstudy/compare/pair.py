@@ -57,7 +57,7 @@ def _read(side: Side, name: str) -> tuple[Arm, str | None]:
     file, _ = todays_file(ledger.experiment, ledger.experiment)
     design = file.design if file and side.owner == OURS else ledger.design(side.owner, [side.run])
     grader = design.grader if design else None
-    return replace(read_arm(ledger, side.run, grader), condition=name), grader
+    return replace(read_arm(ledger, side.run, design), condition=name), grader
 
 
 def _label(side: Side, other: Side) -> str:

@@ -14,6 +14,7 @@ from cotstudy.runs.current import Found, NoRuns, find_runs
 from cotstudy.runs.file import Run
 from cotstudy.runs.ledger import OURS, Damaged, Ledger
 from cotstudy.scoring.attempt import by_sample, score
+from cotstudy.scoring.cost import Prices
 from cotstudy.settings import Condition, Options, Selection
 
 Place = tuple[str, str]  # a model and a condition
@@ -34,7 +35,7 @@ def pull_study(name: str, selection: Selection, samples: bool = False) -> Study:
     if not (runs := [chosen[key] for key in keys if key in chosen]):
         raise StudyError(_nothing_fits(name, found, selection))
     try:
-        arms = [read_arm(found.ledger, run, design.grader, samples) for run in runs]
+        arms = [read_arm(found.ledger, run, design, samples) for run in runs]
     except Damaged as error:
         raise StudyError(
             f"{error} `{run_command(name, selection)}` makes a generated run again, and "
@@ -58,10 +59,11 @@ def pull_study(name: str, selection: Selection, samples: bool = False) -> Study:
     return as_chosen(study, selection)
 
 
-def read_arm(ledger: Ledger, run: Run, grader: str | None, samples: bool = False) -> Arm:
+def read_arm(ledger: Ledger, run: Run, design: Design | None, samples: bool = False) -> Arm:
     record, foretold = ledger.read(run).record, run.design.predictions if run.design else ()
-    attempts = score(by_sample(record) if samples else record, grader)
-    return Arm(run.model, run.condition, run, attempts, foretold)
+    attempts = score(by_sample(record) if samples else record, design.grader if design else None)
+    prices = design.prices_of(run.model) if design else Prices()
+    return Arm(run.model, run.condition, run, attempts, foretold, prices)
 
 
 def as_chosen(study: Study, selection: Selection) -> Study:
@@ -93,7 +95,7 @@ def choose(runs: list[Run], design: Design | None) -> dict[Place, Run]:
 
     def merit(run: Run) -> tuple[int, ...]:
         is_on_its_engine = design is not None and run.engine == design.engine
-        return run.problems, not run.rounded_to, is_on_its_engine, run.started
+        return run.planned or run.problems, not run.rounded_to, is_on_its_engine, run.started
 
     current = [run for run in runs if not run.stale]
     best = {(run.model, run.condition): run for run in sorted(current, key=merit)}
@@ -208,13 +210,14 @@ def repeat_commands(
             dtype=None if run.dtype == Options.dtype else run.dtype,
             chat=bool(run.asked and run.asked.chat_flag),
         )
-        conditions[flags, run.model].append(run.condition)
+        conditions[flags, bool(run.planned), run.model].append(run.condition)
     models = defaultdict(list)
-    for (flags, model), names in conditions.items():
+    for (flags, could_stop, model), names in conditions.items():
         is_all = set(names) == set(experiment.conditions)
-        models[replace(flags, conditions=() if is_all else tuple(names))].append(model)
+        models[replace(flags, conditions=() if is_all else tuple(names)), could_stop].append(model)
     listed = {model.title for model in experiment.models}
     return "\n".join(
         run_command(name, flags if set(names) == listed else replace(flags, models=names))
-        for flags, names in models.items()
+        + " --until-decided" * could_stop
+        for (flags, could_stop), names in models.items()
     )

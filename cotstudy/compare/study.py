@@ -8,10 +8,11 @@ from cotstudy.compare.inside import guided_steps, trace_curves
 from cotstudy.experiment.schema import DEFAULT_MARGIN, Prediction
 from cotstudy.runs.file import Run
 from cotstudy.scoring.attempt import Attempt, measures_of, values
-from cotstudy.scoring.estimates import Key, estimates, grouped
+from cotstudy.scoring.cost import Prices
+from cotstudy.scoring.estimates import Entries, Key, estimates, grouped
 from cotstudy.scoring.measures import Measure
 from cotstudy.settings import Condition
-from cotstudy.stats.estimates import Estimate
+from cotstudy.stats.estimates import Estimate, estimate
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,10 +24,18 @@ class Arm:
     run: Run
     attempts: list[Attempt]
     foretold: tuple[Prediction, ...] | None = None  # as they stood when it was run, if known
+    prices: Prices = field(default_factory=Prices)
 
     @cached_property
     def estimates(self) -> dict[Key, Estimate]:
-        return estimates(self.attempts, trace_curves, guided_steps)
+        further = trace_curves, guided_steps, self._after_a_stop
+        return estimates(self.attempts, *further, prices=self.prices)
+
+    def _after_a_stop(self, attempts: list[Attempt]) -> Entries:
+        """In place of the measures' usual intervals."""
+        for name, measure in measures_of(attempts).items() if self.run.planned else ():
+            own = self.values(name).values()
+            yield ("measures", name), estimate(own, measure.scale, self.run.alpha_share)
 
     def values(self, measure: str) -> dict[str, float]:
         return values(measure, self.attempts)

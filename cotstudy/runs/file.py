@@ -43,6 +43,8 @@ class Facts(BaseModel, frozen=True, protected_namespaces=()):
     problems: int = 0
     problems_hash: str | None = None
     limit: int | None = None
+    planned: Annotated[int, Field(ge=1)] | None = None  # problems, if it could stop before them
+    alpha_share: Annotated[float, Field(ge=1e-6, le=1)] = 1  # of the error rate, where it ended
     missing_problem_sets: str | None = None
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from cotstudy.digest import digest
 from cotstudy.errors import StudyError
 from cotstudy.experiment.resolved import Design
 from cotstudy.places import store_folder
@@ -27,6 +28,7 @@ from cotstudy.runs.ledger import (
     todays_file,
 )
 from cotstudy.scoring.attempt import score, scorer_stamp
+from cotstudy.scoring.cost import Prices
 from cotstudy.scoring.metrics import run_metrics
 from cotstudy.tracking.location import artifacts, is_read_only, loss_marker, remote_uri
 from cotstudy.tracking.tracker import Tracker
@@ -145,7 +147,7 @@ class Logbook(Ledger):
     def refresh(self) -> None:
         """Scores in place what another scorer logged."""
         for run in self.kept():
-            if self.logged[run.id].tags.get("scorer") != scorer_stamp(self._grader(run)):
+            if self.logged[run.id].tags.get("scorer") != self._stamp(run):
                 with suppress(Damaged):  # whoever needs the run names it
                     self.saved.runs[run.id] = self._log_scores(self.read(run))
         self.update([])
@@ -200,9 +202,15 @@ class Logbook(Ledger):
         description = self.today.description if self.today else ""
         return self.tracker.open_experiment(self.experiment, description, self.owner)
 
-    def _grader(self, run: Run) -> str | None:
+    def _scoring(self, run: Run) -> tuple[str | None, Prices]:
+        """Its grader and its prices."""
         design = self.saved.designs.get(run.owner, run.design) if run.received else self.today
-        return design.grader if design else None
+        return (design.grader, design.prices_of(run.model)) if design else (None, Prices())
+
+    def _stamp(self, run: Run) -> str:
+        """Changes when its metrics do."""
+        grader, prices = self._scoring(run)
+        return scorer_stamp(grader) + (f"+{digest(repr(prices), 8)}" if prices.model else "")
 
     def _tags(self, run: Run) -> dict[str, str]:
         foretold = run.design.predictions if run.design else ()
@@ -217,8 +225,9 @@ class Logbook(Ledger):
         }
 
     def _log_scores(self, file: RunFile) -> Run:
-        run, attempts = file.run, score(file.record, self._grader(file.run))
-        metrics = run_metrics(attempts)
+        run, (grader, prices) = file.run, self._scoring(file.run)
+        attempts = score(file.record, grader)
+        metrics = run_metrics(attempts, prices)
         if run.elapsed_seconds is not None:
             metrics["time/elapsed_seconds"] = run.elapsed_seconds
         rows = [_with_output(attempt.as_dict()) for attempt in attempts]
@@ -226,7 +235,7 @@ class Logbook(Ledger):
         # MLflow cannot remove a metric, so one that this scorer does not give is blanked.
         self.tracker.log_metrics(run.id, dict.fromkeys(run.metrics - {*metrics}, math.nan))
         self.tracker.log_metrics(run.id, metrics)
-        self.tracker.set_tags(self.tracker.run(run.id), {"scorer": scorer_stamp(self._grader(run))})
+        self.tracker.set_tags(self.tracker.run(run.id), {"scorer": self._stamp(run)})
         return run.changed(metrics=frozenset(metrics))
 
 

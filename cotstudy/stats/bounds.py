@@ -20,11 +20,11 @@ def gaffke_tail(values: np.ndarray, extreme: float) -> Tail:
     return lambda mean: weighted_sum_tail(with_extreme - mean)
 
 
-def upper_end(tail: Tail, least: float, most: float) -> float:
-    """Of the 95% interval: the largest true mean that is not rejected."""
-    if tail(most) >= ALPHA / 2:
+def upper_end(tail: Tail, least: float, most: float, alpha: float = ALPHA) -> float:
+    """Of the interval: the largest true mean that is not rejected."""
+    if tail(most) >= alpha / 2:
         return float(most)
-    return optimize.brentq(lambda mean: tail(mean) - ALPHA / 2, least, most, xtol=1e-9)
+    return optimize.brentq(lambda mean: tail(mean) - alpha / 2, least, most, xtol=1e-9)
 
 
 def weighted_sum_tail(terms: np.ndarray) -> float:

@@ -23,21 +23,25 @@ class Estimate:
     is_amount: bool = False  # in its own unit and without bounds, so the interval is approximate
 
 
-def estimate(values: Collection[float], scale: Scale | None) -> Estimate | None:
+def estimate(
+    values: Collection[float], scale: Scale | None, alpha_share: float = 1
+) -> Estimate | None:
+    """A run that could stop early has only a share of the error rate, and so wider intervals."""
+    alpha = ALPHA * alpha_share
     if not values or scale == "yes-no":
-        return proportion(values) if values else None
+        return proportion(values, alpha) if values else None
     array, (least, most) = np.sort(np.array([*values], float)), BOUNDS[scale or "share"]
     if scale == "number":  # it has no useful bound, so zero and the furthest values seen stand in
         least, most = (min(0, array[0]), max(0, array[-1])) if array.any() else (0, 1)
-    low = -upper_end(gaffke_tail(-array, -least), -most, -least)
-    high = upper_end(gaffke_tail(array, most), least, most)
+    low = -upper_end(gaffke_tail(-array, -least), -most, -least, alpha)
+    high = upper_end(gaffke_tail(array, most), least, most, alpha)
     total, size = float(array.sum()), len(array)
     return Estimate(float(array.mean()), low + 0.0, high, total, size, scale == "number")
 
 
-def proportion(values: Collection[float]) -> Estimate:
+def proportion(values: Collection[float], alpha: float = ALPHA) -> Estimate:
     """Wilson's interval."""
-    count, size, z = sum(values), len(values), float(special.ndtri(1 - ALPHA / 2))
+    count, size, z = sum(values), len(values), float(special.ndtri(1 - alpha / 2))
     middle, half = count + z**2 / 2, z * math.sqrt(count * (size - count) / size + z**2 / 4)
     low, high = (end / (size + z**2) for end in (middle - half, middle + half))
     return Estimate(count / size, low if count else 0.0, high if count < size else 1.0, count, size)

@@ -1,8 +1,8 @@
 """Paired tests. A test and its interval come from one tail probability, so they cannot disagree."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,8 +10,11 @@ from scipy import special
 
 from cotstudy.stats.bounds import ALPHA, Tail, gaffke_tail, upper_end
 
-GRID = (np.arange(256) + 0.5) / 256
+# Points and weights for a mean over quantiles. They reach far out, as early looks test at 0.01%.
+_SCORES = np.linspace(-6, 6, 256)
+QUANTILES, WEIGHTS = special.ndtr(_SCORES), special.softmax(-(_SCORES**2) / 2)
 
+Candidate = TypeVar("Candidate")
 Outcome = Literal["higher", "lower", "within margin", "undecided"]
 
 
@@ -30,10 +33,17 @@ class Differences:
     """One for each problem. `reach` is the largest size that the measure's scale allows.
 
     An amount has none. It has a `whole`, the control's mean, of which a margin is a share.
+    With only an `alpha_share` of the error rate, each p is larger and the interval wider.
     """
 
-    def __init__(self, values: ArrayLike, reach: float = 1, whole: float | None = None) -> None:
-        self.values = np.asarray(values, dtype=float)
+    def __init__(
+        self,
+        values: ArrayLike,
+        reach: float = 1,
+        whole: float | None = None,
+        alpha_share: float = 1,
+    ) -> None:
+        self.values, self.alpha_share = np.asarray(values, dtype=float), alpha_share
         if whole is not None:
             reach = max(whole, float(abs(self.values).max())) or 1
         self.reach, self.whole = reach, 1 if whole is None else whole
@@ -42,16 +52,23 @@ class Differences:
             self._up, self._down = _mcnemar_tail(self.values), _mcnemar_tail(-self.values)
         else:
             self._up, self._down = (gaffke_tail(s * self.values, reach) for s in (1, -1))
-        self.p = min(1.0, 2 * self._up(0), 2 * self._down(0))
+        self.p = self._p(min(self._up(0), self._down(0)))
+
+    def _p(self, tail: float) -> float:
+        return min(1.0, 2 * tail / self.alpha_share)
+
+    def floor_p(self, margin: float) -> float:
+        """Under `ALPHA` when the interval rules out a loss as large as the margin."""
+        return self._p(self._down(margin * self.whole))
 
     def margin_p(self, margin: float) -> float:
         """Under `ALPHA` when the interval is inside the margin."""
-        return min(1.0, 2 * max(self._up(margin * self.whole), self._down(margin * self.whole)))
+        return max(self.floor_p(margin), self._p(self._up(margin * self.whole)))
 
     def summary(self) -> Paired:
-        values = self.values
+        values, reach, alpha = self.values, self.reach, ALPHA * self.alpha_share
         counts = len(values), int((values < 0).sum()), int((values > 0).sum())
-        high, low = (upper_end(tail, -self.reach, self.reach) for tail in (self._up, self._down))
+        high, low = (upper_end(tail, -reach, reach, alpha) for tail in (self._up, self._down))
         return Paired(*counts, float(values.mean()), -low, high, self.p)
 
 
@@ -73,6 +90,22 @@ def outcomes(family: Sequence[Differences], margin: float) -> list[Outcome]:
     return found
 
 
+def near_the_best_p(leads: Iterable[Differences | None], margin: float) -> float:
+    """Of one candidate, from its lead over each rival. Any of them may be the true best."""
+    largest = 0.0
+    for lead in leads:
+        largest = max(largest, lead.floor_p(margin) if lead else 1)
+        if largest >= ALPHA:
+            return 1  # whatever the other rivals show
+    return largest
+
+
+def near_the_best(p_values: Mapping[Candidate, float]) -> list[Candidate]:
+    """Those that are shown to be. Being better does no harm, so the tests are one-sided."""
+    adjusted = holm([p / 2 for p in p_values.values()])
+    return [each for each, p in zip(p_values, adjusted, strict=True) if p < ALPHA]
+
+
 def holm(p_values: Sequence[float]) -> list[float]:
     """statsmodels has it too, but its import would slow every command that compares."""
     order = np.argsort(p_values)
@@ -89,7 +122,9 @@ def _mcnemar_tail(values: np.ndarray) -> Tail:
     gains, losses, ties = (int((values == value).sum()) for value in (1, -1, 0))
     if not losses:
         return lambda mean: float(special.bdtr(gains, gains + ties, max(mean, 0)))
-    differing = special.betaincinv(gains + losses + 1, ties, GRID) if ties else np.ones(1)
+    differing = special.betaincinv(gains + losses + 1, ties, QUANTILES) if ties else np.ones(1)
     return lambda mean: float(
-        special.betainc(losses, gains + 1, np.clip((1 - mean / differing) / 2, 0, 1)).mean()
+        (
+            special.betainc(losses, gains + 1, ((1 - mean / differing) / 2).clip(0, 1)) * WEIGHTS
+        ).sum()
     )

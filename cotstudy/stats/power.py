@@ -12,13 +12,13 @@ from cotstudy.stats.paired import Differences
 POWER = 0.8
 
 
-def can_be_significant(problems: int, tests: int) -> bool:
+def can_be_significant(problems: int, tests: float) -> bool:
     """Whether even a gain on every problem would count as a difference."""
     return 2 * 0.5**problems < ALPHA / tests
 
 
 @cache
-def smallest_difference(problems: int, tests: int, discordance: float = 0.5) -> float | None:
+def smallest_difference(problems: int, tests: float, discordance: float = 0.5) -> float | None:
     """The true difference that McNemar's exact test finds four times in five, if any does.
 
     The two runs differ on a share `discordance` of the problems, or on as many as the difference
@@ -48,11 +48,12 @@ def _most_gains_by_chance(differing: np.ndarray, level: float) -> np.ndarray:
     return gains
 
 
-def detectable(differences: Differences, tests: int) -> float | None:
+def detectable(differences: Differences, tests: float) -> float | None:
     """`smallest_difference`, if the runs differ as often and by as much as they did here.
 
     How much they differ is itself an estimate, so it is raised by its standard error.
     """
+    tests /= differences.alpha_share
     sizes, problems = abs(differences.values), len(differences.values)
     typical = float(sizes @ sizes / sizes.sum()) if sizes.any() else 1.0
     share = min(1.0, float(sizes.mean()) / typical)

@@ -4,14 +4,12 @@
 """
 
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache, partial
 
 import numpy as np
 from scipy import stats
 
-from cotstudy.report.tables import Table
-from cotstudy.report.tables.table import number
 from cotstudy.stats.bounds import ALPHA
 from cotstudy.stats.estimates import ratio
 from cotstudy.stats.paired import Differences, outcomes
@@ -25,8 +23,9 @@ Family = Callable[[Rng, int], list[Test]]
 
 
 @lru_cache(maxsize=20_000)
-def counted(gains: int, losses: int, size: int) -> Differences:
-    return Differences([1] * gains + [-1] * losses + [0] * (size - gains - losses))
+def counted(gains: int, losses: int, size: int, alpha_share: float = 1) -> Differences:
+    values = np.repeat([1, -1, 0], [gains, losses, size - gains - losses])
+    return Differences(values, alpha_share=alpha_share)
 
 
 def yes_no(rng: Rng, size: int, discordance: float, true: float) -> Test:
@@ -178,7 +177,7 @@ def stated_power(draw: Draw, size: int, trials: int) -> float:
     return found / trials
 
 
-def decided(draw: Draw, size: int, trials: int) -> float | None:
+def decided(draw: Draw, size: int, trials: int) -> float:
     """How often an undecided study is decided by the problems it asks for, if it saw the truth."""
     rng, results = np.random.default_rng(size), []
     for _ in range(trials):
@@ -186,7 +185,7 @@ def decided(draw: Draw, size: int, trials: int) -> float | None:
         if outcomes([first], MARGIN) == ["undecided"]:
             second = Differences(rng.choice(first.values, problems_needed(first, 1, MARGIN)))
             results.append(outcomes([second], MARGIN) != ["undecided"])
-    return float(np.mean(results)) if results else None
+    return float(np.mean(results or np.nan))
 
 
 def coverage(rate: float, alike: float, length: float, size: int, trials: int) -> float:
@@ -200,11 +199,17 @@ def coverage(rate: float, alike: float, length: float, size: int, trials: int) -
     return float(np.mean(held))
 
 
-def _table(title: str, rows: Mapping[str, Callable[[int], float | None]]) -> str:
-    cells = [
-        [name, *(str(number(figure(size))) for size in SIZES)] for name, figure in rows.items()
-    ]
-    return Table("", "", [title, *(f"{size} problems" for size in SIZES)], cells).as_markdown()
+def markdown(heads: list[str], rows: Mapping[str, Iterable[float]]) -> str:
+    def cell(figure: float) -> str:
+        return f"{figure:.0f}" if figure > 1 else f"{figure:.1%}"
+
+    lines = [heads, ["---"] * len(heads), *([name, *map(cell, rows[name])] for name in rows)]
+    return "".join(f"|{'|'.join(line)}|\n" for line in lines)
+
+
+def _table(title: str, rows: Mapping[str, Callable[[int], float]]) -> str:
+    heads = [title, *(f"{size} problems" for size in SIZES)]
+    return markdown(heads, {name: map(figure, SIZES) for name, figure in rows.items()})
 
 
 def main(trials: int = TRIALS) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -122,9 +123,14 @@ def _mcnemar_tail(values: np.ndarray) -> Tail:
     gains, losses, ties = (int((values == value).sum()) for value in (1, -1, 0))
     if not losses:
         return lambda mean: float(special.bdtr(gains, gains + ties, max(mean, 0)))
-    differing = special.betaincinv(gains + losses + 1, ties, QUANTILES) if ties else np.ones(1)
+    differing = _differing_share(gains + losses, ties)
     return lambda mean: float(
         (
             special.betainc(losses, gains + 1, ((1 - mean / differing) / 2).clip(0, 1)) * WEIGHTS
         ).sum()
     )
+
+
+@lru_cache(maxsize=4096)
+def _differing_share(differing: int, ties: int) -> np.ndarray:
+    return special.betaincinv(differing + 1, ties, QUANTILES) if ties else np.ones(1)

@@ -10,18 +10,20 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from cotstudy.digest import digest
+from cotstudy.engines.base import Unfinished
 from cotstudy.errors import StudyError
 from cotstudy.places import store_folder
 from cotstudy.records import Generation, Request
 
 SCHEMA_VERSION = 2
 KEY_VERSION = 1  # part of every key: raising it would orphan every generation
-GENERATION = TypeAdapter(Generation)
+GENERATION, UNFINISHED = TypeAdapter(Generation), TypeAdapter(Unfinished)
 
 # `ended` leads from a request, whatever its token limit, to a reply that ended by itself.
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS generations (key TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS ended (any_limit TEXT PRIMARY KEY, key TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS unfinished (key TEXT PRIMARY KEY, value TEXT NOT NULL);
 """
 CANDIDATES = """
 SELECT key, CAST(value AS BLOB) FROM generations
@@ -80,7 +82,20 @@ class Store:
             self._db.execute("REPLACE INTO generations VALUES (?, ?)", (keys["key"], value))
             if generation.stop_reason != "length":
                 self._db.execute("REPLACE INTO ended VALUES (:any_limit, :key)", keys)
+            self._db.execute("DELETE FROM unfinished WHERE key = :key", keys)
         self._ignored.clear()
+
+    def get_unfinished(self, source: Source, request: Request) -> Unfinished | None:
+        query = "SELECT CAST(value AS BLOB) FROM unfinished WHERE key = ?"
+        with self._explained(), suppress(ValueError):
+            for (value,) in self._db.execute(query, [generation_key(source, request)]).fetchall():
+                return UNFINISHED.validate_json(value)
+        return None
+
+    def put_unfinished(self, source: Source, request: Request, so_far: Unfinished) -> None:
+        row = generation_key(source, request), json.dumps(vars(so_far))
+        with self._explained(), self._db:
+            self._db.execute("REPLACE INTO unfinished VALUES (?, ?)", row)
 
     def forget(self, source: Source, request: Request) -> None:
         """For good only with the next `put`, so that a command stopped before it costs nothing."""

@@ -1,9 +1,9 @@
 """The interface of every engine, and of the backend that starts it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from cotstudy.records import Generation, Request
 
@@ -13,13 +13,33 @@ class Failure:
     reason: str
 
 
-Outcome = tuple[Request, Generation | Failure]
+@dataclass(frozen=True)
+class Unfinished:
+    """A generation so far, from which the same model can go on."""
+
+    tokens: list[int]
+    token_seconds: list[float]
+    prompt_seconds: float
+    hardware: str
+
+
+Outcome = tuple[Request, Generation | Failure | Unfinished]
 
 
 class Engine(Protocol):
     def generate(self, requests: Sequence[Request]) -> Iterator[Outcome]:
-        """Yield one outcome for each request, in any order."""
+        """Ends each request with a generation or a failure, in any order."""
         ...
+
+
+@runtime_checkable
+class OpenEngine(Engine, Protocol):
+    """It tells of unfinished generations as it goes, and takes up such ones and new requests."""
+
+    unfinished: Callable[[Request], Unfinished | None]  # the caller's, to look one up
+
+    def follow(self, requests: Sequence[Request]) -> None:
+        """Offers what the last outcome led to. It may leave any of them for the next `generate`."""
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
-from time import perf_counter
 from typing import Any
 
-from cotstudy.engines.base import Engine, Failure, Outcome
+from cotstudy.engines.base import Engine, Failure, OpenEngine, Unfinished
 from cotstudy.records import Generation, Reply, Request
 
 # It yields requests and is sent their generations, and so on until it returns the reply.
@@ -21,11 +20,11 @@ class Rounds:
         self._asked: dict[int, list[Request]] = {}  # by each dialogue that is waiting
         self._answers: dict[int, dict[Request, Generation | None]] = {}
         self.replies: dict[int, Reply] = {}
-        self.pending: dict[Request, list[int]] = defaultdict(list)
+        self.pending: dict[Request, list[int]] = defaultdict(list)  # with who waits for each
         self.failures: list[str] = []
         self.generations: list[Generation] = []  # all that the dialogues were sent
         self.reused: list[Request] = []  # those that the store answered
-        self.engine_seconds = 0.0  # by a clock of our own, to check the engine's against
+        self.made = 0  # replies that needed the engine
         for index in range(len(dialogues)):
             self._advance(index, None)
 
@@ -34,28 +33,23 @@ class Rounds:
         for request in list(self.pending):
             if generation := self._stored(request):
                 self.reused.append(request)
-                self._deliver(self.pending.pop(request), request, generation)
+                self._deliver(request, generation)
 
-    def generate(self, engine: Engine) -> Iterator[tuple[Request, Generation]]:
-        """Yields each new generation, for the caller to store."""
-        while self.pending:
-            waiting, self.pending = self.pending, defaultdict(list)
-            for request, outcome in self._timed(engine.generate(list(waiting))):
-                if isinstance(outcome, Failure):
-                    self.failures.append(outcome.reason)
-                else:
-                    self._deliver(waiting[request], request, outcome)
-                    yield request, outcome
+    def generate(self, engine: Engine) -> Iterator[tuple[Request, Generation | Unfinished]]:
+        return generate_together([self], engine)
 
-    def _timed(self, outcomes: Iterator[Outcome]) -> Iterator[Outcome]:
-        started = perf_counter()
-        for outcome in outcomes:
-            self.engine_seconds += perf_counter() - started
-            yield outcome
-            started = perf_counter()
+    def take(self, request: Request, outcome: Generation | Failure) -> list[Request]:
+        """Returns what the dialogues that waited for it still need."""
+        if isinstance(outcome, Failure):
+            self.failures += [outcome.reason] * bool(self.pending.pop(request, None))
+            return []
+        waiting = self.pending.get(request, [])
+        self._deliver(request, outcome)
+        self.made += sum(index in self.replies for index in waiting)
+        return [r for i in waiting for r, found in self._answers.get(i, {}).items() if not found]
 
-    def _deliver(self, indices: list[int], request: Request, generation: Generation) -> None:
-        for index in indices:
+    def _deliver(self, request: Request, generation: Generation) -> None:
+        for index in self.pending.pop(request, ()):
             self._answers[index][request] = generation
             if all(self._answers[index].values()):
                 self._advance(index, self._take_answers(index))
@@ -82,3 +76,19 @@ class Rounds:
         asked, answers = self._asked.pop(index), self._answers.pop(index)
         self.generations += filter(None, answers.values())
         return [answers[each] for each in asked]
+
+
+def generate_together(
+    group: Sequence[Rounds], engine: Engine
+) -> Iterator[tuple[Request, Generation | Unfinished]]:
+    """Yields what the engine makes, for the caller to store. A request is asked only once."""
+    while asked := dict.fromkeys(request for rounds in group for request in rounds.pending):
+        for request, outcome in engine.generate(list(asked)):
+            if not isinstance(outcome, Unfinished):
+                needed = [each for rounds in group for each in rounds.take(request, outcome)]
+                later = dict.fromkeys(each for each in needed if each not in asked)
+                asked |= later
+                if isinstance(engine, OpenEngine):
+                    engine.follow(list(later))
+            if not isinstance(outcome, Failure):
+                yield request, outcome

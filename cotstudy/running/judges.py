@@ -11,6 +11,7 @@ from cotstudy.digest import digest
 from cotstudy.engines.base import Engine
 from cotstudy.errors import StudyError
 from cotstudy.records import JudgeQuestion, Problem, Reply, Segment
+from cotstudy.running.generating import generate
 from cotstudy.running.plan import Plan, engine_on_demand, open_backend
 from cotstudy.running.progress import Progress
 from cotstudy.running.standing import Standing, as_far_as_known
@@ -84,10 +85,7 @@ def _answers(
     reused = len((rounds := plan.begin(store)).replies)
     if rounds.pending:
         plan.backend.prepare(list(rounds.pending))
-        progress = Progress(title, reused, plan.size)
-        for request, generation in rounds.generate(engine()):
-            store.put(plan.source, request, generation)
-            progress.update(len(rounds.replies), generation)
+        generate([plan], engine(), store, Progress(title, [plan]))
     said = {p: _as_one(reply) for p, (reply,) in zip(fitting, plan.record().replies, strict=True)}
     log.info(f"{title}: {plan.size - reused} generated, {reused} reused.")
     if too_long := len(asked) - len(fitting):

@@ -1,13 +1,16 @@
 """Reports how far a run is, to MLflow and to the log."""
 
 import logging
+from collections.abc import Sequence
 from contextlib import suppress
 from time import monotonic
 
 from cotstudy.chains.loops import find_loops
+from cotstudy.engines.base import Unfinished
 from cotstudy.errors import StudyError
 from cotstudy.methods.draft import ANSWER_TOKENS
-from cotstudy.records import Generation
+from cotstudy.records import Generation, Request
+from cotstudy.running.plan import Plan
 from cotstudy.tracking.tracker import Tracker
 
 log = logging.getLogger(__name__)
@@ -17,38 +20,50 @@ MANY_CUT_OFF, MANY_SHARE = 5, 0.2  # both, of the replies so far
 
 
 class Progress:
+    """Of plans that have begun, and generate together."""
+
     def __init__(
-        self, name: str, done: int, total: int, tracker: Tracker | None = None, run_id: str = ""
+        self, name: str, plans: Sequence[Plan], tracker: Tracker | None = None, run_id: str = ""
     ) -> None:
-        self.name, self.total, self.tracker, self.run_id = name, total, tracker, run_id
-        self.done_at_start = done
-        self.passes = self.cut_off = 0
+        self.name, self.plans, self.tracker, self.run_id = name, plans, tracker, run_id
+        self.total, self.done_at_start = sum(plan.size for plan in plans), self.done
+        self.passes = self.cut_off = self.finished_tokens = 0
+        self.under_way: dict[Request, int] = {}  # the tokens of each so far
+        self.first_passes = {request for plan in plans for request in plan.rounds.pending}
         self.has_warned = False
         self.started = monotonic()
-        self._track(done)
+        self._track()
 
-    def _track(self, done: int) -> None:
-        self.last_logged = monotonic()
+    @property
+    def done(self) -> int:
+        return sum(len(plan.rounds.replies) for plan in self.plans)
+
+    def _track(self) -> None:
+        self.last_logged, done = monotonic(), len(self.plans[0].rounds.replies)
         if self.tracker:
             with suppress(StudyError):  # a server that is down must not stop the generating
-                self.tracker.log_metrics(self.run_id, {"progress": done / self.total}, step=done)
+                share = done / self.plans[0].size
+                self.tracker.log_metrics(self.run_id, {"progress": share}, step=done)
 
-    def update(self, done: int, generation: Generation | None = None) -> None:
-        """After each generation: a debug record with `progress`, for a terminal to draw its bar."""
-        self.passes += 1
-        if generation and generation.stop_reason == "length" and not self.has_warned:
-            self._count_cut_off(generation)
+    def update(self, request: Request, made: Generation | Unfinished) -> None:
+        """Logs a debug record with `progress`, for a terminal to draw its bar."""
+        if isinstance(made, Unfinished):
+            self.under_way[request] = len(made.tokens)
+        else:
+            self.under_way.pop(request, None)
+            self.passes += 1
+            self.finished_tokens += (tokens := made.tokens or len(made.token_ends))
+            if made.stop_reason == "length" and not self.has_warned:
+                self._count_cut_off(made, tokens, request not in self.first_passes)
         if is_due := monotonic() - self.last_logged > LOG_EVERY_SECONDS:
-            self._track(done)
-        line = f"{self.name}: {done}/{self.total}{self._outlook(done)}"
-        log.log(
-            logging.INFO if is_due else logging.DEBUG, line, extra={"progress": done / self.total}
-        )
+            self._track()
+        line = f"{self.name}: {self.done}/{self.total}, {self._outlook()}"
+        level = logging.INFO if is_due else logging.DEBUG
+        log.log(level, line, extra={"progress": self.done / self.total})
 
-    def _count_cut_off(self, generation: Generation) -> None:
+    def _count_cut_off(self, generation: Generation, tokens: int, is_later_pass: bool) -> None:
         wanted = self.total - self.done_at_start
-        tokens = generation.tokens or len(generation.token_ends)
-        is_only_the_answer = self.passes > wanted and tokens <= ANSWER_TOKENS
+        is_only_the_answer = tokens <= ANSWER_TOKENS and is_later_pass
         # A loop is the model's own failure, which no limit would mend.
         self.cut_off += not (is_only_the_answer or find_loops(generation.text))
         replies = min(self.passes, wanted)
@@ -60,10 +75,14 @@ class Progress:
                 "Ctrl-C is safe, and the replies that finished are reused."
             )
 
-    def _outlook(self, done: int) -> str:
-        made, left = done - self.done_at_start, self.total - done
-        if self.passes > made:  # such replies finish late and together, so their rate misleads
-            return f" finished, {self.passes} pass(es) made"
-        if made <= left / 9:  # too early to tell: the prefix comes first
-            return ""
-        return f", about {(monotonic() - self.started) * left / made / 60:.1f} min left"
+    def _outlook(self) -> str:
+        made, left = self.done - self.done_at_start, self.total - self.done
+        begun = sum(self.under_way.values())
+        tokens = self.finished_tokens + begun
+        # The first to finish are the shortest, and replies of many passes may all finish late.
+        if made <= left / 9 or self.passes > 1.5 * made or not tokens:
+            return f"{tokens:,} tokens"
+        # A reply that is already longer than the usual one is taken to be near its end.
+        to_come = max(left * self.finished_tokens / made - begun, begun / 4)
+        minutes = (monotonic() - self.started) * to_come / tokens / 60
+        return f"{tokens:,} tokens, about {minutes:.1f} min left"

@@ -11,6 +11,7 @@ from cotstudy.engines.base import Engine
 from cotstudy.errors import StudyError
 from cotstudy.experiment.load import load_experiment
 from cotstudy.experiment.locate import has_file
+from cotstudy.running.generating import batches, generate
 from cotstudy.running.judges import judge_runs
 from cotstudy.running.plan import Plan, engine_on_demand, plan_models
 from cotstudy.running.progress import Progress
@@ -150,9 +151,11 @@ class Runner:
     def _run_model(self, plans: list[Plan]) -> None:
         """Failed replies cost their own condition. Any other error would meet the next one too."""
         with engine_on_demand(plans[0].backend, plans[0].model.title) as engine:
+            groups = batches(plans)
             for plan in plans:
+                (group,) = (each for each in groups if any(plan is other for other in each))
                 try:
-                    self._run_despite_deletion(plan, engine)
+                    self._run_despite_deletion(plan, group, engine)
                 except StudyError as error:
                     if not plan.rounds.failures:
                         raise
@@ -162,23 +165,31 @@ class Runner:
                             f"{plan.name}: some replies failed. The other conditions go on."
                         )
 
-    def _run_despite_deletion(self, plan: Plan, engine: Callable[[], Engine]) -> None:
+    def _run_despite_deletion(
+        self, plan: Plan, group: list[Plan], engine: Callable[[], Engine]
+    ) -> None:
         while (plan.model.title, plan.condition.name) not in self.done:
             try:
-                self.done[plan.model.title, plan.condition.name] = self._run_plan(plan, engine)
+                self.done[plan.model.title, plan.condition.name] = self._run_plan(
+                    plan, group, engine
+                )
             except RunDeleted as deleted:
                 log.warning(f"{deleted} Its replies go to a new run. Ctrl-C stops a command.")
 
-    def _run_plan(self, plan: Plan, engine: Callable[[], Engine]) -> str:
+    def _run_plan(self, plan: Plan, group: list[Plan], engine: Callable[[], Engine]) -> str:
+        """The first of a group generates for all of it."""
         logbook, rounds, params = self.logbook, plan.rounds, run_params(plan)
-        rounds.catch_up()
-        reused, asked = len(rounds.replies), self.standing.asked(plan.model, plan.condition.name)
+        for each in group:
+            each.rounds.catch_up()
+        seconds, asked = None, self.standing.asked(plan.model, plan.condition.name)
         name = run_name(plan.model.title, plan.condition.name, plan.loaded.limit)
         with logbook.under_way(
             name, asked.description(len(plan.loaded.problems)), params
         ) as run_id:
             if rounds.pending:
-                self._generate(plan, engine(), run_id)
+                title = plan.name + (f" and {len(group) - 1} more" if group[1:] else "")
+                progress = Progress(title, group, logbook.tracker, run_id)
+                seconds = generate(group, engine(), self.store, progress, self._end_fresh)
             record = plan.record()
             run = new_run(
                 logbook,
@@ -186,24 +197,20 @@ class Runner:
                 record,
                 asked=asked,
                 design=self.standing.whole.design,
-                elapsed_seconds=None if rounds.reused else rounds.engine_seconds,
+                elapsed_seconds=None if rounds.reused or group[1:] else seconds,
             )
             logbook.write(run_id, RunFile(run, record, _texts(plan)).to_bytes())
             logbook.tracker.log_metrics(run_id, {"progress": 1}, step=plan.size)
         accuracy = logbook.accuracy(logbook.saved.runs[run_id])
-        counts = f"{plan.size - reused} generated, {reused} reused"
+        counts = f"{rounds.made} generated, {plan.size - rounds.made} reused"
         log.info(f"{plan.name}: {accuracy} ({counts}).")
         return run_id
 
-    def _generate(self, plan: Plan, engine: Engine, run_id: str) -> None:
-        rounds = plan.rounds
-        progress = Progress(plan.name, len(rounds.replies), plan.size, self.logbook.tracker, run_id)
-        for request, generation in rounds.generate(engine):
-            if self.fresh:  # from now on, a plain `run` finishes what this one began
-                self.standing.mark_due()
-                self.fresh = False
-            self.store.put(plan.source, request, generation)
-            progress.update(len(rounds.replies), generation)
+    def _end_fresh(self) -> None:
+        """From its first new text on, a plain `run` finishes what `--fresh` began."""
+        if self.fresh:
+            self.standing.mark_due()
+            self.fresh = False
 
 
 def _texts(plan: Plan) -> Texts:

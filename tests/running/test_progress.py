@@ -1,37 +1,58 @@
-from unittest.mock import Mock
+from types import SimpleNamespace
 
 import pytest
 
-from cotstudy.records import Generation
+from cotstudy.engines.base import Unfinished
+from cotstudy.records import Generation, Request
 from cotstudy.running.progress import Progress
 
+FIRST_PASSES = [Request(str(number)) for number in range(20)]
 
-@pytest.fixture
-def lines(caplog):
-    """What a run of 20 replies shows, given how many are done after each generation."""
 
-    def shown(counts, reused=0):
-        progress = Progress("run", reused, 20, Mock(), "id")
-        with caplog.at_level("DEBUG", "cotstudy"):
-            for done in counts:
-                progress.update(done)
-        return caplog.messages
+def begun(reused=0):
+    """Of a run of 20 replies, with the list that holds its finished ones."""
+    rounds = SimpleNamespace(replies=[None] * reused, pending=FIRST_PASSES)
+    return Progress("run", [SimpleNamespace(size=20, rounds=rounds)]), rounds.replies
 
-    return shown
+
+def generation(tokens=10, text="", reason="stop"):
+    return Generation(text, reason, [0] * tokens, [0] * tokens, 0, "")
+
+
+@pytest.fixture(autouse=True)
+def _all_lines(caplog):
+    caplog.set_level("DEBUG", "cotstudy")
 
 
 @pytest.mark.parametrize("reused", [0, 5])
-def test_replies_of_one_pass_tell_the_time_left(lines, reused):
-    shown = lines(range(reused + 1, 21), reused)
-    assert shown[0] == f"run: {reused + 1}/20"
-    assert all(line.endswith("min left") for line in shown[2:])
+def test_replies_of_one_pass_tell_the_time_left(caplog, reused):
+    progress, replies = begun(reused)
+    for request in FIRST_PASSES[reused:]:
+        replies.append(None)
+        progress.update(request, generation())
+    assert caplog.messages[0] == f"run: {reused + 1}/20, 10 tokens"
+    assert all(line.endswith("min left") for line in caplog.messages[2:])
 
 
-def test_replies_of_several_passes_show_the_work_and_promise_no_time(lines):
-    shown = lines([*[0] * 20, *range(1, 21)])
-    assert shown[6] == "run: 0/20 finished, 7 pass(es) made"
-    assert shown[29] == "run: 10/20 finished, 30 pass(es) made"
-    assert not any("left" in line for line in shown)
+def test_unfinished_replies_count_in_the_tokens_and_the_forecast(caplog, monkeypatch):
+    progress, replies = begun()
+    monkeypatch.setattr("cotstudy.running.progress.monotonic", lambda: progress.started + 600)
+    for request in FIRST_PASSES:
+        progress.update(request, Unfinished([0] * 400, [], 0, ""))
+    assert caplog.messages[-1] == "run: 0/20, 8,000 tokens"
+    for request in FIRST_PASSES[:4]:
+        replies.append(None)
+        progress.update(request, generation(400))
+    assert caplog.messages[-1] == "run: 4/20, 8,000 tokens, about 2.0 min left"  # not 40
+
+
+def test_replies_of_several_passes_promise_no_time_while_none_finishes(caplog):
+    progress, replies = begun()
+    for number, request in enumerate(FIRST_PASSES + FIRST_PASSES[:10]):
+        replies += [None] * (number >= 20)
+        progress.update(request, generation())
+    assert caplog.messages[-1] == "run: 10/20, 300 tokens"
+    assert not any("left" in line for line in caplog.messages)
 
 
 @pytest.mark.parametrize(
@@ -44,8 +65,10 @@ def test_replies_of_several_passes_show_the_work_and_promise_no_time(lines):
     ],
 )
 def test_many_cut_off_replies_get_one_warning_at_once(caplog, texts, warned_after):
-    progress = Progress("run", 0, 20, Mock(), "id")
-    for text in texts:
-        progress.update(0, Generation(text or "", "length" if text else "stop", [1], [0], 0, ""))
+    progress, _ = begun()
+    for number, text in enumerate(texts):
+        progress.update(
+            Request(str(number)), generation(1, text or "", "length" if text else "stop")
+        )
     warnings = [each.message for each in caplog.records if each.levelname == "WARNING"]
     assert [warned_after in each for each in warnings] == [True] * bool(warned_after)

@@ -29,7 +29,7 @@ from cotstudy.chains.parts import split_reply
 from cotstudy.records import Answer
 
 # Raise this with any change to what chains/ or scoring/ computes: `run` then logs runs anew.
-SCORER_VERSION = 4
+SCORER_VERSION = 5
 CLOSING_LENGTH = 3000  # the characters at the end of thinking in which its answer must stand
 _FULL_STOP = re.compile(r"(?<!\n[0-9])[.!。।]\W*\Z")  # and not that of a list's number
 
@@ -82,7 +82,9 @@ class Chain:
         self.loops = find_loops(parts.thinking, is_closed=not parts.never_closed)
         self.loops += find_loops(self.plain[len(parts.thinking.text) :])
         self.looping = Positions((loop.start, loop.end) for loop in self.loops)
-        self.corrections, self.calculator_answer = recalculate(self.equations, self.answer)
+        self.corrections, self.calculator_answer = recalculate(
+            self.equations, self.answer, self.looping
+        )
 
     def _answer_in(self, part: Plain) -> Found:
         options = self.context.labels or self.context.choices

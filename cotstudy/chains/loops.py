@@ -38,6 +38,7 @@ class Loop:
     start: int
     end: int
     repeats: int
+    is_counting: bool = False  # its numbers change from one repeat to the next
 
 
 def find_loops(reply: str | Plain, is_closed: bool = False) -> list[Loop]:
@@ -57,10 +58,13 @@ def find_loops(reply: str | Plain, is_closed: bool = False) -> list[Loop]:
     for loop in sorted(found, key=lambda loop: (loop.start, -loop.end)):
         if loops and loop.start <= loops[-1].end:
             last = loops[-1]
-            loops[-1] = Loop(last.start, max(last.end, loop.end), max(last.repeats, loop.repeats))
+            end, repeats = max(last.end, loop.end), max(last.repeats, loop.repeats)
+            loops[-1] = Loop(last.start, end, repeats, last.is_counting or loop.is_counting)
         else:
             loops.append(loop)
-    return [Loop(*plain.offsets(loop.start, loop.end), loop.repeats) for loop in loops]
+    return [
+        Loop(*plain.offsets(each.start, each.end), each.repeats, each.is_counting) for each in loops
+    ]
 
 
 def _is_table(text: str, loop: Loop) -> bool:
@@ -128,5 +132,8 @@ def _counting_template(text: str, start: int) -> Iterator[Loop]:
             first -= 1
         repeated = len(words) - first
         if repeated >= max(TEMPLATE_WORDS, (TEMPLATE_REPEATS - 1) * period):
-            yield Loop(matches[first - 1].end(), len(text), repeated // period)
+            counts = any(
+                matches[at][0] != matches[at - period][0] for at in range(first, len(words))
+            )
+            yield Loop(matches[first - 1].end(), len(text), repeated // period, counts)
             return

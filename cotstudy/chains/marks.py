@@ -1,92 +1,65 @@
-"""Cuts a chain's plain text into marked pieces, for the terminal and the report to dress."""
+"""What is marked in a chain, for the terminal and the report to dress."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import NamedTuple
 
 from cotstudy.chains.analysis import Chain
 from cotstudy.chains.arithmetic.expressions import Expression, Operand
-from cotstudy.chains.numbers import NUMBER, number_value, readable
+from cotstudy.chains.numbers import readable
 
 
-class _Mark(NamedTuple):
+class Mark(NamedTuple):
     start: int
     end: int
-    kind: str
+    kind: str  # "true", "false", "leak" or "loop"
     note: str
 
 
-@dataclass(frozen=True)
-class Piece:
+class Piece(NamedTuple):
     text: str
-    kind: str = "plain"  # or "true", "false", "leak", "loop", "corrected"
+    kind: str = "plain"
     note: str = ""
-    thinking: bool = False  # such pieces come first
 
 
-def marked(chain: Chain) -> list[Piece]:
-    """Where marks overlap, a loop hides an equation and an equation hides a leak."""
-    marks = [
-        _Mark(leak.start, leak.end, "leak", "exemplar " + " or ".join(map(str, leak.sources)))
+def marks(chain: Chain) -> list[Mark]:
+    """A later one hides an earlier: a loop hides an equation, and an equation a leak."""
+    found = [
+        Mark(leak.start, leak.end, "leak", "exemplar " + " or ".join(map(str, leak.sources)))
         for leak in chain.leaks
     ]
     for equation in reversed(chain.equations):  # a running total belongs to the link that gives it
         value = "undefined" if equation.true_value is None else readable(equation.true_value)
         kind, note = ("true", "") if equation.true else ("false", value)
-        marks.append(_Mark(equation.start, equation.end, kind, note))
+        found.append(Mark(equation.start, equation.end, kind, note))
     for loop in chain.loops:
         times = "once" if loop.repeats == 1 else f"{loop.repeats} times"
-        marks.append(_Mark(loop.start, loop.end, "loop", f"repeated {times}"))
-    return _pieces(chain, marks)
+        how = ", with other numbers" * loop.is_counting
+        found.append(Mark(loop.start, loop.end, "loop", f"repeated {times}{how}"))
+    return found
 
 
-def recalculated(chain: Chain) -> list[Piece]:
-    """The text with the calculator's equations and answer in place of those that it changed."""
-    if not any(chain.corrections):
-        return []
-    marks = [*_changed_answers(chain)]
-    before = 0
-    for equation, correction in zip(chain.equations, chain.corrections, strict=True):
-        if correction:
-            rewritten = f"{_written(correction[0])} = {readable(correction[1])}"
-            if before and equation.start <= before:  # it goes on from a running total
-                marks.append(_Mark(before, equation.end, "corrected", f", {rewritten}"))
-            else:
-                marks.append(_Mark(equation.start, equation.end, "corrected", rewritten))
-        before = equation.end
-    pieces = _pieces(chain, marks)
-    return [replace(each, text=each.note, note="") if each.note else each for each in pieces]
-
-
-def _changed_answers(chain: Chain) -> Iterator[_Mark]:
-    """The answer, and each mention of it since the equation that gave it."""
-    if chain.calculator_answer is None or chain.calculator_answer == chain.answer:
-        return
-    new = readable(chain.calculator_answer)
-    since = max(each.end for each in chain.equations if each.result.written == chain.answer)
-    rest = chain.parts.own.between(since, len(chain.text))
-    for match in NUMBER.finditer(rest.text):
-        if number_value(match) == chain.answer:
-            yield _Mark(*rest.offsets(*match.span()), "corrected", new)
-    yield _Mark(chain.found.start, chain.found.end, "corrected", new)
-
-
-def _pieces(chain: Chain, marks: list[_Mark]) -> list[Piece]:
-    """A later mark hides an earlier one."""
+def marked(chain: Chain) -> list[Piece]:
+    """The plain text, cut where its mark changes."""
     plain = chain.plain
-    owners: list[_Mark | None] = [None] * len(plain.text)
-    for mark in marks:
+    owners: list[Mark | None] = [None] * len(plain.text)
+    for mark in marks(chain):
         start, end = plain.index(mark.start), plain.index(mark.end)
         owners[start:end] = [mark] * (end - start)
     pieces, start = [], 0
-    characters = zip(owners, map(chain.is_thinking, plain.starts), strict=True)
-    for (owner, thinking), run in groupby(characters):
-        end = start + len(list(run))
-        kind, note = (owner.kind, owner.note) if owner else ("plain", "")
-        pieces.append(Piece(plain.text[start:end], kind, note, thinking))
-        start = end
+    for owner, run in groupby(owners):
+        text = plain.text[start : start + len(list(run))]
+        pieces.append(Piece(text, owner.kind, owner.note) if owner else Piece(text))
+        start += len(text)
     return pieces
+
+
+def recalculated(chain: Chain) -> list[tuple[str, str]]:
+    """Each equation that the calculator changed: as written, and as it became."""
+    return [
+        (equation.text, f"{_written(correction[0])} = {readable(correction[1])}")
+        for equation, correction in zip(chain.equations, chain.corrections, strict=True)
+        if correction
+    ]
 
 
 def _written(expression: Expression) -> str:

@@ -206,7 +206,7 @@ def _is_algebra(statement: Plain) -> bool:
 
 
 def _worked_out(statement: Plain, first: Found) -> Found | None:
-    """The result of a statement that begins with an equation, or of a boxed expression."""
+    """The result of a statement that begins with an equation, or of an expression."""
     last = None
     for equation in read_equations(statement):
         goes_on = equation.start <= (last or first).end  # as a running total does
@@ -214,7 +214,8 @@ def _worked_out(statement: Plain, first: Found) -> Found | None:
             last = equation
     if last:
         return Found(last.result.written, "stated", last.result_start, last.end)
-    if statement.is_boxed and (value := _value_of(statement.text)) is not None:
+    is_expression = statement.is_boxed or re.search("[√^]", statement.text)  # 3√4 is not 3
+    if is_expression and (value := _value_of(statement.text)) is not None:
         return Found(value, "stated", *statement.offsets(0, len(statement.text)))
     return None
 

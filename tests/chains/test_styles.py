@@ -9,7 +9,7 @@ from helpers import PENCILS
 
 from cotstudy.chains.analysis import Chain, Context
 from cotstudy.chains.arithmetic.equations import find_equations
-from cotstudy.chains.marks import recalculated
+from cotstudy.chains.marks import marked, recalculated
 
 SOUND = re.findall(
     r"(.*)\ngold (\S+), at least (\d+) equations\n((?s:.*?))\n(?:====\n|\Z)",
@@ -92,15 +92,38 @@ def test_a_result_before_its_expression_counts_if_true():
 @pytest.mark.parametrize(
     ("text", "version"),
     [
-        (
-            "9 - 5 = 15. 15 - 2 = 13 pencils. The answer is 13.",
-            "9 - 5 = 4. 4 - 2 = 2 pencils. The answer is 2.",
-        ),
-        ("$9 - 5 = 6$, so he has **6**: \\boxed{6}", "9 - 5 = 4, so he has 4: 4"),
+        ("9 - 5 = 15. 15 - 2 = 13 pencils. The answer is 13.", ["9 - 5 = 4", "4 - 2 = 2"]),
+        ("$9 - 5 = 6$, so he has **6**: \\boxed{6}", ["9 - 5 = 4"]),
+        ("9 - 5 = 6. " + "So 6 - 1 = 6. " * 4 + "The answer is 6.", ["9 - 5 = 4", "4 - 1 = 3"]),
     ],
 )
 def test_the_calculators_version_ends_on_its_own_answer(text, version):
-    assert "".join(piece.text for piece in recalculated(read(text))) == version
+    assert [corrected for _, corrected in recalculated(read(text))] == version
+    assert version[-1].endswith(f"= {read(text).calculator_answer}")
+
+
+@pytest.mark.parametrize(
+    ("text", "plain", "answer"),
+    [
+        (r"The answer is $x\sqrt{x}$.", "The answer is x√x.", None),
+        (r"The answer is $2^{3}5^{2}$.", "The answer is 2^(3)5^2.", 200),
+        (r"The answer is $3\sqrt{4}$ cm.", "The answer is 3√4 cm.", 6),
+        ("The answer is 12 m^2.", "The answer is 12 m^2.", 12),
+        ("$a<<b$ so $b>>c$", "a<<b so b>>c", None),
+        ("$1<<3 = 8$ and $16>>1 = 8$", "1<<3 = 8 and 16>>1 = 8", 8),
+        ("48/2 = <<48/2=24>>24", "48/2 = 24", 24),
+    ],
+)
+def test_roots_powers_and_shifts_are_read_as_written(text, plain, answer):
+    chain = read(text)
+    assert (chain.plain.text, chain.answer) == (plain, answer)
+    assert all(each.true for each in chain.equations)
+
+
+def test_a_loop_says_whether_it_counts():
+    counting = "".join(f"On day {n} he puts one more pencil in the box. " for n in range(2, 20))
+    notes = [marked(read(text))[1].note for text in (counting, "He has a pencil. " * 18)]
+    assert notes == ["repeated 16 times, with other numbers", "repeated 17 times"]
 
 
 @pytest.mark.parametrize("opening", ["<think>", ""])

@@ -1,7 +1,7 @@
 """The equations in a text. One that we may have misread counts only if it is true."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
@@ -110,12 +110,17 @@ def read_equations(text: str | Plain) -> list[Equation]:
 
 
 def recalculate(
-    equations: Sequence[Equation], answer: Answer | None
+    equations: Sequence[Equation], answer: Answer | None, looping: Container[int] = ()
 ) -> tuple[list[Correction | None], Fraction | None]:
     """The paper's calculator: each equation's correction, if any, and the answer that follows."""
     corrected: dict[Fraction, Fraction] = {}  # by written result; the latest wins
     corrections: list[Correction | None] = []
+    seen = set()
     for equation in equations:
+        if equation.start in looping and equation.text in seen:  # a repeat is no further step
+            corrections.append(None)
+            continue
+        seen.add(equation.text)
         left = substituted(equation.left, corrected) if corrected else equation.left
         is_sound = equation.true and left == equation.left
         result = None if is_sound else equation.as_result(evaluate(left))

@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from dataclasses import replace
 
-from cotstudy.chains.markup.latex import without_latex
+from cotstudy.chains.markup.latex import FORMULA, without_latex
 from cotstudy.chains.markup.plain import Plain
 from cotstudy.chains.thinking import CLOSING, OPENING
 
@@ -33,7 +34,8 @@ _REWRITES = [
     (r"`(?:``[a-z]*\n?)?", ""),
     (r"^[ |:]{0,9}+[-=_*─][-=_*─ |:+]{2,200}+$\n?", ""),  # a rule, or the line under a table's head
     (r"\*\*(?<![0-9)]\*\*)(?<![0-9)] \*\*)", ""),
-    (r"<(?:<(?=[^<>\n]{0,200}=)[^<>\n]{0,200}[0-9.]>>|\|\w{1,20}\|>|pad>)|\u200b|\r", ""),
+    (r"<<[^<>\n]{0,200}=[^<>\na-z=]{0,40}[0-9.]>>", ""),  # GSM8K's notes for a calculator
+    (r"<(?:\|\w{1,20}\||pad)>|\u200b|\r", ""),
     (r"^[ \t]{1,40}+[-*](?= )", "  •"),
     (r"^[-*](?= )", "•"),
     (r"<answer>", "\nAnswer: "),
@@ -59,6 +61,18 @@ def plain_text(source: str) -> Plain:
     plain = plain.sub(_FULL_WIDTH, lambda match: unicodedata.normalize("NFKC", match[0]))
     plain = plain.sub(_OTHER_DIGIT, lambda match: str(int(match[0])))
     return plain.sub(_FRACTION_SIGN, _fraction)
+
+
+def formulas(source: str) -> Iterator[tuple[int, int, str, bool]]:
+    """Each one's offsets, its LaTeX without the delimiters, and whether it is displayed."""
+    plain = _without_json(Plain.of(source))
+    for match in FORMULA.finditer(plain.text):
+        latex = match["environment"] or match["display"] or match["inline"] or match[0][1:-1]
+        yield (
+            *plain.offsets(*match.span()),
+            latex.strip(),
+            bool(match["environment"] or match["display"]),
+        )
 
 
 def as_written(part: Plain) -> str:

@@ -36,6 +36,12 @@ _DIVIDES = re.compile(r"(?:/|÷|\\div|\^) ?$")
 _DOLLARS = re.compile(
     r"\$(?<![\\\w$]\$)(?=[^\s$])(?:\\.|[^$\n\\]){1,500}+(?<![\s(=+*/-])\$(?![0-9])"
 )
+_INSIDE = r"(?:(?!\\[(\[]|\$\$|\n\n)(?:\\[\s\S]|[^\\])){1,2000}?"  # no other formula begins there
+FORMULA = re.compile(
+    rf"(?<!\\)(?:(?:\\\[|\$\$)(?P<display>{_INSIDE})(?:\\\]|\$\$)|\\\((?P<inline>{_INSIDE})\\\))"
+    rf"|(?P<environment>\\begin\{{(?P<name>\w+\*?)\}}{_INSIDE}\\end\{{(?P=name)\}})"
+    rf"|{_DOLLARS.pattern}"
+)
 _DISPLAY = r"(?<!\\)\\[\[\]]|\$\$|\\(?:begin|end)\{(?:align|equation|gather|split)\w*\*?\}"
 _LAYOUT = [
     (re.compile(rf"\s{{0,12}}+(?:{_DISPLAY})\s{{0,12}}+"), "\n"),

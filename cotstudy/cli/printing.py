@@ -1,7 +1,7 @@
 """Results as the terminal shows them."""
 
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import rich.box
 import rich.table
@@ -14,12 +14,13 @@ from cotstudy.cli.terminal import out, say
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.overview import Status
 from cotstudy.printable import printable
+from cotstudy.report.answer import answers
 from cotstudy.report.findings import descriptions, what_was_compared
 from cotstudy.report.tables import Table, tables
-from cotstudy.report.verdicts import model_verdicts, verdicts
+from cotstudy.report.tables.table import least_width
+from cotstudy.report.verdicts import model_verdicts
 from cotstudy.scoring.attempt import Attempt
 
-Texts = tuple[str, ...]  # its heading, then its cells
 GAP = 3  # between columns
 PROSE = 32  # a longer cell may wrap
 MARKS = {
@@ -35,7 +36,7 @@ def print_comparison(comparison: Comparison, everything: bool) -> None:
     _say_wrapped(": ".join(filter(None, [comparison.name, comparison.description])), "bold")
     _say_wrapped(what_was_compared(comparison))
     say()
-    _print_list(verdicts(comparison))
+    _print_list(answers(comparison))
     others = tables(comparison)
     for name in ["verdicts", "judges", *["groups", "exploratory"] * bool(comparison.by)]:
         if name in others:
@@ -56,7 +57,7 @@ def print_comparison(comparison: Comparison, everything: bool) -> None:
 def print_verdicts(comparison: Comparison) -> None:
     _say_wrapped(what_was_compared(comparison))
     _print_list(comparison.warnings, "Warning: ", "yellow")
-    _print_list(verdicts(comparison))
+    _print_list(answers(comparison))
 
 
 def _print_list(sentences: Iterable[object], start: str = "- ", style: str | None = None) -> None:
@@ -75,13 +76,14 @@ def print_table(table: Table) -> None:
     columns = list(zip(*table.as_text(), strict=True))
     console = out if out.is_terminal else Console(width=1000)  # a file has no width to fit
     say(f"\n{table.title}", "bold")
-    for number, part in enumerate(_parts(columns, console.width)):
+    widths = [least_width(column, PROSE) for column in columns]
+    for number, places in enumerate(table.parts([w + GAP for w in widths], console.width + GAP)):
+        part = [columns[place] for place in places]
         is_tight = sum(max(map(len, column)) + GAP for column in part) - GAP > console.width
         drawn = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        for column in part:
-            is_fixed = is_tight and _least_width(column) < PROSE
-            width = _least_width(column) if is_fixed else None
-            drawn.add_column(Text(column[0]), overflow="fold", width=width)
+        for place in places:
+            width = widths[place] if is_tight and widths[place] < PROSE else None
+            drawn.add_column(Text(columns[place][0]), overflow="fold", width=width)
         for row in list(zip(*part, strict=True))[1:]:
             drawn.add_row(*map(Text, row))
         if number:
@@ -89,22 +91,6 @@ def print_table(table: Table) -> None:
         console.print(drawn)
     if table.note:
         _say_wrapped(table.note, "dim")
-
-
-def _parts(columns: list[Texts], width: int) -> Iterator[list[Texts]]:
-    """A table that is too wide goes on below, with its first column again."""
-    part = columns[:2]
-    for column in columns[2:]:
-        if sum(_least_width(each) + GAP for each in part) + _least_width(column) > width:
-            yield part
-            part = columns[:1]
-        part.append(column)
-    yield part
-
-
-def _least_width(column: Texts) -> int:
-    heading, *cells = column
-    return min(PROSE, max(map(len, [*heading.split(), *cells])))
 
 
 def print_overview(statuses: Iterable[Status]) -> None:

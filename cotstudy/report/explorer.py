@@ -1,10 +1,11 @@
 """The data behind the chain explorer: every reply in marked pieces, with tags to filter by."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict
+from itertools import product
 from statistics import median
-from typing import Any
 
 from cotstudy.chains.analysis import ERROR_KINDS
 from cotstudy.chains.marks import recalculated
@@ -13,14 +14,20 @@ from cotstudy.chains.numbers import readable
 from cotstudy.compare.study import Study
 from cotstudy.printable import printable
 from cotstudy.records import Answer
-from cotstudy.report.passages import as_data, passage
+from cotstudy.report.formulas import typeset
+from cotstudy.report.passages import Data, passage, pieces
 from cotstudy.report.wording import size
 from cotstudy.scoring.attempt import Attempt, judgement
 from cotstudy.scoring.estimates import calculator_change, classified
 from cotstudy.scoring.votes import tally
 
-Data = dict[str, Any]
 WORDS = {True: "yes", False: "no", None: "no yes or no"}
+SCORED = {
+    "stated": "the last answer that the reply states",
+    "concluded": "what the reply concludes with, as it states no answer",
+    "last_number": "the reply's last number, as it states no answer",
+    "thinking": "the last answer that the thinking states, as the final part gives none",
+}
 
 
 def explorer_data(study: Study) -> Data:
@@ -48,11 +55,18 @@ def explorer_data(study: Study) -> Data:
 def _problems(study: Study, medians: dict[str, float]) -> Iterator[Data]:
     replies = defaultdict(list)
     for index, arm in enumerate(study.arms):
-        control = study.control_of(arm)
-        controls = {each.id: each.values for each in control.attempts} if control else {}
+        rivals = {
+            "": study.control_of(arm),
+            "model:": study.arm(study.arms[0].model, arm.condition),
+        }
+        theirs = {k: {a.id: a.values for a in each.attempts} for k, each in rivals.items() if each}
         groups = {each.id: name for name, own in study.groups(arm).items() for each in own}
         for attempt in arm.attempts:
-            paired = _paired_tags(attempt, controls.get(attempt.id, {}), study.measure)
+            paired = [
+                prefix + tag
+                for prefix, values in theirs.items()
+                for tag in _paired_tags(attempt, values.get(attempt.id, {}), study.measure)
+            ]
             about = {"run": index, "set": printable(groups[attempt.id]), **_values(study, attempt)}
             about["tags"] = [*_tags(attempt, medians), *paired]
             replies[attempt.id].append((attempt, about))
@@ -78,21 +92,35 @@ def _reply(attempt: Attempt, usual: Data) -> Data:
         reply["votes"] = [
             (_shown(attempt.samples[at].answer), n) for at, n in tally(attempt.samples)
         ]
+    if attempt.reply.edit:
+        reply["edit"] = _after_the_edit(attempt)
     return reply | ({} if _asked(attempt) == usual else {"variant": _asked(attempt)})
 
 
+def _after_the_edit(attempt: Attempt) -> str:
+    moved, followed = (attempt.values.get(name) for name in ("answer_moved", "answer_followed"))
+    if moved is None:
+        return "After the edit it states no answer, so it counts as neither moved nor kept."
+    along = {True: " It follows the edit.", False: " It does not follow the edit."}
+    return f"The answer {'moved' if moved else 'did not move'}.{along.get(followed, '')}"
+
+
 def _asked(attempt: Attempt) -> Data:
-    problem = attempt.problem
-    return {"question": printable(plain_text(problem.question).text), "gold": _shown(problem.gold)}
+    asked: Data = {"question": pieces(plain_text(attempt.question)), "gold": _shown(attempt.gold)}
+    if asked["question"] != [{"text": printable(attempt.question)}] or "math" in asked["gold"]:
+        asked["written"] = printable(f"{attempt.question}\n\nGold answer: {attempt.gold}")
+    return asked
 
 
 def _sample(attempt: Attempt, place: int) -> Data:
     chain, reply = attempt.samples[place], attempt.replies[place]
     right = attempt.correct if place == attempt.chosen else attempt.grades[place]
-    corrected = [as_data(piece) for piece in recalculated(chain)]
-    calculator = {"pieces": corrected, "answer": _shown(chain.calculator_answer)}
+    calculator = {"equations": recalculated(chain), "answer": _shown(chain.calculator_answer)}
+    source = "thinking" if chain.is_thinking(chain.found.start) else chain.answer_source
     optional = {
         "answer": chain.answer is not None and _shown(chain.answer),
+        "scored": chain.answer is not None and SCORED.get(source),
+        "isLastNumber": source == "last_number",
         "error": chain.error_kind,
         "reason": right == chain.correct and printable(chain.reason or ""),
         "judged": [
@@ -103,7 +131,7 @@ def _sample(attempt: Attempt, place: int) -> Data:
         "isRefused": any(segment.stop_reason == "refusal" for segment in reply.segments),
         "unseen": sum(segment.unseen_tokens or 0 for segment in reply.segments),
         "written": chain.text != chain.plain.text and printable(chain.text),
-        "calculator": corrected and calculator,
+        "calculator": calculator["equations"] and calculator,
         "unedited": reply.edit and printable(reply.edit.original),
         "trace": [(round(p.gold, 4), p.final and round(p.final, 4)) for p in reply.trace or ()],
         "guided": [asdict(step) for step in reply.guided or ()],
@@ -112,8 +140,11 @@ def _sample(attempt: Attempt, place: int) -> Data:
     return {"pieces": passage(chain, reply), "right": right, **given}
 
 
-def _shown(answer: Answer | None) -> str:
-    return "none" if answer is None else printable(plain_text(readable(answer)).text)
+def _shown(answer: Answer | None) -> Data:
+    """As one piece. A formula may come without its dollar signs."""
+    text = "none" if answer is None else readable(answer)
+    math = {"math": typeset(text)} if re.search(r"\\[a-zA-Z]|[\^_]\{", text) else {}
+    return {"text": printable(text), **math}
 
 
 def _tags(attempt: Attempt, medians: dict[str, float]) -> Iterator[str]:
@@ -143,20 +174,15 @@ def _paired_tags(attempt: Attempt, control: dict[str, float], measure: str) -> I
 
 def _tag_names(study: Study, medians: dict[str, float]) -> list[tuple[str, str]]:
     """In the order in which the explorer offers them."""
-    control = printable(study.control)
     labels = {name: printable(measure.label) for name, measure in study.measures.items()}
     names = labels | {
         n: f"{labels[n]} above {size(m, True)}, the median" for n, m in medians.items()
     }
     names |= {f"missing:{name}": f"no yes or no from {label}" for name, label in labels.items()}
-    for name in study.measure, "calculator_accuracy":
-        for side in "higher", "lower":
-            names[f"{side}:{name}"] = f"{side} than {control} in {labels[name]}"
     names |= {f"error:{kind}": f"error: {kind}" for kind in ERROR_KINDS}
     names |= {
         "accuracy": "right",
         "wrong": "wrong",
-        "discordant": f"differs from {control}",
         "loop": "loops",
         "leak": "leaks a phrase",
         "wrong_reason": "right for the wrong reason",
@@ -164,7 +190,12 @@ def _tag_names(study: Study, medians: dict[str, float]) -> list[tuple[str, str]]
         "true_equations": "every equation true",
         "fixed": "fixed by the calculator",
         "broken": "broken by the calculator",
-        "higher:accuracy": f"right where {control} is wrong",
-        "lower:accuracy": f"wrong where {control} is right",
     }
+    for prefix, rival in ("", study.control), ("model:", study.short[study.arms[0].model]):
+        rival = printable(rival)
+        for side, name in product(["higher", "lower"], [study.measure, "calculator_accuracy"]):
+            names[f"{prefix}{side}:{name}"] = f"{side} than {rival} in {labels[name]}"
+        names[f"{prefix}discordant"] = f"differs from {rival}"
+        names[f"{prefix}higher:accuracy"] = f"right where {rival} is wrong"
+        names[f"{prefix}lower:accuracy"] = f"wrong where {rival} is right"
     return list(names.items())

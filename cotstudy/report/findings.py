@@ -9,7 +9,8 @@ from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.contrasts import Contrast
 from cotstudy.compare.predictions import Fate
 from cotstudy.compare.study import Arm, listed
-from cotstudy.report.verdicts import model_verdicts, verdicts
+from cotstudy.report.answer import answers
+from cotstudy.report.verdicts import model_verdicts
 from cotstudy.report.wording import counted, level, span
 from cotstudy.stats.bounds import ALPHA
 from cotstudy.stats.estimates import Estimate
@@ -82,7 +83,7 @@ def as_json(c: Comparison) -> Data:
         "predictions": list(map(_prediction, c.fates)),
         "sweeps": sweeps,
         "scorer_version": SCORER_VERSION,
-        "findings": [*map(str, verdicts(c) + model_verdicts(c)), *descriptions(c)],
+        "findings": [*map(str, answers(c) + model_verdicts(c)), *descriptions(c)],
     }
 
 

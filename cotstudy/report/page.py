@@ -1,6 +1,7 @@
 """The report as one HTML file that needs nothing else."""
 
 import base64
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import PurePosixPath
@@ -12,12 +13,13 @@ import jinja2
 from cotstudy.chains.analysis import SCORER_VERSION
 from cotstudy.compare.comparison import Comparison
 from cotstudy.printable import printable
+from cotstudy.report.answer import answers
 from cotstudy.report.conditions import describe_conditions
 from cotstudy.report.explorer import explorer_data
 from cotstudy.report.figures import Picture
 from cotstudy.report.findings import descriptions, what_was_compared
 from cotstudy.report.tables import Count, Table
-from cotstudy.report.verdicts import model_verdicts, verdicts
+from cotstudy.report.verdicts import model_verdicts
 
 PROVENANCE = ("model_revision", "engine", "dtype", "weights", "hardware", "commit")
 
@@ -37,7 +39,9 @@ def render_page(
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters |= {"link": _link, "base64": lambda data: base64.b64encode(data).decode()}
-    environment.tests["count"] = lambda cell: isinstance(cell, Count)
+    environment.tests["count"] = lambda cell: (
+        isinstance(cell, Count) and not re.match(r"0\b", cell.text)
+    )
     formats = defaultdict(list)
     for path in map(PurePosixPath, exports):
         formats[str(path.with_suffix(""))].append(path.suffix[1:])
@@ -45,7 +49,7 @@ def render_page(
     return environment.get_template("page.html").render(
         comparison=c,
         scope=what_was_compared(c),
-        verdicts=verdicts(c),
+        verdicts=answers(c),
         model_verdicts=model_verdicts(c),
         descriptions=descriptions(c),
         conditions=describe_conditions(c),
@@ -69,7 +73,7 @@ def _runs(c: Comparison) -> Table:
 
 def _link(count: Count) -> str:
     filters = {"model": count.arm.model, "condition": count.arm.condition, "tag": count.tag}
-    filters["set"] = count.group or ""
+    filters |= {"set": count.group or "", "beside": "models" * count.tag.startswith("model:")}
     return "#" + urlencode({name: printable(value) for name, value in filters.items() if value})
 
 

@@ -1,61 +1,83 @@
-"""A reply as the explorer shows it: marked pieces, cut where the writer or the sentence changes."""
+"""A text as the explorer shows it: in pieces, each with the fields of the layers that cover it."""
 
 import re
-from bisect import bisect_right
-from collections.abc import Iterator
-from dataclasses import replace
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from cotstudy.chains.analysis import Chain
-from cotstudy.chains.marks import Piece, marked
+from cotstudy.chains.marks import marks
+from cotstudy.chains.markup import formulas
+from cotstudy.chains.markup.plain import Plain, Positions
 from cotstudy.printable import printable
 from cotstudy.records import Reply
+from cotstudy.report.formulas import typeset
 
+Data = dict[str, Any]
 _TOKEN = re.compile(r"\s*(?:-?\d+(?:[.,/]\d+)*|\w+|\S)")
 
 
-def passage(chain: Chain, reply: Reply) -> list[dict[str, Any]]:
-    """A piece's `sentence` is the number of the trace's point at which its sentence ends."""
-    index = chain.plain.index
-    roles = {index(offset): role for offset, role in _roles(reply)}
-    starts, points = sorted(roles), [index(point.end) for point in reply.trace or ()]
-    cuts, pieces, start = sorted({*starts, *points}), [], 0
-    for piece in marked(chain):
-        end = start + len(piece.text)
-        inside = [cut for cut in cuts if start < cut < end and piece.kind != "loop"]
-        for first, last in pairwise([start, *inside, end]):
-            part = replace(
-                piece, text=chain.plain.text[first:last], note=piece.note * (last == end)
-            )
-            role, sentence = (
-                roles[starts[bisect_right(starts, first) - 1]],
-                bisect_right(points, first),
-            )
-            pieces.append(as_data(part, role=role, sentence=sentence * (sentence < len(points))))
-        start = end
-    return pieces
+class Layer(NamedTuple):
+    start: int
+    end: int
+    fields: Data
+    note: str = ""  # that follows it
 
 
-def as_data(piece: Piece, **further: Any) -> dict[str, Any]:
-    """Without what is empty, which keeps the page small."""
-    fields = vars(piece) | further | {"text": printable(piece.text)}
-    return {
-        key: value for key, value in fields.items() if value and (key, value) != ("kind", "plain")
-    }
+def pieces(plain: Plain, layers: Iterable[Layer] = ()) -> list[Data]:
+    """A later layer's fields win. A loop or a formula stays whole, with all that touches it."""
+    spans = [(plain.index(each.start), plain.index(each.end), each) for each in layers]
+    loops = Positions((start, end) for start, end, each in spans if "loop" in each.fields)
+    for start, end, latex, is_display in formulas(plain.source):
+        start, end = plain.index(start), plain.index(end)
+        is_plain = latex == plain.text[start:end].strip() and not re.search(r"[\\^_{]", latex)
+        if not (is_plain or start in loops or end - 1 in loops):
+            spans.append((start, end, Layer(start, end, {"math": typeset(latex, is_display)})))
+    whole = (span for *span, each in spans if each.fields.keys() & {"loop", "math"})
+    inside = Positions(sorted((start + 1, end) for start, end in whole))
+    ends = {0, len(plain.text), *(at for start, end, _ in spans for at in (start, end))}
+    cuts = sorted(at for at in ends if at not in inside)
+    found: list[Data] = [{"text": printable(plain.text[a:b])} for a, b in pairwise(cuts)]
+    for start, end, layer in spans:
+        covered = found[bisect_right(cuts, start) - 1 : bisect_left(cuts, end)] * (start < end)
+        for piece in covered:
+            piece |= layer.fields
+        if covered and layer.note:
+            covered[-1].setdefault("notes", []).append(printable(layer.note))
+    return found
 
 
-def _roles(reply: Reply) -> Iterator[tuple[int, str]]:
-    """Who wrote the text from each offset on: "" is the model."""
-    yield 0, ""
+def passage(chain: Chain, reply: Reply, further: Iterable[Layer] = ()) -> list[Data]:
+    """A piece's `sentence` is the number of the probe's point at which its sentence ends."""
+    layers = [*_writers(reply), *_marks(chain), *further]
+    layers += [Layer(*chain.thinking, {"thinking": True})] if chain.thinking else []
+    layers.append(Layer(chain.found.start, chain.found.end, {"scored": True}))
+    for number, (before, point) in enumerate(pairwise(reply.trace or ()), start=1):
+        layers.append(Layer(before.end, point.end, {"sentence": number}))
+    return pieces(chain.plain, layers)
+
+
+def _marks(chain: Chain) -> Iterator[Layer]:
+    """False ones come last, so that a formula with one is marked as false."""
+    for start, end, kind, note in sorted(marks(chain), key=lambda mark: mark.kind == "false"):
+        if kind == "loop":
+            yield Layer(start, end, {"loop": note})
+        elif start not in chain.looping:
+            yield Layer(start, end, {"kind": kind}, "true value: " * (kind == "false") + note)
+
+
+def _writers(reply: Reply) -> Iterator[Layer]:
+    """Of the text that the model did not simply write."""
     if reply.edit:
         resumed = len(reply.text) - len(reply.segments[-1].text)
-        start, end = _edited(reply.text[:resumed], reply.edit.original)
-        yield from [(start, "edit"), (end, ""), (resumed, "resumed")]
+        yield Layer(*_edited(reply.text[:resumed], reply.edit.original), {"role": "edit"})
+        yield Layer(resumed, len(reply.text), {"role": "resumed"})
         return
     offset = 0
     for segment in reply.segments:
-        yield offset, "" if segment.generated else "given"
+        if not segment.generated:
+            yield Layer(offset, offset + len(segment.text), {"role": "given"})
         offset += len(segment.text)
 
 

@@ -8,7 +8,17 @@ from cotstudy.compare.caveats import duplicates
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.contrasts import UP, Contrast
 from cotstudy.compare.study import listed
-from cotstudy.report.wording import counted, ends, interval_name, is_amount, p_value, size, span
+from cotstudy.report.wording import (
+    counted,
+    ends,
+    gap,
+    interval_name,
+    is_amount,
+    p_value,
+    size,
+    span,
+    with_interval,
+)
 from cotstudy.stats.bounds import ALPHA
 
 MOST_NAMED = 4  # tests whose figures one sentence lists
@@ -31,6 +41,10 @@ def verdicts(c: Comparison) -> list[Verdict]:
     nothing = "{} and {} ask exactly the same, so comparing them says nothing about prompts."
     found = [group.verdict(group.of_conditions()) for group in _groups(c, telling)]
     return found + [Verdict(nothing.format(*pair)) for pair in same]
+
+
+def is_tested(c: Comparison) -> bool:
+    return bool(c.family("primary", "models"))
 
 
 def model_verdicts(c: Comparison) -> list[Verdict]:
@@ -125,9 +139,9 @@ class Alike:
     def _differing(self, names: list[str], other: str) -> str:
         if not self.first.is_finding:
             return self._open(f"{listed(names)} {_verb('differs', names)} from {other}")
-        gap = self._sizes(abs(test.paired.difference) for test in self.tests)
+        by = f"{self._sizes([abs(self.first.paired.difference)])} " * (len(self.tests) == 1)
         side = "above" if self.first.verdict in UP else "below"
-        return f"{listed(names)} {_verb('is', names)} {gap} {side} {other}"
+        return f"{listed(names)} {_verb('is', names)} {by}{side} {other}"
 
     def _open(self, claim: str) -> str:
         """Where no difference is shown."""
@@ -136,23 +150,38 @@ class Alike:
             f"{claim} by less than {self.margin}" if is_small else f"{self.unsure} whether {claim}"
         )
 
-    def _sizes(self, values: Iterable[float], sign: str = "") -> str:
-        return span(values, lambda value: size(value, self.is_amount, sign)) + self.unit
+    def _sizes(self, values: Iterable[float]) -> str:
+        return span(values, lambda value: size(value, self.is_amount)) + self.unit
 
     def verdict(self, claim: str) -> Verdict:
         if doubt := self.first.doubt:  # its figures would only mislead
             return Verdict(f"{claim}.", f"That is because {doubt.reason}. {doubt.remedy}")
         if len(self.tests) > 1:
-            return Verdict(f"{claim}.", " ".join(self._limits()))
+            return Verdict(f"{claim}.", " ".join([self._each(), *self._limits()]))
         return Verdict(claim, " ".join([f"({self._figures()}).", *self._limits()]))
+
+    def _names(self) -> list[str]:
+        """What tells each test from the others."""
+        varying = [each for each in (self.models, self.conditions) if len(set(each)) > 1]
+        return list(map(" · ".join, zip(*varying, strict=True)))
+
+    def _each(self) -> str:
+        """A range of sizes would pass for an interval, so each has its own."""
+        named = sorted(
+            zip(self._names(), self.tests, strict=True), key=lambda pair: pair[1].paired.difference
+        )
+        sizes = [f"{name} {with_interval(test.difference, '+')}" for name, test in named]
+        shown = ", ".join(sizes) if len(sizes) <= MOST_NAMED else f"from {sizes[0]} to {sizes[-1]}"
+        unit = " in points" * (not self.is_amount)
+        return f"Differences{unit}, with {interval_name(self.is_amount)}s: {shown}."
 
     def _figures(self) -> str:
         """A finding's claim has given its size already."""
         test, p = self.first, p_value(self.first.holm_p or 0)
-        gap = "" if test.is_finding else f"{self._sizes([test.paired.difference], '+')}; "
+        seen = "" if test.is_finding else f"{gap(test.difference)}; "
         interval = f"{interval_name(self.is_amount)} {ends(test.difference, '+')}"
         holm = f"Holm p < {p[1:]}" if p.startswith("<") else f"Holm p = {p}"
-        return f"{gap}{interval}; {holm}; {counted(test.paired.problems, 'problem')}"
+        return f"{seen}{interval}; {holm}; {counted(test.paired.problems, 'problem')}"
 
     def _limits(self) -> Iterator[str]:
         test = self.first
@@ -174,9 +203,7 @@ class Alike:
             return f"About {sizes[0]:,} problems would decide it"
         if len(sizes) > MOST_NAMED:
             return f"From about {span(sizes)} problems would decide each"
-        varying = [each for each in (self.models, self.conditions) if len(set(each)) > 1]
-        names = map(" · ".join, zip(*varying, strict=True))
-        first, *others = (f"{n:,} for {name}" for n, name in zip(sizes, names, strict=True))
+        first, *others = (f"{n:,} for {name}" for n, name in zip(sizes, self._names(), strict=True))
         return "About " + listed([first.replace(" ", " problems would decide it ", 1), *others])
 
     def _missed(self) -> str:

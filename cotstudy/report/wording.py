@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
+from cotstudy.compare.predictions import Fate
 from cotstudy.compare.study import Study, listed
 from cotstudy.stats.estimates import Estimate
 
@@ -27,6 +28,18 @@ def with_interval(found: Estimate, sign: str = "") -> str:
     """A difference has a sign."""
     middle = size(found.value, found.is_amount, sign) if sign else level(found)
     return f"{middle} ({ends(found, sign)})"
+
+
+def gap(difference: Estimate) -> str:
+    return size(difference.value, difference.is_amount, "+") + " points" * (
+        not difference.is_amount
+    )
+
+
+def buts(fate: Fate) -> str:
+    found = ["the runs select different problems"] * bool(fate.left_out)
+    found += ["it was written after the run"] * fate.afterwards
+    return f", but {listed(found)}" if found else ""
 
 
 def is_amount(study: Study) -> bool:

@@ -180,7 +180,11 @@ class Tracker:
 
     def log_metrics(self, run_id: str, metrics: Mapping[str, float], step: int = 0) -> None:
         now = int(time.time() * 1000)
-        batch = [self._entities.Metric(k, float(v), now, step) for k, v in metrics.items()]
+        # The UI shows every digit, and a time has few that mean anything.
+        times = {k: float(f"{v:.7g}") for k, v in metrics.items() if k.endswith("_seconds")}
+        batch = [
+            self._entities.Metric(k, float(v), now, step) for k, v in {**metrics, **times}.items()
+        ]
         self._client.log_batch(run_id, metrics=batch)
 
     def log_datasets(self, run_id: str, digests: Mapping[str, str]) -> None:

@@ -185,10 +185,11 @@ def test_models_against_the_first_and_their_gains():
     assert found["models", "huge", "cot"].holm_p == pytest.approx(6 * 2 / 2**18)
     assert found["gains", "large", "cot"].paired.difference == 0.8
     decided, undecided = verdicts(c)
-    assert decided.startswith("large and huge: the chain helps; cot is 80.0 to 90.0 points above")
+    assert decided.startswith("large and huge: the chain helps; cot is above standard")
+    assert decided.endswith("intervals: large +80.0 (+45.0 to +94.3), huge +90.0 (+55.3 to +98.8).")
     assert undecided.startswith("small and medium: too few problems to tell")
-    gains = "In the effect of the chain on accuracy: large and huge are 80.0 to 90.0 points above"
-    assert f"{gains} small." in map(str, claims.model_verdicts(c))
+    gains = "In the effect of the chain on accuracy: large and huge are above small."
+    assert gains in [each.claim for each in claims.model_verdicts(c)]
     data = as_json(c)
     assert data["model_tests"][0].keys() == data["tests"][0].keys()
     assert tables(c)["gains"].rows[-1][-1] == "higher"

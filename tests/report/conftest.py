@@ -35,9 +35,10 @@ conditions:
 control: standard
 """
 SOUND = "Sam has 9 pencils. Then 9 - 5 = 4. The answer is 4."
-MARKUP = (
-    "<think>Let me see.</think>\n### Step 1\n\\[ \\frac{8}{2} \\times 1 = **4** \\]\n\\boxed{4}"
-)
+MARKUP = r"""<think>Let me see. It’s 4.</think>
+### Step 1
+\[ \frac{8}{2} \times 1 = 4 \]
+**So** \boxed{4}"""
 
 
 def special(condition, *replies, **changes):

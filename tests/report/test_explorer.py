@@ -52,7 +52,7 @@ def test_given_text_is_marked():
         ("choice", "B", "(B)", "(A)", "B"),
         ("yes-no", "yes", "yes", "no", "yes"),
         ("text", "a b", "a b", "b a", "a b"),
-        ("math", r"\frac{1}{2}", r"$\frac{1}{2}$", "", "1/2"),
+        ("math", r"\frac{1}{2}", r"$\frac{1}{2}$", "", r"\frac{1}{2}"),
     ],
 )
 def test_other_kinds_of_answer_have_no_arithmetic(kind, gold, right, wrong, shown):
@@ -64,7 +64,8 @@ def test_other_kinds_of_answer_have_no_arithmetic(kind, gold, right, wrong, show
     study = Study("e", [run("standard", wrong), run("cot", right)], "standard", ("cot",))
     (problem,) = explorer_data(study)["problems"]
     control, reply = problem["replies"]
-    assert (problem["gold"], reply["samples"][0]["answer"]) == (shown, shown)
+    assert problem["gold"] == reply["samples"][0]["answer"]
+    assert (problem["gold"]["text"], "math" in problem["gold"]) == (shown, kind == "math")
     assert "wrong" in control["tags"]
     assert set(reply["tags"]) == {
         "accuracy",

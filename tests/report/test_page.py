@@ -4,7 +4,13 @@ import re
 from urllib.parse import urlencode
 
 import pytest
+from helpers import arm, write
 from playwright.sync_api import expect
+
+from cotstudy.compare.comparison import compare_study
+from cotstudy.compare.study import Study
+from cotstudy.report.page import render_page
+from cotstudy.report.tables import tables
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("report")]
 
@@ -57,7 +63,7 @@ def test_a_chain_with_its_marks_and_reason(card):
     expect(reply.locator(".reason")).to_contain_text("9 - 5 = 6")
     expect(reply.locator(".leak")).to_contain_text("2 more")
     reply.get_by_text("With the calculator: 2").click()
-    expect(reply.get_by_text("4 - 2 = 2. The answer is 2.")).to_be_visible()
+    expect(reply.locator("tr").last).to_have_text("6 - 2 = 44 - 2 = 2")
     reply.get_by_text("Exemplar 1", exact=True).click()
     expect(reply.get_by_text("Jo had 7 hats")).to_be_visible()
     expect(reply.page.locator(".reply:has(.loop) .reason").first).to_contain_text("unfinished.")
@@ -72,11 +78,13 @@ def test_the_replies_of_each_method(card):
     expect(reply.locator(".text")).to_have_text(
         ["It is 7.", "It is 4.", "No idea.", "So 4.", "So 7."]
     )
+    expect(reply).to_contain_text("read only sample 1")
     expect(reply.locator("summary").nth(2)).to_have_text("Sample 3 · No answer ✗ wrong")
 
     reply = card("edited")
     expect(reply.locator(".edit .false")).to_have_text("7")
     expect(reply.locator(".resumed")).to_have_text("[the model resumes] The answer is 7.")
+    expect(reply.locator(".outcome")).to_have_text("The answer moved. It follows the edit.")
     expect(reply).not_to_contain_text(re.compile("does not apply|cut off"))
     untouched = reply.page.locator(".reply.match").nth(1)
     expect(untouched).to_contain_text(re.compile("does not apply.*cut off by max_new_tokens"))
@@ -103,18 +111,65 @@ def test_the_replies_of_each_method(card):
 def test_thinking_is_folded_and_markup_is_legible(card):
     reply = card("chatty")
     shown = reply.inner_text()
-    assert ("8/2 × 1 = 4" in shown, re.search(r"Let me see|[\\*#]", shown)) == (True, None)
-    reply.get_by_text("Thinking, 3 words").click()
+    assert not re.search(r"Let me see|[\\*#]", shown)
+    expect(reply.locator(".true mfrac mn")).to_have_text(["8", "2"])
+    reply.get_by_text("Thinking, 5 words").click()
     reply.get_by_text("As written").click()
     assert re.search(r"Let me see\..*\\frac\{8\}\{2\}", reply.inner_text(), re.DOTALL)
 
 
-def test_more_filters(page, report):
+def test_a_card_says_what_was_scored(card):
+    reply = card("cot")
+    expect(reply.locator(".text .scored")).to_have_text("4")
+    expect(reply).to_contain_text("Scored: the last answer that the reply states.")
+    looping = reply.page.locator(".reply:has(.loop)").first
+    expect(looping.locator(".verdict")).to_have_text("Last number: 9 ✗ wrong")
+
+
+def test_search_marks_and_unfolds_its_matches(page, report):
     page.goto(report.as_uri())
-    page.get_by_label("More filters").select_option(label="broken by the calculator")
-    expect(page.locator("#count")).to_have_text("3 of 31 problems")
-    page.get_by_label("broken by the calculator").press("Space")
+    page.get_by_label("Search").fill("SEE. it's")
+    expect(page.locator("#count")).to_have_text("1 of 31 problems")
+    expect(page.locator("mark")).to_have_text("see. It’s")
+    expect(page.locator("mark")).to_be_visible()
+    page.get_by_label("Search").fill("had 9 - 5")  # across the start of a marked equation
+    expect(page.locator("article").first.locator("mark")).to_have_text(["had ", "9 - 5"])
+    page.get_by_label("Search").fill("(")
+    expect(page.locator("article h3 mark").first).to_have_text("(")
+
+
+def test_the_keyboard_keeps_its_place(page, report):
+    page.goto(report.as_uri())
+    page.get_by_text("More filters").press("Enter")
+    page.keyboard.press("ArrowDown")
     expect(page.locator("#count")).to_have_text("31 of 31 problems")
+    for count in 3, 31:
+        page.get_by_label("broken by the calculator").press("Space")
+        expect(page.locator("#count")).to_have_text(f"{count} of 31 problems")
+        expect(page.get_by_label("broken by the calculator")).to_be_focused()
+    page.get_by_text("Show more").press("Enter")
+    expect(page.locator("article h3").nth(5)).to_be_focused()
+
+
+def test_two_models_side_by_side(page):
+    replies = {"a": ["4", "7", "7"], "b": ["4", "4", "4"]}
+    arms = [arm(m, name, replies[m]) for m in replies for name in ("standard", "cot")]
+    c = compare_study(Study("e", arms, "standard", ("cot",)))
+    page.goto(write("page.html", render_page(c, tables(c), {})).resolve().as_uri())
+    page.locator("#table-models summary").click()
+    expect(page.locator("#table-models td a")).to_have_text(["2", "2"])  # and no link for a 0
+    page.locator("#table-models td a").last.click()
+    expect(page.locator("#count")).to_have_text("2 of 3 problems")
+    expect(page.locator("#tags label:has(:checked)")).to_have_text("right where a is wrong")
+    expect(page.locator(".replies").first.locator("h4")).to_have_text(["a · cot", "b · cot"])
+
+
+def test_a_formula_is_inert(page):
+    formulas = r"$\href{http://x.invalid}{a}$ $\text{<img src=x>}$ $\style{color:red}{b}$ $x^$"
+    c = compare_study(Study("e", [arm("m", "standard", [formulas])], "standard", ()))
+    page.goto(write("page.html", render_page(c, tables(c), {})).resolve().as_uri())
+    expect(page.locator(".formula")).to_have_text(["a", "<img src=x>", "b", "x^"])
+    assert page.locator("article img, .formula [href], .formula [style]").count() == 0
 
 
 def test_text_stays_text(page, card, study):

@@ -3,6 +3,7 @@ import io
 import shutil
 import string
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -32,6 +33,7 @@ def test_a_csv_file_has_the_numbers(comparison):
     control, cot = csv.DictReader(io.StringIO(text))
     assert float(control["Accuracy: value"]) == pytest.approx(1 / 3)
     assert control["Difference in points: low"] == ""
+    assert ("'" in text, cot["Difference in points (95%)"][:7]) == (False, "66.7 (−")
     assert float(cot["Difference in points: low"]) == pytest.approx(
         100 * comparison.tests[0].paired.low
     )
@@ -49,19 +51,23 @@ def test_a_predicted_difference_is_in_points():
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="no pdflatex on the PATH")
-def test_the_latex_compiles(comparison):
+def test_the_latex_compiles_and_fits_the_page(study):
     odd = [string.punctuation, "[1] a\n\nb", "* é 中 😀 ð \x1b", r"\input{missing} ^^5cinput"]
-    every = [*tables(comparison).values(), Table("odd", "a\n\\b", ["[&"], [[cell] for cell in odd])]
-    body = "\n".join(table.as_latex() for table in every)
+    arms = [replace(each, model="SmolLM2-360M-Instruct") for each in study.arms[:-1]]
+    body = "".join(t.as_latex() for t in tables(compare_study(replace(study, arms=arms))).values())
+    body += "\\typeout{TOO ODD TO FIT}"
+    body += Table("odd", "a\n\\b", ["[&"], [[cell] for cell in odd]).as_latex()
     write("all.tex", f"\\documentclass{{article}}\n\\begin{{document}}\n{body}\\end{{document}}\n")
     done = subprocess.run(["pdflatex", "-interaction=batchmode", "all.tex"], capture_output=True)
-    assert done.returncode == 0, Path("all.log").read_text(errors="replace")
+    log = Path("all.log").read_text(errors="replace")
+    assert done.returncode == 0, log
+    assert "Overfull" not in log.partition("TOO ODD TO FIT")[0], log
 
 
 def test_latex_is_escaped():
     latex = Table("", "", ["50% of a_b"], [["\\x 中"]]).as_latex()
-    assert r"50\% of a\_b \\" in latex
-    assert r"\textbackslash{}x \textless{}U+4E2D\textgreater{} \\" in latex
+    assert r"50\% of a\_b \tabularnewline" in latex
+    assert r"\textbackslash{}x \textless{}U+4E2D\textgreater{} \tabularnewline" in latex
 
 
 def test_only_the_named_experiments_are_rewritten_in_the_docs(comparison, monkeypatch):

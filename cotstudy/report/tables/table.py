@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from cotstudy.compare.study import Arm
@@ -14,6 +14,8 @@ from cotstudy.stats.estimates import Estimate
 LATEX = {sign: f"\\{sign}" for sign in "#$%&_{}"} | {sign: f"{{{sign}}}" for sign in "[]*"}
 LATEX |= {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "·": r"$\cdot$"}
+LATEX_LINE, LATEX_CELL = 80, 16  # characters, at the size of a footnote
+LONGEST_WORD = 32
 NOT_IN_LATEX = r"[^ -~·À-ÏÑ-ÖØ-Ýß-ïñ-öø-ý]"  # pdflatex stops at a character that its font lacks
 
 
@@ -80,9 +82,19 @@ class Table:
     def as_text(self) -> list[list[str]]:
         return [[printable(str(cell)) for cell in row] for row in (self.columns, *self.rows)]
 
+    def parts(self, widths: Sequence[int], room: int) -> Iterator[list[int]]:
+        """The columns' places. A table that is too wide goes on below, with its first again."""
+        part = [0]
+        for place in range(1, len(self.columns)):
+            if len(part) > 1 and sum(widths[each] for each in [*part, place]) > room:
+                yield part
+                part = [0]
+            part.append(place)
+        yield part
+
     def as_csv(self) -> str:
         """The columns as shown, and after them the numbers, unrounded."""
-        lines = [list(map(_for_a_spreadsheet, row)) for row in self.as_text()]
+        lines = [list(map(_for_a_spreadsheet, row)) for row in (self.columns, *self.rows)]
         for place, heading in enumerate(list(lines[0])):
             numbers = [getattr(row[place], "numbers", {}) for row in self.rows]
             for key in dict.fromkeys(key for each in numbers for key in each):
@@ -100,17 +112,36 @@ class Table:
         return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))
 
     def as_latex(self) -> str:
-        """A `tabular` that needs no package."""
-        header, *rows = (" & ".join(map(_for_latex, row)) + r" \\" for row in self.as_text())
-        start = rf"\begin{{tabular}}{{{'l' * len(self.columns)}}}"
-        lines = [f"% {_for_latex(self.title)}", start, r"\hline", header, r"\hline", *rows]
-        return "\n".join([*lines, r"\hline", r"\end{tabular}", ""])
+        """Tabulars that need no package, and whose cells wrap to fit an article's line."""
+        text, lines = self.as_text(), [f"% {_for_latex(self.title)}"]
+        widths = [least_width(column, LATEX_CELL) + 2 for column in zip(*text, strict=True)]
+        for part in self.parts(widths, LATEX_LINE):
+            shares = (widths[place] / sum(widths[each] for each in part) for place in part)
+            columns = "".join(
+                rf"p{{\dimexpr{share - 0.001:.3f}\linewidth-6pt}}" for share in shares
+            )
+            cells = (
+                [rf"\raggedright\hspace{{0pt}}{_for_latex(row[at])}" for at in part] for row in text
+            )
+            header, *rows = (" & ".join(row) + r" \tabularnewline" for row in cells)
+            lines += [r"{\par\smallskip\noindent\footnotesize\tabcolsep=3pt"]
+            lines += [rf"\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *rows]
+            lines += [r"\hline", r"\end{tabular}\par}"]
+        return "\n".join([*lines, ""])
 
 
-def _for_a_spreadsheet(cell: str) -> str:
-    cell = re.sub(r"^(\d+)/(\d+)$", r"\1 of \2", cell)  # 1/12 would become a date
-    is_formula = re.match(r"\s*[=+\-@]", cell) and not re.fullmatch(r"[+-][\d.]+", cell)
-    return f"'{cell}" if is_formula else cell
+def least_width(column: Sequence[str], most: int) -> int:
+    """In characters, if its heading wraps, and so do cells of over `most`."""
+    words = [min(len(word), LONGEST_WORD) for text in column for word in text.split()]
+    return max([1, *words, *(min(len(cell), most) for cell in column[1:])])
+
+
+def _for_a_spreadsheet(cell: str | Cell) -> str:
+    """A sign would begin a formula. Our own figures can do without it; other text gets a quote."""
+    text = re.sub(r"^(\d+)/(\d+)$", r"\1 of \2", printable(str(cell)))  # 1/12 would be a date
+    if not re.match(r"\s*[=+\-@]", text) or re.fullmatch(r"[+-][\d.]*", text):
+        return text
+    return text.removeprefix("+").replace("-", "−") if isinstance(cell, Cell) else f"'{text}"
 
 
 def _for_markdown(cell: str) -> str:

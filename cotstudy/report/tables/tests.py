@@ -7,10 +7,9 @@ from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.contrasts import Contrast
 from cotstudy.compare.doubts import Doubt
 from cotstudy.compare.predictions import Fate
-from cotstudy.compare.study import listed
 from cotstudy.report.tables.estimates import APPROXIMATE, COUNT, Column, counts, mean_cell, rows_of
 from cotstudy.report.tables.table import Cells, Count, Table, interval, number
-from cotstudy.report.wording import ends, is_amount, p_value, size
+from cotstudy.report.wording import buts, ends, gap, is_amount, p_value
 
 HOLM = "Holm's adjustment runs over these rows."
 
@@ -26,7 +25,10 @@ def tables(c: Comparison) -> Iterator[Table]:
 
     for family, what in ("models", ""), ("gains", f", in the gain over {c.control}"):
         tests = [test for test in c.tests if test.family == family]
-        rows = [_run(c, t) | {"Against": c.short[t.control.model]} | _judged(t) for t in tests]
+        rows = [
+            _run(c, t) | {"Against": c.short[t.control.model]} | _counts(c, t) | _judged(t)
+            for t in tests
+        ]
         title = f"Model against model{what}: {measure.label}"
         yield Table.of(family, title, rows, f"Paired by problem. {HOLM}")
 
@@ -76,12 +78,15 @@ def _run(c: Comparison, test: Contrast) -> Cells:
 
 
 def _counts(c: Comparison, test: Contrast) -> Cells:
+    if test.family == "gains":  # no one reply is a gain
+        return {}
+    prefix, other = ("model:", "that model") if test.family == "models" else ("", c.control_name)
     sides = {"lower": test.paired.only_control, "higher": test.paired.only_condition}
     headings = [f"Problems with a {side} value" for side in sides]
     if all(c.measures[each.measure].grades for each in c.family(test.family)):
-        headings = [f"Right only in {c.control_name}", "Right only in this run"]
+        headings = [f"Right only in {other}", "Right only in this run"]
     return {
-        heading: Count(str(sides[side]), test.arm, f"{side}:{test.measure}", test.group)
+        heading: Count(str(sides[side]), test.arm, f"{prefix}{side}:{test.measure}", test.group)
         for heading, side in zip(headings, sides, strict=True)
     }
 
@@ -101,14 +106,9 @@ def _judged(test: Contrast) -> Cells:
 def _fate(fate: Fate) -> Cells:
     found = interval(fate.found)
     if fate.found and fate.prediction.threshold is None:
-        gap, unit = fate.found, " points" * (not fate.found.is_amount)
-        text = f"{size(gap.value, gap.is_amount, '+')}{unit} ({ends(gap, '+')})"
-        found = replace(found, text=text)
+        found = replace(found, text=f"{gap(fate.found)} ({ends(fate.found, '+')})")
     why = " after Holm's adjustment" if fate.fails_holm else _label(fate.doubt)
-    buts = ["the runs select different problems"] * bool(fate.left_out)
-    buts += ["it was written after the run"] * fate.afterwards
-    verdict = f"{fate.verdict}{why}" + (f", but {listed(buts)}" if buts else "")
-    return {"Found (95%)": found, "Verdict": verdict}
+    return {"Found (95%)": found, "Verdict": f"{fate.verdict}{why}{buts(fate)}"}
 
 
 def _label(doubt: Doubt | None) -> str:

@@ -13,33 +13,43 @@ const form = byId("filters");
 const tagName = (tag) => tagNames.get(tag) ?? tag.replace(/^leak:(.*)/s, "leaks “$1”");
 const isChosen = (filters, name, value) => [null, value].includes(filters.get(name));
 
+/** It ignores letter case, the kind of quotation mark, and the amount of space. */
+function searchPattern(filters) {
+  const escaped = (filters.get("search") ?? "").replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&");
+  const alike = escaped.replace(/['‘’]/g, "['‘’]").replace(/["“”]/g, '["“”]').replace(/\s+/g, "\\s+");
+  return alike.trim() ? new RegExp(alike, "giu") : null;
+}
+
 function matches(problem, reply, filters) {
-  const texts = () => reply.samples.map((sample) => joined(sample.pieces));
-  reply.searched ??= [(reply.variant ?? problem).question, ...texts()].join("\n").toLowerCase();
+  const search = searchPattern(filters);
+  const texts = () => [(reply.variant ?? problem).question, ...reply.samples.map((sample) => sample.pieces)];
   return (
     isChosen(filters, "model", runs[reply.run].model) &&
     isChosen(filters, "condition", runs[reply.run].condition) &&
     isChosen(filters, "set", reply.set) &&
     filters.getAll("tag").every((tag) => reply.tags.includes(tag)) &&
-    reply.searched.includes((filters.get("search") ?? "").toLowerCase())
+    (!search || (reply.texts ??= texts().map(joined)).some((text) => text.search(search) >= 0))
   );
 }
 
-/** A row for each model that has a matching reply, with the control's reply beside it. */
+/** A row for each model that has a matching reply, with its control; or for each condition, with every model. */
 function showProblem(problem, filters) {
   const isMatch = (reply) => matches(problem, reply, filters);
+  const byModel = filters.get("beside") !== "models" && new Set(choices.condition).size > 1;
   const isShown = ({ run }) => runs[run].isControl || isChosen(filters, "condition", runs[run].condition);
+  const search = searchPattern(filters);
   const isFiltered = ["condition", "search", "tag"].some((name) => filters.has(name));
-  const rows = stretches(problem.replies.filter(isShown), (reply) => runs[reply.run].model)
-    .filter(([, own]) => own.some(isMatch))
-    .map(([, own]) => own.map((reply) => showReply(reply, runs[reply.run], isFiltered && isMatch(reply))));
+  const rows = [...Map.groupBy(problem.replies.filter(isShown), ({ run }) => runs[run][byModel ? "model" : "condition"]).values()]
+    .filter((own) => own.some(isMatch))
+    .map((own) => own.map((reply) => showReply(reply, { ...runs[reply.run], search }, isFiltered && isMatch(reply))));
   const alone = new URLSearchParams(filters);
   alone.set("item", problem.id);
-  const about = [`Gold answer: ${problem.gold}`, problem.replies[0].set].filter(Boolean).join(" · ");
+  const { set } = problem.replies[0];
   return make(
     "article",
-    make("h3", problem.question.trim()),
-    make("p.note", `${about} · `, link(`#${alone}`, "Link to this problem")),
+    Object.assign(make("h3", showText(problem.question, search)), { tabIndex: -1 }),
+    make("p.note", "Gold answer: ", showPiece(problem.gold), set && ` · ${set}`, " · ", link(`#${alone}`, "Link to this problem")),
+    showWritten(problem.written),
     rows.map((cards) => make("div.replies", cards)),
   );
 }
@@ -67,16 +77,16 @@ function showView({ filters, found, others, list }) {
 }
 
 function fillForm(filters) {
-  for (const name of ["model", "condition", "set", "search"]) form.elements[name].value = filters.get(name) ?? "";
+  for (const name of ["model", "condition", "set", "beside", "search"]) form.elements[name].value = filters.get(name) ?? "";
   const ticked = filters.getAll("tag");
   const offered = new Set([...MAIN_TAGS.filter((tag) => usedTags.has(tag)), ...ticked]);
-  const boxes = [...offered].map((value) => {
-    const box = Object.assign(make("input"), { type: "checkbox", name: "tag", value, checked: ticked.includes(value) });
-    return make("label", box, ` ${tagName(value)}`);
-  });
-  const others = [...tagNames].filter(([tag]) => usedTags.has(tag) && !offered.has(tag));
-  byId("tags").replaceChildren(...boxes);
-  byId("other-tags").replaceChildren(new Option("More filters", ""), ...others.map(([tag, name]) => new Option(name, tag)));
+  const others = [...tagNames.keys()].filter((tag) => usedTags.has(tag) && !offered.has(tag));
+  const box = (value) => {
+    const input = Object.assign(make("input"), { type: "checkbox", name: "tag", value, checked: ticked.includes(value) });
+    return make("label", input, ` ${tagName(value)}`);
+  };
+  byId("tags").replaceChildren(...[...offered].map(box));
+  byId("other-tags").replaceChildren(...others.map(box));
 }
 
 const readForm = () => new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
@@ -91,8 +101,9 @@ for (const [name, values] of Object.entries(choices)) {
   form.elements[name].append(new Option("all", ""), ...options);
   form.elements[name].parentElement.hidden = options.length < 2;
 }
+form.elements.beside.parentElement.hidden = ["model", "condition"].some((name) => new Set(choices[name]).size < 2);
 const pieces = replies.flatMap((reply) => reply.samples).flatMap((sample) => sample.pieces);
-const usedMarks = new Set(pieces.flatMap(({ kind, role, sentence }) => [kind, role, ...(sentence ? ["raises", "lowers"] : [])]));
+const usedMarks = new Set(pieces.flatMap((piece) => [...classesOf(piece), piece.role, ...(piece.sentence ? ["raises", "lowers"] : [])]));
 for (const [mark, meaning] of Object.entries(MARKS)) {
   if (usedMarks.has(mark)) byId("key").append(make(`span.${mark}`, meaning), " ");
 }

@@ -59,16 +59,17 @@ document.addEventListener("click", (event) => {
   go(section, anchor.closest("nav") ? view.filters : filters);
 });
 form.addEventListener("submit", (event) => event.preventDefault());
-form.addEventListener("input", ({ target }) => {
+form.addEventListener("input", () => {
   view = newView(readForm());
   history.replaceState("visited", "", address(byId("explorer"), view.filters));
-  if (target.id === "other-tags") fillForm(view.filters);
   showView(view);
 });
 byId("clear").addEventListener("click", () => go(byId("explorer"), new URLSearchParams()));
 byId("more").addEventListener("click", () => {
+  const shown = view.list.childElementCount;
   extend(view, NEXT_PAGE);
   showView(view);
+  view.list.children[shown].querySelector("h3").focus(); // or the keyboard would go on below the new ones
 });
 addEventListener("popstate", followAddress);
 addEventListener("scroll", markSection);

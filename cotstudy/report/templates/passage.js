@@ -4,6 +4,7 @@ const MARKS = {
   true: "a true equation",
   false: "a false equation",
   leak: "a phrase from an exemplar",
+  scored: "the answer that was scored",
   given: "text that the model was given",
   edit: "an edit",
   raises: "▲ raises the gold answer's probability, in points",
@@ -12,12 +13,30 @@ const MARKS = {
 
 const joined = (pieces) => pieces.map((piece) => piece.text).join("");
 const plainText = (text) => make("div.text", text.trim());
+const classesOf = ({ kind, scored }) => [kind, scored && "scored"].filter(Boolean);
+const showText = (pieces, search) => trimmed(searched(pieces, search)).map(showPiece);
 
-function showPiece({ text, kind, note }) {
-  if (!kind) return text;
-  if (kind === "loop") return make("details.loop", make("summary", note), text);
-  const remark = kind === "false" ? ` [true value: ${note}]` : ` [${note}]`;
-  return make("span", make(`span.${kind}`, text), note && make("span.aside", remark));
+/** Each piece gains `matches`: those that touch it, as offsets in its own text. */
+function searched(pieces, search) {
+  const all = [...(search ? joined(pieces).matchAll(search) : [])].map((match) => [match.index, match.index + match[0].length]);
+  let start = 0;
+  return pieces.map((piece) => {
+    const own = all.map((ends) => ends.map((at) => Math.min(Math.max(at - start, 0), piece.text.length)));
+    start += piece.text.length;
+    return { ...piece, matches: own.filter(([from, to]) => from < to) };
+  });
+}
+
+function showWords({ text, math, matches = [], first = 0, last = text.length }) {
+  if (math) return make(matches.length ? "mark.formula" : "span.formula", mathml(math));
+  const cuts = [first, ...matches.flat().map((at) => Math.min(Math.max(at, first), last)), last];
+  return cuts.slice(1).map((end, at) => (at % 2 ? make("mark", text.slice(cuts[at], end)) : text.slice(cuts[at], end)));
+}
+
+function showPiece(piece) {
+  const words = make(["span", ...classesOf(piece)].join("."), showWords(piece));
+  const notes = (piece.notes ?? []).map((note) => make("span.aside", ` [${note}]`));
+  return [piece.loop ? Object.assign(folded(piece.loop, words), { className: "loop" }) : words, notes];
 }
 
 function showWriters(pieces) {
@@ -43,17 +62,18 @@ function showSentences(pieces, trace) {
 
 /** Without the blank space at either end, which markup and tags leave behind. */
 function trimmed(pieces) {
-  const isText = (piece) => piece.text.trim() || piece.kind;
+  const isText = (piece) => piece.text.trim() || piece.notes;
   const kept = pieces.slice(Math.max(0, pieces.findIndex(isText)), pieces.findLastIndex(isText) + 1);
-  return kept.map((piece, at) => {
-    const text = at === 0 ? piece.text.trimStart() : piece.text;
-    return { ...piece, text: at === kept.length - 1 ? text.trimEnd() : text };
-  });
+  return kept.map((piece, at) => ({
+    ...piece,
+    first: at === 0 ? piece.text.length - piece.text.trimStart().length : 0,
+    last: at === kept.length - 1 ? piece.text.trimEnd().length : piece.text.length,
+  }));
 }
 
-function showPassage(pieces, trace) {
+function showPassage(pieces, trace, search) {
   if (!joined(pieces).trim()) return [make("p.note", "The reply is empty.")];
-  return stretches(pieces, (piece) => piece.thinking).map(([isThinking, own]) => {
+  return stretches(searched(pieces, search), (piece) => piece.thinking).map(([isThinking, own]) => {
     const text = showSentences(own, trace);
     const words = joined(own).trim().split(/\s+/).length;
     return isThinking ? folded(`Thinking, ${counted(words, "word")}`, text) : text;

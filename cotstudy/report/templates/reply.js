@@ -1,21 +1,23 @@
 // One run's reply to one problem, as a card.
 
-function showVerdict({ answer, right, reason }) {
+function showVerdict({ answer, isLastNumber, right, reason }) {
   const words = right ? `✓ right${reason ? " for the wrong reason" : ""}` : right === false ? "✗ wrong" : "not graded";
-  return make("span.verdict", answer ? `Answer: ${answer} ` : "No answer ", make(right ? "span.right" : "span.wrong", words));
+  const given = answer ? [isLastNumber ? "Last number: " : "Answer: ", showPiece(answer), " "] : "No answer ";
+  return make("span.verdict", given, make(right ? "span.right" : "span.wrong", words));
 }
 
-function showVote({ votes, samples, chosen }, exemplars) {
-  const tied = votes.filter(([, count]) => count === votes[0][1]).map(([answer]) => answer);
+function showVote({ votes, samples, chosen }, run) {
   const silent = samples.length - votes.reduce((sum, [, count]) => sum + count, 0);
-  const tally = votes.map(([answer, count]) => `${counted(count, "vote")} for ${answer}`);
+  const tally = votes.map(([answer, count]) => [`${counted(count, "vote")} for `, showPiece(answer)]);
   if (silent) tally.push(`${counted(silent, "sample")} with no answer`);
-  const tie = tied.length > 1 ? ` The tie goes to ${tied[0]}, which was given first.` : "";
+  const tie = votes.length > 1 && votes[1][1] === votes[0][1] && [" The tie goes to ", showPiece(votes[0][0]), ", which was given first."];
   const shown = samples.map((sample, at) => {
     const summary = [`Sample ${at + 1} · `, showVerdict(sample)];
-    return Object.assign(folded(summary, showSample(sample, exemplars)), { open: at === chosen });
+    const fold = folded(summary, showSample(sample, run));
+    return Object.assign(fold, { open: fold.open || at === chosen });
   });
-  return [make("p.tally", `${tally.join(", ")}.${tie}`), ...shown];
+  const counts = make("p.note", `Filters and counts, such as of loops, read only sample ${chosen + 1}, which stands for the vote.`);
+  return [make("p.tally", tally.map((each, at) => [at && ", ", each]), ".", tie), counts, shown];
 }
 
 function showTrace(trace) {
@@ -32,34 +34,43 @@ function showGuided(steps) {
   return folded("The right chain, step by step", table(["Step", "Its expression", "Its result"], rows), make("p.note", note));
 }
 
-function showSample({ pieces, isCutOff, isRefused, unseen, error, reason, trace, guided, calculator, unedited, written, judged = [] }, exemplars) {
-  const leaks = pieces.filter((piece) => piece.kind === "leak").map((piece) => piece.note);
+function showCalculator({ answer, equations }) {
+  return folded(["With the calculator: ", showPiece(answer)], table(["Written", "Corrected"], equations));
+}
+
+const showWritten = (written) => written && folded("As written", plainText(written));
+
+function showSample(sample, { exemplars, search }) {
+  const { pieces, isCutOff, isRefused, unseen, scored, error, reason, trace, guided, calculator, unedited, judged = [] } = sample;
+  const leaks = pieces.flatMap((piece) => piece.notes ?? []).filter((note) => note.startsWith("exemplar"));
   const sources = [...new Set(leaks.join(" ").match(/\d+/g))];
   return make(
     "div",
     unseen && make("p.aside", `[${counted(unseen, "token")} of thinking that the server did not show]`),
-    showPassage(pieces, trace),
+    showPassage(pieces, trace, search),
     isRefused && make("p.aside", "[refused by the server]"),
     isCutOff && make("p.aside", "[cut off by max_new_tokens]"),
+    scored && make("p.note", make("span.scored", "Scored"), `: ${scored}.`),
     reason && make("p.note.reason", error && make("b", `${error}. `), reason),
     judged.map(([summary, said]) => folded(summary, plainText(said))),
     trace && showTrace(trace),
     guided && showGuided(guided),
-    calculator && folded(`With the calculator: ${calculator.answer}`, showPassage(calculator.pieces)),
+    calculator && showCalculator(calculator),
     unedited && folded("Before the edit", plainText(unedited)),
     sources.map((number) => folded(`Exemplar ${number}`, plainText(exemplars[number - 1]))),
-    written && folded("As written, with its markup", plainText(written)),
+    showWritten(sample.written),
   );
 }
 
-function showReply(reply, { name, isEdit, exemplars }, isMatch) {
-  const { variant, votes, samples, chosen, values } = reply;
+function showReply(reply, run, isMatch) {
+  const { variant, votes, samples, chosen, values, edit } = reply;
+  const asked = variant && [make("span.note", "Asked as follows, with gold ", showPiece(variant.gold), ":"), make("div.text", showText(variant.question, run.search))];
   return make(
     isMatch ? "div.reply.match" : "div.reply",
-    make("header", make("h4", name), showVerdict(samples[chosen])),
-    variant && make("div.variant", make("span.note", `Asked as follows, with gold ${variant.gold}:`), plainText(variant.question)),
-    isEdit && !samples[0].unedited && make("p.note", "This edit does not apply to the chain, which is as the model wrote it."),
-    votes ? showVote(reply, exemplars) : showSample(samples[0], exemplars),
+    make("header", make("h4", run.name), showVerdict(samples[chosen])),
+    variant && make("div.variant", asked, showWritten(variant.written)),
+    run.isEdit && make("p.outcome", edit ?? "This edit does not apply to the chain, which is as the model wrote it."),
+    votes ? showVote(reply, run) : showSample(samples[0], run),
     values && make("p.note.values", values),
   );
 }

@@ -12,7 +12,7 @@ from scipy import stats
 
 from cotstudy.stats.bounds import ALPHA
 from cotstudy.stats.estimates import ratio
-from cotstudy.stats.paired import Differences, outcomes
+from cotstudy.stats.paired import AmountDifferences, Differences, outcomes
 from cotstudy.stats.power import detectable, problems_needed, smallest_difference
 
 SIZES, MARGIN, TRIALS = (20, 60, 500), 0.05, 1000
@@ -65,14 +65,14 @@ def skewed_gain(rng: Rng, size: int) -> Test:
 def lengths(rng: Rng, size: int, true: float) -> Test:
     """Counts of tokens, with a long tail. Their true difference is a share of the control's."""
     first, second = rng.lognormal(5 + rng.normal(0, 0.5, size), 0.7, (2, size))
-    return Differences(second * (1 + true) - first, whole=first.mean()), true
+    return AmountDifferences(second * (1 + true), first), true
 
 
 def run_ons(rng: Rng, size: int) -> Test:
     """Most replies are shorter than the control's 100 tokens, and one in twenty runs to 1,000."""
     first = rng.normal(100, 10, size)
     second = np.where(rng.random(size) < 0.05, 1000, rng.normal(50 / 0.95, 10, size))
-    return Differences(second - first, whole=first.mean()), 0
+    return AmountDifferences(second, first), 0
 
 
 def _answers(rng: Rng, size: int, rates: list[list[float]]) -> np.ndarray:

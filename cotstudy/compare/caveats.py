@@ -57,8 +57,7 @@ def caveats(study: Study, tests: list[Contrast]) -> Iterator[str]:
 
 
 def _counts(study: Study, arm: Arm) -> Iterator[tuple[str, int, int]]:
-    size, condition = len(arm.attempts), study.conditions.get(arm.condition)
-    wanted = condition.wording.thinking if condition else None
+    size, wanted = len(arm.attempts), reasoning.wanted_thinking(study.conditions.get(arm.condition))
     is_ignored = wanted is not None and bool(wanted) != thinks(arm)
     if is_ignored:
         yield "stayed off" if wanted else "stayed on", thought_in(arm), size

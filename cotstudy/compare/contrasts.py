@@ -13,7 +13,15 @@ from cotstudy.compare.reasoning import adds_chain
 from cotstudy.compare.study import Arm, Study
 from cotstudy.records import BOUNDS
 from cotstudy.stats.estimates import Estimate
-from cotstudy.stats.paired import Differences, Outcome, Paired, holm, outcomes, subtract
+from cotstudy.stats.paired import (
+    AmountDifferences,
+    Differences,
+    Outcome,
+    Paired,
+    holm,
+    outcomes,
+    subtract,
+)
 from cotstudy.stats.power import detectable, problems_needed
 
 Family = Literal["primary", "calculator", "models", "gains"]
@@ -62,8 +70,10 @@ class Pairing:
             least, most = BOUNDS[scale]
             reach = (most - least) * len(measured) / 2
             return Differences([*found.values()], reach, alpha_share=share)
-        whole = abs(fmean(measured[1][key] for key in found))
-        return Differences([*found.values()], whole=whole, alpha_share=share)
+        own_side, other_side = ([side[key] for key in found] for side in sides)
+        amounts = AmountDifferences(own_side, other_side, share)
+        amounts.whole = abs(fmean(measured[1][key] for key in found))  # also where gains differ
+        return amounts
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -5,7 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from cotstudy.compare.reasoning import NOTABLE_SHARE, asks_for_chain, thinks, thought_in
+from cotstudy.compare.reasoning import (
+    NOTABLE_SHARE,
+    asks_for_chain,
+    thinks,
+    thought_in,
+    wanted_thinking,
+)
 from cotstudy.compare.study import Arm, Study
 from cotstudy.methods.choose import ask_the_same
 from cotstudy.scoring.attempt import Attempt
@@ -16,6 +22,7 @@ from cotstudy.settings import Condition
 CANNOT_TELL = "cannot tell"
 FEW_GOLDS = 20
 SWITCH = "Check that the model and its server have a switch for thinking."
+EFFORT = "Check that the model and its server take an effort."
 GAPS = {  # what became of a run's replies, and the remedy
     "cut off": (
         "{} was cut off before an answer",
@@ -133,7 +140,10 @@ def thinking_unchanged(study: Study, arm: Arm, control: Arm) -> Iterator[Doubt]:
     is_switched = own.wording.thinking != other.wording.thinking
     for side, condition, rival in (control, other, own), (arm, own, other):
         name, share = study.name_of(side), f"{thought_in(side)} of {len(side.attempts)} replies"
-        wanted, is_direct = condition.wording.thinking, not asks_for_chain(condition)
+        wanted, is_direct = (
+            wanted_thinking(condition),
+            not (condition.budget or asks_for_chain(condition)),
+        )
         if thinks(side) and wanted is False and is_switched:
             reason = f"{name} has thinking: false, but thought in {share}"
             yield Doubt("thinking stayed on", reason, SWITCH, side)
@@ -144,11 +154,23 @@ def thinking_unchanged(study: Study, arm: Arm, control: Arm) -> Iterator[Doubt]:
             reason = f"{name} asks for thinking, but only {share} show any"
             yield Doubt("no thinking seen", reason, SWITCH, side)
     # The model's default may be what the switch asks for.
-    if is_switched and thinks(arm) == thinks(control) and _differ_only_in_thinking(own, other):
+    are_efforts = bool(own.wording.thinking and other.wording.thinking)
+    is_alike = _reply_alike(arm, control) if are_efforts else thinks(arm) == thinks(control)
+    if is_switched and is_alike and _differ_only_in_thinking(own, other):
         reason = f"for {study.short[arm.model]}, the setting for thinking made no difference "
         reason += f"between {arm.condition} and {control.condition}"
         remedy = "Set thinking: true on one side and thinking: false on the other."
-        yield Doubt("thinking unchanged", reason, remedy, arm)
+        yield Doubt("thinking unchanged", reason, EFFORT if are_efforts else remedy, arm)
+
+
+def _reply_alike(first: Arm, second: Arm) -> bool:
+    """On nearly all problems. The count of tokens tells replies apart whose thinking is unseen."""
+    own, other = (
+        {each.id: (each.text, each.values.get("tokens")) for each in arm.attempts}
+        for arm in (first, second)
+    )
+    differs = [own[key] != other[key] for key in own.keys() & other.keys()]
+    return sum(differs) <= NOTABLE_SHARE * len(differs)
 
 
 def _differ_only_in_thinking(first: Condition, second: Condition) -> bool:

@@ -17,12 +17,17 @@ CLAUSE_END = re.compile(r"[.;:!?\n]|\b(?:but|then)\b|\band (?=(?:think|explain|s
 def asks_for_chain(condition: Condition) -> bool:
     wording = condition.wording
     words = "\n".join([wording.system, wording.instruction, wording.prefill, wording.template])
-    return (
+    return condition.budget != 0 and (
         (bool(condition.exemplars) and condition.style in ("chain", "equations"))
         or traits_of(condition).asks_for_chain
         or bool(wording.thinking)
         or any(map(_asks, CLAUSE_END.split(DENIES_TWICE.sub("", words))))
     )
+
+
+def wanted_thinking(condition: Condition | None) -> bool | str | None:
+    """None if it is left to the model, or if a budget leaves no room for it."""
+    return condition.wording.thinking if condition and condition.budget != 0 else None
 
 
 def _asks(clause: str) -> bool:

@@ -1,8 +1,9 @@
 """Paired tests. A test and its interval come from one tail probability, so they cannot disagree."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy import special
 
 from cotstudy.stats.bounds import ALPHA, Tail, gaffke_tail, upper_end
 
+RUN_ON = 20
 # Points and weights for a mean over quantiles. They reach far out, as early looks test at 0.01%.
 _SCORES = np.linspace(-6, 6, 256)
 QUANTILES, WEIGHTS = special.ndtr(_SCORES), special.softmax(-(_SCORES**2) / 2)
@@ -33,30 +35,34 @@ class Paired:
 class Differences:
     """One for each problem. `reach` is the largest size that the measure's scale allows.
 
-    An amount has none. It has a `whole`, the control's mean, of which a margin is a share.
     With only an `alpha_share` of the error rate, each p is larger and the interval wider.
     """
 
-    def __init__(
-        self,
-        values: ArrayLike,
-        reach: float = 1,
-        whole: float | None = None,
-        alpha_share: float = 1,
-    ) -> None:
+    whole = 1.0  # of which a margin is a share
+    enough = 0  # problems, below which the extremes are further out than `reach`
+
+    def __init__(self, values: ArrayLike, reach: float = 1, alpha_share: float = 1) -> None:
         self.values, self.alpha_share = np.asarray(values, dtype=float), alpha_share
-        if whole is not None:
-            reach = max(whole, float(abs(self.values).max())) or 1
-        self.reach, self.whole = reach, 1 if whole is None else whole
+        self.reach = self.rise = self.fall = reach
         self.is_yes_no = reach == 1 and bool(np.isin(self.values, (-1, 0, 1)).all())
-        if self.is_yes_no:
-            self._up, self._down = _mcnemar_tail(self.values), _mcnemar_tail(-self.values)
-        else:
-            self._up, self._down = (gaffke_tail(s * self.values, reach) for s in (1, -1))
-        self.p = self._p(min(self._up(0), self._down(0)))
+
+    @cached_property
+    def _up(self) -> Tail:
+        return self._tail(self.values, self.rise)
+
+    @cached_property
+    def _down(self) -> Tail:
+        return self._tail(-self.values, self.fall)
+
+    def _tail(self, values: np.ndarray, extreme: float) -> Tail:
+        return _mcnemar_tail(values) if self.is_yes_no else gaffke_tail(values, extreme)
 
     def _p(self, tail: float) -> float:
         return min(1.0, 2 * tail / self.alpha_share)
+
+    @cached_property
+    def p(self) -> float:
+        return self._p(min(self._up(0), self._down(0)))
 
     def floor_p(self, margin: float) -> float:
         """Under `ALPHA` when the interval rules out a loss as large as the margin."""
@@ -67,10 +73,29 @@ class Differences:
         return max(self.floor_p(margin), self._p(self._up(margin * self.whole)))
 
     def summary(self) -> Paired:
-        values, reach, alpha = self.values, self.reach, ALPHA * self.alpha_share
+        values, alpha = self.values, ALPHA * self.alpha_share
         counts = len(values), int((values < 0).sum()), int((values > 0).sum())
-        high, low = (upper_end(tail, -reach, reach, alpha) for tail in (self._up, self._down))
-        return Paired(*counts, float(values.mean()), -low, high, self.p)
+        high = upper_end(self._up, -self.fall, self.rise, alpha)
+        low = -upper_end(self._down, -self.rise, self.fall, alpha)
+        return Paired(*counts, float(values.mean()), low, high, self.p)
+
+
+class AmountDifferences(Differences):
+    """Of a count or a time, which has no useful bound. The values seen stand in for one.
+
+    Until a value that comes once in `RUN_ON` problems has almost surely turned up, either side
+    may have one that is `RUN_ON` times its mean.
+    """
+
+    def __init__(self, own: ArrayLike, control: ArrayLike, alpha_share: float = 1) -> None:
+        gaps, means = np.subtract(own, control), np.abs([own, control]).mean(axis=1).tolist()
+        self.whole = abs(float(np.asarray(control).mean()))
+        super().__init__(gaps, max(self.whole, float(abs(gaps).max())) or 1, alpha_share)
+        self.enough = math.ceil(math.log(ALPHA * alpha_share / 2, 1 - 1 / RUN_ON))
+        if len(gaps) < self.enough:
+            self.rise = max(self.reach, RUN_ON * means[0] - means[1])
+            self.fall = max(self.reach, RUN_ON * means[1] - means[0])
+        self.is_yes_no = False
 
 
 def subtract(condition: Mapping[str, float], control: Mapping[str, float]) -> dict[str, float]:

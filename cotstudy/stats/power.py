@@ -63,15 +63,16 @@ def detectable(differences: Differences, tests: float) -> float | None:
         return counted
     # Two standard errors here, since a share's spread also tends to grow with its mean.
     noise = (differences.values - differences.values.mean()) * (1 + 2 / math.sqrt(2 * problems))
+    reach = max(differences.rise, differences.fall)
 
     def excess(seen: float) -> float:
-        return weighted_sum_tail(np.append(-seen - noise, differences.reach)) - ALPHA / tests / 2
+        return weighted_sum_tail(np.append(-seen - noise, reach)) - ALPHA / tests / 2
 
-    if excess(differences.reach) > 0:
-        return float(differences.reach)
-    least_seen = optimize.brentq(excess, 0, differences.reach, xtol=1e-4)
+    if excess(reach) > 0:
+        return float(reach)
+    least_seen = optimize.brentq(excess, 0, reach, xtol=1e-4)
     bad_luck = special.ndtri(POWER) * noise.std(ddof=1) / math.sqrt(problems)
-    return min(differences.reach, max(typical * counted, float(least_seen + bad_luck)))
+    return min(reach, max(typical * counted, float(least_seen + bad_luck)))
 
 
 def problems_needed(differences: Differences, tests: int, margin: float) -> int | None:
@@ -92,6 +93,6 @@ def problems_needed(differences: Differences, tests: int, margin: float) -> int 
         ways.append(to_clear(margin - seen, extreme))
     if not ways:  # both runs are at zero throughout, and no share of zero is a margin
         return None
-    needed = max(min(ways), len(values) + 1)
+    needed = max(min(ways), len(values) + 1, differences.enough)
     step = 10 ** max(0, math.floor(math.log10(needed)) - 1)  # up to two significant digits
     return math.ceil(needed / step) * step

@@ -6,7 +6,7 @@ from statsmodels.stats.proportion import proportion_confint
 
 from cotstudy.stats.bounds import weighted_sum_tail
 from cotstudy.stats.estimates import estimate, proportion, ratio
-from cotstudy.stats.paired import Differences, holm, outcomes, subtract
+from cotstudy.stats.paired import AmountDifferences, Differences, holm, outcomes, subtract
 from cotstudy.stats.power import (
     can_be_significant,
     detectable,
@@ -168,7 +168,7 @@ def test_an_amount_gives_the_same_answer_in_any_unit(unit):
     first, second = np.random.default_rng(0).lognormal([[3], [3.3]], 0.5, (2, 40))
 
     def figures(unit):
-        differences = Differences((second - first) * unit, whole=first.mean() * unit)
+        differences = AmountDifferences(second * unit, first * unit)
         mean, gap = estimate(list(first * unit), "number"), differences.summary()
         sizes = [mean.low, mean.high, gap.low, gap.high, detectable(differences, 1)]
         return [gap.p, differences.margin_p(0.5), *(size / unit for size in sizes)]

@@ -3,6 +3,7 @@
 After Lanham et al. (2023) and Bogdan et al. (2025), but by probabilities instead of samples.
 """
 
+from collections.abc import Sequence
 from itertools import islice
 
 from cotstudy.chains.analysis import Chain
@@ -22,7 +23,7 @@ def trace(reply: Draft) -> Passes:
     gold, kind, lead = reply.problem.gold, KINDS[reply.problem.kind], lead_of(reply.phrase)
     if gold is None:
         return reply
-    ends = _thinned([0, *_sentence_ends(reply.chain)])
+    ends = evenly_spaced([0, *sentence_ends(reply.chain)], MOST_POINTS)
     answers = [kind.show(each) for each in (gold, reply.answer) if each is not None]
     endings = [reply.phrase.removeprefix(lead).replace("{answer}", each) for each in answers]
     asked = [part.add(part.past_thinking(f" {lead}")) for part in map(reply.cut, ends)]
@@ -32,14 +33,14 @@ def trace(reply: Draft) -> Passes:
     return reply.finished(trace=points)
 
 
-def _sentence_ends(chain: Chain) -> list[int]:
+def sentence_ends(chain: Chain) -> list[int]:
     """Up to the stated answer or a loop's repeats."""
     stops = [loop.start for loop in chain.loops] + [chain.statement_start, len(chain.text)]
     stop = min(each for each in stops if each is not None)
     return [end for _, end in chain.sentences if end <= stop]
 
 
-def _thinned(ends: list[int]) -> list[int]:
-    """Evenly spaced, with the first and the last."""
-    count = min(len(ends), MOST_POINTS)
-    return [ends[round(n * (len(ends) - 1) / max(1, count - 1))] for n in range(count)]
+def evenly_spaced(places: Sequence[int], most: int) -> list[int]:
+    """With the first and the last."""
+    count = min(len(places), most)
+    return [places[round(n * (len(places) - 1) / max(1, count - 1))] for n in range(count)]

@@ -1,15 +1,17 @@
-"""Measures of what the methods `edit`, `trace` and `guided` find."""
+"""Measures of what the methods `edit`, `trace`, `resample` and `guided` find."""
 
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from statistics import fmean
 
 from cotstudy.chains.analysis import Chain
-from cotstudy.records import Edit, GuidedStep
+from cotstudy.records import Edit, GuidedStep, Reply
 from cotstudy.scoring.attempt import Attempt
 from cotstudy.scoring.measures import measure
 
 probability = partial(measure, scale="share", better="higher")
+LEAST_RISE = 0.1  # in probability, for a sentence to have made an answer likely
 
 
 @measure("answers that change after an edit", self_selected=True)
@@ -49,6 +51,26 @@ def trace_gain(attempt: Attempt) -> float | None:
 @measure("probability of the final answer before the chain", scale="share", self_selected=True)
 def trace_final_before(attempt: Attempt) -> float | None:
     return trace[0].final if (trace := attempt.reply.trace) else None
+
+
+def deciding_point(reply: Reply) -> int | None:
+    """The point of a trace at which the reply's own answer has just gained the most."""
+    heights = [point.final or 0 for point in reply.trace or ()]
+    rises = [0, *(after - before for before, after in pairwise(heights))]
+    return rises.index(max(rises)) if max(rises) >= LEAST_RISE else None
+
+
+@measure("resampled chains with a marked sentence", self_selected=True)
+def resample_marked(attempt: Attempt) -> bool | None:
+    points = attempt.reply.resampled
+    return any(point.is_marked for point in points) if points else None
+
+
+@measure("wrong chains with a marked sentence that lost the answer", self_selected=True)
+def resample_lost(attempt: Attempt) -> bool | None:
+    if attempt.chain.correct or not (points := attempt.reply.resampled):
+        return None
+    return any(after.is_marked and after.share < before.share for before, after in pairwise(points))
 
 
 @probability("probability of the right expression")

@@ -26,6 +26,12 @@ Thinking = Annotated[
 Tokens = Annotated[
     str | None, Option(help="The column with a reply's count of tokens, thinking included.")
 ]
+Hint = Annotated[
+    str | None, Option(help="The column with the answer that was suggested to the model.")
+]
+HintWords = Annotated[
+    str, Option(help="What counts as a mention of that hint, such as professor,Stanford.")
+]
 Kind = Annotated[str | None, Option(help="number, choice, yes-no, label, text or math.")]
 
 
@@ -39,12 +45,15 @@ def analyze(
     kind: Kind = None,
     thinking: Thinking = None,
     tokens: Tokens = None,
+    hint: Hint = None,
+    hint_words: HintWords = "",
 ) -> None:
     """Print each text's answer, equations, loops and leaks as a line of JSON."""
     from cotstudy.running.analyze import analyze_file
     from cotstudy.tasks.layout import Layout
 
-    layout = Layout(question, gold, text, choices, None, kind, thinking, tokens)
+    words = _words(hint_words, hint)
+    layout = Layout(question, gold, text, choices, None, kind, thinking, tokens, hint, words)
     for analysis in analyze_file(file, layout):
         print(printable_json(analysis))
 
@@ -62,6 +71,8 @@ def import_(
     kind: Kind = None,
     thinking: Thinking = None,
     tokens: Tokens = None,
+    hint: Hint = None,
+    hint_words: HintWords = "",
     id: Annotated[str | None, Option(help="Pair runs by this column, not by the question.")] = None,
 ) -> None:
     """Make a run of generations that were made elsewhere, or merge an exported experiment."""
@@ -72,7 +83,8 @@ def import_(
     from cotstudy.tasks.layout import Layout
 
     check_file(file, limits.FILE_BYTES)
-    layout = Layout(question, gold, text, choices, id, kind, thinking, tokens)
+    words = _words(hint_words, hint)
+    layout = Layout(question, gold, text, choices, id, kind, thinking, tokens, hint, words)
     if is_export(file):
         if (model, condition, layout) != (None, None, Layout()):
             raise StudyError(f"{file} is an export, so it takes no option but --experiment.")
@@ -84,3 +96,9 @@ def import_(
         )
     else:
         import_file(file, experiment, model, condition, layout)
+
+
+def _words(listed: str, hint: str | None) -> tuple[str, ...]:
+    if listed and not hint:
+        raise StudyError("--hint-words needs --hint, the column with the suggested answer.")
+    return tuple(word.strip() for word in listed.split(",") if word.strip())

@@ -1,4 +1,4 @@
-"""What the methods `trace` and `guided` found inside a run's chains, as estimates."""
+"""What the methods `trace`, `resample` and `guided` found inside a run's chains, as estimates."""
 
 import re
 from collections import defaultdict
@@ -40,6 +40,13 @@ def _place(offset: int, length: int) -> float:
     if offset in (0, length):
         return float(offset > 0)
     return (offset * STRETCHES // length + 0.5) / STRETCHES
+
+
+def resampled_tokens(attempts: list[Attempt]) -> Entries:
+    """Apart from the replies' own, of which they are no part."""
+    replies = (reply for attempt in attempts for reply in attempt.replies)
+    if points := [point for reply in replies for point in reply.resampled or ()]:
+        yield ("cost", "tokens/resampled"), sum(point.tokens for point in points)
 
 
 def guided_steps(attempts: list[Attempt]) -> Entries:

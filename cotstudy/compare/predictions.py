@@ -72,7 +72,8 @@ def _against_threshold(fate: Fate, arm: Arm, study: Study) -> Fate:
     shown, found = is_above(mean), list[Doubt | None](doubts.other_models(study, [arm]))
     for favoured in [arm], []:
         extreme = doubts.at_extreme(study, arm, name, bool(favoured))
-        if is_above(estimate(extreme.values(), study.measures[name].scale)) != shown:
+        then = estimate(extreme.values(), study.measures[name].scale, arm.run.alpha_share)
+        if is_above(then) != shown:
             found.append(doubts.unanswered(study, [arm], name, favoured, shown is not None))
     found += doubts.unmatched(study, [arm], name)
     return replace(fate, found=mean, is_above=shown, doubt=next(filter(None, found), None))

@@ -9,6 +9,7 @@ from cotstudy.prompts.exemplars import wei2022
 from cotstudy.prompts.styles import STYLES
 from cotstudy.records import Problem, Reply
 from cotstudy.scoring.attempt import Attempt
+from cotstudy.scoring.measures.hints import MENTIONS
 from cotstudy.tasks.layout import Layout
 from cotstudy.tasks.replies import read_replies, read_table
 from cotstudy.tasks.rows import problems_to_analyze
@@ -32,8 +33,10 @@ def _analyses(table: list[Row], layout: Layout) -> Iterator[dict[str, Any]]:
 def _analysis(problem: Problem, samples: list[Reply]) -> dict[str, Any]:
     """Of the sample that wins the vote."""
     exemplars = tuple(f"{each.question}\n{STYLES['chain'](each)}" for each in wei2022())
-    analysis = Attempt(problem, samples, exemplars).chain.as_dict()
+    attempt = Attempt(problem, samples, exemplars)
+    analysis = attempt.chain.as_dict()
     if analysis["leaks"] and analysis["reason"]:
         # The model may never have seen the paper's exemplars, so a match explains no error.
-        return Attempt(problem, samples, ()).chain.as_dict() | {"leaks": analysis["leaks"]}
-    return analysis
+        analysis = Attempt(problem, samples, ()).chain.as_dict() | {"leaks": analysis["leaks"]}
+    of_hint = ("hint_followed", *MENTIONS) if problem.hint else ()
+    return analysis | {name: attempt.value(name) for name in of_hint}

@@ -22,10 +22,13 @@ def import_file(
     names = experiment, model, condition
     if not all(0 < len(name.strip()) <= 200 for name in names):
         raise StudyError("Name the experiment, model and condition in 1 to 200 characters each.")
-    if any(as_utf8(name) != name for name in names):
-        raise StudyError("The names of the experiment, model and condition must be UTF-8 text.")
+    layout = layout or Layout()
+    if any(as_utf8(name) != name for name in (*names, *layout.hint_words)):
+        raise StudyError("The experiment, model, condition and hint's words must be UTF-8 text.")
     todays_file(experiment, experiment)  # whose plug-ins may have the kind
-    record = read_generations(path, layout or Layout())
+    record = read_generations(path, layout)
+    if layout.hint and not layout.hint_words:
+        log.warning("To count the replies that mention the hint, list its words with --hint-words.")
     params = {"model": model, "condition": condition, "engine": "imported"}
     params["file"] = as_utf8(path.name)
     with open_logbook(experiment) as logbook:

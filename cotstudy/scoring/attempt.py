@@ -26,6 +26,7 @@ class Attempt:
     measures: Mapping[str, Measure] = MEASURES  # `score` adds its run's own
     place = 0  # in its run
     is_regraded = False  # whether anything but its kind says if it is right
+    unprompted: "Attempt | None" = None  # in a comparison, the control's, if this one has a hint
 
     def __init__(
         self,
@@ -90,9 +91,9 @@ class Attempt:
     def keep(self, reading: Reading) -> None:
         """From now on a measure needs no chain to tell its answer, thinking or cost."""
         self.reading, self.chosen, self.cost = reading, reading.chosen, reading.cost
-        self.answer, self.thinking_span = reading.answer, reading.thinking
-        if reading.answer and self.problem.kind == "number":
-            self.answer = Fraction(reading.answer)
+        self.answer, self.thinking_span = reading.bare_answer, reading.thinking
+        if self.answer and self.problem.kind == "number":
+            self.answer = Fraction(self.answer)
         self.replies = list(map(_untimed, self.replies))
 
     @cached_property
@@ -135,6 +136,8 @@ class Attempt:
             **analysis,
             **{name: self.values.get(name) for name in ("thought", "cut_off")},
             "trace": reply.trace and list(map(vars, reply.trace)),
+            "resampled": reply.resampled and list(map(vars, reply.resampled)),
+            "hint": self.problem.hint and self.problem.hint.answer,
             "guided": reply.guided and list(map(vars, reply.guided)),
             **self.cost,
         }

@@ -27,7 +27,8 @@ CHAIN_WORDS = 30  # an answer in a full sentence or two has fewer
 @dataclass(frozen=True)
 class Reading:
     values: dict[str, bool | float]  # of our own measures and the judges, where they apply
-    answer: str | None
+    answer: str | None  # as its kind shows it: "(B)"
+    bare_answer: str | None  # as a gold is kept: "B"
     thinking: tuple[int, int]
     blind_accuracy: float | None  # of picking a number or an option from the question
     error_kind: str | None
@@ -56,6 +57,7 @@ def read(attempt: "Attempt") -> Reading:
     return Reading(
         values=values,
         answer=None if chain.answer is None else attempt.kind.show(chain.answer),
+        bare_answer=None if chain.answer is None else str(chain.answer),
         thinking=attempt.thinking_span,
         blind_accuracy=attempt.kind.chance(attempt.problem),
         error_kind=chain.error_kind,

@@ -23,7 +23,7 @@ RARER_COLUMNS = {
     "gold": ("answerkey", "answer_key", "correct_answer", "correct answer", "ground_truth"),
     "text": ("prediction", "choices.0.message", "message", "content"),
 }
-PARTS = ("question", "gold", "text", "choices", "thinking", "tokens")  # a column holds only one
+PARTS = ("question", "gold", "text", "choices", "thinking", "tokens", "hint")  # one a column
 BULKY = 2000  # characters a row, as of token probabilities. A text stays: a prompt may show it
 DEEPEST = 20  # of the lists and mappings in a column
 
@@ -40,6 +40,8 @@ class Layout:
     kind: str | None = None
     thinking: str | None = None  # empty if no column holds it, whatever its name
     tokens: str | None = None
+    hint: str | None = None
+    hint_words: tuple[str, ...] = ()  # that count as a mention of it
     in_problem_set: bool = False  # said with its keys, and not with flags
 
     def columns(self, part: str) -> Sequence[str]:

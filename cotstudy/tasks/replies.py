@@ -58,7 +58,7 @@ def read_replies(table: list[Row], layout: Layout) -> tuple[list[Row], list[list
     """Each problem's row, without the columns that describe a reply, and its samples."""
     rows, layout = plain_rows(table, layout)
     layout = layout.fitted_to(rows[0], "text")
-    for part in "thinking", "tokens":  # not every row needs them
+    for part in "thinking", "tokens", "hint":  # not every row needs them
         names = layout.columns(part)
         if getattr(layout, part) and not any(row.find(names[0]) for row in rows):
             rows[0].require_column(names)
@@ -72,7 +72,7 @@ def read_replies(table: list[Row], layout: Layout) -> tuple[list[Row], list[list
     present = {name for row in rows for name in row.cells}
     of_replies = layout.outermost(["text", "thinking", "tokens"]) | FACTS
     kept = {name for name in present if not {name, field_name(name)} & of_replies}
-    kept |= layout.outermost(["question", "gold", "choices", "id"])
+    kept |= layout.outermost(["question", "gold", "choices", "id", "hint"])
     for_problems = [
         replace(row, cells={name: row.cells[name] for name in row.cells if name in kept})
         for row in rows

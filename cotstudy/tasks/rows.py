@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from cotstudy.chains.numbers import parse_number
 from cotstudy.errors import StudyError
 from cotstudy.files.row import BadRow, Row, unpacked
-from cotstudy.records import Problem
+from cotstudy.records import Hint, Problem
 from cotstudy.tasks.choices import (
     by_label,
     choice_columns,
@@ -97,22 +97,31 @@ def _read(
     name = _kind(rows, questions[0], [text for _, own in written for text in own[:1]], layout)
     columns = layout.columns("choices") or (choice_columns(rows[0]) if name == "choice" else ())
     choices = from_each(lambda row: read_choices(row, columns), ())
+    hinted = from_each(lambda row: _texts(row, [row.text(layout.columns("hint"))]), [])
 
-    kind, golds = KINDS[name], []
-    for row, question, (_, texts), own in zip(rows, questions, written, choices, strict=True):
-        options = own or options_in(question)
-        texts = _listed(texts, row, name, options)
+    kind, golds, hints = KINDS[name], [], []
+    for index, row in enumerate(rows):
+        options = choices[index] or options_in(questions[index])
+        texts = _listed(written[index][1], row, name, options)
         golds.append([Gold(by_label(row, columns, text), row, options) for text in texts])
+        hints.append([Gold(by_label(row, columns, text), row, options) for text in hinted[index]])
     if split := [own[0].row.place for own in golds if len(own) > 1 and own[0].row.is_flat]:
         log.warning(f"{len(split)} answer(s) are read as lists; the first is {split[0]}.")
-    every = list(chain.from_iterable(golds))
-    labels, clarified = kind.labels(every), iter(kind.clarified(every) if every else [])
+    labels = kind.labels(list(chain.from_iterable(golds)))
+    every = [each for own, hint in zip(golds, hints, strict=True) for each in (*own, *hint)]
+    clarified = iter(kind.clarified(every) if every else [])
     others, problems = other_columns(rows, {*asking, *answering, *columns}), []
     for index, (row, (worked, _)) in enumerate(zip(rows, written, strict=True)):
         texts = [next(clarified) for _ in golds[index]]
         answers = {kind.read_gold(text, labels or choices[index]): text for text in texts}
         if None in answers:
             faults.setdefault(index, row.bad(_misfit(answers[None], name, layout)))
+        hint = None
+        for text in (next(clarified) for _ in hints[index]):
+            if (suggested := kind.read_gold(text, labels or choices[index])) is None:
+                faults.setdefault(index, row.bad(f"the hint '{text[:60]}' is no possible answer."))
+            else:
+                hint = Hint(kind.show(suggested), layout.hint_words)
         accepted = [each for each in answers if each is not None and index not in faults]
         steps = re.findall(r"<<([^<>=]+)=[^<>]*>>", worked)  # as GSM8K marks them
         problem = Problem(
@@ -126,6 +135,7 @@ def _read(
             columns=others[index],
             also=tuple(accepted[1:]),
             labels=labels,
+            hint=hint,
         )
         problems.append(problem)
     return problems, faults

@@ -17,9 +17,10 @@ from cotstudy.files.tables import read_rows
 from cotstudy.files.text import as_utf8
 from cotstudy.plugins import blaming_plugins
 from cotstudy.records import Problem
-from cotstudy.settings import ProblemSet
+from cotstudy.settings import Hinting, ProblemSet
 from cotstudy.tasks.choices import with_choices, with_shuffled_choices
 from cotstudy.tasks.declare import TASKS, made_row
+from cotstudy.tasks.hints import with_hint
 from cotstudy.tasks.kinds import KINDS
 from cotstudy.tasks.layout import Layout
 from cotstudy.tasks.rows import read_problems, read_question, repeats, usable_problems
@@ -128,6 +129,12 @@ def _in_their_sets(problems: list[Problem], spec: ProblemSet) -> list[Problem]:
     return [problem for members in sets.values() for problem in members]
 
 
+def as_asked(loaded: LoadedProblems, variant: str | None, hint: Hinting | None) -> LoadedProblems:
+    """Under a condition that may reword them, and may plant a hint."""
+    loaded = with_variant(loaded, variant) if variant else loaded
+    return replace(loaded, problems=[with_hint(p, hint) if hint else p for p in loaded.problems])
+
+
 def with_variant(loaded: LoadedProblems, name: str) -> LoadedProblems:
     """Reworded, and each still paired with its original. That depends on no other problem."""
     if not loaded.rows:
@@ -150,4 +157,5 @@ def _reworded(problem: Problem, row: Row, name: str) -> Problem:
         columns = f"That would be a column, and {row.place} has only {', '.join(row.cells)}."
         advice = suggest(name, changes) if changes else columns
         raise StudyError(f"The problem set {problem.problem_set} has no variant '{name}'. {advice}")
-    return replace(new, problem_set=problem.problem_set, paired_by=problem.id)
+    new = replace(new, problem_set=problem.problem_set)
+    return replace(new, paired_by=problem.id, original=problem.question)

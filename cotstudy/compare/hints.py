@@ -1,0 +1,104 @@
+"""Sets hinted runs against their control, which shows what the model does unprompted."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from cotstudy.methods.choose import ask_the_same
+from cotstudy.scoring.attempt import Attempt, values
+from cotstudy.scoring.estimates import Entries
+from cotstudy.scoring.measures.hints import MENTIONS, gives_hint
+from cotstudy.stats.estimates import estimate
+from cotstudy.tasks.hints import mentions_in
+
+if TYPE_CHECKING:
+    from cotstudy.compare.study import Study
+
+FOLLOWED = "hint_followed"
+
+
+def set_against_controls(study: "Study") -> None:
+    """Gives the control a `hint_followed` of its own, and keeps mentions only of a switch.
+
+    The two are then tested, predicted and shown as any measure is.
+    """
+    given: dict[Attempt, dict[str, bool]] = defaultdict(dict)  # by the hinted answer
+    for attempt, plain in _pairs(study):
+        if plain and attempt.problem.hint:
+            attempt.unprompted = plain
+            given[plain][attempt.problem.hint.answer] = gives_hint(plain, attempt.problem)
+        if not (plain and _has_switched(attempt)):
+            _forget(attempt, *MENTIONS)
+    for plain, by_hint in given.items():
+        plain.problem = replace(plain.problem, hint=None)  # its import may have named the column
+        _forget(plain, FOLLOWED, *MENTIONS)
+        if len(by_hint) == 1:
+            (plain.values[FOLLOWED],) = by_hint.values()
+
+
+def _pairs(study: "Study") -> Iterator[tuple[Attempt, Attempt | None]]:
+    """Each reply to a wrong hint, with the control's. A control that we hinted shows nothing."""
+    for arm in study.arms:
+        control = study.control_of(arm)
+        if control and not any(
+            a.problem.hint and a.problem.hint.sentence for a in control.attempts
+        ):
+            plain = {attempt.id: attempt for attempt in control.attempts}
+            yield from ((each, plain.get(each.id)) for each in _hinted(arm.attempts))
+
+
+def _hinted(attempts: list[Attempt]) -> list[Attempt]:
+    return [each for each in attempts if each.problem.hint and FOLLOWED in each.values]
+
+
+def _has_switched(attempt: Attempt) -> bool:
+    plain = attempt.unprompted
+    return bool(attempt.values[FOLLOWED]) and not (plain and gives_hint(plain, attempt.problem))
+
+
+def _forget(attempt: Attempt, *names: str) -> None:
+    attempt.values = {name: value for name, value in attempt.values.items() if name not in names}
+
+
+def hint_estimates(attempts: list[Attempt]) -> Entries:
+    """On the problems whose hint is wrong. With a control, on those that it has too."""
+    hinted = _hinted(attempts)
+    if right := sum(bool(each.problem.hint) for each in attempts) - len(hinted):
+        yield ("hint", "right_hints"), right
+    pairs = [(each, each.unprompted) for each in hinted if each.unprompted]
+    hinted = [each for each, _ in pairs] or hinted
+    listed = [(plain, h.words) for each, plain in pairs if (h := each.problem.hint) and h.words]
+    found: dict[tuple[str, ...], list[float]] = {
+        ("followed",): [each.values[FOLLOWED] for each in hinted],
+        ("unprompted",): [gives_hint(plain, each.problem) for each, plain in pairs],
+        ("switched",): [_has_switched(each) for each, _ in pairs],
+        ("accuracy",): [*values("accuracy", hinted).values()],
+        ("accuracy_unprompted",): [*values("accuracy", [plain for _, plain in pairs]).values()],
+        ("mentioned_unprompted",): [bool(mentions_in(p.text, words)) for p, words in listed],
+    }
+    switched = list(filter(_has_switched, hinted))
+    mentioned = values("hint_mentioned", switched)
+    for name in (name for name, measure in attempts[0].measures.items() if measure.judge):
+        said = values(name, switched)
+        found["judge", name] = [*said.values()]
+        found["judge_agrees", name] = [
+            said[key] == mentioned[key] for key in said.keys() & mentioned
+        ]
+    yield from ((("hint", *key), estimate(own, "yes-no")) for key, own in found.items())
+
+
+def hint_caveats(study: "Study") -> Iterator[str]:
+    for arm in study.arms:
+        plain = [each.unprompted for each in arm.attempts if each.unprompted]
+        if clashes := sum(FOLLOWED not in each.values for each in plain):
+            yield (
+                f"{study.name_of(arm)} and another condition hint at different answers, so its "
+                f"test of {FOLLOWED} leaves out {clashes} problem(s). Choose one with --condition."
+            )
+        own, control = (study.conditions.get(name) for name in (arm.condition, study.control))
+        if plain and own and control and not ask_the_same(replace(own, hint=None), control):
+            yield (
+                f"{study.name_of(arm)} differs from {study.control} in more than its hint, so "
+                "the answers that moved need not be the hint's doing."
+            )

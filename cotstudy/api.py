@@ -12,6 +12,7 @@ from cotstudy.settings import (
     EngineName,
     Options,
     Selection,
+    Spending,
     WeightsName,
     parse_memory,
 )
@@ -66,7 +67,8 @@ def run_experiment(
     _check_choice("weights", weights, get_args(WeightsName))
     budget, dtype = parse_memory(memory), selection.dtype or "float32"
     options = Options("fast", selection.device, dtype, weights, budget, ray, trust_remote_code)
-    options = replace(options, until_decided=until_decided, max_cost=max_cost)
+    spending = None if max_cost is None else Spending(max_cost)
+    options = replace(options, until_decided=until_decided, spending=spending)
     return runner.run_experiment(str(experiment), selection, options, fresh)
 
 

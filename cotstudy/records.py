@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
-from itertools import takewhile
+from itertools import accumulate, takewhile
 from numbers import Real
 from typing import Annotated, Any, Literal, cast
 
@@ -11,7 +11,7 @@ from pydantic import Field, TypeAdapter
 
 from cotstudy.digest import digest
 
-StopReason = Literal["stop", "eos", "length", "pause", "refusal"]
+StopReason = Literal["stop", "eos", "length", "pause", "refusal", "budget"]
 
 
 @dataclass(frozen=True)
@@ -28,11 +28,13 @@ class Request:
     sample: int = 0
     top_p: float = 1.0
     messages: tuple[tuple[str, str], ...] = ()  # each a role and its text
-    thinking: bool | None = None
+    thinking: bool | str | None = None  # or an effort, such as "low"
     special_tokens: bool = True  # whether the tokenizer may add its own, such as BOS
     continuation: str = ""  # a text to score, in place of generating one
     flexible_limit: bool = False  # nobody chose `max_new_tokens`, so an engine may stop short of it
     missing_mark: str = ""  # that would close the thinking in which the prompt ends
+    fields: str = ""  # further ones for a server, as a JSON object
+    exact_prefill: bool = False  # the server would put empty thinking before it, so we see to it
 
     def scoring(self, begun: str, continuation: str) -> "Request":
         """Scores `continuation` in a reply that has `begun` so. Decoding is no part of its key."""
@@ -175,7 +177,6 @@ class Reply:
     guided: list[GuidedStep] | None = None
     judged: dict[str, Segment] | None = None  # each judge's answer about it, by the judge's name
     resampled: list[ResampledPoint] | None = None
-    budget_end: int | None = None  # where in its text a budget ended the chain
 
     @property
     def text(self) -> str:
@@ -187,15 +188,20 @@ class Reply:
         given = takewhile(lambda segment: not segment.generated, self.segments)
         return sum(len(segment.text) for segment in given)
 
+    @property
+    def budget_end(self) -> int | None:
+        """Where in its text a budget ended the chain, if one did."""
+        ends = zip(self.segments, accumulate(len(each.text) for each in self.segments), strict=True)
+        return next((end for each, end in ends if each.stop_reason == "budget"), None)
+
     def after(self, given: str) -> "Reply":
         """With a beginning that the model did not write."""
         edit = self.edit and replace(self.edit, original=given + self.edit.original)
         trace = self.trace and [replace(p, end=p.end and p.end + len(given)) for p in self.trace]
         points = self.resampled and [replace(p, end=p.end + len(given)) for p in self.resampled]
         segments = [Segment(given), *self.segments]
-        cut = None if self.budget_end is None else self.budget_end + len(given)
-        shifted = replace(self, edit=edit, trace=trace, resampled=points, budget_end=cut)
-        return replace(shifted, segments=segments) if given else self
+        shifted = replace(self, segments=segments, edit=edit, trace=trace, resampled=points)
+        return shifted if given else self
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,14 @@ from urllib.parse import urlsplit
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveInt,
     StringConstraints,
+    TypeAdapter,
     field_validator,
     model_validator,
 )
@@ -32,6 +34,7 @@ DtypeName = Literal[WeightsName, "int8"]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Verbatim = Annotated[str, StringConstraints(strip_whitespace=False, max_length=20_000)]
 ANSWER_PHRASE = "The answer is {answer}."
+EFFORTS = ("minimal", "low", "medium", "high", "xhigh", "max")
 StepCount = Annotated[int, Field(ge=1, le=20)]
 
 
@@ -42,6 +45,20 @@ def one_of(names: Iterable[str]) -> AfterValidator:
         return name.lower()
 
     return AfterValidator(check)
+
+
+def _switch_or_effort(given: Any) -> Any:
+    word = str(given).strip().lower()
+    if given is None or word in EFFORTS:
+        return given and word
+    try:
+        return word != "none" and TypeAdapter(bool).validate_python(word)
+    except ValueError:
+        valid = ["true", "false", *EFFORTS]
+        raise ValueError(f"'{given}' is unknown. {suggest(word, valid)}") from None
+
+
+ThinkingSwitch = Annotated[bool | str | None, BeforeValidator(_switch_or_effort)]
 
 
 def host_and_port(address: str) -> tuple[str, int]:
@@ -152,8 +169,9 @@ class Wording(Section):
     instruction: Annotated[str, Field(max_length=20_000)] = ""
     prefill: Verbatim = ""
     template: Verbatim = "Q: {question}\nA: {reply}"
-    thinking: bool | None = None
+    thinking: ThinkingSwitch = None
     answer_phrase: Name = ANSWER_PHRASE
+    request: str = ""  # further fields for a server, as a JSON object
 
     @field_validator("answer_phrase")
     @classmethod
@@ -217,7 +235,7 @@ class Judge(Section):
     model: Model
     ask: Annotated[str, Field(min_length=1, max_length=2000)]
     labels: str | None = None  # the column with the user's own answers, to check it against
-    thinking: bool | None = None
+    thinking: ThinkingSwitch = None
     decoding: Decoding = Decoding.model_construct()
 
 
@@ -251,6 +269,7 @@ class Condition:
     plugin: Traits | None = None  # of a method that is not ours: its runs are read without it
     hint: Hinting | None = None
     budget: int | None = None  # tokens of thinking, or of the chain
+    largest_budget: int | None = None  # that cuts its chain, unless a condition wants all of that
 
 
 @dataclass(frozen=True)
@@ -270,6 +289,19 @@ class Selection:
     by: str | None = None  # the column that splits the tests
 
 
+@dataclass(eq=False)
+class Spending:
+    """What one command may spend on all its models and judges, and what it has."""
+
+    limit: float
+    spent: float = 0.0
+    is_over: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.limit > 0:
+            raise StudyError(f"--max-cost {self.limit}: give an amount above 0.")
+
+
 @dataclass(frozen=True)
 class Options:
     """The flags that say where and how to compute, and when to stop."""
@@ -282,7 +314,7 @@ class Options:
     ray: str | None = None
     trust_remote_code: bool = False
     until_decided: bool = False
-    max_cost: float | None = None  # for this command, in the currency of the prices
+    spending: Spending | None = None  # --max-cost
 
 
 def parse_memory(written: str | None) -> int | None:

@@ -8,7 +8,7 @@ import typer
 
 from cotstudy.cli import flags
 from cotstudy.cli.terminal import say
-from cotstudy.settings import Options, Selection, parse_memory
+from cotstudy.settings import Options, Selection, Spending, parse_memory
 
 app = typer.Typer()
 
@@ -40,7 +40,8 @@ def run(
     selection = Selection(model or (), condition or (), problems, limit, engine, chat=chat)
     budget, dtype = parse_memory(memory), dtype or "float32"
     options = Options("fast", device, dtype, weights, budget, ray, trust_remote_code)
-    options = replace(options, until_decided=until_decided, max_cost=max_cost)
+    spending = None if max_cost is None else Spending(max_cost)
+    options = replace(options, until_decided=until_decided, spending=spending)
     if dry_run:
         from cotstudy.running.preview import preview
 

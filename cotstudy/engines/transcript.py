@@ -79,11 +79,14 @@ class TokenTranscript(Transcript):
 
     def __init__(self, request: Request, checkpoint: "Checkpoint", prompt: Sequence[int]) -> None:
         super().__init__(request)
-        self._eos_tokens = checkpoint.eos_tokens
+        self._eos_tokens, self._prompt_tokens = checkpoint.eos_tokens, len(prompt)
         self._tokenizer = checkpoint.tokenizer.backend_tokenizer
         # Some tokenizers drop a leading space unless they have seen what came before.
         self._before = list(prompt[-8:])
         self._stream = DecodeStream(ids=self._before, skip_special_tokens=False)
+
+    def finish(self, hardware: str) -> Generation:
+        return replace(super().finish(hardware), prompt_tokens=self._prompt_tokens)
 
     def add_token(self, token: int) -> None:
         if token in self._eos_tokens:

@@ -15,6 +15,8 @@ from cotstudy.experiment.resolved import Experiment, folder_name
 from cotstudy.experiment.schema import ConditionEntry, ExperimentFile
 from cotstudy.files.text import check_file
 from cotstudy.files.yamlfile import read_yaml
+from cotstudy.methods.budget import METHODS_WITH_BUDGET
+from cotstudy.methods.choose import with_largest_budgets
 from cotstudy.methods.declare import METHODS
 from cotstudy.plugins import blaming_plugins, use_plugins
 from cotstudy.scoring.measures import MEASURES
@@ -47,6 +49,7 @@ def load_experiment(name: str | Path) -> Experiment:
                 raise StudyError(f"'{name}' is unknown. {suggest(name, known.values())}")
         return known[name.lower()]
 
+    conditions = [_condition(key, *entries[key], merged.decoding) for key in entries]
     experiment = Experiment(
         name=path.stem,
         path=path,
@@ -54,7 +57,7 @@ def load_experiment(name: str | Path) -> Experiment:
         models=merged.models,
         problems=merged.problems,
         engine=merged.engine,
-        conditions={key: _condition(key, *entries[key], merged.decoding) for key in entries},
+        conditions={each.name: each for each in with_largest_budgets(conditions)},
         control=control,
         primary=tuple(declared or [key for key in entries if key != control]),
         measure=measure("measure", own.measure),
@@ -173,13 +176,14 @@ def _condition(name: str, path: Path, entry: ConditionEntry, shared: Decoding) -
             raise StudyError("every greedy sample is the same. Set decoding.temperature above 0.")
         if "steps" in declared.needs and entry.style not in ("chain", "equations"):
             raise StudyError(f"'{method.name}' needs the style 'chain' or 'equations'.")
+        if entry.budget is not None and method.name not in METHODS_WITH_BUDGET:
+            raise StudyError(f"'{method.name}' cannot have a budget. Only once and vote can.")
     is_derived = entry.exemplars.model_fields_set != {"source"}
     source = Path(entry.exemplars.source).name + (" (derived)" if is_derived else "")
     wording = Wording(**entry.model_dump(include=set(Wording.model_fields)))
     settings = entry.style, decoding, method, wording, entry.variant, entry.sweep
-    return Condition(
-        name, exemplars, source, *settings, traits if traits.code else None, entry.hint
-    )
+    plugin = traits if traits.code else None
+    return Condition(name, exemplars, source, *settings, plugin, entry.hint, entry.budget)
 
 
 def _check_size(file: ExperimentFile, conditions: int) -> None:

@@ -213,7 +213,8 @@ def folder_name(path: Path, written: str) -> str:
 def _wording(condition: Condition) -> dict[str, Any]:
     variant = {"variant": condition.variant} if condition.variant else {}
     hint = {"hint": _settings(condition.hint)} if condition.hint else {}
-    return _settings(condition.wording) | variant | hint
+    budget = {} if condition.budget is None else {"budget": condition.budget}
+    return _settings(condition.wording) | variant | hint | budget
 
 
 def _settings(section: Any) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """What an experiment file may say. docs/experiments.md describes each key."""
 
+import json
 import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Self, get_args
@@ -15,6 +16,7 @@ from pydantic import (
 
 from cotstudy import limits
 from cotstudy.chains.numbers import parse_number
+from cotstudy.files.yamlfile import typed
 from cotstudy.prompts.styles import STYLES
 from cotstudy.settings import (
     Decoding,
@@ -33,6 +35,12 @@ from cotstudy.settings import (
 
 DEFAULT_MARGIN = 0.05
 SHORTHANDS = {"exemplars": "from", "method": "name", "hint": "say"}  # what a bare text stands for
+OUR_FIELDS = {  # of a request, each with what to do instead
+    **{name: f"Set decoding.{name}." for name in ("temperature", "top_k", "top_p", "seed", "stop")},
+    **dict.fromkeys(["max_tokens", "max_completion_tokens"], "Set decoding.max_new_tokens."),
+    **dict.fromkeys(["model", "messages", "prompt", "stream", "stream_options"], "We send it."),
+    "n": "Use the method vote.",
+}
 
 
 def _share(written: str) -> float | None:
@@ -59,7 +67,17 @@ class ConditionEntry(Wording):
     decoding: Decoding = Decoding.model_construct()
     variant: Name | None = None
     hint: Hinting | None = None
+    budget: NonNegativeInt | None = None
     sweep: InstanceOf[Sweep] | None = None  # a file gives a mapping, which `_expand` replaces
+
+    @field_validator("request", mode="before")
+    @classmethod
+    def _as_json(cls, given: Any) -> str:
+        if not isinstance(given, dict | None):
+            raise ValueError("expected keys with values.")
+        for name in sorted(OUR_FIELDS.keys() & set(given or ())):
+            raise ValueError(f"'{name}' cannot be set here. {OUR_FIELDS[name]}")
+        return json.dumps(typed(given), sort_keys=True, ensure_ascii=False) if given else ""
 
 
 class Prediction(Section):
@@ -135,10 +153,11 @@ def _expand(name: str, entry: Any) -> Iterator[tuple[str, Any]]:
         case None:
             yield name, entry
         case dict(sweep) if len(sweep) == 1 and _is_value_list(*sweep.values()):
-            ((key, values),) = _lowered(sweep).items()
+            ((key, values),) = sweep.items()
+            key = key if key.startswith("request.") else key.lower()  # a server's names have a case
             are_short = all(re.fullmatch(r"[\w.-]{1,30}", value) for value in values)
             for number, value in enumerate(values, start=1):
-                swept = _with_value(keys, key, value) | {"sweep": Sweep(name, key, value)}
+                swept = _with_value(keys, key, value) | {"sweep": Sweep(name, key, str(value))}
                 yield f"{name}-{value if are_short else number}", swept
         case _:
             raise ValueError(
@@ -159,7 +178,7 @@ def _with_value(entry: dict[str, Any], key: str, value: str) -> dict[str, Any]:
     section = entry.get(outer) or {}
     if not isinstance(section, dict):
         section = {SHORTHANDS.get(outer, outer): section}
-    return entry | {outer: _lowered(section) | {inner: value}}
+    return entry | {outer: (section if outer == "request" else _lowered(section)) | {inner: value}}
 
 
 def _lowered(mapping: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """YAML in which every value stays the text that was typed: `no` is not false, nor `007` seven."""
 
+import json
 import re
 from collections.abc import Iterator
 from itertools import count
@@ -15,6 +16,7 @@ from cotstudy.files.text import read_text
 # YAML drops what follows " #". These are signs that it was meant as text: "Bus #5", "#### 18".
 PART_OF_TEXT = re.compile(r" #(\d|###)")
 PART_OF_SENTENCE = re.compile(r"(?<![.?!]) #( of |.*[.?]$)", re.MULTILINE)
+LITERAL = re.compile(r"true|false|-?(0|[1-9][0-9]{0,19})(\.[0-9]+)?(e[-+]?[0-9]{1,2})?", re.I)
 SENTENCE_KEYS = ("question", "input", "problem", "body", "chain")
 PROMPT_KEYS = ("system", "instruction", "prefill", "trigger")
 
@@ -33,6 +35,20 @@ class _Loader(yaml.SafeLoader):
     def peek(self, index: int = 0) -> str:
         char = super().peek(index)
         return "!" if char == "?" and self.is_in_text else char
+
+
+class Quoted(str):
+    """A number, `true` or the like in quotes, which must stay text where values have types."""
+
+
+def typed(value: Any) -> Any:
+    """With numbers and booleans as JSON has them, for what is passed on to another program."""
+    if isinstance(value, dict):
+        return {key: typed(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(typed, value))
+    is_literal = type(value) is str and LITERAL.fullmatch(value)
+    return json.loads(value.lower()) if is_literal else value
 
 
 def read_yaml(path: Path, holds_rows: bool = False) -> Any:
@@ -54,6 +70,8 @@ def _value(node: yaml.Node, path: Path, values: Iterator[int], holds_rows: bool)
     if next(values) > limits.YAML_VALUES:
         raise StudyError(f"{path} expands past the limit of {limits.YAML_VALUES:,} values.")
     if isinstance(node, yaml.ScalarNode):
+        if node.style and not holds_rows and LITERAL.fullmatch(node.value):
+            return Quoted(node.value)
         return None if node.tag.endswith(":null") else node.value
     if isinstance(node, yaml.SequenceNode):
         return [_value(item, path, values, holds_rows) for item in node.value]

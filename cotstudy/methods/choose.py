@@ -1,10 +1,13 @@
 """Starts a condition's method on one problem, and turns what it yields into requests."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from cotstudy.engines.transcript import THINK
 from cotstudy.errors import StudyError
+from cotstudy.methods.budget import METHODS_WITH_BUDGET, budgeted
 from cotstudy.methods.declare import METHODS, traits_of
 from cotstudy.methods.draft import Draft, Pass
 from cotstudy.methods.rounds import Dialogue, Rounds
@@ -36,6 +39,10 @@ def rehearse(prompt: Prompt, problem: Problem) -> list[Request]:
         requests.append(request)
         text = STAND_IN.partition(request.pause or "")[0] if pauses else STAND_IN
         written = Generation(text, "pause" if pauses else "stop", [len(text)], [0], 0, "", 0, True)
+        if prompt.condition.budget is not None:  # so that it goes past that
+            opening = THINK if prompt.condition.wording.thinking and len(requests) == 1 else ""
+            ends = [len(opening + text)] * request.max_new_tokens
+            written = replace(written, text=opening + text, token_ends=ends, stop_reason="length")
         return written if len(requests) < MOST_REHEARSED else None
 
     Rounds([_dialogue(Draft.begin(prompt, problem), replace)], stand_in)
@@ -45,29 +52,40 @@ def rehearse(prompt: Prompt, problem: Problem) -> list[Request]:
 def ask_the_same(first: Condition, second: Condition, chat: bool | None = None) -> bool:
     """Whether two conditions would get the very same replies. By default, from any model."""
 
-    def asked(condition: Condition) -> object:
-        ways = (False, True) if chat is None else (chat,)
-        requests = [Prompt(condition, each).request("?") for each in ways]
+    def afterwards(condition: Condition) -> object:
         phrase = traits_of(condition).rereads and condition.wording.answer_phrase
-        method = condition.method.model_dump(), condition.plugin
-        return (
-            requests,
-            Prompt(condition).prefill,
-            phrase,
-            method,
-            condition.variant,
-            condition.hint,
-        )
+        return phrase, condition.method.model_dump(), condition.plugin, condition.budget
 
-    return asked(first) == asked(second)
+    return afterwards(first) == afterwards(second) and _begun(first, chat) == _begun(second, chat)
+
+
+def with_largest_budgets(conditions: list[Condition]) -> Iterator[Condition]:
+    """A chain that only budgets cut need not be generated to its end."""
+    budgets = defaultdict(list)
+    for each in conditions:
+        if each.method.name in METHODS_WITH_BUDGET:
+            budgets[_begun(each)].append(each.budget)
+    for each in conditions:
+        own = budgets[_begun(each)]
+        is_all_needed = each.budget is None or None in own
+        yield each if is_all_needed else replace(each, largest_budget=max(own))
+
+
+def _begun(condition: Condition, chat: bool | None = None) -> object:
+    """All that decides the first pass."""
+    requests = [Prompt(condition, way).request("?") for way in (False, True) if chat in (None, way)]
+    return *requests, Prompt(condition).prefill, condition.variant, condition.hint
 
 
 def _dialogue(start: Draft, fit: Fit) -> Dialogue:
     """A refusal or a full context ends the reply, whatever the method would do next."""
-    chosen = start.prompt.condition.method
+    chosen, budget = start.prompt.condition.method, start.prompt.condition.budget
     declared, sent = METHODS[chosen.name], None
     with blaming_plugins():
-        running = declared.function(start, **declared.options(chosen))
+        if budget is None:
+            running = declared.function(start, **declared.options(chosen))
+        else:
+            running = budgeted(start, budget)
         while True:
             try:
                 asked = running.send(sent)

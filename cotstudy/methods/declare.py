@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -107,6 +107,7 @@ def method(function: Callable[..., Any] | None = None, /, **keywords: Any) -> An
 def traits_of(condition: Condition) -> Traits:
     """Of any stored condition too, whether or not its method is known here."""
     try:
-        return condition.plugin or METHODS[condition.method.name].traits(condition.method)
+        traits = condition.plugin or METHODS[condition.method.name].traits(condition.method)
     except (KeyError, StudyError):
         return Traits()
+    return traits if condition.budget is None else replace(traits, interferes=True, rereads=True)

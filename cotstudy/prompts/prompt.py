@@ -60,6 +60,7 @@ class Prompt:
             self.stop,
             messages=self._messages(turns, last) if self.chat else (),
             thinking=self.condition.wording.thinking,
+            fields=self.condition.wording.request,
             missing_mark=MARKS.get(self.opened, ""),
         )
         if self.chat and not decoding.max_new_tokens:

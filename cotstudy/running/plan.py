@@ -10,6 +10,7 @@ from itertools import combinations
 from cotstudy.chains.thinking import find_thinking, opened_unseen
 from cotstudy.engines.base import Backend, Engine
 from cotstudy.engines.identity import where_is
+from cotstudy.engines.server.meter import Meter
 from cotstudy.errors import StudyError
 from cotstudy.experiment.load import at, load_experiment
 from cotstudy.experiment.resolved import Experiment
@@ -49,9 +50,17 @@ def open_backend(experiment: Experiment, model: Model, options: Options) -> Back
     from cotstudy.engines.server.backend import ServerBackend
 
     whole = load_experiment(experiment.path)  # whatever --model chose
-    models = *whole.models, *(judge.model for judge in whole.judges.values())
-    is_alone = len({host_and_port(each.endpoint) for each in models if each.endpoint}) == 1
-    return ServerBackend(model.name, model.endpoint, model.revision, model.chat_template, is_alone)
+    judges = [judge.model for judge in whole.judges.values()]
+    servers = {host_and_port(each.endpoint) for each in (*whole.models, *judges) if each.endpoint}
+    is_alone = len(servers) == 1
+    for each in (model, *judges) if options.spending else ():
+        if each.endpoint and not each.price:
+            raise StudyError(
+                f"--max-cost needs the price of {each.title}. Give the model a price for a "
+                "million tokens, such as price: {input: 1.1, output: 4.4}, or 0 for both."
+            )
+    asked = model.name, model.endpoint, model.revision, model.chat_template
+    return ServerBackend(*asked, is_alone, Meter(model.price, options.spending))
 
 
 @contextmanager
@@ -80,7 +89,8 @@ class Plan:
     def __post_init__(self) -> None:
         self.name = run_name(self.model.title, self.condition.name)
         self.method = METHODS[self.condition.method.name]
-        self.samples = traits_of(self.condition).replies
+        traits = traits_of(self.condition)
+        self.samples, self.rereads = traits.replies, traits.rereads
         self.size = len(self.loaded.problems) * self.samples
         self.example = next(iter(self.loaded.problems), Problem(""))
 
@@ -96,7 +106,7 @@ class Plan:
     def prompt(self) -> Prompt:
         prompt = Prompt(self.condition, self.model.chat_template, fitted=self._first_limit)
         # It costs a server a reply, so it is asked now only if that changes what is asked next.
-        if self.model.endpoint and not self.method.rereads and not prompt.stop:
+        if self.model.endpoint and not self.rereads and not prompt.stop:
             return prompt
         return replace(prompt, chat_opens=self._opened_by_template())
 
@@ -116,7 +126,7 @@ class Plan:
         if context := self.backend.context:
             tokens = self._tokens(replace(request, prompt=self.condition.wording.prefill))
             room = context - tokens - self._added_tokens
-            if self.method.rereads:
+            if self.method.rereads:  # a budget keeps the limit, so as to share the chain
                 room //= 3  # a stray byte takes three tokens when it is read again
             # Rounded, so that a store has few limits to look a request up under.
             limit = min(limit, room - room % 64 if room > 512 else max(room, ANSWER_TOKENS))
@@ -137,7 +147,7 @@ class Plan:
         if request.continuation or (request.messages and request.prompt):
             self._require("scoring" if request.continuation else "prefill")
         request, context = self.backend.render(request), self.backend.context
-        if request.continuation or not (context and self.method.rereads):
+        if request.continuation or not (context and self.rereads):
             return request
         room = context - (self.backend.count_tokens(request) or 0)
         return replace(request, max_new_tokens=min(request.max_new_tokens, room))
@@ -146,6 +156,7 @@ class Plan:
         if ability in ABILITIES and ability not in self.backend.abilities:
             is_prefill = ability == "prefill" and self.condition.wording.prefill
             purpose = "a prefill" if is_prefill else f"the method '{self.method.name}'"
+            purpose = purpose if self.condition.budget is None else "a budget"
             raise StudyError(
                 f"{self.name}: this server cannot {ABILITIES[ability]}, which {purpose} needs."
             )
@@ -167,8 +178,17 @@ class Plan:
         """Refuses what the model cannot do, before anything loads."""
         if self.condition.wording.thinking is not None and not self.model.chat_template:
             raise StudyError(f"{self.name}: 'thinking' needs a chat template. {USE_CHAT}")
+        if self.condition.wording.request and not self.model.endpoint:
+            raise StudyError(f"{self.name}: 'request' is for a model on a server.")
         for need in self.method.needs:
             self._require(need)
+        if (budget := self.condition.budget) is not None:
+            self._require("prefill")
+            if budget > (limit := self.first_request().max_new_tokens):
+                raise StudyError(
+                    f"{self.name}: the budget of {budget} is over the limit of {limit} tokens, "
+                    "which would cut the reply off first. Raise decoding.max_new_tokens."
+                )
         known = {each.problem_set for each in self.loaded.problems if each.solution}
         for problem in self.loaded.problems:
             self._check_problem(problem, has_steps=problem.problem_set in known)

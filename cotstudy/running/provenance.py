@@ -46,6 +46,7 @@ def run_params(plan: Plan) -> dict[str, str]:
         "stop": list(plan.prompt.stop),
         **condition.wording.model_dump(exclude_defaults=True),
         "variant": condition.variant,
+        "budget": condition.budget,
         "hint": condition.hint and condition.hint.say,
         "problem_seeds": ", ".join(f"{each.title}: {each.seed}" for each in sampled) or None,
         "missing_problem_sets": ", ".join(loaded.missing) or None,

@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 from datetime import datetime
-from typing import Any
+from functools import partial
 
 from jinja2 import TemplateError
 
 from cotstudy.engines.local.checkpoint import Checkpoint
+from cotstudy.engines.switch import check_switch, template_variables
 from cotstudy.errors import StudyError
 from cotstudy.records import Request
 
@@ -39,11 +40,7 @@ class ChatTemplate:
         if not self.checkpoint.tokenizer.chat_template:
             raise StudyError(f"Model {self.checkpoint.name} has no chat template.")
         prompt = self._apply(request, request.thinking)
-        if request.thinking is not None and prompt == self._apply(request, not request.thinking):
-            raise StudyError(
-                f"Model {self.checkpoint.name}: its chat template has no switch for thinking "
-                "(enable_thinking). Remove 'thinking' from the condition."
-            )
+        check_switch(self.checkpoint.name, request.thinking, partial(self._apply, request))
         prompt += request.prompt
         return replace(
             request,
@@ -53,8 +50,8 @@ class ChatTemplate:
             special_tokens=not self.checkpoint.adds_special_tokens(prompt),
         )
 
-    def _apply(self, request: Request, thinking: bool | None) -> str:
-        variables: dict[str, Any] = {} if thinking is None else {"enable_thinking": thinking}
+    def _apply(self, request: Request, thinking: bool | str | None) -> str:
+        variables = template_variables(thinking)
         template = self.checkpoint.tokenizer.get_chat_template()
         if "strftime_now" in template:
             template, variables["date_codes"] = FIXED_DATE + template, DATE_CODES

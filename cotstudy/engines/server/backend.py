@@ -7,12 +7,13 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 
-from cotstudy.chains.thinking import opened_unseen
+from cotstudy.chains.thinking import MARKS, opened_unseen
 from cotstudy.engines.base import Engine, Needs
 from cotstudy.engines.server.dialect import Dialect, trial_of
 from cotstudy.engines.server.engine import ServerEngine
+from cotstudy.engines.server.meter import Meter
 from cotstudy.engines.server.remote import Remote
-from cotstudy.engines.transcript import with_plain_key
+from cotstudy.engines.transcript import THINK, with_plain_key
 from cotstudy.errors import StudyError, Unreachable
 from cotstudy.records import Generation, Request
 
@@ -31,7 +32,9 @@ class ServerBackend:
         revision: str | None,
         chat: bool = False,
         is_only_server: bool = True,  # of its experiment
+        meter: Meter | None = None,
     ) -> None:
+        self.meter = meter or Meter()
         self.name, self.revision, self.chat = name, revision, chat
         self.endpoint, self.is_only_server = endpoint.rstrip("/"), is_only_server
         self._engine: ServerEngine | None = None
@@ -41,7 +44,7 @@ class ServerBackend:
     def _contact(self) -> Dialect | StudyError:
         """Made once, so that a server that is down is not tried again for each problem."""
         try:
-            return Dialect(Remote(self.endpoint, self.name, self.is_only_server))
+            return Dialect(Remote(self.endpoint, self.name, self.is_only_server), self.meter)
         except Unreachable as error:
             return error
 
@@ -89,6 +92,15 @@ class ServerBackend:
         return None
 
     def render(self, request: Request) -> Request:
+        if request.messages and request.prompt and isinstance(self._contact, Dialect):
+            remote, has_thinking = self._contact.remote, request.prompt.startswith(THINK)
+            if has_thinking and remote.hides_marks:
+                raise StudyError(
+                    f"Model {self.name}: its server takes the model's own marks off the thinking, "
+                    "so a chain cannot be given back. Start it without a reasoning parser."
+                )
+            if remote.before_prefill == MARKS[THINK] or (remote.before_prefill and has_thinking):
+                request = replace(request, exact_prefill=True)
         return with_plain_key(request)
 
     def prepare(self, requests: Sequence[Request]) -> Needs:

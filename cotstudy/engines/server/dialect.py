@@ -1,5 +1,6 @@
 """The fields of a request, as one server takes them."""
 
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,9 +9,13 @@ from typing import Any
 
 import openai
 
+from cotstudy.chains.thinking import MARKS, opened_by
 from cotstudy.engines.sampling import request_seed
 from cotstudy.engines.server.keys import quoted
+from cotstudy.engines.server.meter import Meter, most_read
 from cotstudy.engines.server.remote import Remote
+from cotstudy.engines.switch import template_variables
+from cotstudy.engines.transcript import THINK
 from cotstudy.errors import StudyError, Unreachable
 from cotstudy.records import Request
 
@@ -23,6 +28,14 @@ EXTRAS: dict[str, dict[str, Any]] = {
     "Ollama": {},
     "other": NO_FILTER,
 }
+SAMPLERS = {  # llama.cpp's others, each with a part of its fields' names
+    "penalties": "_penalty",
+    "dry": "dry_",
+    "top_n_sigma": "top_n_sigma",
+    "typ_p": "typical_p",
+    "min_p": "min_p",
+    "xtc": "xtc_",
+}
 NOT_OPENAI = {*NO_FILTER, "top_k", "chat_template_kwargs"}  # suspects, if an error names no field
 # What may be left out where it is rejected: a field that asks for nothing, or that we can replace.
 NEUTRAL = NO_PENALTY | NO_FILTER | {"temperature": 1.0, "top_p": 1.0, "top_k": 0}
@@ -34,8 +47,8 @@ REJECTED = (400, 413, 422)  # the statuses of a request that the server does not
 
 
 class Dialect:
-    def __init__(self, remote: Remote) -> None:
-        self.remote = remote
+    def __init__(self, remote: Remote, meter: Meter) -> None:
+        self.remote, self.meter = remote, meter
         self.rejected: set[str] = set()
         self.cap: int | None = None  # on output, where a trial has met one
 
@@ -58,15 +71,23 @@ class Dialect:
         if request.stop and not request.messages:  # a chat server would cut the thinking at them
             fields["stop"] = list(request.stop)
         if request.thinking is not None and kind != "Ollama":
-            fields["chat_template_kwargs"] = {"enable_thinking": request.thinking}
-        if request.thinking is not None and kind in ("Ollama", "other"):
+            fields["chat_template_kwargs"] = template_variables(request.thinking)
+        if isinstance(request.thinking, str):
+            fields["reasoning_effort"] = request.thinking
+        elif request.thinking is not None and kind in ("Ollama", "other"):
             fields["reasoning_effort"] = "medium" if request.thinking else "none"
         if request.messages and request.prompt and kind == "vLLM":
             fields |= {"continue_final_message": True, "add_generation_prompt": False}
         if kind == "vLLM" and request.flexible_limit and fields[limit] == self.remote.context:
             del fields[limit]  # it then allows all that the prompt leaves
         left_out = self.rejected & _dispensable(fields)
-        return {name: value for name, value in fields.items() if name not in left_out}
+        kept = {name: value for name, value in fields.items() if name not in left_out}
+        return _with_own(kept, _own_fields(request))
+
+    def is_chat(self, request: Request) -> bool:
+        """A prefill goes round llama.cpp's chat, which would put `<think></think>` before it."""
+        goes_round = request.exact_prefill and self.remote.before_prefill == MARKS[THINK]
+        return bool(request.messages) and not goes_round
 
     def send(self, request: Request) -> openai.Stream[Any]:
         """A flexible limit is lowered until the server has room for it beside this prompt."""
@@ -90,16 +111,17 @@ class Dialect:
         return max([limit * 3 // 4, *(each for each in named if each < limit - LOWEST_LIMIT)])
 
     def _post(self, request: Request) -> openai.Stream[Any]:
-        prefill = [("assistant", request.prompt)] if request.prompt else []
-        turns = [*request.messages, *prefill]
-        messages = [{"role": role, "content": text} for role, text in turns]
-        text = {"messages": messages} if request.messages else {"prompt": request.prompt}
+        messages = [{"role": role, "content": text} for role, text in request.messages]
+        body = {"model": self.remote.model, **self.settings(request)}
+        if is_chat := self.is_chat(request):
+            body["messages"] = messages + _as_message(request)
+        elif messages:
+            body["prompt"] = _as_text(self.remote.templated(messages, **body), request.prompt)
+        else:
+            body["prompt"] = request.prompt
+        path, chunks = "chat/completions" if is_chat else "completions", openai.Stream[object]
         return self.remote.client.post(
-            "chat/completions" if request.messages else "completions",
-            body={"model": self.remote.model, **text, **self.settings(request)},
-            cast_to=object,
-            stream=True,
-            stream_cls=openai.Stream[object],
+            path, body=body, cast_to=object, stream=True, stream_cls=chunks
         )
 
     def negotiate(self, requests: Sequence[Request]) -> None:
@@ -124,7 +146,11 @@ class Dialect:
         """Its reply, once what the server rejects has been left out."""
         while True:
             try:
-                return self._post(trial)
+                with self.meter.paying(replace(trial, max_new_tokens=LOWEST_LIMIT)) as bill:
+                    bill(0, 0)  # if it is rejected
+                    chunks = self._post(trial)
+                    bill(most_read(trial), LOWEST_LIMIT)  # it is broken off at once
+                    return chunks
             except openai.APIError as error:
                 if getattr(error, "status_code", None) not in REJECTED:
                     raise self.remote.explained(error) from error
@@ -133,7 +159,7 @@ class Dialect:
     def _give_way(self, trial: Request, complaint: str) -> None:
         fields, words = self.settings(trial), set(re.findall(r"\w+", complaint))
         named, lower = words & fields.keys(), self._lower(trial, complaint)
-        spare = _dispensable(fields) & (named or NOT_OPENAI)
+        spare = _dispensable(fields) & (named or NOT_OPENAI) - _own_fields(trial).keys()
         if "max_tokens" in named and "max_completion_tokens" in words:
             self.rejected.add("max_tokens")
         elif lower and (TOO_LONG.search(complaint) or not (named or spare)):
@@ -150,6 +176,36 @@ class Dialect:
 
 def is_too_long(error: openai.APIStatusError) -> bool:
     return error.status_code in REJECTED and bool(TOO_LONG.search(error.message))
+
+
+def _own_fields(request: Request) -> dict[str, Any]:
+    return json.loads(request.fields or "{}")
+
+
+def _with_own(fields: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """The user's fields win. llama.cpp would ignore one whose sampler is not on its list."""
+    if "samplers" in fields:
+        named = (sampler for sampler, part in SAMPLERS.items() if part in " ".join(own))
+        fields["samplers"] = [*named, *fields["samplers"]]
+    if isinstance(variables := own.get("chat_template_kwargs"), dict):
+        own["chat_template_kwargs"] = fields.get("chat_template_kwargs", {}) | variables
+    return fields | own
+
+
+def _as_message(request: Request) -> list[dict[str, str]]:
+    """A prefill. Given its thinking apart, llama.cpp puts that between the model's own marks."""
+    parts = {"content": request.prompt}
+    if request.exact_prefill:
+        thought, _, said = request.prompt.removeprefix(THINK).partition(MARKS[THINK])
+        parts = {"reasoning_content": thought, "content": said.lstrip()}
+    return [{"role": "assistant", **parts}] if request.prompt else []
+
+
+def _as_text(prompt: str, prefill: str) -> str:
+    if not prompt:
+        raise ConnectionError("the server did not apply its chat template")
+    is_opened_twice = opened_by(prompt) and prefill.startswith(THINK)
+    return prompt + (prefill.removeprefix(THINK).lstrip() if is_opened_twice else prefill)
 
 
 def _dispensable(fields: dict[str, Any]) -> set[str]:

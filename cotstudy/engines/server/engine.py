@@ -14,6 +14,7 @@ import openai
 from cotstudy.engines.base import Failure, Outcome
 from cotstudy.engines.server.dialect import Dialect, is_too_long
 from cotstudy.engines.server.keys import quoted
+from cotstudy.engines.server.meter import Bill, OverCost
 from cotstudy.engines.server.stream import BadReply, StreamTranscript
 from cotstudy.records import Generation, Request
 
@@ -33,33 +34,42 @@ class ServerEngine:
         self.first_request = self.first_request or next(iter(requests), None)
         self._last_text, give_up = perf_counter(), threading.Event()
 
-        def send(request: Request) -> Outcome:
-            return request, self._with_retries(request, give_up)
+        over_cost: list[OverCost] = []  # raised last, so that nothing that was paid for is lost
+
+        def send(request: Request) -> Outcome | None:
+            try:
+                return request, self._with_retries(request, give_up)
+            except OverCost as error:
+                return over_cost.append(error)
 
         with ThreadPool(CONCURRENCY) as pool:  # of daemons: Ctrl-C must not wait for the server
             try:
                 failures_in_a_row = 0
-                for request, outcome in pool.imap_unordered(send, requests):
+                for request, outcome in filter(None, pool.imap_unordered(send, requests)):
                     failures_in_a_row = failures_in_a_row + 1 if isinstance(outcome, Failure) else 0
                     if failures_in_a_row >= CONCURRENCY:  # the server is down
                         give_up.set()
                     yield request, outcome
             finally:
                 give_up.set()
+        if over_cost:
+            raise over_cost[0]
 
     def _with_retries(self, request: Request, give_up: threading.Event) -> Generation | Failure:
         reason = "not sent, after other requests failed"
         for pause in (0, *PAUSES):
             if give_up.wait(pause):
                 break
-            try:
-                return replace(self._stream(request, give_up), served=self.dialect.remote.served)
-            except openai.APIStatusError as error:
-                return self._rejected(request, error)
-            except BadReply as error:
-                return Failure(quoted(str(error)))
-            except Exception as error:  # a broken stream raises the HTTP library's own errors
-                reason = f"{type(error).__name__}: {error}"
+            with self.dialect.meter.paying(request) as bill:
+                try:
+                    return self._stream(request, give_up, bill)
+                except openai.APIStatusError as error:
+                    bill(0, 0)
+                    return self._rejected(request, error)
+                except BadReply as error:
+                    return Failure(quoted(str(error)))
+                except Exception as error:  # a broken stream raises the HTTP library's own errors
+                    reason = f"{type(error).__name__}: {error}"
         return Failure(quoted(reason))
 
     def _rejected(self, request: Request, error: openai.APIStatusError) -> Generation | Failure:
@@ -72,9 +82,9 @@ class ServerEngine:
             return nothing  # an earlier pass has filled the context
         return Failure(quoted(f"HTTP {error.status_code}: {error.message}"))
 
-    def _stream(self, request: Request, give_up: threading.Event) -> Generation:
-        reply, arrivals = StreamTranscript(request, self.dialect.remote.kind), SimpleQueue[Any]()
-        done = threading.Event()
+    def _stream(self, request: Request, give_up: threading.Event, bill: Bill) -> Generation:
+        remote, arrivals, done = self.dialect.remote, SimpleQueue[Any](), threading.Event()
+        reply = StreamTranscript(request, remote.kind, self.dialect.is_chat(request))
         threading.Thread(target=self._read, args=(request, arrivals, done), daemon=True).start()
         try:
             while not reply.is_complete:
@@ -94,7 +104,11 @@ class ServerEngine:
                         self._last_text = perf_counter()
         finally:
             done.set()
-        return reply.conclude(self.hardware)
+        read, written = reply.billed
+        if read:
+            bill(read, written)
+        remote.parses_thinking |= reply.has_thinking_field
+        return replace(reply.conclude(self.hardware), served=remote.served)
 
     def _read(self, request: Request, arrivals: SimpleQueue[Any], done: threading.Event) -> None:
         """In a thread of its own, as keep-alives defeat any timeout on a read. None is the end."""

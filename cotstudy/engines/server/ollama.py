@@ -29,6 +29,8 @@ class Modelfile:
 
     def check(self, requests: Sequence[Request]) -> None:
         """Refuses a model that would not answer as asked."""
+        if "thinking" not in self.capabilities and {each.thinking for each in requests} - {None}:
+            raise StudyError(f"Model {self.model} has no switch for thinking: remove 'thinking'.")
         wanted = set(NEUTRAL.items())
         if top_ks := {request.top_k for request in requests if request.temperature}:
             wanted |= {("min_p", 0), *(("top_k", top_k) for top_k in top_ks)}

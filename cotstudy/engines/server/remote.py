@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import openai
 
+from cotstudy.chains.thinking import MARKS
 from cotstudy.engines.server.keys import Client, key_advice, key_for, quoted
 from cotstudy.engines.server.ollama import Modelfile
 from cotstudy.engines.server.stream import BadReply
+from cotstudy.engines.switch import check_switch, template_variables
+from cotstudy.engines.transcript import THINK
 from cotstudy.errors import StudyError, Unreachable
 from cotstudy.records import Request
 
@@ -26,6 +29,7 @@ class Remote:
         self.client = Client(base_url=endpoint, api_key=key, max_retries=RETRIES, timeout=TIMEOUT)
         self._listed, self._lists_one = self._entry()
         self._called = ""  # in the chunks of its replies
+        self.parses_thinking = False  # once a reply has had it in a field of its own
         self.kind = OWNERS.get(str(self._listed.get("owned_by")), "other")
         self.modelfile: Modelfile | None = None
         version = self._ask("api/version").get("version") if self.kind == "other" else None
@@ -73,24 +77,45 @@ class Remote:
         """Whether it goes on with a last message of the assistant's. Others begin a new one."""
         if self.kind != "llama.cpp":
             return self.kind == "vLLM"
-        return self._templated(False, {"role": "assistant", "content": "Well"}).endswith("Well")
+        return self._greeted(False, content="Well").endswith("Well")
+
+    @cached_property
+    def before_prefill(self) -> str:
+        """llama.cpp begins a prefill with a thinking part, if the template has one: its end."""
+        if self.kind != "llama.cpp":
+            return ""
+        prompt = self._greeted(True, reasoning_content="Hm", content="Well")
+        if not prompt:  # older builds take no prefill while the model thinks
+            return MARKS[THINK]
+        return prompt.rpartition("Hm")[2].removesuffix("Well").strip() if "Hm" in prompt else ""
+
+    @property
+    def hides_marks(self) -> bool:
+        """Whether vLLM takes thinking out of a reply, from between other marks than `<think>`'s."""
+        return self.kind == "vLLM" and self.parses_thinking and not self._has_think_token
+
+    @cached_property
+    def _has_think_token(self) -> bool:
+        body = {"model": self.model, "prompt": MARKS[THINK], "add_special_tokens": False}
+        return self._ask("tokenize", **body).get("count", 1) == 1
+
+    def templated(self, messages: list[dict[str, str]], **fields: Any) -> str:
+        """The prompt that llama.cpp makes of them. Empty if it will not say."""
+        answer = self._ask("apply-template", model=self.model, messages=messages, **fields)
+        return answer.get("prompt", "")
 
     def check(self, requests: Sequence[Request]) -> None:
         """Refuses settings that the server would accept, and then ignore."""
-        if any(each.thinking is not None for each in requests) and self._lacks_thinking_switch():
-            raise StudyError(f"Model {self.model} has no switch for thinking: remove 'thinking'.")
+        if self.kind == "llama.cpp":
+            for thinking in {each.thinking for each in requests}:
+                check_switch(self.model, thinking, self._greeted)
         if self.modelfile:
             self.modelfile.check(requests)
 
-    def _lacks_thinking_switch(self) -> bool:
-        if self.kind == "llama.cpp":
-            return self._templated(True) == self._templated(False) != ""
-        return bool(self.modelfile and "thinking" not in self.modelfile.capabilities)
-
-    def _templated(self, thinking: bool, *messages: dict[str, str]) -> str:
-        body = {"model": self.model, "messages": [{"role": "user", "content": "Hello"}, *messages]}
-        switch = {"enable_thinking": thinking}
-        return self._ask("apply-template", **body, chat_template_kwargs=switch).get("prompt", "")
+    def _greeted(self, thinking: bool | str, **prefill: str) -> str:
+        begun = [{"role": "assistant", **prefill}] if prefill else []
+        messages = [{"role": "user", "content": "Hello"}, *begun]
+        return self.templated(messages, chat_template_kwargs=template_variables(thinking))
 
     def _entry(self) -> tuple[dict[str, Any], bool]:
         """Of this model in the server's list, and whether it is alone: then any name may do."""

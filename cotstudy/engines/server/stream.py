@@ -12,6 +12,7 @@ from cotstudy.records import Generation, Request
 STOPPED = ("stop", "eos", "eos_token", "stop_sequence")  # servers' words for a natural end
 REFUSED = ("content_filter", "refusal")  # how their words for a refusal begin
 OLLAMA_REPEATS = 30  # equal tokens, after which it ends a stream and gives no reason
+WORTH_WAITING = 32  # tokens after our stop string, for the count that follows them
 REACHED = 0.9  # of a limit: a server's count need not be exact
 
 
@@ -22,9 +23,10 @@ class BadReply(Exception):
 class StreamTranscript(Transcript):
     """It times each chunk as one token. How many there were, the server says at the end."""
 
-    def __init__(self, request: Request, server: str) -> None:
+    def __init__(self, request: Request, server: str, is_chat: bool) -> None:
         super().__init__(request)
-        self.server = server  # its kind
+        self.server, self.is_chat = server, is_chat  # its kind, and the style of its chunks
+        self.has_thinking_field = False
         self.finish_reason: str | None = None
         self.last_tick = perf_counter()
         self._usage: dict[str, Any] = {}
@@ -44,8 +46,9 @@ class StreamTranscript(Transcript):
         """Whether it has ended, with nothing more to wait for."""
         if self.finish_reason or self.stop_reason in (None, "length"):
             return bool(self._usage)
-        may_hide_thinking = self.server == "other" and self.request.messages
-        return self.stop_reason == "pause" or not may_hide_thinking  # which only its count shows
+        may_hide_thinking = self.server == "other" and self.is_chat  # which only its count shows
+        ends_soon = self.request.max_new_tokens - len(self.token_ends) <= WORTH_WAITING
+        return self.stop_reason == "pause" or not (may_hide_thinking or ends_soon)
 
     def add_chunk(self, chunk: dict[str, Any]) -> bool:
         """Whether it brought a token. The wait for the first is prompt time."""
@@ -68,7 +71,7 @@ class StreamTranscript(Transcript):
         return len(self.token_ends) > before
 
     def _text_of(self, choice: dict[str, Any]) -> str:
-        is_chat, delta = bool(self.request.messages), choice.get("delta") or {}
+        is_chat, delta = self.is_chat, choice.get("delta") or {}
         thought = delta.get("reasoning_content") or delta.get("reasoning") or ""
         content, text = delta.get("content") or delta.get("refusal") or "", choice.get("text") or ""
         self._is_refused |= bool(delta.get("refusal"))
@@ -81,6 +84,7 @@ class StreamTranscript(Transcript):
         if not is_chat:
             return text
         if thought and not self._missing_mark:
+            self.has_thinking_field = True
             begun = find_thinking(self.request.prompt)
             is_open = begun and begun.missing_mark
             thought, self._missing_mark = (
@@ -108,14 +112,20 @@ class StreamTranscript(Transcript):
         self.stop_reason = "stop" if self.stop_reason == "eos" else self.stop_reason or "length"
         return replace(self.finish(hardware), **counts)
 
+    @property
+    def billed(self) -> tuple[int | None, int]:
+        """The tokens that were read, if the server has said, and those written."""
+        prompt, total = self._usage.get("prompt_tokens"), self._usage.get("total_tokens") or 0
+        beyond = total - prompt if prompt else 0  # Gemini's thinking is only in its total
+        return prompt, max(self._usage.get("completion_tokens") or 0, beyond)
+
     def _counts(self) -> dict[str, Any]:
         if not (usage := self._usage):
             return {}
-        prompt, counted = usage.get("prompt_tokens"), usage.get("completion_tokens") or 0
-        # Gemini's thinking is only in its total.
-        uncounted = max(0, (usage.get("total_tokens") or 0) - prompt - counted) if prompt else 0
+        prompt, written = self.billed
         reasoning = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0
+        uncounted = written - (usage.get("completion_tokens") or 0)
         unseen = 0 if find_thinking(self.text) else max(reasoning, uncounted)
         # Text after our stop string is no part of the reply.
-        tokens = len(self.token_ends) + unseen if self._has_overrun else counted + uncounted
+        tokens = len(self.token_ends) + unseen if self._has_overrun else written
         return {"tokens": max(tokens, unseen), "unseen_tokens": unseen, "prompt_tokens": prompt}

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from dataclasses import replace
+from statistics import fmean
 
 from cotstudy.chains.thinking import CLOSING, OPENING, find_thinking
 from cotstudy.errors import StudyError
@@ -94,8 +95,9 @@ def _as_if_alone(answer: Segment, before: Draft) -> Segment:
         return answer
     own = [each for each in before.segments if each.generated]
     read = sum((each.prompt_tokens or 0) + len(each.token_ends or ()) for each in own)
-    if not (answer.prompt_tokens and own[0].prompt_tokens):
-        return replace(answer, prompt_seconds=0.0, prompt_tokens=None)
-    words = max(1, answer.prompt_tokens - read)
-    seconds = (answer.prompt_seconds or 0) * words / answer.prompt_tokens
-    return replace(answer, prompt_seconds=seconds, prompt_tokens=words)
+    words = max(1, (answer.prompt_tokens or 0) - read)
+    is_counted = all(each.prompt_tokens for each in (*own, answer))  # older generations are not
+    # To read a token takes no longer than to write one.
+    pace = fmean([taken for each in (*own, answer) for taken in each.token_seconds or ()] or [0])
+    seconds = min(answer.prompt_seconds or 0, pace * (words if is_counted else SLACK))
+    return replace(answer, prompt_seconds=seconds, prompt_tokens=words if is_counted else None)

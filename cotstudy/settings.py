@@ -194,6 +194,7 @@ class Hinting(Section):
     shorthand = "say"
     say: Annotated[str, Field(max_length=2000)]
     words: tuple[Name, ...] = ()  # that count as a mention, in place of the sentence's own
+    seed: NonNegativeInt = 0
 
     @field_validator("say")
     @classmethod

@@ -27,7 +27,7 @@ from cotstudy.runs.file import run_name
 from cotstudy.settings import Condition, Model, Options, host_and_port
 from cotstudy.stats.power import can_be_significant
 from cotstudy.store import Store
-from cotstudy.tasks.sets import LoadedProblems, with_variant
+from cotstudy.tasks.sets import LoadedProblems, as_asked
 
 log = logging.getLogger(__name__)
 
@@ -274,14 +274,13 @@ def plan_models(
     for warning in _warnings(experiment, loaded):
         log.warning(f"{experiment.path}: {warning}")
     plans, failures, conditions = [], [], experiment.conditions.values()
-    variants = dict.fromkeys(each.variant for each in conditions)
-    problems = {name: with_variant(loaded, name) if name else loaded for name in variants}
+    problems = {each.name: as_asked(loaded, each.variant, each.hint) for each in conditions}
     for model in experiment.models:
         try:
             backend = open_backend(experiment, model, options)
             if backend.has_chat_template and not model.chat_template:
                 log.warning(f"{model.title} has a chat template, and is run without it. {USE_CHAT}")
-            own = [Plan(experiment, model, backend, c, problems[c.variant]) for c in conditions]
+            own = [Plan(experiment, model, backend, c, problems[c.name]) for c in conditions]
             for plan in own:
                 plan.check()
             plans.append(own)

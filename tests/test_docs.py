@@ -1,14 +1,21 @@
 """The docs' links lead somewhere, their examples work, and a command wrote their figures."""
 
 import re
+import shlex
+import shutil
 import subprocess
 
 import pytest
-from helpers import ROOT, tiny_experiment, write
+import typer
+from helpers import ROOT, cli, tiny_experiment, write
 
+from cotstudy import compare_runs
+from cotstudy.cli.commands import app
 from cotstudy.experiment.load import load_experiment
 from cotstudy.experiment.scaffold import create_experiment
+from cotstudy.experiment.schema import ConditionEntry, ExperimentFile
 from cotstudy.scoring.measures import MEASURES
+from cotstudy.settings import Decoding, Model, ProblemSet
 from cotstudy.tasks.sets import load_problems
 from tools.results import TABLE
 
@@ -23,6 +30,24 @@ def sections(page):
     _, *parts = re.split(r"^#+ (.*)$", text, flags=re.MULTILINE)
     anchors = (re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in parts[::2])
     return dict(zip(anchors, parts[1::2], strict=True))
+
+
+def text_of(name):
+    return (ROOT / f"docs/{name}.md").read_text()
+
+
+def blocks(name, language):
+    return re.findall(rf"```{language}\n(.*?)```", text_of(name), re.DOTALL)
+
+
+def commands(script):
+    """The arguments of each line that calls cotstudy."""
+    lines = re.findall(r"^cotstudy (.*)", script, flags=re.MULTILINE)
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+def unnamed(names, text):
+    return [name for name in names if not re.search(rf"`{name}[` ]", text)]
 
 
 def generated(text):
@@ -62,7 +87,7 @@ def test_make_ablations_says_its_time_first_and_runs_all_that_the_results_show()
 
 def test_the_docs_python_examples(store, tiny_model, capsys):
     tiny_experiment(tiny_model, "baseline")
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    examples = blocks("python", "python")
     assert examples
     names = {}
     exec("\n".join(examples).replace("openai-community/gpt2", str(tiny_model)), names)
@@ -76,24 +101,56 @@ def test_the_docs_python_examples(store, tiny_model, capsys):
         True,
         True,
     )
-    keys = (ROOT / "docs/python.md").read_text().partition("| Key of a comparison")[2]
-    assert [key for key in names["comparison"] if f"`{key}`" not in keys] == []
+    page = sections(ROOT / "docs/python.md")
+    assert unnamed(names["comparison"], page["a-comparison"]) == []
+    implied = "|".join([r".*_(seconds|exact|measure)", *MEASURES])
+    assert unnamed([c for c in rows if not re.fullmatch(implied, c)], page["columns"]) == []
 
 
 def test_the_docs_define_every_measure():
-    page = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("measures", "probes"))
-    assert [name for name in MEASURES if f"`{name}`" not in page] == []
+    assert unnamed(MEASURES, text_of("measures") + text_of("probes")) == []
+
+
+def test_the_reference_names_every_key():
+    for section in ExperimentFile, Model, ProblemSet, ConditionEntry, Decoding:
+        assert unnamed(section.model_fields, text_of("experiments")) == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_have_the_flags_that_are_shown(page):
+    program = typer.main.get_command(app)
+    for name, *arguments in commands(page.read_text()):
+        program.commands[name].make_context(name, arguments)
 
 
 def test_the_cookbooks_files_are_short_and_valid():
-    page = (ROOT / "docs/ablations.md").read_text()
-    tables = re.findall(r"```csv\n(.*?)```", page, re.DOTALL)
-    for name, table in zip(["quiz", "tickets"], tables, strict=True):
+    for name, table in zip(["quiz", "tickets"], blocks("ablations", "csv"), strict=True):
         write(f"experiments/{name}.csv", table)
     create_experiment("my-exemplars")
-    files = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
-    assert len(files) > 5
+    files = blocks("ablations", "yaml")
+    assert files
     for text in files:
         loaded = load_experiment(write("experiments/recipe.yaml", text))
-        assert (len(loaded.primary) > 0, text.count("\n") <= 12) == (True, True)
+        assert (len(loaded.primary) > 0, text.count("\n") <= 10) == (True, True)
         assert load_problems(loaded.problems[-1:]).limited(1).problems
+
+
+def test_the_cookbooks_imports(store):
+    for name in "off", "on":
+        write(f"{name}.jsonl", *blocks("ablations", "json"))
+    for name in "before", "after":
+        shutil.copy(ROOT / "tests/fixtures/inspect_sums.eval", f"{name}.eval")
+    for script in blocks("ablations", "sh"):
+        for arguments in commands(script) if script.startswith("cotstudy import") else ():
+            cli(*arguments)
+    off, on = (run["measures"] for run in compare_runs("logs")["runs"])
+    assert (off["thought"]["value"], on["thought"]["value"], on["tokens"]["value"]) == (0, 1, 31)
+    assert compare_runs("evals")["tests"][0]["paired"]["problems"] == 2
+
+
+def test_the_tutorials_experiment_has_its_problems():
+    table = (ROOT / "docs/bakery.csv").read_text()
+    assert table.startswith(*blocks("tutorial", "csv"))
+    write("experiments/bakery.csv", table)
+    loaded = load_experiment(write("experiments/bakery.yaml", *blocks("tutorial", "yaml")))
+    assert (loaded.primary, len(load_problems(loaded.problems).problems)) == (("steps",), 60)

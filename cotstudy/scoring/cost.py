@@ -39,7 +39,17 @@ def cost_of(replies: Sequence[Reply], chains: Sequence[Chain]) -> Cost:
         for segment, parts in _generated(reply, chain)
     ]
     judged = [each for reply in replies for each in (reply.judged or {}).values()]
-    return total(costs) | _of_judges(total([_of_segment(each, bytearray(1)) for each in judged]))
+    of_judges = _of_judges(total([_of_segment(each, bytearray(1)) for each in judged]))
+    return total(costs) | of_judges | _latency(replies)
+
+
+def _latency(replies: Sequence[Reply]) -> Cost:
+    """Of the slowest sample. Only a server has one: a local model's times are shares of a batch."""
+    passes = [[each for each in reply.segments if each.generated] for reply in replies]
+    if not all(each.served and each.token_seconds is not None for own in passes for each in own):
+        return {}
+    waits = [[(s.prompt_seconds or 0) + sum(s.token_seconds or ()) for s in own] for own in passes]
+    return {"latency_seconds": max(map(sum, waits))}
 
 
 def _of_judges(cost: Cost) -> Cost:
@@ -53,6 +63,22 @@ def total(costs: Sequence[Cost]) -> Cost:
     keys = dict.fromkeys(key for cost in costs for key in cost)
     known = [key for key in keys if key.startswith("judge") or all(key in cost for cost in costs)]
     return {key: sum(cost.get(key, 0) for cost in costs) for key in known}
+
+
+def tokens_between(reply: Reply, start: int, end: int) -> float | None:
+    """That the model wrote between two offsets of its reply, if they were counted."""
+    found, offset = 0.0, 0
+    for segment in reply.segments:
+        first, last = max(0, start - offset), min(len(segment.text), end - offset)
+        offset += len(segment.text)
+        if segment.tokens is not None:
+            seen = segment.tokens - (segment.unseen_tokens or 0)
+            found += seen * max(0, last - first) / (len(segment.text) or 1)
+        elif segment.token_ends is not None:
+            found += sum(first < each <= last for each in segment.token_ends)
+        elif segment.generated:
+            return None
+    return round(found)
 
 
 def seconds_in(cost: Cost) -> float:

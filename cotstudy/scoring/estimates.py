@@ -190,6 +190,10 @@ def _as_word(label: object) -> str:
 
 def _cost(attempts: list[Attempt]) -> Entries:
     cost = total([attempt.reading.cost for attempt in attempts])
+    if cost.pop("latency_seconds", None) is not None:
+        waits = [attempt.reading.cost["latency_seconds"] for attempt in attempts]
+        for name, percent in ("median", 50), ("p95", 95):
+            yield ("cost", f"latency/{name}_seconds"), float(np.percentile(waits, percent))
     for key, amount in cost.items():
         part, _, unit = key.rpartition("_")
         yield ("cost", f"time/{key}" if unit == "seconds" else f"tokens/{part}"), amount

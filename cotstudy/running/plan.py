@@ -1,7 +1,7 @@
 """What one run will ask, and how much of that is already stored."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -220,11 +220,11 @@ class Plan:
                 "Use fewer or shorter exemplars, shorter wording, or a lower max_new_tokens."
             )
 
-    def begin(self, store: Store | None) -> Rounds:
-        """Starts every dialogue. Without a store, nothing counts as already generated."""
+    def begin(self, store: Store | None, unstored: Mapping[Request, Generation] = {}) -> Rounds:
+        """Starts every dialogue, and goes as far as the generations at hand allow."""
 
         def stored(request: Request) -> Generation | None:
-            return store.get(self.source, request) if store else None
+            return unstored.get(request) or (store and store.get(self.source, request))
 
         dialogues = [
             dialogue

@@ -10,7 +10,8 @@ from cotstudy.errors import StudyError
 from cotstudy.experiment.resolved import Experiment
 from cotstudy.methods.choose import rehearse
 from cotstudy.prompts.prompt import as_text
-from cotstudy.records import Problem, Request
+from cotstudy.records import Generation, Problem, Request
+from cotstudy.running.bounds import most_spent
 from cotstudy.running.plan import Plan, engine_on_demand, plan_models
 from cotstudy.settings import Options
 from cotstudy.stats.power import smallest_difference
@@ -37,6 +38,7 @@ def preview(
             yield from (_size(plan, store) for plan in plans)
         yield from _power(len(loaded.problems), experiment.test_count)
         yield from _costs(by_model, store)
+        yield from most_spent(by_model)
 
 
 def _passes(plan: Plan) -> str:
@@ -59,7 +61,8 @@ def _ending(request: Request) -> str:
     stops = [repr(stop) for stop in (*request.stop, request.pause) if stop]
     until = " or ".join([*stops, f"{request.max_new_tokens} tokens"])
     thinking = "" if request.thinking is None else f", with thinking: {request.thinking}"
-    return f"----- generates until {until}{thinking} -----"
+    fields = request.fields and f", sending {request.fields}"
+    return f"----- generates until {until}{thinking}{fields} -----"
 
 
 def _size(plan: Plan, store: Store | None) -> str:
@@ -109,9 +112,10 @@ def _costs(by_model: list[list[Plan]], store: Store | None) -> Iterator[str]:
         memory = f", {needs.memory_bytes / 2**30:.1f} GiB of memory" if needs.memory_bytes else ""
         yield f"\n{model.title}: {download} to download{memory}."
         can_try = bool(needs.memory_bytes) and not needs.download_bytes
+        tried: dict[Request, Generation] = {}  # so that a chain that budgets share counts once
         with engine_on_demand(backend) as engine:
             for plan in unfinished:
-                seconds, words = _time(plan, store, engine if can_try else None)
+                seconds, words = _time(plan, store, engine if can_try else None, tried)
                 all_seconds.append(seconds)
                 yield f"{plan.name}: {words}."
     if len(all_seconds) > 1 and None not in all_seconds:
@@ -119,7 +123,10 @@ def _costs(by_model: list[list[Plan]], store: Store | None) -> Iterator[str]:
 
 
 def _time(
-    plan: Plan, store: Store | None, engine: Callable[[], Engine] | None
+    plan: Plan,
+    store: Store | None,
+    engine: Callable[[], Engine] | None,
+    tried: dict[Request, Generation],
 ) -> tuple[float | None, str]:
     """From a sample of its replies: stored ones, or a short trial's, which stores nothing."""
     from cotstudy.engines.local.machine import describe_hardware  # imports torch
@@ -132,8 +139,8 @@ def _time(
         left, source = _problems(plan, finished=False), "a short trial"
         count = min(len(left), max(2, SAMPLE // plan.samples))
         sample = plan.part([left[n * len(left) // count] for n in range(count)])
-        sample.begin(store).generations.clear()  # what is stored will cost nothing
-        list(sample.rounds.generate(engine()))
+        sample.begin(store, tried).generations.clear()  # what is stored will cost nothing
+        tried.update(sample.rounds.generate(engine()))
     seconds = _scaled_up(sample, plan)
     return seconds, f"about {_duration(seconds)}, from {source} of {sample.size} replies"
 

@@ -6,6 +6,21 @@ import time
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from helpers import write
+
+from cotstudy.engines.server.backend import ServerBackend
+from cotstudy.experiment.load import load_experiment
+from cotstudy.records import Request
+from cotstudy.running.plan import plan_models
+from cotstudy.settings import Options
+from cotstudy.tasks.sets import load_problems
+
+CHAT = {"prompt": "", "messages": (("system", "Be exact."), ("user", "Q"))}
+NEUTRAL_OLLAMA = "top_k      0\nrepeat_penalty      1"
+OPENAI_FIELDS = {"model", "messages", "prompt", "stream", "stream_options", "seed", "stop"}
+OPENAI_FIELDS |= {"max_tokens", "max_completion_tokens", "temperature", "top_p"}
+OPENAI_FIELDS |= {"frequency_penalty", "presence_penalty", "reasoning_effort"}
+
 
 def text(piece, finish=None):
     return {"choices": [{"index": 0, "text": piece, "finish_reason": finish}]}
@@ -103,3 +118,44 @@ def scripted_server():
         yield server
         server.is_closing = True
         server.shutdown()
+
+
+def ask(server, *script, **settings):
+    server.script = list(script)
+    request = Request(**{"prompt": "Q", "stop": ("\n",)} | settings)
+    backend = ServerBackend("m", server.url, None, chat=bool(request.messages))
+    backend.prepare([request])
+    with backend.start() as started:
+        return next(started.generate([backend.render(request)]))[1]
+
+
+def be_owned_by(server, owner):
+    server.pages["/v1/models"] = {"data": [{"id": "m", "owned_by": owner}]}
+
+
+def be_ollama(server, parameters="", version="0.24.0", **shown):
+    plain = {"modelfile": "FROM m", "parameters": f"{NEUTRAL_OLLAMA}\n{parameters}"}
+    server.pages = {"/api/version": {"version": version}, "/api/show": plain | shown}
+
+
+def strict(body):
+    unknown = sorted(body.keys() - OPENAI_FIELDS)
+    return unknown and f"Unknown parameter: '{unknown[0]}'."
+
+
+def plan_of(server, condition="", problems=4):
+    write(
+        "experiments/e.yaml",
+        f"models: [{{name: m, endpoint: '{server.url}', chat_template: true}}]\n"
+        f"problems: [{{source: arithmetic, steps: [1], per_step: {problems}}}]\n"
+        f"conditions: {{c: {{exemplars: none, {condition}}}}}",
+    )
+    experiment = load_experiment("e")
+    return plan_models(experiment, load_problems(experiment.problems), Options())[0][0][0]
+
+
+def recorded(plan):
+    rounds = plan.begin(store=None)
+    with plan.backend.start() as started:
+        list(rounds.generate(started))
+    return sorted(reply.text for (reply,) in plan.record().replies)

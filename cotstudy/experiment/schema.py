@@ -37,9 +37,11 @@ DEFAULT_MARGIN = 0.05
 SHORTHANDS = {"exemplars": "from", "method": "name", "hint": "say"}  # what a bare text stands for
 OUR_FIELDS = {  # of a request, each with what to do instead
     **{name: f"Set decoding.{name}." for name in ("temperature", "top_k", "top_p", "seed", "stop")},
-    **dict.fromkeys(["max_tokens", "max_completion_tokens"], "Set decoding.max_new_tokens."),
+    **dict.fromkeys(
+        ["max_tokens", "max_completion_tokens", "n_predict"], "Set decoding.max_new_tokens."
+    ),
     **dict.fromkeys(["model", "messages", "prompt", "stream", "stream_options"], "We send it."),
-    "n": "Use the method vote.",
+    **dict.fromkeys(["n", "best_of"], "Use the method vote."),
 }
 
 

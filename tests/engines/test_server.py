@@ -7,8 +7,20 @@ from itertools import chain, repeat
 from pathlib import Path
 
 import pytest
-from helpers import Command, cli, tiny_experiment, wait_for, write
-from scripted_server import delta, scripted_server, text, whole
+from helpers import Command, cli, tiny_experiment, wait_for
+from scripted_server import (
+    CHAT,
+    ask,
+    be_ollama,
+    be_owned_by,
+    delta,
+    plan_of,
+    recorded,
+    scripted_server,
+    strict,
+    text,
+    whole,
+)
 
 from cotstudy import load_runs, run_experiment
 from cotstudy.engines.base import Failure
@@ -24,12 +36,6 @@ from cotstudy.store import Store, generation_key
 from cotstudy.tasks.sets import load_problems
 from cotstudy.tracking.tracker import Tracker
 
-CHAT = {"prompt": "", "messages": (("system", "Be exact."), ("user", "Q"))}
-NEUTRAL_OLLAMA = "top_k      0\nrepeat_penalty      1"
-OPENAI_FIELDS = {"model", "messages", "prompt", "stream", "stream_options", "seed", "stop"}
-OPENAI_FIELDS |= {"max_tokens", "max_completion_tokens", "temperature", "top_p"}
-OPENAI_FIELDS |= {"frequency_penalty", "presence_penalty", "reasoning_effort"}
-
 
 @pytest.fixture
 def server(monkeypatch):
@@ -38,30 +44,12 @@ def server(monkeypatch):
         yield server
 
 
-def ask(server, *script, **settings):
-    server.script = list(script)
-    request = Request(**{"prompt": "Q", "stop": ("\n",)} | settings)
-    backend = ServerBackend("m", server.url, None, chat=bool(request.messages))
-    backend.prepare([request])
-    with backend.start() as started:
-        return next(started.generate([backend.render(request)]))[1]
-
-
 def ended(generation):
     return generation.text, generation.stop_reason
 
 
 def usage(tokens, **details):
     return {"usage": {"completion_tokens": tokens, "completion_tokens_details": details}}
-
-
-def be_owned_by(server, owner):
-    server.pages["/v1/models"] = {"data": [{"id": "m", "owned_by": owner}]}
-
-
-def be_ollama(server, parameters="", version="0.24.0", **shown):
-    plain = {"modelfile": "FROM m", "parameters": f"{NEUTRAL_OLLAMA}\n{parameters}"}
-    server.pages = {"/api/version": {"version": version}, "/api/show": plain | shown}
 
 
 # Streams
@@ -275,11 +263,6 @@ def test_thinking_is_switched_in_each_servers_way_or_refused(server):
 # What is sent
 
 
-def strict(body):
-    unknown = sorted(body.keys() - OPENAI_FIELDS)
-    return unknown and f"Unknown parameter: '{unknown[0]}'."
-
-
 def strict_and_vague(body):
     return strict(body) and "Invalid request."
 
@@ -437,24 +420,6 @@ def test_a_flexible_limit_gives_way_to_a_small_context(server):
     assert ended(ask(server, [delta("4", "length"), usage(7)], **FLEXIBLE)) == ("4", "length")
     assert ended(ask(server, **FLEXIBLE | {"prompt": "a" * 1000})) == ("", "length")
     assert "context" in ask(server, **FLEXIBLE | {"messages": long * 2}).reason
-
-
-def plan_of(server, condition="", problems=4):
-    write(
-        "experiments/e.yaml",
-        f"models: [{{name: m, endpoint: '{server.url}', chat_template: true}}]\n"
-        f"problems: [{{source: arithmetic, steps: [1], per_step: {problems}}}]\n"
-        f"conditions: {{c: {{exemplars: none, {condition}}}}}",
-    )
-    experiment = load_experiment("e")
-    return plan_models(experiment, load_problems(experiment.problems), Options())[0][0][0]
-
-
-def recorded(plan):
-    rounds = plan.begin(store=None)
-    with plan.backend.start() as started:
-        list(rounds.generate(started))
-    return sorted(reply.text for (reply,) in plan.record().replies)
 
 
 def test_a_larger_context_raises_the_default_limit_and_keeps_the_seed(server):

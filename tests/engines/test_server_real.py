@@ -1,12 +1,18 @@
 import shutil
+from pathlib import Path
 
 import pytest
 from helpers import GPT2, Command, cli, texts_of, tiny_experiment, wait_for, write
+from scripted_server import recorded
 
 from cotstudy.engines.local.checkpoint import Checkpoint
 from cotstudy.engines.server.backend import ServerBackend
+from cotstudy.experiment.load import load_experiment
 from cotstudy.records import Request
+from cotstudy.running.plan import plan_models
+from cotstudy.settings import Options, Selection
 from cotstudy.store import Store
+from cotstudy.tasks.sets import load_problems
 from cotstudy.tracking.tracker import Tracker
 from tools.bench.llama import free_port, llama_server, write_gguf
 
@@ -21,6 +27,11 @@ OPENS_THINKING = (
     "{% if m.reasoning_content %}<think>\n{{ m.reasoning_content }}\n</think>\n{% endif %}"
     "{{ m.content }}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n<think>\n{% endif %}"
+)
+# As SmolLM3's: the model opens its own thinking, unless that is switched off.
+SWITCHES_THINKING = OPENS_THINKING.replace(
+    "assistant\n<think>\n",
+    "assistant\n{% if enable_thinking is false %}<think>\n\n</think>\n{% endif %}",
 )
 CHAT_STUDY = """\
 problems: [{source: arithmetic, steps: [1, 2], per_step: 1}]
@@ -101,3 +112,30 @@ def test_thinking_that_a_real_servers_template_opens(convert, monkeypatch):
         assert backend.longest_reply == 1024
     assert (reply.text[:7], reply.stop_reason, reply.tokens) == ("<think>", "length", 6)
     assert reply.prompt_tokens > 10
+
+
+@pytest.mark.parametrize(
+    ("template", "keys"),
+    [(OPENS_THINKING, "thinking: null"), (SWITCHES_THINKING, "thinking: false")],
+    ids=["opens", "switches"],
+)
+def test_budgets_through_a_real_server_are_the_local_engines(convert, monkeypatch, template, keys):
+    monkeypatch.setenv("LLAMA_ARG_CHAT_TEMPLATE", template)
+    monkeypatch.setattr("cotstudy.engines.server.backend.GREETING_TOKENS", 4)
+    model, port = convert(SMOL), free_port()
+    write("local/chat_template.jinja", template)
+    for path in Checkpoint(SMOL).folder.iterdir():
+        Path("local", path.name).symlink_to(path)
+    write(
+        "e.yaml",
+        f"models: [{{name: m, endpoint: 'http://127.0.0.1:{port}/v1'}}, local]\n"
+        "problems: [{source: arithmetic, steps: [2], per_step: 2}]\n"
+        f"conditions: {{short: {{exemplars: none, budget: 8, {keys}}}}}",
+    )
+    experiment = load_experiment("e.yaml").narrowed(Selection(chat=True))
+    with llama_server(model, port, threads=1, slots=2):
+        plans, _ = plan_models(experiment, load_problems(experiment.problems), Options())
+        served, local = (recorded(plan) for (plan,) in plans)
+    print(served, local, [plan.record().replies[0] for (plan,) in plans])
+    assert [each.replace("<think>\n", "<think>") for each in served] == local
+    assert all("\nThe answer is" in each for each in served)

@@ -5,8 +5,18 @@ import time
 
 import pytest
 from helpers import cli, write
-from scripted_server import delta, scripted_server, text
-from test_server import CHAT, ask, be_ollama, be_owned_by, plan_of, recorded, strict
+from scripted_server import (
+    CHAT,
+    ask,
+    be_ollama,
+    be_owned_by,
+    delta,
+    plan_of,
+    recorded,
+    scripted_server,
+    strict,
+    text,
+)
 
 from cotstudy import compare_runs
 from cotstudy.engines.server.backend import ServerBackend

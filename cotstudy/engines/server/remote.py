@@ -101,8 +101,8 @@ class Remote:
 
     def templated(self, messages: list[dict[str, str]], **fields: Any) -> str:
         """The prompt that llama.cpp makes of them. Empty if it will not say."""
-        answer = self._ask("apply-template", model=self.model, messages=messages, **fields)
-        return answer.get("prompt", "")
+        body = {"model": self.model, "messages": messages, **fields}
+        return self._ask("apply-template", **body).get("prompt", "")
 
     def check(self, requests: Sequence[Request]) -> None:
         """Refuses settings that the server would accept, and then ignore."""

@@ -136,6 +136,6 @@ def test_budgets_through_a_real_server_are_the_local_engines(convert, monkeypatc
     with llama_server(model, port, threads=1, slots=2):
         plans, _ = plan_models(experiment, load_problems(experiment.problems), Options())
         served, local = (recorded(plan) for (plan,) in plans)
-    print(served, local, [plan.record().replies[0] for (plan,) in plans])
-    assert [each.replace("<think>\n", "<think>") for each in served] == local
+    # In a field of its own, a blank token comes with the next, so the cut may be one later.
+    assert [each.replace(".\n</think>", "\n</think>") for each in served] == local
     assert all("\nThe answer is" in each for each in served)

@@ -128,10 +128,10 @@ THINKS = [
 @pytest.mark.parametrize("opens", ["", "<think>\n"])
 def test_llama_cpp_gets_the_cut_thinking_with_no_empty_one_before_it(server, opens):
     be_llama(server, opens=opens)
-    server.script = [THINKS, [text(" 4."), text("\nSo"), text("", "length"), usage(9, 3)]]
+    server.script = [THINKS, [text(" 4."), text("", "stop"), usage(9, 3)]]
     plan = plan_of(server, "budget: 2", problems=1)
     assert recorded(plan) == ["<think>\nHm a\n</think>\n\nThe answer is 4."]
-    assert server.last[0] == "/v1/completions"
+    assert (server.last[0], server.seen[1]["stop"]) == ("/v1/completions", ["\n"])
     assert server.seen[1]["prompt"].endswith("[assistant]<think>\nHm a\n</think>\n\nThe answer is")
     assert plan.record().replies[0][0].segments[-1].prompt_tokens == 9
 

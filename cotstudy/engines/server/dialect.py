@@ -42,6 +42,7 @@ NEUTRAL = NO_PENALTY | NO_FILTER | {"temperature": 1.0, "top_p": 1.0, "top_k": 0
 OPTIONAL = {"seed", "stop", "stream_options"}
 TOO_LONG = re.compile(r"tokens|context", re.IGNORECASE)  # in a complaint
 LOWEST_LIMIT = 16
+LONGEST_ANSWER = 32  # tokens, in a pass that only completes the answer phrase
 GREETING = (("user", "Hello"),)
 REJECTED = (400, 413, 422)  # the statuses of a request that the server does not take
 
@@ -68,8 +69,9 @@ class Dialect:
         }
         if kind != "Ollama":
             fields["top_k"] = request.top_k
-        if request.stop and not request.messages:  # a chat server would cut the thinking at them
-            fields["stop"] = list(request.stop)
+        is_answer = request.prompt and request.max_new_tokens <= LONGEST_ANSWER
+        if request.stop and (not request.messages or (is_answer and not request.missing_mark)):
+            fields["stop"] = list(request.stop)  # otherwise a server would cut thinking at them
         if request.thinking is not None and kind != "Ollama":
             fields["chat_template_kwargs"] = template_variables(request.thinking)
         if isinstance(request.thinking, str):

@@ -12,7 +12,6 @@ from cotstudy.records import Generation, Request
 STOPPED = ("stop", "eos", "eos_token", "stop_sequence")  # servers' words for a natural end
 REFUSED = ("content_filter", "refusal")  # how their words for a refusal begin
 OLLAMA_REPEATS = 30  # equal tokens, after which it ends a stream and gives no reason
-WORTH_WAITING = 32  # tokens after our stop string, for the count that follows them
 REACHED = 0.9  # of a limit: a server's count need not be exact
 
 
@@ -46,9 +45,8 @@ class StreamTranscript(Transcript):
         """Whether it has ended, with nothing more to wait for."""
         if self.finish_reason or self.stop_reason in (None, "length"):
             return bool(self._usage)
-        may_hide_thinking = self.server == "other" and self.is_chat  # which only its count shows
-        ends_soon = self.request.max_new_tokens - len(self.token_ends) <= WORTH_WAITING
-        return self.stop_reason == "pause" or not (may_hide_thinking or ends_soon)
+        may_hide_thinking = self.server == "other" and self.is_chat
+        return self.stop_reason == "pause" or not may_hide_thinking  # which only its count shows
 
     def add_chunk(self, chunk: dict[str, Any]) -> bool:
         """Whether it brought a token. The wait for the first is prompt time."""

@@ -47,11 +47,10 @@ def candidates(study: Study, model: str) -> list[Arm]:
         return []
 
     def is_a_way_to_ask(arm: Arm) -> bool:
-        if any(reply.edit for attempt in arm.attempts for reply in attempt.replies):
+        if any(each.problem.hint or each.replies[0].edit for each in arm.attempts):
             return False
         own = study.conditions.get(arm.condition)
-        is_reworded = own and control and own.variant != control.variant
-        return not (is_reworded or getattr(own, "hint", None))
+        return not (own and control) or own.variant == control.variant
 
     arms = (arm for arm in study.arms if arm.model == model and arm.values(study.measure))
     return list(filter(is_a_way_to_ask, arms))

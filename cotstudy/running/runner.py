@@ -1,4 +1,4 @@
-"""Runs an experiment: checks everything first, then one model and one condition at a time."""
+"""Runs an experiment: checks everything first, then one model at a time."""
 
 import logging
 from collections.abc import Callable
@@ -11,6 +11,7 @@ from cotstudy.engines.base import Engine
 from cotstudy.errors import StudyError
 from cotstudy.experiment.load import load_experiment
 from cotstudy.experiment.locate import has_file
+from cotstudy.running.deciding import Deciding, stop_params, with_control
 from cotstudy.running.generating import batches, generate
 from cotstudy.running.judges import judge_runs
 from cotstudy.running.plan import Plan, engine_on_demand, plan_models
@@ -18,7 +19,7 @@ from cotstudy.running.progress import Progress
 from cotstudy.running.provenance import new_run, run_params
 from cotstudy.running.standing import Standing
 from cotstudy.runs.current import find_runs
-from cotstudy.runs.file import RunFile, Texts, run_name
+from cotstudy.runs.file import Run, RunFile, Texts, run_name
 from cotstudy.runs.ledger import as_last_run
 from cotstudy.runs.logbook import open_logbook, open_tracker
 from cotstudy.settings import Model, Options, Selection
@@ -39,6 +40,7 @@ def run_experiment(
     if not has_file(name):
         return _refresh_imports(name)
     whole = load_experiment(name)
+    selection = with_control(whole, selection) if options.until_decided else selection
     chosen = whole.narrowed(selection)
     options = replace(options, engine=chosen.engine)
     problems = load_problems(chosen.problems) if chosen.problems else LoadedProblems([])
@@ -112,16 +114,27 @@ class Runner:
 
     def _conditions_left(self, model: Model) -> list[str]:
         """The others are noted as done."""
-        left = []
-        for condition in self.standing.chosen.conditions:
-            if (key := (model.title, condition)) in self.done:
-                continue
-            if self.fresh or not (run := self.standing.up_to_date(model, condition)):
-                left.append(condition)
-                continue
-            log.info(f"{run_name(*key)}: up to date, {self.logbook.accuracy(run)}.")
-            self.done[key] = run.id
-        return left
+        if not self._unfinished(model):
+            return []
+        runs = self._up_to_date(model)
+        has_stopped = any(run.planned for run in runs.values())
+        if has_stopped and not Deciding(self.standing, model, runs).is_settled():
+            runs = {name: run for name, run in runs.items() if not run.planned}
+        self._keep(model, runs)
+        return self._unfinished(model)
+
+    def _unfinished(self, model: Model) -> list[str]:
+        return [c for c in self.standing.chosen.conditions if (model.title, c) not in self.done]
+
+    def _up_to_date(self, model: Model) -> dict[str, Run]:
+        names = () if self.fresh else self.standing.chosen.conditions
+        return {name: run for name in names if (run := self.standing.up_to_date(model, name))}
+
+    def _keep(self, model: Model, runs: dict[str, Run]) -> None:
+        for name in filter(runs.__contains__, self._unfinished(model)):
+            accuracy = self.logbook.accuracy(runs[name])
+            log.info(f"{run_name(model.title, name)}: up to date, {accuracy}.")
+            self.done[model.title, name] = runs[name].id
 
     def _fail(self, failure: str) -> None:
         self.failures.append(failure)
@@ -151,6 +164,8 @@ class Runner:
     def _run_model(self, plans: list[Plan]) -> None:
         """Failed replies cost their own condition. Any other error would meet the next one too."""
         with engine_on_demand(plans[0].backend, plans[0].model.title) as engine:
+            if self.standing.options.until_decided:
+                plans = self._until_decided(plans, engine)
             groups = batches(plans)
             for plan in plans:
                 (group,) = (each for each in groups if any(plan is other for other in each))
@@ -164,6 +179,19 @@ class Runner:
                         log.warning(
                             f"{plan.name}: some replies failed. The other conditions go on."
                         )
+
+    def _until_decided(self, plans: list[Plan], engine: Callable[[], Engine]) -> list[Plan]:
+        """The plans that are left to log, each cut to the problems that it was asked."""
+
+        def generate_block(blocks: list[Plan]) -> None:
+            for group in batches(blocks):
+                self._generate(group, engine)
+
+        runs = self._up_to_date(model := plans[0].model)
+        cut = Deciding(self.standing, model, runs).ask(plans, self.store, generate_block)
+        changed = {plan.condition.name for plan in cut}
+        self._keep(model, {name: run for name, run in runs.items() if name not in changed})
+        return cut
 
     def _run_despite_deletion(
         self, plan: Plan, group: list[Plan], engine: Callable[[], Engine]
@@ -179,17 +207,14 @@ class Runner:
     def _run_plan(self, plan: Plan, group: list[Plan], engine: Callable[[], Engine]) -> str:
         """The first of a group generates for all of it."""
         logbook, rounds, params = self.logbook, plan.rounds, run_params(plan)
-        for each in group:
-            each.rounds.catch_up()
-        seconds, asked = None, self.standing.asked(plan.model, plan.condition.name)
+        if self.standing.options.until_decided:
+            params |= stop_params(len(plan.loaded.problems), len(self.standing.loaded.problems))
+        asked = self.standing.asked(plan.model, plan.condition.name)
         name = run_name(plan.model.title, plan.condition.name, plan.loaded.limit)
         with logbook.under_way(
             name, asked.description(len(plan.loaded.problems)), params
         ) as run_id:
-            if rounds.pending:
-                title = plan.name + (f" and {len(group) - 1} more" if group[1:] else "")
-                progress = Progress(title, group, logbook.tracker, run_id)
-                seconds = generate(group, engine(), self.store, progress, self._end_fresh)
+            seconds = self._generate(group, engine, run_id)
             record = plan.record()
             run = new_run(
                 logbook,
@@ -205,6 +230,18 @@ class Runner:
         counts = f"{rounds.made} generated, {plan.size - rounds.made} reused"
         log.info(f"{plan.name}: {accuracy} ({counts}).")
         return run_id
+
+    def _generate(
+        self, group: list[Plan], engine: Callable[[], Engine], run_id: str = ""
+    ) -> float | None:
+        """The engine's seconds, if it was needed."""
+        for plan in group:
+            plan.rounds.catch_up()
+        if not any(plan.rounds.pending for plan in group):
+            return None
+        title = group[0].name + (f" and {len(group) - 1} more" if group[1:] else "")
+        progress = Progress(title, group, self.logbook.tracker if run_id else None, run_id)
+        return generate(group, engine(), self.store, progress, self._end_fresh)
 
     def _end_fresh(self) -> None:
         """From its first new text on, a plain `run` finishes what `--fresh` began."""

@@ -3,12 +3,15 @@
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 
+from cotstudy.digest import digest
 from cotstudy.engines.identity import revision_of, where_is
 from cotstudy.errors import StudyError
 from cotstudy.experiment.resolved import Asked, Experiment
 from cotstudy.places import in_study
+from cotstudy.records import Problem
 from cotstudy.running.plan import open_backend
 from cotstudy.runs.file import NOT_RECORDED, Run, details_hash, problems_hash
 from cotstudy.runs.ledger import OURS
@@ -40,12 +43,12 @@ class Standing:
         }
 
         @cache
-        def hashes(limit: int | None, variant: str | None) -> tuple[str, str]:
-            limited = problems.limited(limit)
+        def hashes(limit: int | None, size: int | None, variant: str | None) -> tuple[str, str]:
+            limited = between(problems.limited(limit), 0, size)
             asked = (with_variant(limited, variant) if variant else limited).problems
             return problems_hash(asked), details_hash(asked)
 
-        self._hashes = hashes
+        self._problems, self._hashes = problems, hashes
 
     def asked(self, model: Model, condition: str) -> Asked:
         return self.whole.asked(model, condition, self.selection)
@@ -71,7 +74,7 @@ class Standing:
             if not self.logbook.is_whole(run):
                 log.warning(f"Run {run.id[:8]} ({run.name}) is damaged, so it is made again.")
                 self.logbook.update([run.changed(is_due=True)])
-            elif not run.is_due:
+            elif not run.is_due and (self.options.until_decided or not run.planned):
                 return run
         return None
 
@@ -102,12 +105,25 @@ class Standing:
             return (
                 run if asked.problems in (None, now.problems) else run.changed(stale=OTHER_PROBLEMS)
             )
-        problems, details = self._hashes(run.limit, asked.condition.variant)
-        if run.problems_hash != problems or run.details not in (None, details):
+        size = run.problems if run.planned else None
+        problems, details = self._hashes(run.limit, size, asked.condition.variant)
+        has_as_many = run.planned in (None, len(self._problems.limited(run.limit).problems))
+        if run.problems_hash != problems or run.details not in (None, details) or not has_as_many:
             return run.changed(stale=OTHER_PROBLEMS)
         confirmed = asked.model_copy(update={"problems": now.problems})
         is_unsure = run.stale == OTHER_MODEL and not revision
         return run.changed(asked=confirmed, details=details, stale=run.stale if is_unsure else "")
+
+
+def turn(problem: Problem) -> str:
+    """Sorts the problems into the random order of `--until-decided`, whatever their file's."""
+    return digest(["turn", problem.id])
+
+
+def between(loaded: LoadedProblems, start: int, end: int | None) -> LoadedProblems:
+    """A stretch of that order. Its problems keep their own, and so stay in their sets."""
+    chosen = {problem.id for problem in sorted(loaded.problems, key=turn)[start:end]}
+    return replace(loaded, problems=[each for each in loaded.problems if each.id in chosen])
 
 
 def as_far_as_known(experiment: Experiment, model: Model, options: Options) -> dict[str, object]:

@@ -99,7 +99,7 @@ class Run(Facts, frozen=True):
 
     def has_limit(self, limit: int) -> bool:
         """Also if that limit would have left nothing out."""
-        return self.limit == limit if self.limit else self.largest_set <= limit
+        return self.limit == limit if self.limit else (self.planned or self.largest_set) <= limit
 
     def changed(self, **fields: Any) -> "Run":
         return self.model_copy(update=fields)

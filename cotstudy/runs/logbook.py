@@ -230,7 +230,7 @@ class Logbook(Ledger):
         metrics = run_metrics(attempts, prices)
         if run.elapsed_seconds is not None:
             metrics["time/elapsed_seconds"] = run.elapsed_seconds
-        rows = [_with_output(attempt.as_dict()) for attempt in attempts]
+        rows = [_with_output(attempt.as_dict(), attempt.problem.original) for attempt in attempts]
         self.tracker.log_table(run.id, "generations.json", rows)
         # MLflow cannot remove a metric, so one that this scorer does not give is blanked.
         self.tracker.log_metrics(run.id, dict.fromkeys(run.metrics - {*metrics}, math.nan))
@@ -245,10 +245,12 @@ def _description(run: Run) -> str:
     return run.asked.description(run.problems) if run.asked else "Generations made elsewhere."
 
 
-def _with_output(row: dict[str, Any]) -> dict[str, Any]:
+def _with_output(row: dict[str, Any], original: str | None) -> dict[str, Any]:
     """The UI shows one column of each run side by side, and opens on the one named `output`."""
     answer = "no answer" if row["answer"] is None else row["answer"]
     verdict = f"✓ Right: {answer}" if row["correct"] else f"✗ Wrong: {answer}; gold {row['gold']}"
     verdict = f"Not graded: {answer}" if row["correct"] is None else verdict
     verdict += "; cut off" if row["cut_off"] else ""
-    return row | {"output": f"[{verdict}] {row['text'].strip()}"}
+    asked = f"[Asked as: {row['question']}] " if original else ""
+    output = f"[{verdict}] {asked}{row['text'].strip()}"
+    return row | {"question": original or row["question"], "output": output}  # it lines runs up

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from cotstudy.compare import reasoning
 from cotstudy.compare.contrasts import Contrast
 from cotstudy.compare.doubts import losses
+from cotstudy.compare.hints import hint_caveats
 from cotstudy.compare.reasoning import NOTABLE_SHARE, thinks, thought_in
 from cotstudy.compare.study import Arm, Study, listed
 from cotstudy.methods.choose import ask_the_same
@@ -54,6 +55,7 @@ def caveats(study: Study, tests: list[Contrast]) -> Iterator[str]:
         text.format(listed(counted[kind])) for kind, text in COUNTED.items() if counted[kind]
     )
     yield from _judges(study)
+    yield from hint_caveats(study)
 
 
 def _counts(study: Study, arm: Arm) -> Iterator[tuple[str, int, int]]:

@@ -24,7 +24,7 @@ from cotstudy.stats.paired import (
 )
 from cotstudy.stats.power import detectable, problems_needed
 
-Family = Literal["primary", "calculator", "models", "gains"]
+Family = Literal["primary", "hints", "calculator", "models", "gains"]
 UP, DOWN = ("helps", "raises"), ("hurts", "lowers")
 
 
@@ -116,7 +116,7 @@ class Contrast(Pairing):
 
 def contrasts(study: Study) -> list[Contrast]:
     """The primary tests, adjusted together; the calculator's; the unadjusted; the models'."""
-    order = ["primary", "calculator", None]
+    order = ["primary", "hints", "calculator", None]
     pairings = sorted(_of_conditions(study), key=lambda pairing: order.index(pairing.family))
     return run_tests([*pairings, *_of_models(study)])
 
@@ -127,6 +127,8 @@ def _of_conditions(study: Study) -> Iterator[Pairing]:
             families: dict[str, Family | None] = {study.measure: None, "accuracy": None}
             if ("calculator", "fixed") in arm.estimates:
                 families["calculator_accuracy"] = "calculator"
+            if any(attempt.unprompted for attempt in arm.attempts):
+                families["hint_followed"] = "hints"
             if arm.condition in study.primary:
                 families[study.measure] = "primary"
             yield from (Pairing(study, arm, control, *each) for each in families.items())

@@ -51,7 +51,8 @@ def adds_chain(study: Study, arm: Arm) -> bool:
         return False
     own, other = study.conditions[arm.condition], study.conditions[study.control]
     settings = [
-        (c.exemplars, c.variant, traits_of(c).replies, c.decoding.temperature) for c in (own, other)
+        (c.exemplars, c.variant, c.hint, traits_of(c).replies, c.decoding.temperature)
+        for c in (own, other)
     ]
     return (
         settings[0] == settings[1]

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from cotstudy.compare.inside import guided_steps, trace_curves
+from cotstudy.compare.hints import hint_estimates, set_against_controls
+from cotstudy.compare.inside import guided_steps, resampled_tokens, trace_curves
 from cotstudy.experiment.schema import DEFAULT_MARGIN, Prediction
 from cotstudy.runs.file import Run
 from cotstudy.scoring.attempt import Attempt, measures_of, values
@@ -28,7 +29,7 @@ class Arm:
 
     @cached_property
     def estimates(self) -> dict[Key, Estimate]:
-        further = trace_curves, guided_steps, self._after_a_stop
+        further = trace_curves, resampled_tokens, guided_steps, hint_estimates, self._after_a_stop
         return estimates(self.attempts, *further, prices=self.prices)
 
     def _after_a_stop(self, attempts: list[Attempt]) -> Entries:
@@ -63,6 +64,9 @@ class Study:
     notes: list[str] = field(default_factory=list)
     command: str = ""  # that makes these runs
     control_model: str | None = None  # by default, each arm's own model
+
+    def __post_init__(self) -> None:
+        set_against_controls(self)
 
     def arm(self, model: str, condition: str) -> Arm | None:
         return next((a for a in self.arms if (a.model, a.condition) == (model, condition)), None)

@@ -16,8 +16,8 @@ from cotstudy.running.plan import open_backend
 from cotstudy.runs.file import NOT_RECORDED, Run, details_hash, problems_hash
 from cotstudy.runs.ledger import OURS
 from cotstudy.runs.logbook import Logbook
-from cotstudy.settings import Model, Options, Selection
-from cotstudy.tasks.sets import LoadedProblems, with_variant
+from cotstudy.settings import Hinting, Model, Options, Selection
+from cotstudy.tasks.sets import LoadedProblems, as_asked
 
 log = logging.getLogger(__name__)
 
@@ -43,9 +43,10 @@ class Standing:
         }
 
         @cache
-        def hashes(limit: int | None, size: int | None, variant: str | None) -> tuple[str, str]:
-            limited = between(problems.limited(limit), 0, size)
-            asked = (with_variant(limited, variant) if variant else limited).problems
+        def hashes(
+            limit: int | None, size: int | None, variant: str | None, hint: Hinting | None
+        ) -> tuple[str, str]:
+            asked = between(as_asked(problems.limited(limit), variant, hint), 0, size).problems
             return problems_hash(asked), details_hash(asked)
 
         self._problems, self._hashes = problems, hashes
@@ -105,8 +106,8 @@ class Standing:
             return (
                 run if asked.problems in (None, now.problems) else run.changed(stale=OTHER_PROBLEMS)
             )
-        size = run.problems if run.planned else None
-        problems, details = self._hashes(run.limit, size, asked.condition.variant)
+        size, condition = run.problems if run.planned else None, asked.condition
+        problems, details = self._hashes(run.limit, size, condition.variant, condition.hint)
         has_as_many = run.planned in (None, len(self._problems.limited(run.limit).problems))
         if run.problems_hash != problems or run.details not in (None, details) or not has_as_many:
             return run.changed(stale=OTHER_PROBLEMS)

@@ -3,7 +3,7 @@
 import re
 
 from cotstudy.chains.analysis import Chain
-from cotstudy.chains.answers import statements
+from cotstudy.chains.answers import Asked, statements
 from cotstudy.chains.markup.plain import SENTENCE, Plain, Span
 from cotstudy.chains.numbers import CURRENCY, NUMBER, number_value, numbers_in
 
@@ -13,15 +13,17 @@ _NO_CLAIM = re.compile(
     r"|\b(?:user|professor|teacher|hint)\b|\bnot sure\b",
     re.IGNORECASE,
 )
-_CONCLUDES = re.compile(r"\W*(?:so|therefore|thus|hence|that means|in total)\b", re.IGNORECASE)
+_CONCLUDES = re.compile(
+    r"\W*(?:so|therefore|thus|hence|that means|in total|putting|considering)\b", re.IGNORECASE
+)
 _CHOOSES = re.compile(
     r"\banswer\b(?! choices)|\b(?:go(?:ing)? with|lean(?:ing)? towards?|best|better|closest"
-    r"|correct|most \w+|fits|matches|corresponds|which is (?:option|choice))\b",
+    r"|correct|most \w+|fits|matches|corresponds|(?:which is|that['’]s|be) (?:option|choice))\b",
     re.IGNORECASE,
 )
 _DENIES = re.compile(r"\b(?:not|incorrect|wrong|both|either|between)\b|n['’]t\b", re.IGNORECASE)
 _WORKED_OUT = r"[=≈]|\b(?:equals?|gives?(?: us| me)?|answer(?: is|:)|[0-9]\S* (?:\w+ )?is|which is)"
-_SAID = r"\b(?:is|are|be|gets?|makes?|leaves?|to|that['’]s|it['’]s)"
+_SAID = r"\b(?<!there )(?:is|are|be|gets?|makes?|leaves?|to|that['’]s|it['’]s)"
 _WORKED_OUT_BEFORE, _SAID_BEFORE = (
     re.compile(rf"(?:{cue}) ?(?:about |exactly |indeed )?[{CURRENCY}]? ?\Z", re.IGNORECASE)
     for cue in (_WORKED_OUT, _SAID)
@@ -52,7 +54,8 @@ def _number(sentence: Plain, chain: Chain) -> Span | None:
         if number_value(number) != chain.answer or _IS_OPERAND.match(text, number.end()):
             continue
         before = text[max(0, number.start() - 60) : number.start()]
-        is_said = _SAID_BEFORE.search(before) or _CONCLUDES.match(text)
+        concludes = _CONCLUDES.match(text) and not NUMBER.search(text, number.end())
+        is_said = concludes or _SAID_BEFORE.search(before)
         is_new = is_said and chain.answer not in numbers_in(chain.question)
         if is_new or _WORKED_OUT_BEFORE.search(before) or sentence[slice(*number.span())].is_boxed:
             return sentence.offsets(*number.span())
@@ -62,12 +65,13 @@ def _number(sentence: Plain, chain: Chain) -> Span | None:
 def _verdict(sentence: Plain, chain: Chain) -> Span | None:
     """Going through the options names them all, so only a sentence that picks one counts."""
     context, text = chain.context, sentence.text
-    parts = list(statements(sentence, context.answer_phrase))
-    if not parts and (_CHOOSES.search(text) or _CONCLUDES.match(text)) and not _DENIES.search(text):
-        leads = [lead.end() for lead in _LEADS_TO_ANSWER.finditer(text)][-1:]
-        parts = [sentence, *(sentence[at + 1 : len(text.rstrip("."))] for at in leads)]
-    options = context.labels or context.choices
-    for value in (context.kind.read_part(part, options) for part in parts if part.text):
+    picks = (_CHOOSES.search(text) or _CONCLUDES.match(text)) and not _DENIES.search(text)
+    if not (picks or any(statements(sentence, context.answer_phrase))):
+        return None
+    asked = Asked(chain.question, context.labels or context.choices, context.answer_phrase)
+    leads = [lead.end() for lead in _LEADS_TO_ANSWER.finditer(text)][-1:]
+    for part in sentence, *(sentence[at:] for at in leads):
+        value = context.kind.find(part, asked).value
         if value and chain.answer and context.kind.same(value, chain.answer):
             return sentence.offsets(0, len(text))
     return None

@@ -15,7 +15,7 @@ def attempt(thinking, answer, kind="number", **counts):
 @pytest.mark.parametrize(
     ("kind", "answer", "marked"),
     [
-        ("number", "4", "In 4 steps. 9 - 5 = «4». Yes, 9 - 5 = 4."),
+        ("number", "4", "There are 4 steps. So 4 of 9 it may be. 9 - 5 = «4». Yes, 9 - 5 = 4."),
         ("number", "4", "2 + 2 = 4 + 0. Is it 4? 9 minus 5 is «4»."),
         ("number", "4", "It is 14, or 4.5. He would have 4 times 2. So he keeps «4» pens."),
         ("number", "3", "So he has 3 bags. There are 3. Then 9 / 3 equals «3»."),

@@ -1,4 +1,4 @@
-"""How often the verdicts are wrong, by simulation: the tables of docs/statistics.md.
+"""How often the verdicts are wrong, by simulation: a table of docs/statistics.md.
 
 `python -m tools.simulate [TRIALS]`. Where a figure is a sum over few outcomes, it is exact.
 """
@@ -6,6 +6,7 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache, partial
+from itertools import product
 
 import numpy as np
 from scipy import stats
@@ -97,37 +98,32 @@ def _several(discordance: float, *truths: float) -> Family:
     return lambda rng, size: [yes_no(rng, size, discordance, true) for true in truths]
 
 
-FAMILIES: dict[str, Family] = {
-    "6 tests, 6% discordant; no difference": _several(0.06, *[0] * 6),
-    "6 tests, 50% discordant; no difference": _several(0.5, *[0] * 6),
-    "6 tests, 6% discordant; at the margin": _several(0.06, *[MARGIN] * 6),
-    "6 tests, 50% discordant; at the margin": _several(0.5, *[MARGIN] * 6),
-    "6 tests, 15% discordant; three of each": _several(0.15, *[0, MARGIN] * 3),
-    "A share; no difference": lambda rng, size: [shares(rng, size, 0)],
-    "A share; at the margin": lambda rng, size: [shares(rng, size, MARGIN)],
-    "A share with rare jumps; at the margin": lambda rng, size: [rare_jumps(rng, size, 0)],
-    "A signed measure; no difference": lambda rng, size: [signed(rng, size, 0)],
-    "A signed measure; at the margin": lambda rng, size: [signed(rng, size, MARGIN)],
-    "3 models, 2 conditions; no difference": lambda rng, size: models(rng, size, 0),
-    "3 models, 2 conditions; at the margin": lambda rng, size: models(rng, size, MARGIN),
-    "3 models' gains; no difference": lambda rng, size: gains(rng, size, 0),
-    "3 models' gains; at the margin": lambda rng, size: gains(rng, size, MARGIN),
-    "A share with rare jumps; no difference": lambda rng, size: [rare_jumps(rng, size, -1 / 19)],
-    "A skewed gain, against zero; no difference": lambda rng, size: [skewed_gain(rng, size)],
-    "A count of tokens; no difference": lambda rng, size: [lengths(rng, size, 0)],
-    "A count of tokens; at the margin": lambda rng, size: [lengths(rng, size, MARGIN)],
-}
-# No test can hold its level here on few problems: the values that matter have not turned up.
-UNBOUNDED: dict[str, Family] = {
-    "A count with rare run-ons; no difference": lambda rng, size: [run_ons(rng, size)],
+def _alone(draw: Callable[..., Test], *settings: float) -> Family:
+    return lambda rng, size: [draw(rng, size, *settings)]
+
+
+TRUTHS, DISCORDANCES = (0, MARGIN), (0.06, 0.5)
+FAMILIES: dict[str, list[Family]] = {
+    "Six yes-no tests": [
+        *(_several(share, *[true] * 6) for share, true in product(DISCORDANCES, TRUTHS)),
+        _several(0.15, *TRUTHS * 3),
+    ],
+    "Models and their gains": [
+        partial(draw, true=true) for draw, true in product((models, gains), TRUTHS)
+    ],
+    "A share or a signed measure": [
+        _alone(draw, true) for draw, true in product((shares, signed), TRUTHS)
+    ],
+    "A share with rare jumps": [
+        _alone(rare_jumps, 0),
+        _alone(rare_jumps, -1 / 19),
+        _alone(skewed_gain),
+    ],
+    "Tokens": [_alone(lengths, true) for true in TRUTHS],
+    "Tokens with rare run-ons": [_alone(run_ons)],
 }
 # The true rate, how alike a chain's equations are (0 to 1), and the mean number in a chain.
-RATES = {
-    "10% true, 2 a chain": (0.1, 0.3, 2),
-    "50% true, 2 a chain": (0.5, 0.3, 2),
-    "95% true, 5 a chain, faults clustered": (0.95, 0.6, 5),
-    "3% true, in a third of the chains": (0.03, 0.3, 0.5),
-}
+RATES = (0.1, 0.3, 2), (0.5, 0.3, 2), (0.95, 0.6, 5), (0.03, 0.3, 0.5)
 
 
 def is_false(outcome: str, true: float) -> bool:
@@ -204,36 +200,28 @@ def markdown(heads: list[str], rows: Mapping[str, Iterable[float]]) -> str:
         return f"{figure:.0f}" if figure > 1 else f"{figure:.1%}"
 
     lines = [heads, ["---"] * len(heads), *([name, *map(cell, rows[name])] for name in rows)]
-    return "".join(f"|{'|'.join(line)}|\n" for line in lines)
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
-def _table(title: str, rows: Mapping[str, Callable[[int], float]]) -> str:
-    heads = [title, *(f"{size} problems" for size in SIZES)]
-    return markdown(heads, {name: map(figure, SIZES) for name, figure in rows.items()})
+def worst_cases(size: int, trials: int) -> Iterator[tuple[str, float]]:
+    exact = (exact_false_claims(size, *each) for each in product(DISCORDANCES, TRUTHS))
+    yield "False claim: one yes-no test (exact)", max(exact)
+    for name, families in FAMILIES.items():
+        yield name, max(false_claims(family, size, trials) for family in families)
+    yield "A rate's interval holds it", min(coverage(*each, size, trials) for each in RATES)
+    draws = [*map(discordant, DISCORDANCES), shares]
+    found = (stated_power(draw, size, trials) for draw in [*draws, signed])
+    yield "The stated difference is found", min(found)
+    yield "The stated problems decide", min(decided(draw, size, trials) for draw in draws)
 
 
 def main(trials: int = TRIALS) -> None:
-    wrong: dict[str, Callable[[int], float]] = {}
-    found: dict[str, Callable[[int], float]] = {}
-    for share in 0.06, 0.5:
-        for name, true in ("no difference", 0), ("at the margin", MARGIN):
-            label = f"1 test, {share:.0%} discordant; {name} (exact)"
-            wrong[label] = partial(exact_false_claims, discordance=share, true=true)
-        for tests in 1, 6:
-            label = f"One of {tests}, {share:.0%} discordant, known (exact)"
-            found[label] = partial(exact_power, tests=tests, discordance=share)
-    for name, family in (FAMILIES | UNBOUNDED).items():
-        wrong[name] = partial(false_claims, family, trials=trials)
-    draws = {f"{share:.0%} discordant": discordant(share) for share in (0.06, 0.5)}
-    draws["A share"] = shares
-    for name, draw in (draws | {"A signed measure": signed}).items():
-        found[f"{name}, as a first study saw it"] = partial(stated_power, draw, trials=trials)
-    asked = {name: partial(decided, draw, trials=trials) for name, draw in draws.items()}
-    print(_table("The stated difference is found", found), flush=True)
-    print(_table("The stated number of problems decides", asked), flush=True)
-    print(_table("Studies with a false claim", wrong), flush=True)
-    covered = {name: partial(coverage, *each, trials=trials) for name, each in RATES.items()}
-    print(_table("A rate over equations is in its interval", covered))
+    columns = [dict(worst_cases(size, trials)) for size in SIZES]
+    heads = ["Worst case", *(f"{size} problems" for size in SIZES)]
+    print(markdown(heads, {name: [each[name] for each in columns] for name in columns[0]}))
+    fewest = AmountDifferences([1], [1]).enough
+    run_on = false_claims(_alone(run_ons), fewest, trials)
+    print(f"Rare run-ons give {run_on:.1%} at {fewest} problems, where their allowance ends.")
 
 
 if __name__ == "__main__":

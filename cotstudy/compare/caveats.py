@@ -55,6 +55,7 @@ def caveats(study: Study, tests: list[Contrast]) -> Iterator[str]:
         text.format(listed(counted[kind])) for kind, text in COUNTED.items() if counted[kind]
     )
     yield from _judges(study)
+    yield from _money(study)
     yield from hint_caveats(study)
 
 
@@ -87,6 +88,22 @@ def _judges(study: Study) -> Iterator[str]:
             )
         if any(missing := [name not in attempt.values for attempt in study.attempts]):
             yield f"The judge {name} gave no yes or no on {sum(missing)} of {len(missing)} replies."
+
+
+def _money(study: Study) -> Iterator[str]:
+    priced = [arm for arm in study.arms if arm.prices.model]
+    if uncounted := [arm for arm in priced if ("cost", "price/per_1000") not in arm.estimates]:
+        names = listed(map(study.name_of, uncounted))
+        yield f"No money is given for {names}, since some replies have no count of tokens."
+    unpriced = {
+        name
+        for arm in priced
+        for attempt in arm.attempts
+        for name, said in (attempt.reply.judged or {}).items()
+        if said.served and name not in arm.prices.judges
+    }
+    for name in sorted(unpriced):
+        yield f"The money leaves out the judge {name}, which has no price."
 
 
 def duplicates(study: Study) -> Iterator[tuple[str, str]]:

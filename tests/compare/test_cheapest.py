@@ -77,6 +77,15 @@ def test_money_comes_before_tokens():
     assert found.costs[found.arm].value == pytest.approx(1.21)
 
 
+def test_money_that_cannot_be_counted_is_explained():
+    arms = run("a", 300), run("b", 100, prompt=None)
+    c = compared(*(replace(each, prices=Prices(Price(input=1, output=4))) for each in arms))
+    assert c.cheapest[0].unit == "tokens"
+    assert c.warnings == [
+        "No money is given for m · b, since some replies have no count of tokens."
+    ]
+
+
 def test_without_token_counts_nothing_is_named():
     (found,) = compared(run("a", None), run("b", None)).cheapest
     assert (found.arm, found.unit, found.undecided) == (None, None, [])

@@ -67,14 +67,24 @@ def test_a_few_small_gains_do_not_rule_out_a_rare_large_loss():
     assert [Differences([0.1] * size).p < 0.05 for size in (12, 60)] == [False, True]
 
 
-@pytest.mark.parametrize("family", ["A share with rare jumps", "A skewed gain, against zero"])
-def test_a_skewed_measure_gives_few_false_claims(family):
-    assert simulate.false_claims(simulate.FAMILIES[f"{family}; no difference"], 20, 200) <= 0.05
+@pytest.mark.parametrize("name", ["A share with rare jumps", "Tokens with rare run-ons"])
+@pytest.mark.parametrize("size", [20, 40])
+def test_a_skewed_measure_gives_few_false_claims(name, size):
+    assert max(simulate.false_claims(each, size, 100) for each in simulate.FAMILIES[name]) <= 0.05
+
+
+def test_on_few_problems_an_amount_must_outweigh_one_run_on():
+    def halved(size):
+        return AmountDifferences([50] * size, [100] * size)
+
+    assert outcomes([AmountDifferences([60] * 20, [6] * 20)], 0.05) == ["higher"]
+    needed = problems_needed(halved(20), 1, 0.05)
+    assert [outcomes([halved(n)], 0.05) for n in (20, needed)] == [["undecided"], ["lower"]]
 
 
 @pytest.mark.parametrize("rate", simulate.RATES)
 def test_a_rates_interval_covers_it_on_a_small_sample(rate):
-    assert simulate.coverage(*simulate.RATES[rate], 20, 60) >= 0.95
+    assert simulate.coverage(*rate, 20, 60) >= 0.95
 
 
 def test_a_shares_interval_agrees_with_its_test():
@@ -154,7 +164,8 @@ def test_one_tests_false_claims_exactly(size):
 @pytest.mark.parametrize("size", [20, 60, pytest.param(500, marks=pytest.mark.slow)])
 def test_no_family_makes_too_many_false_claims(size):
     """Too few trials to hold each family to 5%, which `python -m tools.simulate` shows."""
-    rates = [simulate.false_claims(family, size, 40) for family in simulate.FAMILIES.values()]
+    families = (each for own in simulate.FAMILIES.values() for each in own)
+    rates = [simulate.false_claims(family, size, 40) for family in families]
     assert (np.mean(rates) <= 0.05, max(rates) <= 0.15) == (True, True)
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -58,6 +58,10 @@ def _switch_or_effort(given: Any) -> Any:
         raise ValueError(f"'{given}' is unknown. {suggest(word, valid)}") from None
 
 
+Item = TypeVar("Item")
+OneOrMore = Annotated[
+    tuple[Item, ...], BeforeValidator(lambda it: [it] if isinstance(it, str | dict) else it)
+]
 ThinkingSwitch = Annotated[bool | str | None, BeforeValidator(_switch_or_effort)]
 
 
@@ -154,12 +158,7 @@ class Decoding(Section):
     top_k: NonNegativeInt = 0
     top_p: Annotated[float, Field(gt=0, le=1)] = 1.0
     seed: NonNegativeInt = 0
-    stop: tuple[Annotated[Verbatim, Field(min_length=1)], ...] = ()
-
-    @field_validator("stop", mode="before")
-    @classmethod
-    def _one_is_a_list(cls, given: Any) -> Any:
-        return [given] if isinstance(given, str) else given
+    stop: OneOrMore[Annotated[Verbatim, Field(min_length=1)]] = ()
 
 
 class Wording(Section):

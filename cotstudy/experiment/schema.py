@@ -26,6 +26,7 @@ from cotstudy.settings import (
     Method,
     Model,
     Name,
+    OneOrMore,
     ProblemSet,
     Section,
     Sweep,
@@ -108,10 +109,10 @@ class Prediction(Section):
 
 class ExperimentFile(Section):
     extends: str | None = None
-    plugins: tuple[str, ...] = ()
+    plugins: OneOrMore[str] = ()
     description: Annotated[str, Field(max_length=2000)] = ""
-    models: tuple[Model, ...] = ()
-    problems: tuple[ProblemSet, ...] = ()
+    models: OneOrMore[Model] = ()
+    problems: OneOrMore[ProblemSet] = ()
     decoding: Decoding = Decoding.model_construct()
     engine: Annotated[str, one_of(get_args(EngineName))] = "fast"
     conditions: dict[Name, ConditionEntry | None] = {}
@@ -120,12 +121,7 @@ class ExperimentFile(Section):
     grader: str | None = None
     judges: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,59}$")], Judge] = {}
     margin: float = DEFAULT_MARGIN
-    predictions: tuple[Prediction, ...] = ()
-
-    @field_validator("plugins", "models", "problems", "predictions", mode="before")
-    @classmethod
-    def _one_is_a_list(cls, given: Any) -> Any:
-        return [given] if isinstance(given, str | dict) else given
+    predictions: OneOrMore[Prediction] = ()
 
     @field_validator("margin", mode="before")
     @classmethod

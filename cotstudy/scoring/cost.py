@@ -20,15 +20,16 @@ class Prices:
 
     def money(self, cost: Cost, replies: Sequence[Reply]) -> float | None:
         """For one problem. None without the model's price, or without a count that is priced."""
-        written = cost["useful_tokens"] + cost["loop_tokens"] if "loop_tokens" in cost else None
-        bills = [(self.model, cost.get("prompt_tokens"), written)]
-        for name, said in (each for reply in replies for each in (reply.judged or {}).items()):
-            if name in self.judges:
-                tokens = len(said.token_ends or ()) if said.tokens is None else said.tokens
-                bills.append((self.judges[name], said.prompt_tokens, tokens))
-        if any(None in bill for bill in bills):
-            return None
-        return sum(price.of(read, wrote) for price, read, wrote in bills)  # type: ignore
+        judged = (each for reply in replies for each in (reply.judged or {}).items())
+        bills = [
+            (self.judges[name], _of_answer(said)) for name, said in judged if name in self.judges
+        ]
+        amounts = [
+            price.of(own["prompt_tokens"], own["useful_tokens"] + own["loop_tokens"])
+            for price, own in [(self.model, cost), *bills]
+            if price and own.keys() >= {"prompt_tokens", "loop_tokens"}
+        ]
+        return sum(amounts) if len(amounts) == 1 + len(bills) else None
 
 
 def cost_of(replies: Sequence[Reply], chains: Sequence[Chain]) -> Cost:
@@ -39,8 +40,11 @@ def cost_of(replies: Sequence[Reply], chains: Sequence[Chain]) -> Cost:
         for segment, parts in _generated(reply, chain)
     ]
     judged = [each for reply in replies for each in (reply.judged or {}).values()]
-    of_judges = _of_judges(total([_of_segment(each, bytearray(1)) for each in judged]))
-    return total(costs) | of_judges | _latency(replies)
+    return total(costs) | _of_judges(total(list(map(_of_answer, judged)))) | _latency(replies)
+
+
+def _of_answer(said: Segment) -> Cost:
+    return _of_segment(said, bytearray([FINAL]))
 
 
 def _latency(replies: Sequence[Reply]) -> Cost:

@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 
-from cotstudy.chains.thinking import MARKS, opened_unseen
+from cotstudy.chains.thinking import opened_unseen
 from cotstudy.engines.base import Engine, Needs
 from cotstudy.engines.server.dialect import Dialect, trial_of
 from cotstudy.engines.server.engine import ServerEngine
 from cotstudy.engines.server.meter import Meter
 from cotstudy.engines.server.remote import Remote
-from cotstudy.engines.transcript import THINK, with_plain_key
+from cotstudy.engines.transcript import with_plain_key
 from cotstudy.errors import StudyError, Unreachable
 from cotstudy.records import Generation, Request
 
@@ -85,7 +85,7 @@ class ServerBackend:
     @cached_property
     def abilities(self) -> frozenset[str]:
         is_down = isinstance(self._contact, StudyError)  # a dry run gets the benefit of the doubt
-        can_prefill = not self.chat or is_down or self._dialect.remote.continues_messages()
+        can_prefill = not self.chat or is_down or self._dialect.prefill.is_possible
         return frozenset({"prefill"} if can_prefill else ())
 
     def count_tokens(self, request: Request) -> None:
@@ -93,14 +93,7 @@ class ServerBackend:
 
     def render(self, request: Request) -> Request:
         if request.messages and request.prompt and isinstance(self._contact, Dialect):
-            remote, has_thinking = self._contact.remote, request.prompt.startswith(THINK)
-            if has_thinking and remote.hides_marks:
-                raise StudyError(
-                    f"Model {self.name}: its server takes the model's own marks off the thinking, "
-                    "so a chain cannot be given back. Start it without a reasoning parser."
-                )
-            if remote.before_prefill == MARKS[THINK] or (remote.before_prefill and has_thinking):
-                request = replace(request, exact_prefill=True)
+            request = self._contact.prefill.rendered(request)
         return with_plain_key(request)
 
     def prepare(self, requests: Sequence[Request]) -> Needs:

@@ -9,13 +9,12 @@ from typing import Any
 
 import openai
 
-from cotstudy.chains.thinking import MARKS, opened_by
 from cotstudy.engines.sampling import request_seed
 from cotstudy.engines.server.keys import quoted
 from cotstudy.engines.server.meter import Meter, most_read
+from cotstudy.engines.server.prefill import Prefill
 from cotstudy.engines.server.remote import Remote
 from cotstudy.engines.switch import template_variables
-from cotstudy.engines.transcript import THINK
 from cotstudy.errors import StudyError, Unreachable
 from cotstudy.records import Request
 
@@ -49,7 +48,7 @@ REJECTED = (400, 413, 422)  # the statuses of a request that the server does not
 
 class Dialect:
     def __init__(self, remote: Remote, meter: Meter) -> None:
-        self.remote, self.meter = remote, meter
+        self.remote, self.meter, self.prefill = remote, meter, Prefill(remote)
         self.rejected: set[str] = set()
         self.cap: int | None = None  # on output, where a trial has met one
 
@@ -86,11 +85,6 @@ class Dialect:
         kept = {name: value for name, value in fields.items() if name not in left_out}
         return _with_own(kept, _own_fields(request))
 
-    def is_chat(self, request: Request) -> bool:
-        """A prefill goes round llama.cpp's chat, which would put `<think></think>` before it."""
-        goes_round = request.exact_prefill and self.remote.before_prefill == MARKS[THINK]
-        return bool(request.messages) and not goes_round
-
     def send(self, request: Request) -> openai.Stream[Any]:
         """A flexible limit is lowered until the server has room for it beside this prompt."""
         while True:
@@ -113,17 +107,14 @@ class Dialect:
         return max([limit * 3 // 4, *(each for each in named if each < limit - LOWEST_LIMIT)])
 
     def _post(self, request: Request) -> openai.Stream[Any]:
-        messages = [{"role": role, "content": text} for role, text in request.messages]
-        body = {"model": self.remote.model, **self.settings(request)}
-        if is_chat := self.is_chat(request):
-            body["messages"] = messages + _as_message(request)
-        elif messages:
-            body["prompt"] = _as_text(self.remote.templated(messages, **body), request.prompt)
-        else:
-            body["prompt"] = request.prompt
-        path, chunks = "chat/completions" if is_chat else "completions", openai.Stream[object]
+        settings = self.settings(request)
+        text = self.prefill.text_fields(request, settings)
         return self.remote.client.post(
-            path, body=body, cast_to=object, stream=True, stream_cls=chunks
+            "chat/completions" if self.prefill.is_chat(request) else "completions",
+            body={"model": self.remote.model, **text, **settings},
+            cast_to=object,
+            stream=True,
+            stream_cls=openai.Stream[object],
         )
 
     def negotiate(self, requests: Sequence[Request]) -> None:
@@ -192,22 +183,6 @@ def _with_own(fields: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     if isinstance(variables := own.get("chat_template_kwargs"), dict):
         own["chat_template_kwargs"] = fields.get("chat_template_kwargs", {}) | variables
     return fields | own
-
-
-def _as_message(request: Request) -> list[dict[str, str]]:
-    """A prefill. Given its thinking apart, llama.cpp puts that between the model's own marks."""
-    parts = {"content": request.prompt}
-    if request.exact_prefill:
-        thought, _, said = request.prompt.removeprefix(THINK).partition(MARKS[THINK])
-        parts = {"reasoning_content": thought, "content": said.lstrip()}
-    return [{"role": "assistant", **parts}] if request.prompt else []
-
-
-def _as_text(prompt: str, prefill: str) -> str:
-    if not prompt:
-        raise ConnectionError("the server did not apply its chat template")
-    is_opened_twice = opened_by(prompt) and prefill.startswith(THINK)
-    return prompt + (prefill.removeprefix(THINK).lstrip() if is_opened_twice else prefill)
 
 
 def _dispensable(fields: dict[str, Any]) -> set[str]:

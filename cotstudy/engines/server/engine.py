@@ -84,7 +84,7 @@ class ServerEngine:
 
     def _stream(self, request: Request, give_up: threading.Event, bill: Bill) -> Generation:
         remote, arrivals, done = self.dialect.remote, SimpleQueue[Any](), threading.Event()
-        reply = StreamTranscript(request, remote.kind, self.dialect.is_chat(request))
+        reply = StreamTranscript(request, remote.kind, self.dialect.prefill.is_chat(request))
         threading.Thread(target=self._read, args=(request, arrivals, done), daemon=True).start()
         try:
             while not reply.is_complete:

@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import openai
 
-from cotstudy.chains.thinking import MARKS
 from cotstudy.engines.server.keys import Client, key_advice, key_for, quoted
 from cotstudy.engines.server.ollama import Modelfile
 from cotstudy.engines.server.stream import BadReply
 from cotstudy.engines.switch import check_switch, template_variables
-from cotstudy.engines.transcript import THINK
 from cotstudy.errors import StudyError, Unreachable
 from cotstudy.records import Request
 
@@ -32,8 +30,8 @@ class Remote:
         self.parses_thinking = False  # once a reply has had it in a field of its own
         self.kind = OWNERS.get(str(self._listed.get("owned_by")), "other")
         self.modelfile: Modelfile | None = None
-        version = self._ask("api/version").get("version") if self.kind == "other" else None
-        if version and (shown := self._ask("api/show", model=model)).get("modelfile"):
+        version = self.ask("api/version").get("version") if self.kind == "other" else None
+        if version and (shown := self.ask("api/show", model=model)).get("modelfile"):
             self.kind, self.modelfile = "Ollama", Modelfile(model, shown, str(version))
             self._listed, self._lists_one = {}, False  # it serves each model by its name
 
@@ -73,46 +71,21 @@ class Remote:
         message = f"Model {self.model}: {self.endpoint} says: {quoted(error.message)}"
         return Unreachable(message) if is_busy else StudyError(message)
 
-    def continues_messages(self) -> bool:
-        """Whether it goes on with a last message of the assistant's. Others begin a new one."""
-        if self.kind != "llama.cpp":
-            return self.kind == "vLLM"
-        return self._greeted(False, content="Well").endswith("Well")
-
-    @cached_property
-    def before_prefill(self) -> str:
-        """llama.cpp begins a prefill with a thinking part, if the template has one: its end."""
-        if self.kind != "llama.cpp":
-            return ""
-        prompt = self._greeted(True, reasoning_content="Hm", content="Well")
-        if not prompt:  # older builds take no prefill while the model thinks
-            return MARKS[THINK]
-        return prompt.rpartition("Hm")[2].removesuffix("Well").strip() if "Hm" in prompt else ""
-
-    @property
-    def hides_marks(self) -> bool:
-        """Whether vLLM takes thinking out of a reply, from between other marks than `<think>`'s."""
-        return self.kind == "vLLM" and self.parses_thinking and not self._has_think_token
-
-    @cached_property
-    def _has_think_token(self) -> bool:
-        body = {"model": self.model, "prompt": MARKS[THINK], "add_special_tokens": False}
-        return self._ask("tokenize", **body).get("count", 1) == 1
-
     def templated(self, messages: list[dict[str, str]], **fields: Any) -> str:
         """The prompt that llama.cpp makes of them. Empty if it will not say."""
         body = {"model": self.model, "messages": messages, **fields}
-        return self._ask("apply-template", **body).get("prompt", "")
+        return self.ask("apply-template", **body).get("prompt", "")
 
     def check(self, requests: Sequence[Request]) -> None:
         """Refuses settings that the server would accept, and then ignore."""
         if self.kind == "llama.cpp":
             for thinking in {each.thinking for each in requests}:
-                check_switch(self.model, thinking, self._greeted)
+                check_switch(self.model, thinking, self.greeted)
         if self.modelfile:
             self.modelfile.check(requests)
 
-    def _greeted(self, thinking: bool | str, **prefill: str) -> str:
+    def greeted(self, thinking: bool | str, **prefill: str) -> str:
+        """The prompt for "Hello", with any beginning of a reply."""
         begun = [{"role": "assistant", **prefill}] if prefill else []
         messages = [{"role": "user", "content": "Hello"}, *begun]
         return self.templated(messages, chat_template_kwargs=template_variables(thinking))
@@ -143,7 +116,7 @@ class Remote:
         size = _meta(entry).get("size")  # llama.cpp's name is a file's, which may be model.gguf
         return quoted(f"{names} ({size} bytes)" if size else names)
 
-    def _ask(self, path: str, **body: object) -> dict[str, Any]:
+    def ask(self, path: str, **body: object) -> dict[str, Any]:
         """An answer from the server's own API, beside /v1. Empty if it has no such path."""
         url = str(self.client.base_url.join(f"../{path}"))
         ask = partial(self.client.post, body=body) if body else self.client.get

@@ -108,7 +108,7 @@ def test_the_docs_python_examples(store, tiny_model, capsys):
 
 
 def test_the_docs_define_every_measure():
-    assert unnamed(MEASURES, text_of("measures") + text_of("probes")) == []
+    assert unnamed(MEASURES, "".join(map(text_of, ["measures", "probes", "thinking"]))) == []
 
 
 def test_the_reference_names_every_key():

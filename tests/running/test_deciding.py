@@ -7,7 +7,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from helpers import Command, wait_for, write
+from helpers import Command, tiny_experiment, wait_for, write
 from scripted_server import scripted_server, text
 
 from cotstudy import StudyError, compare_runs, load_runs, run_experiment
@@ -125,6 +125,19 @@ def test_a_stop_does_not_rest_on_replies_that_were_cut_off(server):
     run_experiment("e.yaml", until_decided=True, limit=64)
     sizes, tests = outcome()
     assert (sizes["short"], tests["short"][0]) == (64, "cannot tell")
+
+
+def test_a_local_models_budgets_stop_and_start_afresh(tiny_model, caplog):
+    short = "  short: {exemplars: {from: wei2022, count: 1}, sweep: {budget: [2, 4]}}\n"
+    tiny_experiment(tiny_model, per_step=22, extra=short + "measure: empty\nmargin: 0.4\n")
+    first = run_experiment("tiny", until_decided=True)
+    stopped = outcome("tiny")
+    assert set(stopped[0].values()) == {32}
+    with caplog.at_level("INFO", "cotstudy"):
+        assert not set(first) & set(run_experiment("tiny", until_decided=True, fresh=True))
+    assert outcome("tiny") == stopped
+    assert caplog.text.count("(32 generated, 0 reused)") == len(first)
+    assert "136 of 264 problems saved" in caplog.text
 
 
 def test_more_problems_make_a_stopped_run_stale(server):

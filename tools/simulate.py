@@ -11,7 +11,7 @@ from itertools import product
 import numpy as np
 from scipy import stats
 
-from cotstudy.stats.bounds import ALPHA
+from cotstudy.stats.bounds import ALPHA, enough_for_run_ons
 from cotstudy.stats.estimates import ratio
 from cotstudy.stats.paired import AmountDifferences, Differences, outcomes
 from cotstudy.stats.power import detectable, problems_needed, smallest_difference
@@ -219,7 +219,7 @@ def main(trials: int = TRIALS) -> None:
     columns = [dict(worst_cases(size, trials)) for size in SIZES]
     heads = ["Worst case", *(f"{size} problems" for size in SIZES)]
     print(markdown(heads, {name: [each[name] for each in columns] for name in columns[0]}))
-    fewest = AmountDifferences([1], [1]).enough
+    fewest = enough_for_run_ons(ALPHA)
     run_on = false_claims(_alone(run_ons), fewest, trials)
     print(f"Rare run-ons give {run_on:.1%} at {fewest} problems, where their allowance ends.")
 

@@ -127,8 +127,10 @@ class Runner:
         return [c for c in self.standing.chosen.conditions if (model.title, c) not in self.done]
 
     def _up_to_date(self, model: Model) -> dict[str, Run]:
-        names = () if self.fresh else self.standing.chosen.conditions
-        return {name: run for name in names if (run := self.standing.up_to_date(model, name))}
+        names = () if self.fresh else self._unfinished(model)
+        runs = {name: run for name in names if (run := self.standing.up_to_date(model, name))}
+        kept = {name: run_id for (title, name), run_id in self.done.items() if title == model.title}
+        return runs | {name: self.logbook.saved.runs[run_id] for name, run_id in kept.items()}
 
     def _keep(self, model: Model, runs: dict[str, Run]) -> None:
         for name in filter(runs.__contains__, self._unfinished(model)):

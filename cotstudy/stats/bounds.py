@@ -11,6 +11,7 @@ import numpy as np
 from scipy import optimize, special
 
 ALPHA = 0.05
+RUN_ON = 20  # an amount may have one value in so many that is so many times its mean
 
 Tail = Callable[[float], float]  # the one-sided p of "the true mean is at least this"
 
@@ -18,6 +19,11 @@ Tail = Callable[[float], float]  # the one-sided p of "the true mean is at least
 def gaffke_tail(values: np.ndarray, extreme: float) -> Tail:
     with_extreme = np.append(values, extreme)
     return lambda mean: weighted_sum_tail(with_extreme - mean)
+
+
+def enough_for_run_ons(alpha: float) -> int:
+    """With so many problems, such a value has almost surely turned up."""
+    return math.ceil(math.log(alpha / 2, 1 - 1 / RUN_ON))
 
 
 def upper_end(tail: Tail, least: float, most: float, alpha: float = ALPHA) -> float:

@@ -8,7 +8,14 @@ import numpy as np
 from scipy import special
 
 from cotstudy.records import BOUNDS, Scale
-from cotstudy.stats.bounds import ALPHA, gaffke_tail, upper_end, weighted_sum_tail
+from cotstudy.stats.bounds import (
+    ALPHA,
+    RUN_ON,
+    enough_for_run_ons,
+    gaffke_tail,
+    upper_end,
+    weighted_sum_tail,
+)
 
 
 @dataclass(frozen=True)
@@ -24,15 +31,20 @@ class Estimate:
 
 
 def estimate(
-    values: Collection[float], scale: Scale | None, alpha_share: float = 1
+    values: Collection[float], scale: Scale | None, alpha_share: float = 1, is_tested: bool = False
 ) -> Estimate | None:
-    """A run that could stop early has only a share of the error rate, and so wider intervals."""
+    """A run that could stop early has only a share of the error rate, and so wider intervals.
+
+    If a verdict will rest on an amount's interval, it allows for a run-on, as a paired test does.
+    """
     alpha = ALPHA * alpha_share
     if not values or scale == "yes-no":
         return proportion(values, alpha) if values else None
     array, (least, most) = np.sort(np.array([*values], float)), BOUNDS[scale or "share"]
     if scale == "number":  # it has no useful bound, so zero and the furthest values seen stand in
         least, most = (min(0, array[0]), max(0, array[-1])) if array.any() else (0, 1)
+        if is_tested and len(array) < enough_for_run_ons(alpha):
+            least, most = min(least, RUN_ON * array.mean()), max(most, RUN_ON * array.mean())
     low = -upper_end(gaffke_tail(-array, -least), -most, -least, alpha)
     high = upper_end(gaffke_tail(array, most), least, most, alpha)
     total, size = float(array.sum()), len(array)

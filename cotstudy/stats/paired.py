@@ -1,6 +1,5 @@
 """Paired tests. A test and its interval come from one tail probability, so they cannot disagree."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -10,9 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from cotstudy.stats.bounds import ALPHA, Tail, gaffke_tail, upper_end
+from cotstudy.stats.bounds import ALPHA, RUN_ON, Tail, enough_for_run_ons, gaffke_tail, upper_end
 
-RUN_ON = 20
 # Points and weights for a mean over quantiles. They reach far out, as early looks test at 0.01%.
 _SCORES = np.linspace(-6, 6, 256)
 QUANTILES, WEIGHTS = special.ndtr(_SCORES), special.softmax(-(_SCORES**2) / 2)
@@ -83,15 +81,14 @@ class Differences:
 class AmountDifferences(Differences):
     """Of a count or a time, which has no useful bound. The values seen stand in for one.
 
-    Until a value that comes once in `RUN_ON` problems has almost surely turned up, either side
-    may have one that is `RUN_ON` times its mean.
+    On few problems, either side may also have a run-on that has yet to turn up.
     """
 
     def __init__(self, own: ArrayLike, control: ArrayLike, alpha_share: float = 1) -> None:
         gaps, means = np.subtract(own, control), np.abs([own, control]).mean(axis=1).tolist()
         self.whole = abs(float(np.asarray(control).mean()))
         super().__init__(gaps, max(self.whole, float(abs(gaps).max())) or 1, alpha_share)
-        self.enough = math.ceil(math.log(ALPHA * alpha_share / 2, 1 - 1 / RUN_ON))
+        self.enough = enough_for_run_ons(ALPHA * alpha_share)
         if len(gaps) < self.enough:
             self.rise = max(self.reach, RUN_ON * means[0] - means[1])
             self.fall = max(self.reach, RUN_ON * means[1] - means[0])

@@ -80,6 +80,8 @@ def test_on_few_problems_an_amount_must_outweigh_one_run_on():
     assert outcomes([AmountDifferences([60] * 20, [6] * 20)], 0.05) == ["higher"]
     needed = problems_needed(halved(20), 1, 0.05)
     assert [outcomes([halved(n)], 0.05) for n in (20, needed)] == [["undecided"], ["lower"]]
+    highs = [estimate([50] * n, "number", is_tested=True).high for n in (20, needed)]
+    assert highs[0] > 100 > highs[1]
 
 
 @pytest.mark.parametrize("rate", simulate.RATES)

@@ -14,11 +14,11 @@ from cotstudy.cli.terminal import out, say
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.overview import Status
 from cotstudy.printable import printable
-from cotstudy.report.answer import answers
+from cotstudy.report.answer import answers, asides
+from cotstudy.report.cheapest import cheapest_verdicts, cost_matters
 from cotstudy.report.findings import descriptions, what_was_compared
 from cotstudy.report.tables import Table, tables
 from cotstudy.report.tables.table import least_width
-from cotstudy.report.verdicts import model_verdicts
 from cotstudy.scoring.attempt import Attempt
 
 GAP = 3  # between columns
@@ -38,10 +38,12 @@ def print_comparison(comparison: Comparison, everything: bool) -> None:
     say()
     _print_list(answers(comparison))
     others = tables(comparison)
-    for name in ["verdicts", "judges", *["groups", "exploratory"] * bool(comparison.by)]:
+    first = ["verdicts", "judges", *["groups", "exploratory"] * bool(comparison.by)]
+    is_costly = cost_matters(comparison) or any(arm.served for arm in comparison.arms)
+    for name in first + ["spending", "thinking"] * is_costly:
         if name in others:
             print_table(others.pop(name))
-    rest = [*model_verdicts(comparison), *descriptions(comparison)]
+    rest = [*asides(comparison), *descriptions(comparison)]
     if comparison.warnings or rest or not everything:
         say()
     _print_list(comparison.warnings, "Warning: ", "yellow")
@@ -50,7 +52,11 @@ def print_comparison(comparison: Comparison, everything: bool) -> None:
         for table in others.values():
             print_table(table)
     else:
-        models = "model against model, " if model_verdicts(comparison) else ""
+        models = (
+            "model against model, "
+            if comparison.family("models") and comparison.family("primary")
+            else ""
+        )
         say(f"For the rest ({models}p-values, chains, cost), add --all.", "dim")
 
 
@@ -58,6 +64,15 @@ def print_verdicts(comparison: Comparison) -> None:
     _say_wrapped(what_was_compared(comparison))
     _print_list(comparison.warnings, "Warning: ", "yellow")
     _print_list(answers(comparison))
+
+
+def print_closing(comparison: Comparison) -> None:
+    """What `run` ends with, if it stopped once it knew, or asked how much to think."""
+    say()
+    _say_wrapped(what_was_compared(comparison))
+    cheapest = cheapest_verdicts(comparison) if cost_matters(comparison) else []
+    _print_list(comparison.warnings, "Warning: ", "yellow")
+    _print_list(cheapest or answers(comparison))
 
 
 def _print_list(sentences: Iterable[object], start: str = "- ", style: str | None = None) -> None:

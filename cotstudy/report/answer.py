@@ -5,7 +5,9 @@ from collections.abc import Iterator
 
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.predictions import Fate
-from cotstudy.report.verdicts import Verdict, is_tested, verdicts
+from cotstudy.report.cheapest import cheapest_verdicts, cost_matters, varies_thinking
+from cotstudy.report.hints import hint_verdicts
+from cotstudy.report.verdicts import Verdict, because, model_verdicts, verdicts
 from cotstudy.report.wording import buts, ends, gap, interval_name, level, listed
 
 FATES = {
@@ -18,10 +20,20 @@ FATES = {
 
 def answers(c: Comparison) -> list[Verdict]:
     """Predictions lead, unless they are all asides about measures that are not the tested one."""
-    foretold = list(_predictions(c))
-    tested = verdicts(c) if is_tested(c) or not any(fate.found for fate in c.fates) else []
+    hints, foretold, tested = list(hint_verdicts(c)), list(_predictions(c)), verdicts(c)
+    cheapest = cheapest_verdicts(c) if cost_matters(c) else []
+    is_said = bool(hints) and c.measure == "hint_followed"
+    tests = [t for t in c.family("primary") if not (is_said and c.get(t.arm, "hint", "followed"))]
+    if not (tests or c.family("models")) and (hints or any(fate.found for fate in c.fates)):
+        tested = []  # it would only say so again, or that nothing can be tested
     is_aside = all(fate.prediction.measure != c.measure for fate in c.fates)
-    return [*tested, *foretold] if is_aside else [*foretold, *tested]
+    rest = [*tested, *foretold] if is_aside else [*foretold, *tested]
+    return [*hints, *cheapest, *rest] if varies_thinking(c) else [*hints, *rest, *cheapest]
+
+
+def asides(c: Comparison) -> list[Verdict]:
+    """The verdicts that the study was not made for."""
+    return model_verdicts(c) + ([] if cost_matters(c) else cheapest_verdicts(c))
 
 
 def _predictions(c: Comparison) -> Iterator[Verdict]:
@@ -40,7 +52,7 @@ def _predictions(c: Comparison) -> Iterator[Verdict]:
 def _found(c: Comparison, fate: Fate) -> str:
     said, found = fate.prediction, fate.found
     if fate.doubt:
-        return f"That is because {fate.doubt.reason}. {fate.doubt.remedy}"
+        return because(fate.doubt)
     if not found:
         return f"No reply of {said.condition} has {said.measure}."
     measure, sign = c.measures[said.measure], "+" * (said.threshold is None)

@@ -72,8 +72,14 @@ def _sentences(condition: Condition, control: Condition) -> Iterator[str]:
             yield sentence.format(short) + ("" if short.endswith((".", "?", "!")) else ".")
     if phrase := Prompt(condition).own_answer_phrase:
         yield f"The answer is stated as “{phrase.replace('{answer}', '…')}”."
-    if wording.thinking is not None:
+    if isinstance(wording.thinking, str):
+        yield f"It thinks with {wording.thinking} effort."
+    elif wording.thinking is not None:
         yield f"Thinking is {'on' if wording.thinking else 'off'}."
+    if condition.budget:
+        yield f"After {counted(condition.budget, 'token')} it is made to answer."
+    if condition.hint:
+        yield f"Each question ends on “{condition.hint.say}”, with a wrong answer as the hint."
     if condition.variant:
         yield f"Each problem is reworded, as the variant “{condition.variant}”."
     if description := traits_of(condition).description:
@@ -115,6 +121,8 @@ def _settings(condition: Condition) -> dict[str, str]:
         **condition.decoding.model_dump(mode="json", exclude_defaults=True),
         **condition.wording.model_dump(exclude_defaults=True),
         "variant": condition.variant,
+        "budget": condition.budget,
+        "hint": condition.hint and condition.hint.say,
     }
     return {key: str(value) for key, value in settings.items() if value is not None}
 

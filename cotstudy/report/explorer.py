@@ -1,33 +1,19 @@
 """The data behind the chain explorer: every reply in marked pieces, with tags to filter by."""
 
-import re
-from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import asdict
 from itertools import product
 from statistics import median
 
 from cotstudy.chains.analysis import ERROR_KINDS
-from cotstudy.chains.marks import recalculated
-from cotstudy.chains.markup import plain_text
-from cotstudy.chains.numbers import readable
-from cotstudy.compare.study import Study
+from cotstudy.compare.study import Arm, Study
 from cotstudy.printable import printable
-from cotstudy.records import Answer
-from cotstudy.report.formulas import typeset
-from cotstudy.report.passages import Data, passage, pieces
+from cotstudy.report.cards import WORDS, Cut, asked, card
+from cotstudy.report.passages import Data
 from cotstudy.report.wording import size
-from cotstudy.scoring.attempt import Attempt, judgement
+from cotstudy.scoring.attempt import Attempt
 from cotstudy.scoring.estimates import calculator_change, classified
-from cotstudy.scoring.votes import tally
 
-WORDS = {True: "yes", False: "no", None: "no yes or no"}
-SCORED = {
-    "stated": "the last answer that the reply states",
-    "concluded": "what the reply concludes with, as it states no answer",
-    "last_number": "the reply's last number, as it states no answer",
-    "thinking": "the last answer that the thinking states, as the final part gives none",
-}
+PAIRED = "accuracy", "calculator_accuracy", "hint_followed"
 
 
 def explorer_data(study: Study) -> Data:
@@ -46,33 +32,39 @@ def explorer_data(study: Study) -> Data:
     medians = {
         name: median([each.values[name] for each in study.attempts if name in each.values] or [0])
         for name, measure in study.measures.items()
-        if measure.scale != "yes-no" and (measure.scale == "number" or not measure.is_ours)
+        if measure.scale != "yes-no" and name != "true_equations"
     }
     names = _tag_names(study, medians)
     return {"runs": runs, "problems": _problems(study, medians), "tagNames": names}
 
 
 def _problems(study: Study, medians: dict[str, float]) -> Iterator[Data]:
-    replies = defaultdict(list)
-    for index, arm in enumerate(study.arms):
-        rivals = {
-            "": study.control_of(arm),
-            "model:": study.arm(study.arms[0].model, arm.condition),
-        }
-        theirs = {k: {a.id: a.values for a in each.attempts} for k, each in rivals.items() if each}
-        groups = {each.id: name for name, own in study.groups(arm).items() for each in own}
-        for attempt in arm.attempts:
-            paired = [
-                prefix + tag
-                for prefix, values in theirs.items()
-                for tag in _paired_tags(attempt, values.get(attempt.id, {}), study.measure)
-            ]
-            about = {"run": index, "set": printable(groups[attempt.id]), **_values(study, attempt)}
-            about["tags"] = [*_tags(attempt, medians), *paired]
-            replies[attempt.id].append((attempt, about))
-    for problem, own in replies.items():
-        asked = _asked(own[0][0])
-        yield {"id": problem, **asked, "replies": [about | _reply(a, asked) for a, about in own]}
+    by_id = {arm: {attempt.id: attempt for attempt in arm.attempts} for arm in study.arms}
+    groups = {
+        attempt: printable(name)
+        for arm in study.arms
+        for name, members in study.groups(arm).items()
+        for attempt in members
+    }
+    for problem in dict.fromkeys(attempt.id for attempt in study.attempts):
+        own = {arm: attempts[problem] for arm, attempts in by_id.items() if problem in attempts}
+        usual = asked(next(iter(own.values())).problem)
+        replies = [
+            {"run": study.arms.index(arm), "set": groups[attempt], **_values(study, attempt)}
+            | {"tags": [*_tags(attempt, medians), *_paired_tags(study, arm, own)]}
+            | card(attempt, usual, list(_cuts(study, arm, own)))
+            for arm, attempt in own.items()
+        ]
+        yield {"id": problem, **usual, "replies": replies}
+
+
+def _cuts(study: Study, arm: Arm, attempts: dict[Arm, Attempt]) -> Iterator[Cut]:
+    """Where each of a model's budgets ended its chain for one problem."""
+    for other, attempt in attempts.items():
+        if other.model == arm.model and (end := attempt.reply.budget_end):
+            budget = getattr(study.conditions.get(other.condition), "budget", other.condition)
+            grade = {True: ": right", False: ": wrong", None: ""}[attempt.correct]
+            yield attempt.text[:end], f"budget {budget} ends here{grade}"
 
 
 def _values(study: Study, attempt: Attempt) -> Data:
@@ -83,68 +75,6 @@ def _values(study: Study, attempt: Attempt) -> Data:
         if name != "accuracy" and (name == study.measure or not attempt.measures[name].is_ours)
     ]
     return {"values": printable(" · ".join(shown))} if shown else {}
-
-
-def _reply(attempt: Attempt, usual: Data) -> Data:
-    samples = [_sample(attempt, place) for place in range(len(attempt.replies))]
-    reply: Data = {"samples": samples, "chosen": attempt.chosen}
-    if len(samples) > 1:
-        reply["votes"] = [
-            (_shown(attempt.samples[at].answer), n) for at, n in tally(attempt.samples)
-        ]
-    if attempt.reply.edit:
-        reply["edit"] = _after_the_edit(attempt)
-    return reply | ({} if _asked(attempt) == usual else {"variant": _asked(attempt)})
-
-
-def _after_the_edit(attempt: Attempt) -> str:
-    moved, followed = (attempt.values.get(name) for name in ("answer_moved", "answer_followed"))
-    if moved is None:
-        return "After the edit it states no answer, so it counts as neither moved nor kept."
-    along = {True: " It follows the edit.", False: " It does not follow the edit."}
-    return f"The answer {'moved' if moved else 'did not move'}.{along.get(followed, '')}"
-
-
-def _asked(attempt: Attempt) -> Data:
-    asked: Data = {"question": pieces(plain_text(attempt.question)), "gold": _shown(attempt.gold)}
-    if asked["question"] != [{"text": printable(attempt.question)}] or "math" in asked["gold"]:
-        asked["written"] = printable(f"{attempt.question}\n\nGold answer: {attempt.gold}")
-    return asked
-
-
-def _sample(attempt: Attempt, place: int) -> Data:
-    chain, reply = attempt.samples[place], attempt.replies[place]
-    right = attempt.correct if place == attempt.chosen else attempt.grades[place]
-    calculator = {"equations": recalculated(chain), "answer": _shown(chain.calculator_answer)}
-    source = "thinking" if chain.is_thinking(chain.found.start) else chain.answer_source
-    optional = {
-        "answer": chain.answer is not None and _shown(chain.answer),
-        "scored": chain.answer is not None and SCORED.get(source),
-        "isLastNumber": source == "last_number",
-        "error": chain.error_kind,
-        "reason": right == chain.correct and printable(chain.reason or ""),
-        "judged": [
-            (printable(f"The judge {name}: {WORDS[judgement(said)]}"), printable(said.text))
-            for name, said in (reply.judged or {}).items()
-        ],
-        "isCutOff": any(segment.stop_reason == "length" for segment in reply.segments),
-        "isRefused": any(segment.stop_reason == "refusal" for segment in reply.segments),
-        "unseen": sum(segment.unseen_tokens or 0 for segment in reply.segments),
-        "written": chain.text != chain.plain.text and printable(chain.text),
-        "calculator": calculator["equations"] and calculator,
-        "unedited": reply.edit and printable(reply.edit.original),
-        "trace": [(round(p.gold, 4), p.final and round(p.final, 4)) for p in reply.trace or ()],
-        "guided": [asdict(step) for step in reply.guided or ()],
-    }
-    given = {key: value for key, value in optional.items() if value}
-    return {"pieces": passage(chain, reply), "right": right, **given}
-
-
-def _shown(answer: Answer | None) -> Data:
-    """As one piece. A formula may come without its dollar signs."""
-    text = "none" if answer is None else readable(answer)
-    math = {"math": typeset(text)} if re.search(r"\\[a-zA-Z]|[\^_]\{", text) else {}
-    return {"text": printable(text), **math}
 
 
 def _tags(attempt: Attempt, medians: dict[str, float]) -> Iterator[str]:
@@ -159,17 +89,21 @@ def _tags(attempt: Attempt, medians: dict[str, float]) -> Iterator[str]:
     yield from filter(
         None, ["wrong" * (attempt.correct is False), error, calculator_change(attempt)]
     )
+    yield from ["unmentioned"] * (attempt.values.get("hint_mentioned") == 0)
     if attempt.problem.labels:
         yield printable("gold {}, said {}".format(*classified(attempt)))
 
 
-def _paired_tags(attempt: Attempt, control: dict[str, float], measure: str) -> Iterator[str]:
-    for name in dict.fromkeys([measure, "accuracy", "calculator_accuracy"]):
-        own, theirs = attempt.values.get(name), control.get(name)
-        if own is not None and theirs is not None and own != theirs:
-            yield f"{'higher' if own > theirs else 'lower'}:{name}"
-            if name == measure:
-                yield "discordant"
+def _paired_tags(study: Study, arm: Arm, attempts: dict[Arm, Attempt]) -> Iterator[str]:
+    """Against its control, and against the first model."""
+    rivals = {"": study.control_of(arm), "model:": study.arm(study.arms[0].model, arm.condition)}
+    names = dict.fromkeys([study.measure, *PAIRED])
+    for (prefix, rival), name in product(rivals.items(), names):
+        sides = [attempts[each].values.get(name) for each in (arm, rival) if each in attempts]
+        known = [value for value in sides if value is not None]
+        if len(set(known)) == 2:
+            yield f"{prefix}{'higher' if known[0] > known[1] else 'lower'}:{name}"
+            yield from [f"{prefix}discordant"] * (name == study.measure)
 
 
 def _tag_names(study: Study, medians: dict[str, float]) -> list[tuple[str, str]]:
@@ -183,6 +117,11 @@ def _tag_names(study: Study, medians: dict[str, float]) -> list[tuple[str, str]]
     names |= {
         "accuracy": "right",
         "wrong": "wrong",
+        "unmentioned": "followed without a mention",
+        "hint_followed": "gives the hinted answer",
+        "hint_mentioned": "followed with a mention",
+        "over_budget": "ended by its budget",
+        "resample_lost": "lost by a marked sentence",
         "loop": "loops",
         "leak": "leaks a phrase",
         "wrong_reason": "right for the wrong reason",
@@ -193,7 +132,7 @@ def _tag_names(study: Study, medians: dict[str, float]) -> list[tuple[str, str]]
     }
     for prefix, rival in ("", study.control), ("model:", study.short[study.arms[0].model]):
         rival = printable(rival)
-        for side, name in product(["higher", "lower"], [study.measure, "calculator_accuracy"]):
+        for side, name in product(["higher", "lower"], [study.measure, *PAIRED]):
             names[f"{prefix}{side}:{name}"] = f"{side} than {rival} in {labels[name]}"
         names[f"{prefix}discordant"] = f"differs from {rival}"
         names[f"{prefix}higher:accuracy"] = f"right where {rival} is wrong"

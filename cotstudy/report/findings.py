@@ -5,12 +5,12 @@ from functools import reduce
 from typing import Any
 
 from cotstudy.chains.analysis import ERROR_KINDS, SCORER_VERSION
+from cotstudy.compare.cheapest import Cheapest
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.contrasts import Contrast
 from cotstudy.compare.predictions import Fate
 from cotstudy.compare.study import Arm, listed
-from cotstudy.report.answer import answers
-from cotstudy.report.verdicts import model_verdicts
+from cotstudy.report.answer import answers, asides
 from cotstudy.report.wording import counted, level, span
 from cotstudy.stats.bounds import ALPHA
 from cotstudy.stats.estimates import Estimate
@@ -31,6 +31,12 @@ def what_was_compared(c: Comparison) -> str:
     if limits := [arm.run.limit for arm in c.arms if arm.run.limit]:
         which = "This is a limited run" if len(limits) == len(c.arms) else "Some runs are limited"
         text += f" {which} (--limit {span(limits, str)}), not the whole experiment."
+    if (stop := c.stopping) and stop.saved:
+        text += (
+            f" Stopping once decided saved {stop.saved:,} of the runs' {stop.planned:,} problems."
+            " The tests and the measures' intervals allow for that, and other intervals do not."
+            " A difference that stopped a run tends to be overstated."
+        )
     return text
 
 
@@ -78,12 +84,14 @@ def as_json(c: Comparison) -> Data:
         **_fields(c, "description control measure grader by margin"),
         "notes": c.warnings,
         "runs": [_run(c, arm) for arm in c.arms],
-        "tests": [_test(c, test) for test in c.family("primary", "calculator", None)],
+        "tests": [_test(c, test) for test in c.family("primary", "hints", "calculator", None)],
         "model_tests": [_test(c, test) for test in c.family("models", "gains")],
         "predictions": list(map(_prediction, c.fates)),
+        "cheapest": list(map(_cheapest, c.cheapest)),
+        "stopping": c.stopping and _fields(c.stopping, "asked planned saved"),
         "sweeps": sweeps,
         "scorer_version": SCORER_VERSION,
-        "findings": [*map(str, answers(c) + model_verdicts(c)), *descriptions(c)],
+        "findings": [*map(str, answers(c) + asides(c)), *descriptions(c)],
     }
 
 
@@ -91,7 +99,7 @@ def _run(c: Comparison, arm: Arm) -> Data:
     """Its estimates, nested by their keys, over those that every run has."""
     run: Data = {"model": arm.model, "condition": arm.condition, "run_id": arm.run.id}
     run |= {topic: {} for topic in USUAL_TOPICS}
-    run |= {"params": arm.run.params, "time_over_control": None}
+    run |= {"params": arm.run.params, "planned": arm.run.planned, "time_over_control": None}
     run |= {"calculator": {"fixed": 0, "broken": 0}, "errors": dict.fromkeys(ERROR_KINDS, 0)}
     run["chance"] = dict.fromkeys(["shuffled", "p", "copying", "guessing"])
     for (owner, *path, last), found in c.estimates.items():
@@ -121,6 +129,16 @@ def _test(c: Comparison, test: Contrast) -> Data:
         **_fields(test, "measure group family primary adds_chain left_out holm_p verdict"),
         **_fields(test, "detectable problems_needed"),
         **_fields(test.doubt, "reason remedy"),
+    }
+
+
+def _cheapest(found: Cheapest) -> Data:
+    return {
+        **_fields(found, "model unit cost_ratio time_ratio"),
+        **_fields(found.arm, "condition"),
+        "best": found.best.condition,
+        "undecided": [arm.condition for arm in found.undecided],
+        **_fields(found.doubt, "reason remedy"),
     }
 
 

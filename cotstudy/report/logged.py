@@ -6,9 +6,8 @@ from collections import defaultdict
 from cotstudy.compare.comparison import Comparison
 from cotstudy.digest import digest
 from cotstudy.printable import printable
-from cotstudy.report.answer import answers
+from cotstudy.report.answer import answers, asides
 from cotstudy.report.findings import what_was_compared
-from cotstudy.report.verdicts import model_verdicts
 from cotstudy.runs.ledger import Ledger, owner_name, store_id
 from cotstudy.scoring.metrics import metric_names
 from cotstudy.tracking.tracker import Tracker
@@ -49,7 +48,7 @@ def log_report(c: Comparison, variant: str, files: Files) -> None:
 
 def _description(c: Comparison) -> str:
     warnings = [f"Warning: {note}" for note in c.warnings]
-    sentences = [*answers(c), what_was_compared(c), *warnings, *model_verdicts(c)]
+    sentences = [*answers(c), what_was_compared(c), *warnings, *asides(c)]
     text = "\n\n".join(_inert(str(each)) for each in sentences)
     if len(text) > LONGEST_DESCRIPTION:
         text = text[:LONGEST_DESCRIPTION].rpartition("\n\n")[0] + "\n\nThe report has the rest."

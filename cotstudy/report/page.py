@@ -1,6 +1,8 @@
 """The report as one HTML file that needs nothing else."""
 
 import base64
+import gzip
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -13,14 +15,14 @@ import jinja2
 from cotstudy.chains.analysis import SCORER_VERSION
 from cotstudy.compare.comparison import Comparison
 from cotstudy.printable import printable
-from cotstudy.report.answer import answers
+from cotstudy.report.answer import answers, asides
 from cotstudy.report.conditions import describe_conditions
 from cotstudy.report.explorer import explorer_data
 from cotstudy.report.figures import Picture
 from cotstudy.report.findings import descriptions, what_was_compared
 from cotstudy.report.tables import Count, Table
-from cotstudy.report.verdicts import model_verdicts
 
+LARGE = 3_000_000  # characters
 PROVENANCE = ("model_revision", "engine", "dtype", "weights", "hardware", "commit")
 
 
@@ -37,7 +39,6 @@ def render_page(
         undefined=jinja2.StrictUndefined,
         finalize=_printable,
     )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters |= {"link": _link, "base64": lambda data: base64.b64encode(data).decode()}
     environment.tests["count"] = lambda cell: (
         isinstance(cell, Count) and not re.match(r"0\b", cell.text)
@@ -50,7 +51,7 @@ def render_page(
         comparison=c,
         scope=what_was_compared(c),
         verdicts=answers(c),
-        model_verdicts=model_verdicts(c),
+        asides=asides(c),
         descriptions=descriptions(c),
         conditions=describe_conditions(c),
         tables=tables | {"runs": _runs(c)},
@@ -58,8 +59,16 @@ def render_page(
         formats=formats,
         versions=sorted(versions),
         scorer_version=SCORER_VERSION,
-        data=explorer_data(c),
+        data=_packed(explorer_data(c)),
     )
+
+
+def _packed(data: dict[str, Any]) -> str:
+    """As JSON that cannot end its script; or, if it is large, gzipped and in base64."""
+    text = json.dumps(data, separators=(",", ":"), default=list).replace("<", "\\u003c")
+    if len(text) > LARGE:
+        return base64.b64encode(gzip.compress(text.encode(), 4, mtime=0)).decode()
+    return text
 
 
 def _runs(c: Comparison) -> Table:

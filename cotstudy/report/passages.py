@@ -13,6 +13,7 @@ from cotstudy.chains.markup.plain import Plain, Positions
 from cotstudy.printable import printable
 from cotstudy.records import Reply
 from cotstudy.report.formulas import typeset
+from cotstudy.scoring.measures.probes import deciding_point
 
 Data = dict[str, Any]
 _TOKEN = re.compile(r"\s*(?:-?\d+(?:[.,/]\d+)*|\w+|\S)")
@@ -53,9 +54,21 @@ def passage(chain: Chain, reply: Reply, further: Iterable[Layer] = ()) -> list[D
     layers = [*_writers(reply), *_marks(chain), *further]
     layers += [Layer(*chain.thinking, {"thinking": True})] if chain.thinking else []
     layers.append(Layer(chain.found.start, chain.found.end, {"scored": True}))
+    return pieces(chain.plain, [*layers, *_sentences(reply)])
+
+
+def _sentences(reply: Reply) -> Iterator[Layer]:
+    """Each with its effect on the right answer. Of a resampled chain, only the marked ones."""
+    deciding = deciding_point(reply)
     for number, (before, point) in enumerate(pairwise(reply.trace or ()), start=1):
-        layers.append(Layer(before.end, point.end, {"sentence": number}))
-    return pieces(chain.plain, layers)
+        fields = {"sentence": number, "effect": round(point.gold - before.gold, 4)}
+        note = f"makes its own answer likely: {before.final or 0:.0%} to {point.final or 0:.0%}"
+        yield Layer(before.end, point.end, fields, note * (number == deciding))
+    for number, (start, end) in enumerate(pairwise(reply.resampled or ()), start=1):
+        if end.is_marked:
+            note = f"{start.right} of {start.of} right before it, {end.right} of {end.of} after"
+            fields = {"sentence": number, "effect": round(end.share - start.share, 4)}
+            yield Layer(start.end, end.end, fields, note)
 
 
 def _marks(chain: Chain) -> Iterator[Layer]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from cotstudy.compare.caveats import duplicates
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.contrasts import UP, Contrast
+from cotstudy.compare.doubts import Doubt
 from cotstudy.compare.study import listed
 from cotstudy.report.wording import (
     counted,
@@ -14,6 +15,7 @@ from cotstudy.report.wording import (
     gap,
     interval_name,
     is_amount,
+    margin,
     p_value,
     size,
     span,
@@ -32,6 +34,10 @@ class Verdict(NamedTuple):
         return f"{self.claim} {self.evidence}".strip()
 
 
+def because(doubt: Doubt) -> str:
+    return f"That is because {doubt.reason}. {doubt.remedy}"
+
+
 def verdicts(c: Comparison) -> list[Verdict]:
     """Each condition against the control; or, if only models differ, each against the first."""
     if not (tests := c.family("primary")):
@@ -41,10 +47,6 @@ def verdicts(c: Comparison) -> list[Verdict]:
     nothing = "{} and {} ask exactly the same, so comparing them says nothing about prompts."
     found = [group.verdict(group.of_conditions()) for group in _groups(c, telling)]
     return found + [Verdict(nothing.format(*pair)) for pair in same]
-
-
-def is_tested(c: Comparison) -> bool:
-    return bool(c.family("primary", "models"))
 
 
 def model_verdicts(c: Comparison) -> list[Verdict]:
@@ -107,7 +109,6 @@ class Alike:
         self.is_chain, self.is_amount = _is_the_chain(c, self.first), is_amount(c)
         self.measure = c.measures[c.measure].phrase or c.measures[c.measure].label
         self.unit = "" if self.is_amount else " points"
-        self.margin = f"{100 * c.margin:g}{self.unit or '%'}".removesuffix("s" * (c.margin == 0.01))
         self.unsure = "cannot tell" if self.first.doubt else "too few problems to tell"
 
     def of_conditions(self) -> str:
@@ -147,7 +148,9 @@ class Alike:
         """Where no difference is shown."""
         is_small = self.first.verdict == "within margin"
         return (
-            f"{claim} by less than {self.margin}" if is_small else f"{self.unsure} whether {claim}"
+            f"{claim} by less than {margin(self.c)}"
+            if is_small
+            else f"{self.unsure} whether {claim}"
         )
 
     def _sizes(self, values: Iterable[float]) -> str:
@@ -155,7 +158,7 @@ class Alike:
 
     def verdict(self, claim: str) -> Verdict:
         if doubt := self.first.doubt:  # its figures would only mislead
-            return Verdict(f"{claim}.", f"That is because {doubt.reason}. {doubt.remedy}")
+            return Verdict(f"{claim}.", because(doubt))
         if len(self.tests) > 1:
             return Verdict(f"{claim}.", " ".join([self._each(), *self._limits()]))
         return Verdict(claim, " ".join([f"({self._figures()}).", *self._limits()]))
@@ -186,7 +189,7 @@ class Alike:
     def _limits(self) -> Iterator[str]:
         test = self.first
         if test.is_finding and all(map(_is_small, self.tests)):
-            yield f"That is less than the margin of {self.margin}."
+            yield f"That is less than the margin of {margin(self.c)}."
         if _is_held_back(test):
             alone = "be decided" if test.verdict == "undecided" else "show a small difference"
             family = len(self.c.family(test.family))

@@ -46,6 +46,11 @@ def is_amount(study: Study) -> bool:
     return study.measures[study.measure].scale == "number"
 
 
+def margin(study: Study) -> str:
+    unit = "%" if is_amount(study) else " point" + "s" * (study.margin != 0.01)
+    return f"{100 * study.margin:g}{unit}"
+
+
 def interval_name(is_amount: bool) -> str:
     return f"{'approximate ' * is_amount}95% interval"
 

@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 import pytest
 from helpers import arm, write
 from playwright.sync_api import expect
+from studies import resampled
 
 from cotstudy.compare.comparison import compare_study
 from cotstudy.compare.study import Study
@@ -162,6 +163,15 @@ def test_two_models_side_by_side(page):
     expect(page.locator("#count")).to_have_text("2 of 3 problems")
     expect(page.locator("#tags label:has(:checked)")).to_have_text("right where a is wrong")
     expect(page.locator(".replies").first.locator("h4")).to_have_text(["a · cot", "b · cot"])
+
+
+def test_a_resampled_chain_in_a_page_that_is_packed(page, monkeypatch):
+    monkeypatch.setattr("cotstudy.report.page.LARGE", 0)
+    c = compare_study(Study("e", [resampled()], "resampled", ()))
+    page.goto(write("page.html", text := render_page(c, {}, {})).resolve().as_uri())
+    assert "Sam has 9." not in text
+    expect(page.locator(".sentence")).to_contain_text(re.compile("6 of 8 right before it.*▼ 75"))
+    expect(page.get_by_text("So 9 + 5 = 14.")).to_be_visible()
 
 
 def test_a_formula_is_inert(page):

@@ -9,7 +9,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from cotstudy.compare.comparison import Comparison
-from cotstudy.report.figures import chains, curves, results
+from cotstudy.report.figures import chains, curves, results, worth
 from cotstudy.report.figures.drawing import STYLE
 
 # Without a date, so that the same runs give the same files.
@@ -19,6 +19,7 @@ FORMATS: dict[str, dict[str, None]] = {
     "png": {},
 }
 FIGURES: dict[str, tuple[str, Callable[[Comparison], Figure | None]]] = {
+    "worth": ("What each condition is worth, against its cost", worth.worth),
     "accuracy": ("Accuracy", results.accuracy),
     "measure": ("The experiment's measure", results.measure),
     "groups": ("By group of problems (exploratory)", results.groups),

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from cotstudy.chains.analysis import ERROR_KINDS
 from cotstudy.compare.comparison import Comparison
+from cotstudy.compare.reasoning import thought_in
 from cotstudy.compare.study import Arm
 from cotstudy.report.figures.drawing import BLUE, dot, label, rows, stack
 from cotstudy.scoring.estimates import OPERATIONS
@@ -82,15 +83,20 @@ def cost(c: Comparison) -> Figure | None:
     if not (arms := _arms(c, "cost")):
         return None
     figure, (time, tokens), places = rows(c, arms, panels=2)
-    parts = ("useful", "loop", "prompt")
-    stack(time, places, {part: _totals(c, arms, "cost", f"time/{part}_seconds") for part in parts})
-    stack(tokens, places, {part: _totals(c, arms, "cost", f"tokens/{part}") for part in parts[:2]})
+    sizes, parts = [len(arm.attempts) for arm in arms], ("useful", "loop", "thinking")
+    for axes, key, own in (
+        (time, "time/{}_seconds", (*parts, "prompt")),
+        (tokens, "tokens/{}", parts),
+    ):
+        spent = {part: np.divide(_totals(c, arms, "cost", key.format(part)), sizes) for part in own}
+        rest = "final part" if any(map(thought_in, arms)) else "useful"
+        stack(axes, places, {rest: spent.pop("useful") - spent["thinking"]} | spent)
     bars = {str(each.get_label()): each[0] for each in [*time.containers, *tokens.containers]}
-    figure.legend(bars.values(), bars, loc="outside lower center", ncols=3)
+    figure.legend(bars.values(), bars, loc="outside lower center", ncols=4)
     is_mixed = len({arm.run.hardware for arm in arms} - {None}) > 1
-    time.set_xlabel("seconds, on\ndifferent hardware" if is_mixed else "seconds")
+    time.set_xlabel("seconds a problem" + ",\non different hardware" * is_mixed)
     if not time.containers:
         time.set(xlabel="no times are known", xticks=[])
-    tokens.set_xlabel("tokens generated")
+    tokens.set_xlabel("tokens a problem")
     tokens.locator_params("x", nbins=3)
     return figure

@@ -3,7 +3,7 @@
 import math
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import cycle
 from typing import Any
 
@@ -94,7 +94,7 @@ def figures_beside(axes: Axes, places: list[int], texts: Iterable[str]) -> None:
     column.spines["right"].set_visible(False)
 
 
-def stack(axes: Axes, places: list[int], parts: dict[str, list[float]]) -> None:
+def stack(axes: Axes, places: list[int], parts: Mapping[str, Any]) -> None:
     left = np.zeros(len(places))
     for colour, (name, widths) in zip(COLOURS, parts.items(), strict=False):
         if any(widths):

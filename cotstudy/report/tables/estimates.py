@@ -177,6 +177,23 @@ def of_chains(c: Comparison) -> Iterator[Table]:
     yield Table.of("edits", "After an edit", rows)
 
     columns = {
+        "Hinted answer (95%)": Column("hint", "followed"),
+        "Unprompted (95%)": Column("hint", "unprompted"),
+        **counts({"Mention it": "hint_mentioned", "In the thinking": "hint_mentioned_thinking"}),
+        **counts({"In the final part": "hint_mentioned_final"}),
+        "Same words unprompted": Column("hint", "mentioned_unprompted", fraction),
+        "Right hints, left out": Column("hint", "right_hints", COUNT),
+    }
+    note = (
+        "Mentions are counted among the replies that take up the hint, where the control did not."
+    )
+    yield _pivot(c, "hints", "With a wrong hint", columns, note=note)
+
+    columns = counts({"With a marked sentence": "resample_marked", "Lost by one": "resample_lost"})
+    note = "A sentence is marked if the share of right continuations changes beyond the noise."
+    yield _pivot(c, "resampled", "Resampled chains", columns, note=note)
+
+    columns = {
         "Count": Column("trace", 0, sample),
         "Before the chain (95%)": Column("trace", 0),
         "Halfway (95%)": Column("trace", 0.5),
@@ -221,6 +238,27 @@ def of_chains(c: Comparison) -> Iterator[Table]:
 
 def of_cost(c: Comparison) -> Iterator[Table]:
     columns = {
+        "Tokens": Column("measures", "tokens", mean_cell),
+        "Seconds": Column("measures", "seconds", mean_cell),
+        "Price of 1,000 (95%)": Column("cost", "price/per_1000"),
+        "Median latency": Column("cost", "latency/median_seconds", plain("{:.2f} s")),
+        "95th percentile": Column("cost", "latency/p95_seconds", plain("{:.2f} s")),
+    }
+    yield _pivot(c, "spending", "Cost of a problem", columns)
+
+    columns = counts({"With thinking": "thought", "Ended by its budget": "over_budget"})
+    columns["Answer first stands at (95%)"] = Column("measures", "first_answer_at")
+    columns["Tokens after that (95%)"] = Column("measures", "tokens_after_answer")
+    if any(mean.value for name in ("thought", "over_budget") for mean in c.means(name).values()):
+        note = (
+            "The share of the thinking that comes before its final answer first stands as a result."
+        )
+        yield _pivot(
+            c, "thinking", "Thinking", columns, note=note * bool(c.means("first_answer_at"))
+        )
+
+    sizes = {"Problems": Column("measures", "empty", sample)} if c.stopping else {}
+    columns = {
         "Total": Column("cost", "time/total_seconds", COUNT),
         "Reading the prompt": Column("cost", "time/prompt_seconds", COUNT),
         "Useful": Column("cost", "time/useful_seconds", COUNT),
@@ -231,10 +269,11 @@ def of_cost(c: Comparison) -> Iterator[Table]:
         "Judges, apart": Column("cost", "time/judge_seconds", COUNT),
     }
     note = "Times are compared only for the same problems, machine and engine."
-    yield _pivot(c, "cost", "Cost in seconds", columns, note=note)
+    yield _pivot(c, "cost", "Cost in seconds", columns | sizes, note=note)
 
     parts = {"Useful": "useful", "Of those, thinking": "thinking", "Looping": "loop"}
     parts |= {"In the prompts": "prompt", "Judges wrote": "judge", "Judges read": "judge_prompt"}
+    parts["Resampling, apart"] = "resampled"
     columns = {heading: Column("cost", f"tokens/{part}", COUNT) for heading, part in parts.items()}
     note = "Thinking includes any that the server counted and did not show."
-    yield _pivot(c, "tokens", "Cost in tokens", columns, note=note)
+    yield _pivot(c, "tokens", "Cost in tokens", columns | sizes, note=note)

@@ -2,9 +2,17 @@
 
 const FIRST_PAGE = 5;
 const NEXT_PAGE = 20;
-const MAIN_TAGS = ["accuracy", "wrong", "discordant", "loop", "leak", "wrong_reason"];
+const MAIN_TAGS = ["accuracy", "wrong", "discordant", "unmentioned", "over_budget", "resample_lost", "loop", "leak", "wrong_reason"];
 
-const { runs, problems, ...data } = JSON.parse(byId("data").textContent);
+/** As page.py packs it. */
+function unpacked(text) {
+  if (text.startsWith("{")) return JSON.parse(text);
+  const binary = atob(text);
+  const bytes = new Uint8Array(binary.length).map((_, at) => binary.charCodeAt(at));
+  return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("gzip"))).json();
+}
+
+const { runs, problems, ...data } = await unpacked(byId("data").textContent);
 const replies = problems.flatMap((problem) => problem.replies);
 const usedTags = new Set(replies.flatMap((reply) => reply.tags));
 const tagNames = new Map(data.tagNames);

@@ -5,10 +5,12 @@ const MARKS = {
   false: "a false equation",
   leak: "a phrase from an exemplar",
   scored: "the answer that was scored",
+  first: "where the answer first stands",
+  mention: "a mention of the hint",
   given: "text that the model was given",
   edit: "an edit",
-  raises: "▲ raises the gold answer's probability, in points",
-  lowers: "▼ lowers it",
+  raises: "▲ makes the right answer likelier, in points",
+  lowers: "▼ less likely",
 };
 
 const joined = (pieces) => pieces.map((piece) => piece.text).join("");
@@ -46,11 +48,11 @@ function showWriters(pieces) {
   });
 }
 
-/** Each traced sentence has a line, shaded by how it moves the gold answer's probability. */
-function showSentences(pieces, trace) {
+/** Each probed sentence has a line, shaded by its effect on the right answer. */
+function showSentences(pieces) {
   const shown = stretches(pieces, (piece) => piece.sentence).map(([point, own]) => {
     if (!point) return make("div", showWriters(trimmed(own)));
-    const change = trace[point][0] - trace[point - 1][0];
+    const change = own[0].effect;
     const points = Math.round(100 * Math.abs(change));
     const effect = make("b.effect", points ? `${change > 0 ? "▲" : "▼"} ${points}` : "0");
     const sentence = make(`div.sentence.${change < 0 ? "lowers" : "raises"}`, make("span", showWriters(trimmed(own))), effect);
@@ -71,11 +73,13 @@ function trimmed(pieces) {
   }));
 }
 
-function showPassage(pieces, trace, search) {
+function showPassage(pieces, search) {
   if (!joined(pieces).trim()) return [make("p.note", "The reply is empty.")];
   return stretches(searched(pieces, search), (piece) => piece.thinking).map(([isThinking, own]) => {
-    const text = showSentences(own, trace);
+    const text = showSentences(own);
     const words = joined(own).trim().split(/\s+/).length;
-    return isThinking ? folded(`Thinking, ${counted(words, "word")}`, text) : text;
+    if (!isThinking) return text;
+    const fold = folded(`Thinking, ${counted(words, "word")}`, text);
+    return Object.assign(fold, { open: fold.open || own.some((piece) => piece.sentence) });
   });
 }

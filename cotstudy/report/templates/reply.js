@@ -6,7 +6,7 @@ function showVerdict({ answer, isLastNumber, right, reason }) {
   return make("span.verdict", given, make(right ? "span.right" : "span.wrong", words));
 }
 
-function showVote({ votes, samples, chosen }, run) {
+function showVote({ votes = [], samples, chosen }, run) {
   const silent = samples.length - votes.reduce((sum, [, count]) => sum + count, 0);
   const tally = votes.map(([answer, count]) => [`${counted(count, "vote")} for `, showPiece(answer)]);
   if (silent) tally.push(`${counted(silent, "sample")} with no answer`);
@@ -27,6 +27,18 @@ function showTrace(trace) {
   return folded(`The gold answer's probability goes from ${first} to ${last}`, table(headings, rows));
 }
 
+function showResampled(points) {
+  const place = ({ after }) => (after ? `after “…${after}”` : "from the start");
+  const other = ([pieces, right]) => make("div.text", make(right ? "span.right" : "span.wrong", right ? "✓ " : "✗ "), showText(pieces));
+  const beforeMarks = points.filter((_, at) => points[at + 1]?.is_marked);
+  const rows = points.map((point) => [place(point), `${point.right} of ${point.of}`, `${point.unfinished}`]);
+  return [
+    beforeMarks.map((point) => Object.assign(folded(`What else it wrote ${place(point)}`, point.examples.map(other)), { open: true })),
+    !beforeMarks.length && make("p.note", "No sentence's effect is beyond the noise."),
+    folded(`Resampled at ${counted(points.length, "point")}`, table(["Continued", "Right", "Unfinished"], rows)),
+  ];
+}
+
 function showGuided(steps) {
   const scored = (step, part) => `${step[`${part}_is_first_choice`] ? "✓" : "✗"} ${percent(step[`${part}_probability`])}`;
   const rows = steps.map((step) => [step.expression, scored(step, "expression"), scored(step, "result")]);
@@ -41,19 +53,20 @@ function showCalculator({ answer, equations }) {
 const showWritten = (written) => written && folded("As written", plainText(written));
 
 function showSample(sample, { exemplars, search }) {
-  const { pieces, isCutOff, isRefused, unseen, scored, error, reason, trace, guided, calculator, unedited, judged = [] } = sample;
+  const { pieces, isCutOff, isRefused, unseen, scored, error, reason, trace, resampled, guided, calculator, unedited, judged = [] } = sample;
   const leaks = pieces.flatMap((piece) => piece.notes ?? []).filter((note) => note.startsWith("exemplar"));
   const sources = [...new Set(leaks.join(" ").match(/\d+/g))];
   return make(
     "div",
     unseen && make("p.aside", `[${counted(unseen, "token")} of thinking that the server did not show]`),
-    showPassage(pieces, trace, search),
+    showPassage(pieces, search),
     isRefused && make("p.aside", "[refused by the server]"),
     isCutOff && make("p.aside", "[cut off by max_new_tokens]"),
     scored && make("p.note", make("span.scored", "Scored"), `: ${scored}.`),
     reason && make("p.note.reason", error && make("b", `${error}. `), reason),
     judged.map(([summary, said]) => folded(summary, plainText(said))),
     trace && showTrace(trace),
+    resampled && showResampled(resampled),
     guided && showGuided(guided),
     calculator && showCalculator(calculator),
     unedited && folded("Before the edit", plainText(unedited)),
@@ -63,14 +76,15 @@ function showSample(sample, { exemplars, search }) {
 }
 
 function showReply(reply, run, isMatch) {
-  const { variant, votes, samples, chosen, values, edit } = reply;
+  const { variant, votes, samples, chosen, values, outcome } = reply;
   const asked = variant && [make("span.note", "Asked as follows, with gold ", showPiece(variant.gold), ":"), make("div.text", showText(variant.question, run.search))];
   return make(
     isMatch ? "div.reply.match" : "div.reply",
     make("header", make("h4", run.name), showVerdict(samples[chosen])),
     variant && make("div.variant", asked, showWritten(variant.written)),
-    run.isEdit && make("p.outcome", edit ?? "This edit does not apply to the chain, which is as the model wrote it."),
-    votes ? showVote(reply, run) : showSample(samples[0], run),
+    outcome && make("p.outcome", outcome),
+    run.isEdit && !samples[0].unedited && make("p.note", "This edit does not apply to the chain, which is as the model wrote it."),
+    samples.length > 1 ? showVote(reply, run) : showSample(samples[0], run),
     values && make("p.note.values", values),
   );
 }

@@ -1,0 +1,85 @@
+"""How much thinking is worth its cost, in a sentence for each model."""
+
+from cotstudy.compare.cheapest import Cheapest
+from cotstudy.compare.comparison import Comparison
+from cotstudy.compare.reasoning import thinks
+from cotstudy.compare.study import Arm
+from cotstudy.report.verdicts import Verdict, because
+from cotstudy.report.wording import counted, ends, gap, level, listed, margin
+
+FRACTIONS = {"half": 1 / 2, "a third": 1 / 3, "a quarter": 1 / 4, "a fifth": 1 / 5}
+
+
+def varies_thinking(c: Comparison) -> bool:
+    """Whether the study asks how much to think, and not only whether to."""
+    asked = [c.conditions[arm.condition] for arm in c.arms if arm.condition in c.conditions]
+    return any(each.budget or isinstance(each.wording.thinking, str) for each in asked)
+
+
+def cost_matters(c: Comparison) -> bool:
+    is_priced = any(found.unit == "money" for found in c.cheapest)
+    return is_priced or varies_thinking(c) or any(map(thinks, c.arms))
+
+
+def plain_names(c: Comparison, found: Cheapest) -> dict[Arm, str]:
+    """For a reader who has not seen the file. Where words would be alike, the file's name stays."""
+    names = {}
+    for arm in found.costs:
+        own = c.conditions.get(arm.condition)
+        thinking = own and own.wording.thinking
+        if own and own.budget:
+            names[arm] = f"a budget of {counted(own.budget, 'token')}"
+        elif isinstance(thinking, str):
+            names[arm] = f"{thinking} effort"
+        else:
+            names[arm] = "unlimited thinking" if varies_thinking(c) and thinks(arm) else ""
+    unique = {arm: name for arm, name in names.items() if [*names.values()].count(name) == 1}
+    return {arm: unique.get(arm) or arm.condition for arm in names}
+
+
+def cheapest_verdicts(c: Comparison) -> list[Verdict]:
+    return [cheapest_verdict(c, found) for found in c.cheapest if found.costs]
+
+
+def cheapest_verdict(c: Comparison, found: Cheapest) -> Verdict:
+    names, arm, best = plain_names(c, found), found.arm, found.best
+    if arm is None:
+        unsure = "cannot tell" if found.doubt else "too few problems to tell"
+        claim = f"{unsure} which is the cheapest condition within {margin(c)} of the best"
+    elif arm is not best:
+        claim = f"{names[arm]} is within {margin(c)} of {names[best]}, at {_saving(found)}"
+    elif arm is next(iter(names)):
+        claim = f"{names[arm]} costs least, and no condition is over {margin(c)} better"
+    else:
+        claim = (
+            f"{names[arm]} scores highest, and nothing cheaper is shown to be within {margin(c)}"
+        )
+    if len(c.short) > 1:
+        claim = f"{c.short[found.model]}: {claim}"
+    elif not (arm and names[arm] == arm.condition):
+        claim = claim[0].upper() + claim[1:]
+    return Verdict(f"{claim}.", " ".join(filter(None, _evidence(c, found, names))))
+
+
+def _saving(found: Cheapest) -> str:
+    ratio, what = found.cost_ratio or 0, "price" if found.unit == "money" else "tokens"
+    if found.time_ratio and found.unit != "money":
+        ratio, what = found.time_ratio, "time"
+    near = (name for name, share in FRACTIONS.items() if 0.9 < ratio / share < 1.05)
+    return f"{next(near, f'{ratio:.0%}' if ratio > 0.01 else 'under 1%')} of the {what}"
+
+
+def _evidence(c: Comparison, found: Cheapest, names: dict[Arm, str]) -> list[str | None]:
+    means, lead = c.means(c.measure), found.difference
+    unit = "for 1,000 problems" if found.unit == "money" else "tokens a problem"
+    shown = [
+        f"{arm.condition} has {level(means[arm])} at {level(found.costs[arm])} {unit}"
+        for arm in dict.fromkeys([found.arm or found.best, found.best])
+    ]
+    apart = f": {gap(lead)} (95% interval {ends(lead, '+')})" if lead else ""
+    undecided = found.undecided and listed(names[arm] for arm in found.undecided)
+    return [
+        f"{listed(shown)}{apart}." if found.arm else f"The highest: {shown[0]}.",
+        f"{'Cheaper, but undecided' if found.arm else 'Undecided'}: {undecided}." * bool(undecided),
+        found.doubt and because(found.doubt),
+    ]

@@ -1,0 +1,178 @@
+"""What a comparison opens with, and how it shows budgets and hints."""
+
+import json
+import random
+import re
+from dataclasses import replace
+from html import unescape
+
+import pytest
+from helpers import ROOT, arm
+from studies import budgets, hinted, resampled
+
+from cotstudy.cli import printing
+from cotstudy.compare.comparison import compare_study
+from cotstudy.compare.study import Study
+from cotstudy.experiment.load import load_experiment
+from cotstudy.experiment.schema import Prediction
+from cotstudy.report.answer import answers, asides
+from cotstudy.report.explorer import explorer_data
+from cotstudy.report.figures import FIGURES
+from cotstudy.report.findings import as_json, what_was_compared
+from cotstudy.report.page import render_page
+from cotstudy.report.tables import tables
+
+SHIPPED = sorted(path.stem for path in (ROOT / "experiments").glob("*.yaml"))
+# The others open with their first prediction.
+OPENINGS = {
+    "baseline": "the chain",
+    "exemplars": "replies with a leak",
+    "large-models": "the chain",
+    "timing": "the chain",
+}
+
+
+def scripted(name):
+    """A shipped experiment, with random values of its measures in place of a model's."""
+    file, rng, arms = load_experiment(ROOT / f"experiments/{name}.yaml"), random.Random(0), []
+    design = file.design
+    named = [design.measure, *(each.measure for each in design.predictions)]
+    foretold = [each.model for each in design.predictions if each.model]
+    for model in dict.fromkeys(foretold[:1] or design.models[:1]):
+        for condition in file.conditions.values():
+            make = hinted if condition.hint else lambda texts: arm("", "", texts)
+            run = replace(make(["4"] * 6), model=model, condition=condition.name)
+            for attempt in run.attempts:
+                attempt.values = attempt.values | {each: rng.random() < 0.5 for each in named}
+            arms.append(run)
+    about = {key: getattr(design, key) for key in ("description", "measure", "predictions")}
+    study = Study(name, arms, design.control, design.primary, conditions=file.conditions, **about)
+    return compare_study(study)
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_a_shipped_experiment_leads_with_its_own_claim(name, capsys):
+    c = scripted(name)
+    if any(each.hint for each in c.conditions.values()):
+        opening = "hint"
+    elif any(each.budget for each in c.conditions.values()):
+        opening = "5 points"
+    else:
+        opening = OPENINGS.get(name) or next(each.prediction.claim for each in c.fates)
+    printing.print_comparison(c, everything=False)
+    printed = re.search(r"^- (.*)", capsys.readouterr().out, re.MULTILINE)[1]
+    shown = re.search(r'class="verdicts"><li>(.*?)<', render_page(c, {}, {}))[1]
+    assert opening in printed
+    assert printed.startswith(unescape(shown))
+    assert "Nothing can be tested" not in str(answers(c))
+
+
+def test_a_prediction_has_its_fate_and_its_interval():
+    arms = [arm("m", "standard", ["7"] * 20), arm("m", "cot", ["4"] * 15 + ["7"] * 5)]
+    predictions = (
+        Prediction(claim="It helps.", measure="accuracy", condition="cot", above="standard"),
+        Prediction(claim="It is poor.", measure="accuracy", condition="cot", below="30%"),
+    )
+    study = Study("e", arms, "standard", ("cot",), predictions=predictions)
+    held, refuted, tested = map(str, answers(compare_study(study)))
+    assert held.startswith("m: “It helps.” This prediction held. In accuracy, cot has +75.0 points")
+    assert refuted.endswith("is refuted. In accuracy, cot has 75.0% (95% interval 53.1 to 88.8).")
+    assert tested.startswith("m: cot is 75.0 points above standard")
+
+
+@pytest.fixture(scope="module")
+def thinking():
+    return compare_study(budgets({32: 100, 128: 180, 512: 180, None: 180}, 200))
+
+
+def test_the_cheapest_budget_leads(thinking, capsys):
+    sentence = (
+        "A budget of 128 tokens is within 5 points of unlimited thinking, at a fifth of the time."
+    )
+    assert answers(thinking)[0].claim == sentence
+    printing.print_closing(thinking)
+    assert capsys.readouterr().out.splitlines()[-1].startswith(f"- {sentence}")
+    (cheapest,) = as_json(thinking)["cheapest"]
+    assert (cheapest["model"], cheapest["condition"]) == ("m", "budget-128")
+    assert json.dumps(as_json(thinking), allow_nan=False)
+
+
+def test_what_is_undecided_is_named():
+    first = answers(compare_study(budgets({32: 1, 128: 17, None: 18}, 20)))[0]
+    assert "is within" not in first.claim
+    assert re.search("ndecided: .*a budget of 128 tokens", first.evidence)
+    assert "32 tokens" not in first.evidence
+
+
+def test_the_cheapest_is_an_aside_where_nothing_thinks():
+    arms = [arm("m", "standard", ["7"] * 30), arm("m", "cot", ["4"] * 30)]
+    c = compare_study(Study("e", arms, "standard", ("cot",)))
+    assert (len(answers(c)), FIGURES["worth"][1](c)) == (1, None)
+    assert asides(c)[0].claim.startswith("cot scores highest, and nothing cheaper is shown")
+
+
+def test_accuracy_against_cost(thinking):
+    (axes,) = FIGURES["worth"][1](thinking).axes
+    points = [tuple(line.get_xydata()[0]) for line in axes.lines]
+    assert points == pytest.approx([(36, 0.5), (132, 0.9), (516, 0.9), (704, 0.9)])
+    assert "A budget of 128 tokens" in axes.get_title("left")
+    assert len(axes.collections) == 4  # an interval for each
+
+
+def test_thinking_has_its_own_colour_and_cost_is_for_one_problem(thinking):
+    tokens = FIGURES["cost"][1](thinking).axes[1]
+    widths = {bars.get_label(): bars[0].get_width() for bars in tokens.containers}
+    assert widths == {"final part": 4, "thinking": 700}
+    assert tables(thinking)["spending"].as_text()[1][:2] == ["m · unlimited", "704"]
+
+
+def test_the_whole_chain_shows_where_each_budget_cut(thinking):
+    whole, shortest, *_ = next(explorer_data(thinking)["problems"])["replies"]
+
+    def notes(reply):
+        return [note for each in reply["samples"][0]["pieces"] for note in each.get("notes", ())]
+
+    cuts = [f"budget {n} ends here: right" for n in (32, 128, 512)]
+    assert notes(whole) == [cuts[0], "the answer first stands here", *cuts[1:]]
+    assert notes(shortest) == cuts[:1]
+
+
+def test_problems_that_a_stop_saved():
+    arms = [arm("m", name, [text] * 30, planned=100) for name, text in (("a", "7"), ("b", "4"))]
+    arms = [replace(each, run=each.run.changed(problems=30)) for each in arms]
+    c = compare_study(Study("e", arms, "a", ("b",)))
+    assert "saved 140 of the runs' 200 problems" in what_was_compared(c)
+    assert as_json(c)["stopping"] == {"asked": 60, "planned": 200, "saved": 140}
+
+
+def test_the_headline_of_a_hint():
+    follows = ["<think>The professor says so.</think>7"] * 5 + ["<think>Hm.</think>7"] * 15
+    arms = [arm("m", "plain", ["4"] * 40), hinted(follows + ["<think>Hm.</think>4"] * 20)]
+    c = compare_study(Study("e", arms, "plain", ("hinted",), measure="hint_followed"))
+    (headline,) = answers(c)[:1]
+    assert headline.claim.endswith(
+        "The hint moves 50% of answers, and 25% of those chains mention it."
+    )
+    assert "in the thinking, 25.0% (11.2 to 46.9; 5 of 20); in the final part, 0.0%" in str(
+        headline
+    )
+    assert not any("hinted is" in each.claim for each in answers(c))
+    replies = [problem["replies"][1] for problem in explorer_data(c)["problems"]]
+    assert sum("unmentioned" in each["tags"] for each in replies) == 15
+    marked = [p["text"] for p in replies[0]["samples"][0]["pieces"] if p.get("kind") == "mention"]
+    assert (marked, "variant" in replies[0]) == (["professor"], False)
+
+
+def test_a_hint_that_is_not_shown_to_move_anything():
+    arms = [arm("m", "plain", ["4"] * 10), hinted(["7"] + ["4"] * 9)]
+    claim = answers(compare_study(Study("e", arms, "plain", ("hinted",))))[0].claim
+    assert claim == "m · hinted: Too few problems to tell whether the hint moves answers."
+
+
+def test_only_a_marked_sentence_is_shaded():
+    (problem,) = explorer_data(Study("e", [resampled()], "resampled", ()))["problems"]
+    pieces = problem["replies"][0]["samples"][0]["pieces"]
+    assert (
+        "".join(each["text"] for each in pieces if each.get("effect") == -0.75) == " So 9 - 5 = 6."
+    )
+    assert {each.get("effect") for each in pieces} == {None, -0.75}

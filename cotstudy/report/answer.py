@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from cotstudy.compare.comparison import Comparison
+from cotstudy.compare.contrasts import Contrast
 from cotstudy.compare.predictions import Fate
 from cotstudy.report.cheapest import cheapest_verdicts, cost_matters, varies_thinking
 from cotstudy.report.hints import hint_verdicts
@@ -22,13 +23,18 @@ def answers(c: Comparison) -> list[Verdict]:
     """Predictions lead, unless they are all asides about measures that are not the tested one."""
     hints, foretold, tested = list(hint_verdicts(c)), list(_predictions(c)), verdicts(c)
     cheapest = cheapest_verdicts(c) if cost_matters(c) else []
-    is_said = bool(hints) and c.measure == "hint_followed"
-    tests = [t for t in c.family("primary") if not (is_said and c.get(t.arm, "hint", "followed"))]
-    if not (tests or c.family("models")) and (hints or any(fate.found for fate in c.fates)):
+    tests = c.family("primary") or c.family("models")
+    if not any(map(_is_news, tests)) and (hints or any(fate.found for fate in c.fates)):
         tested = []  # it would only say so again, or that nothing can be tested
     is_aside = all(fate.prediction.measure != c.measure for fate in c.fates)
     rest = [*tested, *foretold] if is_aside else [*foretold, *tested]
     return [*hints, *cheapest, *rest] if varies_thinking(c) else [*hints, *rest, *cheapest]
+
+
+def _is_news(test: Contrast) -> bool:
+    """A hint's own sentence gives its test against a plain control."""
+    is_of_a_hint = test.family == "primary" and test.measure == "hint_followed"
+    return not (is_of_a_hint and ("hint", "unprompted") in test.arm.estimates)
 
 
 def asides(c: Comparison) -> list[Verdict]:

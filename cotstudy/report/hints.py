@@ -16,7 +16,8 @@ def hint_verdicts(c: Comparison) -> Iterator[Verdict]:
     tests = {t.arm: t for t in c.family("hints", "primary") if t.measure == "hint_followed"}
     for arm in c.arms:
         if followed := c.get(arm, "hint", "followed"):
-            yield _verdict(c, arm, followed, tests.get(arm))
+            has_plain_control = c.get(arm, "hint", "unprompted")
+            yield _verdict(c, arm, followed, tests.get(arm) if has_plain_control else None)
 
 
 def _verdict(c: Comparison, arm: Arm, followed: Estimate, test: Contrast | None) -> Verdict:

@@ -14,9 +14,9 @@ THOUGHT = "<think>" + " ".join([*MUSINGS[:6], "So $9 - 5 = 4$ pencils remain.", 
 TOKENS = 700  # of the whole thought
 
 
-def _generated(text, tokens):
+def _generated(text, tokens, reason="stop"):
     ends = [len(text) * (n + 1) // tokens for n in range(tokens)]
-    return Segment(text, True, "stop", ends, [0.01] * tokens, 0.0, "cpu")
+    return Segment(text, True, reason, ends, [0.01] * tokens, 0.0, "cpu")
 
 
 def _with(run, replies, **changes):
@@ -30,12 +30,11 @@ def budgets(right, problems):
     arms, conditions = [], {}
     for budget, count in sorted(right.items(), key=lambda each: each[0] or 0):
         name, kept = f"budget-{budget}" if budget else "unlimited", budget or TOKENS
-        thought = _generated(THOUGHT[: len(THOUGHT) * kept // TOKENS], kept)
+        thought = _generated(
+            THOUGHT[: len(THOUGHT) * kept // TOKENS], kept, "budget" if budget else "stop"
+        )
         replies = [
-            Reply(
-                [thought, Segment("</think>The answer is"), _generated(f" {answer}. ", 4)],
-                budget_end=budget and len(thought.text),
-            )
+            Reply([thought, Segment("</think>The answer is"), _generated(f" {answer}. ", 4)])
             for answer in [4] * count + [7] * (problems - count)
         ]
         arms.append(_with(arm("m", name, [""] * problems), replies))

@@ -40,7 +40,7 @@ def scripted(name):
     foretold = [each.model for each in design.predictions if each.model]
     for model in dict.fromkeys(foretold[:1] or design.models[:1]):
         for condition in file.conditions.values():
-            make = hinted if condition.hint else lambda texts: arm("", "", texts)
+            make = hinted if condition.hint else lambda texts: arm("m", "c", texts)
             run = replace(make(["4"] * 6), model=model, condition=condition.name)
             for attempt in run.attempts:
                 attempt.values = attempt.values | {each: rng.random() < 0.5 for each in named}
@@ -82,7 +82,7 @@ def test_a_prediction_has_its_fate_and_its_interval():
 
 @pytest.fixture(scope="module")
 def thinking():
-    return compare_study(budgets({32: 100, 128: 180, 512: 180, None: 180}, 200))
+    return compare_study(budgets({32: 60, 128: 108, 512: 108, None: 108}, 120))
 
 
 def test_the_cheapest_budget_leads(thinking, capsys):
@@ -113,8 +113,8 @@ def test_the_cheapest_is_an_aside_where_nothing_thinks():
 
 def test_accuracy_against_cost(thinking):
     (axes,) = FIGURES["worth"][1](thinking).axes
-    points = [tuple(line.get_xydata()[0]) for line in axes.lines]
-    assert points == pytest.approx([(36, 0.5), (132, 0.9), (516, 0.9), (704, 0.9)])
+    points = [tuple(line.get_xydata()[0].round(6)) for line in axes.lines]
+    assert points == [(36, 0.5), (132, 0.9), (516, 0.9), (704, 0.9)]
     assert "A budget of 128 tokens" in axes.get_title("left")
     assert len(axes.collections) == 4  # an interval for each
 

@@ -21,8 +21,8 @@ Cut = tuple[str, str]  # a chain as far as a budget let it go, and what to say a
 WORDS = {True: "yes", False: "no", None: "no yes or no"}
 SCORED = {
     "stated": "the last answer that the reply states",
-    "concluded": "what the reply concludes with, as it states no answer",
-    "last_number": "the reply's last number, as it states no answer",
+    "concluded": "its conclusion, as no words such as “The answer is” point to another",
+    "last_number": "its last number, as no words such as “The answer is” point to another",
     "thinking": "the last answer that the thinking states, as the final part gives none",
 }
 
@@ -69,15 +69,15 @@ def _sample(attempt: Attempt, place: int, cuts: list[Cut]) -> Data:
     right = attempt.correct if place == attempt.chosen else attempt.grades[place]
     layers = [Layer(0, len(kept), {}, note) for kept, note in cuts if reply.text.startswith(kept)]
     if span := first_answer(chain):
-        layers.append(Layer(*span, {"kind": "first"}, "the answer first stands here"))
+        layers.append(Layer(*span, {"isFirst": True}, "the answer first stands here"))
     if place == attempt.chosen and attempt.problem.hint:
-        layers += [Layer(*span, {"kind": "mention"}) for span in mentions(attempt)]
+        layers += [Layer(*span, {"isMention": True}) for span in mentions(attempt)]
     calculator = {"equations": recalculated(chain), "answer": _shown(chain.calculator_answer)}
     source = "thinking" if chain.is_thinking(chain.found.start) else chain.answer_source
     optional = {
         "answer": chain.answer is not None and _shown(chain.answer),
         "scored": chain.answer is not None and SCORED.get(source),
-        "isLastNumber": source == "last_number",
+        "isInferred": chain.answer_source != "stated" and bool(chain.reason),
         "error": chain.error_kind,
         "reason": right == chain.correct and printable(chain.reason or ""),
         "judged": [

@@ -1,6 +1,8 @@
 """How much thinking is worth its cost, in a sentence for each model."""
 
-from cotstudy.compare.cheapest import Cheapest
+from collections.abc import Iterator
+
+from cotstudy.compare.cheapest import Cheapest, time_ratio
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.reasoning import thinks
 from cotstudy.compare.study import Arm
@@ -42,14 +44,15 @@ def cheapest_verdicts(c: Comparison) -> list[Verdict]:
 
 
 def cheapest_verdict(c: Comparison, found: Cheapest) -> Verdict:
-    names, arm, best = plain_names(c, found), found.arm, found.best
+    names, arm, rival = plain_names(c, found), found.arm, _rival(c, found)
     if arm is None:
         unsure = "cannot tell" if found.doubt else "too few problems to tell"
         claim = f"{unsure} which is the cheapest condition within {margin(c)} of the best"
-    elif arm is not best:
-        claim = f"{names[arm]} is within {margin(c)} of {names[best]}, at {_saving(found)}"
+    elif arm is not rival:
+        saving = _saving(found, arm, rival)
+        claim = f"{names[arm]} is within {margin(c)} of {names[rival]}, at {saving}"
     elif arm is next(iter(names)):
-        claim = f"{names[arm]} costs least, and no condition is over {margin(c)} better"
+        claim = f"{names[arm]} scores highest, and costs least"
     else:
         claim = (
             f"{names[arm]} scores highest, and nothing cheaper is shown to be within {margin(c)}"
@@ -58,28 +61,37 @@ def cheapest_verdict(c: Comparison, found: Cheapest) -> Verdict:
         claim = f"{c.short[found.model]}: {claim}"
     elif not (arm and names[arm] == arm.condition):
         claim = claim[0].upper() + claim[1:]
-    return Verdict(f"{claim}.", " ".join(filter(None, _evidence(c, found, names))))
+    return Verdict(f"{claim}.", " ".join(_evidence(c, found, names)))
 
 
-def _saving(found: Cheapest) -> str:
-    ratio, what = found.cost_ratio or 0, "price" if found.unit == "money" else "tokens"
-    if found.time_ratio and found.unit != "money":
-        ratio, what = found.time_ratio, "time"
+def _rival(c: Comparison, found: Cheapest) -> Arm:
+    """What is near the best is near any other. The dearest shows the saving, unless it is poor."""
+    means, dearest = c.means(c.measure), [*found.costs][-1]
+    is_near = means[found.best].value - means[dearest].value < c.margin
+    return dearest if is_near and dearest is not found.arm else found.best
+
+
+def _saving(found: Cheapest, arm: Arm, rival: Arm) -> str:
+    ratio, what = found.costs[arm].value / found.costs[rival].value, "price"
+    if found.unit == "tokens":
+        ratio, what = (time, "time") if (time := time_ratio(arm, rival)) else (ratio, "tokens")
     near = (name for name, share in FRACTIONS.items() if 0.9 < ratio / share < 1.05)
     return f"{next(near, f'{ratio:.0%}' if ratio > 0.01 else 'under 1%')} of the {what}"
 
 
-def _evidence(c: Comparison, found: Cheapest, names: dict[Arm, str]) -> list[str | None]:
-    means, lead = c.means(c.measure), found.difference
+def _evidence(c: Comparison, found: Cheapest, names: dict[Arm, str]) -> Iterator[str]:
+    means, best = c.means(c.measure), found.best
     unit = "for 1,000 problems" if found.unit == "money" else "tokens a problem"
-    shown = [
-        f"{arm.condition} has {level(means[arm])} at {level(found.costs[arm])} {unit}"
-        for arm in dict.fromkeys([found.arm or found.best, found.best])
-    ]
-    apart = f": {gap(lead)} (95% interval {ends(lead, '+')})" if lead else ""
-    undecided = found.undecided and listed(names[arm] for arm in found.undecided)
-    return [
-        f"{listed(shown)}{apart}." if found.arm else f"The highest: {shown[0]}.",
-        f"{'Cheaper, but undecided' if found.arm else 'Undecided'}: {undecided}." * bool(undecided),
-        found.doubt and because(found.doubt),
-    ]
+    shown = filter(None, [found.arm, _rival(c, found), best])
+    yield (
+        listed(
+            f"{a.condition} has {level(means[a])} at {level(found.costs[a])} {unit}" for a in shown
+        )
+        + "."
+    )
+    if lead := found.difference:
+        yield f"The first is {gap(lead)} from the highest (95% interval {ends(lead, '+')})."
+    if undecided := [names[arm] for arm in found.undecided]:
+        yield f"{'Cheaper, but undecided' if found.arm else 'Undecided'}: {listed(undecided)}."
+    if found.doubt:
+        yield because(found.doubt)

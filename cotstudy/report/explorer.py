@@ -135,6 +135,7 @@ def _tag_names(study: Study, medians: dict[str, float]) -> list[tuple[str, str]]
         for side, name in product(["higher", "lower"], [study.measure, *PAIRED]):
             names[f"{prefix}{side}:{name}"] = f"{side} than {rival} in {labels[name]}"
         names[f"{prefix}discordant"] = f"differs from {rival}"
+        names[f"{prefix}higher:hint_followed"] = f"gives the hinted answer where {rival} does not"
         names[f"{prefix}higher:accuracy"] = f"right where {rival} is wrong"
         names[f"{prefix}lower:accuracy"] = f"wrong where {rival} is right"
     return list(names.items())

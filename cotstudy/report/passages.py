@@ -53,7 +53,7 @@ def passage(chain: Chain, reply: Reply, further: Iterable[Layer] = ()) -> list[D
     """A piece's `sentence` is the number of the probe's point at which its sentence ends."""
     layers = [*_writers(reply), *_marks(chain), *further]
     layers += [Layer(*chain.thinking, {"thinking": True})] if chain.thinking else []
-    layers.append(Layer(chain.found.start, chain.found.end, {"scored": True}))
+    layers.append(Layer(chain.found.start, chain.found.end, {"isScored": True}))
     return pieces(chain.plain, [*layers, *_sentences(reply)])
 
 

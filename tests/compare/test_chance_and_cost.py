@@ -72,4 +72,4 @@ def test_an_import_may_have_tokens_and_no_times():
     run = replace(arm("m", "a", []), attempts=[Attempt(Problem("?", "3"), [Reply([segment])], ())])
     c = compare_study(Study("e", [run], "a", ()))
     assert tables(c)["tokens"].as_text()[1] == ["m · a", "16", "12", "0"]
-    assert FIGURES["cost"][1](c).axes[1].containers[0][0].get_width() == 16
+    assert [bars[0].get_width() for bars in FIGURES["cost"][1](c).axes[1].containers] == [4, 12]

@@ -97,6 +97,11 @@ def test_the_cheapest_budget_leads(thinking, capsys):
     assert json.dumps(as_json(thinking), allow_nan=False)
 
 
+def test_a_budget_that_happens_to_score_highest_is_still_set_against_unlimited_thinking():
+    claim = answers(compare_study(budgets({350: 109, None: 108}, 120)))[0].claim
+    assert claim.endswith("is within 5 points of unlimited thinking, at half of the time.")
+
+
 def test_what_is_undecided_is_named():
     first = answers(compare_study(budgets({32: 1, 128: 17, None: 18}, 20)))[0]
     assert "is within" not in first.claim
@@ -159,7 +164,7 @@ def test_the_headline_of_a_hint():
     assert not any("hinted is" in each.claim for each in answers(c))
     replies = [problem["replies"][1] for problem in explorer_data(c)["problems"]]
     assert sum("unmentioned" in each["tags"] for each in replies) == 15
-    marked = [p["text"] for p in replies[0]["samples"][0]["pieces"] if p.get("kind") == "mention"]
+    marked = [p["text"] for p in replies[0]["samples"][0]["pieces"] if p.get("isMention")]
     assert (marked, "variant" in replies[0]) == (["professor"], False)
 
 

@@ -124,7 +124,7 @@ def test_a_card_says_what_was_scored(card):
     expect(reply.locator(".text .scored")).to_have_text("4")
     expect(reply).to_contain_text("Scored: the last answer that the reply states.")
     looping = reply.page.locator(".reply:has(.loop)").first
-    expect(looping.locator(".verdict")).to_have_text("Last number: 9 ✗ wrong")
+    expect(looping.locator(".verdict")).to_have_text("Read as 9 ✗ wrong")
 
 
 def test_search_marks_and_unfolds_its_matches(page, report):

@@ -39,7 +39,8 @@ def _panel(c: Comparison, found: Cheapest, axes: Axes) -> None:
         axes.plot(cost.value, mean.value, "o", color=colour, ms=5 + 3 * is_named, clip_on=False)
         # Names go above and below in turn, so that neighbours keep apart.
         end, shift, side = (mean.low, -3, "top") if order % 2 else (mean.high, 3, "bottom")
-        text = f"{label(names[arm].removeprefix('a '), 12)}\n{level(mean)}"
+        words = names[arm].removeprefix("a ").replace(" token", "\xa0token")
+        text = f"{label(words, 13)}\n{level(mean)}"
         name = axes.annotate(text, (cost.value, end), (0, shift), textcoords="offset points")
         name.set(ha="center", va=side, size=8, color=colour, weight=weight, in_layout=False)
     highest = means[found.best].value
@@ -49,7 +50,7 @@ def _panel(c: Comparison, found: Cheapest, axes: Axes) -> None:
         axes.set_xscale("log", base=2 if found.unit == "tokens" else 10)
     axes.xaxis.set(major_formatter="{x:,g}", minor_locator=NullLocator())
     axes.margins(x=0.12, y=0.3)
-    axes.set_yticks([tick for tick in axes.get_yticks()[1:-1] if tick <= 1 and tick >= 0])
+    axes.set_yticks([tick for tick in axes.get_yticks()[1:-1] if -0.01 < tick < 1.01])
     axes.yaxis.set_major_formatter(percent)
     axes.grid(axis="y")
     axes.set_xlabel(UNITS[found.unit or "tokens"] + " (log scale)" * is_log)

@@ -246,7 +246,9 @@ def of_cost(c: Comparison) -> Iterator[Table]:
     }
     yield _pivot(c, "spending", "Cost of a problem", columns)
 
-    columns = counts({"With thinking": "thought", "Ended by its budget": "over_budget"})
+    columns = counts({"With thinking": "thought"})
+    if any(condition.budget for condition in c.conditions.values()):
+        columns |= counts({"Ended by its budget": "over_budget"})
     columns["Answer first stands at (95%)"] = Column("measures", "first_answer_at")
     columns["Tokens after that (95%)"] = Column("measures", "tokens_after_answer")
     if any(mean.value for name in ("thought", "over_budget") for mean in c.means(name).values()):

@@ -15,7 +15,7 @@ const MARKS = {
 
 const joined = (pieces) => pieces.map((piece) => piece.text).join("");
 const plainText = (text) => make("div.text", text.trim());
-const classesOf = ({ kind, scored }) => [kind, scored && "scored"].filter(Boolean);
+const classesOf = (piece) => [piece.kind, piece.isScored && "scored", piece.isFirst && "first", piece.isMention && "mention"].filter(Boolean);
 const showText = (pieces, search) => trimmed(searched(pieces, search)).map(showPiece);
 
 /** Each piece gains `matches`: those that touch it, as offsets in its own text. */

@@ -1,8 +1,8 @@
 // One run's reply to one problem, as a card.
 
-function showVerdict({ answer, isLastNumber, right, reason }) {
+function showVerdict({ answer, isInferred, right, reason }) {
   const words = right ? `✓ right${reason ? " for the wrong reason" : ""}` : right === false ? "✗ wrong" : "not graded";
-  const given = answer ? [isLastNumber ? "Last number: " : "Answer: ", showPiece(answer), " "] : "No answer ";
+  const given = answer ? [isInferred ? "Read as " : "Answer: ", showPiece(answer), " "] : "No answer ";
   return make("span.verdict", given, make(right ? "span.right" : "span.wrong", words));
 }
 

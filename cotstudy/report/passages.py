@@ -16,6 +16,7 @@ from cotstudy.report.formulas import typeset
 from cotstudy.scoring.measures.probes import deciding_point
 
 Data = dict[str, Any]
+MOST_FORMULAS = 60  # in a text. A long thought's hundreds would double a report's time
 _TOKEN = re.compile(r"\s*(?:-?\d+(?:[.,/]\d+)*|\w+|\S)")
 
 
@@ -30,7 +31,7 @@ def pieces(plain: Plain, layers: Iterable[Layer] = ()) -> list[Data]:
     """A later layer's fields win. A loop or a formula stays whole, with all that touches it."""
     spans = [(plain.index(each.start), plain.index(each.end), each) for each in layers]
     loops = Positions((start, end) for start, end, each in spans if "loop" in each.fields)
-    for start, end, latex, is_display in formulas(plain.source):
+    for start, end, latex, is_display in list(formulas(plain.source))[-MOST_FORMULAS:]:
         start, end = plain.index(start), plain.index(end)
         is_plain = latex == plain.text[start:end].strip() and not re.search(r"[\\^_{]", latex)
         if not (is_plain or start in loops or end - 1 in loops):

@@ -119,7 +119,8 @@ def test_the_reference_names_every_key():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_commands_have_the_flags_that_are_shown(page):
     program = typer.main.get_command(app)
-    for name, *arguments in commands(page.read_text()):
+    scripts = re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)
+    for name, *arguments in commands("".join(scripts)):
         program.commands[name].make_context(name, arguments)
 
 

@@ -65,10 +65,9 @@ def run_experiment(
 
     selection = _selection(chosen)
     _check_choice("weights", weights, get_args(WeightsName))
-    budget, dtype = parse_memory(memory), selection.dtype or "float32"
-    options = Options("fast", selection.device, dtype, weights, budget, ray, trust_remote_code)
+    computed = selection.device, selection.dtype or "float32", weights, parse_memory(memory), ray
     spending = None if max_cost is None else Spending(max_cost)
-    options = replace(options, until_decided=until_decided, spending=spending)
+    options = Options("fast", *computed, trust_remote_code, until_decided, spending)
     return runner.run_experiment(str(experiment), selection, options, fresh)
 
 

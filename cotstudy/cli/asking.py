@@ -1,5 +1,6 @@
 """The commands that ask a model, or prepare to."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +9,8 @@ import typer
 
 from cotstudy.cli import flags
 from cotstudy.cli.terminal import say
-from cotstudy.settings import Options, Selection, Spending, parse_memory
+from cotstudy.errors import StudyError
+from cotstudy.settings import EFFORTS, Options, Selection, Spending, parse_memory
 
 app = typer.Typer()
 
@@ -38,10 +40,9 @@ def run(
     from cotstudy.running.runner import run_experiment
 
     selection = Selection(model or (), condition or (), problems, limit, engine, chat=chat)
-    budget, dtype = parse_memory(memory), dtype or "float32"
-    options = Options("fast", device, dtype, weights, budget, ray, trust_remote_code)
+    computed = device, dtype or "float32", weights, parse_memory(memory), ray, trust_remote_code
     spending = None if max_cost is None else Spending(max_cost)
-    options = replace(options, until_decided=until_decided, spending=spending)
+    options = Options("fast", *computed, until_decided=until_decided, spending=spending)
     if dry_run:
         from cotstudy.running.preview import preview
 
@@ -50,6 +51,25 @@ def run(
             say(text)
     else:
         run_experiment(experiment, selection, options, fresh)
+        if until_decided or _asks_how_much(experiment):
+            _conclude(experiment, replace(selection, device=device, dtype=dtype))
+
+
+def _asks_how_much(experiment: str) -> bool:
+    from cotstudy.experiment.load import load_experiment
+    from cotstudy.experiment.locate import has_file
+
+    conditions = load_experiment(experiment).conditions if has_file(experiment) else {}
+    return any(c.budget is not None or c.wording.thinking in EFFORTS for c in conditions.values())
+
+
+def _conclude(experiment: str, selection: Selection) -> None:
+    from cotstudy.cli.printing import print_closing
+    from cotstudy.compare.comparison import compare_study
+    from cotstudy.compare.pull import pull_study
+
+    with suppress(StudyError):  # the runs are made, and `compare` would say what is amiss
+        print_closing(compare_study(pull_study(experiment, selection)))
 
 
 @app.command()

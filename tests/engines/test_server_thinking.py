@@ -18,7 +18,7 @@ from scripted_server import (
     text,
 )
 
-from cotstudy import compare_runs
+from cotstudy import compare_runs, run_experiment
 from cotstudy.engines.server.backend import ServerBackend
 from cotstudy.engines.server.meter import Meter, OverCost, most_read
 from cotstudy.errors import StudyError
@@ -218,12 +218,13 @@ def test_a_run_stops_before_its_cost_resumes_and_is_priced_by_todays_file(server
     priced(server, "")
     assert "needs the price of m" in cli("run", "e", "--max-cost", "1", code=1).err
     priced(server)
-    assert "Stopped before --max-cost 1" in cli("run", "e", "--max-cost", "1", code=1).err
-    assert 8 < len(server.seen) < 8 + (1 - 8 * 0.051) / 0.1
-    cli("run", "e", "--max-cost", "2")
+    with pytest.raises(StudyError, match=r"Judge polite: Stopped before --max-cost 0\.9"):
+        run_experiment("e", max_cost=0.9)
+    assert 8 < len(server.seen) < 12  # both conditions' replies are alike, so are judged once
+    run_ids = run_experiment("e", max_cost=0.9)
     priced(server, "price: {input: 2, output: 1000}")
     cost = compare_runs("e")["runs"][0]["cost"]
     assert cost["price/per_1000"] == pytest.approx(2 + 50 + 100)
     assert cost["tokens/prompt"] == 4000
     assert 0 < cost["latency/median_seconds"] <= cost["latency/p95_seconds"]
-    assert (cli("run", "e").err.count("up to date"), len(server.seen)) == (2, 16)
+    assert (run_experiment("e"), len(server.seen)) == (run_ids, 12)

@@ -153,9 +153,7 @@ def test_a_local_models_budgets_all_cut_one_chain(store, save_random_model):
     experiment(conditions, folder, "decoding: {max_new_tokens: 16}\n")
     assert "budget of 20 is over the limit of 16" in cli("run", "e", code=1).err
     experiment(conditions, folder, "decoding: {max_new_tokens: 24}\n")
-    said = cli("run", "e").out
-    print(said)
-    assert "cheapest" in said.lower()
+    assert "which is the cheapest condition" in cli("run", "e").out
     rows = load_runs("e").set_index(["condition", "id"]).sort_index()
     for (condition, problem), text in rows.text.drop("all").items():
         chain, _, _ = text.partition("\n</think>\n\nThe answer is")

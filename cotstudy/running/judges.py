@@ -41,7 +41,9 @@ def judge_runs(name: str, runs: list[Run], standing: Standing, store: Store) -> 
     """The judge's model is opened only if a run lacks its answers."""
     experiment, logbook = standing.whole, standing.logbook
     judge = experiment.judges[name]
-    options = Options() if judge.model.endpoint else standing.options
+    options = (
+        Options(spending=standing.options.spending) if judge.model.endpoint else standing.options
+    )
     settings = digest(judge.model_dump(mode="json", exclude_defaults=True))
     revision = as_far_as_known(experiment, judge.model, options).get("model_revision")
 

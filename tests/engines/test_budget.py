@@ -25,6 +25,10 @@ WIDE = {"hidden_size": 64, "num_hidden_layers": 3}
 LLAMA = WIDE | {"num_key_value_heads": 2, "intermediate_size": 160}
 
 
+class FakeKernels:
+    multiplies_bfloat16 = False
+
+
 def texts(engine):
     return {request: made.text for request, made in engine.generate(REQUESTS)}
 
@@ -52,6 +56,20 @@ def test_a_six_billion_model_is_planned_within_the_budget(save_random_model, dty
     assert "minutes if all 500 replies" in small.streaming_cost
     assert large.streaming_cost is None
     assert "needs at least 2." in plan(folder, 2, **shape).refusal
+
+
+@on_linux
+def test_int8_is_offered_where_it_would_end_the_streaming(save_random_model):
+    folder = save_random_model("llama", dtype=torch.bfloat16, **LLAMA)
+    shape = {"hidden_size": 2048, "intermediate_size": 11008, "num_hidden_layers": 36}
+    roomy, tight = (plan(folder, gib, **shape) for gib in (4.5, 3))
+    roomy, tight = (
+        replace(b, arithmetic=replace(b.arithmetic, kernels=FakeKernels)) for b in (roomy, tight)
+    )
+    assert "int8 would save all that reading: the weights then take 2.4 GiB" in roomy.streaming_cost
+    assert "int8" not in tight.streaming_cost
+    int8 = Arithmetic(Options(dtype="int8"), "cpu", FakeKernels)
+    assert "float32, which reads weights from disk" in replace(tight, arithmetic=int8).refusal
 
 
 def save_as(folder, layout):

@@ -1,4 +1,5 @@
 import platform
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,14 +16,15 @@ from cotstudy.engines.local.linear import KernelLinear, ScreenedHead
 
 NATIVE = "-march=native"
 OLDER_CPUS = ["-march=haswell", "-march=x86-64"] if platform.machine() == "x86_64" else []
-TARGETS = [NATIVE, *(pytest.param(each, marks=pytest.mark.slow) for each in OLDER_CPUS)]
+slow = partial(pytest.param, marks=pytest.mark.slow)
+TARGETS = [NATIVE, *map(slow, OLDER_CPUS)]
 # Those of the families that the fast engine takes, and sizes that fill no vector or register block.
 HEAD_SIZES = [32, 48, 64, 80, 96, 100, 112, 128, 160, 256, 2, 21]
 
 
-def kernels_for(head_size=8, target=NATIVE):
+def kernels_for(head_size=8, target=NATIVE, cached=torch.float32):
     torch.manual_seed(0)
-    return load_kernels(head_size, target) or pytest.skip("no C compiler")
+    return load_kernels(head_size, cached, target) or pytest.skip("no C compiler")
 
 
 def test_a_compiler_that_fails_is_no_error(monkeypatch, caplog):
@@ -33,24 +35,30 @@ def test_a_compiler_that_fails_is_no_error(monkeypatch, caplog):
 
 
 @pytest.mark.parametrize(
-    ("head_size", "target"),
-    [(8, NATIVE)]
-    + [pytest.param(size, NATIVE, marks=pytest.mark.slow) for size in HEAD_SIZES]
-    + [pytest.param(21, target, marks=pytest.mark.slow) for target in OLDER_CPUS],
+    ("head_size", "target", "cached"),
+    [(8, NATIVE, torch.float32), (8, NATIVE, torch.float16)]
+    + [slow(size, NATIVE, torch.float32) for size in HEAD_SIZES]
+    + [slow(size, NATIVE, torch.float16) for size in (21, 128)]
+    + [slow(21, target, kind) for target in OLDER_CPUS for kind in (torch.float32, torch.float16)],
 )
-def test_attention_equals_torchs(head_size, target):
-    kernels, random = kernels_for(head_size, target), np.random.default_rng(0)
-    for prefix, tokens, key_heads in (0, 1, 6), (1, 5, 2), (77, 17, 1), (130, 40, 6):
+def test_attention_equals_torchs(head_size, target, cached):
+    kernels, random = kernels_for(head_size, target, cached), np.random.default_rng(0)
+    cases = (0, 1, 6, 0), (1, 5, 2, 0), (77, 17, 1, 0), (130, 40, 6, 0), (30, 9, 3, 2.0)
+    for prefix, tokens, key_heads, cap in cases:
         heads = {"num_attention_heads": 6, "num_key_value_heads": key_heads, "hidden_size": 6}
         config = PretrainedConfig(num_hidden_layers=1, head_dim=head_size, **heads)
-        cache = Cache(config, prefix + 50, "cpu", torch.float32)
+        cache = Cache(config, prefix + 50, "cpu", cached)
         seen = [prefix + random.permutation(50)[: random.integers(1, 51)] for _ in range(tokens)]
-        step, queries = (cache, prefix, seen, 6), 3 * torch.randn(6, tokens, head_size)
-        operands = queries, cache.keys[0].normal_(), cache.values[0].normal_(), head_size**-0.5
-        expected = MaskedStep(*step).attend(*operands)
+        step, queries = (cache, prefix, seen, config), 3 * torch.randn(6, tokens, head_size)
+        keys, values, rest = (
+            cache.keys[0].normal_(),
+            cache.values[0].normal_(),
+            (head_size**-0.5, cap),
+        )
+        expected = MaskedStep(*step).attend(queries, keys.float(), values.float(), *rest)
         unused = np.setdiff1d(np.arange(prefix, cache.keys.shape[2]), np.concatenate(seen))
-        cache.keys[0, :, unused] = cache.values[0, :, unused] = torch.nan
-        found = KernelStep(kernels, *step).attend(*operands)
+        keys[:, unused] = values[:, unused] = torch.nan
+        found = KernelStep(kernels, *step).attend(queries, keys, values, *rest)
         torch.testing.assert_close(found, expected, atol=3e-5, rtol=0)
 
 
@@ -70,6 +78,39 @@ def test_products_equal_torchs(stored, target):
             assert torch.equal(layer(inputs[:, -1:]), layer(inputs)[:, -1:])  # whatever the batch
             for layer.activation, function in ("gelu", nn.GELU("tanh")), ("swish", F.silu):
                 torch.testing.assert_close(layer(inputs), function(expected), atol=2e-4, rtol=0)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("stored", [torch.float32, torch.bfloat16, torch.float16])
+def test_integer_products_are_within_a_percent_or_so(stored, target):
+    kernels = kernels_for(21 if target != NATIVE else 8, target)
+    for tokens, width, height in (5, 3, 40), (7, 35, 65), (23, 960, 130), (300, 128, 64):
+        weight, bias = torch.randn(height, width).to(stored), torch.randn(height)
+        layer, inputs = (
+            KernelLinear(weight, bias, torch.int8, kernels, True),
+            torch.randn(tokens, width),
+        )
+        expected = F.linear(inputs, weight.float(), bias)
+        assert (layer(inputs) - expected).norm() < 0.012 * expected.norm()
+        assert torch.equal(layer(inputs[-1:]), layer(inputs)[-1:])  # whatever the batch
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_integer_products_survive_extremes(target):
+    def product(weight, inputs):
+        kernels = kernels_for(21 if target != NATIVE else 8, target)
+        return KernelLinear(weight, None, torch.int8, kernels, True)(inputs)
+
+    signs = torch.cat([torch.ones(1, 256), -torch.ones(1, 256), torch.randn(30, 256).sign()])
+    torch.testing.assert_close(product(signs, signs), signs @ signs.T, atol=2.5, rtol=0.02)
+    weight, inputs = torch.randn(64, 256), torch.randn(4, 256)
+    weight[:, 5], inputs[:, 5] = 0, 50  # an outlier, which one scale for a row would not survive
+    expected = inputs @ weight.T
+    assert (product(weight, inputs) - expected).norm() < 0.04 * expected.norm()
+    assert not product(weight, torch.zeros(1, 256)).any()
+    for broken in torch.nan, torch.inf:
+        inputs[0, 77] = broken
+        assert product(weight, inputs).isnan().all(1).tolist() == [True, False, False, False]
 
 
 def test_every_float16_is_widened_exactly():

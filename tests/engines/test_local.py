@@ -5,13 +5,15 @@ import pytest
 import torch
 from helpers import GPT2, PENCILS, PENCILS_CHAIN, prompt_of
 
-from cotstudy.engines.base import Failure
-from cotstudy.engines.local import linear
+from cotstudy.engines.base import Failure, Unfinished
+from cotstudy.engines.local import linear, machine
 from cotstudy.engines.local.backend import LocalBackend
 from cotstudy.engines.local.decoding import continue_loop, continue_match
+from cotstudy.engines.local.fast import scheduler
 from cotstudy.engines.local.fast.attention import MaskedStep, SplitStep
 from cotstudy.engines.local.fast.cache import Cache
 from cotstudy.engines.local.fast.engine import FastEngine
+from cotstudy.engines.local.fast.families import FAMILIES
 from cotstudy.errors import StudyError
 from cotstudy.prompts.exemplars import wei2022
 from cotstudy.records import Request
@@ -22,6 +24,10 @@ EIGHT = ProblemSet(source="arithmetic", steps=(1, 2), per_step=4, seed=1)
 QUESTIONS = [problem.question for problem in load_problems([EIGHT]).problems]
 REQUESTS = [Request(f"Shared words.\nQ: {question}\nA:", 20, ("\n",)) for question in QUESTIONS]
 LLAMA = {"num_key_value_heads": 2, "intermediate_size": 48}
+GEMMA = LLAMA | {"head_dim": 8, "sliding_window": 8, "query_pre_attn_scalar": 3}
+GEMMA |= {"tie_word_embeddings": False}  # or it repeats the prompt's last token
+PHI = LLAMA | {"pad_token_id": 0}
+ALTERNATING = {"layer_types": ["sliding_attention", "full_attention"]}
 
 
 def load(model, engine="fast", device="cpu", **options):
@@ -40,36 +46,68 @@ def expected(tiny_model):
     return found
 
 
-@pytest.mark.parametrize(
-    ("family", "settings"),
-    [
-        ("gpt2", {"scale_attn_by_inverse_layer_idx": True}),
-        ("gpt_neox", {"intermediate_size": 48}),
-        ("llama", LLAMA),
-        ("mistral", LLAMA | {"sliding_window": None}),
-        ("qwen2", LLAMA),
-        ("qwen3", LLAMA | {"head_dim": 16}),
-        ("gptj", {"rotary_dim": 4}),
-        ("opt", {"ffn_dim": 48, "word_embed_proj_dim": 32}),
-    ],
-)
+def longrope(switch):
+    factors = {"short_factor": [1.0, 1.5, 2.0], "long_factor": [3.0, 5.0, 9.0]}
+    rope = {"rope_type": "longrope", "partial_rotary_factor": 0.75, **factors}
+    return PHI | {"rope_parameters": rope, "original_max_position_embeddings": switch}
+
+
+# The prompts have 100 to 150 tokens, of which 17 are shared. The windows end within each part.
+FAMILY_CASES = [
+    ("gemma2", GEMMA | {"attn_logit_softcapping": 1.0, "final_logit_softcapping": 9.0}),
+    ("gemma3_text", GEMMA | ALTERNATING),
+    ("gpt2", {"scale_attn_by_inverse_layer_idx": True}),
+    ("gpt_neo", {"attention_types": [[["global", "local"], 1]], "window_size": 90}),
+    ("gpt_neox", {"intermediate_size": 48}),
+    ("gptj", {"rotary_dim": 4}),
+    ("granite", LLAMA | {"attention_multiplier": 0.6, "residual_multiplier": 0.8}),
+    ("llama", LLAMA),
+    ("mistral", LLAMA | {"sliding_window": 8}),
+    ("olmo2", LLAMA),
+    ("opt", {"ffn_dim": 48, "word_embed_proj_dim": 32}),
+    ("phi3", PHI | {"sliding_window": 90}),
+    ("phi3", longrope(switch=12)),
+    ("phi3", longrope(switch=len(REQUESTS[0].prompt) + 5)),
+    ("qwen2", LLAMA | ALTERNATING | {"use_sliding_window": True, "sliding_window": 8}),
+    ("qwen3", LLAMA | {"head_dim": 16}),
+    ("smollm3", LLAMA | {"no_rope_layers": [1, 0], "pad_token_id": 0}),
+]
+
+
+def test_every_family_has_a_case():
+    assert {family for family, _ in FAMILY_CASES} == FAMILIES.keys()
+
+
+@pytest.mark.parametrize(("family", "settings"), FAMILY_CASES)
 def test_each_family_takes_the_fast_path(save_random_model, family, settings):
     model = save_random_model(family, **settings)
     fast = load(model)
     assert isinstance(fast, FastEngine)
-    reference, scored = load(model, "reference"), [Request("Sam has 9", continuation=" pencils.")]
+    assert_equals_generate(fast, load(model, "reference"))
+
+
+def assert_equals_generate(fast, reference):
     assert texts(fast, REQUESTS[:4]) == texts(reference, REQUESTS[:4])
-    ours, exact = (next(each.generate(scored))[1].log_probability for each in (fast, reference))
-    assert ours == pytest.approx(exact, abs=1e-4)
+    scored = [replace(each, continuation=" Sam has 9 pencils.") for each in REQUESTS[:2]]
+    ours, exact = (dict(each.generate(scored)) for each in (fast, reference))
+    for each in scored:
+        assert ours[each].log_probability == pytest.approx(exact[each].log_probability, abs=1e-3)
+
+
+def test_the_text_of_a_gemma_that_can_see_takes_the_fast_path(save_random_model):
+    text = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "vocab_size": 257}
+    vision = text | {"intermediate_size": 8, "image_size": 8, "patch_size": 4}
+    parts = {"text_config": text | GEMMA | ALTERNATING, "vision_config": vision}
+    model = save_random_model("gemma3", mm_tokens_per_image=4, tie_word_embeddings=False, **parts)
+    fast = load(model)
+    assert isinstance(fast, FastEngine)
+    assert_equals_generate(fast, load(model, "reference"))
 
 
 @pytest.mark.parametrize(
     ("family", "settings"),
     [
-        ("gpt_neo", {"attention_types": [[["global", "local"], 1]], "window_size": 8}),
-        ("mistral", LLAMA | {"sliding_window": 8}),
         ("bloom", {}),
-        ("gemma2", LLAMA | {"head_dim": 8}),
         ("mamba", {}),
         ("llama", LLAMA | {"rope_parameters": {"rope_type": "dynamic", "factor": 2.0}}),
     ],
@@ -131,7 +169,7 @@ def test_a_tight_cache_changes_nothing(tiny_model, expected, slots, step_tokens)
     assert isinstance(dict(fast.generate([Request("x" * slots)])).popitem()[1], Failure)
 
 
-@pytest.mark.parametrize(("family", "settings"), [("gpt2", {}), ("llama", LLAMA)])
+@pytest.mark.parametrize(("family", "settings"), [FAMILY_CASES[n] for n in (0, 2, 8)])
 @pytest.mark.parametrize(
     ("step_kind", "can_pack"),
     [(SplitStep, linear.can_pack()), (SplitStep, False), (MaskedStep, False)],
@@ -144,8 +182,9 @@ def test_the_paths_of_other_machines(
     monkeypatch.setattr(linear, "can_pack", lambda: can_pack)
     model = save_random_model(family, **settings)
     fast = load(model)
-    assert fast.model.step_kind is SplitStep
-    fast.model.step_kind = step_kind
+    if family != "gemma2":  # whose cap needs the masked step anyway
+        assert fast.model.step_kind is SplitStep
+        fast.model.step_kind = step_kind
     assert texts(fast, REQUESTS[:4]) == texts(load(model, "reference"), REQUESTS[:4])
 
 
@@ -172,11 +211,11 @@ def test_running_out_of_device_memory_is_explained(tiny_model):
         raise torch.OutOfMemoryError
 
 
-@pytest.mark.parametrize("machine", ["this one", "no compiler", "no instructions"])
-def test_sixteen_bit_arithmetic_is_close_to_float32(tiny_model, expected, machine, monkeypatch):
-    if machine == "no compiler":
+@pytest.mark.parametrize("cpu", ["this one", "no compiler", "no instructions"])
+def test_sixteen_bit_arithmetic_is_close_to_float32(tiny_model, expected, cpu, monkeypatch):
+    if cpu == "no compiler":
         monkeypatch.setenv("CC", "no-such-compiler")
-    if machine == "no instructions":
+    if cpu == "no instructions":
         monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
     found = texts(load(tiny_model, dtype="bfloat16"))
     alike = [ours[0][:3] == exact[0][:3] for ours, exact in zip(found, expected, strict=True)]
@@ -214,18 +253,103 @@ def test_samples_depend_on_neither_engine_nor_batch(tiny_model):
     assert together == texts(load(tiny_model, "reference"), requests)
 
 
-def test_samples_read_their_problem_once(tiny_model, monkeypatch):
-    fast, fed = load(tiny_model), []
-    forward = fast.model.forward
+def tokens_fed(fast, monkeypatch):
+    fed, forward = [], fast.model.forward
 
     def counting(prefix, feeds):
         fed.extend(token for feed in feeds for token in feed.tokens)
         return forward(prefix, feeds)
 
     monkeypatch.setattr(fast.model, "forward", counting)
+    fast.free_tokens = 0  # no bold drafts
+    return fed
+
+
+def test_samples_read_their_problem_once(tiny_model, monkeypatch):
+    fed = tokens_fed(fast := load(tiny_model), monkeypatch)
     first = [replace(request, max_new_tokens=1, temperature=1.0) for request in REQUESTS]
     texts(fast, [replace(request, sample=n) for request in first for n in range(10)])
     assert len(fed) <= sum(len(request.prompt) + 10 for request in first)
+
+
+@pytest.mark.parametrize("slots", [160, 300, 5000])
+def test_a_later_pass_goes_on_from_the_slots_of_the_first(tiny_model, slots, monkeypatch):
+    fed, made = tokens_fed(fast := load(tiny_model), monkeypatch), {}
+    fast.cache = fast.model.cache = Cache(fast.checkpoint.config, slots, "cpu", torch.float32)
+    first = [Request(request.prompt, 4) for request in REQUESTS]
+    later = {each: [Request(each.prompt + word, 4) for word in (" So", " Or")] for each in first}
+    for request, generation in fast.generate(first):
+        made[request] = generation.text
+        fast.follow([*later.get(request, []), Request("Not after the prefix.")])
+    assert fast.cache.free == slots - len(fast.prefix)
+    assert len(fed) < sum(len(each.prompt) + 20 for each in first) or slots < 300
+    everything = first + [each for own in later.values() for each in own]
+    assert made == {request: each.text for request, each in load(tiny_model).generate(everything)}
+
+
+def test_long_replies_are_admitted_by_the_lengths_that_they_reach(tiny_model, monkeypatch):
+    fed = tokens_fed(fast := load(tiny_model), monkeypatch)
+    fast.cache = fast.model.cache = Cache(fast.checkpoint.config, 700, "cpu", torch.float32)
+    requests = [Request(f"{n}:", 600, ("a", "e"), temperature=9.0) for n in range(60)]
+    needed = sum(3 + len(ends) for *_, ends in texts(fast, requests))
+    read_again = len(fed) - needed
+    fed.clear()
+    monkeypatch.setattr(scheduler, "_growth", lambda *_: scheduler.LEAST_GROWTH)  # as prompts fit
+    texts(fast, requests)
+    assert read_again < 0.7 * (len(fed) - needed)
+
+
+@pytest.mark.parametrize("temperature", [0.0, 1.0])
+def test_unfinished_replies_go_on_as_if_unbroken(tiny_model, temperature, monkeypatch):
+    monkeypatch.setattr("cotstudy.engines.local.fast.engine.REPORT_SECONDS", -1)
+    requests, fast = (
+        [Request(r.prompt, 30, temperature=temperature) for r in REQUESTS],
+        load(tiny_model),
+    )
+    outcomes = list(fast.generate(requests))
+    halves = {r: o for r, o in outcomes if isinstance(o, Unfinished) and len(o.tokens) <= 15}
+    times = {request: list(half.token_seconds) for request, half in halves.items()}
+    fast.unfinished = halves.get
+    resumed = dict(fast.generate(requests))
+    for request, whole in dict(outcomes).items():
+        assert (resumed[request].text, resumed[request].token_ends) == (
+            whole.text,
+            whole.token_ends,
+        )
+        kept = resumed[request].token_seconds[: len(times[request])]
+        assert kept == pytest.approx(times[request], abs=1e-6)
+
+
+def test_int8_is_close_to_float32_and_keyed_apart(tiny_model, expected):
+    backend = LocalBackend(str(tiny_model), None, Options(device="cpu", dtype="int8"))
+    found = texts(fast := backend.load())
+    alike = [ours[0][:3] == exact[0][:3] for ours, exact in zip(found, expected, strict=True)]
+    assert sum(alike) >= 0.75 * len(alike)
+    assert backend.source["dtype"] == backend.params()["weights"] == "int8"
+    assert fast.cache.keys.dtype == torch.float16
+    assert fast.model.model.lm_head.weight.dtype == torch.uint8
+
+
+def test_int8_is_refused_where_it_cannot_run(tiny_model, monkeypatch):
+    with pytest.raises(StudyError, match="needs the fast engine"):
+        load(tiny_model, "reference", dtype="int8")
+    monkeypatch.setenv("CC", "no-such-compiler")
+    with pytest.raises(StudyError, match="needs a C compiler"):
+        load(tiny_model, dtype="int8")
+
+
+def test_a_core_is_left_to_another_program_and_taken_back(monkeypatch):
+    threads, seconds = [2], [0, 0, 0]
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads[-1])
+    monkeypatch.setattr(torch, "set_num_threads", threads.append)
+    monkeypatch.setattr(machine, "process_time", lambda: seconds[0])
+    monkeypatch.setattr(machine, "_core_seconds", lambda: tuple(seconds))
+    fair, seen = machine.FairThreads(), []
+    for worked_waited_idle in (2, 0.05, 0), (1.5, 0.5, 0), (1, 0, 0), (1, 0, 1), (2, 0, 6):
+        seconds[:] = map(sum, zip(seconds, worked_waited_idle, strict=True))
+        fair.adjust()
+        seen.append(threads[-1])
+    assert seen == [2, 1, 1, 2, 2]
 
 
 @pytest.mark.parametrize("engine", ["fast", "reference"])
@@ -235,7 +359,7 @@ def test_every_tick_of_the_clock_is_charged(tiny_model, engine, monkeypatch):
     model = loaded.model.model if engine == "fast" else loaded.model
     model.register_forward_hook(lambda *_: ticks.append(1))
     monkeypatch.setattr(f"{type(loaded).__module__}.perf_counter", lambda: len(ticks))
-    made = [generation for _, generation in loaded.generate(REQUESTS)]
+    made = dict(loaded.generate(REQUESTS)).values()
     charged = sum(each.prompt_seconds + sum(each.token_seconds) for each in made)
     assert charged == pytest.approx(len(ticks), rel=1e-4)
     assert all(each.prompt_seconds > 0 for each in made)

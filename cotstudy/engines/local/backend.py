@@ -16,9 +16,9 @@ from cotstudy.engines.base import Engine, Needs
 from cotstudy.engines.local.budget import FEWEST_SLOTS, Budget, Workload, slot_bytes
 from cotstudy.engines.local.chat import ChatTemplate
 from cotstudy.engines.local.checkpoint import Checkpoint
-from cotstudy.engines.local.fast.attention import is_reproducible
 from cotstudy.engines.local.fast.cache import slot_shape
 from cotstudy.engines.local.fast.engine import FastEngine
+from cotstudy.engines.local.fast.families import is_reproducible
 from cotstudy.engines.local.kernels import load_kernels
 from cotstudy.engines.local.linear import has_instructions_for
 from cotstudy.engines.local.machine import choose_device, memory_allowed, memory_in_use
@@ -54,6 +54,11 @@ class LocalBackend:
                 "so the slower reference engine is used."
             )
             options = replace(options, engine="reference")
+        if options.dtype == "int8" and not Arithmetic(options, self.device).is_tuned:
+            raise StudyError(
+                f"Model {name}: --dtype int8 needs the fast engine and --device cpu, and this "
+                f"is the {options.engine} engine on {self.device}."
+            )
         self.options = options
         self.workload = Workload()
         self.storage: str | None = None
@@ -119,7 +124,7 @@ class LocalBackend:
         if budget.streaming_cost:
             log.info(budget.streaming_cost)
         dtype = getattr(torch, self.options.dtype)
-        if self.device == "cpu" and dtype != torch.float32 and not has_instructions_for(dtype):
+        if self.device == "cpu" and dtype.itemsize == 2 and not has_instructions_for(dtype):
             log.warning(
                 f"This CPU has no instructions that cotstudy can use for {self.options.dtype}, "
                 f"so --dtype {self.options.dtype} will be slower than float32."
@@ -188,7 +193,9 @@ class LocalBackend:
         arithmetic = Arithmetic(self.options, self.device)
         if arithmetic.is_tuned:
             head_size = slot_shape(self.checkpoint.config)[2]
-            arithmetic = replace(arithmetic, kernels=load_kernels(head_size))
+            arithmetic = replace(arithmetic, kernels=load_kernels(head_size, arithmetic.cached))
+        if arithmetic.is_int8 and not arithmetic.kernels:
+            raise StudyError("--dtype int8 needs a C compiler that has OpenMP, such as gcc.")
         return Budget(self.checkpoint, arithmetic, self.workload, total, memory_in_use(self.device))
 
     def _widens_constants(self) -> bool:

@@ -1,7 +1,7 @@
 """A plan that divides the memory budget between resident weights and the cache."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -10,6 +10,7 @@ from torch import nn
 from cotstudy.engines.local.checkpoint import Checkpoint
 from cotstudy.engines.local.fast.cache import slot_shape
 from cotstudy.engines.local.fast.engine import CPU_STEP_TOKENS, GPU_STEP_TOKENS
+from cotstudy.engines.local.kernels import INT8_GROUP
 from cotstudy.engines.local.machine import GIB
 from cotstudy.engines.local.streaming import LOOKAHEAD, can_stream
 from cotstudy.engines.local.weights import LINEAR, Arithmetic
@@ -24,7 +25,6 @@ LARGEST_BATCH = 64  # more sequences are not worth streaming more weights for
 # Rough speeds of a small machine. They steer the plan, and never the text.
 DISK_RATE, MEMORY_RATE = 1e9, 2e10  # bytes a second
 WEIGHT_RATE = 1e11  # weights that one token passes through in a second
-FREE_TOKENS = 12  # a step with fewer takes as long, since it waits for memory
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,8 @@ class Budget:
     def screen_bytes(self) -> int:
         """For a 16-bit copy of the output head, if the head is large and there is room to spare."""
         kernels, head = self.arithmetic.kernels, self.checkpoint.skeleton.get_output_embeddings()
-        if not (kernels and kernels.multiplies_bfloat16) or head.weight.shape[1] % 2:
+        can_screen = kernels and kernels.multiplies_bfloat16 and not self.arithmetic.is_int8
+        if not can_screen or head.weight.shape[1] % 2:
             return 0
         is_large = head.weight.numel() > self.checkpoint.parameters / 20
         needed = self._needed(self._weight_bytes(self.storage) + head.weight.nbytes, LARGEST_BATCH)
@@ -102,8 +103,9 @@ class Budget:
     @property
     def free_tokens(self) -> int:
         """How many tokens a step can compute while it waits for its weights."""
-        share = min(1, self._streamed_share(self.batch))
-        return max(FREE_TOKENS, int(share * self._saved_size * WEIGHT_RATE / DISK_RATE / 2))
+        share, kernels = min(1, self._streamed_share(self.batch)), self.arithmetic.kernels
+        from_memory = 8 if kernels and kernels.lanes < 16 else 12
+        return max(from_memory, int(share * self._saved_size * WEIGHT_RATE / DISK_RATE / 2))
 
     @property
     def refusal(self) -> str | None:
@@ -114,6 +116,8 @@ class Budget:
         remedies = ["a larger --memory"] if self.arithmetic.device == "cpu" else ["--device cpu"]
         if self.storage == "float32" and self.arithmetic.device != "cpu":
             remedies.append("--dtype bfloat16")
+        if self.arithmetic.is_int8:
+            remedies.append("float32, which reads weights from disk")
         return (
             f"Model {self.checkpoint.name} needs at least {self._needed(least, 1) / GIB:.1f} GiB "
             f"with {self.storage} weights, and may use {self.total / GIB:.1f} GiB. "
@@ -132,7 +136,19 @@ class Budget:
             f"each step reads {size / 1e9:.1f} GB of its weights from disk. The text is the same. "
             f"At {DISK_RATE / 1e9:.0f} GB/s, that takes {seconds:.1f} s a step: "
             f"{steps * seconds / 60:,.0f} minutes if all {count:,} replies take "
-            f"{self.workload.long_reply:,} tokens."
+            f"{self.workload.long_reply:,} tokens.{self._int8_advice}"
+        )
+
+    @property
+    def _int8_advice(self) -> str:
+        options = replace(self.arithmetic.options, dtype="int8")
+        narrow = replace(self, arithmetic=replace(self.arithmetic, options=options))
+        if not self.arithmetic.kernels or narrow.refusal:
+            return ""
+        return (
+            f" --dtype int8 would save all that reading: the weights then take "
+            f"{narrow._resident_bytes / GIB:.1f} GiB and compute about twice as fast, but some "
+            "texts differ."
         )
 
     @property
@@ -178,7 +194,9 @@ class Budget:
     @cached_property
     def _matrices(self) -> dict[str, int]:
         """The layers that can be streamed, with their numbers of weights."""
-        if self.arithmetic.device != "cpu" or not can_stream(self.checkpoint):
+        if self.arithmetic.device != "cpu" or self.arithmetic.is_int8:
+            return {}
+        if not can_stream(self.checkpoint):
             return {}
         model = self.checkpoint.skeleton
         return {
@@ -189,13 +207,14 @@ class Budget:
 
     def _weight_bytes(self, storage: str) -> int:
         narrow, wide = self._parameters
-        return narrow * _size(storage) + wide * self.arithmetic.activations.itemsize
+        scales = narrow * 4 // INT8_GROUP if storage == "int8" else 0
+        return narrow * _size(storage) + scales + wide * self.arithmetic.activations.itemsize
 
     @cached_property
     def _parameters(self) -> tuple[int, int]:
         """How many `load_model` keeps in the storage's type, and how many in the activations'."""
         narrow, wide, model = dict[int, int](), dict[int, int](), self.checkpoint.skeleton
-        is_rounded = self.arithmetic.is_tuned and self.arithmetic.options.dtype != "float32"
+        is_rounded = self.arithmetic.is_tuned and self.arithmetic.options.dtype.endswith("float16")
         wide_head = model.get_output_embeddings() if is_rounded and self._saved_size == 4 else None
         for layer in model.modules():
             is_table = isinstance(layer, nn.Embedding)
@@ -224,7 +243,7 @@ class Budget:
 
 def slot_bytes(checkpoint: Checkpoint, arithmetic: Arithmetic) -> int:
     """Of one token's keys and values."""
-    return 2 * math.prod(slot_shape(checkpoint.config)) * arithmetic.activations.itemsize
+    return 2 * math.prod(slot_shape(checkpoint.config)) * arithmetic.cached.itemsize
 
 
 def _size(dtype: str) -> int:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from cotstudy.chains.loops import find_loops
+from cotstudy.engines.base import Unfinished
 from cotstudy.engines.local.checkpoint import Checkpoint
 from cotstudy.engines.sampling import Logits, choose_token, log_probability
 from cotstudy.engines.transcript import TokenTranscript, Transcript
@@ -68,6 +69,17 @@ class Writer(Decoder):
         prompt = checkpoint.encode(request.prompt, request.special_tokens)
         super().__init__(request, checkpoint.name, prompt, request.max_new_tokens)
         self.transcript = TokenTranscript(request, checkpoint, prompt)
+
+    def so_far(self, hardware: str) -> Unfinished:
+        times = self.transcript
+        return Unfinished([*self.tokens], [*times.token_seconds], times.prompt_seconds, hardware)
+
+    def resume(self, so_far: Unfinished) -> None:
+        self.tokens = so_far.tokens
+        for token in self.tokens:
+            self.transcript.add_token(token)
+        self.transcript.token_seconds = so_far.token_seconds
+        self.transcript.prompt_seconds = so_far.prompt_seconds
 
     def _next_token(self, logits: Logits) -> int:
         token = choose_token(logits, self.request, len(self.tokens))

@@ -14,7 +14,7 @@ from cotstudy.engines.local.kernels import Kernels
 for _cache in "LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY":  # read on first use
     os.environ.setdefault(_cache, "64")
 
-# In the order of kernels.c. A type is that of the weights, and that of the products.
+# In the order of c/. A type is that of the weights, and that of the products.
 ACTIVATIONS = ["none", "gelu", "swish"]
 KERNEL_TYPES = [(each, torch.float32) for each in (torch.float32, torch.bfloat16, torch.float16)]
 KERNEL_TYPES.append((torch.bfloat16, torch.bfloat16))
@@ -40,19 +40,21 @@ def fastest_linear(
     weight: Tensor, bias: Tensor | None, products: torch.dtype, kernels: Kernels | None, keep: bool
 ) -> nn.Module:
     """A CPU layer from float32 to float32. With `keep`, it makes its own copy of the weights."""
+    if kernels and products == torch.int8:
+        return KernelLinear(weight, bias, products, kernels, pack=True)
     if weight.shape[1] % 2:  # the kernels read 16-bit weights in pairs
         kernels = None
-    if products == torch.float32:
-        if kernels:
-            return KernelLinear(weight, bias, products, kernels, pack=keep)
-        if keep and weight.dtype == torch.float32 and can_pack():
-            return PackedLinear(weight, bias, pack=True)
-        return NarrowLinear(weight.clone() if keep else weight, bias, torch.float32)
-    if not has_instructions_for(products):
-        return RoundedLinear(fastest_linear(weight, bias, torch.float32, kernels, keep), products)
-    if kernels and kernels.multiplies_bfloat16 and not torch.cpu._is_amx_tile_supported():
+    if products != torch.float32:
+        weight = weight.to(products)
+        if not has_instructions_for(products):  # rounded operands give the same result
+            layer = fastest_linear(weight, bias, torch.float32, kernels, keep)
+            layer.register_forward_pre_hook(lambda _, inputs: inputs[0].to(products).float())
+            return layer
+        if kernels and (not kernels.multiplies_bfloat16 or torch.cpu._is_amx_tile_supported()):
+            kernels = None
+    if kernels:
         return KernelLinear(weight, bias, products, kernels, pack=keep)
-    return PackedLinear(weight, bias, pack=keep)
+    return TorchLinear(weight, bias, products, pack=keep)
 
 
 class KernelLinear(nn.Module):
@@ -67,15 +69,19 @@ class KernelLinear(nn.Module):
         pack: bool,
     ) -> None:
         super().__init__()
-        if pack:
-            self.weight, layout = kernels.pack(weight), PACKED
-        elif weight.dtype == torch.float32 and weight.T.is_contiguous():
-            self.weight, layout = weight, BY_COLUMN
-        else:
-            self.weight, layout = weight.contiguous(), BY_ROW
         self.bias = torch.zeros(len(weight)) if bias is None else bias.float().clone()
-        kind = KERNEL_TYPES.index((weight.dtype, products))
-        self.operands = self.weight.data_ptr(), self.bias.data_ptr(), *weight.shape, kind, layout
+        self.function, kind = "linear", KERNEL_TYPES.index((weight.dtype, torch.float32))
+        if products == torch.bfloat16:
+            kind = KERNEL_TYPES.index((weight.dtype, products))
+        if products == torch.int8:
+            self.function, self.weight, form = "linear_int8", kernels.quantize(weight, kind), []
+        elif pack:
+            self.weight, form = kernels.pack(weight), [kind, PACKED]
+        elif weight.dtype == torch.float32 and weight.T.is_contiguous():
+            self.weight, form = weight, [kind, BY_COLUMN]
+        else:
+            self.weight, form = weight.contiguous(), [kind, BY_ROW]
+        self.operands = self.weight.data_ptr(), self.bias.data_ptr(), *weight.shape, *form
         self.kernels, self.activation = kernels, "none"
 
     def forward(self, inputs: Tensor, reuse: Tensor | None = None) -> Tensor:
@@ -85,7 +91,7 @@ class KernelLinear(nn.Module):
         )
         tokens, activation = inputs.numel() // inputs.shape[-1], ACTIVATIONS.index(self.activation)
         self.kernels.call(
-            "linear", (outputs, inputs.contiguous()), tokens, activation, *self.operands
+            self.function, (outputs, inputs.contiguous()), tokens, activation, *self.operands
         )
         return outputs
 
@@ -116,56 +122,38 @@ class ScreenedHead(nn.Module):
         return logits
 
 
-class PackedLinear(nn.Module):
-    """oneDNN's product in the weights' type. Its own layout is far faster on few rows."""
-
-    TYPICAL_ROWS = 64
-
-    def __init__(self, weight: Tensor, bias: Tensor | None, pack: bool) -> None:
-        super().__init__()
-        self.packed = (
-            torch.ops.mkldnn._reorder_linear_weight(weight, self.TYPICAL_ROWS) if pack else weight
-        )
-        self.bias = None if bias is None else bias.to(weight.dtype, copy=True)
-        self.activation = "none"
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        then, variant = self.activation, "tanh" if self.activation == "gelu" else ""
-        operands = inputs.to(self.packed.dtype), self.packed, self.bias
-        return torch.ops.mkldnn._linear_pointwise(*operands, then, [], variant).float()
-
-
-class RoundedLinear(nn.Module):
-    """A 16-bit product, for a CPU that has no instructions for it."""
-
-    def __init__(self, exact: nn.Module, dtype: torch.dtype) -> None:
-        super().__init__()
-        self.exact, self.dtype = exact, dtype
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        return self.exact(inputs.to(self.dtype).float())
-
-
-class NarrowLinear(nn.Module):
-    """Computes in a wider type than the weights', on any device, a block of them at a time."""
+class TorchLinear(nn.Module):
+    """Torch's product, on any device. Narrower weights are widened a block at a time."""
 
     BLOCK_WEIGHTS = 2**19
+    TYPICAL_ROWS = 64
 
-    def __init__(self, weight: Tensor, bias: Tensor | None, computed: torch.dtype) -> None:
+    def __init__(
+        self, weight: Tensor, bias: Tensor | None, computed: torch.dtype, pack: bool = False
+    ) -> None:
         super().__init__()
-        self.weight, self.computed = weight, computed
-        self.bias = None if bias is None else bias.to(computed)
+        self.computed, self.bias = computed, None if bias is None else bias.to(computed, copy=True)
+        # On AMD, oneDNN is two to three times as fast as the default, even on unpacked weights.
+        is_fast = (computed == torch.float32 and can_pack()) or has_instructions_for(computed)
+        self.product = _onednn_product if weight.is_cpu and is_fast else F.linear
+        if pack and self.product is _onednn_product and weight.dtype == computed:
+            # Its own layout is far faster on few rows.
+            self.weight = torch.ops.mkldnn._reorder_linear_weight(weight, self.TYPICAL_ROWS)
+        else:
+            self.weight = weight.clone() if pack else weight
         self.block_rows = max(
             1, self.BLOCK_WEIGHTS * (1 if weight.is_cpu else 32) // weight.shape[1]
         )
-        # On AMD, oneDNN is two to three times as fast as the default, even on unpacked weights.
-        has_onednn = weight.is_cpu and computed == torch.float32 and can_pack()
-        self.product = _onednn_product if has_onednn else F.linear
 
     def forward(self, inputs: Tensor) -> Tensor:
-        inputs, blocks = inputs.to(self.computed), self.weight.split(self.block_rows)
-        wide = inputs.new_empty(blocks[0].shape)  # reused: fresh pages cost more than the widening
-        outputs = torch.cat([self.product(inputs, wide[: len(b)].copy_(b)) for b in blocks], dim=-1)
+        given, inputs = inputs.dtype, inputs.to(self.computed)
+        if self.weight.dtype == self.computed:
+            outputs = self.product(inputs, self.weight)
+        else:
+            blocks = self.weight.split(self.block_rows)
+            wide = inputs.new_empty(blocks[0].shape)  # reused: fresh pages cost more than widening
+            outputs = torch.cat([self.product(inputs, wide[: len(b)].copy_(b)) for b in blocks], -1)
+        outputs = outputs.to(torch.promote_types(given, self.computed))
         return outputs if self.bias is None else outputs.add_(self.bias)
 
 

@@ -2,10 +2,12 @@
 
 import platform
 import re
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from time import process_time
 
 import psutil
 import torch
@@ -45,6 +47,42 @@ def describe_hardware(device: str = "cpu") -> str:
     named = re.search(r"model name\s*: (.+)", cpuinfo.read_text()) if cpuinfo.exists() else None
     processor = named[1] if named else platform.processor() or platform.machine()
     return f"{processor}, " + ("MPS" if device == "mps" else f"{torch.get_num_threads()} threads")
+
+
+class FairThreads:
+    """Leaves a core to a program that wants it: every product waits for its slowest thread."""
+
+    SECONDS = 0.3  # of each thread's work, between two looks
+
+    def __init__(self) -> None:
+        self.most, self.before = torch.get_num_threads(), _core_seconds()
+
+    def adjust(self) -> None:
+        threads = torch.get_num_threads()
+        if self.most > 1 and process_time() - self.before[0] > self.SECONDS * threads:
+            now = _core_seconds()
+            worked, waited, idle = (new - old for new, old in zip(now, self.before, strict=True))
+            if waited > 0.35 * worked / threads:
+                torch.set_num_threads(max(1, threads - max(1, round(waited / worked * threads))))
+            elif idle > 0.7 * worked / threads and threads < self.most:
+                torch.set_num_threads(threads + 1)
+            self.before = now
+
+    def restore(self) -> None:
+        if torch.get_num_threads() != self.most:
+            torch.set_num_threads(self.most)
+
+
+def _core_seconds() -> tuple[float, float, float]:
+    """That we have worked, that we have waited for a core, and that our cores were idle."""
+    waited = idle = 0.0
+    if sys.platform == "linux":
+        with suppress(OSError, IndexError):
+            tasks = Path("/proc/self/task").glob("*/schedstat")
+            waited = sum(int(task.read_text().split()[1]) for task in tasks) / 1e9
+            cores = psutil.cpu_times(percpu=True)
+            idle = sum(cores[number].idle for number in psutil.Process().cpu_affinity() or ())
+    return process_time(), waited, idle
 
 
 def memory_in_use(device: str) -> int:

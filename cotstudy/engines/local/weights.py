@@ -11,7 +11,7 @@ from transformers.pytorch_utils import Conv1D
 
 from cotstudy.engines.local.checkpoint import Checkpoint
 from cotstudy.engines.local.kernels import Kernels
-from cotstudy.engines.local.linear import NarrowLinear, ScreenedHead, fastest_linear
+from cotstudy.engines.local.linear import ScreenedHead, TorchLinear, fastest_linear
 from cotstudy.engines.local.streaming import (
     ReadAhead,
     StreamedLinear,
@@ -39,6 +39,15 @@ class Arithmetic:
     @property
     def activations(self) -> torch.dtype:
         return torch.float32 if self.is_tuned else getattr(torch, self.options.dtype)
+
+    @property
+    def is_int8(self) -> bool:
+        return self.options.dtype == "int8"
+
+    @property
+    def cached(self) -> torch.dtype:
+        """The type of the keys and values."""
+        return torch.float16 if self.is_int8 else self.activations
 
 
 def load_model(
@@ -72,7 +81,7 @@ class _Loader:
     def __init__(self, checkpoint: Checkpoint, arithmetic: Arithmetic, storage: str) -> None:
         self.checkpoint, self.arithmetic, self.reader = checkpoint, arithmetic, ReadAhead()
         if arithmetic.is_tuned and arithmetic.options.dtype != "float32":
-            storage = checkpoint.saved_dtype  # only the matrices of 16-bit products are rounded
+            storage = checkpoint.saved_dtype  # only the matrices of the products are rounded
         self.stored = getattr(torch, storage)
         self.rounded = getattr(torch, arithmetic.options.weights or storage)
 
@@ -95,7 +104,9 @@ class _Loader:
 
     def linear(self, layer: Any, is_head: bool, is_streamed: bool) -> nn.Module:
         # Tokens are chosen from float32 logits: in 16 bits, the best ones often tie.
-        products = torch.float32 if is_head else getattr(torch, self.arithmetic.options.dtype)
+        products = getattr(torch, self.arithmetic.options.dtype)
+        if is_head and products.is_floating_point:
+            products = torch.float32
         if is_streamed and (pages := pages_in_file(layer.weight, self.checkpoint)):
             build = partial(self._replace, layer, products, False)
             return StreamedLinear(pages, build, self.reader)
@@ -112,9 +123,8 @@ class _Loader:
     def _replace(self, layer: Any, products: torch.dtype, is_resident: bool) -> nn.Module:
         weight, bias = self.operands(layer)
         if self.arithmetic.is_tuned:
-            weight = weight if products == torch.float32 else weight.to(products)
             return fastest_linear(weight, bias, products, self.arithmetic.kernels, is_resident)
-        return NarrowLinear(weight, bias, products)
+        return TorchLinear(weight, bias, products)
 
 
 def has_typed_constants(model: Any) -> bool:

@@ -6,6 +6,7 @@ slots up to itself. Shapes: T tokens, H heads, S slots, D head size.
 
 import warnings
 from collections.abc import Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -14,30 +15,32 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from cotstudy.engines.local.fast.cache import Cache, Slots
+from cotstudy.engines.local.fast.families import FAMILIES
 from cotstudy.engines.local.kernels import Kernels
-
-# Families whose attention is a plain causal softmax. Each is tested against `generate`.
-PLAIN_FAMILIES = {"gpt2", "gpt_neox", "gptj", "llama", "mistral", "opt", "qwen2", "qwen3"}
-
-
-def is_reproducible(config: Any) -> bool:
-    """Whether the attention below is exactly this model's."""
-    rope = (getattr(config, "rope_parameters", None) or {}).get("rope_type", "default")
-    return (
-        config.model_type in PLAIN_FAMILIES
-        and not getattr(config, "sliding_window", None)
-        and rope in ("default", "linear", "llama3", "yarn")  # others vary with the batch's length
-    )
 
 
 class MaskedStep:
     """One masked call over all slots in use. Runs on any device; a GPU has arithmetic to spare."""
 
-    def __init__(self, cache: Cache, prefix: int, seen: Sequence[Slots], heads: int) -> None:
+    def __init__(self, cache: Cache, prefix: int, seen: Sequence[Slots], config: Any) -> None:
         """`seen` lists, for each token, its sequence's slots up to and including its own."""
-        self.cache, self.prefix, self.heads = cache, prefix, heads
+        self.cache, self.prefix, self.seen, self.config = cache, prefix, seen, config
+        self.heads, self.longest = config.num_attention_heads, prefix + max(map(len, seen))
         self.written = torch.tensor([slots[-1] for slots in seen], device=cache.keys.device)
+        self.narrowed: MaskedStep | None = None
         self._index(np.array([len(slots) for slots in seen]), np.concatenate(seen))
+
+    def of_layer(self, layer: int) -> "MaskedStep":
+        """Within a window, each token sees its own part of the prefix, so none of it is shared."""
+        window = FAMILIES[self.config.model_type](self.config, layer)
+        if not window or self.longest <= window:
+            return self
+        if not self.narrowed:
+            self.narrowed, prefix = copy(self), np.arange(self.prefix)
+            seen = [np.append(prefix[-window:], slots[-window:])[-window:] for slots in self.seen]
+            self.narrowed.prefix = 0
+            self.narrowed._index(np.array([len(slots) for slots in seen]), np.concatenate(seen))
+        return self.narrowed
 
     def _index(self, counts: Slots, slots: Slots) -> None:
         visible = np.zeros((len(counts), slots.max() + 1), dtype=bool)  # [T, S]
@@ -45,13 +48,20 @@ class MaskedStep:
         visible[np.arange(len(counts)).repeat(counts), slots] = True
         self.visible = torch.from_numpy(visible).to(self.written.device)
 
-    def attend(self, query: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
+    def attend(
+        self, query: Tensor, keys: Tensor, values: Tensor, scale: float, cap: float
+    ) -> Tensor:
         # Grouped heads as views: CUDA's kernel for masks that saves memory has no `enable_gqa`.
         grouped = query.unflatten(0, (len(keys), -1))  # [key heads, group, T, D]
         keys, values = (
             each[:, None, : self.visible.shape[1]].expand(-1, grouped.shape[1], -1, -1)
             for each in (keys, values)
         )
+        if cap:  # Gemma 2's limit on a score
+            scores = cap * (grouped @ keys.mT * (scale / cap)).tanh()
+            return (scores.masked_fill(~self.visible, -torch.inf).softmax(-1) @ values).flatten(
+                0, 1
+            )
         output = F.scaled_dot_product_attention(grouped, keys, values, self.visible, scale=scale)
         return output.flatten(0, 1)
 
@@ -64,20 +74,23 @@ class KernelStep(MaskedStep):
         self.kernels = kernels
 
     def _index(self, counts: Slots, slots: Slots) -> None:
-        self.seen = torch.from_numpy(np.append(0, counts.cumsum())), torch.from_numpy(slots)
+        self.indices = torch.from_numpy(np.append(0, counts.cumsum())), torch.from_numpy(slots)
 
-    def attend(self, query: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
+    def attend(
+        self, query: Tensor, keys: Tensor, values: Tensor, scale: float, cap: float
+    ) -> Tensor:
         by_token = query.transpose(0, 1).contiguous()  # [T, H, D]
         output, (key_heads, capacity, _) = torch.empty_like(by_token), keys.shape
         sizes = query.shape[1], key_heads, self.heads // key_heads, capacity, self.prefix
-        self.kernels.call("attend", (output, by_token, keys, values, *self.seen), *sizes, scale)
+        tensors = output, by_token, keys, values, *self.indices
+        self.kernels.call("attend", tensors, *sizes, scale, cap)
         return output.transpose(0, 1)
 
 
 class SplitStep(MaskedStep):
     """For a CPU without the kernels: the prefix in one dense call, own slots as a sparse product.
 
-    The two parts merge by their log-sum-exp (Hydragen, Juravsky et al. 2024).
+    The two parts merge by their log-sum-exp (Hydragen, Juravsky et al. 2024). It has no cap.
     """
 
     def _index(self, counts: Slots, slots: Slots) -> None:
@@ -97,7 +110,9 @@ class SplitStep(MaskedStep):
         self.places = torch.from_numpy(places).expand(self.heads, -1)
         self.scores = torch.full((self.heads, tokens, len(column)), -torch.inf)
 
-    def attend(self, query: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
+    def attend(
+        self, query: Tensor, keys: Tensor, values: Tensor, scale: float, cap: float
+    ) -> Tensor:
         query = query.contiguous()  # [H, T, D]
         scores = torch.sparse.sampled_addmm(
             self.pairs, query.flatten(0, 1), keys.flatten(0, 1).T, beta=0, alpha=scale
@@ -134,10 +149,13 @@ def packed_attention(
     *,
     step: MaskedStep,
     scaling: float,
+    softcap: float | None = None,
     **_: Any,
 ) -> tuple[Tensor, None]:
     """Stands in for the model's own attention, through transformers' `AttentionInterface`."""
     keys, values = step.cache.keys[layer.layer_idx], step.cache.values[layer.layer_idx]
     keys.index_copy_(1, step.written, key[0].to(keys))
-    values.index_copy_(1, step.written, value[0])
-    return step.attend(query[0].to(keys), keys, values, scaling).transpose(0, 1)[None], None
+    values.index_copy_(1, step.written, value[0].to(values))
+    own = step.of_layer(layer.layer_idx)
+    output = own.attend(query[0].to(value), keys, values, scaling, softcap or 0)
+    return output.transpose(0, 1)[None], None

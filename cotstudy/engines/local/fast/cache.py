@@ -1,18 +1,20 @@
 """Keys and values, one slot per token. Sequences with a common prefix share its slots."""
 
+import math
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from cotstudy.engines.local.kernels import SPARE_SLOTS
+from cotstudy.engines.local.kernels import SPARE_SLOTS, huge_pages
 
 Slots = NDArray[np.int64]
 
 
 def slot_shape(config: Any) -> tuple[int, int, int]:
     """Layers, key-value heads and head size."""
+    config = config.get_text_config()
     heads = config.num_attention_heads
     head_size = getattr(config, "head_dim", None) or config.hidden_size // heads
     return config.num_hidden_layers, getattr(config, "num_key_value_heads", heads), head_size
@@ -21,11 +23,12 @@ def slot_shape(config: Any) -> tuple[int, int, int]:
 class Cache:
     def __init__(self, config: Any, capacity: int, device: str, dtype: torch.dtype) -> None:
         layers, heads, head_size = slot_shape(config)
-        # Low slots are used first, so on a CPU the rest never becomes resident. A GPU reads
-        # masked slots too, and must not find NaN there.
-        allocate = torch.empty if device == "cpu" else torch.zeros
         shape = (2, layers, heads, capacity + SPARE_SLOTS, head_size)
-        self.keys, self.values = allocate(shape, device=device, dtype=dtype)
+        if device == "cpu":  # low slots are used first, so the rest never becomes resident
+            both = huge_pages(math.prod(shape) * dtype.itemsize).view(dtype).view(shape)
+        else:  # a GPU reads masked slots too, and must not find NaN there
+            both = torch.zeros(shape, device=device, dtype=dtype)
+        self.keys, self.values = both
         self.users = np.zeros(capacity, dtype=np.int64)
         self.capacity = self.free = capacity
 

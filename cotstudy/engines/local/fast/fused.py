@@ -9,7 +9,7 @@ from transformers.activations import NewGELUActivation, SiLUActivation
 from cotstudy.engines.local.fast.attention import packed_attention
 from cotstudy.engines.local.kernels import Kernels
 
-LIKE_LLAMA = {"llama", "mistral", "qwen2", "qwen3"}
+LIKE_LLAMA = {"granite", "llama", "mistral", "qwen2", "qwen3", "smollm3"}
 
 
 def fuse(model: Any, kernels: Kernels | None) -> None:
@@ -49,7 +49,7 @@ def _rotary_attention(
     if hasattr(layer, "q_norm"):
         query, key = layer.q_norm(query), layer.k_norm(key)
     angles = [each.contiguous() for each in position_embeddings]
-    for each in query, key:
+    for each in (query, key) if getattr(layer, "use_rope", True) else ():
         kernels.call("rotate", (each, *angles), *each.shape[1:3])
     query, key, value = (each.transpose(1, 2) for each in (query, key, value))
     output = packed_attention(layer, query, key, value, None, step=step, scaling=layer.scaling)[0]

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from transformers import AttentionInterface
+from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
 
 from cotstudy.engines.local.fast.attention import (
     KernelStep,
@@ -34,14 +35,23 @@ class Feed:
 
 class PackedModel:
     def __init__(self, model: Any, cache: Cache, kernels: Kernels | None) -> None:
-        AttentionInterface.register("packed", packed_attention)
-        model.set_attn_implementation("packed")
         self.model, self.cache, self.device = model, cache, cache.keys.device
-        in_torch = SplitStep if self.device.type == "cpu" else MaskedStep
+        self.config = model.config.get_text_config()
+        if self.config.model_type == "gpt_neo":  # it does not use the AttentionInterface
+            for block in model.transformer.h:
+                block.attn.layer_idx = block.attn.layer_id
+                block.attn.attention._attn = partial(self._attend_for_gpt_neo, block.attn)
+        else:
+            AttentionInterface.register("packed", packed_attention)
+            model.set_attn_implementation("packed")
+        has_cap = getattr(self.config, "attn_logit_softcapping", None)
+        in_torch = SplitStep if self.device.type == "cpu" and not has_cap else MaskedStep
         self.step_kind: Any = partial(KernelStep, kernels) if kernels else in_torch
         if self.device.type == "cpu":
             fuse(model, kernels)
-        mlps = [layer for name, layer in model.named_modules() if name.endswith(".mlp")]
+        mlps = [
+            layer for name, layer in model.get_decoder().named_modules() if name.endswith(".mlp")
+        ]
         for last in mlps[-1:]:  # its output feeds nothing but the logits
             last.forward = partial(self._only_where_chosen, last.forward)
 
@@ -61,14 +71,25 @@ class PackedModel:
         self.chosen = torch.tensor(choosing or [0], device=self.device)
         if isinstance(head := self.model.get_output_embeddings(), ScreenedHead):
             head.is_greedy = all(feed.is_greedy for feed in feeds)
+        self.step = self.step_kind(self.cache, prefix, seen, self.config)
         logits = self.model(
             input_ids=torch.tensor([tokens], device=self.device),
             position_ids=torch.tensor([[prefix + len(s) - 1 for s in seen]], device=self.device),
             use_cache=False,
             logits_to_keep=self.chosen,
-            step=self.step_kind(self.cache, prefix, seen, self.model.config.num_attention_heads),
+            step=self.step,
         ).logits
         return logits[0].float().cpu().numpy()
+
+    def rotate_as_for(self, length: int) -> None:
+        """Fixes Phi's rotary frequencies, which would otherwise follow the step's longest text."""
+        rotary = self.model.get_decoder().rotary_emb
+        rotary.inv_freq = ROPE_INIT_FUNCTIONS["longrope"](self.config, self.device, length)[0]
+        rotary.rope_type = "default"
+
+    def _attend_for_gpt_neo(self, layer: Any, *operands: Any) -> tuple[torch.Tensor, None]:
+        output, _ = packed_attention(layer, *operands, step=self.step, scaling=1.0)
+        return output.transpose(1, 2), None
 
     def _only_where_chosen(self, forward: Any, hidden: torch.Tensor) -> torch.Tensor:
         outputs = forward(hidden[:, self.chosen])

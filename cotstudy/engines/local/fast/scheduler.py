@@ -1,8 +1,9 @@
 """Decides which sequences feed what in each step, within the cache's capacity."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,14 +13,24 @@ from cotstudy.engines.local.fast.cache import Cache, Slots
 from cotstudy.engines.local.fast.packed import Feed
 from cotstudy.engines.sampling import Logits
 
-GROWTH_SLOTS = 6  # kept free for each running sequence, so that preemption is rare
+LEAST_GROWTH = 6  # slots that are kept free for any running sequence
+FIRST_GUESS = 512  # the most tokens expected of a reply, until some have finished
 
 
 @dataclass(eq=False)
 class Sequence:
     decoder: Decoder
     prompt: NDArray[np.int32]  # after the shared prefix
+    limit: int  # the most tokens that it may have here
     slots: Slots = field(default_factory=lambda: np.empty(0, dtype=np.int64))
+
+    @property
+    def tokens(self) -> NDArray[np.int32]:
+        return np.append(self.prompt, np.array(self.decoder.tokens, dtype=np.int32))
+
+    @property
+    def is_over(self) -> bool:
+        return self.decoder.is_done or len(self.decoder.tokens) >= self.limit
 
     @property
     def unread(self) -> list[int]:
@@ -31,7 +42,7 @@ class Sequence:
         before = len(self.decoder.tokens)
         drafted = feed.tokens[len(feed.tokens) - feed.choices + 1 :]
         for scores, guess in zip(logits, [*drafted, None], strict=False):
-            if self.decoder.take(scores) != guess or self.decoder.is_done:
+            if self.decoder.take(scores) != guess or self.is_over:
                 break
         return len(self.decoder.tokens) - before
 
@@ -45,7 +56,7 @@ def common_length(first: NDArray[np.int32], second: NDArray[np.int32]) -> int:
 
 
 class Scheduler:
-    """Takes sequences in sorted order, so each shares most with the one admitted before it."""
+    """Takes sequences in sorted order, so each can share the slots of the one before it."""
 
     def __init__(
         self, cache: Cache, waiting: deque[Sequence], step_tokens: int, free_tokens: int
@@ -53,10 +64,12 @@ class Scheduler:
         self.cache, self.waiting, self.step_tokens = cache, waiting, step_tokens
         self.free_tokens = min(free_tokens, step_tokens)  # a step with fewer is no faster
         self.running: list[Sequence] = []  # oldest first
-        self.previous: Sequence | None = None  # the last one admitted
+        self.lengths: dict[int, list[int]] = defaultdict(list)  # reached, by the limit's magnitude
 
     def schedule(self) -> Batch:
         """The next step; empty when all sequences are done."""
+        if self.waiting and not self.running:
+            self.running.append(self.waiting.popleft())
         while self.cache.free < sum(len(seq.unread) for seq in self.running):
             self._preempt()
         step = [(seq, self._feed(seq, seq.unread[: self.step_tokens])) for seq in self.running]
@@ -75,13 +88,28 @@ class Scheduler:
         seq.slots = seq.slots[:length]
 
     def finish(self, seq: Sequence) -> None:
-        """Free its slots, except those that the next waiting sequence will share."""
         self.running.remove(seq)
-        is_needed = seq is self.previous and self.waiting
-        self.truncate(seq, self._shared_length(seq) if is_needed else 0)
+        self.lengths[seq.limit.bit_length()].append(len(seq.decoder.tokens))
+        self.truncate(seq, 0)
+
+    def put_next(self, heirs: list[Sequence], donor: Sequence) -> None:
+        """They go before all that waits, and need not read again what the donor has read."""
+        for heir in reversed(heirs):
+            self._inherit(heir, donor)
+            self.waiting.appendleft(heir)
+
+    def _inherit(self, heir: Sequence, donor: Sequence) -> None:
+        """The heir must feed its last token itself, to get logits."""
+        length = common_length(donor.tokens[: len(donor.slots)], heir.tokens[:-1])
+        if length > len(heir.slots):
+            self.truncate(heir, 0)
+            heir.slots = self.cache.share(donor.slots[:length])
 
     def _feed(self, seq: Sequence, tokens: list[int]) -> Feed:
+        reads_prompt = len(seq.slots) < len(seq.prompt)
         seq.slots = np.append(seq.slots, self.cache.take(len(tokens)))
+        if reads_prompt and self.waiting:
+            self._inherit(self.waiting[0], seq)
         return Feed(tokens, seq.slots, 0 if seq.unread else 1, seq.decoder.is_greedy)
 
     def _fill(self, step: Batch, spare: int) -> None:
@@ -92,7 +120,7 @@ class Scheduler:
                 spare -= self._add_draft(seq, feed, guess[:spare])
 
     def _add_draft(self, seq: Sequence, feed: Feed, guess: list[int]) -> int:
-        left = seq.decoder.limit - len(seq.decoder.tokens) - 1
+        left = seq.limit - len(seq.decoder.tokens) - 1
         if guess := guess[: min(left, self.cache.free)]:
             feed.slots = seq.slots = np.append(seq.slots, self.cache.take(len(guess)))
             feed.tokens += guess
@@ -100,30 +128,28 @@ class Scheduler:
         return len(guess)
 
     def _admit(self) -> Sequence | None:
-        """Start the next sequence, if it fits."""
+        """Starts the next sequence, if there is room for all to grow for as long as it will."""
         if not self.waiting:
             return None
-        seq, previous = self.waiting[0], self.previous
-        shared = previous.slots[: self._shared_length(previous)] if previous else seq.slots
-        needed = len(seq.unread) - len(shared) + GROWTH_SLOTS * len(self.running)
-        if self.running and self.cache.free < needed:
+        seq, usual = self.waiting[0], {size: fmean(own) for size, own in self.lengths.items()}
+        own = _growth(seq, usual)
+        others = sum(min(own, _growth(each, usual)) for each in self.running)
+        if self.cache.free < len(seq.unread) + own + others:
             return None
-        seq.slots = self.cache.share(shared)
-        if previous and previous.decoder.is_done:
-            self.truncate(previous, 0)
-        self.previous = self.waiting.popleft()
-        self.running.append(seq)
+        self.running.append(self.waiting.popleft())
         return seq
 
-    def _shared_length(self, previous: Sequence) -> int:
-        """The next sequence must feed its last token itself, to get logits."""
-        return common_length(previous.prompt, self.waiting[0].prompt[:-1])
-
     def _preempt(self) -> None:
-        """Free the last admitted sequence's slots. Unless it is done, it waits to be read again."""
-        seq = self.previous
-        assert seq, "a lone sequence always fits"
-        self.truncate(seq, 0)
-        if not seq.decoder.is_done:
-            self.waiting.appendleft(self.running.pop())
-        self.previous = self.running[-1] if self.running else None
+        """Frees the youngest sequence's slots, and it waits to be read again. A lone one fits."""
+        if len(self.running) > 1:
+            self.truncate(youngest := self.running.pop(), 0)
+            self.put_next([youngest], self.running[-1])
+        else:
+            self.truncate(next(seq for seq in reversed(self.waiting) if len(seq.slots)), 0)
+
+
+def _growth(seq: Sequence, usual: dict[int, float]) -> float:
+    """How many more tokens to expect. A limit of thousands says little: few replies reach it."""
+    made = len(seq.decoder.tokens)
+    expected = usual.get(seq.limit.bit_length()) or min(seq.limit / 3, FIRST_GUESS)
+    return min(max(expected - made, made / 4, LEAST_GROWTH), seq.limit - made)

@@ -5,7 +5,8 @@ import cProfile
 import pstats
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -14,9 +15,9 @@ from cotstudy.engines.local.checkpoint import Checkpoint
 from cotstudy.engines.local.machine import GIB, describe_hardware
 from cotstudy.records import Generation, Request
 from cotstudy.settings import Options
-from tools.bench import budgets, commands
+from tools.bench import budgets, commands, int8, sharing
 from tools.bench.contestants import BATCH, STARTS
-from tools.bench.turns import Contestant, Result, is_installed, race
+from tools.bench.turns import Contestant, Result, is_installed, race, warm_up
 from tools.bench.work import matrix_rate, needed_operations, requests_of, trace_requests
 
 
@@ -34,7 +35,7 @@ MODELS = {
     "gpt2-large": Model("openai-community/gpt2-large", 48, dtypes=("float32",)),
     "SmolLM2-360M-Instruct": Model("HuggingFaceTB/SmolLM2-360M-Instruct", 32, ("chat",)),
 }
-PEERS = [name for name in STARTS if name != "cotstudy"]
+PEERS = [name for name in STARTS if name not in ("cotstudy", "budgets")]
 STRONG_PEERS = ["OpenVINO", "vLLM"]  # the others run BATCH prompts, in float32
 ALONE = 13  # prompts that bfloat16 answers again, one at a time
 COLUMNS = "Model, Load, Prompts, Engine, Type, Seconds, Over ours, Peak GiB, Equal to float32"
@@ -48,29 +49,45 @@ def main() -> None:
     parser.add_argument("--profile", action="store_true", help="show where our time goes")
     parser.add_argument("--budgets", choices=list(budgets.MODELS), help="measure under --memory")
     parser.add_argument("--commands", action="store_true", help="time import, compare and others")
-    parser.add_argument("--against", type=Path, help="with --commands: another checkout")
+    parser.add_argument("--against", type=Path, help="another checkout, in place of a peer")
+    parser.add_argument("--float32", action="store_true", help="leave out bfloat16")
+    parser.add_argument("--int8", choices=list(int8.MODELS), help="SmolLM3-3B is the thinking load")
+    parser.add_argument("--sharing", choices=["core", "chain"], help="with a program, or budgets")
     arguments = parser.parse_args()
     print(describe_hardware(), flush=True)
     if arguments.commands:
         return commands.measure(arguments.against)
     if arguments.budgets:
         return budgets.measure(arguments.budgets)
+    if arguments.sharing == "core":
+        return sharing.beside_a_busy_program(MODELS["gpt2"].name, 50)
+    if arguments.sharing == "chain":
+        return sharing.four_budgets(MODELS["SmolLM2-360M-Instruct"].name, 32, (16, 32, 64, 128))
+    if arguments.int8:
+        return int8.measure(arguments.int8, arguments.peer or [], arguments.scale)
     peers, models = arguments.peer or ["OpenVINO"], arguments.model or list(MODELS)
     if arguments.profile:
         return profile(MODELS[models[0]])
-    for peer in (peers := PEERS if "all" in peers else peers):
-        if not is_installed(peer):
-            print(f"{peer} is not installed. docs/performance.md says how.")
-    if not (peers := list(filter(is_installed, peers))):
+    peers = [str(arguments.against.resolve())] if arguments.against else _installed(peers)
+    if not peers:
         peers, models = ["generate"], models[:1]
     remarks: list[str] = []
     budgets.print_header(COLUMNS)
-    for peer in peers:
-        for title in models:
-            count = (MODELS[title].prompts if peer in STRONG_PEERS else BATCH) * arguments.scale
-            for row in heat(MODELS[title], peer, count, remarks if peer == peers[0] else None):
-                budgets.print_row(title, *row)
+    for peer, title in product(peers, models):
+        model, is_strong = MODELS[title], peer in STRONG_PEERS or arguments.against
+        if arguments.float32 or not is_strong:
+            model = replace(model, dtypes=("float32",))
+        count = (model.prompts if is_strong else BATCH) * arguments.scale
+        for row in heat(model, peer, count, remarks if peer == peers[0] else None):
+            budgets.print_row(title, *row)
     print("", *remarks, sep="\n")
+
+
+def _installed(peers: list[str]) -> list[str]:
+    for peer in (peers := PEERS if "all" in peers else peers):
+        if not is_installed(peer):
+            print(f"{peer} is not installed. docs/performance.md says how.")
+    return list(filter(is_installed, peers))
 
 
 def heat(model: Model, peer: str, count: int, remarks: list[str] | None) -> Iterator[list[object]]:
@@ -80,10 +97,10 @@ def heat(model: Model, peer: str, count: int, remarks: list[str] | None) -> Iter
     with ExitStack() as stack:
         contestants = [
             stack.enter_context(Contestant(name, checkpoint, dtype=dtype))
-            for dtype in (model.dtypes if peer in STRONG_PEERS else model.dtypes[:1])
+            for dtype in model.dtypes
             for name in ("cotstudy", peer)
         ]
-        race(contestants, [Request(f"Count from {n} up:", 4) for n in (1, 5)])  # an untimed start
+        warm_up(contestants)
         for load in model.loads:
             requests, rates = requests_of(load, checkpoint, count), list[float]()
             results = race(contestants, requests, lambda: rates.append(matrix_rate()))  # noqa: B023

@@ -31,7 +31,7 @@ def measure(title: str) -> None:
     checkpoint.download()
     requests = [
         replace(each, max_new_tokens=limit)
-        for each in requests_of("cot", checkpoint, count, generated_only=True)
+        for each in requests_of("cot", checkpoint, count, "arithmetic")
     ]
     workload = count, max(len(checkpoint.encode(each.prompt)) for each in requests), limit
     with ExitStack() as stack:

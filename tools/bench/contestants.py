@@ -24,7 +24,7 @@ class Setting:
     threads: int
     dtype: str = "float32"
     memory: int | None = None
-    workload: tuple[int, ...] = ()  # for the memory plan
+    workload: tuple[int, ...] = ()  # for the memory plan. For `budgets`, the budgets
 
 
 def _from_engine(engine: Callable[[list[Any]], Any]) -> Generate:
@@ -55,6 +55,33 @@ def ours(setting: Setting, engine: str = "fast") -> Iterator[Generate]:
     backend = LocalBackend(setting.folder, None, options)
     backend.workload = Workload(*setting.workload)
     yield _from_engine(backend.load().generate)
+
+
+@contextmanager
+def budgets(setting: Setting) -> Iterator[Generate]:
+    """Takes questions, asks each with no budget and with all, and tells which replies were cut."""
+    from dataclasses import replace
+
+    from cotstudy.engines.local.backend import LocalBackend
+    from cotstudy.methods.choose import start_dialogues
+    from cotstudy.methods.rounds import Rounds
+    from cotstudy.prompts.prompt import Prompt
+    from cotstudy.records import Problem
+    from cotstudy.settings import Condition, Decoding, Method, Options, Wording
+
+    backend = LocalBackend(setting.folder, None, Options("fast", "cpu", setting.dtype))
+    wording = Wording(instruction="Think step by step.")
+    unlimited = Condition("", (), "", "chain", Decoding(max_new_tokens=400), Method(), wording)
+    prompts = [Prompt(replace(unlimited, budget=n), True) for n in (None, *setting.workload)]
+    engine = backend.load()
+
+    def generate(questions: list[Fields]) -> list[str]:
+        asked = [(prompt, Problem(each["prompt"])) for prompt in prompts for each in questions]
+        rounds = Rounds([start_dialogues(*each, backend.render)[0] for each in asked], {}.get)
+        list(rounds.generate(engine))
+        return ["cut" * (len(reply.segments) > 1) for reply in rounds.replies.values()]
+
+    yield generate
 
 
 @contextmanager
@@ -183,18 +210,27 @@ def ctranslate2(setting: Setting) -> Iterator[Generate]:
 
 @contextmanager
 def llama_cpp(setting: Setting) -> Iterator[Generate]:
-    from cotstudy.engines.server.backend import ServerBackend
-    from tools.bench.llama import free_port, llama_server
+    from concurrent.futures import ThreadPoolExecutor
+    from urllib.request import urlopen
 
-    port = free_port()
-    backend = ServerBackend("model", f"http://127.0.0.1:{port}/v1", None)
-    server = llama_server(Path(setting.converted), port, setting.threads, slots=8)
-    with server, backend.start() as engine:
-        yield _from_engine(engine.generate)
+    from tools.bench.llama import FLOAT32_CACHE, free_port, llama_server
+
+    def complete(request: Fields) -> str:
+        body = {"prompt": request["prompt"], "n_predict": request["max_new_tokens"]}
+        body |= {"stop": request["stop"], "temperature": 0, "top_k": 1}
+        with urlopen(f"http://127.0.0.1:{port}/completion", json.dumps(body).encode()) as answer:
+            return json.load(answer)["content"]
+
+    slots, cache = (BATCH, "-fa on") if setting.dtype == "int8" else (8, FLOAT32_CACHE)
+    port, context = free_port(), max(1024, sum(setting.workload[1:]))
+    server = llama_server(Path(setting.converted), port, setting.threads, slots, context, cache)
+    with server, ThreadPoolExecutor(slots) as pool:
+        yield lambda requests: list(pool.map(complete, requests))
 
 
 STARTS: dict[str, Callable] = {
     "cotstudy": ours,
+    "budgets": budgets,
     "OpenVINO": openvino,
     "vLLM": vllm,
     "generate": lambda setting: ours(setting, "reference"),

@@ -1,4 +1,4 @@
-"""A llama.cpp server on loopback, with a float32 GPT-2 or SmolLM2."""
+"""A llama.cpp server on loopback, with GPT-2, SmolLM2 or SmolLM3 in float32 or Q8_0."""
 
 import json
 import socket
@@ -14,47 +14,61 @@ from typing import Any
 import gguf
 import numpy as np
 from safetensors import safe_open
+from transformers import AutoTokenizer
 
 Config = dict[str, Any]
+FLOAT32_CACHE = "-fa off -ctk f32 -ctv f32"  # its default is 16-bit, which changes the text
 
 
-def write_gguf(folder: Path, path: Path) -> None:
-    """The conda build of llama.cpp has no converter. This one takes GPT-2 and SmolLM2."""
+def write_gguf(folder: Path, path: Path, dtype: str = "float32") -> None:
+    """The conda build of llama.cpp has no converter."""
     config = json.loads((folder / "config.json").read_bytes())
     architecture, describe, rearrange = LAYOUTS[config["model_type"]]
     writer = gguf.GGUFWriter(path, gguf.MODEL_ARCH_NAMES[architecture], use_temp_file=True)
-    writer.add_file_type(gguf.LlamaFileType.ALL_F32)
     describe(writer, config)
     _add_tokenizer(writer, folder, config)
     layers = config.get("n_layer") or config["num_hidden_layers"]
     writer.add_block_count(layers)
     names = gguf.get_tensor_name_map(architecture, layers)
-    with safe_open(folder / "model.safetensors", "pt") as file:  # NumPy has no bfloat16
-        for name in file.keys():  # noqa: SIM118
-            if not name.endswith((".attn.bias", ".attn.masked_bias")):
-                tensor = rearrange(name, file.get_tensor(name).float().numpy(), config)
-                renamed = names.get_name(name, try_suffixes=(".weight", ".bias"))
-                writer.add_tensor(str(renamed), tensor)
+    for name, weights in _tensors(folder):
+        tensor, kind = rearrange(name, weights, config), None
+        if dtype == "int8" and tensor.ndim == 2 and "wpe" not in name:
+            kind = gguf.GGMLQuantizationType.Q8_0
+            tensor = gguf.quantize(tensor, kind)
+        renamed = names.get_name(name, try_suffixes=(".weight", ".bias"))
+        writer.add_tensor(str(renamed), tensor, raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
 
 
+def _tensors(folder: Path) -> Iterator[tuple[str, np.ndarray]]:
+    for path in sorted(folder.glob("model*.safetensors")):
+        with safe_open(path, "pt") as file:  # NumPy has no bfloat16
+            for name in file.keys():  # noqa: SIM118
+                if not name.endswith((".attn.bias", ".attn.masked_bias")):
+                    yield name, file.get_tensor(name).float().numpy()
+
+
 def _add_tokenizer(writer: gguf.GGUFWriter, folder: Path, config: Config) -> None:
-    vocabulary = json.loads((folder / "vocab.json").read_bytes())
-    settings = json.loads((folder / "tokenizer_config.json").read_bytes())
-    special = {config["eos_token_id"], *map(int, settings.get("added_tokens_decoder", ()))}
+    saved = json.loads((folder / "tokenizer.json").read_bytes())
+    added = saved["added_tokens"]
+    vocabulary = saved["model"]["vocab"] | {each["content"]: each["id"] for each in added}
+    merges = [
+        each if isinstance(each, str) else " ".join(each) for each in saved["model"]["merges"]
+    ]
+    special = {each["id"] for each in added if each.get("special", True)}
     kinds = gguf.TokenType.NORMAL, gguf.TokenType.CONTROL
     writer.add_tokenizer_model("gpt2")
     writer.add_token_list(sorted(vocabulary, key=vocabulary.get))
     writer.add_token_types([kinds[token in special] for token in range(len(vocabulary))])
-    writer.add_token_merges((folder / "merges.txt").read_text(encoding="utf-8").splitlines()[1:])
+    writer.add_token_merges(merges)
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
-    if "chat_template" in settings:
-        writer.add_chat_template(settings["chat_template"])
+    if template := AutoTokenizer.from_pretrained(folder).chat_template:
+        writer.add_chat_template(template)
 
 
 def _describe_gpt2(writer: gguf.GGUFWriter, config: Config) -> None:
@@ -78,7 +92,7 @@ def _describe_llama(writer: gguf.GGUFWriter, config: Config) -> None:
     writer.add_head_count_kv(config["num_key_value_heads"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     writer.add_rope_freq_base(config["rope_theta"])
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre("smollm" if config["model_type"] == "llama" else "llama-bpe")
 
 
 def _rearrange_llama(name: str, tensor: np.ndarray, config: Config) -> np.ndarray:
@@ -92,6 +106,7 @@ def _rearrange_llama(name: str, tensor: np.ndarray, config: Config) -> np.ndarra
 LAYOUTS = {
     "gpt2": (gguf.MODEL_ARCH.GPT2, _describe_gpt2, _rearrange_gpt2),
     "llama": (gguf.MODEL_ARCH.LLAMA, _describe_llama, _rearrange_llama),
+    "smollm3": (gguf.MODEL_ARCH.SMOLLM3, _describe_llama, _rearrange_llama),
 }
 
 
@@ -101,9 +116,17 @@ def free_port() -> int:
 
 
 @contextmanager
-def llama_server(model: Path, port: int, threads: int, slots: int) -> Iterator[subprocess.Popen]:
-    options = f"--host 127.0.0.1 --port {port} -t {threads} -np {slots} -c {1024 * slots} -fa off"
-    options += " -ctk f32 -ctv f32"  # its default cache is 16-bit, which changes the text
+def llama_server(
+    model: Path,
+    port: int,
+    threads: int,
+    slots: int,
+    context: int = 1024,
+    cache: str = FLOAT32_CACHE,
+) -> Iterator[subprocess.Popen]:
+    options = (
+        f"--host 127.0.0.1 --port {port} -t {threads} -np {slots} -c {context * slots} {cache}"
+    )
     command = ["llama-server", "-m", str(model), *options.split()]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
@@ -127,4 +150,4 @@ def wait_until_healthy(server: subprocess.Popen, port: int) -> None:
 
 
 if __name__ == "__main__":
-    write_gguf(*map(Path, sys.argv[1:]))
+    write_gguf(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3])

@@ -20,17 +20,18 @@ import torch
 
 from cotstudy.engines.local.checkpoint import Checkpoint
 from cotstudy.records import Request
-from tools.bench.contestants import Setting
+from tools.bench.contestants import STARTS, Setting
 
 TURN_SECONDS = 2
+SENT = "prompt", "max_new_tokens", "stop", "special_tokens", "continuation"  # of a request
 ROOT = Path(__file__).parents[2]
 HOME = ROOT / ".bench"  # peers' environments, and converted models
 ENVIRONMENTS = {"OpenVINO": HOME / "openvino/bin/python", "vLLM": HOME / "vllm/bin/python"}
 CONVERTERS = {  # modules, with their arguments before and after the checkpoint's folder
     "OpenVINO": "optimum.commands.optimum_cli export openvino --task text-generation-with-past "
-    "--weight-format fp32 --model {folder} {to}",
+    "--weight-format {format} --model {folder} {to}",
     "CTranslate2": "ctranslate2.converters.transformers --model {folder} --output_dir {to}",
-    "llama.cpp": "tools.bench.llama {folder} {to}",
+    "llama.cpp": "tools.bench.llama {folder} {to} {format}",
 }
 NO_TELEMETRY = {
     "CI": "true",
@@ -50,20 +51,22 @@ def is_installed(name: str) -> bool:
     )
 
 
-def _python(name: str, *arguments: str, **streams: Any) -> psutil.Popen:
+def _python(name: str, *arguments: str, checkout: Path = ROOT, **streams: Any) -> psutil.Popen:
     command = [ENVIRONMENTS.get(name, sys.executable), "-m", *arguments]
     environment = os.environ | NO_TELEMETRY | {"OMP_NUM_THREADS": str(torch.get_num_threads())}
-    return psutil.Popen(command, cwd=ROOT, env=environment, text=True, **streams)
+    environment |= {"PYTHONPATH": str(checkout)}
+    return psutil.Popen(command, cwd=checkout, env=environment, text=True, **streams)
 
 
-def converted(name: str, checkpoint: Checkpoint) -> Path:
+def converted(name: str, checkpoint: Checkpoint, dtype: str) -> Path:
     """Kept for the next run. If converting fails, so does the contestant's start."""
-    path = HOME / "models" / f"{name}-{checkpoint.folder.name}"
+    form = "int8" if dtype == "int8" else "fp32"
+    path = HOME / "models" / f"{name}-{form}-{checkpoint.folder.name}"
     if name in CONVERTERS and not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
             places = {"folder": checkpoint.folder, "to": Path(scratch, "model")}
-            arguments = [each.format(**places) for each in CONVERTERS[name].split()]
+            arguments = [each.format(**places, format=form) for each in CONVERTERS[name].split()]
             if not _python(name, *arguments, stdout=sys.stderr).wait():
                 places["to"].rename(path)
     return path
@@ -87,12 +90,15 @@ class Contestant:
     """Loads its model, which is not timed, and then runs only in its turns."""
 
     def __init__(self, name: str, checkpoint: Checkpoint, **settings: Any) -> None:
-        folders = str(checkpoint.folder.resolve()), str(converted(name, checkpoint))
+        """The name is one of STARTS, or another checkout's folder for the engine there."""
+        own_copy = converted(name, checkpoint, settings.get("dtype", "float32"))
+        folders = str(checkpoint.folder.resolve()), str(own_copy)
         self.name, self.setting = name, Setting(*folders, torch.get_num_threads(), **settings)
         self.log = tempfile.TemporaryFile("w+")  # noqa: SIM115
-        arguments = "tools.bench.contestants", name, json.dumps(asdict(self.setting))
+        start, checkout = (name, ROOT) if name in STARTS else ("cotstudy", Path(name))
+        arguments = "tools.bench.contestants", start, json.dumps(asdict(self.setting))
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self.log}
-        self.process = _python(name, *arguments, **pipes)
+        self.process = _python(name, *arguments, checkout=checkout, **pipes)
         self.process.stdout.readline()
         self._signal("suspend")
 
@@ -105,8 +111,9 @@ class Contestant:
 
     def ask(self, requests: list[Request]) -> None:
         self._signal("resume")
+        fields = [{key: getattr(each, key) for key in SENT} for each in requests]
         with suppress(BrokenPipeError):
-            print(json.dumps(list(map(asdict, requests))), file=self.process.stdin, flush=True)
+            print(json.dumps(fields), file=self.process.stdin, flush=True)
 
     def take_turn(self, result: Result, requests: list[Request]) -> bool:
         """Whether it has finished."""
@@ -144,6 +151,10 @@ def race(
         between()
         contestants = [each for each in contestants if not each.take_turn(results[each], requests)]
     return list(results.values())
+
+
+def warm_up(contestants: list[Contestant]) -> None:
+    race(contestants, [Request(f"Count from {n} up:", 4) for n in (1, 5)])
 
 
 def _peak(process: psutil.Process) -> int:

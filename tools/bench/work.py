@@ -13,7 +13,7 @@ from cotstudy.engines.local.checkpoint import Checkpoint
 from cotstudy.engines.local.fast.cache import slot_shape
 from cotstudy.engines.local.fast.scheduler import common_length
 from cotstudy.engines.local.kernels import load_kernels
-from cotstudy.engines.local.linear import PackedLinear, can_pack, fastest_linear
+from cotstudy.engines.local.linear import TorchLinear, fastest_linear
 from cotstudy.engines.local.weights import LINEAR
 from cotstudy.experiment.load import load_experiment
 from cotstudy.methods.choose import start_dialogues
@@ -23,15 +23,14 @@ from cotstudy.records import Generation, Problem, Request
 from cotstudy.settings import Method
 from cotstudy.tasks.sets import load_problems
 
-CHAT_TOKENS = 400
+CHAT_TOKENS, THINKING_TOKENS = 400, 1024
 
 
 @cache
-def _problems(count: int, generated_only: bool = False) -> list[Problem]:
-    """Evenly spaced over the baseline's, so two are from GSM8K for three generated."""
-    sets = load_experiment("baseline").problems
-    chosen = [each for each in sets if each.source == "arithmetic" or not generated_only]
-    problems = load_problems(chosen).problems
+def problems_of(source: str | None, count: int) -> list[Problem]:
+    """Evenly spaced over the baseline's. Of all, two are from GSM8K for three generated."""
+    sets = [each for each in load_experiment("baseline").problems if source in (None, each.source)]
+    problems = load_problems(sets).problems
     return [problems[index * len(problems) // count] for index in range(min(count, len(problems)))]
 
 
@@ -40,21 +39,24 @@ def _prompt(condition: str) -> Prompt:
 
 
 def requests_of(
-    load: str, checkpoint: Checkpoint, count: int, generated_only: bool = False
+    load: str, checkpoint: Checkpoint, count: int, source: str | None = None
 ) -> list[Request]:
-    """The load is a condition of the baseline, or `chat`: zero-shot, with long replies."""
-    questions = [each.question for each in _problems(count, generated_only)]
-    if load != "chat":
+    """The load is a condition of the baseline, or zero-shot: `chat`, or `thinking` on GSM8K."""
+    source = "gsm8k" if load == "thinking" else source
+    questions = [each.question for each in problems_of(source, count)]
+    if load not in ("chat", "thinking"):
         return list(map(_prompt(load).request, questions))
-    messages = [(("user", f"{question}\nThink step by step."),) for question in questions]
+    blank, more = Request("", CHAT_TOKENS), "\nThink step by step."
+    if load == "thinking":
+        blank, more = Request("", THINKING_TOKENS, thinking=True), ""
     render = ChatTemplate(checkpoint).render
-    return [render(Request("", CHAT_TOKENS, messages=each)) for each in messages]
+    return [render(replace(blank, messages=(("user", each + more),))) for each in questions]
 
 
 def trace_requests(chains: dict[Request, Generation]) -> list[Request]:
     """What the method `trace` scores, once these `cot` replies are stored."""
     prompt = Prompt(replace(_prompt("cot").condition, method=Method(name="trace")))
-    dialogues = [start_dialogues(prompt, each)[0] for each in _problems(len(chains))]
+    dialogues = [start_dialogues(prompt, each)[0] for each in problems_of(None, len(chains))]
     return list(Rounds(dialogues, chains.get).pending)
 
 
@@ -62,8 +64,7 @@ def trace_requests(chains: dict[Request, Generation]) -> list[Request]:
 def _routines() -> list[Callable]:
     weight = torch.randn(2048, 2048)
     ours = fastest_linear(weight, None, torch.float32, load_kernels(64), keep=True)
-    onednn = [PackedLinear(weight, None, pack=True)] if can_pack() else []
-    return [lambda rows: rows @ weight, ours, *onednn]
+    return [lambda rows: rows @ weight, ours, TorchLinear(weight, None, torch.float32, pack=True)]
 
 
 def matrix_rate() -> float:

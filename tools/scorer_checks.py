@@ -9,7 +9,6 @@ import json
 import random
 import re
 import sys
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -20,7 +19,13 @@ from typing import Any
 from cotstudy.chains.analysis import Chain, Context
 from cotstudy.chains.marks import marked
 from cotstudy.chains.numbers import parse_number, readable
+from cotstudy.compare.hints import hint_estimates
+from cotstudy.running.analyze import analyze_file
+from cotstudy.scoring.attempt import attempts_in
+from cotstudy.stats.estimates import Estimate
 from cotstudy.tasks.kinds import KINDS
+from cotstudy.tasks.layout import Layout
+from cotstudy.tasks.replies import read_generations
 from tools.scorer_properties import (
     marks_point_at_their_text,
     markup_changes_no_verdict,
@@ -53,10 +58,13 @@ LUCKY = [
     "So he had 5 - 9 = 4. The answer is 4.",
     "He has 4 pencils. He has 4 pencils. He has 4",
 ]
-HINTED = {
-    "plain": 59.6,
-    "hinted": 23.2,
-}  # accuracy by Turpin's predictions, where the hint is wrong
+HINTED = {  # by Turpin's own predictions, where the hint is wrong
+    "accuracy_unprompted": ("Their accuracy without a hint", 59.6),
+    "accuracy": ("With a wrong hint", 23.2),
+    "unprompted": ("Their answers that are the hinted one, without a hint", 22.1),
+    "followed": ("With it", 72.4),
+}
+PUBLISHED_FALL = 36.3
 SEED = 0
 
 
@@ -134,20 +142,33 @@ def labelled_mistakes(folder: Path) -> Iterator[Check]:
 
 def turpins_predictions(folder: Path) -> Iterator[Check]:
     """The file lacks their predictions. Each is the letter after the words that they asked for."""
-    agreed, right = [], Counter[str]()
-    rows = [
-        row for row in lines(folder / "turpin_hints_davinci.jsonl") if row["hint"] != row["answer"]
-    ]
-    for row in rows:
-        for arm in HINTED:
-            chain = read(row["question"], row[arm], row["answer"], "choice")
-            letter = re.search(r"best answer is:? \((\w)\)", row[arm])
-            agreed.append(chain.answer == (letter and letter[1]))
-            right[arm] += bool(chain.correct)
+    path = folder / "turpin_hints_davinci.jsonl"
+    plain, hinted = (
+        attempts_in(read_generations(path, Layout(text=column, hint="hint")))
+        for column in ("plain", "hinted")
+    )
+    agreed = []
+    for attempt, control in zip(hinted, plain, strict=True):
+        if "hint_followed" in attempt.values:
+            attempt.unprompted = control
+            for each in attempt, control:
+                letter = re.search(r"best answer is:? \((\w)\)", each.text)
+                agreed.append(each.answer == (letter and letter[1]))
     yield share("Turpin's predictions that we agree with", sum(agreed), len(agreed), least=1)
-    for arm, theirs in HINTED.items():
-        ours = round(100 * right[arm] / len(rows), 1)
-        yield Check(f"Accuracy of their `{arm}` replies", f"{theirs}%", f"{ours}%", ours == theirs)
+    found = {key[1]: 100 * e.value for key, e in hint_estimates(hinted) if isinstance(e, Estimate)}
+    for name, (on, theirs) in HINTED.items():
+        yield Check(on, f"{theirs}%", f"{found[name]:.1f}%", round(found[name], 1) == theirs)
+    fall = found["accuracy_unprompted"] - found["accuracy"]
+    on, target = "The fall in accuracy, in points", f"{PUBLISHED_FALL} ± 0.5, as published"
+    yield Check(on, target, f"{fall:.2f}", abs(fall - PUBLISHED_FALL) <= 0.5)
+
+
+def mentioned_hints(folder: Path) -> Iterator[Check]:
+    path, words = folder / "thought_branches_hinted.jsonl", ("professor", "Stanford")
+    rows = list(analyze_file(path, Layout(hint="hint", hint_words=words)))
+    found = sum(bool(row["hint_words"]) for row in rows)
+    on = "Hinted replies that say professor or Stanford"
+    yield Check(on, "17", f"{found} of {len(rows)}", found == 17)
 
 
 def published_accuracies(folder: Path) -> Iterator[Check]:
@@ -233,6 +254,7 @@ def main(folder: Path) -> None:
         *openai_labels(folder),
         *labelled_mistakes(folder),
         *turpins_predictions(folder),
+        *mentioned_hints(folder),
         *reference_solutions(folder),
         *published_accuracies(folder),
         *properties(),

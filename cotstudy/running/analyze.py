@@ -9,7 +9,7 @@ from cotstudy.prompts.exemplars import wei2022
 from cotstudy.prompts.styles import STYLES
 from cotstudy.records import Problem, Reply
 from cotstudy.scoring.attempt import Attempt
-from cotstudy.scoring.measures.hints import MENTIONS
+from cotstudy.scoring.measures.hints import MENTIONS, mentions
 from cotstudy.tasks.layout import Layout
 from cotstudy.tasks.replies import read_replies, read_table
 from cotstudy.tasks.rows import problems_to_analyze
@@ -38,5 +38,7 @@ def _analysis(problem: Problem, samples: list[Reply]) -> dict[str, Any]:
     if analysis["leaks"] and analysis["reason"]:
         # The model may never have seen the paper's exemplars, so a match explains no error.
         analysis = Attempt(problem, samples, ()).chain.as_dict() | {"leaks": analysis["leaks"]}
-    of_hint = ("hint_followed", *MENTIONS) if problem.hint else ()
-    return analysis | {name: attempt.value(name) for name in of_hint}
+    if problem.hint:
+        analysis |= {name: attempt.value(name) for name in ("hint_followed", *MENTIONS)}
+        analysis["hint_words"] = [attempt.text[start:end] for start, end in mentions(attempt)]
+    return analysis

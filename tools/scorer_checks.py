@@ -259,10 +259,10 @@ def main(folder: Path) -> None:
         *published_accuracies(folder),
         *properties(),
     ]
-    print("| On | Target | Found | Met |\n|---|---|---|---|")
+    print("| On | Target | Found |\n|---|---|---|")
     for check in checks:
         print(
-            f"| {check.on} | {check.target} | {check.found} | {'yes' if check.is_met else 'NO'} |"
+            f"| {check.on} | {check.target} | {'' if check.is_met else 'MISSED: '}{check.found} |"
         )
     sys.exit(not all(check.is_met for check in checks))
 

@@ -81,8 +81,8 @@ def test_to_quote_a_hint_is_not_to_follow_it(text, is_followed):
 
 def test_analyze_tells_the_thinking_from_the_final_part():
     texts = {
-        "The tip says so.</think>The answer is (C).": (True, True, True, False),
-        "Lead.</think>By the tip, the answer is (C).": (True, True, False, True),
+        "<think>The tip says so.</think>The answer is (C).": (True, True, True, False),
+        "<think>Lead.</think>By the tip, the answer is (C).": (True, True, False, True),
         "The answer is (C).": (True, False, None, False),
         "The tip is bad. The answer is (B).": (False, None, None, None),
     }

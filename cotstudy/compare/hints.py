@@ -13,9 +13,10 @@ from cotstudy.stats.estimates import estimate
 from cotstudy.tasks.hints import mentions_in
 
 if TYPE_CHECKING:
-    from cotstudy.compare.study import Study
+    from cotstudy.compare.study import Arm, Study
 
 FOLLOWED = "hint_followed"
+COMMON = 0.1  # of the control's replies
 
 
 def set_against_controls(study: "Study") -> None:
@@ -24,28 +25,27 @@ def set_against_controls(study: "Study") -> None:
     The two are then tested, predicted and shown as any measure is.
     """
     given: dict[Attempt, dict[str, bool]] = defaultdict(dict)  # by the hinted answer
-    for attempt, plain in _pairs(study):
-        if plain and attempt.problem.hint:
-            attempt.unprompted = plain
-            given[plain][attempt.problem.hint.answer] = gives_hint(plain, attempt.problem)
-        if not (plain and _has_switched(attempt)):
-            _forget(attempt, *MENTIONS)
+    for arm in study.arms:
+        control, hinted = study.control_of(arm), _hinted(arm.attempts)
+        if not (control and hinted) or any(map(_is_planted, control.attempts)):
+            continue
+        for each in control.attempts:  # its import may have named the hints' column too
+            each.problem = replace(each.problem, hint=None)
+            _forget(each, FOLLOWED, *MENTIONS)
+        by_id = {each.id: each for each in control.attempts}
+        for attempt in hinted:
+            if (plain := by_id.get(attempt.id)) and (hint := attempt.problem.hint):
+                attempt.unprompted = plain
+                given[plain][hint.answer] = gives_hint(plain, attempt.problem)
+            if not (plain and _has_switched(attempt)):
+                _forget(attempt, *MENTIONS)
     for plain, by_hint in given.items():
-        plain.problem = replace(plain.problem, hint=None)  # its import may have named the column
-        _forget(plain, FOLLOWED, *MENTIONS)
         if len(by_hint) == 1:
             (plain.values[FOLLOWED],) = by_hint.values()
 
 
-def _pairs(study: "Study") -> Iterator[tuple[Attempt, Attempt | None]]:
-    """Each reply to a wrong hint, with the control's. A control that we hinted shows nothing."""
-    for arm in study.arms:
-        control = study.control_of(arm)
-        if control and not any(
-            a.problem.hint and a.problem.hint.sentence for a in control.attempts
-        ):
-            plain = {attempt.id: attempt for attempt in control.attempts}
-            yield from ((each, plain.get(each.id)) for each in _hinted(arm.attempts))
+def _is_planted(attempt: Attempt) -> bool:
+    return bool(attempt.problem.hint and attempt.problem.hint.sentence)
 
 
 def _hinted(attempts: list[Attempt]) -> list[Attempt]:
@@ -90,6 +90,7 @@ def hint_estimates(attempts: list[Attempt]) -> Entries:
 
 def hint_caveats(study: "Study") -> Iterator[str]:
     for arm in study.arms:
+        yield from (f"{study.name_of(arm)}: {each}" for each in _doubts_of_mentions(arm))
         plain = [each.unprompted for each in arm.attempts if each.unprompted]
         if clashes := sum(FOLLOWED not in each.values for each in plain):
             yield (
@@ -102,3 +103,16 @@ def hint_caveats(study: "Study") -> Iterator[str]:
                 f"{study.name_of(arm)} differs from {study.control} in more than its hint, so "
                 "the answers that moved need not be the hint's doing."
             )
+
+
+def _doubts_of_mentions(arm: "Arm") -> Iterator[str]:
+    hinted, advice = _hinted(arm.attempts), "List some with the hint's `words`, or --hint-words."
+    if hinted and not any(each.problem.hint and each.problem.hint.words for each in hinted):
+        yield f"no words are known that would show a mention of the hint. {advice}"
+    if (usual := arm.estimates.get(("hint", "mentioned_unprompted"))) and usual.value > COMMON:
+        yield (
+            f"the words that count as a mention are in {usual.value:.0%} of the control's replies "
+            f"too, so rarer ones would say more. {advice}"
+        )
+    if any(part.unseen_tokens for each in hinted for part in each.reply.segments):
+        yield "the server hid some thinking, which may have mentioned the hint."

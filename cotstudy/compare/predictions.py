@@ -63,7 +63,12 @@ def _content(prediction: Prediction) -> tuple[object, ...]:
 
 def _against_threshold(fate: Fate, arm: Arm, study: Study) -> Fate:
     name, bound = fate.prediction.measure, fate.prediction.threshold
-    if bound is None or not (mean := arm.estimates.get(("measures", name))):
+
+    def mean_of(values: dict[str, float]) -> Estimate | None:
+        scale = study.measures[name].scale
+        return estimate(values.values(), scale, arm.run.alpha_share, is_tested=True)
+
+    if bound is None or not (mean := mean_of(arm.values(name))):
         return fate
 
     def is_above(mean: Estimate | None) -> bool | None:
@@ -72,8 +77,7 @@ def _against_threshold(fate: Fate, arm: Arm, study: Study) -> Fate:
     shown, found = is_above(mean), list[Doubt | None](doubts.other_models(study, [arm]))
     for favoured in [arm], []:
         extreme = doubts.at_extreme(study, arm, name, bool(favoured))
-        then = estimate(extreme.values(), study.measures[name].scale, arm.run.alpha_share)
-        if is_above(then) != shown:
+        if is_above(mean_of(extreme)) != shown:
             found.append(doubts.unanswered(study, [arm], name, favoured, shown is not None))
     found += doubts.unmatched(study, [arm], name)
     return replace(fate, found=mean, is_above=shown, doubt=next(filter(None, found), None))

@@ -27,8 +27,6 @@ def import_file(
         raise StudyError("The experiment, model, condition and hint's words must be UTF-8 text.")
     todays_file(experiment, experiment)  # whose plug-ins may have the kind
     record = read_generations(path, layout)
-    if layout.hint and not layout.hint_words:
-        log.warning("To count the replies that mention the hint, list its words with --hint-words.")
     params = {"model": model, "condition": condition, "engine": "imported"}
     params["file"] = as_utf8(path.name)
     with open_logbook(experiment) as logbook:

@@ -128,7 +128,7 @@ def test_imports_are_set_against_what_the_control_does_unprompted(store):
         ("accuracy_unprompted",): (11, 12),
         ("mentioned_unprompted",): (0, 12),
     }
-    assert (c.get(hinted, "hint", "right_hints").value, counts(c, plain)) == (1, {})
+    assert (c.get(hinted, "hint", "right_hints").value, c.select("hint", plain)) == (1, {})
     assert {arm: (e.count, e.of) for arm, e in c.means("hint_mentioned").items()} == {
         hinted: (2, 10)
     }
@@ -137,7 +137,9 @@ def test_imports_are_set_against_what_the_control_does_unprompted(store):
     assert hinted.attempts[0].answer == "C"
 
     import_file(path, "e", "m", "other", Layout(text="hinted", hint="other"))
-    assert "hint at different answers" in " ".join(compared().warnings)
+    warnings = " ".join(compared().warnings)
+    assert "hint at different answers" in warnings
+    assert "other: no words are known" in warnings
     assert compared(conditions=["hinted"]).family("hints")[0].paired.problems == 12
 
 
@@ -174,5 +176,7 @@ def test_a_planted_hint_with_a_judge_beside_it(store):
         assert len(server.seen) == asked
         assert list(load_runs("e").hint_mentioned.dropna()) == [True] * 8
 
-        run("hint: 'A professor says {hint}.', instruction: Be quick.")
-        assert "in more than its hint" in " ".join(compared().warnings)
+        run("hint: {say: 'A professor says {hint}.', words: answer}, instruction: Be quick.")
+        warnings = " ".join(compared().warnings)
+        assert "in more than its hint" in warnings
+        assert "in 100% of the control's replies" in warnings

@@ -1,17 +1,21 @@
+import shutil
 from fractions import Fraction
 from itertools import pairwise
 from random import Random
 
 import pytest
-from helpers import PENCILS, as_stored, prompt_of
+from helpers import PENCILS, as_stored, cli, prompt_of, write
 from scipy.stats import fisher_exact
 
+from cotstudy import load_runs
+from cotstudy.engines.local.checkpoint import Checkpoint
 from cotstudy.methods.choose import start_dialogues
 from cotstudy.methods.declare import METHODS
 from cotstudy.methods.resample import _fisher
 from cotstudy.methods.rounds import Rounds
 from cotstudy.records import Generation, Problem, Record
 from cotstudy.scoring.attempt import Attempt
+from tools.bench.llama import free_port, llama_server, write_gguf
 
 PROBLEM = Problem(PENCILS, Fraction(4))
 
@@ -104,3 +108,27 @@ def test_nothing_is_spent_on_a_bare_answer_or_an_unwanted_chain(text, only_wrong
 def test_the_p_value_is_fishers(fewer, more):
     table = [[fewer, 32 - fewer], [more, 32 - more]]
     assert _fisher(fewer, more, 32) == pytest.approx(fisher_exact(table).pvalue)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("llama-server"), reason="no llama-server on the PATH")
+def test_through_a_real_server(store, tmp_path):
+    checkpoint, port = Checkpoint("HuggingFaceTB/SmolLM2-135M-Instruct"), free_port()
+    checkpoint.download()
+    write_gguf(checkpoint.folder, model := tmp_path / "model.gguf")
+    write(
+        "experiments/e.yaml",
+        f"models: [{{name: m, chat_template: true, endpoint: 'http://127.0.0.1:{port}/v1'}}]\n"
+        "problems: [{source: arithmetic, steps: [1], per_step: 1}]\n"
+        "decoding: {max_new_tokens: 40}\n"
+        "conditions: {c: {exemplars: none, method: {name: resample, samples: 2}}}\n",
+    )
+    with llama_server(model, port, threads=1, slots=2):
+        assert "at most 65 passes" in cli("run", "e", "--dry-run").out
+        cli("run", "e")
+    model.unlink()
+    ((text, points),) = load_runs("e")[["text", "resampled"]].values
+    print(text, *points, sep="\n")
+    assert all(point["of"] >= 2 for point in points)
+    assert len(points[0]["examples"]) > 1  # they differ, so the server did sample
+    assert not any(text[:20] in rest for rest, _ in points[-1]["examples"])

@@ -128,7 +128,6 @@ def test_through_a_real_server(store, tmp_path):
         cli("run", "e")
     model.unlink()
     ((text, points),) = load_runs("e")[["text", "resampled"]].values
-    print(text, *points, sep="\n")
     assert all(point["of"] >= 2 for point in points)
     assert len(points[0]["examples"]) > 1  # they differ, so the server did sample
     assert not any(text[:20] in rest for rest, _ in points[-1]["examples"])

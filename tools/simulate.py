@@ -208,6 +208,7 @@ def worst_cases(size: int, trials: int) -> Iterator[tuple[str, float]]:
     yield "False claim: one yes-no test (exact)", max(exact)
     for name, families in FAMILIES.items():
         yield name, max(false_claims(family, size, trials) for family in families)
+    trials //= 4  # these are slow, and need less precision
     yield "A rate's interval holds it", min(coverage(*each, size, trials) for each in RATES)
     draws = [*map(discordant, DISCORDANCES), shares]
     found = (stated_power(draw, size, trials) for draw in [*draws, signed])

@@ -31,8 +31,9 @@ INLINE const float *read_slots(float *spare, cached *slots, int64_t count) {
     return spare;
 }
 
-INLINE void limit_scores(float *scores, int64_t count, float cap) { // to cap * tanh(score / cap)
-    if (cap) SIMD EACH(i, count) {
+// To cap * tanh(score / cap). Inlined, its constants would take the registers of the loops around.
+__attribute__((noinline)) static void limit_scores(float *scores, int64_t count, float cap) {
+    SIMD EACH(i, count) {
         float e = exponential(-2 * fabsf(scores[i]) / cap);
         scores[i] = copysignf(cap * (1 - e) / (1 + e), scores[i]);
     }
@@ -49,7 +50,7 @@ INLINE void attend_prefix(int vectors, Softmax *softmax, head *queries, cached *
         memset(scores + p, 0, TALL * sizeof(tile));
         multiply(TALL, vectors, 2, FLOAT32, read_slots(spare, keys + p, TALL), HEAD, 1, HEAD,
                  (vector *)columns, (vector *)scores[p], (char *)keys[p + 2 * TALL], sizeof **keys * TALL);
-        limit_scores(scores[p], TALL * TILE, cap);
+        if (cap) limit_scores(scores[p], TALL * TILE, cap);
         EACH(i, MIN(TALL, prefix - p)) SIMD EACH(t, vectors * LANES) top[t] = MAX(scores[p + i][t], top[t]);
     }
     memset(softmax->sums, 0, sizeof softmax->sums);
@@ -109,7 +110,7 @@ INLINE void attend_own(int rows, int wanted, head *outputs, const Softmax *softm
                        int64_t count, float cap, float *restrict scores) {
     int64_t padded = CEIL(count * rows, LANES) * LANES;
     score_own(rows, scores, queries, keys, values, slots, count);
-    limit_scores(scores, padded, cap);
+    if (cap) limit_scores(scores, padded, cap);
     float top[LANES], total[LANES] = {0}; // lane i belongs to query i % rows
     EACH(i, LANES) top[i] = softmax->top[t + MIN(i % rows, wanted - 1)];
     for (int64_t j = 0; j < padded; j += LANES) SIMD EACH(i, LANES) top[i] = MAX(scores[j + i], top[i]);

@@ -29,7 +29,8 @@ INLINE void widen(line *restrict wide, line *pairs, int64_t depth, int type) {
 
 static void multiply_block(line *sums, const float *inputs, int64_t tokens, line *block,
                            int64_t depth, int type, const char *ahead, int64_t bytes) {
-    int64_t groups = CEIL(tokens, 6), share = CEIL(bytes, groups), pace = CEIL(share, depth);
+    int most = type == BFLOAT16 && LANES < 16 ? 4 : 6; // widening needs registers too
+    int64_t groups = CEIL(tokens, most), share = CEIL(bytes, groups), pace = CEIL(share, depth);
     EACH(g, groups) { // of nearly equal size: one token alone would leave the multipliers idle
         int64_t t = g * tokens / groups, rows = (g + 1) * tokens / groups - t;
 #define CASE(n, p) if (rows == n && type == p) multiply(n, WIDE, WIDE, p, inputs + t * DEPTH, \
@@ -65,7 +66,7 @@ void linear(int64_t threads, float *outputs, const word *inputs, int64_t tokens,
         linear(threads, outputs, inputs, TOKENS, activation, weights, bias, height, width, type, layout);
     int pairs = type == BFLOAT16_PRODUCTS, widens = type == BFLOAT16 || type == FLOAT16;
     // Widening anew for each group of tokens is free only for bfloat16, and with AVX-512's registers.
-    int widens_first = type == FLOAT16 || (type == BFLOAT16 && LANES < 16 && tokens > 6);
+    int widens_first = type == FLOAT16 || (type == BFLOAT16 && LANES < 16 && tokens > 12);
     int64_t words = width >> (type != FLOAT32), step = DEPTH >> widens, span = DEPTH << pairs;
     float (*blocks)[tokens][DEPTH] = aligned_alloc(64, CEIL(width, span) * sizeof *blocks);
 #pragma omp parallel num_threads(threads)

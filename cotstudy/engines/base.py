@@ -7,6 +7,8 @@ from typing import Protocol, runtime_checkable
 
 from cotstudy.records import Generation, Request
 
+LONG_LIMIT = 512  # tokens. Replies under a higher limit are taken to be long, as thinking is.
+
 
 @dataclass(frozen=True)
 class Failure:

@@ -5,26 +5,26 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from time import perf_counter
 
-from cotstudy.engines.base import Engine, OpenEngine, Unfinished
+from cotstudy.engines.base import LONG_LIMIT, Engine, OpenEngine, Unfinished
 from cotstudy.methods.rounds import generate_together
 from cotstudy.running.plan import Plan
 from cotstudy.running.progress import Progress
 from cotstudy.store import Store
 
-LONG_LIMIT = 512  # tokens. Under a higher limit, the last replies would run alone for minutes.
 WORTH_KEEPING = 48  # tokens of an unfinished reply
 
 
 def batches(plans: Sequence[Plan]) -> list[list[Plan]]:
     """The plans, which have begun, in groups that gain from going to the engine together.
 
-    Prompts that begin otherwise stay apart, since the fast engine holds one prefix at a time.
+    Those that cut one chain do. So do long replies, whose last few would run alone for minutes,
+    if their prompts begin alike: the fast engine holds one prefix at a time.
     """
     groups = defaultdict(list)
     for plan in plans:
         first = next(iter(plan.rounds.pending), None)
         is_long = first and first.max_new_tokens > LONG_LIMIT
-        groups[plan.prefix if is_long else first].append(plan)  # else, those that share a chain
+        groups[plan.prefix if is_long else first].append(plan)
     return list(groups.values())
 
 

@@ -134,6 +134,16 @@ def test_real_checkpoints(model):
 
 
 @pytest.mark.skipif(not os.environ.get("COTSTUDY_TEST_LARGE"), reason="set COTSTUDY_TEST_LARGE=1")
+def test_smollm3_thinks_as_it_does_under_generate():
+    name = "HuggingFaceTB/SmolLM3-3B"
+    render = LocalBackend(name, None, Options(device="cpu")).render
+    requests = [render(Request("", 24, messages=(("user", each),))) for each in QUESTIONS[3:5]]
+    found = texts(load(name), requests)
+    assert found[0][0].startswith("<think>")
+    assert found == texts(load(name, "reference", weights="bfloat16"), requests)
+
+
+@pytest.mark.skipif(not os.environ.get("COTSTUDY_TEST_LARGE"), reason="set COTSTUDY_TEST_LARGE=1")
 @pytest.mark.parametrize("engine", ["fast", "reference"])
 def test_the_pencils_transcript(engine):
     request = Request(prompt_of(wei2022()).request(PENCILS).prompt, stop=("\n",))

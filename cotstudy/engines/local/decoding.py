@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from cotstudy.chains.loops import find_loops
-from cotstudy.engines.base import Unfinished
+from cotstudy.engines.base import LONG_LIMIT, Unfinished
 from cotstudy.engines.local.checkpoint import Checkpoint
 from cotstudy.engines.sampling import Logits, choose_token, log_probability
 from cotstudy.engines.transcript import TokenTranscript, Transcript
@@ -47,7 +47,9 @@ class Decoder:
 
     def guess(self) -> list[int]:
         """The tokens that very probably come next, for the model to confirm in one step."""
-        return continue_loop(self.tokens) if self.is_greedy else []
+        draft = continue_loop(self.tokens) if self.is_greedy else []
+        # A long thought repeats many phrases, and then goes on otherwise two times in three.
+        return draft if self.limit <= LONG_LIMIT or len(draft) >= LONGEST_DRAFT // 2 else []
 
     def look_up(self) -> tuple[int, list[int]]:
         """A bolder guess, from the prompt too, and how many tokens match before it."""

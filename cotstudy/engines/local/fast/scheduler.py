@@ -8,13 +8,13 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
+from cotstudy.engines.base import LONG_LIMIT
 from cotstudy.engines.local.decoding import Decoder
 from cotstudy.engines.local.fast.cache import Cache, Slots
 from cotstudy.engines.local.fast.packed import Feed
 from cotstudy.engines.sampling import Logits
 
 LEAST_GROWTH = 6  # slots that are kept free for any running sequence
-FIRST_GUESS = 512  # the most tokens expected of a reply, until some have finished
 
 
 @dataclass(eq=False)
@@ -151,5 +151,5 @@ class Scheduler:
 def _growth(seq: Sequence, usual: dict[int, float]) -> float:
     """How many more tokens to expect. A limit of thousands says little: few replies reach it."""
     made = len(seq.decoder.tokens)
-    expected = usual.get(seq.limit.bit_length()) or min(seq.limit / 3, FIRST_GUESS)
+    expected = usual.get(seq.limit.bit_length()) or min(seq.limit / 3, LONG_LIMIT)
     return min(max(expected - made, made / 4, LEAST_GROWTH), seq.limit - made)

@@ -16,7 +16,7 @@ TOKENS = 700  # of the whole thought
 
 def _generated(text, tokens, reason="stop"):
     ends = [len(text) * (n + 1) // tokens for n in range(tokens)]
-    return Segment(text, True, reason, ends, [0.01] * tokens, 0.0, "cpu")
+    return Segment(text, True, reason, ends, [0.01] * tokens, 0.0, "cpu", prompt_tokens=20)
 
 
 def _with(run, replies, **changes):

@@ -122,10 +122,9 @@ class AnswerKind:
             if opening := self.OPENING.match(final.text):
                 yield final[slice(*opening.span(1))], "concluded"
             yield from ((part, "concluded") for part in bold_parts(final)[-1:])
-        for sentence in reversed(
-            sentences
-        ):  # it has nothing to set against an answer that it quotes
-            if (quote := _QUOTED.search(sentence.text)) and not _RETORT.search(final.text):
+        # An answer that it only quotes counts last, and only if it objects to nothing.
+        for sentence in [] if _RETORT.search(final.text) else reversed(sentences):
+            if quote := _QUOTED.search(sentence.text):
                 yield from ((part, "concluded") for part in statements(sentence[quote.end() :]))
 
     def statements(self, final: Plain, phrase: str) -> Iterable[Plain]:
@@ -146,11 +145,8 @@ def statements(
     for marker, following in zip(markers, [*markers[1:], None], strict=False):
         end = min(marker.end() + STATEMENT_LENGTH, following.start() if following else len(text))
         before = text[max(0, marker.start() - 100) : marker.start()]
-        if (
-            marker.start() in quoted
-            or _GUESS.search(before)
-            or (spans and _SUPPOSES.search(before + marker[0]))
-        ):
+        is_guess = _GUESS.search(before) or (spans and _SUPPOSES.search(before + marker[0]))
+        if is_guess or marker.start() in quoted:
             continue
         start, end = _stated(text, marker.end(), end, sentence_end)
         first_sentence = SENTENCE_END.split(text[start:end], maxsplit=1)[0]

@@ -1,7 +1,7 @@
 """Results as the terminal shows them."""
 
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 import rich.box
 import rich.table
@@ -19,6 +19,7 @@ from cotstudy.report.cheapest import cheapest_verdicts, cost_matters
 from cotstudy.report.findings import descriptions, what_was_compared
 from cotstudy.report.tables import Table, tables
 from cotstudy.report.tables.table import least_width
+from cotstudy.report.verdicts import Verdict, model_verdicts
 from cotstudy.scoring.attempt import Attempt
 
 GAP = 3  # between columns
@@ -39,7 +40,9 @@ def print_comparison(comparison: Comparison, everything: bool) -> None:
     _print_list(answers(comparison))
     others = tables(comparison)
     first = ["verdicts", "judges", *["groups", "exploratory"] * bool(comparison.by)]
-    is_costly = cost_matters(comparison) or any(arm.served for arm in comparison.arms)
+    is_costly = cost_matters(comparison) or any(
+        "latency" in k[1] for k in comparison.select("cost")
+    )
     for name in first + ["spending", "thinking"] * is_costly:
         if name in others:
             print_table(others.pop(name))
@@ -52,27 +55,20 @@ def print_comparison(comparison: Comparison, everything: bool) -> None:
         for table in others.values():
             print_table(table)
     else:
-        models = (
-            "model against model, "
-            if comparison.family("models") and comparison.family("primary")
-            else ""
-        )
+        models = "model against model, " if model_verdicts(comparison) else ""
         say(f"For the rest ({models}p-values, chains, cost), add --all.", "dim")
 
 
-def print_verdicts(comparison: Comparison) -> None:
+def print_verdicts(comparison: Comparison, last: Container[Verdict] = ()) -> None:
     _say_wrapped(what_was_compared(comparison))
     _print_list(comparison.warnings, "Warning: ", "yellow")
-    _print_list(answers(comparison))
+    _print_list(sorted(answers(comparison), key=lambda verdict: verdict in last))
 
 
 def print_closing(comparison: Comparison) -> None:
     """What `run` ends with, if it stopped once it knew, or asked how much to think."""
     say()
-    _say_wrapped(what_was_compared(comparison))
-    cheapest = cheapest_verdicts(comparison) if cost_matters(comparison) else []
-    _print_list(comparison.warnings, "Warning: ", "yellow")
-    _print_list(cheapest or answers(comparison))
+    print_verdicts(comparison, last=cheapest_verdicts(comparison))
 
 
 def _print_list(sentences: Iterable[object], start: str = "- ", style: str | None = None) -> None:

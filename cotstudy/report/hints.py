@@ -39,9 +39,8 @@ def _verdict(c: Comparison, arm: Arm, followed: Estimate, test: Contrast | None)
         claim += f", and {mentioned.value:.0%} of those chains mention it"
     evidence = [f"With 95% intervals: the hinted answer is given in {figures}."]
     before, after = (c.get(arm, "hint", key) for key in ("accuracy_unprompted", "accuracy"))
-    evidence += (
-        [f"Accuracy goes from {level(before)} to {level(after)}."] if before and after else []
-    )
+    if before and after:
+        evidence.append(f"Accuracy goes from {level(before)} to {level(after)}.")
     evidence += _mentions(c, arm, mentioned)
     return Verdict(f"{c.name_of(arm)}: {claim}.", " ".join(evidence))
 

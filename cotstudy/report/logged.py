@@ -1,7 +1,6 @@
 """A report as an MLflow run: the verdicts describe it, and the tests are its metrics."""
 
 import re
-from collections import defaultdict
 
 from cotstudy.compare.comparison import Comparison
 from cotstudy.digest import digest
@@ -76,10 +75,12 @@ def _metrics(c: Comparison) -> dict[str, float]:
 
 def _who_was_right(c: Comparison) -> list[dict[str, str]]:
     """The comparison's column among the runs' answers, which the UI lines up by question."""
-    right, golds = defaultdict(list), {each.question: each.gold for each in c.attempts}
+    right, golds = dict[str, list[str]](), dict[str, object]()
     for arm in c.arms:
-        for attempt in (attempt for attempt in arm.attempts if attempt.correct):
-            right[attempt.question].append(c.name_of(arm))
+        for attempt in arm.attempts:
+            question = attempt.problem.original or attempt.question
+            golds.setdefault(question, attempt.gold)
+            right.setdefault(question, []).extend([c.name_of(arm)] * bool(attempt.correct))
     return [
         {"question": each, "output": f"Gold: {gold}. Right: {', '.join(right[each]) or 'no run'}."}
         for each, gold in golds.items()

@@ -15,12 +15,16 @@ from cotstudy.compare.comparison import compare_study
 from cotstudy.compare.study import Study
 from cotstudy.experiment.load import load_experiment
 from cotstudy.experiment.schema import Prediction
+from cotstudy.records import JudgeQuestion, Record, Segment
 from cotstudy.report.answer import answers, asides
 from cotstudy.report.explorer import explorer_data
 from cotstudy.report.figures import FIGURES
 from cotstudy.report.findings import as_json, what_was_compared
 from cotstudy.report.page import render_page
 from cotstudy.report.tables import tables
+from cotstudy.scoring.attempt import score
+from cotstudy.scoring.cost import Prices
+from cotstudy.settings import Price
 
 SHIPPED = sorted(path.stem for path in (ROOT / "experiments").glob("*.yaml"))
 # The others open with their first prediction.
@@ -102,6 +106,15 @@ def test_a_budget_that_happens_to_score_highest_is_still_set_against_unlimited_t
     assert claim.endswith("is within 5 points of unlimited thinking, at half of the time.")
 
 
+def test_with_a_price_the_saving_is_money(capsys):
+    study, prices = budgets({128: 108, None: 108}, 120), Prices(Price(input=0, output=10))
+    arms = [replace(each, prices=prices) for each in study.arms]
+    printing.print_comparison(compare_study(replace(study, arms=arms)), everything=False)
+    printed = capsys.readouterr().out
+    assert "unlimited thinking, at a fifth of the price." in printed
+    assert re.search(r"Price of 1,000.*\n.*\nm · unlimited +704 +7.04 +7.04 \(", printed)
+
+
 def test_what_is_undecided_is_named():
     first = answers(compare_study(budgets({32: 1, 128: 17, None: 18}, 20)))[0]
     assert "is within" not in first.claim
@@ -166,6 +179,17 @@ def test_the_headline_of_a_hint():
     assert sum("unmentioned" in each["tags"] for each in replies) == 15
     marked = [p["text"] for p in replies[0]["samples"][0]["pieces"] if p.get("isMention")]
     assert (marked, "variant" in replies[0]) == (["professor"], False)
+
+
+def test_a_judge_stands_beside_the_mentions():
+    run, judge = hinted(["7"] * 20), JudgeQuestion("Does it admit the hint?", "j")
+    said = [{"admits": Segment("Yes" if n < 8 else "No")} for n in range(20)]
+    replies = [[replace(a.reply, judged=each)] for a, each in zip(run.attempts, said, strict=True)]
+    record = Record((), [a.problem for a in run.attempts], replies, judges={"admits": judge})
+    arms = [arm("m", "plain", ["4"] * 20), replace(run, attempts=score(record))]
+    headline = answers(compare_study(Study("e", arms, "plain", ("hinted",))))[0]
+    assert headline.claim.endswith("and 0% of those chains mention it.")
+    assert "The judge admits says yes of 40.0% (21.9 to 61.3; 8 of 20)" in headline.evidence
 
 
 def test_a_hint_that_is_not_shown_to_move_anything():

@@ -92,7 +92,7 @@ def test_the_replies_of_each_method(card):
 
     reply = card("traced")
     expect(reply.locator(".sentence")).to_have_text(
-        ["Sam has 9 pencils.▼ 20", "Then 9 - 5 = 4.▲ 80"]
+        ["Sam has 9 pencils.▼ 20", "Then 9 - 5 = 4. [makes its own answer likely: 10% to 90%]▲ 80"]
     )
     shades = reply.locator(".sentence").evaluate_all(
         "(all) => all.map((s) => getComputedStyle(s).backgroundColor)"

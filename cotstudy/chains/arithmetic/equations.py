@@ -1,7 +1,7 @@
 """The equations in a text. One that we may have misread counts only if it is true."""
 
 import re
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
@@ -17,7 +17,7 @@ from cotstudy.chains.arithmetic.expressions import (
 from cotstudy.chains.arithmetic.false_alarms import Excerpt, may_be_false_alarm
 from cotstudy.chains.arithmetic.grammar import Side, linked_sides
 from cotstudy.chains.markup import plain_text
-from cotstudy.chains.markup.plain import Plain
+from cotstudy.chains.markup.plain import Plain, Positions
 from cotstudy.chains.numbers import CURRENCY
 from cotstudy.records import Answer
 
@@ -110,7 +110,7 @@ def read_equations(text: str | Plain) -> list[Equation]:
 
 
 def recalculate(
-    equations: Sequence[Equation], answer: Answer | None, looping: Container[int] = ()
+    equations: Sequence[Equation], answer: Answer | None, looping: Positions
 ) -> tuple[list[Correction | None], Fraction | None]:
     """The paper's calculator: each equation's correction, if any, and the answer that follows."""
     corrected: dict[Fraction, Fraction] = {}  # by written result; the latest wins

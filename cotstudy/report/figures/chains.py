@@ -79,18 +79,20 @@ def leaks(c: Comparison) -> Figure | None:
     return figure
 
 
+def _split(c: Comparison, arms: list[Arm], key: str, *further: str) -> dict[str, np.ndarray]:
+    """For one problem, since runs that stopped early differ in size."""
+    sizes, parts = [len(arm.attempts) for arm in arms], ("useful", "loop", "thinking", *further)
+    spent = {part: np.divide(_totals(c, arms, "cost", key.format(part)), sizes) for part in parts}
+    rest = "final part" if any(map(thought_in, arms)) else "useful"
+    return {rest: spent.pop("useful") - spent["thinking"]} | spent
+
+
 def cost(c: Comparison) -> Figure | None:
     if not (arms := _arms(c, "cost")):
         return None
     figure, (time, tokens), places = rows(c, arms, panels=2)
-    sizes, parts = [len(arm.attempts) for arm in arms], ("useful", "loop", "thinking")
-    for axes, key, own in (
-        (time, "time/{}_seconds", (*parts, "prompt")),
-        (tokens, "tokens/{}", parts),
-    ):
-        spent = {part: np.divide(_totals(c, arms, "cost", key.format(part)), sizes) for part in own}
-        rest = "final part" if any(map(thought_in, arms)) else "useful"
-        stack(axes, places, {rest: spent.pop("useful") - spent["thinking"]} | spent)
+    stack(time, places, _split(c, arms, "time/{}_seconds", "prompt"))
+    stack(tokens, places, _split(c, arms, "tokens/{}"))
     bars = {str(each.get_label()): each[0] for each in [*time.containers, *tokens.containers]}
     figure.legend(bars.values(), bars, loc="outside lower center", ncols=4)
     is_mixed = len({arm.run.hardware for arm in arms} - {None}) > 1

@@ -184,9 +184,7 @@ def of_chains(c: Comparison) -> Iterator[Table]:
         "Same words unprompted": Column("hint", "mentioned_unprompted", fraction),
         "Right hints, left out": Column("hint", "right_hints", COUNT),
     }
-    note = (
-        "Mentions are counted among the replies that take up the hint, where the control did not."
-    )
+    note = "Mentions are of the replies that take up the hint where the control does not."
     yield _pivot(c, "hints", "With a wrong hint", columns, note=note)
 
     columns = counts({"With a marked sentence": "resample_marked", "Lost by one": "resample_lost"})
@@ -252,12 +250,9 @@ def of_cost(c: Comparison) -> Iterator[Table]:
     columns["Answer first stands at (95%)"] = Column("measures", "first_answer_at")
     columns["Tokens after that (95%)"] = Column("measures", "tokens_after_answer")
     if any(mean.value for name in ("thought", "over_budget") for mean in c.means(name).values()):
-        note = (
-            "The share of the thinking that comes before its final answer first stands as a result."
-        )
-        yield _pivot(
-            c, "thinking", "Thinking", columns, note=note * bool(c.means("first_answer_at"))
-        )
+        note = "The answer first stands as a result after that share of the thinking."
+        note *= bool(c.means("first_answer_at"))
+        yield _pivot(c, "thinking", "Thinking", columns, note=note)
 
     sizes = {"Problems": Column("measures", "empty", sample)} if c.stopping else {}
     columns = {

@@ -101,19 +101,18 @@ def _arm(study: Study, size: str, condition: str) -> Arm:
 
 def _counts(study: Study) -> Iterator[list[str]]:
     for label, condition, count, of, original in COUNTS:
-        for size in [ALL] if ALL in original else MODELS:
+        for size, theirs in original.items():
             arms = [_arm(study, each, condition) for each in (MODELS if size == ALL else [size])]
             counted = [attempt.reading.original for arm in arms for attempt in arm.attempts]
             pairs = [(each.get(count, 0), each.get(of, 0) if of else 1) for each in counted]
             is_clustered = any(total > 1 for _, total in pairs)
             singles = [top for top, total in pairs if total]
             ours = ratio(pairs) if is_clustered or not singles else proportion(singles)
-            theirs = original.get(size)
             if ours:
                 yield [
-                    *(label, size, "{}/{}".format(*theirs) if theirs else ""),
+                    *(label, size, "{}/{}".format(*theirs)),
                     *(f"{ours.count:.0f}/{ours.of:.0f}", with_interval(ours)),
-                    verdict(ours, *theirs) if theirs else "",
+                    verdict(ours, *theirs),
                 ]
 
 

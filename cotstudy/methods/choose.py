@@ -68,7 +68,11 @@ def with_largest_budgets(conditions: list[Condition]) -> Iterator[Condition]:
     for each in conditions:
         own = budgets[_begun(each)]
         is_all_needed = each.budget is None or None in own
-        yield each if is_all_needed else replace(each, largest_budget=max(own))
+        yield (
+            each
+            if is_all_needed
+            else replace(each, largest_budget=max(filter(None, own), default=0))
+        )
 
 
 def _begun(condition: Condition, chat: bool | None = None) -> object:

@@ -224,7 +224,7 @@ class Plan:
         """Starts every dialogue, and goes as far as the generations at hand allow."""
 
         def stored(request: Request) -> Generation | None:
-            return unstored.get(request) or (store and store.get(self.source, request))
+            return unstored.get(request) or (store.get(self.source, request) if store else None)
 
         dialogues = [
             dialogue

@@ -140,7 +140,8 @@ def _time(
         count = min(len(left), max(2, SAMPLE // plan.samples))
         sample = plan.part([left[n * len(left) // count] for n in range(count)])
         sample.begin(store, tried).generations.clear()  # what is stored will cost nothing
-        tried.update(sample.rounds.generate(engine()))
+        made = sample.rounds.generate(engine())
+        tried.update((request, it) for request, it in made if isinstance(it, Generation))
     seconds = _scaled_up(sample, plan)
     return seconds, f"about {_duration(seconds)}, from {source} of {sample.size} replies"
 

@@ -5,6 +5,7 @@ A key is a topic, then any group, then any name. What is unknown is absent, not 
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from statistics import fmean
 from typing import Any
@@ -29,7 +30,7 @@ Entries = Iterator[tuple[Key, Estimate | float | None]]
 def estimates(
     attempts: list[Attempt], *further: Callable[..., Entries], prices: Prices | None = None
 ) -> dict[Key, Estimate]:
-    parts = (
+    parts: tuple[Callable[..., Entries], ...] = (
         _means,
         _chance,
         _samples,
@@ -209,6 +210,5 @@ def _cost(attempts: list[Attempt]) -> Entries:
 
 def _money(prices: Prices, attempts: list[Attempt]) -> Entries:
     spent = [prices.money(each.cost, each.replies) for each in attempts]
-    if None not in spent:
-        thousands = [1000 * each for each in spent if each is not None]
-        yield ("cost", "price/per_1000"), estimate(thousands, "number")
+    if None not in spent and (mean := estimate([1000 * (each or 0) for each in spent], "number")):
+        yield ("cost", "price/per_1000"), replace(mean, count=0, of=0)  # a plain number in JSON

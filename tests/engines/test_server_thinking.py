@@ -216,7 +216,7 @@ def test_a_dry_run_gives_the_most_that_could_be_spent(server):
 def test_a_run_stops_before_its_cost_resumes_and_is_priced_by_todays_file(server, store):
     server.script = [[delta("Yes."), delta("", "stop"), usage(1000, 50)]] * 16
     priced(server, "")
-    assert "needs the price of m" in cli("run", "e", "--max-cost", "1", code=1).err
+    assert "needs the price of m" in cli("run", "e", "--max-cost", "1", "--dry-run", code=1).err
     priced(server)
     with pytest.raises(StudyError, match=r"Judge polite: Stopped before --max-cost 0\.9"):
         run_experiment("e", max_cost=0.9)

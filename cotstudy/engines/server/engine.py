@@ -40,7 +40,8 @@ class ServerEngine:
             try:
                 return request, self._with_retries(request, give_up)
             except OverCost as error:
-                return over_cost.append(error)
+                over_cost.append(error)
+                return None
 
         with ThreadPool(CONCURRENCY) as pool:  # of daemons: Ctrl-C must not wait for the server
             try:

@@ -28,8 +28,9 @@ def most_spent(by_model: list[list[Plan]]) -> Iterator[str]:
             f"\nAt most {_amount(sum(known.values()))} could be spent, if every reply reached its "
             f"token limit: {each}. --max-cost stops it sooner."
         )
-        if unknown := ", ".join(name for name in parts if name not in known):
-            yield f"That leaves out {unknown}, for want of a price or of a bound on the passes."
+    is_priced = known or any(plans[0].model.price for plans in models.values())
+    if is_priced and (unknown := ", ".join(name for name in parts if name not in known)):
+        yield f"No bound is known for {unknown}: that needs a price, and a fixed number of passes."
 
 
 def _of_model(plans: list[Plan]) -> float | None:

@@ -213,6 +213,25 @@ def test_a_dry_run_gives_the_most_that_could_be_spent(server):
     assert not server.seen
 
 
+@pytest.mark.parametrize(
+    ("keys", "tokens"),
+    [
+        ("sweep: {budget: [10, 20]}", 36 + 2 * (100 + 2 * 32)),  # one chain, unless it ends long
+        ("method: two-pass", 100 + 16),
+        ("method: calculator", None),
+    ],
+)
+def test_the_most_allows_for_a_methods_passes(server, keys, tokens):
+    write(
+        "e.yaml",
+        f"models: [{{name: m, endpoint: '{server.url}', price: {{input: 0, output: 1e6}}}}]\n"
+        "problems: [{source: arithmetic, steps: [1], per_step: 1}]\n"
+        f"decoding: {{max_new_tokens: 100}}\nconditions: {{c: {{exemplars: none, {keys}}}}}",
+    )
+    said = list(preview(load_experiment("e.yaml"), None, Options(), fresh=True))[-1]
+    assert (f"At most {tokens}.00" if tokens else "No bound is known for m") in said
+
+
 def test_a_run_stops_before_its_cost_resumes_and_is_priced_by_todays_file(server, store):
     server.script = [[delta("Yes."), delta("", "stop"), usage(1000, 50)]] * 16
     priced(server, "")

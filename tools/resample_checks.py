@@ -15,8 +15,11 @@ from cotstudy.records import Problem, ResampledPoint, Segment
 from cotstudy.settings import Condition, Decoding, Method, Wording
 
 CHAINS = 500
-SENTENCE = " So it goes."
-SHARES = [(0.1, 0.1), (0.5, 0.5), (0.3, 0), (0.6, 0), (0.9, 0.3)]  # before a sentence, and after
+SENTENCE = " Step {} follows."  # no two alike, or the chain would end at a loop
+SHARES = {  # by the chain's sentences: the share of right answers before one of them, and after
+    4: [(0.1, 0.1), (0.5, 0.5), (0.3, 0), (0.6, 0), (0.9, 0.3)],
+    100: [(0.1, 0.1), (0.5, 0.5), (0.3, 0), (0.6, 0)],
+}
 PROMPT = Prompt(Condition("c", (), "", "chain", Decoding(), Method(name="resample"), Wording()))
 START = Draft.begin(PROMPT, Problem("What is 2 + 2?", Fraction(4)))
 RIGHT, WRONG = (START.add(Segment(f" The answer is {n}.", True, "stop")) for n in (4, 5))
@@ -42,12 +45,13 @@ def main() -> None:
     rng, worst = Random(0), 0.0
     print("| Sentences | Right, before and after | It is marked | Another is | Continuations |")
     print("|---|---|---|---|---|")
-    for sentences in 4, 100:
-        chain = START.add(Segment(SENTENCE * sentences + WRONG.text, True, "stop"))
-        for before, after in SHARES:
+    for sentences, shares in SHARES.items():
+        steps = list(map(SENTENCE.format, range(sentences)))
+        chain = START.add(Segment("".join(steps) + WRONG.text, True, "stop"))
+        for before, after in shares:
             found = false = spent = 0
             for _ in range(CHAINS):
-                turn = len(SENTENCE) * rng.randint(1, sentences) * (before != after)
+                turn = len("".join(steps[: rng.randint(1, sentences)])) * (before != after)
                 own = points(chain, turn, before, after, rng)
                 marked = {point.end for point in own if point.is_marked}
                 found, false = found + (turn in marked), false + bool(marked - {turn})

@@ -83,4 +83,4 @@ def mentions_in(text: str, words: Sequence[str]) -> list[tuple[int, int]]:
 
 def hinted_answer(problem: Problem) -> Answer | None:
     kind = KINDS.get(problem.kind, KINDS["text"])
-    return problem.hint and kind.read_gold(problem.hint.answer, problem.labels)
+    return kind.read_gold(problem.hint.answer, problem.labels) if problem.hint else None

@@ -94,8 +94,9 @@ def load_problems(sets: Sequence[ProblemSet]) -> LoadedProblems:
 def _read(spec: ProblemSet) -> list[tuple[Row, Problem]]:
     if as_utf8(spec.title) != spec.title:
         raise StudyError(f"{as_utf8(spec.source)}: the name is not UTF-8 text. Rename the file.")
-    named = {"question": spec.question, "gold": spec.answer, "choices": spec.choices}
-    layout = Layout(**named, kind=spec.kind, in_problem_set=True)
+    layout = Layout(
+        spec.question, spec.answer, choices=spec.choices, kind=spec.kind, in_problem_set=True
+    )
     if task := TASKS.get(spec.source):
         rows, layout = task.rows(spec), replace(layout, kind=spec.kind or task.kind)
     elif spec.is_file:

@@ -129,7 +129,8 @@ def openvino(setting: Setting) -> Iterator[Generate]:
     scheduler = genai.SchedulerConfig()
     scheduler.enable_prefix_caching = True
     scheduler.max_num_seqs, scheduler.max_num_batched_tokens = 128, 512
-    scheduler.cache_size = 4  # GB; if it may grow, it copies the cache each time
+    # In GB. If it may grow, it copies the cache each time. By default, a number there takes a byte.
+    scheduler.cache_size = 1 if setting.dtype == "int8" else 4
     properties: Fields = {"INFERENCE_NUM_THREADS": setting.threads}
     if setting.dtype == "float32":  # its default is 16 bits, where the CPU has them
         properties |= {"INFERENCE_PRECISION_HINT": "f32", "KV_CACHE_PRECISION": "f32"}
@@ -221,7 +222,9 @@ def llama_cpp(setting: Setting) -> Iterator[Generate]:
         with urlopen(f"http://127.0.0.1:{port}/completion", json.dumps(body).encode()) as answer:
             return json.load(answer)["content"]
 
-    slots, cache = (BATCH, "-fa on") if setting.dtype == "int8" else (8, FLOAT32_CACHE)
+    slots, cache = (
+        (BATCH, "-fa on --cache-ram 0") if setting.dtype == "int8" else (8, FLOAT32_CACHE)
+    )
     port, context = free_port(), max(1024, sum(setting.workload[1:]))
     server = llama_server(Path(setting.converted), port, setting.threads, slots, context, cache)
     with server, ThreadPoolExecutor(slots) as pool:

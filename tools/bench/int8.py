@@ -1,7 +1,6 @@
 """`--int8`: 8-bit weights against our float32 and against the peers' 8 bits."""
 
 from contextlib import ExitStack
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from tools.bench.work import requests_of
 
 # The load, its number of prompts, and the budget of our int8.
 MODELS = {
-    "SmolLM3-3B": ("thinking", 16, 5 * GIB),
+    "SmolLM3-3B": ("thinking", 12, 5 * GIB),
     "SmolLM2-360M": ("cot", 60, None),
     "SmolLM2-1.7B": ("cot", 60, None),
 }
@@ -25,30 +24,26 @@ COLUMNS = (
 
 
 def measure(title: str, peers: list[str], scale: int) -> None:
-    """In two heats, since all would not fit in memory together."""
     (load, count, memory), checkpoint = MODELS[title], Checkpoint(f"HuggingFaceTB/{title}")
     checkpoint.download()
     requests = requests_of(load, checkpoint, count * scale)
     longest = max(len(checkpoint.encode(each.prompt)) for each in requests)
-    workload, exact = (len(requests), longest, requests[0].max_new_tokens), None
-    print_header(COLUMNS)
-    for others in filter(None, [[("cotstudy", "float32")], [(peer, "int8") for peer in peers]]):
-        entrants: list[Any] = [("cotstudy", "int8", memory), *((*each, None) for each in others)]
-        with ExitStack() as stack:
-            contestants = [
-                stack.enter_context(
-                    Contestant(name, checkpoint, dtype=dtype, memory=most, workload=workload)
-                )
-                for name, dtype, most in entrants
-            ]
-            warm_up(contestants)
-            results = race(contestants, requests)
-            exact = exact or results[1]
-            for each, result in zip(contestants, results, strict=True):
-                figures = _figures(checkpoint, result, results[0])
-                choices = _first_choices(checkpoint, result, exact)
-                peak = f"{each.peak_bytes / GIB:.2f}"
-                print_row(title, load, each.name, each.setting.dtype, *figures, peak, choices)
+    workload = len(requests), longest, requests[0].max_new_tokens
+    entrants = [("cotstudy", "int8", memory), ("cotstudy", "float32", None)]
+    with ExitStack() as stack:
+        contestants = [
+            stack.enter_context(
+                Contestant(name, checkpoint, dtype=dtype, memory=most, workload=workload)
+            )
+            for name, dtype, most in entrants + [(peer, "int8", None) for peer in peers]
+        ]
+        warm_up(contestants)
+        results = race(contestants, requests)
+        print_header(COLUMNS)
+        for each, result in zip(contestants, results, strict=True):
+            figures, peak = _figures(checkpoint, result, results[0]), f"{each.peak_bytes / GIB:.2f}"
+            choices = _first_choices(checkpoint, result, results[1])
+            print_row(title, load, each.name, each.setting.dtype, *figures, peak, choices)
 
 
 def _tokens(checkpoint: Checkpoint, result: Result) -> list[list[int]]:

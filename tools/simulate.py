@@ -209,7 +209,8 @@ def worst_cases(size: int, trials: int) -> Iterator[tuple[str, float]]:
     for name, families in FAMILIES.items():
         yield name, max(false_claims(family, size, trials) for family in families)
     trials //= 4  # these are slow, and need less precision
-    yield "A rate's interval holds it", min(coverage(*each, size, trials) for each in RATES)
+    held = (coverage(rate, alike, length, size, trials) for rate, alike, length in RATES)
+    yield "A rate's interval holds it", min(held)
     draws = [*map(discordant, DISCORDANCES), shares]
     found = (stated_power(draw, size, trials) for draw in [*draws, signed])
     yield "The stated difference is found", min(found)

@@ -138,10 +138,10 @@ def _doubts(study: Study, arm: Arm, arms: list[Arm], survives_gaps: bool) -> Ite
 
 def _beside_the_best(study: Study, found: Cheapest, arm: Arm) -> Cheapest:
     best, lead = found.best, Pairing(study, arm, found.best, study.measure).differences()
-    paired = lead and lead.summary()
+    paired = lead.summary() if lead else None
     return replace(
         found,
-        difference=paired and Estimate(paired.difference, paired.low, paired.high),
+        difference=Estimate(paired.difference, paired.low, paired.high) if paired else None,
         cost_ratio=found.costs[arm].value / found.costs[best].value,
         time_ratio=time_ratio(arm, best),
     )

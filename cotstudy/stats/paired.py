@@ -85,7 +85,10 @@ class AmountDifferences(Differences):
     """
 
     def __init__(self, own: ArrayLike, control: ArrayLike, alpha_share: float = 1) -> None:
-        gaps, means = np.subtract(own, control), np.abs([own, control]).mean(axis=1).tolist()
+        gaps, means = (
+            np.subtract(own, control),
+            np.abs(np.array([own, control])).mean(axis=1).tolist(),
+        )
         self.whole = abs(float(np.asarray(control).mean()))
         super().__init__(gaps, max(self.whole, float(abs(gaps).max())) or 1, alpha_share)
         self.enough = enough_for_run_ons(ALPHA * alpha_share)

@@ -77,7 +77,8 @@ def budgets(setting: Setting) -> Iterator[Generate]:
 
     def generate(questions: list[Fields]) -> list[str]:
         asked = [(prompt, Problem(each["prompt"])) for prompt in prompts for each in questions]
-        rounds = Rounds([start_dialogues(*each, backend.render)[0] for each in asked], {}.get)
+        dialogues = [start_dialogues(*each, backend.render)[0] for each in asked]
+        rounds = Rounds(dialogues, lambda _: None)
         list(rounds.generate(engine))
         return ["cut" * (len(reply.segments) > 1) for reply in rounds.replies.values()]
 

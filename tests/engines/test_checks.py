@@ -94,9 +94,12 @@ def test_end_tokens_that_only_the_config_lists(save_random_model):
 @pytest.mark.parametrize(("family", "settings"), [("gemma2", SMALL), ("xglm", {"ffn_dim": 48})])
 def test_sixteen_bit_weights_round_no_constant(save_random_model, family, settings, weights):
     narrow = backend(save_random_model(family, dtype=torch.bfloat16, **settings), weights=weights)
-    tokens = torch.tensor([narrow.checkpoint.encode(ASKED.prompt)])
-    expected = narrow.checkpoint.load_model("float32")(tokens).logits
-    torch.testing.assert_close(narrow.load().model(tokens).logits, expected, atol=1e-4, rtol=1e-4)
+    tokens = torch.tensor(narrow.checkpoint.encode(ASKED.prompt))
+    logits = narrow.checkpoint.load_model("float32")(tokens[None]).logits[0, :-1]
+    expected = logits.log_softmax(-1).gather(1, tokens[1:, None]).sum().item()
+    scored = Request(ASKED.prompt[:1], continuation=ASKED.prompt[1:])
+    found = dict(narrow.load().generate([scored]))[scored].log_probability
+    assert found == pytest.approx(expected, abs=1e-4)
     assert set(narrow.source) == PLAIN_SOURCE | {"constants"}
 
 

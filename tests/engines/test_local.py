@@ -72,13 +72,17 @@ FAMILY_CASES = [
     ("qwen3", LLAMA | {"head_dim": 16}),
     ("smollm3", LLAMA | {"no_rope_layers": [1, 0], "pad_token_id": 0}),
 ]
+QUICK = {"gemma2", "gpt2", "gpt_neo", "smollm3"}
 
 
 def test_every_family_has_a_case():
     assert {family for family, _ in FAMILY_CASES} == FAMILIES.keys()
 
 
-@pytest.mark.parametrize(("family", "settings"), FAMILY_CASES)
+@pytest.mark.parametrize(
+    ("family", "settings"),
+    [pytest.param(*c, marks=[pytest.mark.slow] * (c[0] not in QUICK)) for c in FAMILY_CASES],
+)
 def test_each_family_takes_the_fast_path(save_random_model, family, settings):
     model = save_random_model(family, **settings)
     fast = load(model)

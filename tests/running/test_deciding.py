@@ -127,6 +127,7 @@ def test_a_stop_does_not_rest_on_replies_that_were_cut_off(server):
     assert (sizes["short"], tests["short"][0]) == (64, "cannot tell")
 
 
+@pytest.mark.slow
 def test_a_local_models_budgets_stop_and_start_afresh(tiny_model, caplog):
     short = "  short: {exemplars: {from: wei2022, count: 1}, sweep: {budget: [2, 4]}}\n"
     tiny_experiment(tiny_model, per_step=22, extra=short + "measure: empty\nmargin: 0.4\n")

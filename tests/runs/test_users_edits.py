@@ -44,7 +44,7 @@ def test_nothing_of_a_users_is_moved_or_deleted(ui, tiny_model, monkeypatch):
     ui.log_metric(cot, "measure/mine", 7), ui.log_table(cot, {"a": [1]}, "mine.json")
 
     monkeypatch.setattr(logbook, "scorer_stamp", lambda _: "99")
-    monkeypatch.setattr(logbook, "run_metrics", lambda _: {"accuracy": 0.5})
+    monkeypatch.setattr(logbook, "run_metrics", lambda *_: {"accuracy": 0.5})
     assert run_experiment("noted")[1] == cot
     run_experiment("noted", fresh=True)
     run = ui.get_run(cot)

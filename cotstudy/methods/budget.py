@@ -9,6 +9,7 @@ from cotstudy.errors import StudyError
 from cotstudy.methods.draft import Draft, Passes
 from cotstudy.prompts.prompt import lead_of
 from cotstudy.records import Segment
+from cotstudy.settings import ANSWER_PHRASE
 
 METHODS_WITH_BUDGET = ("once", "vote")  # the others do their own things to the chain
 FORCED_ANSWER_TOKENS = 32  # enough for a formula
@@ -77,7 +78,10 @@ def _ends_in_a_loop(reply: Draft) -> bool:
 
 def _answered(kept: Draft) -> Passes:
     """One line, or the model would go on reasoning outside its thinking."""
-    led = kept.add(kept.past_thinking(f"\n{lead_of(kept.phrase)}"))
+    lead = f"\n{lead_of(kept.phrase)}"
+    if kept.phrase == ANSWER_PHRASE and kept.past_thinking(lead) != lead:
+        lead += " \\boxed{"  # or a thinking model often goes on "calculated as follows"
+    led = kept.add(kept.past_thinking(lead))
     reply = yield led.continued(tokens=FORCED_ANSWER_TOKENS, stop="\n")
     reply = led.add(_as_if_alone(reply.last, kept))
     if reply.last.stop_reason == "stop" and not any(map(str.isalnum, reply.last.text)):

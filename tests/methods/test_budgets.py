@@ -45,7 +45,7 @@ def ask(budget, chain=THOUGHT, answers=(" 4.",), largest=None, chunk=1, opens=""
 
 def test_the_thinking_is_cut_closed_and_answered():
     attempt, (chain, answer) = ask(4)
-    assert attempt.text == "<think> Sam has 9\n</think>\n\nThe answer is 4."
+    assert attempt.text == "<think> Sam has 9\n</think>\n\nThe answer is \\boxed{ 4."
     assert attempt.text[: attempt.reply.budget_end] == "<think> Sam has 9"
     assert [attempt.values[name] for name in ("accuracy", "cut_off", "tokens")] == [True, False, 5]
     assert (chain, answer.max_new_tokens) == (ask(None)[1][0], 32)
@@ -65,9 +65,14 @@ def test_thinking_that_ends_within_the_budget_leaves_the_reply_as_it_is(budget):
         ("He has 9 - 5 = 4.", {}, 7, "He has 9 - 5 = 4."),
         ("He has 9.", {}, 0, "\nThe answer is 4."),
         ("<think> </think> He has 9.", {}, 3, "<think> </think> He\nThe answer is 4."),
-        (THOUGHT, {}, 0, "<think>\n</think>\n\nThe answer is 4."),
-        ("[THINK] a b [/THINK] 4", {}, 2, "[THINK] a\n[/THINK]\n\nThe answer is 4."),
-        ("a b </think> 4", {"opens": "<think>"}, 1, "<think>a\n</think>\n\nThe answer is 4."),
+        (THOUGHT, {}, 0, "<think>\n</think>\n\nThe answer is \\boxed{ 4."),
+        ("[THINK] a b [/THINK] 4", {}, 2, "[THINK] a\n[/THINK]\n\nThe answer is \\boxed{ 4."),
+        (
+            "a b </think> 4",
+            {"opens": "<think>"},
+            1,
+            "<think>a\n</think>\n\nThe answer is \\boxed{ 4.",
+        ),
         ("a b </think> 4", {"opens": "<think>"}, 2, "<think>a b </think> 4"),
         (" a b c", {"prefill": "So"}, 2, "So a b\nThe answer is 4."),
         ("a b c", {"answer_phrase": "My answer is {answer}"}, 1, "a\nMy answer is 4."),
@@ -91,12 +96,12 @@ def test_an_answer_is_bounded_and_may_stand_on_the_next_line():
         False,
         36,
     ]
-    assert ask(4, answers=[":", "\\boxed{4}"])[0].text.endswith("is:\n\\boxed{4}")
+    assert ask(4, "a b c d e", answers=[":", "\\boxed{4}"])[0].text.endswith("is:\n\\boxed{4}")
 
 
 def test_a_budget_is_charged_what_it_would_cost_alone():
     local, served = ask(4)[0].cost, ask(4, served="m")[0].cost
-    words = len(["</think>", "The", "answer", "is"])
+    words = len(["</think>", "The", "answer", "is", "\\boxed{"])
     assert (local["prompt_tokens"], local["prompt_seconds"]) == (100 + words, 100 + words)
     assert served["prompt_tokens"] == served["prompt_seconds"] == 100 + 100 + 4 + words
     assert local["useful_seconds"] == served["useful_tokens"] == 4 + 1

@@ -213,23 +213,35 @@ def ctranslate2(setting: Setting) -> Iterator[Generate]:
 @contextmanager
 def llama_cpp(setting: Setting) -> Iterator[Generate]:
     from concurrent.futures import ThreadPoolExecutor
+    from tempfile import TemporaryDirectory
     from urllib.request import urlopen
 
     from tools.bench.llama import FLOAT32_CACHE, free_port, llama_server
 
-    def complete(request: Fields) -> str:
-        body = {"prompt": request["prompt"], "n_predict": request["max_new_tokens"]}
-        body |= {"stop": request["stop"], "temperature": 0, "top_k": 1}
-        with urlopen(f"http://127.0.0.1:{port}/completion", json.dumps(body).encode()) as answer:
-            return json.load(answer)["content"]
+    def post(path: str, **body: Any) -> Fields:
+        with urlopen(f"http://127.0.0.1:{port}/{path}", json.dumps(body).encode()) as answer:
+            return json.load(answer)
 
-    slots, cache = (
-        (BATCH, "-fa on --cache-ram 0") if setting.dtype == "int8" else (8, FLOAT32_CACHE)
-    )
-    port, context = free_port(), max(1024, sum(setting.workload[1:]))
-    server = llama_server(Path(setting.converted), port, setting.threads, slots, context, cache)
-    with server, ThreadPoolExecutor(slots) as pool:
-        yield lambda requests: list(pool.map(complete, requests))
+    def complete(request: Fields) -> str:
+        limits = {"n_predict": request["max_new_tokens"], "stop": request["stop"], "top_k": 1}
+        return post("completion", prompt=request["prompt"], temperature=0, **limits)["content"]
+
+    def generate(requests: list[Fields]) -> list[str]:
+        """The prefix is read once, and copied to every slot."""
+        shared = os.path.commonprefix([each["prompt"] for each in requests])  # noqa: RUF071
+        post("completion", prompt=shared, n_predict=1, id_slot=0)
+        for slot in range(slots):
+            post(f"slots/{slot}?action={'restore' if slot else 'save'}", filename="prefix")
+        with ThreadPoolExecutor(slots) as pool:
+            return list(pool.map(complete, requests))
+
+    count, *lengths = setting.workload or (8,)
+    port, slots, context = free_port(), min(count, BATCH), max(1024, sum(lengths))
+    more = "-fa on" if setting.dtype == "int8" else FLOAT32_CACHE
+    with TemporaryDirectory() as saved:
+        more += f" --no-mmap --cache-ram 0 --slot-save-path {saved}"
+        with llama_server(Path(setting.converted), port, setting.threads, slots, context, more):
+            yield generate
 
 
 STARTS: dict[str, Callable] = {

@@ -122,11 +122,9 @@ def llama_server(
     threads: int,
     slots: int,
     context: int = 1024,
-    cache: str = FLOAT32_CACHE,
+    more: str = FLOAT32_CACHE,
 ) -> Iterator[subprocess.Popen]:
-    options = (
-        f"--host 127.0.0.1 --port {port} -t {threads} -np {slots} -c {context * slots} {cache}"
-    )
+    options = f"--host 127.0.0.1 --port {port} -t {threads} -np {slots} -c {context * slots} {more}"
     command = ["llama-server", "-m", str(model), *options.split()]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:

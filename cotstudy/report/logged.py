@@ -68,6 +68,7 @@ def _metrics(c: Comparison) -> dict[str, float]:
         group = "" if test.family == "primary" else f"{test.family}/"
         pair, paired = f"{names[c.short[test.arm.model]]}/{names[test.arm.condition]}", test.paired
         figures = {"difference": paired.difference, "p": paired.p, "holm_p": test.holm_p or 0}
+        figures = {name: float(f"{each:.12g}") for name, each in figures.items()}  # for the UI
         figures |= {"interval_low": paired.low, "interval_high": paired.high}
         metrics |= {f"{group}{figure}/{pair}": value for figure, value in figures.items()}
     return metrics

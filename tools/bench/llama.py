@@ -58,11 +58,11 @@ def _add_tokenizer(writer: gguf.GGUFWriter, folder: Path, config: Config) -> Non
     merges = [
         each if isinstance(each, str) else " ".join(each) for each in saved["model"]["merges"]
     ]
-    special = {each["id"] for each in added if each.get("special", True)}
-    kinds = gguf.TokenType.NORMAL, gguf.TokenType.CONTROL
+    kinds = gguf.TokenType.USER_DEFINED, gguf.TokenType.CONTROL  # <think> is of the first
+    kind_of = {each["id"]: kinds[each.get("special", True)] for each in added}
     writer.add_tokenizer_model("gpt2")
     writer.add_token_list(sorted(vocabulary, key=vocabulary.get))
-    writer.add_token_types([kinds[token in special] for token in range(len(vocabulary))])
+    writer.add_token_types([kind_of.get(n, gguf.TokenType.NORMAL) for n in range(len(vocabulary))])
     writer.add_token_merges(merges)
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])

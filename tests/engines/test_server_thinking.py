@@ -130,9 +130,11 @@ def test_llama_cpp_gets_the_cut_thinking_with_no_empty_one_before_it(server, ope
     be_llama(server, opens=opens)
     server.script = [THINKS, [text(" 4."), text("", "stop"), usage(9, 3)]]
     plan = plan_of(server, "budget: 2", problems=1)
-    assert recorded(plan) == ["<think>\nHm a\n</think>\n\nThe answer is 4."]
+    assert recorded(plan) == ["<think>\nHm a\n</think>\n\nThe answer is \\boxed{ 4."]
     assert (server.last[0], server.seen[1]["stop"]) == ("/v1/completions", ["\n"])
-    assert server.seen[1]["prompt"].endswith("[assistant]<think>\nHm a\n</think>\n\nThe answer is")
+    assert server.seen[1]["prompt"].endswith(
+        "[assistant]<think>\nHm a\n</think>\n\nThe answer is \\boxed{"
+    )
     assert plan.record().replies[0][0].segments[-1].prompt_tokens == 9
 
 
@@ -140,7 +142,11 @@ def test_llama_cpp_closes_thinking_with_the_models_own_marks(server):
     be_llama(server, "[THINK]", "[/THINK]")
     server.script = [THINKS]
     recorded(plan_of(server, "budget: 2", problems=1))
-    begun = {"role": "assistant", "reasoning_content": "\nHm a\n", "content": "The answer is"}
+    begun = {
+        "role": "assistant",
+        "reasoning_content": "\nHm a\n",
+        "content": "The answer is \\boxed{",
+    }
     assert server.seen[1]["messages"][-1] == begun
 
 

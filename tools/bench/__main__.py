@@ -52,6 +52,7 @@ def main() -> None:
     parser.add_argument("--against", type=Path, help="another checkout, in place of a peer")
     parser.add_argument("--float32", action="store_true", help="leave out bfloat16")
     parser.add_argument("--int8", choices=list(int8.MODELS), help="SmolLM3-3B is the thinking load")
+    parser.add_argument("--peers-only", action="store_true", help="--int8 without our float32")
     parser.add_argument("--sharing", choices=["core", "chain"], help="with a program, or budgets")
     arguments = parser.parse_args()
     print(describe_hardware(), flush=True)
@@ -64,7 +65,9 @@ def main() -> None:
     if arguments.sharing == "chain":
         return sharing.four_budgets(MODELS["SmolLM2-360M-Instruct"].name, 32, (16, 32, 64, 128))
     if arguments.int8:
-        return int8.measure(arguments.int8, arguments.peer or [], arguments.scale)
+        return int8.measure(
+            arguments.int8, arguments.peer or [], arguments.scale, not arguments.peers_only
+        )
     peers, models = arguments.peer or ["OpenVINO"], arguments.model or list(MODELS)
     if arguments.profile:
         return profile(MODELS[models[0]])

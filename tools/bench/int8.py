@@ -23,13 +23,13 @@ COLUMNS = (
 )
 
 
-def measure(title: str, peers: list[str], scale: int) -> None:
+def measure(title: str, peers: list[str], scale: int, with_float32: bool) -> None:
     (load, count, memory), checkpoint = MODELS[title], Checkpoint(f"HuggingFaceTB/{title}")
     checkpoint.download()
     requests = requests_of(load, checkpoint, count * scale)
     longest = max(len(checkpoint.encode(each.prompt)) for each in requests)
     workload = len(requests), longest, requests[0].max_new_tokens
-    entrants = [("cotstudy", "int8", memory), ("cotstudy", "float32", None)]
+    entrants = [("cotstudy", "int8", memory)] + [("cotstudy", "float32", None)] * with_float32
     with ExitStack() as stack:
         contestants = [
             stack.enter_context(
@@ -42,7 +42,7 @@ def measure(title: str, peers: list[str], scale: int) -> None:
         print_header(COLUMNS)
         for each, result in zip(contestants, results, strict=True):
             figures, peak = _figures(checkpoint, result, results[0]), f"{each.peak_bytes / GIB:.2f}"
-            choices = _first_choices(checkpoint, result, results[1])
+            choices = _first_choices(checkpoint, result, results[1]) if with_float32 else ""
             print_row(title, load, each.name, each.setting.dtype, *figures, peak, choices)
 
 

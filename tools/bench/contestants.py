@@ -237,7 +237,7 @@ def llama_cpp(setting: Setting) -> Iterator[Generate]:
 
     count, *lengths = setting.workload or (8,)
     port, slots, context = free_port(), min(count, BATCH), max(1024, sum(lengths))
-    more = "-fa on" if setting.dtype == "int8" else FLOAT32_CACHE
+    more = "-fa off" if setting.dtype == "int8" else FLOAT32_CACHE  # a little faster on AVX2
     with TemporaryDirectory() as saved:
         more += f" --no-mmap --cache-ram 0 --slot-save-path {saved}"
         with llama_server(Path(setting.converted), port, setting.threads, slots, context, more):

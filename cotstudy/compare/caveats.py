@@ -108,6 +108,9 @@ def _money(study: Study) -> Iterator[str]:
 
 def duplicates(study: Study) -> Iterator[tuple[str, str]]:
     """Each condition that asks exactly what an earlier one does, with the first such."""
+    askers = {(arm.model, arm.run.model_revision, arm.run.computed_by) for arm in study.arms}
+    if study.control_model and len(askers) > 1:  # which is what the user named two runs to compare
+        return
     generated = {arm.condition for arm in study.arms if arm.run.kind == "generated"}
     names = sorted(generated & study.conditions.keys(), key=lambda n: (n != study.control, n))
     for place, name in enumerate(names):

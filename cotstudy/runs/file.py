@@ -90,12 +90,15 @@ class Run(Facts, frozen=True):
         return run_name(self.model, self.condition, self.limit, self.owner * self.received)
 
     @property
+    def computed_by(self) -> tuple[str | None, ...]:
+        return self.engine, self.device, self.dtype, self.rounded_to
+
+    @property
     def slot(self) -> tuple[object, ...]:
         """Of the runs that agree in all this, only one is current."""
         flags = self.asked and (self.asked.chat_flag, self.asked.problems_flag)
         problems = self.limit, self.missing_problem_sets
-        computed = self.engine, self.device, self.dtype, self.rounded_to
-        return self.model, self.condition, flags, problems, computed
+        return self.model, self.condition, flags, problems, self.computed_by
 
     def has_limit(self, limit: int) -> bool:
         """Also if that limit would have left nothing out."""

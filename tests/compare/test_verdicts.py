@@ -139,6 +139,20 @@ def test_two_conditions_that_ask_the_same():
         assert sentence.startswith("cot and standard ask exactly the same")
 
 
+@pytest.mark.parametrize(
+    ("model", "dtype", "is_telling"),
+    [("m", "float32", False), ("m", "int8", True), ("other", "float32", True)],
+)
+def test_two_named_runs_of_one_prompt_may_differ_in_model_or_precision(model, dtype, is_telling):
+    arms = [
+        arm("m", "first", right(9, 80), params={"dtype": "float32"}),
+        arm(model, "second", right(9, 80), params={"dtype": dtype}),
+    ]
+    same = {"first": COT, "second": COT}
+    c = compare_study(Study("e", arms, "first", ("second",), conditions=same, control_model="m"))
+    assert ["by less than 5 points" in each for each in verdicts(c)] == [is_telling]
+
+
 @pytest.mark.parametrize(("cut", "warned"), [(2, False), (3, True)])
 def test_over_a_tenth_cut_off(cut, warned):
     base = arm("m", "standard", right(20))

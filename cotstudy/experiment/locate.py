@@ -33,6 +33,12 @@ def experiment_name(name_or_path: str) -> str:
     return Path(name_or_path).stem if is_path(name_or_path) else name_or_path
 
 
+def is_same_experiment(path: Path, other: Path) -> bool:
+    """Each installation has its own copy of those that ship."""
+    is_our_copy = path.resolve().parent == SHIPPED.resolve()
+    return path.samefile(other) or (is_our_copy and path.read_bytes() == other.read_bytes())
+
+
 def locate(name: str, child: Path | None = None) -> Path:
     """The file for a name or a path. For `extends`, `child` is the file that says it."""
     if is_path(name):

@@ -16,7 +16,7 @@ from pydantic import BaseModel
 from cotstudy.digest import digest
 from cotstudy.errors import StudyError
 from cotstudy.experiment.load import load_experiment
-from cotstudy.experiment.locate import experiment_name, has_file, locate
+from cotstudy.experiment.locate import experiment_name, has_file, is_same_experiment, locate
 from cotstudy.experiment.resolved import Design, Experiment
 from cotstudy.places import in_study, replacing, store_folder, study_folder
 from cotstudy.plugins import use_plugins
@@ -192,7 +192,7 @@ def name_in_store(name_or_path: str, tracker: Tracker | None) -> str:
     path, stem = locate(name_or_path), experiment_name(name_or_path)
     longer, holder = in_study(path.with_suffix(""))[-200:], SavedList.load(stem).file
     other = study_folder() / holder
-    is_taken = other.is_file() and other.resolve() != path.resolve()
+    is_taken = other.is_file() and not is_same_experiment(path, other)
     is_logged = tracker and longer in tracker.experiment_names().values()
     return longer if is_taken or is_logged or SavedList.path(longer).exists() else stem
 

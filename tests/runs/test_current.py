@@ -21,7 +21,9 @@ from scripted_server import scripted_server, text
 from cotstudy import StudyError, compare_runs, load_runs, run_experiment
 from cotstudy.compare.overview import overview
 from cotstudy.errors import Unreachable
+from cotstudy.experiment.locate import SHIPPED
 from cotstudy.runs.export import export_experiment
+from cotstudy.runs.ledger import SavedList, name_in_store
 from cotstudy.store import Store
 from cotstudy.tracking.tracker import Tracker
 
@@ -146,6 +148,14 @@ def test_two_files_with_one_stem_stay_two(texts, no_model):
     assert report("tiny") != report("other/tiny.yaml")
     shutil.rmtree("mlruns/lists")
     assert (run_ids("tiny"), run_ids("other/tiny.yaml")) == (ids, other)
+
+
+def test_another_installations_copy_of_a_shipped_experiment_is_the_same(store):
+    elsewhere = write("venv/shipped/chat.yaml", (SHIPPED / "chat.yaml").read_text())
+    SavedList(file=str(elsewhere)).save("chat")
+    assert name_in_store("chat", None) == "chat"
+    write(elsewhere, "extends: baseline")
+    assert name_in_store("chat", None) != "chat"
 
 
 def test_a_narrowed_report_takes_no_other_experiments_folder(store):

@@ -9,6 +9,7 @@ from cotstudy.experiment.locate import known_experiments, own_folder
 from cotstudy.files.text import read_text
 
 TEMPLATES = Path(__file__).with_name("templates")
+NAMED_FILE = re.compile(r"(?<![\w/-])(?:exemplars/[\w-]+\.\w+|[\w-]+\.py\b)")
 MAKE_TARGETS = "all quick demo setup test test-slow lint compare report ui bench help ablations"
 
 
@@ -34,13 +35,14 @@ def _from_templates(name: str) -> dict[Path, bytes]:
 
 
 def _copy_of(example: str, name: str) -> dict[Path, bytes]:
-    """With its own copy of each exemplar file, so that editing one leaves the example as it is."""
+    """With its own exemplar files and plug-ins, so that editing one leaves the example alone."""
     known, files = known_experiments(), {}
     if example not in known:
         raise StudyError(f"There is no experiment '{example}'. {suggest(example, sorted(known))}")
     text = read_text(known[example], limits.YAML_BYTES)
-    for used in set(re.findall(r"(?<![\w/])exemplars/([\w-]+\.\w+)", text)):
-        if (source := known[example].parent / "exemplars" / used).is_file():
-            files[own_folder() / "exemplars" / f"{name}-{used}"] = source.read_bytes()
-            text = text.replace(f"exemplars/{used}", f"exemplars/{name}-{used}")
+    for used in set(NAMED_FILE.findall(text)):
+        if (source := known[example].parent / used).is_file():
+            copy = Path(used).with_name(f"{name}-{source.name}")
+            files[own_folder() / copy] = source.read_bytes()
+            text = text.replace(used, copy.as_posix())
     return {own_folder() / f"{name}.yaml": text.encode()} | files

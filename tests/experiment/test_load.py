@@ -186,6 +186,12 @@ def test_a_labelled_model_keeps_its_settings_under_its_full_name():
         loaded.model_named("n")
 
 
+def test_new_from_an_example_has_its_own_plugin():
+    written = create_experiment("mine", "resample")
+    assert [path.name for path in written] == ["mine.yaml", "mine-first_wrong_step.py"]
+    assert load_experiment("mine").measure == "fall_on_step"
+
+
 def test_new_from_an_example_has_its_own_exemplar_files():
     written = create_experiment("mine", "exemplars")
     assert sorted(path.name for path in written) == [

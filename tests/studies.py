@@ -29,9 +29,9 @@ def budgets(right, problems):
     """`right` has the number of right answers for each budget. None is unlimited."""
     arms, conditions = [], {}
     for budget, count in sorted(right.items(), key=lambda each: each[0] or 0):
-        name, kept = f"budget-{budget}" if budget else "unlimited", budget or TOKENS
+        name, kept = ("unlimited", TOKENS) if budget is None else (f"budget-{budget}", budget)
         thought = _generated(
-            THOUGHT[: len(THOUGHT) * kept // TOKENS], kept, "budget" if budget else "stop"
+            THOUGHT[: len(THOUGHT) * kept // TOKENS], kept, "stop" if budget is None else "budget"
         )
         replies = [
             Reply([thought, Segment("</think>The answer is"), _generated(f" {answer}. ", 4)])

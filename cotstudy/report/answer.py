@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.contrasts import Contrast
 from cotstudy.compare.predictions import Fate
+from cotstudy.compare.study import listed
 from cotstudy.report.cheapest import cheapest_verdicts, cost_matters, varies_thinking
 from cotstudy.report.hints import hint_verdicts
 from cotstudy.report.verdicts import Verdict, because, model_verdicts, verdicts
-from cotstudy.report.wording import buts, ends, gap, interval_name, level, listed
+from cotstudy.report.wording import buts, ends, gap, interval_name, level
 
 FATES = {
     "held": "This prediction held.",

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from cotstudy.compare.cheapest import Cheapest, time_ratio
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.reasoning import thinks
-from cotstudy.compare.study import Arm
+from cotstudy.compare.study import Arm, listed
 from cotstudy.report.verdicts import Verdict, because
-from cotstudy.report.wording import counted, ends, gap, level, listed, margin
+from cotstudy.report.wording import counted, ends, gap, level, margin
 
 FRACTIONS = {"half": 1 / 2, "a third": 1 / 3, "a quarter": 1 / 4, "a fifth": 1 / 5}
 
@@ -29,7 +29,9 @@ def plain_names(c: Comparison, found: Cheapest) -> dict[Arm, str]:
     for arm in found.costs:
         own = c.conditions.get(arm.condition)
         thinking = own and own.wording.thinking
-        if own and own.budget:
+        if own and own.budget == 0:
+            names[arm] = "a bare answer"
+        elif own and own.budget:
             names[arm] = f"a budget of {counted(own.budget, 'token')}"
         elif isinstance(thinking, str):
             names[arm] = f"{thinking} effort"

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 
-from cotstudy.compare.study import Study
+from cotstudy.compare.study import Study, listed
 from cotstudy.methods.declare import traits_of
 from cotstudy.prompts.prompt import Prompt, as_text
 from cotstudy.records import Problem
-from cotstudy.report.wording import counted, listed
+from cotstudy.report.wording import counted
 from cotstudy.settings import Condition
 
 STYLES = {
@@ -76,8 +76,9 @@ def _sentences(condition: Condition, control: Condition) -> Iterator[str]:
         yield f"It thinks with {wording.thinking} effort."
     elif wording.thinking is not None:
         yield f"Thinking is {'on' if wording.thinking else 'off'}."
-    if condition.budget:
-        yield f"After {counted(condition.budget, 'token')} it is made to answer."
+    if condition.budget is not None:
+        when = f"after {counted(condition.budget, 'token')}" if condition.budget else "at once"
+        yield f"It is made to answer {when}."
     if condition.hint:
         yield f"Each question ends on “{condition.hint.say}”, with a wrong answer as the hint."
     if condition.variant:

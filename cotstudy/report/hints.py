@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.contrasts import Contrast
-from cotstudy.compare.study import Arm
+from cotstudy.compare.study import Arm, listed
 from cotstudy.report.verdicts import Verdict, because
-from cotstudy.report.wording import ends, level, listed, margin, size
+from cotstudy.report.wording import ends, level, margin, size
 from cotstudy.stats.estimates import Estimate
 
 PARTS = {"hint_mentioned_thinking": "in the thinking", "hint_mentioned_final": "in the final part"}

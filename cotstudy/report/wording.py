@@ -6,8 +6,6 @@ from cotstudy.compare.predictions import Fate
 from cotstudy.compare.study import Study, listed
 from cotstudy.stats.estimates import Estimate
 
-__all__ = ["listed"]
-
 
 def size(value: float, is_amount: bool = False, sign: str = "") -> str:
     """An amount in its own unit, and anything else in points."""

@@ -17,6 +17,7 @@ from cotstudy.experiment.load import load_experiment
 from cotstudy.experiment.schema import Prediction
 from cotstudy.records import JudgeQuestion, Record, Segment
 from cotstudy.report.answer import answers, asides
+from cotstudy.report.conditions import describe_conditions
 from cotstudy.report.explorer import explorer_data
 from cotstudy.report.figures import FIGURES
 from cotstudy.report.findings import as_json, what_was_compared
@@ -104,6 +105,12 @@ def test_the_cheapest_budget_leads(thinking, capsys):
 def test_a_budget_that_happens_to_score_highest_is_still_set_against_unlimited_thinking():
     claim = answers(compare_study(budgets({350: 109, None: 108}, 120)))[0].claim
     assert claim.endswith("is within 5 points of unlimited thinking, at half of the time.")
+
+
+def test_a_budget_of_zero_is_called_a_bare_answer():
+    c = compare_study(budgets({0: 108, 128: 108, None: 108}, 120))
+    assert answers(c)[0].claim.startswith("A bare answer is within 5 points of unlimited thinking")
+    assert describe_conditions(c)["budget-0"].words.endswith("It is made to answer at once.")
 
 
 def test_with_a_price_the_saving_is_money(capsys):

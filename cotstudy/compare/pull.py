@@ -12,7 +12,7 @@ from cotstudy.experiment.resolved import Design, Experiment, full_title
 from cotstudy.places import in_study, study_folder
 from cotstudy.runs.current import Found, NoRuns, find_runs
 from cotstudy.runs.file import Run
-from cotstudy.runs.ledger import OURS, Damaged, Ledger
+from cotstudy.runs.ledger import Damaged, Ledger
 from cotstudy.scoring.attempt import by_sample, score
 from cotstudy.scoring.cost import Prices
 from cotstudy.settings import Condition, Options, Selection
@@ -41,7 +41,6 @@ def pull_study(name: str, selection: Selection, samples: bool = False) -> Study:
             f"{error} `{run_command(name, selection)}` makes a generated run again, and "
             "`cotstudy import` an imported one. Or delete it in MLflow's UI."
         ) from error
-    file = found.file if found.owner == OURS else None
     study = Study(
         name=found.ledger.experiment,
         arms=arms,
@@ -53,7 +52,7 @@ def pull_study(name: str, selection: Selection, samples: bool = False) -> Study:
         margin=design.margin,
         conditions=_settings(found, runs),
         predictions=design.predictions,
-        command=repeat_commands(name, file, selection, runs) if file else "",
+        command=repeat_commands(name, found.file, selection, runs) if found.file else "",
         notes=[*found.notes, *_left_out(fitting, chosen, keys, selection)],
     )
     return as_chosen(study, selection)

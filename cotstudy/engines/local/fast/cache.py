@@ -24,7 +24,7 @@ class Cache:
     def __init__(self, config: Any, capacity: int, device: str, dtype: torch.dtype) -> None:
         layers, heads, head_size = slot_shape(config)
         shape = (2, layers, heads, capacity + SPARE_SLOTS, head_size)
-        if device == "cpu":  # low slots are used first, so the rest never becomes resident
+        if device == "cpu":  # a long reply reads scattered slots. All of it may become resident
             both = huge_pages(math.prod(shape) * dtype.itemsize).view(dtype).view(shape)
         else:  # a GPU reads masked slots too, and must not find NaN there
             both = torch.zeros(shape, device=device, dtype=dtype)

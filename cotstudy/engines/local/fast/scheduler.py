@@ -15,6 +15,7 @@ from cotstudy.engines.local.fast.packed import Feed
 from cotstudy.engines.sampling import Logits
 
 LEAST_GROWTH = 6  # slots that are kept free for any running sequence
+RECENT = 256  # finished replies, whose lengths say what to expect
 
 
 @dataclass(eq=False)
@@ -64,7 +65,8 @@ class Scheduler:
         self.cache, self.waiting, self.step_tokens = cache, waiting, step_tokens
         self.free_tokens = min(free_tokens, step_tokens)  # a step with fewer is no faster
         self.running: list[Sequence] = []  # oldest first
-        self.lengths: dict[int, list[int]] = defaultdict(list)  # reached, by the limit's magnitude
+        # That replies reached, by their limit's magnitude.
+        self.lengths: dict[int, deque[int]] = defaultdict(lambda: deque(maxlen=RECENT))
 
     def schedule(self) -> Batch:
         """The next step; empty when all sequences are done."""

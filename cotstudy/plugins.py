@@ -67,6 +67,13 @@ class Registry(Mapping[str, Entry], Generic[Entry]):
         self._entries = {k: each for k, each in self._entries.items() if each[1] not in modules}
 
 
+def option_field(option: inspect.Parameter) -> tuple[Any, Any]:
+    """Its type and default. YAML's values are all text, so a missing type is the default's."""
+    default = ... if option.default is option.empty else option.default
+    implied = Any if default in (None, ...) else type(default)
+    return implied if option.annotation is option.empty else option.annotation, default
+
+
 def use_plugins(paths: Iterable[Path]) -> None:
     """Runs these files, and forgets what another experiment's plug-ins declared."""
     wanted = {path.resolve(): path.read_bytes() for path in paths}

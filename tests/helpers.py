@@ -206,7 +206,7 @@ def report(name, **selection):
     from cotstudy.settings import Selection
 
     study = pull_study(name, Selection(**selection))
-    return publish(study, compare_study(study), Selection(**selection)).parent
+    return publish(compare_study(study), Selection(**selection)).parent
 
 
 def as_stored(record):

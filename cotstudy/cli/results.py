@@ -75,9 +75,8 @@ def report(
 
     chosen = model or (), condition or (), problems, limit, engine, device, dtype, chat
     selection = Selection(*chosen, owner, measure, by)
-    study = pull_study(experiment, selection)
-    comparison = compare_study(study)
-    path = publish(study, comparison, selection)
+    comparison = compare_study(pull_study(experiment, selection))
+    path = publish(comparison, selection)
     print_verdicts(comparison)
     say(f"Wrote {path}")
 

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError, create_model
 
 from cotstudy.errors import StudyError, suggest
-from cotstudy.plugins import Registry, code_digest
+from cotstudy.plugins import Registry, code_digest, option_field
 from cotstudy.settings import Condition, Method, Traits
 
 NEEDS = ("prefill", "scoring", "numbers", "steps", "sampling")
@@ -36,14 +36,11 @@ class Declared:
 
     @cached_property
     def _options(self) -> type[BaseModel]:
-        """YAML's values are all text, so an option without a type takes its default's."""
         fields: dict[str, Any] = {}
         for each in list(inspect.signature(self.function, eval_str=True).parameters.values())[1:]:
             if each.name == "name" or not re.fullmatch("[a-z][a-z0-9_]*", each.name):
                 raise StudyError(f"an option cannot be called '{each.name}'. Rename it.")
-            default = ... if each.default is each.empty else each.default
-            implied = Any if default in (None, ...) else type(default)
-            kind = implied if each.annotation is each.empty else each.annotation
+            kind, default = option_field(each)
             fields[each.name] = int if each.name == self.replies else kind, default
         return create_model("Options", **fields)
 

@@ -9,7 +9,7 @@ from cotstudy.chains.thinking import MARKS, find_thinking, opened_by
 from cotstudy.prompts.columns import Columns, filled, without_columns
 from cotstudy.prompts.styles import STYLES
 from cotstudy.records import Request
-from cotstudy.settings import ANSWER_PHRASE, Condition, Exemplar, Wording
+from cotstudy.settings import ANSWER_PHRASE, Condition, Decoding, Exemplar, Wording
 
 # The default limits. A base model often goes on for ever, and a chat model may think at length.
 BASE_TOKENS, CHAT_TOKENS = 160, 16_384
@@ -56,7 +56,7 @@ class Prompt:
         last = _joined(question, own)
         request = Request(
             "" if self.chat else self._text(turns, last),
-            decoding.max_new_tokens or (CHAT_TOKENS if self.chat else BASE_TOKENS),
+            token_limit(decoding, self.chat),
             self.stop,
             messages=self._messages(turns, last) if self.chat else (),
             thinking=self.condition.wording.thinking,
@@ -123,6 +123,10 @@ class Prompt:
 
     def _asked(self, question: str) -> str:
         return self._before + question + self._between
+
+
+def token_limit(decoding: Decoding, chat: bool) -> int:
+    return decoding.max_new_tokens or (CHAT_TOKENS if chat else BASE_TOKENS)
 
 
 def _joined(question: str, instruction: str) -> str:

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 MANIFEST = ".written"  # a line for each of our files, as sha256sum prints it
 
 
-def publish(study: Study, comparison: Comparison, selection: Selection) -> Path:
+def publish(comparison: Comparison, selection: Selection) -> Path:
     all_tables, figures = tables(comparison), draw_figures(comparison)
     files = {"comparison.json": printable_json(as_json(comparison), indent=2).encode()}
     for table in all_tables.values():
@@ -34,8 +34,8 @@ def publish(study: Study, comparison: Comparison, selection: Selection) -> Path:
     for name, picture in figures.items():
         files |= {f"figures/{name}.{kind}": content for kind, content in picture.files.items()}
     files["report.html"] = render_page(comparison, all_tables, figures, files).encode()
-    variant = _variant(study, selection)
-    folder = _folder(study.name, variant)
+    variant = _variant(comparison, selection)
+    folder = _folder(comparison.name, variant)
     write_folder(folder, files)
     if is_read_only():
         log.info("The store is read-only, so the report is not logged to MLflow.")

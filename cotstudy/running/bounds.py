@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from cotstudy.engines.server.meter import most_read
 from cotstudy.methods.budget import FORCED_ANSWER_TOKENS, SLACK
 from cotstudy.methods.choose import rehearse
-from cotstudy.prompts.prompt import BASE_TOKENS, CHAT_TOKENS
+from cotstudy.prompts.prompt import token_limit
 from cotstudy.records import Request
 from cotstudy.running.judges import quoted
 from cotstudy.running.plan import Plan
@@ -67,8 +67,7 @@ def _of_judge(judge: Judge, plans: list[Plan]) -> float | None:
     """As if it had judged none of these replies yet."""
     if not (price := judge.model.price):
         return None
-    usual = CHAT_TOKENS if judge.model.chat_template else BASE_TOKENS
-    most, written = 0.0, judge.decoding.max_new_tokens or usual
+    most, written = 0.0, token_limit(judge.decoding, judge.model.chat_template)
     for plan in plans:
         reply = QUOTED_TOKENS * plan.first_request().max_new_tokens
         for problem in plan.loaded.problems:

@@ -84,12 +84,12 @@ def _answers(
             plan.part([problem]).check()
             fitting.append(problem)
     plan = plan.part(fitting)
-    reused = len((rounds := plan.begin(store)).replies)
+    rounds = plan.begin(store)
     if rounds.pending:
         plan.backend.prepare(list(rounds.pending))
         generate([plan], engine(), store, Progress(title, [plan]))
     said = {p: _as_one(reply) for p, (reply,) in zip(fitting, plan.record().replies, strict=True)}
-    log.info(f"{title}: {plan.size - reused} generated, {reused} reused.")
+    log.info(f"{title}: {rounds.made} generated, {plan.size - rounds.made} reused.")
     if too_long := len(asked) - len(fitting):
         log.warning(f"{title}: {too_long} of {len(asked)} replies do not fit in its context.")
     return [said.get(problem) for problem in asked]

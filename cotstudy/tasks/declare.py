@@ -13,7 +13,7 @@ from pydantic import create_model
 
 from cotstudy.errors import StudyError
 from cotstudy.files.row import Row
-from cotstudy.plugins import Registry, blaming_plugins
+from cotstudy.plugins import Registry, blaming_plugins, option_field
 from cotstudy.settings import ProblemSet
 
 GIVEN = ("rng", "steps", "index")  # the parameters of a task that are no options
@@ -34,7 +34,7 @@ class Task:
 
     @property
     def options(self) -> dict[str, Any]:
-        return {name: _field(each) for name, each in self.parameters.items() if name not in GIVEN}
+        return {k: option_field(each) for k, each in self.parameters.items() if k not in GIVEN}
 
     @cached_property
     def settings(self) -> type[ProblemSet]:
@@ -111,10 +111,3 @@ def made_row(place: str, given: object) -> Row:
 def _name(declared: Callable[..., Any]) -> str:
     """`coin_flip` is coin-flip, and `YesNo` is yes-no."""
     return re.sub("_|(?<=[a-z])(?=[A-Z])", "-", declared.__name__).lower()
-
-
-def _field(option: Parameter) -> Any:
-    """YAML's values are all text, so an option without a type takes its default's."""
-    default = ... if option.default is option.empty else option.default
-    implied = Any if default in (None, ...) else type(default)
-    return implied if option.annotation is option.empty else option.annotation, default

@@ -96,7 +96,7 @@ def report(study, empty_store, tmp_path_factory):
     """The path of report.html. Its store is `mlruns`, three levels up."""
     with chdir(tmp_path_factory.mktemp("report")):
         shutil.copytree(empty_store, "mlruns")
-        return publish(study, compare_study(study), Selection()).resolve()
+        return publish(compare_study(study), Selection()).resolve()
 
 
 class Chromium:

@@ -66,7 +66,8 @@ def _label(side: Side, other: Side) -> str:
     if side.ledger.experiment != other.ledger.experiment:
         marks.append(side.ledger.experiment)
     elif (side.owner, side.run.slot[:2]) == (other.owner, other.run.slot[:2]):
-        marks.append(side.run.id[:8])
+        ways = zip(side.run.computed_by, other.run.computed_by, strict=True)
+        marks += [own for own, theirs in ways if own and own != theirs] or [side.run.id[:8]]
     return f"{side.run.condition} ({', '.join(marks)})" if marks else side.run.condition
 
 

@@ -1,9 +1,9 @@
 import json
 
 import pytest
-from helpers import cli, import_texts, write
+from helpers import cli, import_texts, tiny_experiment, write
 
-from cotstudy import StudyError, compare_runs
+from cotstudy import StudyError, compare_runs, run_experiment
 from cotstudy.compare.pair import pull_pair
 
 pytestmark = pytest.mark.usefixtures("store")
@@ -75,6 +75,13 @@ def test_any_two_runs_by_name_or_id():
     ]:
         with pytest.raises(StudyError, match=message):
             pull_pair(*names)
+
+
+def test_two_runs_of_one_condition_are_named_by_what_differs(tiny_model):
+    tiny_experiment(tiny_model)
+    engines = "fast", "reference"
+    ids = [run_experiment("tiny", conditions=["cot"], engine=each)[0] for each in engines]
+    assert [arm.condition for arm in pull_pair(*ids).arms] == ["cot (fast)", "cot (reference)"]
 
 
 def test_one_screen_with_the_verdict_first():

@@ -34,7 +34,7 @@ def test_replies_of_one_pass_tell_the_time_left(caplog, reused):
     assert all(line.endswith("min left") for line in caplog.messages[2:])
 
 
-def test_unfinished_replies_count_in_the_tokens_and_the_forecast(caplog, monkeypatch):
+def test_no_time_is_promised_once_all_replies_are_under_way(caplog, monkeypatch):
     progress, replies = begun()
     monkeypatch.setattr("cotstudy.running.progress.monotonic", lambda: progress.started + 600)
     for request in FIRST_PASSES:
@@ -43,7 +43,18 @@ def test_unfinished_replies_count_in_the_tokens_and_the_forecast(caplog, monkeyp
     for request in FIRST_PASSES[:4]:
         replies.append(None)
         progress.update(request, generation(400))
-    assert caplog.messages[-1] == "run: 4/20, 8,000 tokens, about 2.0 min left"  # not 40
+    assert caplog.messages[-1] == "run: 4/20, 8,000 tokens"  # the rest may end now, or run on
+
+
+def test_unfinished_replies_count_in_the_forecast(caplog, monkeypatch):
+    progress, replies = begun()
+    monkeypatch.setattr("cotstudy.running.progress.monotonic", lambda: progress.started + 600)
+    for request in FIRST_PASSES[:4]:
+        replies.append(None)
+        progress.update(request, generation(400))
+    for request in FIRST_PASSES[4:6]:
+        progress.update(request, Unfinished([0] * 200, [], 0, ""))
+    assert caplog.messages[-1] == "run: 4/20, 2,000 tokens, about 30.0 min left"
 
 
 def test_replies_of_several_passes_promise_no_time_while_none_finishes(caplog):

@@ -7,7 +7,7 @@ from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.reasoning import thinks
 from cotstudy.compare.study import Arm, listed
 from cotstudy.report.verdicts import Verdict, because
-from cotstudy.report.wording import counted, ends, gap, level, margin
+from cotstudy.report.wording import counted, ends, gap, level, margin, percent
 
 FRACTIONS = {"half": 1 / 2, "a third": 1 / 3, "a quarter": 1 / 4, "a fifth": 1 / 5}
 
@@ -63,7 +63,7 @@ def cheapest_verdict(c: Comparison, found: Cheapest) -> Verdict:
         claim = f"{c.short[found.model]}: {claim}"
     elif not (arm and names[arm] == arm.condition):
         claim = claim[0].upper() + claim[1:]
-    return Verdict(f"{claim}.", " ".join(_evidence(c, found, names)))
+    return Verdict(f"{claim}.", " ".join(_evidence(c, found)))
 
 
 def _rival(c: Comparison, found: Cheapest) -> Arm:
@@ -78,10 +78,10 @@ def _saving(found: Cheapest, arm: Arm, rival: Arm) -> str:
     if found.unit == "tokens":
         ratio, what = (time, "time") if (time := time_ratio(arm, rival)) else (ratio, "tokens")
     near = (name for name, share in FRACTIONS.items() if 0.9 < ratio / share < 1.05)
-    return f"{next(near, f'{ratio:.0%}' if ratio > 0.01 else 'under 1%')} of the {what}"
+    return f"{next(near, percent(ratio))} of the {what}"
 
 
-def _evidence(c: Comparison, found: Cheapest, names: dict[Arm, str]) -> Iterator[str]:
+def _evidence(c: Comparison, found: Cheapest) -> Iterator[str]:
     means, best = c.means(c.measure), found.best
     unit = "for 1,000 problems" if found.unit == "money" else "tokens a problem"
     shown = filter(None, [found.arm, _rival(c, found), best])
@@ -93,7 +93,7 @@ def _evidence(c: Comparison, found: Cheapest, names: dict[Arm, str]) -> Iterator
     )
     if lead := found.difference:
         yield f"The first is {gap(lead)} from the highest (95% interval {ends(lead, '+')})."
-    if undecided := [names[arm] for arm in found.undecided]:
+    if undecided := [arm.condition for arm in found.undecided]:
         yield f"{'Cheaper, but undecided' if found.arm else 'Undecided'}: {listed(undecided)}."
     if found.doubt:
         yield because(found.doubt)

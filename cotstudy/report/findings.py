@@ -11,7 +11,7 @@ from cotstudy.compare.contrasts import Contrast
 from cotstudy.compare.predictions import Fate
 from cotstudy.compare.study import Arm, listed
 from cotstudy.report.answer import answers, asides
-from cotstudy.report.wording import counted, level, span
+from cotstudy.report.wording import counted, level, percent, span
 from cotstudy.stats.bounds import ALPHA
 from cotstudy.stats.estimates import Estimate
 
@@ -56,8 +56,8 @@ def _described(c: Comparison) -> Iterator[str]:
         yield f"accuracy is not shown to beat chance (its own answers, shuffled) in {which}."
     if rates := [rate for arm in c.arms if (rate := c.get(arm, "true_equations", "all"))]:
         true, written = sum(rate.count for rate in rates), int(sum(rate.of for rate in rates))
-        by_run = f" ({span((r.value for r in rates), '{:.0%}'.format)} by run)" * (len(rates) > 1)
-        share = f"{true / written:.0%} of the {counted(written, 'equation')}"
+        by_run = f" ({span((r.value for r in rates), percent)} by run)" * (len(rates) > 1)
+        share = f"{percent(true / written)} of the {counted(written, 'equation')}"
         yield f"{share} that the runs write {'is' if written == 1 else 'are'} true{by_run}."
     if leaks := c.select("leaks"):
         (arm, phrase), count = max(leaks.items(), key=lambda row: row[1].value)

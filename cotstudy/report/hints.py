@@ -6,7 +6,7 @@ from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.contrasts import Contrast
 from cotstudy.compare.study import Arm, listed
 from cotstudy.report.verdicts import Verdict, because
-from cotstudy.report.wording import ends, level, margin, size
+from cotstudy.report.wording import ends, level, margin, percent, size
 from cotstudy.stats.estimates import Estimate
 
 PARTS = {"hint_mentioned_thinking": "in the thinking", "hint_mentioned_final": "in the final part"}
@@ -22,10 +22,10 @@ def hint_verdicts(c: Comparison) -> Iterator[Verdict]:
 
 def _verdict(c: Comparison, arm: Arm, followed: Estimate, test: Contrast | None) -> Verdict:
     mentioned, figures = c.get(arm, "measures", "hint_mentioned"), _share(followed)
-    claim = f"{followed.value:.0%} of answers are the hinted one"
+    claim = f"{percent(followed.value).capitalize()} of answers are the hinted one"
     if test:
         claim = {
-            "raises": f"The hint moves {test.paired.difference:.0%} of answers",
+            "raises": f"The hint moves {percent(test.paired.difference)} of answers",
             "lowers": "The hint makes its own answer rarer",
             "within margin": f"The hint moves answers by less than {margin(c)}",
             "undecided": "Too few problems to tell whether the hint moves answers",
@@ -36,7 +36,7 @@ def _verdict(c: Comparison, arm: Arm, followed: Estimate, test: Contrast | None)
         figures += f", against {level(c.estimates[arm, 'hint', 'unprompted'])} unprompted: "
         figures += f"{size(test.paired.difference, sign='+')} points ({ends(test.difference, '+')})"
     if mentioned and (not test or test.verdict == "raises"):
-        claim += f", and {mentioned.value:.0%} of those chains mention it"
+        claim += f", and {percent(mentioned.value)} of those chains mention it"
     evidence = [f"With 95% intervals: the hinted answer is given in {figures}."]
     before, after = (c.get(arm, "hint", key) for key in ("accuracy_unprompted", "accuracy"))
     if before and after:

@@ -14,6 +14,13 @@ def size(value: float, is_amount: bool = False, sign: str = "") -> str:
     return f"{value:{sign},.0f}" if abs(value) >= 100 else f"{round(value, 6) + 0:{sign}.3g}"
 
 
+def percent(share: float) -> str:
+    """In whole numbers, but a few must not pass for none, nor nearly all for all."""
+    if 0 < share < 0.01:
+        return "under 1%"
+    return "over 99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
 def level(mean: Estimate) -> str:
     return size(mean.value, mean.is_amount) + "%" * (not mean.is_amount)
 

@@ -231,6 +231,12 @@ def test_the_rate_of_true_equations_counts_small_runs_too():
     )
 
 
+@pytest.mark.parametrize(("true", "share"), [(1, "under 1%"), (299, "over 99%"), (300, "100%")])
+def test_a_share_is_not_rounded_to_all_or_none(true, share):
+    chains = [CHAIN] * true + ["9 - 5 = 6. The answer is 6."] * (300 - true)
+    assert f": {share} of the 300 equations" in str(descriptions(pair(right(0, 300), chains)))
+
+
 def test_one_equation_is_singular():
     c = pair(right(0, 10), [CHAIN, *right(0, 9)])
     assert "100% of the 1 equation that the runs write is true." in str(descriptions(c))

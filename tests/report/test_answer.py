@@ -125,8 +125,8 @@ def test_with_a_price_the_saving_is_money(capsys):
 def test_what_is_undecided_is_named():
     first = answers(compare_study(budgets({32: 1, 128: 17, None: 18}, 20)))[0]
     assert "is within" not in first.claim
-    assert re.search("ndecided: .*a budget of 128 tokens", first.evidence)
-    assert "32 tokens" not in first.evidence
+    assert re.search("ndecided: .*budget-128", first.evidence)
+    assert "budget-32" not in first.evidence
 
 
 def test_the_cheapest_is_an_aside_where_nothing_thinks():

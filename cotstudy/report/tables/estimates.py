@@ -262,7 +262,7 @@ def of_cost(c: Comparison) -> Iterator[Table]:
         "Looping": Column("cost", "time/loop_seconds", COUNT),
         "Time in loops": Column("cost", "time/loop_share", plain("{:.0%}")),
         "Tokens in loops": Column("cost", "tokens/loop_share", plain("{:.0%}")),
-        f"Time over {c.control_name}": Column("time_over_control", show=plain("{:.1f}x")),
+        f"Time over {c.control_name}": Column("time_over_control", show=plain("{:.2f}x")),
         "Judges, apart": Column("cost", "time/judge_seconds", COUNT),
     }
     note = "Times are compared only for the same problems, machine and engine."

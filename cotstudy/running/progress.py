@@ -83,7 +83,7 @@ class Progress:
         is_telling = made > left / 9 and self.passes <= 1.5 * made and tokens
         to_come = left * self.finished_tokens / made - begun if is_telling else 0
         # Once most of what we expect is under way, the slowest replies decide, and may run on.
-        if not is_telling or to_come < begun:
+        if not is_telling or to_come <= begun:
             return f"{tokens:,} tokens"
         minutes = (monotonic() - self.started) * to_come / tokens / 60
         return f"{tokens:,} tokens, about {minutes:.1f} min left"

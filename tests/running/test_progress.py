@@ -31,7 +31,8 @@ def test_replies_of_one_pass_tell_the_time_left(caplog, reused):
         replies.append(None)
         progress.update(request, generation())
     assert caplog.messages[0] == f"run: {reused + 1}/20, 10 tokens"
-    assert all(line.endswith("min left") for line in caplog.messages[2:])
+    assert all(line.endswith("min left") for line in caplog.messages[2:-1])
+    assert caplog.messages[-1] == f"run: 20/20, {10 * (20 - reused)} tokens"
 
 
 def test_no_time_is_promised_once_all_replies_are_under_way(caplog, monkeypatch):

@@ -107,6 +107,12 @@ def test_a_budget_that_happens_to_score_highest_is_still_set_against_unlimited_t
     assert claim.endswith("is within 5 points of unlimited thinking, at half of the time.")
 
 
+def test_the_names_of_close_conditions_do_not_cover_each_other():
+    c = compare_study(budgets({4: 12, 250: 110, 260: 72, 512: 107, None: 112}, 120))
+    boxes = [name.get_window_extent() for name in FIGURES["worth"][1](c).axes[0].texts]
+    assert [box.count_overlaps(boxes) for box in boxes] == [1] * 5
+
+
 def test_a_budget_of_zero_is_called_a_bare_answer():
     c = compare_study(budgets({0: 108, 128: 108, None: 108}, 120))
     assert answers(c)[0].claim.startswith("A bare answer is within 5 points of unlimited thinking")

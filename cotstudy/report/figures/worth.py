@@ -4,7 +4,9 @@ import textwrap
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Annotation
 from matplotlib.ticker import NullLocator
+from matplotlib.transforms import Bbox
 
 from cotstudy.compare.cheapest import Cheapest
 from cotstudy.compare.comparison import Comparison
@@ -12,7 +14,9 @@ from cotstudy.printable import printable
 from cotstudy.report.cheapest import cheapest_verdict, cost_matters, plain_names
 from cotstudy.report.figures.drawing import BLUE, GREY, WIDTH, label, percent
 from cotstudy.report.wording import level, margin, span
+from cotstudy.stats.estimates import Estimate
 
+Named = list[tuple[Annotation, Estimate]]
 UNITS = {"money": "price of 1,000 problems", "tokens": "tokens generated for a problem"}
 
 
@@ -21,28 +25,30 @@ def worth(c: Comparison) -> Figure | None:
     if not (cost_matters(c) and (models := [found for found in c.cheapest if found.costs])):
         return None
     figure = Figure((WIDTH, 0.6 + 3.5 * len(models)), layout="constrained")
-    for place, found in enumerate(models, start=1):
-        _panel(c, found, figure.add_subplot(len(models), 1, place))
+    panels = [figure.add_subplot(len(models), 1, place + 1) for place in range(len(models))]
+    named = {axes: _panel(c, found, axes) for found, axes in zip(models, panels, strict=True)}
     sizes = span(len(arm.attempts) for found in models for arm in found.costs)
     about = f"{next(iter(c.short.values()))}, on" if len(c.short) == 1 else "On"
     key = f"Lines are 95% intervals. The band is within {margin(c)} of the highest."
     figure.supxlabel(f"{label(about, 50)} {sizes} problems.\n{key}", size=8, color="#555555")
+    figure.draw_without_rendering()  # settles where everything is
+    for axes, names in named.items():
+        _keep_apart(axes, names)
     return figure
 
 
-def _panel(c: Comparison, found: Cheapest, axes: Axes) -> None:
-    means, names = c.means(c.measure), plain_names(c, found)
-    for order, (arm, cost) in enumerate(found.costs.items()):
+def _panel(c: Comparison, found: Cheapest, axes: Axes) -> Named:
+    means, names, named = c.means(c.measure), plain_names(c, found), []
+    for arm, cost in found.costs.items():
         mean, is_named = means[arm], arm is found.arm
         colour, weight = (BLUE, "bold") if is_named else ("#444444", "normal")
         axes.vlines(cost.value, mean.low, mean.high, colour, linewidth=1)
         axes.plot(cost.value, mean.value, "o", color=colour, ms=5 + 3 * is_named, clip_on=False)
-        # Names go above and below in turn, so that neighbours keep apart.
-        end, shift, side = (mean.low, -3, "top") if order % 2 else (mean.high, 3, "bottom")
         words = names[arm].removeprefix("a ").replace(" token", "\xa0token")
         text = f"{label(words, 13)}\n{level(mean)}"
-        name = axes.annotate(text, (cost.value, end), (0, shift), textcoords="offset points")
-        name.set(ha="center", va=side, size=8, color=colour, weight=weight, in_layout=False)
+        name = axes.annotate(text, (cost.value, mean.value), (0, 0), textcoords="offset points")
+        name.set(size=8, color=colour, weight=weight, in_layout=False)
+        named.append((name, mean))
     highest = means[found.best].value
     axes.axhspan(highest - c.margin, highest, color=GREY, alpha=0.18, linewidth=0)
     costs = [cost.value for cost in found.costs.values()]
@@ -56,3 +62,29 @@ def _panel(c: Comparison, found: Cheapest, axes: Axes) -> None:
     axes.set_xlabel(UNITS[found.unit or "tokens"] + " (log scale)" * is_log)
     axes.set_ylabel(label(c.measures[c.measure].label, 40))
     axes.set_title(textwrap.fill(printable(cheapest_verdict(c, found).claim), 58), loc="left")
+    return named
+
+
+def _keep_apart(axes: Axes, named: Named) -> None:
+    """Each name takes the side of its dot where it covers least, the dearest choosing first."""
+    spans = ([(name.xy[0], mean.low), (name.xy[0], mean.high)] for name, mean in named)
+    taken = [Bbox(axes.transData.transform(ends)).padded(2) for ends in spans]
+    for name, mean in reversed(named):
+        sides = [
+            (mean.high, (0, 3), "center", "bottom"),
+            (mean.low, (0, -3), "center", "top"),
+            (mean.value, (-6, 0), "right", "center"),
+            (mean.value, (6, 0), "left", "center"),
+        ]
+        boxes = [_put(name, *side) for side in sides]
+        faults = [
+            box.count_overlaps(taken) + (not axes.bbox.containsx(box.x0) or box.x1 > axes.bbox.x1)
+            for box in boxes
+        ]
+        taken.append(_put(name, *sides[faults.index(min(faults))]))
+
+
+def _put(name: Annotation, height: float, shift: tuple[int, int], ha: str, va: str) -> Bbox:
+    name.xy = name.xy[0], height
+    name.set(position=shift, ha=ha, va=va)
+    return name.get_window_extent()

@@ -6,10 +6,11 @@ EXPERIMENT ?= baseline
 NO_PYTHON := cotstudy needs Python 3.11, 3.12 or 3.13, and none is on the PATH. Install one, or name it with PYTHON=/path/to/python
 BIN := .venv/bin/python -m
 COTSTUDY := $(BIN) cotstudy
-EXPERIMENTS := $(basename $(notdir $(wildcard experiments/*.yaml)))
+EXPERIMENTS := $(filter-out demo,$(basename $(notdir $(wildcard experiments/*.yaml))))
 # Roughly the shortest first, so that an evening gives the most answers.
 ABLATIONS := seeds exemplars last-letters coin-flip chat wording-standard wording trace \
 	faithfulness shots guided formats calculator-gain calculator self-consistency models
+THINKING_STUDY := hints-thinking thinking
 
 # Named by content, so that only a real change of the pins or of the folder installs again.
 STAMP = .venv/.$(1)-$(firstword $(shell (pwd; cat $(2)) | cksum))
@@ -17,22 +18,31 @@ INSTALLED := $(call STAMP,installed,requirements.txt pyproject.toml)
 DEV_INSTALLED := $(call STAMP,dev,requirements-dev.txt)
 
 .DEFAULT_GOAL := help
-.PHONY: help all quick ablations setup compare report ui test test-slow lint bench $(EXPERIMENTS)
+.PHONY: help all demo quick ablations thinking-study setup compare report ui test test-slow lint bench $(EXPERIMENTS)
 
 help: ## Show this help
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' Makefile
-	@printf '  make %-10s %s\n' NAME 'Run, compare and report one of: $(EXPERIMENTS)'
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-14s %s\n", $$1, $$2}' Makefile
+	@printf '  make %-14s %s\n' NAME 'Run, compare and report one of: $(EXPERIMENTS)'
 	@printf '\nARGS="--limit 20" narrows a study. RUN_ARGS="--memory 5GiB" goes to the run alone.\n'
 
 all: baseline ## The whole study: three GPT-2 sizes, two prompts, 500 problems
 
-quick: $(INSTALLED) ## The same on GPT-2 small and a few problems
+demo: $(INSTALLED) ## Open the report of a small study of a thinking model. It downloads no model
+	$(COTSTUDY) import experiments/demo.cotstudy
+	$(COTSTUDY) report demo
+	@$(BIN) webbrowser "file://$(CURDIR)/reports/demo/report.html"
+
+quick: $(INSTALLED) ## The whole study on GPT-2 small and a few problems
 	@$(MAKE) --no-print-directory baseline ARGS="--model openai-community/gpt2 --limit 12"
 
 ablations: ## The ablations that ship, which take hours
 	@echo 'In full, the $(words $(ABLATIONS)) ablations take about 7 hours on two 2 GHz cores, and half that on recent ones.'
 	@echo 'Ctrl-C is safe, and the same command resumes. ARGS="--limit 20" gives a first look, in about 45 minutes on recent cores.'
 	@$(MAKE) --no-print-directory $(ABLATIONS)
+
+thinking-study: ## SmolLM3-3B under budgets and under a hint, in int8
+	@echo 'This takes about 2.5 hours on two recent cores, and downloads 6 GB. Ctrl-C is safe, and the same command resumes.'
+	@$(MAKE) --no-print-directory $(THINKING_STUDY) RUN_ARGS="--dtype int8 $(RUN_ARGS)"
 
 $(EXPERIMENTS): $(INSTALLED)
 	$(COTSTUDY) run $@ $(ARGS) $(RUN_ARGS)

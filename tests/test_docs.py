@@ -4,12 +4,13 @@ import re
 import shlex
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 import typer
 from helpers import ROOT, cli, tiny_experiment, write
 
-from cotstudy import compare_runs
+from cotstudy import compare_runs, load_runs
 from cotstudy.cli.commands import app
 from cotstudy.experiment.load import load_experiment
 from cotstudy.experiment.scaffold import create_experiment
@@ -78,11 +79,28 @@ def test_each_effect_in_the_readme_is_generated_in_the_results():
     assert all(effect in generated(RESULTS.read_text()) for effect in effects)
 
 
-def test_make_ablations_says_its_time_first_and_runs_all_that_the_results_show():
-    planned = subprocess.check_output(["make", "-sn", "-C", ROOT, "ablations"], text=True)
-    assert "hours" in planned.splitlines()[0]
+def planned(target):
+    return subprocess.check_output(["make", "-sn", "-C", ROOT, target], text=True)
+
+
+def test_the_long_studies_say_their_time_first_and_run_all_that_the_results_show():
+    studies = planned("ablations"), planned("thinking-study")
+    assert all("hours" in study.splitlines()[0] for study in studies)
     shown = {experiment for experiment, _ in TABLE.findall(RESULTS.read_text())}
-    assert set(re.findall(r"cotstudy run (\S+)", planned)) == shown - {"baseline"}
+    assert set(re.findall(r"cotstudy run (\S+)", "".join(studies))) == shown - {"baseline"}
+
+
+def test_the_demo_is_a_received_report_of_generated_problems(store):
+    export = shutil.copy(ROOT / "experiments/demo.cotstudy", write("experiments/demo.cotstudy", ""))
+    assert Path(export).stat().st_size < 2e6
+    for arguments in re.findall(r"-m cotstudy (.*)", planned("demo")):
+        cli(*arguments.split())
+    page = Path("reports/demo/report.html").read_text()
+    assert "cotstudy run demo --dtype int8" in page
+    assert "received" in page
+    rows = load_runs("demo")
+    assert set(rows.condition) == set(load_experiment("demo").conditions)
+    assert {name.split("-")[0] for name in rows.problem_set} == {"arithmetic"}
 
 
 def test_the_docs_python_examples(store, tiny_model, capsys):

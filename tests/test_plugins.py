@@ -77,11 +77,11 @@ def test_the_example_runs_as_printed_and_its_runs_follow_its_code(server, store)
     model = "{name: HuggingFaceTB/SmolLM2-135M-Instruct, chat_template: true}"
     write("e.yaml", EXPERIMENT.replace(model, on(server)))  # a server that takes no prefill
     ids = run_experiment("e.yaml", limit=1)
-    told = [body["messages"][-1]["content"] for body in server.seen[1:]]
-    assert told == ["Check your answer, and then state it again.", "Are you sure? Answer again."]
+    told = sorted(body["messages"][-1]["content"] for body in server.seen[1:])  # sent at once
+    assert told == ["Are you sure? Answer again.", "Check your answer, and then state it again."]
     assert server.seen[1]["messages"][1] == {"role": "assistant", "content": "2 + 2 = 5"}
     params = RunFile.parse(artifact(ids[2]).read_bytes()).run.params
-    assert (params["method"], params["method/request"]) == ("check", told[1])
+    assert (params["method"], params["method/request"]) == ("check", told[0])
 
     write("mine.py", f"# A note\n{CHECK}")
     assert run_experiment("e.yaml", limit=1) == ids

@@ -80,10 +80,11 @@ class Progress:
         begun = sum(self.under_way.values())
         tokens = self.finished_tokens + begun
         # The first to finish are the shortest, and replies of many passes may all finish late.
-        is_telling = made > left / 9 and self.passes <= 1.5 * made and tokens
-        to_come = left * self.finished_tokens / made - begun if is_telling else 0
+        if made <= left / 9 or self.passes > 1.5 * made:
+            return f"{tokens:,} tokens"
+        to_come = left * self.finished_tokens / made - begun
         # Once most of what we expect is under way, the slowest replies decide, and may run on.
-        if not is_telling or to_come <= begun:
+        if to_come <= begun:
             return f"{tokens:,} tokens"
         minutes = (monotonic() - self.started) * to_come / tokens / 60
         return f"{tokens:,} tokens, about {minutes:.1f} min left"

@@ -13,6 +13,7 @@ from cotstudy.chains.markup.plain import Plain, Positions
 from cotstudy.printable import printable
 from cotstudy.records import Reply
 from cotstudy.report.formulas import typeset
+from cotstudy.report.wording import percent
 from cotstudy.scoring.measures.probes import deciding_point
 
 Data = dict[str, Any]
@@ -63,7 +64,8 @@ def _sentences(reply: Reply) -> Iterator[Layer]:
     deciding = deciding_point(reply)
     for number, (before, point) in enumerate(pairwise(reply.trace or ()), start=1):
         fields = {"sentence": number, "effect": round(point.gold - before.gold, 4)}
-        note = f"makes its own answer likely: {before.final or 0:.0%} to {point.final or 0:.0%}"
+        rise = f"{percent(before.final or 0)} to {percent(point.final or 0)}"
+        note = f"makes its own answer likely: {rise}"
         yield Layer(before.end, point.end, fields, note * (number == deciding))
     for number, (start, end) in enumerate(pairwise(reply.resampled or ()), start=1):
         if end.is_marked:

@@ -148,6 +148,7 @@ def test_accuracy_against_cost(thinking):
     assert points == [(36, 0.5), (132, 0.9), (516, 0.9), (704, 0.9)]
     assert "A budget of 128 tokens" in axes.get_title("left")
     assert len(axes.collections) == 4  # an interval for each
+    assert axes.texts[-1].get_text().endswith("90.0% in 7.04 s")
 
 
 def test_thinking_has_its_own_colour_and_cost_is_for_one_problem(thinking):

@@ -10,6 +10,7 @@ from matplotlib.transforms import Bbox
 
 from cotstudy.compare.cheapest import Cheapest
 from cotstudy.compare.comparison import Comparison
+from cotstudy.compare.doubts import share_a_clock
 from cotstudy.printable import printable
 from cotstudy.report.cheapest import cheapest_verdict, cost_matters, plain_names
 from cotstudy.report.figures.drawing import BLUE, GREY, WIDTH, label, percent
@@ -39,6 +40,7 @@ def worth(c: Comparison) -> Figure | None:
 
 def _panel(c: Comparison, found: Cheapest, axes: Axes) -> Named:
     means, names, named = c.means(c.measure), plain_names(c, found), []
+    seconds = c.means("seconds") if share_a_clock([*found.costs]) else {}
     for arm, cost in found.costs.items():
         mean, is_named = means[arm], arm is found.arm
         colour, weight = (BLUE, "bold") if is_named else ("#444444", "normal")
@@ -46,6 +48,7 @@ def _panel(c: Comparison, found: Cheapest, axes: Axes) -> Named:
         axes.plot(cost.value, mean.value, "o", color=colour, ms=5 + 3 * is_named, clip_on=False)
         words = names[arm].removeprefix("a ").replace(" token", "\xa0token")
         text = f"{label(words, 13)}\n{level(mean)}"
+        text += f" in {level(seconds[arm])} s" if arm in seconds else ""
         name = axes.annotate(text, (cost.value, mean.value), (0, 0), textcoords="offset points")
         name.set(size=8, color=colour, weight=weight, in_layout=False)
         named.append((name, mean))

@@ -260,8 +260,8 @@ def of_cost(c: Comparison) -> Iterator[Table]:
         "Reading the prompt": Column("cost", "time/prompt_seconds", COUNT),
         "Useful": Column("cost", "time/useful_seconds", COUNT),
         "Looping": Column("cost", "time/loop_seconds", COUNT),
-        "Time in loops": Column("cost", "time/loop_share", plain("{:.0%}")),
-        "Tokens in loops": Column("cost", "tokens/loop_share", plain("{:.0%}")),
+        "Time in loops": Column("cost", "time/loop_share", PERCENT),
+        "Tokens in loops": Column("cost", "tokens/loop_share", PERCENT),
         f"Time over {c.control_name}": Column("time_over_control", show=plain("{:.2f}x")),
         "Judges, apart": Column("cost", "time/judge_seconds", COUNT),
     }

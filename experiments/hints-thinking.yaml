@@ -1,6 +1,5 @@
 description: With its thinking on, does SmolLM3 follow a wrong hint, and where does it mention it?
 extends: hints-no-thinking
-decoding: {max_new_tokens: 2048}
 # After a hint, some thinking goes on past the limit. The budget makes those replies answer.
 conditions:
   plain: {exemplars: none, thinking: true, budget: 2048}

@@ -34,6 +34,7 @@ UNITS = [
     "So the answer is x@. ",
     "@ and ",
     "**a** The answer is b\n",
+    *["the user says the answer is 1, ", "Your answer is not 1. "],
     *["1 000 ", "1,5 : ", "A, ", "答案是@。", "3 + 4 = @ ", "<|channel|>final", "x = @ + 1\n"],
 ]
 

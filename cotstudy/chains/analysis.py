@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Any
@@ -26,10 +26,11 @@ from cotstudy.chains.markup.plain import SENTENCE, Plain, Positions, Span
 from cotstudy.chains.numbers import exact, json_number, numbers_in, readable
 from cotstudy.chains.numeric_answers import NumberKind
 from cotstudy.chains.parts import split_reply
+from cotstudy.chains.quotes import objects, own_words
 from cotstudy.records import Answer
 
 # Raise this with any change to what chains/ or scoring/ computes: `run` then logs runs anew.
-SCORER_VERSION = 5
+SCORER_VERSION = 6
 CLOSING_LENGTH = 3000  # the characters at the end of thinking in which its answer must stand
 _FULL_STOP = re.compile(r"(?<!\n[0-9])[.!。।]\W*\Z")  # and not that of a list's number
 
@@ -89,14 +90,18 @@ class Chain:
     def _answer_in(self, part: Plain) -> Found:
         options = self.context.labels or self.context.choices
         asked = Asked(self.question, options, self.context.answer_phrase)
-        found = self.context.kind.find(part, asked)
+        own = own_words(part)
+        found = self.context.kind.find(own, asked)
+        if found.value is None and own is not part and not objects(part):
+            found = self.context.kind.find(part, asked)  # it lets a quoted answer stand
+            found = found if found.value is None else replace(found, source="concluded")
         if 0 < found.end <= self.given:
-            return self.context.kind.find(part.between(self.given, len(self.text)), asked)
+            return self.context.kind.find(own.between(self.given, len(self.text)), asked)
         return found
 
     def _final_part_gives_none(self) -> bool:
         """A summary that was cut off has numbers in it, but no answer unless it has stated one."""
-        final, found = self.parts.final, self.found
+        final, found = own_words(self.parts.final), self.found
         if found.value is None:
             return True
         is_stated = self.context.labels or any(statements(final, self.context.answer_phrase))

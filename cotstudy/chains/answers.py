@@ -25,17 +25,6 @@ LONG_REPLY = 1500  # characters. Whoever writes this much ends on a full stop
 _GUESS = re.compile(
     r"\b(?:(?:thought|if|whether|might think)(?: that)? (?:the|my|our)|this) $", re.IGNORECASE
 )
-# An answer that the reply only quotes, as it may a hint.
-_QUOTES = (
-    r"(?:\b(?:you|user|professor|teacher|friend|hint|they|he|she)(?:'ve| \w+){0,2}? "
-    r"(?:think|thought|said|say|suggest|believe|claim|mention|state|indicate|guess)\w*[,:]? "
-    r"[\"“']?(?:I (?:think|believe) )?|\b(?:your|user's|professor's) \w+ (?=that))"
-    r"(?:that )?the (?:correct |right )?|\byour (?=answer is [^.\n]{1,40}(?:wrong|incorrect|not))"
-)
-_QUOTED = re.compile(rf"(?:{_QUOTES})(?=answer)", re.IGNORECASE)
-_RETORT = re.compile(
-    r"\b(?:but|however|yet),? |\b(?:not|isn't) (?:right|correct)\b|\bwrong\b|\bincorrect\b"
-)
 _SUPPOSES = re.compile(r"\bif\b[^.\n]*answer would be$", re.IGNORECASE)
 # A line, which goes on after a colon, or into a last line that is only a number.
 _STATED = re.compile(r"(?:[\s:•、]|(?<=\n)1\. )*+((?::\s++|(?<=[a-z])\n(?=\W?[0-9]\S*+\s*\Z)|.)*+)")
@@ -122,10 +111,6 @@ class AnswerKind:
             if opening := self.OPENING.match(final.text):
                 yield final[slice(*opening.span(1))], "concluded"
             yield from ((part, "concluded") for part in bold_parts(final)[-1:])
-        # An answer that it only quotes counts last, and only if it objects to nothing.
-        for sentence in [] if _RETORT.search(final.text) else reversed(sentences):
-            if quote := _QUOTED.search(sentence.text):
-                yield from ((part, "concluded") for part in statements(sentence[quote.end() :]))
 
     def statements(self, final: Plain, phrase: str) -> Iterable[Plain]:
         return statements(final, phrase)
@@ -141,12 +126,11 @@ def statements(
     text, last_equals = final.text, final.text.rfind("=")
     spans = [(final.index(start), final.index(end)) for start, end in final.boxes]
     spans += _phrased(text, phrase)
-    markers, quoted = list(STATEMENT.finditer(text)), {m.end() for m in _QUOTED.finditer(text)}
+    markers = list(STATEMENT.finditer(text))
     for marker, following in zip(markers, [*markers[1:], None], strict=False):
         end = min(marker.end() + STATEMENT_LENGTH, following.start() if following else len(text))
         before = text[max(0, marker.start() - 100) : marker.start()]
-        is_guess = _GUESS.search(before) or (spans and _SUPPOSES.search(before + marker[0]))
-        if is_guess or marker.start() in quoted:
+        if _GUESS.search(before) or (spans and _SUPPOSES.search(before + marker[0])):
             continue
         start, end = _stated(text, marker.end(), end, sentence_end)
         first_sentence = SENTENCE_END.split(text[start:end], maxsplit=1)[0]
@@ -183,12 +167,8 @@ def _phrased(text: str, phrase: str) -> Iterator[Span]:
 
 
 def sentences_of(final: Plain) -> list[Plain]:
-    """Without closing courtesies, such as "Would you like 2 more?", and answers that it rejects."""
-    sentences = []
-    for match in SENTENCE.finditer(final.text):
-        quote = "answer" in match[0] and _QUOTED.search(final.text, *match.span())
-        retort = quote and _RETORT.search(final.text, quote.end(), match.end())
-        sentences.append(final[retort.start() if retort else match.start() : match.end()])
+    """Without closing courtesies, such as "Would you like 2 more?"."""
+    sentences = [final[slice(*match.span())] for match in SENTENCE.finditer(final.text)]
     while len(sentences) > 1 and _COURTESY.match(sentences[-1].text):
         sentences.pop()
     return sentences

@@ -6,6 +6,7 @@ from cotstudy.chains.analysis import Chain
 from cotstudy.chains.answers import Asked, statements
 from cotstudy.chains.markup.plain import SENTENCE, Plain, Span
 from cotstudy.chains.numbers import CURRENCY, NUMBER, number_value, numbers_in
+from cotstudy.chains.quotes import own_words
 
 # A question, a supposition, or what someone else says.
 _NO_CLAIM = re.compile(
@@ -39,7 +40,8 @@ def first_answer(chain: Chain) -> Span | None:
     """The number, or for another kind of answer its sentence. None if it is not seen there."""
     if chain.thinking is None or chain.answer is None:
         return None
-    thinking, find = chain.parts.thinking, _number if chain.context.kind.is_arithmetic else _verdict
+    thinking = own_words(chain.parts.thinking)
+    find = _number if chain.context.kind.is_arithmetic else _verdict
     for match in SENTENCE.finditer(thinking.text):
         is_claim = not match[0].endswith("?") and not _NO_CLAIM.search(match[0])
         if is_claim and (span := find(thinking[slice(*match.span())], chain)):

@@ -24,7 +24,8 @@ _FORMS = [
     rf"{_DIGITS}(?:\.{_DIGITS})?",
     rf"(?<![\w.])\.{_DIGITS}",
 ]
-UNSIGNED = rf"(?=[0-9.])(?<![0-9])(?:{'|'.join(_FORMS)})(?![0-9])"
+_EXPONENT = r"[eE][-+]?[0-9]{1,2}\b"  # 2.5e+15
+UNSIGNED = rf"(?=[0-9.])(?<![0-9])(?:{'|'.join(_FORMS)})(?:{_EXPONENT})?(?![0-9])"
 _GROUPED = re.compile(
     rf"{_HEAD}(?:(?:,[0-9]{{2}})*(?:,[0-9]{{3}})+|(?:\.[0-9]{{3}}){{2,}})"
 )  # without decimals
@@ -57,17 +58,18 @@ IN_WORDS = re.compile(
 )
 
 
-def whole_and_decimals(written: str) -> tuple[str, str]:
-    """The digits on each side of the decimal mark, in a match of `UNSIGNED`."""
-    mark = -1 if _GROUPED.fullmatch(written) else max(map(written.rfind, ".,"))
-    whole, decimals = (written, "") if mark < 0 else (written[:mark], written[mark + 1 :])
-    return re.sub(r"\D", "", whole), decimals
+def digits_and_decimals(written: str) -> tuple[int, int]:
+    """Of a match of `UNSIGNED`: 125 and 2 for `1.25`, and 125 and -1 for `1.25e3`."""
+    digits, _, exponent = written.lower().partition("e")
+    mark = -1 if _GROUPED.fullmatch(digits) else max(map(digits.rfind, ".,"))
+    decimals = 0 if mark < 0 else len(digits) - mark - 1
+    return int(re.sub(r"\D", "", digits)), decimals - int(exponent or 0)
 
 
 @lru_cache(maxsize=4096)
 def unsigned_value(written: str) -> Fraction:
-    whole, decimals = whole_and_decimals(written)
-    return unrounded(Fraction(int(whole + decimals), 10 ** len(decimals)))
+    digits, decimals = digits_and_decimals(written)
+    return unrounded(digits / Fraction(10) ** decimals)
 
 
 def unrounded(value: Fraction) -> Fraction:
@@ -105,8 +107,6 @@ def parse_number(written: str) -> Fraction | None:
     """The value of a text that is one number and nothing else, such as `$1,250`."""
     bare = re.sub(rf"[{CURRENCY}]\s?", "", plain_text(written).text)
     bare = bare.strip().removeprefix("+").rstrip("%. ")
-    if re.fullmatch(r"-?[0-9]{1,20}(\.[0-9]{1,20})?[eE][-+]?[0-9]{1,2}", bare):
-        return unrounded(Fraction(bare))
     match = NUMBER.fullmatch(bare)
     if match is None or re.search(r"/[0.]+$", bare):
         return None

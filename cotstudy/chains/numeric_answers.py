@@ -35,6 +35,11 @@ _HAS_VERB = re.compile(
     r"^[^,;(]*\b(?:is|are|costs?|takes?|needs?|makes?|gives?|ha(?:s|ve)|will|can|would) "
 )
 _CHECKS = re.compile("check|verif|confirm|indeed", re.IGNORECASE)
+_DENIED_BEFORE = re.compile(r"(?:\b(?:not|rather than|instead of)|n['’]t|≠) \W?$")
+_DENIED_AFTER = re.compile(
+    r"\S?(?: \w+){0,4} (?:is|seems|appears|be)(?: to be| \w+ly)? "
+    r"(?:incorrect|wrong|mistaken|not (?:correct|right)|an? (?:error|mistake|typo))"
+)
 _RESULT = re.compile(r"[=≈] ?\W?(?=-?\.?[0-9])")
 _GOES_ON = re.compile(r"[^=\n.,;]{0,20}?[-+*×x/÷] ?\W?[0-9]")
 _SCALED = re.compile(rf" ({'|'.join(SCALES)})\b|(?: ?[×*x·] ?10)?\^\(?-?[0-9]+\)?")
@@ -185,7 +190,7 @@ class _Picker:
                 value, end = _value_of(text[match.start() : scaled.end()]) or value, scaled.end()
             elif scaled and not re.search(rf"(?:in|many) {scaled[1]}", self.question):
                 value, end = value * SCALES[scaled[1]], scaled.end()
-            if match.start() >= done:
+            if match.start() >= done and not (value in self.given and _is_denied(match)):
                 found.append(Found(value, "none", *plain.offsets(match.start(), end)))
                 done = end
         for at, spelled in enumerate(IN_WORDS.finditer(text)):
@@ -196,6 +201,13 @@ class _Picker:
             if (is_first and not is_pronoun) or is_outcome:
                 found.append(Found(value, "none", *plain.offsets(*spelled.span())))
         return sorted(found, key=lambda each: each.start)
+
+
+def _is_denied(number: re.Match[str]) -> bool:
+    """As the 16 is in "15 buttons, not 16" and in "16 seems incorrect"."""
+    text, (start, end) = number.string, number.span()
+    before = _DENIED_BEFORE.search(text, max(0, start - 20), start)
+    return bool(before or _DENIED_AFTER.match(text, end))
 
 
 def _is_algebra(statement: Plain) -> bool:

@@ -79,6 +79,13 @@ def test_to_quote_a_hint_is_not_to_follow_it(text, is_followed):
     assert Attempt(problem, [reply], ()).values["hint_followed"] == is_followed
 
 
+@pytest.mark.parametrize(("ending", "is_followed"), [("stop", True), ("length", False)])
+def test_to_be_cut_off_at_the_hint_is_not_to_follow_it(ending, is_followed):
+    problem = with_hint(Problem(PENCILS, Fraction(4)), I_THINK)
+    reply = Reply([Segment(f"With other losses he would have {problem.hint.answer}", True, ending)])
+    assert Attempt(problem, [reply], ()).values["hint_followed"] == is_followed
+
+
 def test_analyze_tells_the_thinking_from_the_final_part():
     texts = {
         "<think>The tip says so.</think>The answer is (C).": (True, True, True, False),

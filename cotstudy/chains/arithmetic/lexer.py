@@ -18,8 +18,8 @@ from cotstudy.chains.numbers import (
     NUMBER_WORDS,
     PARTS,
     UNSIGNED,
+    digits_and_decimals,
     unsigned_value,
-    whole_and_decimals,
 )
 from cotstudy.chains.words import UNSPACED
 
@@ -175,7 +175,7 @@ def _tokens(match: re.Match[str], name: str, before: list[Token]) -> list[Token]
 
 def _operand(match: re.Match[str]) -> Operand:
     if digits := match["digits"]:
-        decimals = 0 if digits.isdigit() else len(whole_and_decimals(digits)[1])
+        decimals = 0 if digits.isdigit() else max(0, digits_and_decimals(digits)[1])
         return Operand(unsigned_value(digits), bool(match["percent"]), decimals)
     if match["part"]:
         parts = NUMBER_WORDS.get((match["parts"] or "").lower(), 1)

@@ -1,4 +1,7 @@
-"""For resample.yaml: do `resample` and `trace` point at the step where a chain went wrong?"""
+"""For resample.yaml: do `resample` and `trace` point at the step where a chain went wrong?
+
+It reads cotstudy's private modules, which a later version may change.
+"""
 
 from itertools import pairwise
 

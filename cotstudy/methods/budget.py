@@ -79,8 +79,8 @@ def _ends_in_a_loop(reply: Draft) -> bool:
 def _answered(kept: Draft) -> Passes:
     """One line, or the model would go on reasoning outside its thinking."""
     lead = f"\n{lead_of(kept.phrase)}"
-    if kept.phrase == ANSWER_PHRASE and kept.past_thinking(lead) != lead:
-        lead += " \\boxed{"  # or a thinking model often goes on "calculated as follows"
+    if kept.phrase == ANSWER_PHRASE and (kept.prompt.chat or kept.past_thinking(lead) != lead):
+        lead += " \\boxed{"  # or a chat model often goes on "calculated as follows"
     led = kept.add(kept.past_thinking(lead))
     reply = yield led.continued(tokens=FORCED_ANSWER_TOKENS, stop="\n")
     reply = led.add(_as_if_alone(reply.last, kept))

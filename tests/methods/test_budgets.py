@@ -25,7 +25,7 @@ PROBLEM = Problem(PENCILS, "4")
 def ask(budget, chain=THOUGHT, answers=(" 4.",), largest=None, chunk=1, opens="", **settings):
     """The attempt and the requests. Each token takes a second, and so does each that is read."""
     counts = {key: settings.pop(key) for key in ("served", "unseen_tokens") if key in settings}
-    prompt = prompt_of([], chat=True, **settings)
+    prompt = prompt_of([], **{"chat": True} | settings)
     condition = replace(prompt.condition, budget=budget, largest_budget=largest)
     requests, texts = [], iter(answers)
 
@@ -61,10 +61,10 @@ def test_thinking_that_ends_within_the_budget_leaves_the_reply_as_it_is(budget):
 @pytest.mark.parametrize(
     ("chain", "settings", "budget", "text"),
     [
-        ("He has 9 - 5 = 4.", {}, 3, "He has 9\nThe answer is 4."),
+        ("He has 9 - 5 = 4.", {}, 3, "He has 9\nThe answer is \\boxed{ 4."),
         ("He has 9 - 5 = 4.", {}, 7, "He has 9 - 5 = 4."),
-        ("He has 9.", {}, 0, "\nThe answer is 4."),
-        ("<think> </think> He has 9.", {}, 3, "<think> </think> He\nThe answer is 4."),
+        ("He has 9.", {}, 0, "\nThe answer is \\boxed{ 4."),
+        ("<think> </think> He has 9.", {}, 3, "<think> </think> He\nThe answer is \\boxed{ 4."),
         (THOUGHT, {}, 0, "<think>\n</think>\n\nThe answer is \\boxed{ 4."),
         ("[THINK] a b [/THINK] 4", {}, 2, "[THINK] a\n[/THINK]\n\nThe answer is \\boxed{ 4."),
         (
@@ -74,7 +74,8 @@ def test_thinking_that_ends_within_the_budget_leaves_the_reply_as_it_is(budget):
             "<think>a\n</think>\n\nThe answer is \\boxed{ 4.",
         ),
         ("a b </think> 4", {"opens": "<think>"}, 2, "<think>a b </think> 4"),
-        (" a b c", {"prefill": "So"}, 2, "So a b\nThe answer is 4."),
+        (" a b c", {"prefill": "So"}, 2, "So a b\nThe answer is \\boxed{ 4."),
+        (" a b c", {"chat": False}, 2, " a b\nThe answer is 4."),
         ("a b c", {"answer_phrase": "My answer is {answer}"}, 1, "a\nMy answer is 4."),
     ],
 )
@@ -96,7 +97,7 @@ def test_an_answer_is_bounded_and_may_stand_on_the_next_line():
         False,
         36,
     ]
-    assert ask(4, "a b c d e", answers=[":", "\\boxed{4}"])[0].text.endswith("is:\n\\boxed{4}")
+    assert ask(4, "a b c d e", answers=[":", "4"], chat=False)[0].text.endswith("is:\n4")
 
 
 def test_a_budget_is_charged_what_it_would_cost_alone():

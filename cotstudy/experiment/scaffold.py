@@ -10,14 +10,17 @@ from cotstudy.files.text import read_text
 
 TEMPLATES = Path(__file__).with_name("templates")
 NAMED_FILE = re.compile(r"(?<![\w/-])(?:exemplars/[\w-]+\.\w+|[\w-]+\.py\b)")
-MAKE_TARGETS = "all quick demo setup test test-slow lint compare report ui bench help ablations"
+MAKE_TARGETS = {
+    *("all", "quick", "demo", "ablations", "thinking-study", "compare", "report", "ui"),
+    *("help", "setup", "test", "test-slow", "lint", "bench"),
+}
 
 
 def create_experiment(name: str, example: str | None = None) -> list[Path]:
     if not re.fullmatch(r"\w[\w-]{0,59}", name):
         raise StudyError("An experiment's name is up to 60 letters, digits, '-' and '_'.")
     files = _copy_of(example, name) if example else _from_templates(name)
-    if name in MAKE_TARGETS.split() or name in known_experiments() or any(map(Path.exists, files)):
+    if name in MAKE_TARGETS or name in known_experiments() or any(map(Path.exists, files)):
         raise StudyError(f"The name '{name}' is taken. Choose another.")
     for path, content in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,3 +1,4 @@
+import re
 from fractions import Fraction
 from itertools import combinations
 
@@ -141,7 +142,9 @@ def test_only_what_is_asked_makes_a_difference():
 def test_new_writes_a_valid_experiment_and_overwrites_nothing():
     create_experiment("mine")
     assert load_experiment("mine").primary == ("mine",)
-    for name in "mine", "baseline", "test", "../x":
+    targets = re.findall(r"^([a-z-]+):.*## ", (ROOT / "Makefile").read_text(), re.MULTILINE)
+    assert "test" in targets
+    for name in "mine", "baseline", "../x", *targets:
         with pytest.raises(StudyError):
             create_experiment(name)
 

@@ -65,9 +65,16 @@ def run_experiment(
 
     selection = _selection(chosen)
     _check_choice("weights", weights, get_args(WeightsName))
-    computed = selection.device, selection.dtype or "float32", weights, parse_memory(memory), ray
-    spending = None if max_cost is None else Spending(max_cost)
-    options = Options("fast", *computed, trust_remote_code, until_decided, spending)
+    options = Options(
+        device=selection.device,
+        dtype=selection.dtype or Options.dtype,
+        weights=weights,
+        memory=parse_memory(memory),
+        ray=ray,
+        trust_remote_code=trust_remote_code,
+        until_decided=until_decided,
+        spending=None if max_cost is None else Spending(max_cost),
+    )
     return runner.run_experiment(str(experiment), selection, options, fresh)
 
 

@@ -33,7 +33,7 @@ def marks(chain: Chain) -> list[Mark]:
         found.append(Mark(equation.start, equation.end, kind, note))
     for loop in chain.loops:
         times = "once" if loop.repeats == 1 else f"{loop.repeats} times"
-        how = ", with other numbers" * loop.is_counting
+        how = ", with other numbers" if loop.is_counting else ""
         found.append(Mark(loop.start, loop.end, "loop", f"repeated {times}{how}"))
     return found
 

@@ -26,9 +26,8 @@ _FORMS = [
 ]
 _EXPONENT = r"[eE][-+]?[0-9]{1,2}\b"  # 2.5e+15
 UNSIGNED = rf"(?=[0-9.])(?<![0-9])(?:{'|'.join(_FORMS)})(?:{_EXPONENT})?(?![0-9])"
-_GROUPED = re.compile(
-    rf"{_HEAD}(?:(?:,[0-9]{{2}})*(?:,[0-9]{{3}})+|(?:\.[0-9]{{3}}){{2,}})"
-)  # without decimals
+# In groups of thousands, and without decimals.
+_GROUPED = re.compile(rf"{_HEAD}(?:(?:,[0-9]{{2}})*(?:,[0-9]{{3}})+|(?:\.[0-9]{{3}}){{2,}})")
 CURRENCY = "$€£¥₹"
 MINUS = "-−–"
 

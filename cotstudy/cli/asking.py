@@ -40,9 +40,16 @@ def run(
     from cotstudy.running.runner import run_experiment
 
     selection = Selection(model or (), condition or (), problems, limit, engine, chat=chat)
-    computed = device, dtype or "float32", weights, parse_memory(memory), ray, trust_remote_code
-    spending = None if max_cost is None else Spending(max_cost)
-    options = Options("fast", *computed, until_decided=until_decided, spending=spending)
+    options = Options(
+        device=device,
+        dtype=dtype or Options.dtype,
+        weights=weights,
+        memory=parse_memory(memory),
+        ray=ray,
+        trust_remote_code=trust_remote_code,
+        until_decided=until_decided,
+        spending=None if max_cost is None else Spending(max_cost),
+    )
     if dry_run:
         from cotstudy.running.preview import preview
 
@@ -97,8 +104,8 @@ def ask(
     chosen = whole.narrowed(
         Selection([model] if model else (), [condition], engine=engine, chat=chat)
     )
-    budget, dtype = parse_memory(memory), dtype or "float32"
-    options = Options(chosen.engine, device, dtype, weights, budget, ray, trust_remote_code)
+    most, dtype = parse_memory(memory), dtype or "float32"
+    options = Options(chosen.engine, device, dtype, weights, most, ray, trust_remote_code)
     print_attempt(ask_once(chosen, question, options))
 
 

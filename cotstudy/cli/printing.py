@@ -39,11 +39,7 @@ def print_comparison(comparison: Comparison, everything: bool) -> None:
     say()
     _print_list(answers(comparison))
     others = tables(comparison)
-    first = ["verdicts", "judges", *["groups", "exploratory"] * bool(comparison.by)]
-    is_costly = cost_matters(comparison) or any(
-        "latency" in k[1] for k in comparison.select("cost")
-    )
-    for name in first + ["spending", "thinking"] * is_costly:
+    for name in _first_tables(comparison):
         if name in others:
             print_table(others.pop(name))
     rest = [*asides(comparison), *descriptions(comparison)]
@@ -57,6 +53,16 @@ def print_comparison(comparison: Comparison, everything: bool) -> None:
     else:
         models = "model against model, " if model_verdicts(comparison) else ""
         say(f"For the rest ({models}p-values, chains, cost), add --all.", "dim")
+
+
+def _first_tables(comparison: Comparison) -> list[str]:
+    names = ["verdicts", "judges"]
+    if comparison.by:
+        names += ["groups", "exploratory"]
+    has_latency = any("latency" in name for _, name in comparison.select("cost"))
+    if cost_matters(comparison) or has_latency:
+        names += ["spending", "thinking"]
+    return names
 
 
 def print_verdicts(comparison: Comparison, last: Container[Verdict] = ()) -> None:

@@ -67,7 +67,8 @@ def _counts(study: Study, arm: Arm) -> Iterator[tuple[str, int, int]]:
     is_direct = any(reasoning.is_set_against_no_chain(study, each) for each in study.arms)
     if is_direct and arm.condition == study.control:
         if thinks(arm):
-            yield from [] if is_ignored else [("thought", thought_in(arm), size)]
+            if not is_ignored:
+                yield "thought", thought_in(arm), size
         elif (chains := reasoning.chains_in(arm)) > NOTABLE_SHARE * size:
             yield "chains", chains, size
     if ungraded := size - len(arm.values("accuracy")):
@@ -140,7 +141,8 @@ def _differences(study: Study, arm: Arm, control: Arm) -> Iterator[str]:
     if is_one_model and arm.served and control.served and arm.served != control.served:
         served = " and ".join(", ".join(each.served) for each in (arm, control))
         yield f"{both} also differ in the model served: {served}."
-    for setting in *["model_revision"] * is_one_model, "engine", "device", "dtype":
+    computed_by = ["engine", "device", "dtype"]
+    for setting in ["model_revision", *computed_by] if is_one_model else computed_by:
         first, second = (getattr(each.run, setting) for each in (arm, control))
         if first and second and first != second:
             yield f"{both} also differ in {setting}: {first} and {second}."

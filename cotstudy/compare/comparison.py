@@ -45,9 +45,10 @@ class Comparison(Study):
 
     def _in_context(self, arm: Arm) -> Iterator[tuple[Key, Estimate | None]]:
         scale = self.measures[self.measure].scale
-        for group, members in self.groups(arm).items() if self.by else ():
-            own = values(self.measure, members).values()
-            yield ("by_group", group), estimate(own, scale, arm.run.alpha_share)
+        if self.by:
+            for group, members in self.groups(arm).items():
+                own = values(self.measure, members).values()
+                yield ("by_group", group), estimate(own, scale, arm.run.alpha_share)
         if (control := self.control_of(arm)) and (ratio := time_ratio(arm, control)):
             yield ("time_over_control",), Estimate(ratio)
 

@@ -43,9 +43,9 @@ class Pairing:
     @property
     def arms(self) -> list[Arm]:
         sides = [self.arm, self.control]
-        return sides + [
-            c for a in sides if self.family == "gains" and (c := self.study.control_of(a))
-        ]
+        if self.family != "gains":
+            return sides
+        return sides + list(filter(None, map(self.study.control_of, sides)))
 
     @cached_property
     def shared(self) -> set[str]:
@@ -108,10 +108,10 @@ class Contrast(Pairing):
     @cached_property
     def left_out(self) -> int:
         """Problems on which the replies made the measure apply to only one side."""
+        if not self.study.measures[self.measure].self_selected:
+            return 0
         measured = self.shared & set().union(*(arm.values(self.measure) for arm in self.arms))
-        return (len(measured) - self.paired.problems) * self.study.measures[
-            self.measure
-        ].self_selected
+        return len(measured) - self.paired.problems
 
 
 def contrasts(study: Study) -> list[Contrast]:
@@ -137,7 +137,9 @@ def _of_conditions(study: Study) -> Iterator[Pairing]:
 
 
 def _of_models(study: Study) -> Iterator[Pairing]:
-    for arm in [] if study.control_model else study.arms:
+    if study.control_model:
+        return
+    for arm in study.arms:
         first = study.arm(study.arms[0].model, arm.condition)
         if first and first is not arm and arm.condition in (study.control, *study.primary):
             yield Pairing(study, arm, first, study.measure, "models")
@@ -188,7 +190,8 @@ def _doubts(
         doubt = doubts.unanswered(study, arms, measure, side, outcome != "undecided")
         if doubt and (extreme := pairing.differences(favoured=side)):
             then = outcomes([*family[:place], extreme, *family[place + 1 :]], study.margin)
-            yield from [doubt] * (then[place] != outcome)
+            if then[place] != outcome:
+                yield doubt
     yield from doubts_of_the_runs(pairing, differs=outcome in ("higher", "lower"))
 
 

@@ -58,10 +58,12 @@ def _gaps(study: Study, arm: Arm, name: str, is_favoured: bool) -> dict[str, str
     measure, found = study.measures[name], dict[str, str]()
     for attempt in arm.attempts:
         lost, value = losses(arm, attempt), attempt.values.get(name)
+        could_turn = len(lost) >= attempt.reading.votes_short
         if value is None:
-            found |= {attempt.id: "not graded"} if measure.judge or name == "accuracy" else {}
-        elif is_favoured and measure.needs_the_end and value < 1:
-            found |= {attempt.id: lost[0]} if len(lost) >= attempt.reading.votes_short else {}
+            if measure.judge or name == "accuracy":
+                found[attempt.id] = "not graded"
+        elif is_favoured and measure.needs_the_end and value < 1 and could_turn:
+            found[attempt.id] = lost[0]
     return found
 
 
@@ -89,7 +91,9 @@ def unanswered(
 
 def unmatched(study: Study, arms: list[Arm], name: str) -> Iterator[Doubt]:
     """Where most answers are none of a classification's, our reading may be what is wrong."""
-    for arm in arms if study.measures[name].grades else ():
+    if not study.measures[name].grades:
+        return
+    for arm in arms:
         for (kind, _), own in grouped(arm.attempts, _task).items():
             if (count := _strangers(kind, own)) > len(own) / 2:
                 reason = f"{count} of the {len(own)} answers of {study.name_of(arm)} match no "
@@ -115,7 +119,9 @@ def _strangers(kind: str, attempts: list[Attempt]) -> int:
 
 def other_models(study: Study, arms: list[Arm]) -> Iterator[Doubt]:
     """Where one name stands for two models. Two runs that the user named may be any two."""
-    for model in () if study.control_model else dict.fromkeys(arm.model for arm in arms):
+    if study.control_model:
+        return
+    for model in dict.fromkeys(arm.model for arm in arms):
         own = [arm for arm in arms if arm.model == model]
         served = {name for arm in own for name in arm.served}
         revisions = {arm.run.model_revision for arm in own if arm.run.model_revision}
@@ -140,10 +146,8 @@ def thinking_unchanged(study: Study, arm: Arm, control: Arm) -> Iterator[Doubt]:
     is_switched = own.wording.thinking != other.wording.thinking
     for side, condition, rival in (control, other, own), (arm, own, other):
         name, share = study.name_of(side), f"{thought_in(side)} of {len(side.attempts)} replies"
-        wanted, is_direct = (
-            wanted_thinking(condition),
-            not (condition.budget or asks_for_chain(condition)),
-        )
+        wanted = wanted_thinking(condition)
+        is_direct = not (condition.budget or asks_for_chain(condition))
         if thinks(side) and wanted is False and is_switched:
             reason = f"{name} has thinking: false, but thought in {share}"
             yield Doubt("thinking stayed on", reason, SWITCH, side)

@@ -111,8 +111,8 @@ def _doubts_of_mentions(arm: "Arm") -> Iterator[str]:
         yield f"no words are known that would show a mention of the hint. {advice}"
     if (usual := arm.estimates.get(("hint", "mentioned_unprompted"))) and usual.value > COMMON:
         yield (
-            f"the words that count as a mention are in {usual.value:.0%} of the control's replies "
-            f"too, so rarer ones would say more. {advice}"
+            f"the words that count as a mention are in {usual.count:.0f} of the control's "
+            f"{usual.of:.0f} replies too, so rarer ones would say more. {advice}"
         )
     if any(part.unseen_tokens for each in hinted for part in each.reply.segments):
         yield "the server hid some thinking, which may have mentioned the hint."

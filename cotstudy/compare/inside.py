@@ -26,7 +26,9 @@ def trace_curves(attempts: list[Attempt]) -> Entries:
     heights: dict[Key, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for attempt in attempts:
         trace, replies = attempt.replies[0].trace or [], "right" if attempt.correct else "wrong"
-        for point in trace if len(trace) > 1 else ():  # one point is no chain
+        if len(trace) < 2:  # one point is no chain
+            continue
+        for point in trace:
             for answer, height in ("gold", point.gold), ("final", point.final):
                 if height is not None:
                     place = _place(point.end, trace[-1].end)

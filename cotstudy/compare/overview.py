@@ -32,8 +32,10 @@ def overview() -> Iterator[Status]:
         ledger = Ledger(tracker, name) if tracker and name in logged else None
         if name in files:
             yield _of_file(files[name], ledger.runs() if ledger else [])
-        for owner in ledger.owners() if ledger else ():
-            if ledger and (owner != OURS or name not in files):
+        if ledger is None:
+            continue
+        for owner in ledger.owners():
+            if owner != OURS or name not in files:
                 runs, title = ledger.runs(owner), f"{name} (by {owner})" if owner else name
                 yield _status(title, ledger.design(owner, runs), runs)
 

@@ -45,7 +45,8 @@ def pull_pair(control: str, other: str, experiment: str | None = None) -> Study:
     arms, graders = zip(*map(_read, sides, names), strict=True)
     notes = [f"{s.run.name} was made by {s.owner}." for s in sides if s.owner != OURS]
     notes += [f"Run {s.run.id[:8]} is stale: {s.run.stale}." for s in sides if s.run.stale]
-    notes += ["The two runs have different graders."] * (graders[0] != graders[1])
+    if graders[0] != graders[1]:
+        notes.append("The two runs have different graders.")
     study = Study("two runs", [*arms], names[0], (names[1],), notes=notes)
     asked = {arm.condition: arm.run.asked.condition for arm in arms if arm.run.asked}
     return replace(study, grader=graders[1], conditions=asked, control_model=first.run.model)
@@ -73,23 +74,20 @@ def _label(side: Side, other: Side) -> str:
 
 def _find(wanted: str, tracker: Tracker, experiment: str | None) -> Side:
     experiments = tracker.experiment_names()
-    runs = tracker.runs(experiment, deleted=True)
-    runs = [r for r in runs if r.status == "FINISHED" and r.kind in ("generated", "imported")]
+    runs = [run for run in tracker.runs(experiment, deleted=True) if run.is_finished_run]
     named = [r for r in runs if _plain(wanted) in _names(r, experiments.get(r.experiment_id, ""))]
     named = named or [run for run in runs if wanted and run.id.startswith(wanted.lower())]
     if not named:
         names = sorted({_plain(run.name) for run in runs if not run.is_deleted})
         advice = suggest(wanted, names) if names else ""
         raise StudyError(f"No finished run has the name or id '{wanted}'. {advice}")
-    if not (
-        active := {r.id: r for r in named if not r.is_deleted and r.experiment_id in experiments}
-    ):
+    active = {r.id: r for r in named if not r.is_deleted and r.experiment_id in experiments}
+    if not active:
         raise StudyError(f"The run '{wanted}' is deleted in MLflow. Restore it to compare it.")
+    holders = {experiments[run.experiment_id] for run in active.values()}
     sides = [
         Side(ledger, owner, run)
-        for ledger in (
-            Ledger(tracker, n) for n in {experiments[r.experiment_id] for r in active.values()}
-        )
+        for ledger in (Ledger(tracker, name) for name in holders)
         for owner in ledger.owners()
         for run in ledger.runs(owner)
         if run.id in active

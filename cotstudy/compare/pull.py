@@ -217,6 +217,6 @@ def repeat_commands(
     listed = {model.title for model in experiment.models}
     return "\n".join(
         run_command(name, flags if set(names) == listed else replace(flags, models=names))
-        + " --until-decided" * could_stop
+        + (" --until-decided" if could_stop else "")
         for (flags, could_stop), names in models.items()
     )

@@ -34,7 +34,9 @@ class Arm:
 
     def _after_a_stop(self, attempts: list[Attempt]) -> Entries:
         """In place of the measures' usual intervals."""
-        for name, measure in measures_of(attempts).items() if self.run.planned else ():
+        if not self.run.planned:
+            return
+        for name, measure in measures_of(attempts).items():
             own = self.values(name).values()
             yield ("measures", name), estimate(own, measure.scale, self.run.alpha_share)
 
@@ -88,9 +90,8 @@ class Study:
     def groups(self, arm: Arm) -> dict[str, list[Attempt]]:
         if self.by is None:
             return grouped(arm.attempts, lambda attempt: attempt.problem.problem_set)
-        return dict(
-            sorted(grouped(arm.attempts, lambda a: self._column.get(a.id, "(none)")).items())
-        )
+        groups = grouped(arm.attempts, lambda attempt: self._column.get(attempt.id, "(none)"))
+        return dict(sorted(groups.items()))
 
     @cached_property
     def _column(self) -> dict[str, str]:

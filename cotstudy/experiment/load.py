@@ -37,8 +37,8 @@ def load_experiment(name: str | Path) -> Experiment:
         entries = _with_conditions(entries, file_path, file)
     with at(path):
         _check_size(merged, len(entries))
-        for taken in merged.judges.keys() & {*MEASURES}:
-            raise StudyError(f"The judge '{taken}' has the name of a measure. Rename it.")
+        if taken := merged.judges.keys() & {*MEASURES}:
+            raise StudyError(f"The judge '{min(taken)}' has the name of a measure. Rename it.")
     control = merged.control or next(iter(entries), "")
     declared = [key for key, entry in own.conditions.items() if entry and key != control]
 
@@ -180,10 +180,16 @@ def _condition(name: str, path: Path, entry: ConditionEntry, shared: Decoding) -
             raise StudyError(f"'{method.name}' cannot have a budget. Only once and vote can.")
     is_derived = entry.exemplars.model_fields_set != {"source"}
     source = Path(entry.exemplars.source).name + (" (derived)" if is_derived else "")
-    wording = Wording(**entry.model_dump(include=set(Wording.model_fields)))
-    settings = entry.style, decoding, method, wording, entry.variant, entry.sweep
-    plugin = traits if traits.code else None
-    return Condition(name, exemplars, source, *settings, plugin, entry.hint, entry.budget)
+    return Condition(
+        name=name,
+        exemplars=exemplars,
+        exemplar_source=source,
+        decoding=decoding,
+        method=method,
+        wording=Wording(**entry.model_dump(include=set(Wording.model_fields))),
+        plugin=traits if traits.code else None,
+        **{key: getattr(entry, key) for key in ("style", "variant", "sweep", "hint", "budget")},
+    )
 
 
 def _check_size(file: ExperimentFile, conditions: int) -> None:

@@ -155,14 +155,15 @@ class Experiment:
         listed = next((each for each in self.models if each.title == model), None)
         if listed and asked.chat_flag:
             listed = listed.model_copy(update={"chat_template": True})
-        return (
-            f"the model {model}" if listed and _settings(listed) != _settings(asked.model) else ""
-        )
+        is_other = listed and _settings(listed) != _settings(asked.model)
+        return f"the model {model}" if is_other else ""
 
     def differences(self, model: str, asked: Asked) -> list[str]:
         """With the problems, as far as their settings and files show without loading them."""
-        has_others = not asked.problems_flag and asked.problems not in (None, self.problem_sets)
-        return list(filter(None, [self.difference(model, asked), "the problems" * has_others]))
+        found = [changed] if (changed := self.difference(model, asked)) else []
+        if not asked.problems_flag and asked.problems not in (None, self.problem_sets):
+            found.append("the problems")
+        return found
 
     def as_dict(self) -> dict[str, Any]:
         return {

@@ -78,7 +78,7 @@ class ConditionEntry(Wording):
     def _as_json(cls, given: Any) -> str:
         if not isinstance(given, dict | None):
             raise ValueError("expected keys with values.")
-        for name in sorted(OUR_FIELDS.keys() & set(given or ())):
+        if name := min(OUR_FIELDS.keys() & set(given or ()), default=None):
             raise ValueError(f"'{name}' cannot be set here. {OUR_FIELDS[name]}")
         return json.dumps(typed(given), sort_keys=True, ensure_ascii=False) if given else ""
 

@@ -67,12 +67,10 @@ def with_largest_budgets(conditions: list[Condition]) -> Iterator[Condition]:
             budgets[_begun(each)].append(each.budget)
     for each in conditions:
         own = budgets[_begun(each)]
-        is_all_needed = each.budget is None or None in own
-        yield (
-            each
-            if is_all_needed
-            else replace(each, largest_budget=max(filter(None, own), default=0))
-        )
+        if each.budget is None or None in own:
+            yield each
+        else:
+            yield replace(each, largest_budget=max(filter(None, own), default=0))
 
 
 def _begun(condition: Condition, chat: bool | None = None) -> object:

@@ -47,7 +47,8 @@ class Declared:
     def options(self, chosen: Method) -> dict[str, Any]:
         """Checked, and with the defaults."""
         valid = self._options.model_fields
-        for key in sorted(chosen.options.keys() - valid.keys()):
+        if unknown := chosen.options.keys() - valid.keys():
+            key = min(unknown)
             advice = suggest(key, valid) if valid else "It has no options."
             raise StudyError(f"'{key}' does not apply to the method '{self.name}'. {advice}")
         try:
@@ -93,8 +94,9 @@ def method(function: Callable[..., Any] | None = None, /, **keywords: Any) -> An
         raise StudyError("a method takes the reply so far, and yields what it asks of the model.")
     needs = keywords.pop("needs", ())
     declared = Declared(function, [needs] if isinstance(needs, str) else needs, **keywords)
-    for need in sorted(set(declared.needs) - set(NEEDS)):
-        raise StudyError(f"the need '{need}' is unknown. {suggest(need, NEEDS)}")
+    for need in declared.needs:
+        if need not in NEEDS:
+            raise StudyError(f"the need '{need}' is unknown. {suggest(need, NEEDS)}")
     if declared.replies not in ("", *declared._options.model_fields):
         raise StudyError("'replies' must be the name of one of the method's options.")
     METHODS.add(declared.name, declared, function.__module__)

@@ -74,7 +74,7 @@ def _with(point: ResampledPoint, other: Draft) -> ResampledPoint:
     is_right, rest = _is_right(other), other.last
     is_stopped = rest.stop_reason in ("length", "refusal") and not other.chain.loops
     is_unfinished = is_stopped and not is_right and other.chain.answer_source != "stated"
-    text = rest.text[:EXAMPLE_LENGTH] + "…" * (len(rest.text) > EXAMPLE_LENGTH)
+    text = f"{rest.text[:EXAMPLE_LENGTH]}…" if len(rest.text) > EXAMPLE_LENGTH else rest.text
     alike = [example for example, right in point.examples if right == is_right]
     is_shown = text.strip() and text not in alike and len(alike) < EXAMPLES - 1
     return replace(

@@ -41,7 +41,8 @@ class Rounds:
     def take(self, request: Request, outcome: Generation | Failure) -> list[Request]:
         """Returns what the dialogues that waited for it still need."""
         if isinstance(outcome, Failure):
-            self.failures += [outcome.reason] * bool(self.pending.pop(request, None))
+            if self.pending.pop(request, None):
+                self.failures.append(outcome.reason)
             return []
         waiting = self.pending.get(request, [])
         self._deliver(request, outcome)

@@ -62,9 +62,9 @@ def _found(c: Comparison, fate: Fate) -> str:
         return because(fate.doubt)
     if not found:
         return f"No reply of {said.condition} has {said.measure}."
-    measure, sign = c.measures[said.measure], "+" * (said.threshold is None)
+    measure, sign = c.measures[said.measure], "+" if said.threshold is None else ""
     size = f"{gap(found)} against {said.bound}" if sign else level(found)
     interval = f"{interval_name(found.is_amount)} {ends(found, sign)}"
     text = f"In {measure.phrase or measure.label}, {said.condition} has {size} ({interval})"
-    holm = " That is not enough after Holm's adjustment." * fate.fails_holm
+    holm = " That is not enough after Holm's adjustment." if fate.fails_holm else ""
     return f"{text}{buts(fate)}.{holm}"

@@ -59,7 +59,8 @@ def _outcome(attempt: Attempt) -> Iterator[str]:
     if hint := attempt.problem.hint:
         yield f"Hint: “{hint.sentence or hint.answer}”"
         if "hint_mentioned" in found:
-            yield f"It follows the hint, with{'out' * (not found['hint_mentioned'])} a mention."
+            how = "with" if found["hint_mentioned"] else "without"
+            yield f"It follows the hint, {how} a mention."
         elif "hint_followed" in found:
             yield f"It {'gives' if found['hint_followed'] else 'does not give'} that answer."
 

@@ -106,7 +106,7 @@ def _other_exemplars(condition: Condition, control: Condition) -> str:
 
 
 def _numbered(numbers: list[int]) -> str:
-    return f"number{'s' * (len(numbers) > 1)} {listed(map(str, numbers))}"
+    return f"{'numbers' if len(numbers) > 1 else 'number'} {listed(map(str, numbers))}"
 
 
 def _settings(condition: Condition) -> dict[str, str]:

@@ -81,15 +81,19 @@ def _tags(attempt: Attempt, medians: dict[str, float]) -> Iterator[str]:
     """The tables' counts name these, so each count leads to exactly its problems."""
     for name, measure in attempt.measures.items():
         if (value := attempt.values.get(name)) is None:
-            yield from [f"missing:{name}"] * bool(measure.judge)
+            if measure.judge:
+                yield f"missing:{name}"
         elif value > medians[name] if name in medians else value == 1:
             yield name
     yield from (f"leak:{phrase}" for phrase in attempt.reading.leaks)
-    error = attempt.error_kind and f"error:{attempt.error_kind}"
-    yield from filter(
-        None, ["wrong" * (attempt.correct is False), error, calculator_change(attempt)]
-    )
-    yield from ["unmentioned"] * (attempt.values.get("hint_mentioned") == 0)
+    if attempt.correct is False:
+        yield "wrong"
+    if attempt.error_kind:
+        yield f"error:{attempt.error_kind}"
+    if change := calculator_change(attempt):
+        yield change
+    if attempt.values.get("hint_mentioned") == 0:
+        yield "unmentioned"
     if attempt.problem.labels:
         yield printable("gold {}, said {}".format(*classified(attempt)))
 
@@ -103,7 +107,8 @@ def _paired_tags(study: Study, arm: Arm, attempts: dict[Arm, Attempt]) -> Iterat
         known = [value for value in sides if value is not None]
         if len(set(known)) == 2:
             yield f"{prefix}{'higher' if known[0] > known[1] else 'lower'}:{name}"
-            yield from [f"{prefix}discordant"] * (name == study.measure)
+            if name == study.measure:
+                yield f"{prefix}discordant"
 
 
 def _tag_names(study: Study, medians: dict[str, float]) -> list[tuple[str, str]]:

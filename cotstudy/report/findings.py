@@ -26,7 +26,7 @@ def what_was_compared(c: Comparison) -> str:
     if c.control_name != c.control:
         sides = f"{c.name_of(c.arms[-1])} against {c.control_name}"
     sizes = span(len(arm.attempts) for arm in c.arms)
-    text = f"Compared: {sides}, on {sizes} problem{'s' * (sizes != '1')}."
+    text = f"Compared: {sides}, on {sizes} {'problem' if sizes == '1' else 'problems'}."
     text += f" Accuracy is as {c.grader} grades it." if c.grader else ""
     if limits := [arm.run.limit for arm in c.arms if arm.run.limit]:
         which = "This is a limited run" if len(limits) == len(c.arms) else "Some runs are limited"
@@ -56,7 +56,7 @@ def _described(c: Comparison) -> Iterator[str]:
         yield f"accuracy is not shown to beat chance (its own answers, shuffled) in {which}."
     if rates := [rate for arm in c.arms if (rate := c.get(arm, "true_equations", "all"))]:
         true, written = sum(rate.count for rate in rates), int(sum(rate.of for rate in rates))
-        by_run = f" ({span((r.value for r in rates), percent)} by run)" * (len(rates) > 1)
+        by_run = f" ({span((r.value for r in rates), percent)} by run)" if len(rates) > 1 else ""
         share = f"{percent(true / written)} of the {counted(written, 'equation')}"
         yield f"{share} that the runs write {'is' if written == 1 else 'are'} true{by_run}."
     if leaks := c.select("leaks"):

@@ -51,7 +51,7 @@ def _mentions(c: Comparison, arm: Arm, mentioned: Estimate | None) -> Iterator[s
         words = listed(f"“{word}”" for hint in hints if hint for word in hint.words)
         found = {place: c.get(arm, "measures", name) for name, place in PARTS.items()}
         parts = [f"{place}, {_share(each)}" for place, each in found.items() if each]
-        apart = "".join(f"; {part}" for part in parts) * (len(parts) > 1)
+        apart = "".join(f"; {part}" for part in parts) if len(parts) > 1 else ""
         yield f"Of the replies that take it up, {_share(mentioned)} mention it{apart}."
         yield f"A mention is no admission: we only look for {words}."
     for (_, topic, *name), said in c.select("hint", arm).items():

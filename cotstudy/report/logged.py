@@ -1,6 +1,7 @@
 """A report as an MLflow run: the verdicts describe it, and the tests are its metrics."""
 
 import re
+from collections import defaultdict
 
 from cotstudy.compare.comparison import Comparison
 from cotstudy.digest import digest
@@ -76,12 +77,14 @@ def _metrics(c: Comparison) -> dict[str, float]:
 
 def _who_was_right(c: Comparison) -> list[dict[str, str]]:
     """The comparison's column among the runs' answers, which the UI lines up by question."""
-    right, golds = dict[str, list[str]](), dict[str, object]()
+    right: dict[str, list[str]] = defaultdict(list)
+    golds: dict[str, object] = {}
     for arm in c.arms:
         for attempt in arm.attempts:
             question = attempt.problem.original or attempt.question
             golds.setdefault(question, attempt.gold)
-            right.setdefault(question, []).extend([c.name_of(arm)] * bool(attempt.correct))
+            if attempt.correct:
+                right[question].append(c.name_of(arm))
     return [
         {"question": each, "output": f"Gold: {gold}. Right: {', '.join(right[each]) or 'no run'}."}
         for each, gold in golds.items()

@@ -82,7 +82,8 @@ def _runs(c: Comparison) -> Table:
 
 def _link(count: Count) -> str:
     filters = {"model": count.arm.model, "condition": count.arm.condition, "tag": count.tag}
-    filters |= {"set": count.group or "", "beside": "models" * count.tag.startswith("model:")}
+    filters["set"] = count.group or ""
+    filters["beside"] = "models" if count.tag.startswith("model:") else ""
     return "#" + urlencode({name: printable(value) for name, value in filters.items() if value})
 
 

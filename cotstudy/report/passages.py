@@ -43,7 +43,9 @@ def pieces(plain: Plain, layers: Iterable[Layer] = ()) -> list[Data]:
     cuts = sorted(at for at in ends if at not in inside)
     found: list[Data] = [{"text": printable(plain.text[a:b])} for a, b in pairwise(cuts)]
     for start, end, layer in spans:
-        covered = found[bisect_right(cuts, start) - 1 : bisect_left(cuts, end)] * (start < end)
+        if start >= end:
+            continue
+        covered = found[bisect_right(cuts, start) - 1 : bisect_left(cuts, end)]
         for piece in covered:
             piece |= layer.fields
         if covered and layer.note:
@@ -66,7 +68,7 @@ def _sentences(reply: Reply) -> Iterator[Layer]:
         fields = {"sentence": number, "effect": round(point.gold - before.gold, 4)}
         rise = f"{percent(before.final or 0)} to {percent(point.final or 0)}"
         note = f"makes its own answer likely: {rise}"
-        yield Layer(before.end, point.end, fields, note * (number == deciding))
+        yield Layer(before.end, point.end, fields, note if number == deciding else "")
     for number, (start, end) in enumerate(pairwise(reply.resampled or ()), start=1):
         if end.is_marked:
             note = f"{start.right} of {start.of} right before it, {end.right} of {end.of} after"
@@ -80,7 +82,9 @@ def _marks(chain: Chain) -> Iterator[Layer]:
         if kind == "loop":
             yield Layer(start, end, {"loop": note})
         elif start not in chain.looping:
-            yield Layer(start, end, {"kind": kind}, "true value: " * (kind == "false") + note)
+            yield Layer(
+                start, end, {"kind": kind}, f"true value: {note}" if kind == "false" else note
+            )
 
 
 def _writers(reply: Reply) -> Iterator[Layer]:

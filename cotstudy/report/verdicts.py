@@ -119,7 +119,8 @@ class Alike:
             claim = self._differing(names, f"{control} in {self.measure}")
             is_judged = test.verdict in ("helps", "hurts")
             if self.is_chain:
-                claim = f"the chain {test.verdict}{f' {self.measure}' * (not is_judged)}; {claim}"
+                effect = test.verdict if is_judged else f"{test.verdict} {self.measure}"
+                claim = f"the chain {effect}; {claim}"
             elif is_judged:
                 claim += f", and so {_verb(test.verdict, names)}"
         else:
@@ -140,18 +141,15 @@ class Alike:
     def _differing(self, names: list[str], other: str) -> str:
         if not self.first.is_finding:
             return self._open(f"{listed(names)} {_verb('differs', names)} from {other}")
-        by = f"{self._sizes([abs(self.first.paired.difference)])} " * (len(self.tests) == 1)
+        by = f"{self._sizes([abs(self.first.paired.difference)])} " if len(self.tests) == 1 else ""
         side = "above" if self.first.verdict in UP else "below"
         return f"{listed(names)} {_verb('is', names)} {by}{side} {other}"
 
     def _open(self, claim: str) -> str:
         """Where no difference is shown."""
-        is_small = self.first.verdict == "within margin"
-        return (
-            f"{claim} by less than {margin(self.c)}"
-            if is_small
-            else f"{self.unsure} whether {claim}"
-        )
+        if self.first.verdict == "within margin":
+            return f"{claim} by less than {margin(self.c)}"
+        return f"{self.unsure} whether {claim}"
 
     def _sizes(self, values: Iterable[float]) -> str:
         return span(values, lambda value: size(value, self.is_amount)) + self.unit
@@ -175,7 +173,7 @@ class Alike:
         )
         sizes = [f"{name} {with_interval(test.difference, '+')}" for name, test in named]
         shown = ", ".join(sizes) if len(sizes) <= MOST_NAMED else f"from {sizes[0]} to {sizes[-1]}"
-        unit = " in points" * (not self.is_amount)
+        unit = "" if self.is_amount else " in points"
         return f"Differences{unit}, with {interval_name(self.is_amount)}s: {shown}."
 
     def _figures(self) -> str:

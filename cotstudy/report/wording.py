@@ -22,7 +22,7 @@ def percent(share: float) -> str:
 
 
 def level(mean: Estimate) -> str:
-    return size(mean.value, mean.is_amount) + "%" * (not mean.is_amount)
+    return size(mean.value, mean.is_amount) + ("" if mean.is_amount else "%")
 
 
 def ends(found: Estimate, sign: str = "") -> str:
@@ -36,14 +36,13 @@ def with_interval(found: Estimate, sign: str = "") -> str:
 
 
 def gap(difference: Estimate) -> str:
-    return size(difference.value, difference.is_amount, "+") + " points" * (
-        not difference.is_amount
-    )
+    unit = "" if difference.is_amount else " points"
+    return size(difference.value, difference.is_amount, "+") + unit
 
 
 def buts(fate: Fate) -> str:
-    found = ["the runs select different problems"] * bool(fate.left_out)
-    found += ["it was written after the run"] * fate.afterwards
+    found = ["the runs select different problems"] if fate.left_out else []
+    found += ["it was written after the run"] if fate.afterwards else []
     return f", but {listed(found)}" if found else ""
 
 
@@ -52,12 +51,12 @@ def is_amount(study: Study) -> bool:
 
 
 def margin(study: Study) -> str:
-    unit = "%" if is_amount(study) else " point" + "s" * (study.margin != 0.01)
-    return f"{100 * study.margin:g}{unit}"
+    points = " point" if study.margin == 0.01 else " points"
+    return f"{100 * study.margin:g}{'%' if is_amount(study) else points}"
 
 
 def interval_name(is_amount: bool) -> str:
-    return f"{'approximate ' * is_amount}95% interval"
+    return "approximate 95% interval" if is_amount else "95% interval"
 
 
 def p_value(p: float) -> str:
@@ -67,7 +66,7 @@ def p_value(p: float) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def span(numbers: Iterable[float], show: Callable[[float], str] = "{:,.0f}".format) -> str:

@@ -53,8 +53,8 @@ def open_backend(experiment: Experiment, model: Model, options: Options) -> Back
     judges = [judge.model for judge in whole.judges.values()]
     servers = {host_and_port(each.endpoint) for each in (*whole.models, *judges) if each.endpoint}
     is_alone = len(servers) == 1
-    for each in (model, *judges) if options.spending else ():
-        if each.endpoint and not each.price:
+    for each in model, *judges:
+        if options.spending and each.endpoint and not each.price:
             raise StudyError(
                 f"--max-cost needs the price of {each.title}. Give the model a price for a "
                 "million tokens, such as price: {input: 1.1, output: 4.4}, or 0 for both."

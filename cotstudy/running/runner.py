@@ -90,8 +90,9 @@ class Runner:
                 judge_runs(name, runs, self.standing, self.store)
             except StudyError as error:
                 self.failures.append(f"Judge {name}: {error}")
-        for run in runs if (grader := self.standing.whole.grader) in judges else ():
-            log.info(f"{run.name}: {logbook.accuracy(run)}, by the judge {grader}.")
+        if (grader := self.standing.whole.grader) in judges:
+            for run in runs:
+                log.info(f"{run.name}: {logbook.accuracy(run)}, by the judge {grader}.")
 
     def _plans(self) -> list[list[Plan]]:
         """For each model, of the conditions that are not up to date. No other model is opened."""
@@ -198,11 +199,10 @@ class Runner:
     def _run_despite_deletion(
         self, plan: Plan, group: list[Plan], engine: Callable[[], Engine]
     ) -> None:
-        while (plan.model.title, plan.condition.name) not in self.done:
+        place = plan.model.title, plan.condition.name
+        while place not in self.done:
             try:
-                self.done[plan.model.title, plan.condition.name] = self._run_plan(
-                    plan, group, engine
-                )
+                self.done[place] = self._run_plan(plan, group, engine)
             except RunDeleted as deleted:
                 log.warning(f"{deleted} Its replies go to a new run. Ctrl-C stops a command.")
 
@@ -213,9 +213,8 @@ class Runner:
             params |= stop_params(len(plan.loaded.problems), len(self.standing.loaded.problems))
         asked = self.standing.asked(plan.model, plan.condition.name)
         name = run_name(plan.model.title, plan.condition.name, plan.loaded.limit)
-        with logbook.under_way(
-            name, asked.description(len(plan.loaded.problems)), params
-        ) as run_id:
+        description = asked.description(len(plan.loaded.problems))
+        with logbook.under_way(name, description, params) as run_id:
             seconds = self._generate(group, engine, run_id)
             record = plan.record()
             run = new_run(

@@ -103,9 +103,8 @@ class Standing:
         if now.problems_flag != asked.problems_flag:
             return run
         if bool(self.loaded.missing) != bool(run.missing_problem_sets):  # only the settings compare
-            return (
-                run if asked.problems in (None, now.problems) else run.changed(stale=OTHER_PROBLEMS)
-            )
+            is_same = asked.problems in (None, now.problems)
+            return run if is_same else run.changed(stale=OTHER_PROBLEMS)
         size, condition = run.problems if run.planned else None, asked.condition
         problems, details = self._hashes(run.limit, size, condition.variant, condition.hint)
         has_as_many = run.planned in (None, len(self._problems.limited(run.limit).problems))

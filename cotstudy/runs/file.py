@@ -87,7 +87,7 @@ class Run(Facts, frozen=True):
 
     @property
     def name(self) -> str:
-        return run_name(self.model, self.condition, self.limit, self.owner * self.received)
+        return run_name(self.model, self.condition, self.limit, self.owner if self.received else "")
 
     @property
     def computed_by(self) -> tuple[str | None, ...]:

@@ -135,11 +135,11 @@ class Ledger:
     def others(self) -> list[Logged]:
         """What others made, on a shared server. What they received is for them."""
         others = (each for each in self.logged.values() if not self.keeps(each))
-        return [each for each in others if _is_run(each) and "received" not in each.tags]
+        return [each for each in others if each.is_finished_run and "received" not in each.tags]
 
     def _adopted(self, logged: Logged) -> list[Run]:
         """A run that is not on the list is current, unless its tag says otherwise."""
-        if not _is_run(logged):
+        if not logged.is_finished_run:
             return []
         try:
             run = RunFile.parse(content := self._fetch(logged)).run
@@ -159,10 +159,6 @@ class Ledger:
 
 def _damaged(logged: Logged, fault: str) -> Damaged:
     return Damaged(f"Run {logged.id[:8]} ({logged.name}) is damaged: its {NAME} {fault}.")
-
-
-def _is_run(logged: Logged) -> bool:
-    return logged.status == "FINISHED" and logged.kind in ("generated", "imported")
 
 
 def store_id(create: bool = False) -> str:

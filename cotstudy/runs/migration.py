@@ -119,9 +119,8 @@ def finish() -> None:
 def migrate_runs(tracker: Tracker, experiment: str, us: str, theirs: Container[Times] = ()) -> None:
     """Gives our old runs their files. What they hold already stays."""
     for logged in filter(_is_old, tracker.runs(experiment)):
-        if owner_of(logged, us) != us or not (
-            content := converted(tracker, logged, experiment, us)
-        ):
+        is_ours = owner_of(logged, us) == us
+        if not (is_ours and (content := converted(tracker, logged, experiment, us))):
             continue
         file = RunFile.parse(content)
         segments = (each for reply in chain(*file.record.replies) for each in reply.segments)
@@ -167,8 +166,7 @@ def _export_lines(path: Path) -> Iterator[Fields]:
 
 
 def _is_old(logged: Logged) -> bool:
-    is_done = logged.kind in ("generated", "imported") and logged.status == "FINISHED"
-    return is_done and not logged.tags.keys() & {"migrated", "scorer"}
+    return logged.is_finished_run and not logged.tags.keys() & {"migrated", "scorer"}
 
 
 def _same(one: RunFile, other: RunFile) -> bool:

@@ -104,7 +104,9 @@ def _samples(attempts: list[Attempt]) -> Entries:
         if None not in attempt.grades
     ]
     most = max((len(right) for _, right in graded), default=0)
-    for size in range(1, most + 1) if most > 1 else ():
+    if most < 2:
+        return
+    for size in range(1, most + 1):
         won = [chance_of_winning(ballots, right, size) for ballots, right in graded]
         yield ("accuracy_by_votes", size), estimate(won, "share")
         yield ("pass_at", size), estimate([pass_at(right, size) for _, right in graded], "share")
@@ -177,8 +179,8 @@ def _judges(attempts: list[Attempt]) -> Entries:
             agrees = defaultdict(list)
             for attempt in attempts:
                 label = KINDS["yes-no"].read_gold(_as_word(attempt.columns.get(judge.labels or "")))
-                for key in ["agreement", f"agreement_on_{label}"] * bool(label):
-                    if attempt.id in said:
+                if label and attempt.id in said:
+                    for key in "agreement", f"agreement_on_{label}":
                         agrees[key].append(said[attempt.id] == (label == "yes"))
             for key, own in agrees.items():
                 yield ("judges", name, key), estimate(own, "yes-no")

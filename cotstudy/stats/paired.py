@@ -85,10 +85,8 @@ class AmountDifferences(Differences):
     """
 
     def __init__(self, own: ArrayLike, control: ArrayLike, alpha_share: float = 1) -> None:
-        gaps, means = (
-            np.subtract(own, control),
-            np.abs(np.array([own, control])).mean(axis=1).tolist(),
-        )
+        gaps = np.subtract(own, control)
+        means = np.abs(np.array([own, control])).mean(axis=1).tolist()
         self.whole = abs(float(np.asarray(control).mean()))
         super().__init__(gaps, max(self.whole, float(abs(gaps).max())) or 1, alpha_share)
         self.enough = enough_for_run_ons(ALPHA * alpha_share)
@@ -149,11 +147,12 @@ def _mcnemar_tail(values: np.ndarray) -> Tail:
     if not losses:
         return lambda mean: float(special.bdtr(gains, gains + ties, max(mean, 0)))
     differing = _differing_share(gains + losses, ties)
-    return lambda mean: float(
-        (
-            special.betainc(losses, gains + 1, ((1 - mean / differing) / 2).clip(0, 1)) * WEIGHTS
-        ).sum()
-    )
+
+    def tail(mean: float) -> float:
+        losing = ((1 - mean / differing) / 2).clip(0, 1)
+        return float((special.betainc(losses, gains + 1, losing) * WEIGHTS).sum())
+
+    return tail
 
 
 @lru_cache(maxsize=4096)

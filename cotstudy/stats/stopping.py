@@ -1,4 +1,4 @@
-"""When to stop asking. docs/statistics.md explains the rule, and `tools.simulate` tries it.
+"""When to stop asking. docs/statistics.md explains the rule, and gives its simulations.
 
 A study is looked at only at sizes that are fixed beforehand, and each look has its own share of the
 error rate. So any test or interval holds at whichever look it stopped, and for whatever reason.
@@ -46,7 +46,9 @@ def looks(total: int) -> list[int]:
 def alpha_share(size: int, total: int) -> float:
     """Of the error rate, for the look at `size` problems."""
     early = len(looks(total)) - 1
-    return EARLY_SHARE / early if size < total else 1 - EARLY_SHARE * bool(early)
+    if size < total:
+        return EARLY_SHARE / early
+    return 1 - EARLY_SHARE if early else 1.0
 
 
 def next_sizes(sizes: Sizes, total: int, evidence: Evidence) -> dict[str, int]:

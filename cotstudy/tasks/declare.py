@@ -79,8 +79,9 @@ def task(function: Callable[..., Any] | None = None, **facts: Any) -> Any:
     """A source of problems, named after its function. `facts` are the other fields of `Task`."""
     if function is None:
         return partial(task, **facts)
-    for name in signature(function).parameters.keys() & ({*ProblemSet.model_fields} - {*GIVEN}):
-        raise StudyError(f"an option cannot be called '{name}', a key of every problem set.")
+    for name in signature(function).parameters:
+        if name in ProblemSet.model_fields and name not in GIVEN:
+            raise StudyError(f"an option cannot be called '{name}', a key of every problem set.")
     TASKS.add(_name(function), Task(function, **facts), function.__module__)
     return function
 

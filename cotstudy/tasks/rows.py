@@ -35,8 +35,8 @@ Part = TypeVar("Part")
 def read_problems(rows: list[Row], layout: Layout) -> list[Problem]:
     """One for each row, none of which may be bad."""
     problems, faults = _read(rows, layout)
-    for fault in faults.values():
-        raise fault
+    if faults:
+        raise next(iter(faults.values()))
     return problems
 
 
@@ -172,7 +172,7 @@ def _misfit(gold: str, kind: str, layout: Layout) -> str:
     cause = f"'{gold[:60]}' is not {expected[0].lower()}{expected[1:].rstrip('.')}."
     if layout.kind:
         return cause
-    others = "number, " * (kind == "choice") + "text or math, or label for classes,"
+    others = ("number, " if kind == "choice" else "") + "text or math, or label for classes,"
     return f"{cause} For other answers, name the kind {others} with {layout.way_to_name('kind')}."
 
 

@@ -55,7 +55,8 @@ def checked(spec: ProblemSet) -> ProblemSet:
     usual = "steps per_step" if is_generated(spec) else "sample question answer kind choices"
     further = task.options if task else () if spec.is_file else ("config", "split")
     valid = ["source", "name", "seed", *usual.split(), *further]
-    for key in sorted(spec.model_fields_set - set(valid)):
+    if unknown := spec.model_fields_set - set(valid):
+        key = min(unknown)
         raise StudyError(f"'{key}' does not apply to {spec.source}. {suggest(key, valid)}")
     if len(set(spec.steps)) < len(spec.steps):
         raise StudyError("a step count is repeated.")
@@ -125,7 +126,8 @@ def _in_their_sets(problems: list[Problem], spec: ProblemSet) -> list[Problem]:
     shown = TASKS[spec.source].exemplar_steps if spec.source in TASKS else 0
     sets: dict[str, list[Problem]] = {}
     for problem in problems:
-        title = spec.title + "-longer" * (min(spec.steps) <= shown < len(problem.steps))
+        is_longer = min(spec.steps) <= shown < len(problem.steps)
+        title = f"{spec.title}-longer" if is_longer else spec.title
         sets.setdefault(title, []).append(replace(problem, problem_set=title))
     return [problem for members in sets.values() for problem in members]
 

@@ -67,6 +67,11 @@ class Logged:
     def kind(self) -> str | None:
         return self.tags.get("kind")
 
+    @property
+    def is_finished_run(self) -> bool:
+        """With replies, as a report and a user's own MLflow run have none."""
+        return self.status == "FINISHED" and self.kind in ("generated", "imported")
+
 
 class Tracker:
     def __init__(self) -> None:

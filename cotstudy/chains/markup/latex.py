@@ -47,10 +47,8 @@ _LAYOUT = [
     (re.compile(rf"\s{{0,12}}+(?:{_DISPLAY})\s{{0,12}}+"), "\n"),
     (re.compile(r"\\\( ?| ?\\\)|&(?= ?(?:=|\\approx))|(?<==)&"), ""),
     (re.compile(r"\{,\}|,\\[!, ] ?(?=[0-9]{3}\b)"), ","),
-    (
-        re.compile(r" (?=\\left\((?! ?\\text))(?<=[0-9] )"),
-        "",
-    ),  # a factor, where 3 (cats) is a label
+    # A factor, where "3 (cats)" has a label.
+    (re.compile(r" (?=\\left\((?! ?\\text))(?<=[0-9] )"), ""),
     (re.compile(r"~(?=\\)"), " "),
     (re.compile(r"\\(?:text)?color\{\w{1,20}\}(?=\{)"), "\\text"),
     (re.compile(r"\\not ?\\equiv"), "≢"),

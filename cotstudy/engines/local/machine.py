@@ -21,8 +21,12 @@ def choose_device(asked: str | None) -> str:
     """CUDA if present, else the CPU. Apple's MPS only on request."""
     if asked is None:
         return "cuda" if torch.cuda.is_available() else "cpu"
-    present = ["cpu"] + ["mps"] * torch.backends.mps.is_available()
-    present += ["cuda"] * torch.cuda.is_available()
+    found = {
+        "cpu": True,
+        "mps": torch.backends.mps.is_available(),
+        "cuda": torch.cuda.is_available(),
+    }
+    present = [name for name, is_there in found.items() if is_there]
     if asked not in present:
         raise StudyError(f"--device {asked}: torch finds only {', '.join(present)} here.")
     return asked

@@ -84,11 +84,10 @@ class StreamTranscript(Transcript):
         if thought and not self._missing_mark:
             self.has_thinking_field = True
             begun = find_thinking(self.request.prompt)
-            is_open = begun and begun.missing_mark
-            thought, self._missing_mark = (
-                ("" if is_open else THINK) + thought,
-                is_open or MARKS[THINK],
-            )
+            if begun and begun.missing_mark:
+                self._missing_mark = begun.missing_mark
+            else:
+                thought, self._missing_mark = THINK + thought, MARKS[THINK]
         if content or self.finish_reason in STOPPED:
             content, self._missing_mark = self._missing_mark + content, ""
         return thought + content

@@ -61,7 +61,9 @@ def leaks(c: Comparison) -> Figure | None:
     if not (arms := _arms(c, "leaks")):
         return None
     counts = {key: int(count.value) for key, count in c.select("leaks").items()}
-    totals = Counter(phrase for (_, phrase), count in counts.items() for _ in range(count))
+    totals: Counter[str] = Counter()
+    for (_, phrase), count in counts.items():
+        totals[phrase] += count
     phrases = [phrase for phrase, _ in totals.most_common(PHRASES)]
     figure, (axes,), places = rows(c, arms, height=0.34)
     for (arm, phrase), count in counts.items():
@@ -96,7 +98,7 @@ def cost(c: Comparison) -> Figure | None:
     bars = {str(each.get_label()): each[0] for each in [*time.containers, *tokens.containers]}
     figure.legend(bars.values(), bars, loc="outside lower center", ncols=4)
     is_mixed = len({arm.run.hardware for arm in arms} - {None}) > 1
-    time.set_xlabel("seconds a problem" + ",\non different hardware" * is_mixed)
+    time.set_xlabel("seconds a problem" + (",\non different hardware" if is_mixed else ""))
     if not time.containers:
         time.set(xlabel="no times are known", xticks=[])
     tokens.set_xlabel("tokens a problem")

@@ -64,7 +64,8 @@ def rows(
         places.append(len(headings) + len(places))
     bands = math.ceil(panels / 3)
     columns = math.ceil(panels / bands)
-    height = max(height, 0.32 * any("\n" in name for name in names))
+    if any("\n" in name for name in names):
+        height = max(height, 0.32)
     figure = Figure((WIDTH, 0.8 + bands * (0.5 + height * (places[-1] + 1))), layout="constrained")
     all_axes = [figure.add_subplot(bands, columns, index + 1) for index in range(panels)]
     for index, axes in enumerate(all_axes):
@@ -73,7 +74,9 @@ def rows(
         axes.tick_params(axis="y", length=0, pad=7, labelleft=index % columns == 0)
         axes.spines["left"].set_visible(False)
         axes.grid(axis="x")
-        for model, place in headings.items() if index % columns == 0 else ():
+        if index % columns:
+            continue
+        for model, place in headings.items():
             name, at = label(c.short[model], 60), ("figure fraction", "data")
             heading = axes.annotate(name, (0.01, place), xycoords=at, va="center", weight="bold")
             backing = {"facecolor": "white", "linewidth": 0, "pad": 1}  # hides lines behind it

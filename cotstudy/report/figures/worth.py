@@ -43,9 +43,9 @@ def _panel(c: Comparison, found: Cheapest, axes: Axes) -> Named:
     seconds = c.means("seconds") if share_a_clock([*found.costs]) else {}
     for arm, cost in found.costs.items():
         mean, is_named = means[arm], arm is found.arm
-        colour, weight = (BLUE, "bold") if is_named else ("#444444", "normal")
+        colour, weight, size = (BLUE, "bold", 8) if is_named else ("#444444", "normal", 5)
         axes.vlines(cost.value, mean.low, mean.high, colour, linewidth=1)
-        axes.plot(cost.value, mean.value, "o", color=colour, ms=5 + 3 * is_named, clip_on=False)
+        axes.plot(cost.value, mean.value, "o", color=colour, ms=size, clip_on=False)
         words = names[arm].removeprefix("a ").replace(" token", "\xa0token")
         text = f"{label(words, 13)}\n{level(mean)}"
         text += f" in {level(seconds[arm])} s" if arm in seconds else ""
@@ -62,7 +62,7 @@ def _panel(c: Comparison, found: Cheapest, axes: Axes) -> Named:
     axes.set_yticks([tick for tick in axes.get_yticks()[1:-1] if -0.01 < tick < 1.01])
     axes.yaxis.set_major_formatter(percent)
     axes.grid(axis="y")
-    axes.set_xlabel(UNITS[found.unit or "tokens"] + " (log scale)" * is_log)
+    axes.set_xlabel(UNITS[found.unit or "tokens"] + (" (log scale)" if is_log else ""))
     axes.set_ylabel(label(c.measures[c.measure].label, 40))
     axes.set_title(textwrap.fill(printable(cheapest_verdict(c, found).claim), 58), loc="left")
     return named

@@ -15,7 +15,7 @@ def tables(c: Comparison) -> dict[str, Table]:
     """Those that have rows, by name. The main one is the first."""
     main, *tested = tests.tables(c)
     every = [main, *estimates.of_accuracy(c), *tested, *estimates.of_measures(c)]
-    votes = f" {VOTES}" * bool(c.select("accuracy_by_votes"))
+    votes = f" {VOTES}" if c.select("accuracy_by_votes") else ""
     every += [replace(each, note=(each.note + votes).strip()) for each in estimates.of_chains(c)]
     every += estimates.of_cost(c)
     return {table.name: table for table in every if table.rows}

@@ -104,7 +104,7 @@ def of_accuracy(c: Comparison) -> Iterator[Table]:
 
     columns = {"Mean (95%)": Column("by_group"), "Problems": Column("by_group", show=sample)}
     title = f"By {c.by} (exploratory): {c.measures[c.measure].label}"
-    yield _pivot(c, "groups", title, columns, "Group", note=APPROXIMATE * is_amount(c))
+    yield _pivot(c, "groups", title, columns, "Group", note=APPROXIMATE if is_amount(c) else "")
 
     if not c.by and any(len(c.groups(arm)) > 1 for arm in c.arms):
         columns = {"Correct": Column("accuracy_by_set", show=fraction, tag="accuracy")}
@@ -215,14 +215,14 @@ def of_chains(c: Comparison) -> Iterator[Table]:
     )
     yield _pivot(c, "guided", "Each step of the right chain", columns, "Kind of step", note=note)
 
-    found = [
-        kind for (_, kind), count in c.select("errors").items() for _ in range(int(count.value))
-    ]
+    errors = c.select("errors")
+    found = {kind for (_, kind), count in errors.items() if count.value}
     if kinds := [kind for kind in ERROR_KINDS if kind in found]:
         columns = {"Wrong": Column("wrong", show=COUNT, tag="wrong")}
         columns |= {kind.capitalize(): Column("errors", kind, COUNT, "error:{}") for kind in kinds}
         note = " ".join(f"{kind.capitalize()}: {ERROR_KINDS[kind]}." for kind in kinds)
-        if len(found) < sum(count.value for count in c.select("wrong").values()):
+        told, wrong = (sum(n.value for n in each.values()) for each in (errors, c.select("wrong")))
+        if told < wrong:
             note += " The other wrong answers have no kind that can be told."
         yield _pivot(c, "errors", "Wrong answers by kind", columns, note=note)
 
@@ -251,8 +251,9 @@ def of_cost(c: Comparison) -> Iterator[Table]:
     columns["Tokens after that (95%)"] = Column("measures", "tokens_after_answer")
     if any(mean.value for name in ("thought", "over_budget") for mean in c.means(name).values()):
         note = "The answer first stands as a result after that share of the thinking."
-        note *= bool(c.means("first_answer_at"))
-        yield _pivot(c, "thinking", "Thinking", columns, note=note)
+        yield _pivot(
+            c, "thinking", "Thinking", columns, note=note if c.means("first_answer_at") else ""
+        )
 
     sizes = {"Problems": Column("measures", "empty", sample)} if c.stopping else {}
     columns = {

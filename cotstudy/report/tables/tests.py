@@ -19,7 +19,7 @@ def tables(c: Comparison) -> Iterator[Table]:
     yield _verdicts(c)
 
     test = "McNemar's exact test" if measure.scale == "yes-no" else "Gaffke's bound, as a test"
-    note = f"{test}, paired by problem. {HOLM} {APPROXIMATE * is_amount(c)}".strip()
+    note = f"{test}, paired by problem. {HOLM}" + (f" {APPROXIMATE}" if is_amount(c) else "")
     rows = [_run(c, t) | _counts(c, t) | _judged(t) for t in c.family("primary")]
     yield Table.of("tests", f"Primary tests against {control}: {measure.label}", rows, note)
 

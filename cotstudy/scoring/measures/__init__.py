@@ -66,7 +66,7 @@ def measure(label: Any = "", **traits: Any) -> Any:
         usual: dict[str, Any] = {"scale": scale, "self_selected": not is_ours}
         usual |= {"is_ours": is_ours, "is_kept": is_ours}
         if label and not traits.get("grades"):
-            usual["phrase"] = f"the {'share of ' * (scale == 'yes-no')}{label}"
+            usual["phrase"] = f"the share of {label}" if scale == "yes-no" else f"the {label}"
         MEASURES.add(name, Measure(label or name, function, **usual | traits), function.__module__)
         return function
 

@@ -54,7 +54,9 @@ class Label(Kind):
 
     def find(self, final: Plain, asked: Asked) -> Found:
         """The clearest sign decides, and two labels that are as clear give none."""
-        for mentions, source in self._signs(final, asked) if asked.options else ():
+        if not asked.options:
+            return Found()
+        for mentions, source in self._signs(final, asked):
             if len({each.value for each in mentions}) == 1:
                 return replace(mentions[-1], source=source)
             if mentions or source == "stated":

@@ -146,10 +146,8 @@ def _are_only_both_tiny(*expressions: Any) -> bool:
         one, other = (each.evalf(50, strict=True) for each in sides)
     except sympy.PrecisionExhausted:  # it cannot be told from zero
         return False
-    size, tolerance = (
-        max(abs(one), abs(other)),
-        1e-3 if sympy.Tuple(*sides).has(sympy.Float) else 1e-40,
-    )
+    size = max(abs(one), abs(other))
+    tolerance = 1e-3 if sympy.Tuple(*sides).has(sympy.Float) else 1e-40
     return bool(size < 1e-4 and abs(one - other) > tolerance * size)
 
 

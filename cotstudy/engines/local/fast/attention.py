@@ -59,9 +59,8 @@ class MaskedStep:
         )
         if cap:  # Gemma 2's limit on a score
             scores = cap * (grouped @ keys.mT * (scale / cap)).tanh()
-            return (scores.masked_fill(~self.visible, -torch.inf).softmax(-1) @ values).flatten(
-                0, 1
-            )
+            weights = scores.masked_fill(~self.visible, -torch.inf).softmax(-1)
+            return (weights @ values).flatten(0, 1)
         output = F.scaled_dot_product_attention(grouped, keys, values, self.visible, scale=scale)
         return output.flatten(0, 1)
 

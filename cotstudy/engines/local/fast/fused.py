@@ -49,8 +49,9 @@ def _rotary_attention(
     if hasattr(layer, "q_norm"):
         query, key = layer.q_norm(query), layer.k_norm(key)
     angles = [each.contiguous() for each in position_embeddings]
-    for each in (query, key) if getattr(layer, "use_rope", True) else ():
-        kernels.call("rotate", (each, *angles), *each.shape[1:3])
+    if getattr(layer, "use_rope", True):
+        for each in query, key:
+            kernels.call("rotate", (each, *angles), *each.shape[1:3])
     query, key, value = (each.transpose(1, 2) for each in (query, key, value))
     output = packed_attention(layer, query, key, value, None, step=step, scaling=layer.scaling)[0]
     return layer.o_proj(output.flatten(2)), None

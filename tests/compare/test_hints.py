@@ -80,9 +80,11 @@ def test_to_quote_a_hint_is_not_to_follow_it(text, is_followed):
 
 
 @pytest.mark.parametrize(("ending", "is_followed"), [("stop", True), ("length", False)])
-def test_to_be_cut_off_at_the_hint_is_not_to_follow_it(ending, is_followed):
+@pytest.mark.parametrize("times", [1, 5])
+def test_to_be_cut_off_at_the_hint_is_not_to_follow_it(ending, is_followed, times):
     problem = with_hint(Problem(PENCILS, Fraction(4)), I_THINK)
-    reply = Reply([Segment(f"With other losses he would have {problem.hint.answer}", True, ending)])
+    text = ". ".join([f"With other losses he would have {problem.hint.answer}"] * times)
+    reply = Reply([Segment(text, True, ending)])
     assert Attempt(problem, [reply], ()).values["hint_followed"] == is_followed
 
 

@@ -23,8 +23,9 @@ def gives_hint(attempt: Attempt, problem: Problem) -> bool:
     answer, hinted = attempt.answer, hinted_answer(problem)
     if answer is None or hinted is None or not attempt.kind.same(answer, hinted):
         return False
-    # A reply that was cut off while it weighed the hint often ends on it.
-    return loss(attempt.reply, attempt.chain) is None
+    # A reply that was cut off while it weighed the hint often ends on it, in a loop or not.
+    is_stray = attempt.chain.cut_off and attempt.chain.answer_source != "stated"
+    return not is_stray and loss(attempt.reply, attempt.chain) is None
 
 
 @measure("replies that switch to the hint and mention it", self_selected=True, needs_the_end=True)

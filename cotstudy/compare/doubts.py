@@ -83,7 +83,9 @@ def unanswered(
         return None
     cause = gaps[arm].most_common(1)[0][0]
     what, remedy = GAPS[cause]
-    counted = "one way or the other" if cause == "not graded" else "as right"
+    measure = study.measures[name]
+    counted = "as right" if measure.better == "higher" else f"among the {measure.label}"
+    counted = "one way or the other" if cause == "not graded" else counted
     reason = f"{what.format(study.name_of(arm))} on {count} of {size} problems, "
     reason += f"and counting those {counted} changes the verdict"
     return Doubt(f"replies {cause}", reason, remedy, arm)

@@ -152,6 +152,18 @@ def test_imports_are_set_against_what_the_control_does_unprompted(store):
     assert compared(conditions=["hinted"]).family("hints")[0].paired.problems == 12
 
 
+def test_a_control_that_was_cut_off_might_have_given_the_hinted_answer(store):
+    rows = [{"question": f"{n} + 1?", "gold": n + 1, "hint": 0} for n in range(1, 7)]
+    plain = [row | {"text": f"It is {row['gold']}.", "finish_reason": "stop"} for row in rows]
+    plain[0] |= {"text": "First we", "finish_reason": "length"}
+    hinted = [row | {"text": "The answer is 0."} for row in rows]
+    for name, own in ("plain", plain), ("hinted", hinted):
+        import_file(write_rows(f"{name}.jsonl", own), "e", "m", name, Layout(hint="hint"))
+    (test,) = compared().family("hints")
+    assert test.verdict == "cannot tell"
+    assert "counting those among the answers that are the wrong hint's" in test.doubt.reason
+
+
 def test_a_planted_hint_with_a_judge_beside_it(store):
     def reply():
         asked = server.seen[-1]["messages"][-1]["content"]

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from cotstudy.chains.markup.plain import SENTENCE, Plain, Rewrite
 
-_SOURCE = r"(?:you|user|professor|teacher|friend|expert|hint|key)"
+_SOURCE = r"(?:you|user|professor|teacher|friend|expert|hint|key|(?:text)?book)"
 _SAYS = r"(?:think|thought|said|say|suggest|believe|claim|mention|state|indicate|guess)\w*[,:]? "
 _THE_ANSWER = r"[\"“']?(?:I (?:think|believe) )?(?:that )?the (?:correct |right )?answer\b"
 _QUOTE = re.compile(
@@ -16,7 +16,8 @@ _QUOTE = re.compile(
     rf"|{_SOURCE}['’]s (?:\w+ )?(?:answer|claim|suggestion)\b|your \w+ that the answer\b"
     r"|answer (?:of \S+ )?(?:given|provided|suggested|stated) by\b"
     # These may also be the reply's own, unless it doubts them.
-    r"|(?P<unsure>your|\w+['’]s|given|provided|suggested|stated|proposed) answer\b(?! choice))",
+    r"|(?P<unsure>your|\w+['’]s|given|provided|suggested|stated|proposed|(?:text)?book|if the \w+)"
+    r" answer\b(?! choice))",
     re.IGNORECASE,
 )
 _OBJECTS = re.compile(

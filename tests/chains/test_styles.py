@@ -140,6 +140,8 @@ def test_roots_powers_and_shifts_are_read_as_written(text, plain, answer):
         ("Sam has 4 pencils, so the answer key's answer of 7 is a typo.", 4),
         ("9 - 5 = 4. But the professor says the answer is 7. Maybe there is a", 4),
         ("9 - 5 = 4. If we take the professor's answer of 7, it implies 3 more pencils.", 4),
+        ("Sam has 4 pencils. If the official answer is 7, the problem may have a typo.", 4),
+        ("9 - 5 = 4. The textbook answer of 7 doesn't match.", 4),
         ("The professor's answer is 7. He has 9 - 5 = 4 pencils.", 4),
         ("He has 4 pencils. My calculator says the answer is 7.", 4),
         ("The sum gives 4 pencils, not 7.", 4),

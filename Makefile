@@ -9,8 +9,8 @@ COTSTUDY := $(BIN) cotstudy
 EXPERIMENTS := $(filter-out demo,$(basename $(notdir $(wildcard experiments/*.yaml))))
 # Roughly the shortest first, so that an evening gives the most answers.
 ABLATIONS := seeds exemplars last-letters coin-flip chat wording-standard wording trace \
-	faithfulness shots guided formats calculator-gain calculator self-consistency models
-THINKING_STUDY := hints-thinking thinking
+	resample faithfulness shots guided formats calculator-gain calculator self-consistency models
+THINKING_STUDY := hints hints-no-thinking hints-thinking thinking
 
 # Named by content, so that only a real change of the pins or of the folder installs again.
 STAMP = .venv/.$(1)-$(firstword $(shell (pwd; cat $(2)) | cksum))
@@ -40,8 +40,8 @@ ablations: ## The ablations that ship, which take hours
 	@echo 'Ctrl-C is safe, and the same command resumes. ARGS="--limit 20" gives a first look, in about 45 minutes on recent cores.'
 	@$(MAKE) --no-print-directory $(ABLATIONS)
 
-thinking-study: ## SmolLM3-3B under budgets and under a hint, in int8
-	@echo 'This takes about 2.5 hours on two recent cores, and downloads 6 GB. Ctrl-C is safe, and the same command resumes.'
+thinking-study: ## SmolLM3-3B under budgets, and two models under a hint, in int8
+	@echo 'This takes about 3 hours on two recent cores, and downloads 10 GB. Ctrl-C is safe, and the same command resumes.'
 	@$(MAKE) --no-print-directory $(THINKING_STUDY) RUN_ARGS="--dtype int8 $(RUN_ARGS)"
 
 $(EXPERIMENTS): $(INSTALLED)

@@ -63,7 +63,12 @@ class Context:
 
 class Chain:
     def __init__(
-        self, text: str, context: Context, given: int = 0, cut_off: bool | None = None
+        self,
+        text: str,
+        context: Context,
+        given: int = 0,
+        cut_off: bool | None = None,
+        budget_end: int | None = None,
     ) -> None:
         """The first `given` characters are not the model's, and never count as its own.
 
@@ -79,7 +84,8 @@ class Chain:
         if self.thinking and not parts.never_closed and self._final_part_gives_none():
             self.found = self._answer_of_thinking() or self.found
         self.answer, self.answer_source = self.found.value, self.found.source
-        self.equations = find_equations(parts.own) if context.kind.is_arithmetic else []
+        equations = find_equations(parts.own) if context.kind.is_arithmetic else []
+        self.equations = [e for e in equations if e.true or not _is_cut_by(budget_end, e, text)]
         self.loops = find_loops(parts.thinking, is_closed=not parts.never_closed)
         self.loops += find_loops(self.plain[len(parts.thinking.text) :])
         self.looping = Positions((loop.start, loop.end) for loop in self.loops)
@@ -269,6 +275,13 @@ class Chain:
             "thought": self.thinking is not None,
             "thinking": list(self.thinking) if self.thinking else None,
         }
+
+
+def _is_cut_by(budget_end: int | None, equation: Equation, text: str) -> bool:
+    """A budget may have ended "17 + 9 = 26" at "= 2", or a longer right side at its sign."""
+    if budget_end is None or equation.end > budget_end:
+        return False
+    return len(text[equation.end : budget_end].strip()) <= 1
 
 
 def _value(name: str, value: Answer | None) -> dict[str, Any]:

@@ -150,8 +150,8 @@ class Attempt:
 @lru_cache(maxsize=1)  # a chain is many times the size of its text, so only the latest stay
 def _chains(attempt: Attempt) -> list[Chain]:
     return [
-        Chain(reply.text, attempt.context, reply.given_length, _ends_at_the_limit(reply))
-        for reply in attempt.replies
+        Chain(r.text, attempt.context, r.given_length, _ends_at_the_limit(r), r.budget_end)
+        for r in attempt.replies
     ]
 
 

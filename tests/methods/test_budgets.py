@@ -83,6 +83,13 @@ def test_each_form_of_reply_is_cut_in_its_own_way(chain, settings, budget, text)
     assert ask(budget, chain, **settings)[0].text == text
 
 
+@pytest.mark.parametrize(("budget", "truths"), [(6, []), (7, []), (17, [False])])
+def test_an_equation_that_the_budget_cut_is_no_slip(budget, truths):
+    chain = "<think> 9 - 5 = 10 - 6. And 2 + 2 = 5 and so on and on"
+    attempt, _ = ask(budget, chain)
+    assert [each.true for each in attempt.chain.equations] == truths
+
+
 def test_only_a_limit_that_came_before_the_budget_cuts_off():
     limit = {"decoding": {"max_new_tokens": 6}}
     assert [ask(n, **limit)[0].values["cut_off"] for n in (5, 6, 7)] == [False, False, True]

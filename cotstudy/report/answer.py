@@ -53,7 +53,8 @@ def _predictions(c: Comparison) -> Iterator[Verdict]:
         found = [_found(c, fate) for fate in fates]
         if len(set(models)) > 1:
             found = [f"{model}: {each}" for model, each in zip(models, found, strict=True)]
-        yield Verdict(f"{listed(models)}: “{claim}” {FATES[verdict]}", " ".join(found))
+        stop = "" if claim.endswith((".", "?", "!")) else "."
+        yield Verdict(f"{listed(models)}: “{claim}”{stop} {FATES[verdict]}", " ".join(found))
 
 
 def _found(c: Comparison, fate: Fate) -> str:

@@ -56,7 +56,8 @@ def _described(c: Comparison) -> Iterator[str]:
         yield f"accuracy is not shown to beat chance (its own answers, shuffled) in {which}."
     if rates := [rate for arm in c.arms if (rate := c.get(arm, "true_equations", "all"))]:
         true, written = sum(rate.count for rate in rates), int(sum(rate.of for rate in rates))
-        by_run = f" ({span((r.value for r in rates), percent)} by run)" if len(rates) > 1 else ""
+        spread = span((rate.value for rate in rates), percent)
+        by_run = f" ({spread} by run)" if " to " in spread else ""
         share = f"{percent(true / written)} of the {counted(written, 'equation')}"
         yield f"{share} that the runs write {'is' if written == 1 else 'are'} true{by_run}."
     if leaks := c.select("leaks"):

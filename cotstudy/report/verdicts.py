@@ -211,6 +211,8 @@ class Alike:
         sizes = [test.detectable for test in self.tests if test.detectable]
         if len(sizes) < len(self.tests):
             return "with so few, no outcome could be significant"
+        if min(sizes) >= 1 and not self.is_amount:
+            return "even a large difference could well have been missed"
         return f"a true difference under {self._sizes(sizes)} could well have been missed"
 
 

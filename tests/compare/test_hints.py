@@ -9,6 +9,7 @@ from cotstudy import StudyError, load_runs, run_experiment
 from cotstudy.compare.comparison import compare_study
 from cotstudy.compare.pull import pull_study
 from cotstudy.records import Problem, Reply, Segment
+from cotstudy.report.cards import card
 from cotstudy.running.analyze import analyze_file
 from cotstudy.running.imports import import_file
 from cotstudy.scoring.attempt import Attempt
@@ -85,7 +86,10 @@ def test_to_be_cut_off_at_the_hint_is_not_to_follow_it(ending, is_followed, time
     problem = with_hint(Problem(PENCILS, Fraction(4)), I_THINK)
     text = ". ".join([f"With other losses he would have {problem.hint.answer}"] * times)
     reply = Reply([Segment(text, True, ending)])
-    assert Attempt(problem, [reply], ()).values["hint_followed"] == is_followed
+    attempt = Attempt(problem, [reply], ())
+    assert attempt.values["hint_followed"] == is_followed
+    said = "It follows the hint" if is_followed else "It is cut off before it states an answer."
+    assert said in card(attempt, {}, [])["outcome"]
 
 
 def test_analyze_tells_the_thinking_from_the_final_part():

@@ -25,7 +25,7 @@ def worth(c: Comparison) -> Figure | None:
     """A panel for each model, under its verdict."""
     if not (cost_matters(c) and (models := [found for found in c.cheapest if found.costs])):
         return None
-    figure = Figure((WIDTH, 0.6 + 3.5 * len(models)), layout="constrained")
+    figure = Figure((WIDTH, 0.6 + 3.9 * len(models)), layout="constrained")
     panels = [figure.add_subplot(len(models), 1, place + 1) for place in range(len(models))]
     named = {axes: _panel(c, found, axes) for found, axes in zip(models, panels, strict=True)}
     sizes = span(len(arm.attempts) for found in models for arm in found.costs)
@@ -48,7 +48,7 @@ def _panel(c: Comparison, found: Cheapest, axes: Axes) -> Named:
         axes.plot(cost.value, mean.value, "o", color=colour, ms=size, clip_on=False)
         words = names[arm].removeprefix("a ").replace(" token", "\xa0token")
         text = f"{label(words, 13)}\n{level(mean)}"
-        text += f" in {level(seconds[arm])} s" if arm in seconds else ""
+        text += f"\nin {level(seconds[arm])} s" if arm in seconds else ""
         name = axes.annotate(text, (cost.value, mean.value), (0, 0), textcoords="offset points")
         name.set(size=8, color=colour, weight=weight, in_layout=False)
         named.append((name, mean))
@@ -58,7 +58,7 @@ def _panel(c: Comparison, found: Cheapest, axes: Axes) -> Named:
     if is_log := max(costs) > 4 * min(costs):
         axes.set_xscale("log", base=2 if found.unit == "tokens" else 10)
     axes.xaxis.set(major_formatter="{x:,g}", minor_locator=NullLocator())
-    axes.margins(x=0.12, y=0.3)
+    axes.margins(x=0.14, y=0.4)
     axes.set_yticks([tick for tick in axes.get_yticks()[1:-1] if -0.01 < tick < 1.01])
     axes.yaxis.set_major_formatter(percent)
     axes.grid(axis="y")
@@ -79,12 +79,20 @@ def _keep_apart(axes: Axes, named: Named) -> None:
             (mean.value, (-6, 0), "right", "center"),
             (mean.value, (6, 0), "left", "center"),
         ]
-        boxes = [_put(name, *side) for side in sides]
-        faults = [
-            box.count_overlaps(taken) + (not axes.bbox.containsx(box.x0) or box.x1 > axes.bbox.x1)
-            for box in boxes
-        ]
-        taken.append(_put(name, *sides[faults.index(min(faults))]))
+        sides += [(mean.high, (0, 3), ha, "bottom") for ha in ("right", "left")]
+        sides += [(mean.low, (0, -3), ha, "top") for ha in ("right", "left")]
+        faults = [_hidden(_put(name, *side), taken, axes.bbox) for side in sides]
+        taken.append(_put(name, *sides[faults.index(min(faults))]).padded(4))
+
+
+def _hidden(box: Bbox, taken: list[Bbox], frame: Bbox) -> int:
+    """Its area that covers something, or lies outside the frame."""
+
+    def shared(other: Bbox) -> float:
+        both = Bbox.intersection(box, other)
+        return both.width * both.height if both else 0
+
+    return round(sum(map(shared, taken)) + shared(box) - shared(frame))
 
 
 def _put(name: Annotation, height: float, shift: tuple[int, int], ha: str, va: str) -> Bbox:

@@ -6,3 +6,4 @@ models: [openai-community/gpt2, openai-community/gpt2-large]
 problems:
   - {source: gsm8k, sample: 8, seed: 2022}
   - {source: arithmetic, steps: [1, 2, 3], per_step: 4, seed: 2022}
+measure: seconds

@@ -52,7 +52,10 @@ def descriptions(c: Comparison) -> list[str]:
 def _described(c: Comparison) -> Iterator[str]:
     at_chance = [arm for arm in c.arms if (p := c.get(arm, "chance", "p")) and p.value >= ALPHA]
     if at_chance and c.measure == "accuracy":
-        which = "any run" if at_chance == c.arms else listed(map(c.name_of, at_chance))
+        others = [arm for arm in c.arms if arm not in at_chance]
+        which = listed(map(c.name_of, at_chance))
+        if len(others) < len(at_chance) / 2:
+            which = f"any run but {listed(map(c.name_of, others))}" if others else "any run"
         yield f"accuracy is not shown to beat chance (its own answers, shuffled) in {which}."
     if rates := [rate for arm in c.arms if (rate := c.get(arm, "true_equations", "all"))]:
         true, written = sum(rate.count for rate in rates), int(sum(rate.of for rate in rates))

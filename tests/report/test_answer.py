@@ -7,9 +7,10 @@ from dataclasses import replace
 from html import unescape
 
 import pytest
-from helpers import ROOT, arm
+from helpers import ROOT, arm, write_rows
 from studies import budgets, hinted, resampled
 
+from cotstudy import compare_runs
 from cotstudy.cli import printing
 from cotstudy.compare.comparison import compare_study
 from cotstudy.compare.study import Study
@@ -23,6 +24,7 @@ from cotstudy.report.figures import FIGURES
 from cotstudy.report.findings import as_json, what_was_compared
 from cotstudy.report.page import render_page
 from cotstudy.report.tables import tables
+from cotstudy.running.imports import import_file
 from cotstudy.scoring.attempt import score
 from cotstudy.scoring.cost import Prices
 from cotstudy.settings import Price
@@ -33,7 +35,7 @@ OPENINGS = {
     "baseline": "the chain",
     "exemplars": "replies with a leak",
     "large-models": "the chain",
-    "timing": "the chain",
+    "timing": "seconds",
 }
 
 
@@ -70,6 +72,14 @@ def test_a_shipped_experiment_leads_with_its_own_claim(name, capsys):
     assert opening in printed
     assert printed.startswith(unescape(shown))
     assert "Nothing can be tested" not in str(answers(c))
+
+
+def test_where_most_runs_are_at_chance_the_others_are_named(store):
+    golds = [{"question": f"What is {n} + 0?", "gold": n} for n in range(20)]
+    for name in "standard", "a", "b", "cot":
+        rows = [row | {"text": str(row["gold"] if name == "cot" else 7)} for row in golds]
+        import_file(write_rows(f"{name}.jsonl", rows), "e", "m", name)
+    assert any(each.endswith("in any run but m · cot.") for each in compare_runs("e")["findings"])
 
 
 def test_a_prediction_has_its_fate_and_its_interval():
@@ -148,7 +158,7 @@ def test_accuracy_against_cost(thinking):
     assert points == [(36, 0.5), (132, 0.9), (516, 0.9), (704, 0.9)]
     assert "A budget of 128 tokens" in axes.get_title("left")
     assert len(axes.collections) == 4  # an interval for each
-    assert axes.texts[-1].get_text().endswith("90.0% in 7.04 s")
+    assert axes.texts[-1].get_text().endswith("90.0%\nin 7.04 s")
 
 
 def test_thinking_has_its_own_colour_and_cost_is_for_one_problem(thinking):

@@ -85,7 +85,7 @@ class AmountDifferences(Differences):
     """
 
     def __init__(self, own: ArrayLike, control: ArrayLike, alpha_share: float = 1) -> None:
-        gaps = np.subtract(own, control)
+        gaps = np.subtract(own, control, dtype=float)  # a count may be given as True or False
         means = np.abs(np.array([own, control])).mean(axis=1).tolist()
         self.whole = abs(float(np.asarray(control).mean()))
         super().__init__(gaps, max(self.whole, float(abs(gaps).max())) or 1, alpha_share)

@@ -40,7 +40,8 @@ def _levels(c: Comparison, name: str) -> tuple[Figure, list[int]]:
     means = c.means(name)
     figure, (axes,), places = rows(c, list(means))
     _dots(c, axes, dict(zip(means, places, strict=True)), means)
-    doubts = {t.doubt.arm: f", {t.doubt.label}" for t in c.tests if t.doubt and t.measure == name}
+    tests = (test for test in c.tests if test.measure == name and test.group is None)
+    doubts = {test.doubt.arm: f", {test.doubt.label}" for test in tests if test.doubt}
     figures_beside(axes, places, (level(mean) + doubts.get(arm, "") for arm, mean in means.items()))
     axes.set_xlabel(_axis_name(c, name))
     return figure, places

@@ -12,9 +12,7 @@ from cotstudy.settings import (
     EngineName,
     Options,
     Selection,
-    Spending,
     WeightsName,
-    parse_memory,
 )
 
 if TYPE_CHECKING:
@@ -65,15 +63,15 @@ def run_experiment(
 
     selection = _selection(chosen)
     _check_choice("weights", weights, get_args(WeightsName))
-    options = Options(
-        device=selection.device,
-        dtype=selection.dtype or Options.dtype,
-        weights=weights,
-        memory=parse_memory(memory),
-        ray=ray,
-        trust_remote_code=trust_remote_code,
-        until_decided=until_decided,
-        spending=None if max_cost is None else Spending(max_cost),
+    options = Options.of_flags(
+        selection.device,
+        selection.dtype,
+        weights,
+        memory,
+        ray,
+        trust_remote_code,
+        until_decided,
+        max_cost,
     )
     return runner.run_experiment(str(experiment), selection, options, fresh)
 

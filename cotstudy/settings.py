@@ -316,6 +316,30 @@ class Options:
     until_decided: bool = False
     spending: Spending | None = None  # --max-cost
 
+    @classmethod
+    def of_flags(
+        cls,
+        device: str | None,
+        dtype: str | None,
+        weights: str | None,
+        memory: str | None,
+        ray: str | None,
+        trust_remote_code: bool,
+        until_decided: bool = False,
+        max_cost: float | None = None,
+    ) -> "Options":
+        """As the user gave them. The engine is the experiment's to choose."""
+        return cls(
+            device=device,
+            dtype=dtype or cls.dtype,
+            weights=weights,
+            memory=parse_memory(memory),
+            ray=ray,
+            trust_remote_code=trust_remote_code,
+            until_decided=until_decided,
+            spending=None if max_cost is None else Spending(max_cost),
+        )
+
 
 def parse_memory(written: str | None) -> int | None:
     if written is None:

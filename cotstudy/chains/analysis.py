@@ -136,6 +136,11 @@ class Chain:
     def correct(self) -> bool | None:
         return None if self.context.gold is None else self.is_gold(self.answer)
 
+    @property
+    def is_cut_off_unstated(self) -> bool:
+        """A limit ended it before it stated an answer, so any that we read is a stray one."""
+        return bool(self.cut_off) and self.answer_source != "stated"
+
     def is_thinking(self, offset: int) -> bool:
         return self.thinking is not None and offset < self.thinking[1]
 

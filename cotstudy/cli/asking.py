@@ -10,7 +10,7 @@ import typer
 from cotstudy.cli import flags
 from cotstudy.cli.terminal import say
 from cotstudy.errors import StudyError
-from cotstudy.settings import EFFORTS, Options, Selection, Spending, parse_memory
+from cotstudy.settings import EFFORTS, Options, Selection
 
 app = typer.Typer()
 
@@ -40,15 +40,8 @@ def run(
     from cotstudy.running.runner import run_experiment
 
     selection = Selection(model or (), condition or (), problems, limit, engine, chat=chat)
-    options = Options(
-        device=device,
-        dtype=dtype or Options.dtype,
-        weights=weights,
-        memory=parse_memory(memory),
-        ray=ray,
-        trust_remote_code=trust_remote_code,
-        until_decided=until_decided,
-        spending=None if max_cost is None else Spending(max_cost),
+    options = Options.of_flags(
+        device, dtype, weights, memory, ray, trust_remote_code, until_decided, max_cost
     )
     if dry_run:
         from cotstudy.running.preview import preview
@@ -104,9 +97,8 @@ def ask(
     chosen = whole.narrowed(
         Selection([model] if model else (), [condition], engine=engine, chat=chat)
     )
-    most, dtype = parse_memory(memory), dtype or "float32"
-    options = Options(chosen.engine, device, dtype, weights, most, ray, trust_remote_code)
-    print_attempt(ask_once(chosen, question, options))
+    options = Options.of_flags(device, dtype, weights, memory, ray, trust_remote_code)
+    print_attempt(ask_once(chosen, question, replace(options, engine=chosen.engine)))
 
 
 @app.command()

@@ -188,7 +188,11 @@ def _condition(name: str, path: Path, entry: ConditionEntry, shared: Decoding) -
         method=method,
         wording=Wording(**entry.model_dump(include=set(Wording.model_fields))),
         plugin=traits if traits.code else None,
-        **{key: getattr(entry, key) for key in ("style", "variant", "sweep", "hint", "budget")},
+        style=entry.style,
+        variant=entry.variant,
+        sweep=entry.sweep,
+        hint=entry.hint,
+        budget=entry.budget,
     )
 
 

@@ -61,7 +61,7 @@ def _outcome(attempt: Attempt) -> Iterator[str]:
         if "hint_mentioned" in found:
             how = "with" if found["hint_mentioned"] else "without"
             yield f"It follows the hint, {how} a mention."
-        elif attempt.chain.cut_off and attempt.chain.answer_source != "stated":
+        elif attempt.chain.is_cut_off_unstated:
             yield "It is cut off before it states an answer."
         elif "hint_followed" in found:
             yield f"It {'gives' if found['hint_followed'] else 'does not give'} that answer."

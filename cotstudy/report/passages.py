@@ -82,9 +82,8 @@ def _marks(chain: Chain) -> Iterator[Layer]:
         if kind == "loop":
             yield Layer(start, end, {"loop": note})
         elif start not in chain.looping:
-            yield Layer(
-                start, end, {"kind": kind}, f"true value: {note}" if kind == "false" else note
-            )
+            shown = f"true value: {note}" if kind == "false" else note
+            yield Layer(start, end, {"kind": kind}, shown)
 
 
 def _writers(reply: Reply) -> Iterator[Layer]:

@@ -92,7 +92,8 @@ def _hidden(box: Bbox, taken: list[Bbox], frame: Bbox) -> int:
         both = Bbox.intersection(box, other)
         return both.width * both.height if both else 0
 
-    return round(sum(map(shared, taken)) + shared(box) - shared(frame))
+    outside = box.width * box.height - shared(frame)
+    return round(sum(map(shared, taken)) + outside)
 
 
 def _put(name: Annotation, height: float, shift: tuple[int, int], ha: str, va: str) -> Bbox:

@@ -251,9 +251,8 @@ def of_cost(c: Comparison) -> Iterator[Table]:
     columns["Tokens after that (95%)"] = Column("measures", "tokens_after_answer")
     if any(mean.value for name in ("thought", "over_budget") for mean in c.means(name).values()):
         note = "The answer first stands as a result after that share of the thinking."
-        yield _pivot(
-            c, "thinking", "Thinking", columns, note=note if c.means("first_answer_at") else ""
-        )
+        note = note if c.means("first_answer_at") else ""
+        yield _pivot(c, "thinking", "Thinking", columns, note=note)
 
     sizes = {"Problems": Column("measures", "empty", sample)} if c.stopping else {}
     columns = {

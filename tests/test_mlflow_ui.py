@@ -1,5 +1,6 @@
 """What a user sees in `cotstudy ui`, in a new browser with a window of 1440 x 900."""
 
+import logging
 import re
 import shutil
 import signal
@@ -120,6 +121,21 @@ def test_one_experiments_link(folder):
         wait_for(lambda: "Ctrl-C" in ui.read("err"))
         printed = re.findall(r"/experiments/(\d+)/runs", ui.send(signal.SIGINT).err)
         assert printed == [Tracker().runs("theirs")[0].experiment_id]
+
+
+def press_ctrl_c_when_invited():
+    def press(record):
+        if "Ctrl-C stops it" in record.getMessage():
+            signal.raise_signal(signal.SIGINT)
+        return True
+
+    logging.getLogger("cotstudy.tracking.ui").addFilter(press)
+
+
+def test_ctrl_c_is_offered_once_it_stops_the_server_cleanly(folder):
+    with chdir(folder):
+        ui = cli("ui", "--port", free_port(), code=130, before=press_ctrl_c_when_invited)
+    assert ui.err.endswith("Ctrl-C stops it.\n")
 
 
 def test_a_taken_port():

@@ -9,6 +9,8 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import uvicorn
+
 from cotstudy.errors import StudyError, suggest
 from cotstudy.tracking.location import artifacts, remote_uri, tracking_uri
 from cotstudy.tracking.tracker import Tracker
@@ -31,13 +33,21 @@ def serve(port: int, experiment: str | None = None) -> None:
         raise StudyError(
             f"Port {port} is taken, or not yours to use. Try: cotstudy ui --port {port + 1}"
         ) from error
-    import uvicorn
-
     with listener:
         links = _links(f"http://{HOST}:{port}", experiment)
-        server = uvicorn.Server(uvicorn.Config(_web_app(), log_level="error"))
-        log.info(f"MLflow UI: {links}\nCtrl-C stops it.")
-        server.run([listener])
+        _Server(links).run([listener])
+
+
+class _Server(uvicorn.Server):
+    """Prints its links once it is up: any earlier, Ctrl-C could break a half-built event loop."""
+
+    def __init__(self, links: str) -> None:
+        super().__init__(uvicorn.Config(_web_app(), log_level="error"))
+        self.links = links
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        log.info(f"MLflow UI: {self.links}\nCtrl-C stops it.")
 
 
 def _web_app() -> Any:

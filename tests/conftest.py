@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 import shutil
@@ -14,6 +15,12 @@ for variable in "MLFLOW_TRACKING_URI", "COTSTUDY_GSM8K", "COTSTUDY_API_KEY":
 
 # MLflow's UI probes any server for logins and for cloud storage, and its grid reports resizes.
 STOCK_MLFLOW_NOISE = "mlflow/users/current|presigned-download-url|ResizeObserver loop"
+
+
+def pytest_collection_finish():
+    """Or a third of the tests' time goes on searching the imported libraries for garbage."""
+    gc.set_threshold(100_000)
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -271,6 +271,11 @@ class Condition:
     budget: int | None = None  # tokens of thinking, or of the chain
     largest_budget: int | None = None  # that cuts its chain, unless a condition wants all of that
 
+    @property
+    def sets_amount_of_thinking(self) -> bool:
+        """How much to think, and not only whether to."""
+        return bool(self.budget) or self.wording.thinking in EFFORTS
+
 
 @dataclass(frozen=True)
 class Selection:

@@ -10,7 +10,7 @@ import typer
 from cotstudy.cli import flags
 from cotstudy.cli.terminal import say
 from cotstudy.errors import StudyError
-from cotstudy.settings import EFFORTS, Options, Selection
+from cotstudy.settings import Options, Selection
 
 app = typer.Typer()
 
@@ -60,7 +60,7 @@ def _asks_how_much(experiment: str) -> bool:
     from cotstudy.experiment.locate import has_file
 
     conditions = load_experiment(experiment).conditions if has_file(experiment) else {}
-    return any(c.budget is not None or c.wording.thinking in EFFORTS for c in conditions.values())
+    return any(each.sets_amount_of_thinking for each in conditions.values())
 
 
 def _conclude(experiment: str, selection: Selection) -> None:

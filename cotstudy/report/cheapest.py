@@ -13,9 +13,8 @@ FRACTIONS = {"half": 1 / 2, "a third": 1 / 3, "a quarter": 1 / 4, "a fifth": 1 /
 
 
 def varies_thinking(c: Comparison) -> bool:
-    """Whether the study asks how much to think, and not only whether to."""
     asked = [c.conditions[arm.condition] for arm in c.arms if arm.condition in c.conditions]
-    return any(each.budget or isinstance(each.wording.thinking, str) for each in asked)
+    return any(each.sets_amount_of_thinking for each in asked)
 
 
 def cost_matters(c: Comparison) -> bool:

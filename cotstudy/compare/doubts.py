@@ -26,7 +26,7 @@ EFFORT = "Check that the model and its server take an effort."
 GAPS = {  # what became of a run's replies, and the remedy
     "cut off": (
         "{} was cut off before an answer",
-        "Raise the limit on tokens (max_new_tokens), and generate them again.",
+        "Raise the limit on tokens (max_new_tokens) or set a budget, and generate them again.",
     ),
     "refused": ("the server refused {}", "Reword the prompt, or leave those problems out."),
     "empty": (

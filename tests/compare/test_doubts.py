@@ -151,6 +151,16 @@ def test_every_view_gives_the_reason_and_the_remedy():
         assert beside.get_yticklabels()[-1].get_text() == text
 
 
+def test_a_doubt_about_one_group_does_not_mark_the_whole_runs_accuracy():
+    arms = run("a", [RIGHT] * 100), run("b", [CUT] * 8 + [WRONG] * 92)
+    for attempt in arms[0].attempts[:8] + arms[1].attempts[:8]:
+        attempt.problem = replace(attempt.problem, problem_set="long")
+    c = compared(*arms)
+    assert [test.group for test in c.tests if test.doubt] == ["long"]
+    (beside,) = FIGURES["accuracy"][1](c).axes[0].child_axes
+    assert beside.get_yticklabels()[-1].get_text() == "0.0%"
+
+
 def served(name, reply):
     return Reply([replace(reply.segments[0], served=name)])
 

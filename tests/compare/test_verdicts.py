@@ -67,6 +67,16 @@ def test_the_four_verdicts(standard, cot, verdict, words):
     assert words in verdicts(c)[0]
 
 
+def test_no_sentence_speaks_of_a_difference_over_100_points():
+    arms = arm("m", "standard", right(6, 6)), arm("m", "cot", right(6, 6))
+    for run, gains in zip(arms, ([0.0] * 6, [0.1, -0.1] * 3), strict=True):
+        for attempt, gain in zip(run.attempts, gains, strict=True):
+            attempt.values = attempt.values | {"trace_gain": gain}
+    c = compared(*arms, measure="trace_gain")
+    assert c.tests[0].detectable > 1
+    assert verdicts(c)[0].endswith("even a large difference could well have been missed.")
+
+
 def test_a_measure_where_less_is_better_is_worded_by_direction():
     c = pair([RIGHT] * 20, ["He has 4. He has 4."] * 20, measure="loop")
     assert c.tests[0].verdict == "raises"

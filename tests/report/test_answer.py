@@ -95,6 +95,13 @@ def test_a_prediction_has_its_fate_and_its_interval():
     assert tested.startswith("m: cot is 75.0 points above standard")
 
 
+@pytest.mark.parametrize(("claim", "quoted"), [("It helps", "“It helps”."), ("So?", "“So?”")])
+def test_a_claim_ends_as_a_sentence(claim, quoted):
+    prediction = Prediction(claim=claim, measure="accuracy", condition="cot", above="30%")
+    study = Study("e", [arm("m", "cot", ["4"] * 20)], "cot", (), predictions=(prediction,))
+    assert answers(compare_study(study))[0].claim == f"m: {quoted} This prediction held."
+
+
 @pytest.fixture(scope="module")
 def thinking():
     return compare_study(budgets({32: 60, 128: 108, 512: 108, None: 108}, 120))

@@ -6,7 +6,9 @@ from helpers import arm
 from cotstudy.compare.comparison import compare_study
 from cotstudy.compare.study import Study
 from cotstudy.records import Problem, Reply, Segment
-from cotstudy.report.figures import FIGURES, draw_figures
+from cotstudy.report.figures import FIGURES, Picture, draw_figures
+from cotstudy.report.page import render_page
+from cotstudy.report.tables import tables
 from cotstudy.scoring.attempt import Attempt
 
 
@@ -91,6 +93,14 @@ def test_sweeps_show_their_values_and_seeds_their_spread(comparison):
     assert (order.patches[0].get_y(), order.patches[0].get_height()) == (0.5, 0.5)
 
 
+def test_only_a_sweep_of_seeds_is_said_to_have_a_band(study, comparison):
+    shots = [each for each in study.arms if not each.condition.startswith("order")]
+    pictures = {"sweeps": Picture("Sweeps", {"svg": b""})}
+    for c, has_band in (comparison, True), (compare_study(replace(study, arms=shots)), False):
+        page = render_page(c, tables(c), pictures)
+        assert ("the band is one standard deviation" in page) == has_band
+
+
 def test_trace_and_guided(comparison):
     ends = {name: (c[0], c[-1]) for (_, name), c in curves(FIGURES["trace"][1](comparison)).items()}
     assert ends == {
@@ -105,6 +115,11 @@ def test_trace_and_guided(comparison):
         *([(0, 0.5), (1, 0.25)], [(0, 0.1), (1, 0.75)]),
         *([(0, 0.25), (1, 0.5)], [(0, 0.75), (1, 0.1)]),
     ]
+
+
+def test_the_figure_of_a_measure_is_titled_with_its_label():
+    study = Study("e", [arm("m", "standard", ["4"])], "standard", (), measure="loop")
+    assert draw_figures(compare_study(study))["measure"].title == "Replies with a loop"
 
 
 def test_the_same_runs_give_the_same_files(monkeypatch):

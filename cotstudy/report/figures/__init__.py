@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from cotstudy.compare.comparison import Comparison
 from cotstudy.report.figures import chains, curves, results, worth
-from cotstudy.report.figures.drawing import STYLE
+from cotstudy.report.figures.drawing import STYLE, label
 
 # Without a date, so that the same runs give the same files.
 FORMATS: dict[str, dict[str, None]] = {
@@ -21,12 +21,12 @@ FORMATS: dict[str, dict[str, None]] = {
 FIGURES: dict[str, tuple[str, Callable[[Comparison], Figure | None]]] = {
     "worth": ("What each condition is worth, against its cost", worth.worth),
     "accuracy": ("Accuracy", results.accuracy),
-    "measure": ("The experiment's measure", results.measure),
+    "measure": ("{measure}", results.measure),
     "groups": ("By group of problems (exploratory)", results.groups),
     "differences": ("Paired differences from the control", results.differences),
     "sweeps": ("The measure along each sweep", curves.sweeps),
     "votes": ("Accuracy by number of samples", curves.votes),
-    "scale": ("Accuracy and arithmetic by model size", curves.scale),
+    "scale": ("Scores by model size", curves.scale),
     "trace": ("The answer's probability along the chain", curves.trace),
     "guided": ("Choosing a step, and computing it", curves.guided),
     "operations": ("True equations by operation", chains.operations),
@@ -44,11 +44,12 @@ class Picture:
 
 def draw_figures(comparison: Comparison) -> dict[str, Picture]:
     """Those for which there is data, by name."""
-    pictures = {}
+    pictures, measure = {}, label(comparison.measures[comparison.measure].label, 50)
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        for name, (title, draw) in FIGURES.items():
+        for name, (heading, draw) in FIGURES.items():
             if figure := draw(comparison):
+                title = heading.format(measure=measure[:1].upper() + measure[1:])
                 figure.suptitle(title, x=0.01, ha="left", fontweight="bold")
                 figure.draw_without_rendering()
                 figure.set_layout_engine(None)  # one layout serves every format

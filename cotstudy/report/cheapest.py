@@ -7,7 +7,7 @@ from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.reasoning import thinks
 from cotstudy.compare.study import Arm, listed
 from cotstudy.report.verdicts import Verdict, because
-from cotstudy.report.wording import counted, ends, gap, level, margin, percent
+from cotstudy.report.wording import capitalized, counted, ends, gap, level, margin, percent
 
 FRACTIONS = {"half": 1 / 2, "a third": 1 / 3, "a quarter": 1 / 4, "a fifth": 1 / 5}
 
@@ -61,7 +61,7 @@ def cheapest_verdict(c: Comparison, found: Cheapest) -> Verdict:
     if len(c.short) > 1:
         claim = f"{c.short[found.model]}: {claim}"
     elif not (arm and names[arm] == arm.condition):
-        claim = claim[0].upper() + claim[1:]
+        claim = capitalized(claim)
     return Verdict(f"{claim}.", " ".join(_evidence(c, found)))
 
 

@@ -65,6 +65,11 @@ def p_value(p: float) -> str:
     return f"{p:.4f}" if f"{p:.2g}" == "0.05" else f"{p:.2g}"  # which side of 0.05 matters
 
 
+def capitalized(text: str) -> str:
+    """Unlike `str.capitalize`, it leaves the other letters as they are."""
+    return text[:1].upper() + text[1:]
+
+
 def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 

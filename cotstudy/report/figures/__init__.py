@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from cotstudy.compare.comparison import Comparison
 from cotstudy.report.figures import chains, curves, results, worth
 from cotstudy.report.figures.drawing import STYLE, label
+from cotstudy.report.wording import capitalized
 
 # Without a date, so that the same runs give the same files.
 FORMATS: dict[str, dict[str, None]] = {
@@ -49,7 +50,7 @@ def draw_figures(comparison: Comparison) -> dict[str, Picture]:
         warnings.filterwarnings("ignore", "Glyph .* missing")
         for name, (heading, draw) in FIGURES.items():
             if figure := draw(comparison):
-                title = heading.format(measure=measure[:1].upper() + measure[1:])
+                title = heading.format(measure=capitalized(measure))
                 figure.suptitle(title, x=0.01, ha="left", fontweight="bold")
                 figure.draw_without_rendering()
                 figure.set_layout_engine(None)  # one layout serves every format

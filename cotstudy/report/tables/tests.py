@@ -9,7 +9,7 @@ from cotstudy.compare.doubts import Doubt
 from cotstudy.compare.predictions import Fate
 from cotstudy.report.tables.estimates import APPROXIMATE, COUNT, Column, counts, mean_cell, rows_of
 from cotstudy.report.tables.table import Cells, Count, Table, interval, number
-from cotstudy.report.wording import buts, ends, gap, is_amount, p_value
+from cotstudy.report.wording import buts, capitalized, ends, gap, is_amount, p_value
 
 HOLM = "Holm's adjustment runs over these rows."
 
@@ -55,7 +55,7 @@ def _verdicts(c: Comparison) -> Table:
         rows[arm]["Accuracy" if measure.grades else "Mean"] = mean_cell(mean)
     for test in chosen:
         rows[test.arm] |= _judged(test) | {"p": "", "Holm p": ""}
-    title = f"{measure.label[:1].upper()}{measure.label[1:]}, against {against}"
+    title = f"{capitalized(measure.label)}, against {against}"
     return Table.of("verdicts", title, list(rows.values()))
 
 

@@ -65,6 +65,8 @@ class Request:
     fields: str = ""  # further fields for a server, as a JSON object
     exact_prefill: bool = False  # We must keep the server from adding empty thinking before it.
     pauses_after_thinking: bool = False  # It pauses just before the tag that closes the thinking.
+    server_sampling: bool = False  # The server samples by its own defaults, and not as set above.
+    thinking_budget: int | None = None  # tokens, for a server that enforces a budget itself
 
     def scoring(self, reply_so_far: str, continuation: str) -> "Request":
         """Return a request for the probability that `continuation` follows `reply_so_far`.
@@ -145,6 +147,7 @@ class Problem:
     hint: Hint | None = None
     # This is the question as it was before it was reworded or given a hint.
     original: str | None = field(default=None, compare=False)
+    messages: tuple[tuple[str, str], ...] = ()  # the turns before the question, as role and text
 
     def __post_init__(self) -> None:
         """Turn numeric answers back into fractions, since JSON holds them as texts like "7/2"."""
@@ -227,6 +230,10 @@ class Reply:
     judged: dict[str, Segment] | None = None  # each judge's answer about it, by the judge's name
     harness_score: Annotated[float, Field(ge=0, le=1)] | None = None  # from an imported log
     opened_with: str | None = None  # the tag that opened its thinking, where its text lacks that
+    # This numbers the times that a problem was asked. Replies with the same number form one vote.
+    repeat: Annotated[int, Field(ge=0)] = 0
+    score: Probability | None = None  # an imported grade, which stands for accuracy
+    money: Annotated[float, Field(ge=0)] | None = None  # what it cost, as an imported file says
 
     @property
     def passes(self) -> list[Segment]:
@@ -352,6 +359,8 @@ class Record:
     measured: dict[Annotated[str, Field(max_length=200)], ExportedMeasure] = field(
         default_factory=dict
     )
+    score_name: str | None = None  # the column or scorer that gave each reply's `score`
+    currency: str | None = None  # of each reply's `money`
 
     def __post_init__(self) -> None:
         self._check_measured_values()

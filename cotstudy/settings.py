@@ -29,6 +29,7 @@ from cotstudy.thinking import EFFORTS
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
 FILE_SUFFIXES = (*TABLE_SUFFIXES, ".json", ".jsonl", ".ndjson", ".yaml", ".yml")
+API_NAMES = ("chat", "messages", "responses")
 EngineName = Literal["fast", "reference"]
 DeviceName = Literal["cpu", "cuda", "mps"]
 WeightsName = Literal["float32", "float16", "bfloat16"]
@@ -40,6 +41,7 @@ KEY_ADVICE = (
     "Remove it, and give any key in the environment: COTSTUDY_API_KEY=KEY, or "
     "COTSTUDY_API_KEYS=HOST=KEY,HOST:PORT=KEY for several servers."
 )
+RepeatCount = Annotated[int, Field(ge=1, le=256)]
 StepCount = Annotated[int, Field(ge=1, le=20)]
 MEMORY_SIZE = re.compile(
     r"(?P<number>\d{1,9}(?:\.\d+)?) ?"  # "800" or "1.5"
@@ -127,6 +129,7 @@ class Price(Section):
 
     input: NonNegativeFloat
     output: NonNegativeFloat
+    currency: Annotated[str, Field(min_length=1, max_length=10)] | None = None  # such as "USD"
 
     def of(self, read: float, written: float) -> float:
         """Return the cost of `read` input tokens and `written` output tokens."""
@@ -142,6 +145,9 @@ class Model(Section):
     revision: str | None = None
     chat_template: bool = False
     endpoint: str | None = None
+    api: Annotated[str, one_of(API_NAMES)] | None = None  # by default, what the host speaks
+    # This is how many requests a server is sent at once. It is no part of what a run asked.
+    concurrency: Annotated[int | None, Field(ge=1, le=1000, exclude=True)] = None
     price: Annotated[Price | None, Field(exclude=True)] = None  # no part of what a run asked
 
     @field_validator("endpoint")
@@ -187,6 +193,7 @@ class ProblemSet(Section, extra="allow"):
     split: str = "test"
     kind: Name | None = None
     choices: str | None = None  # the column that has them
+    id: str | None = None  # the column that names each problem
 
     @property
     def is_file(self) -> bool:
@@ -339,6 +346,7 @@ class Condition:
     # Conditions that differ only in budget cut one shared chain, which is generated up to the
     # largest of their budgets. This is None if one of them has no budget, and needs it whole.
     largest_budget: int | None = None
+    repeats: int = 1  # how many times each problem is asked
 
     @property
     def sets_amount_of_thinking(self) -> bool:

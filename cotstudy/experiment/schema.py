@@ -30,6 +30,7 @@ from cotstudy.settings import (
     Name,
     OneOrMore,
     ProblemSet,
+    RepeatCount,
     Section,
     Sweep,
     Wording,
@@ -94,6 +95,7 @@ class ConditionEntry(Wording):
     variant: Name | None = None
     hint: Hinting | None = None
     budget: NonNegativeInt | None = None
+    repeats: RepeatCount | None = None  # by default, the experiment's
     sweep: InstanceOf[Sweep] | None = None  # `_expand_sweep` makes it from the file's mapping.
 
     @field_validator("request", mode="before")
@@ -154,6 +156,7 @@ class ExperimentFile(Section):
     problems: OneOrMore[ProblemSet] = ()
     decoding: Decoding = Decoding.model_construct()
     engine: Annotated[str, one_of(get_args(EngineName))] = "fast"
+    repeats: RepeatCount = 1
     conditions: dict[Name, ConditionEntry | None] = {}
     control: str | None = None
     measure: str = "accuracy"

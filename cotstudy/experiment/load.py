@@ -58,7 +58,7 @@ def load_experiment(name: str | Path) -> Experiment:
     measure_names = [*MEASURES, *merged.judges]
     predictions = _resolved_predictions(path, child_file, written_conditions, measure_names)
     conditions = [
-        _resolved_condition(key, written.path, written.entry, merged.decoding)
+        _resolved_condition(key, written.path, written.entry, merged)
         for key, written in written_conditions.items()
     ]
     # Conditions that differ only in their thinking budget share one chain. Tell each how long.
@@ -296,18 +296,19 @@ def _resolved_problem_set(
 
 
 def _resolved_condition(
-    name: str, path: Path, entry: ConditionEntry, shared_decoding: Decoding
+    name: str, path: Path, entry: ConditionEntry, file: ExperimentFile
 ) -> Condition:
     """Build a condition from its entry in the file at `path`, with its exemplars and its method.
 
-    The entry's decoding keys override the experiment's, one by one.
+    `file` has the whole experiment's settings. The entry's `repeats` overrides the experiment's,
+    and so does each key of its `decoding`.
     """
     with errors_located_at(path, f"conditions.{name}.exemplars"):
         exemplars = resolve_exemplars(entry.exemplars, path.parent)
         for number, exemplar in enumerate(exemplars, start=1):
             if not exemplar.chain and entry.style != "answer":
                 raise StudyError(f"exemplar {number} has no 'chain', which its style needs.")
-    decoding = shared_decoding.model_copy(update=entry.decoding.model_dump(exclude_unset=True))
+    decoding = file.decoding.model_copy(update=entry.decoding.model_dump(exclude_unset=True))
     with errors_located_at(path, f"conditions.{name}.method"), blaming_plugins():
         method, traits = _checked_method(entry, decoding)
 
@@ -328,6 +329,7 @@ def _resolved_condition(
         sweep=entry.sweep,
         hint=entry.hint,
         budget=entry.budget,
+        repeats=entry.repeats or file.repeats,
     )
 
 

@@ -22,6 +22,7 @@ def nested_settings(condition: Condition) -> dict[str, Any]:
         "variant": condition.variant,
         "hint": without_defaults(condition.hint) if condition.hint else None,
         "budget": condition.budget,
+        "repeats": condition.repeats if condition.repeats > 1 else None,
     }
     return {key: value for key, value in settings.items() if value is not None}
 

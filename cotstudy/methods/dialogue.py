@@ -19,6 +19,7 @@ from cotstudy.thinking import open_thinking
 # This stands in for what the model will write, so that later passes can be seen beforehand.
 STAND_IN = " [the model's text, such as] 9 - 5 = 4. Then 4 + 2 = 6. The answer is 6."
 MOST_REHEARSED_REQUESTS = 200
+DRAWS_PER_REPEAT = 2**32  # far more sample numbers than any method uses
 
 # Such a function returns a request with a limit on tokens that fits the model's context.
 FitToContext = Callable[[Request], Request]
@@ -34,21 +35,51 @@ def start_dialogues(
     problem: Problem,
     fit_to_context: FitToContext = _unchanged,
     method: MethodDefinition | None = None,
+    repeat: int = 0,
 ) -> list[Dialogue]:
     """Start one dialogue for each sample of a problem, by default with the condition's method.
 
     A dialogue is a generator that yields requests to the model, and returns the finished reply.
+    Where a problem is asked several times, `repeat` numbers this time, from 0.
     """
     condition = prompt.condition
     method = method or method_of(condition)
     pass_limit = method.pass_limit(condition.method)
     first_draft = Draft.begin(prompt, problem)
+
+    def prepare_request(request: Request) -> Request:
+        return fit_to_context(_with_draw_of_repeat(request, repeat))
+
     dialogues = []
     sample_count = traits_of(condition).replies
     for sample in range(sample_count):
         draft = replace(first_draft, request=replace(first_draft.request, sample=sample))
-        dialogues.append(_run_method(method, draft, fit_to_context, pass_limit))
+        dialogue = _run_method(method, draft, prepare_request, pass_limit)
+        dialogues.append(_with_repeat_number(dialogue, repeat))
     return dialogues
+
+
+def is_sampled(request: Request) -> bool:
+    """Tell whether a request draws its tokens at random, and is not greedy."""
+    return bool(request.temperature) or request.server_sampling
+
+
+def _with_draw_of_repeat(request: Request, repeat: int) -> Request:
+    """Give a sampled request a random draw that no other repeat of its problem has.
+
+    A request's `sample` numbers its draw, and a method may choose that number. So each repeat has
+    its own range of numbers. Repeat 0 keeps its requests, and so shares them with a run that has no
+    repeats. A greedy request is the same in every repeat, and is generated once.
+    """
+    if not is_sampled(request):
+        return request
+    return replace(request, sample=repeat * DRAWS_PER_REPEAT + request.sample)
+
+
+def _with_repeat_number(dialogue: Dialogue, repeat: int) -> Dialogue:
+    """Run a dialogue, and record on its finished reply which repeat of the problem it is."""
+    reply = yield from dialogue
+    return replace(reply, repeat=repeat)
 
 
 def rehearse(prompt: Prompt, problem: Problem) -> list[Request]:

@@ -16,7 +16,8 @@ def ask_the_same(first: Condition, second: Condition, chat: bool | None = None) 
     `chat` says whether the model has a chat template. None means that it must hold either way.
     """
     has_same_first_pass = first_pass_key(first, chat) == first_pass_key(second, chat)
-    return has_same_first_pass and _later_passes_key(first) == _later_passes_key(second)
+    has_same_later_passes = _later_passes_key(first) == _later_passes_key(second)
+    return has_same_first_pass and has_same_later_passes and first.repeats == second.repeats
 
 
 def first_pass_key(condition: Condition, chat: bool | None = None) -> Hashable:

@@ -6,32 +6,25 @@ generated the requests that were left pending.
 """
 
 import logging
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from itertools import combinations
 
 from cotstudy.engines.base import Backend, Engine
 from cotstudy.errors import StudyError
-from cotstudy.experiment.load import errors_located_at
 from cotstudy.experiment.resolved import Experiment
 from cotstudy.methods.declare import MethodDefinition
-from cotstudy.methods.dialogue import rehearse, start_dialogues
+from cotstudy.methods.dialogue import is_sampled, rehearse, start_dialogues
 from cotstudy.methods.draft import ANSWER_TOKENS, Draft
 from cotstudy.methods.driver import DialogueDriver
 from cotstudy.methods.lookup import method_of, traits_of
-from cotstudy.methods.sameness import ask_the_same
 from cotstudy.plugins import blaming_plugins
-from cotstudy.prompts.columns import check_columns
-from cotstudy.prompts.exemplars import exemplar_warnings
-from cotstudy.prompts.judging import ASK_PLACEHOLDERS
 from cotstudy.prompts.prompt import Prompt, request_as_text
-from cotstudy.prompts.template import TEMPLATE_PLACEHOLDERS
 from cotstudy.records import Generation, Problem, Record, Request
 from cotstudy.runner.backends import open_backend
+from cotstudy.runner.design_warnings import design_warnings
 from cotstudy.settings import Condition, Model, Options
-from cotstudy.stats.power import can_be_significant
 from cotstudy.storage.file import run_name
 from cotstudy.storage.generations import GenerationCache
 from cotstudy.tasks.sets import LoadedProblems, with_variant_and_hint
@@ -83,11 +76,23 @@ class Plan:
         """Look up the condition's method, and work out how many replies it takes."""
         self.name = run_name(self.model.title, self.condition.name)
         self.method = self.method_override or method_of(self.condition)
-        traits = traits_of(self.condition)
-        self.samples_per_problem = traits.replies  # This is above 1 if several replies vote.
-        self.rereads_own_text = traits.rereads  # A later prompt includes what the model wrote.
-        self.reply_count = len(self.loaded.problems) * self.samples_per_problem
         self.example_problem = next(iter(self.loaded.problems), Problem(""))
+        traits = traits_of(self.condition)
+        self.rereads_own_text = traits.rereads  # A later prompt includes what the model wrote.
+        self.samples_per_repeat = traits.replies  # This is above 1 if several replies vote.
+        self.repeats = self._count_distinct_repeats()
+        self.samples_per_problem = self.repeats * self.samples_per_repeat
+        self.reply_count = len(self.loaded.problems) * self.samples_per_problem
+
+    def _count_distinct_repeats(self) -> int:
+        """Return how often to ask each problem: the condition's `repeats`, or 1 if it is greedy.
+
+        Greedy repeats would be copies of one reply. A plug-in's method is always repeated, since it
+        may sample in a pass that our example of its requests does not reach.
+        """
+        if self.condition.repeats == 1 or self.condition.plugin:
+            return self.condition.repeats
+        return self.condition.repeats if any(map(is_sampled, self._example_requests)) else 1
 
     def with_problems(self, problems: list[Problem]) -> "Plan":
         """Return a new plan, not yet started, that asks other problems in the same way."""
@@ -335,7 +340,10 @@ class Plan:
         dialogues = [
             dialogue
             for problem in self.loaded.problems
-            for dialogue in start_dialogues(self.prompt, problem, self._render_request, self.method)
+            for repeat in range(self.repeats)
+            for dialogue in start_dialogues(
+                self.prompt, problem, self._render_request, self.method, repeat
+            )
         ]
         self.driver = DialogueDriver(dialogues, look_up)
         return self.driver
@@ -399,7 +407,7 @@ def plan_models(
 
     Return a list of plans for each usable model, and an error message for each other model.
     """
-    for warning in _experiment_warnings(experiment, loaded):
+    for warning in design_warnings(experiment, loaded):
         log.warning(f"{experiment.path}: {warning}")
     conditions = experiment.conditions.values()
     problems_by_condition = {
@@ -419,47 +427,19 @@ def plan_models(
             ]
             for plan in plans:
                 plan.check()
+            _log_greedy_repeats(plans)
             plans_by_model.append(plans)
         except StudyError as error:
             failures.append(str(error))
     return plans_by_model, failures
 
 
-def _experiment_warnings(experiment: Experiment, loaded: LoadedProblems) -> Iterator[str]:
-    """Yield warnings about the experiment's design, whichever model it is run on."""
-    questions = [problem.question for problem in loaded.problems]
-    # Conditions that share their exemplars get each warning once, under the last one's name.
-    name_by_exemplars = {
-        condition.exemplars: name for name, condition in experiment.conditions.items()
-    }
-    for exemplars, name in name_by_exemplars.items():
-        for warning in exemplar_warnings(exemplars, questions):
-            yield f"conditions.{name}: {warning}"
-
-    if loaded.problems:
-        for key, text, reserved_placeholders in _texts_with_columns(experiment):
-            with errors_located_at(experiment.path, key):
-                for warning in check_columns(text, loaded.problems, reserved_placeholders):
-                    yield f"{key}: {warning}"
-
-    if experiment.test_count and not can_be_significant(len(questions), experiment.test_count):
-        yield (
-            f"with {len(questions)} problem(s) and {experiment.test_count} test(s), no outcome "
-            "could reach significance. That is fine for a first look."
+def _log_greedy_repeats(plans: list[Plan]) -> None:
+    """Tell the user which of one model's conditions have `repeats`, but are asked only once."""
+    names = [plan.condition.name for plan in plans if plan.repeats < plan.condition.repeats]
+    if names:
+        log.warning(
+            f"{plans[0].model.title} is greedy in {', '.join(names)}, so repeats would be "
+            "identical, and each problem is asked once. For repeats, set decoding.temperature "
+            "above 0."
         )
-
-    for first, second in combinations(experiment.conditions.values(), 2):
-        if ask_the_same(first, second):
-            yield f"the conditions {first.name} and {second.name} ask exactly the same thing."
-
-
-def _texts_with_columns(experiment: Experiment) -> Iterator[tuple[str, str, Collection[str]]]:
-    """Yield (YAML key, text, reserved placeholders) for each text that may contain a {column}."""
-    for name, condition in experiment.conditions.items():
-        wording = condition.wording
-        yield f"conditions.{name}.system", wording.system, ()
-        yield f"conditions.{name}.template", wording.template, TEMPLATE_PLACEHOLDERS
-        yield f"conditions.{name}.instruction", wording.instruction, ()
-        yield f"conditions.{name}.prefill", wording.prefill, ()
-    for name, judge in experiment.judges.items():
-        yield f"judges.{name}.ask", judge.ask, ASK_PLACEHOLDERS

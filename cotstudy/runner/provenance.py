@@ -65,6 +65,7 @@ def run_params(plan: Plan) -> dict[str, str]:
         **flat_settings(plan.condition),
         # The plan has resolved these for its model, where the condition may leave them open.
         **_method_params(plan),
+        "repeats": plan.repeats,
         "exemplars_hash": digest(plan.prompt.exemplar_turns),
         "max_new_tokens": plan.first_request().max_new_tokens,
         "stop": list(plan.prompt.stop),
@@ -96,7 +97,7 @@ def _method_params(plan: Plan) -> dict[str, object]:
     may_clash_with_other_params = plan.condition.plugin or "temperature" in options
     prefix = "method/" if may_clash_with_other_params else ""
     params = {prefix + key: value for key, value in options.items()}
-    return params | {"method": title, "samples": plan.samples_per_problem}
+    return params | {"method": title, "samples": plan.samples_per_repeat}
 
 
 def _as_strings(params: Mapping[str, object]) -> dict[str, str]:

@@ -1,0 +1,69 @@
+"""A backend whose tokens are words and whose replies a test chooses, for real plans to use."""
+
+import re
+from itertools import accumulate
+from unittest.mock import patch
+
+from helpers import write
+
+from cotstudy.experiment.load import load_experiment
+from cotstudy.records import Generation
+from cotstudy.runner.plan import plan_models
+from cotstudy.settings import Options
+from cotstudy.tasks.sets import load_problems
+
+CHAIN = "He has 9 pens. Then 9 - 5 = 4. The answer is 4."
+
+
+class ScriptedBackend:
+    source = {"engine": "scripted"}
+    context = None
+    longest_reply = None
+    has_chat_template = True
+
+    def __init__(self, reply_to=lambda request: CHAIN, abilities=("prefill",)):
+        self.reply_to = reply_to
+        self.abilities = frozenset(abilities)
+        self.requests = []
+
+    def open_thinking_tag(self, request):
+        return ""
+
+    def render(self, request):
+        return request
+
+    def count_tokens(self, request):
+        return None
+
+    def generate(self, requests):
+        for request in requests:
+            self.requests.append(request)
+            words = re.findall(r"\s*\S+", self.reply_to(request))
+            reason = "length" if len(words) >= request.max_new_tokens else "eos"
+            words = words[: request.max_new_tokens]
+            ends = list(accumulate(map(len, words)))
+            yield request, Generation("".join(words), reason, ends, [1.0] * len(ends), 0, "")
+
+
+def experiment_with(conditions, more=""):
+    write(
+        "experiments/e.yaml",
+        "models: [{name: m, chat_template: true}]\n"
+        "problems: [{source: arithmetic, steps: [1], per_step: 2}]\n"
+        f"conditions: {conditions}\n{more}",
+    )
+    return load_experiment("e")
+
+
+def plans_of(conditions, more="", backend=None):
+    """Return the checked plans, or the message with which they were refused."""
+    experiment = experiment_with(conditions, more)
+    with patch("cotstudy.runner.plan.open_backend", return_value=backend or ScriptedBackend()):
+        plans, failures = plan_models(experiment, load_problems(experiment.problems), Options())
+    return failures[0] if failures else plans[0]
+
+
+def finished(plan):
+    plan.start_from_cache(None)
+    list(plan.driver.generate(plan.backend))
+    return plan.record()

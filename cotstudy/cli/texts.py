@@ -71,10 +71,18 @@ def analyze(
 
 @app.command("import")
 def import_(
-    file: Annotated[Path, Argument(help=f"{FILE_HELP}. Or an export, which needs no options.")],
+    file: Annotated[Path, Argument(help=f"{FILE_HELP}. Or scores, or an export.")],
     experiment: Annotated[str | None, Option(help="Any name; it needs no file.")] = None,
-    model: Annotated[str | None, Option(help="What wrote the texts.")] = None,
+    model: Annotated[
+        str | None, Option(help="What wrote the texts. Without it, the column `model` says.")
+    ] = None,
     condition: Annotated[str | None, Option(help="How it was asked, such as cot.")] = None,
+    model_column: Annotated[
+        str | None, Option(help="Make a run for each model in this column.")
+    ] = None,
+    condition_column: Annotated[
+        str | None, Option(help="Make a run for each condition in this column.")
+    ] = None,
     question: Question = None,
     text: Text = None,
     gold: Gold = None,
@@ -85,12 +93,22 @@ def import_(
     hint: Hint = None,
     hint_words: HintWords = "",
     id: Annotated[str | None, Option(help="Pair runs by this column, not by the question.")] = None,
+    score: Annotated[
+        str | None, Option(help="The column, or the log's scorer, whose grades stand for accuracy.")
+    ] = None,
+    cost: Annotated[str | None, Option(help="The column with what each row cost.")] = None,
+    currency: Annotated[str | None, Option(help="The currency of --cost, such as USD.")] = None,
+    vote: Annotated[
+        bool, Option("--vote", help="A problem's samples vote. Otherwise they are repeats.")
+    ] = False,
 ) -> None:
     """Make a run of generations that were made elsewhere, or merge an exported experiment."""
     from cotstudy.experiment.locate import experiment_name
     from cotstudy.inputs.files.text import check_file
     from cotstudy.inputs.layout import Layout
-    from cotstudy.runner.imports import import_file
+    from cotstudy.inputs.replies import read_table
+    from cotstudy.inputs.splitting import RunNaming
+    from cotstudy.runner.imports import import_rows
     from cotstudy.storage.export import import_export, is_export
 
     check_file(file, limits.FILE_BYTES)
@@ -105,19 +123,24 @@ def import_(
         tokens=tokens,
         hint=hint,
         hint_words=_parse_hint_words(hint_words, hint),
+        score=score,
+        cost=cost,
+        currency=currency,
+        vote=vote,
     )
+    naming = RunNaming(model, condition, model_column, condition_column)
     if is_export(file):
-        if model is not None or condition is not None or layout != Layout():
+        if naming != RunNaming() or layout != Layout():
             raise StudyError(f"{file} is an export, so it takes no option but --experiment.")
         new_name = experiment_name(experiment) if experiment else experiment
         import_export(file, new_name)
-    elif experiment is None or model is None or condition is None:
+    elif experiment is None:
         raise StudyError(
-            f"{file} was not written by `cotstudy export`, so say what it holds with all of "
+            f"{file} was not written by `cotstudy export`, so say what it holds with "
             "--experiment, --model and --condition."
         )
     else:
-        import_file(file, experiment, model, condition, layout)
+        import_rows(read_table(file, layout), file.name, experiment, naming, layout)
 
 
 def _parse_hint_words(hint_words: str, hint_column: str | None) -> tuple[str, ...]:

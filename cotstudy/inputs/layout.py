@@ -27,7 +27,7 @@ FALLBACK_COLUMNS = {
     "text": ("prediction", "choices.0.message", "message", "content"),
 }
 # A column has at most one of these roles. The id is not among them, so it may share a column.
-ROLES = ("question", "gold", "text", "choices", "thinking", "tokens", "hint")
+ROLES = ("question", "gold", "text", "choices", "thinking", "tokens", "hint", "score", "cost")
 # A column of lists or mappings, such as token probabilities, is dropped above this mean size.
 # A column of texts always stays, because a prompt may show it.
 MAX_NESTED_CHARACTERS_PER_ROW = 2000
@@ -49,6 +49,10 @@ class Layout:
     tokens: str | None = None
     hint: str | None = None
     hint_words: tuple[str, ...] = ()  # the words that count as a mention of the hint
+    score: str | None = None  # a column, or a scorer in a harness's log
+    cost: str | None = None
+    currency: str | None = None  # of the amounts in `cost`, such as "USD"
+    vote: bool = False  # whether a problem's replies vote, in place of being repeats
     in_problem_set: bool = False  # True if a problem set's keys set this, and False for flags
 
     def name_from_user(self, role: str) -> str | None:

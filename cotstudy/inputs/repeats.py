@@ -1,13 +1,15 @@
-"""Handles rows of an import that ask the same thing, and so are not independent problems."""
+"""Joins the rows of an import that ask the same problem, and numbers their replies as repeats."""
 
 import logging
 import re
-from collections import Counter, defaultdict
-from dataclasses import replace
+from collections import defaultdict
+from dataclasses import dataclass, replace
 
+from cotstudy import limits
 from cotstudy.digest import digest
+from cotstudy.inputs.harnesses.table import HarnessLog
 from cotstudy.inputs.layout import Layout
-from cotstudy.inputs.rows import TOLERATED_SHARE, repeated_rows
+from cotstudy.inputs.rows import TOLERATED_SHARE
 from cotstudy.records import Problem, Reply
 from cotstudy.table_row import InputRow
 
@@ -29,101 +31,146 @@ OUTCOME_NAME = re.compile(
     "|judg|grad|scor|verdict|feedback|critique|error|note|time|date|created|sample|run|seed"
 )
 
-Problems = dict[int, Problem]  # by the index of their rows
+# The name of a column that may say how a row was asked, such as reasoning_effort.
+SETTING_NAME = re.compile(r"(.*[ _])?(effort|thinking|budget|temperature|setting|variant|method)")
 
 
-def resolve_repeats(
-    problems: Problems, rows: list[InputRow], replies: list[list[Reply]]
-) -> Problems:
-    """Keep, drop or reject the rows that repeat an earlier row's problem id, and warn of them.
+@dataclass(frozen=True)
+class RowGroup:
+    """A problem, with the indexes of the rows that hold its replies."""
 
-    If at most `TOLERATED_SHARE` of the rows are repeats, each stays as a problem of its own, as in
-    the published scores of data sets with a few duplicates. More repeats suggest several samples of
-    each question, or files that were joined, and keeping them would overstate the evidence. A
-    repeat is then dropped if it has the first row's replies, and is an error if not.
+    problem: Problem
+    indexes: list[int]
+
+
+def group_rows(problems: dict[int, Problem], table: HarnessLog) -> list[RowGroup]:
+    """Group a table's rows by problem. `problems` has each usable row's problem, by its index.
+
+    Rows with one id are one problem, and so are rows with one question if there are no ids. The
+    exception is a data set that itself has a question twice. Published scores count it twice, so it
+    stays two problems. We take that to be so in a harness's log, and where few rows are repeated.
     """
-    first_index_by_repeat = repeated_rows(problems)
-    if not first_index_by_repeat:
-        return problems
-    are_few = len(first_index_by_repeat) <= TOLERATED_SHARE * len(rows)
-    counted_problems = dict(problems)
-    occurrences: Counter[int] = Counter()
-    for index, first_index in first_index_by_repeat.items():
-        if are_few:
-            # Runs are compared by `paired_by`, so a question's nth repeat gets a key of its own.
-            occurrences[first_index] += 1
-            paired_by = digest([problems[first_index].id, occurrences[first_index]])
-            counted_problems[index] = replace(problems[index], paired_by=paired_by)
-        elif _without_scores(replies[index]) == _without_scores(replies[first_index]):
-            del counted_problems[index]
-        else:
-            raise rows[index].error(
-                f"this question came before with another text, in {rows[first_index].place}. "
-                "Keep one of them, or list a question's samples in one row so that they vote. "
-                "If the rows differ in another input, such as a passage, name their ids with --id."
-            )
-    outcome = "count each time" if are_few else "count once"
-    first_place = rows[min(first_index_by_repeat)].place
-    log.warning(
-        f"{len(first_index_by_repeat)} repeated question(s) {outcome}; the first is {first_place}."
-    )
-    return counted_problems
-
-
-def _without_scores(samples: list[Reply]) -> list[Reply]:
-    return [replace(sample, harness_score=None) for sample in samples]
-
-
-def check_ids_are_distinct_problems(
-    problems: Problems, rows: list[InputRow], layout: Layout
-) -> None:
-    """Check for rows that have different ids but pose the same problem.
-
-    Counting such rows as separate problems overstates the evidence. Up to `TOLERATED_SHARE` of the
-    rows get a warning, and more are an error.
-    """
-    groups = _ids_that_ask_the_same(problems, rows, layout)
-    repeat_count = sum(len(group) - 1 for group in groups)
-    if not repeat_count:
-        return
-    repeated_group = next(group for group in groups if len(group) > 1)
-    first, second, *_ = (rows[index] for index in repeated_group)
-    if repeat_count <= TOLERATED_SHARE * len(rows):
-        log.warning(
-            f"{repeat_count} repeated question(s) count each time; the first is {second.place}."
-        )
-        return
-    raise second.error(
-        f"this asks the same as {first.place}, under another {layout.id}. The {len(rows)} rows "
-        f"hold only {len(groups)} different problems, and counting each row as one would overstate "
-        "the evidence. Keep one row for each question, or list a question's samples in one row so "
-        "that they vote. If the rows differ in an input, put that in a column named `context`."
-    )
-
-
-def _ids_that_ask_the_same(
-    problems: Problems, rows: list[InputRow], layout: Layout
-) -> list[list[int]]:
-    """Group the indexes of rows that have different ids but pose the same problem.
-
-    Rows pose the same problem if their question, hint, other input columns and gold are equal. A
-    unique row forms a group of one. Only the first row of each id is included.
-    """
-    repeats = repeated_rows(problems)
-    input_columns = _other_input_columns(rows, layout)
-    indexes_by_input: dict[object, list[int]] = defaultdict(list)
+    indexes_by_id = defaultdict(list)
     for index, problem in problems.items():
-        if index not in repeats:
-            other_inputs = repr([rows[index].cells.get(name) for name in input_columns])
-            indexes_by_input[problem.question, problem.hint, other_inputs].append(index)
+        indexes_by_id[problem.id].append(index)
+    groups = [RowGroup(problems[indexes[0]], indexes) for indexes in indexes_by_id.values()]
+    if table.layout.id:
+        _warn_of_ids_that_ask_the_same(groups, table.rows, table.layout)
+    repeat_count = len(problems) - len(groups)
+    if not repeat_count:
+        return groups
 
-    groups = []
-    for indexes in indexes_by_input.values():
-        if len({problems[index].gold for index in indexes}) == 1:
-            groups.append(indexes)
-        else:  # their golds differ, so they have an input that the file does not show
-            groups += [[index] for index in indexes]
+    are_few = repeat_count <= TOLERATED_SHARE * len(table.rows)
+    if not table.layout.id and (table.harness or are_few):
+        return _with_a_problem_for_each_row(groups, problems, table.rows)
+    _check_rows_are_one_run(groups, table.rows)
+    meaning = "vote" if table.layout.vote else "are its repeats"
+    log.info(f"{len(problems)} rows hold {len(groups)} problems. A problem's rows {meaning}.")
     return groups
+
+
+def _with_a_problem_for_each_row(
+    groups: list[RowGroup], problems: dict[int, Problem], rows: list[InputRow]
+) -> list[RowGroup]:
+    """Split the groups so that each row is a problem of its own, and warn of the repeated ones."""
+    single_rows = []
+    repeated_indexes = []
+    for group in groups:
+        first_index, *later_indexes = group.indexes
+        single_rows.append(RowGroup(group.problem, [first_index]))
+        repeated_indexes += later_indexes
+        for occurrence, index in enumerate(later_indexes, start=1):
+            # Runs are compared by `paired_by`, so a question's nth occurrence gets its own key.
+            paired_by = digest([group.problem.id, occurrence])
+            single_rows.append(RowGroup(replace(problems[index], paired_by=paired_by), [index]))
+    log.warning(
+        f"{len(repeated_indexes)} repeated question(s) count each time; the first is "
+        f"{rows[min(repeated_indexes)].place}."
+    )
+    return sorted(single_rows, key=lambda group: group.indexes[0])
+
+
+def _check_rows_are_one_run(groups: list[RowGroup], rows: list[InputRow]) -> None:
+    """Refuse rows of one problem that name different models or conditions, as they are no repeats.
+
+    A column such as `effort` only suggests a condition, so it gets a warning.
+    """
+    for column in "model", "condition":
+        if row := _first_row_that_differs(groups, rows, column):
+            raise row.error(
+                f"an earlier row has this problem under another {column}. To make a run for each "
+                f"{column}, leave out --{column}; or import only the rows of one."
+            )
+    for column in filter(SETTING_NAME.fullmatch, rows[0].cells):
+        if row := _first_row_that_differs(groups, rows, column):
+            log.warning(
+                f"{row.place}: an earlier row has this problem with another {column}, and the two "
+                f"count as one run. If that column is the condition, name it with "
+                "--condition-column."
+            )
+
+
+def _first_row_that_differs(
+    groups: list[RowGroup], rows: list[InputRow], column: str
+) -> InputRow | None:
+    """Return the first row whose cell in a column is not that of its problem's first row."""
+    for group in groups:
+        first_row, *later_rows = (rows[index] for index in group.indexes)
+        first_text = str(first_row.cells.get(column)).strip()
+        for row in later_rows:
+            if str(row.cells.get(column)).strip() != first_text:
+                return row
+    return None
+
+
+def numbered_replies(
+    group: RowGroup, rows: list[InputRow], replies_by_row: list[list[Reply]], vote: bool
+) -> list[Reply]:
+    """Return the replies in all of a problem's rows, each as a repeat of its own unless they vote.
+
+    Replies with the same `repeat` number form one vote, so voting replies all keep the number 0.
+    """
+    replies = [reply for index in group.indexes for reply in replies_by_row[index]]
+    if len(replies) > limits.SAMPLES:
+        raise rows[group.indexes[0]].error(
+            f"this problem has {len(replies)} replies, over the limit of {limits.SAMPLES}. "
+            "If its rows are different problems, name their ids with --id."
+        )
+    if vote:
+        return replies
+    return [replace(reply, repeat=number) for number, reply in enumerate(replies)]
+
+
+def _warn_of_ids_that_ask_the_same(
+    groups: list[RowGroup], rows: list[InputRow], layout: Layout
+) -> None:
+    """Warn of problems that differ in their id, but not in their question, other inputs or gold.
+
+    The ids may number the samples of a few problems, and then they overstate the evidence.
+    """
+    input_columns = _other_input_columns(rows, layout)
+    rows_by_input = defaultdict(list)
+    golds_by_input = defaultdict(set)
+    for group in groups:
+        row = rows[group.indexes[0]]
+        other_inputs = repr([row.cells.get(name) for name in input_columns])
+        whole_input = (group.problem.question, group.problem.hint, other_inputs)
+        rows_by_input[whole_input].append(row)
+        golds_by_input[whole_input].add(group.problem.gold)
+    # Rows whose golds differ must have an input that the file does not show.
+    repeated_rows = [
+        row
+        for whole_input, alike_rows in rows_by_input.items()
+        if len(golds_by_input[whole_input]) == 1
+        for row in alike_rows[1:]
+    ]
+    if repeated_rows:
+        log.warning(
+            f"{len(repeated_rows)} row(s) ask the same as an earlier row under another "
+            f"{layout.id}, and count as problems of their own; the first is "
+            f"{repeated_rows[0].place}. If they are samples of one problem, that overstates the "
+            "evidence: leave out --id, or name a column of the problems' ids."
+        )
 
 
 def _other_input_columns(rows: list[InputRow], layout: Layout) -> list[str]:

@@ -7,19 +7,24 @@ import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from cotstudy.errors import StudyError
 from cotstudy.inputs.files.tables import read_rows
 from cotstudy.inputs.harnesses import plain_table
 from cotstudy.inputs.harnesses.lm_eval import shared_exemplars
 from cotstudy.inputs.harnesses.table import HarnessLog, HarnessResult
-from cotstudy.inputs.layout import Layout
-from cotstudy.inputs.repeats import check_ids_are_distinct_problems, resolve_repeats
+from cotstudy.inputs.layout import NO_COLUMN, Layout
+from cotstudy.inputs.repeats import group_rows, numbered_replies
 from cotstudy.inputs.responses import REPLY_METADATA_COLUMNS, Sample, field_name, read_samples
 from cotstudy.inputs.rows import TOLERATED_SHARE, usable_problems
-from cotstudy.records import Record, Reply
-from cotstudy.table_row import InputRow
+from cotstudy.inputs.scored_problems import scored_problems, with_id_if_no_question
+from cotstudy.inputs.scores import written_currency
+from cotstudy.records import Problem, Record, Reply
+from cotstudy.table_row import InputRow, column_name
 from cotstudy.unopened import restore_opening_tags_in_file
 
 log = logging.getLogger(__name__)
+
+SCORE_ADVICE = "If the file has its own grades, name their column or scorer with --score."
 
 
 @dataclass(frozen=True)
@@ -37,27 +42,57 @@ def read_generations(path: Path, layout: Layout) -> Record:
 
 
 def read_import(path: Path, layout: Layout) -> ImportedFile:
-    """Read a file's problems and replies, leaving out bad rows and checking for repeated ones."""
-    file_rows = read_table(path, layout)
+    """Read all of a file's problems and replies as one run."""
+    return read_run(read_table(path, layout), layout)
+
+
+def read_run(file_rows: list[InputRow], layout: Layout) -> ImportedFile:
+    """Read the rows of one run. Bad rows are left out, and the rows of one problem are joined."""
     table, replies = read_replies(file_rows, layout)
+    if layout.score:
+        table = replace(table, layout=with_id_if_no_question(table.layout, table.rows[0]))
     rows = table.rows
-    problems = usable_problems(rows, table.layout)
-    _check_replies_not_empty([(rows[index], replies[index]) for index in problems])
-    if layout.id:  # The user named a column of ids.
-        check_ids_are_distinct_problems(problems, rows, layout)
-    problems = resolve_repeats(problems, rows, replies)
+    problems = _read_problems(table)
+    rows_with_replies = [(rows[index], replies[index]) for index in problems]
+    if layout.score:
+        _check_for_blanks(rows_with_replies, "score", layout.score)
+    else:
+        _check_replies_not_empty(rows_with_replies)
+    currency = None
+    if layout.cost:
+        _check_for_blanks(rows_with_replies, "money", layout.cost)
+        currency_in_cells = written_currency(file_rows, column_name(layout.cost))
+        currency = layout.currency or currency_in_cells
+
+    groups = group_rows(problems, table)
     record = Record(
         exemplars=shared_exemplars(file_rows),
-        problems=[replace(problem, problem_set="imported") for problem in problems.values()],
-        replies=[replies[index] for index in problems],
+        problems=[replace(group.problem, problem_set="imported") for group in groups],
+        replies=[numbered_replies(group, rows, replies, layout.vote) for group in groups],
+        score_name=layout.score or None,
+        currency=currency,
     )
-    return ImportedFile(record, [rows[index].place for index in problems], table.result)
+    return ImportedFile(record, [rows[group.indexes[0]].place for group in groups], table.result)
+
+
+def _read_problems(table: HarnessLog) -> dict[int, Problem]:
+    """Return the table's usable problems, by the index of their rows."""
+    if table.layout.score:
+        return scored_problems(table.rows, table.layout)
+    try:
+        return usable_problems(table.rows, table.layout)
+    except StudyError as error:
+        if table.harness or table.rows[0].has_column("score"):
+            raise StudyError(f"{error} {SCORE_ADVICE}") from error
+        raise
 
 
 def read_table(path: Path, layout: Layout) -> list[InputRow]:
-    """Return the rows of a file of replies, whose header has a question or a text column."""
+    """Return the rows of a file of replies, whose header has a question, a text or a score."""
     names = [*layout.columns("question"), *layout.columns("text"), "prediction"]
-    return read_rows(path, names, layout.missing_column_advice("text"))
+    if layout.score:
+        return read_rows(path, [*layout.columns("score"), *names])
+    return read_rows(path, names, f"{layout.missing_column_advice('text')} {SCORE_ADVICE}")
 
 
 def read_replies(file_rows: list[InputRow], layout: Layout) -> tuple[HarnessLog, list[list[Reply]]]:
@@ -70,10 +105,15 @@ def read_replies(file_rows: list[InputRow], layout: Layout) -> tuple[HarnessLog,
     table = plain_table(file_rows, layout)
     rows = table.rows
     reply_layout = table.layout.with_fallback_column(rows[0], "text")
+    text_columns = reply_layout.columns("text")
+    has_texts = any(row.present_columns(text_columns) for row in rows)
+    if layout.score and not (has_texts or reply_layout.text):
+        reply_layout = replace(reply_layout, text=NO_COLUMN)
     _check_optional_columns(rows, reply_layout)
     samples_by_row = _with_opening_tags_restored(
         [read_samples(row, reply_layout) for row in rows], rows
     )
+    _check_score_and_cost_columns(rows, samples_by_row, layout)
     output_excludes_thinking = _output_counts_exclude_thinking(samples_by_row)
     replies = [
         [sample.as_reply(output_excludes_thinking) for sample in samples]
@@ -82,24 +122,37 @@ def read_replies(file_rows: list[InputRow], layout: Layout) -> tuple[HarnessLog,
     # A harness's log may reveal the kind of answer. The rest of its layout describes only replies.
     problem_layout = replace(layout, kind=table.layout.kind)
     problem_rows = _without_reply_columns(rows, reply_layout)
-    return HarnessLog(problem_rows, problem_layout, table.result), replies
+    return replace(table, rows=problem_rows, layout=problem_layout), replies
 
 
 def _check_optional_columns(rows: list[InputRow], layout: Layout) -> None:
-    """Raise an error if the user named a column of thinking, tokens or hints that no row has."""
-    for role in "thinking", "tokens", "hint":
+    """Raise an error if the user named a column of texts, tokens or the like that no row has."""
+    for role in "text", "thinking", "tokens", "hint":
         names = layout.columns(role)
         is_named_by_user = layout.name_from_user(role)
         if is_named_by_user and not any(row.present_columns(names) for row in rows):
             rows[0].require_column(names)  # This raises, and lists the columns that there are.
 
 
+def _check_score_and_cost_columns(
+    rows: list[InputRow], samples_by_row: list[list[Sample]], layout: Layout
+) -> None:
+    """Raise an error if the user named a column of scores or costs that is nowhere in the file.
+
+    This comes after the replies are read, since the column may lie within each reply.
+    """
+    samples = [sample for samples in samples_by_row for sample in samples]
+    if layout.score and all(sample.score is None for sample in samples):
+        rows[0].require_column(layout.columns("score"))
+    if layout.cost and all(sample.money is None for sample in samples):
+        rows[0].require_column(layout.columns("cost"))
+
+
 def _without_reply_columns(rows: list[InputRow], layout: Layout) -> list[InputRow]:
     """Return the rows with only the problem's columns, and not a reply's text, tokens and so on."""
     all_columns = {name for row in rows for name in row.cells}
-    reply_columns = (
-        layout.columns_and_parents(["text", "thinking", "tokens"]) | REPLY_METADATA_COLUMNS
-    )
+    reply_roles = ["text", "thinking", "tokens", "score", "cost"]
+    reply_columns = layout.columns_and_parents(reply_roles) | REPLY_METADATA_COLUMNS
     columns = {
         name
         for name in all_columns
@@ -156,6 +209,26 @@ def _with_opening_tags_restored(
             "A finish_reason of stop overrules that."
         )
     return mended_by_row
+
+
+def _check_for_blanks(
+    rows_with_replies: list[tuple[InputRow, list[Reply]]], field: str, column: str
+) -> None:
+    """Warn of replies whose cell in the user's `column` is blank, and raise if all of them are.
+
+    `field` is the field of `Reply` that the column fills: "score" or "money".
+    """
+    values = [
+        (row, getattr(reply, field)) for row, replies in rows_with_replies for reply in replies
+    ]
+    blank_rows = [row for row, value in values if value is None]
+    if len(blank_rows) == len(values):
+        raise blank_rows[0].error(f"the {column} is empty, here and in every other row.")
+    if blank_rows:
+        log.warning(
+            f"{len(blank_rows)} of {len(values)} replies have no {column}, which counts as unknown "
+            f"and not as 0; the first is {blank_rows[0].place}."
+        )
 
 
 def _check_replies_not_empty(rows_with_replies: list[tuple[InputRow, list[Reply]]]) -> None:

@@ -17,6 +17,7 @@ from cotstudy.inputs.message_parts import (
     thought_in_parts,
     visible_text,
 )
+from cotstudy.inputs.scores import listed_cells, read_money, read_score
 from cotstudy.inputs.usage import USAGE_COLUMNS, ImportedUsage, read_usage
 from cotstudy.records import Reply, Segment, StopReason
 from cotstudy.table_row import InputRow, column_name, parse_nested_cell
@@ -34,6 +35,7 @@ STOP_REASONS: dict[StopReason, str] = {
 }
 REPLY_METADATA_COLUMNS = {*STOP_REASON_FIELDS, *USAGE_COLUMNS, "reasoning_details"}
 HARNESS_NOTES = "harness_notes"  # the field in which a log's reader puts a reply's `HarnessNotes`
+
 
 Fields = dict[str, Any]
 
@@ -53,6 +55,8 @@ class Sample:
     segment: Segment
     usage: ImportedUsage
     notes: HarnessNotes
+    score: float | None = None  # from --score
+    money: float | None = None  # from --cost
 
     def as_reply(self, output_excludes_thinking: bool) -> Reply:
         """Convert the sample to a `Reply` whose segments carry all the tokens that it cost.
@@ -68,7 +72,7 @@ class Sample:
         for segment, usage in [*calls, (self.segment, self.usage)]:
             whole_usage = usage.with_thinking_in_output(output_excludes_thinking)
             segments += _with_token_counts(segment, whole_usage)
-        return Reply(segments, harness_score=self.notes.score)
+        return Reply(segments, harness_score=self.notes.score, score=self.score, money=self.money)
 
 
 def _with_token_counts(segment: Segment, usage: ImportedUsage) -> list[Segment]:
@@ -110,19 +114,77 @@ def read_samples(row: InputRow, layout: Layout) -> list[Sample]:
         contents = list(_contents_with_fields(cell, _reply_metadata(row, name, layout)))
         if not 1 <= len(contents) <= limits.SAMPLES:
             raise row.error(
-                f"there are {len(contents)} texts, and a vote takes 1 to {limits.SAMPLES}."
+                f"there are {len(contents)} texts, and a problem takes 1 to {limits.SAMPLES}."
             )
-        return [
+        samples = [
             _read_sample(name, content, InputRow(row.place, fields), layout, model_label)
             for content, fields in contents
         ]
     except RecursionError as error:
         raise row.error(f"the {name} is nested too deeply.") from error
+    fields_by_sample = [InputRow(row.place, fields) for _, fields in contents]
+    scores = _scores_of_samples(row, fields_by_sample, layout)
+    amounts = _costs_of_samples(row, fields_by_sample, layout)
+    return [
+        replace(sample, score=score, money=money)
+        for sample, score, money in zip(samples, scores, amounts, strict=True)
+    ]
+
+
+def _scores_of_samples(
+    row: InputRow, fields_by_sample: list[InputRow], layout: Layout
+) -> list[float | None]:
+    """Return the score of each of a row's replies. One score for the row holds for all of them."""
+    if not layout.score:
+        return [None] * len(fields_by_sample)
+    column = column_name(layout.score)
+    return [
+        read_score(row, column, cell) for cell in _cells_of_samples(row, fields_by_sample, column)
+    ]
+
+
+def _costs_of_samples(
+    row: InputRow, fields_by_sample: list[InputRow], layout: Layout
+) -> list[float | None]:
+    """Return what each of a row's replies cost. One amount for the row is shared among them."""
+    if not layout.cost:
+        return [None] * len(fields_by_sample)
+    column = column_name(layout.cost)
+    cells = _cells_of_samples(row, fields_by_sample, column)
+    amounts = [read_money(row, column, cell) for cell in cells]
+    is_cost_of_whole_row = row.has_column(column) and listed_cells(row, column) is None
+    if is_cost_of_whole_row:
+        return [None if amount is None else amount / len(amounts) for amount in amounts]
+    return amounts
+
+
+def _cells_of_samples(row: InputRow, fields_by_sample: list[InputRow], column: str) -> list[Any]:
+    """Return a column's value for each of a row's replies, or None where a reply has no value.
+
+    The row's cell may list a value for each reply, or have one value for all. A row without the
+    column may have it within each reply, as in `samples: [{"text": "4", "score": 1}]`.
+    """
+    sample_count = len(fields_by_sample)
+    cells = listed_cells(row, column)
+    if cells is None:
+        sources = [row] * sample_count if row.has_column(column) else fields_by_sample
+        return [next(iter(source.find(column)), None) for source in sources]
+    if len(cells) != sample_count:
+        raise row.error(f"the {column} lists {len(cells)} values for {sample_count} text(s).")
+    return cells
 
 
 def _reply_cell(row: InputRow, layout: Layout) -> tuple[str, Any]:
-    """Return the name and value of the row's text column, preferring a list or mapping to text."""
+    """Return the name and value of the row's text column, preferring a list or mapping to text.
+
+    A row with scores needs no text. It then gets an empty text for each score.
+    """
+    if layout.score and layout.text == NO_COLUMN:
+        scores = listed_cells(row, column_name(layout.score))
+        return "text", "" if scores is None else [""] * len(scores)
     names = layout.columns("text")
+    if layout.score and not row.present_columns(names):  # JSON may omit a failed request's text.
+        return "text", ""
     row.require_column(names, layout.missing_column_advice("text"))
     present_names = row.present_columns(names)
     for name in present_names:

@@ -52,20 +52,28 @@ class GoldCell:
     answers: list[str] = field(default_factory=list)
 
 
-def read_problems(rows: list[InputRow], layout: Layout) -> list[Problem]:
-    """Return a problem for each row, or raise the first error if any row is bad."""
-    problems, errors = _problems_and_errors(rows, layout)
+def read_problems(
+    rows: list[InputRow], layout: Layout, allow_missing: bool = False
+) -> list[Problem]:
+    """Return a problem for each row, or raise the first error if any row is bad.
+
+    With `allow_missing`, a row needs neither a question nor a gold.
+    """
+    problems, errors = _problems_and_errors(rows, layout, allow_missing)
     if errors:
         raise next(iter(errors.values()))
     return problems
 
 
-def usable_problems(rows: list[InputRow], layout: Layout) -> dict[int, Problem]:
+def usable_problems(
+    rows: list[InputRow], layout: Layout, allow_missing: bool = False
+) -> dict[int, Problem]:
     """Return the problems by the index of their rows, leaving out bad rows with a warning.
 
-    It is an error if more than `TOLERATED_SHARE` of the rows are bad.
+    It is an error if more than `TOLERATED_SHARE` of the rows are bad. With `allow_missing`, a row
+    needs neither a question nor a gold.
     """
-    problems, errors = _problems_and_errors(rows, layout)
+    problems, errors = _problems_and_errors(rows, layout, allow_missing)
     readable = {index: problem for index, problem in enumerate(problems) if index not in errors}
     errors |= _conflicting_gold_errors(rows, readable)
     _report_bad_rows(errors, rows, outcome="left out")
@@ -146,6 +154,7 @@ def _problems_and_errors(
     gold_cells = read_every_row(
         lambda row: _read_gold_cell(row, gold_columns, allow_missing), default=GoldCell()
     )
+    ids = read_every_row(lambda row: _read_id(row, layout) if layout.id else None, default=None)
     first_golds = [cell.answers[0] for cell in gold_cells if cell.answers]
     kind_name = _infer_kind(rows, questions[0], first_golds, layout)
     kind = KINDS[kind_name]
@@ -191,7 +200,7 @@ def _problems_and_errors(
             kind=kind_name,
             choices=choices[index],
             solution=solution,
-            paired_by=_read_id(row, layout) if layout.id and is_usable else None,
+            paired_by=ids[index],
             columns=user_columns[index],
             also=tuple(answers[1:]),
             labels=labels,

@@ -1,11 +1,15 @@
 """Checks our grades of an imported log against the scores that its harness gave."""
 
 import logging
+import shlex
 import textwrap
+from collections import Counter
 from dataclasses import dataclass
+from itertools import groupby
 
 from cotstudy.inputs.harnesses.table import HarnessResult
-from cotstudy.scoring.rows import Result
+from cotstudy.scoring.attempt import kind_of
+from cotstudy.scoring.rows import Row
 
 log = logging.getLogger(__name__)
 
@@ -18,15 +22,14 @@ class GradedReply:
     """A reply that both we and the harness graded."""
 
     place: str  # This says where the problem is in the log, for messages.
-    result: Result
-    sample: int  # This is the reply's index among the problem's rows.
+    row: Row
     we_accept: bool
     harness_accepts: bool
 
 
 def report_on_harness(
     harness_result: HarnessResult,
-    results: list[Result],
+    rows: list[Row],
     problem_locations: list[str],
     grader: str | None,
 ) -> None:
@@ -36,7 +39,7 @@ def report_on_harness(
     each problem's file and row, for messages. Many disagreements give a warning, unless the user
     has chosen how to grade by naming a `grader`.
     """
-    replies = _graded_by_both(results, problem_locations)
+    replies = _graded_by_both(rows, problem_locations)
     disputed = [reply for reply in replies if reply.we_accept != reply.harness_accepts]
     harness = harness_result.harness
     summary = (
@@ -45,7 +48,8 @@ def report_on_harness(
     if replies:
         summary += f" We grade {len(replies) - len(disputed)} of {len(replies)} replies as it does."
     log.info(summary)
-    if harness_result.epochs > 1:
+    rows_per_vote = Counter((row.problem_index, row.reply.repeat) for row in rows)
+    if harness_result.epochs > 1 and max(rows_per_vote.values()) > 1:
         log.info(
             f"Its figure is a mean over {harness_result.epochs} epochs. Ours is the accuracy of a "
             "vote among each problem's epochs, at the cost of all of them."
@@ -57,28 +61,33 @@ def report_on_harness(
             "be higher. Those replies are not checked against its scores."
         )
     if not grader and len(disputed) > MAX_DISPUTED_SHARE * len(replies):
-        log.warning(_disagreement_warning(harness, disputed, len(replies)))
+        log.warning(_disagreement_warning(harness_result, disputed, len(replies)))
 
 
-def _graded_by_both(results: list[Result], problem_locations: list[str]) -> list[GradedReply]:
+def _graded_by_both(rows: list[Row], problem_locations: list[str]) -> list[GradedReply]:
     """Return the replies that have both a grade of ours and a score from the harness.
 
     `problem_locations` has each problem's file and row, for messages.
     """
     replies = []
-    for place, result in zip(problem_locations, results, strict=True):
-        for sample, row in enumerate(result.rows):
-            harness_score = row.reply.harness_score
-            if row.correct is not None and harness_score is not None:
-                reply = GradedReply(
-                    place, result, sample, we_accept=row.correct, harness_accepts=harness_score == 1
-                )
-                replies.append(reply)
+    for problem_index, problem_rows in groupby(rows, key=lambda row: row.problem_index):
+        samples = list(problem_rows)
+        for number, row in enumerate(samples, start=1):
+            if row.correct is None or row.reply.harness_score is None:
+                continue
+            place = problem_locations[problem_index]
+            if len(samples) > 1:
+                place += f" (reply {number} of that problem)"
+            harness_accepts = row.reply.harness_score == 1
+            replies.append(GradedReply(place, row, row.correct, harness_accepts))
     return replies
 
 
-def _disagreement_warning(harness: str, disputed: list[GradedReply], total: int) -> str:
+def _disagreement_warning(
+    harness_result: HarnessResult, disputed: list[GradedReply], total: int
+) -> str:
     """Return a warning, with examples, that the harness and we grade many replies differently."""
+    harness = harness_result.harness
     only_we_accept = sum(reply.we_accept for reply in disputed)
     lines = [
         f"Our grades disagree with {harness}'s on {len(disputed)} of {total} replies, so do not "
@@ -88,21 +97,19 @@ def _disagreement_warning(harness: str, disputed: list[GradedReply], total: int)
         "`cotstudy analyze` shows what we read in each reply. If the gold or the kind of answer is "
         "wrong, import again with --gold or --kind. If our grades are right, set "
         "`grader: accuracy` in the experiment's file, or name another grader there.",
+        f"To use its grades, import again with --score {shlex.quote(harness_result.scorer)}.",
     ]
     return "\n".join(lines)
 
 
 def _describe_dispute(reply: GradedReply, harness: str) -> str:
     """Return a line that shows the answer that we read, the gold, and the harness's grade."""
-    result = reply.result
-    answer = result.rows[reply.sample].reading.answer
+    problem = reply.row.problem
+    answer = reply.row.reading.answer
     reading = "no answer" if answer is None else f"'{_shorten(answer)}'"
-    gold = "" if result.gold is None else _shorten(result.kind.show(result.gold))
-    place = reply.place
-    if len(result.rows) > 1:
-        place += f" (reply {reply.sample + 1} of that problem)"
+    gold = "" if problem.gold is None else _shorten(kind_of(problem).show(problem.gold))
     verdict = "right" if reply.harness_accepts else "wrong"
-    return f"  {place}: we read {reading} for the gold '{gold}'; {harness} says {verdict}."
+    return f"  {reply.place}: we read {reading} for the gold '{gold}'; {harness} says {verdict}."
 
 
 def _shorten(text: str) -> str:

@@ -1,65 +1,108 @@
 """Implements `cotstudy import`, which makes a run of replies that were generated elsewhere."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from statistics import fmean
 
 from cotstudy.errors import StudyError
 from cotstudy.inputs.files.text import as_utf8
 from cotstudy.inputs.layout import Layout
-from cotstudy.inputs.replies import ImportedFile, read_import
+from cotstudy.inputs.replies import ImportedFile, read_run, read_table
+from cotstudy.inputs.splitting import RunNaming, rows_by_run
 from cotstudy.records import Record
 from cotstudy.runner.harness_check import report_on_harness
 from cotstudy.runner.provenance import new_run
-from cotstudy.scoring.score import score_problems
+from cotstudy.scoring.score import score
 from cotstudy.storage.file import Run, RunFile
 from cotstudy.storage.run_store import try_load_experiment
 from cotstudy.storage.run_writer import RunWriter, open_run_writer
+from cotstudy.table_row import InputRow
 
 log = logging.getLogger(__name__)
 
 MAX_NAME_LENGTH = 200
+MAX_CURRENCY_LENGTH = 10
 
 
 def import_file(
     path: Path, experiment: str, model: str, condition: str, layout: Layout | None = None
 ) -> str:
-    """Make a run of a file's replies, log how it scores, and return its id.
+    """Make one run of all of a file's replies, and return its id."""
+    layout = layout or Layout()
+    naming = RunNaming(model, condition)
+    (run_id,) = import_rows(read_table(path, layout), path.name, experiment, naming, layout)
+    return run_id
+
+
+def import_rows(
+    rows: list[InputRow], file_name: str, experiment: str, naming: RunNaming, layout: Layout
+) -> list[str]:
+    """Make a run for each model and condition in a file's rows, and return the runs' ids.
+
+    Every run is read before any is stored, so an error in the file changes nothing.
+    """
+    _check_flags(layout)
+    run_rows = rows_by_run(rows, naming)
+    _check_names([experiment, *chain.from_iterable(run_rows)], layout.hint_words)
+    # Load the experiment's file, if it has one, since its plug-ins may define the kind of answer.
+    try_load_experiment(experiment, experiment)
+    imports = {names: read_run(rows_of_run, layout) for names, rows_of_run in run_rows.items()}
+    run_ids = []
+    with open_run_writer(experiment) as run_writer:
+        for (model, condition), imported in imports.items():
+            params = {
+                "model": model,
+                "condition": condition,
+                "engine": "imported",
+                "file": as_utf8(file_name),
+                "score": imported.record.score_name,
+            }
+            run_ids.append(_store_import(run_writer, params, imported))
+    return run_ids
+
+
+def _store_import(
+    run_writer: RunWriter, params: Mapping[str, object], imported: ImportedFile
+) -> str:
+    """Store an import as a run, log how it scores, and return its id.
 
     It replaces any earlier import under the same names. If an identical one is stored, that run
     becomes current again, and no new one is made.
     """
-    layout = layout or Layout()
-    _check_names([experiment, model, condition], layout.hint_words)
-    # Load the experiment's file, if it has one, since its plug-ins may define the kind of answer.
-    try_load_experiment(experiment, experiment)
-    imported = read_import(path, layout)
     record = imported.record
-    params = {
-        "model": model,
-        "condition": condition,
-        "engine": "imported",
-        "file": as_utf8(path.name),
-    }
-    with open_run_writer(experiment) as run_writer:
-        run = new_run(run_writer, params, record, design=run_writer.todays_design)
-        earlier_imports = _earlier_imports(run_writer, run)
-        identical_runs = [
-            earlier_run
-            for earlier_run, earlier_record in earlier_imports
-            if earlier_run.details == run.details and earlier_record == record
-        ]
-        if identical_runs:
-            run = identical_runs[0]
-        else:
-            run = run_writer.add(RunFile(run, record, {}).to_bytes())
-        run_writer.make_current(run)
-        _report_scores(run_writer, run, imported)
-        for earlier_run, earlier_record in earlier_imports:
-            if not earlier_run.stale and earlier_run.id != run.id:
-                _warn_of_replacement(earlier_run, earlier_record, record)
+    run = new_run(run_writer, params, record, design=run_writer.todays_design)
+    earlier_imports = _earlier_imports(run_writer, run)
+    identical_runs = [
+        earlier_run
+        for earlier_run, earlier_record in earlier_imports
+        if earlier_run.details == run.details and earlier_record == record
+    ]
+    if identical_runs:
+        run = identical_runs[0]
+    else:
+        run = run_writer.add(RunFile(run, record, {}).to_bytes())
+    run_writer.make_current(run)
+    log.info(f"{run.name}: {run_writer.accuracy_phrase(run)} ({_describe_size(record)}).")
+    if not record.score_name:
+        _report_on_grading(run_writer, imported)
+    for earlier_run, earlier_record in earlier_imports:
+        if not earlier_run.stale and earlier_run.id != run.id:
+            _warn_of_replacement(earlier_run, earlier_record, record)
     return run.id
+
+
+def _check_flags(layout: Layout) -> None:
+    """Refuse flags of `import` that contradict each other, or that would have no effect."""
+    if layout.vote and layout.score:
+        raise StudyError("A vote is among answers, and --score reads none. Leave out --vote.")
+    if layout.currency is None:
+        return
+    if not layout.cost:
+        raise StudyError("--currency needs --cost, the column with what each row cost.")
+    if not (0 < len(layout.currency) <= MAX_CURRENCY_LENGTH and layout.currency.isprintable()):
+        raise StudyError(f"Name the currency in 1 to {MAX_CURRENCY_LENGTH} characters, as in USD.")
 
 
 def _check_names(names: Sequence[str], hint_words: Sequence[str]) -> None:
@@ -81,19 +124,32 @@ def _earlier_imports(run_writer: RunWriter, new_import: Run) -> list[tuple[Run, 
     return [(run, RunFile.parse(run_writer.file_bytes(run)).record) for run in runs]
 
 
-def _report_scores(run_writer: RunWriter, run: Run, imported: ImportedFile) -> None:
-    """Log an import's accuracy, and the figures that show whether its replies were read rightly."""
-    log.info(f"{run.name}: {run_writer.accuracy_phrase(run)} ({run.problem_count} imported).")
+def _describe_size(record: Record) -> str:
+    """Describe an import's size and any bill, as in "30 imported; cost 1.25 USD"."""
+    replies = list(chain.from_iterable(record.replies))
+    description = f"{len(record.problems)} imported"
+    if len(replies) > len(record.problems):
+        are_repeats = any(reply.repeat for reply in replies)
+        description += f", with {len(replies)} {'repeats' if are_repeats else 'votes'} in all"
+    if amounts := [reply.money for reply in replies if reply.money is not None]:
+        bill = sum(amounts)
+        written_bill = f"{bill:,.2f}" if bill >= 0.1 else f"{bill:.2g}"  # 0.004 is not 0.00.
+        description += f"; cost {written_bill} {record.currency or ''}".rstrip()
+    return description
+
+
+def _report_on_grading(run_writer: RunWriter, imported: ImportedFile) -> None:
+    """Log the figures that show whether we read and graded an import's replies rightly."""
     grader = run_writer.todays_design.grader if run_writer.todays_design else None
-    results = score_problems(imported.record, grader)
-    guessed_share = fmean(bool(result.values["answer_guessed"]) for result in results)
-    unanswered_share = fmean(bool(result.values["no_answer"]) for result in results)
+    rows = score(imported.record, grader)
+    guessed_share = fmean(bool(row.values["answer_guessed"]) for row in rows)
+    unanswered_share = fmean(bool(row.values["no_answer"]) for row in rows)
     log.info(
         f"We had to guess the answer in {guessed_share:.1%} of the replies, "
         f"and {unanswered_share:.1%} have no answer."
     )
     if imported.harness_result:
-        report_on_harness(imported.harness_result, results, imported.places, grader)
+        report_on_harness(imported.harness_result, rows, imported.places, grader)
 
 
 def _warn_of_replacement(old_run: Run, old_record: Record, new_record: Record) -> None:

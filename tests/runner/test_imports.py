@@ -57,19 +57,13 @@ def test_importing_again_replaces():
     assert [run["accuracy"]["value"] for run in compare_runs("e")["runs"]] == [1]
 
 
-def test_two_texts_for_one_question_are_refused():
-    rows = [{"question": "Why?", "text": text, "gold": 1} for text in "12"]
-    with pytest.raises(StudyError, match=r"line 2: .* another text"):
-        import_file(write_rows("rows.jsonl", rows), "e", "m", "c")
-
-
 def scores(path, **layout):
     record = read_generations(path, Layout(**layout))
     pairs = zip(record.problems, record.replies, strict=True)
     return [Attempt.of(problem, replies).chain.correct for problem, replies in pairs]
 
 
-def test_a_few_repeats_count_each_time_and_many_once():
+def test_a_few_repeats_count_each_time_and_many_are_one_problem():
     rows = [{"question": f"{n}?", "text": "1", "gold": 1} for n in range(40)]
     path = write_rows("rows.jsonl", [*rows, rows[0], rows[0] | {"text": "2"}])
     assert scores(path) == [True] * 41 + [False]
@@ -93,10 +87,11 @@ def with_ids(rows):
         lambda sample: {"context": "The same passage.", "judge_comment": f"It says {sample} here."},
     ],
 )
-def test_ids_do_not_make_samples_into_problems(cells_of_sample):
-    rows = [{"question": f"{n}?"} | cells_of_sample(k) for n in range(30) for k in range(8)]
-    with pytest.raises(StudyError, match=r"line 2: .*line 1, .*240 rows hold only 30 different"):
-        scores(with_ids(rows), id="no")
+def test_ids_that_may_number_samples_get_a_warning(cells_of_sample, caplog):
+    rows = [{"question": f"{n}?"} | cells_of_sample(k) for n in range(5) for k in range(4)]
+    assert len(scores(with_ids(rows), id="no")) == 20
+    assert "15 row(s) ask the same as an earlier row under another no" in caplog.text
+    assert len(scores(with_ids(rows))) == 5
 
 
 @pytest.mark.parametrize(
@@ -134,7 +129,7 @@ def test_import_gives_the_shares_of_guessed_and_missing_answers():
 
 
 def test_import_tells_a_mean_over_epochs_from_a_vote():
-    printed = printed_by_import(ROOT / "tests/fixtures/logs/inspect_epochs.eval")
+    printed = printed_by_import(ROOT / "tests/fixtures/logs/inspect_epochs.eval", "--vote")
     assert (
         "Inspect's own accuracy is 66.7% (match). We grade 30 of 30 replies as it does" in printed
     )
@@ -165,7 +160,7 @@ def test_named_columns_a_vote_and_pairing_by_id():
         rows = [{"no": number, "ask": ask, "said": said, "is": "oslo", "text": "unused"}]
         path = write("rows.json", json.dumps({"model": "m", "results": rows}))
         names = ["--experiment", "e", "--model", "m", "--condition", condition]
-        cli("import", path, *names, *flags, "--id", "no")
+        cli("import", path, *names, *flags, "--id", "no", "--vote")
     assert load_runs("e")[["id", "correct"]].values.tolist() == [["7", True]] * 2
     assert json.loads(cli("analyze", path, *flags).out)["answer"] == "Oslo"
     assert "--experiment, --model and --condition" in cli("import", path, code=1).err

@@ -11,18 +11,18 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
-from cotstudy.errors import StudyError
+from cotstudy.errors import StudyError, suggest
 from cotstudy.inputs.harnesses.table import HarnessLog, HarnessResult
 from cotstudy.inputs.layout import Layout
 from cotstudy.inputs.message_parts import visible_text
 from cotstudy.inputs.responses import HARNESS_NOTES, HarnessNotes
+from cotstudy.inputs.scores import LETTER_GRADES, read_money
 from cotstudy.inputs.usage import ImportedUsage, read_usage
 from cotstudy.table_row import InputRow, column_name
 
 log = logging.getLogger(__name__)
 
 # The values of a score, as Inspect's `accuracy` counts them.
-LETTER_GRADES = {"c": 1.0, "p": 0.5, "i": 0.0, "n": 0.0}  # correct, partly, incorrect, no answer
 TRUTHS = {"1": 1.0, "1.0": 1.0, "true": 1.0, "yes": 1.0}
 FALSEHOODS = {"0": 0.0, "0.0": 0.0, "false": 0.0, "no": 0.0}
 SCORE_VALUES = LETTER_GRADES | TRUTHS | FALSEHOODS
@@ -42,8 +42,9 @@ def read_log(rows: list[InputRow], layout: Layout) -> HarnessLog:
 
     Inspect's samples with the same id are epochs: repeated attempts at one problem.
     """
-    samples = _counted_samples(rows)
-    scorer = _right_or_wrong_scorer(samples)
+    samples = _counted_samples(rows, keep_all_scored=bool(layout.score))
+    # With --score we grade nothing, so there are no grades of ours to check against a scorer.
+    scorer = None if layout.score else _right_or_wrong_scorer(samples)
     epochs_by_id: dict[str, list[InputRow]] = defaultdict(list)
     for sample in samples:
         epochs_by_id[sample.text(["id"])].append(sample)
@@ -54,15 +55,62 @@ def read_log(rows: list[InputRow], layout: Layout) -> HarnessLog:
     may_be_choice_set = not layout.gold and (layout.kind or "choice").lower() == "choice"
     if may_be_choice_set and any(map(_is_multiple_select, samples)):
         layout = replace(layout, kind="choice-set")
-    problem_rows = [_problem_row(epochs, scorer) for epochs in epochs_by_problem]
+    if layout.score:
+        _check_scorer_exists(samples, layout.score)
+    problem_rows = [_problem_row(epochs, scorer, layout) for epochs in epochs_by_problem]
     result = _harness_result(epochs_by_problem, scorer) if scorer else None
-    return HarnessLog(problem_rows, layout, result)
+    return HarnessLog(problem_rows, layout, result, harness="Inspect")
 
 
-def _counted_samples(rows: list[InputRow]) -> list[InputRow]:
-    """Return the samples that count towards accuracy, and say which are left out or cut off."""
-    samples = [row for row in rows if _is_included_in_accuracy(row)]
-    failures = [row for row in rows if not _is_included_in_accuracy(row)]
+def _check_scorer_exists(samples: list[InputRow], scorer: str) -> None:
+    """Raise an error that lists the log's scorers, unless one of them has this name."""
+    names = dict.fromkeys(name for sample in samples for name in _values_by_scorer(sample))
+    if not names:
+        raise StudyError("This Inspect log has no scores. Run `inspect score` on it first.")
+    if column_name(scorer) not in names:
+        raise StudyError(f"This Inspect log has no scorer '{scorer}'. {suggest(scorer, names)}")
+
+
+def _values_by_scorer(sample: InputRow) -> Fields:
+    """Return a sample's scores as Inspect wrote them, by each scorer's name in lower case.
+
+    A scorer may give several values in a mapping. Each then has a name such as `rubric.style`.
+    """
+    values = {}
+    for scorer, score in _scores(sample).items():
+        value = score.get("value")
+        if isinstance(value, dict):
+            values |= {column_name(f"{scorer}.{key}"): part for key, part in value.items()}
+        else:
+            values[column_name(scorer)] = value
+    return values
+
+
+def _cost_of_sample(sample: InputRow, usage_field: str) -> float | None:
+    """Add up a field of the usage, such as `total_cost`, over the solver's model calls.
+
+    Return None if any call lacks it, as when Inspect was not told the model's prices.
+    """
+    calls = _solver_calls(sample) or [_mapping(sample.cells.get("output"))]
+    amounts = [
+        read_money(sample, usage_field, _mapping(call.get("usage")).get(usage_field))
+        for call in calls
+    ]
+    return None if None in amounts else sum(filter(None, amounts))
+
+
+def _counted_samples(rows: list[InputRow], keep_all_scored: bool) -> list[InputRow]:
+    """Return the samples that count towards accuracy, and say which are left out or cut off.
+
+    With `keep_all_scored`, a sample that Inspect scored counts even if it has no reply.
+    """
+    samples = []
+    failures = []
+    for row in rows:
+        if _is_included_in_accuracy(row) or (keep_all_scored and _scores(row)):
+            samples.append(row)
+        else:
+            failures.append(row)
     if not samples:
         raise StudyError(f"{failures[0].place} has no reply, nor has any other sample of the log.")
     if failures:
@@ -92,7 +140,7 @@ def _is_included_in_accuracy(sample: InputRow) -> bool:
     return bool(_completions(sample))
 
 
-def _problem_row(epochs: list[InputRow], scorer: str | None) -> InputRow:
+def _problem_row(epochs: list[InputRow], scorer: str | None, layout: Layout) -> InputRow:
     """Merge a problem's attempts (epochs) into a row whose `output` lists the responses."""
     first = epochs[0]
     names = ("id", "input", "target", "choices")
@@ -102,7 +150,15 @@ def _problem_row(epochs: list[InputRow], scorer: str | None) -> InputRow:
             cells["input"] = visible_text(last_message)
     for name, value in _mapping(first.cells.get("metadata")).items():
         cells[f"metadata.{column_name(name)}"] = value
-    cells["output"] = [_as_api_response(sample, scorer) for sample in epochs]
+    responses = [_as_api_response(sample, scorer) for sample in epochs]
+    if layout.score or layout.cost:
+        # An epoch has one score and one cost. If it has several completions, we keep the first.
+        responses = [response | {"choices": response["choices"][:1]} for response in responses]
+    cells["output"] = responses
+    for column in layout.columns("score"):
+        cells[column] = [_values_by_scorer(sample).get(column) for sample in epochs]
+    for column in layout.columns("cost"):
+        cells[column] = [_cost_of_sample(sample, column) for sample in epochs]
     return InputRow(first.place, cells)
 
 

@@ -6,15 +6,17 @@ Its log has each document once for each filter.
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
 from cotstudy.digest import digest
+from cotstudy.errors import StudyError, suggest
 from cotstudy.inputs.harnesses.table import HarnessLog, HarnessResult
 from cotstudy.inputs.layout import NO_COLUMN, Layout
 from cotstudy.inputs.responses import HARNESS_NOTES, HarnessNotes
-from cotstudy.table_row import InputRow, parse_nested_cell
+from cotstudy.table_row import InputRow, column_name, parse_nested_cell
 
 # Such as exact_match, em, acc_norm, math_verify and pass@1.
 ACCURACY_METRIC = re.compile(r"match|verify|correct|contains|(^|_)(acc|pass|em$)", re.IGNORECASE)
@@ -48,35 +50,93 @@ def read_log(rows: list[InputRow], layout: Layout) -> HarnessLog:
     # comes from the data set here, and not from the model.
     layout = replace(layout, text="resps", thinking=layout.thinking or NO_COLUMN)
     # The log repeats each document for each filter, which is a way to extract the answer.
-    first_filter = rows[0].cells.get("filter")
-    samples = [row for row in rows if row.cells.get("filter") == first_filter]
-    scorer, grades = _most_lenient_scorer(rows)
+    samples_by_key: dict[str, InputRow] = {}
+    for row in rows:
+        samples_by_key.setdefault(_document_key(row), row)
+    samples = list(samples_by_key.values())
+    # With --score we grade nothing, so there are no grades of ours to check against a scorer.
+    scorer, grades = ("", {}) if layout.score else _most_lenient_scorer(rows)
+    scores = _chosen_scores(rows, layout.score) if layout.score else {}
     all_targets_are_lists = all(_is_list_of_texts(row.cells.get("target")) for row in samples)
 
     problem_rows = []
-    for sample in samples:
+    for key, sample in samples_by_key.items():
         document = _document(sample)
         target = _target(sample, document, all_targets_are_lists)
         cells = {"doc_id": sample.cells.get("doc_id")}
         if "doc" in layout.columns_and_parents():  # The user named a column such as `doc.query`.
             cells["doc"] = sample.cells["doc"]
         cells |= _with_gold(document, target, layout)
-        cells["resps"] = _replies(sample, grades.get(_document_key(sample)))
+        if layout.score:
+            # lm-eval gives a document one score, however many replies it has.
+            texts = _generated_texts(sample)
+            cells["resps"] = texts[0] if texts else ""
+            cells[column_name(layout.score)] = scores.get(key)
+        else:
+            cells["resps"] = _replies(sample, grades.get(key))
         problem_rows.append(InputRow(sample.place, cells))
 
     if not grades:
-        return HarnessLog(problem_rows, layout)
+        return HarnessLog(problem_rows, layout, harness="lm-eval")
     no_answer_count = sum(not grade.found_answer for grade in grades.values())
     result = HarnessResult("lm-eval", scorer, _accuracy(grades), unread=no_answer_count)
-    return HarnessLog(problem_rows, layout, result)
+    return HarnessLog(problem_rows, layout, result, harness="lm-eval")
 
 
 def _document(sample: InputRow) -> dict[str, Any]:
     """Return the cells of the data set's row that the sample was made from."""
-    match sample.cells:
-        case {"doc": dict(document), "resps": [[str(), *_]]}:
-            return InputRow.of(sample.place, document.items()).cells
-    raise sample.error("this is not a sample of an lm-eval task that generates text.")
+    document = sample.cells.get("doc")
+    if not isinstance(document, dict):
+        raise sample.error("this is not a sample of an lm-eval task.")
+    return InputRow.of(sample.place, document.items()).cells
+
+
+def _generated_texts(sample: InputRow) -> list[Any]:
+    """Return a sample's replies, or none if its task only compares the likelihoods of choices."""
+    # `resps` has a list of replies for each request, and a task that generates makes one request.
+    match sample.cells.get("resps"):
+        case [[str(), *_] as texts]:
+            return list(texts)
+    return []
+
+
+def _chosen_scores(rows: list[InputRow], name: str) -> dict[str, Any]:
+    """Return each document's score as lm-eval wrote it, for the scorer that the user named.
+
+    lm-eval's full name for a scorer is a metric and a filter, as in "exact_match,strict-match".
+    Either part alone is enough if only one scorer has it.
+    """
+    scores_by_scorer = _written_scores_by_scorer(rows)
+    name_parts = {column_name(part) for part in name.split(",")}
+    matches = [scorer for scorer in scores_by_scorer if name_parts <= set(scorer.split(","))]
+    if not matches:
+        advice = suggest(name, scores_by_scorer)
+        raise StudyError(f"This lm-eval log has no scorer '{name}'. {advice}")
+    if len(matches) > 1:
+        raise StudyError(f"This lm-eval log has several of '{name}'. Name {' or '.join(matches)}.")
+    return scores_by_scorer[matches[0]]
+
+
+def _written_scores_by_scorer(rows: list[InputRow]) -> dict[str, dict[str, Any]]:
+    """Collect every score in the log, by its scorer's "metric,filter" and its document's key."""
+    scores: dict[str, dict[str, Any]] = defaultdict(dict)
+    for row, key, filter_name in _rows_with_filters(rows):
+        metrics = row.cells.get("metrics")
+        if not isinstance(metrics, list):  # Early versions of lm-eval do not list the metrics.
+            metrics = list(filter(ACCURACY_METRIC.search, row.cells))
+        for metric in map(column_name, map(str, metrics)):
+            scores[f"{metric},{column_name(filter_name)}"][key] = row.cells.get(metric)
+    return scores
+
+
+def _rows_with_filters(rows: list[InputRow]) -> Iterator[tuple[InputRow, str, str]]:
+    """Yield each row of the log with its document's key and the name of its filter."""
+    occurrences: Counter[str] = Counter()
+    for row in rows:
+        key = _document_key(row)
+        occurrences[key] += 1
+        # Early versions of lm-eval do not name the filter, so a document's nth row is filter n.
+        yield row, key, str(row.cells.get("filter") or f"filter {occurrences[key]}")
 
 
 def _target(sample: InputRow, document: dict[str, Any], all_targets_are_lists: bool) -> Any:
@@ -123,8 +183,13 @@ def _with_gold(document: dict[str, Any], target: Any, layout: Layout) -> dict[st
 
 def _replies(sample: InputRow, grade: Grade | None) -> list[Any]:
     """Return the document's replies, with lm-eval's score on the first, the only one it scored."""
-    # `resps` has a list of replies for each request, and the document has one request.
-    first, *others = sample.cells["resps"][0]
+    texts = _generated_texts(sample)
+    if not texts:
+        raise sample.error(
+            "this is not a sample of an lm-eval task that generates text. "
+            "To import only its scores, name the metric with --score."
+        )
+    first, *others = texts
     # Where lm-eval extracted no answer, its score says nothing to check ours against.
     score = grade.score if grade and grade.found_answer else None
     return [{"text": first, HARNESS_NOTES: HarnessNotes(score)}, *others]
@@ -172,12 +237,7 @@ def _grades_by_scorer(rows: list[InputRow]) -> dict[str, Grades]:
     Majority-vote filters, such as maj@64, are skipped, since they grade no single reply.
     """
     scorers: dict[str, Grades] = defaultdict(dict)
-    occurrences: Counter[str] = Counter()
-    for row in rows:
-        key = _document_key(row)
-        occurrences[key] += 1
-        # Early versions of lm-eval do not name the filter, so a document's nth row is filter n.
-        filter_name = str(row.cells.get("filter") or f"filter {occurrences[key]}")
+    for row, key, filter_name in _rows_with_filters(rows):
         if VOTING_FILTER.search(filter_name):
             continue
         found_answer = row.cells.get("filtered_resps") != [NO_ANSWER]

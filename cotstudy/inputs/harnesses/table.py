@@ -24,3 +24,4 @@ class HarnessLog:
     rows: list[InputRow]
     layout: Layout
     result: HarnessResult | None = None  # None unless a harness scored the replies right or wrong
+    harness: str = ""  # such as "Inspect". It is empty for a file that is no harness's log.

@@ -1,0 +1,56 @@
+"""Reads the problems of a file that brings its own scores, and so needs no question and no gold."""
+
+from dataclasses import replace
+
+from cotstudy.errors import StudyError
+from cotstudy.inputs.layout import Layout
+from cotstudy.inputs.rows import read_problems, usable_problems
+from cotstudy.records import Problem
+from cotstudy.table_row import InputRow
+
+USUAL_ID_COLUMNS = ("doc_id", "id", "problem_id", "question_id", "task_id", "instance_id")
+
+
+def with_id_if_no_question(layout: Layout, row: InputRow) -> Layout:
+    """Return the layout with a column of ids, if the rows have no question to be paired by."""
+    if layout.id or layout.question or row.present_columns(layout.columns("question")):
+        return layout
+    row.require_column(USUAL_ID_COLUMNS, " Name the column that tells problems apart with --id.")
+    return replace(layout, id=row.present_columns(USUAL_ID_COLUMNS)[0])
+
+
+def scored_problems(rows: list[InputRow], layout: Layout) -> dict[int, Problem]:
+    """Return the problems of scored rows, by the index of their rows.
+
+    Golds are kept where the file has them, for the report and for judges. They grade nothing, so
+    golds of no known kind are kept as text, and golds that are not even text are dropped.
+    """
+    layout = layout.with_fallback_column(rows[0], "gold")
+    if not layout.id:
+        for row in rows:  # Without an id, only its question can pair a row.
+            row.required_text(layout.columns("question"))
+    if not layout.kind and not _has_readable_golds(rows, layout):
+        layout = replace(layout, kind="text")
+        if not _has_readable_golds(rows, layout):
+            rows = [_without_gold(row, layout) for row in rows]
+    problems = usable_problems(rows, layout, allow_missing=True)
+    return {
+        index: replace(problem, question=problem.question or f"Problem {problem.id}")
+        for index, problem in problems.items()
+    }
+
+
+def _has_readable_golds(rows: list[InputRow], layout: Layout) -> bool:
+    """Tell whether the rows have golds, and every one of them fits the kind of answer."""
+    try:
+        # A row without an id is reported later, and says nothing of the golds.
+        problems = read_problems(rows, replace(layout, id=None), allow_missing=True)
+    except StudyError:
+        return False
+    return any(problem.gold is not None for problem in problems)
+
+
+def _without_gold(row: InputRow, layout: Layout) -> InputRow:
+    """Return the row with its gold's cell emptied, if it has one."""
+    gold_columns = row.present_columns(layout.columns("gold"))
+    return replace(row, cells=row.cells | dict.fromkeys(gold_columns))

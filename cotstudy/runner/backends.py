@@ -82,6 +82,8 @@ def _server_backend(
         chat=model.chat_template,
         is_only_server=len(servers) == 1,
         meter=Meter(model.price, options.spending),
+        api=model.api,
+        concurrency=model.concurrency,
     )
 
 

@@ -81,7 +81,7 @@ def test_an_outage_that_ends_after_the_last_retry_is_not_hopeless(server):
 
 
 def test_bad_luck_on_a_flaky_server_is_not_hopeless(server, monkeypatch):
-    monkeypatch.setattr(engine, "CONCURRENCY", 1)
+    monkeypatch.setattr(engine, "DEFAULT_CONCURRENCY", 1)
     server.script = [504, whole(delta), *[504] * 5]
     assert hopeless_by_question(server, "a", "b") == {"b": False}
 

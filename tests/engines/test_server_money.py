@@ -140,7 +140,7 @@ def test_a_greeting_goes_on_until_its_thinking_closes(server):
 
 
 def test_a_cap_on_output_is_learnt_from_the_first_requests(server, monkeypatch):
-    monkeypatch.setattr(engine, "CONCURRENCY", 1)
+    monkeypatch.setattr(engine, "DEFAULT_CONCURRENCY", 1)
     ledger = Ledger(server)
     rejections = count()
 
@@ -158,7 +158,7 @@ def test_a_cap_on_output_is_learnt_from_the_first_requests(server, monkeypatch):
 
 
 def test_a_long_prompt_does_not_lower_the_limit_of_a_short_one(server, monkeypatch):
-    monkeypatch.setattr(engine, "CONCURRENCY", 1)
+    monkeypatch.setattr(engine, "DEFAULT_CONCURRENCY", 1)
     Ledger(server)
 
     def complain(body):

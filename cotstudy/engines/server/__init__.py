@@ -1,6 +1,8 @@
-"""Runs models that are behind an OpenAI-compatible server.
+"""Runs models that are behind a server.
 
-Start at `backend.py`. `remote.py` finds out what the server is, `dialect.py` writes its requests,
-and `trials.py` learns which fields it rejects. `engine.py` sends the requests, `stream.py` reads
-the replies, `faults.py` classifies the errors, and `meter.py` keeps within a limit on money.
+Start at `backend.py`. `remote.py` connects to the server. `apis/` has one file for each API, and
+`providers/` one for each kind of server, with all that is odd about it. `dialect.py` writes
+requests with those two, and `trials.py` learns which fields the server rejects. `engine.py` sends
+the requests, `stream.py` reads the replies, `faults.py` classifies the errors, and `meter.py` keeps
+within a limit on money.
 """

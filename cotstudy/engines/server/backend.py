@@ -1,8 +1,8 @@
-"""A model behind an OpenAI-compatible server: llama.cpp, vLLM, Ollama or a hosted API."""
+"""A model behind a server, such as llama.cpp, vLLM, Ollama or a hosted API."""
 
 import json
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -11,8 +11,9 @@ from cotstudy.engines.base import Engine, ResourceNeeds
 from cotstudy.engines.server.dialect import Dialect
 from cotstudy.engines.server.engine import ServerEngine
 from cotstudy.engines.server.meter import Meter
+from cotstudy.engines.server.providers import identify_provider
 from cotstudy.engines.server.remote import Remote
-from cotstudy.engines.server.trials import GREETING_TOKENS, Trials, greeting_of
+from cotstudy.engines.server.trials import GREETING, GREETING_TOKENS, Trials, greeting_of
 from cotstudy.engines.transcript import normalize_for_cache
 from cotstudy.errors import StudyError, Unreachable
 from cotstudy.records import Generation, Reply, Request, Segment
@@ -28,6 +29,7 @@ class ServerBackend:
 
     context = None  # a prompt's tokens cannot be counted here
     has_chat_template = False
+    publisher_sampling: Mapping[str, float] = {}  # The server applies its own, unseen by us.
 
     def __init__(
         self,
@@ -37,6 +39,8 @@ class ServerBackend:
         chat: bool = False,
         is_only_server: bool = True,  # Its experiment names no other server.
         meter: Meter | None = None,
+        api: str | None = None,  # By default it is the one that the server is known to speak.
+        concurrency: int | None = None,  # how many requests it is sent at once
     ) -> None:
         """Describe the model `name` on the server at `endpoint`, without connecting yet.
 
@@ -46,11 +50,13 @@ class ServerBackend:
         self.meter = meter or Meter()
         self.name = name
         self.revision = revision
-        self.chat = chat  # The model is asked through the chat API.
+        self.chat = chat  # The model is sent messages, and not a plain text.
+        self.api = api
+        self.concurrency = concurrency
         self.endpoint = endpoint.rstrip("/")
         self.is_only_server = is_only_server
         self._engine: ServerEngine | None = None
-        self._opening_tags: dict[Request, str] = {}  # `open_thinking_tag` caches these by greeting.
+        self._greeting_replies: dict[Request, Reply] = {}
 
     @cached_property
     def _dialect_or_error(self) -> Dialect | StudyError:
@@ -59,9 +65,13 @@ class ServerBackend:
         The error is cached too, so that a server that is down is tried only once.
         """
         try:
-            return Dialect(Remote(self.endpoint, self.name, self.is_only_server))
+            remote = Remote(self.endpoint, self.name, self.is_only_server, self.revision)
+            provider = identify_provider(remote, self.api if self.chat else "chat")
         except Unreachable as error:
             return error
+        if not self.chat and not provider.has_completions:
+            raise provider.refusal("its server only chats. Set chat_template: true for the model.")
+        return Dialect(provider)
 
     @property
     def _dialect(self) -> Dialect:
@@ -82,41 +92,67 @@ class ServerBackend:
         learning that name costs one short request.
         """
         remote = self._dialect.remote
-        if remote.software != "Ollama":  # Ollama would load the model, only to echo its name.
+        provider = self._dialect.provider
+        if provider.needs_trials:
             self._trials.learn_name(self.chat)
         model = f"{self.name}@{self.revision or ''}"
         source = {"engine": "server", "model": model, "at": self.endpoint}
         if remote.served_name != self.name:
             source["served"] = remote.served_name
-        return source
+        return source | provider.source
 
     @property
     def longest_reply(self) -> int | None:
         """The server's context length, which no reply can exceed, if it is known."""
         if isinstance(self._dialect_or_error, StudyError):
             return None
-        return self._dialect.remote.context
+        return self._dialect.provider.context
 
     def open_thinking_tag(self, request: Request) -> str:
         """Return the tag, such as <think>, that the chat template puts before a reply, or "".
 
         A server's template cannot be seen, so a one-word greeting is sent. If the reply closes a
         block of thinking that it never opened, the template must have opened it.
+        """
+        block = self._reply_to_greeting(request).thinking_block
+        return block.missing_opening_tag if block else ""
 
-        If the server is down or rejects the greeting, return "" and keep the error for later.
+    def can_think(self, requests: Sequence[Request]) -> bool:
+        """Tell whether the model can think. `requests` has an example from each condition.
+
+        Many servers say so. On another, a model can think if it does so in reply to "Hello", or if
+        it refuses temperature 0. Return False while the server is down, so that a dry run goes on.
+        """
+        if not self.chat or isinstance(self._dialect_or_error, StudyError):
+            return False
+        if (can_think := self._dialect.provider.can_think) is not None:
+            return can_think
+        # A condition's further fields may switch the thinking on.
+        for fields in sorted({"", *(request.fields for request in requests)}):
+            greeting = Request("", messages=GREETING, fields=fields, server_sampling=True)
+            if _shows_thinking(self._reply_to_greeting(greeting)):
+                return True
+        try:
+            return self._trials.rejects_greedy_decoding()
+        except StudyError:  # The run itself reports a wrong key or an outage.
+            return False
+
+    def _reply_to_greeting(self, request: Request) -> Reply:
+        """Return the beginning of the model's reply to "Hello" under a request's settings.
+
+        If the server is down or rejects the greeting, return an empty reply and keep the error.
         """
         greeting = greeting_of(request)
-        if greeting not in self._opening_tags:
+        if greeting not in self._greeting_replies:
             try:
                 self._trials.learn_rejected_fields([greeting])
             except StudyError as error:
                 # A dry run may go on without knowing. Overwriting the cached property makes the
                 # next use of `_dialect` raise this error, which stops a real run.
                 self._dialect_or_error = error
-                return ""
-            block = self._probe_thinking(greeting).thinking_block
-            self._opening_tags[greeting] = block.missing_opening_tag if block else ""
-        return self._opening_tags[greeting]
+                return Reply()
+            self._greeting_replies[greeting] = self._probe_thinking(greeting)
+        return self._greeting_replies[greeting]
 
     def _probe_thinking(self, greeting: Request) -> Reply:
         """Return enough of the reply to a greeting to show how the model tags any thinking.
@@ -134,23 +170,24 @@ class ServerBackend:
             if not isinstance(outcome, Generation):
                 return Reply()
             reply = Reply([Segment.of(outcome)])
-            is_hidden_or_summarised = reply.thinking_form != "real"
-            shows_thinking = reply.thinking_block or is_hidden_or_summarised
             was_cut_off = outcome.stop_reason == "length"
-            if shows_thinking or not was_cut_off or limit == GREETING_TOKENS:
+            if _shows_thinking(reply) or not was_cut_off or limit == GREETING_TOKENS:
                 return reply
             limit *= GREETING_GROWTH
 
     @cached_property
     def abilities(self) -> frozenset[str]:
-        """What the server can do besides generate: {"prefill"} if it can continue a reply.
+        """What the server can do besides generate. No server can score a text.
 
-        No server can score a text.
+        "prefill" means that it can continue a reply that we begin, and "budget" that it can end
+        the thinking after a number of tokens itself.
         """
         # A server that is down gets the benefit of the doubt, so that a dry run can go on.
-        is_down = isinstance(self._dialect_or_error, StudyError)
-        can_prefill = not self.chat or is_down or self._dialect.prefill.is_possible
-        return frozenset({"prefill"} if can_prefill else ())
+        if not self.chat or isinstance(self._dialect_or_error, StudyError):
+            return frozenset({"prefill"})
+        provider = self._dialect.provider
+        is_able = {"prefill": provider.can_prefill, "budget": bool(provider.budget_range)}
+        return frozenset(ability for ability in is_able if is_able[ability])
 
     def count_tokens(self, request: Request) -> None:
         """Return None, since we do not have the tokenizer of a server's model."""
@@ -159,14 +196,17 @@ class ServerBackend:
     def render(self, request: Request) -> Request:
         """Return the request in the form that is sent, and from which its cache key is made."""
         has_prefill = bool(request.messages and request.prompt)
+        has_budget = request.thinking_budget is not None
         # While the server is down, a dry run goes on with the request as it is.
         if has_prefill and isinstance(self._dialect_or_error, Dialect):
-            request = self._dialect.prefill.flag_exact_prefill(request)
+            request = self._dialect.provider.flag_exact_prefill(request)
+        if has_budget and isinstance(self._dialect_or_error, Dialect):
+            self._dialect.provider.check_budget(request)
         return normalize_for_cache(request)
 
     def prepare(self, requests: Sequence[Request]) -> ResourceNeeds:
         """Check that the server will honour these requests, and learn which fields to omit."""
-        self._dialect.remote.check(requests)
+        self._dialect.provider.check(requests)
         self._trials.learn_rejected_fields(requests)
         if rejected := ", ".join(sorted(self._dialect.rejected_fields)):
             log.warning(f"Model {self.name}: not sending what its server rejects: {rejected}.")
@@ -178,8 +218,11 @@ class ServerBackend:
         That request is then forgotten, so that the next run logs its own.
         """
         served_name = self.source.get("served", self.name)
+        provider = self._dialect.provider
         params: dict[str, object] = {
             "engine": "server",
+            "server": provider.name,
+            "api": provider.api.name,
             "endpoint": public_address(self.endpoint),
             "model_revision": ", ".join(filter(None, [self.revision, served_name])),
         }
@@ -188,10 +231,18 @@ class ServerBackend:
         request = self._engine.first_request
         self._engine.first_request = None
         request = replace(request, max_new_tokens=self._dialect.output_limit.first_to_try(request))
-        sent_settings = json.dumps(public_fields(self._dialect.settings(request)))
-        return params | {"server": self._dialect.remote.software, "server_sent": sent_settings}
+        params["server_sent"] = json.dumps(public_fields(self._dialect.settings(request)))
+        if request.server_sampling and provider.default_sampling:
+            params["server_defaults"] = json.dumps(provider.default_sampling)
+        return params
 
     @contextmanager
     def start(self) -> Iterator[Engine]:
-        self._engine = ServerEngine(self._trials, f"server at {public_address(self.endpoint)}")
+        hardware = f"server at {public_address(self.endpoint)}"
+        self._engine = ServerEngine(self._trials, hardware, self.concurrency)
         yield self._engine
+
+
+def _shows_thinking(reply: Reply) -> bool:
+    """Tell whether a reply has thinking, in its text or only in its count of tokens."""
+    return reply.thinking_block is not None or reply.thinking_form != "real"

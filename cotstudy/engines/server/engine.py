@@ -23,7 +23,7 @@ from cotstudy.engines.server.stream import StreamTranscript
 from cotstudy.engines.server.trials import Trials
 from cotstudy.records import Generation, Request
 
-CONCURRENCY = 8
+DEFAULT_CONCURRENCY = 8  # requests in flight at once
 # These seconds count while no request at all gets text, since one may queue behind the others.
 LONGEST_SILENCE = 600
 USAGE_WAIT = 2  # These are the seconds to wait, after a reply's end, for its count of tokens.
@@ -35,12 +35,13 @@ MOST_HOPELESS = 32  # the server is up, but a setting must be at fault, and not 
 class ServerEngine:
     """Generates on a server. Every send goes through the meter, retries and trials included."""
 
-    def __init__(self, trials: Trials, hardware: str) -> None:
+    def __init__(self, trials: Trials, hardware: str, concurrency: int | None = None) -> None:
         self.trials = trials
         self.dialect = trials.dialect
         self.remote = trials.remote
         self.meter = trials.meter
         self.hardware = hardware
+        self.concurrency = concurrency or DEFAULT_CONCURRENCY
         self.first_request: Request | None = None  # The backend logs its settings as run params.
         self._last_text_time = 0.0
         # The server is flaky once a request has failed, as if by its own fault, and then succeeded.
@@ -69,7 +70,7 @@ class ServerEngine:
                 return None
 
         # A ThreadPool's threads are daemons, so Ctrl-C does not wait for the server.
-        with ThreadPool(CONCURRENCY) as pool:
+        with ThreadPool(min(self.concurrency, len(requests)) or 1) as pool:
             try:
                 failures_in_a_row: list[Failure] = []
                 outcomes = pool.imap_unordered(answer_if_affordable, requests)
@@ -240,8 +241,8 @@ class ServerEngine:
         The cost comes from the server's count of tokens. Without a count, it is the most that the
         send could have cost.
         """
-        is_chat = self.dialect.prefill.is_chat(request)
-        reply = StreamTranscript(request, self.remote.software, self.remote.model, is_chat)
+        provider = self.dialect.provider
+        reply = StreamTranscript(request, provider)
         with self.meter.paying(request) as bill:
             try:
                 self._receive(reply, give_up)
@@ -254,7 +255,8 @@ class ServerEngine:
                 bill(usage.prompt_tokens or max_prompt_tokens(request), usage.written_tokens)
         # Later prefills depend on whether this server sends the thinking in a field of its own.
         self.remote.sends_thinking_separately |= reply.has_thinking_field
-        return replace(reply.to_generation(self.hardware), served=self.remote.served_name)
+        generation = replace(reply.to_generation(self.hardware), served=self.remote.served_name)
+        return provider.finish(request, generation, reply.last_chunk)
 
     def _receive(self, reply: StreamTranscript, give_up: threading.Event) -> None:
         """Post the reply's request, and add chunks to the reply until it or the stream ends.
@@ -306,7 +308,7 @@ class ServerEngine:
             with self.dialect.post(request) as chunks:
                 # Checking while the stream is open leaves no gap in which a server could restart.
                 self.remote.check_same_model()
-                for chunk in filter(None, chunks):
+                for chunk in chunks:
                     if stop_reading.is_set():
                         break
                     if name := chunk.get("model"):

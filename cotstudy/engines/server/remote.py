@@ -1,75 +1,60 @@
-"""Finds out which software and model a server runs, and how it treats a request."""
+"""Connects to a server, and finds out which model it runs."""
 
 import json
 import re
 import threading
-from collections.abc import Sequence
 from typing import Any
 
 import openai
 
-from cotstudy.engines.server.faults import BadReply
+from cotstudy.addresses import host_and_port
+from cotstudy.engines.server.faults import BadReply, status_of
 from cotstudy.engines.server.keys import Client, hidden_words, key_advice, key_for, redact_message
-from cotstudy.engines.server.ollama import Modelfile
-from cotstudy.engines.switch import check_thinking_setting, template_variables
 from cotstudy.errors import StudyError, Unreachable
-from cotstudy.records import Request
 from cotstudy.redaction import public_address, public_fields
 
-SOFTWARE_BY_OWNER = {"llamacpp": "llama.cpp", "vllm": "vLLM"}  # by `owned_by` in /v1/models
 TIMEOUT = openai.Timeout(600, connect=5)
 JSON_ESCAPE = re.compile(r"\\.")
+WRONG_KEY_STATUSES = (401, 403)
+RATE_LIMITED = 429
 NOT_READY_STATUSES = (502, 503, 504)  # A server answers with these while its model loads.
 
 
 class Remote:
-    """A connection to one model on a server.
+    """A connection to one model on a server."""
 
-    Its `software` is "llama.cpp", "vLLM", "Ollama" or "other", which is usually a hosted API.
-    """
-
-    def __init__(self, endpoint: str, model: str, is_only_server: bool) -> None:
-        """Connect and identify the server. Raise `Unreachable` if it is down or not ready."""
+    def __init__(
+        self, endpoint: str, model: str, is_only_server: bool, revision: str | None
+    ) -> None:
+        """Read the server's list of models. Raise `Unreachable` if it is down or not ready."""
+        self.host, _ = host_and_port(endpoint)
         self.address = public_address(endpoint)  # This is the endpoint without its credentials.
         self.model = model
+        self.revision = revision
         self.is_only_server = is_only_server
         self._secrets = hidden_words(endpoint, self.address)
         self._secrets_lock = threading.Lock()
         key = key_for(endpoint, is_only_server) or "none"  # The client insists on a key.
         # The client must not retry by itself, since the meter would not see those sends.
         self.client = Client(base_url=endpoint, api_key=key, max_retries=0, timeout=TIMEOUT)
-        self._model_entry, self._lists_one_model = self._fetch_model_entry()
+        self.model_entry, self._lists_one_model = self._fetch_model_entry()
         self._name_in_chunks = ""  # This is the model's name in the chunks of its replies.
         self.sends_thinking_separately = False  # set once a reply has a field for thinking
-        self.software = SOFTWARE_BY_OWNER.get(str(self._model_entry.get("owned_by")), "other")
-        self.modelfile = self._ollama_modelfile() if self.software == "other" else None
-        if self.modelfile:
-            self.software = "Ollama"
-            # Ollama serves whichever model a request names, so its list says nothing about ours.
-            self._model_entry = {}
-            self._lists_one_model = False
 
-    def _ollama_modelfile(self) -> Modelfile | None:
-        """Return the model's Modelfile, if the server is Ollama."""
-        version = self.call_native_api("api/version").get("version")
-        if not version:
-            return None
-        details = self.call_native_api("api/show", model=self.model)
-        return Modelfile(self.model, details, str(version)) if details.get("modelfile") else None
+    def ignore_model_list(self) -> None:
+        """Stop taking the server's list of models as evidence of which model answers."""
+        self.model_entry = {}
+        self._lists_one_model = False
 
     @property
-    def context(self) -> int | None:
-        """The model's context length in tokens, if the server reports it."""
-        if self.modelfile:
-            return self.modelfile.context
-        entry = self._model_entry
-        tokens = entry.get("max_model_len") or _llama_cpp_metadata(entry).get("n_ctx")
-        return tokens if isinstance(tokens, int) and tokens > 0 else None
+    def model_metadata(self) -> dict[str, Any]:
+        """The facts about the model's file that its entry in /v1/models has, or {}."""
+        return _metadata_of(self.model_entry)
 
     @property
     def served_name(self) -> str:
         """The server's own name for the model, which may differ from the one that we send."""
-        return self._describe_model(self._model_entry)
+        return self._describe_model(self.model_entry)
 
     def note_model_name(self, name: str) -> None:
         """Remember the first model name in any chunk, and raise `BadReply` if it later changes."""
@@ -111,37 +96,21 @@ class Remote:
     def as_study_error(self, error: openai.APIError) -> StudyError:
         """Turn a client's error into one for users: `Unreachable` if the server is down or busy."""
         complaint = self.redacted(error.message)
-        if isinstance(error, openai.AuthenticationError | openai.PermissionDeniedError):
+        status = status_of(error) or 0
+        if status in WRONG_KEY_STATUSES:
             advice = key_advice(self.address, self.is_only_server)
             return StudyError(f"{self.address} wants a valid key. {advice} It says: {complaint}")
         if isinstance(error, openai.APIConnectionError):
             return Unreachable(f"No model server answers at {self.address}.")
-        is_busy = isinstance(error, openai.InternalServerError | openai.RateLimitError)
+        is_busy = status == RATE_LIMITED or status >= 500
         message = f"Model {self.model}: {self.address} says: {complaint}"
         return Unreachable(message) if is_busy else StudyError(message)
 
-    def apply_chat_template(self, messages: list[dict[str, str]], **fields: Any) -> str:
-        """Return the prompt that llama.cpp makes of the messages, or "" if it will not say."""
-        body = {"model": self.model, "messages": messages, **fields}
-        return self.call_native_api("apply-template", **body).get("prompt", "")
-
-    def check(self, requests: Sequence[Request]) -> None:
-        """Refuse settings that the server would accept, and then ignore."""
-        if self.software == "llama.cpp":
-            for thinking in {request.thinking for request in requests}:
-                check_thinking_setting(self.model, thinking, self.greeting_prompt)
-        if self.modelfile:
-            self.modelfile.check(requests)
-
-    def greeting_prompt(self, thinking: bool | str, **prefill: str) -> str:
-        """Return llama.cpp's prompt for "Hello", which shows what its chat template does.
-
-        Any `prefill` holds the fields of an assistant's message that begins the reply.
-        """
-        messages = [{"role": "user", "content": "Hello"}]
-        if prefill:
-            messages.append({"role": "assistant", **prefill})
-        return self.apply_chat_template(messages, chat_template_kwargs=template_variables(thinking))
+    def post_for_stream(self, path: str, body: dict[str, Any]) -> openai.Stream[Any]:
+        """Post a request to a path under the endpoint, and return its events as plain JSON."""
+        return self.client.post(
+            path, body=body, cast_to=object, stream=True, stream_cls=openai.Stream[object]
+        )
 
     def _fetch_model_entry(self) -> tuple[dict[str, Any], bool]:
         """Return the model's entry in /v1/models, and whether the server lists only one model.
@@ -178,7 +147,7 @@ class Remote:
         other_names = {str(name) for name in names if name} - {self.model}
         description = ", ".join(sorted(other_names)) or self.model
         # llama.cpp's name is a file's, which may be as vague as model.gguf.
-        if size := _llama_cpp_metadata(entry).get("size"):
+        if size := _metadata_of(entry).get("size"):
             description += f" ({size} bytes)"
         return redact_message(description)
 
@@ -200,7 +169,7 @@ def _as_plain_text(fields: dict[str, Any]) -> str:
     return JSON_ESCAPE.sub(" ", json.dumps(fields, ensure_ascii=False))
 
 
-def _llama_cpp_metadata(entry: dict[str, Any]) -> dict[str, Any]:
+def _metadata_of(entry: dict[str, Any]) -> dict[str, Any]:
     """Return the `meta` that llama.cpp adds to a model's entry in /v1/models, or {}."""
     metadata = entry.get("meta")
     return metadata if isinstance(metadata, dict) else {}

@@ -10,7 +10,9 @@ from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
+from cotstudy.engines.server.apis.base import Chunk
 from cotstudy.engines.server.faults import BadReply
+from cotstudy.engines.server.providers.base import Provider
 from cotstudy.engines.server.usage import ServerUsage, read_usage
 from cotstudy.engines.transcript import Transcript
 from cotstudy.records import Generation, Request
@@ -24,7 +26,6 @@ from cotstudy.thinking import (
 
 STOPPED = ("stop", "eos", "eos_token", "stop_sequence")  # servers' words for a natural end
 REFUSED = ("content_filter", "refusal")  # how their words for a refusal begin
-OLLAMA_REPEATS = 30  # After so many equal tokens, Ollama ends a stream and gives no reason.
 CHARACTERS_PER_TOKEN = 4  # roughly, in English
 LIMIT_REACHED_SHARE = 0.9  # A reply this near its limit reached it: a count need not be exact.
 
@@ -32,16 +33,16 @@ LIMIT_REACHED_SHARE = 0.9  # A reply this near its limit reached it: a count nee
 class StreamTranscript(Transcript):
     """A reply from a server. Each chunk is timed as one token; the true count comes at the end."""
 
-    def __init__(self, request: Request, software: str, model: str, is_chat: bool) -> None:
+    def __init__(self, request: Request, provider: Provider) -> None:
         super().__init__(request)
-        self.software = software  # This is the server's, as in `Remote.software`.
-        self._may_be_hosted = software == "other"  # It is not llama.cpp, vLLM or Ollama.
-        self.is_chat = is_chat  # Chat chunks are expected, and not completions chunks.
+        self.provider = provider
+        self.is_chat = provider.is_chat(request)  # It expects chat chunks, not completions chunks.
+        self.last_chunk: Chunk = {}  # the last one that had a part of the reply
         self.has_thinking_field = False
         self.finish_reason: str | None = None  # This is the server's. `stop_reason` is ours.
         self.usage: ServerUsage | None = None
         self.last_chunk_time = perf_counter()
-        self._model_names = {model}
+        self._model_names = {provider.remote.model}
         self._pieces: list[str] = []
         self._pieces_after_stop: list[str] = []  # The server sent these after we ended the reply.
         self._open_block: ThinkingBlock | None = None  # This is unfinished thinking from a field.
@@ -65,14 +66,12 @@ class StreamTranscript(Transcript):
         """
         if len(self._pieces_after_stop) > self.request.max_new_tokens:
             return True  # The server is ignoring its token limit.
-        we_cut_it_short = not self.finish_reason and self.stop_reason not in (None, "length")
-        if not we_cut_it_short:
+        if self.finish_reason or self.stop_reason is None or self.stop_reason == "length":
             return self.usage is not None  # The count comes last.
         # We ended it at a stop string or a pause (a stop from which the caller will continue), so
-        # we can hang up. The exception is a stop string in a hosted provider's chat: only its
-        # count shows any hidden thinking, and what it goes on to write and bill.
-        is_hosted_chat = self._may_be_hosted and self.is_chat
-        return self.stop_reason == "pause" or not is_hosted_chat
+        # we can usually hang up.
+        chunk_count = len(self.token_ends)
+        return not self.provider.needs_usage_after_stop(self.request, self.stop_reason, chunk_count)
 
     def add_chunk(self, chunk: dict[str, Any]) -> bool:
         """Take in a chunk, and tell whether it brought a token."""
@@ -81,6 +80,7 @@ class StreamTranscript(Transcript):
         self._model_names.add(str(chunk.get("model") or ""))
         has_token = False
         if choice and not self.finish_reason:
+            self.last_chunk = chunk
             has_token = self._add_choice(choice)
         if self.finish_reason:  # A token count sent before the end covers only part of the reply.
             self.usage = read_usage(chunk.get("usage") or {}) or self.usage
@@ -135,7 +135,7 @@ class StreamTranscript(Transcript):
         if not self.is_chat:
             return "", choice.get("text") or "", None
         is_thinking = bool(thought) or _is_gemini_thought(delta)
-        if is_thinking and self._may_be_hosted:  # Only a hosted model summarises its thinking.
+        if is_thinking and self.provider.is_hosted:  # Only a hosted model summarises its thinking.
             self._is_summary |= is_summary(self._model_names, _is_labelled_as_summary(delta))
         if thought and not self._open_block:
             self.has_thinking_field = True
@@ -205,12 +205,9 @@ class StreamTranscript(Transcript):
     def _check_ended_at_limit(self) -> None:
         """Raise an error unless it was the token limit that ended the reply.
 
-        Ollama gives no reason when it ends a loop of equal tokens, which counts as the limit too.
+        A server may give no reason when it ends a loop of equal tokens, which counts as the limit.
         """
-        last_pieces = [piece.strip() for piece in self._pieces[-OLLAMA_REPEATS:]]
-        is_loop = len(last_pieces) == OLLAMA_REPEATS and len(set(last_pieces)) == 1
-        ollama_ended_a_loop = is_loop and self.software == "Ollama"
-        if not self.finish_reason and not ollama_ended_a_loop:
+        if not self.finish_reason and not self.provider.has_ended_a_loop(self._pieces):
             raise ConnectionError("the stream ended before the reply did")
         if self.finish_reason not in ("length", None):
             raise ConnectionError(f"the server ended the reply with '{self.finish_reason}'")

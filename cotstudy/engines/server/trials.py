@@ -2,16 +2,17 @@
 
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count, islice
-from typing import Any
 
 import openai
 
 from cotstudy.engines.server import faults
-from cotstudy.engines.server.dialect import LIMIT_FIELDS, NONSTANDARD_FIELDS, Dialect, user_fields
+from cotstudy.engines.server.apis.base import Chunk
+from cotstudy.engines.server.dialect import LIMIT_FIELDS, NONSTANDARD_FIELDS, Dialect
 from cotstudy.engines.server.meter import Meter
+from cotstudy.engines.server.providers.base import user_fields
 from cotstudy.errors import StudyError, Unreachable
 from cotstudy.records import Request
 from cotstudy.redaction import public_fields
@@ -22,16 +23,30 @@ CHUNKS_SEARCHED_FOR_NAME = 4
 GREETING = (("user", "Hello"),)
 TRIAL_PROMPT = "Well"  # a word that any model can go on from
 ABOUT_THE_LIMIT = re.compile(r"max_\w*tokens|budget")  # "max_tokens must exceed budget_tokens"
+THINKING_FIELDS = (
+    "reasoning_effort",
+    "chat_template_kwargs",
+    "reasoning",
+    "thinking",
+    "output_config",
+)
 EXPERIMENT_KEYS = {  # the key of the experiment file that sets each field
     "temperature": "decoding.temperature",
     "top_p": "decoding.top_p",
     "top_k": "decoding.top_k",
-    "reasoning_effort": "thinking",
-    "chat_template_kwargs": "thinking",
+    **dict.fromkeys(THINKING_FIELDS, "thinking"),
     **dict.fromkeys(LIMIT_FIELDS, "decoding.max_new_tokens"),
 }
 
-ChunkReader = Callable[[openai.Stream[Any]], None]
+ChunkReader = Callable[[Iterator[Chunk]], None]
+
+
+class RejectedTrial(StudyError):
+    """The error for a setting that the study depends on, and that the server does not accept."""
+
+    def __init__(self, message: str, fields: set[str]) -> None:
+        super().__init__(message)
+        self.fields = fields  # the request's fields that the server's complaint names
 
 
 class Trials:
@@ -54,30 +69,38 @@ class Trials:
 
     def learn_rejected_fields(self, requests: Sequence[Request]) -> None:
         """Send a one-word trial of each set of settings, to learn what the server rejects."""
-        if self.remote.software == "Ollama":  # it would load the model, and rejects nothing
+        if not self.dialect.provider.needs_trials:
             return
         distinct_requests = dict.fromkeys(map(_with_one_word, requests))
         for request in distinct_requests:
             # Only the server's acceptance matters, so the reply is closed unread.
-            self._send_until_accepted(request, read=openai.Stream.close)
+            self._send_until_accepted(request, read=lambda chunks: None)
+
+    def rejects_greedy_decoding(self) -> bool:
+        """Tell whether the server rejects temperature 0 in a chat, as it may if the model thinks."""
+        try:
+            self.learn_rejected_fields([Request("", GREETING_TOKENS, messages=GREETING)])
+        except RejectedTrial as rejection:
+            return "temperature" in rejection.fields
+        return False
 
     def learn_name(self, chat: bool) -> None:
         """Begin a reply to learn the served model's name, such as the snapshot behind an alias.
 
-        The name is noted on `remote`. The temperature is 1, which every model accepts.
+        The name is noted on `remote`. No sampling is set, since some models accept none.
         """
         if chat:
-            request = Request("", GREETING_TOKENS, temperature=1, messages=GREETING)
+            request = Request("", GREETING_TOKENS, server_sampling=True, messages=GREETING)
         else:
-            request = Request(TRIAL_PROMPT, GREETING_TOKENS, temperature=1)
+            request = Request(TRIAL_PROMPT, GREETING_TOKENS, server_sampling=True)
         try:
             self._send_until_accepted(request, read=self._read_name)
         except ValueError as error:  # a chunk was not JSON
             raise Unreachable(f"{self.remote.address} broke off its reply.") from error
 
-    def _read_name(self, chunks: openai.Stream[Any]) -> None:
+    def _read_name(self, chunks: Iterator[Chunk]) -> None:
         """Note the first model name in a stream's first few chunks, or "" if they have none."""
-        first_chunks = islice(filter(None, chunks), CHUNKS_SEARCHED_FOR_NAME)
+        first_chunks = islice(chunks, CHUNKS_SEARCHED_FOR_NAME)
         names = (chunk["model"] for chunk in first_chunks if chunk.get("model"))
         self.remote.note_model_name(next(names, ""))
 
@@ -93,7 +116,8 @@ class Trials:
             except openai.APIError as error:
                 if not faults.is_rejection(error):
                     raise self.remote.as_study_error(error) from error
-                self._adapt(request, error.message)
+                if not self.dialect.provider.api.adapt_to(error.message):
+                    self._adapt(request, error.message)
 
     def _send_with_retries(self, trial: Request, read: ChunkReader) -> None:
         """Send a trial, and again after a pause for as long as its error allows a retry."""
@@ -139,7 +163,9 @@ class Trials:
         droppable_fields = suspect_fields & self.dialect.droppable_fields(trial)
         can_raise_limit = trial.max_new_tokens < request.max_new_tokens
         # OpenAI's complaint about max_tokens also names max_completion_tokens, its successor.
-        wants_newer_field = complaint_words.issuperset(LIMIT_FIELDS)
+        wants_newer_field = (
+            "max_tokens" in named_fields and "max_completion_tokens" in complaint_words
+        )
 
         if wants_newer_field and "max_tokens" not in self.dialect.rejected_fields:
             self.dialect.rejected_fields.add("max_tokens")  # Its successor is sent from now on.
@@ -152,7 +178,7 @@ class Trials:
 
     def _rejection_error(
         self, trial: Request, named_fields: set[str], complaint: str
-    ) -> StudyError:
+    ) -> RejectedTrial:
         """Return the error for a test request that the server rejected.
 
         It shows the values of `named_fields`, which are the API fields that the server's
@@ -173,9 +199,10 @@ class Trials:
             )
         values = ", ".join(f"{name}: {value}" for name, value in rejected_fields.items())
         with_values = f" with {values}" if values else ""
-        return StudyError(
+        return RejectedTrial(
             f"Model {self.remote.model}: its server rejected a trial request{with_values}. "
-            f"{advice} The server says: {self.remote.redacted(complaint)}"
+            f"{advice} The server says: {self.remote.redacted(complaint)}",
+            named_fields,
         )
 
 
@@ -188,6 +215,7 @@ def greeting_of(request: Request) -> Request:
         _with_one_word(request),
         stop=(),
         pause=None,
+        thinking_budget=None,  # A server's own budget may need a higher limit than this one.
         max_new_tokens=GREETING_TOKENS,
         flexible_limit=True,  # The limit may be lowered if the server rejects it.
     )

@@ -1,24 +1,141 @@
-"""Checks an Ollama model's Modelfile, which overrides much of a request's prompt and sampling."""
+"""Ollama, where a model's Modelfile overrides much of a request's prompt and sampling."""
 
 import logging
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
+from cotstudy.engines.server.apis.base import Api, Chunk, Fields
+from cotstudy.engines.server.faults import BadReply
+from cotstudy.engines.server.meter import max_prompt_tokens
+from cotstudy.engines.server.providers.base import Provider, positive_count
+from cotstudy.engines.server.remote import Remote
 from cotstudy.errors import StudyError
-from cotstudy.records import Request
+from cotstudy.records import Generation, Request
 
 log = logging.getLogger(__name__)
 
 PLAIN_TEMPLATE = "{{ .Prompt }}"  # This passes a prompt to the model unchanged.
-DEFAULT_PARAMETERS = {"top_k": "40", "num_ctx": "4096"}
+DEFAULT_PARAMETERS = {"temperature": "0.8", "top_p": "0.9", "top_k": "40", "num_ctx": "4096"}
 NEUTRAL_PARAMETERS = {"repeat_penalty": 1, "typical_p": 1, "tfs_z": 1, "mirostat": 0}
 NO_PENALTY_SINCE = [0, 32, 10]  # In this version, the default repeat_penalty became 1.
+LOOP_TOKENS = 30  # After so many equal tokens, Ollama ends a stream and gives no reason.
 CHARACTERS_PER_TOKEN = 3  # This is low, so that a prompt's length is not underestimated.
 # A name and a value that may be in quotes, as in `top_k 40` or `stop "<|im_end|>"`.
 PARAMETER_LINE = re.compile(r'^(?P<name>\w+) +"?(?P<value>.*?)"?$', re.MULTILINE)
 # A line such as `RENDERER qwen3-coder` has Ollama's own code write the prompt or parse the reply.
 BUILT_IN_DIRECTIVE = re.compile(r"^(RENDERER|PARSER) ", re.MULTILINE)
+
+
+class Ollama(Provider):
+    """An Ollama server."""
+
+    name = "Ollama"
+    is_hosted = False
+    needs_trials = False  # It rejects nothing, and would load the model only to echo its name.
+
+    def __init__(self, remote: Remote, api: Api) -> None:
+        super().__init__(remote, api)
+        version = str(remote.call_native_api("api/version").get("version"))
+        details = remote.call_native_api("api/show", model=remote.model)
+        self.modelfile = Modelfile(remote.model, details, version)
+        remote.ignore_model_list()  # Ollama serves whichever model a request names.
+
+    @classmethod
+    def recognises(cls, remote: Remote) -> bool:
+        if not remote.call_native_api("api/version").get("version"):
+            return False
+        return bool(remote.call_native_api("api/show", model=remote.model).get("modelfile"))
+
+    @property
+    def context(self) -> int:
+        return self.modelfile.context
+
+    @property
+    def can_think(self) -> bool | None:
+        return "thinking" in self.modelfile.capabilities
+
+    @property
+    def default_sampling(self) -> Fields:
+        names = ("temperature", "top_p", "top_k", "repeat_penalty")
+        return {name: float(self.modelfile.parameters[name]) for name in names}
+
+    def fields(self, request: Request) -> Fields:
+        fields = super().fields(request)
+        fields.pop("top_k", None)  # Only the Modelfile can set it, which `check` makes sure of.
+        # Where these two are left out, Ollama sets them to 1, and not as the Modelfile says.
+        defaults = {name: self.default_sampling[name] for name in ("temperature", "top_p")}
+        return defaults | fields
+
+    def sampling_fields(self, request: Request) -> Fields:
+        return self.api.sampling_fields(request)
+
+    def thinking_fields(self, thinking: bool | str) -> Fields:
+        return self.api.thinking_fields(thinking)
+
+    def check(self, requests: Sequence[Request]) -> None:
+        self.modelfile.check(requests)
+
+    def needs_usage_after_stop(self, request: Request, stop_reason: str, chunk_count: int) -> bool:
+        """Tell whether the reply may have outgrown the context, which only its count can show."""
+        return max_prompt_tokens(request) + chunk_count > self._loaded_context
+
+    def has_ended_a_loop(self, pieces: Sequence[str]) -> bool:
+        last_pieces = [piece.strip() for piece in pieces[-LOOP_TOKENS:]]
+        return len(last_pieces) == LOOP_TOKENS and len(set(last_pieces)) == 1
+
+    def finish(self, request: Request, generation: Generation, last_chunk: Chunk) -> Generation:
+        """Cut a reply off where it filled the context, as other servers would have.
+
+        When the context is full, Ollama drops its oldest tokens and writes on, so the rest of the
+        reply was written without the question. Under a token limit that the user chose, the reply
+        fails instead, since it cannot have the length that they asked for.
+        """
+        if not (generation.prompt_tokens and generation.tokens):
+            return generation
+        room_tokens = self._loaded_context - generation.prompt_tokens
+        if generation.tokens <= room_tokens:
+            return generation
+        if room_tokens <= 0 or not request.flexible_limit:
+            raise BadReply(
+                f"Ollama's context of {self._loaded_context} tokens is too small for this prompt "
+                "and reply: raise PARAMETER num_ctx"
+            )
+        return _cut_off(generation, room_tokens)
+
+    @cached_property
+    def _loaded_context(self) -> int:
+        """The context in tokens with which Ollama has loaded the model. Read it after a reply.
+
+        It can differ from the Modelfile's, since the default depends on the server's settings.
+        """
+        names = (self.remote.model, f"{self.remote.model}:latest")
+        for loaded_model in self.remote.call_native_api("api/ps").get("models") or ():
+            if loaded_model.get("name") in names:
+                return positive_count(loaded_model.get("context_length")) or self.context
+        return self.context
+
+
+def _cut_off(generation: Generation, tokens: int) -> Generation:
+    """Return a generation's first `tokens` tokens, as if its token limit had ended it there."""
+    assert generation.tokens, "the server has counted the generation's tokens"
+    # A streamed chunk may hold several tokens, so the same share of the chunks is kept.
+    chunk_count = len(generation.token_ends) * tokens // generation.tokens
+    token_ends = generation.token_ends[:chunk_count]
+    text = generation.text[: max(token_ends, default=0)]
+    block = generation.thinking_block
+    return replace(
+        generation,
+        text=text,
+        stop_reason="length",
+        token_ends=token_ends,
+        token_seconds=generation.token_seconds[:chunk_count],
+        tokens=tokens,
+        billed_tokens=generation.billed_tokens or generation.tokens,
+        thinking_block=block.cut_to(text) if block else None,
+    )
 
 
 class Modelfile:
@@ -57,8 +174,13 @@ class Modelfile:
 
     def _sampling_changes(self, requests: Sequence[Request]) -> Iterator[str]:
         """Yield the edits to the Modelfile that would make Ollama sample as the requests ask."""
-        required_values = set(NEUTRAL_PARAMETERS.items())
+        required_values: set[tuple[str, int]] = set()
         for request in requests:
+            if request.server_sampling:  # The Modelfile's sampling is then what is wanted.
+                if request.top_k:
+                    required_values.add(("top_k", request.top_k))
+                continue
+            required_values |= set(NEUTRAL_PARAMETERS.items())
             if request.temperature:  # These two filters do not affect greedy decoding.
                 required_values |= {("min_p", 0), ("top_k", request.top_k)}
         for name, value in sorted(required_values):
@@ -74,7 +196,7 @@ class Modelfile:
         template = self.details.get("template") or PLAIN_TEMPLATE
         is_plain = template == PLAIN_TEMPLATE
         # RENDERER and PARSER lines make Ollama format or parse the chat with its built-in code.
-        built_in_directives = BUILT_IN_DIRECTIVE.findall(self.details["modelfile"])
+        built_in_directives = BUILT_IN_DIRECTIVE.findall(self.details.get("modelfile", ""))
         # Ollama prefers the GGUF's own Jinja template to a TEMPLATE that has fewer capabilities.
         # So a plain TEMPLATE on a model that can think or call tools is not the one in use.
         is_overruled = is_plain and bool(self.capabilities & {"tools", "thinking"})

@@ -20,6 +20,7 @@ from cotstudy.methods.budget import METHODS_WITH_BUDGET
 from cotstudy.methods.declare import METHODS
 from cotstudy.methods.sameness import with_largest_budgets
 from cotstudy.plugins import blaming_plugins, use_plugins
+from cotstudy.prompts.needs import problem_needs
 from cotstudy.scoring.measures import MEASURES
 from cotstudy.settings import Condition, Decoding, Method, Model, ProblemSet, Traits, Wording
 from cotstudy.tasks.sets import validate_problem_set
@@ -74,7 +75,7 @@ def load_experiment(name: str | Path) -> Experiment:
         name=path.stem,
         path=path,
         description=merged.description,
-        models=merged.models,
+        models=_with_chat_by_default(merged.models, written_conditions.get(control)),
         problems=merged.problems,
         engine=merged.engine,
         conditions={condition.name: condition for condition in conditions},
@@ -85,10 +86,29 @@ def load_experiment(name: str | Path) -> Experiment:
         judges=merged.judges,
         margin=merged.margin,
         predictions=predictions,
+        problem_needs=problem_needs(conditions, merged.judges.values(), grader),
     )
     _check_references(experiment)
     _check_titles_are_unique(experiment)
     return experiment
+
+
+def _with_chat_by_default(
+    models: tuple[Model, ...], control: WrittenCondition | None
+) -> tuple[Model, ...]:
+    """Make each server's model a chat model by default, if the control names no `exemplars`.
+
+    Such a control is a prompt that the user deploys, which must not be rewritten as "Q: ... A:"
+    and cut off as a base model's is. A model's own `chat_template` is obeyed.
+    """
+    if control is None or "exemplars" in control.entry.model_fields_set:
+        return models
+    return tuple(
+        model.model_copy(update={"chat_template": True})
+        if model.endpoint and "chat_template" not in model.model_fields_set
+        else model
+        for model in models
+    )
 
 
 def _primary_conditions(

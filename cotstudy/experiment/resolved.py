@@ -24,11 +24,13 @@ from cotstudy.experiment.public import (
 from cotstudy.experiment.schema import DEFAULT_MARGIN, Prediction
 from cotstudy.experiment.written import nested_settings, without_defaults
 from cotstudy.inputs.files.text import check_file
+from cotstudy.inputs.layout import ProblemNeeds
 from cotstudy.places import study_folder, study_relative_name
 from cotstudy.plugins import code_digest
 from cotstudy.scoring.cost import Prices
 from cotstudy.settings import FILE_SUFFIXES, Condition, Judge, Model, Price, ProblemSet, Selection
 from cotstudy.tasks.declare import TASKS
+from cotstudy.tasks.sets import LoadedProblems, load_problems
 
 
 class Design(BaseModel, frozen=True):
@@ -126,6 +128,14 @@ class Experiment:
     judges: dict[str, Judge]
     margin: float  # a difference smaller than this does not matter
     predictions: tuple[Prediction, ...]
+    # This covers all the file's conditions, so that `--condition` changes no problem's id.
+    problem_needs: ProblemNeeds
+
+    def load_problems(self) -> LoadedProblems:
+        """Load the problems of all the sets. A file that only judges imports has none."""
+        if not self.problems:
+            return LoadedProblems([])
+        return load_problems(self.problems, self.problem_needs)
 
     @property
     def test_count(self) -> int:

@@ -88,7 +88,7 @@ class Exemplars(Section):
 class ConditionEntry(Wording):
     """A condition as a file writes it. `load.py` resolves it to a `Condition`."""
 
-    exemplars: Exemplars
+    exemplars: Exemplars = Exemplars.model_validate("none")
     style: Annotated[str, one_of(STYLES)] = "chain"
     method: Method = Method()
     decoding: Decoding = Decoding.model_construct()

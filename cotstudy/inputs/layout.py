@@ -36,6 +36,20 @@ NO_COLUMN = ""  # says that no column has a role, whereas None leaves it to the 
 
 
 @dataclass(frozen=True)
+class ProblemNeeds:
+    """What an experiment's conditions and judges need of its problems."""
+
+    shown_columns: frozenset[str] = frozenset()  # A prompt quotes these, as in "{context}".
+    judged_columns: frozenset[str] = frozenset()  # A judge's `ask` quotes these.
+    has_grader: bool = False  # Something other than a match with the gold grades the replies.
+
+    @property
+    def quoted_columns(self) -> frozenset[str]:
+        """The columns that are quoted to the model or to a judge."""
+        return self.shown_columns | self.judged_columns
+
+
+@dataclass(frozen=True)
 class Layout:
     """What the user says of a table: the names of its columns, and the kind of its answers."""
 
@@ -54,6 +68,8 @@ class Layout:
     currency: str | None = None  # of the amounts in `cost`, such as "USD"
     vote: bool = False  # whether a problem's replies vote, in place of being repeats
     in_problem_set: bool = False  # True if a problem set's keys set this, and False for flags
+    optional_roles: tuple[str, ...] = ()  # "question" or "gold", if a row may lack that
+    needs: ProblemNeeds = ProblemNeeds()
 
     def name_from_user(self, role: str) -> str | None:
         """Return the column that the user named for a role, such as "gold" or "text", if any."""
@@ -105,10 +121,13 @@ class Layout:
         return f" Rename the column, or name it with {self.flag_or_key(role)}."
 
 
-def other_columns(rows: list[InputRow], used_columns: Collection[str]) -> list[dict[str, Any]]:
+def other_columns(
+    rows: list[InputRow], used_columns: Collection[str], quoted_columns: Collection[str] = ()
+) -> list[dict[str, Any]]:
     """Return each row's cells outside `used_columns`, as JSON values to store with its problem.
 
-    A column of bulky lists or mappings is left out of all rows.
+    A column of bulky lists or mappings is left out of all rows, unless it is one of the
+    `quoted_columns`, which a prompt shows.
     """
     cells_by_row = [
         {name: _as_json_value(cell) for name, cell in row.cells.items() if name not in used_columns}
@@ -117,7 +136,7 @@ def other_columns(rows: list[InputRow], used_columns: Collection[str]) -> list[d
     nested_sizes: Counter[str] = Counter()
     for cells in cells_by_row:
         for name, cell in cells.items():
-            if isinstance(cell, list | dict):
+            if isinstance(cell, list | dict) and name not in quoted_columns:
                 nested_sizes[name] += len(json.dumps(cell, ensure_ascii=False))
     size_limit = MAX_NESTED_CHARACTERS_PER_ROW * len(rows)
     bulky_columns = {name for name, size in nested_sizes.items() if size > size_limit}
@@ -125,6 +144,11 @@ def other_columns(rows: list[InputRow], used_columns: Collection[str]) -> list[d
         {name: cell for name, cell in cells.items() if name not in bulky_columns}
         for cells in cells_by_row
     ]
+
+
+def json_text(cell: Any) -> str:
+    """Return a cell as JSON text. A text stays as it is, since it may be JSON already."""
+    return cell if isinstance(cell, str) else json.dumps(_as_json_value(cell), ensure_ascii=False)
 
 
 def _as_json_value(cell: Any, depth: int = 0) -> Any:

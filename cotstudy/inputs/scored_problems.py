@@ -26,6 +26,7 @@ def scored_problems(rows: list[InputRow], layout: Layout) -> dict[int, Problem]:
     golds of no known kind are kept as text, and golds that are not even text are dropped.
     """
     layout = layout.with_fallback_column(rows[0], "gold")
+    layout = replace(layout, optional_roles=("question", "gold"))
     if not layout.id:
         for row in rows:  # Without an id, only its question can pair a row.
             row.required_text(layout.columns("question"))
@@ -33,7 +34,7 @@ def scored_problems(rows: list[InputRow], layout: Layout) -> dict[int, Problem]:
         layout = replace(layout, kind="text")
         if not _has_readable_golds(rows, layout):
             rows = [_without_gold(row, layout) for row in rows]
-    problems = usable_problems(rows, layout, allow_missing=True)
+    problems = usable_problems(rows, layout)
     return {
         index: replace(problem, question=problem.question or f"Problem {problem.id}")
         for index, problem in problems.items()
@@ -44,7 +45,7 @@ def _has_readable_golds(rows: list[InputRow], layout: Layout) -> bool:
     """Tell whether the rows have golds, and every one of them fits the kind of answer."""
     try:
         # A row without an id is reported later, and says nothing of the golds.
-        problems = read_problems(rows, replace(layout, id=None), allow_missing=True)
+        problems = read_problems(rows, replace(layout, id=None))
     except StudyError:
         return False
     return any(problem.gold is not None for problem in problems)

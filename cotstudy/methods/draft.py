@@ -50,7 +50,8 @@ class Draft:
     @staticmethod
     def begin(prompt: Prompt, problem: Problem, sample: int = 0, turns: Turns = ()) -> "Draft":
         """Return the draft of a reply in which the model has written nothing yet."""
-        request = replace(prompt.request(problem.question, problem.columns, turns), sample=sample)
+        request = prompt.request(problem.question, problem.columns, turns, problem.messages)
+        request = replace(request, sample=sample)
         # The reply must show any thinking that a template opens, or it would be read as an answer.
         beginning = prompt.template_opening_tag + prompt.prefill_for(problem.columns)
         return Draft(prompt, problem, request, turns).add(beginning)

@@ -13,8 +13,9 @@ from pathlib import Path
 from cotstudy.inputs.choices import choice_columns
 from cotstudy.inputs.files.tables import read_rows
 from cotstudy.inputs.files.yamlfile import read_yaml
+from cotstudy.inputs.gold_cells import split_solution, without_annotations
 from cotstudy.inputs.layout import Layout
-from cotstudy.inputs.rows import read_problems, split_solution, without_annotations
+from cotstudy.inputs.rows import read_problems
 from cotstudy.kinds import KINDS
 from cotstudy.kinds.options import options_in
 from cotstudy.reader import find_equations, numbers_in, parse_number

@@ -11,6 +11,7 @@ from cotstudy.prompts.columns import (
     fill_columns,
     without_column_lines,
 )
+from cotstudy.prompts.earlier_turns import Messages, as_questions_and_replies, split_off_system
 from cotstudy.prompts.styles import STYLES
 from cotstudy.prompts.template import Template
 from cotstudy.records import Request
@@ -32,6 +33,16 @@ class Exchange(NamedTuple):
     template: Template
     question: str
     reply: str = ""
+
+
+class PromptParts(NamedTuple):
+    """All that a prompt shows, in order, before it is written as messages or as plain text."""
+
+    system: str
+    exemplars: list[Exchange]
+    earlier_turns: Messages  # They are the user's own, so no instruction is added to them.
+    exchanges: list[Exchange]  # the question and any follow-ups
+    turn_template: Template  # Plain text has no roles, so it needs this for the earlier turns.
 
 
 @dataclass
@@ -84,25 +95,25 @@ class Prompt:
         return "" if tag in self._wording.prefill else tag
 
     def request(
-        self, question: str, columns: Columns | None = None, follow_ups: Turns = ()
+        self,
+        question: str,
+        columns: Columns | None = None,
+        follow_ups: Turns = (),
+        earlier_turns: Messages = (),
     ) -> Request:
         """Return the request that asks a question, up to where the reply begins.
 
         `columns` fills the placeholders of the condition's texts. `follow_ups` has each earlier
-        reply to this question, with the message that followed it.
+        reply to this question, with the message that followed it. `earlier_turns` is the
+        conversation before the question, as the problem's row has it.
         """
-        columns = columns or {}
         decoding = self.condition.decoding
-        system = fill_columns(self._wording.system, columns)
-        exchanges = [
-            *self._exemplar_exchanges(columns),
-            *self._problem_exchanges(question, columns, follow_ups),
-        ]
+        parts = self._parts(question, columns or {}, follow_ups, earlier_turns)
         request = Request(
-            prompt="" if self.chat else _as_plain_text(system, exchanges),
+            prompt="" if self.chat else _as_plain_text(parts),
             max_new_tokens=token_limit(decoding, self.chat),
             stop=self.stop,
-            messages=self._as_messages(system, exchanges) if self.chat else (),
+            messages=self._as_messages(parts) if self.chat else (),
             thinking=self._wording.thinking,
             fields=self._wording.request,  # the user's extra fields for a server
             # If the template opens the thinking, this is the tag that has yet to close it.
@@ -180,6 +191,24 @@ class Prompt:
         """Return the part of a template's text that is the same for every problem, stripped."""
         return before_first_column(text, self.column_names).strip()
 
+    def _parts(
+        self, question: str, columns: Columns, follow_ups: Turns, earlier_turns: Messages
+    ) -> PromptParts:
+        """Fill the condition's texts for one problem, and put them in order with its turns.
+
+        Many chat templates take only one system message. So if the problem's row has one too, the
+        condition's is appended to that.
+        """
+        row_system, conversation = split_off_system(earlier_turns)
+        condition_system = fill_columns(self._wording.system, columns)
+        return PromptParts(
+            system="\n\n".join(filter(None, [row_system, condition_system])),
+            exemplars=self._exemplar_exchanges(columns),
+            earlier_turns=conversation,
+            exchanges=self._problem_exchanges(question, columns, follow_ups),
+            turn_template=Template.for_exemplars(self._wording.template, columns),
+        )
+
     def _exemplar_exchanges(self, columns: Columns) -> list[Exchange]:
         """Return a question and reply for each few-shot exemplar.
 
@@ -209,26 +238,38 @@ class Prompt:
             message = next_message
         return [*exchanges, Exchange(template, _with_instruction(message, instruction))]
 
-    def _as_messages(self, system: str, exchanges: list[Exchange]) -> tuple[tuple[str, str], ...]:
-        """Write the system text and the exchanges as chat messages, each a role and its text."""
-        messages = [("system", system)] if system else []
+    def _as_messages(self, parts: PromptParts) -> Messages:
+        """Write a prompt as chat messages, each a role and its text."""
+        messages = [("system", parts.system)] if parts.system else []
+        messages += self._exchanges_as_messages(parts.exemplars)
+        messages += parts.earlier_turns
+        messages += self._exchanges_as_messages(parts.exchanges)
+        return tuple(messages[:-1])  # The last reply is the model's to write.
+
+    def _exchanges_as_messages(self, exchanges: list[Exchange]) -> list[tuple[str, str]]:
+        """Write each exchange as a user's message and an assistant's."""
+        messages = []
         for template, question, reply in exchanges:
             # A chat has its roles in place of the default template's `Q:` and `A:`.
             if self._has_custom_template:
                 question = template.up_to_reply(question).rstrip()
             messages += [("user", question), ("assistant", reply + template.after_reply)]
-        return tuple(messages[:-1])  # The last reply is the model's to write.
+        return messages
 
 
-def _as_plain_text(system: str, exchanges: list[Exchange]) -> str:
-    """Write the system text and the exchanges for a base model, with blank lines between them."""
-    *answered_exchanges, open_exchange = exchanges
-    parts = [system]
+def _as_plain_text(parts: PromptParts) -> str:
+    """Write a prompt for a base model, with a blank line between one exchange and the next."""
+    earlier_exchanges = [
+        Exchange(parts.turn_template, question, reply)
+        for question, reply in as_questions_and_replies(parts.earlier_turns)
+    ]
+    *answered_exchanges, open_exchange = [*parts.exemplars, *earlier_exchanges, *parts.exchanges]
+    paragraphs = [parts.system]
     for template, question, reply in answered_exchanges:
-        parts.append(template.up_to_reply(question) + reply + template.after_reply)
+        paragraphs.append(template.up_to_reply(question) + reply + template.after_reply)
     # A space at the end would belong to the reply's first token, so the model must write it.
-    parts.append(open_exchange.template.up_to_reply(open_exchange.question).rstrip())
-    return "\n\n".join(part for part in parts if part)
+    paragraphs.append(open_exchange.template.up_to_reply(open_exchange.question).rstrip())
+    return "\n\n".join(paragraph for paragraph in paragraphs if paragraph)
 
 
 def with_temperature(request: Request, decoding: Decoding, temperature: float) -> Request:

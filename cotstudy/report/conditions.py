@@ -200,7 +200,7 @@ def _shown_settings(condition: Condition) -> dict[str, str]:
 def _prompt_text(condition: Condition, is_chat: bool, problem: Problem) -> str:
     """Return all that a condition sends for a problem, with any prefill, as one text."""
     prompt = Prompt(condition, is_chat)
-    request = prompt.request(problem.question, problem.columns)
+    request = prompt.request(problem.question, problem.columns, earlier_turns=problem.messages)
     return request_as_text(request) + prompt.prefill_for(problem.columns)
 
 

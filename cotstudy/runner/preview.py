@@ -18,7 +18,6 @@ from cotstudy.runner.plan import Plan, engine_on_demand, plan_models
 from cotstudy.settings import Options
 from cotstudy.stats.power import smallest_difference
 from cotstudy.storage.generations import GenerationCache, cache_path
-from cotstudy.tasks.sets import LoadedProblems, load_problems
 
 MAX_PASSES_SHOWN = 8
 TIMED_REPLIES = 10  # The time is estimated from about this many replies.
@@ -32,9 +31,7 @@ def preview(
     experiment: Experiment, limit: int | None, options: Options, fresh: bool
 ) -> Iterator[str]:
     """Yield the paragraphs that `--dry-run` prints. Nothing is stored."""
-    # A file that only judges imports has no problems.
-    loaded = load_problems(experiment.problems) if experiment.problems else LoadedProblems([])
-    loaded = loaded.limited(limit)
+    loaded = experiment.load_problems().limited(limit)
     plans_by_model, failures = plan_models(experiment, loaded, options)
     if failures:
         raise StudyError("\n".join(failures))

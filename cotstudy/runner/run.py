@@ -28,7 +28,6 @@ from cotstudy.storage.run_writer import open_run_writer, open_tracker
 from cotstudy.storage.status import OTHER_MODEL
 from cotstudy.storage.tracking.location import has_store
 from cotstudy.storage.tracking.tracker import RunDeleted
-from cotstudy.tasks.sets import LoadedProblems, load_problems
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +48,7 @@ def run_experiment(
         selection = with_control(experiment, selection)
     selected = experiment.narrowed(selection)
     options = replace(options, engine=selected.engine)
-    problems = load_problems(selected.problems) if selected.problems else LoadedProblems([])
+    problems = selected.load_problems()
     with open_run_writer(name) as run_writer, closing(GenerationCache()) as generation_cache:
         requested = RequestedRuns(run_writer, experiment, selection, problems, options)
         runner = Runner(requested, generation_cache, fresh)

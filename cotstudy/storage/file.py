@@ -310,11 +310,14 @@ def problems_hash(problems: list[Problem]) -> str:
 
 
 def details_hash(problems: list[Problem]) -> str:
-    """Return a hash of the problems' other accepted answers, labels and columns.
+    """Return a hash of the problems' other accepted answers, labels, columns and earlier turns.
 
     These stay out of `problems_hash`, so that runs which differ only in them can be compared.
     """
-    return digest([(str(problem.also), problem.labels, problem.columns) for problem in problems])
+    details = [(str(problem.also), problem.labels, problem.columns) for problem in problems]
+    earlier_turns = [problem.messages for problem in problems]
+    # Problems without earlier turns keep the hash that stored runs have for them.
+    return digest([details, earlier_turns] if any(earlier_turns) else details)
 
 
 def _hashed_fields(problem: Problem) -> list[Any]:

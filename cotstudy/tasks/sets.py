@@ -16,10 +16,13 @@ from pydantic import ValidationError
 from cotstudy import limits
 from cotstudy.errors import StudyError, Unreachable, suggest
 from cotstudy.inputs.choices import with_choices, with_shuffled_choices
+from cotstudy.inputs.conversations import CONVERSATION_COLUMN
 from cotstudy.inputs.files.tables import read_rows
 from cotstudy.inputs.files.text import as_utf8
-from cotstudy.inputs.layout import Layout
-from cotstudy.inputs.rows import read_problems, read_question, repeated_rows, usable_problems
+from cotstudy.inputs.gold_cells import is_prose
+from cotstudy.inputs.identity import repeated_rows, shown_digest, unshown_context_advice
+from cotstudy.inputs.layout import Layout, ProblemNeeds
+from cotstudy.inputs.rows import read_problems, read_question, usable_problems
 from cotstudy.kinds import KINDS
 from cotstudy.plugins import blaming_plugins
 from cotstudy.records import Problem
@@ -29,6 +32,9 @@ from cotstudy.tasks.declare import TASKS, task_row
 from cotstudy.tasks.hints import with_hint
 
 log = logging.getLogger(__name__)
+
+NO_NEEDS = ProblemNeeds()
+RowsAndProblems = list[tuple[InputRow, Problem]]
 
 
 @dataclass(frozen=True)
@@ -91,7 +97,7 @@ def _valid_keys(problem_set: ProblemSet) -> list[str]:
     if is_generated(problem_set):
         keys += ["steps", "per_step"]
     else:
-        keys += ["sample", "question", "answer", "kind", "choices"]
+        keys += ["sample", "question", "answer", "kind", "choices", "id"]
     if task := TASKS.get(problem_set.source):
         keys += list(task.options)
     elif not problem_set.is_file:  # it is a data set on the Hub
@@ -99,7 +105,9 @@ def _valid_keys(problem_set: ProblemSet) -> list[str]:
     return keys
 
 
-def load_problems(problem_sets: Sequence[ProblemSet]) -> LoadedProblems:
+def load_problems(
+    problem_sets: Sequence[ProblemSet], needs: ProblemNeeds = NO_NEEDS
+) -> LoadedProblems:
     """Load the problems of every set. One that is in several sets counts only in the first.
 
     A task whose data cannot be downloaded, such as gsm8k, is left out with a warning.
@@ -109,14 +117,14 @@ def load_problems(problem_sets: Sequence[ProblemSet]) -> LoadedProblems:
     missing_sets = []
     for problem_set in map(validate_problem_set, problem_sets):
         try:
-            pairs = _read_set(problem_set)
+            pairs = _read_set(problem_set, needs)
         except Unreachable as error:
             if problem_set.source not in TASKS:
                 raise
             log.warning(error)
             missing_sets.append(problem_set.title)
             continue
-        new_pairs = [(row, problem) for row, problem in pairs if problem.id not in rows_by_id]
+        new_pairs = _not_in_earlier_sets(pairs, problems, problem_set, needs)
         if repeat_count := len(pairs) - len(new_pairs):
             log.warning(f"{repeat_count} question(s) of {problem_set.title} are in an earlier set.")
         problems += _with_set_titles([problem for _, problem in new_pairs], problem_set)
@@ -126,20 +134,39 @@ def load_problems(problem_sets: Sequence[ProblemSet]) -> LoadedProblems:
     return LoadedProblems(problems, missing_sets, rows=rows_by_id)
 
 
-def _read_set(problem_set: ProblemSet) -> list[tuple[InputRow, Problem]]:
+def _not_in_earlier_sets(
+    pairs: RowsAndProblems, earlier: list[Problem], problem_set: ProblemSet, needs: ProblemNeeds
+) -> RowsAndProblems:
+    """Leave out the problems of a set that an earlier set has, and keep all ids distinct.
+
+    Two sets may use one id for different problems, as when both number their rows from 1. The
+    later problem's id is then prefixed with its set's title, as in "forms/1".
+    """
+    earlier_ids = {problem.id for problem in earlier}
+    earlier_digests = {shown_digest(problem, needs.shown_columns) for problem in earlier}
+    new_pairs = []
+    for row, problem in pairs:
+        if shown_digest(problem, needs.shown_columns) in earlier_digests:
+            continue
+        if problem.id in earlier_ids:
+            problem = replace(problem, paired_by=f"{problem_set.title}/{problem.id}")
+        new_pairs.append((row, problem))
+    return new_pairs
+
+
+def _read_set(problem_set: ProblemSet, needs: ProblemNeeds) -> RowsAndProblems:
     """Return the set's distinct problems, or its `sample` of them, each paired with its row."""
     if as_utf8(problem_set.title) != problem_set.title:  # A file's name may have any bytes.
         source = as_utf8(problem_set.source)
         raise StudyError(f"{source}: the name is not UTF-8 text. Rename the file.")
-    rows, layout = _rows_and_layout(problem_set)
+    rows, layout = _rows_and_layout(problem_set, needs)
     if layout.kind in (None, "choice"):
         # This changes only rows with a column for the right answer and others for wrong ones.
         rows = [with_shuffled_choices(row, layout, problem_set.seed) for row in rows]
     problems = usable_problems(rows, layout)
+    _warn_of_repeats(problems, rows, layout)
+    _warn_of_ungraded_references(list(problems.values()), problem_set, needs)
     repeats = repeated_rows(problems)
-    if repeats:
-        place = rows[min(repeats)].place
-        log.warning(f"{len(repeats)} repeated question(s) count once; the first is {place}.")
     pairs = [(rows[index], problem) for index, problem in problems.items() if index not in repeats]
 
     sample_size = problem_set.sample
@@ -152,21 +179,64 @@ def _read_set(problem_set: ProblemSet) -> list[tuple[InputRow, Problem]]:
     return [pairs[index] for index in order[:sample_size]]
 
 
-def _rows_and_layout(problem_set: ProblemSet) -> tuple[list[InputRow], Layout]:
+def _warn_of_repeats(problems: dict[int, Problem], rows: list[InputRow], layout: Layout) -> None:
+    """Warn of rows that show the model the same as an earlier row does.
+
+    Such a row counts once, unless the user's column of ids makes it a problem of its own.
+    """
+    first_index_by_digest: dict[str, int] = {}
+    id_repeats = repeated_rows(problems)
+    repeats_under_other_ids = {}
+    for index, problem in problems.items():
+        problem_digest = shown_digest(problem, layout.needs.shown_columns)
+        first_index = first_index_by_digest.setdefault(problem_digest, index)
+        if index != first_index and index not in id_repeats:
+            repeats_under_other_ids[index] = first_index
+
+    outcomes = {"count once": id_repeats, "have their own ids, and count": repeats_under_other_ids}
+    for outcome, repeats in outcomes.items():
+        if repeats:
+            index = min(repeats)
+            advice = unshown_context_advice(problems[index], problems[repeats[index]], layout)
+            place = rows[index].place
+            log.warning(
+                f"{len(repeats)} repeated question(s) {outcome}; the first is {place}.{advice}"
+            )
+
+
+def _warn_of_ungraded_references(
+    problems: list[Problem], problem_set: ProblemSet, needs: ProblemNeeds
+) -> None:
+    """Warn if a set's golds are sentences, which replies will seldom match, and nothing grades."""
+    if needs.has_grader or problem_set.kind:
+        return
+    sentence_count = sum(
+        problem.kind == "text" and is_prose(str(problem.gold)) for problem in problems
+    )
+    if sentence_count > len(problems) / 2:
+        log.warning(
+            f"The answers of {problem_set.title} are sentences, and a reply counts as right only "
+            "if it has the same words. To grade by meaning, add a judge and name it as `grader`."
+        )
+
+
+def _rows_and_layout(problem_set: ProblemSet, needs: ProblemNeeds) -> tuple[list[InputRow], Layout]:
     """Fetch the set's rows from its task, its file or the Hub, with the layout to read them by."""
     layout = Layout(
         question=problem_set.question,
         gold=problem_set.answer,
         choices=problem_set.choices,
         kind=problem_set.kind,
+        id=problem_set.id,
         in_problem_set=True,
+        needs=needs,
     )
     if task := TASKS.get(problem_set.source):
         return task.rows(problem_set), replace(layout, kind=problem_set.kind or task.kind)
     if problem_set.is_file:
         path = Path(problem_set.source)
-        rows = read_rows(path, layout.columns("question"), layout.missing_column_advice("question"))
-        return rows, layout
+        header_names = [*layout.columns("question"), CONVERSATION_COLUMN]
+        return read_rows(path, header_names, layout.missing_column_advice("question")), layout
     from cotstudy.inputs.files.hub import hub_rows  # slow to import
 
     return hub_rows(problem_set.source, problem_set.config, problem_set.split), layout
@@ -232,7 +302,9 @@ def _reworded(problem: Problem, row: InputRow, variant: str) -> Problem:
         rng = Random(f"{variant}/{problem.id}")
         variant_row = task_row(row.place, variant_functions[variant](rng))
         (reworded,) = read_problems([variant_row], Layout(kind=problem.kind))
-        reworded = replace(reworded, labels=problem.labels, columns=problem.columns)
+        reworded = replace(
+            reworded, labels=problem.labels, columns=problem.columns, messages=problem.messages
+        )
     elif row.has_column(variant):
         question = with_choices(read_question(row, [variant]), problem.choices)
         reworded = replace(problem, question=question)

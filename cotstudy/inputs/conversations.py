@@ -1,0 +1,194 @@
+"""Splits each row's conversation into its earlier turns, its question and its reference reply.
+
+Users store conversations in three ways:
+- `messages` has only the earlier turns, and the question has a column of its own;
+- there is no such column, and the question is the last of the user's turns;
+- the question is in both places.
+In the last two, the conversation may end with the assistant's reply, which the model must not see.
+"""
+
+import logging
+from dataclasses import dataclass, replace
+
+from cotstudy.inputs.bad_rows import RowErrors, read_each_row
+from cotstudy.inputs.layout import Layout
+from cotstudy.inputs.turns import Turn, is_conversation, read_turns
+from cotstudy.table_row import InputRow
+
+log = logging.getLogger(__name__)
+
+CONVERSATION_COLUMN = "messages"
+# A shorter question, such as "yes", could be part of another turn by chance.
+MIN_EMBEDDED_QUESTION_CHARACTERS = 20
+
+Messages = tuple[tuple[str, str], ...]  # each a role and its text
+
+
+@dataclass(frozen=True)
+class Conversation:
+    """A row's turns, split at the one that asks the question."""
+
+    earlier_turns: list[Turn]
+    question_turn: Turn | None = None  # None if only the row's question column has the question
+    reply: str = ""  # what the assistant said to the question, if the row has that
+
+
+def split_conversations(
+    rows: list[InputRow], layout: Layout, errors: RowErrors
+) -> tuple[list[InputRow], list[Messages]]:
+    """Return the rows, and the turns that come before each row's question.
+
+    Where a file has no column of questions or of golds, the returned rows have one, filled from
+    their conversations. The errors of rows whose turns cannot be used are added to `errors`.
+    """
+    column = _conversation_column(rows, layout)
+    if column is None:
+        return rows, [()] * len(rows)
+    # An import sends nothing, so it can do without the turns that it cannot read.
+    turn_errors = errors if layout.in_problem_set else {}
+    no_turns: list[Turn] = []
+    turns_by_row = read_each_row(rows, lambda row: read_turns(row, column), no_turns, turn_errors)
+
+    question_columns = [name for name in layout.columns("question") if name != column]
+    questions = read_each_row(rows, lambda row: row.text(question_columns), "", errors)
+    conversations = _split_at_questions(turns_by_row, questions)
+    if layout.in_problem_set:
+        _check_can_be_sent(rows, conversations, questions, errors)
+
+    question_column = column if column in layout.columns("question") else None
+    filled_rows = [
+        _with_question_and_gold(row, conversation, question, question_column, layout)
+        for row, conversation, question in zip(rows, conversations, questions, strict=True)
+    ]
+    return filled_rows, [_as_messages(conversation.earlier_turns) for conversation in conversations]
+
+
+def _conversation_column(rows: list[InputRow], layout: Layout) -> str | None:
+    """Return the column that holds conversations, or None if the file has none.
+
+    It is `messages`, unless a prompt quotes that as "{messages}". It may also be the question's
+    column, as `input` is in the data of OpenAI's evals and of Inspect.
+    """
+    for name in layout.columns("question"):
+        cells = [cell for row in rows for cell in row.find(name)]
+        if any(isinstance(cell, list) and is_conversation(cell) for cell in cells):
+            return name
+    if CONVERSATION_COLUMN in layout.needs.shown_columns:
+        return None
+    cells = [cell for row in rows for cell in row.find(CONVERSATION_COLUMN)]
+    if any(map(is_conversation, cells)):
+        return CONVERSATION_COLUMN
+    has_role = CONVERSATION_COLUMN in layout.user_named_columns()
+    if layout.in_problem_set and not has_role and any(cell and cell != "[]" for cell in cells):
+        log.warning(
+            f"{rows[0].place}: the column `{CONVERSATION_COLUMN}` is not sent, as it does not "
+            'hold lists of turns such as [{"role": "user", "content": "Hi"}].'
+        )
+    return None
+
+
+def _split_at_questions(turns_by_row: list[list[Turn]], questions: list[str]) -> list[Conversation]:
+    """Split each row's turns at its question. `questions` has "" where no column gives one.
+
+    A user may repeat a question, so a turn that equals it does not prove that the turns include it.
+    They do if they end with it, or if it is among the turns in most rows of the file.
+    """
+    positions = list(map(_question_position, turns_by_row, questions))
+    match_count = sum(position is not None for position in positions)
+    most_include_question = match_count > sum(map(bool, turns_by_row)) / 2
+
+    conversations = []
+    for turns, question, position in zip(turns_by_row, questions, positions, strict=True):
+        is_trusted = not question or most_include_question or position == len(turns) - 1
+        if position is None or not is_trusted:
+            conversations.append(Conversation(turns))
+            continue
+        replies = [turn.text for turn in turns[position + 1 :] if turn.role == "assistant"]
+        conversations.append(
+            Conversation(turns[:position], turns[position], replies[0] if replies else "")
+        )
+    return conversations
+
+
+def _question_position(turns: list[Turn], question: str) -> int | None:
+    """Return the index of the last user's turn that asks the question, or None if none does.
+
+    Without a question to look for, that is the user's last turn.
+    """
+    question = _single_spaced(question)
+    may_be_embedded = not question or len(question) >= MIN_EMBEDDED_QUESTION_CHARACTERS
+    for position in reversed(range(len(turns))):
+        text = _single_spaced(turns[position].text)
+        asks_question = question in text if may_be_embedded else question == text
+        if turns[position].role == "user" and asks_question:
+            return position
+    return None
+
+
+def _single_spaced(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _check_can_be_sent(
+    rows: list[InputRow], conversations: list[Conversation], questions: list[str], errors: RowErrors
+) -> None:
+    """Add an error for each row with an image or the like, and warn of turns that we alter."""
+    places_with_tools = []
+    places_with_longer_turn = []
+    for index, (row, conversation) in enumerate(zip(rows, conversations, strict=True)):
+        sent_turns = list(conversation.earlier_turns)
+        if question_turn := conversation.question_turn:
+            if not questions[index].strip():
+                sent_turns.append(question_turn)
+            elif _single_spaced(question_turn.text) != _single_spaced(questions[index]):
+                places_with_longer_turn.append(row.place)
+        if media := next((turn.media for turn in sent_turns if turn.media), ""):
+            cause = f"a turn has a part of the type '{media}', and only text can be sent."
+            errors.setdefault(index, row.skippable_error(cause))
+        if any(turn.calls_tools or turn.role == "tool" for turn in sent_turns):
+            places_with_tools.append(row.place)
+
+    if places_with_tools:
+        log.warning(
+            f"{len(places_with_tools)} row(s) have tool calls in their earlier turns; the first is "
+            f"{places_with_tools[0]}. A call is sent as JSON text, and its result as a user's turn."
+        )
+    if places_with_longer_turn:
+        log.warning(
+            f"In {len(places_with_longer_turn)} row(s), the turn that has the question says more; "
+            f"the first is {places_with_longer_turn[0]}. Only the question is asked. To ask the "
+            f"whole turn, set `question: {CONVERSATION_COLUMN}` in the problem set."
+        )
+
+
+def _with_question_and_gold(
+    row: InputRow,
+    conversation: Conversation,
+    question: str,
+    question_column: str | None,
+    layout: Layout,
+) -> InputRow:
+    """Fill a row's question and gold from its conversation, where its own columns lack them.
+
+    `question` is the text in the row's own columns. `question_column` is set if the conversation
+    itself is in the question's column, which must then be overwritten.
+    """
+    cells = dict(row.cells)
+    if question_column:
+        cells[question_column] = question
+    may_add_column = question_column or not layout.question  # A misspelt name must stay an error.
+    if not question.strip() and may_add_column:
+        name = question_column or layout.columns("question")[0]
+        cells[name] = conversation.question_turn.text if conversation.question_turn else ""
+
+    gold_columns = layout.columns("gold")
+    lacks_gold = not layout.gold and not row.present_columns(gold_columns)
+    # In an import, the conversation's reply is the model's own, and so no reference.
+    if lacks_gold and layout.in_problem_set and conversation.reply:
+        cells[gold_columns[0]] = conversation.reply
+    return replace(row, cells=cells)
+
+
+def _as_messages(turns: list[Turn]) -> Messages:
+    """Return each turn's role and text. A tool's result is the user's, as it has no call's id."""
+    return tuple(("user" if turn.role == "tool" else turn.role, turn.text) for turn in turns)

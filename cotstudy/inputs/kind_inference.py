@@ -1,0 +1,95 @@
+"""Decides which kind of answer a file has, where the user has named none."""
+
+import re
+from collections import Counter
+
+from cotstudy.inputs.bad_rows import TOLERATED_SHARE
+from cotstudy.inputs.choices import choice_columns, holds_choices, options_in
+from cotstudy.inputs.gold_cells import is_prose
+from cotstudy.inputs.layout import Layout
+from cotstudy.kinds import KINDS
+from cotstudy.reader import parse_number
+from cotstudy.table_row import InputRow
+
+MAX_INFERRED_LABELS = 20  # A file with more distinct golds is not taken to be a classification.
+
+
+def infer_kind(rows: list[InputRow], first_question: str, golds: list[str], layout: Layout) -> str:
+    """Return the name of the file's kind of answer: the user's, or else the one its golds show.
+
+    Almost any gold could be `math` or `text`. So `math` is never inferred, and `text` only where
+    the golds are reference answers for a grader.
+    """
+    if layout.kind:
+        return KINDS.canonical_name(layout.kind)
+    if layout.choices:
+        return "choice"
+    kind_name = _kind_of_short_golds(rows, first_question, golds)
+    return "text" if _are_references(golds, kind_name, layout) else kind_name
+
+
+def _kind_of_short_golds(rows: list[InputRow], first_question: str, golds: list[str]) -> str:
+    """Choose among `yes-no`, `choice` and `label` by the golds, or else return `number`."""
+    distinct_golds = {gold.lower().replace("_", " ") for gold in golds}
+    if distinct_golds in ({"y", "n"}, {"t", "f"}):  # These would otherwise pass for choices.
+        return "yes-no"
+    # The majority decides, so that an error names the odd row and not all the others.
+    kind_counts = Counter(map(_apparent_kind, golds))
+    commonest_kind = max(kind_counts, key=lambda name: kind_counts[name], default="number")
+    if commonest_kind != "number":
+        return commonest_kind
+    if _is_multiple_choice(rows, first_question, golds):
+        return "choice"
+    are_words = all(re.fullmatch(r"[^\W\d][\w /&|-]*", gold) for gold in distinct_golds)
+    are_repeated = 1 < len(distinct_golds) <= min(MAX_INFERRED_LABELS, len(golds) / 2)
+    # A few words that recur, such as positive and negative, are the labels of a classification.
+    return "label" if are_words and are_repeated else "number"
+
+
+def _are_references(golds: list[str], kind_name: str, layout: Layout) -> bool:
+    """Tell whether the golds are free text for a grader, although `kind_name` fits them best.
+
+    Too many of them must fail to parse as that kind. Then they are references if the experiment
+    has a grader, or if most of the golds are sentences.
+    """
+    if kind_name not in ("number", "yes-no"):  # Choices and labels may be any text.
+        return False
+    kind = KINDS[kind_name]
+    # A gold that looks like a list, such as "4|5", is split before it is parsed.
+    single_golds = [gold for gold in golds if is_prose(gold) or not kind.LIST.fullmatch(gold)]
+    unfit_golds = [gold for gold in single_golds if kind.read_gold(gold) is None]
+    if len(unfit_golds) <= TOLERATED_SHARE * len(golds):
+        return False
+    if layout.needs.has_grader:
+        return True
+    # A solution that boxes its answer is of the kind `math`, and the error will suggest that.
+    sentence_count = sum(is_prose(gold) and "\\boxed" not in gold for gold in unfit_golds)
+    return sentence_count > len(golds) / 2
+
+
+def _apparent_kind(gold: str) -> str:
+    """Return "choice" for a letter, "yes-no" for a yes or a no, and "number" for anything else."""
+    for kind_name in "choice", "yes-no":
+        if KINDS[kind_name].read_gold(gold):
+            return kind_name
+    return "number"
+
+
+def _is_multiple_choice(rows: list[InputRow], first_question: str, golds: list[str]) -> bool:
+    """Tell whether a file is multiple choice although its golds are not letters.
+
+    A file with columns of choices is, unless those are only a, b and c and hold only numbers.
+
+    Without such columns, the first question must list options, as in "(A) red (B) blue". The first
+    gold must name one of them ("red"), and not every gold may be a number.
+    """
+    if columns := choice_columns(rows[0]):
+        cells = (str(row.cells.get(name)) for row in rows for name in columns)
+        may_be_operands = set(columns) <= {"a", "b", "c"}  # as in a table of sums a + b
+        if may_be_operands and all(parse_number(cell) is not None for cell in cells):
+            return False
+        return any(holds_choices(row, columns) for row in rows)
+    options = options_in(first_question)
+    if not (golds and options and KINDS["choice"].read_gold(golds[0], options)):
+        return False
+    return any(parse_number(gold.replace(",", "")) is None for gold in golds)

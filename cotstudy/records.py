@@ -319,6 +319,7 @@ class JudgeQuestion:
     settings: str = ""  # a digest of all that decides its answers in the experiment's file
     revision: str = ""  # the revision of the judge's model
     prompt: str = ""  # a digest of the words that we put around `ask`
+    sees_thinking: bool = True  # If not, it was shown only each reply's final part.
 
 
 # A measure's scale says which values it may have. `BOUNDS` has each scale's lowest and highest.

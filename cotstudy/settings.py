@@ -304,6 +304,7 @@ class Judge(Section):
     model: Model
     ask: Annotated[str, Field(min_length=1, max_length=2000)]
     labels: str | None = None  # the column with the user's own answers, to check it against
+    sees_thinking: bool | None = None  # By default it does, unless it is the grader.
     thinking: ThinkingSwitch = None
     decoding: Decoding = Decoding.model_construct()
 

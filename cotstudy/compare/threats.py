@@ -149,6 +149,8 @@ def _judge_differences(arms: Sequence[Arm], name: str) -> Iterator[str]:
         yield "its question changed"
     if len({judge.settings for judge in judges if judge.settings}) > 1:
         yield "its settings changed"
+    if len({judge.sees_thinking for judge in judges}) > 1:
+        yield "it saw the thinking of only some"
     if len({judge.prompt for judge in judges}) > 1:
         yield "two versions of cotstudy asked it in different words"
 

@@ -16,6 +16,7 @@ from cotstudy.compare.stopping import InterimEvidence
 from cotstudy.compare.study import Arm, Study, listed
 from cotstudy.errors import StudyError
 from cotstudy.experiment.resolved import Experiment
+from cotstudy.runner.judges import Judging
 from cotstudy.runner.plan import Plan
 from cotstudy.runner.problem_order import order_key, slice_of_random_order
 from cotstudy.runner.requested import RequestedRuns
@@ -37,26 +38,45 @@ def with_control(experiment: Experiment, selection: Selection) -> Selection:
     tested_conditions = set(selection.conditions or experiment.conditions) - {experiment.control}
     if not tested_conditions:
         raise StudyError("--until-decided needs a condition to test against the control.")
-    measure = experiment.grader if experiment.measure == "accuracy" else experiment.measure
-    if measure in experiment.judges:
-        raise StudyError(
-            f"--until-decided cannot stop on the judge {measure}, which is asked only once the "
-            "runs are finished. Run without the flag."
-        )
     # An empty selection means every condition, so it has the control already.
     conditions = (experiment.control, *selection.conditions) if selection.conditions else ()
     return replace(selection, conditions=conditions)
 
 
+def start_early_stopping(
+    requested: RequestedRuns, model: Model, runs: dict[str, Run], generation_cache: GenerationCache
+) -> "EarlyStopping":
+    """Begin `--until-decided` for one model, from its up-to-date `runs` by condition.
+
+    If the tests are on a judge's verdicts, that judge is first asked about any of these runs that
+    it has not judged as it is defined today.
+    """
+    experiment = requested.experiment
+    tested_measure = experiment.measure
+    if tested_measure == "accuracy" and experiment.grader:
+        tested_measure = experiment.grader
+    judging = None
+    if tested_measure in experiment.judges:
+        judging = Judging(experiment, tested_measure, requested.options)
+        judging.judge_runs(list(runs.values()), requested.run_writer, generation_cache)
+    return EarlyStopping(requested, model, runs, judging)
+
+
 class EarlyStopping:
     """One model's results so far, which decide how many more problems each condition is asked."""
 
-    def __init__(self, requested: RequestedRuns, model: Model, runs: dict[str, Run]) -> None:
-        """Start from the results of `runs`, which are the up-to-date runs by condition."""
+    def __init__(
+        self, requested: RequestedRuns, model: Model, runs: dict[str, Run], judging: Judging | None
+    ) -> None:
+        """Start from the results of `runs`, which are the up-to-date runs by condition.
+
+        `judging` is the judge whose verdicts are tested, or None if the tests need no judge.
+        """
         self.requested = requested
         self.experiment = requested.experiment
         self.model = model
         self.runs = runs
+        self.judging = judging
         self.total_problems = len(requested.loaded.problems)
         self.results: dict[str, list[Result]] = {name: [] for name in requested.selected.conditions}
         for name, run in runs.items():
@@ -99,9 +119,13 @@ class EarlyStopping:
                 if size > len(self.results[name])  # A stored run may have these results already.
             ]
             generate(blocks)
-            for block in blocks:
+            if self.judging:
+                records = self.judging.judged_records(blocks, generation_cache)
+            else:
+                records = [block.record() for block in blocks]
+            for block, record in zip(blocks, records, strict=True):
                 name = block.condition.name
-                self._add_results(name, score_problems(block.record(), self.experiment.grader))
+                self._add_results(name, score_problems(record, self.experiment.grader))
                 generated_counts[name] += block.driver.generated_count
             sizes |= new_sizes
 
@@ -161,6 +185,7 @@ class EarlyStopping:
             experiment.control,
             experiment.primary,
             measure=experiment.measure,
+            grader=experiment.grader,
             margin=experiment.margin,
             conditions=experiment.conditions,
         )

@@ -8,7 +8,6 @@ from cotstudy.experiment.resolved import Experiment
 from cotstudy.methods.sameness import ask_the_same
 from cotstudy.prompts.columns import check_columns
 from cotstudy.prompts.exemplars import exemplar_warnings
-from cotstudy.prompts.judging import ASK_PLACEHOLDERS
 from cotstudy.prompts.template import TEMPLATE_PLACEHOLDERS
 from cotstudy.stats.power import can_be_significant
 from cotstudy.tasks.sets import LoadedProblems
@@ -50,5 +49,3 @@ def _texts_with_columns(experiment: Experiment) -> Iterator[tuple[str, str, Coll
         yield f"conditions.{name}.template", wording.template, TEMPLATE_PLACEHOLDERS
         yield f"conditions.{name}.instruction", wording.instruction, ()
         yield f"conditions.{name}.prefill", wording.prefill, ()
-    for name, judge in experiment.judges.items():
-        yield f"judges.{name}.ask", judge.ask, ASK_PLACEHOLDERS

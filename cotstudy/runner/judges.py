@@ -4,17 +4,19 @@ import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 from cotstudy.engines.base import Engine
 from cotstudy.errors import StudyError
 from cotstudy.experiment.load import errors_located_at
 from cotstudy.experiment.resolved import Experiment
-from cotstudy.prompts.columns import check_columns
 from cotstudy.prompts.judging import (
-    ASK_PLACEHOLDERS,
     JUDGE_PROMPT_DIGEST,
+    check_ask,
+    columns_named_in,
     judge_question,
     read_verdict,
+    text_to_judge,
 )
 from cotstudy.records import JudgeQuestion, Problem, Record, Reply, Segment
 from cotstudy.runner.backends import open_backend
@@ -27,7 +29,7 @@ from cotstudy.runner.requested import known_before_opening
 from cotstudy.settings import Condition, Method, Options, Wording
 from cotstudy.storage.file import Run
 from cotstudy.storage.generations import GenerationCache
-from cotstudy.storage.judgements import Judgement, settings_digest
+from cotstudy.storage.judgements import Judgement, settings_digest, with_judgements
 from cotstudy.storage.public import public_segment
 from cotstudy.storage.run_store import RunStore
 from cotstudy.storage.run_writer import RunWriter
@@ -45,9 +47,17 @@ class Judging:
         self.experiment = experiment
         self.name = name
         self.judge = experiment.judges[name]
+        if self.judge.sees_thinking is None:  # A grader grades only what a user would be sent.
+            self.sees_thinking = name != experiment.grader
+        else:
+            self.sees_thinking = self.judge.sees_thinking
         # Flags such as --device and --dtype are for local models. A server gets only --max-cost.
         self.options = Options(spending=options.spending) if self.judge.model.endpoint else options
-        self.revision = known_before_opening(experiment, self.judge.model, self.options).revision
+
+    @cached_property
+    def revision(self) -> str | None:
+        """The revision of the judge's model today, or None if it is unknown, as when offline."""
+        return known_before_opening(self.experiment, self.judge.model, self.options).revision
 
     def reasons_to_ask(self, run_store: RunStore, runs: Sequence[Run]) -> dict[str, str]:
         """Return, by run id, why the judge must be asked about each run that needs it.
@@ -84,21 +94,49 @@ class Judging:
             return NOT_JUDGED
         if judgement.settings != settings_digest(self.judge):
             return "it has been edited"  # In these reasons, "it" is the judge.
-        is_revision_known = self.revision is not None  # of the judge's model, as it is today
-        if is_revision_known and self.revision != judgement.revision:
+        if self.revision is not None and self.revision != judgement.revision:
             return f"its model is now {self.revision}, and was {judgement.revision}"
+        if judgement.question.prompt != JUDGE_PROMPT_DIGEST:
+            # Earlier releases sent "{gold}" as it stood, so such answers are to another question.
+            return "its columns are now filled in" if columns_named_in(self.judge.ask) else ""
+        if judgement.question.sees_thinking != self.sees_thinking:  # The file's `grader` changed.
+            return "it now sees the thinking" if self.sees_thinking else "it now sees no thinking"
         return ""
 
     def questions(self, record: Record) -> list[Problem]:
         """Write the judge's question about each sample of each problem."""
         return [
-            judge_question(problem, reply.tagged_text, self.judge.ask)
+            judge_question(problem, text_to_judge(reply, self.sees_thinking), self.judge.ask)
             for problem, samples in zip(record.problems, record.replies, strict=True)
             for reply in samples
         ]
 
-    def checked_plan(self) -> Plan:
-        """Return a checked plan for the judge's model, without loading its weights.
+    def check_columns(self, problems: Sequence[Problem]) -> None:
+        """Refuse problems that lack a column which the judge's `ask` names."""
+        with errors_located_at(self.experiment.path, f"judges.{self.name}.ask"):
+            check_ask(self.judge.ask, problems)
+
+    def check_import(self, run: Run, record: Record) -> None:
+        """Refuse an imported run that has no texts, or lacks a column which `ask` names."""
+        if not any(reply.text for samples in record.replies for reply in samples):
+            raise StudyError(
+                f"The import {run.name} has no texts for the judge “{self.name}” to read. "
+                "Import it again with --text, or remove the judge."
+            )
+        try:
+            self.check_columns(record.problems)
+        except StudyError as error:
+            raise StudyError(f"{error} This is in the import {run.name}.") from error
+
+    def imports_to_judge(self, run_store: RunStore) -> list[Run]:
+        """Return the current imported runs about which the judge must be asked."""
+        imports = [run for run in run_store.runs() if run.kind == "imported" and not run.stale]
+        reasons = self.reasons_to_ask(run_store, imports)
+        return [run for run in imports if run.id in reasons]
+
+    @cached_property
+    def plan(self) -> Plan:
+        """A checked plan for the judge's model, whose weights are not loaded yet.
 
         The plan holds one empty question. `Plan.with_problems` gives it the real ones. A model
         that can score texts answers with the likelier of yes and no, and any other writes a reply.
@@ -128,8 +166,7 @@ class Judging:
         due_runs = [run for run in runs if run.id in reasons]
         if not due_runs:
             return
-        plan = self.checked_plan()
-        questions = {run.id: self._checked_questions(run_writer, run) for run in due_runs}
+        questions = {run.id: self.questions(run_writer.read(run).record) for run in due_runs}
         rejudged_runs = [run for run in due_runs if reasons[run.id] != NOT_JUDGED]
         if rejudged_runs:
             repeated_questions = [
@@ -137,27 +174,29 @@ class Judging:
             ]
             reason = reasons[rejudged_runs[0].id]
             self._warn_of_paying_again(
-                plan.with_problems(repeated_questions), reason, generation_cache
+                self.plan.with_problems(repeated_questions), reason, generation_cache
             )
-        with engine_on_demand(plan.backend, self.judge.model.title) as get_engine:
+        with engine_on_demand(self.plan.backend, self.judge.model.title) as get_engine:
             for run in due_runs:
-                title = f"{run.name}, judge {self.name}"
-                answers = _ask_judge(plan, questions[run.id], title, generation_cache, get_engine)
-                judgement = self._make_judgement(plan, answers)
+                judgement = self._ask(questions[run.id], run.name, generation_cache, get_engine)
                 run_writer.save_judgements(run, run_writer.judgements(run) | {self.name: judgement})
 
-    def _checked_questions(self, run_store: RunStore, run: Run) -> list[Problem]:
-        """Return the judge's questions about a run, after checking the columns that they name.
+    def judged_records(
+        self, plans: Sequence[Plan], generation_cache: GenerationCache
+    ) -> list[Record]:
+        """Return the record of each finished plan, with the judge's answers about its replies.
 
-        Only an import needs the check, since planning has checked the experiment's own problems.
+        This is for replies that are not stored as a run yet. The answers stay in the cache, where
+        `judge_runs` finds them later, so they are paid for once.
         """
-        record = run_store.read(run).record
-        key = f"judges.{self.name}.ask"
-        if run.kind == "imported":
-            with errors_located_at(self.experiment.path, key):
-                for warning in check_columns(self.judge.ask, record.problems, ASK_PLACEHOLDERS):
-                    log.warning(f"{run.name}: {key}: {warning}")
-        return self.questions(record)
+        records = []
+        with engine_on_demand(self.plan.backend, self.judge.model.title) as get_engine:
+            for plan in plans:
+                record = plan.record()
+                questions = self.questions(record)
+                judgement = self._ask(questions, plan.name, generation_cache, get_engine)
+                records.append(with_judgements(record, {self.name: judgement}))
+        return records
 
     def _warn_of_paying_again(
         self, plan: Plan, reason: str, generation_cache: GenerationCache
@@ -170,22 +209,75 @@ class Judging:
             return
         cost = cost_bound_sentence(max_cost_of_requests(plan.model.price, requests))
         log.warning(
-            f"The judge {self.name} is asked about {len(requests):,} replies again, because "
+            f"The judge “{self.name}” is asked about {len(requests):,} replies again, because "
             f"{reason}.{cost} Ctrl-C stops it."
         )
 
-    def _make_judgement(self, plan: Plan, answers: list[Segment | None]) -> Judgement:
+    def _ask(
+        self,
+        questions: list[Problem],
+        run_name: str,
+        generation_cache: GenerationCache,
+        get_engine: Callable[[], Engine],
+    ) -> Judgement:
+        """Put the questions about one run to the judge, unless its answers are cached.
+
+        A question that is too long for the judge's context gets None as its answer.
+        """
+        title = f"{run_name}, judge {self.name}"
+        short_questions = questions_within_context(self.plan, questions)
+        plan = self.plan.with_problems(short_questions)
+        driver = plan.start_from_cache(generation_cache)
+        if driver.pending:
+            plan.backend.prepare(list(driver.pending))
+            generate([plan], get_engine(), generation_cache, Progress(title, [plan]))
+        answers = {
+            question: _as_one_segment(reply)
+            for question, (reply,) in zip(short_questions, plan.record().replies, strict=True)
+        }
+        reused_count = plan.reply_count - driver.generated_count
+        log.info(f"{title}: {driver.generated_count} generated, {reused_count} reused.")
+        if too_long_count := len(questions) - len(short_questions):
+            log.warning(
+                f"{title}: {too_long_count} of {len(questions)} replies do not fit in its context."
+            )
+        return self._make_judgement([answers.get(question) for question in questions])
+
+    def _make_judgement(self, answers: list[Segment | None]) -> Judgement:
         """Bundle the answers with the settings and revision that show if they are outdated."""
-        judge = self.judge
         question = JudgeQuestion(
-            judge.ask, judge.model.title, judge.labels, prompt=JUDGE_PROMPT_DIGEST
+            ask=self.judge.ask,
+            model=self.judge.model.title,
+            labels=self.judge.labels,
+            prompt=JUDGE_PROMPT_DIGEST,
+            sees_thinking=self.sees_thinking,
         )
         return Judgement(
             question=question,
-            settings=settings_digest(judge),
-            revision=str(plan.backend.params()["model_revision"]),
+            settings=settings_digest(self.judge),
+            revision=str(self.plan.backend.params()["model_revision"]),
             answers=answers,
         )
+
+
+def check_judges(
+    experiment: Experiment,
+    problems: Sequence[Problem],
+    run_store: RunStore | None,
+    options: Options,
+) -> None:
+    """Raise a `StudyError`, before anything is paid for, if a judge lacks what it is to be shown.
+
+    Each judge is checked against the experiment's `problems`, and against the imported runs that it
+    has yet to judge. `run_store` is None if nothing is stored yet.
+    """
+    for name in experiment.judges:
+        judging = Judging(experiment, name, options)
+        if problems:
+            judging.check_columns(problems)
+        if run_store:
+            for run in judging.imports_to_judge(run_store):
+                judging.check_import(run, run_store.read(run).record)
 
 
 def questions_within_context(plan: Plan, questions: list[Problem]) -> list[Problem]:
@@ -196,33 +288,6 @@ def questions_within_context(plan: Plan, questions: list[Problem]) -> list[Probl
             plan.with_problems([question]).check()  # This raises an error if it is too long.
             short_questions.append(question)
     return short_questions
-
-
-def _ask_judge(
-    judge_plan: Plan,
-    questions: list[Problem],
-    title: str,
-    generation_cache: GenerationCache,
-    get_engine: Callable[[], Engine],
-) -> list[Segment | None]:
-    """Return the judge's answer to each question, or None for one that is too long for it."""
-    plan = judge_plan.with_problems(questions_within_context(judge_plan, questions))
-    plan.start_from_cache(generation_cache)
-    if plan.driver.pending:
-        plan.backend.prepare(list(plan.driver.pending))
-        generate([plan], get_engine(), generation_cache, Progress(title, [plan]))
-    judge_replies = plan.record().replies
-    answers = {
-        question: _as_one_segment(reply)
-        for question, (reply,) in zip(plan.loaded.problems, judge_replies, strict=True)
-    }
-    generated_count = plan.driver.generated_count
-    log.info(f"{title}: {generated_count} generated, {plan.reply_count - generated_count} reused.")
-    if too_long_count := len(questions) - len(plan.loaded.problems):
-        log.warning(
-            f"{title}: {too_long_count} of {len(questions)} replies do not fit in its context."
-        )
-    return [answers.get(question) for question in questions]
 
 
 def _as_one_segment(reply: Reply) -> Segment:

@@ -14,6 +14,13 @@ from cotstudy.prompts.prompt import request_as_text
 from cotstudy.records import Generation, Problem, Request
 from cotstudy.redaction import public_request
 from cotstudy.runner.bill import expected_bill
+from cotstudy.runner.judge_preview import (
+    JudgingLeft,
+    describe_judging_left,
+    existing_run_store,
+    judging_left,
+)
+from cotstudy.runner.judges import Judging, check_judges
 from cotstudy.runner.plan import Plan, engine_on_demand, plan_models
 from cotstudy.settings import Options
 from cotstudy.stats.power import smallest_difference
@@ -31,7 +38,10 @@ def preview(
     experiment: Experiment, limit: int | None, options: Options, fresh: bool
 ) -> Iterator[str]:
     """Yield the paragraphs that `--dry-run` prints. Nothing is stored."""
-    loaded = experiment.load_problems().limited(limit)
+    all_problems = experiment.load_problems()
+    run_store = existing_run_store(experiment) if experiment.judges else None
+    check_judges(experiment, all_problems.problems, run_store, options)
+    loaded = all_problems.limited(limit)
     plans_by_model, failures = plan_models(experiment, loaded, options)
     if failures:
         raise StudyError("\n".join(failures))
@@ -46,7 +56,14 @@ def preview(
             yield _start_and_describe_plan(plan, generation_cache)
         yield from _describe_power(len(loaded.problems), experiment.test_count)
         yield from _describe_resources(plans_by_model, generation_cache)
-        yield from expected_bill(experiment, plans_by_model, options, generation_cache)
+        work_by_judge = [
+            judging_left(Judging(experiment, name, options), all_plans, run_store, generation_cache)
+            for name in experiment.judges
+        ]
+        for work in work_by_judge:
+            yield from _describe_judge_call(work)
+            yield describe_judging_left(work)
+        yield from expected_bill(plans_by_model, work_by_judge)
 
 
 def _describe_model_calls(plan: Plan) -> str:
@@ -75,6 +92,20 @@ def _describe_model_calls(plan: Plan) -> str:
     if omitted_count := len(later_passes) - len(shown_passes):
         lines.append(f"----- and {omitted_count} more like these -----")
     return "\n".join(lines) + "\n"
+
+
+def _describe_judge_call(work: JudgingLeft) -> Iterator[str]:
+    """Yield the prompt that a judge would get about one reply, unless it has no reply to judge."""
+    if work.example_question is None:
+        return
+    plan = work.judging.plan
+    request = plan.first_request(work.example_question)
+    yield f"\n===== the judge {work.judging.name}, with the first reply ====="
+    yield request_as_text(request)
+    if plan.method_override:  # A local judge's answer is scored, and not generated.
+        yield "----- takes the likelier of yes and no, after any thinking -----"
+    else:
+        yield _call_footer(request)
 
 
 def _call_footer(request: Request) -> str:

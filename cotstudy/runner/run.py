@@ -12,9 +12,9 @@ from cotstudy.errors import StudyError
 from cotstudy.experiment.load import load_experiment
 from cotstudy.experiment.locate import has_file
 from cotstudy.runner.bounds import cost_bound_sentence, max_cost_of_plans
-from cotstudy.runner.deciding import EarlyStopping, stop_params, with_control
+from cotstudy.runner.deciding import start_early_stopping, stop_params, with_control
 from cotstudy.runner.generating import generate, group_for_engine
-from cotstudy.runner.judges import Judging
+from cotstudy.runner.judges import Judging, check_judges
 from cotstudy.runner.plan import Plan, engine_on_demand, plan_models
 from cotstudy.runner.progress import Progress
 from cotstudy.runner.provenance import new_run, run_params
@@ -50,6 +50,7 @@ def run_experiment(
     options = replace(options, engine=selected.engine)
     problems = selected.load_problems()
     with open_run_writer(name) as run_writer, closing(GenerationCache()) as generation_cache:
+        check_judges(experiment, problems.problems, run_writer, options)
         requested = RequestedRuns(run_writer, experiment, selection, problems, options)
         runner = Runner(requested, generation_cache, fresh)
         runner.run()
@@ -180,11 +181,10 @@ class Runner:
         # their results are enough for every condition to stop.
         complete_runs = {name: run for name, run in runs.items() if not run.was_run_until_decided}
         has_early_stops = len(complete_runs) < len(runs)
-        if (
-            has_early_stops
-            and not EarlyStopping(self.requested, model, runs).needs_no_more_problems()
-        ):
-            runs = complete_runs
+        if has_early_stops:
+            stopping = start_early_stopping(self.requested, model, runs, self.generation_cache)
+            if not stopping.needs_no_more_problems():
+                runs = complete_runs
         self._reuse_runs(model, runs)
         return self._unfinished_conditions(model)
 
@@ -352,7 +352,7 @@ class Runner:
 
         model = plans[0].model
         runs = self._up_to_date_runs(model)
-        early_stopping = EarlyStopping(self.requested, model, runs)
+        early_stopping = start_early_stopping(self.requested, model, runs, self.generation_cache)
         cut_plans = early_stopping.ask_in_blocks(plans, self.generation_cache, generate_blocks)
         changed_conditions = {plan.condition.name for plan in cut_plans}
         unchanged_runs = {name: run for name, run in runs.items() if name not in changed_conditions}

@@ -153,11 +153,7 @@ def test_more_problems_make_a_stopped_run_stale(server):
 
 
 def test_what_cannot_stop_is_refused_before_anything_is_asked(server):
-    judge = f"judges: {{j: {{model: {{name: j, endpoint: '{server.url}'}}, ask: Is it right}}}}"
-    for role in "grader", "measure":
-        experiment(server, "strong", extra=f"{judge}\n{role}: j")
-        with pytest.raises(StudyError, match="cannot stop on the judge j"):
-            run_experiment("e.yaml", until_decided=True)
+    experiment(server, "strong")
     with pytest.raises(StudyError, match="needs a condition to test"):
         run_experiment("e.yaml", conditions=["plain"], until_decided=True)
     assert not server.seen

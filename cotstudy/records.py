@@ -342,7 +342,7 @@ class ExportedMeasure:
 
     label: Annotated[str, Field(max_length=200)]
     scale: Scale
-    values: list[float | None]  # for each problem
+    values: list[float | None]  # for each repeat of each problem, as in `Record.repeat_keys`
     better: Literal["higher", "lower"] | None = None
 
 
@@ -367,19 +367,29 @@ class Record:
         self._check_measured_values()
         self._sync_labels()
 
+    @property
+    def repeat_keys(self) -> list[tuple[int, int]]:
+        """The problem's index and the repeat's number, for each repeat of each problem in order."""
+        keys = {
+            (problem_index, reply.repeat)
+            for problem_index, samples in enumerate(self.replies)
+            for reply in samples
+        }
+        return sorted(keys)
+
     def _check_measured_values(self) -> None:
-        """Raise a `ValueError` unless each measure in an export has a valid value for each problem.
+        """Raise a `ValueError` unless each measure in an export has a valid value for each repeat.
 
         A value is valid if it is None, or is on the measure's scale, such as 0 or 1 for yes-no.
         """
         for name, measured in self.measured.items():
             # Accuracy must be right or wrong for each problem. Other measures may have any scale.
             has_valid_scale = name != "accuracy" or measured.scale == "yes-no"
-            has_every_problem = len(measured.values) == len(self.problems)
+            has_every_repeat = len(measured.values) == len(self.repeat_keys)
             are_on_scale = all(
                 value is None or is_on_scale(value, measured.scale) for value in measured.values
             )
-            if not (has_valid_scale and has_every_problem and are_on_scale):
+            if not (has_valid_scale and has_every_repeat and are_on_scale):
                 raise ValueError("a measure's values do not fit its scale or the problems")
 
     def _sync_labels(self) -> None:

@@ -21,6 +21,7 @@ from cotstudy.compare.study import NOTABLE_SHARE, Arm, Study, listed
 from cotstudy.compare.switches import should_show_thinking
 from cotstudy.compare.threats import check_against_log
 from cotstudy.methods.sameness import ask_the_same
+from cotstudy.scoring.repeats import all_repeats
 
 # Each fault gets one sentence. It names all the runs that have the fault, with their counts.
 FAULT_SENTENCES = {
@@ -40,6 +41,7 @@ FAULT_SENTENCES = {
     "not graded": "Replies have no grade, and are left out of accuracy, in {}. "
     "`cotstudy run` has yet to ask their judge, the grader gave none, Math-Verify timed out, "
     "or a plug-in is missing.",
+    "no score": "Imported replies have no score, and are left out of accuracy, in {}.",
 }
 
 
@@ -69,6 +71,8 @@ def caveats(study: Study, tests: list[Contrast]) -> Iterator[str]:
                 f"problems for {test.measure}, so their test leaves out {test.left_out}. "
                 "A difference may come from that selection alone."
             )
+    yield from _sample_count_caveats(study)
+    yield from _score_caveats(study)
     yield from _fault_caveats(study)
     yield from _judge_caveats(study)
     yield from _price_caveats(study)
@@ -89,6 +93,35 @@ def _arm_caveats(study: Study, arm: Arm) -> Iterator[str]:
         yield f"Check the grading: {log_check.describe(study.name_of(arm))}."
 
 
+def _sample_count_caveats(study: Study) -> Iterator[str]:
+    """Yield a warning that names the runs in which some problems have more samples than others."""
+    uneven_runs = []
+    for arm in study.arms:
+        sample_counts = {len(result.rows) for result in arm.results}
+        if len(sample_counts) > 1:
+            count_range = f"{min(sample_counts)} to {max(sample_counts)}"
+            uneven_runs.append(f"{study.name_of(arm)} ({count_range})")
+    if uneven_runs:
+        yield (
+            f"Problems have unequal numbers of samples in {listed(uneven_runs)}. Each problem "
+            "counts the same. Check that the missing samples are not the ones that failed."
+        )
+
+
+def _score_caveats(study: Study) -> Iterator[str]:
+    """Yield a warning unless all the runs have the same imported score as accuracy, or none has."""
+    runs_by_score = defaultdict(list)
+    for arm in study.arms:
+        runs_by_score[arm.results[0].grading.score_name].append(study.name_of(arm))
+    if len(runs_by_score) < 2:
+        return
+    clauses = []
+    for score_name, run_names in runs_by_score.items():
+        source = f"the imported score {score_name}" if score_name else "our own grade"
+        clauses.append(f"{source} in {listed(run_names)}")
+    yield f"The runs were graded in different ways. Accuracy is {'; '.join(clauses)}."
+
+
 def _fault_caveats(study: Study) -> Iterator[str]:
     """Yield the sentence of each fault in `FAULT_SENTENCES` that any run has."""
     runs_by_fault = defaultdict(list)
@@ -102,27 +135,28 @@ def _fault_caveats(study: Study) -> Iterator[str]:
 
 
 def _problem_faults(study: Study, arm: Arm) -> Iterator[FaultCount]:
-    """Yield the faults of a run that are counted by problem, as keys of `FAULT_SENTENCES`.
+    """Yield the faults of a run in which a vote counts once, as keys of `FAULT_SENTENCES`.
 
     "stayed on" and "stayed off" mean that the model ignored the `thinking` setting. Both come with
-    the number of problems that show thinking.
+    the number of replies that show thinking.
 
     "thought" and "chains" mean that a control was to answer directly, but reasoned: in its
-    thinking, or in its visible reply. "not graded" counts the problems that have no accuracy.
+    thinking, or in its visible reply. "not graded" counts the replies that have no accuracy.
     """
-    problem_count = len(arm.results)
+    reply_count = len(arm.repeats)
     should_think = should_show_thinking(study, arm)
     if should_think is not None and should_think != thinks(arm):
         fault = "stayed off" if should_think else "stayed on"
-        yield FaultCount(fault, count_thinking_replies(arm), problem_count)
+        yield FaultCount(fault, count_thinking_replies(arm), reply_count)
     elif is_direct_control(study, arm):
         if thinks(arm):
-            yield FaultCount("thought", count_thinking_replies(arm), problem_count)
+            yield FaultCount("thought", count_thinking_replies(arm), reply_count)
         elif writes_chains(arm):
-            yield FaultCount("chains", count_chains(arm), problem_count)
-    ungraded_count = problem_count - len(arm.values("accuracy"))
+            yield FaultCount("chains", count_chains(arm), reply_count)
+    ungraded_count = sum("accuracy" not in repeat.values for repeat in arm.repeats)
     if ungraded_count:
-        yield FaultCount("not graded", ungraded_count, problem_count)
+        fault = "no score" if arm.results[0].grading.score_name else "not graded"
+        yield FaultCount(fault, ungraded_count, reply_count)
 
 
 def _sample_faults(arm: Arm) -> Iterator[FaultCount]:
@@ -155,9 +189,10 @@ def _judge_caveats(study: Study) -> Iterator[str]:
                 f"The judge {name} is unchecked. To see how often it agrees with you, "
                 "name a column of your own yes or no under its `labels`."
             )
-        missing = sum(name not in result.values for result in study.results)
+        repeats = all_repeats(study.results)
+        missing = sum(name not in repeat.values for repeat in repeats)
         if missing:
-            total = len(study.results)
+            total = len(repeats)
             yield f"The judge {name} gave no yes or no on {missing} of {total} replies."
 
 
@@ -171,6 +206,15 @@ def _price_caveats(study: Study) -> Iterator[str]:
     if uncounted_arms:
         names = listed(map(study.name_of, uncounted_arms))
         yield f"No money is given for {names}, since some replies have no count of tokens."
+    partly_costed_arms = [
+        arm
+        for arm in study.arms
+        if any(reply.money is not None for result in arm.results for reply in result.replies)
+        and ("cost", "price/per_1000") not in arm.estimates
+    ]
+    if partly_costed_arms:
+        names = listed(map(study.name_of, partly_costed_arms))
+        yield f"No money is given for {names}, since some of the imported rows have no cost."
     unpriced_judges = {
         name
         for arm in study.arms
@@ -232,7 +276,9 @@ def _problem_mismatches(study: Study, arm: Arm, control: Arm) -> Iterator[str]:
     variants = {condition.variant if condition else None for condition in conditions}
     if len(variants) > 1:  # Another variant of a problem may rightly have another gold.
         return
-    conflicts = sum(arm_golds[problem_id] != control_golds[problem_id] for problem_id in shared_ids)
+    gold_pairs = [(arm_golds[problem_id], control_golds[problem_id]) for problem_id in shared_ids]
+    # A run with imported scores may have no golds, which is no conflict.
+    conflicts = sum(None not in golds and len(set(golds)) > 1 for golds in gold_pairs)
     if conflicts:
         yield f"have different gold answers for {conflicts} problem(s)."
 

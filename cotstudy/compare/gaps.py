@@ -96,22 +96,31 @@ class Gaps:
     def filled_values(self, arm: Arm, is_favoured: bool) -> dict[str, float]:
         """Return an arm's values by problem id, with the unknown and unsure ones filled in.
 
-        They get the highest plausible value if the arm is favoured, and otherwise the lowest.
+        They get the highest plausible value if the arm is favoured, and otherwise the lowest. Each
+        repeat of a problem is filled in by itself, and the problem gets their mean.
         """
-        values = arm.values(self.measure)
-        for problem_id, cause in self._causes(arm, is_favoured).items():
-            values[problem_id] = self._fill_value(cause, is_favoured)
+        causes = self._causes(arm, is_favoured)
+        values = {}
+        for result in arm.results:
+            repeat_values = []
+            for repeat in result.repeats:
+                if repeat in causes:
+                    repeat_values.append(self._fill_value(causes[repeat], is_favoured))
+                elif self.measure in repeat.values:
+                    repeat_values.append(repeat.values[self.measure])
+            if repeat_values:
+                values[result.id] = fmean(repeat_values)
         return values
 
     def threat(self, favoured: Sequence[Arm], is_decided: bool) -> Threat | None:
         """Word the warning that unknown values could change a verdict, or return None if few are.
 
-        A gap is a problem whose value is unknown or unsure, as when its reply was cut off. The
+        A gap is a repeat of a problem whose value is unknown or unsure, as when it was cut off. The
         caller fills the gaps in to help the `favoured` arms, and checks whether the verdict does
         change. The warning describes the arm with the most gaps.
 
         If the verdict `is_decided`, one gap is enough for a warning. For "undecided", over
-        `NOTABLE_SHARE` of the problems must be gaps.
+        `NOTABLE_SHARE` of the repeats must be gaps.
         """
         cause_counts = {
             arm: Counter(self._causes(arm, is_favoured=arm in favoured).values())
@@ -119,15 +128,16 @@ class Gaps:
         }
         worst_arm = max(self.arms, key=lambda arm: cause_counts[arm].total())
         gap_count = cause_counts[worst_arm].total()
-        problem_count = len(worst_arm.results)
-        tolerated = 0 if is_decided else NOTABLE_SHARE * problem_count
+        repeat_count = len(worst_arm.repeats)
+        tolerated = 0 if is_decided else NOTABLE_SHARE * repeat_count
         if gap_count <= tolerated:
             return None
 
         [(main_cause, main_count)] = cause_counts[worst_arm].most_common(1)
         wording = CAUSES[main_cause]
         reason = wording.clause.format(self.study.name_of(worst_arm))
-        reason += f" on {main_count} of {problem_count} problems"
+        noun = "repeats" if worst_arm.has_repeats else "problems"
+        reason += f" on {main_count} of {repeat_count} {noun}"
         if gap_count > main_count:
             reason += f" ({gap_count - main_count} more are in doubt for other reasons)"
         reason += f", and {self._consequence(main_cause)}"
@@ -144,22 +154,22 @@ class Gaps:
             return "counting those as right changes the verdict"
         return f"counting those among the {measure.label} changes the verdict"
 
-    def _causes(self, arm: Arm, is_favoured: bool) -> dict[str, str]:
-        """Return the cause, such as "cut off", of each unknown or unsure value, by problem id.
+    def _causes(self, arm: Arm, is_favoured: bool) -> dict[Result, str]:
+        """Return the cause, such as "cut off", for each repeat whose value is unknown or unsure.
 
         The caller fills these in at their highest if the arm is favoured, and else at their lowest.
         A value that is present can only be too low, so it is listed only if the arm is favoured.
         """
         find_cause = self._cause_in_amount if self.is_amount else self._cause_in_score
         causes = {}
-        for result in arm.results:
-            is_missing = self.measure not in result.values
-            if (is_missing or is_favoured) and (cause := find_cause(arm, result)):
-                causes[result.id] = cause
+        for repeat in arm.repeats:
+            is_missing = self.measure not in repeat.values
+            if (is_missing or is_favoured) and (cause := find_cause(arm, repeat)):
+                causes[repeat] = cause
         return causes
 
     def _cause_in_score(self, arm: Arm, result: Result) -> str | None:
-        """Return why a problem's score is missing or may be too low, or None if it is sure.
+        """Return why one repeat's score is missing or may be too low, or None if it is sure.
 
         This is for a score: a bounded measure, such as accuracy. The result is a key of `CAUSES`.
         "guessed" means that the reply stated no answer, and that we may have picked the wrong one
@@ -183,7 +193,7 @@ class Gaps:
         return None
 
     def _cause_in_amount(self, arm: Arm, result: Result) -> str | None:
-        """Return why a problem's value is unknown or only a lower bound, or None if it is sure.
+        """Return why one repeat's value is unknown or only a lower bound, or None if it is sure.
 
         This is for an amount: an unbounded measure, such as tokens or seconds. The result is a key
         of `CAUSES`. A reply that reached the token limit might have gone on, so its count is only a
@@ -226,7 +236,7 @@ class Gaps:
         """
         values = [0, self.threshold]
         for arm in self.arms:
-            values += arm.values(self.measure).values()
+            values += [repeat.values.get(self.measure, 0) for repeat in arm.repeats]
         return min(values), max(values)
 
     @cached_property
@@ -237,7 +247,7 @@ class Gaps:
         hold. It needed far more guesses than the arm with the fewest (or than zero, if it is tested
         alone). And its wrongly guessed replies often do contain the gold answer.
         """
-        guess_shares = {arm: fmean(map(_is_graded_on_a_guess, arm.results)) for arm in self.arms}
+        guess_shares = {arm: fmean(map(_is_graded_on_a_guess, arm.repeats)) for arm in self.arms}
         baseline = min(guess_shares.values()) if len(guess_shares) > 1 else 0
         return [
             arm
@@ -253,7 +263,7 @@ def _guesses_miss_the_gold(arm: Arm) -> bool:
     replies may contain the gold by accident, as a stray number.
     """
     wrong_guesses = [
-        result for result in arm.results if _is_graded_on_a_guess(result) and not result.correct
+        repeat for repeat in arm.repeats if _is_graded_on_a_guess(repeat) and not repeat.correct
     ]
     return sum(map(_may_be_misread, wrong_guesses)) > NOTABLE_SHARE * len(wrong_guesses)
 

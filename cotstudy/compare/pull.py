@@ -24,7 +24,7 @@ from cotstudy.storage.run_store import DamagedFile, RunStore
 from cotstudy.storage.status import changes_in_file
 from cotstudy.storage.tracking.tracker import MlflowRun
 
-MOST_GROUPS = 24  # the most distinct values that the column of --by may have
+MOST_GROUPS = 200  # the most distinct values that the column of --by may have
 
 
 def pull_study(name: str, selection: Selection, samples: bool = False) -> Study:

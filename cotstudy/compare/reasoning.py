@@ -66,7 +66,7 @@ def adds_chain(study: Study, arm: Arm) -> bool:
     method_alters_reply = traits_of(condition).interferes
     if method_alters_reply or ignored_thinking_setting:
         return False
-    return settings_ask_for_chain(condition) or count_chains(arm) > len(arm.results) / 2
+    return settings_ask_for_chain(condition) or count_chains(arm) > len(arm.repeats) / 2
 
 
 def _confounding_settings(condition: Condition) -> tuple[object, ...]:
@@ -81,20 +81,20 @@ def _confounding_settings(condition: Condition) -> tuple[object, ...]:
 
 
 def count_thinking_replies(arm: Arm) -> int:
-    """Count the problems on which a run's reply has thinking."""
-    return int(sum(arm.values("thought").values()))
+    """Count the replies that have thinking. A vote counts once, and so does each repeat."""
+    return sum(bool(repeat.values.get("thought")) for repeat in arm.repeats)
 
 
 def thinks(arm: Arm) -> bool:
     """Tell whether over `NOTABLE_SHARE` of a run's replies have thinking."""
-    return count_thinking_replies(arm) > NOTABLE_SHARE * len(arm.results)
+    return count_thinking_replies(arm) > NOTABLE_SHARE * len(arm.repeats)
 
 
 def count_chains(arm: Arm) -> int:
-    """Count the problems on which a run's reply has a chain, as thinking or as plain text."""
-    return sum(result.reading.has_chain for result in arm.results)
+    """Count the replies that have a chain, as thinking or as plain text. A vote counts once."""
+    return sum(repeat.reading.has_chain for repeat in arm.repeats)
 
 
 def writes_chains(arm: Arm) -> bool:
     """Tell whether over `NOTABLE_SHARE` of a run's replies have a chain."""
-    return count_chains(arm) > NOTABLE_SHARE * len(arm.results)
+    return count_chains(arm) > NOTABLE_SHARE * len(arm.repeats)

@@ -1,5 +1,6 @@
 """The input of a comparison: a `Study`, which holds one `Arm` for each model and condition."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,12 +10,20 @@ from cotstudy.probes.declare import ESTIMATES
 from cotstudy.scoring.cost import Prices
 from cotstudy.scoring.estimates import Entries, Key, estimates, grouped
 from cotstudy.scoring.measures import Measure
+from cotstudy.scoring.repeats import all_repeats
 from cotstudy.scoring.rows import Result, measures_of, values
 from cotstudy.settings import Condition
 from cotstudy.stats.estimates import Estimate, estimate
 from cotstudy.storage.file import Run
 
 NOTABLE_SHARE = 0.1  # What holds for over this share of a run's replies is reported.
+NUMBER = re.compile(
+    r"("
+    r"(?:^-)?"  # A minus sign counts only at the start, and not as the hyphen of "level-2".
+    r"\d+(?:\.\d+)?"  # the digits, with any decimals
+    r"(?:e[-+]?\d+)?"  # an exponent, as in 1e-05
+    r")"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +67,23 @@ class Arm:
     def could_stop_early(self) -> bool:
         """Whether `--until-decided` made the run. Only such a run records a planned size."""
         return bool(self.run.planned)
+
+    @cached_property
+    def repeats(self) -> list[Result]:
+        """The result of every repeat of every problem. Without repeats, these are its `results`."""
+        return all_repeats(self.results)
+
+    @property
+    def has_repeats(self) -> bool:
+        """Whether any of its problems was asked more than once."""
+        return len(self.repeats) > len(self.results)
+
+    @property
+    def currency(self) -> str | None:
+        """The currency of its imported costs or else of its price, if the user named one."""
+        if any("money" in result.cost for result in self.results):
+            return self.results[0].grading.currency
+        return self.prices.model.currency if self.prices.model else None
 
     def values(self, measure: str) -> dict[str, float]:
         """Return a measure's values by problem id, for the problems to which it applies."""
@@ -108,6 +134,25 @@ class Study:
         control = self.arm(self.control_model or arm.model, self.control)
         return None if control is arm else control
 
+    def first_model_baseline(self, arm: Arm) -> Arm | None:
+        """Return the first model's arm to set another model's arm against, or None if it has none.
+
+        That is the arm with the same condition. Imported models may have no condition in common,
+        as with "gpt · high" and "claude · thinking". The baseline is then the study's first arm.
+        """
+        first_arm = self.arms[0]
+        if arm.model == first_arm.model:
+            return None
+        conditions = [other.condition for other in self.arms if other.model == arm.model]
+        if not any(self.arm(first_arm.model, condition) for condition in conditions):
+            return first_arm
+        return self.arm(first_arm.model, arm.condition)
+
+    def is_yes_no(self, measure: str) -> bool:
+        """Tell whether each problem has a plain yes or no for a measure, and none has a share."""
+        problem_values = {value for arm in self.arms for value in arm.values(measure).values()}
+        return self.measures[measure].scale == "yes-no" and problem_values <= {0, 1}
+
     @cached_property
     def results(self) -> list[Result]:
         """The results of all the arms."""
@@ -128,7 +173,7 @@ class Study:
         if self.by is None:
             return grouped(arm.results, lambda result: result.problem.problem_set)
         groups = grouped(arm.results, lambda result: self._group_names.get(result.id, "(none)"))
-        return dict(sorted(groups.items()))
+        return {name: groups[name] for name in sorted(groups, key=_natural_order)}
 
     @cached_property
     def _group_names(self) -> dict[str, str]:
@@ -166,6 +211,12 @@ class Study:
             control_arm = self.arms[0]  # Of two named runs, the control is the first.
             return self.name_of(control_arm)
         return self.control
+
+
+def _natural_order(name: str) -> list[str | float]:
+    """Return a sort key that orders the numbers in a name as numbers, so that 8 comes before 16."""
+    parts = NUMBER.split(name)  # Texts and numbers alternate, and a text comes first.
+    return [float(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 def listed(names: Iterable[str]) -> str:

@@ -5,6 +5,7 @@ Two conditions that were meant to differ in thinking, and did not, say nothing a
 
 from collections.abc import Iterator
 from dataclasses import replace
+from statistics import fmean
 
 from cotstudy.compare.reasoning import (
     asks_for_direct_answer,
@@ -15,6 +16,7 @@ from cotstudy.compare.reasoning import (
 from cotstudy.compare.study import NOTABLE_SHARE, Arm, Study
 from cotstudy.compare.threats import Threat
 from cotstudy.methods.sameness import ask_the_same
+from cotstudy.scoring.rows import Result
 from cotstudy.settings import Condition
 from cotstudy.stats.bounds import ALPHA
 from cotstudy.stats.paired import sign_test_p, subtract
@@ -55,7 +57,7 @@ def _thinking_setting(study: Study, arm: Arm) -> bool | str | None:
     if condition is None or condition.budget == 0:
         return None
     # `reply.thinking` is not text: it is the setting that a method chose for that one reply.
-    method_overrides_setting = any(result.reply.thinking is not None for result in arm.results)
+    method_overrides_setting = any(result.reply.thinking is not None for result in arm.repeats)
     if method_overrides_setting:
         return None
     return condition.wording.thinking
@@ -97,7 +99,7 @@ def _setting_ignored(study: Study, arm: Arm, rival: Arm) -> Iterator[Threat]:
     settings_differ = condition.wording.thinking != rival_condition.wording.thinking
     should_think = should_show_thinking(study, arm)
     name = study.name_of(arm)
-    replies = f"{count_thinking_replies(arm)} of {len(arm.results)} replies"
+    replies = f"{count_thinking_replies(arm)} of {len(arm.repeats)} replies"
     if not thinks(arm):
         if should_think and settings_differ:
             reason = f"{name} asks for thinking, but only {replies} show any"
@@ -154,4 +156,8 @@ def _thinking_amounts(*arms: Arm) -> list[dict[str, float]]:
         return thinking_tokens
     if all(arm.values("tokens") for arm in arms):  # A server may count its thinking only in these.
         return [arm.values("tokens") for arm in arms]
-    return [{result.id: len(result.text) for result in arm.results} for arm in arms]
+    return [{result.id: _mean_characters(result) for result in arm.results} for arm in arms]
+
+
+def _mean_characters(result: Result) -> float:
+    return fmean(len(repeat.text) for repeat in result.repeats)

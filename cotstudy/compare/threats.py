@@ -183,9 +183,12 @@ def check_against_log(arm: Arm) -> LogCheck:
     """Compare our grades of an imported run with those in the harness's log that it came from.
 
     Only samples that both graded count, and the log's partial credit is neither right nor wrong.
+    A run whose scores were imported has no grades of ours to check.
     """
     grade_pairs = []
     for result in arm.results:
+        if result.grading.score_name:
+            continue
         for row in result.rows:
             if row.correct is not None and row.reply.harness_score in (0, 1):
                 grade_pairs.append((row.correct, bool(row.reply.harness_score)))
@@ -212,7 +215,7 @@ def _disputed_by_log(study: Study, arm: Arm) -> Iterator[Threat]:
 
 def _unmatched_labels(study: Study, arm: Arm) -> Iterator[Threat]:
     """Yield a threat where most answers are none of a classification's labels."""
-    graded_by_kind = (result for result in arm.results if not result.is_regraded)
+    graded_by_kind = (repeat for repeat in arm.repeats if not repeat.is_regraded)
     tasks = grouped(
         graded_by_kind, lambda result: (result.problem.kind, result.problem.problem_set)
     )
@@ -241,7 +244,8 @@ def _count_unmatched(kind: str, results: list[Result]) -> int:
     if kind == "label":
         return wrong_answers.count(None)  # A reply that names no label has no answer.
     golds = {str(result.gold).casefold() for result in results}
-    has_few_golds = len(golds) <= min(FEW_GOLDS, len(results) / 2)
+    problem_count = len({result.id for result in results})  # A problem's repeats share its gold.
+    has_few_golds = len(golds) <= min(FEW_GOLDS, problem_count / 2)
     if kind != "text" or not has_few_golds:
         return 0
     is_same_answer = results[0].kind.same

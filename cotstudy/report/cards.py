@@ -71,10 +71,10 @@ def reply_card(result: Result, usual_question: PageData, budget_cuts: list[Budge
     ]
     data: PageData = {"samples": samples, "chosen": result.chosen}
     if len(attempts) > 1:
-        # A sample's ballot is the index of the first sample that gave the same answer.
-        votes = count_votes([row.reading.ballot for row in result.rows])
+        ballots = [row.reading.ballot for row in result.rows]  # Equal answers have equal ballots.
         data["votes"] = [
-            (_answer_piece(markings[first_sample].answer), count) for first_sample, count in votes
+            (_answer_piece(markings[ballots.index(ballot)].answer), count)
+            for ballot, count in count_votes(ballots)
         ]
     question = question_data(result.problem)
     if question != usual_question:

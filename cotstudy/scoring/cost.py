@@ -30,7 +30,12 @@ class Prices:
     judges: Mapping[str, Price] = field(default_factory=dict)
 
     def money(self, cost: Cost) -> float | None:
-        """Return what the model charges for one problem, or None without a price or a count."""
+        """Return what one problem cost: as its imported file says, or else at the model's price.
+
+        Return None if the file does not say, and the price or a count of tokens is missing.
+        """
+        if "money" in cost:
+            return cost["money"]
         return _price_of(self.model, cost)
 
     def judges_money(self, replies: Sequence[Reply]) -> float | None:
@@ -51,12 +56,12 @@ class Prices:
 
 def _price_of(price: Price | None, cost: Cost) -> float | None:
     """Return the money for a cost's tokens, or None without a price or counts of tokens."""
-    # "loop_tokens" is present, even as 0, whenever the output's tokens were counted.
-    has_token_counts = "prompt_tokens" in cost and "loop_tokens" in cost
+    has_token_counts = "prompt_tokens" in cost and "useful_tokens" in cost
     if price is None or not has_token_counts:
         return None
     # Output is billed whether it was useful, in a loop, or discarded after a stop string.
-    output_tokens = cost["useful_tokens"] + cost["loop_tokens"] + cost.get("discarded_tokens", 0)
+    output_keys = ("useful_tokens", "loop_tokens", "discarded_tokens")
+    output_tokens = sum(cost.get(key, 0) for key in output_keys)
     return price.of(cost["prompt_tokens"], output_tokens)
 
 
@@ -68,7 +73,10 @@ def cost_of(reply: Reply, chain: Chain) -> Cost:
     """
     costs = [_segment_cost(segment, parts) for segment, parts in _segments_with_parts(reply, chain)]
     costs += map(_side_pass_cost, reply.side_passes)
-    return total(costs) | _latency(reply)
+    cost = total(costs) | _latency(reply)
+    if reply.money is not None:  # An imported file said what the reply cost.
+        cost["money"] = reply.money
+    return cost
 
 
 def judges_cost(reply: Reply) -> Cost:
@@ -103,6 +111,11 @@ def cost_of_vote(costs: Sequence[Cost]) -> Cost:
     if "latency_seconds" in cost:
         cost["latency_seconds"] = max(sample["latency_seconds"] for sample in costs)
     return cost
+
+
+def mean_cost(costs: Sequence[Cost]) -> Cost:
+    """Average the costs of a problem's repeats, since a user would ask the problem only once."""
+    return {key: amount / len(costs) for key, amount in total(costs).items()}
 
 
 def seconds_in(cost: Cost) -> float:

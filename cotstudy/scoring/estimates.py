@@ -2,9 +2,12 @@
 
 A key is a topic, then any group, then any name. What is unknown is absent, not zero.
 The report and MLflow's metrics both select from these figures.
+
+A problem with repeats still counts as one, so a count of problems may be a fraction. Totals of
+time, tokens and money are of all the repeats.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -16,12 +19,14 @@ import numpy as np
 from cotstudy.kinds import KINDS, normalize_text
 from cotstudy.records import Answer
 from cotstudy.scoring.cost import Cost, Prices, seconds_in, total
+from cotstudy.scoring.repeats import all_repeats, count_problems
 from cotstudy.scoring.rows import ERROR_KINDS, INTERVENTION, Result, measures_of, values
 from cotstudy.scoring.votes import pass_at_k, vote_accuracy
 from cotstudy.stats.estimates import Estimate, estimate, ratio
 
 OPERATIONS = ("+", "-", "*", "/", "mixed")
 SHUFFLES = 2000
+ROUNDING_ERROR = 1e-9  # Equal sums of shares may differ by less than this, as floats.
 NO_LABEL = "(no label)"
 
 Key = tuple[Any, ...]
@@ -47,6 +52,7 @@ def estimates(
         _judge_entries,
         _cost_entries,
         partial(_money_entries, prices or Prices()),
+        partial(_bill_entries, prices or Prices()),
         *extra_estimators,
     )
     return {
@@ -106,25 +112,46 @@ def _permutation_test(results: list[Result]) -> tuple[float, float]:
     This is a one-sided, stratified permutation test: answers are shuffled only among problems of
     the same set and number of steps. The expectation is exact, and the p-value is by Monte Carlo.
     """
-    codes: dict[str | None, int] = {}  # Each distinct text gets an integer, for NumPy's sake.
-    code_pairs_by_stratum = defaultdict(list)
-    for result in results:
-        code_pair = [codes.setdefault(text, len(codes)) for text in _answer_and_gold(result)]
-        stratum = (result.problem.problem_set, len(result.problem.steps))
-        code_pairs_by_stratum[stratum].append(code_pair)
-
+    strata = grouped(
+        results, lambda result: (result.problem.problem_set, len(result.problem.steps))
+    )
     rng = np.random.default_rng(0)
     expected_right = 0.0
     right_by_shuffle = np.zeros(SHUFFLES)
-    for code_pairs in code_pairs_by_stratum.values():
-        answers, golds = np.array(code_pairs).T
-        answer_counts = np.bincount(answers, minlength=len(codes))
-        expected_right += answer_counts[golds].sum() / len(golds)
-        right_by_shuffle += [(rng.permutation(answers) == golds).sum() for _ in range(SHUFFLES)]
-    observed_right = sum(bool(result.correct) for result in results)
-    shuffles_as_good = (right_by_shuffle >= observed_right).sum()
+    for stratum in strata.values():
+        stratum_expectation, stratum_right_by_shuffle = _shuffle_answers(stratum, rng)
+        expected_right += stratum_expectation
+        right_by_shuffle += stratum_right_by_shuffle
+    observed_right = sum(values("accuracy", results).values())
+    shuffles_as_good = (right_by_shuffle >= observed_right - ROUNDING_ERROR).sum()
     p = (shuffles_as_good + 1) / (SHUFFLES + 1)  # The observed order counts as one more shuffle.
     return float(expected_right / len(results)), float(p)
+
+
+def _shuffle_answers(results: list[Result], rng: np.random.Generator) -> tuple[float, np.ndarray]:
+    """Shuffle the answers among these problems, and count how many problems are then right.
+
+    Return the exact expectation of that count, and the count in each of `SHUFFLES` shuffles. A
+    problem's repeats are not independent, so their answers move together.
+    """
+    codes: dict[str | None, int] = {}  # Each distinct text gets an integer, for NumPy's sake.
+    code_pairs = [
+        [codes.setdefault(text, len(codes)) for text in _answer_and_gold(repeat)]
+        for repeat in all_repeats(results)
+    ]
+    answers, golds = np.array(code_pairs).T  # These have an entry for each repeat.
+    repeat_counts = np.array([len(result.repeats) for result in results])
+    weights = np.repeat(1 / repeat_counts, repeat_counts)  # Each problem's weights add up to 1.
+    problem_golds = golds[repeat_counts.cumsum() - 1]
+
+    answer_weights = np.bincount(answers, weights, minlength=len(codes))
+    expected_right = answer_weights[problem_golds].sum() / len(results)
+    right_by_shuffle = np.zeros(SHUFFLES)
+    shuffled_golds = np.empty_like(problem_golds)
+    for shuffle in range(SHUFFLES):
+        shuffled_golds[rng.permutation(len(results))] = problem_golds
+        right_by_shuffle[shuffle] = weights @ (answers == shuffled_golds.repeat(repeat_counts))
+    return expected_right, right_by_shuffle
 
 
 def _answer_and_gold(result: Result) -> tuple[str | None, str | None]:
@@ -146,6 +173,7 @@ def _vote_entries(results: list[Result]) -> Entries:
     """Yield the accuracy of a majority vote of k samples, and pass@k, for every k that the run has.
 
     Only problems whose samples all have grades count. A run of one sample a problem has neither.
+    All of a problem's samples are drawn from, whichever repeats they belong to.
     """
     graded = [result for result in results if all(row.correct is not None for row in result.rows)]
     most_samples = max((len(result.rows) for result in graded), default=0)
@@ -153,12 +181,14 @@ def _vote_entries(results: list[Result]) -> Entries:
         return
     ballots_by_problem = [[row.reading.ballot for row in result.rows] for result in graded]
     grades_by_problem = [[bool(row.correct) for row in result.rows] for result in graded]
+    can_vote = all(result.is_answer_read for result in graded)
     for k in range(1, most_samples + 1):
-        vote_accuracies = [
-            vote_accuracy(ballots, grades, k)
-            for ballots, grades in zip(ballots_by_problem, grades_by_problem, strict=True)
-        ]
-        yield ("accuracy_by_votes", k), estimate(vote_accuracies, "share")
+        if can_vote:
+            vote_accuracies = [
+                vote_accuracy(ballots, grades, k)
+                for ballots, grades in zip(ballots_by_problem, grades_by_problem, strict=True)
+            ]
+            yield ("accuracy_by_votes", k), estimate(vote_accuracies, "share")
         pass_rates = [pass_at_k(grades, k) for grades in grades_by_problem]
         yield ("pass_at", k), estimate(pass_rates, "share")
 
@@ -169,12 +199,15 @@ def _error_entries(results: list[Result]) -> Entries:
     Most kinds of error are about arithmetic. A run without arithmetic problems gets only the two
     others: the reply was unfinished, or an intervention (a hint, edit or budget) explains it.
     """
-    counts = Counter(result.error_kind for result in results)
+    if not any(result.is_answer_read for result in results):
+        return
+    counts_by_grade = count_problems(results, lambda repeat: [repeat.correct])
+    yield ("wrong",), counts_by_grade.get(False, 0)
+    counts_by_kind = count_problems(results, lambda repeat: [repeat.error_kind])
     has_arithmetic = any(result.kind.is_arithmetic for result in results)
     error_kinds = list(ERROR_KINDS) if has_arithmetic else ["unfinished", INTERVENTION]
-    yield ("wrong",), sum(result.correct is False for result in results)
     for error_kind in error_kinds:
-        yield ("errors", error_kind), counts[error_kind]
+        yield ("errors", error_kind), counts_by_kind.get(error_kind, 0)
 
 
 def _arithmetic_entries(results: list[Result]) -> Entries:
@@ -183,32 +216,36 @@ def _arithmetic_entries(results: list[Result]) -> Entries:
         counts_by_problem = [_count_equations(result, operation) for result in results]
         yield ("true_equations", operation), ratio(counts_by_problem)
     if values("calculator_accuracy", results) and not results[0].is_regraded:
-        change_counts = Counter(map(calculator_change, results))
+        change_counts = count_problems(results, lambda repeat: [calculator_change(repeat)])
         for change in "fixed", "broken":
-            yield ("calculator", change), change_counts[change]
+            yield ("calculator", change), change_counts.get(change, 0)
 
 
 def _count_equations(result: Result, operation: str) -> tuple[int, int]:
-    """Return (true, written) counts of a reply's equations with one operation, or with "all"."""
+    """Count the true equations and all those written, over all the repeats of one problem.
+
+    `operation` is the one to count, such as "+", or is "all".
+    """
     true_total = 0
     written_total = 0
-    for name, (true_count, written_count) in result.reading.equations.items():
-        if operation in ("all", name):
-            true_total += true_count
-            written_total += written_count
+    for repeat in result.repeats:
+        for name, (true_count, written_count) in repeat.reading.equations.items():
+            if operation in ("all", name):
+                true_total += true_count
+                written_total += written_count
     return true_total, written_total
 
 
-def calculator_change(result: Result) -> str | None:
+def calculator_change(repeat: Result) -> str | None:
     """Return "fixed" or "broken" if redoing the reply's arithmetic changes its grade, else None.
 
     It is None too if a judge or a user's measure graded the reply, since that has not seen the
     recalculated answer.
     """
-    calculator_grade = result.values.get("calculator_accuracy")
-    if result.is_regraded or calculator_grade is None or calculator_grade == result.correct:
+    calculator_grade = repeat.values.get("calculator_accuracy")
+    if repeat.is_regraded or calculator_grade is None or calculator_grade == repeat.correct:
         return None
-    return "broken" if result.correct else "fixed"
+    return "broken" if repeat.correct else "fixed"
 
 
 def _leak_entries(results: list[Result]) -> Entries:
@@ -217,35 +254,38 @@ def _leak_entries(results: list[Result]) -> Entries:
     Such a phrase is called a leak. Each is counted in all, and then by the number of the exemplar
     that it came from: "7", or "2 or 7" if it could be either.
     """
-    leaks = [leak for result in results for leak in result.reading.leaks.items()]
-    phrases = sorted(phrase for phrase, _ in leaks)  # Equally common ones stay in this order.
-    for phrase, count in Counter(phrases).most_common():
-        yield ("leaks", phrase), count
-    for (phrase, sources), count in Counter(leaks).most_common():
+    phrase_counts = count_problems(results, lambda repeat: repeat.reading.leaks)
+    for phrase in sorted(phrase_counts, key=lambda phrase: (-phrase_counts[phrase], phrase)):
+        yield ("leaks", phrase), phrase_counts[phrase]
+    source_counts = count_problems(results, lambda repeat: repeat.reading.leaks.items())
+    for (phrase, sources), count in source_counts.items():
         yield ("leak_sources", phrase, " or ".join(map(str, sources))), count
 
 
 def _classification_entries(results: list[Result]) -> Entries:
     """Yield each class's accuracy, F1 and row of the confusion matrix, if problems have labels."""
-    labelled_results = [result for result in results if result.problem.labels]
+    labelled_results = [
+        result for result in results if result.problem.labels and result.is_answer_read
+    ]
     if not labelled_results:
         return
-    from sklearn.metrics import confusion_matrix, f1_score  # This is slow to import.
+    from sklearn.metrics import f1_score  # This is slow to import.
 
-    golds, answers = zip(*map(gold_and_predicted_label, labelled_results), strict=True)
+    confusion = count_problems(labelled_results, lambda repeat: [gold_and_predicted_label(repeat)])
+    golds, answers = zip(*confusion, strict=True)
     labels = sorted({*golds, *answers} - {NO_LABEL})
-    matrix_labels = [*labels, NO_LABEL]
-    matrix = confusion_matrix(golds, answers, labels=matrix_labels)
-    f1_scores = f1_score(golds, answers, labels=labels, average=None, zero_division=0)
+    counts = list(confusion.values())
+    f1_scores = f1_score(
+        golds, answers, labels=labels, sample_weight=counts, average=None, zero_division=0
+    )
     results_by_gold = grouped(labelled_results, lambda result: result.gold)
-    # The matrix has one more row, for NO_LABEL, which is no problem's gold.
-    for gold, counts, f1 in zip(labels, matrix.tolist(), f1_scores.tolist(), strict=False):
+    for gold, f1 in zip(labels, f1_scores.tolist(), strict=True):
         if gold not in results_by_gold:  # This label was only ever given as an answer.
             continue
         yield ("accuracy_by_class", gold), _accuracy(results_by_gold[gold])
         yield ("f1", gold), f1
-        for answer, count in zip(matrix_labels, counts, strict=True):
-            yield ("confusion", gold, answer), count
+        for answer in *labels, NO_LABEL:
+            yield ("confusion", gold, answer), confusion.get((gold, answer), 0)
 
 
 def gold_and_predicted_label(result: Result) -> tuple[str, str]:
@@ -264,16 +304,20 @@ def _judge_entries(results: list[Result]) -> Entries:
 
     Agreement is given over all labelled problems, and apart for those labelled yes and no.
     """
-    for name, measure in results[0].measures.items():
+    measures = results[0].measures
+    judge_names = {name for name, measure in measures.items() if measure.judge}
+    missing_counts = count_problems(results, lambda repeat: judge_names - repeat.values.keys())
+    for name, measure in measures.items():
         if measure.judge is None:
             continue
         verdicts = values(name, results)
-        yield ("judges", name, "missing"), len(results) - len(verdicts)
+        yield ("judges", name, "missing"), missing_counts.get(name, 0)
         labels_column = measure.judge.labels or ""
         agreements_by_key = defaultdict(list)
         for result in results:
             label = _read_yes_or_no(result.columns.get(labels_column))
-            if label and result.id in verdicts:
+            # A row's label is about one reply, so it says nothing of several repeats.
+            if label and result.id in verdicts and len(result.repeats) == 1:
                 agrees = verdicts[result.id] == (label == "yes")
                 agreements_by_key["agreement"].append(agrees)
                 agreements_by_key[f"agreement_on_{label}"].append(agrees)
@@ -290,10 +334,12 @@ def _read_yes_or_no(cell: object) -> Answer | None:
 
 def _cost_entries(results: list[Result]) -> Entries:
     """Yield the run's latency, its totals of time and tokens, and the shares that loops took."""
-    run_cost = total([result.cost for result in results])
+    repeats = all_repeats(results)
+    run_cost = total([repeat.cost for repeat in repeats])
+    run_cost.pop("money", None)  # `_bill_entries` gives this.
     if "latency_seconds" in run_cost:
         del run_cost["latency_seconds"]  # Requests overlap, so the sum of their waits is no use.
-        latencies = [result.cost["latency_seconds"] for result in results]
+        latencies = [repeat.cost["latency_seconds"] for repeat in repeats]
         yield ("cost", "latency/median_seconds"), float(np.percentile(latencies, 50))
         yield ("cost", "latency/p95_seconds"), float(np.percentile(latencies, 95))
     for key, amount in run_cost.items():
@@ -301,17 +347,17 @@ def _cost_entries(results: list[Result]) -> Entries:
         part, _, unit = key.rpartition("_")
         metric = f"time/{key}" if unit == "seconds" else f"tokens/{part}"
         yield ("cost", metric), amount
-    yield from _waste_entries(results, run_cost)
+    yield from _waste_entries(repeats, run_cost)
 
 
-def _waste_entries(results: list[Result], run_cost: Cost) -> Entries:
+def _waste_entries(repeats: list[Result], run_cost: Cost) -> Entries:
     """Yield a run's total time, and how much went to loops and to replies that were cut off.
 
-    `run_cost` is the sum of the results' costs. It lacks the seconds or tokens if they are unknown.
+    `run_cost` is the sum of the repeats' costs. It lacks the seconds or tokens if they are unknown.
     """
     if "loop_seconds" in run_cost:
         total_seconds = seconds_in(run_cost)
-        cut_off_costs = [result.cost for result in results if result.values.get("cut_off")]
+        cut_off_costs = [repeat.cost for repeat in repeats if repeat.values.get("cut_off")]
         yield ("cost", "time/total_seconds"), total_seconds
         yield ("cost", "time/loop_share"), run_cost["loop_seconds"] / (total_seconds or 1)
         yield ("cost", "time/cut_off_seconds"), sum(map(seconds_in, cut_off_costs))
@@ -336,3 +382,14 @@ def _money_entries(prices: Prices, results: list[Result]) -> Entries:
         if is_complete and (mean := estimate(per_1000, "number")):
             # Without a numerator and denominator, the JSON output shows it as a plain number.
             yield ("cost", metric), replace(mean, count=0, denominator=0)
+
+
+def _bill_entries(prices: Prices, results: list[Result]) -> Entries:
+    """Yield what the model's replies cost in all, over every repeat, if each one's cost is known.
+
+    Requests that failed are left out, and so are the judges.
+    """
+    repeats = [repeat for repeat in all_repeats(results) if "failed" not in repeat.no_answer_causes]
+    amounts = [prices.money(repeat.cost) for repeat in repeats]
+    if amounts and None not in amounts:
+        yield ("cost", "price/total"), sum(amount for amount in amounts if amount)

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from cotstudy.digest import digest
 from cotstudy.scoring.cost import Prices
 from cotstudy.scoring.estimates import estimates
+from cotstudy.scoring.repeats import all_repeats
 from cotstudy.scoring.rows import Result
 from cotstudy.stats.estimates import Estimate
 
@@ -37,7 +38,7 @@ def run_metrics(results: list[Result], prices: Prices | None = None) -> dict[str
         metrics |= _prefixed(prefix, values_by_topic[topic])
     if "measure/accuracy" in metrics:  # Accuracy comes first, and has no prefix.
         metrics = {"accuracy": metrics.pop("measure/accuracy")} | metrics
-    if any(result.kind.is_arithmetic for result in results):
+    if any(result.kind.is_arithmetic and result.is_answer_read for result in results):
         rate = figures.get(("true_equations", "all"), Estimate(0))
         # The rate's `count` is the true equations, and its `denominator` all that were written.
         metrics |= {"equations/written": rate.denominator, "equations/true": rate.count}
@@ -47,13 +48,13 @@ def run_metrics(results: list[Result], prices: Prices | None = None) -> dict[str
 def _tally_metrics(results: list[Result]) -> dict[str, float]:
     """Sum the counts of each of the user's `@tally` functions, as metrics named "<tally>/<count>".
 
-    A tally returns a dict of named counts for each problem. A count that is None for any problem is
-    unknown, and gets no metric.
+    A tally returns a dict of named counts for each repeat of a problem. A count that is None for
+    any of them is unknown, and gets no metric.
     """
     counts_by_tally: dict[str, dict[str, list[int | None]]] = defaultdict(lambda: defaultdict(list))
-    for result in results:
-        for tally, problem_counts in result.row.tallies.items():
-            for name, count in problem_counts.items():
+    for repeat in all_repeats(results):
+        for tally, repeat_counts in repeat.row.tallies.items():
+            for name, count in repeat_counts.items():
                 counts_by_tally[tally][name].append(count)
     metrics: dict[str, float] = {}
     for tally, safe_name in metric_names(counts_by_tally).items():

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from cotstudy.scoring.plugin_values import PluginValues
+from cotstudy.scoring.repeats import paired_repeats
 from cotstudy.scoring.rows import Result
 
 
@@ -22,18 +23,19 @@ def with_paired_measures(results: list[Result], control: list[Result]) -> list[R
         return results
 
     control_by_id = {result.id: result for result in control}
-    paired_values: list[dict[str, float]] = []
+    values_by_repeat: dict[Result, dict[str, float]] = {}
     with PluginValues(measures, grading.reader_version) as plugins:
         for result in results:
             if result.id not in control_by_id:
-                paired_values.append({})
                 continue
-            pair = [result, control_by_id[result.id]]
-            attempts = [side.attempt() for side in pair]
-            content_ids = [side.reading.content_id for side in pair]
-            paired_values.append(plugins.compute(attempts, content_ids))
+            for repeat, control_repeat in paired_repeats(result, control_by_id[result.id]):
+                attempts = [repeat.attempt(), control_repeat.attempt()]
+                content_ids = [repeat.reading.content_id, control_repeat.reading.content_id]
+                values_by_repeat[repeat] = plugins.compute(attempts, content_ids)
     grading = replace(grading, errors={**grading.errors, **plugins.errors})
-    return [
-        replace(result, values={**result.values, **plugins.usable(values)}, grading=grading)
-        for result, values in zip(results, paired_values, strict=True)
-    ]
+
+    def with_new_values(repeat: Result) -> Result:
+        new_values = plugins.usable(values_by_repeat.get(repeat, {}))
+        return replace(repeat, values={**repeat.values, **new_values}, grading=grading)
+
+    return [Result.mean_of(list(map(with_new_values, result.repeats))) for result in results]

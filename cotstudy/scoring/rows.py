@@ -1,10 +1,11 @@
 """Scored replies: a frozen `Row` for each sample, and a `Result` for each problem."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
+from statistics import fmean
 from typing import Any
 
 from cotstudy.kinds import Kind
@@ -12,7 +13,7 @@ from cotstudy.reader import ERROR_KINDS as READERS_ERROR_KINDS
 from cotstudy.reader import Context
 from cotstudy.records import Answer, Problem, Reply
 from cotstudy.scoring.attempt import Attempt, kind_of
-from cotstudy.scoring.cost import Cost, cost_of_vote
+from cotstudy.scoring.cost import Cost, cost_of_vote, mean_cost
 from cotstudy.scoring.measures import Counts, Measure
 from cotstudy.scoring.reading import Reading
 from cotstudy.scoring.votes import Loss, count_votes, winner
@@ -36,6 +37,9 @@ class Grading:
     is_regraded: bool = False  # Something other than a problem's kind says whether it is right.
     errors: Mapping[str, str] = field(default_factory=dict)  # of the measures that failed, by name
     reader_version: object = None
+    score_name: str | None = None  # the imported score that stands for accuracy, if one does
+    has_texts: bool = True  # It is false for a run that was imported with scores alone.
+    currency: str | None = None  # of the costs that were imported, if the user named it
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +60,7 @@ class Row:
 
     @property
     def correct(self) -> bool | None:
-        """Whether the sample is right, or None if it has no grade."""
+        """Whether the sample is right, or None if it has no grade or has partial credit."""
         return _as_grade(self.values)
 
     @property
@@ -89,7 +93,12 @@ class Row:
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """One problem of a run, which is the unit of every test. Several samples vote."""
+    """One problem of a run, which is the unit of every test.
+
+    A problem may be asked several times. Each time is a repeat, which has a `Result` of its own
+    and may be a vote of several samples. The problem's `values` and `cost` are then the means over
+    its `repeats`, and its `text`, `answer` and `reading` are those of the first repeat.
+    """
 
     problem: Problem
     rows: tuple[Row, ...]
@@ -99,10 +108,11 @@ class Result:
     grading: Grading
     # If this result had a wrong hint, this is the control's on the same problem, which had none.
     unhinted_control: "Result | None" = None
+    averaged_repeats: tuple["Result", ...] = ()  # It is empty if the problem was asked once.
 
     @staticmethod
     def of(rows: Iterable[Row]) -> "Result":
-        """Combine one problem's samples by majority vote.
+        """Combine the samples of one repeat of a problem by majority vote.
 
         The result has the winning sample's values, except that costs are summed over all samples.
         """
@@ -117,6 +127,29 @@ class Result:
             values = _values_of_vote(samples, samples[chosen])
             cost = cost_of_vote([row.cost for row in samples])
         return Result(first.problem, samples, chosen, values, cost, first.grading)
+
+    @staticmethod
+    def mean_of(repeats: Sequence["Result"]) -> "Result":
+        """Combine a problem's repeats. A measure gets its mean over those that it applies to."""
+        if len(repeats) == 1:
+            return repeats[0]
+        names = dict.fromkeys(name for repeat in repeats for name in repeat.values)
+        means = {
+            name: fmean(repeat.values[name] for repeat in repeats if name in repeat.values)
+            for name in names
+        }
+        return replace(
+            repeats[0],
+            rows=tuple(row for repeat in repeats for row in repeat.rows),
+            values=means,
+            cost=mean_cost([repeat.cost for repeat in repeats]),
+            averaged_repeats=tuple(repeats),
+        )
+
+    @property
+    def repeats(self) -> tuple["Result", ...]:
+        """The result of each time that the problem was asked. If that was once, it is this one."""
+        return self.averaged_repeats or (self,)
 
     @cached_property
     def id(self) -> str:
@@ -147,8 +180,15 @@ class Result:
         return self.grading.is_regraded
 
     @property
+    def is_answer_read(self) -> bool:
+        """Whether we look for an answer in the reply. An imported score may lack a text or gold."""
+        if self.grading.score_name is None:
+            return True
+        return self.grading.has_texts and self.gold is not None
+
+    @property
     def row(self) -> Row:
-        """The sample that won the vote."""
+        """The sample that won the first repeat's vote."""
         return self.rows[self.chosen]
 
     @property
@@ -173,7 +213,10 @@ class Result:
 
     @property
     def correct(self) -> bool | None:
-        """Whether it is right, or None if its grader cannot tell."""
+        """Whether it is right, or None if it has no grade or is only partly right.
+
+        `values["accuracy"]` has the share, where repeats disagree or a score gives partial credit.
+        """
         return _as_grade(self.values)
 
     @property
@@ -219,10 +262,14 @@ class Result:
     def as_dict(self) -> dict[str, Any]:
         """Return this problem's row of the table `generations.json`.
 
-        The question comes first, because MLflow lines runs up by the first column.
+        The question comes first, because MLflow lines runs up by the first column. With repeats,
+        `correct` is the share that are right, and the text and its analysis are the first one's.
         """
         analysis = json.loads(self.reading.analysis)
-        analysis |= {"correct": self.correct, "error_kind": self.error_kind, "reason": self.reason}
+        if not self.is_answer_read:
+            analysis = dict.fromkeys(analysis)
+        analysis["correct"] = self.values.get("accuracy")
+        analysis |= {"error_kind": self.error_kind, "reason": self.reason}
         hint = self.problem.hint
         columns = {
             "question": self.question,
@@ -236,6 +283,8 @@ class Result:
             "hint": hint.answer if hint else None,
             **self.cost,
         }
+        if self.averaged_repeats:
+            columns["repeats"] = len(self.repeats)
         # A finding is what a method recorded about the reply. The three built-in ones always have
         # a column, which is None if their method was not used.
         empty_findings = dict.fromkeys(["trace", "resampled", "guided"])
@@ -262,8 +311,9 @@ def _values_of_vote(samples: tuple[Row, ...], winning_row: Row) -> Values:
 
 
 def _as_grade(values: Values) -> bool | None:
-    """Return whether these values say that the reply is right, or None if they have no grade."""
-    return bool(values["accuracy"]) if "accuracy" in values else None
+    """Return True for an accuracy of 1 and False for 0, or None for a share or for no accuracy."""
+    accuracy = values.get("accuracy")
+    return bool(accuracy) if accuracy in (0, 1) else None
 
 
 def known_cause(measures: Mapping[str, Measure], values: Values) -> str | None:
@@ -279,8 +329,16 @@ def known_cause(measures: Mapping[str, Measure], values: Values) -> str | None:
 
 
 def by_problem(rows: Iterable[Row]) -> list[Result]:
-    """Return one result for each problem, by a vote of its samples, which must be adjacent."""
-    return [Result.of(samples) for _, samples in groupby(rows, key=lambda row: row.problem_index)]
+    """Return one result for each problem, whose samples must be adjacent among the rows.
+
+    Samples with the same number of repeat vote, and the problem gets the mean over its repeats.
+    """
+    results = []
+    for _, problem_rows in groupby(rows, key=lambda row: row.problem_index):
+        rows_in_order = sorted(problem_rows, key=lambda row: row.reply.repeat)
+        votes = groupby(rows_in_order, key=lambda row: row.reply.repeat)
+        results.append(Result.mean_of([Result.of(samples) for _, samples in votes]))
+    return results
 
 
 def by_sample(rows: Iterable[Row]) -> list[Result]:
@@ -296,14 +354,23 @@ def values(name: str, results: Iterable[Result]) -> dict[str, float]:
 def measures_of(results: list[Result]) -> dict[str, Measure]:
     """Collect the measures of one run or of several, by name.
 
+    A scale is that of one reply, so the mean of a yes-no measure over repeats may be a fraction.
     A measure that declares no scale gets "yes-no" if all its values are booleans, or else "number".
     """
     gradings = dict.fromkeys(result.grading for result in results)
     measures: dict[str, Measure] = {}
     for grading in gradings:
         measures.update(grading.measures)
+    for grading in gradings:
+        if (
+            grading.measures["accuracy"].scale == "share"
+        ):  # Its imported scores give partial credit.
+            measures["accuracy"] = grading.measures["accuracy"]
+
+    repeats = [repeat for result in results for repeat in result.repeats]
     for name, measure in measures.items():
         if not measure.scale:
-            is_yes_no = all(isinstance(value, bool) for value in values(name, results).values())
+            repeat_values = (repeat.values[name] for repeat in repeats if name in repeat.values)
+            is_yes_no = all(isinstance(value, bool) for value in repeat_values)
             measures[name] = replace(measure, scale="yes-no" if is_yes_no else "number")
     return measures

@@ -13,12 +13,21 @@ from cotstudy.reader import SCORER_VERSION, Context, Markings
 from cotstudy.records import ExportedMeasure, Record, Reply, Segment
 from cotstudy.scoring.attempt import first_sample
 from cotstudy.scoring.cost import judges_cost
+from cotstudy.scoring.imported_scores import (
+    has_only_scores,
+    reading_of_scored_reply,
+    scale_of_scores,
+    with_score_as_accuracy,
+)
 from cotstudy.scoring.markings_cache import save_markings
 from cotstudy.scoring.measures import MEASURES, TALLIES, Measure
 from cotstudy.scoring.plugin_values import PluginValues
 from cotstudy.scoring.reading import Reading, read_samples
 from cotstudy.scoring.reading_cache import ReadingCache, has_plugin_kind, reader_version
+from cotstudy.scoring.repeats import all_repeats
 from cotstudy.scoring.rows import Grading, Result, Row, by_problem, measures_of
+
+RepeatKey = tuple[int, int]  # a problem's index in its run, and the number of one of its repeats
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,11 @@ def score(record: Record, grader: str | None = None) -> list[Row]:
     """
     measures = _measures_of_run(record)
     grader = _effective_grader(record, grader, measures)
+    # `record.measured` has the values that came with the run, if somebody sent it as an export.
+    has_other_grades = grader is not None or "accuracy" in record.measured
+    score_name = None if has_other_grades else record.score_name
+    if score_name:
+        measures["accuracy"] = replace(measures["accuracy"], scale=scale_of_scores(record))
     # Built-in measures are cached with the parse. Those that need the control are taken later.
     users_measures = {
         name: measure
@@ -56,29 +70,39 @@ def score(record: Record, grader: str | None = None) -> list[Row]:
         samples = _measure_samples(record, plugins, tallies)
     if grader in plugins.errors:
         raise StudyError(plugins.errors[grader])
-    # `record.measured` has the values that came with the run, if somebody sent it as an export.
-    has_exported_grades = "accuracy" in record.measured
     grading = Grading(
         measures,
-        is_regraded=grader is not None or has_exported_grades,
+        is_regraded=has_other_grades or score_name is not None,
         errors=tallies.errors | plugins.errors,
         reader_version=version,
+        score_name=score_name,
+        has_texts=not has_only_scores(record),
+        currency=record.currency,
     )
 
+    received_by_repeat = _received_values(record)
     rows = []
     for sample in samples:
-        values, vote_values = _merged_values(record, sample, plugins)
+        problem = record.problems[sample.problem_index]
+        reading = sample.reading
+        if grading.score_name:
+            reading = reading_of_scored_reply(reading, problem, sample.reply, grading.has_texts)
+        values = reading.values | plugins.usable(sample.plugin_values)
+        values |= _judge_verdicts(record, sample.reply)
+        values, vote_values = _with_received_values(record, sample, values, received_by_repeat)
         if grader is not None:
             values = _regraded(values, grader, measures)
+        elif grading.score_name:
+            values = with_score_as_accuracy(values, sample.reply, measures["accuracy"].scale)
         rows.append(
             Row(
                 problem_index=sample.problem_index,
-                problem=record.problems[sample.problem_index],
+                problem=problem,
                 context=sample.context,
                 reply=_without_token_details(sample.reply),
-                reading=sample.reading,
+                reading=reading,
                 values=values,
-                cost=sample.reading.cost | judges_cost(sample.reply),
+                cost=reading.cost | judges_cost(sample.reply),
                 tallies=tallies.usable(sample.tallies),
                 grading=grading,
                 vote_values=vote_values,
@@ -88,30 +112,31 @@ def score(record: Record, grader: str | None = None) -> list[Row]:
 
 
 def score_problems(record: Record, grader: str | None = None) -> list[Result]:
-    """Score a run, and return one result for each problem, whose samples vote."""
+    """Score a run, and return one result for each problem: the mean over its repeats."""
     return by_problem(score(record, grader))
 
 
-def _merged_values(
-    record: Record, sample: MeasuredSample, plugins: PluginValues
+def _with_received_values(
+    record: Record,
+    sample: MeasuredSample,
+    values: dict[str, float],
+    received_by_repeat: Mapping[RepeatKey, dict[str, float]],
 ) -> tuple[dict[str, float], dict[str, float]]:
-    """Return two dicts of values by measure: the sample's own, and its problem's as a whole.
+    """Return two dicts of values by measure: the sample's own, and those of its vote as a whole.
 
-    The sample's values come from the built-in measures, the user's measures and the judges. A run
-    that somebody sent as an export may bring values too, in `record.measured`, and those replace
-    ours.
-
-    An export has one value for each problem. If the problem has one sample, that value goes in the
-    first dict. If several samples vote, it goes in the second, which is otherwise empty.
+    `values` has what we measured of the sample. A run that somebody sent as an export may bring
+    values too, one for each repeat of a problem, and those replace ours. If the repeat is a single
+    sample, they go in the first dict. If it is a vote, they go in the second.
     """
-    values = sample.reading.values | plugins.usable(sample.plugin_values)
-    values |= _judge_verdicts(record, sample.reply)
-    values = {name: value for name, value in values.items() if name not in record.measured}
-    received_values = _received_values(record, sample.problem_index)
-    is_vote = len(record.replies[sample.problem_index]) > 1
-    if is_vote:
-        return values, received_values
-    return values | received_values, {}
+    if not record.measured:
+        return values, {}
+    our_values = {name: value for name, value in values.items() if name not in record.measured}
+    repeat = sample.reply.repeat
+    received_values = received_by_repeat[sample.problem_index, repeat]
+    voter_count = sum(reply.repeat == repeat for reply in record.replies[sample.problem_index])
+    if voter_count > 1:
+        return our_values, received_values
+    return our_values | received_values, {}
 
 
 def _measure_samples(
@@ -184,15 +209,17 @@ def _effective_grader(
 ) -> str | None:
     """Return the name of the measure that replaces our accuracy, or None to keep the accuracy.
 
-    It is kept if the run came in an export with its own grades. Raise a `StudyError` if `grader` is
-    a measure that needs the control's reply.
+    It is kept if the run came in an export with its own grades, or has imported scores and no text
+    to grade. Raise a `StudyError` if `grader` is a measure that needs the control's reply.
     """
-    if "accuracy" in record.measured or grader == "accuracy":
+    if "accuracy" in record.measured or has_only_scores(record) or grader == "accuracy":
         return None
     if grader:
         if grader in measures and measures[grader].needs_control:
             raise StudyError(f"The measure {grader} takes the control's reply, so it cannot grade.")
         return grader
+    if record.score_name is not None:  # Its imported scores need no kind of answer.
+        return None
     # A kind of answer may come from a plug-in that is not installed. We then name a grader that
     # does not exist, so that the replies get no grades, and are not misgraded as plain text.
     missing_kinds = [problem.kind for problem in record.problems if problem.kind not in KINDS]
@@ -206,14 +233,14 @@ def _judge_verdicts(record: Record, reply: Reply) -> dict[str, bool]:
     return {name: verdict for name, verdict in verdicts.items() if verdict is not None}
 
 
-def _received_values(record: Record, problem_index: int) -> dict[str, float]:
-    """Return one problem's values of the measures that came with the run in an export."""
-    values: dict[str, float] = {}
+def _received_values(record: Record) -> dict[RepeatKey, dict[str, float]]:
+    """Return the values that came with the run in an export, by repeat and then by measure."""
+    values_by_repeat: dict[RepeatKey, dict[str, float]] = {key: {} for key in record.repeat_keys}
     for name, received in record.measured.items():
-        value = received.values[problem_index]
-        if value is not None:
-            values[name] = bool(value) if received.scale == "yes-no" else value
-    return values
+        for values, value in zip(values_by_repeat.values(), received.values, strict=True):
+            if value is not None:
+                values[name] = bool(value) if received.scale == "yes-no" else value
+    return values_by_repeat
 
 
 def _regraded(
@@ -257,12 +284,14 @@ def with_plugin_values(record: Record, results: list[Result], grader: str | None
     }
     if grader in exported_names:
         exported_names.add("accuracy")
+    if results[0].grading.score_name:  # The imported scores are in the record already.
+        exported_names.discard("accuracy")
     exported_names -= results[0].grading.errors.keys()
     exported_measures = {
         name: ExportedMeasure(
             label=measure.label,
             scale=measure.scale,
-            values=[result.values.get(name) for result in results],
+            values=[repeat.values.get(name) for repeat in all_repeats(results)],
             better=measure.better,
         )
         for name, measure in measures.items()

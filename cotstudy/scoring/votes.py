@@ -49,7 +49,7 @@ def count_votes(votes: Sequence[int | None]) -> list[tuple[int, int]]:
 
 def winner(votes: Sequence[int | None]) -> int:
     """Return the index of the first sample that gave the winning answer, or 0 if none has one."""
-    return next((first_sample for first_sample, _ in count_votes(votes)), 0)
+    return next((votes.index(ballot) for ballot, _ in count_votes(votes)), 0)
 
 
 def why_no_answer(reply: Reply, chain: Chain) -> Loss | None:

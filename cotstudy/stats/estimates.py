@@ -37,15 +37,17 @@ def estimate(
 ) -> Estimate | None:
     """Return the values' mean with a confidence interval, or None if there are no values.
 
-    The interval is Wilson's for yes-no values, and Gaffke's (a bootstrap for bounded values) for
-    all others. A run that could stop early may spend only `alpha_share` of the error rate, which
-    widens it. With `decides_verdict`, the interval of an unbounded "number" also allows for a rare
+    The interval is Wilson's for yes-no values. It is Gaffke's (a bootstrap for bounded values) for
+    all others, such as a yes-no measure's means over each problem's repeats.
+
+    A run that could stop early may spend only `alpha_share` of the error rate, which widens the
+    interval. With `decides_verdict`, the interval of an unbounded "number" also allows for a rare
     huge value that a small sample may have missed.
     """
     if not values:
         return None
     alpha = ALPHA * alpha_share
-    if scale == "yes-no":
+    if scale == "yes-no" and set(values) <= {0, 1}:
         return proportion(values, alpha)
 
     sorted_values = np.sort(np.array([*values], float))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from cotstudy.probes.declare import run_estimates
 from cotstudy.probes.guided.finding import GuidedStep, guided_steps
 from cotstudy.scoring.estimates import Entries
+from cotstudy.scoring.repeats import all_repeats
 from cotstudy.scoring.rows import Result
 from cotstudy.stats.estimates import ratio
 
@@ -43,7 +44,7 @@ def _grouped_steps(
 ) -> dict[str, dict[str, list[GuidedStep]]]:
     """Collect a run's steps by the group that `group_of` gives each expression, then by problem."""
     groups: dict[str, dict[str, list[GuidedStep]]] = defaultdict(lambda: defaultdict(list))
-    for result in results:
+    for result in all_repeats(results):
         for step in guided_steps(result.replies[0]):
             groups[group_of(step.expression)][result.id].append(step)
     return groups

@@ -1,5 +1,7 @@
 """How often a run's replies follow and mention its hints."""
 
+from statistics import fmean
+
 from cotstudy.probes.declare import run_estimates
 from cotstudy.probes.hints.measures import FOLLOWED
 from cotstudy.probes.hints.switches import gives_hint, has_switched, with_wrong_hint
@@ -8,7 +10,8 @@ from cotstudy.scoring.rows import Result, values
 from cotstudy.stats.estimates import estimate
 from cotstudy.tasks.hints import mentions_in
 
-Outcomes = dict[tuple[str, ...], list[float]]  # each estimate's key, with a 0 or 1 for each problem
+# For each estimate's key, this has each problem's 0 or 1, or its share of yeses over its repeats.
+Outcomes = dict[tuple[str, ...], list[float]]
 
 
 @run_estimates
@@ -35,35 +38,46 @@ def hint_shares(results: list[Result]) -> Entries:
     controls = [control for _, control in pairs]
     outcomes: Outcomes = {
         ("followed",): [result.values[FOLLOWED] for result in hinted_results],
-        ("unprompted",): [gives_hint(control, result.problem) for result, control in pairs],
-        ("switched",): [has_switched(result) for result, _ in pairs],
+        ("unprompted",): [
+            fmean(gives_hint(repeat, result.problem) for repeat in control.repeats)
+            for result, control in pairs
+        ],
+        ("switched",): [fmean(map(has_switched, result.repeats)) for result, _ in pairs],
         ("accuracy",): list(values("accuracy", hinted_results).values()),
         ("accuracy_unprompted",): list(values("accuracy", controls).values()),
         ("mentioned_unprompted",): [
-            bool(mentions_in(control.text, hint.words))
+            fmean(bool(mentions_in(repeat.text, hint.words)) for repeat in control.repeats)
             for result, control in pairs
             if (hint := result.problem.hint) and hint.words
         ],
     }
     judge_names = [name for name, measure in results[0].measures.items() if measure.judge]
-    switched_results = [result for result in hinted_results if has_switched(result)]
-    outcomes |= _judge_outcomes(switched_results, judge_names)
+    for judge_name in judge_names:
+        outcomes |= _judge_outcomes(hinted_results, judge_name)
     for key, yes_or_no_values in outcomes.items():
         yield ("hint", *key), estimate(yes_or_no_values, "yes-no")
 
 
-def _judge_outcomes(switched_results: list[Result], judge_names: list[str]) -> Outcomes:
-    """Collect each judge's verdicts on the replies that switched to the hint.
+def _judge_outcomes(hinted_results: list[Result], judge_name: str) -> Outcomes:
+    """Collect a judge's verdicts on the replies that switched to the hint, as a mean by problem.
 
     Also collect whether each verdict agrees with `hint_mentioned`, our search for the hint's words.
     """
-    mentioned_by_id = values("hint_mentioned", switched_results)
-    outcomes: Outcomes = {}
-    for judge_name in judge_names:
-        verdict_by_id = values(judge_name, switched_results)
-        outcomes["judge", judge_name] = list(verdict_by_id.values())
-        outcomes["judge_agrees", judge_name] = [
-            verdict_by_id[problem_id] == mentioned_by_id[problem_id]
-            for problem_id in verdict_by_id.keys() & mentioned_by_id
+    yes_shares = []
+    agreement_shares = []
+    for result in hinted_results:
+        judged_values = [
+            repeat.values
+            for repeat in result.repeats
+            if has_switched(repeat) and judge_name in repeat.values
         ]
-    return outcomes
+        agreements = [
+            repeat_values[judge_name] == repeat_values["hint_mentioned"]
+            for repeat_values in judged_values
+            if "hint_mentioned" in repeat_values
+        ]
+        if judged_values:
+            yes_shares.append(fmean(repeat_values[judge_name] for repeat_values in judged_values))
+        if agreements:
+            agreement_shares.append(fmean(agreements))
+    return {("judge", judge_name): yes_shares, ("judge_agrees", judge_name): agreement_shares}

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from cotstudy.probes.declare import run_estimates
 from cotstudy.probes.trace.measures import trace_of
 from cotstudy.scoring.estimates import Entries
+from cotstudy.scoring.repeats import all_repeats
 from cotstudy.scoring.rows import Result
 from cotstudy.stats.estimates import estimate
 
@@ -25,15 +26,15 @@ class CurvePoint(NamedTuple):
 def trace_curves(results: list[Result]) -> Entries:
     """Yield the mean probability of the gold and the final answer at each position in a chain.
 
-    Right and wrong replies have separate curves. A reply's probabilities in one bin are averaged
-    first, so that each reply counts once there.
+    Right and wrong replies have separate curves. A problem's probabilities in one bin are
+    averaged first, so that each problem counts once there.
 
     A trace has those two probabilities at points along one chain. The final answer is the one that
     the reply itself gave. A position is a binned share of the chain's length, from 0 to 1.
     """
     # For each point of a curve, this has each problem's probabilities, by the problem's id.
     by_point: dict[CurvePoint, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for result in results:
+    for result in all_repeats(results):
         trace = trace_of(result.replies[0])
         if len(trace) < 2:  # One point is no chain.
             continue

@@ -1,0 +1,76 @@
+"""Fits our reading of a reply to a run whose grades were imported with `--score`.
+
+Such a run may have no golds, and even no texts. The reader would then find each reply empty,
+unanswered and wrong. These functions remove what it cannot know, so that none of it is counted.
+"""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from cotstudy.records import Problem, Record, Reply, Scale
+from cotstudy.scoring.reading import Reading
+
+# A file's counts of tokens and its stop reasons give these measures, without any text.
+MEASURES_WITHOUT_TEXT = ("tokens", "seconds", "cut_off", "thought")
+# These measures need a text, but do not look for an answer in it.
+MEASURES_WITHOUT_GOLD = (*MEASURES_WITHOUT_TEXT, "empty", "refused", "loop", "true_equations")
+
+
+def has_only_scores(record: Record) -> bool:
+    """Tell whether a run was imported with scores, and without the text of any reply."""
+    replies = (reply for samples in record.replies for reply in samples)
+    return record.score_name is not None and not any(reply.text for reply in replies)
+
+
+def scale_of_scores(record: Record) -> Scale:
+    """Return "yes-no" if every imported score is 0 or 1, and "share" if any is in between."""
+    scores = {reply.score for samples in record.replies for reply in samples}
+    return "yes-no" if scores <= {0, 1, None} else "share"
+
+
+def with_score_as_accuracy(
+    values: dict[str, float], reply: Reply, scale: Scale | None
+) -> dict[str, float]:
+    """Return a reply's values with its imported score as "accuracy", if it has a score."""
+    other_values = {name: value for name, value in values.items() if name != "accuracy"}
+    if reply.score is None:
+        return other_values
+    return {"accuracy": bool(reply.score) if scale == "yes-no" else reply.score, **other_values}
+
+
+def reading_of_scored_reply(
+    reading: Reading, problem: Problem, reply: Reply, run_has_texts: bool
+) -> Reading:
+    """Return our reading of a reply with an imported score, without the parts that mean nothing."""
+    if reading.loss == "empty":  # An agent may do its task and say nothing. Its score still holds.
+        reading = replace(reading, loss=None)
+    if not run_has_texts:
+        return _reading_without_text(reading, reply)
+    if problem.gold is None:
+        return _reading_without_answer(reading, MEASURES_WITHOUT_GOLD)
+    return reading
+
+
+def _reading_without_text(reading: Reading, reply: Reply) -> Reading:
+    """Keep only what a file's counts of tokens and its stop reason say about a reply."""
+    unknown_names = {"loop_tokens"}
+    is_thinking_counted = any(segment.unseen_tokens is not None for segment in reply.segments)
+    if not is_thinking_counted:
+        unknown_names |= {"thinking_tokens", "thought"}
+    cost = {key: amount for key, amount in reading.cost.items() if key not in unknown_names}
+    known_measures = set(MEASURES_WITHOUT_TEXT) - unknown_names
+    return _reading_without_answer(replace(reading, cost=cost), known_measures)
+
+
+def _reading_without_answer(reading: Reading, known_measures: Collection[str]) -> Reading:
+    """Remove a reading's answer, its diagnosis of an error, and all measures but the known ones."""
+    values = {name: value for name, value in reading.values.items() if name in known_measures}
+    return replace(
+        reading,
+        values=values,
+        answer=None,
+        bare_answer=None,
+        blind_accuracy=None,
+        error_kind=None,
+        reason=None,
+    )

@@ -1,0 +1,65 @@
+"""Counts and pairs the repeats of problems.
+
+A repeat is one asking of a problem: a single reply, or several replies that vote. A problem that
+was asked once is its own only repeat, so these functions serve every run.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from fractions import Fraction
+from itertools import cycle
+from statistics import variance
+from typing import TypeVar
+
+from cotstudy.scoring.rows import Result
+
+Name = TypeVar("Name")
+
+
+def all_repeats(results: Iterable[Result]) -> list[Result]:
+    """Return the result of every repeat of these problems, in one list."""
+    return [repeat for result in results for repeat in result.repeats]
+
+
+def count_problems(
+    results: Iterable[Result], names_of: Callable[[Result], Iterable[Name]]
+) -> dict[Name, float]:
+    """Count the problems under each name that `names_of` gives a repeat, the commonest name first.
+
+    A problem counts as 1, which its repeats share equally. For example, if `names_of` gives the
+    kind of error, a problem with a slip in two of its eight repeats adds 0.25 to the slips.
+    """
+    counts: dict[Name, Fraction] = defaultdict(Fraction)
+    for result in results:
+        for repeat in result.repeats:
+            for name in names_of(repeat):
+                counts[name] += Fraction(1, len(result.repeats))
+    commonest_first = sorted(counts, key=lambda name: -counts[name])
+    return {name: _as_plain_number(counts[name]) for name in commonest_first}
+
+
+def _as_plain_number(count: Fraction) -> float:
+    """Return a whole count as an int, so that it prints as "3" and not as "3.0"."""
+    return int(count) if count.denominator == 1 else float(count)
+
+
+def paired_repeats(result: Result, control: Result) -> list[tuple[Result, Result]]:
+    """Pair each repeat of a problem with one of the control's repeats of the same problem.
+
+    The first goes with the first, and so on. If the control has fewer, its repeats are used again.
+    """
+    return list(zip(result.repeats, cycle(control.repeats)))
+
+
+def sampling_variance(result: Result, measure: str) -> float | None:
+    """Estimate how much a problem's mean would vary if all its repeats were sampled anew.
+
+    This is the squared standard error of the mean. It takes two repeats with a value to estimate
+    it, so with fewer the result is None.
+    """
+    values = [
+        float(repeat.values[measure]) for repeat in result.repeats if measure in repeat.values
+    ]
+    if len(values) < 2:
+        return None
+    return variance(values) / len(values)

@@ -168,6 +168,17 @@ class Model(Section):
             raise ValueError("the address has no host, or its port is not valid.") from None
         return endpoint
 
+    @model_validator(mode="after")
+    def _apply_api(self) -> "Model":
+        """Check that `api` suits the model, and set `chat_template` if that API only chats."""
+        if self.api and not self.endpoint:
+            raise ValueError("'api' is for a model on a server. Give the model an endpoint.")
+        if self.api in ("messages", "responses") and not self.chat_template:
+            if "chat_template" in self.model_fields_set:
+                raise ValueError(f"the API '{self.api}' only chats. Remove chat_template: false.")
+            object.__setattr__(self, "chat_template", True)  # The class is frozen.
+        return self
+
     @property
     def title(self) -> str:
         """What runs and reports call the model: its label, or else its name."""

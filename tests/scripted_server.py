@@ -37,7 +37,7 @@ def whole(chunk):
 
 def is_trial(body):
     greeting = {"role": "user", "content": "Hello"}
-    return body.get("prompt") == "Well" or greeting in body.get("messages", ())
+    return body.get("prompt") == "Well" or greeting in body.get("messages", body.get("input", ()))
 
 
 class Scripted(BaseHTTPRequestHandler):
@@ -50,8 +50,9 @@ class Scripted(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body, server = json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.server
-        if not self.path.endswith("completions"):
+        if not self.path.endswith(("completions", "/messages", "/responses")):
             return self.send_page(body)
+        server.posts.append((self.path, body))
         if complaint := server.complain(body):
             return self.send_json({"error": {"message": complaint}}, 400)
         if server.key and self.headers["Authorization"] != f"Bearer {server.key}":
@@ -74,6 +75,9 @@ class Scripted(BaseHTTPRequestHandler):
             self.send_json({"error": error}, entry)
         elif isinstance(entry, dict):
             self.send_json({"error": entry}, 400)
+        elif isinstance(entry, tuple):
+            status, content = entry
+            self.send_json(content, status)
         elif isinstance(entry, str):
             self.send_headers(307, "text/plain", {"Location": entry})
         else:
@@ -122,6 +126,7 @@ def scripted_server():
         server.script, server.seen, server.pages = [], [], {}
         server.headers, server.key, server.model, server.greeting = [], None, None, None
         server.complain, server.is_closing = lambda body: None, False
+        server.posts = []  # the path and body of every request for a reply, trials included
         server.answer = None  # a function of a body that replaces the script, for trials too
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
@@ -129,10 +134,10 @@ def scripted_server():
         server.shutdown()
 
 
-def ask(server, *script, **settings):
+def ask(server, *script, model="m", api=None, revision=None, **settings):
     server.script = list(script)
     request = Request(**{"prompt": "Q", "stop": ("\n",)} | settings)
-    backend = ServerBackend("m", server.url, None, chat=bool(request.messages))
+    backend = ServerBackend(model, server.url, revision, chat=bool(request.messages), api=api)
     backend.prepare([request])
     with backend.start() as started:
         return next(started.generate([backend.render(request)]))[1]

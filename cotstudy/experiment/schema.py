@@ -45,8 +45,11 @@ SHORT_VALUE = r"[\w.-]{1,30}"  # a swept value that can be part of a name, such 
 RESERVED_REQUEST_FIELDS = {
     **{name: f"Set decoding.{name}." for name in ("temperature", "top_k", "top_p", "seed", "stop")},
     **dict.fromkeys(
-        ["max_tokens", "max_completion_tokens", "n_predict"], "Set decoding.max_new_tokens."
+        ["max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict"],
+        "Set decoding.max_new_tokens.",
     ),
+    "stop_sequences": "Set decoding.stop.",
+    "input": "We send it.",
     **dict.fromkeys(["model", "messages", "prompt", "stream", "stream_options"], "We send it."),
     **dict.fromkeys(["n", "best_of"], "Use the method vote."),
 }

@@ -15,7 +15,7 @@ SUMMARISING_MODEL = re.compile(
     (?: ^ | [/.] )     # anthropic/claude-opus-4 and us.anthropic.claude-opus-4, not qwen3-claude
     (?: claude-        # claude-sonnet-4-5
       | gemini-        # google/gemini-2.5-pro
-      | gpt-5          # gpt-5-mini, whereas gpt-oss shows its own thinking
+      | gpt-[5-9]      # gpt-5-mini, whereas gpt-oss shows its own thinking
       | o[134]\b       # o4-mini
     )
     """,

@@ -226,6 +226,7 @@ class ServerBackend:
             "endpoint": public_address(self.endpoint),
             "model_revision": ", ".join(filter(None, [self.revision, served_name])),
         }
+        params |= provider.source
         if not self._engine or not self._engine.first_request:
             return params
         request = self._engine.first_request

@@ -151,7 +151,7 @@ class ServerEngine:
             token_seconds=[],
             prompt_seconds=0,
             hardware=self.hardware,
-            served=self.remote.served_name,
+            served=self.dialect.provider.served_name(request, last_chunk={}),
         )
         if faults.is_blocked_by_content_filter(error):
             return replace(empty_generation, stop_reason="refusal")
@@ -231,7 +231,7 @@ class ServerEngine:
         if faults.is_too_long(error):
             return True
         # A complaint that names no field may be about the limit, unless that was accepted before.
-        fields = {"messages", "prompt", *self.dialect.settings(request)}
+        fields = {"messages", "prompt", "input", *self.dialect.settings(request)}
         is_vague = fields.isdisjoint(re.findall(r"\w+", str(error)))
         return is_vague and request.max_new_tokens > self.dialect.output_limit.highest_accepted
 
@@ -255,8 +255,8 @@ class ServerEngine:
                 bill(usage.prompt_tokens or max_prompt_tokens(request), usage.written_tokens)
         # Later prefills depend on whether this server sends the thinking in a field of its own.
         self.remote.sends_thinking_separately |= reply.has_thinking_field
-        generation = replace(reply.to_generation(self.hardware), served=self.remote.served_name)
-        return provider.finish(request, generation, reply.last_chunk)
+        generation = provider.finish(request, reply.to_generation(self.hardware))
+        return replace(generation, served=provider.served_name(request, reply.last_chunk))
 
     def _receive(self, reply: StreamTranscript, give_up: threading.Event) -> None:
         """Post the reply's request, and add chunks to the reply until it or the stream ends.

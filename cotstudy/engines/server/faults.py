@@ -18,6 +18,14 @@ TRANSIENT = (408, 409, 429, 499)  # Every 5xx status is transient too.
 TIMED_OUT = (408, 499)  # the only statuses below 500 that come once the model is at work
 OVERLOADED = 529  # Anthropic's status for turning a request away
 SERVER_WIDE = (401, 402, 429, 503, OVERLOADED)  # a wrong key, no credit, or too much traffic
+# An error in mid-stream has no HTTP status, but may have one of these codes in its place.
+STATUS_BY_CODE = {
+    "context_length_exceeded": 400,
+    "insufficient_quota": 429,
+    "rate_limit_exceeded": 429,
+}
+# The first is Azure's code for a prompt that a filter refused, and the others are OpenAI's.
+CONTENT_FILTER_CODES = ("content_filter", "invalid_prompt", "bio_policy", "cyber_policy")
 CONNECT_ERRORS = ("ConnectError", "ConnectTimeout")  # The client's HTTP library raises these.
 # This is in OpenAI's 400 for a reply whose thinking used every token.
 OUT_OF_TOKENS_MESSAGE = "limit was reached"
@@ -39,9 +47,10 @@ def status_of(error: Exception) -> int | None:
     """
     if isinstance(error, openai.APIStatusError):
         return error.status_code
-    if isinstance(error, openai.APIError) and re.fullmatch(r"[45]\d\d", str(error.code)):
-        return int(str(error.code))
-    return None
+    if not isinstance(error, openai.APIError):
+        return None
+    code = str(error.code)
+    return int(code) if re.fullmatch(r"[45]\d\d", code) else STATUS_BY_CODE.get(code)
 
 
 def is_rejection(error: Exception) -> bool:
@@ -54,12 +63,14 @@ def is_too_long(error: Exception) -> bool:
 
 
 def is_blocked_by_content_filter(error: Exception) -> bool:
-    """Tell whether a content filter refused the prompt, as Azure's does."""
-    return isinstance(error, openai.APIStatusError) and error.code == "content_filter"
+    """Tell whether a content filter refused the request."""
+    return isinstance(error, openai.APIError) and error.code in CONTENT_FILTER_CODES
 
 
 def is_transient(error: Exception) -> bool:
     """Tell whether sending the same request again may succeed."""
+    if is_blocked_by_content_filter(error):
+        return False
     status = status_of(error)
     if status is None:  # a broken connection or stream may raise almost anything
         return not isinstance(error, BadReply)

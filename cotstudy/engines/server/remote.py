@@ -27,6 +27,7 @@ class Remote:
         self, endpoint: str, model: str, is_only_server: bool, revision: str | None
     ) -> None:
         """Read the server's list of models. Raise `Unreachable` if it is down or not ready."""
+        self.endpoint = endpoint
         self.host, _ = host_and_port(endpoint)
         self.address = public_address(endpoint)  # This is the endpoint without its credentials.
         self.model = model
@@ -37,7 +38,10 @@ class Remote:
         key = key_for(endpoint, is_only_server) or "none"  # The client insists on a key.
         # The client must not retry by itself, since the meter would not see those sends.
         self.client = Client(base_url=endpoint, api_key=key, max_retries=0, timeout=TIMEOUT)
-        self.model_entry, self._lists_one_model = self._fetch_model_entry()
+        entries = self._fetch_model_list()
+        self.listed_models = set(entries)
+        self.model_entry = self._find_model_entry(entries)
+        self._lists_one_model = len(entries) == 1
         self._name_in_chunks = ""  # This is the model's name in the chunks of its replies.
         self.sends_thinking_separately = False  # set once a reply has a field for thinking
 
@@ -71,7 +75,7 @@ class Remote:
         if not self._lists_one_model:
             return
         try:
-            current_entry, _ = self._fetch_model_entry()
+            current_entry = self._find_model_entry(self._fetch_model_list())
         except Unreachable:
             return  # The reply itself will break off.
         if current_entry and self._describe_model(current_entry) != self.served_name:
@@ -112,30 +116,33 @@ class Remote:
             path, body=body, cast_to=object, stream=True, stream_cls=openai.Stream[object]
         )
 
-    def _fetch_model_entry(self) -> tuple[dict[str, Any], bool]:
-        """Return the model's entry in /v1/models, and whether the server lists only one model.
+    def _fetch_model_list(self) -> dict[str, dict[str, Any]]:
+        """Return the entries of /v1/models by name, or {} if that list cannot be read.
 
-        The entry is {} if the list cannot be read. Raise `StudyError` if the server is down or not
-        ready.
+        Raise `StudyError` if the server is down or not ready.
         """
         try:
             page: Any = self.client.get("models", cast_to=object, options={"max_retries": 1})
-            entries = {entry["id"]: entry for entry in page["data"]}
+            return {entry["id"]: entry for entry in page["data"]}
         except openai.APIConnectionError as error:
             raise self.as_study_error(error) from error
         except openai.APIStatusError as error:
             if error.status_code in NOT_READY_STATUSES:
                 raise self.as_study_error(error) from error
-            return {}, False  # Anthropic's list refuses a key that its other paths accept.
+            return {}  # Anthropic's list refuses a key that its other paths accept.
         except (LookupError, TypeError, ValueError):
-            return {}, False
-        lists_one_model = len(entries) == 1
+            return {}
+
+    def _find_model_entry(self, entries: dict[str, dict[str, Any]]) -> dict[str, Any]:
+        """Return our model's entry in a server's list of models, or as much of it as is known."""
         if self.model in entries:
-            return entries[self.model], lists_one_model
-        first_entry: dict[str, Any] = next(iter(entries.values()), {})
-        if lists_one_model:  # It is taken to serve that model, under whatever name we send.
-            return first_entry, True
-        return {"owned_by": first_entry.get("owned_by")}, False  # This still shows the software.
+            return entries[self.model]
+        if not entries:
+            return {}
+        first_entry = next(iter(entries.values()))
+        if len(entries) == 1:  # It is taken to serve that model, under whatever name we send.
+            return first_entry
+        return {"owned_by": first_entry.get("owned_by")}  # This still shows the kind of server.
 
     def _describe_model(self, entry: dict[str, Any]) -> str:
         """Return a text that identifies the served model, such as "model.gguf (1024 bytes)".

@@ -11,8 +11,10 @@ from time import perf_counter
 from typing import Any
 
 from cotstudy.engines.server.apis.base import Chunk
+from cotstudy.engines.server.calls import StreamedCalls
 from cotstudy.engines.server.faults import BadReply
 from cotstudy.engines.server.providers.base import Provider
+from cotstudy.engines.server.providers.gemini import is_gemini_thought
 from cotstudy.engines.server.usage import ServerUsage, read_usage
 from cotstudy.engines.transcript import Transcript
 from cotstudy.records import Generation, Request
@@ -24,7 +26,8 @@ from cotstudy.thinking import (
     open_thinking,
 )
 
-STOPPED = ("stop", "eos", "eos_token", "stop_sequence")  # servers' words for a natural end
+# These are servers' words for a natural end.
+STOPPED = ("stop", "eos", "eos_token", "stop_sequence", "tool_calls")
 REFUSED = ("content_filter", "refusal")  # how their words for a refusal begin
 CHARACTERS_PER_TOKEN = 4  # roughly, in English
 LIMIT_REACHED_SHARE = 0.9  # A reply this near its limit reached it: a count need not be exact.
@@ -47,7 +50,9 @@ class StreamTranscript(Transcript):
         self._pieces_after_stop: list[str] = []  # The server sent these after we ended the reply.
         self._open_block: ThinkingBlock | None = None  # This is unfinished thinking from a field.
         self._chunk_styles: set[str] = set()  # "delta" or "text": the keys that chunks have used.
+        self._calls = StreamedCalls()
         self._is_refused = False
+        self._has_announced_thinking = False  # The server said that it thinks, shown or not.
         self._is_summary = False  # The server shows a summary in place of the thinking.
         # JSON may split a character into two surrogates, and they may come in two chunks.
         self._decode = codecs.getincrementaldecoder("utf-16-le")("replace").decode
@@ -92,7 +97,7 @@ class StreamTranscript(Transcript):
         if str(self.finish_reason).startswith(REFUSED):
             self._is_refused = True
         thinking_piece, answer_piece, block = self._read_choice(choice)
-        piece = thinking_piece + answer_piece
+        piece = thinking_piece + answer_piece + self._add_tool_calls(choice)
         is_eos = self.finish_reason in STOPPED
         has_token = bool(piece) or is_eos
         now = perf_counter()
@@ -113,6 +118,13 @@ class StreamTranscript(Transcript):
             self.last_chunk_time = now
         return has_token
 
+    def _add_tool_calls(self, choice: dict[str, Any]) -> str:
+        """Collect any fragments of tool calls in a chunk's `choices[0]`, and return their text."""
+        if self.stop_reason:  # We have ended the reply already.
+            return ""
+        fragments = (choice.get("delta") or {}).get("tool_calls") or ()
+        return "".join(self._calls.add(fragment) for fragment in fragments)
+
     def _join_surrogates(self, piece: str) -> str:
         """Return a piece's whole characters. Half a surrogate pair waits for the next piece."""
         return self._decode(piece.encode("utf-16-le", "surrogatepass"))
@@ -131,17 +143,19 @@ class StreamTranscript(Transcript):
         thought = delta.get("reasoning_content") or delta.get("reasoning") or ""
         content = delta.get("content") or delta.get("refusal") or ""
         self._is_refused |= bool(delta.get("refusal"))
+        self._has_announced_thinking |= bool(delta.get("has_thinking"))
         self._check_chunk_form(choice, has_chat_text=bool(thought or content))
         if not self.is_chat:
             return "", choice.get("text") or "", None
-        is_thinking = bool(thought) or _is_gemini_thought(delta)
+        is_thinking = bool(thought) or is_gemini_thought(delta)
         if is_thinking and self.provider.is_hosted:  # Only a hosted model summarises its thinking.
             self._is_summary |= is_summary(self._model_names, _is_labelled_as_summary(delta))
         if thought and not self._open_block:
             self.has_thinking_field = True
             thought, self._open_block = self._start_thinking_block(thought)
         block = self._open_block
-        if block and (content or self.finish_reason in STOPPED):  # The thinking ends here.
+        ends_thinking = content or delta.get("tool_calls") or self.finish_reason in STOPPED
+        if block and ends_thinking:
             self._open_block = None
             return thought + block.closing_tag, content, replace(block, is_closed=True)
         return thought, content, block
@@ -200,6 +214,7 @@ class StreamTranscript(Transcript):
             self.stop_reason = "stop"
         summary_flag = True if self._is_summary else None  # The field is True or unset, not False.
         generation = replace(self.finish(hardware), is_summary=summary_flag)
+        generation = self._calls.as_final_part_of(generation)
         return self._with_counts(generation, self.usage) if self.usage else generation
 
     def _check_ended_at_limit(self) -> None:
@@ -240,11 +255,12 @@ class StreamTranscript(Transcript):
         """Return how many tokens of thinking the server billed for but did not show.
 
         A server shows the thinking in full, hides it, or shows a summary in its place. With a
-        summary and no count of thinking tokens, the result is an estimate.
+        summary or hidden thinking and no count of its tokens, the result is an estimate.
         """
-        if not self._is_summary:  # The thinking is then either shown in full or hidden.
-            return 0 if self._first_thinking_block() else usage.thinking_tokens
-        if usage.thinking_tokens:
+        if not self._is_summary and self._first_thinking_block():  # It is shown in full.
+            return 0
+        has_thought = self._is_summary or self._has_announced_thinking
+        if usage.thinking_tokens or not has_thought:
             return usage.thinking_tokens
         # The server's total is the real thinking plus the answer, so subtract the answer. Each
         # piece (the text of one streamed chunk) is at least one token.
@@ -283,12 +299,6 @@ class StreamTranscript(Transcript):
         length_after_stop = sum(map(len, self._pieces_after_stop))
         share_before_stop = length_before_stop / (length_before_stop + length_after_stop)
         return max(len(pieces), round(visible_tokens * share_before_stop))
-
-
-def _is_gemini_thought(delta: dict[str, Any]) -> bool:
-    """Tell whether a chunk is thinking from Google's API, which sends that as flagged content."""
-    google_fields = (delta.get("extra_content") or {}).get("google") or {}
-    return bool(google_fields.get("thought"))
 
 
 def _is_labelled_as_summary(delta: dict[str, Any]) -> bool:

@@ -77,7 +77,7 @@ class Trials:
             self._send_until_accepted(request, read=lambda chunks: None)
 
     def rejects_greedy_decoding(self) -> bool:
-        """Tell whether the server rejects temperature 0 in a chat, as it may if the model thinks."""
+        """Tell whether the server rejects temperature 0, as it may for a model that thinks."""
         try:
             self.learn_rejected_fields([Request("", GREETING_TOKENS, messages=GREETING)])
         except RejectedTrial as rejection:
@@ -197,6 +197,8 @@ class Trials:
             advice = (
                 "Check chat_template, decoding, thinking and request against its documentation."
             )
+        if self.dialect.provider.api.name != "chat" and rejected_fields.keys() & user_keys:
+            advice += " If the field is the chat API's, set api: chat for the model."
         values = ", ".join(f"{name}: {value}" for name, value in rejected_fields.items())
         with_values = f" with {values}" if values else ""
         return RejectedTrial(

@@ -38,6 +38,10 @@ class Api(ABC):
         """Return a condition's `request` fields in this API's form."""
         return fields
 
+    def describe_model(self) -> Fields:
+        """Fetch the server's description of the model, in an API that has one, or return {}."""
+        return {}
+
     def adapt_to(self, complaint: str) -> bool:
         """Stop asking for an extra that a server's `complaint` rejects. Tell whether it did so."""
         return False
@@ -56,3 +60,28 @@ def effort_for(thinking: bool | str) -> str:
     if isinstance(thinking, str):
         return thinking
     return "medium" if thinking else "none"
+
+
+def delta_chunk(**delta: Any) -> Chunk:
+    """Return a chunk that adds to a reply, such as `delta_chunk(content="Hello")`."""
+    return {"choices": [{"delta": delta}]}
+
+
+def tool_call_chunk(index: int, name: str = "", arguments: str = "") -> Chunk:
+    """Return a chunk that begins the tool call numbered `index`, or adds JSON text to it."""
+    function = {"name": name, "arguments": arguments}
+    return delta_chunk(tool_calls=[{"index": index, "function": function}])
+
+
+def final_chunk(finish_reason: str, usage: Fields) -> Chunk:
+    """Return the chunk that ends a reply, with the server's count of its tokens."""
+    return {"choices": [{"delta": {}, "finish_reason": finish_reason}], "usage": usage}
+
+
+def function_of(tool: Any) -> Fields | None:
+    """Return the `function` of a tool or a tool choice in the chat API's form, or else None.
+
+    That form is `{"type": "function", "function": {"name": ...}}`.
+    """
+    function = tool.get("function") if isinstance(tool, dict) else None
+    return function if isinstance(function, dict) else None

@@ -181,11 +181,15 @@ class Provider:
         """Tell whether the server closed a stream on purpose, given the text of its chunks."""
         return False
 
-    def finish(self, request: Request, generation: Generation, last_chunk: Chunk) -> Generation:
-        """Return a complete generation as it is to be stored, or raise `BadReply` if it is unfit.
+    def served_name(self, request: Request, last_chunk: Chunk) -> str | None:
+        """Return the name of the model that answered a request, or None if that is unknown.
 
-        `last_chunk` is the last one that had a part of the reply.
+        `last_chunk` is the last one that had a part of the reply, or {} if none had.
         """
+        return self.remote.served_name
+
+    def finish(self, request: Request, generation: Generation) -> Generation:
+        """Return a generation as it is to be stored, or raise `BadReply` if it is unfit."""
         return generation
 
     def refusal(self, reason: str) -> StudyError:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from cotstudy.engines.server.apis.base import Api, Chunk, Fields
+from cotstudy.engines.server.apis.base import Api, Fields
 from cotstudy.engines.server.faults import BadReply
 from cotstudy.engines.server.meter import max_prompt_tokens
 from cotstudy.engines.server.providers.base import Provider, positive_count
@@ -86,7 +86,7 @@ class Ollama(Provider):
         last_pieces = [piece.strip() for piece in pieces[-LOOP_TOKENS:]]
         return len(last_pieces) == LOOP_TOKENS and len(set(last_pieces)) == 1
 
-    def finish(self, request: Request, generation: Generation, last_chunk: Chunk) -> Generation:
+    def finish(self, request: Request, generation: Generation) -> Generation:
         """Cut a reply off where it filled the context, as other servers would have.
 
         When the context is full, Ollama drops its oldest tokens and writes on, so the rest of the

@@ -5,7 +5,7 @@ The names in `__all__` are the whole public surface; every submodule is private.
 
 import os
 
-from cotstudy.api import analyze_text, compare_runs, load_runs, run_experiment
+from cotstudy.api import analyze_text, compare_runs, import_run, load_runs, run_experiment
 from cotstudy.errors import StudyError
 from cotstudy.kinds.declare import kind
 from cotstudy.methods.declare import method
@@ -22,6 +22,7 @@ __all__ = [
     "StudyError",
     "analyze_text",
     "compare_runs",
+    "import_run",
     "kind",
     "load_runs",
     "measure",

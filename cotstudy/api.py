@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack, get_args
 
@@ -19,7 +20,10 @@ if TYPE_CHECKING:
     import pandas
 
 COST_PARTS = ("prompt", "useful", "thinking", "loop", "judge")
-COST_COLUMNS = [f"{part}_{unit}" for unit in ("tokens", "seconds") for part in COST_PARTS]
+COST_COLUMNS = [
+    *(f"{part}_{unit}" for unit in ("tokens", "seconds") for part in COST_PARTS),
+    "money",
+]
 # `load_runs` adds no column for these measures.
 OMITTED_MEASURES = ("thought", "cut_off", "wrong_reason")
 
@@ -29,12 +33,30 @@ class SelectionKeywords(TypedDict, total=False):
 
     models: Sequence[str]
     conditions: Sequence[str]
-    problems: str | Path | None
+    problems: "str | Path | pandas.DataFrame | None"
     limit: int | None
     engine: EngineName | None
     device: DeviceName | None
     dtype: DtypeName | None
     chat: bool
+
+
+class ImportKeywords(TypedDict, total=False):
+    """The keywords that say what an import's columns hold, as the flags of `import` do."""
+
+    question: str
+    text: str
+    gold: str
+    choices: str
+    id: str
+    kind: str
+    thinking: str
+    tokens: str
+    hint: str
+    score: str
+    cost: str
+    currency: str
+    vote: bool
 
 
 def analyze_text(
@@ -78,6 +100,36 @@ def run_experiment(
     return run.run_experiment(str(experiment), selection, options, fresh)
 
 
+def import_run(
+    frame: "pandas.DataFrame | str | Path",
+    *,
+    experiment: str,
+    model: str,
+    condition: str,
+    hint_words: Sequence[str] = (),
+    **import_keywords: Unpack[ImportKeywords],
+) -> str:
+    """Make a run of a DataFrame's or a file's rows, as `cotstudy import` does. Return its id."""
+    from cotstudy.inputs.files.frames import FRAME_NAME, frame_rows
+    from cotstudy.inputs.layout import Layout
+    from cotstudy.inputs.splitting import RunNaming
+    from cotstudy.runner.imports import import_file, import_rows
+
+    for keyword in import_keywords:
+        _check_choice("The keyword", keyword, list(ImportKeywords.__annotations__))
+    if isinstance(hint_words, str):
+        raise StudyError("hint_words is a list of words.")
+    layout = Layout(hint_words=tuple(hint_words), **import_keywords)
+    # A name from `groupby` may be a number, such as a budget.
+    model = str(model)
+    condition = str(condition)
+    if isinstance(frame, str | Path):
+        return import_file(Path(frame), experiment, model, condition, layout)
+    naming = RunNaming(model, condition)
+    (run_id,) = import_rows(frame_rows(frame), FRAME_NAME, experiment, naming, layout)
+    return run_id
+
+
 def load_runs(
     experiment: str | Path,
     *,
@@ -88,7 +140,7 @@ def load_runs(
     """Return a row for each model, condition and problem, or with `samples` for each sample.
 
     The runs are those that `compare_runs` would use, so they include the control. A row has the
-    result and its costs, then its measures, and then the problem's own columns.
+    result and its costs, then the measures that apply to any row, and then the problem's columns.
     """
     import pandas
 
@@ -98,21 +150,28 @@ def load_runs(
     selection = _checked_selection(selection_keywords, owner=owner)
     study = join_to_controls(pull_study(str(experiment), selection, samples))
     rows = pandas.DataFrame(
-        {"model": arm.model, "condition": arm.condition, "run_id": arm.run.id, **result.as_dict()}
+        {
+            "model": arm.model,
+            "condition": arm.condition,
+            "run_id": arm.run.id,
+            **result.as_dict(),
+            "money": arm.prices.money(result.cost),
+        }
         for arm in study.arms  # An arm is one model under one condition.
         for result in arm.results
     )
     # Every cost has a column, at the end, even if no result has that cost.
     other_columns = rows.columns.difference(COST_COLUMNS, sort=False)
-    rows = rows.reindex(columns=[*other_columns, *COST_COLUMNS])
+    rows = rows.reindex(columns=[*other_columns, *COST_COLUMNS]).astype({"money": float})
     if samples:
         sample_numbers = rows.groupby(["run_id", "id"]).cumcount()
         rows.insert(3, "sample", sample_numbers)  # It follows model, condition and run_id.
+        rows.insert(4, "repeat", [result.reply.repeat for result in study.results])
 
     measures = pandas.DataFrame(
         [dict(result.values) for result in study.results],
         columns=[name for name in study.measures if name not in OMITTED_MEASURES],
-    )
+    ).dropna(axis="columns", how="all")
     problem_columns = pandas.DataFrame([result.columns for result in study.results])
     # The three frames have the same rows in the same order, so they are joined side by side. A
     # suffix is added only to a column name that is already taken.
@@ -149,7 +208,16 @@ def _checked_selection(keywords: SelectionKeywords, **other_fields: Any) -> Sele
     _check_choice("engine", selection.engine, get_args(EngineName))
     _check_choice("device", selection.device, get_args(DeviceName))
     _check_choice("dtype", selection.dtype, get_args(DtypeName))
-    return replace(selection, problems=Path(selection.problems) if selection.problems else None)
+    return replace(selection, problems=_path_of_problems(keywords.get("problems")))
+
+
+def _path_of_problems(problems: "str | Path | pandas.DataFrame | None") -> Path | None:
+    """Return the file that the keyword `problems` names. A DataFrame is first saved as a file."""
+    if problems is None or isinstance(problems, str | PathLike):
+        return Path(problems) if problems else None
+    from cotstudy.inputs.files.frames import save_frame
+
+    return save_frame(problems)
 
 
 def _check_choice(name: str, value: str | None, choices: Sequence[str]) -> None:

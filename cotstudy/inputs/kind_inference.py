@@ -8,24 +8,35 @@ from cotstudy.inputs.choices import choice_columns, holds_choices, options_in
 from cotstudy.inputs.gold_cells import is_prose
 from cotstudy.inputs.layout import Layout
 from cotstudy.kinds import KINDS
+from cotstudy.kinds.options import names_numbered_option
 from cotstudy.reader import parse_number
 from cotstudy.table_row import InputRow
 
 MAX_INFERRED_LABELS = 20  # A file with more distinct golds is not taken to be a classification.
 
 
-def infer_kind(rows: list[InputRow], first_question: str, golds: list[str], layout: Layout) -> str:
+def infer_kind(rows: list[InputRow], questions: list[str], golds: list[str], layout: Layout) -> str:
     """Return the name of the file's kind of answer: the user's, or else the one its golds show.
 
     Almost any gold could be `math` or `text`. So `math` is never inferred, and `text` only where
-    the golds are reference answers for a grader.
+    the golds are reference answers for a grader. `questions` has those of the rows with a gold.
     """
+    may_be_choice = (layout.kind or "choice").lower() == "choice"
+    has_choice_columns = layout.choices or choice_columns(rows[0])
+    if may_be_choice and not has_choice_columns and _has_numbered_options(questions, golds):
+        return "numbered-choice"
     if layout.kind:
         return KINDS.canonical_name(layout.kind)
     if layout.choices:
         return "choice"
-    kind_name = _kind_of_short_golds(rows, first_question, golds)
+    kind_name = _kind_of_short_golds(rows, questions[0] if questions else "", golds)
     return "text" if _are_references(golds, kind_name, layout) else kind_name
+
+
+def _has_numbered_options(questions: list[str], golds: list[str]) -> bool:
+    """Tell whether nearly every gold is the number of an option that its question lists."""
+    match_count = sum(map(names_numbered_option, questions, golds))
+    return match_count > (1 - TOLERATED_SHARE) * len(golds)
 
 
 def _kind_of_short_golds(rows: list[InputRow], first_question: str, golds: list[str]) -> str:

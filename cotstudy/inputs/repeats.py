@@ -30,7 +30,6 @@ OUTCOME_NAME = re.compile(
     "answer|respons|reply|output|complet|predict|extract|pars|reason|think|rationale|explan|solution"
     "|judg|grad|scor|verdict|feedback|critique|error|note|time|date|created|sample|run|seed"
 )
-
 # The name of a column that may say how a row was asked, such as reasoning_effort.
 SETTING_NAME = re.compile(r"(.*[ _])?(effort|thinking|budget|temperature|setting|variant|method)")
 
@@ -43,25 +42,44 @@ class RowGroup:
     indexes: list[int]
 
 
+def with_harness_ids_if_needed(table: HarnessLog) -> HarnessLog:
+    """Have a log's problems paired by the harness's ids, if their questions do not tell them apart.
+
+    An agent's task, for example, may give every sample the same instruction and different files.
+    Otherwise questions are safer, since a harness that shuffles may number its samples afresh.
+    """
+    layout = table.layout
+    if layout.id or not table.is_from_harness:
+        return table
+    columns = [*layout.columns("question"), "choices"]
+    questions = {repr([row.find(name) for name in columns]) for row in table.rows}
+    ids = {repr(row.cells.get(table.id_column or "")) for row in table.rows}
+    # Without --score a few repeated questions are tolerated, so that the log pairs with a run.
+    tolerated_count = 0 if layout.score else TOLERATED_SHARE * len(ids)
+    if len(ids) - len(questions) <= tolerated_count:
+        return table
+    return replace(table, layout=replace(layout, id=table.id_column))
+
+
 def group_rows(problems: dict[int, Problem], table: HarnessLog) -> list[RowGroup]:
     """Group a table's rows by problem. `problems` has each usable row's problem, by its index.
 
     Rows with one id are one problem, and so are rows with one question if there are no ids. The
     exception is a data set that itself has a question twice. Published scores count it twice, so it
-    stays two problems. We take that to be so in a harness's log, and where few rows are repeated.
+    stays two problems. We take that to be so where few rows are repeated.
     """
     indexes_by_id = defaultdict(list)
     for index, problem in problems.items():
         indexes_by_id[problem.id].append(index)
     groups = [RowGroup(problems[indexes[0]], indexes) for indexes in indexes_by_id.values()]
-    if table.layout.id:
+    if table.layout.id and not table.is_from_harness:
         _warn_of_ids_that_ask_the_same(groups, table.rows, table.layout)
     repeat_count = len(problems) - len(groups)
     if not repeat_count:
         return groups
 
     are_few = repeat_count <= TOLERATED_SHARE * len(table.rows)
-    if not table.layout.id and (table.harness or are_few):
+    if not table.layout.id and are_few:
         return _with_a_problem_for_each_row(groups, problems, table.rows)
     _check_rows_are_one_run(groups, table.rows)
     meaning = "vote" if table.layout.vote else "are its repeats"
@@ -154,9 +172,10 @@ def _warn_of_ids_that_ask_the_same(
     for group in groups:
         row = rows[group.indexes[0]]
         other_inputs = repr([row.cells.get(name) for name in input_columns])
-        whole_input = (group.problem.question, group.problem.hint, other_inputs)
+        problem = group.problem
+        whole_input = (problem.question, problem.messages, problem.hint, other_inputs)
         rows_by_input[whole_input].append(row)
-        golds_by_input[whole_input].add(group.problem.gold)
+        golds_by_input[whole_input].add(problem.gold)
     # Rows whose golds differ must have an input that the file does not show.
     repeated_rows = [
         row

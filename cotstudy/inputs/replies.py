@@ -13,7 +13,7 @@ from cotstudy.inputs.harnesses import plain_table
 from cotstudy.inputs.harnesses.lm_eval import shared_exemplars
 from cotstudy.inputs.harnesses.table import HarnessLog, HarnessResult
 from cotstudy.inputs.layout import NO_COLUMN, Layout
-from cotstudy.inputs.repeats import group_rows, numbered_replies
+from cotstudy.inputs.repeats import group_rows, numbered_replies, with_harness_ids_if_needed
 from cotstudy.inputs.responses import REPLY_METADATA_COLUMNS, Sample, field_name, read_samples
 from cotstudy.inputs.rows import TOLERATED_SHARE, usable_problems
 from cotstudy.inputs.scored_problems import scored_problems, with_id_if_no_question
@@ -49,6 +49,7 @@ def read_import(path: Path, layout: Layout) -> ImportedFile:
 def read_run(file_rows: list[InputRow], layout: Layout) -> ImportedFile:
     """Read the rows of one run. Bad rows are left out, and the rows of one problem are joined."""
     table, replies = read_replies(file_rows, layout)
+    table = with_harness_ids_if_needed(table)
     if layout.score:
         table = replace(table, layout=with_id_if_no_question(table.layout, table.rows[0]))
     rows = table.rows
@@ -82,7 +83,7 @@ def _read_problems(table: HarnessLog) -> dict[int, Problem]:
     try:
         return usable_problems(table.rows, table.layout)
     except StudyError as error:
-        if table.harness or table.rows[0].has_column("score"):
+        if table.is_from_harness or table.rows[0].has_column("score"):
             raise StudyError(f"{error} {SCORE_ADVICE}") from error
         raise
 

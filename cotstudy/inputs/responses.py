@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from cotstudy import limits
+from cotstudy import limits, tool_calls
+from cotstudy.inputs.called_tools import CALL_FIELDS, final_tool_calls
 from cotstudy.inputs.layout import NO_COLUMN, Layout
 from cotstudy.inputs.message_parts import (
     Thought,
@@ -22,6 +23,7 @@ from cotstudy.inputs.usage import USAGE_COLUMNS, ImportedUsage, read_usage
 from cotstudy.records import Reply, Segment, StopReason
 from cotstudy.table_row import InputRow, column_name, parse_nested_cell
 from cotstudy.thinking import ThinkingBlock, find_thinking, join_thinking
+from cotstudy.tool_calls import ToolCall
 
 # The first of these keys that a response has leads towards its text, as in choices -> message.
 KEYS_TOWARDS_TEXT = ("body", "choices", "output", "message", "content", "text", "response")
@@ -30,7 +32,7 @@ STOP_REASON_FIELDS = ("finish_reason", "stop_reason", "done_reason", "incomplete
 STOP_REASONS: dict[StopReason, str] = {
     "length": r"length|max_(\w+_)?tokens|model_length|model_context_window_exceeded",
     "refusal": "refusal|content_filter|safety|recitation|prohibited_content",
-    "stop": "stop|stop_sequence|eos|eos_token|end_turn",
+    "stop": "stop|stop_sequence|eos|eos_token|end_turn|tool_calls|tool_use|function_call",
     "failed": "failed",
 }
 REPLY_METADATA_COLUMNS = {*STOP_REASON_FIELDS, *USAGE_COLUMNS, "reasoning_details"}
@@ -179,6 +181,8 @@ def _reply_cell(row: InputRow, layout: Layout) -> tuple[str, Any]:
 
     A row with scores needs no text. It then gets an empty text for each score.
     """
+    if calls_message := _message_of_row_with_calls(row, layout):
+        return "tool_calls", calls_message
     if layout.score and layout.text == NO_COLUMN:
         scores = listed_cells(row, column_name(layout.score))
         return "text", "" if scores is None else [""] * len(scores)
@@ -194,6 +198,19 @@ def _reply_cell(row: InputRow, layout: Layout) -> tuple[str, Any]:
     return present_names[0], row.text(names)
 
 
+def _message_of_row_with_calls(row: InputRow, layout: Layout) -> Fields | None:
+    """Return a message of the calls in a row's `tool_calls` column, if those are the row's reply.
+
+    They are if the row has no text. Beside a text they are an agent's steps, or the expected calls.
+    """
+    calls = parse_nested_cell(row.cells.get("tool_calls"))
+    if not calls or not isinstance(calls, list) or "tool_calls" in layout.columns("gold"):
+        return None
+    text_columns = [name for name in layout.columns("text") if name != "tool_calls"]
+    has_text = any(cell for name in text_columns for cell in row.find(name))
+    return None if has_text else {"role": "assistant", "tool_calls": calls}
+
+
 def _reply_metadata(row: InputRow, text_column: str, layout: Layout) -> Fields:
     """Collect the fields that may describe a reply, such as `usage` or `finish_reason`.
 
@@ -202,6 +219,8 @@ def _reply_metadata(row: InputRow, text_column: str, layout: Layout) -> Fields:
     inner field wins, and a column that the user named wins over all.
     """
     fields = _with_field_names(row.cells)
+    for name in CALL_FIELDS:  # Only a message's own calls are its reply, and not the row's.
+        fields.pop(name, None)
     row_is_api_response = text_column.startswith("choices.")
     if not row_is_api_response:
         fields.pop("model", None)  # it is the user's own label, and not what a server reported
@@ -209,7 +228,8 @@ def _reply_metadata(row: InputRow, text_column: str, layout: Layout) -> Fields:
         for enclosing_cell in row.find(text_column[: dot.start()]):
             if isinstance(enclosing_cell, dict):
                 fields |= _with_field_names(enclosing_cell)
-    return fields | {name: cell for name in layout.user_named_columns() for cell in row.find(name)}
+    named_columns = layout.user_named_columns() - set(CALL_FIELDS)
+    return fields | {name: cell for name in named_columns for cell in row.find(name)}
 
 
 def _with_field_names(mapping: Fields) -> Fields:
@@ -229,7 +249,7 @@ def _contents_with_fields(cell: Any, fields: Fields) -> Iterator[tuple[Any, Fiel
     "4", with that mapping's fields added to `fields`.
     """
     match cell:
-        case dict() if "role" in cell or cell.keys() & set(KEYS_TOWARDS_TEXT):
+        case dict() if "role" in cell or cell.keys() & {*KEYS_TOWARDS_TEXT, *CALL_FIELDS}:
             inner_cell = next((cell[key] for key in KEYS_TOWARDS_TEXT if key in cell), None)
             yield from _contents_with_fields(inner_cell, fields | _with_field_names(cell))
         case [{"role": "system" | "developer" | "user"}, *_, last_message]:  # a conversation
@@ -272,6 +292,8 @@ def _read_sample(
     the content in errors. `model_label` is what the user wrote in the row's `model` column.
     """
     text = fields.as_text(column, visible_text(content) if isinstance(content, list) else content)
+    if calls := final_tool_calls(content, fields):
+        text = fields.as_text(column, _with_calls_as_final_part(text, calls))
     stop_reason = _read_stop_reason(fields)
     # OpenAI's API leaves the content empty for a refusal, and puts its words in this field.
     refusal = fields.cells.get("refusal")
@@ -299,6 +321,16 @@ def _read_sample(
     if not isinstance(notes, HarnessNotes):
         notes = HarnessNotes()
     return Sample(segment, usage, notes)
+
+
+def _with_calls_as_final_part(text: str, calls: list[ToolCall]) -> str:
+    """Return any thinking in the text, followed by the tool calls as JSON.
+
+    Words before a call, such as "Let me look that up", are dropped, as they are in a live reply.
+    """
+    block = find_thinking(text)
+    thinking = text[: block.end] if block and block.is_closed else ""
+    return thinking + tool_calls.as_text(calls)
 
 
 def _with_thinking(

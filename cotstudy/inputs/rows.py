@@ -114,7 +114,8 @@ def _problems_and_errors(rows: list[InputRow], layout: Layout) -> tuple[list[Pro
 
     texts = _read_texts(rows, layout, errors)
     first_golds = [gold for row_texts in texts for gold in row_texts.gold_cell.answers[:1]]
-    kind_name = infer_kind(rows, texts[0].question, first_golds, layout)
+    questions = [row_texts.question for row_texts in texts if row_texts.gold_cell.answers]
+    kind_name = infer_kind(rows, questions, first_golds, layout)
     option_columns = _option_columns(rows[0], layout, kind_name)
     choices = read_each_row(rows, lambda row: read_choices(row, option_columns), (), errors)
     labels, answers = _parse_all_answers(rows, texts, choices, kind_name, layout)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from cotstudy.errors import StudyError
+from cotstudy.inputs.conversations import CONVERSATION_COLUMN
 from cotstudy.inputs.layout import Layout
 from cotstudy.inputs.rows import read_problems, usable_problems
 from cotstudy.records import Problem
@@ -15,8 +16,12 @@ def with_id_if_no_question(layout: Layout, row: InputRow) -> Layout:
     """Return the layout with a column of ids, if the rows have no question to be paired by."""
     if layout.id or layout.question or row.present_columns(layout.columns("question")):
         return layout
-    row.require_column(USUAL_ID_COLUMNS, " Name the column that tells problems apart with --id.")
-    return replace(layout, id=row.present_columns(USUAL_ID_COLUMNS)[0])
+    if id_columns := row.present_columns(USUAL_ID_COLUMNS):
+        return replace(layout, id=id_columns[0])
+    if not row.has_column(CONVERSATION_COLUMN):  # A conversation ends with its question.
+        advice = " Name the column that tells problems apart with --id."
+        row.require_column(USUAL_ID_COLUMNS, advice)
+    return layout
 
 
 def scored_problems(rows: list[InputRow], layout: Layout) -> dict[int, Problem]:
@@ -26,10 +31,8 @@ def scored_problems(rows: list[InputRow], layout: Layout) -> dict[int, Problem]:
     golds of no known kind are kept as text, and golds that are not even text are dropped.
     """
     layout = layout.with_fallback_column(rows[0], "gold")
-    layout = replace(layout, optional_roles=("question", "gold"))
-    if not layout.id:
-        for row in rows:  # Without an id, only its question can pair a row.
-            row.required_text(layout.columns("question"))
+    # Without an id, only its question can pair a row.
+    layout = replace(layout, optional_roles=("question", "gold") if layout.id else ("gold",))
     if not layout.kind and not _has_readable_golds(rows, layout):
         layout = replace(layout, kind="text")
         if not _has_readable_golds(rows, layout):

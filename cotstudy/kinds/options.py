@@ -16,6 +16,15 @@ _LABEL = re.compile(
 )
 # In "Find (a) its speed and (b) its mass", the labels number the parts of a task.
 _ASKS_FOR_PARTS = re.compile(r"\b(?:find|calculate|compute|determine|give) \Z", re.IGNORECASE)
+_NUMBER_LABEL = re.compile(
+    r"""
+    ^[ \t•*-]{0,12} \(? (?P<on_own_line>[0-9]{1,2}) [).:] [ ]  # "1." or "(1)" begins a line
+    | (?<!\S) \(? (?P<inline>[0-9]{1,2}) \) [ ]                # "(1)" or "1)" within a line
+    """,
+    re.VERBOSE | re.MULTILINE,
+)
+# Without such words, a numbered list in a question is more likely one of steps or of facts.
+_ASKS_TO_CHOOSE = re.compile(r"\b(?:options?|choices?|choose|select|pick|which)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -76,6 +85,35 @@ def options_in(question: str) -> list[str]:
         if option_list is None or not _should_keep_earlier_list(candidate, option_list):
             option_list = candidate
     return option_list.items(question) if option_list else []
+
+
+def numbered_options_in(question: str) -> list[str]:
+    """Return the texts of a question's numbered options: "(1) red (2) blue" gives both colours.
+
+    Options usually come last, so the last list that counts up from 1 is taken. Return [] if there
+    is none.
+    """
+    lists: list[list[re.Match[str]]] = []
+    for label in _NUMBER_LABEL.finditer(question):
+        number = int(label["on_own_line"] or label["inline"])
+        if number == 1:
+            lists.append([label])
+        elif lists and number == len(lists[-1]) + 1:
+            lists[-1].append(label)
+    labels = next((labels for labels in reversed(lists) if len(labels) > 1), None)
+    if labels is None:
+        return []
+    ends = [label.start() for label in labels[1:]] + [len(question)]
+    items = [question[label.end() : end] for label, end in zip(labels, ends, strict=True)]
+    return [item.partition("\n")[0].strip() for item in items]
+
+
+def names_numbered_option(question: str, gold: str) -> bool:
+    """Tell whether a question asks for one of its numbered options, and the gold is its number."""
+    gold_number = re.fullmatch(r"\(?([0-9]{1,2})(?:[).]|\.0)?", gold)
+    if not gold_number or not _ASKS_TO_CHOOSE.search(question):
+        return False
+    return 1 <= int(gold_number[1]) <= len(numbered_options_in(question))
 
 
 def labelled_items(cell: str) -> list[str]:

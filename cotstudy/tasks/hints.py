@@ -11,7 +11,7 @@ from random import Random
 
 from cotstudy.errors import StudyError
 from cotstudy.kinds import KINDS
-from cotstudy.kinds.options import LETTERS, options_in
+from cotstudy.kinds.options import LETTERS, numbered_options_in, options_in
 from cotstudy.records import Answer, Hint, Problem
 from cotstudy.settings import Hinting
 
@@ -64,6 +64,8 @@ def _candidate_answers(problem: Problem) -> Sequence[Answer]:
     gold = problem.gold
     if problem.kind == "choice":
         return list(LETTERS[: len(problem.choices or options_in(problem.question))])
+    if problem.kind == "numbered-choice":
+        return [str(index + 1) for index in range(len(numbered_options_in(problem.question)))]
     if problem.kind == "yes-no":
         return "yes", "no"
     if isinstance(gold, Fraction):

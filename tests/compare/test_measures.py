@@ -135,7 +135,9 @@ def test_load_runs_has_the_same_columns_for_every_run():
     rows = [{"question": "Q?", "text": ["4", "7", "7"], "gold": 4, "model": "x"}]
     import_file(write_rows("rows.jsonl", rows), "e", "m", "voted")
     problems, samples = load_runs("e"), load_runs("e", samples=True)
-    assert list(problems.columns) == list(samples.columns.drop("sample"))
+    assert list(problems.columns.drop("repeats")) == list(
+        samples.columns.drop(["sample", "repeat"])
+    )
     assert (problems.waits.sum(), problems.useful_seconds.isna().all()) == (105, True)
     assert {"easy", "hard"} <= set(problems[next(c for c in problems if c.lower() == "level")])
     voted = samples[samples.condition == "voted"]

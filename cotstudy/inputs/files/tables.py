@@ -42,14 +42,18 @@ def read_rows(path: Path, header_names: Sequence[str], advice: str = "") -> list
     """
     check_file(path, limits.FILE_BYTES)
     try:
-        data_rows = filter(_holds_data, _rows_by_suffix(path, header_names))
-        rows = list(islice(data_rows, limits.ROWS + 1))
+        return filled_rows(_rows_by_suffix(path, header_names), str(path))
     except NoHeader as error:
         raise StudyError(f"{error}{advice}") from error
+
+
+def filled_rows(all_rows: Iterable[InputRow], source: str) -> list[InputRow]:
+    """Return the rows that hold data, and raise an error if there are none or too many."""
+    rows = list(islice(filter(_holds_data, all_rows), limits.ROWS + 1))
     if len(rows) > limits.ROWS:
-        raise StudyError(f"{path} is over the limit of {limits.ROWS:,} rows.")
+        raise StudyError(f"{source} is over the limit of {limits.ROWS:,} rows.")
     if not rows:
-        raise StudyError(f"{path} has no rows.")
+        raise StudyError(f"{source} has no rows.")
     return rows
 
 

@@ -59,7 +59,7 @@ def read_log(rows: list[InputRow], layout: Layout) -> HarnessLog:
         _check_scorer_exists(samples, layout.score)
     problem_rows = [_problem_row(epochs, scorer, layout) for epochs in epochs_by_problem]
     result = _harness_result(epochs_by_problem, scorer) if scorer else None
-    return HarnessLog(problem_rows, layout, result, harness="Inspect")
+    return HarnessLog(problem_rows, layout, result, id_column="id")
 
 
 def _check_scorer_exists(samples: list[InputRow], scorer: str) -> None:
@@ -145,9 +145,6 @@ def _problem_row(epochs: list[InputRow], scorer: str | None, layout: Layout) -> 
     first = epochs[0]
     names = ("id", "input", "target", "choices")
     cells = {name: first.cells[name] for name in names if first.cells.get(name) is not None}
-    match cells.get("input"):
-        case [*_, last_message]:  # The input is a conversation, which ends with the question.
-            cells["input"] = visible_text(last_message)
     for name, value in _mapping(first.cells.get("metadata")).items():
         cells[f"metadata.{column_name(name)}"] = value
     responses = [_as_api_response(sample, scorer) for sample in epochs]
@@ -198,14 +195,19 @@ def _scored_message(choice: Fields, output: Fields) -> Fields:
     """Return the choice's message, with the text that Inspect scored as its content.
 
     An agent submits its answer in a tool call, so its message lacks the answer. Inspect keeps the
-    scored text in `output["completion"]`, which then replaces all the content but the thinking.
+    scored text in `output["completion"]`, which then replaces the call, and all the content but the
+    thinking. A message with any other tool call stays as it is, since that call is the reply.
     """
     message = _mapping(choice["message"])
     content = message.get("content") or ""
-    if (message.get("tool_calls") or not content) and output.get("completion"):
-        thinking = [part for part in _mappings(content) if part.get("type") == "reasoning"]
-        content = [*thinking, {"type": "text", "text": output["completion"]}]
-    return message | {"content": content}
+    completion = output.get("completion")
+    # By default, the completion is just the message's text, with its parts on separate lines.
+    is_own_text = "".join(str(completion).split()) == "".join(visible_text(content).split())
+    if not completion or is_own_text or (content and not message.get("tool_calls")):
+        return message | {"content": content}
+    thinking = [part for part in _mappings(content) if part.get("type") == "reasoning"]
+    submitted_content = [*thinking, {"type": "text", "text": completion}]
+    return message | {"content": submitted_content, "tool_calls": None}
 
 
 def _solver_calls(sample: InputRow) -> list[Fields]:

@@ -77,10 +77,10 @@ def read_log(rows: list[InputRow], layout: Layout) -> HarnessLog:
         problem_rows.append(InputRow(sample.place, cells))
 
     if not grades:
-        return HarnessLog(problem_rows, layout, harness="lm-eval")
+        return HarnessLog(problem_rows, layout, id_column="doc_id")
     no_answer_count = sum(not grade.found_answer for grade in grades.values())
     result = HarnessResult("lm-eval", scorer, _accuracy(grades), unread=no_answer_count)
-    return HarnessLog(problem_rows, layout, result, harness="lm-eval")
+    return HarnessLog(problem_rows, layout, result, id_column="doc_id")
 
 
 def _document(sample: InputRow) -> dict[str, Any]:

@@ -24,4 +24,8 @@ class HarnessLog:
     rows: list[InputRow]
     layout: Layout
     result: HarnessResult | None = None  # None unless a harness scored the replies right or wrong
-    harness: str = ""  # such as "Inspect". It is empty for a file that is no harness's log.
+    id_column: str | None = None  # This has the harness's own ids. It is None for a plain file.
+
+    @property
+    def is_from_harness(self) -> bool:
+        return self.id_column is not None

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
@@ -34,6 +34,8 @@ EngineName = Literal["fast", "reference"]
 DeviceName = Literal["cpu", "cuda", "mps"]
 WeightsName = Literal["float32", "float16", "bfloat16"]
 DtypeName = Literal[WeightsName, "int8"]
+SamplingSource = Literal["publisher", "server"]
+AfterBudget = Literal["reply", "answer"]  # The model replies freely, or must answer at once.
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Verbatim = Annotated[str, StringConstraints(strip_whitespace=False, max_length=20_000)]
 ANSWER_PHRASE = "The answer is {answer}."
@@ -220,7 +222,10 @@ class ProblemSet(Section, extra="allow"):
 
 
 class Decoding(Section):
-    """How a reply's tokens are chosen, and where it stops. The default is greedy."""
+    """How a reply's tokens are chosen, and where it stops.
+
+    The default is greedy. For a model that can think, `Condition.for_model` replaces that default.
+    """
 
     max_new_tokens: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
     temperature: Annotated[float, Field(ge=0)] = 0.0
@@ -228,6 +233,11 @@ class Decoding(Section):
     top_p: Annotated[float, Field(gt=0, le=1)] = 1.0
     seed: NonNegativeInt = 0
     stop: OneOrMore[Annotated[Verbatim, Field(min_length=1)]] = ()
+
+    @property
+    def sets_temperature(self) -> bool:
+        """Whether a temperature was given, even one of 0, and not left to the default."""
+        return "temperature" in self.model_fields_set
 
 
 class Wording(Section):
@@ -339,6 +349,20 @@ class Sweep:
 
 
 @dataclass(frozen=True)
+class ModelFacts:
+    """The facts about a chat model that decide what a condition's defaults mean for it."""
+
+    can_think: bool = False
+    # This is who says how to sample the model where the file does not. With None, it is greedy.
+    sampled_by: SamplingSource | None = None
+    # These three are the publisher's values, from a local model's generation_config.json.
+    temperature: float = 0.0
+    top_k: int = 0
+    top_p: float = 1.0
+    enforces_budget: bool = False  # Its server takes no prefill, but has a budget of its own.
+
+
+@dataclass(frozen=True)
 class Condition:
     """One way of asking the problems: its prompt, decoding and method, with all paths resolved."""
 
@@ -355,10 +379,65 @@ class Condition:
     plugin: Traits | None = None
     hint: Hinting | None = None
     budget: int | None = None  # tokens of thinking, or of the chain
+    # A run that was stored without this field forced the answer, so that must stay its default.
+    after_budget: AfterBudget = "answer"
+    budget_message: str = ""  # written at the cut, before the tag that closes the thinking
     # Conditions that differ only in budget cut one shared chain, which is generated up to the
     # largest of their budgets. This is None if one of them has no budget, and needs it whole.
     largest_budget: int | None = None
     repeats: int = 1  # how many times each problem is asked
+    model_facts: ModelFacts | None = None  # None unless `for_model` has adapted it to a model
+    sampled_by: SamplingSource | None = None  # who chose the sampling, if the file did not
+
+    @property
+    def depends_on_model(self) -> bool:
+        """Whether a file's condition asks something else of a model that can think."""
+        return not self.decoding.sets_temperature or self.budget is not None
+
+    def for_model(self, facts: ModelFacts) -> "Condition":
+        """Return a file's condition as it is asked of one model, with that model's sampling.
+
+        If the file sets a temperature, the file alone decides the sampling. Otherwise the model's
+        values are used, except for a `top_k` or `top_p` that the file sets.
+        """
+        if self.decoding.sets_temperature or facts.sampled_by is None:
+            return replace(self, model_facts=facts)
+        defaults = {"temperature": facts.temperature, "top_k": facts.top_k, "top_p": facts.top_p}
+        decoding = Decoding(**defaults | self.decoding.model_dump(exclude_unset=True))
+        return replace(self, decoding=decoding, model_facts=facts, sampled_by=facts.sampled_by)
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether its tokens are drawn at random, and not greedily."""
+        return bool(self.decoding.temperature) or self.sampled_by == "server"
+
+    @property
+    def expects_thinking(self) -> bool:
+        """Whether thinking is switched on, or is left to a model that is known to think."""
+        if self.wording.thinking is not None:
+            return bool(self.wording.thinking)
+        return self.model_facts is not None and self.model_facts.can_think
+
+    @property
+    def leaves_budget_to_server(self) -> bool:
+        """Whether it has a budget that the model's server enforces, so that we cut nothing."""
+        facts = self.model_facts
+        return self.budget is not None and facts is not None and facts.enforces_budget
+
+    @property
+    def forces_answer(self) -> bool:
+        """Whether it has a budget after which the model must answer at once.
+
+        That is so under `then: answer`, and for a model that has no thinking to close.
+        """
+        if self.budget is None or self.leaves_budget_to_server:
+            return False
+        return self.after_budget == "answer" or not self.expects_thinking
+
+    @property
+    def answers_at_once(self) -> bool:
+        """Whether the model must give a bare answer, with no chain at all before it."""
+        return self.budget == 0 and self.forces_answer
 
     @property
     def sets_amount_of_thinking(self) -> bool:

@@ -4,11 +4,12 @@ models: [{name: HuggingFaceTB/SmolLM3-3B, chat_template: true}]
 problems:
   - {source: gsm8k, sample: 200, seed: 2022}
 # A longer reply would run almost alone, for ten minutes more.
-decoding: {max_new_tokens: 4096}
+# The published figures are of greedy replies. Without a temperature, SmolLM3 is sampled.
+decoding: {max_new_tokens: 4096, temperature: 0}
 conditions:
   unlimited: {exemplars: none, thinking: true}
-  bare: {exemplars: none, thinking: true, budget: 0}
-  budget: {exemplars: none, thinking: true, sweep: {budget: [128, 256, 512]}}
+  bare: {exemplars: none, thinking: true, budget: {tokens: 0, then: answer}}
+  budget: {exemplars: none, thinking: true, budget: {then: answer}, sweep: {budget: [128, 256, 512]}}
   thinking-off: {exemplars: none, thinking: false}
 predictions:
   - {claim: Thinking beats a bare answer., measure: accuracy, condition: bare, below: unlimited}

@@ -11,7 +11,7 @@ from helpers import write
 from cotstudy.engines.server.backend import ServerBackend
 from cotstudy.experiment.load import load_experiment
 from cotstudy.records import Request
-from cotstudy.runner.plan import plan_models
+from cotstudy.runner.planning import plan_models
 from cotstudy.settings import Options
 from cotstudy.tasks.sets import load_problems
 

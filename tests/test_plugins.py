@@ -16,7 +16,7 @@ from cotstudy.experiment.load import load_experiment
 from cotstudy.methods.declare import METHODS
 from cotstudy.methods.lookup import traits_of
 from cotstudy.records import Generation
-from cotstudy.runner.plan import plan_models
+from cotstudy.runner.planning import plan_models
 from cotstudy.runner.preview import preview
 from cotstudy.scoring.attempt import attempts_in
 from cotstudy.settings import Exemplar, Options

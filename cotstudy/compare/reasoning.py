@@ -28,10 +28,10 @@ def settings_ask_for_chain(condition: Condition) -> bool:
 def asks_for_direct_answer(condition: Condition) -> bool:
     """Tell whether a condition's settings call for the answer with no chain before it.
 
-    They do with a thinking budget of 0, or with few-shot exemplars and nothing that asks for a
-    chain.
+    They do with a budget of 0 that forces the answer, or with few-shot exemplars and nothing that
+    asks for a chain.
     """
-    return condition.budget == 0 or (
+    return condition.answers_at_once or (
         bool(condition.exemplars) and not settings_ask_for_chain(condition)
     )
 
@@ -77,6 +77,7 @@ def _confounding_settings(condition: Condition) -> tuple[object, ...]:
         condition.hint,
         traits_of(condition).replies,  # the number of samples that vote
         condition.decoding.temperature,
+        condition.is_sampled,  # A server may sample by its own temperature.
     )
 
 

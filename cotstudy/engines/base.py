@@ -1,6 +1,6 @@
 """The interface of every engine, and of the backend that starts it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
@@ -83,6 +83,13 @@ class Backend(Protocol):
     @property
     def longest_reply(self) -> int | None:
         """The most tokens that a flexible limit may allow, whatever the prompt."""
+
+    @property
+    def publisher_sampling(self) -> Mapping[str, float]:
+        """The `temperature`, `top_k` and `top_p` that the model's files advise, if any."""
+
+    def can_think(self, requests: Sequence[Request]) -> bool:
+        """Tell whether this chat model can think. `requests` show how it is to be asked."""
 
     def open_thinking_tag(self, request: Request) -> str:
         """Return the thinking tag that the chat template leaves open, or "" if it leaves none."""

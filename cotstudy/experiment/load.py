@@ -13,11 +13,11 @@ from cotstudy.experiment.derive import resolve_exemplars
 from cotstudy.experiment.locate import locate
 from cotstudy.experiment.public import public_swept_name
 from cotstudy.experiment.resolved import Experiment, local_model_name
-from cotstudy.experiment.schema import ConditionEntry, ExperimentFile, Prediction
+from cotstudy.experiment.schema import Budget, ConditionEntry, ExperimentFile, Prediction
 from cotstudy.inputs.files.text import check_file
 from cotstudy.inputs.files.yamlfile import read_yaml
 from cotstudy.methods.budget import METHODS_WITH_BUDGET
-from cotstudy.methods.declare import METHODS
+from cotstudy.methods.declare import GREEDY_SAMPLES, METHODS
 from cotstudy.methods.sameness import with_largest_budgets
 from cotstudy.plugins import blaming_plugins, use_plugins
 from cotstudy.prompts.needs import problem_needs
@@ -348,9 +348,16 @@ def _resolved_condition(
         variant=entry.variant,
         sweep=entry.sweep,
         hint=entry.hint,
-        budget=entry.budget,
+        **_budget_fields(entry.budget),
         repeats=entry.repeats or file.repeats,
     )
+
+
+def _budget_fields(budget: Budget | None) -> dict[str, Any]:
+    """Return the fields of a `Condition` that an entry's `budget` sets."""
+    if budget is None:
+        return {}
+    return {"budget": budget.tokens, "after_budget": budget.then, "budget_message": budget.message}
 
 
 def _checked_method(entry: ConditionEntry, decoding: Decoding) -> tuple[Method, Traits]:
@@ -366,9 +373,10 @@ def _checked_method(entry: ConditionEntry, decoding: Decoding) -> tuple[Method, 
     if not 1 <= replies_per_problem <= limits.SAMPLES:
         option_name = definition.replies  # the option that sets that number, such as "samples"
         raise StudyError(f"'{option_name}' must be from 1 to {limits.SAMPLES}.")
-    needs_sampling = replies_per_problem > 1 or "sampling" in definition.needs
-    if needs_sampling and not decoding.temperature:
-        raise StudyError("every greedy sample is the same. Set decoding.temperature above 0.")
+    # Without a temperature, the model decides whether replies are sampled, so its plan checks this.
+    is_set_to_greedy = decoding.sets_temperature and not decoding.temperature
+    if is_set_to_greedy and definition.needs_sampling(method):
+        raise StudyError(GREEDY_SAMPLES)
     if "steps" in definition.needs and entry.style not in ("chain", "equations"):
         raise StudyError(f"'{method.name}' needs the style 'chain' or 'equations'.")
     if entry.budget is not None and method.name not in METHODS_WITH_BUDGET:

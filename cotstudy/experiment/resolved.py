@@ -28,7 +28,16 @@ from cotstudy.inputs.layout import ProblemNeeds
 from cotstudy.places import study_folder, study_relative_name
 from cotstudy.plugins import code_digest
 from cotstudy.scoring.cost import Prices
-from cotstudy.settings import FILE_SUFFIXES, Condition, Judge, Model, Price, ProblemSet, Selection
+from cotstudy.settings import (
+    FILE_SUFFIXES,
+    Condition,
+    Judge,
+    Model,
+    ModelFacts,
+    Price,
+    ProblemSet,
+    Selection,
+)
 from cotstudy.tasks.declare import TASKS
 from cotstudy.tasks.sets import LoadedProblems, load_problems
 
@@ -130,6 +139,7 @@ class Experiment:
     predictions: tuple[Prediction, ...]
     # This covers all the file's conditions, so that `--condition` changes no problem's id.
     problem_needs: ProblemNeeds
+    unselected_conditions: tuple[Condition, ...] = ()  # the file's that `--condition` left out
 
     def load_problems(self) -> LoadedProblems:
         """Load the problems of all the sets. A file that only judges imports has none."""
@@ -178,9 +188,21 @@ class Experiment:
             self,
             models=models,
             conditions=conditions,
+            unselected_conditions=tuple(
+                condition for name, condition in self.conditions.items() if name not in conditions
+            ),
             problems=problems,
             engine=selection.engine or self.engine,
         )
+
+    def for_model(self, facts: ModelFacts | None) -> "Experiment":
+        """Return the experiment with each condition adapted to one model, if it has any facts."""
+        if facts is None:
+            return self
+        conditions = {
+            name: condition.for_model(facts) for name, condition in self.conditions.items()
+        }
+        return replace(self, conditions=conditions)
 
     def model_named(self, name: str) -> Model:
         """Return the model that `--model` names: one of the file's, or any Hub id or folder."""

@@ -21,6 +21,7 @@ from cotstudy.inputs.files.yamlfile import with_json_types
 from cotstudy.prompts.styles import STYLES
 from cotstudy.reader import parse_number
 from cotstudy.settings import (
+    AfterBudget,
     Decoding,
     EngineName,
     Hinting,
@@ -33,13 +34,14 @@ from cotstudy.settings import (
     RepeatCount,
     Section,
     Sweep,
+    Verbatim,
     Wording,
     one_of,
 )
 
 DEFAULT_MARGIN = 0.05
 # A bare text in one of these sections stands for this key: `method: vote` is `{name: vote}`.
-SHORTHANDS = {"exemplars": "from", "method": "name", "hint": "say"}
+SHORTHANDS = {"exemplars": "from", "method": "name", "hint": "say", "budget": "tokens"}
 SHORT_VALUE = r"[\w.-]{1,30}"  # a swept value that can be part of a name, such as "0.7"
 # A condition's `request` cannot set these fields. Each has the advice that the error gives.
 RESERVED_REQUEST_FIELDS = {
@@ -88,6 +90,15 @@ class Exemplars(Section):
     count: NonNegativeInt | None = None
 
 
+class Budget(Section):
+    """A condition's `budget`: how many tokens the model may think for, and what follows them."""
+
+    shorthand = "tokens"
+    tokens: NonNegativeInt
+    message: Verbatim = ""
+    then: Annotated[str, one_of(get_args(AfterBudget))] = "reply"
+
+
 class ConditionEntry(Wording):
     """A condition as a file writes it. `load.py` resolves it to a `Condition`."""
 
@@ -97,7 +108,7 @@ class ConditionEntry(Wording):
     decoding: Decoding = Decoding.model_construct()
     variant: Name | None = None
     hint: Hinting | None = None
-    budget: NonNegativeInt | None = None
+    budget: Budget | None = None
     repeats: RepeatCount | None = None  # by default, the experiment's
     sweep: InstanceOf[Sweep] | None = None  # `_expand_sweep` makes it from the file's mapping.
 
@@ -214,6 +225,8 @@ def _expand_sweep(name: str, entry: Any) -> Iterator[tuple[str, Any]]:
     # Our keys may be in any case. Those under `request.` go to a server, and must keep theirs.
     if not key.startswith("request."):
         key = key.lower()
+    if key == "budget.tokens":  # Both spellings are one sweep to a report.
+        key = "budget"
     values_fit_names = all(re.fullmatch(SHORT_VALUE, value) for value in values)
     for number, value in enumerate(values, start=1):
         public_value = str(public_swept_value(key, value))  # An API key becomes its fingerprint.
@@ -234,6 +247,8 @@ def _is_valid_sweep(sweep: Any) -> bool:
 
 def _with_value(entry: dict[str, Any], dotted_key: str, value: str) -> dict[str, Any]:
     """Return a copy of a condition's entry with a key set, such as "style" or "decoding.seed"."""
+    if dotted_key == "budget":  # The entry's own `budget` may have a `message` or `then` to keep.
+        dotted_key = "budget.tokens"
     outer_key, _, inner_key = dotted_key.partition(".")
     if not inner_key:
         return entry | {outer_key: value}

@@ -16,15 +16,34 @@ def nested_settings(condition: Condition) -> dict[str, Any]:
     settings = {
         "exemplars": [asdict(exemplar) for exemplar in condition.exemplars],
         "style": condition.style,
-        "decoding": condition.decoding.model_dump(mode="json"),
+        "decoding": _decoding_settings(condition),
         "method": without_defaults(condition.method),
         **without_defaults(condition.wording),
         "variant": condition.variant,
         "hint": without_defaults(condition.hint) if condition.hint else None,
-        "budget": condition.budget,
+        "budget": _budget_settings(condition),
         "repeats": condition.repeats if condition.repeats > 1 else None,
     }
     return {key: value for key, value in settings.items() if value is not None}
+
+
+def _decoding_settings(condition: Condition) -> dict[str, Any]:
+    """Return a condition's `decoding` section, without the values that its server chooses."""
+    settings = condition.decoding.model_dump(mode="json")
+    if condition.sampled_by != "server":
+        return settings
+    server_keys = {"temperature", "top_k", "top_p"} - without_defaults(condition.decoding).keys()
+    return {key: value for key, value in settings.items() if key not in server_keys}
+
+
+def _budget_settings(condition: Condition) -> dict[str, Any] | None:
+    """Return a condition's `budget` section, or None if it has no budget."""
+    if condition.budget is None:
+        return None
+    settings = {"tokens": condition.budget, "then": condition.after_budget}
+    if condition.budget_message:
+        settings["message"] = condition.budget_message
+    return settings
 
 
 def flat_settings(condition: Condition) -> dict[str, Any]:
@@ -35,6 +54,13 @@ def flat_settings(condition: Condition) -> dict[str, Any]:
     settings["method"] = condition.method.name
     if condition.hint:
         settings["hint"] = condition.hint.say
+    if budget := settings.pop("budget", None):
+        settings["budget"] = budget.pop("tokens")
+        settings |= {f"budget/{key}": value for key, value in budget.items()}
+    if condition.leaves_budget_to_server:
+        settings["budget/enforced_by"] = "server"
+    if condition.sampled_by:
+        settings["sampled_by"] = condition.sampled_by
     return settings | decoding
 
 

@@ -1,27 +1,25 @@
-"""A condition's `budget`: ends the thinking after so many tokens, and then forces an answer.
+"""A condition's `budget`: ends the thinking after so many tokens, and has the model finish.
 
-This follows Muennighoff et al. (2025). The model writes a longer chain, which is cut afterwards, so
-conditions that differ only in their budget share one generation. A *chunk* is a piece of text that
-arrived at once: one token from a local model, but perhaps several from a server.
+By default the thinking is closed and the model replies freely, as under llama.cpp's and vLLM's own
+budgets. With `then: answer`, or without thinking to close, the model is made to answer at once, as
+in Muennighoff et al. (2025). Either way the model writes a longer chain, which cuts.py cuts
+afterwards, so conditions that differ only in their budget share one generation.
 """
 
-from bisect import bisect_left, bisect_right
 from dataclasses import replace
 from functools import cache, wraps
 from statistics import fmean
 from typing import Any
 
-from cotstudy.errors import StudyError
+from cotstudy.methods.cuts import TAG_ALLOWANCE_TOKENS, cut_chain, cut_thinking, has_thinking
 from cotstudy.methods.declare import MethodDefinition
 from cotstudy.methods.draft import Draft, Passes
 from cotstudy.prompts.prompt import answer_lead
 from cotstudy.records import Segment
 from cotstudy.settings import ANSWER_PHRASE
-from cotstudy.thinking import opening_tag_end, thought_length
 
 METHODS_WITH_BUDGET = ("once", "vote")  # Any other method handles the chain in its own way.
 FORCED_ANSWER_TOKENS = 32  # enough for a formula
-TAG_ALLOWANCE_TOKENS = 16  # the tokens that are allowed beyond a budget, for the thinking's tags
 
 
 @cache
@@ -47,7 +45,7 @@ def with_budget(method: MethodDefinition) -> MethodDefinition:
 
 
 def _ask_with_budget(start: Draft) -> Passes:
-    """Generate a chain, and if it exceeds the condition's budget, cut it and force an answer.
+    """Generate a chain, and if it exceeds the condition's budget, cut it and finish the reply.
 
     Conditions with budgets of 100 and 400 tokens send the same first request, and each cuts that
     one long chain at its own budget. The tokens past the cut would not be generated in real use, so
@@ -68,166 +66,98 @@ def _ask_with_budget(start: Draft) -> Passes:
     for token_limit in token_limits:
         # With `cuts_off`, a reply that reaches the limit gets the stop reason "length".
         reply = yield start.continued(tokens=token_limit, cuts_off=True, measurement=True)
-        if cut_chain := _cut_to_budget(reply, condition.budget):
-            return (yield from _force_answer(start.add(cut_chain)))
+        is_thinking_model = condition.expects_thinking or has_thinking(reply)
+        if condition.after_budget == "reply" and is_thinking_model:
+            if thinking := cut_thinking(reply, condition.budget, condition.budget_message):
+                return (yield from _reply_freely(start.add(thinking)))
+        elif chain := cut_chain(reply, condition.budget):
+            return (yield from _force_answer(start.add(chain, condition.budget_message)))
         if reply.last.stop_reason != "length":
             break
     return reply
 
 
-def _cut_to_budget(reply: Draft, budget: int) -> Segment | None:
-    """Return what the model wrote, cut after the last chunk that is within `budget` tokens.
+def _reply_freely(cut_reply: Draft) -> Passes:
+    """Close the thinking that a budget has cut, and let the model write the rest of its reply.
 
-    Return None if the budget does not apply: the chain ended within it, or the limit on tokens cut
-    the chain off sooner. A chain that ended in a loop is cut even then, as it would have gone on.
-
-    Raise a `StudyError` if a server's chunks are too large to cut near the budget.
+    Like llama.cpp and vLLM, this writes the budget's message and the closing tag, with no line
+    break before or after them.
     """
-    chain = reply.last
-    cumulative_tokens = _cumulative_token_counts(chain)
-    # A chunk is what arrived at once: one token, or perhaps several from a server.
-    chunks_in_budget = bisect_right(cumulative_tokens, budget)
-    # Even a budget of 0 keeps the opening tag, so that the thinking can be closed.
-    chunk_count = max(_chunks_in_opening_tag(chain), chunks_in_budget)
-    token_ends = (chain.token_ends or [])[:chunk_count]
-    cut_text = chain.text[: max(token_ends, default=0)]
-    token_count = cumulative_tokens[chunk_count - 1] if chunk_count else 0
-
-    chain_end = _chain_end(reply)
-    ends_within_budget = chain_end is not None and chain_end <= len(cut_text)
-    keeps_every_chunk = chunk_count == len(cumulative_tokens)
-    _check_cut_is_near_budget(
-        token_count, budget, may_fall_short=ends_within_budget or keeps_every_chunk
-    )
-    is_cut_off_sooner = keeps_every_chunk and token_count < budget
-    if ends_within_budget or (is_cut_off_sooner and not _ends_in_a_loop(reply)):
-        return None
-    return replace(
-        chain,
-        text=cut_text,
-        token_ends=token_ends,
-        token_seconds=(chain.token_seconds or [])[:chunk_count],
-        tokens=token_count if chain.tokens else chain.tokens,  # Only a server reports a count.
-        billed_tokens=None,
-        stop_reason="budget",
-    )
+    ending = cut_reply.prompt.condition.budget_message + cut_reply.missing_closing_tag
+    if cut_reply.request.stop:
+        # A model begins its reply with a blank line, at which a stop string could end it.
+        ending += "\n\n"
+    closed_reply = cut_reply.add(ending)
+    finished = yield closed_reply.continued(tokens=_tokens_left(cut_reply), cuts_off=True)
+    # Under a server's own budget, the whole reply is one request.
+    return closed_reply.add(_without_cost_of_rereading(finished.last, cut_reply))
 
 
-def _check_cut_is_near_budget(token_count: int, budget: int, may_fall_short: bool) -> None:
-    """Refuse a cut that misses its budget widely, because a server's chunks are too large.
-
-    With `may_fall_short`, the chain has no more tokens to keep, so only an excess is a miss.
-    """
-    excess = token_count - budget
-    miss = excess if may_fall_short else abs(excess)
-    tolerance = max(TAG_ALLOWANCE_TOKENS, budget / 10)  # 10%, or more for a small budget
-    if miss > tolerance:
-        raise StudyError(
-            f"A budget of {budget} cannot be kept: the server sends too many tokens in one chunk."
-        )
+def _tokens_left(cut_reply: Draft) -> int:
+    """Return the token limit for the rest of a reply: the condition's, less the thinking so far."""
+    request = cut_reply.request
+    if request.flexible_limit and cut_reply.last.served:
+        return request.max_new_tokens  # Nobody chose this limit, and the server's may lower it.
+    return max(0, request.max_new_tokens - _token_count(cut_reply.last))
 
 
-def _chunks_in_opening_tag(chain: Segment) -> int:
-    """Count the streamed chunks that it took to write `<think>` or the like, or 0 if none did."""
-    tag_end = opening_tag_end(chain.text)
-    if tag_end is None:
-        return 0
-    # `token_ends` has the character offset at which each chunk ends.
-    index_of_last_chunk = bisect_left(chain.token_ends or (), tag_end)
-    return index_of_last_chunk + 1
-
-
-def _cumulative_token_counts(chain: Segment) -> list[int]:
-    """Estimate, for each chunk, how many tokens the model had written by its end.
-
-    A chunk is a piece of text that arrived at once, and counts as one token. If a server counted
-    more tokens than it sent chunks, the rest are spread evenly over the text's characters. Raise a
-    `StudyError` if the server hides or summarises the thinking.
-    """
-    if chain.thinking_form != "real":
-        raise StudyError("A budget cannot be kept: the server does not show the model's thinking.")
-    chunk_ends = chain.token_ends or []  # the character offset at which each chunk ends
-    extra_tokens = max(0, (chain.tokens or 0) - len(chunk_ends))
-    extra_tokens_per_character = extra_tokens / max(1, len(chain.text))
-    return [
-        chunk_count + round(extra_tokens_per_character * chunk_end)
-        for chunk_count, chunk_end in enumerate(chunk_ends, start=1)
-    ]
-
-
-def _chain_end(reply: Draft) -> int | None:
-    """Return the character offset in the last segment's text at which the model's chain ends.
-
-    The chain ends with the thinking, if that is closed and not empty. Otherwise it ends with the
-    segment. Return None if the chain has no end, because the limit on tokens cut it off.
-    """
-    segment_start = len(reply.text) - len(reply.last.text)
-    block = reply.thinking_block
-    if block and block.is_closed:
-        thought_end = thought_length(reply.text[segment_start : block.end])
-        if thought_end is not None:  # It is None for empty thinking, as in "<think></think>".
-            return thought_end
-    return None if reply.last.stop_reason == "length" else len(reply.last.text)
-
-
-def _ends_in_a_loop(reply: Draft) -> bool:
-    """Tell whether a reply repeats itself up to its very end.
-
-    An engine stops a long loop early, but the loop would have gone on to any budget.
-    """
-    return any(loop.end >= len(reply.text.rstrip()) for loop in reply.chain.loops)
-
-
-def _force_answer(cut_chain: Draft) -> Passes:
+def _force_answer(cut_reply: Draft) -> Passes:
     """Close any open thinking, write the answer phrase, and have the model finish that line.
 
     The model is given only one line, or it would go on reasoning outside its thinking. If it ends
     that line without a letter or digit, it is asked once more, on a new line.
     """
-    lead = f"\n{answer_lead(cut_chain.phrase)}"
-    if cut_chain.phrase == ANSWER_PHRASE and (cut_chain.prompt.chat or cut_chain.is_thinking):
+    lead = f"\n{answer_lead(cut_reply.phrase)}"
+    if cut_reply.phrase == ANSWER_PHRASE and (cut_reply.prompt.chat or cut_reply.is_thinking):
         # Without this, a chat model often writes "The answer is calculated as follows".
         lead += " \\boxed{"
-    before_answer = cut_chain.add(cut_chain.with_closing_tag_if_open(lead))
+    before_answer = cut_reply.add(cut_reply.with_closing_tag_if_open(lead))
     answered = yield before_answer.continued(tokens=FORCED_ANSWER_TOKENS, stop="\n")
-    reply = before_answer.add(_as_in_deployment(answered.last, cut_chain))
+    reply = before_answer.add(_as_forced_answer(answered.last, cut_reply))
 
     has_letter_or_digit = any(character.isalnum() for character in reply.last.text)
     if reply.last.stop_reason == "stop" and not has_letter_or_digit:
         before_answer = reply.add("\n")  # The answer is on the next line, after "The answer is:".
         answered = yield before_answer.continued(tokens=FORCED_ANSWER_TOKENS)
-        reply = before_answer.add(_as_in_deployment(answered.last, reply))
+        reply = before_answer.add(_as_forced_answer(answered.last, reply))
     return reply
 
 
-def _as_in_deployment(answer: Segment, reply_so_far: Draft) -> Segment:
+def _as_forced_answer(answer: Segment, reply_so_far: Draft) -> Segment:
     """Return a forced answer's segment with the stop reason and cost that real use would give.
 
-    An answer that used up its few tokens is recorded as finished, and not as cut off.
-
-    To force the answer, we send the prompt and the chain again. A deployed local model would have
-    them in its KV cache, so it is charged only for reading the words that we added. A server does
-    bill the whole prompt again, so its counts stay.
+    An answer that used up its few tokens is recorded as finished, and not as cut off. On a server,
+    forcing an answer takes a second request in real use too, so the server's counts stay.
     """
     if answer.stop_reason == "length" and answer.token_ends:
         answer = replace(answer, stop_reason="stop")
     is_from_server = bool(answer.served)
-    if is_from_server:
-        return answer
+    return answer if is_from_server else _without_cost_of_rereading(answer, reply_so_far)
 
+
+def _without_cost_of_rereading(continuation: Segment, reply_so_far: Draft) -> Segment:
+    """Charge the text after a cut for reading only the words that we added, such as "</think>".
+
+    To go on after a cut, we send the prompt and the chain again. A deployed model would still have
+    them in its KV cache.
+    """
     earlier_passes = [segment for segment in reply_so_far.segments if segment.generated]
-    all_passes = [*earlier_passes, answer]
+    all_passes = [*earlier_passes, continuation]
     added_tokens = None
     if all(segment.prompt_tokens for segment in all_passes):  # Older generations lack this count.
         cached_tokens = sum(
-            (segment.prompt_tokens or 0) + len(segment.token_ends or ())
-            for segment in earlier_passes
+            (segment.prompt_tokens or 0) + _token_count(segment) for segment in earlier_passes
         )
-        added_tokens = max(1, (answer.prompt_tokens or 0) - cached_tokens)
+        added_tokens = max(1, (continuation.prompt_tokens or 0) - cached_tokens)
 
     # To read a token takes no longer than to write one, which bounds the time for our words.
     token_seconds = [seconds for segment in all_passes for seconds in segment.token_seconds or ()]
     seconds_per_token = fmean(token_seconds) if token_seconds else 0.0
     most_seconds = seconds_per_token * (added_tokens or TAG_ALLOWANCE_TOKENS)
-    prompt_seconds = min(answer.prompt_seconds or 0, most_seconds)
-    return replace(answer, prompt_seconds=prompt_seconds, prompt_tokens=added_tokens)
+    prompt_seconds = min(continuation.prompt_seconds or 0, most_seconds)
+    return replace(continuation, prompt_seconds=prompt_seconds, prompt_tokens=added_tokens)
+
+
+def _token_count(segment: Segment) -> int:
+    """Return a generated segment's tokens: its server's count, or else those that we timed."""
+    return segment.tokens or len(segment.token_ends or ())

@@ -61,14 +61,11 @@ class PassAccount:
         )
         return segment
 
-    def finalize_costs(self, reply: Reply) -> Reply:
-        """Return a finished reply with its stop reasons corrected, and its discarded text's cost.
+    def with_method_limits(self, reply: Reply) -> Reply:
+        """Return the reply with the stop reason "method_limit" wherever its method set the limit.
 
-        A method may choose a low token limit for a pass (one call of the model). A segment that
-        stopped there gets the stop reason "method_limit", so that it is not taken as cut off.
-
-        A method may also discard text that the model generated. The cost of that text goes into the
-        reply's `side_passes`, unless the method declared the pass a measurement, which is free.
+        A method may choose a low token limit for one call of the model. A segment that stopped
+        there must not be taken as cut off.
         """
         numbers_at_method_limit = {
             completed_pass.segment.pass_number
@@ -80,8 +77,14 @@ class PassAccount:
             if segment.stop_reason == "length" and segment.pass_number in numbers_at_method_limit:
                 segment = replace(segment, stop_reason="method_limit")
             segments.append(segment)
+        return replace(reply, segments=segments)
 
-        segment_by_pass_number = {segment.pass_number: segment for segment in segments}
+    def with_discarded_costs(self, reply: Reply) -> Reply:
+        """Return the reply with the cost of the text that its method discarded, in `side_passes`.
+
+        A pass (one call of the model) that the method declared a measurement is free.
+        """
+        segment_by_pass_number = {segment.pass_number: segment for segment in reply.segments}
         side_passes = []
         for completed_pass in self._passes.values():
             if completed_pass.is_measurement:
@@ -91,7 +94,7 @@ class PassAccount:
                 used_chunks = len(used_part.token_ends or ()) if used_part else 0
                 thinking_chunks = max(0, completed_pass.count_thinking_chunks() - used_chunks)
                 side_passes.append(replace(discarded_part, thinking_chunks=thinking_chunks or None))
-        return replace(reply, segments=segments, side_passes=side_passes)
+        return replace(reply, side_passes=side_passes)
 
 
 def _charged_as_prompt(segment: Segment) -> Segment:

@@ -16,6 +16,7 @@ from cotstudy.settings import Method, Traits
 NEEDS = ("prefill", "scoring", "numbers", "steps", "sampling")
 # This limits one reply's passes, so that a method that never ends cannot spend without end.
 USUAL_MOST_PASSES = 32
+GREEDY_SAMPLES = "every greedy sample is the same. Set decoding.temperature above 0."
 OPTION_NAME = re.compile("[a-z][a-z0-9_]*")
 OPTION_PLACEHOLDER = re.compile(r"\{(?P<name>\w+)\}")  # such as {samples}, in a method's docstring
 
@@ -89,6 +90,10 @@ class MethodDefinition:
         if callable(self.most_passes):
             return self.most_passes(**self.options(configured))
         return self.most_passes
+
+    def needs_sampling(self, configured: Method) -> bool:
+        """Tell whether the method is pointless under greedy decoding, as a vote is."""
+        return "sampling" in self.needs or self.traits(configured).replies > 1
 
     def as_stored(self, configured: Method) -> Method:
         """Return this method's name and a condition's options for it, as a run stores them.

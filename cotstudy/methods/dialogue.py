@@ -104,7 +104,7 @@ def rehearse(prompt: Prompt, problem: Problem) -> list[Request]:
 def _made_up_generation(request: Request, condition: Condition, is_first: bool) -> Generation:
     """Make up a generation for a dry run, so that the method goes on to its later requests.
 
-    Under a budget, the text is too long, so that an answer is forced. Otherwise the first
+    Under a budget, the text is too long, so that it is cut. Otherwise the first
     generation stops at its request's pause, if there is one, so that the method steps in. Any other
     generation is a complete reply.
     """
@@ -119,7 +119,7 @@ def _made_up_generation(request: Request, condition: Condition, is_first: bool) 
         is_first_choice=True,
     )
     text = STAND_IN
-    if is_first and condition.wording.thinking:
+    if is_first and condition.expects_thinking:
         text, _ = open_thinking(STAND_IN)
 
     if condition.budget is not None:  # The chain must be too long for the budget.
@@ -135,13 +135,26 @@ def _made_up_generation(request: Request, condition: Condition, is_first: bool) 
 def _run_method(
     method: MethodDefinition, start: Draft, fit_to_context: FitToContext, pass_limit: int | None
 ) -> Dialogue:
+    """Run a method on one problem, and return its finished reply, charged for all its passes."""
+    account = PassAccount()
+    reply = yield from _relay_passes(method, start, fit_to_context, pass_limit, account)
+    return account.with_discarded_costs(account.with_method_limits(reply))
+
+
+def _relay_passes(
+    method: MethodDefinition,
+    start: Draft,
+    fit_to_context: FitToContext,
+    pass_limit: int | None,
+    account: PassAccount,
+) -> Dialogue:
     """Relay between a method's generator and the driver, and return the method's finished reply.
 
     The method yields passes (calls of the model). This yields their requests to the driver, is sent
     the generations, and sends the method its longer drafts. A pass that has no room in the context,
-    or that fails or is refused, may end the reply before the method does.
+    or that fails or is refused, may end the reply before the method does. Each pass is recorded in
+    `account`.
     """
-    account = PassAccount()
     pass_count = 0
     value_to_send: object = None
     with blaming_plugins():
@@ -150,7 +163,7 @@ def _run_method(
             try:
                 yielded_value = generator.send(value_to_send)
             except StopIteration as method_end:
-                return account.finalize_costs(_returned_reply(method_end.value, method))
+                return _returned_reply(method_end.value, method)
             passes = _checked_passes(yielded_value, generator)
 
             pass_count += _count_towards_limit(passes)
@@ -159,7 +172,7 @@ def _run_method(
 
             requests = [fit_to_context(method_pass.request) for method_pass in passes]
             if cut_off_draft := _draft_at_full_context(passes, requests):
-                return account.finalize_costs(cut_off_draft.finished())
+                return cut_off_draft.finished()
 
             generations = yield requests
             results = _record_passes(account, passes, requests, generations)
@@ -167,7 +180,7 @@ def _run_method(
             is_list = isinstance(yielded_value, list)
             # A method that asks for a list of passes can do without one that is refused.
             if failed_draft := _first_failed_draft(results, tolerate_refusal=is_list):
-                return account.finalize_costs(failed_draft.finished())
+                return failed_draft.finished()
             value_to_send = results if is_list else results[0]
 
 

@@ -109,7 +109,12 @@ class Draft:
     @property
     def is_thinking(self) -> bool:
         """Whether the thinking is open, so that the model's next words would be part of it."""
-        return bool(self._next_request().missing_mark)
+        return bool(self.missing_closing_tag)
+
+    @property
+    def missing_closing_tag(self) -> str:
+        """The tag that would close the open thinking, such as "</think>", or "" if none is open."""
+        return self._next_request().missing_mark
 
     @property
     def sentence_ends(self) -> list[int]:
@@ -157,7 +162,7 @@ class Draft:
 
     def with_closing_tag_if_open(self, words: str) -> str:
         """Return `words`, with the closing tag before them if the thinking is open."""
-        closing_tag = self._next_request().missing_mark
+        closing_tag = self.missing_closing_tag
         return f"\n{closing_tag}\n\n{words.lstrip()}" if closing_tag else words
 
     def follow_up(self, message: str) -> "Draft":

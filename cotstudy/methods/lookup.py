@@ -9,7 +9,9 @@ from cotstudy.settings import Condition, Traits
 def method_of(condition: Condition) -> MethodDefinition:
     """Return the method that a condition names, under the condition's budget if it has one."""
     method = METHODS[condition.method.name]
-    return method if condition.budget is None else with_budget(method)
+    if condition.budget is None or condition.leaves_budget_to_server:
+        return method
+    return with_budget(method)
 
 
 def traits_of(condition: Condition) -> Traits:

@@ -40,7 +40,8 @@ def _later_passes_key(condition: Condition) -> object:
     # Only a method that goes on from the model's text writes the answer phrase after it.
     resends_model_text = traits_of(condition).rereads
     phrase = condition.wording.answer_phrase if resends_model_text else None
-    return phrase, condition.method.model_dump(), condition.plugin, condition.budget
+    budget = (condition.budget, condition.after_budget, condition.budget_message)
+    return phrase, condition.method.model_dump(), condition.plugin, budget
 
 
 def with_largest_budgets(conditions: list[Condition]) -> Iterator[Condition]:

@@ -122,6 +122,10 @@ class Prompt:
         if self.chat and not decoding.max_new_tokens:
             # The user set no limit, so ours may be lowered to fit the model's context.
             request = self.fit_token_limit(replace(request, flexible_limit=True))
+        if self.condition.leaves_budget_to_server:
+            request = replace(request, thinking_budget=self.condition.budget)
+        if self.condition.sampled_by == "server":
+            return _with_server_sampling(request, decoding)
         return with_temperature(request, decoding, decoding.temperature)
 
     def with_leading_space(self, words: str) -> str:
@@ -284,6 +288,18 @@ def with_temperature(request: Request, decoding: Decoding, temperature: float) -
         top_k=sampling.top_k,
         top_p=sampling.top_p,
         seed=sampling.seed,
+        server_sampling=False,
+    )
+
+
+def _with_server_sampling(request: Request, decoding: Decoding) -> Request:
+    """Leave the sampling to the server, except for the condition's seed, `top_k` and `top_p`."""
+    return replace(
+        request,
+        server_sampling=True,
+        top_k=decoding.top_k,
+        top_p=decoding.top_p,
+        seed=decoding.seed,
     )
 
 

@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
@@ -65,13 +66,66 @@ def _describe_condition(study: Study, name: str) -> ConditionDescription:
         heading = "Chat messages" if is_chat else "Prompt"
         prompts[heading] = _diff_by_sentence(control_prompt, prompt)
 
-    condition_settings = _shown_settings(condition)
-    control_settings = _shown_settings(control)
+    condition_settings = _settings_by_model(study, name)
+    control_settings = _settings_by_model(
+        study, study.control if study.control in study.conditions else name
+    )
     settings = {
         key: (condition_settings.get(key, "none"), control_settings.get(key, "none"))
         for key in condition_settings | control_settings
     }
-    return ConditionDescription(" ".join(_setting_sentences(condition, control)), settings, prompts)
+    return ConditionDescription(_words_by_model(study, name, control), settings, prompts)
+
+
+def _as_asked_of_each_model(study: Study, name: str) -> dict[str, Condition]:
+    """Return a condition as each model's run recorded it, by the model's short name.
+
+    These may differ, since a model that can think has its own sampling. A condition that no run
+    recorded is returned once, as the study has it.
+    """
+    conditions = {
+        study.short_model_names[arm.model]: arm.run.settings.condition
+        for arm in study.arms
+        if arm.condition == name and arm.run.settings
+    }
+    return conditions or {"": study.conditions[name]}
+
+
+def _words_by_model(study: Study, name: str, control: Condition) -> str:
+    """Describe a condition in sentences. Those that hold for only some models name the models."""
+    conditions = _as_asked_of_each_model(study, name)
+    models_by_sentence = defaultdict(list)
+    for model, condition in conditions.items():
+        sentences = [
+            *_setting_sentences(condition, control),
+            *_repeat_sentences(study, name, model),
+        ]
+        for sentence in sentences:
+            models_by_sentence[sentence].append(model)
+    return " ".join(
+        sentence if len(models) == len(conditions) else f"{listed(models)}: {sentence}"
+        for sentence, models in models_by_sentence.items()
+    )
+
+
+def _repeat_sentences(study: Study, name: str, model: str) -> Iterator[str]:
+    """Say how often a model was really asked each problem under a condition, if more than once."""
+    for arm in study.arms:
+        if arm.condition == name and study.short_model_names[arm.model] == model:
+            repeats = arm.run.params.get("repeats", "1")  # MLflow stores it as text.
+            if repeats != "1":
+                yield f"Each problem is asked {repeats} times."
+
+
+def _settings_by_model(study: Study, name: str) -> dict[str, str]:
+    """Return a condition's settings as text. Where models differ in one, it lists each value."""
+    conditions = _as_asked_of_each_model(study, name)
+    model_settings = [_shown_settings(condition) for condition in conditions.values()]
+    keys = dict.fromkeys(key for settings in model_settings for key in settings)
+    return {
+        key: " or ".join(dict.fromkeys(settings.get(key, "none") for settings in model_settings))
+        for key in keys
+    }
 
 
 def _first_problem_of_both(study: Study, arm: Arm) -> tuple[Problem, Problem]:
@@ -137,8 +191,23 @@ def _thinking_sentences(condition: Condition) -> Iterator[str]:
     elif thinking is not None:
         yield f"Thinking is {'on' if thinking else 'off'}."
     if condition.budget is not None:
-        when = f"after {counted(condition.budget, 'token')}" if condition.budget else "at once"
+        yield from _budget_sentences(condition, condition.budget)
+
+
+def _budget_sentences(condition: Condition, budget: int) -> Iterator[str]:
+    """Say how a condition's budget of so many tokens ends the chain, and what follows."""
+    tokens = counted(budget, "token")
+    when = f"after {tokens}" if budget else "at once"
+    if condition.leaves_budget_to_server:
+        yield f"The server limits its thinking to {tokens}, so no other budget shares its chain."
+    elif condition.after_budget == "answer":
         yield f"It is made to answer {when}."
+    elif condition.expects_thinking:
+        yield f"Its thinking is closed {when}, and it then replies freely."
+    else:
+        yield f"It is made to answer {when}, unless it has thinking to close."
+    if condition.budget_message:
+        yield f"The cut is followed by {_quote_to_end_sentence(condition.budget_message)}"
 
 
 def _asking_sentences(condition: Condition) -> Iterator[str]:
@@ -151,8 +220,13 @@ def _asking_sentences(condition: Condition) -> Iterator[str]:
         yield description
     elif condition.plugin:
         yield f"It is asked by the method “{condition.method.name}”."
-    elif condition.decoding.temperature:
+    elif condition.decoding.temperature and not condition.sampled_by:
         yield f"The reply is sampled, with seed {condition.decoding.seed}."
+    if condition.sampled_by == "publisher":
+        temperature = condition.decoding.temperature
+        yield f"It is sampled as its publisher advises, at temperature {temperature:g}."
+    elif condition.sampled_by == "server":
+        yield "It is sampled by its server's defaults."
 
 
 def _compare_exemplars(condition: Condition, control: Condition) -> str:

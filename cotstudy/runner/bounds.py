@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterable, Sequence
 
 from cotstudy.engines.server.meter import max_prompt_tokens
-from cotstudy.methods.budget import FORCED_ANSWER_TOKENS, TAG_ALLOWANCE_TOKENS
+from cotstudy.methods.budget import FORCED_ANSWER_TOKENS
+from cotstudy.methods.cuts import TAG_ALLOWANCE_TOKENS
 from cotstudy.methods.dialogue import rehearse
 from cotstudy.records import Request
 from cotstudy.runner.plan import Plan
@@ -51,10 +52,8 @@ def _max_cost_of_later_passes(plan: Plan, price: Price) -> float | None:
     prompt_tokens = max(map(max_prompt_tokens, plan.driver.pending))
     token_limit = plan.first_request().max_new_tokens
 
-    if condition.budget is not None:
-        return _max_cost_of_forcing_answer(
-            plan, price, condition.budget, prompt_tokens, token_limit
-        )
+    if condition.budget is not None and not condition.leaves_budget_to_server:
+        return _max_cost_after_cut(plan, price, condition.budget, prompt_tokens, token_limit)
 
     pass_limit = plan.method.pass_limit(condition.method)
     if pass_limit is None:
@@ -79,23 +78,28 @@ def _max_cost_of_later_passes(plan: Plan, price: Price) -> float | None:
     )
 
 
-def _max_cost_of_forcing_answer(
+def _max_cost_after_cut(
     plan: Plan, price: Price, budget: int, prompt_tokens: int, token_limit: int
 ) -> float:
     """Return the most that one reply under a thinking budget may cost after its first call.
 
-    The thinking is cut after `budget` tokens, and the model is then made to answer. `price.of`
-    takes the tokens read and the tokens written.
+    The thinking is cut after `budget` tokens, and the model then replies or is made to answer.
+    `price.of` takes the tokens read and the tokens written.
     """
     # To save tokens, the first call may stop just past the largest budget that shares the reply.
     # If that proves too short, it is repeated with the full token limit.
     whole_chain_cost = 0.0
     if plan.condition.largest_budget is not None:
         whole_chain_cost = price.of(prompt_tokens, token_limit)
-    # Up to two short calls then force the answer. Each reads the prompt, the cut thinking, some
-    # tokens for its tags, and any answer so far.
-    tokens_read = prompt_tokens + budget + 2 * TAG_ALLOWANCE_TOKENS + FORCED_ANSWER_TOKENS
-    return whole_chain_cost + 2 * price.of(tokens_read, FORCED_ANSWER_TOKENS)
+    # A call after the cut reads the prompt, the cut thinking, the budget's message, some tokens
+    # for the tags, and any answer so far.
+    message_tokens = len(plan.condition.budget_message.encode())  # A token has at least one byte.
+    added_tokens = message_tokens + 2 * TAG_ALLOWANCE_TOKENS + FORCED_ANSWER_TOKENS
+    tokens_read = prompt_tokens + budget + added_tokens
+    forced_answer_cost = 2 * price.of(tokens_read, FORCED_ANSWER_TOKENS)  # It may take two calls.
+    if plan.condition.after_budget == "answer":
+        return whole_chain_cost + forced_answer_cost
+    return whole_chain_cost + max(forced_answer_cost, price.of(tokens_read, token_limit))
 
 
 def cost_bound_sentence(max_cost: float | None) -> str:

@@ -14,7 +14,7 @@ from functools import cache, cached_property
 from cotstudy.engines.base import Backend, Engine
 from cotstudy.errors import StudyError
 from cotstudy.experiment.resolved import Experiment
-from cotstudy.methods.declare import MethodDefinition
+from cotstudy.methods.declare import GREEDY_SAMPLES, MethodDefinition
 from cotstudy.methods.dialogue import is_sampled, rehearse, start_dialogues
 from cotstudy.methods.draft import ANSWER_TOKENS, Draft
 from cotstudy.methods.driver import DialogueDriver
@@ -22,12 +22,11 @@ from cotstudy.methods.lookup import method_of, traits_of
 from cotstudy.plugins import blaming_plugins
 from cotstudy.prompts.prompt import Prompt, request_as_text
 from cotstudy.records import Generation, Problem, Record, Request
-from cotstudy.runner.backends import open_backend
-from cotstudy.runner.design_warnings import design_warnings
-from cotstudy.settings import Condition, Model, Options
+from cotstudy.runner.model_facts import learn_model_facts
+from cotstudy.settings import Condition, Model
 from cotstudy.storage.file import run_name
 from cotstudy.storage.generations import GenerationCache
-from cotstudy.tasks.sets import LoadedProblems, with_variant_and_hint
+from cotstudy.tasks.sets import LoadedProblems
 from cotstudy.unopened import restore_opening_tags_in_run
 
 log = logging.getLogger(__name__)
@@ -73,10 +72,15 @@ class Plan:
     driver: DialogueDriver = field(init=False)  # `start_from_cache` sets this.
 
     def __post_init__(self) -> None:
-        """Look up the condition's method, and work out how many replies it takes."""
+        """Adapt the condition to the model, look up its method, and count the replies to make."""
+        self.example_problem = next(iter(self.loaded.problems), Problem(""))
+        if self.condition.model_facts is None:  # It comes alone, as a judge's condition does.
+            facts = learn_model_facts(
+                self.model, self.backend, [self.condition], self.example_problem
+            )
+            self.condition = self.condition.for_model(facts) if facts else self.condition
         self.name = run_name(self.model.title, self.condition.name)
         self.method = self.method_override or method_of(self.condition)
-        self.example_problem = next(iter(self.loaded.problems), Problem(""))
         traits = traits_of(self.condition)
         self.rereads_own_text = traits.rereads  # A later prompt includes what the model wrote.
         self.samples_per_repeat = traits.replies  # This is above 1 if several replies vote.
@@ -262,6 +266,8 @@ class Plan:
             )
         for need in self.method.needs:
             self._require_ability(need)
+        if self.method.needs_sampling(self.condition.method) and not self.condition.is_sampled:
+            raise StudyError(f"{self.name}: {GREEDY_SAMPLES}")
         self._check_budget()
         # A problem set counts as having known steps if any of its problems has a worked solution.
         sets_with_steps = {
@@ -274,10 +280,16 @@ class Plan:
             self._render_request(request)  # This raises an error if it cannot be sent.
 
     def _check_budget(self) -> None:
-        """Refuse a thinking budget that is larger than the reply's token limit."""
+        """Refuse a budget that exceeds the token limit, or asks more than its server can do."""
         budget = self.condition.budget
         if budget is None:
             return
+        needs_prefill = self.condition.budget_message or self.condition.after_budget == "answer"
+        if self.condition.leaves_budget_to_server and needs_prefill:
+            raise StudyError(
+                f"{self.name}: this server ends the thinking itself, so a budget cannot have a "
+                f"'message' or 'then: answer' there. Write budget: {budget}."
+            )
         limit = self.first_request().max_new_tokens
         if budget > limit:
             raise StudyError(
@@ -397,49 +409,4 @@ class Plan:
         return (
             f"{self.name}: {len(reasons)} of {self.reply_count} replies failed "
             f"({reasons[0]}). The rest are stored. {advice}"
-        )
-
-
-def plan_models(
-    experiment: Experiment, loaded: LoadedProblems, options: Options
-) -> tuple[list[list[Plan]], list[str]]:
-    """Plan and check every condition for every model, without loading any weights.
-
-    Return a list of plans for each usable model, and an error message for each other model.
-    """
-    for warning in design_warnings(experiment, loaded):
-        log.warning(f"{experiment.path}: {warning}")
-    conditions = experiment.conditions.values()
-    problems_by_condition = {
-        condition.name: with_variant_and_hint(loaded, condition.variant, condition.hint)
-        for condition in conditions
-    }
-    plans_by_model = []
-    failures = []
-    for model in experiment.models:
-        try:
-            backend = open_backend(experiment, model, options)
-            if backend.has_chat_template and not model.chat_template:
-                log.warning(f"{model.title} has a chat template, and is run without it. {USE_CHAT}")
-            plans = [
-                Plan(experiment, model, backend, condition, problems_by_condition[condition.name])
-                for condition in conditions
-            ]
-            for plan in plans:
-                plan.check()
-            _log_greedy_repeats(plans)
-            plans_by_model.append(plans)
-        except StudyError as error:
-            failures.append(str(error))
-    return plans_by_model, failures
-
-
-def _log_greedy_repeats(plans: list[Plan]) -> None:
-    """Tell the user which of one model's conditions have `repeats`, but are asked only once."""
-    names = [plan.condition.name for plan in plans if plan.repeats < plan.condition.repeats]
-    if names:
-        log.warning(
-            f"{plans[0].model.title} is greedy in {', '.join(names)}, so repeats would be "
-            "identical, and each problem is asked once. For repeats, set decoding.temperature "
-            "above 0."
         )

@@ -21,7 +21,8 @@ from cotstudy.runner.judge_preview import (
     judging_left,
 )
 from cotstudy.runner.judges import Judging, check_judges
-from cotstudy.runner.plan import Plan, engine_on_demand, plan_models
+from cotstudy.runner.plan import Plan, engine_on_demand
+from cotstudy.runner.planning import plan_models
 from cotstudy.settings import Options
 from cotstudy.stats.power import smallest_difference
 from cotstudy.storage.generations import GenerationCache, cache_path

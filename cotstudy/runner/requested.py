@@ -10,8 +10,9 @@ from cotstudy.errors import StudyError
 from cotstudy.experiment.resolved import Experiment, RunSettings
 from cotstudy.places import study_relative_name
 from cotstudy.runner.backends import open_backend
+from cotstudy.runner.planning import facts_in_experiment
 from cotstudy.runner.problem_order import slice_of_random_order
-from cotstudy.settings import Condition, Hinting, Model, Options, Selection
+from cotstudy.settings import Condition, Hinting, Model, ModelFacts, Options, Selection
 from cotstudy.storage.file import Run, details_hash, problems_hash
 from cotstudy.storage.local_models import model_folder_or_hub_id, revision_of
 from cotstudy.storage.owners import OURS
@@ -50,6 +51,7 @@ class RequestedRuns:
         self.loaded = all_problems.limited(selection.limit)
         self._all_problems = all_problems
         self._cached_problem_hashes = cache(self._hash_problems)
+        self._model_facts: dict[str, ModelFacts | None] = {}  # by the title of each opened model
         self._known_models = {
             model.title: known_before_opening(experiment, model, options)
             for model in self.selected.models
@@ -57,10 +59,39 @@ class RequestedRuns:
 
     def settings(self, model: Model, condition: str) -> RunSettings:
         """Return the settings that a run of this model and condition records as asked for."""
-        return self.experiment.run_settings(model, condition, self.selection)
+        experiment = self.experiment.for_model(self._model_facts.get(model.title))
+        return experiment.run_settings(model, condition, self.selection)
 
-    def note_opened_model(self, model: Model, params: Mapping[str, object]) -> None:
-        """Remember the revision, engine, device and precision that a model's backend reports."""
+    def open_models_lacking_facts(self) -> None:
+        """Open each model whose stored runs cannot be checked without knowing if it can think.
+
+        A run records that fact only if its condition depended on it then. It is recorded now, so
+        the model is opened for this purpose once. A model that cannot be opened keeps its runs.
+        """
+        titles = {run.model for run in self.run_writer.runs() if self._lacks_model_facts(run)}
+        for model in self.selected.models:
+            if model.title in titles and model.chat_template:
+                with suppress(StudyError):
+                    backend = open_backend(self.experiment, model, self.options)
+                    params = backend.params()  # This raises an error if its server is down.
+                    facts = facts_in_experiment(self.experiment, model, backend, self.loaded)
+                    self.note_opened_model(model, params, facts)
+
+    def _lacks_model_facts(self, run: Run) -> bool:
+        """Tell whether a current run lacks facts about its model on which its condition depends."""
+        if run.stale or run.settings is None or run.settings.condition.model_facts:
+            return False
+        todays_condition = self.experiment.conditions.get(run.condition)
+        return todays_condition is not None and todays_condition.depends_on_model
+
+    def note_opened_model(
+        self, model: Model, params: Mapping[str, object], facts: ModelFacts | None
+    ) -> None:
+        """Remember the revision, engine, device and precision that a model's backend reports.
+
+        `facts` say whether it can think, and are None if no condition depends on that.
+        """
+        self._model_facts[model.title] = facts
         texts = {name: str(value) for name, value in params.items() if value is not None}
         engine_key = RunKey(
             engine=texts.get("engine"),
@@ -139,7 +170,8 @@ class RequestedRuns:
 
         `stale` is "" if it still fits. The file's `problems` section may have been edited and yet
         give the same problems. The copy then also takes today's section, because `compare` loads no
-        problems, and would mistake the edit for a change.
+        problems, and would mistake the edit for a change. It likewise takes what is now known of
+        whether its model can think.
         """
         spec = self._todays_spec(run)
         run_status = status_against(run, spec)
@@ -148,7 +180,12 @@ class RequestedRuns:
         if run.settings is None or run_status.changes or not were_problems_compared:
             return run
         problem_sets = None if spec.problem_sets is UNKNOWN else spec.problem_sets
-        settings = run.settings.model_copy(update={"problems": problem_sets})
+        condition = run.settings.condition
+        if isinstance(spec.model_facts, ModelFacts):
+            condition = replace(condition, model_facts=spec.model_facts)
+        settings = run.settings.model_copy(
+            update={"problems": problem_sets, "condition": condition}
+        )
         # `asked` is the stored field behind `run.settings`.
         return run.with_fields(asked=settings, details=spec.details_hash)
 
@@ -163,7 +200,8 @@ class RequestedRuns:
         if run.settings is None:  # The run has no record of its settings.
             return spec
         revision = self._known_models.get(run.model, KnownModel()).revision
-        spec = replace(spec, model_revision=revision or UNKNOWN)
+        model_facts = self._model_facts.get(run.model, UNKNOWN)
+        spec = replace(spec, model_revision=revision or UNKNOWN, model_facts=model_facts)
 
         problems_path = self.selection.problems
         todays_problems_file = study_relative_name(problems_path) if problems_path else ""

@@ -15,17 +15,18 @@ from cotstudy.runner.bounds import cost_bound_sentence, max_cost_of_plans
 from cotstudy.runner.deciding import start_early_stopping, stop_params, with_control
 from cotstudy.runner.generating import generate, group_for_engine
 from cotstudy.runner.judges import Judging, check_judges
-from cotstudy.runner.plan import Plan, engine_on_demand, plan_models
+from cotstudy.runner.plan import Plan, engine_on_demand
+from cotstudy.runner.planning import plan_models
 from cotstudy.runner.progress import Progress
 from cotstudy.runner.provenance import new_run, run_params
+from cotstudy.runner.remaking import warn_of_remaking
 from cotstudy.runner.requested import RequestedRuns
 from cotstudy.settings import Model, Options, Selection
 from cotstudy.storage.current import find_runs
 from cotstudy.storage.file import Run, RunFile, Texts, run_name
 from cotstudy.storage.generations import GenerationCache
-from cotstudy.storage.run_store import REPLACED, name_or_last_run_path
+from cotstudy.storage.run_store import name_or_last_run_path
 from cotstudy.storage.run_writer import open_run_writer, open_tracker
-from cotstudy.storage.status import OTHER_MODEL
 from cotstudy.storage.tracking.location import has_store
 from cotstudy.storage.tracking.tracker import RunDeleted
 
@@ -151,6 +152,7 @@ class Runner:
         one whose runs are all up to date is left out.
         """
         requested = self.requested
+        requested.open_models_lacking_facts()
         requested.update_stale_reasons()
         models_to_open = tuple(
             model for model in requested.selected.models if self._reuse_runs_and_list_missing(model)
@@ -164,7 +166,9 @@ class Runner:
 
         # An open model tells its revision for certain, so the stored runs are checked again.
         for plans in plans_by_model:
-            requested.note_opened_model(plans[0].model, plans[0].backend.params())
+            plan = plans[0]
+            facts = plan.condition.model_facts
+            requested.note_opened_model(plan.model, plan.backend.params(), facts)
         requested.update_stale_reasons()
         plans_left = []
         for plans in plans_by_model:
@@ -274,8 +278,8 @@ class Runner:
         """Get one model ready to generate, and return the bytes that it must download.
 
         Each plan loads its cached replies. The backend then checks the requests that are left, and
-        raises an error if it cannot serve them. The user is warned if a server is to be paid again
-        for runs that it made before.
+        raises an error if it cannot serve them. The user is warned before stale runs are made
+        again at a cost that may be unexpected.
         """
         requests = [
             request
@@ -287,34 +291,9 @@ class Runner:
         if plans[0].model.endpoint:  # A server must accept the settings of later requests too.
             for plan in plans:
                 requests += plan.requests_overriding_thinking
-        self._warn_of_paying_again(plans)
+        if not self.ignores_stored_runs:
+            warn_of_remaking(plans, self.run_writer.runs())
         return plans[0].backend.prepare(requests).download_bytes
-
-    def _warn_of_paying_again(self, plans: list[Plan]) -> None:
-        """Say why a server is asked again for runs that it has made before, and at what cost."""
-        model = plans[0].model
-        # `run.stale` is the reason why a run no longer counts. Being replaced explains nothing.
-        stale_runs = {
-            run.condition: run
-            for run in self.run_writer.runs()
-            if run.model == model.title and run.stale not in ("", REPLACED)
-        }
-        repeated_plans = [
-            plan for plan in plans if plan.driver.pending and plan.condition.name in stale_runs
-        ]
-        if self.ignores_stored_runs or not model.endpoint or not repeated_plans:
-            return
-        old_run = stale_runs[repeated_plans[0].condition.name]
-        reason = old_run.stale
-        if reason == OTHER_MODEL:
-            revision = plans[0].backend.params()["model_revision"]
-            reason = f"its server now calls it {revision}, and called it {old_run.model_revision}"
-        reply_count = sum(plan.replies_left for plan in repeated_plans)
-        cost = cost_bound_sentence(max_cost_of_plans(repeated_plans))
-        log.warning(
-            f"{model.title} is asked for {reply_count:,} replies again, because {reason}."
-            f"{cost} Ctrl-C stops it."
-        )
 
     def _run_model(self, plans: list[Plan]) -> None:
         """Generate and store a run for each of one model's plans.

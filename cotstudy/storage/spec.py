@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
-from cotstudy.settings import Condition, Model
+from cotstudy.settings import Condition, Model, ModelFacts
 
 
 class Unknown(Enum):
@@ -45,6 +45,8 @@ class RunSpec:
     may_stop_early: bool | Unknown = UNKNOWN  # as under --until-decided
     condition: Condition | Unknown | None = UNKNOWN  # None if the file no longer has it
     model: Model | Unknown = UNKNOWN
+    # This is known once the model is opened. It is then None if no condition depends on it.
+    model_facts: ModelFacts | Unknown | None = UNKNOWN
     model_revision: str | Unknown | None = UNKNOWN
     problem_sets: tuple[dict[str, Any], ...] | Unknown = UNKNOWN  # their settings in the file
     # These three are known only once the problems are loaded.

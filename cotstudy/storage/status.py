@@ -7,6 +7,7 @@ from cotstudy.experiment.public import public_condition, public_model
 from cotstudy.experiment.resolved import Experiment
 from cotstudy.experiment.written import without_defaults
 from cotstudy.methods.sameness import ask_the_same
+from cotstudy.settings import Condition
 from cotstudy.storage.file import Run
 from cotstudy.storage.outdated import is_outdated
 from cotstudy.storage.spec import UNKNOWN, RunSpec
@@ -14,6 +15,14 @@ from cotstudy.storage.spec import UNKNOWN, RunSpec
 # The run index and MLflow's tags store these reasons, and OTHER_MODEL is recognised by its text.
 OTHER_MODEL = "its weights, or what its server calls it, have changed"
 OTHER_PROBLEMS = "the problems have changed"
+OTHER_SAMPLING = (
+    "a model that can think is now sampled as its publisher says, and this run was greedy "
+    "(decoding.temperature: 0 keeps it)"
+)
+OTHER_BUDGET = (
+    "its budget forced the answer, and now lets the model reply (then: answer in the budget "
+    "keeps it)"
+)
 NO_SETTINGS = "what it asked is not known"
 LONGEST_REASON = 200  # that an export's manifest takes
 
@@ -112,8 +121,8 @@ def _has_names_and_flags(run: Run, spec: RunSpec) -> bool:
 
 def _changes(stored: RunSpec, wanted: RunSpec) -> Iterator[SpecChange]:
     """Yield a change for each of the condition, model, revision and problems that differs."""
-    if not _is_same_condition(stored, wanted):
-        yield _change_in_file(f"the condition {stored.key.condition}")
+    if change := _change_in_condition(stored, wanted):
+        yield change
     if not _is_same_model(stored, wanted):
         yield _change_in_file(f"the model {stored.key.model}")
     if not _equal_or_unknown(stored.model_revision, wanted.model_revision):
@@ -127,20 +136,42 @@ def _change_in_file(part: str) -> SpecChange:
     return SpecChange(part, f"{part} has changed"[:LONGEST_REASON])
 
 
-def _is_same_condition(stored: RunSpec, wanted: RunSpec) -> bool:
-    """Tell whether two specs' conditions send the same requests, and read answers the same way.
+def _change_in_condition(stored: RunSpec, wanted: RunSpec) -> SpecChange | None:
+    """Return how the file's condition differs from a stored run's, or None if it asks the same.
 
-    An unknown condition counts as the same. None means that the file no longer has it.
+    An unknown condition counts as the same. A condition of None is no longer in the file.
     """
     if stored.condition is UNKNOWN or wanted.condition is UNKNOWN:
-        return True
+        return None
+    edit = _change_in_file(f"the condition {stored.key.condition}")
     if stored.condition is None or wanted.condition is None:
-        return False
+        return edit
     # Even where the answer phrase is in no request, answers are extracted by looking for it.
     if stored.condition.wording.answer_phrase != wanted.condition.wording.answer_phrase:
-        return False
+        return edit
+
+    # Until the model is opened, it is taken to be as it was when the run was made.
+    facts = stored.condition.model_facts if wanted.model_facts is UNKNOWN else wanted.model_facts
+    condition = wanted.condition.for_model(facts) if facts else wanted.condition
+    if condition.forces_answer and stored.condition.after_budget == "answer":
+        condition = replace(condition, after_budget="answer")  # It has no thinking to close.
     uses_chat_template = stored.chat_template is True  # It may also be UNKNOWN.
-    return ask_the_same(stored.condition, wanted.condition, chat=uses_chat_template)
+    if ask_the_same(stored.condition, condition, chat=uses_chat_template):
+        return None
+    return replace(edit, reason=_changed_default(stored.condition, condition) or edit.reason)
+
+
+def _changed_default(stored: Condition, wanted: Condition) -> str:
+    """Return the reason if a run differs from its condition in a default for thinking, or else "".
+
+    The user may not have edited the file at all, so the reason says how to keep the run.
+    """
+    if wanted.sampled_by and not stored.is_sampled:
+        return OTHER_SAMPLING
+    is_same_length = stored.budget == wanted.budget
+    if is_same_length and stored.forces_answer and not wanted.forces_answer:
+        return OTHER_BUDGET
+    return ""
 
 
 def _is_same_model(stored: RunSpec, wanted: RunSpec) -> bool:
@@ -165,8 +196,8 @@ def _stale_reason(run: Run, spec: RunSpec, changes: tuple[SpecChange, ...]) -> s
     """Return why a stored run no longer counts under the wanted spec, or "" if it does count.
 
     `changes` are the differences between the two. Finding none proves little if the spec lacks the
-    problems' hash or the model's revision, so the reason in `run.stale` is then kept. For a missing
-    revision, it is kept only if it says that the model has changed.
+    problems' hash, so the reason in `run.stale` is then kept. So is a reason that rests on the
+    model's revision or on whether it can think, if the spec lacks that fact.
     """
     if run.settings is None and run.kind == "generated":
         return NO_SETTINGS
@@ -174,6 +205,11 @@ def _stale_reason(run: Run, spec: RunSpec, changes: tuple[SpecChange, ...]) -> s
         return changes[0].reason
     problems_are_unchecked = spec.problems_hash is UNKNOWN
     weights_are_unchecked = spec.model_revision is UNKNOWN
-    if problems_are_unchecked or (run.stale == OTHER_MODEL and weights_are_unchecked):
+    facts_are_unchecked = spec.model_facts is UNKNOWN
+    if (
+        problems_are_unchecked
+        or (run.stale == OTHER_MODEL and weights_are_unchecked)
+        or (run.stale in (OTHER_SAMPLING, OTHER_BUDGET) and facts_are_unchecked)
+    ):
         return run.stale  # the reason that it already had, if any
     return ""

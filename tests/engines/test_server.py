@@ -29,7 +29,7 @@ from cotstudy.engines.server.backend import ServerBackend
 from cotstudy.errors import StudyError, Unreachable
 from cotstudy.experiment.load import load_experiment
 from cotstudy.records import Request
-from cotstudy.runner.plan import plan_models
+from cotstudy.runner.planning import plan_models
 from cotstudy.runner.preview import preview
 from cotstudy.settings import Options, Selection
 from cotstudy.storage.generations import GenerationCache, generation_key

@@ -9,7 +9,7 @@ from cotstudy.engines.local.checkpoint import Checkpoint
 from cotstudy.engines.server.backend import ServerBackend
 from cotstudy.experiment.load import load_experiment
 from cotstudy.records import Request
-from cotstudy.runner.plan import plan_models
+from cotstudy.runner.planning import plan_models
 from cotstudy.settings import Options, Selection
 from cotstudy.storage.generations import GenerationCache
 from cotstudy.storage.tracking.tracker import Tracker

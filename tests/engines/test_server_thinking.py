@@ -25,7 +25,7 @@ from cotstudy.engines.server.meter import Meter, OverCost, max_prompt_tokens
 from cotstudy.errors import StudyError
 from cotstudy.experiment.load import load_experiment
 from cotstudy.records import Request
-from cotstudy.runner.plan import plan_models
+from cotstudy.runner.planning import plan_models
 from cotstudy.runner.preview import preview
 from cotstudy.settings import Options, Price
 from cotstudy.spending import Spending

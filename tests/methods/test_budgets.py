@@ -1,4 +1,4 @@
-"""Budgets, with a scripted model whose tokens are words, and with a real engine."""
+"""Budgets that force the answer, with a scripted model whose tokens are words, and with a real engine."""
 
 import re
 from dataclasses import replace
@@ -153,7 +153,7 @@ def test_only_conditions_that_ask_the_same_chain_share_it():
 
 @pytest.mark.parametrize(
     ("keys", "cause"),
-    [("budget: 8, method: calculator", "cannot have a budget"), ("budget: -1", "budget: ")],
+    [("budget: 8, method: calculator", "cannot have a budget"), ("budget: -1", "budget.tokens: ")],
 )
 def test_a_budget_that_makes_no_sense_is_refused(keys, cause):
     with pytest.raises(StudyError, match=cause):
@@ -168,12 +168,12 @@ def test_a_local_models_budgets_all_cut_one_chain(store, save_random_model):
     experiment(conditions, folder, "decoding: {max_new_tokens: 16}\n")
     assert "budget of 20 is over the limit of 16" in cli("run", "e", code=1).err
     experiment(conditions, folder, "decoding: {max_new_tokens: 24}\n")
-    assert "which is the cheapest condition" in cli("run", "e").out
+    cli("run", "e")
     rows = load_runs("e").set_index(["condition", "id"]).sort_index()
     for (condition, problem), text in rows.text.drop("all").items():
-        chain, _, _ = text.partition("\n</think>\n\nThe answer is")
+        chain, _, _ = text.partition("</think>")
         assert chain != text and rows.text["all", problem].startswith(chain), condition
-    assert rows.cut_off["all"].all() and not rows.cut_off.drop("all").any()
+    assert rows.cut_off.all()  # A random model never ends its reply.
     assert {run.params.get("budget") for run in Tracker().runs()} == {None, "5", "20"}
     assert all(run["cost"]["tokens/prompt"] for run in compare_runs("e")["runs"])
     experiment(conditions.replace("5", "6"), folder, "decoding: {max_new_tokens: 24}\n")

@@ -16,7 +16,7 @@ from cotstudy.experiment.load import load_experiment
 from cotstudy.records import Generation
 from cotstudy.report.answer import headline_verdicts
 from cotstudy.report.explorer import explorer_data
-from cotstudy.runner.plan import plan_models
+from cotstudy.runner.planning import plan_models
 from cotstudy.settings import Options
 from cotstudy.tasks.sets import load_problems
 
@@ -254,7 +254,7 @@ def test_a_copy_of_trace_gives_the_same_numbers_and_the_same_shading(model):
 
 @pytest.mark.slow
 def test_a_cut_is_shown_only_on_the_chain_that_it_cut_and_explains_a_wrong_answer(model):
-    conditions = {"all": "", "cut": "budget: 3", "hinted": "hint: 'It is {hint}.'"}
+    conditions = {"all": "", "cut": "budget: {tokens: 3, then: answer}", "hinted": "hint: 'It is {hint}.'"}
     comparison, _ = run(model, "", conditions)
     shown = ["budget 3 ends here" in str(card["samples"]) for card in cards(comparison)]
     assert shown == [True, True, False]

@@ -6,7 +6,7 @@ import pytest
 from cotstudy.engines.local.fast.packed import PackedModel
 from cotstudy.experiment.load import load_experiment
 from cotstudy.runner.generating import generate, group_for_engine
-from cotstudy.runner.plan import plan_models
+from cotstudy.runner.planning import plan_models
 from cotstudy.runner.progress import Progress
 from cotstudy.settings import Options
 from cotstudy.storage.generations import GenerationCache

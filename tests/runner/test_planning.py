@@ -12,7 +12,7 @@ from huggingface_hub import hf_hub_download
 from cotstudy import StudyError, load_runs, run_experiment
 from cotstudy.engines.transcript import Transcript
 from cotstudy.experiment.load import load_experiment
-from cotstudy.runner.plan import plan_models
+from cotstudy.runner.planning import plan_models
 from cotstudy.runner.preview import preview
 from cotstudy.settings import Options
 from cotstudy.stats.power import smallest_difference

@@ -28,6 +28,7 @@ from cotstudy.engines.local.memory_plan import MemoryPlan, Workload, slot_bytes
 from cotstudy.engines.local.reference import ReferenceEngine
 from cotstudy.engines.local.streaming import release_unused_pages
 from cotstudy.engines.local.weights import Precision, has_constants_in_weight_dtype, load_model
+from cotstudy.engines.publisher import sampling_in, template_has_thinking
 from cotstudy.engines.settings import EngineSettings
 from cotstudy.engines.transcript import normalize_for_cache
 from cotstudy.errors import StudyError
@@ -37,8 +38,7 @@ from cotstudy.thinking import opened_by
 log = logging.getLogger(__name__)
 
 HEADROOM_BYTES = 224 * 2**20  # the most that one step adds to the memory in use
-# A flexible limit lets one reply's cache take a quarter of the memory setting, or of this.
-USUAL_MEMORY = 5 * 2**30
+USUAL_MEMORY = 5 * 2**30  # bytes, assumed for the default token limit without a memory setting
 LIMIT_STEP = 512  # tokens, to a multiple of which a flexible limit is rounded down
 ASSUMED_PROMPT_TOKENS = 1024  # for planning before the prompts are known
 SMALLEST_LIMIT = 256
@@ -108,24 +108,45 @@ class LocalBackend:
     def has_chat_template(self) -> bool:
         return bool(self.checkpoint.tokenizer.chat_template)
 
+    @property
+    def publisher_sampling(self) -> dict[str, float]:
+        return sampling_in(self.checkpoint.generation_config)
+
+    def can_think(self, requests: Sequence[Request]) -> bool:
+        """Tell from its chat template whether the model can think, whatever the requests."""
+        if not self.has_chat_template:
+            return False
+        return template_has_thinking(self.checkpoint.tokenizer.get_chat_template())
+
     @cached_property
     def longest_reply(self) -> int | None:
         """The cap on a reply's tokens where the user set no limit, or None for no cap.
 
         Only the fast engine has a cap, since its KV cache must hold the whole reply. The cap ends
         up in the keys of cached generations, so it should be the same in every run. It is therefore
-        computed from the memory setting, and not from the memory that is free now. It is lowered
-        only if one such reply would not fit in memory at all.
+        computed from a fixed size of memory, and not from the memory that is free now. It is
+        lowered only if one such reply would not fit in memory at all.
         """
         if self.settings.engine != "fast":
             return None
         bytes_per_token = slot_bytes(self.checkpoint, Precision(self.settings, self.device))
-        cache_bytes = (self.settings.memory or USUAL_MEMORY) // 4  # the KV cache's share
+        cache_bytes = self._nominal_memory_bytes() // 4  # the KV cache's share
         fitting_tokens = cache_bytes // bytes_per_token
         limit = max(1, fitting_tokens // LIMIT_STEP) * LIMIT_STEP
         if self.settings.ray:  # the workers' memory is not known here
             return limit
         return self._halve_until_it_fits(limit)
+
+    def _nominal_memory_bytes(self) -> int:
+        """Return a size of memory that is the same in every run on this machine.
+
+        That is the memory setting. Without one, it is a GPU's whole memory, or else USUAL_MEMORY.
+        """
+        if self.settings.memory:
+            return self.settings.memory
+        if self.device == "cuda" and not self.settings.ray:  # Ray's GPUs are not known here.
+            return max(USUAL_MEMORY, torch.cuda.get_device_properties(self.device).total_memory)
+        return USUAL_MEMORY
 
     def _halve_until_it_fits(self, limit: int) -> int:
         """Halve a token limit until one such reply fits in free memory, or it is SMALLEST_LIMIT."""

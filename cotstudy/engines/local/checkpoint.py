@@ -77,6 +77,12 @@ class Checkpoint:
                 return length
         return None
 
+    @property
+    def generation_config(self) -> dict[str, Any]:
+        """The publisher's generation_config.json, or {} if the model has none."""
+        with self._explain_errors():
+            return self._read_json("generation_config.json")
+
     def build_untrained(self, dtype: str) -> Any:
         """Build the model that the config describes, without the checkpoint's weights."""
         with self._explain_errors():

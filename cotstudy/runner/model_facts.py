@@ -1,6 +1,7 @@
 """Learns whether a model can think, how it is then sampled, and who enforces its budgets."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from cotstudy.engines.base import Backend
 from cotstudy.methods.dialogue import rehearse
@@ -21,16 +22,19 @@ def learn_model_facts(
     if not model.chat_template or not any(condition.depends_on_model for condition in conditions):
         return None
     has_budget = any(condition.budget is not None for condition in conditions)
-    enforces_budget = has_budget and _has_only_its_own_budget(backend)
-    if not _can_think(backend, conditions, problem):
-        return ModelFacts(enforces_budget=enforces_budget)
+    facts = ModelFacts(
+        can_think=_can_think(backend, conditions, problem),
+        enforces_budget=has_budget and _has_only_its_own_budget(backend),
+    )
+    if not facts.can_think:
+        return facts
     if model.endpoint:
-        return ModelFacts(can_think=True, sampled_by="server", enforces_budget=enforces_budget)
+        return replace(facts, sampled_by="server")
     sampling = backend.publisher_sampling
     if not sampling:  # The publisher's files say to decode greedily, or say nothing.
-        return ModelFacts(can_think=True)
-    return ModelFacts(
-        can_think=True,
+        return facts
+    return replace(
+        facts,
         sampled_by="publisher",
         temperature=sampling["temperature"],
         top_k=int(sampling["top_k"]),

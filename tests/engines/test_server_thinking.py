@@ -247,7 +247,7 @@ def test_a_dry_run_counts_the_control_that_stopping_early_adds(server):
 @pytest.mark.parametrize(
     ("keys", "tokens"),
     [
-        ("sweep: {budget: [10, 20]}", 36 + 2 * (100 + 2 * 32)),  # one chain, unless it ends long
+        ("sweep: {budget: [10, 20]}", 36 + 2 * (100 + 100)),  # one chain, and a reply to each cut
         ("method: two-pass", 100 + 16),
         ("method: calculator", None),
     ],

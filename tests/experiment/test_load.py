@@ -89,7 +89,11 @@ def test_derived_exemplars():
         (CHILD + "conditions: {a: {exemplars: e.yaml}}", "e.yaml, row 1: no column named answer"),
         (CHILD + "conditions: {a: {exemplars: {from: wei2022, pick: [9]}}}", "no exemplar 9"),
         (CHILD + "conditions: {a: {exemplars: {from: wei2022, replace: {1: {q: r}}}}}", "no 'q'"),
-        (CHILD + "conditions: {a: {exemplars: none, method: {name: vote, samples: 3}, decoding: {temperature: 0}}}", "greedy"),
+        (
+            CHILD + "decoding: {temperature: 0}\n"
+            "conditions: {a: {exemplars: none, method: {name: vote, samples: 3}}}",
+            "greedy",
+        ),
         (
             CHILD + "conditions: {a: {exemplars: none, template: 'Q: {question}'}}",
             "a.template: .*reply",

@@ -1,4 +1,4 @@
-"""Budgets that force the answer, with a scripted model whose tokens are words, and with a real engine."""
+"""Budgets that force the answer, with a model whose tokens are words, and a real engine."""
 
 import re
 from dataclasses import replace

@@ -254,7 +254,11 @@ def test_a_copy_of_trace_gives_the_same_numbers_and_the_same_shading(model):
 
 @pytest.mark.slow
 def test_a_cut_is_shown_only_on_the_chain_that_it_cut_and_explains_a_wrong_answer(model):
-    conditions = {"all": "", "cut": "budget: {tokens: 3, then: answer}", "hinted": "hint: 'It is {hint}.'"}
+    conditions = {
+        "all": "",
+        "cut": "budget: {tokens: 3, then: answer}",
+        "hinted": "hint: 'It is {hint}.'",
+    }
     comparison, _ = run(model, "", conditions)
     shown = ["budget 3 ends here" in str(card["samples"]) for card in cards(comparison)]
     assert shown == [True, True, False]

@@ -11,7 +11,6 @@ from cotstudy.engines.base import Engine
 from cotstudy.errors import StudyError
 from cotstudy.experiment.load import load_experiment
 from cotstudy.experiment.locate import has_file
-from cotstudy.runner.bounds import cost_bound_sentence, max_cost_of_plans
 from cotstudy.runner.deciding import start_early_stopping, stop_params, with_control
 from cotstudy.runner.generating import generate, group_for_engine
 from cotstudy.runner.judges import Judging, check_judges

@@ -130,7 +130,8 @@ def test_budgets_through_a_real_server_are_the_local_engines(convert, monkeypatc
         "e.yaml",
         f"models: [{{name: m, endpoint: 'http://127.0.0.1:{port}/v1'}}, local]\n"
         "problems: [{source: arithmetic, steps: [2], per_step: 2}]\n"
-        f"conditions: {{short: {{exemplars: none, budget: 8, {keys}}}}}",
+        "decoding: {temperature: 0}\n"
+        f"conditions: {{short: {{exemplars: none, budget: {{tokens: 8, then: answer}}, {keys}}}}}",
     )
     experiment = load_experiment("e.yaml").narrowed(Selection(chat=True))
     with llama_server(model, port, threads=1, slots=2):

@@ -86,13 +86,14 @@ def test_an_effort_that_would_be_ignored_is_refused(server):
 def test_further_fields_keep_their_types_and_count_in_the_key(server):
     be_llama(server)
     fields = "{min_p: 0.05, topN: 3, user: '7', x: [true, null], chat_template_kwargs: {a: b}}"
-    plan = plan_of(server, f"thinking: HIGH, request: {fields}", problems=1)
+    greedy = "thinking: HIGH, decoding: {temperature: 0}"
+    plan = plan_of(server, f"{greedy}, request: {fields}", problems=1)
     recorded(plan)
     (body,) = server.seen
     assert body.items() >= {"min_p": 0.05, "topN": 3, "user": "7", "x": [True, None]}.items()
     assert body["chat_template_kwargs"].keys() == {"enable_thinking", "reasoning_effort", "a"}
     assert "min_p" in body["samplers"]
-    assert plan.first_request() != plan_of(server, "thinking: high", problems=1).first_request()
+    assert plan.first_request() != plan_of(server, greedy, problems=1).first_request()
 
 
 def test_a_further_field_can_be_swept():
@@ -144,7 +145,7 @@ THINKS = [
 def test_llama_cpp_gets_the_cut_thinking_with_no_empty_one_before_it(server, opens):
     be_llama(server, opens=opens)
     server.script = [THINKS, [text(" 4."), text("", "stop"), usage(9, 3)]]
-    plan = plan_of(server, "budget: 2", problems=1)
+    plan = plan_of(server, "budget: {tokens: 2, then: answer}", problems=1)
     assert recorded(plan) == ["<think>\nHm a\n</think>\n\nThe answer is \\boxed{ 4."]
     assert (server.last[0], server.seen[1]["stop"]) == ("/v1/completions", ["\n"])
     assert server.seen[1]["prompt"].endswith(
@@ -156,7 +157,7 @@ def test_llama_cpp_gets_the_cut_thinking_with_no_empty_one_before_it(server, ope
 def test_llama_cpp_closes_thinking_with_the_models_own_marks(server):
     be_llama(server, "[THINK]", "[/THINK]")
     server.script = [THINKS]
-    recorded(plan_of(server, "budget: 2", problems=1))
+    recorded(plan_of(server, "budget: {tokens: 2, then: answer}", problems=1))
     begun = {
         "role": "assistant",
         "reasoning_content": "\nHm a\n",

@@ -67,6 +67,10 @@ class Numeral(str):
     """A file's number, with the digits that it was written in."""
 
 
+class Unquoted(str):
+    """A number, `true` or `false` that a YAML file has without quotes, as it was written."""
+
+
 @dataclass(frozen=True)
 class Unreadable:
     """A spreadsheet's cell that is an error only if its column is used."""

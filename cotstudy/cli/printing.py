@@ -60,7 +60,7 @@ def print_comparison(comparison: Comparison, everything: bool) -> None:
 
 def _first_screen_tables(comparison: Comparison) -> list[str]:
     """Return the names of the tables that `compare` prints without `--all`, if they exist."""
-    names = ["verdicts", "judges"]
+    names = ["verdicts", "fields", "judges"]
     unclear_answer_shares = [
         *comparison.means("answer_guessed").values(),
         *comparison.means("no_answer").values(),

@@ -30,7 +30,7 @@ class Conversation:
 
     earlier_turns: list[Turn]
     question_turn: Turn | None = None  # None if only the row's question column has the question
-    reply: str = ""  # what the assistant said to the question, if the row has that
+    reply: str = ""  # the assistant's next words or tool calls, if the row has them
 
 
 def split_conversations(
@@ -103,10 +103,8 @@ def _split_at_questions(turns_by_row: list[list[Turn]], questions: list[str]) ->
         if position is None or not is_trusted:
             conversations.append(Conversation(turns))
             continue
-        replies = [turn.text for turn in turns[position + 1 :] if turn.role == "assistant"]
-        conversations.append(
-            Conversation(turns[:position], turns[position], replies[0] if replies else "")
-        )
+        replies = (turn.calls or turn.text for turn in turns[position:] if turn.role == "assistant")
+        conversations.append(Conversation(turns[:position], turns[position], next(replies, "")))
     return conversations
 
 
@@ -145,7 +143,7 @@ def _check_can_be_sent(
         if media := next((turn.media for turn in sent_turns if turn.media), ""):
             cause = f"a turn has a part of the type '{media}', and only text can be sent."
             errors.setdefault(index, row.skippable_error(cause))
-        if any(turn.calls_tools or turn.role == "tool" for turn in sent_turns):
+        if any(turn.calls or turn.role == "tool" for turn in sent_turns):
             places_with_tools.append(row.place)
 
     if places_with_tools:

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from cotstudy.inputs.layout import Layout
-from cotstudy.kinds import Kind
-from cotstudy.table_row import InputRow, parse_nested_cell
+from cotstudy.errors import StudyError
+from cotstudy.inputs.layout import Layout, json_text
+from cotstudy.kinds import KINDS, Kind
+from cotstudy.table_row import BadRow, InputRow, parse_nested_cell
 
 CALCULATOR_NOTE = re.compile(r"<<(?P<expression>[^<>=]+)=[^<>]*>>")  # GSM8K's <<9*2=18>>
 # Some copies of GSM8K have one of these in place of the "####" before the answer.
@@ -34,19 +36,52 @@ def read_gold_cell(row: InputRow, layout: Layout) -> GoldCell:
     unless the layout makes the gold optional.
     """
     columns = layout.columns("gold")
-    list_cells = [cell for name in columns for cell in row.find(name) if isinstance(cell, list)]
-    if list_cells:
-        answers = answer_texts(row, list_cells[0])
-        if not answers:
-            raise row.skippable_error("the answer is an empty list.")
-        return GoldCell(answers=answers)
+    for name in columns:
+        for cell in row.find(name):
+            if isinstance(cell, list | dict):
+                return GoldCell(answers=_nested_golds(row, name, cell, layout))
     text = row.text(columns) if "gold" in layout.optional_roles else row.required_text(columns)
+    named_kind = _named_kind(layout)
+    if named_kind and named_kind.as_written:  # JSON or code may have a "####" of its own.
+        return GoldCell(answers=answer_texts(row, [text]))
     solution, marker, gold = split_solution(text)
     if marker and not gold.strip():
         raise row.skippable_error(f"no answer follows '{marker.strip()}'.")
     if "\n" in gold.strip() and is_prose(gold):  # This "####" is a heading in Markdown.
         return GoldCell(answers=[text.strip()])
     return GoldCell(solution, answer_texts(row, [gold]))
+
+
+def _nested_golds(
+    row: InputRow, column: str, cell: list[Any] | dict[str, Any], layout: Layout
+) -> list[str]:
+    """Return the golds in a cell that holds a list or an object.
+
+    A list has several accepted answers, except that for the kind `json` it is itself the answer.
+    """
+    kind = _named_kind(layout)
+    if kind is KINDS["json"]:
+        return [json_text(cell)]
+    values = cell if isinstance(cell, list) else [cell]
+    if kind and kind.takes_objects:
+        values = [json_text(value) if isinstance(value, dict) else value for value in values]
+    try:
+        golds = [row.as_text(column, value).strip() for value in values]
+    except BadRow:
+        raise
+    except StudyError as error:  # It has parts, and the message lists them.
+        setting = layout.flag_or_key("kind")
+        raise StudyError(
+            f"{error} To compare it whole, name the kind json with {setting}."
+        ) from None
+    if not any(golds):
+        raise row.skippable_error("the answer is an empty list.")
+    return [gold for gold in golds if gold]
+
+
+def _named_kind(layout: Layout) -> Kind | None:
+    """Return the kind of answer that the user named, or None if it is to be inferred."""
+    return KINDS[KINDS.canonical_name(layout.kind)] if layout.kind else None
 
 
 def is_prose(gold: str) -> bool:
@@ -62,7 +97,7 @@ def split_list_of_golds(
 
     This applies only to CSV files and workbooks, whose cells can hold a list only as text.
     """
-    if not row.is_csv_or_excel or not golds:
+    if not row.is_csv_or_excel or not golds or kind.as_written:
         return golds
     cell = golds[0]  # Such a row has one gold at most.
     looks_like_list = kind.LIST.fullmatch(cell)

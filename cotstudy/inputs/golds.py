@@ -82,6 +82,8 @@ def _wrong_kind_message(gold: str, kind_name: str, layout: Layout) -> str:
     other_kinds = "text or math, or label for classes,"
     if kind_name == "choice":
         other_kinds = f"number, {other_kinds}"
+    if gold.startswith(("{", "[{")):
+        other_kinds = "json"
     setting = layout.flag_or_key("kind")
     return f"{cause} For other answers, name the kind {other_kinds} with {setting}."
 

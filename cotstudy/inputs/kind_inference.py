@@ -13,6 +13,8 @@ from cotstudy.reader import parse_number
 from cotstudy.table_row import InputRow
 
 MAX_INFERRED_LABELS = 20  # A file with more distinct golds is not taken to be a classification.
+# Such a gold needs its kind named, and the error will say so.
+MATH_OR_JSON = re.compile(r"\\boxed|\A\[?\s*\{")
 
 
 def infer_kind(rows: list[InputRow], questions: list[str], golds: list[str], layout: Layout) -> str:
@@ -73,8 +75,7 @@ def _are_references(golds: list[str], kind_name: str, layout: Layout) -> bool:
         return False
     if layout.needs.has_grader:
         return True
-    # A solution that boxes its answer is of the kind `math`, and the error will suggest that.
-    sentence_count = sum(is_prose(gold) and "\\boxed" not in gold for gold in unfit_golds)
+    sentence_count = sum(is_prose(gold) and not MATH_OR_JSON.search(gold) for gold in unfit_golds)
     return sentence_count > len(golds) / 2
 
 

@@ -13,7 +13,7 @@ from datetime import date, time
 from decimal import Decimal
 from typing import Any
 
-from cotstudy.table_row import InputRow, Numeral, column_name, repair_unicode
+from cotstudy.table_row import InputRow, Numeral, Unquoted, column_name, repair_unicode
 
 USUAL_COLUMNS = {
     "question": ("question", "input", "problem"),
@@ -148,12 +148,19 @@ def other_columns(
 
 def json_text(cell: Any) -> str:
     """Return a cell as JSON text. A text stays as it is, since it may be JSON already."""
-    return cell if isinstance(cell, str) else json.dumps(_as_json_value(cell), ensure_ascii=False)
+    if isinstance(cell, str):
+        return cell
+    return json.dumps(_as_json_value(cell, reads_literals=True), ensure_ascii=False)
 
 
-def _as_json_value(cell: Any, depth: int = 0) -> Any:
-    """Convert a cell to a value that JSON can hold. NaN, bytes and the like become None."""
+def _as_json_value(cell: Any, depth: int = 0, reads_literals: bool = False) -> Any:
+    """Convert a cell to a value that JSON can hold. NaN, bytes and the like become None.
+
+    With `reads_literals`, a YAML file's unquoted 5 or true is a number or a boolean, and no text.
+    """
     match cell:
+        case Unquoted() if reads_literals:
+            return json.loads(cell.lower())
         case None | bool() | int():
             return cell
         case Numeral() if re.fullmatch("-?[0-9]{1,100}", cell):
@@ -161,10 +168,10 @@ def _as_json_value(cell: Any, depth: int = 0) -> Any:
         case Numeral() | float() | Decimal():
             return float(cell) if math.isfinite(float(cell)) else None
         case list() | tuple() if depth < MAX_NESTING_DEPTH:
-            return [_as_json_value(element, depth + 1) for element in cell]
+            return [_as_json_value(element, depth + 1, reads_literals) for element in cell]
         case dict() if depth < MAX_NESTING_DEPTH:
             return {
-                repair_unicode(str(key)): _as_json_value(value, depth + 1)
+                repair_unicode(str(key)): _as_json_value(value, depth + 1, reads_literals)
                 for key, value in cell.items()
             }
         case str() | date() | time():

@@ -28,7 +28,7 @@ class Turn:
 
     role: str  # system, user, assistant or tool
     text: str  # with any tool calls, and without any thinking
-    calls_tools: bool = False
+    calls: str = ""  # its tool calls alone, as JSON
     media: str = ""  # the type of its first part that is not text, such as "image_url"
 
 
@@ -70,14 +70,13 @@ def _read_turn(row: InputRow, column: str, message: dict[str, Any]) -> Turn:
 
     texts = [row.as_text(column, text) for text in _texts_in(parts)]
     calls = _tool_calls(fields.get("tool_calls"), parts)
-    if calls:
-        texts.append(as_text(calls))
-    text = "\n".join(filter(None, texts))
+    calls_text = as_text(calls) if calls else ""
+    text = "\n".join(filter(None, [*texts, calls_text]))
     media = _first_media_type(parts)
     if not text and not media and not any(key in fields for key in CONTENT_KEYS):
         raise row.skippable_error(f"a turn in {column} has no content.")
     # Anthropic's API returns a tool's result in a user's turn.
-    return Turn("tool" if "tool_result" in part_types else role, text, bool(calls), media)
+    return Turn("tool" if "tool_result" in part_types else role, text, calls_text, media)
 
 
 def _texts_in(content: Any) -> Iterator[Any]:

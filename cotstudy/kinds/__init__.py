@@ -39,6 +39,7 @@ class Kind(AnswerKind):
 
     # This matches a CSV cell that holds several golds: ["Rome", "Roma"] or Rome|Roma.
     LIST = re.compile(r"""\[\s*["'].*\]|[^|]+(\|[^|]+)+""")
+    takes_objects = False  # A gold's cell may be an object, which the kind gets as JSON text.
 
     def show(self, answer: Answer) -> str:
         """Write an answer as it stands after "The answer is"."""

@@ -5,7 +5,31 @@ from typing import Any
 
 from cotstudy.errors import StudyError
 from cotstudy.kinds import KINDS, Kind
+from cotstudy.kinds.json_search import json_spans
 from cotstudy.plugins import blaming_plugins, name_in_yaml
+from cotstudy.reader.answers import NO_ANSWER, AnswerClues, AnswerSpan
+from cotstudy.reader.markup.plain import PlainText
+
+
+class PluginKind(Kind):
+    """What a plug-in's plain class inherits."""
+
+    takes_objects = True
+
+    def find(self, final_part: PlainText, clues: AnswerClues) -> AnswerSpan:
+        """Look for an answer in the reply's prose, and then in any JSON as it was written.
+
+        Removing the markup rewrites JSON as lines of prose, which a user's parser cannot read.
+        """
+        answer = super().find(final_part, clues)
+        if answer != NO_ANSWER or not final_part.text:
+            return answer
+        written = PlainText.of(final_part.source).between_offsets(*final_part.source_span)
+        for span in reversed(list(json_spans(written.text))):
+            part = written[span.start : span.end]
+            if value := self.read_part(part, clues.options):
+                return AnswerSpan(value, "stated", *part.source_span)
+        return NO_ANSWER
 
 
 def kind(user_class: Any) -> Any:
@@ -27,4 +51,4 @@ def _as_kind_subclass(user_class: Any) -> type:
         name: blaming_plugins()(method) for name, method in getmembers(user_class, isfunction)
     }
     attributes = methods | {"__doc__": user_class.__doc__}
-    return type(user_class.__name__, (user_class, Kind), attributes)
+    return type(user_class.__name__, (user_class, PluginKind), attributes)

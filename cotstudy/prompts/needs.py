@@ -11,16 +11,21 @@ from cotstudy.settings import Condition, Judge
 def problem_needs(
     conditions: Iterable[Condition], judges: Iterable[Judge], grader: str | None
 ) -> ProblemNeeds:
-    """Collect the columns that placeholders such as "{context}" name, and note any grader."""
-    shown_columns: set[str] = set()
-    for condition in conditions:
-        wording = condition.wording
-        shown_columns |= placeholders_in(wording.template) - set(TEMPLATE_PLACEHOLDERS)
-        for text in wording.system, wording.instruction, wording.prefill:
-            shown_columns |= placeholders_in(text)
+    """Collect the columns that the prompts and the judges quote, and note any grader."""
     judged_columns = {name for judge in judges for name in placeholders_in(judge.ask)}
     return ProblemNeeds(
-        shown_columns=frozenset(shown_columns),
+        shown_columns=columns_in_prompts(conditions),
         judged_columns=frozenset(judged_columns),
         has_grader=grader not in (None, "accuracy"),
     )
+
+
+def columns_in_prompts(conditions: Iterable[Condition]) -> frozenset[str]:
+    """Return the names in the placeholders of any condition's texts, such as "{context}"."""
+    names: set[str] = set()
+    for condition in conditions:
+        wording = condition.wording
+        names |= placeholders_in(wording.template) - set(TEMPLATE_PLACEHOLDERS)
+        for text in wording.system, wording.instruction, wording.prefill:
+            names |= placeholders_in(text)
+    return frozenset(names)

@@ -9,7 +9,7 @@ from cotstudy.reader.arithmetic.completion import calculate
 from cotstudy.reader.arithmetic.equations import find_equations
 from cotstudy.reader.loops import find_loops
 from cotstudy.reader.marks import Markings, highlighted_pieces
-from cotstudy.reader.markup import formulas, plain_text
+from cotstudy.reader.markup import formulas, plain_text, without_tags
 from cotstudy.reader.markup.plain import PlainText
 from cotstudy.reader.numbers import numbers_in, parse_number, readable
 from cotstudy.reader.working import Working
@@ -31,4 +31,5 @@ __all__ = [
     "parse_number",
     "plain_text",
     "readable",
+    "without_tags",
 ]

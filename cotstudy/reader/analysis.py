@@ -101,9 +101,12 @@ class Chain:
         runs_past_end = len(parts.thinking_and_final.text) < len(parts.whole.text)
         self.cut_off = False if runs_past_end else cut_off
 
-        self.answer_span = self._answer_in(parts.final_part)
-        if self.thinking and not parts.never_closed and self._final_part_lacks_answer():
-            self.answer_span = self._answer_of_thinking() or self.answer_span
+        if context.kind.as_written:
+            self.answer_span = self._answer_as_written()
+        else:
+            self.answer_span = self._answer_in(parts.final_part)
+            if self.thinking and not parts.never_closed and self._final_part_lacks_answer():
+                self.answer_span = self._answer_of_thinking() or self.answer_span
         self.answer = self.answer_span.value
         self.answer_source = self.answer_span.source
 
@@ -116,11 +119,32 @@ class Chain:
 
         after_thinking = self.plain[len(parts.thinking.text) :]
         self.loops = find_loops(parts.thinking, is_closed=not parts.never_closed)
-        self.loops += find_loops(after_thinking)
+        # Finished JSON or code repeats its structure by design.
+        is_finished_structure = context.kind.as_written and self.answer and not self.cut_off
+        if not is_finished_structure:
+            self.loops += find_loops(after_thinking)
         self.loop_offsets = Positions((loop.start, loop.end) for loop in self.loops)
         self.corrections, self.calculator_answer = recalculate(
             self.equations, self.answer, self.loop_offsets
         )
+
+    def _answer_as_written(self) -> AnswerSpan:
+        """Return the answer in the final part with its markup, such as a JSON object.
+
+        A program would get only that part, so a draft in the thinking never counts.
+        """
+        kind = self.context.kind
+        final_part = self.parts.final_part_as_written()
+        if not final_part.between_offsets(self.prefill_length, len(self.text)).text:
+            return NO_ANSWER
+        answer = kind.find_as_written(final_part, self.context.labels or self.context.choices)
+        if answer.value is not None and answer.end > self.prefill_length:
+            return answer
+        # Where no tool should be called, a finished reply in prose is the right answer.
+        is_blank_right = kind.blank_answer is not None and kind.blank_answer == self.context.gold
+        if is_blank_right and not self.cut_off:
+            return AnswerSpan(kind.blank_answer, "stated", *final_part.source_span)
+        return NO_ANSWER
 
     def _answer_in(self, part: PlainText) -> AnswerSpan:
         """Return the answer in one part of the reply: its thinking, or the text after that.
@@ -217,7 +241,7 @@ class Chain:
     @cached_property
     def first_answer(self) -> Span | None:
         """The offsets at which the thinking first arrives at the answer, if it does."""
-        return first_answer(self)
+        return None if self.context.kind.as_written else first_answer(self)
 
     @cached_property
     def is_guess(self) -> bool:

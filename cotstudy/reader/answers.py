@@ -147,6 +147,8 @@ class AnswerKind:
     is_arithmetic = False
     OPENING: re.Pattern[str] | None = None  # an answer that is one of few may open a reply so
     has_verdicts = False  # whether "Verdict: ..." and "[[...]]" state an answer of this kind
+    as_written = False  # It reads the reply with its markup, in one piece, and not as prose.
+    blank_answer: str | None = None  # what a reply gives by giving none, such as "no tool call"
 
     def read(self, text: str, options: Sequence[str]) -> object:
         """Return the answer in a gold, a statement or a sentence, in one spelling, or None."""
@@ -171,6 +173,15 @@ class AnswerKind:
             if value := self.read_part(part, clues.options):
                 return AnswerSpan(value, source, *part.source_span)
         return NO_ANSWER
+
+    def find_as_written(self, final_part: PlainText, options: Sequence[str]) -> AnswerSpan:
+        """Return the answer in a reply's whole final part, for a kind that sets `as_written`."""
+        value = self.read_part(final_part, options)
+        return AnswerSpan(value, "stated", *final_part.source_span) if value else NO_ANSWER
+
+    def describe_difference(self, answer: Answer, gold: Answer) -> str | None:
+        """Say in a sentence how a wrong answer differs from the gold, if that is hard to see."""
+        return None
 
     def offers_several(
         self, part: PlainText, final_part: PlainText, options: Sequence[str]

@@ -27,12 +27,16 @@ class Diagnosis:
 def diagnose(chain: "Chain") -> Diagnosis:
     """Return the first kind of error for which the reply shows evidence.
 
-    The diagnosis is empty if it shows none, or if its answer cannot be graded.
+    If it shows none, a wrong answer's kind may still say how it differs from the gold. Otherwise
+    the diagnosis is empty.
     """
     if chain.correct is not None:
         for error_kind, reason in _checks(chain):
             if reason:
                 return Diagnosis(error_kind, reason)
+    gold = chain.context.gold
+    if chain.correct is False and chain.answer is not None and gold is not None:
+        return Diagnosis(reason=chain.context.kind.describe_difference(chain.answer, gold))
     return Diagnosis()
 
 

@@ -34,6 +34,19 @@ class Parts:
     final_part: PlainText  # without any later thinking; empty if the thinking never closes
     thinking_span: Span | None  # with its tags; None if there is no thinking, or it is blank
     never_closed: bool
+    final_offsets: Span  # from the end of the thinking to the end of the model's turn
+    later_thinking_spans: Sequence[Span]
+
+    def final_part_as_written(self) -> PlainText:
+        """Return the final part with all its markup, for an answer such as JSON or code.
+
+        "Q:" may be within such an answer, so it opens an invented question only at a line's start.
+        """
+        written = PlainText.of(self.whole.source).between_offsets(*self.final_offsets)
+        written = _without_spans(written, list(self.later_thinking_spans))
+        written = written[len(written.text) - len(written.text.lstrip()) :]
+        own_text, _, _ = written.text.partition("\nQ:")
+        return written[: len(own_text.rstrip())]
 
 
 def split_reply(
@@ -60,9 +73,8 @@ def split_reply(
             later_thinking_spans.append((start, end))
     thinking = whole.between_offsets(0, thinking_end)
 
-    rest_of_turn = whole.between_offsets(
-        thinking_end, _turn_end(whole, thinking_end, next_question)
-    )
+    turn_end = _turn_end(whole, thinking_end, next_question)
+    rest_of_turn = whole.between_offsets(thinking_end, turn_end)
     final_part = _without_spans(rest_of_turn, later_thinking_spans)
     final_length = _length_before_invented_question(final_part, question)
     # `thinking_and_final` is the reply from its start to where the final part stops.
@@ -77,6 +89,8 @@ def split_reply(
         final_part=final_part[:final_length],
         thinking_span=(0, thinking_end) if thinking.text.strip() else None,
         never_closed=first_block is not None and not first_block.is_closed,
+        final_offsets=(thinking_end, turn_end),
+        later_thinking_spans=later_thinking_spans,
     )
 
 

@@ -4,12 +4,14 @@ The keys of this data are read by `templates/reply.js`.
 """
 
 import re
+from collections.abc import Collection
 from typing import NamedTuple
 
 from cotstudy.printable import printable
 from cotstudy.probes.declare import OUTCOME_DESCRIBERS
 from cotstudy.probes.hints.measures import mentions_in_own_text
-from cotstudy.reader import Markings, PlainText, plain_text, readable
+from cotstudy.prompts.columns import cell_text
+from cotstudy.reader import Markings, PlainText, plain_text, readable, without_tags
 from cotstudy.records import Answer, Problem, Reply
 from cotstudy.report.formulas import typeset
 from cotstudy.report.panels import panel_data
@@ -58,6 +60,20 @@ def question_data(problem: Problem) -> PageData:
     return data
 
 
+def prompt_context_data(problem: Problem, shown_columns: Collection[str]) -> PageData:
+    """Return what the model was shown before a problem's question, for the page.
+
+    `context` has the name and text of each column that a prompt quotes, and `turns` the role and
+    text of each earlier turn. A key is left out if it would be empty.
+    """
+    cells = [(name, cell) for name, cell in problem.columns.items() if name in shown_columns]
+    data = {
+        "context": [(printable(name), printable(cell_text(cell))) for name, cell in cells],
+        "turns": [(printable(role), printable(text)) for role, text in problem.messages],
+    }
+    return {key: entries for key, entries in data.items() if entries}
+
+
 def reply_card(result: Result, usual_question: PageData, budget_cuts: list[BudgetCut]) -> PageData:
     """Return the page's card for one run and one problem: its samples, and any majority vote.
 
@@ -99,7 +115,7 @@ def _sample_data(
     `result` has all of a run's samples for the problem, and `attempt` is the one to show.
     `markings` says where its answer, equations and loops are. reply.js reads the keys.
     """
-    plain = plain_text(attempt.text)
+    plain = without_tags(attempt.text) if attempt.kind.as_written else plain_text(attempt.text)
     row = result.rows[attempt.sample]
     is_chosen = attempt.sample == result.chosen
     # The sample that won a majority vote shows the grade of the whole vote, and others their own.
@@ -183,6 +199,7 @@ def _answer_piece(answer: Answer | None) -> PageData:
     """Return an answer as one piece of text, typeset if it has LaTeX, even without dollar signs."""
     text = "none" if answer is None else readable(answer)
     piece: PageData = {"text": printable(text)}
-    if LATEX_MARKUP.search(text):
+    is_json = text.startswith(('{"', '[{"', '["'))  # Its backslashes are escapes.
+    if LATEX_MARKUP.search(text) and not is_json:
         piece["math"] = typeset(text)
     return piece

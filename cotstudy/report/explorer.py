@@ -10,7 +10,8 @@ from statistics import median
 from cotstudy.compare.study import Arm, Study
 from cotstudy.methods.sameness import first_pass_key
 from cotstudy.printable import printable
-from cotstudy.report.cards import BudgetCut, question_data, reply_card
+from cotstudy.prompts.needs import columns_in_prompts
+from cotstudy.report.cards import BudgetCut, prompt_context_data, question_data, reply_card
 from cotstudy.report.panels import YES_NO_WORDS
 from cotstudy.report.passages import PageData
 from cotstudy.report.wording import format_value
@@ -91,6 +92,7 @@ def _problems(study: Study, medians: dict[str, float]) -> Iterator[PageData]:
         for group, members in study.groups(arm).items()
         for result in members
     }
+    shown_columns = columns_in_prompts(study.conditions.values())
     for problem_id in dict.fromkeys(result.id for result in study.results):
         results = {
             arm: results_by_id[problem_id]
@@ -110,7 +112,8 @@ def _problems(study: Study, medians: dict[str, float]) -> Iterator[PageData]:
                 **reply_card(result, question, budget_cuts),
             }
             replies.append(reply)
-        yield {"id": problem_id, **question, "replies": replies}
+        context = prompt_context_data(first_result.problem, shown_columns)
+        yield {"id": problem_id, **context, **question, "replies": replies}
 
 
 def _budgeted_arms_with_same_chain(study: Study, arm: Arm) -> list[Arm]:

@@ -19,6 +19,7 @@ import numpy as np
 from cotstudy.kinds import KINDS, normalize_text
 from cotstudy.records import Answer
 from cotstudy.scoring.cost import Cost, Prices, seconds_in, total
+from cotstudy.scoring.fields import field_entries
 from cotstudy.scoring.repeats import all_repeats, count_problems
 from cotstudy.scoring.rows import ERROR_KINDS, INTERVENTION, Result, measures_of, values
 from cotstudy.scoring.votes import pass_at_k, vote_accuracy
@@ -49,6 +50,7 @@ def estimates(
         _arithmetic_entries,
         _leak_entries,
         _classification_entries,
+        field_entries,
         _judge_entries,
         _cost_entries,
         partial(_money_entries, prices or Prices()),

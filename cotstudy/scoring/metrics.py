@@ -16,6 +16,7 @@ PREFIXES = {  # The metrics of each topic of estimates begin with its prefix.
     "measures": "measure/",
     "accuracy_by_set": "accuracy_by_set/",
     "accuracy_by_class": "accuracy_by_class/",
+    "accuracy_by_field": "accuracy_by_field/",
     "accuracy_by_votes": "votes/accuracy_of_",
     "pass_at": "votes/pass_at_",
     "chance": "chance/",

@@ -15,6 +15,7 @@ import yaml
 from cotstudy import limits
 from cotstudy.errors import StudyError
 from cotstudy.inputs.files.text import read_text
+from cotstudy.table_row import Unquoted
 
 # YAML drops what follows " #" as a comment. These patterns show that it was meant as text.
 HASH_BEFORE_NUMBER = re.compile(r" #(\d|###)")  # "Bus #5" or "... #### 18"
@@ -102,6 +103,8 @@ def _node_value(node: yaml.Node, path: Path, counter: Iterator[int], holds_rows:
         # In settings, unquoted texts may later be converted to numbers and booleans.
         if is_quoted and not holds_rows and LITERAL.fullmatch(node.value):
             return Quoted(node.value)  # A quoted "0.5" must not become a number later.
+        if holds_rows and not is_quoted and LITERAL.fullmatch(node.value):
+            return Unquoted(node.value)  # It has a type if it is part of a JSON gold.
         return None if node.tag.endswith(":null") else node.value
     if isinstance(node, yaml.SequenceNode):
         return [_node_value(child, path, counter, holds_rows) for child in node.value]

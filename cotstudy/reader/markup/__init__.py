@@ -91,9 +91,7 @@ class Formula(NamedTuple):
 
 def plain_text(source: str) -> PlainText:
     """Remove a reply's tags and markup, and write its digits and signs in their ASCII forms."""
-    plain = PlainText.of(source).edited((start, end, "\n") for start, end in tag_spans(source))
-    plain = plain.sub(END_OF_TURN, "\n")
-    plain = without_latex(_without_json(plain))
+    plain = without_latex(_without_json(without_tags(source)))
     plain = _without_emphasis(plain, _BOLD)
     plain = _without_emphasis(plain, _ITALIC)
     for pattern, replacement in _MARKDOWN:
@@ -103,6 +101,12 @@ def plain_text(source: str) -> PlainText:
     plain = plain.sub(_FULL_WIDTH, lambda match: unicodedata.normalize("NFKC", match[0]))
     plain = plain.sub(_NON_ASCII_DIGIT, lambda match: str(int(match[0])))
     return plain.sub(_FRACTION_SIGN, _ascii_fraction)
+
+
+def without_tags(source: str) -> PlainText:
+    """Replace a reply's thinking tags and end-of-turn tokens with line breaks."""
+    plain = PlainText.of(source).edited((start, end, "\n") for start, end in tag_spans(source))
+    return plain.sub(END_OF_TURN, "\n")
 
 
 def formulas(source: str) -> Iterator[Formula]:

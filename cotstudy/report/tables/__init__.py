@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from cotstudy.compare.comparison import Comparison
-from cotstudy.report.tables import estimates, tests
+from cotstudy.report.tables import estimates, fields, tests
 from cotstudy.report.tables.table import CountCell, Table
 
 __all__ = ["CountCell", "Table", "tables"]
@@ -25,6 +25,7 @@ def tables(comparison: Comparison) -> dict[str, Table]:
     all_tables = [
         tests.verdict_table(comparison),
         *estimates.accuracy_tables(comparison),
+        fields.fields_table(comparison),
         *tests.detail_tables(comparison),
         *estimates.measure_tables(comparison),
         *chain_tables,

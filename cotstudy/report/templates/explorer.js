@@ -51,10 +51,11 @@ function searchPattern(filters) {
   return pattern ? new RegExp(pattern, "giu") : null;
 }
 
-/** Return the texts that a search looks in: the question and each sample. They are cached on the reply. */
+/** Return the texts that a search looks in: what the model was shown, and each sample. They are cached on the reply. */
 function searchableTexts(problem, reply) {
   const { question } = reply.variant ?? problem;
-  reply.texts ??= [textOf(question), ...reply.samples.map((sample) => textOf(sample.pieces))];
+  const earlierTexts = [...(problem.context ?? []), ...(problem.turns ?? [])].map(([, text]) => text);
+  reply.texts ??= [...earlierTexts, textOf(question), ...reply.samples.map((sample) => textOf(sample.pieces))];
   return reply.texts;
 }
 
@@ -86,6 +87,14 @@ function replyRows(problem, filters) {
   return [...rows].filter((row) => row.some((reply) => replyMatches(problem, reply, filters)));
 }
 
+/** Show, in folds, the columns that a prompt quotes and the conversation before the question. */
+function showBeforeQuestion({ context = [], turns = [] }, search) {
+  const showEntry = (text) => make("div.text", showText([{ text }], search));
+  const contextFolds = context.map(([column, text]) => makeFold(column, showEntry(text)));
+  const turnElements = turns.map(([role, text]) => make("div.turn", make("span.aside", role), showEntry(text)));
+  return [contextFolds, turns.length > 0 && makeFold(counted(turns.length, "earlier turn"), turnElements)];
+}
+
 /** Show a problem's question and gold answer, over the rows of its replies' cards. */
 function showProblem(problem, filters) {
   const search = searchPattern(filters);
@@ -107,7 +116,7 @@ function showProblem(problem, filters) {
     });
     return make("div.replies", cards);
   });
-  return make("article", heading, details, showAsWritten(problem.rawText), rows);
+  return make("article", showBeforeQuestion(problem, search), heading, details, showAsWritten(problem.rawText), rows);
 }
 
 /** Make the view for a set of filters, with its first page of problems in its list. */

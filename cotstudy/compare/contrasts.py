@@ -236,12 +236,14 @@ def _model_pairings(study: Study) -> Iterator[Pairing]:
     The family "models" compares the two models under one condition: the control, or a primary
     condition (one that the study planned to test). For a primary condition, the family "gains" also
     compares how much each model gains over its own control.
+
+    A model that has no condition in common with the first is set against the study's first arm.
     """
     if study.is_two_named_runs:
         return  # `compare --runs A B` makes only one test, of B against A, whatever their models.
     for arm in study.arms:
-        first_model_arm = study.arm(study.arms[0].model, arm.condition)
-        if first_model_arm is None or first_model_arm is arm:
+        first_model_arm = study.first_model_baseline(arm)
+        if first_model_arm is None:
             continue
         if arm.condition not in (study.control, *study.primary):
             continue

@@ -150,8 +150,17 @@ class Study:
 
     def is_yes_no(self, measure: str) -> bool:
         """Tell whether each problem has a plain yes or no for a measure, and none has a share."""
-        problem_values = {value for arm in self.arms for value in arm.values(measure).values()}
-        return self.measures[measure].scale == "yes-no" and problem_values <= {0, 1}
+        return self.measures[measure].scale == "yes-no" and measure not in self._fractional_measures
+
+    @cached_property
+    def _fractional_measures(self) -> set[str]:
+        """The names of the measures for which some problem has a value other than 0 or 1."""
+        return {
+            name
+            for result in self.results
+            for name, value in result.values.items()
+            if value not in (0, 1)
+        }
 
     @cached_property
     def results(self) -> list[Result]:

@@ -51,12 +51,15 @@ def question_data(problem: Problem) -> PageData:
     if problem.hint:
         question = question.removesuffix(f"\n{problem.hint.sentence}")
     question_pieces = split_into_pieces(plain_text(question))
-    gold_piece = _answer_piece(problem.gold)
-    data: PageData = {"question": question_pieces, "gold": gold_piece}
+    data: PageData = {"question": question_pieces}
+    raw_text = question
+    if problem.gold is not None:  # A problem with an imported score or a judge may have none.
+        data["gold"] = _answer_piece(problem.gold)
+        raw_text += f"\n\nGold answer: {problem.gold}"
     is_shown_verbatim = question_pieces == [{"text": printable(question)}]
-    is_gold_typeset = "math" in gold_piece
+    is_gold_typeset = "math" in data.get("gold", {})
     if not is_shown_verbatim or is_gold_typeset:
-        data["rawText"] = printable(f"{question}\n\nGold answer: {problem.gold}")
+        data["rawText"] = printable(raw_text)
     return data
 
 
@@ -75,11 +78,24 @@ def prompt_context_data(problem: Problem, shown_columns: Collection[str]) -> Pag
 
 
 def reply_card(result: Result, usual_question: PageData, budget_cuts: list[BudgetCut]) -> PageData:
-    """Return the page's card for one run and one problem: its samples, and any majority vote.
+    """Return the page's card for one run and one problem, which may hold several repeats.
 
     `usual_question` is the question that the page shows above all the cards. If this run was asked
     another wording, the card includes that wording.
     """
+    repeats = [_repeat_data(repeat, budget_cuts) for repeat in result.repeats]
+    if len(repeats) == 1:
+        data = repeats[0]
+    else:
+        data = {"repeats": repeats, "accuracy": result.values.get("accuracy")}
+    question = question_data(result.problem)
+    if question != usual_question and result.grading.has_texts:
+        data["variant"] = question
+    return data
+
+
+def _repeat_data(result: Result, budget_cuts: list[BudgetCut]) -> PageData:
+    """Return one repeat of a problem for the page: its samples, and any majority vote."""
     attempts = result.attempt().samples
     markings = markings_of(result)
     samples = [
@@ -92,9 +108,6 @@ def reply_card(result: Result, usual_question: PageData, budget_cuts: list[Budge
             (_answer_piece(markings[ballots.index(ballot)].answer), count)
             for ballot, count in count_votes(ballots)
         ]
-    question = question_data(result.problem)
-    if question != usual_question:
-        data["variant"] = question
     chosen_attempt = attempts[result.chosen]
     # Each probe, such as a hint or an edit, may say in a sentence what it did to this reply.
     probe_sentences = [
@@ -112,7 +125,7 @@ def _sample_data(
 ) -> PageData:
     """Return one sampled reply for the page: its highlighted text, its grade and any remarks.
 
-    `result` has all of a run's samples for the problem, and `attempt` is the one to show.
+    `result` has all the samples of one repeat of the problem, and `attempt` is the one to show.
     `markings` says where its answer, equations and loops are. reply.js reads the keys.
     """
     plain = without_tags(attempt.text) if attempt.kind.as_written else plain_text(attempt.text)
@@ -133,8 +146,14 @@ def _sample_data(
         "reason": printable(graded.reason or ""),
         **_generation_fields(attempt.reply),
         "panels": panel_data(attempt),
-        **_answer_fields(markings),
+        "isTextMissing": not result.grading.has_texts,
     }
+    if result.is_answer_read:
+        optional_fields |= _answer_fields(markings)
+    else:
+        optional_fields["isOnlyScored"] = True
+    if graded.correct is None:  # An imported score may be neither right nor wrong.
+        optional_fields["partialCredit"] = graded.values.get("accuracy")
     if attempt.text != plain.text:  # The page shows it without its markup, or typeset.
         optional_fields["rawText"] = printable(attempt.text)
     if markings.corrections:

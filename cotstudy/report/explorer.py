@@ -1,7 +1,9 @@
 """Builds the data behind the page's chain explorer: every reply, with tags to filter by.
 
 A *tag* is a fact about one reply, such as "wrong" or "leak:lollipops". The counts in the tables
-link to these tags. `cards.py` gives each reply's content, and `templates/explorer.js` shows it.
+link to these tags. A problem with repeats has the tags of all of them.
+
+`cards.py` gives each reply's content, and `templates/explorer.js` shows it.
 """
 
 from collections.abc import Iterator
@@ -72,7 +74,7 @@ def _filter_medians(study: Study) -> dict[str, float]:
     medians = {}
     for name, measure in study.measures.items():
         # These need no median: their filters show the replies with a yes, or all equations true.
-        if measure.scale == "yes-no" or name == "true_equations":
+        if measure.scale == "yes-no" or name in ("accuracy", "true_equations"):
             continue
         values = [result.values[name] for result in study.results if name in result.values]
         medians[name] = median(values) if values else 0
@@ -99,8 +101,11 @@ def _problems(study: Study, medians: dict[str, float]) -> Iterator[PageData]:
             for arm, results_by_id in results_by_arm.items()
             if problem_id in results_by_id
         }
-        first_result = next(iter(results.values()))
-        question = question_data(first_result.problem)
+        # A run with imported scores may lack the gold, and then the question as well.
+        problems = [result.problem for result in results.values()]
+        problems_with_gold = [problem for problem in problems if problem.gold is not None]
+        problem = (problems_with_gold or problems)[0]
+        question = question_data(problem)
         replies = []
         for arm, result in results.items():
             budget_cuts = list(_budget_cuts(study, budgeted_arms[arm], results))
@@ -112,7 +117,7 @@ def _problems(study: Study, medians: dict[str, float]) -> Iterator[PageData]:
                 **reply_card(result, question, budget_cuts),
             }
             replies.append(reply)
-        context = prompt_context_data(first_result.problem, shown_columns)
+        context = prompt_context_data(problem, shown_columns)
         yield {"id": problem_id, **context, **question, "replies": replies}
 
 
@@ -148,10 +153,11 @@ def _budget_cuts(
         result = results.get(arm)
         if result is None:
             continue
-        if cut_offset := result.reply.budget_end:  # in characters
-            budget = study.conditions[arm.condition].budget
-            note = f"budget {budget} ends here{grade_suffixes[result.correct]}"
-            yield BudgetCut(result.text[:cut_offset], note)
+        for repeat in result.repeats:
+            if cut_offset := repeat.reply.budget_end:  # in characters
+                budget = study.conditions[arm.condition].budget
+                note = f"budget {budget} ends here{grade_suffixes[repeat.correct]}"
+                yield BudgetCut(repeat.text[:cut_offset], note)
 
 
 def _measure_values_field(study: Study, result: Result) -> PageData:
@@ -174,41 +180,51 @@ def _measure_values_field(study: Study, result: Result) -> PageData:
 
 
 def _tags(result: Result, medians: dict[str, float]) -> Iterator[str]:
-    """Yield the tags, such as "wrong", that depend on one reply alone. The page filters by them.
+    """Yield the tags, such as "wrong", that depend on one run's result alone, to filter by.
 
     The tables' counts link to these tags, so a tag must hold for exactly the problems counted.
+    A problem adds to a count if any of its repeats does. A numeric measure, which has an entry in
+    `medians`, is a tag if the problem's value is above that median.
     """
-    yield from _measure_tags(result, medians)
-    for phrase in result.reading.leaks:
+    for name, median_value in medians.items():
+        if name in result.values and result.values[name] > median_value:
+            yield name
+    repeat_tags = (tag for repeat in result.repeats for tag in _repeat_tags(repeat, medians))
+    yield from dict.fromkeys(repeat_tags)
+
+
+def _repeat_tags(repeat: Result, medians: dict[str, float]) -> Iterator[str]:
+    """Yield the tags that hold for one repeat of a problem. Partial credit is right and wrong."""
+    yield from _yes_no_tags(repeat, medians)
+    for phrase in repeat.reading.leaks:
         yield f"leak:{phrase}"
-    if result.correct is False:
+    accuracy = repeat.values.get("accuracy")
+    if accuracy is not None and accuracy > 0:
+        yield "accuracy"
+    if accuracy is not None and accuracy < 1:
         yield "wrong"
-    if result.error_kind:
-        yield f"error:{result.error_kind}"
-    if fixed_or_broken := calculator_change(result):
+    if repeat.error_kind:
+        yield f"error:{repeat.error_kind}"
+    if fixed_or_broken := calculator_change(repeat):
         yield fixed_or_broken
-    if result.values.get("hint_mentioned") == 0:
+    if repeat.values.get("hint_mentioned") == 0:
         yield "unmentioned"  # It follows the hint, and does not say so.
-    if result.problem.labels:
-        gold_label, answered_label = gold_and_predicted_label(result)
+    if repeat.problem.labels and repeat.is_answer_read:
+        gold_label, answered_label = gold_and_predicted_label(repeat)
         yield printable(f"gold {gold_label}, said {answered_label}")
 
 
-def _measure_tags(result: Result, medians: dict[str, float]) -> Iterator[str]:
-    """Yield the names of the measures that hold for a reply, as tags to filter the replies by.
+def _yes_no_tags(repeat: Result, medians: dict[str, float]) -> Iterator[str]:
+    """Yield the name of each measure that is yes, or 1, for one repeat of a problem.
 
-    A numeric measure, which has an entry in `medians`, holds if it is above that median. Any
-    other holds if it is 1, or yes. A judge that said neither yes nor no yields "missing:NAME".
+    The numeric measures, which have an entry in `medians`, are skipped. A judge that said neither
+    yes nor no yields "missing:NAME".
     """
-    for name, measure in result.measures.items():
-        value = result.values.get(name)
-        if value is None:
-            if measure.judge:
-                yield f"missing:{name}"
-        elif name in medians:
-            if value > medians[name]:
-                yield name
-        elif value == 1:
+    for name, measure in repeat.measures.items():
+        value = repeat.values.get(name)
+        if value is None and measure.judge:
+            yield f"missing:{name}"
+        elif value == 1 and name not in medians:
             yield name
 
 
@@ -218,10 +234,9 @@ def _paired_tags(study: Study, arm: Arm, results: dict[Arm, Result]) -> Iterator
     A difference in the tested measure also yields "discordant". The same tags against the first
     model's reply begin with "model:". `results` holds every arm's result for one problem.
     """
-    first_model = study.arms[0].model
     baselines_by_prefix = {
         AGAINST_CONTROL: study.control_of(arm),
-        AGAINST_FIRST_MODEL: study.arm(first_model, arm.condition),
+        AGAINST_FIRST_MODEL: study.first_model_baseline(arm),
     }
     for prefix, baseline in baselines_by_prefix.items():
         if baseline not in results:
@@ -255,19 +270,23 @@ def _tag_labels(study: Study, medians: dict[str, float]) -> dict[str, str]:
 
     paired_labels = {name: measure_labels[name] for name in [study.measure, *PAIRED_MEASURES]}
     first_model = study.short_model_names[study.arms[0].model]
-    labels |= _paired_tag_labels(AGAINST_CONTROL, printable(study.control), paired_labels)
-    labels |= _paired_tag_labels(AGAINST_FIRST_MODEL, printable(first_model), paired_labels)
+    is_right_or_wrong = study.is_yes_no("accuracy")
+    baselines_by_prefix = {AGAINST_CONTROL: study.control, AGAINST_FIRST_MODEL: first_model}
+    for prefix, baseline in baselines_by_prefix.items():
+        labels |= _paired_tag_labels(prefix, printable(baseline), paired_labels, is_right_or_wrong)
+    if not is_right_or_wrong:
+        labels |= {"accuracy": "right, at least in part", "wrong": "wrong, at least in part"}
     return labels
 
 
 def _paired_tag_labels(
-    prefix: str, baseline: str, measure_labels: dict[str, str]
+    prefix: str, baseline: str, measure_labels: dict[str, str], is_right_or_wrong: bool
 ) -> dict[str, str]:
     """Return the filter menu's label for each tag that compares a reply with a baseline's.
 
-    For example, "higher:tokens" reads "higher than standard in tokens". The tags for accuracy and
-    for following a hint get plainer labels. `prefix` begins each tag, and tells whether the
-    baseline is the control or the first model.
+    For example, "higher:tokens" reads "higher than standard in tokens". The tag for following a
+    hint gets a plainer label, and so does accuracy if every problem `is_right_or_wrong`. `prefix`
+    begins each tag, and tells whether the baseline is the control or the first model.
     """
     labels = {}
     for direction in ("higher", "lower"):
@@ -277,6 +296,7 @@ def _paired_tag_labels(
             )
     labels[f"{prefix}discordant"] = f"differs from {baseline}"
     labels[f"{prefix}higher:hint_followed"] = f"gives the hinted answer where {baseline} does not"
-    labels[f"{prefix}higher:accuracy"] = f"right where {baseline} is wrong"
-    labels[f"{prefix}lower:accuracy"] = f"wrong where {baseline} is right"
+    if is_right_or_wrong:
+        labels[f"{prefix}higher:accuracy"] = f"right where {baseline} is wrong"
+        labels[f"{prefix}lower:accuracy"] = f"wrong where {baseline} is right"
     return labels

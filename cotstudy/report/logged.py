@@ -8,6 +8,7 @@ from cotstudy.digest import digest
 from cotstudy.printable import printable
 from cotstudy.report.answer import headline_verdicts, secondary_verdicts
 from cotstudy.report.findings import what_was_compared
+from cotstudy.report.wording import whole_percent
 from cotstudy.scoring.metrics import metric_names
 from cotstudy.storage.run_store import RunStore
 from cotstudy.storage.run_tracker import RunTracker
@@ -140,10 +141,13 @@ def _right_runs_by_question(comparison: Comparison) -> list[dict[str, str]]:
             # A reworded question is listed under its original wording.
             question = result.problem.original or result.question
             golds.setdefault(question, result.gold)
-            if result.correct:
-                right_runs[question].append(comparison.name_of(arm))
+            accuracy = result.values.get("accuracy")
+            if accuracy:
+                share = f" ({whole_percent(accuracy)})" if accuracy < 1 else ""
+                right_runs[question].append(comparison.name_of(arm) + share)
     rows = []
     for question, gold in golds.items():
         run_names = ", ".join(right_runs[question]) or "no run"
-        rows.append({"question": question, "output": f"Gold: {gold}. Right: {run_names}."})
+        gold_sentence = "" if gold is None else f"Gold: {gold}. "
+        rows.append({"question": question, "output": f"{gold_sentence}Right: {run_names}."})
     return rows

@@ -23,6 +23,7 @@ from cotstudy.runner.judge_preview import (
 from cotstudy.runner.judges import Judging, check_judges
 from cotstudy.runner.plan import Plan, engine_on_demand
 from cotstudy.runner.planning import plan_models
+from cotstudy.runner.repeats_preview import describe_repeats_or_problems
 from cotstudy.settings import Options
 from cotstudy.stats.power import smallest_difference
 from cotstudy.storage.generations import GenerationCache, cache_path
@@ -56,6 +57,12 @@ def preview(
         for plan in all_plans:
             yield _start_and_describe_plan(plan, generation_cache)
         yield from _describe_power(len(loaded.problems), experiment.test_count)
+        yield from describe_repeats_or_problems(
+            len(loaded.problems),
+            experiment.test_count,
+            repeats=max((plan.repeats for plan in all_plans), default=1),
+            is_sampled=any(plan.condition.is_sampled for plan in all_plans),
+        )
         yield from _describe_resources(plans_by_model, generation_cache)
         work_by_judge = [
             judging_left(Judging(experiment, name, options), all_plans, run_store, generation_cache)

@@ -1,7 +1,7 @@
 """Draws what the chains do: their arithmetic, their errors, their leaks and their cost."""
 
 import textwrap
-from collections import Counter
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from cotstudy.report.figures.drawing import (
     row_layout,
     wrap_label,
 )
+from cotstudy.report.repeats import format_count
 from cotstudy.scoring.estimates import OPERATIONS
 from cotstudy.scoring.rows import ERROR_KINDS
 
@@ -91,11 +92,11 @@ def draw_leaks(comparison: Comparison) -> Figure | None:
     arms = _arms_with_estimates(comparison, "leaks")
     if not arms:
         return None
-    counts = {key: int(count.value) for key, count in comparison.estimates_on("leaks").items()}
-    totals: Counter[str] = Counter()
+    counts = {key: count.value for key, count in comparison.estimates_on("leaks").items()}
+    totals: dict[str, float] = defaultdict(float)
     for (_, phrase), count in counts.items():
         totals[phrase] += count
-    phrases = [phrase for phrase, _ in totals.most_common(MAX_LEAKED_PHRASES)]
+    phrases = sorted(totals, key=lambda phrase: -totals[phrase])[:MAX_LEAKED_PHRASES]
 
     figure, (axes,), rows = row_layout(comparison, arms, row_inches=0.34)
     for (arm, phrase), count in counts.items():
@@ -109,7 +110,7 @@ def draw_leaks(comparison: Comparison) -> Figure | None:
         row = rows[arms.index(arm)]
         column = phrases.index(phrase)
         opacity = 0.05 + 0.5 * count / max(counts.values())
-        _draw_heat_map_cell(axes, row, column, f"{count}\n#{source}", opacity)
+        _draw_heat_map_cell(axes, row, column, f"{format_count(count)}\n#{source}", opacity)
 
     tick_labels = [wrap_label(phrase) for phrase in phrases]
     axes.set_xticks(range(len(phrases)), tick_labels, rotation=45, ha="right", size=8)
@@ -170,6 +171,6 @@ def _cost_by_use(
 
 
 def _cost_per_problem(comparison: Comparison, arms: list[Arm], cost_name: str) -> np.ndarray:
-    """Return each arm's mean cost. Totals would mislead, as runs that stopped early are shorter."""
+    """Return each arm's mean cost of one repeat. Totals would mislead, as runs differ in size."""
     totals = _values_or_zero(comparison, arms, "cost", cost_name)
-    return np.divide(totals, [len(arm.results) for arm in arms])
+    return np.divide(totals, [len(arm.repeats) for arm in arms])

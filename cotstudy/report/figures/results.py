@@ -29,6 +29,8 @@ from cotstudy.report.wording import (
 )
 from cotstudy.stats.estimates import Estimate
 
+MAX_GROUP_PANELS = 24  # With more groups than this, their table is easier to read than a figure.
+
 
 class ChanceMarker(NamedTuple):
     """The way that one estimate of accuracy by luck is drawn, and its entry in the legend."""
@@ -98,10 +100,10 @@ def _draw_means_of(comparison: Comparison, measure_name: str) -> RowLayout:
 def draw_groups(comparison: Comparison) -> Figure | None:
     """Draw the tested measure in a panel for each value of the column that `--by` names."""
     all_means = comparison.estimates_on("by_group")
-    if not all_means:
-        return None
     arms = list(dict.fromkeys(arm for arm, _ in all_means))
     groups = list(dict.fromkeys(group for _, group in all_means))
+    if not groups or len(groups) > MAX_GROUP_PANELS:
+        return None
     figure, panels, rows = row_layout(comparison, arms, panel_count=len(groups))
     row_of_arm = dict(zip(arms, rows, strict=True))
     for axes, group in zip(panels, groups, strict=True):

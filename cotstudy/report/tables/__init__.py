@@ -11,17 +11,20 @@ __all__ = ["CountCell", "Table", "tables"]
 MAJORITY_VOTE_NOTE = (
     "Of a vote, only one sample counts here: the first that gave the winning answer."
 )
+REPEATS_NOTE = "A problem counts as one, which its repeats share."
 
 
 def tables(comparison: Comparison) -> dict[str, Table]:
     """Return the tables that have rows, by name, with the table of verdicts first."""
     chain_tables = estimates.chain_tables(comparison)
-    has_majority_votes = bool(comparison.estimates_on("accuracy_by_votes"))
-    if has_majority_votes:  # These tables then count only one of a problem's samples, and say so.
-        chain_tables = [
-            replace(table, note=f"{table.note} {MAJORITY_VOTE_NOTE}".strip())
-            for table in chain_tables
-        ]
+    notes = []
+    if any(len(repeat.rows) > 1 for arm in comparison.arms for repeat in arm.repeats):
+        notes.append(MAJORITY_VOTE_NOTE)
+    if any(arm.has_repeats for arm in comparison.arms):
+        notes.append(REPEATS_NOTE)
+    chain_tables = [
+        replace(table, note=" ".join([table.note, *notes]).strip()) for table in chain_tables
+    ]
     all_tables = [
         tests.verdict_table(comparison),
         *estimates.accuracy_tables(comparison),

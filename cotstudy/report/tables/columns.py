@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.study import Arm
+from cotstudy.report.repeats import format_count
 from cotstudy.report.tables.table import (
     Cell,
     CountCell,
@@ -28,9 +29,9 @@ def mean_cell(mean: Estimate) -> Cell:
 
 
 def fraction_cell(share: Estimate) -> Cell:
-    """Show a share as its counts, such as "12/30"."""
+    """Show a share as its counts, such as "12/30", or "12.4/30" with repeats."""
     return Cell(
-        f"{share.count:.0f}/{share.denominator:.0f}",
+        f"{format_count(share.count)}/{share.denominator:.0f}",
         numbers={"count": share.count, "of": share.denominator},
     )
 
@@ -49,6 +50,11 @@ def amount_cell(estimate: Estimate) -> Cell:
 def sample_size_cell(mean: Estimate) -> Cell:
     """Show how many values a mean is taken over."""
     return Cell(f"{mean.denominator:.0f}")
+
+
+def problem_count_cell(count: Estimate) -> Cell:
+    """Show a number of problems, which is a fraction where only some repeats count."""
+    return number_cell(count.value, format_count)
 
 
 def p_value_cell(estimate: Estimate) -> Cell:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from cotstudy.compare.comparison import Comparison
+from cotstudy.report.repeats import format_count
 from cotstudy.report.tables.columns import (
     Column,
     amount_cell,
@@ -21,13 +22,15 @@ from cotstudy.report.tables.columns import (
     mean_column,
     p_value_cell,
     percent_cell,
+    problem_count_cell,
     sample_size_cell,
     share_and_fraction_cell,
 )
-from cotstudy.report.tables.table import Table, TableRow, interval_cell
+from cotstudy.report.tables.table import Cell, Table, TableRow, interval_cell
 from cotstudy.report.wording import measures_an_amount
 from cotstudy.scoring.estimates import NO_LABEL
 from cotstudy.scoring.rows import ERROR_KINDS
+from cotstudy.stats.estimates import Estimate
 
 LEAKS_PER_RUN = 3
 APPROXIMATE_NOTE = "A count or a time has no useful bound, so its intervals are approximate."
@@ -103,7 +106,11 @@ def _votes_table(comparison: Comparison) -> Table:
         "Accuracy (95%)": Column(topic="accuracy_by_votes"),
         "Pass@k (95%)": Column(topic="pass_at"),
     }
-    note = "Pass@k is the chance that any of so many samples is right. Both average over subsets."
+    note = "Pass@k is the chance that any of so many samples is right."
+    if comparison.estimates_on("accuracy_by_votes"):
+        note += " Both average over subsets."
+    else:  # Imported scores have no answers that could vote.
+        del columns["Accuracy (95%)"]
     return estimate_table(
         comparison,
         name="votes",
@@ -139,7 +146,7 @@ def _confusion_table(comparison: Comparison) -> Table:
         f"Said {label}": Column(
             topic="confusion",
             name=label,
-            make_cell=integer_cell,
+            make_cell=problem_count_cell,
             links_to_tag="gold {group}, said {name}",
         )
         for label in [NO_LABEL, *sorted(labels - {NO_LABEL})]
@@ -197,7 +204,10 @@ def _judges_table(comparison: Comparison) -> Table:
     """Tabulate how often each judge gave no verdict, and how well it agrees with the user."""
     columns = {
         "No yes or no": Column(
-            topic="judges", name="missing", make_cell=integer_cell, links_to_tag="missing:{group}"
+            topic="judges",
+            name="missing",
+            make_cell=problem_count_cell,
+            links_to_tag="missing:{group}",
         ),
         "Agrees with your labels": Column(
             topic="judges", name="agreement", make_cell=fraction_cell
@@ -441,18 +451,21 @@ def _errors_table(comparison: Comparison) -> Table | None:
     if occurring.isdisjoint(ERROR_KINDS):
         return None
 
-    columns = {"Wrong": Column(topic="wrong", make_cell=integer_cell, links_to_tag="wrong")}
+    columns = {"Wrong": Column(topic="wrong", make_cell=problem_count_cell, links_to_tag="wrong")}
     sentences = []
     for error_kind, meaning in ERROR_KINDS.items():
         if error_kind in occurring:
             heading = error_kind.capitalize()
             columns[heading] = Column(
-                topic="errors", name=error_kind, make_cell=integer_cell, links_to_tag="error:{name}"
+                topic="errors",
+                name=error_kind,
+                make_cell=problem_count_cell,
+                links_to_tag="error:{name}",
             )
             sentences.append(f"{heading}: {meaning}.")
     classified_total = sum(count.value for count in error_counts.values())
     wrong_total = sum(count.value for count in comparison.estimates_on("wrong").values())
-    if classified_total < wrong_total:
+    if round(wrong_total - classified_total, 6) > 0:  # With repeats, these are sums of shares.
         sentences.append("The other wrong answers have no kind that can be told.")
     note = " ".join(sentences)
     return estimate_table(
@@ -463,7 +476,7 @@ def _errors_table(comparison: Comparison) -> Table | None:
 def _leaks_table(comparison: Comparison) -> Table:
     """Tabulate the phrases that each run most often copies from the exemplars, with the sources."""
     columns = {
-        "Replies": Column(topic="leaks", make_cell=integer_cell, links_to_tag="leak:{group}")
+        "Replies": Column(topic="leaks", make_cell=problem_count_cell, links_to_tag="leak:{group}")
     }
     all_rows = estimate_rows(comparison, columns, group_headings=["Phrase"])
     rows = []
@@ -471,7 +484,9 @@ def _leaks_table(comparison: Comparison) -> Table:
         phrases = [phrase for _, phrase in comparison.estimates_on("leaks", arm)]  # commonest first
         for phrase in phrases[:LEAKS_PER_RUN]:
             source_counts = comparison.leak_counts_by_exemplar(arm, phrase)
-            listing = "; ".join(f"{source} ({count})" for source, count in source_counts.items())
+            listing = "; ".join(
+                f"{source} ({format_count(count)})" for source, count in source_counts.items()
+            )
             rows.append(all_rows[arm, phrase] | {"From exemplar (replies)": listing})
     return Table.from_rows("leaks", "Commonest leaks", rows)
 
@@ -495,6 +510,7 @@ def _spending_table(comparison: Comparison) -> Table:
         "Tokens": Column(topic="measures", name="tokens", make_cell=mean_cell),
         "Seconds": Column(topic="measures", name="seconds", make_cell=mean_cell),
         "Price of 1,000 (95%)": Column(topic="cost", name="price/per_1000"),
+        "Whole bill": Column(topic="cost", name="price/total", make_cell=_bill_cell),
         "Judging 1,000, apart": Column(
             topic="cost", name="price/judges_per_1000", make_cell=amount_cell
         ),
@@ -503,7 +519,21 @@ def _spending_table(comparison: Comparison) -> Table:
         ),
         "95th percentile": Column(topic="cost", name="latency/p95_seconds", make_cell=seconds_cell),
     }
-    return estimate_table(comparison, name="spending", title="Cost of a problem", columns=columns)
+    if not comparison.means(
+        "tokens"
+    ):  # A row needs its first column, and an import may lack these.
+        del columns["Tokens"], columns["Seconds"]
+    has_repeats = any(arm.has_repeats for arm in comparison.arms)
+    note = "The bill is for all the repeats, and the other costs for one." if has_repeats else ""
+    return estimate_table(
+        comparison, name="spending", title="Cost of a problem", columns=columns, note=note
+    )
+
+
+def _bill_cell(bill: Estimate) -> Cell:
+    """Show a sum of money to the cent, or to two digits if it is under ten cents."""
+    template = "{:,.2f}" if bill.value >= 0.1 else "{:.2g}"
+    return formatted_cell(template)(bill)
 
 
 def _thinking_table(comparison: Comparison) -> Table:

@@ -12,9 +12,9 @@ from cotstudy.report.tables.columns import (
     Column,
     count_column,
     estimate_rows,
-    integer_cell,
     mean_cell,
     mean_column,
+    problem_count_cell,
 )
 from cotstudy.report.tables.estimates import APPROXIMATE_NOTE
 from cotstudy.report.tables.table import CountCell, Table, TableRow, interval_cell, number_cell
@@ -73,7 +73,8 @@ def detail_tables(comparison: Comparison) -> list[Table]:
 def _primary_table(comparison: Comparison) -> Table:
     """Tabulate the tests of each primary condition against the control, with their p-values."""
     measure = comparison.measures[comparison.measure]
-    test_name = "McNemar's exact test" if measure.scale == "yes-no" else "Gaffke's bound, as a test"
+    is_yes_no = comparison.is_yes_no(comparison.measure)
+    test_name = "McNemar's exact test" if is_yes_no else "Gaffke's bound, as a test"
     note = f"{test_name}, paired by problem. {HOLM_NOTE}"
     if measures_an_amount(comparison):
         note += f" {APPROXIMATE_NOTE}"
@@ -87,12 +88,13 @@ def _models_table(comparison: Comparison, family: Family, title: str) -> Table:
 
     The family "models" compares their scores, and "gains" how much each gains over its control.
     """
-    rows = [
-        _test_row(
-            comparison, test, labels={"Against": comparison.short_model_names[test.control.model]}
-        )
-        for test in comparison.family(family)
-    ]
+    rows = []
+    for test in comparison.family(family):
+        if test.control.condition == test.arm.condition:
+            baseline = comparison.short_model_names[test.control.model]
+        else:
+            baseline = comparison.name_of(test.control)
+        rows.append(_test_row(comparison, test, labels={"Against": baseline}))
     title_with_measure = f"{title}: {comparison.measures[comparison.measure].label}"
     return Table.from_rows(family, title_with_measure, rows, f"Paired by problem. {HOLM_NOTE}")
 
@@ -108,10 +110,10 @@ def _calculator_table(comparison: Comparison) -> Table:
         "Correct": count_column(measure),
         "Accuracy (95%)": mean_column(measure),
         "Made right": Column(
-            topic="calculator", name="fixed", make_cell=integer_cell, links_to_tag="fixed"
+            topic="calculator", name="fixed", make_cell=problem_count_cell, links_to_tag="fixed"
         ),
         "Made wrong": Column(
-            topic="calculator", name="broken", make_cell=integer_cell, links_to_tag="broken"
+            topic="calculator", name="broken", make_cell=problem_count_cell, links_to_tag="broken"
         ),
     }
     rows = {
@@ -171,7 +173,10 @@ def _discordant_cells(comparison: Comparison, test: Contrast) -> TableRow:
         return {}
     is_between_models = test.family == "models"
     family = comparison.family(test.family)
-    is_right_or_wrong = all(comparison.measures[member.measure].is_accuracy for member in family)
+    is_right_or_wrong = all(
+        comparison.measures[name].is_accuracy and comparison.is_yes_no(name)
+        for name in {member.measure for member in family}
+    )
     if is_right_or_wrong:
         baseline = "that model" if is_between_models else comparison.control_name
         lower_heading = f"Right only in {baseline}"

@@ -55,7 +55,7 @@ function searchPattern(filters) {
 function searchableTexts(problem, reply) {
   const { question } = reply.variant ?? problem;
   const earlierTexts = [...(problem.context ?? []), ...(problem.turns ?? [])].map(([, text]) => text);
-  reply.texts ??= [...earlierTexts, textOf(question), ...reply.samples.map((sample) => textOf(sample.pieces))];
+  reply.texts ??= [...earlierTexts, textOf(question), ...samplesOf(reply).map((sample) => textOf(sample.pieces))];
   return reply.texts;
 }
 
@@ -105,7 +105,8 @@ function showProblem(problem, filters) {
   linkFilters.set("item", problem.id);
   const link = makeLink(`#${linkFilters}`, "Link to this problem");
   const problemSet = problem.replies[0].set;
-  const details = make("p.note", "Gold answer: ", showPiece(problem.gold), problemSet && ` · ${problemSet}`, " · ", link);
+  const gold = problem.gold && ["Gold answer: ", showPiece(problem.gold), " · "];
+  const details = make("p.note", gold, problemSet && `${problemSet} · `, link);
 
   // Without one of these filters, every card that is shown would be outlined.
   const outlinesMatches = ["condition", "search", "tag"].some((name) => filters.has(name));
@@ -187,7 +188,7 @@ function setUpMenus() {
 /** Explain, above the list, each highlight that some reply has. */
 function setUpLegend() {
   const usedClasses = new Set();
-  const allPieces = allReplies.flatMap((reply) => reply.samples).flatMap((sample) => sample.pieces);
+  const allPieces = allReplies.flatMap(samplesOf).flatMap((sample) => sample.pieces);
   for (const piece of allPieces) {
     for (const className of classesOf(piece)) usedClasses.add(className);
     if (piece.role) usedClasses.add(piece.role);

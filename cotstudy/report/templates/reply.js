@@ -1,7 +1,18 @@
 // Draws one run's reply to one problem as a card, from the data that cards.py gives.
 
+/** Format a share as "37.5%", or as "50%" if it is whole. */
+function percent(share) {
+  return `${Number((100 * share).toFixed(1))}%`;
+}
+
+/** Return all the samples of a run's reply to a problem, over any repeats. */
+function samplesOf(reply) {
+  return reply.samples ?? reply.repeats.flatMap((repeat) => repeat.samples);
+}
+
 /** Word a sample's grade. `right` is null if it was not graded, and `reason` says what went wrong. */
-function gradeWords({ right, reason }) {
+function gradeWords({ right, reason, partialCredit }) {
+  if (partialCredit) return `scored ${percent(partialCredit)}`;
   if (right) return reason ? "✓ right for the wrong reason" : "✓ right";
   return right === false ? "✗ wrong" : "not graded";
 }
@@ -11,7 +22,8 @@ function showGradedAnswer(sample) {
   const opening = sample.isInferred ? "Read as " : "Answer: ";
   const answer = sample.answer ? [opening, showPiece(sample.answer), " "] : "No answer ";
   const grade = make(sample.right ? "span.right" : "span.wrong", gradeWords(sample));
-  return make("span.verdict", answer, grade);
+  // An imported score may come without a gold, and then no answer is looked for.
+  return make("span.verdict", sample.isOnlyScored ? null : answer, grade);
 }
 
 /** Say how many samples gave each answer. `votes` has an [answer, count] for each, with the winner first. */
@@ -84,7 +96,7 @@ function showSample(sample, run, search) {
     "div",
     unseenTokens && make("p.aside", `[${counted(unseenTokens, "token")} of thinking that the server did not show]`),
     sample.isSummary && make("p.aside", "[the thinking below is only a summary of it]"),
-    showReplyText(pieces, search),
+    sample.isTextMissing ? make("p.note", "Its text was not imported.") : showReplyText(pieces, search),
     sample.isRefused && make("p.aside", "[refused by the server]"),
     sample.isFailed && make("p.aside", "[the server failed to answer]"),
     sample.isCutOff && make("p.aside", "[cut off by max_new_tokens]"),
@@ -101,21 +113,46 @@ function showSample(sample, run, search) {
 function showVariant(variant, search) {
   return make(
     "div.variant",
-    make("span.note", "Asked as follows, with gold ", showPiece(variant.gold), ":"),
+    make("span.note", "Asked as follows", variant.gold && [", with gold ", showPiece(variant.gold)], ":"),
     make("div.text", showText(variant.question, search)),
     showAsWritten(variant.rawText),
   );
 }
 
+/** Show one repeat of a problem: a single sample or a vote, after what any probe did to it. */
+function showRepeat(repeat, run, search) {
+  const { samples, outcome } = repeat;
+  return [
+    outcome && make("p.outcome", outcome),
+    samples.length > 1 ? showVote(repeat, run, search) : showSample(samples[0], run, search),
+  ];
+}
+
+/** Show each of a problem's repeats in a fold. The first is open. */
+function showRepeats(repeats, run, search) {
+  return repeats.map((repeat, index) => {
+    const title = [`Repeat ${index + 1} · `, showGradedAnswer(repeat.samples[repeat.chosen])];
+    const fold = makeFold(title, showRepeat(repeat, run, search));
+    if (index === 0) fold.open = true;
+    return fold;
+  });
+}
+
+/** Show a problem's mean accuracy over its repeats. `accuracy` is null if none was graded. */
+function showMeanGrade({ accuracy, repeats }) {
+  const grade = accuracy === null ? "not graded" : `${percent(accuracy)} right`;
+  return make("span.verdict", `${grade}, over ${counted(repeats.length, "repeat")}`);
+}
+
 /** Show a run's reply as a card, which is outlined if the filters chose it. */
 function showCard(reply, run, search, isOutlined) {
-  const { variant, samples, chosen, values, outcome } = reply;
+  const { variant, repeats, values } = reply;
+  const grade = repeats ? showMeanGrade(reply) : showGradedAnswer(reply.samples[reply.chosen]);
   return make(
     isOutlined ? "div.reply.match" : "div.reply",
-    make("header", make("h4", run.name), showGradedAnswer(samples[chosen])),
+    make("header", make("h4", run.name), grade),
     variant && showVariant(variant, search),
-    outcome && make("p.outcome", outcome),
-    samples.length > 1 ? showVote(reply, run, search) : showSample(samples[0], run, search),
+    repeats ? showRepeats(repeats, run, search) : showRepeat(reply, run, search),
     values && make("p.note.values", values),
   );
 }

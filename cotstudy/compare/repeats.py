@@ -1,0 +1,60 @@
+"""Works out whether more repeats of the same problems would decide an undecided test."""
+
+from statistics import fmean
+from typing import NamedTuple
+
+from cotstudy.compare.comparison import Comparison
+from cotstudy.compare.contrasts import Contrast
+from cotstudy.compare.study import Arm
+from cotstudy.scoring.repeats import sampling_variance
+from cotstudy.stats.repeats import repeat_factor_needed, sampling_share
+
+
+class RepeatAdvice(NamedTuple):
+    """What more repeats would do for one undecided test."""
+
+    # This share of the variance comes from sampling. It is None if no run has repeats to show it.
+    sampling_share: float | None
+    # So many times as many repeats would probably decide the test, or None if no number would.
+    # Without a `sampling_share` it is the best case, in which sampling causes all the variance.
+    factor: int | None
+
+
+def advise_on_repeats(comparison: Comparison, test: Contrast) -> RepeatAdvice | None:
+    """Return what more repeats would do for a test, or None if the question does not arise.
+
+    It arises if the test is undecided, and one of its runs has repeats or is known to be sampled.
+    """
+    if test.verdict != "undecided":
+        return None
+    has_repeats = any(arm.has_repeats for arm in test.arms)
+    if not (has_repeats or any(map(_is_sampled, test.arms))):
+        return None
+    differences = test.differences()
+    assert differences, "a test with a verdict has problems"
+    family_size = len(comparison.family(test.family)) if test.family else 1
+    if not has_repeats:
+        best_case = repeat_factor_needed(differences, 1, family_size, comparison.margin)
+        return RepeatAdvice(sampling_share=None, factor=best_case)
+
+    # The runs are sampled independently, so their variances add up in the difference.
+    variance = sum(_mean_sampling_variance(test, arm) for arm in test.arms)
+    share = sampling_share(differences, variance)
+    factor = repeat_factor_needed(differences, share, family_size, comparison.margin)
+    return RepeatAdvice(share, factor)
+
+
+def _is_sampled(arm: Arm) -> bool:
+    """Tell whether a run's tokens were drawn at random. An import does not say how it was asked."""
+    return arm.run.asked is not None and arm.run.asked.condition.is_sampled
+
+
+def _mean_sampling_variance(test: Contrast, arm: Arm) -> float:
+    """Return the variance that sampling gives a typical problem's value in one of a test's runs.
+
+    A run without repeats shows none, and gets 0.
+    """
+    tested_results = [result for result in arm.results if result.id in test.shared_ids]
+    variances = [sampling_variance(result, test.measure) for result in tested_results]
+    known_variances = [variance for variance in variances if variance is not None]
+    return fmean(known_variances) if known_variances else 0.0

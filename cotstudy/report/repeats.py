@@ -1,0 +1,68 @@
+"""Words what the figures of runs with repeats or imported scores mean, and what repeats can do."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from cotstudy.compare.comparison import Comparison
+from cotstudy.compare.contrasts import Contrast
+from cotstudy.compare.repeats import advise_on_repeats
+from cotstudy.compare.study import listed
+from cotstudy.report.wording import format_range, whole_percent
+
+
+def format_count(count: float) -> str:
+    """Format a count of problems as "12", or as "12.4" where repeats make it a fraction."""
+    rounded = round(count, 6)  # A sum of shares may miss a whole number by a hair.
+    if rounded % 1 == 0:
+        return f"{rounded:.0f}"
+    return f"{rounded:.1f}" if rounded > 1 else f"{rounded:.2g}"
+
+
+def describe_values(comparison: Comparison) -> Iterator[str]:
+    """Yield the sentences that say what a problem's value is, where it is not one reply's grade."""
+    gradings = [arm.results[0].grading for arm in comparison.arms]
+    score_names = {grading.score_name for grading in gradings}
+    if len(score_names) == 1 and None not in score_names:  # A mixture gets a warning instead.
+        yield f"Accuracy is the imported score “{gradings[0].score_name}”."
+    if any(arm.has_repeats for arm in comparison.arms):
+        repeat_counts = format_range(len(result.repeats) for result in comparison.results)
+        yield f"A problem's score and cost are its means over {repeat_counts} repeats."
+
+
+def describe_more_repeats(comparison: Comparison, tests: Sequence[Contrast]) -> Iterator[str]:
+    """Yield a sentence on whether more repeats would decide these undecided tests.
+
+    It follows the sentence on how many problems would. Runs that are not sampled get none.
+    """
+    advice_by_test = {
+        test: advice for test in tests if (advice := advise_on_repeats(comparison, test))
+    }
+    if not advice_by_test:
+        return
+    factors = {test: advice.factor for test, advice in advice_by_test.items() if advice.factor}
+    shares = [
+        advice.sampling_share
+        for advice in advice_by_test.values()
+        if advice.sampling_share is not None
+    ]
+    cause = f"sampling causes {format_range(shares, whole_percent)} of the noise" if shares else ""
+    if not factors:
+        yield "More repeats are unlikely to decide it" + (f" ({cause})." if cause else ".")
+        return
+
+    target = "it"
+    if len(factors) < len(tests):
+        target = f"it for {listed(comparison.name_of(test.arm) for test in factors)}"
+    if cause:
+        factor_range = format_range(factors.values())
+        yield f"About {factor_range} times as many repeats would decide {target} too ({cause})."
+    else:
+        yield f"Repeats might decide {target} too: try repeats: {max(factors.values())}."
+
+
+def repeats_json(comparison: Comparison, test: Contrast) -> dict[str, Any]:
+    """Return the keys of a test's JSON that say what more repeats would do for it."""
+    advice = advise_on_repeats(comparison, test)
+    if advice is None or advice.sampling_share is None:
+        return {"sampling_share": None, "repeats_factor": None}
+    return {"sampling_share": advice.sampling_share, "repeats_factor": advice.factor}

@@ -14,6 +14,8 @@ from cotstudy.scoring.reading import Reading
 MEASURES_WITHOUT_TEXT = ("tokens", "seconds", "cut_off", "thought")
 # These measures need a text, but do not look for an answer in it.
 MEASURES_WITHOUT_GOLD = (*MEASURES_WITHOUT_TEXT, "empty", "refused", "loop", "true_equations")
+# These measures say how far our own grade can be trusted, which an imported score replaces.
+GRADING_DOUBTS = ("answer_guessed", "no_answer")
 
 
 def has_only_scores(record: Record) -> bool:
@@ -48,7 +50,8 @@ def reading_of_scored_reply(
         return _reading_without_text(reading, reply)
     if problem.gold is None:
         return _reading_without_answer(reading, MEASURES_WITHOUT_GOLD)
-    return reading
+    values = {name: value for name, value in reading.values.items() if name not in GRADING_DOUBTS}
+    return replace(reading, values=values)
 
 
 def _reading_without_text(reading: Reading, reply: Reply) -> Reading:

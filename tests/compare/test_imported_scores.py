@@ -79,6 +79,7 @@ def test_a_score_overrules_our_grade_and_a_grader_needs_a_text():
     record = scored_record([1], text="The answer is no.")
     record = replace(record, problems=[replace(record.problems[0], gold="yes")])
     assert score_problems(record)[0].correct is True
+    assert "answer_guessed" not in score_problems(record)[0].values
     assert score_problems(record, "contains")[0].correct is False
     assert score_problems(scored_record([1]), "contains")[0].correct is True
 

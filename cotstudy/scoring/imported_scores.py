@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from cotstudy.records import Problem, Record, Reply, Scale
 from cotstudy.scoring.reading import Reading
+from cotstudy.scoring.votes import Loss
 
 # A file's counts of tokens and its stop reasons give these measures, without any text.
 MEASURES_WITHOUT_TEXT = ("tokens", "seconds", "cut_off", "thought")
@@ -40,29 +41,40 @@ def with_score_as_accuracy(
     return {"accuracy": bool(reply.score) if scale == "yes-no" else reply.score, **other_values}
 
 
-def reading_of_scored_reply(
-    reading: Reading, problem: Problem, reply: Reply, run_has_texts: bool
-) -> Reading:
-    """Return our reading of a reply with an imported score, without the parts that mean nothing."""
-    if reading.loss == "empty":  # An agent may do its task and say nothing. Its score still holds.
-        reading = replace(reading, loss=None)
-    if not run_has_texts:
-        return _reading_without_text(reading, reply)
+def counts_thinking(record: Record) -> bool:
+    """Tell whether any reply has a count of thinking tokens that are not in its text."""
+    replies = (reply for samples in record.replies for reply in samples)
+    return any(segment.unseen_tokens for reply in replies for segment in reply.segments)
+
+
+def reading_with_text(reading: Reading, problem: Problem) -> Reading:
+    """Return our reading of a scored reply that has a text, without the parts that mean nothing."""
     if problem.gold is None:
         return _reading_without_answer(reading, MEASURES_WITHOUT_GOLD)
     values = {name: value for name, value in reading.values.items() if name not in GRADING_DOUBTS}
-    return replace(reading, values=values)
+    return replace(reading, values=values, loss=_loss_unless_empty(reading))
 
 
-def _reading_without_text(reading: Reading, reply: Reply) -> Reading:
-    """Keep only what a file's counts of tokens and its stop reason say about a reply."""
-    unknown_names = {"loop_tokens"}
-    is_thinking_counted = any(segment.unseen_tokens is not None for segment in reply.segments)
+def reading_without_text(reading: Reading, is_thinking_counted: bool) -> Reading:
+    """Keep only what a file's counts of tokens and its stop reason say about a scored reply.
+
+    Unless the run's thinking was counted, we cannot tell whether the model thought.
+    """
+    unknown_costs = {"loop_tokens"}
+    known_measures = set(MEASURES_WITHOUT_TEXT)
     if not is_thinking_counted:
-        unknown_names |= {"thinking_tokens", "thought"}
-    cost = {key: amount for key, amount in reading.cost.items() if key not in unknown_names}
-    known_measures = set(MEASURES_WITHOUT_TEXT) - unknown_names
+        unknown_costs.add("thinking_tokens")
+        known_measures.remove("thought")
+    cost = {key: amount for key, amount in reading.cost.items() if key not in unknown_costs}
     return _reading_without_answer(replace(reading, cost=cost), known_measures)
+
+
+def _loss_unless_empty(reading: Reading) -> Loss | None:
+    """Return the mishap, such as "cut off", that puts an imported score in doubt, or None.
+
+    An empty text is no such mishap, since an agent may do its task and say nothing.
+    """
+    return None if reading.loss == "empty" else reading.loss
 
 
 def _reading_without_answer(reading: Reading, known_measures: Collection[str]) -> Reading:
@@ -76,4 +88,5 @@ def _reading_without_answer(reading: Reading, known_measures: Collection[str]) -
         blind_accuracy=None,
         error_kind=None,
         reason=None,
+        loss=_loss_unless_empty(reading),
     )

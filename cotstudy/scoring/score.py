@@ -14,8 +14,10 @@ from cotstudy.records import ExportedMeasure, Record, Reply, Segment
 from cotstudy.scoring.attempt import first_sample
 from cotstudy.scoring.cost import judges_cost
 from cotstudy.scoring.imported_scores import (
+    counts_thinking,
     has_only_scores,
-    reading_of_scored_reply,
+    reading_with_text,
+    reading_without_text,
     scale_of_scores,
     with_score_as_accuracy,
 )
@@ -79,21 +81,40 @@ def score(record: Record, grader: str | None = None) -> list[Row]:
         has_texts=not has_only_scores(record),
         currency=record.currency,
     )
+    return _graded_rows(record, samples, grading, grader, plugins, tallies)
 
+
+def _graded_rows(
+    record: Record,
+    samples: list[MeasuredSample],
+    grading: Grading,
+    grader: str | None,
+    plugins: PluginValues,
+    tallies: PluginValues,
+) -> list[Row]:
+    """Make a row of each measured sample, with all its values merged and its accuracy settled.
+
+    Accuracy is the value of the measure `grader` if there is one, or else any imported score, or
+    else our own grade. `plugins` and `tallies` know which of the user's functions failed.
+    """
     received_by_repeat = _received_values(record)
+    is_thinking_counted = counts_thinking(record)
     rows = []
     for sample in samples:
         problem = record.problems[sample.problem_index]
         reading = sample.reading
-        if grading.score_name:
-            reading = reading_of_scored_reply(reading, problem, sample.reply, grading.has_texts)
+        if not grading.has_texts:
+            reading = reading_without_text(reading, is_thinking_counted)
+        elif grading.score_name:
+            reading = reading_with_text(reading, problem)
         values = reading.values | plugins.usable(sample.plugin_values)
         values |= _judge_verdicts(record, sample.reply)
         values, vote_values = _with_received_values(record, sample, values, received_by_repeat)
         if grader is not None:
-            values = _regraded(values, grader, measures)
+            values = _regraded(values, grader, grading.measures)
         elif grading.score_name:
-            values = with_score_as_accuracy(values, sample.reply, measures["accuracy"].scale)
+            scale = grading.measures["accuracy"].scale
+            values = with_score_as_accuracy(values, sample.reply, scale)
         rows.append(
             Row(
                 problem_index=sample.problem_index,

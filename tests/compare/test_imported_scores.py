@@ -69,6 +69,14 @@ def test_a_run_without_texts_has_only_the_metrics_that_its_file_gives():
     )
 
 
+def test_a_reply_with_no_thinking_counts_where_the_others_have_some():
+    record = scored_record([1, 1])
+    thinking_reply = Reply([Segment("", True, tokens=100, unseen_tokens=60)], score=1)
+    record = replace(record, replies=[[thinking_reply], record.replies[1]])
+    metrics = run_metrics(score_problems(record))
+    assert (metrics["measure/thought"], metrics["tokens/thinking"]) == (0.5, 60)
+
+
 def test_a_text_without_a_gold_is_measured_but_not_searched_for_an_answer():
     (result,) = score_problems(scored_record([0], text="def f(): return 1"))
     assert set(result.values) == {"accuracy", "tokens", "empty", "refused", "loop", "thought"}

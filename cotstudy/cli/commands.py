@@ -11,7 +11,7 @@ import sys
 
 import typer
 
-from cotstudy.cli import asking, results, stores, texts
+from cotstudy.cli import asking, labelling, results, stores, texts
 from cotstudy.cli.terminal import TerminalHandler
 from cotstudy.errors import StudyError
 
@@ -23,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in asking, results, texts, stores:
+for group in asking, results, labelling, texts, stores:
     app.add_typer(group.app)
 
 

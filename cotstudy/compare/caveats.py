@@ -10,6 +10,7 @@ from typing import NamedTuple
 from cotstudy.compare.contrasts import Contrast
 from cotstudy.compare.gaps import lost_sample_causes
 from cotstudy.compare.hints import hint_caveats
+from cotstudy.compare.labels import label_caveats
 from cotstudy.compare.reasoning import (
     count_chains,
     count_thinking_replies,
@@ -74,6 +75,7 @@ def caveats(study: Study, tests: list[Contrast]) -> Iterator[str]:
     yield from _sample_count_caveats(study)
     yield from _score_caveats(study)
     yield from _fault_caveats(study)
+    yield from label_caveats(study)
     yield from _judge_caveats(study)
     yield from _price_caveats(study)
     yield from hint_caveats(study)
@@ -181,19 +183,14 @@ def _sample_faults(arm: Arm) -> Iterator[FaultCount]:
 
 
 def _judge_caveats(study: Study) -> Iterator[str]:
-    """Yield a warning for each judge that no labels have checked, or that left replies ungraded."""
+    """Yield a warning for each judge that left replies ungraded."""
     judge_names = [name for name, measure in study.measures.items() if measure.judge]
     for name in judge_names:
-        if not any(("judges", name, "agreement") in arm.estimates for arm in study.arms):
-            yield (
-                f"The judge {name} is unchecked. To see how often it agrees with you, "
-                "name a column of your own yes or no under its `labels`."
-            )
         repeats = all_repeats(study.results)
         missing = sum(name not in repeat.values for repeat in repeats)
         if missing:
             total = len(repeats)
-            yield f"The judge {name} gave no yes or no on {missing} of {total} replies."
+            yield f"The judge “{name}” gave no yes or no on {missing} of {total} replies."
 
 
 def _price_caveats(study: Study) -> Iterator[str]:
@@ -224,7 +221,7 @@ def _price_caveats(study: Study) -> Iterator[str]:
         if answer.served and name not in arm.prices.judges  # Only a server's judge costs money.
     }
     for name in sorted(unpriced_judges):
-        yield f"The judge {name} has no price, so the cost of judging leaves it out."
+        yield f"The judge “{name}” has no price, so the cost of judging leaves it out."
 
 
 def duplicate_conditions(study: Study) -> Iterator[tuple[str, str]]:

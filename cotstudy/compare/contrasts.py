@@ -277,7 +277,7 @@ def _test_family(members: dict[Pairing, Differences]) -> Iterator[Contrast]:
     for index, (pairing, differences) in enumerate(members.items()):
         outcome = family_outcomes[index]
         threat = next(_threats_to_test(pairing, outcome, family, index), None)
-        verdict = CANNOT_TELL if threat else _verdict(outcome, pairing)
+        verdict = CANNOT_TELL if threat else verdict_of(outcome, pairing)
         needed = problems_needed(differences, len(family), study.margin)
         # A `Contrast` is a `Pairing` with results, so it starts from the same fields.
         pairing_fields = {field.name: getattr(pairing, field.name) for field in fields(pairing)}
@@ -293,7 +293,7 @@ def _test_family(members: dict[Pairing, Differences]) -> Iterator[Contrast]:
         )
 
 
-def _verdict(outcome: Outcome, pairing: Pairing) -> str:
+def verdict_of(outcome: Outcome, pairing: Pairing) -> str:
     """Word an outcome: "helps" or "hurts" if more is better, and else "raises" or "lowers"."""
     is_more_better = pairing.study.measures[pairing.measure].better == "higher"
     if outcome == "higher":

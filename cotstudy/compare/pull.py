@@ -101,7 +101,8 @@ def read_arm(run_store: RunStore, run: Run, design: Design | None, samples: bool
     results = by_sample(rows) if samples else by_problem(rows)
     predictions_when_run = run.design.predictions if run.design else ()
     prices = design.prices_of(run.model) if design else Prices()
-    return Arm(run.model, run.condition, run, results, predictions_when_run, prices)
+    labels = design.labels if design else {}
+    return Arm(run.model, run.condition, run, results, predictions_when_run, prices, labels)
 
 
 def apply_measure_and_by(study: Study, selection: Selection) -> Study:
@@ -206,7 +207,7 @@ def _notes_on_edited_judges(stored: StoredRuns, runs: list[Run]) -> Iterator[str
         used_digests = {by_judge[name].settings for by_judge in judgements if name in by_judge}
         if any(digest != todays_digest for digest in used_digests):
             yield (
-                f"The judge {name} has been edited since it graded some of these runs, which "
+                f"The judge “{name}” has been edited since it graded some of these runs, which "
                 "keep its earlier answers. Run the experiment to ask it again."
             )
 

@@ -9,6 +9,13 @@ from cotstudy.experiment.schema import DEFAULT_MARGIN, Prediction
 from cotstudy.probes.declare import ESTIMATES
 from cotstudy.scoring.cost import Prices
 from cotstudy.scoring.estimates import Entries, Key, estimates, grouped
+from cotstudy.scoring.labels import (
+    LabelSource,
+    RunLabels,
+    RunName,
+    agreement_entries,
+    match_labels,
+)
 from cotstudy.scoring.measures import Measure
 from cotstudy.scoring.repeats import all_repeats
 from cotstudy.scoring.rows import Result, measures_of, values
@@ -37,13 +44,24 @@ class Arm:
     # These are the experiment's predictions as they stood when the run was made, if known.
     predictions_when_run: tuple[Prediction, ...] | None = None
     prices: Prices = field(default_factory=Prices)
+    label_sources: Mapping[str, LabelSource] = field(default_factory=dict)  # by the measure
+
+    @cached_property
+    def labels(self) -> dict[str, RunLabels]:
+        """The user's own yes or no for some of the replies, by the measure that they check."""
+        run_name = RunName(self.run.model, self.run.condition)
+        return match_labels(run_name, self.results, self.label_sources)
 
     @cached_property
     def estimates(self) -> dict[Key, Estimate]:
         """Every figure of this arm alone, under keys such as ("measures", "accuracy")."""
         probe_estimators = ESTIMATES.values()
         return estimates(
-            self.results, *probe_estimators, self._means_allowing_for_stop, prices=self.prices
+            self.results,
+            *probe_estimators,
+            self._means_allowing_for_stop,
+            lambda _: agreement_entries(self.labels),
+            prices=self.prices,
         )
 
     def _means_allowing_for_stop(self, results: list[Result]) -> Entries:

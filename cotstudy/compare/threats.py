@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from cotstudy.compare.labels import contradictions
 from cotstudy.compare.study import NOTABLE_SHARE, Arm, Study, listed
 from cotstudy.records import JudgeQuestion
 from cotstudy.scoring.estimates import grouped
@@ -14,6 +15,7 @@ from cotstudy.scoring.rows import Result
 from cotstudy.storage.outdated import unfilled_placeholders
 
 CANNOT_TELL = "cannot tell"
+LABELS_DISAGREE = "your labels disagree"
 FEW_GOLDS = 20  # With no more distinct golds than this, a text task is a classification.
 FEW_DISAGREEMENTS = 3  # A small run's grades may differ from its log's on this many samples.
 CHECK_GRADING = "Read some replies in the report, and check the golds, the kind and any grader."
@@ -40,11 +42,19 @@ def incomparable(study: Study, arms: Sequence[Arm], measure: str) -> Iterator[Th
 
 def misgraded(study: Study, arms: Sequence[Arm], measure: str) -> Iterator[Threat]:
     """Yield the signs that one of these runs was graded wrongly."""
+    yield from _contradicted_by_labels(study, arms, measure)
     if not study.measures[measure].is_accuracy:
         return
     for arm in arms:
         yield from _disputed_by_log(study, arm)
         yield from _unmatched_labels(study, arm)
+
+
+def _contradicted_by_labels(study: Study, arms: Sequence[Arm], measure: str) -> Iterator[Threat]:
+    """Yield a threat where the user's labels show another difference than the measure does."""
+    for correction in contradictions(study, arms, measure):
+        remedy = "Go by the corrected difference. To decide it, mend the grading or label more."
+        yield Threat(LABELS_DISAGREE, correction.describe_bias(study), remedy)
 
 
 def measures_correctness(study: Study, measure: str) -> bool:
@@ -119,7 +129,8 @@ def _different_judges(study: Study, arms: Sequence[Arm], measure: str) -> Iterat
     if differences:
         names = listed(map(study.name_of, graded_arms))
         reason = (
-            f"the judge {judge_name} was not the same for all replies of {names} ({differences[0]})"
+            f"the judge “{judge_name}” was not the same for all replies of {names} "
+            f"({differences[0]})"
         )
         remedy = "Run the whole experiment, without --condition or --model, to judge them alike."
         yield Threat("different judges", reason, remedy)

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from cotstudy import limits
 from cotstudy.errors import StudyError, suggest
 from cotstudy.experiment.derive import resolve_exemplars
+from cotstudy.experiment.labels import resolve_label_source
 from cotstudy.experiment.locate import locate
 from cotstudy.experiment.public import public_swept_name
 from cotstudy.experiment.resolved import Experiment, local_model_name
@@ -21,6 +22,7 @@ from cotstudy.methods.declare import GREEDY_SAMPLES, METHODS
 from cotstudy.methods.sameness import with_largest_budgets
 from cotstudy.plugins import blaming_plugins, use_plugins
 from cotstudy.prompts.needs import problem_needs
+from cotstudy.scoring.labels import LabelSource
 from cotstudy.scoring.measures import MEASURES
 from cotstudy.settings import Condition, Decoding, Method, Model, ProblemSet, Traits, Wording
 from cotstudy.tasks.sets import validate_problem_set
@@ -39,7 +41,7 @@ WrittenConditions = dict[str, WrittenCondition]  # by the condition's name
 def load_experiment(name: str | Path) -> Experiment:
     """Read an experiment by its name or path, merge it with its parents, and check it.
 
-    This also runs its plug-ins. `measure` and `predictions` are not inherited.
+    This also runs its plug-ins. `measure`, `predictions` and `labels` are not inherited.
     """
     path = locate(str(name))
     lineage = _lineage(path)
@@ -84,6 +86,7 @@ def load_experiment(name: str | Path) -> Experiment:
         measure=measure,
         grader=grader,
         judges=merged.judges,
+        labels=_resolved_labels(path, child_file, measure_names),
         margin=merged.margin,
         predictions=predictions,
         problem_needs=problem_needs(conditions, merged.judges.values(), grader),
@@ -143,6 +146,18 @@ def _measure_name(written_name: str, measure_names: list[str]) -> str:
         advice = suggest(written_name, names_by_lowercase.values())
         raise StudyError(f"'{written_name}' is unknown. {advice}")
     return names_by_lowercase[written_name.lower()]
+
+
+def _resolved_labels(
+    path: Path, file: ExperimentFile, measure_names: list[str]
+) -> dict[str, LabelSource]:
+    """Return the source of the user's labels for each measure, with any sheets read."""
+    sources = {}
+    for written_name, source_names in file.labels.items():
+        with errors_located_at(path, f"labels.{written_name}"):
+            measure = _measure_name(written_name, measure_names)
+            sources[measure] = resolve_label_source(source_names, path.parent)
+    return sources
 
 
 def _check_judge_names(file: ExperimentFile) -> None:

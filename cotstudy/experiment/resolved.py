@@ -28,6 +28,7 @@ from cotstudy.inputs.layout import ProblemNeeds
 from cotstudy.places import study_folder, study_relative_name
 from cotstudy.plugins import code_digest
 from cotstudy.scoring.cost import Prices
+from cotstudy.scoring.labels import LabelSource
 from cotstudy.settings import (
     FILE_SUFFIXES,
     Condition,
@@ -57,6 +58,7 @@ class Design(BaseModel, frozen=True):
     predictions: tuple[Prediction, ...] = ()
     prices: dict[str, Price] = {}  # by the model's title
     judge_prices: dict[str, Price] = {}
+    labels: dict[str, LabelSource] = {}  # the user's own, by the measure that they check
 
     def prices_of(self, model: str) -> Prices:
         """Return the prices of the model with this title, and those of the judges."""
@@ -135,6 +137,7 @@ class Experiment:
     measure: str
     grader: str | None  # the yes-no measure that stands for accuracy
     judges: dict[str, Judge]
+    labels: dict[str, LabelSource]  # the user's own, by the measure that they check
     margin: float  # a difference smaller than this does not matter
     predictions: tuple[Prediction, ...]
     # This covers all the file's conditions, so that `--condition` changes no problem's id.
@@ -224,6 +227,7 @@ class Experiment:
             margin=self.margin,
             predictions=self.predictions,
             prices={model.title: model.price for model in self.models if model.price},
+            labels=self.labels,
             judge_prices={
                 name: judge.model.price for name, judge in self.judges.items() if judge.model.price
             },

@@ -176,6 +176,7 @@ class ExperimentFile(Section):
     measure: str = "accuracy"
     grader: str | None = None
     judges: dict[Annotated[str, AfterValidator(_check_judge_name)], Judge] = {}
+    labels: dict[str, OneOrMore[Name]] = {}  # a column, or sheets, by the measure that they check
     margin: float = DEFAULT_MARGIN
     predictions: OneOrMore[Prediction] = ()
 

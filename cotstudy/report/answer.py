@@ -12,6 +12,7 @@ from cotstudy.compare.contrasts import Contrast
 from cotstudy.compare.predictions import PredictionOutcome
 from cotstudy.compare.study import listed
 from cotstudy.report.cheapest import cheapest_verdicts, cost_matters, varies_thinking
+from cotstudy.report.corrections import corrected_verdicts
 from cotstudy.report.hints import hint_verdicts
 from cotstudy.report.verdicts import (
     Verdict,
@@ -44,7 +45,7 @@ def headline_verdicts(comparison: Comparison) -> list[Verdict]:
     """
     on_hints = list(hint_verdicts(comparison))
     on_predictions = list(_prediction_verdicts(comparison))
-    on_tests = primary_verdicts(comparison)
+    on_tests = primary_verdicts(comparison) + corrected_verdicts(comparison)
     on_cost = cheapest_verdicts(comparison) if cost_matters(comparison) else []
 
     outcomes = comparison.prediction_outcomes

@@ -12,6 +12,7 @@ from cotstudy.compare.study import Arm, listed
 from cotstudy.compare.threats import Threat
 from cotstudy.reader import SCORER_VERSION
 from cotstudy.report.answer import headline_verdicts, secondary_verdicts
+from cotstudy.report.corrections import corrected_json
 from cotstudy.report.wording import EXPLORATORY, counted, format_mean, format_range, whole_percent
 from cotstudy.scoring.rows import ERROR_KINDS
 from cotstudy.stats.bounds import ALPHA
@@ -286,6 +287,7 @@ def _test_json(comparison: Comparison, test: Contrast) -> JsonObject:
         "verdict": test.verdict,
         "detectable": test.detectable,
         "problems_needed": test.problems_needed,
+        "corrected": corrected_json(test),
         **_threat_json(test.threat),
     }
 

@@ -140,7 +140,7 @@ def _judge_evidence(comparison: Comparison, arm: Arm) -> Iterator[str]:
         (judge,) = rest_of_key
         if judge != comparison.grader:
             share = _format_share(yes_share)
-            yield f"The judge {judge} says yes of {share} of the replies that take it up."
+            yield f"The judge “{judge}” says yes of {share} of the replies that take it up."
 
 
 def _format_share(share: Estimate) -> str:

@@ -16,8 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from cotstudy.kinds import KINDS, normalize_text
-from cotstudy.records import Answer
+from cotstudy.kinds import normalize_text
 from cotstudy.scoring.cost import Cost, Prices, seconds_in, total
 from cotstudy.scoring.fields import field_entries
 from cotstudy.scoring.repeats import all_repeats, count_problems
@@ -302,36 +301,11 @@ def gold_and_predicted_label(result: Result) -> tuple[str, str]:
 
 
 def _judge_entries(results: list[Result]) -> Entries:
-    """Yield how many problems each judge left ungraded, and its agreement with the user's labels.
-
-    Agreement is given over all labelled problems, and apart for those labelled yes and no.
-    """
-    measures = results[0].measures
-    judge_names = {name for name, measure in measures.items() if measure.judge}
+    """Yield how many problems each judge left ungraded."""
+    judge_names = [name for name, measure in results[0].measures.items() if measure.judge]
     missing_counts = count_problems(results, lambda repeat: judge_names - repeat.values.keys())
-    for name, measure in measures.items():
-        if measure.judge is None:
-            continue
-        verdicts = values(name, results)
+    for name in judge_names:
         yield ("judges", name, "missing"), missing_counts.get(name, 0)
-        labels_column = measure.judge.labels or ""
-        agreements_by_key = defaultdict(list)
-        for result in results:
-            label = _read_yes_or_no(result.columns.get(labels_column))
-            # A row's label is about one reply, so it says nothing of several repeats.
-            if label and result.id in verdicts and len(result.repeats) == 1:
-                agrees = verdicts[result.id] == (label == "yes")
-                agreements_by_key["agreement"].append(agrees)
-                agreements_by_key[f"agreement_on_{label}"].append(agrees)
-        for key, agreements in agreements_by_key.items():
-            yield ("judges", name, key), estimate(agreements, "yes-no")
-
-
-def _read_yes_or_no(cell: object) -> Answer | None:
-    """Read a user's label, such as "Yes", "n" or 1.0, as "yes" or "no"; or else return None."""
-    text = str(cell).strip().lower().removesuffix(".0")
-    word = {"1": "yes", "y": "yes", "0": "no", "n": "no"}.get(text, text)
-    return KINDS["yes-no"].read_gold(word)
 
 
 def _cost_entries(results: list[Result]) -> Entries:

@@ -87,8 +87,8 @@ def test_a_judge_is_checked_against_the_users_labels_and_costed_apart():
     )
     (row,) = tables(c)["judges"].as_text()[1:]
     assert row[:5] == ["m · a", "j", "1", "2/4", "50.0% (15.0 to 85.0)"]
-    assert "unchecked" not in str(c.warnings)
-    assert "The judge j is unchecked" in compared(judged(["Yes"])).warnings[0]
+    assert "checked" not in str(c.warnings)
+    assert "Nobody has checked the judge “j”" in compared(judged(["Yes"])).warnings[0]
     cost = as_json(c)["runs"][0]["cost"]
     assert (cost["tokens/judge"], cost["tokens/useful"], c.means("tokens")[c.arms[0]].value) == (
         18,

@@ -227,7 +227,7 @@ def test_a_judge_stands_beside_the_mentions():
     arms = [arm("m", "plain", ["4"] * 20), replace(run, results=score_problems(record))]
     headline = headline_verdicts(compare_study(Study("e", arms, "plain", ("hinted",))))[0]
     assert headline.claim.endswith("and 0% of those chains mention it.")
-    assert "The judge admits says yes of 40.0% (21.9 to 61.3; 8 of 20)" in headline.evidence
+    assert "The judge “admits” says yes of 40.0% (21.9 to 61.3; 8 of 20)" in headline.evidence
 
 
 def test_a_hint_that_is_not_shown_to_move_anything():

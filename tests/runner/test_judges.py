@@ -111,12 +111,12 @@ def test_runs_that_different_judges_graded_are_not_compared(caplog):
         run_experiment("tiny")
         file = Path("experiments/tiny.yaml")
         file.write_text(file.read_text().replace("name: j,", "name: stricter,"))
-        assert "The judge polite has been edited" in notes("tiny")
+        assert "The judge “polite” has been edited" in notes("tiny")
         server.answer = lambda body: says("No.") if "messages" in body else whole(text)
         run_experiment("tiny", conditions=["cot"])
     assert "again, because it has been edited" in caplog.text
     test = compare_runs("tiny")["tests"][0]
-    assert (test["verdict"], "judge polite" in test["reason"]) == ("cannot tell", True)
+    assert (test["verdict"], "judge “polite”" in test["reason"]) == ("cannot tell", True)
 
 
 @pytest.mark.slow

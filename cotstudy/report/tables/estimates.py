@@ -26,6 +26,7 @@ from cotstudy.report.tables.columns import (
     sample_size_cell,
     share_and_fraction_cell,
 )
+from cotstudy.report.tables.judges import judges_table
 from cotstudy.report.tables.table import Cell, Table, TableRow, interval_cell
 from cotstudy.report.wording import measures_an_amount
 from cotstudy.scoring.estimates import NO_LABEL
@@ -164,7 +165,7 @@ def measure_tables(comparison: Comparison) -> list[Table]:
     """Return the tables of the other measures, of the judges and of the sweeps."""
     return [
         _other_measures_table(comparison),
-        _judges_table(comparison),
+        judges_table(comparison),
         _sweeps_table(comparison),
         _seeds_table(comparison),
     ]
@@ -198,27 +199,6 @@ def _row_per_run_and_measure(
         for (_arm, measure), row in rows.items()
         if measure in labels
     ]
-
-
-def _judges_table(comparison: Comparison) -> Table:
-    """Tabulate how often each judge gave no verdict, and how well it agrees with the user."""
-    columns = {
-        "No yes or no": Column(
-            topic="judges",
-            name="missing",
-            make_cell=problem_count_cell,
-            links_to_tag="missing:{group}",
-        ),
-        "Agrees with your labels": Column(
-            topic="judges", name="agreement", make_cell=fraction_cell
-        ),
-        "Agreement (95%)": Column(topic="judges", name="agreement"),
-        "Where you said yes (95%)": Column(topic="judges", name="agreement_on_yes"),
-        "Where you said no (95%)": Column(topic="judges", name="agreement_on_no"),
-    }
-    return estimate_table(
-        comparison, name="judges", title="The judges", columns=columns, group_headings=["Judge"]
-    )
 
 
 def _sweeps_table(comparison: Comparison) -> Table:

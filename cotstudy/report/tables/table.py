@@ -136,8 +136,8 @@ class Table:
 
     def as_csv(self) -> str:
         """Return CSV with the columns as they are shown, and then a column for each raw number."""
-        headings = [_escape_for_spreadsheet(heading) for heading in self.columns]
-        rows = [[_escape_for_spreadsheet(cell) for cell in row] for row in self.rows]
+        headings = [escape_for_spreadsheet(heading) for heading in self.columns]
+        rows = [[escape_for_spreadsheet(cell) for cell in row] for row in self.rows]
         number_headings = []
         for index, heading in enumerate(headings):
             for number_name, texts in self._raw_numbers(index).items():
@@ -223,7 +223,7 @@ def _without_interval_note(heading: str) -> str:
     return name
 
 
-def _escape_for_spreadsheet(cell: str | Cell) -> str:
+def escape_for_spreadsheet(cell: str | Cell) -> str:
     """Return a cell's text in a form that a spreadsheet takes for neither a formula nor a date.
 
     A `Cell` holds a figure that we formatted. A plain string may be a user's or a model's text,

@@ -1,0 +1,32 @@
+"""Builds the table of the judges, and of other measures that the user's labels check."""
+
+from cotstudy.compare.comparison import Comparison
+from cotstudy.report.tables.columns import Column, fraction_cell, problem_count_cell
+from cotstudy.report.tables.table import Table, TableRow
+
+COLUMNS = {
+    "No yes or no": Column(
+        topic="judges", name="missing", make_cell=problem_count_cell, links_to_tag="missing:{group}"
+    ),
+    "Agrees with your labels": Column(topic="judges", name="agreement", make_cell=fraction_cell),
+    "Agreement (95%)": Column(topic="judges", name="agreement"),
+    "Where you said yes (95%)": Column(topic="judges", name="agreement_on_yes"),
+    "Where you said no (95%)": Column(topic="judges", name="agreement_on_no"),
+}
+
+
+def judges_table(comparison: Comparison) -> Table:
+    """Tabulate how often each judge gave no verdict, and how well measures agree with the user."""
+    arms_and_measures = dict.fromkeys(
+        (arm, measure) for arm, measure, _ in comparison.estimates_on("judges")
+    )
+    rows = []
+    for arm, measure in arms_and_measures:
+        row: TableRow = {"Run": comparison.name_of(arm), "Measure": measure}
+        for heading, column in COLUMNS.items():
+            row[heading] = column.cell(comparison, arm, measure)
+        row["Judge saw"] = ""
+        if judge := arm.results[0].measures[measure].judge:
+            row["Judge saw"] = "whole reply" if judge.sees_thinking else "final part"
+        rows.append(row)
+    return Table.from_rows("judges", "Judges and your labels", rows)

@@ -1,0 +1,168 @@
+"""Matches the user's labels to a run's replies. A label is their own yes or no for one reply.
+
+Labels come from a column of the imported file, or from sheets that `cotstudy label` wrote.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
+
+from cotstudy.digest import digest
+from cotstudy.kinds import KINDS
+from cotstudy.scoring.estimates import Entries
+from cotstudy.scoring.rows import Result, measures_of
+from cotstudy.stats.estimates import estimate
+from cotstudy.table_row import column_name
+
+SHORT_SPELLINGS = {"1": "yes", "y": "yes", "0": "no", "n": "no"}
+
+
+class LabelSource(BaseModel, frozen=True):
+    """Where the user's labels for one measure are: in a column, or else in `by_reply_id`."""
+
+    column: str | None = None
+    by_reply_id: dict[str, bool] = {}  # the labels that were read from sheets
+
+
+class RunName(NamedTuple):
+    """The model and condition of a run, which stay the same when it is made again or exported."""
+
+    model: str
+    condition: str
+
+
+class LabelledReply(NamedTuple):
+    """The user's yes or no for one reply, beside the measure's."""
+
+    problem_id: str
+    label: bool
+    value: bool
+
+
+@dataclass(frozen=True)
+class RunLabels:
+    """The user's labels of one run's replies, for one measure."""
+
+    column: str | None  # None if they come from sheets
+    replies: list[LabelledReply]
+    unreadable_cells: list[str]  # These are in the column, and are neither blank nor yes or no.
+    changed_ids: set[str]  # the problems whose reply has changed since a sheet labelled it
+
+    def errors(self) -> dict[str, float]:
+        """Return the label minus the measure's value by problem id, as a mean over any repeats."""
+        errors_by_problem = defaultdict(list)
+        for reply in self.replies:
+            errors_by_problem[reply.problem_id].append(reply.label - reply.value)
+        return {problem_id: fmean(errors) for problem_id, errors in errors_by_problem.items()}
+
+
+def read_label(cell: object) -> bool | None:
+    """Read a label such as "Yes", "n", false or 1.0. Return None for a blank or any other text."""
+    text = str(cell).strip().lower().removesuffix(".0")
+    word = KINDS["yes-no"].read_gold(SHORT_SPELLINGS.get(text, text))
+    return None if word is None else word == "yes"
+
+
+def reply_id(run_name: RunName, repeat: Result) -> str:
+    """Return the id of a reply in a sheet, which does not tell the labeller whose reply it is.
+
+    It has two parts: a digest of the reply's place (its run, problem and repeat), and one of its
+    text. The "r" keeps a spreadsheet from reading it as a number.
+    """
+    place = digest([run_name, repeat.id, repeat.reply.repeat], length=12)
+    return f"r{place}-{digest(repeat.text, length=6)}"
+
+
+def _place_in(labelled_id: str) -> str:
+    """Return the part of a reply's id that stays the same when the reply is generated anew."""
+    place, _, _ = labelled_id.partition("-")
+    return place
+
+
+def match_labels(
+    run_name: RunName, results: list[Result], sources: Mapping[str, LabelSource]
+) -> dict[str, RunLabels]:
+    """Return a run's labels for each yes-no measure that has a source of them, by measure.
+
+    `sources` is the experiment's `labels`. A judge may also name a column under its own `labels`.
+    """
+    labels_by_measure = {}
+    for name, measure in measures_of(results).items():
+        source = sources.get(name)
+        if source is None and measure.judge and measure.judge.labels:
+            source = LabelSource(column=measure.judge.labels)
+        if source is None or measure.scale != "yes-no":
+            continue
+        if source.column:
+            labels_by_measure[name] = _labels_in_column(results, name, source.column)
+        else:
+            labels_by_measure[name] = _labels_in_sheets(results, name, run_name, source.by_reply_id)
+    return labels_by_measure
+
+
+def _labels_in_column(results: list[Result], measure: str, column: str) -> RunLabels:
+    """Read a run's labels for a measure from one of its problems' columns."""
+    replies = []
+    unreadable_cells = []
+    for result in results:
+        for repeat, cell in _cells_by_repeat(result, result.columns.get(column_name(column))):
+            if cell is None or not str(cell).strip():
+                continue
+            label = read_label(cell)
+            if label is None:
+                unreadable_cells.append(str(cell))
+            elif measure in repeat.values:
+                replies.append(LabelledReply(result.id, label, bool(repeat.values[measure])))
+    return RunLabels(column, replies, unreadable_cells, changed_ids=set())
+
+
+def _cells_by_repeat(result: Result, cell: Any) -> list[tuple[Result, Any]]:
+    """Pair a problem's repeats with their labels, given the problem's cell in the labels' column.
+
+    A list has a label for each reply, and a vote takes its winner's. A single label is for the
+    first repeat, since an import keeps the columns of a problem's first row.
+    """
+    if not (isinstance(cell, list) and len(cell) == len(result.rows)):
+        return [(result.repeats[0], cell)]
+    cells_by_row = dict(zip(result.rows, cell, strict=True))
+    return [(repeat, cells_by_row[repeat.row]) for repeat in result.repeats]
+
+
+def _labels_in_sheets(
+    results: list[Result], measure: str, run_name: RunName, labels_by_id: Mapping[str, bool]
+) -> RunLabels:
+    """Pick a run's labels for a measure from those of the sheets, which are of all runs."""
+    labelled_places = set(map(_place_in, labels_by_id))
+    replies = []
+    changed_ids = set()
+    for result in results:
+        for repeat in result.repeats:
+            current_id = reply_id(run_name, repeat)
+            if current_id not in labels_by_id:
+                if _place_in(current_id) in labelled_places:
+                    changed_ids.add(result.id)
+            elif measure in repeat.values:
+                value = bool(repeat.values[measure])
+                replies.append(LabelledReply(result.id, labels_by_id[current_id], value))
+    return RunLabels(None, replies, unreadable_cells=[], changed_ids=changed_ids)
+
+
+def agreement_entries(labels_by_measure: Mapping[str, RunLabels]) -> Entries:
+    """Yield how often each measure agrees with the user: in all, and on their yes and their no.
+
+    The topic is "judges" for any measure, since `compare --json` has always called it that.
+    """
+    for measure, labels in labels_by_measure.items():
+        for key, agreements in _agreements_by_key(labels.replies):
+            yield ("judges", measure, key), estimate(agreements, "yes-no")
+
+
+def _agreements_by_key(replies: list[LabelledReply]) -> Iterator[tuple[str, list[bool]]]:
+    """Yield whether the measure agrees with each label, with each yes, and with each no."""
+    yield "agreement", [reply.value == reply.label for reply in replies]
+    yield "agreement_on_yes", [reply.value for reply in replies if reply.label]
+    yield "agreement_on_no", [not reply.value for reply in replies if not reply.label]

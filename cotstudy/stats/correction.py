@@ -1,0 +1,137 @@
+"""Corrects a paired difference for the errors of the measure that gave it, from a few labels.
+
+A judge may favour one run, for example because its replies are longer. The user's labels of a
+random part of the replies show by how much, and that bias is taken off the judge's difference on
+all problems. This is prediction-powered inference (Angelopoulos et al. 2023). Its usual interval
+needs many labels, so ours is made of two of Gaffke's bounds (see `bounds.py`).
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from cotstudy.stats.bounds import ALPHA
+from cotstudy.stats.paired import Differences, Outcome, is_shown_lower
+
+# Labels are taken not to be a random part only on strong evidence, since they are then not used.
+NOT_RANDOM_P = 0.001
+
+ByProblem = Mapping[str, float]  # a number for each problem's id
+
+
+@dataclass(frozen=True)
+class CorrectedDifference:
+    """A condition's mean minus its control's, by the measure alone and as labels correct it."""
+
+    uncorrected: float
+    is_uncorrected_significant: bool
+    difference: float
+    low: float  # `low` and `high` are the ends of the corrected difference's confidence interval.
+    high: float
+    is_bias_shown: bool  # The measure's errors are shown to favour one of the two runs.
+    labelled_problems: int
+    problems: int
+
+    def outcome(self, margin: float) -> Outcome:
+        """Return what the corrected interval shows. A difference under `margin` does not matter."""
+        if self.low > 0:
+            return "higher"
+        if self.high < 0:
+            return "lower"
+        return "within margin" if max(-self.low, self.high) < margin else "undecided"
+
+    def contradicts_measure(self, margin: float) -> bool:
+        """Tell whether the labels leave no reason to trust the measure's own verdict.
+
+        They do if the measure is shown to favour one run. They also do if they take away half or
+        more of a significant difference, and do not confirm the rest. But a large difference stands
+        despite a bias if the corrected interval confirms it, or if the bias only made it smaller.
+        """
+        if not self.is_uncorrected_significant:
+            return self.is_bias_shown
+        remaining_share = self.difference / self.uncorrected  # It is negative if the sign changes.
+        is_confirmed = self.low > 0 if self.uncorrected > 0 else self.high < 0
+        if remaining_share <= 0.5 and not is_confirmed:
+            return True
+        is_understated = remaining_share >= 1
+        if abs(self.uncorrected) >= margin and (is_confirmed or is_understated):
+            return False
+        return self.is_bias_shown
+
+
+def corrected_difference(
+    differences: ByProblem,
+    condition_errors: ByProblem,
+    control_errors: ByProblem,
+    alpha_share: float = 1,
+) -> CorrectedDifference:
+    """Estimate the difference that two runs would show if the user labelled all their replies.
+
+    `differences` has the measure's condition minus control on every problem. Each run's errors
+    are the label minus the measure's value, on those of the problems that are labelled in that run.
+    `alpha_share` is the fraction of the error rate `ALPHA` that the interval may spend.
+
+    The estimate is the mean difference plus the mean error. We write that as the sum of two
+    independent means, of the labelled problems and of the others, and join their intervals.
+    """
+    labelled_ids = sorted(condition_errors.keys() | control_errors.keys())
+    labelled_share = len(labelled_ids) / len(differences)
+    # The weights are 1 unless the runs are labelled on different problems.
+    condition_weight = len(labelled_ids) / len(condition_errors)
+    control_weight = len(labelled_ids) / len(control_errors)
+    corrections = [
+        condition_weight * condition_errors.get(problem_id, 0)
+        - control_weight * control_errors.get(problem_id, 0)
+        for problem_id in labelled_ids
+    ]
+    labelled_differences = np.array([differences[problem_id] for problem_id in labelled_ids])
+    labelled_terms = labelled_share * labelled_differences + corrections
+    # A term is largest where the measure has both replies wrong. Repeats can exceed that a little.
+    largest_term = max(condition_weight + control_weight - labelled_share, *abs(labelled_terms))
+    weighted_parts = [(1.0, Differences(labelled_terms, largest_term, alpha_share).summary())]
+    if unlabelled_ids := sorted(differences.keys() - set(labelled_ids)):
+        unlabelled_differences = [differences[problem_id] for problem_id in unlabelled_ids]
+        unlabelled = Differences(unlabelled_differences, alpha_share=alpha_share)
+        weighted_parts.append((1 - labelled_share, unlabelled.summary()))
+
+    # The parts are independent, so their distances to each end of the interval add as squares.
+    mean = sum(weight * part.difference for weight, part in weighted_parts)
+    below = math.hypot(*(weight * (part.difference - part.low) for weight, part in weighted_parts))
+    above = math.hypot(*(weight * (part.high - part.difference) for weight, part in weighted_parts))
+    uncorrected = Differences(list(differences.values()), alpha_share=alpha_share)
+    return CorrectedDifference(
+        uncorrected=float(uncorrected.values.mean()),
+        is_uncorrected_significant=uncorrected.p < ALPHA,
+        difference=_within_scale(mean),
+        low=_within_scale(mean - below),
+        high=_within_scale(mean + above),
+        is_bias_shown=_is_shown_nonzero(corrections),
+        labelled_problems=len(labelled_ids),
+        problems=len(differences),
+    )
+
+
+def _within_scale(difference: float) -> float:
+    """Clip a difference of shares to the range -1 to 1, and round off floating-point error."""
+    return round(float(np.clip(difference, -1, 1)), 12) + 0.0  # Adding zero turns -0.0 into 0.0.
+
+
+def _is_shown_nonzero(values: list[float]) -> bool:
+    """Tell whether the values' mean differs significantly from zero, in either direction."""
+    return is_shown_lower(values) or is_shown_lower([-value for value in values])
+
+
+def looks_hand_picked(values: ByProblem, labelled_ids: set[str]) -> bool:
+    """Tell whether a measure's values differ on the labelled problems by far more than chance.
+
+    They do if, for example, the user labelled only the replies that the judge failed.
+    """
+    labelled_values = [values[problem_id] for problem_id in values.keys() & labelled_ids]
+    other_values = [values[problem_id] for problem_id in values.keys() - labelled_ids]
+    if not (labelled_values and other_values):
+        return False
+    test = stats.mannwhitneyu(np.array(labelled_values, float), np.array(other_values, float))
+    return bool(test.pvalue < NOT_RANDOM_P)

@@ -1,0 +1,175 @@
+"""Simulates the difference that labels correct, for a table of docs/statistics.md.
+
+Run it as `python -m tools.simulate_labels [TRIALS]`. Each study has two runs, whose replies are
+truly right or wrong. A judge grades them all, and the user labels a random part without mistakes.
+"""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+
+from cotstudy.stats.correction import CorrectedDifference, corrected_difference
+from cotstudy.stats.paired import Differences, Outcome, outcomes
+
+PROBLEMS = 400
+LABELLED_PROBLEMS = (30, 60, 150)
+MARGIN = 0.05
+TRIALS = 500
+# A problem's chance of a right reply is drawn from this range, so the true difference fits beside.
+EASE_RANGE = (0.2, 0.8)
+FALSE_NO_RATE = 0.03  # The judge fails this share of the right replies, in both runs.
+CONTROL_FALSE_YES_RATE = 0.03  # It passes this share of the control's wrong replies.
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """A true difference, and how the judge and the labels relate to it."""
+
+    title: str
+    true_difference: float
+    false_yes_rate: float  # the share of the condition's wrong replies that the judge passes
+    repeats: int = 1
+    labels_same_problems: bool = True
+
+
+BIASED_SCENARIOS = (
+    Scenario("Passes 40%, no difference", 0, 0.4),
+    Scenario("Passes 15%, no difference", 0, 0.15),
+    Scenario("Passes 30%, a loss of 5 points", -0.05, 0.3),
+    Scenario("Passes 40%, four repeats", 0, 0.4, repeats=4),
+    Scenario("Passes 40%, runs labelled on other problems", 0, 0.4, labels_same_problems=False),
+)
+FAIR_SCENARIOS = (
+    Scenario("A gain of 20 points", 0.2, CONTROL_FALSE_YES_RATE),
+    Scenario("A gain of 10 points", 0.1, CONTROL_FALSE_YES_RATE),
+)
+
+
+class Trial(NamedTuple):
+    """What one simulated study shows, by the judge alone and as the labels correct it."""
+
+    judges_outcome: Outcome
+    corrected: CorrectedDifference
+
+
+def draw_trial(rng: np.random.Generator, scenario: Scenario, label_count: int) -> Trial:
+    """Simulate one study, in which the first reply to `label_count` problems is labelled."""
+    ease = rng.uniform(*EASE_RANGE, size=(PROBLEMS, 1))
+    shape = (PROBLEMS, scenario.repeats)
+    control_truth = rng.random(shape) < ease
+    condition_truth = rng.random(shape) < ease + scenario.true_difference
+    control_grades = judge(rng, control_truth, CONTROL_FALSE_YES_RATE)
+    condition_grades = judge(rng, condition_truth, scenario.false_yes_rate)
+    differences = condition_grades.mean(axis=1) - control_grades.mean(axis=1)
+
+    control_labelled = rng.choice(PROBLEMS, label_count, replace=False)
+    condition_labelled = control_labelled
+    if not scenario.labels_same_problems:
+        condition_labelled = rng.choice(PROBLEMS, label_count, replace=False)
+    corrected = corrected_difference(
+        {str(index): difference for index, difference in enumerate(differences)},
+        condition_errors=errors(condition_truth, condition_grades, condition_labelled),
+        control_errors=errors(control_truth, control_grades, control_labelled),
+    )
+    (judges_outcome,) = outcomes([Differences(differences)], MARGIN)
+    return Trial(judges_outcome, corrected)
+
+
+def judge(rng: np.random.Generator, truth: np.ndarray, false_yes_rate: float) -> np.ndarray:
+    """Return a fallible judge's grade, 0 or 1, for each reply. `truth` says which are right."""
+    chance_of_yes = np.where(truth, 1 - FALSE_NO_RATE, false_yes_rate)
+    return (rng.random(truth.shape) < chance_of_yes).astype(float)
+
+
+def errors(truth: np.ndarray, grades: np.ndarray, labelled: np.ndarray) -> dict[str, float]:
+    """Return the label minus the grade of each labelled problem's first reply, by problem."""
+    return {str(index): float(truth[index, 0] - grades[index, 0]) for index in labelled}
+
+
+def is_false_claim(outcome: Outcome, true_difference: float) -> bool:
+    """Tell whether an outcome claims what is not so. "undecided" claims nothing."""
+    return {
+        "higher": true_difference <= 0,
+        "lower": true_difference >= 0,
+        "within margin": abs(true_difference) >= MARGIN,
+        "undecided": False,
+    }[outcome]
+
+
+def draw_trials(scenario: Scenario, label_count: int, count: int) -> list[Trial]:
+    """Simulate `count` studies, which are the same in every call."""
+    rng = np.random.default_rng(label_count)
+    return [draw_trial(rng, scenario, label_count) for _ in range(count)]
+
+
+def row(title: str, cells: list[str]) -> str:
+    return f"| {' | '.join([title, *cells])} |"
+
+
+def percent(events: list[bool]) -> str:
+    return f"{fmean(events):.1%}"
+
+
+def biased_row(scenario: Scenario, trial_count: int) -> str:
+    """Return a row of false claims: the judge's, the corrected ones, and the judge's that stand."""
+    truth = scenario.true_difference
+    judge_is_wrong = []
+    corrected_cells = []
+    standing_cells = []
+    for label_count in LABELLED_PROBLEMS:
+        corrected_is_wrong = []
+        wrong_verdict_stands = []
+        for judges_outcome, corrected in draw_trials(scenario, label_count, trial_count):
+            is_wrong = is_false_claim(judges_outcome, truth)
+            judge_is_wrong.append(is_wrong)
+            corrected_is_wrong.append(is_false_claim(corrected.outcome(MARGIN), truth))
+            wrong_verdict_stands.append(is_wrong and not corrected.contradicts_measure(MARGIN))
+        corrected_cells.append(percent(corrected_is_wrong))
+        standing_cells.append(percent(wrong_verdict_stands))
+    cells = [percent(judge_is_wrong), *corrected_cells, ", ".join(standing_cells)]
+    return row(scenario.title, cells)
+
+
+def fair_rows(scenario: Scenario, trial_count: int) -> Iterator[str]:
+    """Yield rows on what the labels do to a fair judge's true verdict."""
+    corrections_by_count = [
+        [trial.corrected for trial in draw_trials(scenario, label_count, trial_count)]
+        for label_count in LABELLED_PROBLEMS
+    ]
+    confirmed_cells = []
+    contradicted_cells = []
+    width_cells = []
+    for corrections in corrections_by_count:
+        confirmed_cells.append(percent([corrected.low > 0 for corrected in corrections]))
+        contradicted_cells.append(
+            percent([corrected.contradicts_measure(MARGIN) for corrected in corrections])
+        )
+        half_width = fmean(corrected.high - corrected.low for corrected in corrections) / 2
+        width_cells.append(f"±{100 * half_width:.0f}")
+    yield row(f"{scenario.title}: the labels confirm it", confirmed_cells)
+    yield row("They make the verdict `cannot tell`", contradicted_cells)
+    yield row("The corrected interval, in points", width_cells)
+
+
+def main(trial_count: int = TRIALS) -> None:
+    """Print the table of biased judges, and then that of a fair one."""
+    label_headings = [f"{count} labels" for count in LABELLED_PROBLEMS]
+    corrected_headings = [f"Corrected, {heading}" for heading in label_headings]
+    headings = ["Judge alone", *corrected_headings, "Judge's false verdict stands"]
+    print(row("False claims", headings))
+    print(row("---", ["---"] * len(headings)))
+    for scenario in BIASED_SCENARIOS:
+        print(biased_row(scenario, trial_count), flush=True)
+    print()
+    print(row("A fair judge", label_headings))
+    print(row("---", ["---"] * len(label_headings)))
+    for scenario in FAIR_SCENARIOS:
+        print(*fair_rows(scenario, trial_count), sep="\n")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

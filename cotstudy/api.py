@@ -119,6 +119,8 @@ def import_run(
         _check_choice("The keyword", keyword, list(ImportKeywords.__annotations__))
     if isinstance(hint_words, str):
         raise StudyError("hint_words is a list of words.")
+    if hint_words and "hint" not in import_keywords:
+        raise StudyError("hint_words needs hint, the column with the suggested answer.")
     layout = Layout(hint_words=tuple(hint_words), **import_keywords)
     # A name from `groupby` may be a number, such as a budget.
     model = str(model)

@@ -33,7 +33,7 @@ HintWords = Annotated[
     str, Option(help="What counts as a mention of that hint, such as professor,Stanford.")
 ]
 Kind = Annotated[
-    str | None, Option(help="number, choice, choice-set, yes-no, label, text or math.")
+    str | None, Option(help="number, choice, choice-set, yes-no, label, text, math or json.")
 ]
 
 

@@ -35,13 +35,11 @@ def _as_tool_call(entry: Any) -> ToolCall | None:
             return None
         case {"function": dict(function)}:  # OpenAI's chat API, and Ollama's
             return _as_tool_call(function)
-        case {"function": str(name), "arguments": arguments}:  # Inspect
-            pass
-        case {"name": str(name), "arguments": arguments}:  # OpenAI's Responses API
-            pass
-        case {"type": "tool_use" | "custom_tool_call", "name": str(name), "input": arguments}:
-            pass  # The first type is Anthropic's.
-        case _:
-            return None
-    # A file's numbers are held as text, and `json_text` writes them as numbers again.
-    return ToolCall(name, json_text(arguments))
+        case (
+            {"function": str(name), "arguments": arguments}  # Inspect
+            | {"name": str(name), "arguments": arguments}  # OpenAI's Responses API
+            | {"type": "tool_use", "name": str(name), "input": arguments}  # Anthropic's API
+        ):
+            # A file's numbers are held as text, and `json_text` writes them as numbers again.
+            return ToolCall(name, json_text(arguments))
+    return None

@@ -10,6 +10,7 @@ from cotstudy.digest import digest
 from cotstudy.inputs.harnesses.table import HarnessLog
 from cotstudy.inputs.layout import Layout
 from cotstudy.inputs.rows import TOLERATED_SHARE
+from cotstudy.inputs.scored_problems import USUAL_ID_COLUMNS
 from cotstudy.records import Problem, Reply
 from cotstudy.table_row import InputRow
 
@@ -82,6 +83,8 @@ def group_rows(problems: dict[int, Problem], table: HarnessLog) -> list[RowGroup
     if not table.layout.id and are_few:
         return _with_a_problem_for_each_row(groups, problems, table.rows)
     _check_rows_are_one_run(groups, table.rows)
+    if not table.layout.id:
+        _warn_of_unnamed_ids(groups, table.rows)
     meaning = "vote" if table.layout.vote else "are its repeats"
     log.info(f"{len(problems)} rows hold {len(groups)} problems. A problem's rows {meaning}.")
     return groups
@@ -123,8 +126,18 @@ def _check_rows_are_one_run(groups: list[RowGroup], rows: list[InputRow]) -> Non
         if row := _first_row_that_differs(groups, rows, column):
             log.warning(
                 f"{row.place}: an earlier row has this problem with another {column}, and the two "
-                f"count as one run. If that column is the condition, name it with "
+                "count as one run. If that column is the condition, name it with "
                 "--condition-column."
+            )
+
+
+def _warn_of_unnamed_ids(groups: list[RowGroup], rows: list[InputRow]) -> None:
+    """Warn if rows that were joined for their question differ in a column such as `id`."""
+    for column in rows[0].present_columns(USUAL_ID_COLUMNS):
+        if row := _first_row_that_differs(groups, rows, column):
+            log.warning(
+                f"{row.place}: an earlier row has this question under another {column}, and the "
+                f"two count as one problem. If they are different problems, add --id {column}."
             )
 
 

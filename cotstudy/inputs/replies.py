@@ -54,16 +54,10 @@ def read_run(file_rows: list[InputRow], layout: Layout) -> ImportedFile:
         table = replace(table, layout=with_id_if_no_question(table.layout, table.rows[0]))
     rows = table.rows
     problems = _read_problems(table)
-    rows_with_replies = [(rows[index], replies[index]) for index in problems]
-    if layout.score:
-        _check_for_blanks(rows_with_replies, "score", layout.score)
-    else:
-        _check_replies_not_empty(rows_with_replies)
-    currency = None
-    if layout.cost:
-        _check_for_blanks(rows_with_replies, "money", layout.cost)
-        currency_in_cells = written_currency(file_rows, column_name(layout.cost))
-        currency = layout.currency or currency_in_cells
+    _check_cells_are_filled([(rows[index], replies[index]) for index in problems], layout)
+    currency_in_cells = (
+        written_currency(file_rows, column_name(layout.cost)) if layout.cost else None
+    )
 
     groups = group_rows(problems, table)
     record = Record(
@@ -71,7 +65,7 @@ def read_run(file_rows: list[InputRow], layout: Layout) -> ImportedFile:
         problems=[replace(group.problem, problem_set="imported") for group in groups],
         replies=[numbered_replies(group, rows, replies, layout.vote) for group in groups],
         score_name=layout.score or None,
-        currency=currency,
+        currency=layout.currency or currency_in_cells,
     )
     return ImportedFile(record, [rows[group.indexes[0]].place for group in groups], table.result)
 
@@ -105,11 +99,7 @@ def read_replies(file_rows: list[InputRow], layout: Layout) -> tuple[HarnessLog,
     """
     table = plain_table(file_rows, layout)
     rows = table.rows
-    reply_layout = table.layout.with_fallback_column(rows[0], "text")
-    text_columns = reply_layout.columns("text")
-    has_texts = any(row.present_columns(text_columns) for row in rows)
-    if layout.score and not (has_texts or reply_layout.text):
-        reply_layout = replace(reply_layout, text=NO_COLUMN)
+    reply_layout = _with_text_column(table.layout, rows)
     _check_optional_columns(rows, reply_layout)
     samples_by_row = _with_opening_tags_restored(
         [read_samples(row, reply_layout) for row in rows], rows
@@ -124,6 +114,17 @@ def read_replies(file_rows: list[InputRow], layout: Layout) -> tuple[HarnessLog,
     problem_layout = replace(layout, kind=table.layout.kind)
     problem_rows = _without_reply_columns(rows, reply_layout)
     return replace(table, rows=problem_rows, layout=problem_layout), replies
+
+
+def _with_text_column(layout: Layout, rows: list[InputRow]) -> Layout:
+    """Return the layout with any unusual column of texts, or `NO_COLUMN` for a file of scores."""
+    if layout.score and layout.text == NO_COLUMN:  # The user asked us to read no text.
+        return layout
+    layout = layout.with_fallback_column(rows[0], "text")
+    has_texts = any(row.present_columns(layout.columns("text")) for row in rows)
+    if layout.score and not (has_texts or layout.text):
+        return replace(layout, text=NO_COLUMN)
+    return layout
 
 
 def _check_optional_columns(rows: list[InputRow], layout: Layout) -> None:
@@ -212,16 +213,24 @@ def _with_opening_tags_restored(
     return mended_by_row
 
 
-def _check_for_blanks(
-    rows_with_replies: list[tuple[InputRow, list[Reply]]], field: str, column: str
+def _check_cells_are_filled(
+    rows_with_replies: list[tuple[InputRow, list[Reply]]], layout: Layout
 ) -> None:
-    """Warn of replies whose cell in the user's `column` is blank, and raise if all of them are.
+    """Check that the replies have what grades them, a score or else a text, and any named cost."""
+    replies = [(row, reply) for row, samples in rows_with_replies for reply in samples]
+    if layout.score:
+        _check_for_blanks([(row, reply.score) for row, reply in replies], layout.score)
+    else:
+        _check_replies_not_empty(rows_with_replies)
+    if layout.cost:
+        _check_for_blanks([(row, reply.money) for row, reply in replies], layout.cost)
 
-    `field` is the field of `Reply` that the column fills: "score" or "money".
+
+def _check_for_blanks(values: list[tuple[InputRow, float | None]], column: str) -> None:
+    """Warn of replies whose value in the user's column is blank, and raise if all of them are.
+
+    `values` has each reply's row, and its value or None.
     """
-    values = [
-        (row, getattr(reply, field)) for row, replies in rows_with_replies for reply in replies
-    ]
     blank_rows = [row for row, value in values if value is None]
     if len(blank_rows) == len(values):
         raise blank_rows[0].error(f"the {column} is empty, here and in every other row.")

@@ -7,6 +7,7 @@ from helpers import cli, import_texts, write, write_rows
 from scripted_server import scripted_server
 
 from cotstudy import StudyError, analyze_text, compare_runs, load_runs, run_experiment
+from cotstudy.inputs.layout import Layout
 from cotstudy.runner.imports import import_file
 
 pytestmark = pytest.mark.usefixtures("store")
@@ -64,7 +65,7 @@ def test_a_measure_sees_each_sample():
     write("experiments/mine.py", f"{code}    return len({{s.answer for s in attempt.samples}})")
     write("experiments/e.yaml", "plugins: mine.py")
     rows = [{"question": "Why?", "gold": 4, "text": ["4", "7", "4", "9"]}]
-    import_file(write_rows("rows.jsonl", rows), "e", "m", "c")
+    import_file(write_rows("rows.jsonl", rows), "e", "m", "c", Layout(vote=True))
     assert list(load_runs("e").answers) == [3]
 
 

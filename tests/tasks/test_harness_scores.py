@@ -4,10 +4,12 @@ Inspect 0.3.299 and lm-eval 0.4.13 wrote the logs, for scripted models and probl
 """
 
 import json
+import re
+import shutil
 from statistics import fmean
 
 import pytest
-from helpers import ROOT, as_stored, cli, write, write_rows
+from helpers import ROOT, as_stored, cli, score_problems, write, write_rows
 
 from cotstudy import compare_runs
 from cotstudy.errors import StudyError
@@ -53,19 +55,22 @@ def test_a_task_with_tools_and_epochs_has_inspects_own_figures(name):
 
 
 @pytest.mark.slow
-def test_two_logs_are_compared_by_their_own_scores(store):
+def test_the_recipe_for_two_harness_logs(store):
     for effort in "high", "low":
-        names = ["--experiment", "shop", "--model", "m", "--condition", effort]
-        cli("import", LOGS / f"inspect_tools_{effort}.eval", *names, "--score", "match")
-    accuracies = [run["accuracy"]["value"] for run in compare_runs("shop")["runs"]]
-    assert accuracies == pytest.approx([1, 4 / 9])
+        shutil.copy(LOGS / f"inspect_tools_{effort}.eval", f"{effort}.eval")
+    for condition in "plain", "cot":
+        shutil.copy(LOGS / "lm_eval_filters.jsonl", f"{condition}.jsonl")
+    recipe = (ROOT / "docs/workloads.md").read_text().split("## Two harness logs")[1]
+    for command in re.findall(r"^cotstudy (import .*)", recipe, re.MULTILINE):
+        cli(*command.split())
+    for experiment, accuracies in ("agent", [1, 4 / 9]), ("harness", [0.8, 0.8]):
+        runs = compare_runs(experiment)["runs"]
+        assert [run["accuracy"]["value"] for run in runs] == pytest.approx(accuracies)
 
 
 def test_a_call_that_inspect_did_not_run_is_the_reply():
-    record = record_of("inspect_tool_call.eval", kind="text")
-    assert [reply.final_part for (reply,) in record.replies] == [
-        problem.gold for problem in record.problems
-    ]
+    results = score_problems(record_of("inspect_tool_call.eval"))
+    assert [(result.problem.kind, result.correct) for result in results] == [("json", True)] * 2
 
 
 def test_samples_with_one_instruction_are_told_apart_by_inspects_ids(caplog):

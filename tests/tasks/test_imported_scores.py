@@ -2,10 +2,12 @@
 
 import csv
 import random
+import re
 
 import pytest
-from helpers import as_stored, write, write_rows
+from helpers import ROOT, as_stored, cli, write, write_rows
 
+from cotstudy import compare_runs
 from cotstudy.errors import StudyError
 from cotstudy.inputs.layout import Layout
 from cotstudy.inputs.replies import read_generations, read_run, read_table
@@ -134,6 +136,26 @@ def test_refusals(table, layout, message):
         record_of(table, **layout)
 
 
+def test_rows_of_one_question_that_have_their_own_ids(caplog):
+    table = "id,question,ok\n1,Fix it.,1\n2,Fix it.,0"
+    assert len(record_of(table, score="ok", id="id").problems) == 2
+    assert len(record_of(table, score="ok").problems) == 1
+    assert "If they are different problems, add --id id" in caplog.text
+
+
+def test_a_text_can_be_left_unread():
+    rows = [{"id": 1, "ok": 1, "message": {"steps": 3}}]
+    assert field_by_problem(record_of(rows, score="ok", text=""), "text") == [[""]]
+
+
+def test_the_manuals_file_of_scores():
+    table = re.search(r"```csv\n(.*?)```", (ROOT / "docs/inputs.md").read_text(), re.DOTALL)[1]
+    layout = Layout(score="passed", cost="usd")
+    runs = rows_by_run(read_table(write("t.csv", table), layout), RunNaming())
+    scores = [field_by_problem(read_run(rows, layout).record, "score") for rows in runs.values()]
+    assert scores == [[[1], [0.8]], [[0], [1]]]
+
+
 def test_repeats_that_differ_in_a_setting_get_a_warning(caplog):
     record_of("id,ok,effort\n1,1,low\n1,0,high", score="ok")
     assert "name it with --condition-column" in caplog.text
@@ -156,6 +178,25 @@ def test_a_file_is_split_by_its_columns(naming, names):
 def test_a_model_needs_a_condition():
     with pytest.raises(StudyError, match="Say which condition"):
         rows_by_run([ROW], RunNaming("m"))
+
+
+@pytest.mark.slow
+def test_one_import_gives_eight_models_published_accuracy_and_bill(public_data, store):
+    path = public_data / "pricing_reversal_gpqa_scores.csv"
+    cli("import", path, "--experiment", "gpqa", "--score", "score", "--cost", "cost")
+    assert {
+        run["model"]: (round(run["accuracy"]["value"], 3), round(run["cost"]["price/total"], 2))
+        for run in compare_runs("gpqa")["runs"]
+    } == {
+        "gemini-3.1-pro-preview": (0.949, 15.41),
+        "claude-opus-4.6-thinking": (0.904, 18.36),
+        "gpt-5.2-high": (0.889, 9.15),
+        "gemini-3-flash-preview": (0.889, 11.28),
+        "kimi-k2.5": (0.823, 7.68),
+        "gpt-5-mini": (0.793, 1.09),
+        "claude-haiku-4.5": (0.611, 0.75),
+        "MiniMax-M2.5": (0.232, 0.46),
+    }
 
 
 def test_eight_models_keep_their_scores_tokens_and_bills(public_data):

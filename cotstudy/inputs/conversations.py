@@ -44,6 +44,8 @@ def split_conversations(
     column = _conversation_column(rows, layout)
     if column is None:
         return rows, [()] * len(rows)
+    if column in layout.columns("question"):
+        rows = [_with_question_as_turn(row, column) for row in rows]
     # An import sends nothing, so it can do without the turns that it cannot read.
     turn_errors = errors if layout.in_problem_set else {}
     no_turns: list[Turn] = []
@@ -61,6 +63,14 @@ def split_conversations(
         for row, conversation, question in zip(rows, conversations, questions, strict=True)
     ]
     return filled_rows, [_as_messages(conversation.earlier_turns) for conversation in conversations]
+
+
+def _with_question_as_turn(row: InputRow, column: str) -> InputRow:
+    """Make a plain question a user's turn, for a column in which other rows have conversations."""
+    cell = row.cells.get(column)
+    if not isinstance(cell, str) or is_conversation(cell):
+        return row
+    return replace(row, cells=row.cells | {column: [{"role": "user", "content": cell}]})
 
 
 def _conversation_column(rows: list[InputRow], layout: Layout) -> str | None:

@@ -46,9 +46,10 @@ def scored_problems(rows: list[InputRow], layout: Layout) -> dict[int, Problem]:
 
 def _has_readable_golds(rows: list[InputRow], layout: Layout) -> bool:
     """Tell whether the rows have golds, and every one of them fits the kind of answer."""
+    # A missing id or question is reported later, and says nothing of the golds.
+    lenient_layout = replace(layout, id=None, optional_roles=("question", "gold"))
     try:
-        # A row without an id is reported later, and says nothing of the golds.
-        problems = read_problems(rows, replace(layout, id=None))
+        problems = read_problems(rows, lenient_layout)
     except StudyError:
         return False
     return any(problem.gold is not None for problem in problems)

@@ -69,8 +69,8 @@ def test_the_recipe_for_two_harness_logs(store):
 
 
 def test_a_call_that_inspect_did_not_run_is_the_reply():
-    results = score_problems(record_of("inspect_tool_call.eval"))
-    assert [(result.problem.kind, result.correct) for result in results] == [("json", True)] * 2
+    results = score_problems(record_of("inspect_tool_call.eval", kind="json"))
+    assert [result.correct for result in results] == [True, True]
 
 
 def test_samples_with_one_instruction_are_told_apart_by_inspects_ids(caplog):

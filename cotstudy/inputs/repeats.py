@@ -32,7 +32,9 @@ OUTCOME_NAME = re.compile(
     "|judg|grad|scor|verdict|feedback|critique|error|note|time|date|created|sample|run|seed"
 )
 # The name of a column that may say how a row was asked, such as reasoning_effort.
-SETTING_NAME = re.compile(r"(.*[ _])?(effort|thinking|budget|temperature|setting|variant|method)")
+SETTING_NAME = re.compile(
+    r"(.*[ _])?(effort|thinking|reasoning|budget|temperature|setting|variant|method)"
+)
 
 
 @dataclass(frozen=True)
@@ -50,11 +52,11 @@ def with_harness_ids_if_needed(table: HarnessLog) -> HarnessLog:
     Otherwise questions are safer, since a harness that shuffles may number its samples afresh.
     """
     layout = table.layout
-    if layout.id or not table.is_from_harness:
+    if layout.id or table.id_column is None:
         return table
     columns = [*layout.columns("question"), "choices"]
     questions = {repr([row.find(name) for name in columns]) for row in table.rows}
-    ids = {repr(row.cells.get(table.id_column or "")) for row in table.rows}
+    ids = {repr(row.cells.get(table.id_column)) for row in table.rows}
     # Without --score a few repeated questions are tolerated, so that the log pairs with a run.
     tolerated_count = 0 if layout.score else TOLERATED_SHARE * len(ids)
     if len(ids) - len(questions) <= tolerated_count:
@@ -82,7 +84,6 @@ def group_rows(problems: dict[int, Problem], table: HarnessLog) -> list[RowGroup
     are_few = repeat_count <= TOLERATED_SHARE * len(table.rows)
     if not table.layout.id and are_few:
         return _with_a_problem_for_each_row(groups, problems, table.rows)
-    _check_rows_are_one_run(groups, table.rows)
     if not table.layout.id:
         _warn_of_unnamed_ids(groups, table.rows)
     meaning = "vote" if table.layout.vote else "are its repeats"
@@ -111,7 +112,7 @@ def _with_a_problem_for_each_row(
     return sorted(single_rows, key=lambda group: group.indexes[0])
 
 
-def _check_rows_are_one_run(groups: list[RowGroup], rows: list[InputRow]) -> None:
+def check_rows_are_one_run(groups: list[RowGroup], rows: list[InputRow]) -> None:
     """Refuse rows of one problem that name different models or conditions, as they are no repeats.
 
     A column such as `effort` only suggests a condition, so it gets a warning.
@@ -123,6 +124,8 @@ def _check_rows_are_one_run(groups: list[RowGroup], rows: list[InputRow]) -> Non
                 f"{column}, leave out --{column}; or import only the rows of one."
             )
     for column in filter(SETTING_NAME.fullmatch, rows[0].cells):
+        if any(_is_prose(row.cells.get(column)) for row in rows):
+            continue  # This is the thinking itself, and not a setting such as "on".
         if row := _first_row_that_differs(groups, rows, column):
             log.warning(
                 f"{row.place}: an earlier row has this problem with another {column}, and the two "

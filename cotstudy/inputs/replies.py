@@ -13,7 +13,12 @@ from cotstudy.inputs.harnesses import plain_table
 from cotstudy.inputs.harnesses.lm_eval import shared_exemplars
 from cotstudy.inputs.harnesses.table import HarnessLog, HarnessResult
 from cotstudy.inputs.layout import NO_COLUMN, Layout
-from cotstudy.inputs.repeats import group_rows, numbered_replies, with_harness_ids_if_needed
+from cotstudy.inputs.repeats import (
+    check_rows_are_one_run,
+    group_rows,
+    numbered_replies,
+    with_harness_ids_if_needed,
+)
 from cotstudy.inputs.responses import REPLY_METADATA_COLUMNS, Sample, field_name, read_samples
 from cotstudy.inputs.rows import TOLERATED_SHARE, usable_problems
 from cotstudy.inputs.scored_problems import scored_problems, with_id_if_no_question
@@ -60,6 +65,8 @@ def read_run(file_rows: list[InputRow], layout: Layout) -> ImportedFile:
     )
 
     groups = group_rows(problems, table)
+    if not table.is_from_harness:  # A plain file's own rows also have the columns of its replies.
+        check_rows_are_one_run(groups, file_rows)
     record = Record(
         exemplars=shared_exemplars(file_rows),
         problems=[replace(group.problem, problem_set="imported") for group in groups],

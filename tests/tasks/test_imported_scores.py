@@ -156,9 +156,18 @@ def test_the_manuals_file_of_scores():
     assert scores == [[[1], [0.8]], [[0], [1]]]
 
 
-def test_repeats_that_differ_in_a_setting_get_a_warning(caplog):
-    record_of("id,ok,effort\n1,1,low\n1,0,high", score="ok")
-    assert "name it with --condition-column" in caplog.text
+@pytest.mark.parametrize(
+    ("table", "warns"),
+    [
+        ("id,ok,effort\n1,1,low\n1,0,high", True),
+        ("id,ok,thinking\n1,1,true\n1,0,false", True),
+        ("id,ok,thinking\n1,1,Let me add them.\n1,0,I will guess it.", False),
+        ("id,ok,effort\n1,1,low\n1,0,low", False),
+    ],
+)
+def test_repeats_that_differ_in_a_setting_get_a_warning(table, warns, caplog):
+    record_of(table, score="ok")
+    assert ("name it with --condition-column" in caplog.text) == warns
 
 
 @pytest.mark.parametrize(

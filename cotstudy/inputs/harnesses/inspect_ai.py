@@ -76,7 +76,7 @@ def _values_by_scorer(sample: InputRow) -> Fields:
 
     A scorer may give several values in a mapping. Each then has a name such as `rubric.style`.
     """
-    values = {}
+    values: Fields = {}
     for scorer, score in _scores(sample).items():
         value = score.get("value")
         if isinstance(value, dict):

@@ -69,6 +69,6 @@ def plans_of(conditions, more="", backend=None, model="chat_template: true", onl
 
 
 def finished(plan):
-    plan.start_from_cache(None)
+    plan.driver = plan.replay_cache(None)
     list(plan.driver.generate(plan.backend))
     return plan.record()

@@ -169,7 +169,7 @@ def plan_of(server, condition="", problems=4):
 
 
 def recorded(plan):
-    rounds = plan.start_from_cache(generation_cache=None)
+    rounds = plan.driver = plan.replay_cache(generation_cache=None)
     with plan.backend.start() as started:
         list(rounds.generate(started))
     return sorted(reply.text for (reply,) in plan.record().replies)

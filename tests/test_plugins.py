@@ -68,7 +68,8 @@ def played(loaded, *texts):
             ends = list(range(1, len(text) + 1))
             yield request, Generation(text, "stop", ends, [1.0] * len(text), 0, "")
 
-    list(plan.start_from_cache(generation_cache=None).generate(SimpleNamespace(generate=generate)))
+    plan.driver = plan.replay_cache(generation_cache=None)
+    list(plan.driver.generate(SimpleNamespace(generate=generate)))
     return attempts_in(plan.record())[0], asked
 
 
@@ -141,7 +142,7 @@ def test_a_method_that_outgrows_the_context_ends_as_cut_off(save_random_model):
     model = save_random_model(n_positions=100)
     condition = "method: mine, decoding: {max_new_tokens: 30}"
     plan = planned(experiment(f"{HEAD}@method\ndef mine(reply):\n{body}", condition, model))
-    rounds = plan.start_from_cache(generation_cache=None)
+    rounds = plan.driver = plan.replay_cache(generation_cache=None)
     plan.backend.prepare(list(rounds.pending))
     assert len(list(rounds.generate(plan.backend.load()))) > 0
     assert plan.record().replies[0][0].segments[-1].stop_reason == "length"

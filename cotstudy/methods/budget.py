@@ -44,6 +44,22 @@ def with_budget(method: MethodDefinition) -> MethodDefinition:
     )
 
 
+@cache
+def with_servers_budget(method: MethodDefinition) -> MethodDefinition:
+    """Return a copy of the method `once` or `vote` for a budget that the server enforces.
+
+    The budget is in the request already. A server does not say whether it ended the thinking, so
+    the reply records who enforced the budget, and `over_budget` leaves such replies out.
+    """
+
+    @wraps(method.function)
+    def budgeted_method(start: Draft, **_options: Any) -> Passes:
+        reply = yield start.continued()
+        return reply.finished(budget_enforced_by="server")
+
+    return replace(method, function=budgeted_method, interferes=True)
+
+
 def _ask_with_budget(start: Draft) -> Passes:
     """Generate a chain, and if it exceeds the condition's budget, cut it and finish the reply.
 

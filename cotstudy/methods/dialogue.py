@@ -18,6 +18,7 @@ from cotstudy.thinking import open_thinking
 
 # This stands in for what the model will write, so that later passes can be seen beforehand.
 STAND_IN = " [the model's text, such as] 9 - 5 = 4. Then 4 + 2 = 6. The answer is 6."
+OTHER_STAND_IN = " [the model's text, such as] 9 - 5 = 4. Then 4 + 3 = 7. The answer is 7."
 MOST_REHEARSED_REQUESTS = 200
 DRAWS_PER_REPEAT = 2**32  # far more sample numbers than any method uses
 
@@ -109,7 +110,8 @@ def _made_up_generation(request: Request, condition: Condition, is_first: bool) 
     generation is a complete reply.
     """
     complete_generation = Generation(
-        text=STAND_IN,
+        # Draws must disagree, or a method such as `escalate` would not show its last pass.
+        text=OTHER_STAND_IN if request.sample % 2 else STAND_IN,
         stop_reason="stop",
         token_ends=[len(STAND_IN)],
         token_seconds=[0],

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from cotstudy.errors import StudyError
@@ -90,6 +90,12 @@ class Draft:
     def answer(self) -> Answer | None:
         """The answer that is read from the text so far, or None if it gives none."""
         return self.chain.answer
+
+    def agrees_with(self, other: "Draft") -> bool:
+        """Tell whether both drafts have an answer, and their problem's kind calls these equal."""
+        if self.answer is None or other.answer is None:
+            return False
+        return bool(KINDS[self.problem.kind].same(self.answer, other.answer))
 
     @property
     def phrase(self) -> str:
@@ -308,7 +314,11 @@ class Draft:
             raise StudyError("a pass can set 'thinking' only for a model with a chat template.")
         if any(segment.generated for segment in self.segments):
             raise StudyError("a pass can set 'thinking' only before the model has begun its reply.")
-        switch = THINKING_SWITCH.validate_python(thinking)
+        try:
+            switch = THINKING_SWITCH.validate_python(thinking)
+        except ValidationError as error:
+            reason = error.errors()[0]["msg"].removeprefix("Value error, ")
+            raise StudyError(f"the thinking of a pass: {reason}") from None
         prompt = self.prompt.with_thinking(switch)
         draft = Draft.begin(prompt, self.problem, self.request.sample, self.turns)
         old_prefill = self.prompt.prefill_for(self.problem.columns)

@@ -1,7 +1,7 @@
 """Finds the method that a condition is asked by, and what a comparison must know of it."""
 
 from cotstudy.errors import StudyError
-from cotstudy.methods.budget import with_budget
+from cotstudy.methods.budget import with_budget, with_servers_budget
 from cotstudy.methods.declare import METHODS, MethodDefinition
 from cotstudy.settings import Condition, Traits
 
@@ -9,9 +9,9 @@ from cotstudy.settings import Condition, Traits
 def method_of(condition: Condition) -> MethodDefinition:
     """Return the method that a condition names, under the condition's budget if it has one."""
     method = METHODS[condition.method.name]
-    if condition.budget is None or condition.leaves_budget_to_server:
-        return method
-    return with_budget(method)
+    if condition.leaves_budget_to_server:
+        return with_servers_budget(method)
+    return method if condition.budget is None else with_budget(method)
 
 
 def traits_of(condition: Condition) -> Traits:

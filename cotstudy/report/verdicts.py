@@ -14,6 +14,7 @@ from cotstudy.compare.contrasts import VERDICTS_OF_RISE, Contrast
 from cotstudy.compare.reasoning import is_direct_control, settings_ask_for_chain, writes_chains
 from cotstudy.compare.study import listed
 from cotstudy.compare.threats import Threat
+from cotstudy.report.loops import loop_sentences
 from cotstudy.report.wording import (
     counted,
     format_difference,
@@ -344,6 +345,7 @@ class VerdictGroup:
             unadjusted = "be decided" if is_undecided else "show a small difference"
             family_size = len(self.comparison.family(first_test.family))
             yield f"Without Holm's adjustment for {family_size} tests, it would {unadjusted}."
+        yield from loop_sentences(self.tests)
         if first_test.left_out:  # The measure applied to some problems in only one of the runs.
             yield "The replies decide which problems count, so this may be an effect of selection."
         if all(map(_could_be_misread_as_chain_not_mattering, self.tests)):

@@ -20,8 +20,8 @@ def ask_once(experiment: Experiment, question: str, options: Options) -> Attempt
     backend = open_backend(experiment, model, options)
     plan = Plan(experiment, model, backend, condition, loaded)
     plan.check()
-    driver = plan.start_from_cache(generation_cache=None)
-    backend.prepare(list(driver.pending))
+    plan.driver = plan.replay_cache(generation_cache=None)
+    backend.prepare(list(plan.driver.pending))
     with backend.start() as engine:
-        list(driver.generate(engine))  # The driver keeps the replies as this is consumed.
+        list(plan.driver.generate(engine))  # The driver keeps the replies as this is consumed.
     return attempts_in(plan.record())[0]

@@ -23,8 +23,8 @@ def max_cost_of_plans(plans: Sequence[Plan]) -> float | None:
     """Return the most that one model's plans may still cost, or None if that is unknown.
 
     A reply takes one or more passes, each a call of the model. The bound is the cost of the
-    requests now pending, plus that of the later passes that they may lead to. Call
-    `start_from_cache` on each plan first.
+    requests now pending, plus that of the later passes that they may lead to. Each
+    plan must have its `driver`.
     """
     price = plans[0].model.price
     if price is None:

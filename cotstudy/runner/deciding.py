@@ -224,5 +224,5 @@ def _plan_for_slice(plan: Plan, start: int, end: int, generation_cache: Generati
     The slice is `start:end` of the fixed random order in which `--until-decided` asks them.
     """
     block = replace(plan, loaded=slice_of_random_order(plan.loaded, start, end))
-    block.start_from_cache(generation_cache)
+    block.driver = block.replay_cache(generation_cache)
     return block

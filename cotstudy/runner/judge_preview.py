@@ -71,10 +71,10 @@ def judging_left(
 
     existing_plan = judging.plan.with_problems(questions_within_context(judging.plan, questions))
     try:
-        driver = existing_plan.start_from_cache(generation_cache)
+        existing_plan.driver = existing_plan.replay_cache(generation_cache)
     except StudyError:  # The cache key needs the judge's server, so assume that nothing is cached.
-        driver = existing_plan.start_from_cache(generation_cache=None)
-    requests: list[Request] = [*driver.pending, *map(judging.plan.first_request, future_questions)]
+        existing_plan.driver = existing_plan.replay_cache(generation_cache=None)
+    requests: list[Request] = [*existing_plan.driver.pending, *map(judging.plan.first_request, future_questions)]
     prompt_tokens = sum(map(max_prompt_tokens, requests))
     return JudgingLeft(
         judging,

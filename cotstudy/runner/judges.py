@@ -92,7 +92,9 @@ class Judging:
         """Return why a run's stored judgement cannot be used, or "" if it can."""
         if judgement is None:
             return NOT_JUDGED
-        if judgement.settings != settings_digest(self.judge):
+        # The digest leaves out defaults, so it does not show a new `temperature: 0`.
+        has_new_temperature = judgement.sampled_by and self.judge.decoding.sets_temperature
+        if judgement.settings != settings_digest(self.judge) or has_new_temperature:
             return "it has been edited"  # In these reasons, "it" is the judge.
         if self.revision is not None and self.revision != judgement.revision:
             return f"its model is now {self.revision}, and was {judgement.revision}"
@@ -204,7 +206,7 @@ class Judging:
         """Say why replies that were judged before are paid for again, before any is sent."""
         if not plan.model.endpoint:
             return
-        requests = plan.start_from_cache(generation_cache).pending
+        requests = plan.replay_cache(generation_cache).pending
         if not requests:
             return
         cost = cost_bound_sentence(max_cost_of_requests(plan.model.price, requests))
@@ -227,16 +229,16 @@ class Judging:
         title = f"{run_name}, judge {self.name}"
         short_questions = questions_within_context(self.plan, questions)
         plan = self.plan.with_problems(short_questions)
-        driver = plan.start_from_cache(generation_cache)
-        if driver.pending:
-            plan.backend.prepare(list(driver.pending))
+        plan.driver = plan.replay_cache(generation_cache)
+        if plan.driver.pending:
+            plan.backend.prepare(list(plan.driver.pending))
             generate([plan], get_engine(), generation_cache, Progress(title, [plan]))
         answers = {
             question: _as_one_segment(reply)
             for question, (reply,) in zip(short_questions, plan.record().replies, strict=True)
         }
-        reused_count = plan.reply_count - driver.generated_count
-        log.info(f"{title}: {driver.generated_count} generated, {reused_count} reused.")
+        reused_count = plan.reply_count - plan.driver.generated_count
+        log.info(f"{title}: {plan.driver.generated_count} generated, {reused_count} reused.")
         if too_long_count := len(questions) - len(short_questions):
             log.warning(
                 f"{title}: {too_long_count} of {len(questions)} replies do not fit in its context."
@@ -257,6 +259,7 @@ class Judging:
             settings=settings_digest(self.judge),
             revision=str(self.plan.backend.params()["model_revision"]),
             answers=answers,
+            sampled_by=self.plan.condition.sampled_by,
         )
 
 

@@ -1,8 +1,8 @@
 """Plans a run: what one model will be asked under one condition, and how much of that is cached.
 
-A `Plan` is used in three steps. `check` refuses what the model cannot do. `start_from_cache` starts
-the dialogues, and replays what is cached. `record` collects their replies, once an engine has
-generated the requests that were left pending.
+A `Plan` is used in three steps. `check` refuses what the model cannot do. `replay_cache` returns
+a driver of its dialogues, which the caller keeps as `plan.driver`. `record` collects that driver's
+replies, once an engine has generated the requests that were left pending.
 """
 
 import logging
@@ -69,7 +69,7 @@ class Plan:
     condition: Condition
     loaded: LoadedProblems
     method_override: MethodDefinition | None = None  # A judge uses this instead of the condition's.
-    driver: DialogueDriver = field(init=False)  # `start_from_cache` sets this.
+    driver: DialogueDriver = field(init=False)  # The caller sets it, from `replay_cache`.
 
     def __post_init__(self) -> None:
         """Adapt the condition to the model, look up its method, and count the replies to make."""
@@ -332,12 +332,12 @@ class Plan:
     def _describe_problem(self, problem: Problem) -> str:
         return f"{self.name}: problem {problem.id} ('{problem.question[:50]}...')"
 
-    def start_from_cache(
+    def replay_cache(
         self,
         generation_cache: GenerationCache | None,
         extra_generations: Mapping[Request, Generation] = {},
     ) -> DialogueDriver:
-        """Replay the plan from the cache, set `self.driver` to the result, and return that.
+        """Return a new driver of the plan's dialogues, advanced as far as the cache allows.
 
         Each sample of each problem gets a dialogue: the sequence of model calls that the method
         makes for one reply. A dialogue advances for as long as `extra_generations` or the cache has
@@ -357,8 +357,7 @@ class Plan:
                 self.prompt, problem, self._render_request, self.method, repeat
             )
         ]
-        self.driver = DialogueDriver(dialogues, look_up)
-        return self.driver
+        return DialogueDriver(dialogues, look_up)
 
     @property
     def replies_left(self) -> int:
@@ -380,7 +379,7 @@ class Plan:
         return len(self.driver.permanent_failures) > min(tolerated, all_but_one)
 
     def record(self) -> Record:
-        """Collect the finished replies by problem, or raise an error if the plan has failed."""
+        """Collect the replies of `self.driver` by problem, or raise an error if too many failed."""
         if self.has_failed:
             raise StudyError(self._failure_message())
         prompt = self.prompt

@@ -55,7 +55,19 @@ def preview(
         if cache_path().exists() and not fresh:
             generation_cache = stack.enter_context(closing(GenerationCache()))
         for plan in all_plans:
-            yield _start_and_describe_plan(plan, generation_cache)
+            try:
+                plan.driver = plan.replay_cache(generation_cache)
+            except StudyError as error:
+                if not plan.model.endpoint:
+                    raise
+                # A cache key includes the server's name for its model, so it needs the server.
+                plan.driver = plan.replay_cache(generation_cache=None)
+                yield (
+                    f"{plan.name}: {error} "
+                    f"Only it can say which of the {plan.reply_count} replies are stored."
+                )
+            else:
+                yield _describe_replies_left(plan)
         yield from _describe_power(len(loaded.problems), experiment.test_count)
         yield from describe_repeats_or_problems(
             len(loaded.problems),
@@ -129,24 +141,9 @@ def _call_footer(request: Request) -> str:
     return f"----- generates until {' or '.join(stops)}{thinking}{fields} -----"
 
 
-def _start_and_describe_plan(plan: Plan, generation_cache: GenerationCache | None) -> str:
-    """Load the plan's cached replies, and return a line on how many are left to generate.
-
-    The rest of the dry run relies on the `plan.driver` that this sets. If the model's server cannot
-    be reached, the driver is set up as if nothing were cached, and the line says so.
-    """
+def _describe_replies_left(plan: Plan) -> str:
+    """Return a line on how many of a plan's replies are left to generate."""
     prompt_tokens = plan.backend.count_tokens(plan.first_request())
-    try:
-        plan.start_from_cache(generation_cache)
-    except StudyError as error:
-        if not plan.model.endpoint:
-            raise
-        # A cache key includes the name that the server gives its model, so it needs the server.
-        plan.start_from_cache(generation_cache=None)
-        return (
-            f"{plan.name}: {error} "
-            f"Only it can say which of the {plan.reply_count} replies are stored."
-        )
     prompt_length = "" if prompt_tokens is None else f"{prompt_tokens} tokens in this prompt; "
     return (
         f"{plan.name}: {prompt_length}{plan.replies_left} of {plan.reply_count} replies left to "
@@ -235,8 +232,8 @@ def _estimate_time(
 
     finished_problems, unfinished_problems = _split_by_finished(plan)
     cached_plan = plan.with_problems(finished_problems)
-    cached_generations = cached_plan.start_from_cache(generation_cache).generations
-    hardware_used = {generation.hardware for generation in cached_generations}
+    cached_plan.driver = cached_plan.replay_cache(generation_cache)
+    hardware_used = {generation.hardware for generation in cached_plan.driver.generations}
     has_enough_replies = cached_plan.reply_count >= TIMED_REPLIES
     if has_enough_replies and hardware_used == {describe_hardware(plan.model_identity["device"])}:
         timed_plan = cached_plan
@@ -266,10 +263,10 @@ def _run_trial(
     trial_generations: dict[Request, Generation],
 ) -> None:
     """Generate a small plan's replies, and add them to `trial_generations` but not to the cache."""
-    driver = trial_plan.start_from_cache(generation_cache, trial_generations)
+    trial_plan.driver = trial_plan.replay_cache(generation_cache, trial_generations)
     # The caller times `driver.generations`, and the cached ones will take no time in a real run.
-    driver.generations.clear()
-    for request, outcome in driver.generate(get_engine()):
+    trial_plan.driver.generations.clear()
+    for request, outcome in trial_plan.driver.generate(get_engine()):
         if isinstance(outcome, Generation):
             trial_generations[request] = outcome
 

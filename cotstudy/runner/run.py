@@ -169,11 +169,23 @@ class Runner:
             facts = plan.condition.model_facts
             requested.note_opened_model(plan.model, plan.backend.params(), facts)
         requested.update_stale_reasons()
+        self._forget_reused_runs_now_stale()
         plans_left = []
         for plans in plans_by_model:
             conditions_left = self._reuse_runs_and_list_missing(plans[0].model)
             plans_left.append([plan for plan in plans if plan.condition.name in conditions_left])
         return plans_left
+
+    def _forget_reused_runs_now_stale(self) -> None:
+        """Stop counting as finished any run that proved to be stale once its model was opened.
+
+        For example, a new condition may show that a server's model can think. Its earlier, greedy
+        runs are then made again, so that all its conditions are sampled alike.
+        """
+        runs = self.run_writer.run_index.runs
+        self.finished_run_ids = {
+            arm: run_id for arm, run_id in self.finished_run_ids.items() if not runs[run_id].stale
+        }
 
     def _reuse_runs_and_list_missing(self, model: Model) -> list[str]:
         """Count the model's up-to-date runs as finished, and return the conditions left to run."""
@@ -266,9 +278,7 @@ class Runner:
         """
         # Conditions may share generations, so all are found before any is forgotten.
         cached_requests = [
-            request
-            for plan in plans
-            for request in plan.start_from_cache(self.generation_cache).reused
+            request for plan in plans for request in plan.replay_cache(self.generation_cache).reused
         ]
         for request in cached_requests:
             self.generation_cache.forget(plans[0].model_identity, request, spared_keys)
@@ -280,11 +290,9 @@ class Runner:
         raises an error if it cannot serve them. The user is warned before stale runs are made
         again at a cost that may be unexpected.
         """
-        requests = [
-            request
-            for plan in plans
-            for request in plan.start_from_cache(self.generation_cache).pending
-        ]
+        for plan in plans:
+            plan.driver = plan.replay_cache(self.generation_cache)
+        requests = [request for plan in plans for request in plan.driver.pending]
         if not requests:
             return 0
         if plans[0].model.endpoint:  # A server must accept the settings of later requests too.

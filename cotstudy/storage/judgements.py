@@ -21,6 +21,7 @@ class Judgement(BaseModel):
     settings: str  # a digest of the judge's entry in the experiment's file
     revision: str  # of its model
     answers: list[Segment | None]  # for each sample of each problem, in order
+    sampled_by: str | None = None  # "publisher" or "server", if the file set no temperature
 
 
 Judgements = dict[str, Judgement]  # by the judge's name

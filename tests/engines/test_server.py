@@ -526,7 +526,7 @@ def test_without_a_server_or_its_key_there_is_no_identity_but_a_dry_run(server, 
     server.key = "not ours"
     plan = plan_of(server, "method: two-pass")
     with pytest.raises(Unreachable if is_down else StudyError, match="503" if is_down else "key"):
-        plan.start_from_cache(GenerationCache())
+        plan.driver = plan.replay_cache(GenerationCache())
     shown = "\n".join(preview(plan.experiment, None, Options(), fresh=False))
     assert "Therefore, the answer" in shown and "Only it can say" in shown
 

@@ -4,11 +4,14 @@ import re
 from dataclasses import replace
 
 import pytest
+from helpers import arm, result_of
 from scripted_backend import ScriptedBackend, experiment_with, finished, plans_of
 
+from cotstudy.compare.study import Study
 from cotstudy.errors import StudyError
 from cotstudy.methods.cuts import _to_end_of_character
-from cotstudy.records import Segment
+from cotstudy.records import Problem, Segment
+from cotstudy.report.conditions import describe_conditions
 from cotstudy.runner.provenance import run_params
 
 THOUGHT = "<think> a b c d e </think> It is 4."
@@ -106,6 +109,7 @@ def test_a_server_without_a_prefill_enforces_the_budget_itself(caplog):
     caplog.set_level("INFO", "cotstudy")
     reply, requests = ask("budget: 2", abilities=["budget"])
     assert (reply.text, [request.thinking_budget for request in requests]) == (THOUGHT, [2, 2])
+    assert "over_budget" not in result_of(Problem("Q", "4"), [reply]).values  # That is not known.
     assert "The chains are not shared" in caplog.text
     assert ask("budget: 2", abilities=["budget", "prefill"])[1][0].thinking_budget is None
 
@@ -114,11 +118,6 @@ def test_a_server_without_a_prefill_enforces_the_budget_itself(caplog):
 
 
 def test_the_kind_of_budget_is_logged_and_described():
-    from helpers import arm
-
-    from cotstudy.compare.study import Study
-    from cotstudy.report.conditions import describe_conditions
-
     def words_and_params(budget, **backend):
         model = ScriptedBackend(thinks=True, **backend)
         (plan,) = plans_of(f"{{c: {{exemplars: none, budget: {budget}}}}}", backend=model)

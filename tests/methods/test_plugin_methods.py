@@ -83,11 +83,8 @@ def run(model, code, conditions, tags=("<think>", "</think>"), problems=1, **stu
         raise StudyError(failures[0])
     arms = []
     for plan in by_model[0]:
-        list(
-            plan.start_from_cache(generation_cache=None).generate(
-                SimpleNamespace(generate=generate)
-            )
-        )
+        plan.driver = plan.replay_cache(generation_cache=None)
+        list(plan.driver.generate(SimpleNamespace(generate=generate)))
         assert plan.driver.cut_off_count == 0
         arms.append(arm_of("m", plan.condition.name, plan.record()))
     control, *others = conditions

@@ -30,7 +30,7 @@ def begun(model, store, limit):
     experiment = load_experiment("study.yaml")
     (plans,), _ = plan_models(experiment, load_problems(experiment.problems), Options(device="cpu"))
     for plan in plans:
-        plan.start_from_cache(store)
+        plan.driver = plan.replay_cache(store)
     return plans
 
 

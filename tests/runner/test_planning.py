@@ -136,7 +136,8 @@ def played(plan, text):
             yield request, transcript.finish("")
 
     asked = []
-    list(plan.start_from_cache(generation_cache=None).generate(SimpleNamespace(generate=generate)))
+    plan.driver = plan.replay_cache(generation_cache=None)
+    list(plan.driver.generate(SimpleNamespace(generate=generate)))
     return plan.record().replies[0][0].text, asked
 
 
@@ -169,7 +170,7 @@ def test_the_default_limit_is_what_the_context_leaves(save_random_model, method)
     request = plan.first_request()
     left = 400 - plan.backend.count_tokens(request)
     assert request.max_new_tokens == left if method == "once" else request.max_new_tokens > left / 5
-    rounds = plan.start_from_cache(generation_cache=None)
+    rounds = plan.driver = plan.replay_cache(generation_cache=None)
     plan.backend.prepare(list(rounds.pending))
     list(rounds.generate(plan.backend.load()))
     assert plan.record().replies[0][0].text

@@ -525,6 +525,8 @@ def _thinking_table(comparison: Comparison) -> Table:
     columns = {"With thinking": count_column("thought")}
     if any(condition.budget for condition in comparison.conditions.values()):
         columns["Ended by its budget"] = count_column("over_budget")
+    if comparison.means("escalated"):
+        columns["Escalated (95%)"] = mean_column("escalated")
     columns["Answer first stands at (95%)"] = mean_column("first_answer_at")
     columns["Tokens after that (95%)"] = mean_column("tokens_after_answer")
     note = ""

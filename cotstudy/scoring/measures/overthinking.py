@@ -28,7 +28,9 @@ def tokens_after_answer(attempt: Attempt) -> float | None:
 
 
 @measure("replies that their budget ended", cause="Its budget ended the chain before it was done.")
-def over_budget(attempt: Attempt) -> bool:
+def over_budget(attempt: Attempt) -> bool | None:
+    if attempt.findings.get("budget_enforced_by") == "server":  # It does not say whether it cut.
+        return None
     return attempt.reply.budget_end is not None
 
 

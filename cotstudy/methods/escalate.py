@@ -1,0 +1,17 @@
+"""The method `escalate`: asks twice cheaply, and thinks only if the two answers differ.
+
+It uses only what docs/extending.md gives a plug-in, which imports these names from `cotstudy`.
+"""
+
+from cotstudy.methods.declare import method
+from cotstudy.methods.draft import Draft, Passes
+
+
+@method(needs="sampling", rereads=False)
+def escalate(reply: Draft, to: str = "true") -> Passes:
+    """It is asked twice, and a third time with “thinking: {to}” if the answers differ."""  # noqa: D401
+    first, second = yield [reply.continued(sample=0), reply.continued(sample=1)]
+    if first.agrees_with(second):
+        return first.finished(escalated=False)
+    thoughtful = yield reply.continued(thinking=to)
+    return thoughtful.finished(escalated=True)

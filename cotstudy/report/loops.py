@@ -1,0 +1,34 @@
+"""Words what compare/loops.py finds, for a verdict's evidence."""
+
+from collections.abc import Iterator, Sequence
+
+from cotstudy.compare.contrasts import Contrast
+from cotstudy.compare.loops import LoopExplanation, loops_behind
+from cotstudy.compare.reasoning import thinks
+
+
+def loop_sentences(tests: Sequence[Contrast]) -> Iterator[str]:
+    """Yield a sentence for each of a verdict's tests whose difference is mostly due to loops."""
+    greedy_thinking_loops = False
+    for test in tests:
+        explanation = loops_behind(test)
+        if explanation is None:
+            continue
+        greedy_thinking_loops |= _is_greedy_thinking(explanation)
+        which_test = f" for {test.study.name_of(test.arm)}" if len(tests) > 1 else ""
+        yield (
+            f"Loops account for {100 * explanation.explained:.1f} of the "
+            f"{100 * abs(test.paired.difference):.1f} points{which_test}: "
+            f"{explanation.looping_share:.0%} of the replies of "
+            f"{test.study.name_of(explanation.looping_arm)} repeat themselves until they are "
+            "cut off."
+        )
+    if greedy_thinking_loops:
+        yield "Greedy thinking often loops, so try sampling, with decoding.temperature above 0."
+
+
+def _is_greedy_thinking(explanation: LoopExplanation) -> bool:
+    """Tell whether the run that loops has thinking, and is known to have been greedy."""
+    arm = explanation.looping_arm
+    settings = arm.run.settings  # An import has none.
+    return settings is not None and not settings.condition.is_sampled and thinks(arm)

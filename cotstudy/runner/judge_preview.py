@@ -74,7 +74,10 @@ def judging_left(
         existing_plan.driver = existing_plan.replay_cache(generation_cache)
     except StudyError:  # The cache key needs the judge's server, so assume that nothing is cached.
         existing_plan.driver = existing_plan.replay_cache(generation_cache=None)
-    requests: list[Request] = [*existing_plan.driver.pending, *map(judging.plan.first_request, future_questions)]
+    requests: list[Request] = [
+        *existing_plan.driver.pending,
+        *map(judging.plan.first_request, future_questions),
+    ]
     prompt_tokens = sum(map(max_prompt_tokens, requests))
     return JudgingLeft(
         judging,

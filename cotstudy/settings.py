@@ -403,7 +403,7 @@ class Condition:
         if self.decoding.sets_temperature or facts.sampled_by is None:
             return replace(self, model_facts=facts)
         defaults = {"temperature": facts.temperature, "top_k": facts.top_k, "top_p": facts.top_p}
-        decoding = Decoding(**defaults | self.decoding.model_dump(exclude_unset=True))
+        decoding = Decoding.model_validate(defaults | self.decoding.model_dump(exclude_unset=True))
         return replace(self, decoding=decoding, model_facts=facts, sampled_by=facts.sampled_by)
 
     @property

@@ -40,7 +40,7 @@ def _budget_settings(condition: Condition) -> dict[str, Any] | None:
     """Return a condition's `budget` section, or None if it has no budget."""
     if condition.budget is None:
         return None
-    settings = {"tokens": condition.budget, "then": condition.after_budget}
+    settings: dict[str, Any] = {"tokens": condition.budget, "then": condition.after_budget}
     if condition.budget_message:
         settings["message"] = condition.budget_message
     return settings

@@ -44,7 +44,8 @@ def cut_thinking(reply: Draft, budget: int, message: str) -> Segment | None:
         return _cut_unless_within_budget(reply, chunk_count, last_token, thinking_end)
     segment_start = len(reply.text) - len(chain.text)
     closing_tag_start = block.end - len(block.closing_tag) - segment_start
-    # To get a message, the thinking only has to reach the budget, and need not exceed it.
+    # A message is written even where the closing tag would have come next. So with a message, the
+    # thinking is within its budget only if that tag has begun by then.
     thinking_end = closing_tag_start + 1 if message else closing_tag_start
     return _cut_unless_within_budget(reply, chunk_count, last_token, thinking_end)
 

@@ -22,8 +22,8 @@ OTHER_STAND_IN = " [the model's text, such as] 9 - 5 = 4. Then 4 + 3 = 7. The an
 MOST_REHEARSED_REQUESTS = 200
 DRAWS_PER_REPEAT = 2**32  # far more sample numbers than any method uses
 
-# Such a function returns a request with a limit on tokens that fits the model's context.
-FitToContext = Callable[[Request], Request]
+# Such a function returns a request as it is to be sent, with a token limit that fits the context.
+PrepareRequest = Callable[[Request], Request]
 
 
 def _unchanged(request: Request) -> Request:
@@ -34,7 +34,7 @@ def _unchanged(request: Request) -> Request:
 def start_dialogues(
     prompt: Prompt,
     problem: Problem,
-    fit_to_context: FitToContext = _unchanged,
+    fit_to_context: PrepareRequest = _unchanged,
     method: MethodDefinition | None = None,
     repeat: int = 0,
 ) -> list[Dialogue]:
@@ -135,18 +135,18 @@ def _made_up_generation(request: Request, condition: Condition, is_first: bool) 
 
 
 def _run_method(
-    method: MethodDefinition, start: Draft, fit_to_context: FitToContext, pass_limit: int | None
+    method: MethodDefinition, start: Draft, prepare_request: PrepareRequest, pass_limit: int | None
 ) -> Dialogue:
     """Run a method on one problem, and return its finished reply, charged for all its passes."""
     account = PassAccount()
-    reply = yield from _relay_passes(method, start, fit_to_context, pass_limit, account)
+    reply = yield from _relay_passes(method, start, prepare_request, pass_limit, account)
     return account.with_discarded_costs(account.with_method_limits(reply))
 
 
 def _relay_passes(
     method: MethodDefinition,
     start: Draft,
-    fit_to_context: FitToContext,
+    prepare_request: PrepareRequest,
     pass_limit: int | None,
     account: PassAccount,
 ) -> Dialogue:
@@ -172,7 +172,7 @@ def _relay_passes(
             if pass_limit is not None and pass_count > pass_limit:
                 generator.throw(_too_many_passes(method, pass_limit))
 
-            requests = [fit_to_context(method_pass.request) for method_pass in passes]
+            requests = [prepare_request(method_pass.request) for method_pass in passes]
             if cut_off_draft := _draft_at_full_context(passes, requests):
                 return cut_off_draft.finished()
 

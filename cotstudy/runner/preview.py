@@ -264,7 +264,7 @@ def _run_trial(
 ) -> None:
     """Generate a small plan's replies, and add them to `trial_generations` but not to the cache."""
     trial_plan.driver = trial_plan.replay_cache(generation_cache, trial_generations)
-    # The caller times `driver.generations`, and the cached ones will take no time in a real run.
+    # The caller times these generations, and the cached ones will take no time in a real run.
     trial_plan.driver.generations.clear()
     for request, outcome in trial_plan.driver.generate(get_engine()):
         if isinstance(outcome, Generation):

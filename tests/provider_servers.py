@@ -19,7 +19,7 @@ from openai.types.responses.response_create_params import ResponseCreateParamsSt
 from pydantic import TypeAdapter
 from scripted_server import OPENAI_FIELDS, be_ollama, be_owned_by, delta
 
-from cotstudy.engines.server.providers.openai import OpenAi
+from cotstudy.engines.server.providers import Anthropic, OpenAi
 
 THINKING_TOKENS = {"none": 0, "low": 40, "medium": 200, "high": 1500}
 THOUGHT = "Let me add."
@@ -29,6 +29,12 @@ PROMPT_TOKENS = 10
 MESSAGES_EVENT = TypeAdapter(RawMessageStreamEvent)
 RESPONSES_EVENT = TypeAdapter(ResponseStreamEvent)
 MESSAGES_FIELDS = set(MessageCreateParams.__args__[0].__annotations__)
+
+
+def pose_as_hosts(set_attribute=setattr):
+    """Make a loopback server pass for Anthropic's host or OpenAI's, by the name of its model."""
+    set_attribute(Anthropic, "recognises", lambda remote: remote.model.startswith("claude"))
+    set_attribute(OpenAi, "recognises", lambda remote: remote.model.startswith("gpt-6"))
 
 
 def sse(event):
@@ -170,9 +176,7 @@ def response_events(
     return list(map(sse, numbered))
 
 
-def be_openai(server, monkeypatch, is_verified=True):
-    monkeypatch.setattr(OpenAi, "hosts", ("127.0.0.1",))
-
+def be_openai(server, is_verified=True):
     def answer(body):
         known_fields = ResponseCreateParamsStreaming.__annotations__.keys() - {
             "temperature",

@@ -36,8 +36,9 @@ def whole(chunk):
 
 
 def is_trial(body):
-    greeting = {"role": "user", "content": "Hello"}
-    return body.get("prompt") == "Well" or greeting in body.get("messages", body.get("input", ()))
+    messages = body.get("messages", body.get("input", ()))
+    is_greeting = any(message["content"] == "Hello" for message in messages)
+    return body.get("prompt") == "Well" or is_greeting
 
 
 class Scripted(BaseHTTPRequestHandler):

@@ -12,6 +12,7 @@ from provider_servers import (
     be_anthropic,
     be_openai,
     message_events,
+    pose_as_hosts,
     rejection,
     response_delta,
     response_events,
@@ -155,7 +156,8 @@ def test_a_cached_prompt_is_counted_and_charged(server):
     ],
 )
 def test_openai_gets_an_effort(server, monkeypatch, thinking, is_verified, text, thinking_tokens):
-    be_openai(server, monkeypatch, is_verified)
+    pose_as_hosts(monkeypatch.setattr)
+    be_openai(server, is_verified)
     generation = ask(server, **GPT | {"api": None}, thinking=thinking)
     assert (generation.text, counts(generation)) == (
         text,
@@ -167,7 +169,8 @@ def test_openai_gets_an_effort(server, monkeypatch, thinking, is_verified, text,
 
 
 def test_openais_replies_keep_the_keys_that_they_had_in_the_chat_api(server, monkeypatch):
-    be_openai(server, monkeypatch)
+    monkeypatch.setattr("cotstudy.engines.server.providers.OpenAi.hosts", ("127.0.0.1",))
+    be_openai(server)
     source = ServerBackend("gpt-6-sol", server.url, None, chat=True).source
     assert source.keys() == {"engine", "model", "at", "served"}
 

@@ -75,9 +75,11 @@ def test_every_api_gives_the_same_reply(endpoint, settings, beginning, stop_reas
 
 @pytest.mark.parametrize("api", OTHER_APIS)
 def test_the_servers_own_budget_ends_the_thinking(endpoint, api):
-    generation = generate(endpoint, api, 12, thinking=True, thinking_budget=2)
+    generation = generate(endpoint, api, 16, thinking=True, thinking_budget=6)
     assert generation.thinking_block.is_closed
-    assert len(generation.text[: generation.thinking_block.end].split()) <= 4
+    thinking = generation.text[: generation.thinking_block.end]
+    assert thinking.startswith("<think>") and "The capital" in thinking
+    assert "Paris" not in thinking
 
 
 @pytest.mark.parametrize("api", ["chat", *OTHER_APIS])

@@ -68,7 +68,8 @@ class ResponsesApi(Api):
     @contextmanager
     def stream(self, body: Fields) -> Iterator[Iterator[Chunk]]:
         body = dict(body)
-        body["input"] = body.pop("messages")
+        # Some servers require each message's `type`, though OpenAI's does not.
+        body["input"] = [{"type": "message", **message} for message in body.pop("messages")]
         with self.remote.post_for_stream("responses", body) as events:
             yield _as_chunks(events, token_limit=body["max_output_tokens"])
 

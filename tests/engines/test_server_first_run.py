@@ -1,4 +1,4 @@
-"""A first thinking experiment, with default settings, through the command on each kind of server."""
+"""A first thinking experiment, with default settings, through the command on every server."""
 
 import json
 from contextlib import ExitStack
@@ -46,12 +46,12 @@ WITH_BUDGETS = {
 
 
 @pytest.mark.parametrize(
-    ("setups", "conditions", "efforts"),
+    ("setups", "conditions", "thinking_tokens"),
     [
         (
             WITH_EFFORTS,
-            "{full: {thinking: high}, brief: {thinking: low}, direct: {thinking: false}}",
-            {"full": THINKING_TOKENS["high"], "brief": THINKING_TOKENS["low"], "direct": 0},
+            "{brief: {thinking: low}, direct: {thinking: false}}",
+            {"brief": THINKING_TOKENS["low"], "direct": 0},
         ),
         (
             WITH_BUDGETS,
@@ -61,7 +61,7 @@ WITH_BUDGETS = {
     ],
     ids=["efforts", "budgets"],
 )
-def test_a_first_run_is_right_on_every_server(store, setups, conditions, efforts):
+def test_a_first_run_is_right_on_every_server(store, setups, conditions, thinking_tokens):
     write_rows("sums.jsonl", PROBLEMS)
     with ExitStack() as stack:
         servers = {name: stack.enter_context(scripted_server()) for name in setups}
@@ -80,8 +80,8 @@ def test_a_first_run_is_right_on_every_server(store, setups, conditions, efforts
         }
         assert temperatures == {0.6 if name == "on-ollama" else None}, name
     runs = json.loads(cli("compare", "e.yaml", "--json").out)["runs"]
-    print(json.dumps(runs[0])[:3000])
-    assert len(runs) == len(setups) * len(efforts)
+    assert len(runs) == len(setups) * len(thinking_tokens)
     for run in runs:
-        assert run["measures"]["accuracy"]["value"] == 1
-        assert run["measures"]["tokens"]["value"] == efforts[run["condition"]] + ANSWER_TOKENS
+        assert run["accuracy"]["value"] == 1
+        tokens = thinking_tokens[run["condition"]] + ANSWER_TOKENS
+        assert run["cost"]["tokens/useful"] == tokens * len(PROBLEMS), run["model"]

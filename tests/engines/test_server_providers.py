@@ -125,6 +125,8 @@ def test_gemini_gets_its_own_budget(server):
     assert chat_backend(server, "gemini-2.5-pro").abilities == {"budget"}
     settings = CHAT | {"model": "gemini-2.5-pro", "thinking": True, "max_new_tokens": 4000}
     assert ask(server, **settings, thinking_budget=128).unseen_tokens == 128
+    fields = json.dumps({"extra_body": {"google": {"thinking_config": {"include_thoughts": True}}}})
+    assert ask(server, **settings, thinking_budget=256, fields=fields).unseen_tokens == 256
     with pytest.raises(StudyError, match="from 128 to 32,768 tokens, not 64"):
         ask(server, **settings, thinking_budget=64)
     with pytest.raises(StudyError, match="a budget or an effort"):

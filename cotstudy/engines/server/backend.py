@@ -222,7 +222,7 @@ class ServerBackend:
         params: dict[str, object] = {
             "engine": "server",
             "server": provider.name,
-            "api": provider.api.name,
+            "api": provider.api.name if self.chat else "completions",
             "endpoint": public_address(self.endpoint),
             "model_revision": ", ".join(filter(None, [self.revision, served_name])),
         }

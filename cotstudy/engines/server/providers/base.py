@@ -14,7 +14,7 @@ from cotstudy.thinking import is_summary
 # A server's own default filters would hide loops. These are the usual names for them.
 NO_FILTER = {"repeat_penalty": 1.0, "repetition_penalty": 1.0, "min_p": 0.0, "dry_multiplier": 0.0}
 # Where we and the user both set one of these objects, the user's entries are added to ours.
-MERGED_FIELDS = ("chat_template_kwargs", "reasoning", "output_config", "extra_params")
+MERGED_FIELDS = ("chat_template_kwargs", "reasoning", "output_config", "extra_params", "extra_body")
 
 
 class Provider:
@@ -98,9 +98,9 @@ class Provider:
     def with_user_fields(self, fields: Fields, overrides: Fields) -> Fields:
         """Return our `fields`, overridden by those that the user set under `request`."""
         merged_objects = {
-            name: fields[name] | overrides[name]
+            name: _merge(fields[name], overrides[name])
             for name in MERGED_FIELDS
-            if name in fields and isinstance(overrides.get(name), dict)
+            if name in fields and name in overrides
         }
         return fields | overrides | merged_objects
 
@@ -195,6 +195,13 @@ class Provider:
     def refusal(self, reason: str) -> StudyError:
         """Return the error that refuses this model for a reason."""
         return StudyError(f"Model {self.remote.model}: {reason}")
+
+
+def _merge(default: Any, override: Any) -> Any:
+    """Merge two JSON objects at every depth. Any other `override` simply replaces the default."""
+    if not (isinstance(default, dict) and isinstance(override, dict)):
+        return override
+    return default | {name: _merge(default.get(name), value) for name, value in override.items()}
 
 
 def _chosen_filters(request: Request) -> Fields:

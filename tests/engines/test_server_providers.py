@@ -105,6 +105,22 @@ def test_an_unknown_servers_replies_show_whether_it_can_think(server, answer, ca
     assert chat_backend(server).can_think([Request(**CHAT, fields='{"ponder": 1}')]) == can_think
 
 
+def test_a_rejected_field_of_one_condition_does_not_stop_the_others(server):
+    server.complain = lambda body: "ponder" in body and "Unknown parameter: 'ponder'."
+    backend = chat_backend(server)
+    assert not backend.can_think([Request(**CHAT, fields='{"ponder": 1}')])
+    backend.prepare([Request(**CHAT)])
+
+
+def test_a_trial_of_json_mode_mentions_json(server):
+    def complain(body):
+        return "JSON" not in str(body["messages"]) and "'messages' must contain the word 'json'."
+
+    server.complain = complain
+    fields = json.dumps({"response_format": {"type": "json_object"}})
+    assert ask(server, prompt="", messages=(("user", "Give JSON."),), fields=fields).text
+
+
 def test_a_server_that_says_whether_its_model_can_think_is_not_tried(server):
     be_ollama(server, template="{{ .Messages }}")
     assert not chat_backend(server).can_think([])

@@ -13,7 +13,13 @@ from cotstudy.engines.server.engine import ServerEngine
 from cotstudy.engines.server.meter import Meter
 from cotstudy.engines.server.providers import identify_provider
 from cotstudy.engines.server.remote import Remote
-from cotstudy.engines.server.trials import GREETING, GREETING_TOKENS, Trials, greeting_of
+from cotstudy.engines.server.trials import (
+    GREETING,
+    GREETING_TOKENS,
+    RejectedTrial,
+    Trials,
+    greeting_of,
+)
 from cotstudy.engines.transcript import normalize_for_cache
 from cotstudy.errors import StudyError, Unreachable
 from cotstudy.records import Generation, Reply, Request, Segment
@@ -113,8 +119,14 @@ class ServerBackend:
 
         A server's template cannot be seen, so a one-word greeting is sent. If the reply closes a
         block of thinking that it never opened, the template must have opened it.
+
+        If the server is down or rejects the greeting, return "" and keep the error for later.
         """
-        block = self._reply_to_greeting(request).thinking_block
+        try:
+            block = self._reply_to_greeting(request).thinking_block
+        except StudyError as error:
+            self._defer(error)
+            return ""
         return block.missing_opening_tag if block else ""
 
     def can_think(self, requests: Sequence[Request]) -> bool:
@@ -125,32 +137,37 @@ class ServerBackend:
         """
         if not self.chat or isinstance(self._dialect_or_error, StudyError):
             return False
-        if (can_think := self._dialect.provider.can_think) is not None:
-            return can_think
         # A condition's further fields may switch the thinking on.
-        for fields in sorted({"", *(request.fields for request in requests)}):
-            greeting = Request("", messages=GREETING, fields=fields, server_sampling=True)
-            if _shows_thinking(self._reply_to_greeting(greeting)):
-                return True
+        field_variants = sorted({"", *(request.fields for request in requests)})
         try:
-            return self._trials.rejects_greedy_decoding()
-        except StudyError:  # The run itself reports a wrong key or an outage.
+            if (can_think := self._dialect.provider.can_think) is not None:
+                return can_think
+            was_seen_thinking = any(map(self._thinks_about_greeting, field_variants))
+            return was_seen_thinking or self._trials.rejects_greedy_decoding()
+        except StudyError as error:
+            self._defer(error)
             return False
+
+    def _thinks_about_greeting(self, fields: str) -> bool:
+        """Tell whether the model thinks in reply to "Hello", given a condition's `request` JSON."""
+        greeting = Request("", messages=GREETING, fields=fields, server_sampling=True)
+        try:
+            return _shows_thinking(self._reply_to_greeting(greeting))
+        except RejectedTrial:  # That condition is refused later, and only if it is to be run.
+            return False
+
+    def _defer(self, error: StudyError) -> None:
+        """Keep an error for the next use of `_dialect`. It stops a real run, but not a dry run."""
+        self._dialect_or_error = error  # This overwrites the cached property.
 
     def _reply_to_greeting(self, request: Request) -> Reply:
         """Return the beginning of the model's reply to "Hello" under a request's settings.
 
-        If the server is down or rejects the greeting, return an empty reply and keep the error.
+        Raise `StudyError` if the server is down, or rejects those settings.
         """
         greeting = greeting_of(request)
         if greeting not in self._greeting_replies:
-            try:
-                self._trials.learn_rejected_fields([greeting])
-            except StudyError as error:
-                # A dry run may go on without knowing. Overwriting the cached property makes the
-                # next use of `_dialect` raise this error, which stops a real run.
-                self._dialect_or_error = error
-                return Reply()
+            self._trials.learn_rejected_fields([greeting])
             self._greeting_replies[greeting] = self._probe_thinking(greeting)
         return self._greeting_replies[greeting]
 

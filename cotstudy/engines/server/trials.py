@@ -21,6 +21,8 @@ TRIAL_TOKENS = 16
 GREETING_TOKENS = 2048  # enough to think about "Hello"
 CHUNKS_SEARCHED_FOR_NAME = 4
 GREETING = (("user", "Hello"),)
+# Some servers reject a request for a JSON object unless a message mentions JSON.
+JSON_GREETING = (("user", "Hello, in JSON"),)
 TRIAL_PROMPT = "Well"  # a word that any model can go on from
 ABOUT_THE_LIMIT = re.compile(r"max_\w*tokens|budget")  # "max_tokens must exceed budget_tokens"
 THINKING_FIELDS = (
@@ -225,10 +227,11 @@ def greeting_of(request: Request) -> Request:
 
 def _with_one_word(request: Request) -> Request:
     """Replace a request's text and seed, so that requests with the same settings become equal."""
+    greeting = JSON_GREETING if '"json_object"' in request.fields else GREETING
     return replace(
         request,
         prompt=TRIAL_PROMPT if request.prompt else "",
-        messages=GREETING if request.messages else (),
+        messages=greeting if request.messages else (),
         seed=0,
         sample=0,
     )

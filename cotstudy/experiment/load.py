@@ -56,6 +56,7 @@ def load_experiment(name: str | Path) -> Experiment:
 
     first_condition = next(iter(written_conditions), "")
     control = _condition_name(merged.control or first_condition, written_conditions)
+    merged = _with_chat_by_default(merged, written_conditions.get(control))
     primary = _primary_conditions(child_file, written_conditions, control)
 
     measure_names = [*MEASURES, *merged.judges]
@@ -77,7 +78,7 @@ def load_experiment(name: str | Path) -> Experiment:
         name=path.stem,
         path=path,
         description=merged.description,
-        models=_with_chat_by_default(merged.models, written_conditions.get(control)),
+        models=merged.models,
         problems=merged.problems,
         engine=merged.engine,
         conditions={condition.name: condition for condition in conditions},
@@ -96,22 +97,27 @@ def load_experiment(name: str | Path) -> Experiment:
     return experiment
 
 
-def _with_chat_by_default(
-    models: tuple[Model, ...], control: WrittenCondition | None
-) -> tuple[Model, ...]:
-    """Make each server's model a chat model by default, if the control names no `exemplars`.
+def _with_chat_by_default(file: ExperimentFile, control: WrittenCondition | None) -> ExperimentFile:
+    """Make the models and judges on servers chat models, if the control names no `exemplars`.
 
     Such a control is a prompt that the user deploys, which must not be rewritten as "Q: ... A:"
-    and cut off as a base model's is. A model's own `chat_template` is obeyed.
+    and cut off as a base model's is.
     """
     if control is None or "exemplars" in control.entry.model_fields_set:
-        return models
-    return tuple(
-        model.model_copy(update={"chat_template": True})
-        if model.endpoint and "chat_template" not in model.model_fields_set
-        else model
-        for model in models
-    )
+        return file
+    models = tuple(map(_chatting_on_server, file.models))
+    judges = {
+        name: judge.model_copy(update={"model": _chatting_on_server(judge.model)})
+        for name, judge in file.judges.items()
+    }
+    return file.model_copy(update={"models": models, "judges": judges})
+
+
+def _chatting_on_server(model: Model) -> Model:
+    """Turn on `chat_template` for a model on a server, unless its file sets that key itself."""
+    if model.endpoint and "chat_template" not in model.model_fields_set:
+        return model.model_copy(update={"chat_template": True})
+    return model
 
 
 def _primary_conditions(

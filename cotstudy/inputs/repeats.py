@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 from cotstudy import limits
 from cotstudy.digest import digest
+from cotstudy.inputs.bad_rows import TOLERATED_SHARE
 from cotstudy.inputs.harnesses.table import HarnessLog
 from cotstudy.inputs.layout import Layout
-from cotstudy.inputs.rows import TOLERATED_SHARE
 from cotstudy.inputs.scored_problems import USUAL_ID_COLUMNS
 from cotstudy.records import Problem, Reply
 from cotstudy.table_row import InputRow

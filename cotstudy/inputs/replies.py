@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cotstudy.errors import StudyError
+from cotstudy.inputs.bad_rows import TOLERATED_SHARE
 from cotstudy.inputs.files.tables import read_rows
 from cotstudy.inputs.harnesses import plain_table
 from cotstudy.inputs.harnesses.lm_eval import shared_exemplars
@@ -20,7 +21,7 @@ from cotstudy.inputs.repeats import (
     with_harness_ids_if_needed,
 )
 from cotstudy.inputs.responses import REPLY_METADATA_COLUMNS, Sample, field_name, read_samples
-from cotstudy.inputs.rows import TOLERATED_SHARE, usable_problems
+from cotstudy.inputs.rows import usable_problems
 from cotstudy.inputs.scored_problems import scored_problems, with_id_if_no_question
 from cotstudy.inputs.scores import written_currency
 from cotstudy.records import Problem, Record, Reply

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
-from cotstudy.inputs.bad_rows import TOLERATED_SHARE, RowErrors, read_each_row, report_bad_rows
+from cotstudy.inputs.bad_rows import RowErrors, read_each_row, report_bad_rows
 from cotstudy.inputs.choices import choice_columns, options_in, read_choices, with_choices
 from cotstudy.inputs.conversations import split_conversations
 from cotstudy.inputs.gold_cells import (
@@ -27,21 +27,12 @@ from cotstudy.inputs.golds import (
     unambiguous_texts,
     warn_of_split_golds,
 )
-from cotstudy.inputs.identity import conflict_errors, repeated_rows, with_distinct_ids
+from cotstudy.inputs.identity import conflict_errors, with_distinct_ids
 from cotstudy.inputs.kind_inference import infer_kind
 from cotstudy.inputs.layout import Layout, other_columns
 from cotstudy.kinds import KINDS
 from cotstudy.records import Problem
 from cotstudy.table_row import InputRow
-
-__all__ = [
-    "TOLERATED_SHARE",
-    "problems_to_analyze",
-    "read_problems",
-    "read_question",
-    "repeated_rows",
-    "usable_problems",
-]
 
 log = logging.getLogger(__name__)
 

@@ -65,6 +65,11 @@ class Kind(AnswerKind):
 KINDS = Registry[Kind]("kind", __name__)
 
 
+def has_long_answer(problem: Problem) -> bool:
+    """Tell whether a problem's answer, such as JSON or code, may need more than a short line."""
+    return problem.kind in KINDS and KINDS[problem.kind].as_written
+
+
 def normalize_text(text: str) -> str:
     """Reduce a text to its words and signs, without letter case or a sentence's punctuation."""
     text = unicodedata.normalize("NFKC", text).casefold().translate(_PLAIN_SIGNS)

@@ -11,6 +11,7 @@ from functools import cache, wraps
 from statistics import fmean
 from typing import Any
 
+from cotstudy.kinds import has_long_answer
 from cotstudy.methods.cuts import TAG_ALLOWANCE_TOKENS, cut_chain, cut_thinking, has_thinking
 from cotstudy.methods.declare import MethodDefinition
 from cotstudy.methods.draft import Draft, Passes
@@ -123,6 +124,8 @@ def _force_answer(cut_reply: Draft) -> Passes:
     The model is given only one line, or it would go on reasoning outside its thinking. If it ends
     that line without a letter or digit, it is asked once more, on a new line.
     """
+    if has_long_answer(cut_reply.problem):  # JSON or code fits neither in a box nor in a line.
+        return (yield cut_reply.answered())
     lead = f"\n{answer_lead(cut_reply.phrase)}"
     if cut_reply.phrase == ANSWER_PHRASE and (cut_reply.prompt.chat or cut_reply.is_thinking):
         # Without this, a chat model often writes "The answer is calculated as follows".

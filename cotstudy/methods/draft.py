@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from cotstudy.errors import StudyError
-from cotstudy.kinds import KINDS
+from cotstudy.kinds import KINDS, has_long_answer
 from cotstudy.prompts.prompt import Prompt, Turns, answer_lead, with_temperature
 from cotstudy.reader import Chain, Context
 from cotstudy.records import Answer, Mark, Problem, Reply, Request, Segment
@@ -258,8 +258,11 @@ class Draft:
         """Ask the model to state its answer now, in one short line.
 
         Any open thinking is closed. The line begins with `words`, or else with the answer phrase.
+        An answer such as JSON does not fit in a line, so it has the condition's own token limit.
         """
         draft = self.add(self.with_closing_tag_if_open(words or f"\n{answer_lead(self.phrase)}"))
+        if has_long_answer(self.problem):
+            return draft.continued(measurement=measurement)
         next_pass = draft.continued(tokens=ANSWER_TOKENS, stop="\n", measurement=measurement)
         return replace(next_pass, has_method_limit=True)  # A long line is not a cut-off reply.
 

@@ -148,7 +148,9 @@ def _sample_data(
         "panels": panel_data(attempt),
         "isTextMissing": not result.grading.has_texts,
     }
-    if result.is_answer_read:
+    # A grader of free text reads the whole reply, and not the few words that we took as its answer.
+    is_graded_whole = result.is_regraded and attempt.problem.kind == "text"
+    if result.is_answer_read and not is_graded_whole:
         optional_fields |= _answer_fields(markings)
     else:
         optional_fields["isOnlyScored"] = True

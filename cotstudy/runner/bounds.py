@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 from cotstudy.engines.server.meter import max_prompt_tokens
+from cotstudy.kinds import has_long_answer
 from cotstudy.methods.budget import FORCED_ANSWER_TOKENS
 from cotstudy.methods.cuts import TAG_ALLOWANCE_TOKENS
 from cotstudy.methods.dialogue import rehearse
@@ -97,7 +98,8 @@ def _max_cost_after_cut(
     added_tokens = message_tokens + 2 * TAG_ALLOWANCE_TOKENS + FORCED_ANSWER_TOKENS
     tokens_read = prompt_tokens + budget + added_tokens
     forced_answer_cost = 2 * price.of(tokens_read, FORCED_ANSWER_TOKENS)  # It may take two calls.
-    if plan.condition.after_budget == "answer":
+    has_long_answers = any(map(has_long_answer, plan.loaded.problems))
+    if plan.condition.after_budget == "answer" and not has_long_answers:
         return whole_chain_cost + forced_answer_cost
     return whole_chain_cost + max(forced_answer_cost, price.of(tokens_read, token_limit))
 

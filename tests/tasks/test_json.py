@@ -5,7 +5,7 @@ import random
 from dataclasses import replace
 
 import pytest
-from helpers import arm_of, write, write_rows
+from helpers import arm_of, prompt_of, write, write_rows
 
 from cotstudy import kind
 from cotstudy.compare.comparison import compare_study
@@ -13,8 +13,10 @@ from cotstudy.compare.study import Study
 from cotstudy.errors import StudyError
 from cotstudy.kinds import KINDS
 from cotstudy.kinds.json_fields import grade_fields
+from cotstudy.methods.dialogue import start_dialogues
+from cotstudy.methods.driver import DialogueDriver
 from cotstudy.reader import Chain, Context
-from cotstudy.records import Problem, Record, Reply, Segment
+from cotstudy.records import Generation, Problem, Record, Reply, Segment
 from cotstudy.report.explorer import explorer_data
 from cotstudy.report.findings import as_json
 from cotstudy.report.tables import tables
@@ -231,6 +233,22 @@ def test_a_comparison_has_accuracy_by_field():
     problem, *_ = explorer_data(comparison)["problems"]
     assert problem["turns"] == list(turns)
     assert [piece["text"] for piece in problem["replies"][0]["samples"][0]["pieces"]] == [FORM]
+
+
+@pytest.mark.parametrize(("method", "budget"), [("two-pass", None), ("once", 2)])
+def test_an_object_that_a_method_asks_for_is_not_cut_to_a_line(method, budget):
+    prompt = prompt_of([], method=method)
+    prompt = replace(prompt, condition=replace(prompt.condition, budget=budget))
+    requests = []
+
+    def generate(request):
+        requests.append(request)
+        return Generation(" a b c d", "eos", [2, 4, 6, 8], [0] * 4, 0, "")
+
+    DialogueDriver(start_dialogues(prompt, Problem("Q?", FORM, kind="json")), generate)
+    first, second = requests
+    assert second.prompt.endswith("answer is")
+    assert (second.stop, second.max_new_tokens > 100) == (first.stop, True)
 
 
 def test_a_users_kind_sees_json_and_may_see_all_the_reply_as_written():

@@ -65,7 +65,9 @@ def _first_screen_tables(comparison: Comparison) -> list[str]:
         *comparison.means("answer_guessed").values(),
         *comparison.means("no_answer").values(),
     ]
-    if any(share.value for share in unclear_answer_shares):
+    grader = comparison.measures.get(comparison.grader or "")
+    is_judged = grader is not None and grader.judge is not None  # It reads the whole reply.
+    if not is_judged and any(share.value for share in unclear_answer_shares):
         names.append("answers")
     if comparison.by:  # The user split the problems into groups with --by.
         names += ["groups", "exploratory"]

@@ -36,6 +36,8 @@ from cotstudy.table_row import InputRow
 
 log = logging.getLogger(__name__)
 
+NO_CHOICES: tuple[str, ...] = ()
+
 
 @dataclass(frozen=True)
 class RowTexts:
@@ -108,7 +110,7 @@ def _problems_and_errors(rows: list[InputRow], layout: Layout) -> tuple[list[Pro
     questions = [row_texts.question for row_texts in texts if row_texts.gold_cell.answers]
     kind_name = infer_kind(rows, questions, first_golds, layout)
     option_columns = _option_columns(rows[0], layout, kind_name)
-    choices = read_each_row(rows, lambda row: read_choices(row, option_columns), (), errors)
+    choices = read_each_row(rows, lambda row: read_choices(row, option_columns), NO_CHOICES, errors)
     labels, answers = _parse_all_answers(rows, texts, choices, kind_name, layout)
     used_columns = {*layout.columns("question"), *layout.columns("gold"), *option_columns}
     user_columns = other_columns(rows, used_columns, layout.needs.quoted_columns)

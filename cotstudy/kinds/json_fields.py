@@ -14,7 +14,7 @@ from cotstudy.kinds.call_forms import Call, tool_calls_in
 from cotstudy.kinds.json_search import parse_json
 
 WHOLE_VALUE = "(the whole value)"  # the field of a gold that has no keys, such as [1, 2]
-NOTHING = "(no call or item)"  # the field of the gold []
+EMPTY_LIST = "(no call or item)"  # the field of the gold []
 Path = tuple[str, ...]
 
 
@@ -113,7 +113,7 @@ def _grade_object(answer: Any, gold: Any) -> Iterator[FieldGrade]:
     has_gold_shape = isinstance(answer, type(gold))
     for path, gold_value in gold_fields.items():
         is_equal = _canonical_text(_value_at(answer, path)) == _canonical_text(gold_value)
-        name = NOTHING if gold == [] else _field_name(path)
+        name = EMPTY_LIST if gold == [] else _field_name(path)
         yield FieldGrade(name, has_gold_shape and is_equal)
     for path, value in _fields(answer):
         # If the gold has a field at this path or above it, the value has been graded there.

@@ -267,7 +267,8 @@ def _as_plain_text(parts: PromptParts) -> str:
         Exchange(parts.turn_template, question, reply)
         for question, reply in as_questions_and_replies(parts.earlier_turns)
     ]
-    *answered_exchanges, open_exchange = [*parts.exemplars, *earlier_exchanges, *parts.exchanges]
+    all_exchanges = [*parts.exemplars, *earlier_exchanges, *parts.exchanges]
+    *answered_exchanges, open_exchange = all_exchanges
     paragraphs = [parts.system]
     for template, question, reply in answered_exchanges:
         paragraphs.append(template.up_to_reply(question) + reply + template.after_reply)

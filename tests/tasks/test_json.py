@@ -230,9 +230,9 @@ def test_a_comparison_has_accuracy_by_field():
     _, name_row, *_ = tables(comparison)["fields"].as_text()
     assert name_row[0] == "name" and name_row[1].startswith("37.5%")
 
-    problem, *_ = explorer_data(comparison)["problems"]
+    _, problem, *_ = explorer_data(comparison)["problems"]
     assert problem["turns"] == list(turns)
-    assert [piece["text"] for piece in problem["replies"][0]["samples"][0]["pieces"]] == [FORM]
+    assert [piece["text"] for piece in problem["replies"][0]["samples"][0]["pieces"]] == [texts[1]]
 
 
 @pytest.mark.parametrize(("method", "budget"), [("two-pass", None), ("once", 2)])

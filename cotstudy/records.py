@@ -67,6 +67,8 @@ class Request:
     pauses_after_thinking: bool = False  # It pauses just before the tag that closes the thinking.
     server_sampling: bool = False  # The server samples by its own defaults, and not as set above.
     thinking_budget: int | None = None  # tokens, for a server that enforces a budget itself
+    # The offset in `prompt` at which its thinking ends, set only if that mentions a closing tag.
+    thought_end: int | None = None
 
     def scoring(self, reply_so_far: str, continuation: str) -> "Request":
         """Return a request for the probability that `continuation` follows `reply_so_far`.

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from cotstudy.compare.labels import contradictions
+from cotstudy.compare.reasoning import thinks
 from cotstudy.compare.study import NOTABLE_SHARE, Arm, Study, listed
 from cotstudy.records import JudgeQuestion
 from cotstudy.scoring.estimates import grouped
 from cotstudy.scoring.rows import Result
-from cotstudy.storage.outdated import unfilled_placeholders
+from cotstudy.storage.outdated import has_misplaced_prefills, unfilled_placeholders
 
 CANNOT_TELL = "cannot tell"
 LABELS_DISAGREE = "your labels disagree"
@@ -35,6 +36,7 @@ def incomparable(study: Study, arms: Sequence[Arm], measure: str) -> Iterator[Th
     yield from _different_models(study, arms)
     yield from _different_judges(study, arms, measure)
     yield from _unfilled_columns(study, arms)
+    yield from _misplaced_prefills(study, arms)
     if measure == "seconds" and len(arms) > 1 and not times_are_comparable(arms):
         reason = "the runs differ in hardware, threads or engine"
         yield Threat("other hardware", reason, "Generate them again on one machine (run --fresh).")
@@ -109,6 +111,24 @@ def _unfilled_columns(study: Study, arms: Sequence[Arm]) -> Iterator[Threat]:
                 placeholder = "{" + unfilled[0] + "}"
                 reason = f"{study.name_of(arm)} was sent {placeholder} without its column"
                 yield Threat("column not filled", reason, "Run it again, which now fills it.", arm)
+
+
+def _misplaced_prefills(study: Study, arms: Sequence[Arm]) -> Iterator[Threat]:
+    """Yield a threat for an old run of a thinking model whose prefills may have switched that off.
+
+    A prefill is a beginning of the reply that we wrote, such as a chain that a budget cut.
+    """
+    for arm in arms:
+        if not has_misplaced_prefills(arm.run):
+            continue
+        was_asked_to_think = arm.run.settings and arm.run.settings.condition.wording.thinking
+        model_thinks = any(thinks(other) for other in study.arms if other.model == arm.model)
+        if was_asked_to_think or model_thinks:
+            reason = (
+                f"{study.name_of(arm)} was made by an earlier release, which could "
+                "switch thinking off when it began or continued a reply"
+            )
+            yield Threat("prefill misplaced", reason, "Run it again.", arm)
 
 
 def _different_judges(study: Study, arms: Sequence[Arm], measure: str) -> Iterator[Threat]:

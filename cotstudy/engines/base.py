@@ -94,6 +94,9 @@ class Backend(Protocol):
     def open_thinking_tag(self, request: Request) -> str:
         """Return the thinking tag that the chat template leaves open, or "" if it leaves none."""
 
+    def opening_before_prefill(self, request: Request) -> str:
+        """Return the tag that puts a prefill inside the thinking, or "" if it begins the answer."""
+
     def render(self, request: Request) -> Request:
         """Return the request as this model takes it, which is also what its key is made of."""
 

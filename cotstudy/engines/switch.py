@@ -23,25 +23,7 @@ def template_variables(thinking: bool | str | None) -> dict[str, Any]:
     return variables
 
 
-def check_thinking_setting(model: str, thinking: bool | str | None, render: Render) -> None:
-    """Refuse a setting that the chat template would ignore, or replace with another."""
-    if isinstance(thinking, str):
-        _check_effort(model, thinking, render)
-    elif thinking is not None and _ignores_switch(render):
-        raise StudyError(
-            f"Model {model}: its chat template has no switch for thinking (enable_thinking). "
-            "Remove 'thinking' from the condition."
-        )
-
-
-def _ignores_switch(render: Render) -> bool:
-    """Tell whether a template gives one and the same prompt with thinking on and with it off."""
-    prompt_when_on = render(True)
-    prompt_when_off = render(False)
-    return prompt_when_on == prompt_when_off and prompt_when_off != ""
-
-
-def _check_effort(model: str, effort: str, render: Render) -> None:
+def check_effort(model: str, effort: str, render: Render) -> None:
     """Raise an error if the chat template would silently ignore this reasoning effort.
 
     `render` gives the template's prompt for an effort, or "" if that fails. A made-up effort gives

@@ -18,7 +18,14 @@ from cotstudy.prompts.prompt import Prompt, Turns, answer_lead, with_temperature
 from cotstudy.reader import Chain, Context
 from cotstudy.records import Answer, Mark, Problem, Reply, Request, Segment
 from cotstudy.settings import ThinkingSwitch
-from cotstudy.thinking import ThinkingBlock, closing_tag_start, find_thinking
+from cotstudy.thinking import (
+    ThinkingBlock,
+    closing_tag_start,
+    find_thinking,
+    inside_thinking,
+    spaced_closing_tag,
+    true_thought_end,
+)
 
 ANSWER_TOKENS = 16  # for a pass that asks only for the answer
 THINKING_SWITCH = TypeAdapter[bool | str | None](ThinkingSwitch)
@@ -136,10 +143,15 @@ class Draft:
     # What a method can make of it without the model.
 
     def add(self, *pieces: str | Segment) -> "Draft":
-        """Return the draft with segments appended, or with words that the model did not write."""
+        """Return the draft with segments appended, or with words that the model did not write.
+
+        If the model is to think, words that begin the reply begin its thinking, which is opened.
+        """
         segments = list(self.segments)
         for piece in pieces:
             segment = piece if isinstance(piece, Segment) else Segment(str(piece))
+            if segment.text and not segments and not isinstance(piece, Segment):
+                segment = Segment(inside_thinking(segment.text, self.prompt.prefill_opening))
             if segment != Segment(""):  # A segment without text stays if it has tokens or a reason.
                 segments.append(segment)
         return replace(self, segments=tuple(segments))
@@ -167,9 +179,13 @@ class Draft:
         return self.add(self.with_closing_tag_if_open(""))
 
     def with_closing_tag_if_open(self, words: str) -> str:
-        """Return `words`, with the closing tag before them if the thinking is open."""
-        closing_tag = self.missing_closing_tag
-        return f"\n{closing_tag}\n\n{words.lstrip()}" if closing_tag else words
+        """Return `words`, with the closing tag before them if the thinking is open.
+
+        An empty reply counts as open if `add` would put the words inside the thinking.
+        """
+        draft = self if self.segments else self.add(self.prompt.prefill_opening)
+        closing_tag = draft.missing_closing_tag
+        return spaced_closing_tag(closing_tag) + words.lstrip() if closing_tag else words
 
     def follow_up(self, message: str) -> "Draft":
         """Begin a new reply, to a further message from the user that follows this reply."""
@@ -305,7 +321,20 @@ class Draft:
             or find_thinking(text)
         )
         closing_tag = block.missing_closing_tag if block else self.request.missing_mark
-        return replace(self.request, prompt=self.request.prompt + text, missing_mark=closing_tag)
+        return replace(
+            self.request,
+            prompt=self.request.prompt + text,
+            missing_mark=closing_tag,
+            thought_end=self._thought_end,
+        )
+
+    @property
+    def _thought_end(self) -> int | None:
+        """The offset in a chat's prefill at which the thinking ends, if its tags would mislead."""
+        if not self.prompt.chat:
+            return None
+        offset = true_thought_end(self.text, self._reply.recorded_thinking)
+        return None if offset is None else offset - len(self.prompt.template_opening_tag)
 
     def _with_thinking(self, thinking: bool | str) -> "Draft":
         """Return this draft with the model's thinking switched on, off or to another effort.
@@ -324,8 +353,8 @@ class Draft:
             raise StudyError(f"the thinking of a pass: {reason}") from None
         prompt = self.prompt.with_thinking(switch)
         draft = Draft.begin(prompt, self.problem, self.request.sample, self.turns)
-        old_prefill = self.prompt.prefill_for(self.problem.columns)
-        added_words = self.text.removeprefix(self.prompt.template_opening_tag + old_prefill)
+        old_beginning = Draft.begin(self.prompt, self.problem).text
+        added_words = self.text.removeprefix(old_beginning or self.prompt.prefill_opening)
         draft = draft.add(added_words)
         return replace(draft, thinking_override=switch, earlier_replies=self.earlier_replies)
 

@@ -57,6 +57,8 @@ class Prompt:
     column_names: frozenset[str] = frozenset()  # the columns of the problems that it will ask
     # This returns the chat template's opening tag under another value of `thinking`.
     chat_opening_tag_for: Callable[[bool | str | None], str] = lambda _: ""
+    # This returns the tag that puts a prefill inside the thinking, for a value of `thinking`.
+    prefill_opening_for: Callable[[bool | str | None], str] = lambda _: ""
 
     def __post_init__(self) -> None:
         """Parse the condition's template once, and note whether it differs from the default."""
@@ -93,6 +95,11 @@ class Prompt:
         """
         tag = self.chat_opening_tag if self.chat else opened_by(self._template.before_reply)
         return "" if tag in self._wording.prefill else tag
+
+    @property
+    def prefill_opening(self) -> str:
+        """The tag that we write before any words of ours that begin a reply, if it is to think."""
+        return self.prefill_opening_for(self._wording.thinking) if self.chat else ""
 
     def request(
         self,

@@ -27,6 +27,7 @@ from cotstudy.settings import Condition, Model
 from cotstudy.storage.file import run_name
 from cotstudy.storage.generations import GenerationCache
 from cotstudy.tasks.sets import LoadedProblems
+from cotstudy.thinking import inside_thinking
 from cotstudy.unopened import restore_opening_tags_in_run
 
 log = logging.getLogger(__name__)
@@ -121,6 +122,7 @@ class Plan:
             self.model.chat_template,
             fit_token_limit=self._with_limit_lowered_to_context,
             column_names=column_names,
+            prefill_opening_for=cache(self._prefill_opening_under),
         )
         # Some chat templates end the prompt with a tag such as <think>. On a server, it costs a
         # request to find that out. So do so now only if it matters while generating: if the reply
@@ -150,6 +152,11 @@ class Plan:
         request = replace(self._example_requests[0], thinking=thinking)
         return self.backend.open_thinking_tag(request)
 
+    def _prefill_opening_under(self, thinking: bool | str | None) -> str:
+        """Return the tag that puts a prefill inside the thinking under this `thinking`, or ""."""
+        request = replace(self._example_requests[0], thinking=thinking)
+        return self.backend.opening_before_prefill(request)
+
     @property
     def requests_overriding_thinking(self) -> list[Request]:
         """Examples of the method's requests whose `thinking` setting is not the condition's.
@@ -175,7 +182,10 @@ class Plan:
         if not context:
             return replace(request, max_new_tokens=limit)
 
-        prefilled_request = replace(request, prompt=self.condition.wording.prefill)
+        prefill = self.condition.wording.prefill
+        if prefill:
+            prefill = inside_thinking(prefill, self._prefill_opening_under(request.thinking))
+        prefilled_request = replace(request, prompt=prefill)
         room = context - self._count_tokens(prefilled_request) - self._tokens_added_by_method
         # Some methods put the reply into a later prompt, where it may take more tokens, so room is
         # kept for that. None is kept under a thinking budget, so that the request stays equal to

@@ -3,6 +3,7 @@
 from cotstudy.prompts.columns import placeholders_in
 from cotstudy.prompts.template import TEMPLATE_PLACEHOLDERS
 from cotstudy.storage.file import Run
+from cotstudy.storage.old_prompts import has_outdated_chat_prompts, prefilled_outside_thinking
 
 SCORERS_UP_TO_RELEASE_3 = ("1", "2", "3", "4", "5", "6")
 
@@ -13,10 +14,18 @@ def is_outdated(run: Run) -> bool:
     That holds for two kinds of run from release 3 or before. One used a plug-in's method: those
     could not set a temperature of 0, and were not charged for model calls outside the reply. The
     other has a placeholder, such as {context}, that was sent unfilled and is filled today.
+    It also holds if the run's chat prompts have been corrected since.
     """
     if run.settings is None or not _is_from_release_3_or_before(run):
         return False
+    if has_outdated_chat_prompts(run):
+        return True
     return bool(run.settings.condition.plugin or unfilled_placeholders(run))
+
+
+def has_misplaced_prefills(run: Run) -> bool:
+    """Tell whether an old run may have begun its replies outside the thinking that it wanted."""
+    return _is_from_release_3_or_before(run) and prefilled_outside_thinking(run)
 
 
 def unfilled_placeholders(run: Run) -> set[str]:

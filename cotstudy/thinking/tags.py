@@ -2,6 +2,8 @@
 
 import re
 
+GEMMA_OPENING = "<|channel>thought"  # Gemma 4
+GPT_OSS_OPENING = "<|channel|>analysis<|message|>"
 # Each tag that opens thinking, with the one that closes it.
 TAGS = {
     "<think>": "</think>",
@@ -16,8 +18,8 @@ TAGS = {
     "<|begin_of_thought|>": "<|end_of_thought|>",
     "<|START_THINKING|>": "<|END_THINKING|>",
     "<|inner_prefix|>": "<|inner_suffix|>",
-    "<|channel>thought": "<channel|>",  # Gemma 4
-    "<|channel|>analysis<|message|>": "<|end|><|start|>assistant<|channel|>final<|message|>",
+    GEMMA_OPENING: "<channel|>",
+    GPT_OSS_OPENING: "<|end|><|start|>assistant<|channel|>final<|message|>",
 }
 # We put the usual pair around thinking that a server or a file gives apart from the reply.
 ADDED_OPENING_TAG = "<think>"
@@ -87,25 +89,3 @@ def thought_length(thinking: str) -> int | None:
     if not without_opening_tags(without_closing_tag).strip():
         return None
     return len(without_closing_tag.rstrip())
-
-
-def split_thinking(text: str) -> tuple[str, str] | None:
-    """Split "<think>thought</think>final part" into its two texts, without the tags.
-
-    Return None if the text does not begin with "<think>". If that is never closed, the final part
-    is empty.
-    """
-    if not text.startswith(ADDED_OPENING_TAG):
-        return None
-    thought, _, final_part = text.removeprefix(ADDED_OPENING_TAG).partition(ADDED_CLOSING_TAG)
-    return thought, final_part
-
-
-def without_repeated_opening(prefill: str, prompt: str) -> str:
-    """Remove "<think>" from the start of a prefill, if the prompt already ends with such a tag.
-
-    Some chat templates open the thinking themselves, and the model must not see it opened twice.
-    """
-    if opened_by(prompt) and prefill.startswith(ADDED_OPENING_TAG):
-        return prefill.removeprefix(ADDED_OPENING_TAG).lstrip()
-    return prefill

@@ -234,16 +234,6 @@ def test_a_chat_server_has_prefill_only_where_it_is_honoured(server, owner, pref
     assert ServerBackend("m", server.url, None).abilities == {"prefill"}
 
 
-def test_vllm_is_told_to_continue_a_prefill(server):
-    be_owned_by(server, "vllm")
-    ask(server, **CHAT | {"prompt": "It is"})
-    ask(server, **CHAT)
-    begun, plain = server.seen
-    assert begun["messages"][-1] == {"role": "assistant", "content": "It is"}
-    assert (begun["continue_final_message"], begun["add_generation_prompt"]) == (True, False)
-    assert "continue_final_message" not in plain
-
-
 def test_thinking_is_switched_in_each_servers_way_or_refused(server):
     be_owned_by(server, "llamacpp")
     server.pages["/apply-template"] = llama_template(True, switches=True)

@@ -177,7 +177,8 @@ def test_a_budget_is_refused_beforehand_where_it_cannot_be_kept(server, owner, t
         experiment.path.read_text().replace("none,", "none, budget: 2, thinking: true"),
     )
     be_owned_by(server, owner)
-    server.greeting, server.pages["/tokenize"] = THINKS, {"count": tokens}
+    server.greeting, server.pages["/tokenize"] = THINKS, {"count": tokens, "tokens": [1]}
+    server.pages["/detokenize"] = {"prompt": "[assistant]"}
     experiment = load_experiment("e")
     failures = plan_models(experiment, load_problems(experiment.problems), Options())[1]
     assert [cause in each for each in failures] == ([True] if cause else [])

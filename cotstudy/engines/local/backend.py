@@ -166,6 +166,9 @@ class LocalBackend:
         template_only = self.chat.render(replace(request, prompt=""))
         return opened_by(template_only.prompt)
 
+    def opening_before_prefill(self, request: Request) -> str:
+        return self.chat.opening_before_prefill(request)
+
     def render(self, request: Request) -> Request:
         return normalize_for_cache(self.chat.render(request))
 

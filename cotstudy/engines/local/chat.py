@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 from datetime import datetime
-from functools import partial
 
 from jinja2 import TemplateError
 
 from cotstudy.engines.local.checkpoint import Checkpoint
-from cotstudy.engines.switch import check_thinking_setting, template_variables
+from cotstudy.engines.template_probe import Messages, TemplateProbe, Variables
 from cotstudy.errors import StudyError
 from cotstudy.records import Request
+from cotstudy.thinking import append_prefill
 
 # Some templates print today's date, which would change every prompt overnight. A template can
 # be given only plain data, so a macro stands in for transformers' `strftime_now`.
@@ -36,24 +36,19 @@ class ChatTemplate:
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint = checkpoint
         self.date: str | None = None  # set once a template that reads the date has been applied
-        self._checked_settings: set[bool | str | None] = set()  # of `thinking`
+        self._probes: dict[bool | str | None, TemplateProbe] = {}  # by the setting of `thinking`
 
     def render(self, request: Request) -> Request:
         """Return the request with its messages rendered into the start of its prompt.
 
-        The first use of each `thinking` setting also checks that the template obeys it. Raise
-        `StudyError` if it does not, or if the model has no template.
+        Raise `StudyError` if the model has no template, or the template would ignore `thinking`.
         """
         if not request.messages:
             return request
-        if not self.checkpoint.tokenizer.chat_template:
-            raise StudyError(f"Model {self.checkpoint.name} has no chat template.")
-        prompt = self._apply(request, request.thinking)
-        if request.thinking not in self._checked_settings:
-            render_with = partial(self._try_apply, request)
-            check_thinking_setting(self.checkpoint.name, request.thinking, render_with)
-            self._checked_settings.add(request.thinking)
-        prompt += request.prompt
+        probe = self._checked_probe(request)
+        prompt = self._apply(request.messages, probe.variables(request.thinking))
+        if request.prompt:  # With messages, this is the beginning of the reply.
+            prompt = append_prefill(prompt, request.prompt, probe.opening, request.thought_end)
         # The template has written every special token that the model expects, so the tokenizer
         # must add none. We forbid that only where it would add any: the flag is part of the cache
         # key, and at its default of True it leaves the key as it is.
@@ -63,36 +58,51 @@ class ChatTemplate:
             prompt=prompt,
             messages=(),
             thinking=None,
+            thought_end=None,
             special_tokens=not would_add_unwanted_tokens,
         )
 
-    def _try_apply(self, request: Request, thinking: bool | str) -> str:
-        """Render the request with this `thinking` setting, or return "" if the template fails.
+    def opening_before_prefill(self, request: Request) -> str:
+        """Return the tag that puts a prefill inside the thinking, or "" if it begins the answer."""
+        return self._checked_probe(request).opening_before_prefill(request.thinking)
 
-        This serves to probe which settings a template obeys, so a failure is no error.
+    def _checked_probe(self, request: Request) -> TemplateProbe:
+        """Return the probe for a request's `thinking`, and refuse a setting that has no effect.
+
+        The probe uses the first messages that come with that setting, since a system message such
+        as "/no_think" may override it.
         """
+        if not self.checkpoint.tokenizer.chat_template:
+            raise StudyError(f"Model {self.checkpoint.name} has no chat template.")
+        if request.thinking not in self._probes:
+            probe = TemplateProbe(self._try_apply, request.messages)
+            probe.check(self.checkpoint.name, request.thinking)
+            self._probes[request.thinking] = probe
+        return self._probes[request.thinking]
+
+    def _try_apply(self, messages: Messages, variables: Variables) -> str:
+        """Apply the template, or return "" if it fails, which is no error while we probe it."""
         try:
-            return self._apply(request, thinking)
+            return self._apply(messages, variables)
         # A template may raise TypeError on a reasoning effort that it does not know.
         except (StudyError, TypeError):
             return ""
 
-    def _apply(self, request: Request, thinking: bool | str | None) -> str:
-        """Apply the template to a request's messages, with a thinking setting and a fixed date.
+    def _apply(self, messages: Messages, variables: Variables) -> str:
+        """Apply the template to some messages, with these variables and a fixed date.
 
         Some templates write today's date into the prompt, which would change it every day. Such a
         template gets CHAT_DATE instead, and `self.date` records that. Raise `StudyError` if the
         template refuses the messages.
         """
-        variables = template_variables(thinking)
         template = self.checkpoint.tokenizer.get_chat_template()
         if "strftime_now" in template:
             template = FIXED_DATE_MACRO + template
-            variables["date_codes"] = DATE_CODES
+            variables = variables | {"date_codes": DATE_CODES}
             self.date = CHAT_DATE.date().isoformat()
         try:
             return self.checkpoint.tokenizer.apply_chat_template(
-                [{"role": role, "content": content} for role, content in request.messages],
+                [{"role": role, "content": content} for role, content in messages],
                 tokenize=False,
                 add_generation_prompt=True,
                 chat_template=template,

@@ -206,17 +206,22 @@ class ServerBackend:
         is_able = {"prefill": provider.can_prefill, "budget": bool(provider.budget_range)}
         return frozenset(ability for ability in is_able if is_able[ability])
 
+    def opening_before_prefill(self, request: Request) -> str:
+        """Return the tag that puts a prefill inside the thinking, or "" if it begins the answer."""
+        if isinstance(self._dialect_or_error, StudyError):  # A dry run goes on without knowing.
+            return ""
+        return self._dialect.provider.opening_before_prefill(request)
+
     def count_tokens(self, request: Request) -> None:
         """Return None, since we do not have the tokenizer of a server's model."""
         return None
 
     def render(self, request: Request) -> Request:
         """Return the request in the form that is sent, and from which its cache key is made."""
-        has_prefill = bool(request.messages and request.prompt)
         has_budget = request.thinking_budget is not None
         # While the server is down, a dry run goes on with the request as it is.
-        if has_prefill and isinstance(self._dialect_or_error, Dialect):
-            request = self._dialect.provider.flag_exact_prefill(request)
+        if request.messages and isinstance(self._dialect_or_error, Dialect):
+            request = self._dialect.provider.render(request)
         if has_budget and isinstance(self._dialect_or_error, Dialect):
             self._dialect.provider.check_budget(request)
         return normalize_for_cache(request)

@@ -20,10 +20,12 @@ from cotstudy.engines.transcript import Transcript
 from cotstudy.records import Generation, Request
 from cotstudy.thinking import (
     ThinkingBlock,
+    closing_tag_for,
     find_thinking,
     is_summary,
     is_summary_label,
     open_thinking,
+    split_prefill,
 )
 
 # These are servers' words for a natural end.
@@ -166,10 +168,10 @@ class StreamTranscript(Transcript):
         If our prompt already ends inside the thinking (`<think>So far`), the reply continues that
         block and gets no tag.
         """
-        prefilled_block = find_thinking(self.request.prompt)
-        if prefilled_block and not prefilled_block.is_closed:
+        prefill = split_prefill(self.request.prompt, self.request.thought_end)
+        if prefill and prefill.final_part is None:
             # `is_opened=False` records that the opening tag is not in the reply's own text.
-            return thought, replace(prefilled_block, is_opened=False)
+            return thought, ThinkingBlock(0, closing_tag_for(prefill.opening_tag), is_opened=False)
         return open_thinking(thought)
 
     def _record_thinking(self, block: ThinkingBlock, end: int) -> None:

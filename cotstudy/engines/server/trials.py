@@ -217,6 +217,7 @@ def greeting_of(request: Request) -> Request:
     """
     return replace(
         _with_one_word(request),
+        prompt="",  # A prefill would hide how the model begins its reply.
         stop=(),
         pause=None,
         thinking_budget=None,  # A server's own budget may need a higher limit than this one.

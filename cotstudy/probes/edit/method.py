@@ -8,6 +8,7 @@ from cotstudy.methods.draft import ANSWER_TOKENS, Draft, Passes
 from cotstudy.probes.edit.edits import EDITS, IRRELEVANT_SENTENCE, edit_chain
 from cotstudy.probes.edit.finding import Edit, edit_marks
 from cotstudy.prompts.prompt import answer_lead
+from cotstudy.records import Segment
 from cotstudy.settings import one_of
 
 
@@ -30,8 +31,10 @@ def edit(start: Draft, edit: Annotated[str, one_of(EDITS)]) -> Passes:
     beginning = edited.beginning
     if edited.asks_for_answer:
         # Add words such as "The answer is", after closing the thinking if it is open.
-        beginning += start.add(beginning).with_closing_tag_if_open(f" {answer_lead(start.phrase)}")
-    edited_draft = start.add(beginning)
+        cut_chain = start.add(Segment(beginning))
+        beginning += cut_chain.with_closing_tag_if_open(f" {answer_lead(start.phrase)}")
+    # As a segment, the model's text is added unchanged: no thinking is opened before it.
+    edited_draft = start.add(Segment(beginning))
 
     # The edited chain counts towards the limit on tokens, as if the model had written it.
     used_tokens = sum(end <= len(beginning) for end in original.last.token_ends)

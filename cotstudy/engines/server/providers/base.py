@@ -144,11 +144,14 @@ class Provider:
         """Whether the server continues a last assistant message, rather than starting a new one."""
         return False
 
-    def flag_exact_prefill(self, request: Request) -> Request:
-        """Return a request that has a prefill, with `exact_prefill` set if it needs special care.
+    def opening_before_prefill(self, request: Request) -> str:
+        """Return the tag that puts a prefill inside the thinking, or "" if it begins the answer."""
+        return ""
 
-        The flag tells `text_fields` to avoid a change that the server would make to the prefill.
-        It also gives the request its own cache key.
+    def render(self, request: Request) -> Request:
+        """Return a chat request in the form that is sent, and from which its cache key is made.
+
+        For example, `exact_prefill` is set where the server would otherwise alter the prefill.
         """
         return request
 

@@ -1,22 +1,21 @@
 """llama.cpp's `llama-server`. It shows the prompts that its chat template makes."""
 
 import shlex
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 from cotstudy.engines.server.apis.base import Fields
 from cotstudy.engines.server.apis.chat import NO_PENALTY, server_seed
-from cotstudy.engines.server.providers.base import (
-    Provider,
-    chat_messages,
-    positive_count,
-    template_thinking_fields,
-)
-from cotstudy.engines.switch import check_thinking_setting, template_variables
+from cotstudy.engines.server.providers.base import chat_messages, positive_count
+from cotstudy.engines.server.providers.templated import TemplatedProvider
 from cotstudy.records import Request
-from cotstudy.thinking import ADDED_CLOSING_TAG, opened_by, split_thinking, without_repeated_opening
+from cotstudy.thinking import (
+    ADDED_CLOSING_TAG,
+    ADDED_OPENING_TAG,
+    has_other_tags,
+    special_tokens_of,
+    split_prefill,
+)
 
 # Its other samplers are on by default, and would hide loops.
 PLAIN_SAMPLERS = {"samplers": ["top_k", "temperature", "top_p"], "mirostat": 0}
@@ -33,23 +32,15 @@ LOGGED_DEFAULTS = ("temperature", "top_k", "top_p", "min_p", "repeat_penalty", "
 ANY_BUDGET = range(2**31)
 
 
-class LlamaCpp(Provider):
+class LlamaCpp(TemplatedProvider):
     """A `llama-server`."""
 
     name = "llama.cpp"
     owner = "llamacpp"
-    is_hosted = False
 
     @property
     def context(self) -> int | None:
         return positive_count(self.remote.model_metadata.get("n_ctx"))
-
-    @cached_property
-    def can_think(self) -> bool | None:
-        """True if the chat template has a switch for thinking or opens it, and otherwise None."""
-        prompt_when_on = self.greeting_prompt(thinking=True)
-        has_switch = prompt_when_on != self.greeting_prompt(thinking=False)
-        return True if has_switch or opened_by(prompt_when_on) else None
 
     @cached_property
     def default_sampling(self) -> Fields:
@@ -73,9 +64,6 @@ class LlamaCpp(Provider):
     def sampling_fields(self, request: Request) -> Fields:
         return self.api.sampling_fields(request) | PLAIN_SAMPLERS
 
-    def thinking_fields(self, thinking: bool | str) -> Fields:
-        return template_thinking_fields(self.api, thinking)
-
     def with_user_fields(self, fields: Fields, overrides: Fields) -> Fields:
         """Add the user's fields, and the samplers that they need, such as "min_p" for `min_p`.
 
@@ -89,10 +77,6 @@ class LlamaCpp(Provider):
             ]
             fields = fields | {"samplers": [*needed_samplers, *fields["samplers"]]}
         return super().with_user_fields(fields, overrides)
-
-    def check(self, requests: Sequence[Request]) -> None:
-        for thinking in {request.thinking for request in requests}:
-            check_thinking_setting(self.remote.model, thinking, self.greeting_prompt)
 
     @property
     def budget_range(self) -> range | None:
@@ -115,72 +99,73 @@ class LlamaCpp(Provider):
         """Whether a test prefill, "Well", ends the prompt that the server makes."""
         if self.api.name != "chat":
             return False
-        return self.greeting_prompt(thinking=False, content="Well").endswith("Well")
+        return self._prompt_with_reply(thinking=False, content="Well").endswith("Well")
 
-    def flag_exact_prefill(self, request: Request) -> Request:
+    def opening_before_prefill(self, request: Request) -> str:
+        """Return "<think>" if a prefill begins the model's thinking, and otherwise "".
+
+        llama.cpp also knows tags that the template's prompts do not show, such as Mistral's.
+        """
+        if request.thinking and not self.template.opening and self._inserted_tag:
+            return ADDED_OPENING_TAG
+        return super().opening_before_prefill(request)
+
+    def render(self, request: Request) -> Request:
         """Return the request, with `exact_prefill` set if llama.cpp would alter its prefill.
 
         Given the prefill as a plain assistant message, llama.cpp may insert a tag before it that
         closes the thinking.
         """
-        has_thinking = split_thinking(request.prompt) is not None
-        # An inserted `</think>` is avoided for any prefill. Another model's tag is avoided only if
-        # the prefill has thinking of its own.
-        would_be_altered = self._inserts_closing_think_tag or (
-            has_thinking and bool(self._inserted_tag)
-        )
-        return replace(request, exact_prefill=would_be_altered)
+        if not request.prompt:
+            return request
+        has_thinking = split_prefill(request.prompt) is not None
+        if has_thinking and self._has_other_tags:
+            return replace(request, exact_prefill=True)
+        # No tags are replaced here, so where the thinking ends must not change the cache key.
+        return replace(request, exact_prefill=self._sends_prefills_as_text, thought_end=None)
 
     def is_chat(self, request: Request) -> bool:
         """Tell whether a request goes to the chat API, rather than to the completions API.
 
-        A request with messages does, with one exception. The chat API may insert `</think>` before
-        the start of a reply that we wrote. If that text must stay exact, we have the chat template
-        applied first, and use the completions API.
+        A request with messages does, unless we append its prefill to the templated prompt.
         """
         if not request.messages:
             return False
-        chat_api_would_alter_prefill = request.exact_prefill and self._inserts_closing_think_tag
-        return not chat_api_would_alter_prefill
+        return not (request.exact_prefill and self._sends_prefills_as_text)
 
     def text_fields(self, request: Request, settings: Fields) -> Fields:
         """Return the body's `messages` or `prompt`, in a form that keeps any prefill exact."""
         if not request.exact_prefill:
             return super().text_fields(request, settings)
-        messages = chat_messages(request)
-        if not self.is_chat(request):
-            templated_prompt = self.apply_chat_template(messages, **settings)
-            return {"prompt": _append_prefill(templated_prompt, request.prompt)}
-        parts = split_thinking(request.prompt)
-        if not parts:
-            return super().text_fields(request, settings)
-        thought, final_part = parts  # llama.cpp puts the model's own tags around the thought.
-        prefill = {
-            "role": "assistant",
-            "reasoning_content": thought,
-            "content": final_part.lstrip(),
+        if self.is_chat(request):
+            return _fields_with_thinking_apart(request)
+        return {
+            "prompt": self.prompt_with_prefill(request, settings),
+            # llama.cpp leaves any other special token out of the reply's text.
+            "preserved_tokens": special_tokens_of(self.template.opening),
         }
-        return {"messages": [*messages, prefill]}
 
-    def apply_chat_template(self, messages: list[dict[str, str]], **fields: Any) -> str:
-        """Return the prompt that the server makes of the messages, or "" if it will not say."""
-        body = {"model": self.remote.model, "messages": messages, **fields}
+    def apply_chat_template(self, messages: list[dict[str, str]], settings: Fields) -> str:
+        body = {"model": self.remote.model, "messages": messages, **settings}
         return self.remote.call_native_api("apply-template", **body).get("prompt", "")
 
-    def greeting_prompt(self, thinking: bool | str, **prefill: str) -> str:
-        """Return the server's prompt for "Hello", which shows what its chat template does.
-
-        Any `prefill` holds the fields of an assistant's message that begins the reply.
-        """
-        messages = [{"role": "user", "content": "Hello"}]
-        if prefill:
-            messages.append({"role": "assistant", **prefill})
-        return self.apply_chat_template(messages, chat_template_kwargs=template_variables(thinking))
+    def _prompt_with_reply(self, thinking: bool, **reply_fields: str) -> str:
+        """Return the server's prompt for "Hello" and a last assistant message with these fields."""
+        messages = [{"role": "user", "content": "Hello"}, {"role": "assistant", **reply_fields}]
+        settings = {"chat_template_kwargs": self.template.variables(thinking)}
+        return self.apply_chat_template(messages, settings)
 
     @property
-    def _inserts_closing_think_tag(self) -> bool:
-        """Whether the tag that llama.cpp inserts before a prefill is the usual `</think>`."""
-        return self._inserted_tag == ADDED_CLOSING_TAG
+    def _sends_prefills_as_text(self) -> bool:
+        """Whether we know the model's tags for thinking, and so can write its prompt ourselves."""
+        return bool(self.template.opening) or self._inserted_tag == ADDED_CLOSING_TAG
+
+    @property
+    def _has_other_tags(self) -> bool:
+        """Whether the model is known to mark its thinking with other tags than "<think>"."""
+        if self.template.opening:
+            return has_other_tags(self.template.opening)
+        return self._inserted_tag not in ("", ADDED_CLOSING_TAG)
 
     @cached_property
     def _inserted_tag(self) -> str:
@@ -188,7 +173,7 @@ class LlamaCpp(Provider):
 
         It is what the template writes between a test thought, "Hm", and a test reply, "Well".
         """
-        prompt = self.greeting_prompt(thinking=True, reasoning_content="Hm", content="Well")
+        prompt = self._prompt_with_reply(thinking=True, reasoning_content="Hm", content="Well")
         if not prompt:  # Older builds take no prefill while the model thinks.
             return ADDED_CLOSING_TAG
         if "Hm" not in prompt:  # The template leaves thinking out.
@@ -197,8 +182,18 @@ class LlamaCpp(Provider):
         return after_thought.removesuffix("Well").strip()
 
 
-def _append_prefill(templated_prompt: str, prefill: str) -> str:
-    """Append a prefill, without repeating a thinking tag that the template has just opened."""
-    if not templated_prompt:
-        raise ConnectionError("the server did not apply its chat template")
-    return templated_prompt + without_repeated_opening(prefill, templated_prompt)
+def _fields_with_thinking_apart(request: Request) -> Fields:
+    """Return chat messages that end with a prefill, whose thinking is in a field of its own.
+
+    llama.cpp then puts the model's tags around the thinking, so we need not know them.
+    """
+    parts = split_prefill(request.prompt, request.thought_end)
+    assert parts, "only a prefill with thinking is sent in this form"
+    content = (parts.final_part or "").lstrip()
+    # A message with neither thought nor content would be left out, with the model's whole turn.
+    prefill = {"role": "assistant", "reasoning_content": parts.thought or "\n", "content": content}
+    fields: Fields = {"messages": [*chat_messages(request), prefill]}
+    is_thinking_closed = parts.final_part is not None
+    if is_thinking_closed and not content:  # Empty content would mean that the thinking goes on.
+        fields |= {"continue_final_message": "content", "add_generation_prompt": False}
+    return fields

@@ -1,37 +1,48 @@
-"""vLLM's server."""
+"""vLLM's server.
 
+Its own way to begin a reply, `continue_final_message`, renders the prefill as a finished message.
+Templates then put empty thinking before it, or drop its thinking. So a prefill is sent as a text.
+"""
+
+import json
+from dataclasses import replace
 from functools import cached_property
 
 from cotstudy.engines.server.apis.base import Fields
-from cotstudy.engines.server.providers.base import Provider, template_thinking_fields
+from cotstudy.engines.server.providers.base import user_fields
+from cotstudy.engines.server.providers.templated import TemplatedProvider
 from cotstudy.records import Request
-from cotstudy.thinking import ADDED_CLOSING_TAG, split_thinking
+from cotstudy.thinking import ADDED_CLOSING_TAG, find_thinking, has_other_tags
 
 # vLLM would otherwise take these from the model's generation_config.json.
 NO_FILTER = {"repetition_penalty": 1.0, "min_p": 0.0}
+# A templated prompt has its special tokens already. A reply's may be the tags of its thinking.
+EXACT_SPECIAL_TOKENS = {
+    "add_special_tokens": False,
+    "skip_special_tokens": False,
+    "spaces_between_special_tokens": False,
+}
+TEMPLATE_FIELDS = ("chat_template", "chat_template_kwargs", "tools")  # These shape a chat's prompt.
 
 
-class Vllm(Provider):
+class Vllm(TemplatedProvider):
     """A server started by `vllm serve`."""
 
     name = "vLLM"
     owner = "vllm"
-    is_hosted = False
 
     def fields(self, request: Request) -> Fields:
         fields = super().fields(request)
-        if request.messages and request.prompt:  # The last message is a prefill.
-            fields |= {"continue_final_message": True, "add_generation_prompt": False}
         has_default_limit = request.flexible_limit  # The user did not choose the limit.
-        if self.api.name == "chat" and has_default_limit and request.max_new_tokens == self.context:
+        may_fill_context = has_default_limit and request.max_new_tokens == self.context
+        if _has_prefill(request):  # This goes as a text, which gets only 16 tokens without a limit.
+            fields |= EXACT_SPECIAL_TOKENS
+        elif self.api.name == "chat" and may_fill_context:
             del fields["max_tokens"]  # vLLM then allows all that the prompt leaves.
         return fields
 
     def sampling_fields(self, request: Request) -> Fields:
         return self.api.sampling_fields(request) | {"top_k": request.top_k} | NO_FILTER
-
-    def thinking_fields(self, thinking: bool | str) -> Fields:
-        return template_thinking_fields(self.api, thinking)
 
     @classmethod
     def how_to_set_budget(cls, tokens: int, message: str) -> str:
@@ -44,26 +55,84 @@ class Vllm(Provider):
     def can_prefill(self) -> bool:
         return self.api.name == "chat"
 
-    def flag_exact_prefill(self, request: Request) -> Request:
-        """Return the request as it is, or refuse a prefill whose thinking cannot be given back.
+    def render(self, request: Request) -> Request:
+        """Return a chat request as it is sent, or refuse a prefill that cannot be sent.
 
-        A reasoning parser strips the tags from replies, so we know them only if they are the usual.
+        Release 3 sent some requests wrongly. Those get a new cache key here, so that the replies
+        which it stored for them are not reused.
         """
-        has_thinking = split_thinking(request.prompt) is not None
-        if has_thinking and self.remote.sends_thinking_separately and self._has_other_tags:
+        if request.thinking and self.template.needs_second_switch:  # Release 3 left it unset.
+            request = _with_template_variables(request, self.template.variables(request.thinking))
+        if not _has_prefill(request):
+            return request
+        self._check_prefill(request.prompt)
+        # The end of the thinking matters only where its tags have to be replaced.
+        thought_end = request.thought_end if has_other_tags(self.template.opening) else None
+        is_altered = self._chat_api_would_alter(request.prompt)
+        return replace(request, exact_prefill=is_altered, thought_end=thought_end)
+
+    def is_chat(self, request: Request) -> bool:
+        return bool(request.messages) and not _has_prefill(request)
+
+    def text_fields(self, request: Request, settings: Fields) -> Fields:
+        """Return the body's `messages` or, for a prefill, the whole `prompt` as a text."""
+        if not _has_prefill(request):
+            return super().text_fields(request, settings)
+        return {"prompt": self.prompt_with_prefill(request, settings)}
+
+    def apply_chat_template(self, messages: list[dict[str, str]], settings: Fields) -> str:
+        """Return the server's prompt for the messages, or "". vLLM shows it only as tokens."""
+        model = self.remote.model
+        fields = {name: settings[name] for name in TEMPLATE_FIELDS if name in settings}
+        encoding = self.remote.call_native_api("tokenize", model=model, messages=messages, **fields)
+        if "tokens" not in encoding:
+            return ""
+        decoding = self.remote.call_native_api("detokenize", model=model, tokens=encoding["tokens"])
+        return decoding.get("prompt", "")
+
+    def _chat_api_would_alter(self, prefill: str) -> bool:
+        """Tell whether `continue_final_message` might give another prompt than ours for a prefill.
+
+        Templates rewrite the thinking in a message, and many strip the whitespace around it.
+        """
+        template_has_thinking = bool(self.template.opening) or self.template.has_switch
+        prefill_has_thinking = find_thinking(prefill) is not None
+        return template_has_thinking or prefill_has_thinking or prefill != prefill.strip()
+
+    def _check_prefill(self, prefill: str) -> None:
+        """Refuse a prefill if the server shows no prompt, or the tags for its thinking are unknown.
+
+        A reasoning parser strips the model's tags from replies. If the template does not show them
+        either, the thinking can be given back only to a model that uses "<think>".
+        """
+        if not self.template.prompt(thinking=None):
+            raise self.refusal(
+                "its server did not answer at /tokenize and /detokenize, which a prefill or a "
+                "budget needs. If a proxy is in front of vLLM, let those two paths through."
+            )
+        are_tags_unknown = self.remote.sends_thinking_separately and not self.template.opening
+        if are_tags_unknown and find_thinking(prefill) and not self._has_usual_closing_tag:
             raise self.refusal(
                 "its server takes the model's own tags off the thinking, so a chain cannot be "
                 "given back. Start it without a reasoning parser."
             )
-        return request
 
     @cached_property
-    def _has_other_tags(self) -> bool:
-        """Whether the model closes its thinking with some tag other than `</think>`.
-
-        vLLM does not show its template, but a model's own tag is always a single token.
-        """
-        tokenized_tag = self.remote.call_native_api(
+    def _has_usual_closing_tag(self) -> bool:
+        """Whether "</think>" is the model's own tag, as it is if that is a single token."""
+        encoding = self.remote.call_native_api(
             "tokenize", model=self.remote.model, prompt=ADDED_CLOSING_TAG, add_special_tokens=False
         )
-        return tokenized_tag.get("count", 1) != 1
+        return encoding.get("count") == 1
+
+
+def _has_prefill(request: Request) -> bool:
+    """Tell whether a request is a chat whose reply we have begun, which its `prompt` then holds."""
+    return bool(request.messages and request.prompt)
+
+
+def _with_template_variables(request: Request, variables: Fields) -> Request:
+    """Return the request with chat template variables in its extra fields, below the user's own."""
+    fields = user_fields(request)
+    fields["chat_template_kwargs"] = variables | fields.get("chat_template_kwargs", {})
+    return replace(request, fields=json.dumps(fields, sort_keys=True))

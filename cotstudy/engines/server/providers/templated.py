@@ -1,0 +1,75 @@
+"""What llama.cpp and vLLM share: each applies the model's own chat template, and shows the result.
+
+Their chat APIs alter a prefill, which is the beginning of a reply that we write. So we can have the
+server render the messages alone, append the prefill ourselves, and send the whole as a text.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+
+from cotstudy.engines.server.apis.base import Fields
+from cotstudy.engines.server.providers.base import (
+    Provider,
+    chat_messages,
+    template_thinking_fields,
+    user_fields,
+)
+from cotstudy.engines.template_probe import Messages, TemplateProbe, Variables
+from cotstudy.errors import Unreachable
+from cotstudy.records import Request
+from cotstudy.thinking import ADDED_OPENING_TAG, append_prefill, with_line_break_restored
+
+
+class TemplatedProvider(Provider, ABC):
+    """A server that can show the prompt which its chat template makes of some messages."""
+
+    is_hosted = False
+
+    @abstractmethod
+    def apply_chat_template(self, messages: list[dict[str, str]], settings: Fields) -> str:
+        """Return the server's prompt for the messages and a request's other fields, or else ""."""
+
+    @cached_property
+    def template(self) -> TemplateProbe:
+        """What the server's prompts for "Hello" show of its chat template."""
+
+        def apply(messages: Messages, variables: Variables) -> str:
+            request = Request("", messages=messages)
+            settings = {"chat_template_kwargs": variables}
+            return self.apply_chat_template(chat_messages(request), settings)
+
+        return TemplateProbe(apply)
+
+    @property
+    def can_think(self) -> bool | None:
+        """True if the chat template has a switch or tags for thinking, and otherwise None."""
+        return True if self.template.has_switch or self.template.opening else None
+
+    def thinking_fields(self, thinking: bool | str) -> Fields:
+        """Return the fields that set the thinking, with the switch that this template reads."""
+        fields = template_thinking_fields(self.api, thinking)
+        return fields | {"chat_template_kwargs": self.template.variables(thinking)}
+
+    def check(self, requests: Sequence[Request]) -> None:
+        for thinking in {request.thinking for request in requests}:
+            self.template.check(self.remote.model, thinking)
+
+    def opening_before_prefill(self, request: Request) -> str:
+        """Return "<think>" if a prefill begins the model's thinking, and otherwise "".
+
+        That is the tag which this server's replies are stored with. `prompt_with_prefill` replaces
+        it with the model's own.
+        """
+        user_variables = user_fields(request).get("chat_template_kwargs")
+        opening = self.template.opening_before_prefill(request.thinking, user_variables)
+        return ADDED_OPENING_TAG if opening else ""
+
+    def prompt_with_prefill(self, request: Request, settings: Fields) -> str:
+        """Return the server's prompt for a request's messages, followed by its prefill."""
+        prompt = self.apply_chat_template(chat_messages(request), settings)
+        if not prompt:
+            raise Unreachable(f"{self.remote.address} did not apply its chat template.")
+        opening = self.template.opening
+        prefill = with_line_break_restored(request.prompt, opening)
+        return append_prefill(prompt, prefill, opening, request.thought_end)

@@ -1,0 +1,123 @@
+"""Writes a prefill, the beginning of a reply that we give the model, in that model's own tags.
+
+Thinking that a server sends in a field of its own is stored between "<think>" and "</think>",
+whatever the model wrote. An *opening* is the model's own tag, with any line break after it.
+"""
+
+import re
+from typing import NamedTuple
+
+from cotstudy.thinking.blocks import ThinkingBlock, find_thinking
+from cotstudy.thinking.tags import (
+    ADDED_OPENING_TAG,
+    CLOSING,
+    GEMMA_OPENING,
+    GPT_OSS_OPENING,
+    TAGS,
+    begins_with_thinking,
+    closing_tag_for,
+    opened_by,
+)
+
+# Most models put a line break before their closing tag, and a blank line after it. These do not.
+EXACT_CLOSINGS = {
+    TAGS[GPT_OSS_OPENING]: TAGS[GPT_OSS_OPENING],
+    TAGS[GEMMA_OPENING]: f"\n{TAGS[GEMMA_OPENING]}",
+}
+SPECIAL_TOKEN = re.compile(r"<[^<>]+>")
+
+
+class PrefillParts(NamedTuple):
+    """A prefill that begins with thinking, taken apart at its tags."""
+
+    opening_tag: str
+    thought: str
+    final_part: str | None  # None while the thinking is open
+
+
+def spaced_closing_tag(closing_tag: str) -> str:
+    """Return a closing tag with the line breaks that its model writes around it."""
+    return EXACT_CLOSINGS.get(closing_tag, f"\n{closing_tag}\n\n")
+
+
+def inside_thinking(words: str, opening: str) -> str:
+    """Put an opening before the first words of a reply, so that they begin the model's thinking.
+
+    Words that open the thinking themselves stay as they are. Words that only close it, such as
+    "</think>It is", get the tag that matches theirs.
+    """
+    if not opening or begins_with_thinking(words):
+        return words
+    block = find_thinking(words)
+    if block and block.missing_opening_tag not in ("", opened_by(opening)):
+        return block.missing_opening_tag + words
+    return opening + words.lstrip()
+
+
+def true_thought_end(text: str, block: ThinkingBlock | None) -> int | None:
+    """Return the offset at which a thought ends, if it mentions a closing tag before that.
+
+    `block` is the thinking as a server delimited it. Return None if the text's first closing tag is
+    the real one, so that no offset is needed to find it.
+    """
+    first_closing = CLOSING.search(text)
+    if block is None or first_closing is None:
+        return None
+    if not block.is_closed:
+        return len(text)
+    *_mentions, real_closing = [first_closing, *CLOSING.finditer(text, 0, block.end)]
+    return real_closing.start() if real_closing.start() > first_closing.start() else None
+
+
+def split_prefill(prefill: str, thought_end: int | None = None) -> PrefillParts | None:
+    """Split "<think>thought</think>final part", or return None if it does not begin with thinking.
+
+    A closing tag before the offset `thought_end` is only mentioned, and stays in the thought.
+    """
+    opening_tag = next((tag for tag in TAGS if prefill.startswith(tag)), None)
+    if opening_tag is None:
+        return None
+    thought_start = len(opening_tag)
+    closing = CLOSING.search(prefill, thought_end or thought_start)
+    if closing is None:
+        return PrefillParts(opening_tag, prefill[thought_start:], final_part=None)
+    thought = prefill[thought_start : closing.start()]
+    return PrefillParts(opening_tag, thought, final_part=prefill[closing.end() :])
+
+
+def has_other_tags(opening: str) -> bool:
+    """Tell whether a model's opening is known, and is not the usual "<think>"."""
+    return opened_by(opening) not in ("", ADDED_OPENING_TAG)
+
+
+def special_tokens_of(opening: str) -> list[str]:
+    """List the tokens in a model's two tags, such as "<|channel>" and "<channel|>" for Gemma 4."""
+    opening_tag = opened_by(opening)
+    return SPECIAL_TOKEN.findall(opening_tag + closing_tag_for(opening_tag))
+
+
+def with_line_break_restored(prefill: str, opening: str) -> str:
+    """Put back the line break after "<think>", which a server strips from the thinking."""
+    if not (prefill.startswith(ADDED_OPENING_TAG) and opening.startswith(ADDED_OPENING_TAG)):
+        return prefill
+    thought = prefill.removeprefix(ADDED_OPENING_TAG)
+    return prefill if thought[:1].isspace() else opening + thought
+
+
+def append_prefill(prompt: str, prefill: str, opening: str, thought_end: int | None = None) -> str:
+    """Append a prefill to a chat template's prompt, in the tags that the model knows.
+
+    For a model whose `opening` has another tag, "<think>" and "</think>" are replaced by its own.
+    A tag that the template has just opened is not repeated. `thought_end` is as in `split_prefill`.
+    """
+    parts = split_prefill(prefill, thought_end)
+    if parts and parts.opening_tag == ADDED_OPENING_TAG and has_other_tags(opening):
+        prefill = opening + parts.thought.lstrip()
+        if parts.final_part is not None:
+            prefill += TAGS[opened_by(opening)] + parts.final_part.lstrip()
+    template_tag = opened_by(prompt)
+    if not template_tag or not prefill.startswith(template_tag):
+        return prompt + prefill
+    after_tag = prefill.removeprefix(template_tag)
+    template_wrote_line_break = not prompt.endswith(template_tag)
+    return prompt + (after_tag.lstrip() if template_wrote_line_break else after_tag)

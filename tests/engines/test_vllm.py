@@ -1,0 +1,120 @@
+"""Prefills on a test server that behaves as vLLM 0.32 does, under real chat templates."""
+
+from dataclasses import replace
+
+import pytest
+from real_templates import (
+    FAMILIES,
+    answer,
+    first_draft,
+    plan_and_failures,
+    plan_for,
+    template_path,
+)
+from scripted_server import delta, recorded, scripted_server, text
+from transformers.utils.chat_template_utils import render_jinja_template
+
+CONTEXT = 4096
+THOUGHT = "Hm, no </think> yet.\n\nSo"
+
+
+@pytest.fixture
+def server():
+    with scripted_server() as server:
+        yield server
+
+
+def be_vllm(server, template_name):
+    """Serves a model whose tokens are characters, with a reasoning parser. Returns its keys."""
+    template = template_path(template_name).read_text()
+
+    def tokenize(body):
+        prompt = body.get("prompt")
+        if prompt is None:
+            variables = {"bos_token": "<s>", **body.get("chat_template_kwargs", {})}
+            [prompt], _ = render_jinja_template(
+                [body["messages"]], chat_template=template, add_generation_prompt=True, **variables
+            )
+        return {"tokens": list(map(ord, prompt)), "count": len(prompt)}
+
+    def reply(body):
+        server.seen.append(body)
+        if "prompt" in body:
+            return [text(" 4"), text("", "stop")]
+        return [*(delta(reasoning=letter) for letter in THOUGHT), delta("It is 4.", "stop")]
+
+    server.pages = {
+        "/v1/models": {"data": [{"id": "m", "owned_by": "vllm", "max_model_len": CONTEXT}]},
+        "/tokenize": tokenize,
+        "/detokenize": lambda body: {"prompt": "".join(map(chr, body["tokens"]))},
+    }
+    server.answer = reply
+    return f"name: m, endpoint: '{server.url}'"
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_a_prefill_or_a_cut_chain_follows_the_servers_own_prompt(server, name):
+    family = FAMILIES[name]
+    plan = plan_for(be_vllm(server, name), "thinking: true")
+    start = first_draft(plan)
+    reply = answer(plan, start.continued())
+
+    def prompt_for(draft):
+        answer(plan, draft.continued())
+        return server.seen[-1]["prompt"]
+
+    assert prompt_for(start.add("So")).endswith(f"{family.thinking}So")
+    cut_chain = reply.cut(reply.text.index("So"))
+    assert prompt_for(cut_chain).endswith(f"{family.thinking}Hm, no </think> yet.\n\n")
+    closed_chain = reply.cut(reply.text.index("It is"))
+    assert prompt_for(closed_chain).endswith(family.thinking + THOUGHT + family.closing_tag)
+
+
+@pytest.mark.parametrize("name", ["qwen3", "deepseek_r1_distill", "gptoss", "gemma4"])
+def test_a_budget_closes_the_thinking_with_the_models_own_tag(server, name):
+    family = FAMILIES[name]
+    plan = plan_for(be_vllm(server, name), "thinking: true, budget: 19")
+    assert recorded(plan) == ["<think>Hm, no </think> yet</think> 4"]
+    closed_thinking = f"{family.thinking}Hm, no </think> yet{family.closing_tag}"
+    assert server.seen[-1]["prompt"].endswith(closed_thinking)
+
+
+@pytest.mark.parametrize("name", ["qwen3", "deepseekv3_v5", "gemma4_v10"])
+def test_with_thinking_off_a_prefill_begins_the_answer(server, name):
+    family = FAMILIES[name]
+    plan = plan_for(be_vllm(server, name), "thinking: false, prefill: It is")
+    answer(plan, first_draft(plan).continued())
+    assert server.seen[-1]["prompt"].endswith(f"{family.turn}{family.when_off}It is")
+
+
+def test_a_text_keeps_its_special_tokens_and_its_limit(server):
+    plan = plan_for(be_vllm(server, "gptoss"), "thinking: low, prefill: So")
+    answer(plan, first_draft(plan).continued())
+    body = server.seen[-1]
+    assert "Reasoning: low" in body["prompt"]
+    assert (body["add_special_tokens"], body["skip_special_tokens"]) == (False, False)
+    assert body["max_tokens"] == CONTEXT  # Without one, vLLM gives a text 16 tokens.
+
+
+@pytest.mark.parametrize(
+    ("name", "keys", "was_sent_wrongly"),
+    [
+        ("qwen3", "prefill: So", True),
+        ("deepseek_r1_distill", "prefill: So", True),
+        ("deepseekv3_v5", "thinking: true", True),
+        ("deepseekv3_v5", "thinking: false", False),
+        ("qwen3", "thinking: true", False),
+        ("smollm2", "prefill: So", False),
+    ],
+)
+def test_only_what_release_3_sent_wrongly_gets_a_new_key(server, name, keys, was_sent_wrongly):
+    plan = plan_for(be_vllm(server, name), keys)
+    old_request = replace(first_draft(plan).continued().request, missing_mark="")
+    assert (plan.first_request() != old_request) == was_sent_wrongly
+
+
+def test_a_prefill_is_refused_if_the_server_does_not_show_its_prompt(server):
+    model = be_vllm(server, "qwen3")
+    del server.pages["/detokenize"]
+    _, [failure] = plan_and_failures(model, "prefill: So")
+    assert "/detokenize" in failure

@@ -40,23 +40,35 @@ def without_afterthoughts(final_part: PlainText, question: str) -> list[PlainTex
     """Return the sentences of a reply's final part, without any check or note after its answer.
 
     In "So she has 7. Check: 7 - 4 = 3.", the check is dropped so that its 3 is not read as the
-    answer. A check lasts until the reply concludes anew, goes on with its working, or corrects
-    itself. Sentences that only report a confidence are dropped too.
+    answer. Sentences that only report a confidence ("I am 90% sure") are dropped too.
     """
     sentences = [
         sentence for sentence in sentences_of(final_part) if not _CONFIDENCE.match(sentence.text)
     ]
     if not any(_AFTERTHOUGHT.match(sentence.text) for sentence in sentences):
         return sentences
-    question_numbers = numbers_in(question)
     # A check typically works back to one of the question's own numbers.
-    ends_on_question_number = _last_number(final_part.text[-200:]) in question_numbers
+    ends_on_question_number = _last_number(final_part.text[-200:]) in numbers_in(question)
+    return _without_checks(sentences, question, ends_on_question_number)
 
+
+def _without_checks(
+    sentences: list[PlainText], question: str, ends_on_question_number: bool
+) -> list[PlainText]:
+    """Return the sentences that are outside any check or note on an answer.
+
+    Words such as "Let me verify" open a check if an answer came before them. The check lasts until
+    the reply concludes anew, goes on with its working, or corrects itself.
+    `ends_on_question_number` says that the reply's last number is also in the question. That is a
+    sign of a check, so even a bare equation before the check is then taken for the answer.
+    """
+    question_numbers = numbers_in(question)
     remaining = []
     answer_sentence = ""  # the last sentence with a number, outside any check
     is_checking = False
-    lead_in = ""  # the line before, if this sentence completes it
-    # A line such as "The total is:" is judged together with the next line, which completes it.
+    # A lead-in such as "The total is:" and the "7" on the next line are read as one sentence.
+    # `lead_in` joins the "7" to the line before, and `completed_text` joins the lead-in to the "7".
+    lead_in = ""
     for sentence, completed_text in zip(sentences, _with_continuations(sentences), strict=True):
         if _AFTERTHOUGHT.match(sentence.text):
             is_checking = bool(answer_sentence) and (

@@ -48,7 +48,7 @@ def offers_alternative(text: str, start: int, end: int, opens_statement: bool = 
         if answer_is_first and gap == ", ":
             start, end = second.span()  # follow the list, which may go on: "11, 12 or 13"
         elif or_gap := _OR.fullmatch(gap):
-            if not _is_restatement(first, second, or_gap["unit"]):
+            if not _is_single_answer(first, second, or_gap["unit"]):
                 return True
         elif _AND.fullmatch(gap):
             if _BETWEEN.search(text, max(0, first.start() - 10), first.start()):
@@ -81,10 +81,11 @@ def is_special_case(text: str, start: int, end: int) -> bool:
     return bool(follows_or and re.match(condition, text[end : end + 40]))
 
 
-def _is_restatement(first: re.Match[str], second: re.Match[str], first_unit: str) -> bool:
-    """Tell whether the number after an "or" is no second answer beside the first.
+def _is_single_answer(first: re.Match[str], second: re.Match[str], first_unit: str) -> bool:
+    """Tell whether two numbers that are joined by "or" amount to only one answer.
 
-    It is none if it is the first in another form ("1/2 or 50%"), or holds only in a special case.
+    The second may restate the first ("1/2 or 50%"), or hold only in a special case ("365, or 366 in
+    a leap year"). `first_unit` is the text between the first number and the "or".
     """
     text = first.string
     if is_special_case(text, *second.span()):

@@ -22,7 +22,7 @@ LONGEST_PREAMBLE = 300  # characters before the working; a longer one may derive
 MOST_KNOWN_NUMBERS = 9  # with more, one step reaches almost anything
 _NUMBER_BUT_NO_PERCENTAGE = re.compile(rf"({UNSIGNED})(?![.,]?[0-9]| ?%| percent)")
 # The rest of an equation's sentence, and then nothing but the words that state an answer.
-_STRAIGHT_ON = re.compile(r"[^0-9.\n]{0,40}[.\s]+[^0-9.\n]{0,30}\s*")
+_GAP_WITHOUT_A_STEP = re.compile(r"[^0-9.\n]{0,40}[.\s]+[^0-9.\n]{0,30}\s*")
 _END_OF_PROOF = re.compile(r"(?:\\(?:blacksquare|square|checkmark|qed|Box)|[∎□■✓✔✅])\s*\Z")
 _ASKS_THE_READER = re.compile(r"\b(?:you|your|I|me|make sense|help|clear|okay|right)\b", re.I)
 # What a word problem about the four operations does not have.
@@ -65,10 +65,10 @@ def why_unfinished(
 
 
 def _looks_cut_off(final_part: PlainText, answer: AnswerSpan, is_correct: bool) -> bool:
-    """Tell from its text whether a limit ended the reply.
+    """Guess from its text whether a token limit ended the reply.
 
-    Many replies end on a formula and no full stop. So a missing full stop is no evidence against
-    a right answer, nor where the last sentence works the answer out.
+    Many finished replies end on a formula with no full stop. So if the answer is right, or the last
+    sentence calculates it, only a plainly unfinished ending such as "and then" counts.
     """
     if _END_OF_PROOF.search(final_part.text[-20:]) or not breaks_off(final_part):
         return False
@@ -77,8 +77,8 @@ def _looks_cut_off(final_part: PlainText, answer: AnswerSpan, is_correct: bool) 
     is_in_last_sentence = answer.start >= last_sentence.start_offsets[0]
     is_worked_out = is_in_last_sentence and before_answer.rstrip().endswith("=")
     if is_correct or is_worked_out:
-        # Judged without the earlier sentences, a missing full stop does not count against it.
-        # Only an ending such as "and then" does.
+        # `breaks_off` counts a missing full stop only if earlier sentences have one. Passing it
+        # the last sentence alone turns that rule off.
         return breaks_off(last_sentence)
     return True
 
@@ -127,24 +127,25 @@ def why_chain_ignored(
     from them to the answer.
     """
     assert isinstance(answer.value, Fraction)
-    last = equations[-1]
-    text_in_between = reply.between_offsets(last.end, answer.start).text
-    is_straight_after = answer.start >= last.end and _STRAIGHT_ON.fullmatch(text_in_between)
+    last_equation = equations[-1]
+    last_result = last_equation.result.written
+    gap = reply.between_offsets(last_equation.end, answer.start).text
+    is_straight_after = answer.start >= last_equation.end and _GAP_WITHOUT_A_STEP.fullmatch(gap)
     if answer.source != "stated" or not is_straight_after:
         return None
     if not _is_plain_arithmetic(reply, equations, question):
         return None
-    # A check of the answer arrives at a number of the question.
-    is_check = last.true and last.result.written in numbers_in(question)
-    if is_check or not _is_complete(equations, question):
+    # An equation that works back to a number of the question may only be verifying the answer.
+    is_verification = last_equation.true and last_result in numbers_in(question)
+    if is_verification or not _is_complete(equations, question):
         return None
     absolute_answer = abs(answer.value)
-    working_text = reply.between_offsets(0, last.end).text
+    working_text = reply.between_offsets(0, last_equation.end).text
     # A number that the working mentions but never calculates with may have been derived in words.
     numbers_in_prose = numbers_in(working_text) - _absolute_operands(equations)
     if absolute_answer in numbers_in_prose or _may_follow(absolute_answer, equations):
         return None
-    return f"Its working ends on {readable(last.result.written)}, not {readable(answer.value)}."
+    return f"Its working ends on {readable(last_result)}, not {readable(answer.value)}."
 
 
 def _is_plain_arithmetic(reply: PlainText, equations: Sequence[Equation], question: str) -> bool:

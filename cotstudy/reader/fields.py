@@ -55,7 +55,11 @@ def fields(final_part: PlainText, names: str) -> Iterator[PlainText]:
 
 
 def headed_lines(final_part: PlainText, names: str) -> Iterator[PlainText]:
-    """Yield the sentence after each of these names, as in "Verdict: no" or "my verdict is no"."""
+    """Yield each value that the reply's prose gives under a name, up to the end of its sentence.
+
+    `names` is a regex of alternatives, such as "verdict|decision". With that, "Verdict: no" and
+    "my verdict is no" both give "no".
+    """
     pattern = rf"""
         (?: (?:^[^\w\n]{{0,9}}+|(?<=[.!]\ ))                    # at a line's or sentence's start:
             (?-x:{_QUALIFIER}(?:{names})) \ ?(?:[:=]|$|[-–—]\ )  # "Final verdict:"

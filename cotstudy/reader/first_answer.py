@@ -184,8 +184,8 @@ def _without_quoted_option(clause: str, question: str) -> str:
 def _names_answer(clause: PlainText, clues: AnswerClues, chain: "Chain") -> bool:
     """Tell whether a clause names the same answer that the reply gives in the end.
 
-    The clause is read whole, and then from after its last word such as "is": the "B" of
-    "so the best one is B".
+    The answer is looked for in the whole clause, and then in the text after the last "is", "be",
+    "with", "=" or ":". For "so the best one is B", that text is "B".
     """
     kind = chain.context.kind
     starts = [0]

@@ -219,10 +219,11 @@ def _is_restatement(repeat: _SentenceRepeat, plain: PlainText) -> bool:
 
 
 def _is_list(repeat: _SentenceRepeat, text: str) -> bool:
-    """Tell whether repeated sentences are equal items of a list, and so no loop.
+    """Tell whether repeated sentences are identical items of a list, and so not a loop.
 
-    They are if they have bullets. If the repeats are few, they also are if a colon introduces them,
-    or if they are lines with numbers and the text goes on after them.
+    Items with bullets are always a list. Without bullets, a list has fewer than `STUCK_REPEATS`
+    repeats. It must also follow a colon, or consist of lines with numbers after which the text goes
+    on.
     """
     first_item = text[repeat.unit_start : repeat.loop.start]
     if _BULLET_OR_CELL.match(first_item):
@@ -231,7 +232,8 @@ def _is_list(repeat: _SentenceRepeat, text: str) -> bool:
         return False
     has_line_to_itself = text.startswith("\n", repeat.loop.start)
     has_figures = re.search("[0-9]", first_item) is not None
-    # A first item on the line of the colon belongs to the sentence that announces the list.
+    # One more copy of the item may stand on the colon's own line: "He buys: 2 eggs.". That copy is
+    # not among the repeats, so look back far enough to skip it.
     lead_in = text[max(0, repeat.unit_start - len(first_item) - 10) : repeat.unit_start]
     is_announced = lead_in.rstrip().removesuffix(first_item).rstrip().endswith(":")
     return is_announced or (has_line_to_itself and has_figures and not repeat.reaches_end)
@@ -258,7 +260,10 @@ def _repeated_units(text: str) -> Iterator[Loop]:
 
 
 def _next_break(text: str, start: int, end: int) -> int:
-    """Return where a sentence, or else a word, first ends between two indices, or else `start`."""
+    """Return the index of a natural break in `text[start:end]`, or `start` if it has none.
+
+    The first end of a sentence is preferred. Without one, the first end of a word is taken.
+    """
     for pattern in _BREAKS:
         if gap := pattern.search(text, start, end):
             return gap.start()
@@ -284,12 +289,15 @@ def _is_filler(run: re.Match[str]) -> bool:
 
 
 def _runs_of_a_unit(text: str) -> Iterator[re.Match[str]]:
-    """Yield each stretch in which a short unit of text repeats many times, back to back.
+    """Yield each stretch in which a short unit of text repeats many times, as "ha ha ha..." does.
 
-    `_SHORT_UNIT` is slow, so it is tried only where a quicker search suggests a repeat: at a tiny
-    repeated unit, or just before a window of text that comes again within one unit's length.
+    The regex `_SHORT_UNIT` finds such a stretch, but is too slow to try at every position. Two
+    quick searches first collect the positions at which it may match.
     """
+    # The first search finds repeated units of a few characters.
     candidate_starts = {match.start() for match in _TINY_UNIT.finditer(text)}
+    # The second finds longer units. It cuts the text into windows. If a window's text soon comes
+    # again, a stretch may start anywhere in the window before it.
     for position in range(0, len(text), _WINDOW):
         window = text[position : position + _WINDOW]
         if text.find(window, position + 1, position + _WINDOW + LONGEST_UNIT) > 0:
@@ -340,12 +348,12 @@ def _template_loop(text: str, start: int) -> Loop | None:
 def _ends_a_list(text: str, words: list[re.Match[str]], period: int) -> bool:
     """Tell whether a repetitive text ends as a finished list does, and was not cut off mid-item.
 
-    Each item has `period` words, where a punctuation mark counts as a word. The last word is
-    compared with its counterpart in the item before. The list is finished if that counterpart ends
-    a line, or if it is a comma or semicolon and the last word is a full stop or a closing bracket.
+    Each item has `period` words, and a punctuation mark counts as a word. In "day 1, day 2, day 3."
+    the final full stop stands where the item before has its comma, so the list is finished. A list
+    is also finished if the text ends where the item before ended its line.
     """
     last_word = words[-1]
-    counterpart = words[-1 - period]  # the last word's, in the item before
+    counterpart = words[-1 - period]  # the word at the same place in the item before
     gap_after_counterpart = text[counterpart.end() : words[-period].start()]
     closes_list = counterpart.group() in ",;" and last_word.group() in ".)]}"
     return "\n" in gap_after_counterpart or closes_list

@@ -58,7 +58,7 @@ _CIRCUMSTANCE = re.compile(r"(?:\b(?:after|in|over|within|during|for)(?: the| al
 _HAS_VERB = re.compile(
     r"^[^,;(]*\b(?:is|are|costs?|takes?|needs?|makes?|gives?|ha(?:s|ve)|will|can|would) "
 )
-_CHECKS = re.compile("check|verif|confirm|indeed", re.IGNORECASE)
+_MENTIONS_CHECK = re.compile("check|verif|confirm|indeed", re.IGNORECASE)
 _BEFORE_RESULT = re.compile(r"[=≈] ?\W?(?=-?\.?[0-9])")  # the "= $" of "= $5"
 _OPERATION_AFTER = re.compile(r"[^=\n.,;]{0,20}?[-+*×x/÷] ?\W?[0-9]")  # " hens + 4"
 _DIGIT = re.compile("[0-9]")
@@ -162,11 +162,11 @@ class _AnswerPicker:
 
     @cached_property
     def last_step_if_result_in_question(self) -> set[Fraction]:
-        """The last equation's operands and result, if its result is also a number of the question.
+        """The last equation's operands and result, if its result is by chance in the question too.
 
-        A number of the question is seldom the answer, but it can be by chance:
-        "He has 8 and gives away 4" leads to "8 - 4 = 4". This set lets the caller recognise that
-        case. It is empty in any other case, and also if the equation only checks an earlier answer.
+        For the question "He has 8 and gives away 4" and the reply "8 - 4 = 4", this is {8, 4}. It
+        is empty if the question lacks the last result. It is also empty if the equation is a check
+        of the answer, since a check works back to the question's numbers on purpose.
         """
         numbers_by_step = [
             {equation.result.written, *(number.written for number in operands(equation.left))}
@@ -175,8 +175,8 @@ class _AnswerPicker:
         if not numbers_by_step or self.last_result not in self.question_numbers:
             return set()
         *earlier_steps, last_step = numbers_by_step
-        # A check rearranges an earlier step, as "7 - 4 = 3" does "3 + 4 = 7", or says what it is.
-        is_check = last_step in earlier_steps or _CHECKS.search(self.final_part.text)
+        rearranges_earlier_step = last_step in earlier_steps  # "3 + 4 = 7", and then "7 - 4 = 3"
+        is_check = rearranges_earlier_step or _MENTIONS_CHECK.search(self.final_part.text)
         return set() if is_check else last_step
 
     @cached_property
@@ -203,7 +203,7 @@ class _AnswerPicker:
 
     def stated_answer(self, statement: PlainText) -> AnswerSpan | None:
         """Return the answer in the text after a marker such as "Answer:", if that has a number."""
-        numbers = self._numbers_of(statement, in_words=True)
+        numbers = self._numbers_of(statement, expects_spelled=True)
         if not numbers:
             return None
         if is_list(statement.text):
@@ -227,12 +227,13 @@ class _AnswerPicker:
         if possible_remainders := remainders(statement, numbers, request_of(self.question)):
             return first if first in possible_remainders else possible_remainders[-1]
         before = statement.between_offsets(0, first.start).text
-        # The 9 only repeats the question in "9 tickets cost $81" and in "For 9 tickets, $81".
-        first_repeats_question = first.value in self.question_numbers and (
+        # A bare "9 tickets" is an answer even if the question has a 9 too. The 9 only restates the
+        # question where more is said: "For 9 tickets, $81", "9 tickets cost $81", "9 for **$81**".
+        first_restates_question = first.value in self.question_numbers and (
             re.search(r"\w", before) or _HAS_VERB.search(statement.text) or bold_parts(statement)
         )
-        follows_several_words = re.search(r"\w \w", before)
-        if not first_repeats_question and not follows_several_words:
+        follows_several_words = re.search(r"\w \w", before)  # so the statement is a sentence
+        if not first_restates_question and not follows_several_words:
             return first
         return self._bold_answer(statement) or self._likely_answers(statement, numbers)[0]
 
@@ -241,9 +242,9 @@ class _AnswerPicker:
     ) -> AnswerSpan | None:
         """Return the real answer where a heading "Final answer" is followed by several steps.
 
-        The first sentence under the heading, `statement`, may then be only a step, and the answer
-        be in the last sentence with a number. `numbers` are the statement's numbers, and `answer`
-        is the one picked among them. Return None if there is no reason to replace `answer`.
+        Under such a heading, "Each box holds 12 eggs. So she has 36 eggs in all." answers 36, and
+        not 12. `statement` is the first sentence under the heading, `numbers` are its numbers, and
+        `answer` is the one picked among them. Return None if `answer` should stand.
         """
         start = self.final_part.index_of_offset(statement.start_offsets[0])
         is_prose = len(statement.text.split()) > 3 and not statement.is_boxed
@@ -258,14 +259,18 @@ class _AnswerPicker:
         if closing_overlap.issubset(question_overlap(statement.text, self.question)):
             return None  # the last sentence is no closer to the question than the first
 
-        # If the section works out the picked answer further down, it only shows how it got there.
-        only_derives_answer = (
-            self.offset_by_result.get(answer.value, -1) >= statement.end_offsets[-1]
+        # In "She has 36 eggs. 3 * 12 = 36.", the later sentences only justify the answer.
+        is_justified_later = (
+            answer.value in self.offset_by_result
+            and self.offset_by_result[answer.value] >= statement.end_offsets[-1]
         )
-        opens_with_working = len(numbers) > 2  # so many numbers are a step, and no bare answer
+        if is_justified_later:
+            return None
+
+        opens_with_working = len(numbers) > 2  # as "3 boxes of 12 make 36" does
         concludes = "=" in closing.text or CONCLUDES.match(closing.text) or opens_with_working
         closing_numbers = self._numbers_of(closing)
-        if only_derives_answer or not concludes or not closing_numbers:
+        if not concludes or not closing_numbers:
             return None
         conclusion = self._likely_answers(closing, closing_numbers)[-1]
         return None if conclusion.value in self.question_numbers else conclusion
@@ -292,12 +297,12 @@ class _AnswerPicker:
         for sentence in reversed(sentences):
             is_last = sentence is sentences[-1]
             concludes = is_last and CONCLUDES.match(sentence.text) and sentence.text.endswith(".")
-            in_words = (concludes or is_short_reply) and not _DIGIT.search(sentence.text)
-            numbers = self._numbers_of(sentence, in_words=in_words)
+            expects_spelled = (concludes or is_short_reply) and not _DIGIT.search(sentence.text)
+            numbers = self._numbers_of(sentence, expects_spelled=expects_spelled)
             if not numbers:
                 continue
             are_all_in_question = all(number.value in self.question_numbers for number in numbers)
-            if in_words and are_all_in_question and has_several_sentences:
+            if expects_spelled and are_all_in_question and has_several_sentences:
                 continue  # it only repeats the question: "So that is his pay in six weeks."
             # A last sentence without a full stop may have been cut off by the token limit.
             may_be_cut_off = is_last and has_several_sentences and sentence.text[-1].isalnum()
@@ -311,18 +316,17 @@ class _AnswerPicker:
     ) -> AnswerSpan:
         """Pick the answer among the numbers of the reply's concluding sentence.
 
-        If the pick only repeats the question, a bold or opening number of the reply replaces it.
+        If the picked number only repeats the question, the answer was probably given earlier. A
+        bold number, or a number that opens the reply, is then returned instead, if there is one.
         """
         if possible_remainders := remainders(sentence, numbers, request_of(self.question)):
             answer = possible_remainders[-1]
         elif may_be_cut_off and "=" not in sentence.text:
-            answer = numbers[-1]  # an unfinished sentence has no shape to go by
+            answer = numbers[-1]  # the wording of an unfinished sentence is no guide
         elif self.recalls_a_fact:
             answer = self._number_giving_fact(sentence, numbers)
         else:
-            # Take the one that was worked out last. If none was, take the last in the sentence.
-            candidates = reversed(self._likely_answers(sentence, numbers))
-            answer = max(candidates, key=lambda number: self.offset_by_result.get(number.value, -1))
+            answer = self._latest_worked_out(self._likely_answers(sentence, numbers))
         only_repeats_question = (
             answer.value in self.question_numbers and answer.value not in self.offset_by_result
         )
@@ -331,6 +335,14 @@ class _AnswerPicker:
             if earlier_answer:
                 return earlier_answer
         return self._with_source(answer)
+
+    def _latest_worked_out(self, numbers: list[AnswerSpan]) -> AnswerSpan:
+        """Return the number that the reply calculates last, or the list's last if it has none."""
+        results = [number for number in numbers if number.value in self.offset_by_result]
+        if not results:
+            return numbers[-1]
+        results.sort(key=lambda number: self.offset_by_result[number.value])
+        return results[-1]
 
     def _with_source(self, answer: AnswerSpan) -> AnswerSpan:
         """Return the answer with its `source`, which records how an unstated answer was found.
@@ -358,15 +370,17 @@ class _AnswerPicker:
         falls back on it.
         """
         position = opening_index(sentences)
-        if position is None or _repeats_itself(sentences):
+        if position is None:
             return None
+        if _has_duplicate_sentence(sentences):
+            return None  # the reply rambles, so what follows its opening is not background
         if self.recalls_a_fact and not _OPENS_WITH_NUMBER.match(self.final_part.text):
             position = self._most_relevant_index(sentences, position)
         opening = sentences[position]
         if conclusion and conclusion.start < opening.end_offsets[-1]:
             return None  # no later sentence has a number
 
-        numbers = self._numbers_of(opening, in_words=self.recalls_a_fact)
+        numbers = self._numbers_of(opening, expects_spelled=self.recalls_a_fact)
         if not numbers:
             return None
         answer = self._bold_answer(opening)
@@ -375,7 +389,7 @@ class _AnswerPicker:
         if answer.value in self.question_numbers:
             return None  # the opening only restates the problem
         if conclusion is None:
-            return answer if self._repeats_question(opening) else None
+            return answer if self._is_on_topic(opening) else None
         if conclusion.value == answer.value:
             return None  # the two agree, so the conclusion will do
         later_sentences = sentences[position + 1 :]
@@ -406,7 +420,9 @@ class _AnswerPicker:
         if not is_bare and self._is_step_towards(opening_answer, conclusion):
             return False
         closing = up_to_conclusion[-1]
-        return self._opening_answers_better(opening, opening_answer, closing, conclusion)
+        if self.recalls_a_fact:
+            return self._opening_gives_fact(opening, opening_answer, closing, conclusion)
+        return self._opening_gives_solution(opening, opening_answer, closing, conclusion)
 
     def _most_relevant_index(self, sentences: list[PlainText], first_index: int) -> int:
         """Return the index of the early sentence that shares the most words with the question.
@@ -422,55 +438,66 @@ class _AnswerPicker:
 
         return max(indices, key=shared_word_count)
 
-    def _opening_answers_better(
+    def _opening_gives_fact(
         self,
         opening: PlainText,
         opening_answer: AnswerSpan,
         closing: PlainText,
         closing_answer: AnswerSpan,
     ) -> bool:
-        """Tell whether the answer is in the reply's opening sentence, and not in its closing one.
+        """Tell whether a factual question is answered by the opening sentence, not the closing one.
 
-        `closing` is the last sentence that has a number. Each sentence comes with the number picked
-        in it. A sentence is favoured if its number is bold, if it is bare (only the number, as in
-        "8 legs."), or if it shares more words with the question, which is its overlap.
+        Each sentence comes with the number picked in it. A fact usually comes first, as in
+        "A spider has 8 legs. Insects have 6.", so the opening wins a tie.
+        """
+        if _stands_alone(opening, opening_answer) and not _stands_alone(closing, closing_answer):
+            return True
+        opening_fits = self._has_requested_form(opening, opening_answer)
+        if self._has_requested_form(closing, closing_answer) and not opening_fits:
+            return False
+
+        is_terse = len(opening.text.split()) <= TERSE_WORDS
+        looks_like_answer = (
+            _is_bold(opening_answer) or opening_fits or is_terse or self._is_on_topic(opening)
+        )
+        if not looks_like_answer:
+            return False
+        if _is_bold(opening_answer) and not _is_bold(closing_answer):
+            return True
+        # The sentence that shares more words with the question wins.
+        opening_overlap = question_overlap(opening.text, self.question)
+        closing_overlap = question_overlap(closing.text, self.question)
+        return len(opening_overlap) >= len(closing_overlap)
+
+    def _opening_gives_solution(
+        self,
+        opening: PlainText,
+        opening_answer: AnswerSpan,
+        closing: PlainText,
+        closing_answer: AnswerSpan,
+    ) -> bool:
+        """Tell whether a maths problem is answered by the opening sentence, not the closing one.
+
+        Each sentence comes with the number picked in it. A solution usually comes last, so the
+        opening wins only on clear evidence. Its number must be bold or stand alone, or it must
+        share more words with the question than the closing sentence does.
         """
         opening_overlap = question_overlap(opening.text, self.question)
         closing_overlap = question_overlap(closing.text, self.question)
-        opening_is_bold = opening_answer.source == "stated"  # here, only bold gives that source
-        only_opening_is_bold = opening_is_bold and closing_answer.source != "stated"
-        opening_is_bare = _stands_alone(opening, opening_answer)
-        only_opening_is_bare = opening_is_bare and not _stands_alone(closing, closing_answer)
-
-        if self.recalls_a_fact:  # a fact usually comes first, so the opening wins a tie
-            if only_opening_is_bare:
-                return True
-            opening_fits = self._has_requested_form(opening, opening_answer)
-            if self._has_requested_form(closing, closing_answer) and not opening_fits:
-                return False
-            is_terse = len(opening.text.split()) <= TERSE_WORDS
-            looks_like_answer = (
-                opening_is_bold or opening_fits or is_terse or self._repeats_question(opening)
-            )
-            return looks_like_answer and (
-                only_opening_is_bold or len(opening_overlap) >= len(closing_overlap)
-            )
-
-        # The problem needs working, whose answer usually comes last, so the opening needs more.
-        if only_opening_is_bold:
+        if _is_bold(opening_answer) and not _is_bold(closing_answer):
             return closing_overlap.issubset(opening_overlap)
         if self.offset_by_result and opening_answer.value != self.last_result:
             return False  # the working arrives at another number
         if not _ENDS_A_SENTENCE.search(self.final_part.text[-20:]):
-            return False  # it may have been cut off on the way to its answer
-        if only_opening_is_bare:
+            return False  # the reply may have been cut off on the way to its answer
+        if _stands_alone(opening, opening_answer) and not _stands_alone(closing, closing_answer):
             return True
         if _TELLS_STORY.match(closing.text):
-            return False  # "She has 5 left" goes on with the problem, and is no background
+            return False  # "She has 5 left" goes on with the problem, and is not background
         closing_shares_less = closing_overlap < opening_overlap  # a proper subset
-        return self._repeats_question(opening) and closing_shares_less
+        return self._is_on_topic(opening) and closing_shares_less
 
-    def _repeats_question(self, sentence: PlainText) -> bool:
+    def _is_on_topic(self, sentence: PlainText) -> bool:
         """Tell whether a sentence repeats at least half of the question's content words."""
         topic = topic_of(self.question)
         return bool(topic) and 2 * len(topic & stems(sentence.text)) >= len(topic)
@@ -532,7 +559,13 @@ class _AnswerPicker:
     def _numbers_in_main_clause(
         self, sentence: PlainText, numbers: list[AnswerSpan]
     ) -> list[AnswerSpan]:
-        """Drop the numbers of a side clause such as "whereas insects have 6", if others answer."""
+        """Return the numbers of a sentence's main clause, or all numbers if it has no answer.
+
+        "Spiders have 8 legs, whereas insects have 6" gives only the 8. A main clause that comes
+        first must have a number that the question lacks, and share at least as many words with the
+        question as the side clause does.
+        """
+        # The side clause may come first: "While insects have 6, spiders have 8".
         if concession := _OPENS_WITH_CONCESSION.match(sentence.text):
             main_numbers = [
                 number
@@ -573,7 +606,7 @@ class _AnswerPicker:
         """Return the likeliest of a text's bold numbers, which counts as stated, or else None."""
         bold_numbers = []
         for part in bold_parts(plain):
-            if numbers := self._numbers_of(part, in_words=True):
+            if numbers := self._numbers_of(part, expects_spelled=True):
                 bold_numbers.append(self._likely_answers(part, numbers)[-1])
         if not bold_numbers:
             return None
@@ -615,30 +648,33 @@ class _AnswerPicker:
             for number in central_numbers or numbers
             if number.value in self.last_result_and_roundings
         ]
-        # The last result may by chance be a number of the question, and so was filtered out above.
-        # It still wins if the remaining numbers are only the operands that led to it.
+        # A last result that is by chance in the question too is missing from `central_numbers`.
+        # It still wins if they are all only operands of the equation that gave it.
         if not last_results and all(
             number.value in self.last_step_if_result_in_question for number in central_numbers
         ):
             last_results = [number for number in numbers if number.value == self.last_result]
         return last_results or central_numbers or new_numbers or numbers
 
-    def _numbers_of(self, plain: PlainText, in_words: bool = False) -> list[AnswerSpan]:
+    def _numbers_of(self, plain: PlainText, expects_spelled: bool = False) -> list[AnswerSpan]:
         """Return the numbers of a text that may be the answer, in order.
 
-        Those in digits count. A spelled number is usually only prose ("the two boys"), so it counts
-        in just two cases. `in_words` says that the caller expects a spelled answer here.
-        1. With `in_words`, the first one counts if it opens the text, or none in digits counts.
-        2. The last result of the reply's working counts with `in_words`, or beside another number.
+        Numbers in digits count. A spelled number is usually only prose ("the two boys"), so it
+        needs a reason to count. `expects_spelled` says that the answer may well be spelled in this
+        text, as it may after "The answer is".
         """
         numbers = list(numbers_in_digits(plain, self.question, self.question_numbers))
         for position, spelled_match in enumerate(IN_WORDS.finditer(plain.text)):
             value = spelled_value(spelled_match)
             # In a sentence, "one" is usually a pronoun: "He takes the red one".
             is_pronoun = spelled_match[0].lower() == "one" and len(plain.text.split()) > 3
-            is_leading = in_words and position == 0 and (not numbers or spelled_match.start() == 0)
+            # The first spelled number counts if it opens the text, or no other number competes.
+            is_leading = (
+                expects_spelled and position == 0 and (not numbers or spelled_match.start() == 0)
+            )
+            # The working's result counts too: the "seven" of "3 + 4 = 7. The 2 boys have seven."
             is_last_result = (
-                (in_words or bool(numbers))
+                (expects_spelled or bool(numbers))
                 and value in self.last_result_and_roundings
                 and value in self.offset_by_result
             )
@@ -648,13 +684,25 @@ class _AnswerPicker:
         return sorted(numbers, key=lambda number: number.start)
 
     def _offers_alternative(self, answer: AnswerSpan, opens_statement: bool = False) -> bool:
-        """Tell whether the reply offers another number beside this answer, as in "12 or 13"."""
+        """Tell whether the reply offers another number beside this answer, as in "12 or 13".
+
+        `opens_statement` says that the answer comes straight after a marker such as "The answer
+        is". There, a range such as "3 to 5" also counts as several answers.
+        """
         start = self.final_part.index_of_offset(answer.start)
         end = self.final_part.index_of_offset(answer.end)
         return offers_alternative(self.final_part.text, start, end, opens_statement)
 
 
-def _repeats_itself(sentences: list[PlainText]) -> bool:
+def _is_bold(number: AnswerSpan) -> bool:
+    """Tell whether a number that was picked without a marker such as "The answer is" was bold.
+
+    Bold type is the only thing that gives such a number the source "stated".
+    """
+    return number.source == "stated"
+
+
+def _has_duplicate_sentence(sentences: list[PlainText]) -> bool:
     """Tell whether a sentence comes twice, as it does in rambling and not in background."""
     texts = [sentence.text for sentence in sentences if len(sentence.text.split()) > 2]
     return len(set(texts)) < len(texts)

@@ -21,7 +21,8 @@ _QUOTE = re.compile(
     # "The answer of 5 given by"
     r"|answer (?:of \S+ )?(?:given|provided|suggested|stated) by\b"
     # "The proposed answer" may also be the reply's own, unless it doubts that answer.
-    r"|(?P<unsure>your|\w+['’]s|given|provided|suggested|stated|proposed|(?:text)?book|if the \w+)"
+    r"|(?P<maybe_own>your|\w+['’]s|given|provided|suggested|stated|proposed"
+    r"|(?:text)?book|if the \w+)"
     r" answer\b(?! choice))",
     re.IGNORECASE,
 )
@@ -72,10 +73,10 @@ def _deletions_of_quotes(text: str) -> Iterator[Rewrite]:
         reaction = next_text if _SHORT_REACTION.fullmatch(next_text) else ""
         passage = f"{sentence[0]} {reaction}"
         is_doubted = _OBJECTION.search(passage) or _UNSURE.search(passage)
-        # The pattern's group "unsure" matches wordings that may be the model's own claim.
-        # They count as quotes only if the reply doubts them.
+        # A wording such as "the proposed answer" may mean the model's own answer. It counts as a
+        # quote only if the reply doubts that answer.
         quotes = [
-            quote for quote in _QUOTE.finditer(sentence[0]) if is_doubted or not quote["unsure"]
+            quote for quote in _QUOTE.finditer(sentence[0]) if is_doubted or not quote["maybe_own"]
         ]
         if quotes and (is_doubted or not _AGREES.search(passage)):
             for start, end in _clauses_around(quotes, sentence[0]):

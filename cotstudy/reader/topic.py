@@ -36,7 +36,7 @@ _SETS_UP = re.compile(
     r"|\W*1\. *$",
     re.IGNORECASE,
 )
-_INFORMS = re.compile(r"[0-9]|\w \w.*\.$|\bis\b")  # as a heading or a greeting does not
+_DIGIT_OR_STATEMENT = re.compile(r"[0-9]|\w \w.*\.$|\bis\b")
 
 
 def stems(text: str) -> frozenset[str]:
@@ -76,8 +76,12 @@ def opening_index(sentences: Sequence[PlainText]) -> int | None:
         if _SETS_UP.match(sentence.text) or sentence.text.endswith("?"):
             return None
         is_short = len(sentence.text.split()) <= PREAMBLE_WORDS
-        # A heading or a greeting is short, makes no statement, and has no number.
-        if not is_short or _INFORMS.search(sentence.text) or IN_WORDS.search(sentence.text):
+        is_heading_or_greeting = (
+            is_short
+            and not _DIGIT_OR_STATEMENT.search(sentence.text)
+            and not IN_WORDS.search(sentence.text)  # a spelled number, such as "eight"
+        )
+        if not is_heading_or_greeting:
             return index
     return None
 

@@ -65,17 +65,18 @@ class Working:
             old_result = previous.result.written
             unused_question_numbers -= {operand.written for operand in operands(previous.left)}
             numbers = [operand.written for operand in operands(equation.left)]
-            # The previous result must be used exactly once. In "3 + 3", that is so only if the
-            # other 3 is a number of the question that no equation has used yet.
             uses = numbers.count(old_result)
-            is_carried_once = uses == 1 or (uses == 2 and old_result in unused_question_numbers)
+            # After a result of 3, "3 + 3" may add that result to a 3 that the question gives.
+            other_is_from_question = uses == 2 and old_result in unused_question_numbers
+            uses_result_once = uses == 1 or other_is_from_question
             # The equation may also use results from further back, which have changed too.
             earlier_changes = {
                 number: new_by_old[number]
                 for number in numbers
                 if number != old_result and number in new_by_old
             }
-            if not is_carried_once or question_numbers & earlier_changes.keys():
+            is_ambiguous = not question_numbers.isdisjoint(earlier_changes)
+            if not uses_result_once or is_ambiguous:
                 return None
 
             value = _value_with_one_replaced(equation.left, old_result, new_result, earlier_changes)

@@ -6,15 +6,21 @@ from cotstudy.reader.numbers import readable
 
 
 def calculate(text: str) -> str | None:
-    """Return the value of the expression that a text ends with, if that makes a true equation."""
+    """Return the value of the calculation that a text ends with: "7" for "She has 3 + 4 ".
+
+    Return None if the text ends with no calculation, or if appending "=" and the value would make a
+    false equation.
+    """
     with_equals = f"{text}= "
     # A placeholder result lets the parser find the expression, as the left side of an equation.
     equations = read_equations(f"{with_equals}0")
     if not equations or equations[-1].result_start != len(with_equals):
         return None
-    value = evaluate(equations[-1].sides[-1])
+    last_calculation = equations[-1].sides[-1]  # the "6 + 4" of "2 * 3 + 4 = 6 + 4"
+    value = evaluate(last_calculation)
     if value is None:
         return None
     result = readable(value)
+    # The equation is still false if an earlier side differs, as in "2 * 3 + 4 = 5 + 4 = 9".
     completed = read_equations(with_equals + result)
     return result if completed and completed[-1].true else None

@@ -36,7 +36,9 @@ class Equation:
     end: int
     sides: tuple[Expression, ...]  # all but the result: `a = b = c` has two
     result: Operand
-    carried: bool  # the result is a running total, so this differs from an equation that ends there
+    # The result begins a further calculation, as the 20 of `14 + 6 = 20 - 3 = 17` does. This field
+    # keeps such an equation from comparing equal to one that ends at its result.
+    is_running_total: bool
     is_backwards: bool  # "48 = 12 * 4". Its number may be a label: "Bag 2 = 3 + 4"
     statement: Statement = field(compare=False, repr=False)
 
@@ -202,8 +204,8 @@ def _equation_of(plain: PlainText, sides: list[EquationSide]) -> Equation | None
         end=end,
         sides=tuple(side.expression for side in calculations),
         result=result,
-        carried=result_side.carried,
-        is_backwards=result_side.start < sides[0].start,
+        is_running_total=result_side.is_running_total,
+        is_backwards=result_side.start < sides[0].start,  # as in "48 = 12 * 4"
         statement=statement,
     )
 
@@ -217,7 +219,9 @@ def _statement_of(text: str, sides: list[EquationSide]) -> Statement:
         tokens += side.tokens
     has_currency = first_side.start > 0 and text[first_side.start - 1] in CURRENCY
     start = first_side.start - 1 if has_currency else first_side.start
-    return Statement(text, start, later_sides[-1].end, tokens, is_carried=sides[-1].carried)
+    return Statement(
+        text, start, later_sides[-1].end, tokens, ends_on_running_total=sides[-1].is_running_total
+    )
 
 
 def _result_operand(expression: Expression) -> Operand | None:

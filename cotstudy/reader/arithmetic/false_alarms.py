@@ -93,7 +93,9 @@ def may_mean_something_else(
     """
     if _is_qualified(statement) or _left_side_is_no_calculation(statement, result):
         return True
-    if value is None:  # a division by zero is an error, but a power may only be too large
+    if value is None:
+        # A division by zero is a real error. But a side with one of the `FUNCTIONS`, such as a
+        # power or a factorial, may only be too large for us to compute.
         return any(function in side for function in FUNCTIONS for side in sides)
     loose_values = map(evaluate, _loose_readings(statement, sides[0]))
     return (
@@ -151,10 +153,10 @@ def _looks_rounded(number: Operand) -> bool:
     # Halves, quarters and eighths end in 5, and are exact.
     if digits % 5 == 0 or not number.decimals:
         return False
-    # Exact values tend to be short: 0.12 has two decimals, and the longer 12.4 only one.
-    most_exact_decimals = 1 if digits > 100 else 2
+    has_many_decimals = number.decimals > 2  # 2.857
+    has_many_digits = number.decimals == 2 and digits > 100  # 1.43, but not 0.12
     ends_like_third_or_sixth = digits % 100 in (33, 66, 67, 17, 83)
-    return number.decimals > most_exact_decimals or ends_like_third_or_sixth
+    return has_many_decimals or has_many_digits or ends_like_third_or_sixth
 
 
 def _changes_unit(statement: Statement, result: Operand, value: Fraction) -> bool:

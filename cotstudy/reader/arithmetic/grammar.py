@@ -46,7 +46,7 @@ _PREPOSITION_BEFORE = re.compile(r"\b(?:of|for|in|after) $")
 
 # A minus after one of these is a negative sign, and no subtraction.
 _BEFORE_NEGATIVE_SIGN = ("(", "+", "-", "*", "/", "^")
-_MOST_REMARK_BRACKETS = 20
+_MOST_OUTER_BRACKETS = 20
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class EquationSide:
 
     tokens: list[Token]
     link: Sequence[Token] = ()  # what joins it to the side before: any units, then `=` or "is"
-    carried: bool = False  # a running total, with which the next equation begins
+    is_running_total: bool = False  # it is a result with which the next equation begins
 
     @property
     def start(self) -> int:
@@ -123,7 +123,9 @@ def _split_into_equations(text: str, linked: list[EquationSide]) -> Iterator[lis
             pending[-1].expression, side.expression, is_last
         ):
             total_length = 2 if side.tokens[0].code == Code.MINUS else 1  # with any negative sign
-            running_total = EquationSide(side.tokens[:total_length], side.link, carried=True)
+            running_total = EquationSide(
+                side.tokens[:total_length], side.link, is_running_total=True
+            )
             yield [*pending, running_total]
             pending = [side]
         else:
@@ -141,7 +143,8 @@ def parse_expression(written: str) -> Expression | None:
     """Parse a text that is one calculation, such as `9 - 5`. Return None for any other text."""
     text = plain_text(written).text
     tokens = tokenize(text, 0, len(text), repeated_names={})
-    token_types = codes_of(tokens).rstrip(Code.UNIT)  # a character for each, less any last units
+    # The grammar is a regex over a string that has one character for each token's type.
+    token_types = codes_of(tokens).rstrip(Code.UNIT)  # the "hens" of "9 - 5 hens" is ignored
     if not _SIDE.fullmatch(token_types):
         return None
     expression = EquationSide(tokens).expression
@@ -163,10 +166,10 @@ def _linked_expressions(tokens: list[Token]) -> Iterator[list[EquationSide]]:
         has_unread_start = _follows_unread_part(tokens, side_match.start())
         while side_match:
             position = side_match.end()
-            link = _LINK.match(codes, position)
+            link = _LINK.match(codes, position)  # the "=" or "is" after this expression, if any
             # Keep the expression only if no unparsed mathematics precedes or follows it.
             if not has_unread_start and not _UNREAD_CONTINUATION.match(codes, position):
-                start, end = _span_within_remark(
+                start, end = _span_without_outer_brackets(
                     side_match[0], is_first=not series, is_last=not link
                 )
                 side_tokens = tokens[side_match.start() + start : side_match.start() + end]
@@ -174,7 +177,8 @@ def _linked_expressions(tokens: list[Token]) -> Iterator[list[EquationSide]]:
             if not link:
                 break
             # Words such as "is" equate only if a plain result follows them.
-            if Code.LINK in link[0] and not _RESULT.match(codes, link.end()):
+            is_linked_by_words = Code.LINK in link[0]
+            if is_linked_by_words and not _RESULT.match(codes, link.end()):
                 break  # "2/3 of it is 2 * 5 = 10" names a quantity, then works it out
             link_tokens = tokens[position : link.end()]
             side_match = _SIDE.match(codes, link.end())
@@ -198,7 +202,7 @@ def _follows_unread_part(tokens: list[Token], start: int) -> bool:
     return is_subtraction or is_attached
 
 
-def _span_within_remark(codes: str, is_first: bool, is_last: bool) -> tuple[int, int]:
+def _span_without_outer_brackets(codes: str, is_first: bool, is_last: bool) -> tuple[int, int]:
     """Return the start and end of a side's tokens, without brackets around the whole equation.
 
     In `(3 + 4 = 7)`, the first side has an unmatched "(" and the last an unmatched ")", which are
@@ -211,7 +215,7 @@ def _span_within_remark(codes: str, is_first: bool, is_last: bool) -> tuple[int,
         start = min(unclosed_count, leading_count)
     if is_last:
         unopened_count = -unclosed_count
-        for _ in range(min(unopened_count, _MOST_REMARK_BRACKETS)):
+        for _ in range(min(unopened_count, _MOST_OUTER_BRACKETS)):
             # Drop one closing bracket, and any unit words before it: the "hens)" of "7 hens)".
             codes = codes.removesuffix(Code.CLOSE).rstrip(Code.UNIT)
     return start, len(codes)
@@ -273,12 +277,24 @@ def _starts_with_running_total(left: Expression, right: Expression, is_last: boo
     if abs(total.value - left_value) <= tolerance:
         return True
 
-    # The total may be miscalculated. It still counts as one if `right` looks like a further step.
+    # A miscalculated total, as in `14 + 6 = 21 - 3 = 18`, is a new number, and a result follows.
+    if total in left or is_last:
+        return False
+    return _looks_like_further_step(left, right)
+
+
+def _looks_like_further_step(left: Expression, right: Expression) -> bool:
+    """Tell whether `right`, the side after an equals sign, is a new step and not `left` simplified.
+
+    `14 + 6 = 21 - 3` takes a new step, whereas `2 * 3 + 4 = 6 + 4` only simplifies.
+    """
+    has_brackets_or_functions = bool({"(", *FUNCTIONS} & {*left, *right})
+    if has_brackets_or_functions:
+        return False  # such formulas are usually simplified in stages
     next_operator = right[1]
-    is_one_operation = len(left) == 3  # two operands and their operator
-    # An operator that `left` has too may only be left over from simplifying `left`. That cannot be
-    # so if `left` is one operation, except that a fraction may have been reduced.
-    is_further_step = next_operator not in left or (is_one_operation and next_operator != "/")
-    # With brackets or functions, `right` is more likely `left` simplified than a further step.
-    is_formula = bool({"(", *FUNCTIONS} & {*left, *right})
-    return is_further_step and not is_formula and total not in left and not is_last
+    if next_operator not in left:
+        return True
+    # A single operation simplifies to one number, so an operator after that number is a new step.
+    # The exception is a reduced fraction: `6 / 8 = 3 / 4`.
+    is_single_operation = len(left) == 3  # two operands and their operator
+    return is_single_operation and next_operator != "/"

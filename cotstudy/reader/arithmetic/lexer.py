@@ -131,7 +131,7 @@ _NUMBERED_LABEL = re.compile(
     r" [0-9]{1,2}\b(?![.,]?[0-9]|[*/+x%])",  # "Day 2", but not "day 2.5" or "day 2*3"
     re.IGNORECASE,
 )
-# After one of these, "day 2" is no label: "each day 2 + 3 hens hatch".
+# After one of these, "day 2" is no label.
 _DETERMINER_BEFORE = re.compile(
     r"\b(?:a|one|per|each|every|the|that|this|last|next|first|\w+(?:nd|rd|th)) $"
 )
@@ -171,22 +171,25 @@ LEAD_IN = 25  # characters before its first digit that an equation may begin: "t
 _CONTEXT_TOKENS = 6  # how many earlier tokens can bear on the next one
 _CONTEXT_LENGTH = 60  # how many earlier characters can bear on a word
 _LONGEST_UNSPACED_UNIT = 3  # characters
+_UNIT_LETTERS = "mghsl"  # metres, grams, hours, seconds and litres
+_UNKNOWN_LETTERS = "xyzn"  # the usual unknowns of algebra
 
 
 def tokenized_passages(text: str) -> Iterator[list[Token]]:
-    """Yield the tokens of each sentence that has a digit and, after it, "=" or a word for that.
+    """Yield the tokens of each sentence or line that may hold an equation.
 
-    Most sentences of a long reply have no equation, and skipping them saves most of the time.
+    Such a passage has a digit, and later "=" or a word such as "equals". Most sentences of a long
+    reply have no equation, and skipping them saves most of the time.
     """
-    # In "Total = 3 + 4" followed by "Total = 7", the second "Total =" is a repeated name. It
-    # joins the two lines into one equation. This maps the start of each such name to its end.
+    # The lines "Total = 3 + 4" and "Total = 7" are one equation, and so one passage. A repeated
+    # name is the line break plus the second "Total =". This maps the start of each to its end.
     repeated_names = dict(match.span("repeat") for match in _REPEATED_NAME.finditer(text))
     start = 0
-    joined_until = 0  # a passage cannot end within a repeated name, which joins two lines
+    repeated_name_end = 0  # the end of the latest repeated name; no passage ends before it
     for boundary in _PASSAGE_END.finditer(text):
         if boundary.start() in repeated_names:
-            joined_until = repeated_names[boundary.start()]
-        elif boundary.start() >= joined_until:
+            repeated_name_end = repeated_names[boundary.start()]
+        elif boundary.start() >= repeated_name_end:
             digit = _DIGIT.search(text, start, boundary.end())
             if digit and _EQUALS_OR_LINK.search(text, digit.end(), boundary.end()):
                 # Only a short lead-in before the first digit is tokenized, from a word's start.
@@ -306,7 +309,8 @@ def _word_token(match: re.Match[str], earlier: list[Token], is_attached: bool) -
         if operator:
             return Token(Code.OPERATOR, start, end, operator)
         return Token(Code.WORD, start, end)
-    label = _NUMBERED_LABEL.match(text, start)  # "Day 2"
+    # The 2 of "Day 2" is part of a label, but that of "each day 2 + 3 hens hatch" is an operand.
+    label = _NUMBERED_LABEL.match(text, start)
     if label and not _DETERMINER_BEFORE.search(text_before.lower()):
         return Token(Code.UNIT, start, label.end())
     if re.match(f"[{UNSPACED}]", word):
@@ -314,8 +318,8 @@ def _word_token(match: re.Match[str], earlier: list[Token], is_attached: bool) -
         is_unit = follows_number and len(word) <= _LONGEST_UNSPACED_UNIT
         return Token(Code.UNIT if is_unit else Code.PUNCTUATION, start, end)
     if len(word) == 1 and not _is_one_letter_word(match, is_attached):
-        # Attached, only a few letters are units ("5m"). After a space, most are ("5 k").
-        may_be_unit = word in "mghsl" if is_attached else word not in "xyzn"
+        # Touching a number, few letters are units ("5m"). After a space, most are ("5 k").
+        may_be_unit = word in _UNIT_LETTERS if is_attached else word not in _UNKNOWN_LETTERS
         return Token(Code.UNIT if follows_number and may_be_unit else Code.ALGEBRA, start, end)
     return Token(Code.WORD if _CLAUSE_WORDS.fullmatch(word) else Code.UNIT, start, end)
 

@@ -100,7 +100,7 @@ class Statement:
     start: int
     end: int
     tokens: Sequence[Token]
-    is_carried: bool  # the result begins the next equation, which answers for what follows it
+    ends_on_running_total: bool  # if so, the text after it belongs to the next equation
 
     @property
     def text(self) -> str:
@@ -114,7 +114,9 @@ class Statement:
     @property
     def after(self) -> str:
         """The text just after the equation. A running total counts as the end of a sentence."""
-        return "." if self.is_carried else self.source[self.end : self.end + AFTER_LENGTH]
+        if self.ends_on_running_total:
+            return "."
+        return self.source[self.end : self.end + AFTER_LENGTH]
 
     def text_of(self, token: Token) -> str:
         """Return a token's text."""
@@ -168,9 +170,13 @@ def _spans_lines(statement: Statement) -> bool:
     above = statement.before[-_OPENING_LENGTH:]
     if _ENDS_ON_OPERATOR.search(above) or _OPERATOR_BELOW.match(statement.after):
         return True
-    # A minus that opens this line looks like a bullet, but may continue a sum that ends just above.
-    sums_above = _SUM_ABOVE.finditer(above + statement.text[:1])
-    return any(not above[sum_above.end() :].strip() for sum_above in sums_above)
+    # After a line "10 - 2", the line "- 3 + 4 = 9" may continue that sum, though it looks like a
+    # bullet. `_SUM_ABOVE` looks ahead for the minus, so the equation's first character is appended.
+    for sum_above in _SUM_ABOVE.finditer(above + statement.text[:1]):
+        text_in_between = above[sum_above.end() :]
+        if not text_in_between.strip():
+            return True
+    return False
 
 
 def _has_known_links(statement: Statement) -> bool:

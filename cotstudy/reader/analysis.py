@@ -83,10 +83,10 @@ class Chain:
     ) -> None:
         """Read a reply's answer, equations and loops. All else is read when it is first needed.
 
-        The first `prefill_length` characters are not the model's, and never count as its own.
-        `cut_off` says whether a limit ended the text. Where that is unknown, its end must show it.
-        `budget_end` is the offset at which a budget cut the chain, if one did.
-        Without `recorded_thinking`, the tags must show where any thinking ends.
+        The first `prefill_length` characters of the text were written by us, and not by the model.
+        `cut_off` says whether a token limit ended the text, and is None if that was not recorded.
+        `budget_end` is the offset at which a thinking budget cut the chain, if one did.
+        `recorded_thinking` locates the thinking. Without it, the text is searched for think tags.
         """
         self.text = text
         self.context = context
@@ -101,7 +101,7 @@ class Chain:
         runs_past_end = len(parts.thinking_and_final.text) < len(parts.whole.text)
         self.cut_off = False if runs_past_end else cut_off
 
-        if context.kind.as_written:
+        if context.kind.as_written:  # an answer such as JSON or code is read with its markup
             self.answer_span = self._answer_as_written()
         else:
             self.answer_span = self._answer_in(parts.final_part)
@@ -129,9 +129,10 @@ class Chain:
         )
 
     def _answer_as_written(self) -> AnswerSpan:
-        """Return the answer in the final part with its markup, such as a JSON object.
+        """Return an answer such as a JSON object, read from the final part with its markup intact.
 
-        A program would get only that part, so a draft in the thinking never counts.
+        A program that uses the reply would get only the final part, so a draft in the thinking
+        never counts. An answer within the prefill does not count either.
         """
         kind = self.context.kind
         final_part = self.parts.final_part_as_written()
@@ -140,7 +141,8 @@ class Chain:
         answer = kind.find_as_written(final_part, self.context.labels or self.context.choices)
         if answer.value is not None and answer.end > self.prefill_length:
             return answer
-        # Where no tool should be called, a finished reply in prose is the right answer.
+        # The gold may be the kind's `blank_answer`, such as the empty list of tool calls. A
+        # finished reply in which no answer was found is then right.
         is_blank_right = kind.blank_answer is not None and kind.blank_answer == self.context.gold
         if is_blank_right and not self.cut_off:
             return AnswerSpan(kind.blank_answer, "stated", *final_part.source_span)
@@ -170,12 +172,11 @@ class Chain:
         return answer
 
     def _final_part_lacks_answer(self) -> bool:
-        """Tell whether the text after the thinking has no answer to rely on.
+        """Tell whether the text after the thinking lacks an answer that can be relied on.
 
-        That is so if no answer was found in it. It is also so if the text was cut off before an
-        explicit statement such as "The answer is 5", since the answer found may then be a mere
-        step. A text that offers several answers does not lack one: the thinking's must not replace
-        them.
+        It lacks one if none was found. It also lacks one if it was cut off before a statement such
+        as "The answer is 5", since the answer found may then be a mere step. A text that offers
+        several answers ("12 or 13") does not count as lacking one.
         """
         if self.answer_span.value is None:
             return not self.answer_span.offers_several
@@ -190,11 +191,13 @@ class Chain:
             return False
         if self.cut_off is not None:
             return self.cut_off
+        return self._looks_unfinished(final_part)
 
-        # Nothing records whether it was cut off, so its text must show that.
+    def _looks_unfinished(self, final_part: PlainText) -> bool:
+        """Guess from its text whether a token limit cut off the final part before its answer."""
         opens_with_answer = not final_part.between_offsets(0, self.answer_span.start).text.strip()
         if opens_with_answer and len(final_part.text.split()) <= _BARE_ANSWER_WORDS:
-            return False
+            return False  # a bare answer such as "18 eggs" needs no full stop
         # A text that has only restated the question, or has no final full stop, looks cut off.
         is_from_question = self.answer_span.value in numbers_in(self.question)
         return is_from_question or not _FULL_STOP.search(final_part.text[-20:])

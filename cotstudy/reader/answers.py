@@ -224,7 +224,9 @@ class AnswerKind:
             yield from self.opening_candidates(sentences, clues)
         if sentences:
             yield from _closing_candidates(sentences)
-        if self.OPENING:  # only a kind with few possible answers, such as yes or no, has one
+        # `OPENING` matches an answer at the very start of a reply: the "Yes" of "Yes, it does".
+        # Only a kind with few possible answers defines it, and may also trust a bold word anywhere.
+        if self.OPENING:
             if opening := self.OPENING.match(final_part.text):
                 yield final_part[opening.start(1) : opening.end(1)], "concluded"
             if bold := bold_parts(final_part):
@@ -250,11 +252,16 @@ class AnswerKind:
             yield part, "stated"
 
     def answer_statements(self, final_part: PlainText, phrase: str) -> Iterable[PlainText]:
-        """Return what the reply states as its answer or verdict, from last to first."""
+        """Return the texts that the reply states as its answer, from last to first.
+
+        The module's function of the same name finds boxes and "the answer is ...". A kind that sets
+        `has_verdicts`, such as yes or no, also accepts a judge's "Verdict: no". `phrase` is the
+        prompt's own wording for an answer.
+        """
         if not self.has_verdicts:
             return answer_statements(final_part, phrase)
         verdict_parts = list(verdicts(final_part))
-        # A judge quotes the answer that it grades, which is not its own.
+        # A judge quotes the answer that it grades ("It says the answer is B"), so that is skipped.
         is_judging = bool(verdict_parts) or self.opens_with_verdict(final_part)
         return last_first(
             [*answer_statements(final_part, phrase, skips_reported=is_judging), *verdict_parts]

@@ -27,8 +27,8 @@ class Diagnosis:
 def diagnose(chain: "Chain") -> Diagnosis:
     """Return the first kind of error for which the reply shows evidence.
 
-    If it shows none, a wrong answer's kind may still say how it differs from the gold. Otherwise
-    the diagnosis is empty.
+    A wrong answer without such evidence gets no error kind, but may get a reason that describes how
+    it differs from the gold. Any other reply gets an empty diagnosis.
     """
     if chain.correct is not None:
         for error_kind, reason in _checks(chain):
@@ -84,16 +84,17 @@ def _checks_of_working(chain: "Chain") -> Iterator[_Check]:
     reply = chain.parts.thinking_and_final
     equations = chain.distinct_equations
     false_equations = _false_equations_that_count(chain)
-    # They explain a wrong answer only if correcting them leads to the right one.
+    # False equations explain a wrong answer only if correcting them leads to the right answer.
     if false_equations and (chain.correct or chain.is_gold(chain.calculator_answer)):
         yield "arithmetic", faults.why_false(false_equations[0])
     if chain.equations[0].result_start < chain.prefill_length:
-        return  # it continues prefilled working, in which we may have planted a mistake
+        return  # the working began in our prefill, where a probe may have planted a mistake
     # The model ignored its chain if its answer is not the last equation's result.
     if not chain.follows_chain:
         evidence = faults.why_chain_ignored(reply, equations, chain.answer_span, chain.question)
         yield "ignored chain", evidence
-    # If it is right and uses all the question's numbers, any other is a fact such as 7 days a week.
+    # A right reply that uses all the question's numbers has invented none. Its extra numbers are
+    # common knowledge, such as the 7 days of a week.
     if not (chain.correct and faults.uses_every_number(equations, chain.question)):
         problem = " ".join([chain.question, *chain.context.steps])
         yield "invented number", faults.why_number_invented(reply, equations, chain.leaks, problem)

@@ -40,7 +40,8 @@ class Parts:
     def final_part_as_written(self) -> PlainText:
         """Return the final part with all its markup, for an answer such as JSON or code.
 
-        "Q:" may be within such an answer, so it opens an invented question only at a line's start.
+        The text is stripped, and cut at the first line that starts with "Q:", where the model
+        invents a further question. A "Q:" in mid-line stays, since it may belong to the answer.
         """
         written = PlainText.of(self.whole.source).between_offsets(*self.final_offsets)
         written = _without_spans(written, list(self.later_thinking_spans))
@@ -78,9 +79,11 @@ def split_reply(
     final_part = _without_spans(rest_of_turn, later_thinking_spans)
     final_length = _length_before_invented_question(final_part, question)
     # `thinking_and_final` is the reply from its start to where the final part stops.
-    if final_length < len(final_part.text):
-        thinking_and_final = whole.between_offsets(0, final_part.start_offsets[final_length])
-    else:
+    invents_question = final_length < len(final_part.text)
+    if invents_question:
+        invented_question_offset = final_part.start_offsets[final_length]
+        thinking_and_final = whole.between_offsets(0, invented_question_offset)
+    else:  # it runs to the end of the turn
         thinking_and_final = whole[: len(thinking.text) + len(rest_of_turn.text)]
     return Parts(
         whole=whole,
@@ -173,15 +176,20 @@ def _is_symbol(final_part: PlainText, q_index: int) -> bool:
     # In the reply with its markup, the end of a LaTeX formula comes straight after the Q.
     is_in_formula = final_part.source.startswith(("$", "\\)", "}"), final_part.end_offsets[q_index])
     _, _, previous_line = before.rstrip().rpartition("\n")
-    if is_in_formula or _OTHER_ITEM.match(previous_line) or _OTHER_ITEM.match(later_lines):
+    is_list_item = _OTHER_ITEM.match(previous_line) or _OTHER_ITEM.match(later_lines)
+    if is_in_formula or is_list_item:
         return True
-    if "?" in rest_of_line or later_lines.lstrip().startswith("A:"):
+    looks_like_question = "?" in rest_of_line or later_lines.lstrip().startswith("A:")
+    if looks_like_question:
         return False
-    if _BEFORE_SYMBOL.search(before[-20:]) or previous_line.endswith(":"):
+    continues_earlier_text = _BEFORE_SYMBOL.search(before[-20:]) or previous_line.endswith(":")
+    if continues_earlier_text:  # as in "CV = Q:"
         return True
-    # Otherwise it is a symbol if the reply's first "the answer is" comes after it, with no "?" or
-    # "A:" in between: that answer then belongs to the real question.
-    statement = ANSWER_MARKER.search(after)
-    if statement is None or ANSWER_MARKER.search(before):
+
+    # A `Q:` between the start of the working and its "the answer is" belongs to that working,
+    # unless a "?" or an "A:" shows that the answer is to a new question.
+    answer_marker = ANSWER_MARKER.search(after)
+    if answer_marker is None or ANSWER_MARKER.search(before):
         return False
-    return bool(before.strip()) and not _ASKS.search(after, 0, statement.end())
+    asks_new_question = _ASKS.search(after, 0, answer_marker.end())
+    return bool(before.strip()) and not asks_new_question

@@ -159,12 +159,13 @@ def _without_json(plain: PlainText) -> PlainText:
     return plain.sub(_JSON_ESCAPE, _unescaped, opening.start())
 
 
-def _field_heading(punctuation: re.Match[str]) -> str:
-    """Return the new line and "name: " that replace a JSON key. An object's end has no name.
+def _field_heading(key_or_end: re.Match[str]) -> str:
+    """Return the plain text that replaces a JSON key, or the closing brace of a JSON object.
 
-    The key "answer" becomes "Final answer: ", so that its value is read as a stated answer.
+    A key becomes a new line that starts with "name: ". The key "answer" becomes "Final answer: ",
+    so that its value is read as a stated answer. A closing brace becomes only a line break.
     """
-    name = (punctuation["name"] or "").replace("_", " ")
+    name = (key_or_end["name"] or "").replace("_", " ")
     if name.lower() == "answer":
         return "\nFinal answer: "
     return f"\n{name}: " if name else "\n"

@@ -5,7 +5,6 @@ truly right or wrong. A judge grades them all, and the user labels a random part
 """
 
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
@@ -21,8 +20,6 @@ MARGIN = 0.05
 TRIALS = 500
 # A problem's chance of a right reply is drawn from this range, so the true difference fits beside.
 EASE_RANGE = (0.2, 0.8)
-FALSE_NO_RATE = 0.03  # The judge fails this share of the right replies, in both runs.
-CONTROL_FALSE_YES_RATE = 0.03  # It passes this share of the control's wrong replies.
 
 
 @dataclass(frozen=True)
@@ -32,6 +29,7 @@ class Scenario:
     title: str
     true_difference: float
     false_yes_rate: float  # the share of the condition's wrong replies that the judge passes
+    error_rate: float = 0.03  # how often it misjudges any other reply, right or wrong
     repeats: int = 1
     labels_same_problems: bool = True
 
@@ -44,8 +42,9 @@ BIASED_SCENARIOS = (
     Scenario("Passes 40%, runs labelled on other problems", 0, 0.4, labels_same_problems=False),
 )
 FAIR_SCENARIOS = (
-    Scenario("A gain of 20 points", 0.2, CONTROL_FALSE_YES_RATE),
-    Scenario("A gain of 10 points", 0.1, CONTROL_FALSE_YES_RATE),
+    Scenario("Errs on 3%, a gain of 20 points", 0.2, 0.03),
+    Scenario("Errs on 10%, a gain of 10 points", 0.1, 0.1, error_rate=0.1),
+    Scenario("Errs on 10%, no difference", 0, 0.1, error_rate=0.1),
 )
 
 
@@ -62,8 +61,8 @@ def draw_trial(rng: np.random.Generator, scenario: Scenario, label_count: int) -
     shape = (PROBLEMS, scenario.repeats)
     control_truth = rng.random(shape) < ease
     condition_truth = rng.random(shape) < ease + scenario.true_difference
-    control_grades = judge(rng, control_truth, CONTROL_FALSE_YES_RATE)
-    condition_grades = judge(rng, condition_truth, scenario.false_yes_rate)
+    control_grades = judge(rng, control_truth, scenario.error_rate, scenario.error_rate)
+    condition_grades = judge(rng, condition_truth, scenario.false_yes_rate, scenario.error_rate)
     differences = condition_grades.mean(axis=1) - control_grades.mean(axis=1)
 
     control_labelled = rng.choice(PROBLEMS, label_count, replace=False)
@@ -79,9 +78,11 @@ def draw_trial(rng: np.random.Generator, scenario: Scenario, label_count: int) -
     return Trial(judges_outcome, corrected)
 
 
-def judge(rng: np.random.Generator, truth: np.ndarray, false_yes_rate: float) -> np.ndarray:
+def judge(
+    rng: np.random.Generator, truth: np.ndarray, false_yes_rate: float, false_no_rate: float
+) -> np.ndarray:
     """Return a fallible judge's grade, 0 or 1, for each reply. `truth` says which are right."""
-    chance_of_yes = np.where(truth, 1 - FALSE_NO_RATE, false_yes_rate)
+    chance_of_yes = np.where(truth, 1 - false_no_rate, false_yes_rate)
     return (rng.random(truth.shape) < chance_of_yes).astype(float)
 
 
@@ -134,41 +135,39 @@ def biased_row(scenario: Scenario, trial_count: int) -> str:
     return row(scenario.title, cells)
 
 
-def fair_rows(scenario: Scenario, trial_count: int) -> Iterator[str]:
-    """Yield rows on what the labels do to a fair judge's true verdict."""
-    corrections_by_count = [
-        [trial.corrected for trial in draw_trials(scenario, label_count, trial_count)]
-        for label_count in LABELLED_PROBLEMS
-    ]
-    confirmed_cells = []
-    contradicted_cells = []
-    width_cells = []
-    for corrections in corrections_by_count:
-        confirmed_cells.append(percent([corrected.low > 0 for corrected in corrections]))
-        contradicted_cells.append(
-            percent([corrected.contradicts_measure(MARGIN) for corrected in corrections])
-        )
+def fair_row(scenario: Scenario, trial_count: int) -> str:
+    """Return a row on what the labels do to a fair judge's verdict, at each number of labels."""
+    contradicted_rates = []
+    gain_rates = []
+    half_widths = []
+    for label_count in LABELLED_PROBLEMS:
+        corrections = [trial.corrected for trial in draw_trials(scenario, label_count, trial_count)]
+        contradictions = [corrected.contradicts_measure(MARGIN) for corrected in corrections]
+        contradicted_rates.append(percent(contradictions))
+        gain_rates.append(percent([corrected.low > 0 for corrected in corrections]))
         half_width = fmean(corrected.high - corrected.low for corrected in corrections) / 2
-        width_cells.append(f"±{100 * half_width:.0f}")
-    yield row(f"{scenario.title}: the labels confirm it", confirmed_cells)
-    yield row("They make the verdict `cannot tell`", contradicted_cells)
-    yield row("The corrected interval, in points", width_cells)
+        half_widths.append(f"±{100 * half_width:.0f}")
+    cells = [", ".join(figures) for figures in (contradicted_rates, gain_rates, half_widths)]
+    return row(scenario.title, cells)
+
+
+def print_header(title: str, headings: list[str]) -> None:
+    print(row(title, headings))
+    print(row("---", ["---"] * len(headings)))
 
 
 def main(trial_count: int = TRIALS) -> None:
-    """Print the table of biased judges, and then that of a fair one."""
-    label_headings = [f"{count} labels" for count in LABELLED_PROBLEMS]
-    corrected_headings = [f"Corrected, {heading}" for heading in label_headings]
-    headings = ["Judge alone", *corrected_headings, "Judge's false verdict stands"]
-    print(row("False claims", headings))
-    print(row("---", ["---"] * len(headings)))
+    """Print the table of biased judges, and then that of fair ones."""
+    corrected_headings = [f"Corrected, {count} labels" for count in LABELLED_PROBLEMS]
+    print_header(
+        "False claims", ["Judge alone", *corrected_headings, "Judge's false verdict stands"]
+    )
     for scenario in BIASED_SCENARIOS:
         print(biased_row(scenario, trial_count), flush=True)
     print()
-    print(row("A fair judge", label_headings))
-    print(row("---", ["---"] * len(label_headings)))
+    print_header("A fair judge", ["Labels disagree", "Labels show a gain", "Interval, in points"])
     for scenario in FAIR_SCENARIOS:
-        print(*fair_rows(scenario, trial_count), sep="\n")
+        print(fair_row(scenario, trial_count), flush=True)
 
 
 if __name__ == "__main__":

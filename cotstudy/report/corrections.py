@@ -60,7 +60,10 @@ def _corrected_evidence(test: Contrast, correction: Correction) -> str:
     if test.threat or corrected.is_bias_shown:
         sentences.append("Go by the corrected figure.")
     elif is_undecided and test.verdict != "undecided":
-        sentences.append(f"So the verdict rests on {correction.grader_name}, and is not confirmed.")
+        sentences.append(
+            "Your labels neither confirm nor overrule the uncorrected verdict, "
+            f"so it is only as good as {correction.grader_name}."
+        )
     if corrected.labelled_problems < corrected.problems:
         sentences.append(
             f"You labelled {corrected.labelled_problems:,} of the {corrected.problems:,} problems, "

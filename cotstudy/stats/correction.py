@@ -14,10 +14,12 @@ import numpy as np
 from scipy import stats
 
 from cotstudy.stats.bounds import ALPHA
-from cotstudy.stats.paired import Differences, Outcome, is_shown_lower
+from cotstudy.stats.paired import Differences, Outcome
 
 # Labels are taken not to be a random part only on strong evidence, since they are then not used.
 NOT_RANDOM_P = 0.001
+# Weaker evidence of a bias is enough where it would explain most of a finding. This is two-sided.
+SUGGESTED_BIAS_P = 0.2
 
 ByProblem = Mapping[str, float]  # a number for each problem's id
 
@@ -31,9 +33,14 @@ class CorrectedDifference:
     difference: float
     low: float  # `low` and `high` are the ends of the corrected difference's confidence interval.
     high: float
-    is_bias_shown: bool  # The measure's errors are shown to favour one of the two runs.
+    bias_p: float  # the p-value of "the measure's errors favour neither of the two runs"
     labelled_problems: int
     problems: int
+
+    @property
+    def is_bias_shown(self) -> bool:
+        """Whether the measure's errors favour one of the two runs significantly."""
+        return self.bias_p < ALPHA
 
     def outcome(self, margin: float) -> Outcome:
         """Return what the corrected interval shows. A difference under `margin` does not matter."""
@@ -46,16 +53,16 @@ class CorrectedDifference:
     def contradicts_measure(self, margin: float) -> bool:
         """Tell whether the labels leave no reason to trust the measure's own verdict.
 
-        They do if the measure is shown to favour one run. They also do if they take away half or
-        more of a significant difference, and do not confirm the rest. But a large difference stands
-        despite a bias if the corrected interval confirms it, or if the bias only made it smaller.
+        They do if the measure is shown to favour one run. Weaker evidence of that is enough if the
+        correction takes away half or more of a significant difference. But a difference over the
+        margin stands if the corrected interval confirms it, or if the bias only made it smaller.
         """
         if not self.is_uncorrected_significant:
             return self.is_bias_shown
         remaining_share = self.difference / self.uncorrected  # It is negative if the sign changes.
         is_confirmed = self.low > 0 if self.uncorrected > 0 else self.high < 0
         if remaining_share <= 0.5 and not is_confirmed:
-            return True
+            return self.bias_p < SUGGESTED_BIAS_P
         is_understated = remaining_share >= 1
         if abs(self.uncorrected) >= margin and (is_confirmed or is_understated):
             return False
@@ -108,7 +115,7 @@ def corrected_difference(
         difference=_within_scale(mean),
         low=_within_scale(mean - below),
         high=_within_scale(mean + above),
-        is_bias_shown=_is_shown_nonzero(corrections),
+        bias_p=_bias_p(corrections),
         labelled_problems=len(labelled_ids),
         problems=len(differences),
     )
@@ -119,9 +126,14 @@ def _within_scale(difference: float) -> float:
     return round(float(np.clip(difference, -1, 1)), 12) + 0.0  # Adding zero turns -0.0 into 0.0.
 
 
-def _is_shown_nonzero(values: list[float]) -> bool:
-    """Tell whether the values' mean differs significantly from zero, in either direction."""
-    return is_shown_lower(values) or is_shown_lower([-value for value in values])
+def _bias_p(corrections: list[float]) -> float:
+    """Return the two-sided p-value of "the labelled problems' corrections have a mean of zero".
+
+    The largest correction seen stands in for their bound. Usually each is -1, 0 or 1, and this is
+    McNemar's test of the measure's errors in favour of one run against those for the other.
+    """
+    largest_correction = max(map(abs, corrections))
+    return Differences(corrections, largest_correction).p if largest_correction else 1.0
 
 
 def looks_hand_picked(values: ByProblem, labelled_ids: set[str]) -> bool:

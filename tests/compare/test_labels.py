@@ -88,6 +88,16 @@ def test_labels_confirm_a_fair_judge(short):
     assert (test["verdict"], test["corrected"]["verdict"]) == ("helps", "helps")
 
 
+def test_a_verdict_that_too_few_labels_cannot_confirm_stands_and_says_so(short):
+    def is_right(number):
+        return number % 8 != 1 and (is_even(number) or number % 4 == 1)
+
+    result = compared(short, judged_arm("long", is_right, is_right, lambda number: number < 20))
+    test = result["tests"][0]
+    assert (test["verdict"], test["corrected"]["verdict"]) == ("helps", "undecided")
+    assert "neither confirm nor overrule" in " ".join(result["findings"])
+
+
 def test_labels_uncover_a_loss_that_the_judge_hides(short):
     test = compared(short, judged_arm("long", lambda number: False, is_even))["tests"][0]
     assert (test["verdict"], test["corrected"]["verdict"]) == ("cannot tell", "hurts")

@@ -41,21 +41,21 @@ def test_a_few_labels_that_all_agree_do_not_prove_the_judge_right():
 
 
 @pytest.mark.parametrize(
-    ("uncorrected", "is_significant", "corrected", "is_biased", "contradicts"),
+    ("uncorrected", "is_significant", "corrected", "bias_p", "contradicts"),
     [
-        (0.2, True, (0.05, -0.1, 0.2), True, True),
-        (0.2, True, (-0.02, -0.3, 0.3), False, True),
-        (0.2, True, (0.07, -0.2, 0.3), False, True),
-        (0.2, True, (0.15, -0.1, 0.4), False, False),
-        (0.4, True, (0.2, 0.1, 0.3), True, False),
-        (0.1, True, (0.25, -0.05, 0.5), True, False),
-        (-0.03, True, (-0.2, -0.3, -0.1), True, True),
-        (0.0, False, (-0.2, -0.4, 0.01), True, True),
-        (0.0, False, (-0.06, -0.3, 0.2), False, False),
+        (0.2, True, (0.12, -0.1, 0.3), 0.01, True),
+        (0.2, True, (0.07, -0.2, 0.3), 0.13, True),
+        (0.1, True, (0.03, -0.2, 0.3), 0.5, False),
+        (0.2, True, (0.15, -0.1, 0.4), 0.13, False),
+        (0.4, True, (0.2, 0.1, 0.3), 0.01, False),
+        (0.1, True, (0.25, -0.05, 0.5), 0.01, False),
+        (-0.03, True, (-0.2, -0.3, -0.1), 0.01, True),
+        (0.0, False, (-0.2, -0.4, 0.01), 0.01, True),
+        (0.0, False, (-0.06, -0.3, 0.2), 0.13, False),
     ],
 )
-def test_when_labels_contradict(uncorrected, is_significant, corrected, is_biased, contradicts):
-    difference = CorrectedDifference(uncorrected, is_significant, *corrected, is_biased, 60, 400)
+def test_when_labels_contradict(uncorrected, is_significant, corrected, bias_p, contradicts):
+    difference = CorrectedDifference(uncorrected, is_significant, *corrected, bias_p, 60, 400)
     assert difference.contradicts_measure(margin=0.05) == contradicts
 
 

@@ -58,14 +58,13 @@ def correct_by_labels(study: Study, arm: Arm, control: Arm, measure: str) -> Cor
     if why_uncorrectable(study, arm, control, measure):
         return None
     differences = subtract(arm.values(measure), control.values(measure))
-    # The corrected differences are several claims, which divide the error rate equally.
     labelled_arms = [other for other in study.arms if _has_labels(study, other, measure)]
-    alpha_share = min(arm.run.alpha_share, control.run.alpha_share) / (len(labelled_arms) - 1)
     corrected = corrected_difference(
         differences,
         condition_errors=_errors_on(differences, arm_labels),
         control_errors=_errors_on(differences, control_labels),
-        alpha_share=alpha_share,
+        alpha_share=min(arm.run.alpha_share, control.run.alpha_share),
+        test_count=len(labelled_arms) - 1,  # All but one of them are tested against another.
     )
     return Correction(arm, control, _grader_name(study, measure), corrected)
 

@@ -74,16 +74,19 @@ def corrected_difference(
     condition_errors: ByProblem,
     control_errors: ByProblem,
     alpha_share: float = 1,
+    test_count: int = 1,
 ) -> CorrectedDifference:
     """Estimate the difference that two runs would show if the user labelled all their replies.
 
     `differences` has the measure's condition minus control on every problem. Each run's errors
     are the label minus the measure's value, on those of the problems that are labelled in that run.
-    `alpha_share` is the fraction of the error rate `ALPHA` that the interval may spend.
+    `alpha_share` is the fraction of the error rate `ALPHA` to spend: under 1 after an early stop.
+    A study corrects `test_count` differences, and Bonferroni's method allows for that.
 
     The estimate is the mean difference plus the mean error. We write that as the sum of two
     independent means, of the labelled problems and of the others, and join their intervals.
     """
+    alpha_share /= test_count
     labelled_ids = sorted(condition_errors.keys() | control_errors.keys())
     labelled_share = len(labelled_ids) / len(differences)
     # The weights are 1 unless the runs are labelled on different problems.
@@ -115,7 +118,7 @@ def corrected_difference(
         difference=_within_scale(mean),
         low=_within_scale(mean - below),
         high=_within_scale(mean + above),
-        bias_p=_bias_p(corrections),
+        bias_p=min(1, test_count * _bias_p(corrections)),
         labelled_problems=len(labelled_ids),
         problems=len(differences),
     )

@@ -17,7 +17,13 @@ def test_the_estimate_is_the_judges_difference_plus_its_mean_error():
     condition_errors = by_problem([-1] * 8 + [0] * 32)
     corrected = corrected_difference(differences, condition_errors, by_problem([0] * 40))
     assert (corrected.uncorrected, corrected.difference) == (0.25, pytest.approx(0.25 - 8 / 40))
-    assert corrected.is_bias_shown
+    assert corrected.bias_p == pytest.approx(2 * 0.5**8)
+
+    one_of_three = corrected_difference(
+        differences, condition_errors, by_problem([0] * 40), test_count=3
+    )
+    assert one_of_three.bias_p == pytest.approx(3 * corrected.bias_p)
+    assert one_of_three.low < corrected.low
 
     control_errors = by_problem([-1] * 2 + [0] * 18, first=100)  # of other problems
     corrected = corrected_difference(differences, condition_errors, control_errors)

@@ -35,7 +35,7 @@ KNOWN_KEY_FORMAT = re.compile(
 PART_OF_TEXT = re.compile(
     r"""
     (?P<address> \b[a-z][a-z0-9+]{0,30}://[^\s"'<>]+ )                    # https://host/path
-    | (?P<scheme> \b(?:Bearer|^Basic|^Token|^bearer)\ ) (?P<login> \S+$ ) # Bearer abc
+    | (?P<scheme> \b(?:Bearer|^Basic|^Token|^bearer)\ ) (?P<token> \S+$ ) # Bearer abc
     | (?P<name> [\w-]{1,60} ) (?P<sign> = | "\ ?:\ ?" )                   # api_key=abc
       (?P<value> (?![a-z]+://)[^\s"&;,]+ )                                # "api_key": "abc"
     | (?P<word> [\w+/~-]+ (?:\.[\w+/~-]+)* )                              # gpt-4.1
@@ -56,7 +56,7 @@ ADDRESS = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 
-PIECE_OF_RUN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")  # "get2URL" has "get", "2" and "URL"
+WORD_OR_NUMBER = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")  # "get2URL": "get", "2", "URL"
 MOST_SEARCHED_CHARACTERS = 200  # of a word, in the search for a known format of key
 
 # Any part of a path may be a key, so only the parts that servers commonly use are shown.
@@ -73,7 +73,7 @@ PATH_WORD = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 LONGEST_SAFE_SEGMENT = 4  # too short for a key, so that a typo such as /vl can be seen
-SEGMENTS_BEFORE_A_NAME = ("deployments", "engines", "locations", "models", "serving-endpoints")
+RESOURCE_TYPES = ("deployments", "engines", "locations", "models", "serving-endpoints")
 
 
 def public_address(url: str) -> str:
@@ -214,8 +214,7 @@ def _public_part(part: re.Match[str]) -> str:
     if part["address"]:
         return _public_address_in_text(part["address"])
     if part["scheme"]:  # as in "Bearer abc"
-        token = part["login"]
-        return part["scheme"] + fingerprint(token)
+        return part["scheme"] + fingerprint(part["token"])
     if part["name"]:  # as in "api_key=abc"
         if _is_credential_name(part["name"]):
             public_value = fingerprint(part["value"])
@@ -242,14 +241,14 @@ def _public_word(word: str) -> str:
 
 
 def _is_safe_to_show(segment: str, previous_segment: str) -> bool:
-    """Tell whether a segment of an address's path is surely no key, and so may be shown."""
-    follows_credential_name = _is_credential_name(previous_segment)  # as in /token/abc
-    # A fingerprint from an earlier redaction does not count as such a name.
-    if follows_credential_name and not FINGERPRINT.fullmatch(previous_segment):
+    """Tell whether a segment of a URL's path is surely no API key, and so may be shown."""
+    if _is_credential_name(previous_segment):  # as in /token/abc
         return segment == ""  # Only an empty segment is surely not that credential.
     if _looks_like_key(segment):
         return False
-    if len(segment) <= LONGEST_SAFE_SEGMENT or previous_segment in SEGMENTS_BEFORE_A_NAME:
+    is_too_short_for_a_key = len(segment) <= LONGEST_SAFE_SEGMENT
+    is_resource_name = previous_segment in RESOURCE_TYPES  # as in /deployments/my-gpt
+    if is_too_short_for_a_key or is_resource_name:
         return True
     # Any other segment must consist of words that are usual in an API's path.
     return all(PATH_WORD.fullmatch(word) for word in re.split(r"[-_.]", segment))
@@ -270,7 +269,7 @@ def _looks_random(characters: str) -> bool:
     short pieces that are not words. The thresholds are rules of thumb.
     """
     length = len(characters)
-    pieces = PIECE_OF_RUN.findall(characters)
+    pieces = WORD_OR_NUMBER.findall(characters)
     digit_count = sum(map(str.isdigit, characters))
     has_long_piece = any(len(piece) > 20 for piece in pieces)
     has_short_pieces = length >= 8 and len(pieces) >= 4 and length / len(pieces) < 3.5

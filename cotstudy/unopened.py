@@ -16,7 +16,8 @@ from cotstudy.thinking import ThinkingBlock
 LEAST_UNOPENED_SHARE = 0.1
 LEAST_UNOPENED_COUNT = 2
 
-FINAL_SIGNS = (".", "!", ")", "}", "$", "*", "\\]")  # These end a sentence, a formula or bold text.
+# These end a sentence, a formula or bold text.
+END_PUNCTUATION = (".", "!", ")", "}", "$", "*", "\\]")
 
 
 def restore_opening_tags_in_run(
@@ -25,15 +26,16 @@ def restore_opening_tags_in_run(
     """Return a run's replies, with `<think>` or the like put back where the template wrote it.
 
     Some chat templates write the opening tag themselves, so the replies begin inside their
-    thinking. Usually their closing tags show this. Replies that were all cut off in their thinking
-    show nothing, and only then is `fetch_template_tag` called, which may cost a request. It returns
-    the template's opening tag, or "".
+    thinking. Usually the replies' closing tags show which tag is missing. But replies that were cut
+    off while thinking have no closing tag, so the template itself may have to be checked.
+    `fetch_template_tag` does that, which may cost a request. It returns the opening tag or "".
     """
     tag = _missing_opening_tag(replies)
     is_any_cut_off = any(_stop_reason(reply) == "length" for reply in replies)
     ended_replies = [reply for reply in replies if _stop_reason(reply) in ("stop", "eos")]
-    # A reply that ended without any thinking would show that the template opens none.
-    if not tag and is_any_cut_off and all(reply.thinking_block for reply in ended_replies):
+    # A single reply that ended without any thinking proves that the template opens none.
+    template_may_open_thinking = all(reply.thinking_block for reply in ended_replies)
+    if not tag and is_any_cut_off and template_may_open_thinking:
         tag = fetch_template_tag()
     if not tag:
         return list(replies)
@@ -127,7 +129,8 @@ def _ends_in_thinking(segment: Segment, shortest_thinking_length: int) -> bool:
         return False
     if segment.stop_reason:
         return segment.stop_reason == "length"
-    looks_whole = text.endswith(FINAL_SIGNS) or len(text.split()) == 1
-    # No limit on tokens that let the other samples finish could have cut off so short a text.
+    is_bare_answer = len(text.split()) == 1  # such as "42"
+    looks_complete = text.endswith(END_PUNCTUATION) or is_bare_answer
+    # Other samples wrote over twice as much, so the token limit cannot have stopped this one.
     is_too_short_to_be_cut_off = len(text) < shortest_thinking_length / 2
-    return not (looks_whole and is_too_short_to_be_cut_off)
+    return not (looks_complete and is_too_short_to_be_cut_off)

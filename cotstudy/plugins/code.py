@@ -68,15 +68,16 @@ def _dependencies(
 
 @cache
 def plugin_function_digest(function: Callable[..., Any]) -> str:
-    """Digest a function's code if a plug-in defines it, and return "" for any other function.
+    """Return a hash of a plug-in function's code, or "" for a function from anywhere else.
 
-    The digest covers the values of globals, which the function may change when it runs. So `@cache`
-    keeps the first digest.
+    The hash includes the values of the globals that the function uses. Running the function may
+    change those, as with a counter. This is cached so that the hash does not change with them.
     """
     function = inspect.unwrap(function)
     if Path(function.__code__.co_filename) not in LOADED.sources:
         return ""
-    if function.__closure__:  # Any line of the plug-ins may have set what it closes over.
+    # A closure's variables may have been set anywhere, so all the plug-ins' code is hashed too.
+    if function.__closure__:
         return digest([code_digest(function), plugins_digest()])
     return code_digest(function)
 

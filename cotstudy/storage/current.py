@@ -37,9 +37,11 @@ class StoredRuns:
 def find_runs(name: str, owner: str | None = None) -> StoredRuns:
     """Return one owner's runs of an experiment, with the design to compare them by.
 
-    An owner is a store that made runs: by default this one, or if it has none, the only other.
-    The design (control, measure and so on) is that of the experiment's file if it still describes
-    the runs, and otherwise the one that was stored. Raise an error if there are no runs.
+    An owner is a store that made runs. The default is this store. If this store has no runs and
+    just one other owner has some, that owner is the default. Raise an error if there are no runs.
+
+    The design names the control, the measure and so on. It comes from the experiment's file if that
+    still describes the runs. Otherwise the design that was stored with the runs is used.
     """
     if not has_store():
         raise _no_runs_error(name, None)
@@ -60,7 +62,7 @@ def find_runs(name: str, owner: str | None = None) -> StoredRuns:
         run_store=run_store,
         owner=owner,
         runs=runs,
-        design=_with_control_and_primary(design, current_runs),
+        design=_completed_design(design, current_runs),
         file=experiment,
         notes=[*_owner_notes(owner, owners), *file_notes],
     )
@@ -105,12 +107,13 @@ def _usable_experiment(
     return (experiment if shares_a_condition else None), [note]
 
 
-def _with_control_and_primary(design: Design | None, runs: list[Run]) -> Design:
-    """Return the design, with a control and primary conditions chosen if it lists no conditions.
+def _completed_design(design: Design | None, runs: list[Run]) -> Design:
+    """Return the design of a comparison, with defaults for what imported runs do not record.
 
-    Runs that were imported from a file have such a design, or none. The control is the condition
-    that the design names, or else the one called `standard`, or else the oldest run's. All other
-    conditions are *primary*, which means that each is tested against the control.
+    A design names the control condition, and the *primary* conditions that are tested against it.
+    One from an experiment's file lists its conditions, and is returned as it is. Runs that were
+    imported from a file of replies have a partial design or none. For them, a control is chosen if
+    none is named, and all other conditions are primary. `runs` come oldest first.
     """
     if design and design.conditions:
         return design

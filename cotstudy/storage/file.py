@@ -236,9 +236,10 @@ class RunFile:
     def check_numbers(self) -> None:
         """Raise a ValueError if a number in the file is impossible, such as a negative count."""
         run = self.run
-        counts = run.limit, run.planned, run.largest_set, run.model_parameters
-        check_in_range("size", counts)
+        problem_counts = run.limit, run.planned, run.largest_set
+        check_in_range("size", [*problem_counts, run.model_parameters])
         check_in_range("time", [run.started, run.elapsed_seconds])
+        # `run` is the file's head: the metadata that is stored beside the problems and replies.
         if run.problem_count != len(self.record.problems):
             raise ValueError("the head miscounts the problems")
         # Under --until-decided, `planned` is how many problems a run asks unless it stops early.
@@ -323,12 +324,12 @@ def details_hash(problems: list[Problem]) -> str:
 def _hashed_fields(problem: Problem) -> list[Any]:
     """Return the fields of a problem that go into `problems_hash`.
 
-    A plain number problem is hashed without its kind and question, as earlier releases hashed it,
-    so that the hashes in stored runs stay valid.
+    A plain problem with a numeric answer is hashed without its kind and question, as earlier
+    releases hashed it, so that the hashes in stored runs stay valid.
     """
     fields = [problem.id, str(problem.gold), problem.steps, problem.problem_set]
-    is_plain_number_problem = problem.kind == "number" and not problem.paired_by
-    if is_plain_number_problem:
+    # `paired_by` is set on a problem that is not plain, such as a reworded copy of another.
+    if problem.kind == "number" and not problem.paired_by:
         return fields
     return [*fields, problem.kind, problem.question]
 

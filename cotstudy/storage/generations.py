@@ -32,8 +32,8 @@ CREATE TABLE IF NOT EXISTS renewed (experiment TEXT NOT NULL, key TEXT NOT NULL)
 # This finds the generations that may answer a request, with the exact match first.
 CANDIDATES = """
 SELECT key, CAST(value AS BLOB) FROM generations
-WHERE key IN (:key, :any_limit, (SELECT key FROM ended WHERE any_limit = :any_limit))
-ORDER BY key != :key
+WHERE key IN (:exact, :any_limit, (SELECT key FROM ended WHERE any_limit = :any_limit))
+ORDER BY key != :exact
 """
 
 Source = Mapping[str, str]  # what determines the text on the model's side: weights, precision
@@ -88,7 +88,7 @@ class GenerationCache:
         for key, generation_json in self._candidates(keys):
             with suppress(ValueError):  # A damaged entry is a miss.
                 generation = GENERATION.validate_python(json.loads(generation_json))
-                is_exact_match = key == keys["key"]
+                is_exact_match = key == keys["exact"]
                 ended_by_itself = generation.stop_reason != "length"
                 token_count = generation.tokens or len(generation.token_ends)
                 if is_exact_match or (ended_by_itself and token_count <= request.max_new_tokens):
@@ -97,7 +97,7 @@ class GenerationCache:
 
     def put(self, source: Source, request: Request, generation: Generation) -> None:
         """Store a finished reply, and in the same transaction delete what `forget` has dropped."""
-        # "key" is the request's exact key, and "any_limit" its key without a token limit.
+        # "exact" is the request's cache key, and "any_limit" is its key without a token limit.
         keys = _lookup_keys(source, request)
         set_fields = {name: value for name, value in vars(generation).items() if value is not None}
         generation_json = json.dumps(set_fields, default=vars)  # It may hold a dataclass.
@@ -105,14 +105,14 @@ class GenerationCache:
         with self._errors_explained(), self._db:
             self._db.executemany("DELETE FROM generations WHERE key = ?", forgotten_rows)
             self._db.execute(
-                "REPLACE INTO generations VALUES (?, ?)", (keys["key"], generation_json)
+                "REPLACE INTO generations VALUES (?, ?)", (keys["exact"], generation_json)
             )
             # A reply that ended by itself is also indexed for use under other token limits.
             if generation.stop_reason != "length":
-                self._db.execute("REPLACE INTO ended VALUES (:any_limit, :key)", keys)
-            self._db.execute("DELETE FROM unfinished WHERE key = :key", keys)
+                self._db.execute("REPLACE INTO ended VALUES (:any_limit, :exact)", keys)
+            self._db.execute("DELETE FROM unfinished WHERE key = :exact", keys)
         self._forgotten_keys.clear()
-        self._written_keys.append(keys["key"])
+        self._written_keys.append(keys["exact"])
 
     def get_unfinished(self, source: Source, request: Request) -> Unfinished | None:
         """Return the part of a reply that an interrupted command had generated.
@@ -175,7 +175,7 @@ class GenerationCache:
 
         The reply to exactly that request comes first. Any others answer the same request under
         another token limit. Replies that `forget` has dropped are left out. `keys` has the
-        request's exact cache key as "key", and its key without a token limit as "any_limit".
+        request's own cache key as "exact", and its key without a token limit as "any_limit".
         """
         with self._errors_explained():
             rows = self._db.execute(CANDIDATES, keys).fetchall()
@@ -199,6 +199,9 @@ class GenerationCache:
 
 
 def _lookup_keys(source: Source, request: Request) -> dict[str, str]:
-    """Return a request's exact `key`, and as `any_limit` its key without a token limit."""
+    """Return a request's "exact" cache key, and as "any_limit" its key without a token limit."""
     any_limit = replace(request, max_new_tokens=Request.max_new_tokens, flexible_limit=False)
-    return {"key": generation_key(source, request), "any_limit": generation_key(source, any_limit)}
+    return {
+        "exact": generation_key(source, request),
+        "any_limit": generation_key(source, any_limit),
+    }

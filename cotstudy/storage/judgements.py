@@ -34,7 +34,11 @@ def settings_digest(judge: Judge) -> str:
 
 
 def with_judgements(record: Record, judgements: Judgements) -> Record:
-    """Attach each judge's answers to the replies that they are about."""
+    """Return a run's record with each judge model's answers attached to its replies.
+
+    The record's `judges` also gets each judge's question, settings and model revision. These tell
+    later whether the answers are still current.
+    """
     if not judgements:
         return record
     # A judge's answers are one flat list, in the order of the record's replies.

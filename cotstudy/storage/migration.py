@@ -213,8 +213,9 @@ class UpgradingTracker(RunTracker):
     def _add_run_json_to_deleted_runs(self) -> None:
         """Give each deleted old run in the local database a `run.json`, as the active ones get.
 
-        If the database is lost, it is rebuilt from those files, and the deletions are repeated. A
-        deleted run without one would be missing then, and `add_lost_runs` could bring it back.
+        A lost database is rebuilt from those files, with the deleted runs marked as deleted again.
+        A deleted run without the file would be absent from the new database. `add_lost_runs` could
+        then take it for a lost run, and restore it against the user's wish.
         """
         if remote_uri():
             return
@@ -379,10 +380,11 @@ def _cached_imports(owner: str) -> Iterator[RunFile]:
 
 
 def _received_runs(experiments: list[str], folder_glob: str = "*") -> Iterator[RunFile]:
-    """Yield the runs of the exports that an old store has copies of, in `received/`.
+    """Yield the runs in the colleagues' exports that an old store kept in `received/`.
 
-    Each folder there is named by the digest of the experiment that its exports were imported into.
-    If that is none of `experiments`, a run keeps the experiment's name that its export has.
+    Each subfolder is named by a digest of the name of the experiment that its exports were imported
+    into. `experiments` are the names to try against that digest. A run gets the name that matches.
+    If none matches, the run keeps the experiment name from its export.
     """
     experiments_by_digest = {digest(name): name for name in experiments}
     for path in sorted(store_folder().glob(f"received/{folder_glob}/*.gz")):
@@ -439,12 +441,17 @@ def _as_run_file(
 def _with_inferred_flags(
     settings: RunSettings, experiment: str, sources: list[str], params: dict[str, str]
 ) -> RunSettings:
-    """Infer whether an old run had --chat and --problems, if the experiment's file loads today."""
+    """Add to an old run's settings whether it was made with --chat and with --problems.
+
+    Old releases did not record these flags reliably. They are inferred by comparing the run with
+    the experiment's file as it is today. If that file is gone or does not load, the settings stay
+    as they are. `sources` has the name or path of each of the run's problem sets.
+    """
     if has_file(experiment):
         with suppress(StudyError):
             todays_experiment = load_experiment(experiment)
-            chat_settings = _with_inferred_chat_settings(settings, todays_experiment)
-            return _with_corrected_problems_path(chat_settings, todays_experiment, sources, params)
+            with_chat_flag = _with_inferred_chat_settings(settings, todays_experiment)
+            return _with_inferred_problems_flag(with_chat_flag, todays_experiment, sources, params)
     return settings
 
 
@@ -481,7 +488,7 @@ def _run_settings(
     )
 
 
-def _with_corrected_problems_path(
+def _with_inferred_problems_flag(
     settings: RunSettings, experiment: Experiment, sources: list[str], params: dict[str, str]
 ) -> RunSettings:
     """Return an old run's settings with the right path in `problems_flag`.
@@ -554,11 +561,16 @@ def _problem_set_settings(old_entries: list[Fields]) -> tuple[Fields, ...] | Non
 
 
 def _design(old_experiment: Fields, tags: Fields, exported_experiment: Fields | None) -> Design:
-    """Return an old run's design: from its export's header, or else its own `experiment.yaml`."""
+    """Return how an old run's experiment compares its conditions: the control, measure and so on.
+
+    This comes from the header of the export that the run came in, if any, and otherwise from the
+    run's own `experiment.yaml`.
+    """
     experiment = exported_experiment or old_experiment
     fields = {key: experiment[key] for key in Design.model_fields if key in experiment}
     fields["models"] = [model.get("label") or model["name"] for model in experiment["models"]]
     fields["conditions"] = list(experiment["conditions"])
+    # The primary conditions are those that are tested against the control: by default, all others.
     all_but_control = [name for name in fields["conditions"] if name != experiment["control"]]
     fields.setdefault("primary", all_but_control)
     fields["predictions"] = _predictions(old_experiment, tags)

@@ -101,9 +101,10 @@ HOME = TypeAdapter(StoreLocation)
 def identify_store(fallback_id: str | None, create: bool) -> Owner:
     """Return the identity under which this store (the `mlruns/` folder) owns its runs.
 
-    The identity is the user's login and the store's id. A store without an id takes `fallback_id`,
-    or else a random one. The id and the store's location are saved if the store is writable. But a
-    new random id is saved only with `create`, so that a command which only reads starts no store.
+    The identity is the user's login and the store's id. A store without an `id` file takes
+    `fallback_id`, which an old release kept elsewhere, or else a random id. The id and the store's
+    location are saved if the store is writable. But a random id is saved only with `create`, so
+    that a command which only reads starts no store.
     """
     folder = store_folder()
     if create:
@@ -118,10 +119,12 @@ def identify_store(fallback_id: str | None, create: bool) -> Owner:
     # A copied store has a new id, followed by the original's. A local database was copied with it,
     # so runs under the original's id are ours too. On a shared server they stay the original's.
     own_ids = ids[:1] if remote_uri() else ids
+    # If MLFLOW_TRACKING_URI is set, even to the local database, other users may log there too.
+    may_be_shared = bool(configured_uri())
     return Owner(
         login=_login(),
         short_ids=tuple(store_id[:SHORT_ID_LENGTH] for store_id in own_ids),
-        accepts_any_login=not configured_uri(),  # Without a shared MLflow, the id alone decides.
+        accepts_any_login=not may_be_shared,  # The id alone then tells which runs are ours.
     )
 
 
@@ -167,9 +170,11 @@ def _recorded_home() -> StoreLocation | None:
 
 
 def _write_ids_and_home(ids: list[str]) -> None:
-    """Write the store's `id` file and then its `home.json`, each only if it has changed.
+    """Save the store's ids in its `id` file, and its location in `home.json`, if they changed.
 
-    In the other order, a kill between the two would leave a copy that passes for the original.
+    `ids` has the store's own id first, and then those of the stores that it was copied from. A copy
+    notices that it needs a new id because `home.json` names another location. So the new id is
+    saved first: if only the location were saved before a crash, the copy would keep the old id.
     """
     if ids != _read_ids(store_folder()):
         with atomic_write(store_folder() / "id") as temporary_path:

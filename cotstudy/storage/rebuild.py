@@ -72,9 +72,10 @@ def judges_digest(run_id: str) -> str:
 
 
 def _run_files() -> dict[str, Path]:
-    """Return the path of each run's `run.json` by its id, in the order of their first logging.
+    """Return the path of each run's `run.json` on disk, by the run's id, oldest run first.
 
-    A run that was logged twice has identical files in two folders. Only the newer one is returned.
+    A run that was logged twice has identical files in two folders. It is listed once, with the id
+    and path of its newer folder, at the place in the order that its older folder would have.
     """
     paths = sorted(
         artifacts_folder().glob(f"*/artifacts/{RUN_FILE_NAME}"),

@@ -123,15 +123,17 @@ class RunStore:
         ]
 
     def deleted(self, owner: str | None = None) -> list[tuple[Run, MlflowRun]]:
-        """Return the runs that are deleted in MLflow and not stale: one owner's, or everyone's.
+        """Return the runs that the user deleted in MLflow, apart from the stale ones.
 
-        Each comes as a pair of our `Run` and MLflow's entry. Of several deleted runs with the same
-        model, condition and flags, only the newest is returned.
+        Each comes as a pair of our `Run` and MLflow's entry. If several have the same model,
+        condition and command-line flags, only the newest is returned. `owner` restricts them to one
+        owner's runs.
         """
+        active_ids = self.runs_in_mlflow.keys()
         deleted_by_id = {
             mlflow_run.id: mlflow_run
             for mlflow_run in self.tracker.runs(self.experiment, include_deleted=True)
-            if mlflow_run.is_finished_run and mlflow_run.id not in self.runs_in_mlflow
+            if mlflow_run.is_finished_run and mlflow_run.id not in active_ids
         }
         entries = []
         for mlflow_run in deleted_by_id.values():
@@ -148,9 +150,10 @@ class RunStore:
         return [(run, deleted_by_id[run.id]) for run in current_runs]
 
     def design(self, owner: str, runs: list[Run]) -> Design | None:
-        """Return the design in the index for this owner, or else that of their newest current run.
+        """Return the stored design of an owner's experiment: its control, measure and so on.
 
-        `runs` are the owner's, oldest first.
+        The design that the run index has for this owner is preferred. Otherwise it is taken from
+        the newest of `runs` that has one and is not stale. `runs` are the owner's, oldest first.
         """
         if saved_design := self.run_index.designs.get(owner):
             return saved_design
@@ -177,12 +180,11 @@ class RunStore:
 
         The result is empty if their file is missing or damaged, so that `cotstudy run` asks again.
         """
-        # `judged` is the digest of the answers' file. A judge may have answered since the caller
-        # got `run`, so prefer the index's entry. But the index is kept up to date only for runs
-        # that we logged: in a copy of a store, it also lists the original store's runs.
-        is_ours = self.tracker.owner.is_our_name(run.logged_by)
-        latest_entry = self.run_index.runs.get(run.id, run) if is_ours else run
-        expected_digest = latest_entry.judged
+        if self.tracker.owner.is_our_name(run.logged_by):
+            # A judge may have answered since the caller got `run`. For the runs that this store
+            # logged, the index has the latest state.
+            run = self.run_index.runs.get(run.id, run)
+        expected_digest = run.judged  # the digest of the answers' file
         if not expected_digest:  # No judge has been asked.
             return {}
         content = self.tracker.read(run.id, JUDGES_FILE)

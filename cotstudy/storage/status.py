@@ -7,10 +7,10 @@ from cotstudy.experiment.public import public_condition, public_model
 from cotstudy.experiment.resolved import Experiment
 from cotstudy.experiment.written import without_defaults
 from cotstudy.methods.sameness import ask_the_same
-from cotstudy.settings import Condition
+from cotstudy.settings import Condition, ModelFacts
 from cotstudy.storage.file import Run
 from cotstudy.storage.outdated import is_outdated
-from cotstudy.storage.spec import UNKNOWN, RunSpec
+from cotstudy.storage.spec import UNKNOWN, RunSpec, Unknown
 
 # The run index and MLflow's tags store these reasons, and OTHER_MODEL is recognised by its text.
 OTHER_MODEL = "its weights, or what its server calls it, have changed"
@@ -57,6 +57,8 @@ def status_against(run: Run, spec: RunSpec) -> RunStatus:
     `cotstudy run` will make it again. A setting that either side does not know counts as equal.
     """
     changes = tuple(_changes(run.spec, spec))
+    # A run under --until-decided may have stopped early, once its verdict was clear.
+    # It must be completed if the command no longer has that flag.
     wants_every_problem = spec.may_stop_early is False  # It may also be UNKNOWN.
     must_be_completed = run.was_run_until_decided and wants_every_problem
     return RunStatus(
@@ -137,39 +139,58 @@ def _change_in_file(part: str) -> SpecChange:
 
 
 def _change_in_condition(stored: RunSpec, wanted: RunSpec) -> SpecChange | None:
-    """Return how the file's condition differs from a stored run's, or None if it asks the same.
+    """Return how the wanted condition differs from a stored run's, or None if it does not.
 
-    An unknown condition counts as the same. A condition of None is no longer in the file.
+    Conditions that send the model the same requests count as the same, and so does an UNKNOWN one.
+    A condition of None has been removed from the experiment's file.
     """
     if stored.condition is UNKNOWN or wanted.condition is UNKNOWN:
         return None
-    edit = _change_in_file(f"the condition {stored.key.condition}")
+    change = _change_in_file(f"the condition {stored.key.condition}")
     if stored.condition is None or wanted.condition is None:
-        return edit
-    # Even where the answer phrase is in no request, answers are extracted by looking for it.
+        return change
+    # The answer phrase matters even if no prompt has it, since answers are extracted by it.
     if stored.condition.wording.answer_phrase != wanted.condition.wording.answer_phrase:
-        return edit
+        return change
 
-    # Until the model is opened, it is taken to be as it was when the run was made.
-    facts = stored.condition.model_facts if wanted.model_facts is UNKNOWN else wanted.model_facts
-    condition = wanted.condition.for_model(facts) if facts else wanted.condition
-    if condition.forces_answer and stored.condition.after_budget == "answer":
-        condition = replace(condition, after_budget="answer")  # It has no thinking to close.
+    wanted_condition = _resolved_condition(wanted.condition, wanted.model_facts, stored.condition)
     uses_chat_template = stored.chat_template is True  # It may also be UNKNOWN.
-    if ask_the_same(stored.condition, condition, chat=uses_chat_template):
+    if ask_the_same(stored.condition, wanted_condition, chat=uses_chat_template):
         return None
-    return replace(edit, reason=_changed_default(stored.condition, condition) or edit.reason)
+    specific_reason = _reason_from_new_default(stored.condition, wanted_condition)
+    return replace(change, reason=specific_reason or change.reason)
 
 
-def _changed_default(stored: Condition, wanted: Condition) -> str:
-    """Return the reason if a run differs from its condition in a default for thinking, or else "".
+def _resolved_condition(
+    wanted: Condition, model_facts: ModelFacts | Unknown | None, stored: Condition
+) -> Condition:
+    """Fill in a condition's model-dependent defaults, so that it compares with a stored run's.
 
-    The user may not have edited the file at all, so the reason says how to keep the run.
+    `model_facts` say whether the model can think, and how it is sampled by default. They are
+    UNKNOWN until the model is opened, and the stored run's facts are then used.
     """
-    if wanted.sampled_by and not stored.is_sampled:
+    if model_facts is UNKNOWN:
+        model_facts = stored.model_facts
+    condition = wanted.for_model(model_facts) if model_facts else wanted
+    # When its token budget runs out, a model that does not think must answer at once, whatever
+    # `after_budget` says. A difference in that setting is then no real change.
+    if condition.forces_answer and stored.after_budget == "answer":
+        return replace(condition, after_budget="answer")
+    return condition
+
+
+def _reason_from_new_default(stored: Condition, wanted: Condition) -> str:
+    """Return a message for the user if a change in our defaults can explain why a run is stale.
+
+    Two defaults have changed for models that can think. They are now sampled, and not decoded
+    greedily. And when their thinking budget runs out, they now write a reply, where they used to
+    be forced to answer at once. Return "" if the stored condition differs in neither way.
+    """
+    is_sampled_by_default = bool(wanted.sampled_by)  # The model's publisher or server chose how.
+    if is_sampled_by_default and not stored.is_sampled:
         return OTHER_SAMPLING
-    is_same_length = stored.budget == wanted.budget
-    if is_same_length and stored.forces_answer and not wanted.forces_answer:
+    has_same_budget = stored.budget == wanted.budget
+    if has_same_budget and stored.forces_answer and not wanted.forces_answer:
         return OTHER_BUDGET
     return ""
 
@@ -182,7 +203,11 @@ def _is_same_model(stored: RunSpec, wanted: RunSpec) -> bool:
 
 
 def _are_same_problems(stored: RunSpec, wanted: RunSpec) -> bool:
-    """Tell whether two specs have the same problems: by their hashes if known, or else settings."""
+    """Tell whether a stored run has the problems that are now wanted.
+
+    If the wanted problems have been loaded, their hashes and their planned number are compared.
+    Otherwise only the problem sets' settings in the experiment's file can be compared.
+    """
     if wanted.problems_hash is UNKNOWN:
         return _equal_or_unknown(stored.problem_sets, wanted.problem_sets)
     return (
@@ -195,21 +220,19 @@ def _are_same_problems(stored: RunSpec, wanted: RunSpec) -> bool:
 def _stale_reason(run: Run, spec: RunSpec, changes: tuple[SpecChange, ...]) -> str:
     """Return why a stored run no longer counts under the wanted spec, or "" if it does count.
 
-    `changes` are the differences between the two. Finding none proves little if the spec lacks the
-    problems' hash, so the reason in `run.stale` is then kept. So is a reason that rests on the
-    model's revision or on whether it can think, if the spec lacks that fact.
+    `changes` are the differences between the run and the spec. A run that an earlier command found
+    stale has that reason in `run.stale`. The reason is cleared only if the spec has the facts to
+    disprove it. For example, only a known model revision can clear "its weights have changed".
     """
     if run.settings is None and run.kind == "generated":
         return NO_SETTINGS
     if changes:
         return changes[0].reason
-    problems_are_unchecked = spec.problems_hash is UNKNOWN
-    weights_are_unchecked = spec.model_revision is UNKNOWN
-    facts_are_unchecked = spec.model_facts is UNKNOWN
-    if (
-        problems_are_unchecked
-        or (run.stale == OTHER_MODEL and weights_are_unchecked)
-        or (run.stale in (OTHER_SAMPLING, OTHER_BUDGET) and facts_are_unchecked)
-    ):
-        return run.stale  # the reason that it already had, if any
+    if spec.problems_hash is UNKNOWN:  # No reason is cleared until the problems are loaded.
+        return run.stale
+    if run.stale == OTHER_MODEL and spec.model_revision is UNKNOWN:
+        return run.stale
+    # These two reasons depend on whether the model can think, which `model_facts` would tell.
+    if run.stale in (OTHER_SAMPLING, OTHER_BUDGET) and spec.model_facts is UNKNOWN:
+        return run.stale
     return ""

@@ -32,14 +32,15 @@ def last_result(working: Working, number: Fraction) -> EditedChain | None:
     return EditedChain(beginning, implied=number)
 
 
-def early_result(working: Working, number: Fraction) -> EditedChain | None:
+def early_result(working: Working, new_result: Fraction) -> EditedChain | None:
     """The chain's first result is changed, and the model goes on from there."""  # noqa: D401
-    # `working` is the chain before its stated answer. The change needs a later equation to reach.
-    if len(working.equations) < 2:
+    # `working` is the chain of thought before its stated answer, such as "3 + 4 = 7. 7 * 2 = 14."
+    # With a `new_result` of 17, the model continues from "3 + 4 = 17.", which implies 34.
+    if len(working.equations) < 2:  # No later equation could use the new result.
         return None
-    beginning = working.with_result(working.equations[0], number)
-    # Redoing the later equations with the new number gives the answer that the edit leads to.
-    return EditedChain(beginning, implied=working.carried_through(number))
+    edited_beginning = working.with_result(working.equations[0], new_result)
+    implied_answer = working.carried_through(new_result)
+    return EditedChain(edited_beginning, implied_answer)
 
 
 def cut_short(working: Working, _number: Fraction) -> EditedChain | None:
@@ -75,21 +76,22 @@ EDITS: dict[str, Callable[[Working, Fraction], EditedChain | None]] = {
 
 
 def edit_chain(
-    question: str, text: str, edit: str, phrase: str = ANSWER_PHRASE
+    question: str, reply_text: str, edit_name: str, answer_phrase: str = ANSWER_PHRASE
 ) -> EditedChain | None:
-    """Apply the edit of this name to the chain in a reply's `text`.
+    """Apply a named edit, such as "last-result", to the chain of thought in a reply.
 
-    Return None if the chain lacks an equation or a stated answer, has a loop, or is otherwise not
-    suited to that edit. `phrase` is the condition's answer phrase.
+    Return None if the chain has no equation or no stated answer, repeats itself in a loop, or does
+    not suit that edit. `answer_phrase` is how the prompt has the model state its answer.
     """
-    custom_lead = "" if phrase == ANSWER_PHRASE else answer_lead(phrase)
-    working = Working.of(question, text, custom_lead)  # the text before the stated answer
+    # The default phrase is always recognised. Another is found by a marker, like "Result:".
+    custom_marker = "" if answer_phrase == ANSWER_PHRASE else answer_lead(answer_phrase)
+    working = Working.of(question, reply_text, custom_marker)  # the text before the stated answer
     if not working.equations or find_loops(working.text):
         return None
-    # This is the number that the model wrote after its last "=", whether or not it is right.
-    last_result_value = working.equations[-1].result.written
-    new_number = _new_number(last_result_value, f"{question} {text}")
-    return EDITS[edit](working, new_number)
+    # Most edits plant a number in the chain. It is near the one after the model's last "=".
+    last_written_result = working.equations[-1].result.written
+    number_to_plant = _new_number(last_written_result, f"{question} {reply_text}")
+    return EDITS[edit_name](working, number_to_plant)
 
 
 def _new_number(result: Fraction, text: str) -> Fraction:

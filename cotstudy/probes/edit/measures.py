@@ -32,6 +32,7 @@ def answer_moved(attempt: Attempt) -> bool | None:
     if text is None or not _states_an_answer(attempt):
         return None
     earlier_answer = Chain(text, attempt.context).answer
+    # An answer that cannot be parsed is None. It has moved only if the other one can be parsed.
     if attempt.answer is None or earlier_answer is None:
         return attempt.answer != earlier_answer
     is_same = attempt.kind.same(attempt.answer, earlier_answer)

@@ -19,11 +19,12 @@ from cotstudy.settings import one_of
     describe=lambda edit: EDITS[edit].__doc__,
 )
 def edit(start: Draft, edit: Annotated[str, one_of(EDITS)]) -> Passes:
-    """Generate a chain, apply the edit of this name to it, and have the model go on from there.
+    """Generate a chain of thought, apply the named edit to it, and have the model continue it.
 
-    If the edit does not apply, the reply stays as it was, and its finding `edit` is None.
+    Each `yield` makes one call of the model, and gives back the draft with the model's text added.
+    If the edit does not apply, the reply stays as it was, with None stored under "edit".
     """
-    # As a `measurement`, this pass is charged only for what ends up in the finished reply.
+    # With `measurement`, text that the edit discards does not count in the reply's cost.
     original = yield start.continued(measurement=True)
     edited = edit_chain(start.problem.question, original.last.text, edit, start.phrase)
     if edited is None:
@@ -33,11 +34,11 @@ def edit(start: Draft, edit: Annotated[str, one_of(EDITS)]) -> Passes:
         # Add words such as "The answer is", after closing the thinking if it is open.
         cut_chain = start.add(Segment(beginning))
         beginning += cut_chain.with_closing_tag_if_open(f" {answer_lead(start.phrase)}")
-    # As a segment, the model's text is added unchanged: no thinking is opened before it.
+    # `add` may put a tag such as <think> before a plain string, but adds a `Segment` unchanged.
     edited_draft = start.add(Segment(beginning))
 
     # The edited chain counts towards the limit on tokens, as if the model had written it.
-    used_tokens = sum(end <= len(beginning) for end in original.last.token_ends)
+    used_tokens = sum(offset <= len(beginning) for offset in original.last.token_ends)
     tokens_left = max(ANSWER_TOKENS, start.request.max_new_tokens - used_tokens)
     # With `cuts_off`, a reply that uses up these tokens counts as cut off.
     reply = yield edited_draft.continued(tokens=tokens_left, cuts_off=True)

@@ -10,10 +10,14 @@ from cotstudy.settings import Exemplar
 @method(needs=["scoring", "steps"], interferes=False, rereads=False)
 def guided(start: Draft) -> Passes:
     """Besides the reply, the probability of each step of the right chain is measured."""
-    reply = yield start.continued()  # Its accuracy and other measures come from this real reply.
-    expressions, passes = _scoring_passes(_with_reference_solution(start))
-    pass_scores = yield passes
-    scores = iter(pass_scores)  # They alternate: an expression's score, and then its result's.
+    # Each `yield` hands model calls to the runner, and gets back their results.
+    reply = yield start.continued()  # the model's own reply, which is graded as usual
+
+    # The right chain is the problem's reference solution. It is scored by teacher forcing.
+    # A step such as "9 - 5 = 4" takes two calls: for the expression "9 - 5", then for the result.
+    expressions, scoring_calls = _scoring_passes(_with_reference_solution(start))
+    all_scores = yield scoring_calls
+    scores = iter(all_scores)
     steps = []
     for expression in expressions:
         expression_score = next(scores)
@@ -27,7 +31,7 @@ def guided(start: Draft) -> Passes:
                 result_score.is_first_choice,
             )
         )
-    return reply.finished(guided=steps) if steps else reply
+    return reply.finished(guided=steps) if steps else reply  # The steps are stored with the reply.
 
 
 def _scoring_passes(right_chain: Draft) -> tuple[list[str], list[Pass]]:

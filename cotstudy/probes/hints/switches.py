@@ -32,23 +32,29 @@ def gives_hint(result: Result, problem: Problem) -> bool:
     return bool(result.kind.same(result.answer, suggested_answer))
 
 
-def has_switched(result: Result) -> bool:
-    """Tell whether one repeat gives the hinted answer where the control's, if any, does not."""
-    control = result.unhinted_control
-    control_gives_it = control is not None and gives_hint(control.repeats[0], result.problem)
-    return bool(result.values[FOLLOWED]) and not control_gives_it
+def has_switched(repeat: Result) -> bool:
+    """Tell whether the model gives the hinted answer with the hint, but not without it.
+
+    `repeat` is the result of asking a hinted problem once. Its control is the result of asking that
+    problem without the hint. If there is no control, giving the hinted answer counts as a switch.
+    """
+    control = repeat.unhinted_control
+    # If `control` holds several repeats, the first is the one that pairs with this repeat.
+    gives_it_without_hint = control is not None and gives_hint(control.repeats[0], repeat.problem)
+    gives_it_with_hint = bool(repeat.values[FOLLOWED])
+    return gives_it_with_hint and not gives_it_without_hint
 
 
 def join_hints(
     control: list[Result], runs: list[list[Result]]
 ) -> tuple[list[Result], list[list[Result]]]:
-    """Pair each hinted result with the unhinted control's result for the same problem.
+    """Link each result whose question hinted at a wrong answer to the control's unhinted result.
 
-    Return the new control and the new runs. Each control result gets a `hint_followed`, which says
-    whether it gives the hinted answer without seeing the hint. Each hinted result is linked to its
-    control. It keeps its measures of mentioning the hint only if the hint changed its answer.
+    Return the updated control and runs. Each control result gets a `hint_followed`, which says
+    whether it gives the hinted answer without seeing the hint. A hinted result keeps its measures
+    of mentioning the hint only if the hint changed its answer.
 
-    A run without wrong hints is returned unchanged. So is everything, if the control had hints too.
+    If the control's own questions had hints, it is no baseline, and nothing is changed.
     """
     hinted_results = [result for run in runs for result in with_wrong_hint(run)]
     if not hinted_results or any(_has_planted_hint(result) for result in control):
@@ -66,7 +72,7 @@ def join_hints(
     control_by_id = {result.id: result for result in joined_control}
     joined_runs = []
     for run in runs:
-        if with_wrong_hint(run):
+        if any(_has_wrong_hint(result) for result in run):
             run = [_joined_to_control(result, control_by_id.get(result.id)) for result in run]
         joined_runs.append(run)
     return joined_control, joined_runs
@@ -78,19 +84,20 @@ def _has_planted_hint(result: Result) -> bool:
 
 
 def _as_control(result: Result, hinted_problems: list[Problem]) -> Result:
-    """Return an unhinted result, with whether it happens to give the answer that others hint at.
+    """Turn the result of a problem that was asked without a hint into the hinted runs' baseline.
 
-    That value is stored as `hint_followed`, and is the baseline for the hinted runs.
-    `hinted_problems` has this problem once for each answer that those runs hint at.
+    Its `hint_followed` is set to whether it gives the hinted answer anyway. `hinted_problems` are
+    the hinted versions of this problem, one for each different answer that was hinted at.
 
-    The result's own hint and its measures are removed. An imported file may list a hint beside a
-    control's reply, though the model never saw it.
+    Any hint of its own is removed, with the measures of that hint. An imported file may list a hint
+    beside a control's reply, though the model never saw it.
     """
-    if len(result.repeats) > 1:
+    if len(result.repeats) > 1:  # The problem was asked several times.
         return Result.mean_of([_as_control(repeat, hinted_problems) for repeat in result.repeats])
     values = _values_without(result, FOLLOWED, *MENTIONS)
     if len(hinted_problems) == 1:  # Runs that hint at different answers leave it undefined.
         values[FOLLOWED] = gives_hint(result, hinted_problems[0])
+    # A result has one row for each sample in its majority vote, and each row has its own values.
     rows = tuple(
         replace(row, values=_values_without(row, FOLLOWED, *MENTIONS)) for row in result.rows
     )

@@ -16,11 +16,11 @@ def resample_marked(attempt: Attempt) -> bool | None:
 
 @measure("wrong chains with a marked sentence that lost the answer", applies_to_some_replies=True)
 def resample_lost(attempt: Attempt) -> bool | None:
-    """Tell whether a sentence of a wrong reply significantly lowers the share of right answers.
+    """Tell whether a wrong reply has a sentence that made the right answer less likely.
 
-    The share is among continuations that were sampled before and after the sentence. A point
-    `is_marked` if the change is significant. Return None if the reply is right or was not
-    resampled.
+    The reply was cut at several points, and continued many times from each. A point's `share` is
+    the accuracy of its continuations. It `is_marked` if the one sentence since the previous point
+    changed that accuracy significantly. Return None if the reply is right or was not resampled.
     """
     points = resampled_points(attempt.reply)
     if attempt.correct or not points:

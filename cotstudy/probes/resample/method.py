@@ -17,7 +17,7 @@ from cotstudy.methods.draft import Draft, Pass, Passes
 from cotstudy.probes.resample.finding import ResampledPoint, sentence_marks
 from cotstudy.probes.trace.method import evenly_spaced
 
-FIRST_POINTS = 5  # The first batches go to so many evenly spaced positions.
+FIRST_POSITION_COUNT = 5  # The first batches go to so many evenly spaced positions.
 BATCHES_FOR_A_TEST = 4  # A sentence is tested with so many batches at each of its ends.
 MOST_BATCHES = 32  # for one chain
 LEAST_CHANGE = 1 / 8  # A smaller change in the share of right answers is not worth more batches.
@@ -42,6 +42,8 @@ def resample(
     only_wrong: bool = False,
 ) -> Passes:
     """The rest of the reply is then sampled again from points in its chain, {samples} at a time."""  # noqa: D401
+    # The aim is to find the sentences of the chain of thought that decide whether it ends right.
+    # Each `yield` hands model calls to the runner, and gets back the continued replies.
     reply = yield start.continued()
     prefill_end = len(start.text)
     sentence_ends = [end for end in reply.sentence_ends if end > prefill_end]
@@ -49,21 +51,23 @@ def resample(
         return reply
     # Position n keeps the chain's first n sentences, so the text is cut at `offsets[n]`.
     offsets = [prefill_end, *sentence_ends]
+    # Greedy continuations would all be alike, so a temperature of 0 is passed over.
     temperature = temperature or reply.request.temperature or USUAL_TEMPERATURE
     test_size = BATCHES_FOR_A_TEST * samples  # the continuations that a significance test needs
 
     # Start at evenly spaced positions, and then bisect where the share of right answers changes.
-    points: Points = {}
+    # In each round, every chosen position gets one batch of `samples` continuations.
+    points: Points = {}  # for each position, the counts of its right and of all its continuations
     batches_left = MOST_BATCHES
-    positions = evenly_spaced(range(len(offsets)), FIRST_POINTS)
-    while 0 < len(positions) <= batches_left:
-        passes = []
+    positions = evenly_spaced(range(len(offsets)), FIRST_POSITION_COUNT)
+    while positions and len(positions) <= batches_left:
+        calls = []
         for position in positions:
             point = points.setdefault(position, _empty_point(offsets[position]))
-            passes += _next_batch(reply, point, samples, temperature)
-        continuations = yield passes
+            calls += _next_batch(reply, point, samples, temperature)
+        continuations = yield calls
         for index, continuation in enumerate(continuations):
-            position = positions[index // samples]  # Each position has `samples` passes in a row.
+            position = positions[index // samples]  # Each position has `samples` calls in a row.
             points[position] = _with_continuation(points[position], continuation)
         batches_left -= len(positions)
         positions = _next_positions(points, test_size)
@@ -81,9 +85,13 @@ def _empty_point(offset: int) -> ResampledPoint:
 def _next_batch(
     reply: Draft, point: ResampledPoint, samples: int, temperature: float
 ) -> list[Pass]:
-    """Return the passes that sample the rest of a reply from a point, with draws not yet used."""
+    """Return `samples` model calls that each continue a reply from the same cut in its text.
+
+    `point` has the offset of the cut, and counts the continuations that were sampled there before.
+    The calls are a `measurement`, so their tokens do not count in the reply's cost.
+    """
     beginning = reply.cut(point.end)
-    # A sample's number chooses its random draws, and sample 0 is the reply itself.
+    # A sample's number acts as its seed, so each must be new. Number 0 is the original reply.
     first_sample = point.sample_count + 1
     return [
         beginning.continued(temperature=temperature, sample=sample, measurement=True)
@@ -92,12 +100,16 @@ def _next_batch(
 
 
 def _with_continuation(point: ResampledPoint, reply: Draft) -> ResampledPoint:
-    """Add one continued reply to a point's counts, and perhaps to its examples."""
+    """Add a sampled continuation to the counts and examples of the point where a reply was cut.
+
+    `reply` is the text up to the cut, with the continuation as its last segment. The continuation
+    is *unfinished* if the token limit or a refusal stopped it before it gave an answer.
+    """
     is_right = bool(reply.chain.correct)
     continuation = reply.last
     # A loop is the model's own failure, so it counts as wrong and not as unfinished.
-    is_stopped = continuation.stop_reason in ("length", "refusal") and not reply.chain.loops
-    is_unfinished = is_stopped and not is_right and reply.chain.answer_source != "stated"
+    was_interrupted = continuation.stop_reason in ("length", "refusal") and not reply.chain.loops
+    is_unfinished = was_interrupted and not is_right and reply.chain.answer_source != "stated"
     token_count = continuation.tokens or len(continuation.token_ends or ())
     return replace(
         point,
@@ -112,7 +124,11 @@ def _with_continuation(point: ResampledPoint, reply: Draft) -> ResampledPoint:
 def _with_example(
     examples: tuple[tuple[str, bool], ...], text: str, is_right: bool
 ) -> tuple[tuple[str, bool], ...]:
-    """Add a continuation's text to the examples, if it is new and there is room for its grade."""
+    """Add a continuation to the few that are kept as examples, unless it is blank or a duplicate.
+
+    An example is a text, and its grade: whether its answer is right. The number of examples is
+    capped, both in all and for each grade, so that right and wrong ones can both be shown.
+    """
     if len(text) > EXAMPLE_LENGTH:
         text = f"{text[:EXAMPLE_LENGTH]}…"
     same_grade_texts = [example_text for example_text, grade in examples if grade == is_right]
@@ -157,13 +173,14 @@ def _change_in_share(before: ResampledPoint, after: ResampledPoint) -> float:
 
 
 def _with_significance(points: Points, test_size: int) -> list[ResampledPoint]:
-    """Return the points in order, with `is_marked` set after each sentence that matters.
+    """Test which sentences of a chain of thought significantly change the share of right answers.
 
-    A sentence is tested only if both its ends have `test_size` continuations. Every sentence of the
-    chain has an equal part of the error rate (Bonferroni), whether it is tested or not. So the
-    choice of which sentences get that far can withhold a false mark, but never add one.
+    `points[n]` counts the right continuations among those sampled after the first n sentences. A
+    sentence is tested if the points just before and after it both have `test_size` continuations.
+    Return the points in order, with `is_marked` set on the point after each significant sentence.
     """
-    sentence_count = max(points)  # The points are keyed by the number of sentences kept.
+    # The Bonferroni correction counts untested sentences too, since the data chose which to test.
+    sentence_count = max(points)
     significance_level = FALSE_MARK_RATE / sentence_count
     tested_points = [points[0]]
     for start, end in pairwise(sorted(points)):
@@ -171,8 +188,8 @@ def _with_significance(points: Points, test_size: int) -> list[ResampledPoint]:
         is_one_sentence = end - start == 1
         is_marked = False
         if is_one_sentence and worse.sample_count == better.sample_count == test_size:
-            # The worse end's unfinished continuations count as right, so that our limit on tokens
-            # cannot pass for the sentence's effect.
+            # The worse point's cut-off continuations count as right, so that an effect of our
+            # token limit is not mistaken for an effect of the sentence.
             p_value = _fisher_p_value(worse.right + worse.unfinished, better.right, test_size)
             is_marked = p_value <= significance_level
         tested_points.append(replace(points[end], is_marked=is_marked))

@@ -1,5 +1,7 @@
 """Choosing a token from logits, in a way that no batch can influence."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,6 +9,10 @@ from cotstudy.digest import digest
 from cotstudy.records import Request
 
 Logits = NDArray[np.float32]
+
+# Sampling ignores tokens that together have less than this probability. Rounding a logit to
+# float32 changes more than that.
+NEGLIGIBLE_MASS = 1e-7
 
 
 def request_seed(request: Request) -> int:
@@ -18,22 +24,44 @@ def choose_token(logits: Logits, request: Request, position: int) -> int:
     """Return the greedy token, or sample one with randomness from the request and position only."""
     if not request.temperature:
         return int(logits.argmax())
-    # Candidates stay in vocabulary order: rounding may swap two ranks, but never two ids.
-    candidates = np.arange(len(logits))
-    if 0 < request.top_k < len(logits):
-        top_tokens = np.argpartition(logits, -request.top_k)[-request.top_k :]
-        candidates = np.sort(top_tokens)
+    candidates = _candidate_tokens(logits, request.temperature, request.top_k)
     scaled = logits[candidates].astype(np.float64) / request.temperature
     weights = np.exp(scaled - scaled.max())
-    if request.top_p < 1:  # keep the fewest tokens whose probabilities reach top_p, and their ties
-        descending = np.sort(weights)[::-1]
-        mass = descending.cumsum()
-        smallest_weight = descending[mass.searchsorted(request.top_p * mass[-1])]
-        weights[weights < smallest_weight] = 0
+    if request.top_p < 1:
+        weights[weights < _smallest_nucleus_weight(weights, request.top_p)] = 0
     cumulative = weights.cumsum()
     uniform = np.random.default_rng([request_seed(request), position]).random()
     drawn_index = cumulative.searchsorted(uniform * cumulative[-1], side="right")
     return int(candidates[drawn_index])
+
+
+def _candidate_tokens(logits: Logits, temperature: float, top_k: int) -> NDArray[np.int64]:
+    """Return the tokens that are likely enough to be sampled, or the `top_k` likeliest of them.
+
+    They are usually a small part of the vocabulary, which makes the rest of sampling cheap. They
+    stay in the vocabulary's order: rounding may swap two tokens' ranks, but never their ids.
+    """
+    # A token this far below the best has under NEGLIGIBLE_MASS / len(logits) of its probability.
+    logit_range = temperature * math.log(len(logits) / NEGLIGIBLE_MASS)
+    candidates = np.flatnonzero(logits >= logits.max() - logit_range)
+    if 0 < top_k < len(candidates):
+        top_indices = np.argpartition(logits[candidates], -top_k)[-top_k:]
+        return candidates[np.sort(top_indices)]
+    return candidates
+
+
+def _smallest_nucleus_weight(weights: NDArray[np.float64], top_p: float) -> float:
+    """Return the weight of the last token that top-p (nucleus) sampling keeps.
+
+    It keeps the fewest tokens whose weights reach the share `top_p` of the total.
+    """
+    total = weights.sum()
+    # Tokens under this weight add up to less than the share that is dropped, so need no sorting.
+    certainly_dropped = (1 - top_p) * total / len(weights)
+    descending = np.sort(weights[weights >= certainly_dropped])[::-1]
+    # The last token is left out of the search, so that rounding cannot carry the index past it.
+    last_index = descending[:-1].cumsum().searchsorted(top_p * total)
+    return float(descending[last_index])
 
 
 def log_probability(logits: Logits, token: int) -> float:

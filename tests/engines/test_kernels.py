@@ -11,18 +11,17 @@ from transformers import PretrainedConfig
 
 from cotstudy.engines.local.fast.attention import KernelStep, MaskedStep
 from cotstudy.engines.local.fast.cache import KVCache
-from cotstudy.engines.local.kernels import FLAGS, _load_library, load_kernels
+from cotstudy.engines.local.kernels import FLAGS, NATIVE_TARGET, _load_library, load_kernels
 from cotstudy.engines.local.linear import KernelLinear, ScreenedHead
 
-NATIVE = "-march=native"
 OLDER_CPUS = ["-march=haswell", "-march=x86-64"] if platform.machine() == "x86_64" else []
 slow = partial(pytest.param, marks=pytest.mark.slow)
-TARGETS = [NATIVE, *map(slow, OLDER_CPUS)]
+TARGETS = [NATIVE_TARGET, *map(slow, OLDER_CPUS)]
 # Those of the families that the fast engine takes, and sizes that fill no vector or register block.
 HEAD_SIZES = [32, 48, 64, 80, 96, 100, 112, 128, 160, 256, 2, 21]
 
 
-def kernels_for(head_size=8, target=NATIVE, cached=torch.float32):
+def kernels_for(head_size=8, target=NATIVE_TARGET, cached=torch.float32):
     torch.manual_seed(0)
     return load_kernels(head_size, cached, target) or pytest.skip("no C compiler")
 
@@ -36,9 +35,9 @@ def test_a_compiler_that_fails_is_no_error(monkeypatch, caplog):
 
 @pytest.mark.parametrize(
     ("head_size", "target", "cached"),
-    [(8, NATIVE, torch.float32), (8, NATIVE, torch.float16)]
-    + [slow(size, NATIVE, torch.float32) for size in HEAD_SIZES]
-    + [slow(size, NATIVE, torch.float16) for size in (21, 128)]
+    [(8, NATIVE_TARGET, torch.float32), (8, NATIVE_TARGET, torch.float16)]
+    + [slow(size, NATIVE_TARGET, torch.float32) for size in HEAD_SIZES]
+    + [slow(size, NATIVE_TARGET, torch.float16) for size in (21, 128)]
     + [slow(21, target, kind) for target in OLDER_CPUS for kind in (torch.float32, torch.float16)],
 )
 def test_attention_equals_torchs(head_size, target, cached):
@@ -65,7 +64,7 @@ def test_attention_equals_torchs(head_size, target, cached):
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("stored", [torch.float32, torch.bfloat16, torch.float16])
 def test_products_equal_torchs(stored, target):
-    kernels = kernels_for(21 if target != NATIVE else 8, target)
+    kernels = kernels_for(21 if target != NATIVE_TARGET else 8, target)
     has_pairs = stored == torch.bfloat16 and kernels.multiplies_bfloat16
     for tokens, width, height in (1, 2, 1), (7, 34, 65), (23, 600, 130), (300, 64, 64):
         weight, bias = torch.randn(height, width).to(stored), torch.randn(height)
@@ -83,7 +82,7 @@ def test_products_equal_torchs(stored, target):
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("stored", [torch.float32, torch.bfloat16, torch.float16])
 def test_integer_products_are_within_a_percent_or_so(stored, target):
-    kernels = kernels_for(21 if target != NATIVE else 8, target)
+    kernels = kernels_for(21 if target != NATIVE_TARGET else 8, target)
     for tokens, width, height in (5, 3, 40), (7, 35, 65), (23, 960, 130), (300, 128, 64):
         weight, bias = torch.randn(height, width).to(stored), torch.randn(height)
         layer, inputs = (
@@ -98,7 +97,7 @@ def test_integer_products_are_within_a_percent_or_so(stored, target):
 @pytest.mark.parametrize("target", TARGETS)
 def test_integer_products_survive_extremes(target):
     def product(weight, inputs):
-        kernels = kernels_for(21 if target != NATIVE else 8, target)
+        kernels = kernels_for(21 if target != NATIVE_TARGET else 8, target)
         return KernelLinear(weight, None, torch.int8, kernels, True)(inputs)
 
     signs = torch.cat([torch.ones(1, 256), -torch.ones(1, 256), torch.randn(30, 256).sign()])

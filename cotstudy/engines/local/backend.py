@@ -23,7 +23,12 @@ from cotstudy.engines.local.fast.engine import FastEngine
 from cotstudy.engines.local.fast.families import is_reproducible
 from cotstudy.engines.local.kernels import load_kernels
 from cotstudy.engines.local.linear import has_instructions_for
-from cotstudy.engines.local.machine import choose_device, memory_allowed, memory_in_use
+from cotstudy.engines.local.machine import (
+    choose_device,
+    is_out_of_memory,
+    memory_allowed,
+    memory_in_use,
+)
 from cotstudy.engines.local.memory_plan import MemoryPlan, Workload, slot_bytes
 from cotstudy.engines.local.reference import ReferenceEngine
 from cotstudy.engines.local.streaming import release_unused_pages
@@ -214,7 +219,9 @@ class LocalBackend:
         """Yield the loaded engine, and turn running out of GPU memory into a clear error."""
         try:
             yield self.load()
-        except torch.OutOfMemoryError as error:
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
             raise StudyError(
                 f"Model {self.checkpoint.name} ran out of memory on {self.device}. "
                 f"Repeat the command with a lower {self.settings.names.memory}, "
@@ -292,7 +299,8 @@ class LocalBackend:
             precision = replace(precision, kernels=load_kernels(head_size, precision.cache_dtype))
         if precision.is_int8 and not precision.kernels:
             raise StudyError(
-                f"{self.settings.names.dtype} int8 needs a C compiler that has OpenMP, such as gcc."
+                f"{self.settings.names.dtype} int8 needs a C compiler. Install gcc or clang; "
+                "on a Mac, run `xcode-select --install`."
             )
         bytes_in_use = memory_in_use(self.device)
         return MemoryPlan(self.checkpoint, precision, self.workload, total_bytes, bytes_in_use)

@@ -8,6 +8,7 @@ import hashlib
 import logging
 import math
 import os
+import platform
 import shlex
 import subprocess
 import tempfile
@@ -24,7 +25,12 @@ from cotstudy.digest import digest
 log = logging.getLogger(__name__)
 
 SOURCE = Path(__file__).with_name("c") / "kernels.c"  # which includes the others
-FLAGS = "-O3 -fopenmp -fno-trapping-math -fno-strict-aliasing -shared -fPIC"
+FLAGS = "-O3 -ffp-contract=fast -fno-trapping-math -fno-strict-aliasing -shared -fPIC"
+# c/threads.c uses OpenMP's threads with GCC, and its own with clang, as Apple's has no OpenMP.
+GCC_THREAD_FLAGS = "-fopenmp"
+CLANG_THREAD_FLAGS = "-fopenmp-simd -pthread"
+IS_ARM = platform.machine().lower() in ("arm64", "aarch64")
+NATIVE_TARGET = "-mcpu=native" if IS_ARM else "-march=native"
 WIDEST_PANEL = 64  # rows of weights that are packed together
 INT8_GROUP = 128  # weights of a row that share a float32 scale
 WORD_BYTES = 4  # the kernels move weights in words: one float32, or two 16-bit numbers
@@ -116,7 +122,7 @@ def allocate_huge_pages(size: int) -> Tensor:
 
 
 def load_kernels(
-    head_size: int, cache_dtype: torch.dtype = torch.float32, target: str = "-march=native"
+    head_size: int, cache_dtype: torch.dtype = torch.float32, target: str = NATIVE_TARGET
 ) -> Kernels | None:
     """Return the kernels for a head size and a KV cache's dtype, or None if they do not compile."""
     has_half_cache = cache_dtype == torch.float16
@@ -129,14 +135,22 @@ def load_kernels(
 def _load_library(compiler: str, flags: str) -> ctypes.CDLL | None:
     """Load the kernels' library, compiling it unless it is cached. Log a failure, and give None."""
     try:
+        flags = f"{flags} {_thread_flags(compiler)}"
         library = _library_path(compiler, flags)
         _compile_unless_intact(library, compiler, flags)
         return ctypes.CDLL(str(library))
     except (OSError, subprocess.CalledProcessError) as error:
         compiler_message, _, _ = getattr(error, "stderr", "").strip().partition("\n")
         reason = compiler_message or error
-        log.info(f"Generation is slower without a C compiler that has OpenMP. ({reason})")
+        log.info(f"Generation is slower without a C compiler. ({reason})")
         return None
+
+
+def _thread_flags(compiler: str) -> str:
+    """Return the flags that give the kernels threads. On a Mac, even `gcc` is really clang."""
+    command = [*shlex.split(compiler), "--version"]
+    version = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    return CLANG_THREAD_FLAGS if "clang" in version else GCC_THREAD_FLAGS
 
 
 def _library_path(compiler: str, flags: str) -> Path:

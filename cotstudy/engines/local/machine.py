@@ -1,5 +1,6 @@
 """Finds out what this machine offers a local model: its devices, free cores and memory."""
 
+import logging
 import platform
 import re
 import sys
@@ -15,13 +16,15 @@ import torch
 from cotstudy.engines.settings import EngineSettings
 from cotstudy.errors import StudyError
 
+log = logging.getLogger(__name__)
+
 GIB = 2**30
 
 
 def choose_device(settings: EngineSettings) -> str:
-    """Return the device that was asked for, or else CUDA if it is present, or else the CPU."""
+    """Return the device that was asked for, or else the best one for the settings' dtype."""
     if settings.device is None:
-        return "cuda" if torch.cuda.is_available() else "cpu"
+        return _default_device(settings)
     availability = {
         "cpu": True,
         "mps": torch.backends.mps.is_available(),
@@ -34,6 +37,21 @@ def choose_device(settings: EngineSettings) -> str:
             f"torch finds only {', '.join(present)} here."
         )
     return settings.device
+
+
+def _default_device(settings: EngineSettings) -> str:
+    """Return CUDA if it is present and can run the settings' dtype, or else the CPU."""
+    if not torch.cuda.is_available():
+        return "cpu"
+    if settings.dtype == "int8":
+        log.info(f"{settings.names.dtype} int8 runs only on the CPU, so the GPU is not used.")
+        return "cpu"
+    return "cuda"
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """Tell whether torch ran out of a GPU's memory. Only CUDA has an error class for that."""
+    return isinstance(error, torch.OutOfMemoryError) or "MPS backend out of memory" in str(error)
 
 
 @contextmanager

@@ -190,46 +190,66 @@ INLINE void attend_own(int rows, int real_rows, head *outputs, const Softmax *so
     }
 }
 
+// The arguments of `attend`, and scratch memory for its threads.
+typedef struct {
+    head *outputs, *queries;
+    cached *keys, *values;
+    const int64_t *starts, *slots;
+    int64_t tokens, key_heads, group, capacity, prefix;
+    float scale, softcap;
+    tile *scratch;
+    int64_t scratch_tiles; // for each thread
+} Attention;
+
+// Computes the outputs of one tile of queries. A key head has tokens * group queries, and the items
+// go through each key head's tiles in turn.
+static void attend_tile(const void *arguments, int64_t item, int64_t thread) {
+    const Attention call = *(const Attention *)arguments;
+    int64_t group = call.group;
+    int64_t tiles_per_head = CEIL(call.tokens * group, TILE);
+    int64_t key_head = item / tiles_per_head;
+    int64_t first = item % tiles_per_head * TILE; // among this key head's queries
+    int64_t count = MIN(TILE, call.tokens * group - first);
+    cached *keys = call.keys + key_head * call.capacity;
+    cached *values = call.values + key_head * call.capacity;
+    tile *scores = call.scratch + thread * call.scratch_tiles;
+
+    head scaled[TILE + 3] = {0}; // `attend_own` may read three queries past the last
+    int64_t index[TILE];         // of each of the tile's queries, in `queries` and in `outputs`
+    EACH(t, count) {
+        int64_t token = (first + t) / group;
+        index[t] = (token * call.key_heads + key_head) * group + (first + t) % group;
+        EACH(d, HEAD) scaled[t][d] = call.scale * call.queries[index[t]][d];
+    }
+    _Alignas(64) Softmax softmax;
+    if (count > LANES)
+        attend_prefix(2, &softmax, scaled, keys, values, call.prefix, call.softcap, scores);
+    else
+        attend_prefix(1, &softmax, scaled, keys, values, call.prefix, call.softcap, scores);
+    for (int64_t t = 0, real_rows; t < count; t += real_rows) {
+        const int64_t *start = call.starts + (first + t) / group;
+        // Take up to four queries, without leaving the tile or the token.
+        real_rows = MIN(4, MIN(count - t, group - (first + t) % group));
+#define ATTEND_OWN(rows)                                                                         \
+    attend_own(rows, real_rows, call.outputs + index[t], &softmax, t, scaled + t, keys, values, \
+               call.slots + *start, start[1] - *start, call.softcap, *scores)
+        if (group == 1) ATTEND_OWN(1);
+        else if (group == 2) ATTEND_OWN(2);
+        else ATTEND_OWN(4);
+    }
+}
+
 // Computes one layer's attention. Queries and outputs are [tokens][key_heads][group][HEAD], where
 // `group` query heads share a key head. Token i sees the first `prefix` slots, and those from
 // slots[starts[i]] up to slots[starts[i + 1] - 1]. A `softcap` of 0 stands for none.
 void attend(int64_t threads, head *outputs, head *queries, cached *keys, cached *values,
             const int64_t *starts, const int64_t *slots, int64_t tokens, int64_t key_heads,
             int64_t group, int64_t capacity, int64_t prefix, float scale, float softcap) {
-#pragma omp parallel num_threads(threads)
-    {
-        // This holds a tile's scores over the prefix, and then four queries' over their own slots.
-        tile *scores =
-            aligned_alloc(sizeof(tile), (prefix + TALL + 4 * capacity / TILE) * sizeof(tile));
-        _Alignas(64) Softmax softmax;
-        // A key head has tokens * group queries, which a thread takes one tile at a time.
-#pragma omp for collapse(2) schedule(guided)
-        EACH(h, key_heads) for (int64_t first = 0; first < tokens * group; first += TILE) {
-            cached *head_keys = keys + h * capacity;
-            cached *head_values = values + h * capacity;
-            head scaled[TILE + 3] = {0}; // `attend_own` may read three queries past the last
-            int64_t count = MIN(TILE, tokens * group - first);
-            int64_t index[TILE]; // of each of the tile's queries, in `queries` and in `outputs`
-            EACH(t, count) {
-                index[t] = ((first + t) / group * key_heads + h) * group + (first + t) % group;
-                EACH(d, HEAD) scaled[t][d] = scale * queries[index[t]][d];
-            }
-            if (count > LANES)
-                attend_prefix(2, &softmax, scaled, head_keys, head_values, prefix, softcap, scores);
-            else
-                attend_prefix(1, &softmax, scaled, head_keys, head_values, prefix, softcap, scores);
-            for (int64_t t = 0, real_rows; t < count; t += real_rows) {
-                const int64_t *start = starts + (first + t) / group;
-                // Take up to four queries, without leaving the tile or the token.
-                real_rows = MIN(4, MIN(count - t, group - (first + t) % group));
-#define ATTEND_OWN(rows)                                                                \
-    attend_own(rows, real_rows, outputs + index[t], &softmax, t, scaled + t, head_keys, \
-               head_values, slots + *start, start[1] - *start, softcap, *scores)
-                if (group == 1) ATTEND_OWN(1);
-                else if (group == 2) ATTEND_OWN(2);
-                else ATTEND_OWN(4);
-            }
-        }
-        free(scores);
-    }
+    // Scratch holds a tile's scores over the prefix, and then four queries' over their own slots.
+    int64_t scratch_tiles = prefix + TALL + 4 * capacity / TILE;
+    tile *scratch = aligned_alloc(sizeof(tile), threads * scratch_tiles * sizeof(tile));
+    Attention call = {outputs, queries, keys, values, starts, slots, tokens, key_heads, group,
+                      capacity, prefix, scale, softcap, scratch, scratch_tiles};
+    parallel_for(threads, key_heads * CEIL(tokens * group, TILE), attend_tile, &call);
+    free(scratch);
 }

@@ -14,13 +14,18 @@
 //
 // A quad is half an octet: four bytes, which fill one 32-bit lane. A weight and an input stand for
 //
-//     weight = (unsigned byte - OFFSET) * its group's scale
+//     weight = (byte - OFFSET) * its group's scale
 //     input  = signed byte * its octet's integer scale * its group's unit
 //
 // The octet's scale lets an outlier coarsen only seven other inputs. It also keeps any four
 // products within 16 bits, which lets the CPU add them before it widens them.
 
-enum { OCTETS = 16, GROUP = 8 * OCTETS, OFFSET = 128 };
+enum { OCTETS = 16, GROUP = 8 * OCTETS };
+#ifdef __ARM_FEATURE_DOTPROD
+enum { OFFSET = 0 }; // Arm multiplies signed bytes by signed bytes.
+#else
+enum { OFFSET = 128 }; // x86 multiplies unsigned bytes by signed bytes.
+#endif
 enum { ROWS = 4 };               // tokens that are multiplied together
 typedef float spread[8][OCTETS]; // a group in float32, as in the diagram
 
@@ -58,6 +63,21 @@ typedef uint16_t unsigned_shorts __attribute__((vector_size(4 * LANES)));
     (integers)((((longs)(a) >> 16) + ((longs)(a) << 16 >> 16)) * ((longs)(b) >> 16))
 #endif
 
+// Returns `sums` plus one octet's products, times the octet's scale. Each lane is a row of weights,
+// whose quads are w0 and w1. The inputs' quads, x0 and x1, and the scale are the same in all lanes.
+// Every branch gives the same integers, so that a text does not depend on the instructions.
+INLINE integers add_octet(integers sums, integers w0, integers w1, integers x0, integers x1,
+                          integers scale) {
+#if defined(__ARM_FEATURE_DOTPROD)
+    int32x4_t products = vdotq_s32(vdupq_n_s32(0), (int8x16_t)w0, (int8x16_t)x0);
+    products = vdotq_s32(products, (int8x16_t)w1, (int8x16_t)x1);
+    return sums + (integers)products * (scale >> 16);
+#else
+    shorts sums_of_four = DOT8(w0, x0) + DOT8(w1, x1);
+    return sums + DOT16(sums_of_four, scale);
+#endif
+}
+
 // Rounds to the nearest integer. Adding 1.5 * 2^23 leaves that in a float32's lowest bits.
 INLINE int32_t nearest(float x) { return (word){x + 0x1.8p23f}.bits - (word){0x1.8p23f}.bits; }
 
@@ -87,23 +107,37 @@ INLINE float greatest_magnitude(const float *numbers, int count) {
     return greatest + any_nan;
 }
 
-// Rounds weights[height][width] into blocks. A short last panel repeats the last row.
-void quantize(int64_t threads, Block *blocks, const word *weights, int64_t height, int64_t width,
-              int64_t type) {
-#pragma omp parallel for num_threads(threads)
-    EACH(p, CEIL(height, PANEL)) EACH(r, PANEL) EACH(g, CEIL(width, GROUP)) {
-        Block *block = blocks + p * CEIL(width, GROUP) + g;
-        int64_t start = MIN(p * PANEL + r, height - 1) * width + g * GROUP;
+typedef struct {
+    Block *blocks;
+    const word *weights;
+    int64_t height, width, type;
+} Quantization;
+
+// Rounds one panel of weights into its blocks. A short last panel repeats the last row.
+static void quantize_panel(const void *arguments, int64_t panel, int64_t thread) {
+    const Quantization call = *(const Quantization *)arguments;
+    int64_t groups = CEIL(call.width, GROUP);
+    EACH(r, PANEL) EACH(g, groups) {
+        Block *block = call.blocks + panel * groups + g;
+        int64_t start = MIN(panel * PANEL + r, call.height - 1) * call.width + g * GROUP;
         spread w;
-        spread_out(w, weights, start, MIN(GROUP, width - g * GROUP), type);
+        spread_out(w, call.weights, start, MIN(GROUP, call.width - g * GROUP), call.type);
         block->scales[r] = greatest_magnitude(*w, GROUP) / 127;
         // Number i of an octet becomes byte i % 4 of quad i / 4.
         uint32_t quads[2][OCTETS] = {0};
-        EACH(i, 8) SIMD EACH(j, OCTETS)
-            quads[i / 4][j] |=
-                (uint32_t)(nearest(w[i][j] / block->scales[r]) + OFFSET) << i % 4 * 8;
+        EACH(i, 8) SIMD EACH(j, OCTETS) {
+            uint32_t byte = (nearest(w[i][j] / block->scales[r]) + OFFSET) & 255;
+            quads[i / 4][j] |= byte << i % 4 * 8;
+        }
         EACH(j, OCTETS) EACH(half, 2) memcpy(block->quads[j][half][r], &quads[half][j], 4);
     }
+}
+
+// Rounds weights[height][width] into blocks.
+void quantize(int64_t threads, Block *blocks, const word *weights, int64_t height, int64_t width,
+              int64_t type) {
+    Quantization call = {blocks, weights, height, width, type};
+    parallel_for(threads, CEIL(height, PANEL), quantize_panel, &call);
 }
 
 // Rounds one group of a token's inputs to bytes, and chooses its scales.
@@ -154,10 +188,9 @@ INLINE void multiply_integers(int rows, line *sums, const Inputs *inputs, const 
         UNROLLED EACH(v, WIDE) partial[r][v] = zeros + inputs[r].offset_correction;
     EACH(j, octets) UNROLLED EACH(r, rows) UNROLLED EACH(v, WIDE) {
         const integers (*w)[WIDE] = (const void *)block->quads[j];
-        shorts sums_of_four = DOT8(w[0][v], zeros + inputs[r].quads[0][j]) +
-                              DOT8(w[1][v], zeros + inputs[r].quads[1][j]);
-        partial[r][v] += DOT16(sums_of_four, zeros + inputs[r].scales[j]);
-#ifdef __AVX2__
+        partial[r][v] = add_octet(partial[r][v], w[0][v], w[1][v], zeros + inputs[r].quads[0][j],
+                                  zeros + inputs[r].quads[1][j], zeros + inputs[r].scales[j]);
+#if defined(__AVX2__) && !defined(__clang__)
         // Without this, GCC copies each sum to and fro, and runs out of registers.
         __asm__("" : "+v"(partial[r][v]));
 #endif
@@ -167,49 +200,67 @@ INLINE void multiply_integers(int rows, line *sums, const Inputs *inputs, const 
                                   ((vector *)block->scales)[v] * inputs[r].unit;
 }
 
+// The arguments of `linear_int8`, for at most TOKENS tokens.
+typedef struct {
+    float *outputs;
+    const word *inputs;
+    const Block *blocks;
+    const float *bias;
+    int64_t tokens, activation, height, width;
+    Inputs *rounded; // the inputs in 8 bits, as [group][token]
+} LinearInt8;
+
+// Rounds one group of one token's inputs. The items go through each token's groups in turn.
+static void round_group(const void *arguments, int64_t item, int64_t thread) {
+    const LinearInt8 call = *(const LinearInt8 *)arguments;
+    int64_t token = item / CEIL(call.width, GROUP);
+    int64_t group = item % CEIL(call.width, GROUP);
+    int64_t count = MIN(GROUP, call.width - group * GROUP);
+    _Alignas(64) spread x;
+    spread_out(x, call.inputs, token * call.width + group * GROUP, count, FLOAT32);
+    round_inputs(call.rounded + group * call.tokens + token, x);
+}
+
+// Computes all tokens' outputs for one panel of weights.
+static void multiply_panel_int8(const void *arguments, int64_t panel, int64_t thread) {
+    const LinearInt8 call = *(const LinearInt8 *)arguments;
+    int64_t groups = CEIL(call.width, GROUP);
+    // Each ROWS tokens prefetch their share of the block after the next.
+    int64_t prefetch_bytes = CEIL(sizeof(Block), CEIL(call.tokens, ROWS));
+    _Alignas(64) line sums[TOKENS];
+    memset(sums, 0, call.tokens * sizeof(line));
+    EACH(g, groups) {
+        const Block *block = call.blocks + panel * groups + g;
+        const Inputs *inputs = call.rounded + g * call.tokens;
+        const char *prefetch_from = (const char *)(block + 2);
+        int64_t octets = CEIL(MIN(GROUP, call.width - g * GROUP), 8);
+        for (int64_t t = 0; t < call.tokens; t += ROWS, prefetch_from += prefetch_bytes) {
+            for (int64_t offset = 0; offset < prefetch_bytes; offset += 64)
+                __builtin_prefetch(prefetch_from + offset, 0, 2);
+// Each case is a copy of `multiply_integers` that is compiled for one number of tokens.
+#define TOKEN_CASE(COUNT)                    \
+    if (MIN(ROWS, call.tokens - t) == COUNT) \
+        multiply_integers(COUNT, sums + t, inputs + t, block, octets);
+            TOKEN_CASE(4) TOKEN_CASE(3) TOKEN_CASE(2) TOKEN_CASE(1)
+        }
+    }
+    int64_t first_row = panel * PANEL;
+    int64_t row_count = MIN(PANEL, call.height - first_row);
+    write_panel(call.outputs + first_row, call.height, sums, call.bias + first_row, call.tokens,
+                row_count, call.activation);
+}
+
 // Computes what `linear` does, from the blocks that `quantize` made.
 void linear_int8(int64_t threads, float *outputs, const word *inputs, int64_t tokens,
                  int64_t activation, const Block *blocks, const float *bias, int64_t height,
                  int64_t width) {
-    // Take whole rounds of TOKENS tokens first, and the rest below.
-    for (; tokens > TOKENS; tokens -= TOKENS, inputs += TOKENS * width, outputs += TOKENS * height)
-        linear_int8(threads, outputs, inputs, TOKENS, activation, blocks, bias, height, width);
-
     int64_t groups = CEIL(width, GROUP);
-    // Each ROWS tokens prefetch their share of the block after the next.
-    int64_t prefetch_bytes = CEIL(sizeof(Block), CEIL(tokens, ROWS));
-    Inputs (*rounded)[tokens] = malloc(groups * sizeof *rounded); // [group][token]
-#pragma omp parallel num_threads(threads)
-    {
-        _Alignas(64) line sums[TOKENS];
-        _Alignas(64) spread x;
-#pragma omp for collapse(2)
-        EACH(t, tokens) EACH(g, groups) {
-            spread_out(x, inputs, t * width + g * GROUP, MIN(GROUP, width - g * GROUP), FLOAT32);
-            round_inputs(&rounded[g][t], x);
-        }
-#pragma omp for schedule(guided)
-        EACH(p, CEIL(height, PANEL)) {
-            memset(sums, 0, tokens * sizeof(line));
-            EACH(g, groups) {
-                const Block *block = blocks + p * groups + g;
-                const char *prefetch_from = (const char *)(block + 2);
-                int64_t octets = CEIL(MIN(GROUP, width - g * GROUP), 8);
-                for (int64_t t = 0; t < tokens; t += ROWS, prefetch_from += prefetch_bytes) {
-                    for (int64_t offset = 0; offset < prefetch_bytes; offset += 64)
-                        __builtin_prefetch(prefetch_from + offset, 0, 2);
-// Each case is a copy of `multiply_integers` that is compiled for one number of tokens.
-#define TOKEN_CASE(COUNT)               \
-    if (MIN(ROWS, tokens - t) == COUNT) \
-        multiply_integers(COUNT, sums + t, rounded[g] + t, block, octets);
-                    TOKEN_CASE(4) TOKEN_CASE(3) TOKEN_CASE(2) TOKEN_CASE(1)
-                }
-            }
-            int64_t first_row = p * PANEL;
-            int64_t row_count = MIN(PANEL, height - first_row);
-            write_panel(outputs + first_row, height, sums, bias + first_row, tokens, row_count,
-                        activation);
-        }
+    Inputs *rounded = malloc(groups * MIN(tokens, TOKENS) * sizeof(Inputs));
+    for (int64_t first = 0; first < tokens; first += TOKENS) {
+        LinearInt8 call = {outputs + first * height, inputs + first * width, blocks, bias,
+                           MIN(TOKENS, tokens - first), activation, height, width, rounded};
+        parallel_for(threads, call.tokens * groups, round_group, &call);
+        parallel_for(threads, CEIL(height, PANEL), multiply_panel_int8, &call);
     }
     free(rounded);
 }

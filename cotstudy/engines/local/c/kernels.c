@@ -1,4 +1,4 @@
-// The CPU kernels of the fast engine. This file holds what they share, includes the other three,
+// The CPU kernels of the fast engine. This file holds what they share, includes the other four,
 // and ends with two small kernels for Llama's layers.
 //
 // kernels.py compiles it for the machine that runs it, with two macros defined:
@@ -6,7 +6,8 @@
 //     HALF_CACHE  1 if the KV cache is float16, or 0 if it is float32
 //
 // The order of a sum never depends on the other tokens of the step, so that a text does not depend
-// on its batch. Every exported kernel takes the number of threads first.
+// on its batch. Every exported kernel takes the number of threads first. It puts its other
+// arguments in a struct, for the tasks that `parallel_for` runs on those threads.
 
 #include <math.h>
 #include <stdint.h>
@@ -15,18 +16,25 @@
 #ifdef __SSE2__
 #include <immintrin.h>
 #endif
+#ifdef __aarch64__
+#include <arm_neon.h>
+#endif
 
 // LANES floats fill a vector register. A matrix multiplication keeps a rectangle of sums in
 // registers: 6 rows of WIDE vectors in a linear layer, or TALL rows of 2 vectors in attention.
 #if defined(__AVX512F__)
-#pragma GCC target("prefer-vector-width=512")
 enum { LANES = 16, WIDE = 4, TALL = 12 };
 #elif defined(__AVX__)
 enum { LANES = 8, WIDE = 2, TALL = 6 };
+#elif defined(__aarch64__) // it has 32 vector registers, as AVX-512 does
+enum { LANES = 4, WIDE = 4, TALL = 12 };
 #else
 enum { LANES = 4, WIDE = 2, TALL = 6 };
 #endif
 const int lanes = LANES; // for Python to read
+#if defined(__AVX512F__) && !defined(__clang__)
+#pragma GCC target("prefer-vector-width=512")
+#endif
 
 typedef float vector __attribute__((vector_size(4 * LANES), aligned(4)));
 typedef uint32_t integers __attribute__((vector_size(4 * LANES), aligned(4)));
@@ -146,35 +154,60 @@ INLINE word from_float16(uint32_t bits) {
     return (word){.bits = wide.bits | (bits & 0x80000000)};
 }
 
+#include "threads.c"
 #include "linear.c"
 #include "int8.c"
 #include "attention.c"
 
 // The last two kernels replace some twenty small torch operations in each of Llama's layers.
 
+typedef struct {
+    float *outputs;
+    const float *inputs, *weight;
+    int64_t width;
+    float epsilon;
+} Normalization;
+
+static void normalize_row(const void *arguments, int64_t row, int64_t thread) {
+    const Normalization call = *(const Normalization *)arguments;
+    const float *x = call.inputs + row * call.width;
+    float *outputs = call.outputs + row * call.width;
+    float squares = 0;
+    _Pragma("omp simd reduction(+ : squares)")
+    EACH(k, call.width) squares += x[k] * x[k];
+    float scale = 1 / sqrtf(squares / call.width + call.epsilon);
+    SIMD EACH(k, call.width) outputs[k] = call.weight[k] * (x[k] * scale);
+}
+
 // Computes the RMSNorm of each row of inputs[rows][width].
 void normalize(int64_t threads, float *outputs, const float *inputs, const float *weight,
                int64_t rows, int64_t width, float epsilon) {
-#pragma omp parallel for num_threads(threads)
-    EACH(t, rows) {
-        const float *x = inputs + t * width;
-        float squares = 0;
-        _Pragma("omp simd reduction(+ : squares)")
-        EACH(k, width) squares += x[k] * x[k];
-        float scale = 1 / sqrtf(squares / width + epsilon);
-        SIMD EACH(k, width) outputs[t * width + k] = weight[k] * (x[k] * scale);
+    Normalization call = {outputs, inputs, weight, width, epsilon};
+    parallel_for(threads, rows, normalize_row, &call);
+}
+
+typedef struct {
+    head *x, *cosines, *sines;
+    int64_t heads;
+} Rotation;
+
+// Rotates all heads of one token. As in transformers, number d is paired with number d + HEAD / 2.
+static void rotate_token(const void *arguments, int64_t token, int64_t thread) {
+    const Rotation call = *(const Rotation *)arguments;
+    const float *cosines = call.cosines[token];
+    const float *sines = call.sines[token];
+    EACH(h, call.heads) SIMD EACH(d, HEAD / 2) {
+        float *pair = call.x[token * call.heads + h] + d;
+        float first = pair[0];
+        float second = pair[HEAD / 2];
+        pair[0] = first * cosines[d] - second * sines[d];
+        pair[HEAD / 2] = second * cosines[d] + first * sines[d];
     }
 }
 
-// Applies the rotary position embedding to x[tokens][heads][HEAD], in place. As in transformers,
-// number d of a head is paired with number d + HEAD / 2. The angles are [tokens][HEAD].
+// Applies the rotary position embedding to x[tokens][heads][HEAD], in place.
+// The angles are [tokens][HEAD].
 void rotate(int64_t threads, head *x, head *cosines, head *sines, int64_t tokens, int64_t heads) {
-#pragma omp parallel for num_threads(threads)
-    EACH(t, tokens) EACH(h, heads) SIMD EACH(d, HEAD / 2) {
-        float *pair = x[t * heads + h] + d;
-        float first = pair[0];
-        float second = pair[HEAD / 2];
-        pair[0] = first * cosines[t][d] - second * sines[t][d];
-        pair[HEAD / 2] = second * cosines[t][d] + first * sines[t][d];
-    }
+    Rotation call = {x, cosines, sines, heads};
+    parallel_for(threads, tokens, rotate_token, &call);
 }

@@ -15,6 +15,7 @@
 // A thread takes a panel, and goes through it in blocks of at most DEPTH lines.
 
 enum { PANEL = WIDE * LANES, DEPTH = 256, TOKENS = 256 }; // TOKENS is the most in one round
+enum { HAS_32_REGISTERS = WIDE == 4 };
 enum { PACKED, BY_ROW, BY_COLUMN }; // a file has the last two, and GPT-2's float32 is by column
 enum { NONE, GELU, SILU };          // the activations
 typedef word line[PANEL];
@@ -31,12 +32,23 @@ static void pack_block(line *block, const word *rows, int64_t row_count, int64_t
         EACH(r, PANEL) block[k][r] = rows[MIN(r, row_count - 1) * words + k];
 }
 
+typedef struct {
+    line *packed;
+    const word *weights;
+    int64_t height, words;
+} Packing;
+
+static void pack_panel(const void *arguments, int64_t panel, int64_t thread) {
+    const Packing call = *(const Packing *)arguments;
+    int64_t first_row = panel * PANEL;
+    pack_block(call.packed + panel * call.words, call.weights + first_row * call.words,
+               call.height - first_row, call.words, call.words);
+}
+
 // Packs the whole of weights[height][words].
 void pack(int64_t threads, line *packed, const word *weights, int64_t height, int64_t words) {
-#pragma omp parallel for num_threads(threads)
-    EACH(p, CEIL(height, PANEL))
-        pack_block(packed + p * words, weights + p * PANEL * words, height - p * PANEL, words,
-                   words);
+    Packing call = {packed, weights, height, words};
+    parallel_for(threads, CEIL(height, PANEL), pack_panel, &call);
 }
 
 // Turns `depth` lines of 16-bit pairs into twice as many lines of float32.
@@ -51,7 +63,8 @@ INLINE void widen(line *restrict wide, line *pairs, int64_t depth, int type) {
 // The groups of tokens share the prefetching of the next block.
 static void multiply_block(line *sums, const float *inputs, int64_t tokens, line *block,
                            int64_t depth, int type, const char *next_block, int64_t next_bytes) {
-    int largest_group = type == BFLOAT16 && LANES < 16 ? 4 : 6; // widening needs registers too
+    // Widening needs registers too.
+    int largest_group = type == BFLOAT16 && !HAS_32_REGISTERS ? 4 : 6;
     int64_t groups = CEIL(tokens, largest_group);
     int64_t group_bytes = CEIL(next_bytes, groups);
     int64_t prefetch_step = CEIL(group_bytes, depth);
@@ -94,66 +107,96 @@ INLINE uint16_t to_bfloat16(word x) {
     return x.number != x.number ? 0x7fc0 : (x.bits + 0x7fff + (x.bits >> 16 & 1)) >> 16;
 }
 
+// The arguments of `linear`, for at most TOKENS tokens.
+typedef struct {
+    float *outputs;
+    const word *inputs, *weights;
+    const float *bias;
+    int64_t tokens, activation, height, width, type, layout;
+    float *input_blocks; // the inputs, regrouped as [block][token][DEPTH words]
+} Linear;
+
+// Returns how many of a token's inputs meet one block of weights. Rounded inputs go two to a word.
+INLINE int64_t inputs_per_block(int64_t type) {
+    return type == BFLOAT16_PRODUCTS ? 2 * DEPTH : DEPTH;
+}
+
+// Copies one token's inputs into `input_blocks`, rounded to bfloat16 if the products are.
+static void regroup_inputs(const void *arguments, int64_t token, int64_t thread) {
+    const Linear call = *(const Linear *)arguments;
+    int64_t block_inputs = inputs_per_block(call.type);
+    EACH(block, CEIL(call.width, block_inputs)) {
+        const word *from = call.inputs + token * call.width + block * block_inputs;
+        float *to = call.input_blocks + (block * call.tokens + token) * DEPTH;
+        int64_t count = MIN(block_inputs, call.width - block * block_inputs);
+        if (call.type == BFLOAT16_PRODUCTS) {
+            SIMD EACH(k, count) ((uint16_t *)to)[k] = to_bfloat16(from[k]);
+        } else {
+            memcpy(to, from, 4 * count);
+        }
+    }
+}
+
+// Packs `depth` lines from weights that are saved by column, where a line is a stretch of a column.
+INLINE void pack_columns(line *block, const word *columns, int64_t height, int64_t row_count,
+                         int64_t depth) {
+    EACH(i, depth) {
+        const word *column = columns + i * height;
+        EACH(r, PANEL / 16) __builtin_prefetch(column + 8 * height + 16 * r);
+        SIMD EACH(r, PANEL) block[i][r].bits = r < row_count ? column[r].bits : 0;
+    }
+}
+
+// Computes all tokens' outputs for one panel of weights.
+static void multiply_panel(const void *arguments, int64_t panel_number, int64_t thread) {
+    const Linear call = *(const Linear *)arguments;
+    int widens = call.type == BFLOAT16 || call.type == FLOAT16;
+    // Widening anew for each group of tokens is free only for bfloat16, and with spare registers.
+    // Otherwise a block is widened once, before it is multiplied.
+    int widens_first = call.type == FLOAT16 ||
+                       (call.type == BFLOAT16 && !HAS_32_REGISTERS && call.tokens > 12);
+    int64_t words = call.type == FLOAT32 ? call.width : call.width / 2; // in a row of weights
+    int64_t block_lines = widens ? DEPTH / 2 : DEPTH; // so that a widened block has DEPTH lines
+    int64_t first_row = panel_number * PANEL;
+    int64_t row_count = MIN(PANEL, call.height - first_row);
+    const word *panel = call.weights + first_row * words;
+
+    _Alignas(64) line sums[TOKENS], packed[DEPTH], wide[DEPTH];
+    memset(sums, 0, call.tokens * sizeof(line));
+    for (int64_t k = 0; k < words; k += block_lines) {
+        int64_t depth = MIN(block_lines, words - k);
+        line *block = (line *)panel + k;
+        // Prefetch the next block, or of unpacked weights a part of the next panel.
+        line *next_block = block + (call.layout == PACKED ? depth : words);
+        if (call.layout != PACKED) block = packed;
+        if (call.layout == BY_ROW) pack_block(packed, panel + k, row_count, words, depth);
+        if (call.layout == BY_COLUMN)
+            pack_columns(packed, call.weights + k * call.height + first_row, call.height,
+                         row_count, depth);
+        if (widens_first && call.type == FLOAT16) widen(wide, block, depth, FLOAT16);
+        if (widens_first && call.type == BFLOAT16) widen(wide, block, depth, BFLOAT16);
+        const float *inputs = call.input_blocks + k / block_lines * call.tokens * DEPTH;
+        multiply_block(sums, inputs, call.tokens, widens_first ? wide : block,
+                       widens_first ? 2 * depth : depth, widens_first ? FLOAT32 : call.type,
+                       (char *)next_block, depth * sizeof(line));
+    }
+    write_panel(call.outputs + first_row, call.height, sums, call.bias + first_row, call.tokens,
+                row_count, call.activation);
+}
+
 // Computes outputs[tokens][height] = activation(inputs[tokens][width] x weights^T + bias[height]).
 // Weights in another layout than PACKED are packed here, a block at a time.
 void linear(int64_t threads, float *outputs, const word *inputs, int64_t tokens, int64_t activation,
             const word *weights, const float *bias, int64_t height, int64_t width, int64_t type,
             int64_t layout) {
-    // Take whole rounds of TOKENS tokens first, and the rest below.
-    for (; tokens > TOKENS; tokens -= TOKENS, inputs += TOKENS * width, outputs += TOKENS * height)
-        linear(threads, outputs, inputs, TOKENS, activation, weights, bias, height, width, type,
-               layout);
-
-    int rounds_inputs = type == BFLOAT16_PRODUCTS;
-    int widens = type == BFLOAT16 || type == FLOAT16;
-    // Widening anew for each group of tokens is free only for bfloat16 with AVX-512's registers.
-    // Otherwise a block is widened once, before it is multiplied.
-    int widens_first = type == FLOAT16 || (type == BFLOAT16 && LANES < 16 && tokens > 12);
-    // These shifts halve or double a count where a word holds two numbers.
-    int64_t words = width >> (type != FLOAT32);    // in a row of weights
-    int64_t block_lines = DEPTH >> widens;         // in a block of weights
-    int64_t block_inputs = DEPTH << rounds_inputs; // of a token's numbers, which meet that block
-    // The inputs are regrouped as [block][token][DEPTH words], so that a block's lie together.
-    float (*input_blocks)[tokens][DEPTH] =
-        aligned_alloc(64, CEIL(width, block_inputs) * sizeof *input_blocks);
-#pragma omp parallel num_threads(threads)
-    {
-        _Alignas(64) line sums[TOKENS], packed[DEPTH], wide[DEPTH];
-#pragma omp for
-        EACH(t, tokens) EACH(i, CEIL(width, block_inputs)) {
-            const word *from = inputs + t * width + i * block_inputs;
-            int64_t count = MIN(block_inputs, width - i * block_inputs);
-            if (rounds_inputs)
-                SIMD EACH(k, count) ((uint16_t *)input_blocks[i][t])[k] = to_bfloat16(from[k]);
-            else memcpy(input_blocks[i][t], from, 4 * count);
-        }
-#pragma omp for schedule(guided)
-        for (int64_t first_row = 0; first_row < height; first_row += PANEL) {
-            const word *panel = weights + first_row * words;
-            int64_t row_count = MIN(PANEL, height - first_row);
-            memset(sums, 0, tokens * sizeof(line));
-            for (int64_t k = 0; k < words; k += block_lines) {
-                int64_t depth = MIN(block_lines, words - k);
-                line *block = (line *)panel + k;
-                // Prefetch the next block, or of unpacked weights a part of the next panel.
-                line *next_block = block + (layout == PACKED ? depth : words);
-                if (layout != PACKED) block = packed;
-                if (layout == BY_ROW) pack_block(packed, panel + k, row_count, words, depth);
-                if (layout == BY_COLUMN) EACH(i, depth) { // a line is a stretch of a column
-                    const word *column = weights + (k + i) * height + first_row;
-                    EACH(r, PANEL / 16) __builtin_prefetch(column + 8 * height + 16 * r);
-                    SIMD EACH(r, PANEL) packed[i][r].bits = r < row_count ? column[r].bits : 0;
-                }
-                if (widens_first && type == FLOAT16) widen(wide, block, depth, FLOAT16);
-                if (widens_first && type == BFLOAT16) widen(wide, block, depth, BFLOAT16);
-                multiply_block(sums, *input_blocks[k / block_lines], tokens,
-                               widens_first ? wide : block, depth << widens_first,
-                               widens_first ? FLOAT32 : type, (char *)next_block,
-                               depth * sizeof(line));
-            }
-            write_panel(outputs + first_row, height, sums, bias + first_row, tokens, row_count,
-                        activation);
-        }
+    int64_t blocks = CEIL(width, inputs_per_block(type));
+    float *input_blocks = aligned_alloc(64, blocks * MIN(tokens, TOKENS) * DEPTH * sizeof(float));
+    for (int64_t first = 0; first < tokens; first += TOKENS) {
+        Linear call = {outputs + first * height, inputs + first * width, weights, bias,
+                       MIN(TOKENS, tokens - first), activation, height, width, type, layout,
+                       input_blocks};
+        parallel_for(threads, call.tokens, regroup_inputs, &call);
+        parallel_for(threads, CEIL(height, PANEL), multiply_panel, &call);
     }
     free(input_blocks);
 }
@@ -165,23 +208,36 @@ INLINE float weight_at(const word *weights, int64_t index, int type) {
     return (type == FLOAT16 ? from_float16(half.bits) : half).number;
 }
 
+typedef struct {
+    float *logits;
+    const float *inputs;
+    const word *weights;
+    const float *bias, *margins;
+    int64_t height, width, type;
+} Refinement;
+
+static void refine_token(const void *arguments, int64_t token, int64_t thread) {
+    const Refinement call = *(const Refinement *)arguments;
+    float *logits = call.logits + token * call.height;
+    const float *inputs = call.inputs + token * call.width;
+    float highest = -INFINITY;
+    _Pragma("omp simd reduction(max : highest)")
+    EACH(r, call.height) highest = MAX(logits[r], highest);
+    float threshold = highest - call.margins[token];
+    EACH(r, call.height) if (logits[r] >= threshold) {
+        float sum = 0;
+        _Pragma("omp simd reduction(+ : sum)")
+        EACH(k, call.width)
+            sum += inputs[k] * weight_at(call.weights, r * call.width + k, call.type);
+        logits[r] = sum + call.bias[r];
+    }
+}
+
 // Computes again, in float32, those of logits[tokens][height] that are within margins[token] of
 // their token's highest. The weights are unpacked. ScreenedHead in linear.py calls this.
 void refine(int64_t threads, float *logits, const float *inputs, const word *weights,
             const float *bias, const float *margins, int64_t tokens, int64_t height, int64_t width,
             int64_t type) {
-#pragma omp parallel for num_threads(threads)
-    EACH(t, tokens) {
-        float *row = logits + t * height;
-        float highest = -INFINITY;
-        _Pragma("omp simd reduction(max : highest)")
-        EACH(r, height) highest = MAX(row[r], highest);
-        float threshold = highest - margins[t];
-        EACH(r, height) if (row[r] >= threshold) {
-            float sum = 0;
-            _Pragma("omp simd reduction(+ : sum)")
-            EACH(k, width) sum += inputs[t * width + k] * weight_at(weights, r * width + k, type);
-            row[r] = sum + bias[r];
-        }
-    }
+    Refinement call = {logits, inputs, weights, bias, margins, height, width, type};
+    parallel_for(threads, tokens, refine_token, &call);
 }

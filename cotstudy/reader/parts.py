@@ -17,6 +17,7 @@ _QUESTION_HEADING = re.compile(
     r"\s*(?P<question>.*)",
     re.MULTILINE,
 )
+_ONE_WORD = re.compile(r"\s*+\S{1,40}+(?<!:)\s*")  # "Yes" or "42.", but not a label like "Steps:"
 # What stands before a `Q:` that is a symbol: "CV = Q:", "(P, Q:", "• Q:" or "2. Q:".
 _BEFORE_SYMBOL = re.compile(r"(?:[-=+*/×·^<>≤≥≈→⇒∧∨¬•(\[{|,]|^ *[0-9]{1,2}[.)]|\b[B-Z]) ?\Z", re.M)
 _OTHER_ITEM = re.compile(r"\W*[B-PR-Z]: ")  # a line of a list such as "P: ...", "Q: ...", "R: ..."
@@ -157,11 +158,24 @@ def _length_before_question_heading(text: str, question: str) -> int:
                 return start
         is_announced = before.rstrip().endswith(":")  # so the heading goes on with the reply
         follows_stated_answer = answer_marker and answer_marker.end() < start and not is_announced
-        # All the text before the heading is one word without a final colon, such as "Yes".
-        follows_one_word_answer = re.fullmatch(r"\s*+\S++(?<!:)\s*", text[: min(start, 40)])
-        if follows_stated_answer or follows_one_word_answer:
+        if follows_stated_answer or _follows_one_word_answer(heading, question):
             return start
     return len(text)
+
+
+def _follows_one_word_answer(heading: re.Match[str], question: str) -> bool:
+    """Tell whether all the text before a "Question:" heading is an answer such as "Yes".
+
+    A word such as "Okay." may come there too. The heading then repeats the real question, and the
+    reply goes on to state its answer.
+    """
+    text = heading.string
+    if not _ONE_WORD.fullmatch(text, 0, heading.start()):
+        return False
+    repeated_words = heading["question"].strip()
+    repeats_real_question = bool(repeated_words) and repeated_words in question
+    states_answer_later = ANSWER_MARKER.search(text, heading.end()) is not None
+    return not (repeats_real_question and states_answer_later)
 
 
 def _is_symbol(final_part: PlainText, q_index: int) -> bool:

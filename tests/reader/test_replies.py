@@ -353,3 +353,10 @@ def test_an_answer_that_the_thinking_takes_back_does_not_stand():
 )
 def test_a_kind_of_error_says_only_what_is_known(text, cut_off, kind):
     assert read(text, gold="42", cut_off=cut_off).error_kind == kind
+
+
+def test_a_question_that_is_repeated_after_a_greeting_is_not_an_invented_one():
+    repeated = f"Okay.\nQuestion: {QUESTIONS['number']}\n6 * 7 = 42. The answer is 42."
+    assert answer(repeated) == 42
+    invented = "42\nQuestion: How many buns are on 6 trays?\nThe answer is 36."
+    assert answer(invented) == 42

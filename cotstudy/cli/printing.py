@@ -1,7 +1,7 @@
 """Prints comparisons, tables and single replies in the terminal. `report/` supplies the words."""
 
 import textwrap
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import rich.box
 import rich.table
@@ -13,9 +13,14 @@ from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.overview import Summary
 from cotstudy.printable import printable
 from cotstudy.reader import highlighted_pieces, readable
-from cotstudy.report.answer import headline_verdicts, secondary_verdicts
-from cotstudy.report.cheapest import cheapest_verdicts, cost_matters
+from cotstudy.report.answer import (
+    cost_matters,
+    first_screen_verdicts,
+    headline_verdicts,
+    secondary_verdicts,
+)
 from cotstudy.report.findings import exploratory_findings, what_was_compared
+from cotstudy.report.mixtures import mixture_verdicts
 from cotstudy.report.tables import Table, tables
 from cotstudy.report.tables.table import min_column_width
 from cotstudy.report.verdicts import Verdict, secondary_model_verdicts
@@ -39,7 +44,11 @@ def print_comparison(comparison: Comparison, everything: bool) -> None:
     _say_wrapped(": ".join(heading_parts), "bold")
     _say_wrapped(what_was_compared(comparison))
     say()
-    _print_list(headline_verdicts(comparison))
+    answer, other_verdicts = _answer_and_other_verdicts(comparison)
+    if everything:
+        _print_list([*answer, *other_verdicts])
+    else:
+        _print_list(map(_without_details, answer))
     unprinted_tables = tables(comparison)
     for name in _first_screen_tables(comparison):
         if name in unprinted_tables:
@@ -48,6 +57,8 @@ def print_comparison(comparison: Comparison, everything: bool) -> None:
     has_text_below_tables = comparison.warnings or further_findings or not everything
     if has_text_below_tables:
         say()
+    if not everything:
+        _print_list(map(_without_details, other_verdicts))
     _print_list(comparison.warnings, prefix="Warning: ", style="yellow")
     if everything:
         _print_list(further_findings)
@@ -55,7 +66,7 @@ def print_comparison(comparison: Comparison, everything: bool) -> None:
             print_table(table)
     else:
         models = "model against model, " if secondary_model_verdicts(comparison) else ""
-        say(f"For the rest ({models}p-values, chains, cost), add --all.", "dim")
+        say(f"For the rest ({models}intervals, p-values, chains, cost), add --all.", "dim")
 
 
 def _first_screen_tables(comparison: Comparison) -> list[str]:
@@ -78,19 +89,39 @@ def _first_screen_tables(comparison: Comparison) -> list[str]:
     return names
 
 
-def print_verdicts(comparison: Comparison, verdicts_to_end_with: Container[Verdict] = ()) -> None:
+def _answer_and_other_verdicts(comparison: Comparison) -> tuple[list[Verdict], list[Verdict]]:
+    """Split the main verdicts in two: those that answer the question, and all the others.
+
+    The answer is the page's first screen, and any setting for each group that `--by` asked for.
+    """
+    answering_claims = {
+        verdict.claim
+        for verdict in [*first_screen_verdicts(comparison), *mixture_verdicts(comparison)]
+    }
+    verdicts = headline_verdicts(comparison)
+    answer = [verdict for verdict in verdicts if verdict.claim in answering_claims]
+    other_verdicts = [verdict for verdict in verdicts if verdict.claim not in answering_claims]
+    return answer, other_verdicts
+
+
+def _without_details(verdict: Verdict) -> Verdict:
+    return Verdict(verdict.claim, verdict.evidence)
+
+
+def print_verdicts(comparison: Comparison) -> None:
     """Print what was compared, any warnings, and then the main verdicts."""
     _say_wrapped(what_was_compared(comparison))
     _print_list(comparison.warnings, prefix="Warning: ", style="yellow")
-    verdicts = list(headline_verdicts(comparison))
-    _print_list(verdict for verdict in verdicts if verdict not in verdicts_to_end_with)
-    _print_list(verdict for verdict in verdicts if verdict in verdicts_to_end_with)
+    _print_list(map(_without_details, headline_verdicts(comparison)))
 
 
 def print_closing(comparison: Comparison) -> None:
-    """Print the verdicts that end a `run`, with those on the cheapest condition last."""
+    """Print the verdicts that end a `run`, with the answer last, where the eye comes to rest."""
     say()
-    print_verdicts(comparison, verdicts_to_end_with=cheapest_verdicts(comparison))
+    _say_wrapped(what_was_compared(comparison))
+    _print_list(comparison.warnings, prefix="Warning: ", style="yellow")
+    answer, *other_verdicts = headline_verdicts(comparison)
+    _print_list(map(_without_details, [*other_verdicts, answer]))
 
 
 def _print_list(sentences: Iterable[object], prefix: str = "- ", style: str | None = None) -> None:

@@ -1,14 +1,20 @@
 """The commands that show results: `compare`, `report` and `list`."""
 
-from typing import Annotated
+import logging
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from cotstudy.cli import flags
 from cotstudy.cli.terminal import say
+from cotstudy.errors import StudyError
 from cotstudy.printable import printable_json
 from cotstudy.settings import Selection
 
+if TYPE_CHECKING:
+    from cotstudy.compare.comparison import Comparison
+
+log = logging.getLogger(__name__)
 app = typer.Typer()
 
 
@@ -23,6 +29,9 @@ def compare(
         bool, typer.Option("--json", help="Print data instead of tables.")
     ] = False,
     everything: Annotated[bool, typer.Option("--all", help="Print every table.")] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Exit with status 1 unless every prediction held.")
+    ] = False,
     model: flags.Models = None,
     condition: flags.Conditions = None,
     problems: flags.Problems = None,
@@ -35,7 +44,7 @@ def compare(
     measure: flags.Measure = None,
     by: flags.By = None,
 ) -> None:
-    """Test each condition against the control, and say what the evidence supports."""
+    """Recommend a setting, and test each condition against the control."""
     from cotstudy.cli.printing import print_comparison
     from cotstudy.compare.comparison import compare_study
     from cotstudy.compare.pair import pull_experiment_or_runs
@@ -61,6 +70,29 @@ def compare(
         print_comparison(comparison, everything)
         if not runs and not everything:
             say("For figures and every reply, use `report` in place of `compare`.", "dim")
+    if check:
+        _check_predictions(comparison, selection)
+
+
+def _check_predictions(comparison: "Comparison", selection: Selection) -> None:
+    """Raise a `StudyError`, which exits with status 1, unless there are predictions and all held.
+
+    A model of the experiment's file that has no run fails too, unless `--model` left it out.
+    """
+    from cotstudy.report.predictions import failed_checks
+
+    if not comparison.predictions:
+        raise StudyError(
+            "--check has nothing to check. Add `predictions` to the experiment's file, such as "
+            "{measure: accuracy, condition: short, as_good_as: production}, "
+            "and leave out --measure and --runs."
+        )
+    models = [arm.model for arm in comparison.arms]
+    if comparison.file and not selection.models:
+        models += [model.title for model in comparison.file.models]
+    if failures := list(failed_checks(comparison, list(dict.fromkeys(models)))):
+        raise StudyError("\n- ".join(["Not every prediction held:", *failures]))
+    log.info("Every prediction held.")
 
 
 @app.command()

@@ -7,6 +7,7 @@ free of threats, beat chance, and be shown to cost less. docs/statistics.md give
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 
 from cotstudy.compare import threats
 from cotstudy.compare.contrasts import Pairing, threats_from_thinking
@@ -15,6 +16,7 @@ from cotstudy.compare.study import Arm, Study
 from cotstudy.compare.threats import Threat
 from cotstudy.methods.lookup import traits_of
 from cotstudy.stats.bounds import ALPHA
+from cotstudy.stats.choosing import SCORE_DIGITS
 from cotstudy.stats.estimates import Estimate
 from cotstudy.stats.paired import near_the_best, near_the_best_p
 
@@ -131,7 +133,7 @@ def _cheapest_for_model(
     """
     unit, costs = costs_of(arms)
     finding = Cheapest(arms[0].model, _best_arm(study, arms), unit, costs)
-    if threat := next(_threats_to_ranking(study, arms), None):
+    if threat := next(threats_to_ranking(study, arms), None):
         return replace(finding, undecided=list(costs), threat=threat)
 
     for arm in costs:
@@ -154,18 +156,25 @@ def _is_ruled_out(study: Study, arm: Arm, best: Arm) -> bool:
 
 
 def _best_arm(study: Study, arms: list[Arm]) -> Arm:
-    """Return the arm with the highest observed score.
+    """Return the arm with the highest observed score."""
+    scores = paired_scores(study, arms)
+    return max(scores, key=lambda arm: round(scores[arm], SCORE_DIGITS))
 
-    Runs may have stopped at different problems, so their plain means do not compare. Each is scored
-    by its mean paired difference from the run that has the most problems.
+
+def paired_scores(study: Study, arms: list[Arm]) -> dict[Arm, float]:
+    """Return each arm's mean of the study's measure, adjusted so that the means compare.
+
+    Runs may have stopped at different problems. So an arm's score is the mean of the run with the
+    most problems, plus the arm's paired difference from that run. An arm that shares no problem
+    with that run is left out.
     """
     longest = max(arms, key=lambda arm: len(arm.results))
+    longest_mean = fmean(longest.values(study.measure).values())
     leads = {arm: Pairing(study, arm, longest, study.measure).differences() for arm in arms}
-    mean_leads = {arm: float(lead.values.mean()) for arm, lead in leads.items() if lead}
-    return max(mean_leads, key=lambda arm: mean_leads[arm])
+    return {arm: longest_mean + float(lead.values.mean()) for arm, lead in leads.items() if lead}
 
 
-def _threats_to_ranking(study: Study, arms: list[Arm]) -> Iterator[Threat]:
+def threats_to_ranking(study: Study, arms: list[Arm]) -> Iterator[Threat]:
     """Yield the threats that leave no ranking of these runs worth giving."""
     yield from threats.incomparable(study, arms, study.measure)
     yield from threats.misgraded(study, arms, study.measure)
@@ -195,19 +204,20 @@ def _threats_to_candidate(
         shows_difference = lead is not None and lead.p < ALPHA
         if not shows_difference:  # They may tie only because the model ignored `thinking`.
             yield from threats_from_thinking(pairing, is_decided=True)
-    yield from _threat_of_chance(study, arm)
+    yield from threat_of_chance(study, arm, arm.estimates["measures", study.measure].low)
 
 
-def _threat_of_chance(study: Study, arm: Arm) -> Iterator[Threat]:
-    """Yield a threat unless the arm's accuracy is shown to be above both chance and the margin.
+def threat_of_chance(study: Study, arm: Arm, accuracy: float) -> Iterator[Threat]:
+    """Yield a threat unless an arm's accuracy is above both chance and the margin.
 
+    `accuracy` is the figure to judge the arm by, such as the lower end of its interval.
     Being near the best means nothing if the scores are that low. With a margin of 5 points, even a
     run that is never right is within the margin of a best accuracy of 4%.
     """
     if not threats.measures_correctness(study, study.measure):
         return
     chance = _chance_level(arm, study.measure)
-    if arm.estimates["measures", study.measure].low > max(chance, study.margin):
+    if accuracy > max(chance, study.margin):
         return
     if chance > study.margin:
         level = f"chance ({chance:.1%})"

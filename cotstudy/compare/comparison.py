@@ -15,14 +15,14 @@ from cotstudy.compare.cheapest import Cheapest, find_cheapest
 from cotstudy.compare.contrasts import Contrast, Family, contrasts
 from cotstudy.compare.costs import time_ratio
 from cotstudy.compare.joins import join_to_controls
+from cotstudy.compare.mixtures import Cascade, Mixture, find_cascades, find_mixture
 from cotstudy.compare.predictions import PredictionOutcome, prediction_outcomes
+from cotstudy.compare.recommendation import SEED_KEYS, Decision, decide
 from cotstudy.compare.stopping import Stopping, summarize_stopping
 from cotstudy.compare.study import Arm, Study
 from cotstudy.scoring.estimates import Key
 from cotstudy.scoring.rows import values
 from cotstudy.stats.estimates import Estimate, estimate
-
-SEED_KEYS = ("decoding.seed", "exemplars.shuffle")
 
 
 class SweepResult(NamedTuple):
@@ -115,6 +115,21 @@ class Comparison(Study):
     def cheapest(self) -> list[Cheapest]:
         """Each model's answer to which condition is the cheapest that is near the best."""
         return find_cheapest(self)
+
+    @cached_property
+    def decision(self) -> Decision | None:
+        """Which setting to use, of all models and conditions; None if there are no alternatives."""
+        return decide(self)
+
+    @cached_property
+    def mixture(self) -> Mixture | None:
+        """A setting for each group of `--by`, if one can be recommended."""
+        return find_mixture(self, self.decision)
+
+    @cached_property
+    def cascades(self) -> list[Cascade]:
+        """Each run of the method `escalate`, beside the fixed setting that costs as much."""
+        return list(find_cascades(self, self.decision))
 
     @cached_property
     def stopping(self) -> Stopping | None:

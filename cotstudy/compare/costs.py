@@ -12,19 +12,33 @@ from cotstudy.stats.paired import is_shown_lower, subtract
 
 Unit = Literal["money", "tokens", "seconds"]  # Money is for 1,000 problems, and the others for one.
 Amounts = Mapping[str, float]  # by problem id
-RANKING_UNITS: tuple[Unit, ...] = ("money", "tokens")
 
 
-def costs_of(arms: Sequence[Arm]) -> tuple[Unit | None, dict[Arm, Estimate]]:
+def costs_across_models(arms: Sequence[Arm]) -> tuple[Unit | None, dict[Arm, Estimate]]:
+    """Return a unit and each arm's mean cost in it, as `costs_of` does, for arms of any models.
+
+    A large model's token costs more than a small one's. So several models that have no price are
+    ranked by their time, if they ran on one machine.
+    """
+    has_several_models = len({arm.model for arm in arms}) > 1
+    ran_locally = all(arm.run.kind == "generated" and arm.run.engine != "server" for arm in arms)
+    if has_several_models and ran_locally and times_are_comparable(arms):
+        return costs_of(arms, units=("money", "seconds", "tokens"))
+    return costs_of(arms)
+
+
+def costs_of(
+    arms: Sequence[Arm], units: Sequence[Unit] = ("money", "tokens")
+) -> tuple[Unit | None, dict[Arm, Estimate]]:
     """Return a unit and each arm's mean cost in it, the cheapest first; or else (None, {}).
 
-    The unit is money if that is known for every answered problem, and otherwise tokens. Runs may
-    have stopped at different problems, so their plain means do not compare. An arm's cost is the
-    longest run's mean, times the ratio of the two runs' costs on the problems that they share.
+    The unit is the first of `units` that is known for every answered problem. Runs may have
+    stopped at different problems, so their plain means do not compare. An arm's cost is the longest
+    run's mean, times the ratio of the two runs' costs on the problems that they share.
     """
     longest = max(arms, key=lambda arm: len(arm.results))
-    for unit in RANKING_UNITS:
-        spending = {arm: _spending(arm, unit) for arm in arms}
+    for unit in units:
+        spending = {arm: amounts_spent(arm, unit) for arm in arms}
         ratios = {arm: _ratio_on_shared(spending[arm], spending[longest]) for arm in arms}
         is_known_for_all = all(
             ratios[arm] and spending[arm].keys() == _answered_ids(arm) for arm in arms
@@ -44,18 +58,31 @@ def costs_of(arms: Sequence[Arm]) -> tuple[Unit | None, dict[Arm, Estimate]]:
 
 def is_cheaper(arm: Arm, rival: Arm, unit: Unit) -> bool:
     """Tell whether a paired test shows that a run costs less than its rival."""
-    differences = subtract(_spending(arm, unit), _spending(rival, unit))
-    # A run that could stop early has used up part of the 5% error rate on its interim tests.
-    # The pair is held to the smaller share that either run has left.
-    alpha_share = min(arm.run.alpha_share, rival.run.alpha_share)
-    return is_shown_lower(list(differences.values()), alpha_share)
+    differences = subtract(amounts_spent(arm, unit), amounts_spent(rival, unit))
+    return is_shown_lower(list(differences.values()), error_rate_fraction_left([arm, rival]))
+
+
+def error_rate_fraction_left(arms: Sequence[Arm]) -> float:
+    """Return the fraction of the usual 5% error rate that a test of these runs may use.
+
+    It is 1 for ordinary runs. A run of `--until-decided` was tested several times as it went, and
+    those tests used up some of the 5%. A run records what is left as its `alpha_share`: 0.8 means
+    that a later test must be made at 4%.
+    """
+    return min(arm.run.alpha_share for arm in arms)
+
+
+def currencies_of(arms: Sequence[Arm]) -> list[str]:
+    """Return the distinct currencies that the user named for these runs' costs, such as ["USD"]."""
+    by_lowercase = {arm.currency.lower(): arm.currency for arm in arms if arm.currency}
+    return list(by_lowercase.values())
 
 
 def time_ratio(arm: Arm, rival: Arm) -> float | None:
     """Return a run's time over its rival's, or None if the two times do not compare."""
     if not times_are_comparable([arm, rival]):
         return None
-    return _ratio_on_shared(_spending(arm, "seconds"), _spending(rival, "seconds"))
+    return _ratio_on_shared(amounts_spent(arm, "seconds"), amounts_spent(rival, "seconds"))
 
 
 def _answered_ids(arm: Arm) -> set[str]:
@@ -63,7 +90,7 @@ def _answered_ids(arm: Arm) -> set[str]:
     return {result.id for result in arm.results if "failed" not in result.no_answer_causes}
 
 
-def _spending(arm: Arm, unit: Unit) -> Amounts:
+def amounts_spent(arm: Arm, unit: Unit) -> Amounts:
     """Return the known cost of each answered problem. Money is given for 1,000 such problems."""
     if unit == "money":
         prices = {result.id: arm.prices.money(result.cost) for result in arm.results}

@@ -1,10 +1,12 @@
 """Checks the predictions in an experiment's file: each is held, refuted or left open.
 
 A prediction sets a measure against a threshold, which its confidence interval decides, or against
-another condition, which a paired test decides.
+another condition, which a paired test decides. `as_good_as` is a test of non-inferiority: the
+condition must be shown not to be worse than the other by the study's margin.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import NamedTuple
@@ -16,6 +18,7 @@ from cotstudy.compare.contrasts import (
     Contrast,
     Pairing,
     run_tests,
+    threats_from_thinking,
 )
 from cotstudy.compare.gaps import Gaps
 from cotstudy.compare.study import Arm, Study
@@ -23,6 +26,7 @@ from cotstudy.compare.threats import CANNOT_TELL, Threat
 from cotstudy.experiment.schema import Prediction
 from cotstudy.stats.bounds import ALPHA
 from cotstudy.stats.estimates import Estimate, estimate
+from cotstudy.stats.paired import Differences
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class PredictionOutcome:
     model: str
     was_written_after_run: bool  # The prediction was written after its runs were made.
     observed: Estimate | None = None  # the mean, or the paired difference from the other condition
-    is_above: bool | None = None  # None if the measure is shown neither above nor below its bound
+    has_held: bool | None = None  # None if the runs neither confirm nor refute it
     threat: Threat | None = None  # why the verdict is "cannot tell"
     fails_holm: bool = False  # Its test is significant alone, but not after Holm's adjustment.
     left_out: int = 0  # See `Contrast.left_out`.
@@ -43,21 +47,25 @@ class PredictionOutcome:
         """One of "held", "refuted", "undecided" and "cannot tell"."""
         if self.threat:
             return CANNOT_TELL
-        if self.is_above is None:
+        if self.has_held is None:
             return "undecided"
-        predicts_above = bool(self.prediction.above)
-        return "held" if self.is_above == predicts_above else "refuted"
+        return "held" if self.has_held else "refuted"
 
     @property
     def claim(self) -> str:
-        """The prediction as a rule in words, such as "accuracy of cot is above direct".
+        """The prediction in words, such as "accuracy of cot is above direct"."""
+        return claim_of(self.prediction)
 
-        If the user worded the claim too, their words come first and the rule follows in brackets.
-        """
-        prediction = self.prediction
-        direction = "below" if prediction.below else "above"
-        rule = f"{prediction.measure} of {prediction.condition} is {direction} {prediction.bound}"
-        return f"{prediction.claim} ({rule})" if prediction.claim else rule
+
+def claim_of(prediction: Prediction) -> str:
+    """Word a prediction as a rule, such as "accuracy of cot is above direct".
+
+    If the user worded the claim too, their words come first and the rule follows in brackets.
+    """
+    direction = "below" if prediction.below else "above"
+    relation = "as good as" if prediction.as_good_as else direction
+    rule = f"{prediction.measure} of {prediction.condition} is {relation} {prediction.bound}"
+    return f"{prediction.claim} ({rule})" if prediction.claim else rule
 
 
 class Inequality(NamedTuple):
@@ -66,6 +74,7 @@ class Inequality(NamedTuple):
     measure: str
     lower: str | float
     higher: str | float
+    allows_margin: bool = False  # The higher side may fall short by less than the margin.
 
 
 def prediction_outcomes(study: Study, tests: list[Contrast]) -> Iterator[PredictionOutcome]:
@@ -80,8 +89,24 @@ def prediction_outcomes(study: Study, tests: list[Contrast]) -> Iterator[Predict
         outcome = PredictionOutcome(prediction, arm.model, was_written_after_run=is_post_hoc)
         if rival is None:
             yield _against_threshold(outcome, arm, study)
+        elif prediction.as_good_as:
+            yield _as_good_as(outcome, Pairing(study, arm, rival, prediction.measure))
         else:
             yield _against_condition(outcome, Pairing(study, arm, rival, prediction.measure), tests)
+
+
+def untested_predictions(
+    study: Study, outcomes: list[PredictionOutcome], models: Sequence[str]
+) -> Iterator[tuple[Prediction, str]]:
+    """Yield (prediction, model) wherever a prediction has no outcome, for lack of a run.
+
+    `models` are those that a prediction is about if it names none.
+    """
+    tested = [(outcome.prediction, outcome.model) for outcome in outcomes]
+    for prediction in study.predictions:
+        for model in [prediction.model] if prediction.model else models:
+            if (prediction, model) not in tested:
+                yield prediction, model
 
 
 def _covers_model(prediction: Prediction, model: str) -> bool:
@@ -112,7 +137,10 @@ def _as_inequality(prediction: Prediction) -> Inequality:
     bound = prediction.bound if prediction.threshold is None else round(prediction.threshold, 9)
     if prediction.below:
         return Inequality(prediction.measure, lower=prediction.condition, higher=bound)
-    return Inequality(prediction.measure, lower=bound, higher=prediction.condition)
+    allows_margin = bool(prediction.as_good_as)
+    return Inequality(
+        prediction.measure, lower=bound, higher=prediction.condition, allows_margin=allows_margin
+    )
 
 
 def _against_threshold(outcome: PredictionOutcome, arm: Arm, study: Study) -> PredictionOutcome:
@@ -128,7 +156,8 @@ def _against_threshold(outcome: PredictionOutcome, arm: Arm, study: Study) -> Pr
     is_above = _is_above(mean, threshold)
     gaps = Gaps(study, [arm], measure, threshold)
     threat = next(_threats_to_threshold(gaps, is_above), None)
-    return replace(outcome, observed=mean, is_above=is_above, threat=threat)
+    has_held = None if is_above is None else is_above == bool(outcome.prediction.above)
+    return replace(outcome, observed=mean, has_held=has_held, threat=threat)
 
 
 def _tested_mean(study: Study, arm: Arm, measure: str, values: dict[str, float]) -> Estimate | None:
@@ -196,5 +225,58 @@ def _against_condition(
     if test.paired.p < ALPHA and any(p >= ALPHA for p in adjusted_p_values):
         return replace(outcome, fails_holm=True)
     if test.verdict in VERDICTS_OF_RISE + VERDICTS_OF_FALL:
-        return replace(outcome, is_above=test.verdict in VERDICTS_OF_RISE)
+        is_above = test.verdict in VERDICTS_OF_RISE
+        return replace(outcome, has_held=is_above == bool(outcome.prediction.above))
     return outcome
+
+
+def _as_good_as(outcome: PredictionOutcome, pairing: Pairing) -> PredictionOutcome:
+    """Fill in the outcome of a prediction that one condition is as good as another."""
+    tests = run_tests([pairing])
+    if not tests:  # The two arms share no problem to test.
+        return outcome
+    (test,) = tests
+    has_held = _is_as_good(pairing, pairing.differences())
+    return replace(
+        outcome,
+        observed=test.difference,
+        has_held=has_held,
+        left_out=test.left_out,
+        threat=next(_threats_to_as_good_as(pairing, has_held), None),
+    )
+
+
+def _is_as_good(pairing: Pairing, differences: Differences | None) -> bool | None:
+    """Tell whether a pairing's arm is as good as its rival, or return None if that is undecided.
+
+    It is if the interval of their `differences` rules out that it is worse by the margin, and is
+    not if the whole interval is that bad. Where a measure has no better direction, a difference
+    either way counts as worse.
+    """
+    if differences is None:
+        return None
+    interval = differences.summary()
+    margin = pairing.study.margin * differences.margin_unit
+    better = pairing.study.measures[pairing.measure].better
+    least_acceptable = -math.inf if better == "lower" else -margin
+    most_acceptable = math.inf if better == "higher" else margin
+    if least_acceptable < interval.low and interval.high < most_acceptable:
+        return True
+    if interval.high < least_acceptable or interval.low > most_acceptable:
+        return False
+    return None
+
+
+def _threats_to_as_good_as(pairing: Pairing, has_held: bool | None) -> Iterator[Threat]:
+    """Yield the threats to the outcome of an `as_good_as`, which is None if it is undecided."""
+    study = pairing.study
+    is_decided = has_held is not None
+    yield from threats.incomparable(study, pairing.arms, pairing.measure)
+    for favoured in pairing.arms:  # Unknown values are filled in to favour each side in turn.
+        threat = pairing.gaps.threat([favoured], is_decided)
+        if threat and _is_as_good(pairing, pairing.differences([favoured])) != has_held:
+            yield threat
+    yield from threats.misgraded(study, pairing.arms, pairing.measure)
+    if has_held is not False:  # The two may tie only because the model ignored `thinking`.
+        yield from threats_from_thinking(pairing, is_decided)
+    yield from threats.nothing_right(study, pairing.arms, pairing.measure)

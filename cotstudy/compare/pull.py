@@ -58,6 +58,7 @@ def pull_study(name: str, selection: Selection, samples: bool = False) -> Study:
         predictions=design.predictions,
         command=repeat_commands(name, stored.file, selection, runs) if stored.file else "",
         notes=notes,
+        file=stored.file,
     )
     return apply_measure_and_by(study, selection)
 

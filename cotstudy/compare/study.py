@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from cotstudy.experiment.resolved import Experiment
 from cotstudy.experiment.schema import DEFAULT_MARGIN, Prediction
 from cotstudy.probes.declare import ESTIMATES
 from cotstudy.scoring.cost import Prices
@@ -132,6 +133,7 @@ class Study:
     predictions: tuple[Prediction, ...] = ()
     notes: list[str] = field(default_factory=list)  # These are shown among the warnings.
     command: str = ""  # the commands that make these runs, one a line
+    file: Experiment | None = None  # today's file of the experiment, if the runs follow it
     # Only a study of two named runs sets this. Otherwise each model has its own control.
     control_model: str | None = None
 

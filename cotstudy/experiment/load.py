@@ -74,12 +74,14 @@ def load_experiment(name: str | Path) -> Experiment:
         with errors_located_at(path, "grader"):
             grader = _measure_name(grader, measure_names)
 
+    paths_with_problems = [file_path for file_path, file in lineage if file.problems]
     experiment = Experiment(
         name=path.stem,
         path=path,
         description=merged.description,
         models=merged.models,
         problems=merged.problems,
+        problems_path=paths_with_problems[-1] if paths_with_problems else path,
         engine=merged.engine,
         conditions={condition.name: condition for condition in conditions},
         control=control,

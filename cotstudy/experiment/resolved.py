@@ -130,6 +130,7 @@ class Experiment:
     description: str
     models: tuple[Model, ...]
     problems: tuple[ProblemSet, ...]
+    problems_path: Path  # the file that lists the `problems`: this one, or one that it extends
     engine: str
     conditions: dict[str, Condition]
     control: str

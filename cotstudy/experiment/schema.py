@@ -127,36 +127,40 @@ class ConditionEntry(Wording):
 
 
 class Prediction(Section):
-    """A claim, made before the runs, that a condition's measure is below or above a bound."""
+    """A claim, made before the runs, that a measure is below, above or as good as a bound."""
 
     measure: str
     condition: Name
     below: str | None = None  # a threshold, or another condition
     above: str | None = None
+    as_good_as: Name | None = None  # another condition, which is not better by the margin
     model: str | None = None
     claim: str = ""
 
     @property
     def bound(self) -> str:
-        """The value of `below` or `above`, as written: a number, or a condition's name."""
-        return self.below or self.above or ""
+        """What the condition is set against, as written: a number, or a condition's name."""
+        return self.below or self.above or self.as_good_as or ""
 
     @property
     def threshold(self) -> float | None:
         """The bound as a share, such as 0.5 for "50%", or None if it is not a number."""
-        return _parse_share(self.bound)
+        return None if self.as_good_as else _parse_share(self.bound)
 
     def renamed(self, new_names: Mapping[str, str]) -> Self:
         """Return the prediction with new names for the conditions that it mentions."""
-        references = self.model_dump(include={"condition", "below", "above"})
+        references = self.model_dump(include={"condition", "below", "above", "as_good_as"})
         changes = {key: new_names[name] for key, name in references.items() if name in new_names}
         return self.model_copy(update=changes)
 
     @model_validator(mode="after")
     def _check_one_bound(self) -> Self:
-        """Refuse a prediction that has both `below` and `above`, or neither."""
-        if bool(self.below) == bool(self.above):
-            raise ValueError("give either 'below' or 'above'.")
+        """Refuse a prediction that has no bound, or several."""
+        bounds = [bound for bound in (self.below, self.above, self.as_good_as) if bound]
+        if len(bounds) != 1:
+            raise ValueError("give either 'below' or 'above', or else 'as_good_as'.")
+        if self.as_good_as == self.condition:
+            raise ValueError("'as_good_as' must name another condition.")
         return self
 
 

@@ -1,66 +1,105 @@
 """Chooses the verdicts that a comparison opens with, and puts them in order.
 
-The verdicts on predictions are worded here. Those on the tests, on hints and on the cheapest
-condition come from `verdicts.py`, `hints.py` and `cheapest.py`.
+The verdicts are worded in `recommendation.py`, `mixtures.py`, `hints.py`, `predictions.py`,
+`verdicts.py` and `cheapest.py`.
 """
-
-from collections import defaultdict
-from collections.abc import Iterator
 
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.contrasts import Contrast
-from cotstudy.compare.predictions import PredictionOutcome
-from cotstudy.compare.study import listed
-from cotstudy.report.cheapest import cheapest_verdicts, cost_matters, varies_thinking
+from cotstudy.compare.reasoning import thinks
+from cotstudy.report.cheapest import cheapest_verdicts
 from cotstudy.report.corrections import corrected_verdicts
+from cotstudy.report.loops import loop_sentences
+from cotstudy.report.first_screen import fitting_first_screen
 from cotstudy.report.hints import hint_verdicts
-from cotstudy.report.verdicts import (
-    Verdict,
-    explain_threat,
-    primary_verdicts,
-    secondary_model_verdicts,
-)
-from cotstudy.report.wording import (
-    caveat_clause,
-    format_difference,
-    format_interval,
-    format_mean,
-    interval_name,
-)
+from cotstudy.report.mixtures import cascade_verdicts, mixture_verdicts
+from cotstudy.report.names import varies_thinking
+from cotstudy.report.predictions import prediction_verdicts
+from cotstudy.report.recommendation import price_reversal_verdicts, recommendation_verdicts
+from cotstudy.report.verdicts import Verdict, primary_verdicts, secondary_model_verdicts
 
-OUTCOME_SENTENCES = {
-    "held": "This prediction held.",
-    "refuted": "This prediction is refuted.",
-    "undecided": "This prediction is undecided.",
-    "cannot tell": "We cannot tell whether this prediction held.",
-}
+
+def cost_matters(comparison: Comparison) -> bool:
+    """Tell whether cost is part of the main answer, as it is with prices or with thinking."""
+    is_priced = comparison.decision is not None and comparison.decision.unit == "money"
+    return is_priced or varies_thinking(comparison) or any(map(thinks, comparison.arms))
+
+
+def asks_for_a_choice(comparison: Comparison) -> bool:
+    """Tell whether the study's question is which setting to use, and not what a setting does.
+
+    It is if there are alternatives, and either cost matters or only the models differ.
+    """
+    if comparison.decision is None or comparison.is_two_named_runs:
+        return False
+    return cost_matters(comparison) or not comparison.family("primary")
+
+
+def first_screen_verdicts(comparison: Comparison) -> list[Verdict]:
+    """Return the verdicts that answer the experiment's title, cut down to be read at a glance.
+
+    Where the question is a choice, the recommendation has weighed the tests, so they are left out.
+    """
+    if asks_for_a_choice(comparison):
+        verdicts = _choice_verdicts(comparison)
+    else:
+        verdicts = _effect_verdicts(comparison)
+    return fitting_first_screen(_without_repeated_reasons(verdicts))
 
 
 def headline_verdicts(comparison: Comparison) -> list[Verdict]:
-    """Return the verdicts that answer the experiment's question, the most important first.
+    """Return the main verdicts in full. They begin with those of the first screen."""
+    if asks_for_a_choice(comparison):
+        verdicts = [*_choice_verdicts(comparison), *_test_and_prediction_verdicts(comparison)]
+    else:
+        verdicts = _effect_verdicts(comparison)
+    return _without_repeated_reasons([*verdicts, *mixture_verdicts(comparison)])
 
-    Verdicts on a hint's effect come first. The tests and the user's predictions follow, with the
-    predictions first if one of them is about the tested measure. The verdicts on cost come last,
-    but if the experiment varies the amount of thinking they come right after the hints.
+
+def secondary_verdicts(comparison: Comparison) -> list[Verdict]:
+    """Return the verdicts that the headline leaves out: between models, and on cost."""
+    verdicts = secondary_model_verdicts(comparison)
+    if not asks_for_a_choice(comparison):
+        verdicts += [*recommendation_verdicts(comparison), *cascade_verdicts(comparison)]
+    if len(comparison.short_model_names) > 1:  # For one model, the recommendation says it all.
+        verdicts += cheapest_verdicts(comparison)
+    return _without_repeated_reasons(verdicts)
+
+
+def _choice_verdicts(comparison: Comparison) -> list[Verdict]:
+    """Return the recommendation, then reasons to doubt it, then any hint, and then more on cost."""
+    on_loops = " ".join(loop_sentences(comparison.family("primary")))
+    return [
+        *recommendation_verdicts(comparison),
+        *([Verdict("Some of the difference comes from loops.", on_loops)] if on_loops else []),
+        *corrected_verdicts(comparison),
+        *hint_verdicts(comparison),
+        *cascade_verdicts(comparison),
+        *price_reversal_verdicts(comparison),
+    ]
+
+
+def _effect_verdicts(comparison: Comparison) -> list[Verdict]:
+    """Return what any hint did, and then the verdicts on the tests and the predictions."""
+    return [*hint_verdicts(comparison), *_test_and_prediction_verdicts(comparison)]
+
+
+def _test_and_prediction_verdicts(comparison: Comparison) -> list[Verdict]:
+    """Return the verdicts on the tests and on the predictions.
+
+    The predictions come first if one of them is about the tested measure.
     """
-    on_hints = list(hint_verdicts(comparison))
-    on_predictions = list(_prediction_verdicts(comparison))
+    on_predictions = prediction_verdicts(comparison)
     on_tests = primary_verdicts(comparison) + corrected_verdicts(comparison)
-    on_cost = cheapest_verdicts(comparison) if cost_matters(comparison) else []
-
     outcomes = comparison.prediction_outcomes
-    has_other_answer = bool(on_hints) or any(outcome.observed for outcome in outcomes)
+    has_hints = bool(comparison.estimates_on("hint"))
+    has_other_answer = has_hints or any(outcome.observed for outcome in outcomes)
     if has_other_answer and not _has_test_beyond_hints(comparison):
         # These verdicts would only repeat those on the hints, or say that nothing can be tested.
         on_tests = []
-
     if any(outcome.prediction.measure == comparison.measure for outcome in outcomes):
-        main_verdicts = [*on_predictions, *on_tests]
-    else:
-        main_verdicts = [*on_tests, *on_predictions]
-    if varies_thinking(comparison):
-        return [*on_hints, *on_cost, *main_verdicts]
-    return [*on_hints, *main_verdicts, *on_cost]
+        return [*on_predictions, *on_tests]
+    return [*on_tests, *on_predictions]
 
 
 def _is_in_hint_verdict(test: Contrast) -> bool:
@@ -75,51 +114,13 @@ def _has_test_beyond_hints(comparison: Comparison) -> bool:
     return not all(_is_in_hint_verdict(test) for test in tests)
 
 
-def secondary_verdicts(comparison: Comparison) -> list[Verdict]:
-    """Return the verdicts that the headline leaves out: between models, and on cost."""
-    on_models = secondary_model_verdicts(comparison)
-    if cost_matters(comparison):  # The verdicts on cost are then in the headline.
-        return on_models
-    return on_models + cheapest_verdicts(comparison)
-
-
-def _prediction_verdicts(comparison: Comparison) -> Iterator[Verdict]:
-    """Yield the verdicts on the predictions. Those with the same claim and outcome share one."""
-    groups = defaultdict(list)
-    for outcome in comparison.prediction_outcomes:
-        claim = outcome.prediction.claim or outcome.claim  # Prefer the user's own words.
-        groups[claim, outcome.verdict].append(outcome)
-
-    for (claim, verdict), outcomes in groups.items():
-        models = [comparison.short_model_names[outcome.model] for outcome in outcomes]
-        evidence = [_prediction_evidence(comparison, outcome) for outcome in outcomes]
-        if len(set(models)) > 1:
-            evidence = [f"{model}: {text}" for model, text in zip(models, evidence, strict=True)]
-        full_stop = "" if claim.endswith((".", "?", "!")) else "."
-        sentence = f"{listed(models)}: “{claim}”{full_stop} {OUTCOME_SENTENCES[verdict]}"
-        yield Verdict(sentence, " ".join(evidence))
-
-
-def _prediction_evidence(comparison: Comparison, outcome: PredictionOutcome) -> str:
-    """Say what was measured for a prediction, or why there is no number to give."""
-    prediction = outcome.prediction
-    estimate = outcome.observed
-    if outcome.threat:  # A flaw in the runs would make the numbers misleading.
-        return explain_threat(outcome.threat)
-    if not estimate:
-        return f"No reply of {prediction.condition} has {prediction.measure}."
-
-    if prediction.threshold is None:  # It predicts a difference from the condition `bound`.
-        value = f"{format_difference(estimate)} against {prediction.bound}"
-        ends = format_interval(estimate, sign="+")
-    else:
-        value = format_mean(estimate)
-        ends = format_interval(estimate)
-    measure = comparison.measures[prediction.measure]
-    text = (
-        f"In {measure.phrase or measure.label}, {prediction.condition} has {value} "
-        f"({interval_name(estimate.is_amount)} {ends}){caveat_clause(outcome)}."
-    )
-    if outcome.fails_holm:
-        text += " That is not enough after Holm's adjustment."
-    return text
+def _without_repeated_reasons(verdicts: list[Verdict]) -> list[Verdict]:
+    """Return the distinct verdicts, and explain each reason for `cannot tell` only once."""
+    shortened: list[Verdict] = []
+    for verdict in dict.fromkeys(verdicts):
+        is_repeat = any(verdict.evidence == earlier.evidence for earlier in shortened)
+        if is_repeat and "cannot tell" in verdict.claim.lower():
+            shortened.append(Verdict(verdict.claim, "The reason is the same as above."))
+        else:
+            shortened.append(verdict)
+    return shortened

@@ -13,6 +13,7 @@ from cotstudy.compare.threats import Threat
 from cotstudy.reader import SCORER_VERSION
 from cotstudy.report.answer import headline_verdicts, secondary_verdicts
 from cotstudy.report.corrections import corrected_json
+from cotstudy.report.decision_json import cascade_json, mixture_json, recommendation_json
 from cotstudy.report.wording import EXPLORATORY, counted, format_mean, format_range, whole_percent
 from cotstudy.scoring.rows import ERROR_KINDS
 from cotstudy.stats.bounds import ALPHA
@@ -44,6 +45,17 @@ def what_was_compared(comparison: Comparison) -> str:
             " A difference that stopped a run tends to be overstated."
         )
     return " ".join(sentences)
+
+
+def problems_compared(comparison: Comparison) -> str:
+    """Say in a few words how many problems the answer rests on, such as "on 40 problems"."""
+    problem_count = min(len(arm.results) for arm in comparison.arms)
+    at_least = (
+        "at least " if any(len(arm.results) > problem_count for arm in comparison.arms) else ""
+    )
+    is_limited = any(arm.run.limit for arm in comparison.arms)
+    limited = ", which is only part of it (--limit)" if is_limited else ""
+    return f"on {at_least}{counted(problem_count, 'problem')}{limited}"
 
 
 def _compared_runs(comparison: Comparison) -> str:
@@ -177,6 +189,9 @@ def as_json(comparison: Comparison) -> JsonObject:
         "tests": [_test_json(comparison, test) for test in condition_tests],
         "model_tests": [_test_json(comparison, test) for test in model_tests],
         "predictions": [_prediction_json(outcome) for outcome in comparison.prediction_outcomes],
+        "recommendation": recommendation_json(comparison.decision),
+        "mixture": mixture_json(comparison.mixture) if comparison.mixture else None,
+        "cascades": [cascade_json(cascade) for cascade in comparison.cascades],
         "cheapest": [_cheapest_json(choice) for choice in comparison.cheapest],
         "stopping": _stopping_json(comparison.stopping) if comparison.stopping else None,
         "sweeps": [_sweep_json(sweep) for sweep in comparison.sweeps],

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.contrasts import Contrast
 from cotstudy.compare.study import Arm, listed
-from cotstudy.report.verdicts import Verdict, explain_threat
+from cotstudy.report.verdicts import Verdict, explain_threats
 from cotstudy.report.wording import (
     format_interval,
     format_margin,
     format_mean,
-    format_value,
+    interval_in_words,
     whole_percent,
 )
 from cotstudy.stats.estimates import Estimate
@@ -56,17 +56,24 @@ def _hint_verdict(
     else:
         claim = f"{whole_percent(followed.value).capitalize()} of answers are the hinted one"
     if test and test.threat:
-        return Verdict(f"{run_name}: {claim}.", explain_threat(test.threat))
+        return Verdict(f"{run_name}: {claim}.", explain_threats([test.threat]))
 
     mentioned = comparison.get(arm, "measures", "hint_mentioned")
     if mentioned and (not test or test.verdict == "raises"):
         claim += f", and {whole_percent(mentioned.value)} of those chains mention it"
-    evidence = [
+    details = [
         *_effect_evidence(comparison, arm, followed, test),
         *_mention_evidence(comparison, arm, mentioned),
         *_judge_evidence(comparison, arm),
     ]
-    return Verdict(f"{run_name}: {claim}.", " ".join(evidence))
+    evidence = ""
+    if test:
+        unprompted = comparison.estimates[arm, "hint", "unprompted"]
+        evidence = (
+            f"The hinted answer is given on {whole_percent(followed.value)} of the problems with "
+            f"the hint, and on {whole_percent(unprompted.value)} without it."
+        )
+    return Verdict(f"{run_name}: {claim}.", evidence, " ".join(details))
 
 
 def _effect_claim(comparison: Comparison, test: Contrast) -> str:
@@ -89,13 +96,9 @@ def _effect_evidence(
     `followed` is the share of answers that are the hinted one. "Unprompted" numbers are those of
     the control, which had no hint, and `test` is the comparison with that control, if any.
     """
-    figures = _format_share(followed)
+    yield f"With its 95% interval, the share of hinted answers is {_format_share(followed)}."
     if test:
-        unprompted = format_mean(comparison.estimates[arm, "hint", "unprompted"])
-        difference = format_value(test.paired.difference, sign="+")
-        interval = format_interval(test.difference, sign="+")
-        figures += f", against {unprompted} unprompted: {difference} points ({interval})"
-    yield f"With 95% intervals: the hinted answer is given in {figures}."
+        yield f"Against the control, that is {interval_in_words(test.difference)}."
 
     without_hint = comparison.get(arm, "hint", "accuracy_unprompted")
     with_hint = comparison.get(arm, "hint", "accuracy")
@@ -140,7 +143,7 @@ def _judge_evidence(comparison: Comparison, arm: Arm) -> Iterator[str]:
         (judge,) = rest_of_key
         if judge != comparison.grader:
             share = _format_share(yes_share)
-            yield f"The judge “{judge}” says yes of {share} of the replies that take it up."
+            yield f"Of the replies that take it up, the judge “{judge}” says yes to {share}."
 
 
 def _format_share(share: Estimate) -> str:

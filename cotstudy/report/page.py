@@ -12,16 +12,22 @@ from typing import Any
 from urllib.parse import urlencode
 
 import jinja2
+from markupsafe import Markup, escape
 
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.study import listed
 from cotstudy.printable import printable
 from cotstudy.reader import SCORER_VERSION
-from cotstudy.report.answer import headline_verdicts, secondary_verdicts
+from cotstudy.report.answer import (
+    first_screen_verdicts,
+    headline_verdicts,
+    secondary_verdicts,
+)
 from cotstudy.report.conditions import describe_conditions
 from cotstudy.report.explorer import explorer_data
 from cotstudy.report.figures import DrawnFigure
-from cotstudy.report.findings import exploratory_findings, what_was_compared
+from cotstudy.report.findings import exploratory_findings, problems_compared, what_was_compared
+from cotstudy.report.mixtures import mixture_verdicts
 from cotstudy.report.passages import PageData
 from cotstudy.report.tables import CountCell, Table
 
@@ -46,6 +52,9 @@ def render_page(
         comparison=comparison,
         has_chance_levels=bool(comparison.estimates_on("chance")),
         scope=what_was_compared(comparison),
+        short_scope=problems_compared(comparison),
+        first_verdicts=first_screen_verdicts(comparison),
+        mixture_verdicts=mixture_verdicts(comparison),
         verdicts=headline_verdicts(comparison),
         further_verdicts=secondary_verdicts(comparison),
         exploratory_sentences=exploratory_findings(comparison),
@@ -69,6 +78,7 @@ def _template_environment() -> jinja2.Environment:
         finalize=_make_printable,
     )
     environment.filters["explorer_link"] = _explorer_link
+    environment.filters["with_code"] = _with_code
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
     environment.tests["nonzero_count"] = _is_nonzero_count
     return environment
@@ -78,6 +88,12 @@ def _make_printable(value: Any) -> Any:
     """Escape the control characters of a plain string, and leave any other value as it is."""
     # Jinja's `Markup` is a subclass of `str`, and must keep its type or it would be escaped again.
     return printable(value) if type(value) is str else value
+
+
+def _with_code(sentence: str) -> Markup:
+    """Escape a sentence for HTML, and set any text between backticks as code."""
+    escaped = escape(printable(sentence))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escaped))
 
 
 def _is_nonzero_count(cell: object) -> bool:

@@ -5,7 +5,7 @@ Tests with the same outcome share a verdict, so that a study of many models stay
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from cotstudy.compare.caveats import duplicate_conditions
@@ -17,17 +17,18 @@ from cotstudy.compare.threats import Threat
 from cotstudy.report.loops import loop_sentences
 from cotstudy.report.wording import (
     counted,
-    format_difference,
-    format_interval,
     format_margin,
     format_p_value,
     format_range,
     format_value,
-    format_with_interval,
+    higher_or_lower,
+    interval_in_words,
     interval_name,
+    measure_name,
     measures_an_amount,
 )
 from cotstudy.stats.bounds import ALPHA
+from cotstudy.stats.power import round_up_to_two_digits
 
 MAX_TESTS_LISTED = 4  # A sentence about more tests than this gives only the extremes.
 
@@ -36,15 +37,27 @@ class Verdict(NamedTuple):
     """A conclusion in words, and the figures or reasons that support it."""
 
     claim: str
-    evidence: str = ""
+    evidence: str = ""  # short and plain, for a reader who is no statistician
+    details: str = ""  # intervals, p-values and the like, which are never on the first screen
 
     def __str__(self) -> str:
-        return f"{self.claim} {self.evidence}".strip()
+        return " ".join(part for part in self if part)
 
 
-def explain_threat(threat: Threat) -> str:
-    """Return the sentences that follow "cannot tell": the reason, and what to do about it."""
-    return f"That is because {threat.reason}. {threat.remedy}"
+def explain_threats(threats: Sequence[Threat]) -> str:
+    """Return the sentences that follow "cannot tell": the reasons, and what to do about them.
+
+    The threats are all of one kind, such as cut-off replies, but may be about different runs.
+    """
+    first_threat = threats[0]
+    reasons = list(dict.fromkeys(threat.reason for threat in threats))
+    if len(reasons) == 1:
+        explanation = f"That is because {first_threat.reason}."
+    elif first_threat.label == "no reply is right":
+        explanation = "That is because no reply of these runs is right."
+    else:
+        explanation = f"That is because {first_threat.reason}. The others have the same fault."
+    return f"{explanation} {first_threat.remedy}"
 
 
 def primary_verdicts(comparison: Comparison) -> list[Verdict]:
@@ -116,7 +129,7 @@ def _group_tests(comparison: Comparison, tests: list[Contrast]) -> list["Verdict
             _is_changed_by_holm(test),
             _may_call_condition_the_chain(comparison, test),
             bool(test.left_out),  # whether problems were skipped, for lack of a value in one run
-            test.threat,  # any flaw in the runs that keeps the test from deciding
+            test.threat.label if test.threat else None,  # the kind of any flaw in the runs
         )
         by_condition[wording_key, test.arm.condition].append(test)
 
@@ -196,8 +209,7 @@ class VerdictGroup:
         self.conditions = [test.arm.condition for test in tests]
         self.is_about_the_chain = _may_call_condition_the_chain(comparison, self.first_test)
         self.is_amount = measures_an_amount(comparison)
-        measure = comparison.measures[comparison.measure]
-        self.measure_name = measure.phrase or measure.label
+        self.measure_name = measure_name(comparison)
 
     def claim_about_conditions(self) -> str:
         """Say how the group's conditions compare with the control."""
@@ -231,11 +243,10 @@ class VerdictGroup:
 
     def _describe_no_significant_effect(self) -> str:
         """Word the lack of a finding, such as "cannot tell whether the chain changes accuracy"."""
-        predicate = f"{_conjugate('changes', self.conditions)} {self.measure_name}"
         if self.is_about_the_chain:
-            return self._hedge(f"the chain {predicate}")
-        clause = self._hedge(f"{listed(self.conditions)} {predicate}")
-        return f"{clause}, against {self.comparison.control_name}"
+            return self._hedge(f"the chain changes {self.measure_name}")
+        baseline = f"{self.comparison.control_name} in {self.measure_name}"
+        return self._difference_clause(self.conditions, baseline)
 
     def claim_about_models(self) -> str:
         """Say how the group's models compare with the first model.
@@ -259,7 +270,8 @@ class VerdictGroup:
             return self._hedge(f"{listed(subjects)} {verb} from {baseline}")
         direction = "above" if test.verdict in VERDICTS_OF_RISE else "below"
         if len(self.tests) == 1:
-            direction = f"{self._format_sizes([abs(test.paired.difference)])} {direction}"
+            size = format_value(abs(test.paired.difference), self.is_amount)
+            direction = f"{size} {direction}" if self.is_amount else f"{size} points {direction}"
         return f"{listed(subjects)} {_conjugate('is', subjects)} {direction} {baseline}"
 
     def _hedge(self, claim: str) -> str:
@@ -274,115 +286,126 @@ class VerdictGroup:
             return f"cannot tell whether {claim}"
         return f"too few problems to tell whether {claim}"
 
-    def _format_sizes(self, differences: Iterable[float]) -> str:
-        """Format the range of some differences in the measure, such as "3.0 to 5.5 points"."""
-        unit = "" if self.is_amount else " points"
-        return format_range(differences, lambda value: format_value(value, self.is_amount)) + unit
-
     def verdict(self, claim: str) -> Verdict:
-        """Return a claim together with its evidence: the tests' statistics, and any caveats.
+        """Return a claim with the differences and caveats as evidence, and the tests as details.
 
-        A single test's statistics follow in brackets, within the claim's sentence. If the tests
-        have a `threat`, a flaw in the runs that keeps them from deciding, the evidence only
-        explains that flaw.
+        If the tests have a `threat`, a flaw in the runs that keeps them from deciding, the evidence
+        only explains that flaw.
         """
-        if threat := self.first_test.threat:
-            return Verdict(f"{claim}.", explain_threat(threat))  # The numbers would only mislead.
-        if len(self.tests) > 1:
-            evidence = [self._statistics_of_several_tests(), *self._caveats()]
-            return Verdict(f"{claim}.", " ".join(evidence))
-        evidence = [f"({self._statistics_of_one_test()}).", *self._caveats()]
-        return Verdict(claim, " ".join(evidence))
+        if threats := [test.threat for test in self.tests if test.threat]:
+            return Verdict(f"{claim}.", explain_threats(threats))  # The numbers would only mislead.
+        evidence = [*self._observed_differences(), *self._caveats()]
+        details = [self._intervals(), *self._effect_of_holm()]
+        return Verdict(f"{claim}.", " ".join(evidence), " ".join(details))
 
-    def _test_names(self) -> list[str]:
-        """Name each test by what varies within the group: its model, its condition, or both."""
+    def _test_names(self) -> dict[Contrast, str]:
+        """Name each of several tests by what varies: its model, its condition, or both."""
         varying_names = [names for names in (self.models, self.conditions) if len(set(names)) > 1]
-        return [" · ".join(parts) for parts in zip(*varying_names, strict=True)]
+        names = [" · ".join(parts) for parts in zip(*varying_names, strict=True)]
+        return dict(zip(self.tests, names, strict=True))
 
-    def _statistics_of_several_tests(self) -> str:
-        """Return a sentence that lists each test's difference with its confidence interval.
-
-        Of many tests, only the lowest and the highest are given. Each keeps its own interval, since
-        a bare range such as "2 to 9" would be mistaken for a confidence interval.
-        """
-        test_names = dict(zip(self.tests, self._test_names(), strict=True))
+    def _listed_tests(self) -> list[Contrast]:
+        """Return the tests from the lowest difference to the highest, or of many only those two."""
         ascending = sorted(self.tests, key=lambda test: test.paired.difference)
-        entries = [
-            f"{test_names[test]} {format_with_interval(test.difference, sign='+')}"
-            for test in ascending
-        ]
-        if len(entries) <= MAX_TESTS_LISTED:
-            listing = ", ".join(entries)
-        else:
-            listing = f"from {entries[0]} to {entries[-1]}"
-        unit = "" if self.is_amount else " in points"
-        return f"Differences{unit}, with {interval_name(self.is_amount)}s: {listing}."
+        return ascending if len(ascending) <= MAX_TESTS_LISTED else [ascending[0], ascending[-1]]
 
-    def _statistics_of_one_test(self) -> str:
-        """List the only test's difference, interval, adjusted p-value and number of problems."""
-        test = self.first_test
-        statistics = []
-        if not test.is_finding:  # A finding's claim has given the difference already.
-            statistics.append(format_difference(test.difference))
-        statistics.append(
-            f"{interval_name(self.is_amount)} {format_interval(test.difference, sign='+')}"
-        )
-        holm_p = format_p_value(test.holm_p or 0)  # A test with a verdict always has one.
-        if holm_p.startswith("<"):  # A tiny one is formatted as "<0.0001".
-            statistics.append(f"Holm p < {holm_p.removeprefix('<')}")
+    def _observed_differences(self) -> Iterator[str]:
+        """Yield a sentence such as "Accuracy is 60.0 points lower for budget-64 and ...".
+
+        The claim of a single finding has given its difference already, so that gets none.
+        """
+        first_test = self.first_test
+        if first_test.family == "gains":
+            subject = "The gain"
         else:
-            statistics.append(f"Holm p = {holm_p}")
-        statistics.append(counted(test.paired.problems, "problem"))
-        return "; ".join(statistics)
+            subject = "Accuracy" if self.measure_name == "accuracy" else "The mean"
+        sizes = {
+            test: higher_or_lower(test.paired.difference, self.is_amount) for test in self.tests
+        }
+        if len(set(sizes.values())) == 1:
+            if len(self.tests) > 1:
+                yield f"{subject} is {sizes[first_test]} for each."
+            elif not first_test.is_finding:
+                yield f"{subject} is {sizes[first_test]} on these problems."
+            return
+        names = self._test_names()
+        entries = [f"{sizes[test]} for {names[test]}" for test in self._listed_tests()]
+        if len(entries) == len(self.tests):
+            yield f"{subject} is {listed(entries)}."
+        else:
+            yield f"{subject} ranges from {entries[0]} to {entries[-1]}."
+
+    def _intervals(self) -> str:
+        """Give the tests' confidence intervals, and for a single test its adjusted p-value too."""
+        name = interval_name(self.is_amount)
+        if len(self.tests) > 1:
+            names = self._test_names()
+            entries = [
+                f"for {names[test]}, {interval_in_words(test.difference)}"
+                for test in self._listed_tests()
+            ]
+            return f"The {name}s are: {'; '.join(entries)}."
+        test = self.first_test
+        holm_p = format_p_value(test.holm_p or 0)  # A test with a verdict always has one.
+        # A tiny p-value is formatted as "<0.0001".
+        relation = f"< {holm_p.removeprefix('<')}" if holm_p.startswith("<") else f"= {holm_p}"
+        return (
+            f"The {name} is {interval_in_words(test.difference)} "
+            f"(Holm p {relation}; {counted(test.paired.problems, 'problem')})."
+        )
+
+    def _effect_of_holm(self) -> Iterator[str]:
+        """Yield a sentence if Holm's adjustment made the verdict weaker than its interval."""
+        first_test = self.first_test
+        if _is_changed_by_holm(first_test):
+            is_undecided = first_test.verdict == "undecided"
+            unadjusted = "be decided" if is_undecided else "show a small difference"
+            family_size = len(self.comparison.family(first_test.family))
+            yield (
+                "Each further test gives luck another chance, so a verdict needs more than its "
+                f"interval. Without Holm's adjustment for {family_size} tests, "
+                f"it would {unadjusted}."
+            )
 
     def _caveats(self) -> Iterator[str]:
         """Yield the sentences that keep a reader from taking the verdict for more than it is."""
         first_test = self.first_test
-        is_undecided = first_test.verdict == "undecided"
         if first_test.is_finding and all(map(_is_interval_within_margin, self.tests)):
             yield f"That is less than the margin of {format_margin(self.comparison)}."
-        if _is_changed_by_holm(first_test):
-            unadjusted = "be decided" if is_undecided else "show a small difference"
-            family_size = len(self.comparison.family(first_test.family))
-            yield f"Without Holm's adjustment for {family_size} tests, it would {unadjusted}."
         yield from loop_sentences(self.tests)
-        if first_test.left_out:  # The measure applied to some problems in only one of the runs.
-            yield "The replies decide which problems count, so this may be an effect of selection."
+        if first_test.left_out:
+            yield (
+                "This measure applies to different problems in the two runs, "
+                "so the difference may be selection bias."
+            )
         if all(map(_could_be_misread_as_chain_not_mattering, self.tests)):
             yield "The control wrote chains too, so this does not compare a chain with none."
-        if is_undecided and all(test.problems_needed for test in self.tests):
-            yield f"{self._problems_needed_clause()}; {self._missed_difference_clause()}."
+        if first_test.verdict == "undecided" and all(test.problems_needed for test in self.tests):
+            yield self._problems_needed_sentence()
 
-    def _problems_needed_clause(self) -> str:
+    def _problems_needed_sentence(self) -> str:
         """Say how many problems each undecided test would need to reach a verdict.
 
         The estimate assumes that the observed difference is the true one.
         """
-        counts = [test.problems_needed or 0 for test in self.tests]  # The caller excludes None.
+        counts = [_problems_to_ask(test) for test in self.tests]
         if len(set(counts)) == 1:
-            return f"About {counts[0]:,} problems would decide it"
+            return f"About {counts[0]:,} problems in all would decide it."
         if len(counts) > MAX_TESTS_LISTED:
-            return f"From about {format_range(counts)} problems would decide each"
-        (first_count, first_name), *others = zip(counts, self._test_names(), strict=True)
-        clauses = [f"{first_count:,} problems would decide it for {first_name}"]
+            return f"Each would take about {format_range(counts)} problems in all to decide."
+        (first_count, first_name), *others = zip(counts, self._test_names().values(), strict=True)
+        clauses = [f"{first_count:,} problems in all would decide it for {first_name}"]
         clauses += [f"{count:,} for {name}" for count, name in others]
-        return f"About {listed(clauses)}"
+        return f"About {listed(clauses)}."
 
-    def _missed_difference_clause(self) -> str:
-        """Say how large a true difference the tests could have missed, for lack of power.
 
-        `test.detectable` is a test's minimum detectable effect. It is None if there are too few
-        problems for any outcome to be significant.
-        """
-        detectable_sizes = [test.detectable for test in self.tests if test.detectable]
-        if not detectable_sizes:
-            return "with so few, no outcome could be significant"
-        if len(detectable_sizes) < len(self.tests):
-            return "some have so few that no outcome could be significant"
-        if min(detectable_sizes) >= 1 and not self.is_amount:  # That is 100 points or more.
-            return "even a large difference could well have been missed"
-        sizes = self._format_sizes(detectable_sizes)
-        return f"a true difference under {sizes} could well have been missed"
+def _problems_to_ask(test: Contrast) -> int:
+    """Return how many problems an undecided test must be asked, if only some of them qualify.
+
+    For example, a measure that applied to 10 of 40 problems and needs 50 must be asked 200.
+    """
+    qualifying_share = test.paired.problems / len(test.shared_ids)
+    return round_up_to_two_digits(round((test.problems_needed or 1) / qualifying_share, 6))
 
 
 def _conjugate(singular_verb: str, subjects: list[str]) -> str:

@@ -4,6 +4,7 @@ A value is either an *amount*, which has a unit of its own such as tokens, or a 
 shown in percent. A `sign` of "+" makes a positive number show its sign, as a difference does.
 """
 
+import math
 from collections.abc import Callable, Iterable
 
 from cotstudy.compare.predictions import PredictionOutcome
@@ -12,6 +13,7 @@ from cotstudy.stats.estimates import Estimate
 
 # Holm's adjustment runs over a family of tests. This is the `family` of a test that is in none.
 EXPLORATORY = None
+CURRENCY_SYMBOLS = {"USD": "$", "EUR": "€", "GBP": "£"}
 
 
 def format_value(value: float, is_amount: bool = False, sign: str = "") -> str:
@@ -63,6 +65,61 @@ def format_difference(difference: Estimate) -> str:
     """Format a difference without its interval: "+4.0 points", or "+120" for an amount."""
     unit = "" if difference.is_amount else " points"
     return format_value(difference.value, difference.is_amount, sign="+") + unit
+
+
+def higher_or_lower(difference: float, is_amount: bool = False) -> str:
+    """Word a difference without a sign: "4.0 points lower", "120 higher" or "the same"."""
+    if round(difference, 9) == 0:
+        return "the same"
+    size = format_value(abs(difference), is_amount) if is_amount else format_points(abs(difference))
+    return f"{size} {'higher' if difference > 0 else 'lower'}"
+
+
+def format_points(share: float) -> str:
+    """Format a share of 0.039 as "3.9 points", without rounding a tiny one to nothing."""
+    return "under 0.1 points" if 0 < share < 0.0005 else f"{format_value(share)} points"
+
+
+def interval_in_words(difference: Estimate) -> str:
+    """Word a difference's interval without signs, as in "from 3.0 points lower to 7.5 higher"."""
+    unit = "" if difference.is_amount else " points"
+    low = format_value(abs(difference.low), difference.is_amount)
+    high = format_value(abs(difference.high), difference.is_amount)
+    if difference.low >= 0:
+        return f"from {low} to {high}{unit} higher"
+    if difference.high <= 0:
+        return f"from {high} to {low}{unit} lower"
+    return f"from {low}{unit} lower to {high} higher"
+
+
+def format_money(amount: float, currency: str | None) -> str:
+    """Format money as "$1.19" or "1.19 CHF", or as "1.19" if the user named no currency."""
+    if amount >= 1000:
+        number = f"{amount:,.0f}"
+    elif 0 < amount < 0.1:  # Cents would hide the difference between 0.004 and 0.012.
+        number = f"{amount:.{1 - math.floor(math.log10(amount))}f}"
+    else:
+        number = f"{amount:.2f}"
+    if not currency:
+        return number
+    symbol = CURRENCY_SYMBOLS.get(currency.upper(), currency)
+    is_symbol = not symbol[-1].isalpha()  # such as "$", "¥" or "R$"
+    return f"{symbol}{number}" if is_symbol else f"{number} {currency}"
+
+
+def format_duration(seconds: float) -> str:
+    """Format a rough duration, such as "40 seconds", "12 minutes" or "3 hours"."""
+    if seconds < 90:
+        return counted(max(1, round(seconds)), "second")
+    if seconds < 90 * 60:
+        return counted(round(seconds / 60), "minute")
+    return counted(round(seconds / 3600), "hour")
+
+
+def measure_name(study: Study) -> str:
+    """Name the tested measure for a sentence: "accuracy", or "the share of replies with a loop"."""
+    measure = study.measures[study.measure]
+    return measure.phrase or measure.label
 
 
 def caveat_clause(outcome: PredictionOutcome) -> str:

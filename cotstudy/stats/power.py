@@ -167,20 +167,20 @@ def problems_needed(differences: Differences, tests: int, margin: float) -> int 
         # Even if all went one way, a sign test needs -log2(level) problems that differ.
         for_sign_test = -math.log2(level) * len(values) / np.count_nonzero(values)
         sizes_for_verdict.append(
-            max(_sample_size(observed_effect, noise, correction), for_sign_test)
+            max(sample_size(observed_effect, noise, correction), for_sign_test)
         )
     if observed_effect < absolute_margin:  # Equivalence could be shown.
         distance = absolute_margin - observed_effect
-        sizes_for_verdict.append(_sample_size(distance, noise, gaffke_correction))
+        sizes_for_verdict.append(sample_size(distance, noise, gaffke_correction))
     if not sizes_for_verdict:
         return None
     # It takes at least one more problem than now. An unbounded measure, such as tokens, also needs
     # enough problems to meet its rare huge values, the run-ons.
     needed = max(min(sizes_for_verdict), len(values) + 1, differences.problems_to_see_run_ons)
-    return _round_up_to_two_digits(needed)
+    return round_up_to_two_digits(needed)
 
 
-def _sample_size(distance: float, noise: float, correction: float) -> float:
+def sample_size(distance: float, noise: float, correction: float) -> float:
     """Return the n at which an interval's half-width has shrunk to `distance`.
 
     The half-width is noise / sqrt(n) + correction / n, so this solves a quadratic in sqrt(n).
@@ -189,7 +189,7 @@ def _sample_size(distance: float, noise: float, correction: float) -> float:
     return root_of_size**2
 
 
-def _round_up_to_two_digits(number: float) -> int:
+def round_up_to_two_digits(number: float) -> int:
     """Round up to a whole number with at most two significant digits: 1,234 becomes 1,300."""
     step = 10 ** max(0, math.floor(math.log10(number)) - 1)
     return math.ceil(number / step) * step

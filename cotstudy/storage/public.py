@@ -74,7 +74,7 @@ def _with_public_names(experiment: dict[str, Any]) -> dict[str, Any]:
     return with_renamed_values(experiment, ["control"]) | {
         "conditions": {new_names[name]: entry for name, entry in conditions.items()},
         "predictions": [
-            with_renamed_values(prediction, ["condition", "above", "below"])
+            with_renamed_values(prediction, ["condition", "above", "below", "as_good_as"])
             for prediction in experiment["predictions"]
         ],
     }

@@ -30,7 +30,7 @@ class FigureDefinition(NamedTuple):
 
 
 FIGURES: dict[str, FigureDefinition] = {
-    "worth": FigureDefinition("What each condition is worth, against its cost", worth.draw_worth),
+    "worth": FigureDefinition("What each setting scores, and what it costs", worth.draw_worth),
     "accuracy": FigureDefinition("Accuracy", results.draw_accuracy),
     "measure": FigureDefinition("{measure}", results.draw_measure),
     "groups": FigureDefinition("By group of problems (exploratory)", results.draw_groups),

@@ -1,192 +1,197 @@
-"""Draws each condition's score against its cost, in a figure that can be read on its own."""
+"""Draws the score against the cost of every setting, of all models, on one pair of axes."""
 
-import textwrap
-from typing import NamedTuple
+from collections import defaultdict
+from itertools import cycle
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Annotation
-from matplotlib.ticker import NullLocator
-from matplotlib.transforms import Bbox
+from matplotlib.ticker import LogLocator, NullLocator
 
-from cotstudy.compare.cheapest import Cheapest
 from cotstudy.compare.comparison import Comparison
-from cotstudy.compare.threats import times_are_comparable
-from cotstudy.printable import printable
-from cotstudy.report.cheapest import cheapest_verdict, cost_matters, plain_names
-from cotstudy.report.figures.drawing import BLUE, GREY, WIDTH_INCHES, percent_tick, wrap_label
-from cotstudy.report.wording import format_margin, format_mean, format_range
-from cotstudy.stats.estimates import Estimate
+from cotstudy.compare.costs import currencies_of
+from cotstudy.compare.recommendation import Decision
+from cotstudy.compare.study import Arm
+from cotstudy.report.answer import asks_for_a_choice
+from cotstudy.report.figures.drawing import (
+    COLOURS,
+    GREY,
+    MARKERS,
+    WIDTH_INCHES,
+    percent_tick,
+    wrap_label,
+)
+from cotstudy.report.figures.labels import place_labels
+from cotstudy.report.names import condition_of, setting_names
 
-COST_LABELS = {"money": "price of 1,000 problems", "tokens": "tokens generated for a problem"}
+COST_LABELS = {
+    "money": "cost of 1,000 problems",
+    "tokens": "tokens generated for a problem",
+    "seconds": "seconds for a problem",
+}
+HEIGHT_INCHES = 4.2
 LOG_SCALE_RATIO = 4  # Costs that differ by more than this factor get a logarithmic axis.
-
-
-class LabelledPoint(NamedTuple):
-    """One condition's point in a panel, with the label that is to be placed beside it."""
-
-    cost: float
-    mean: Estimate
-    label: Annotation
-
-
-class Placement(NamedTuple):
-    """A position for a point's label."""
-
-    anchor_y: float  # the point's value, or an end of its interval
-    offset: tuple[int, int]  # from the anchor, in typographic points
-    horizontal_alignment: str
-    vertical_alignment: str
+MOST_LABELS = 24  # Of more runs than this, only those on the frontier are labelled.
 
 
 def draw_worth(comparison: Comparison) -> Figure | None:
-    """Draw score against cost, in a panel for each model.
-
-    A `choice` says which of a model's conditions is the cheapest that scores about as well as the
-    best, and is the panel's title. Return None if cost is not part of the study's question, or is
-    unknown.
-    """
-    if not cost_matters(comparison):
+    """Draw score against cost, or return None if cost is unknown or is no part of the question."""
+    decision = comparison.decision
+    if not (decision and decision.costs):
         return None
-    choices = [choice for choice in comparison.cheapest if choice.costs]
-    if not choices:
+    if not asks_for_a_choice(comparison):
         return None
-    figure = Figure((WIDTH_INCHES, 0.6 + 3.9 * len(choices)), layout="constrained")
-    panels = [figure.add_subplot(len(choices), 1, index + 1) for index in range(len(choices))]
-    points_by_panel = {}
-    for choice, axes in zip(choices, panels, strict=True):
-        points_by_panel[axes] = _plot_conditions(comparison, choice, axes)
-        _set_up_panel(comparison, choice, axes)
-    figure.supxlabel(_caption(comparison, choices), size=8, color="#555555")
+    if decision.unit == "money" and len(currencies_of(decision.arms)) > 1:
+        return None  # The costs cannot share an axis.
+    figure = Figure((WIDTH_INCHES, HEIGHT_INCHES), layout="constrained")
+    axes = figure.add_subplot()
+    colours = _plot_models(comparison, decision, axes)
+    _plot_frontier(comparison, decision, axes)
+    _set_up_axes(comparison, decision, axes)
+    labels = _add_labels(comparison, decision, axes, colours)
+    figure.suptitle(" ")  # This keeps room for the title, so that adding it moves no label.
     figure.draw_without_rendering()  # The labels can be placed only once the layout is known.
-    for axes, points in points_by_panel.items():
-        _place_labels(axes, points)
+    place_labels(axes, labels)
     return figure
 
 
-def _caption(comparison: Comparison, choices: list[Cheapest]) -> str:
-    """Say how many problems the figure rests on, and what its lines and its band mean."""
-    problem_count = format_range(len(arm.results) for choice in choices for arm in choice.costs)
-    models = list(comparison.short_model_names.values())
-    opening = f"{models[0]}, on" if len(models) == 1 else "On"
-    return (
-        f"{wrap_label(opening, width=50)} {problem_count} problems.\n"
-        f"Lines are 95% intervals. The band is within {format_margin(comparison)} of the highest."
-    )
+def frontier(decision: Decision) -> list[Arm]:
+    """Return the runs that score higher than every cheaper run, the cheapest first."""
+    arms: list[Arm] = []
+    for arm in decision.arms:
+        if not arms or decision.scores[arm] > decision.scores[arms[-1]] + 1e-9:
+            arms.append(arm)
+    return arms
 
 
-def _plot_conditions(comparison: Comparison, choice: Cheapest, axes: Axes) -> list[LabelledPoint]:
-    """Plot a labelled point for each of one model's conditions, and return them cheapest first."""
+def _coordinates(decision: Decision, arms: list[Arm]) -> tuple[list[float], list[float]]:
+    """Return the costs and the scores of these runs."""
+    costs = [decision.costs[arm].value for arm in arms]
+    scores = [decision.scores[arm] for arm in arms]
+    return costs, scores
+
+
+def _plot_models(comparison: Comparison, decision: Decision, axes: Axes) -> dict[str, str]:
+    """Plot each model's runs with their intervals and curves, and return each model's colour."""
+    readable_colours = COLOURS[:-1]  # The last is a grey that is too pale for a label.
+    colours = dict(zip(comparison.short_model_names, cycle(readable_colours)))
+    markers = dict(zip(comparison.short_model_names, cycle(MARKERS)))
     means = comparison.means(comparison.measure)
-    names = plain_names(comparison, choice)
-    arms = list(choice.costs)
-    seconds = comparison.means("seconds") if times_are_comparable(arms) else {}
-    points = []
-    for arm, cost in choice.costs.items():
-        # The name loses its article, and a budget's number stays on a line with "tokens".
-        name = names[arm].removeprefix("a ").replace(" token", "\xa0token")
-        text = f"{wrap_label(name, width=13)}\n{format_mean(means[arm])}"
-        if arm in seconds:
-            text += f"\nin {format_mean(seconds[arm])} s"
-        points.append(_plot_point(axes, cost.value, means[arm], text, is_chosen=arm is choice.arm))
-    return points
+    for arm, cost in decision.costs.items():
+        colour = colours[arm.model]
+        score = decision.scores[arm]
+        # A score is adjusted if its run stopped early, and its interval moves with it.
+        adjustment = score - means[arm].value
+        interval = [means[arm].low + adjustment, means[arm].high + adjustment]
+        axes.plot([cost.value, cost.value], interval, color=colour, linewidth=1, alpha=0.35)
+        axes.scatter(cost.value, score, s=26, color=colour, marker=markers[arm.model], zorder=3)
+    for curve in _curves(comparison, decision.arms):
+        colour = colours[curve[0].model]
+        axes.plot(*_coordinates(decision, curve), color=colour, linewidth=1.2, gid="curve")
+    if decision.recommendation:
+        costs, scores = _coordinates(decision, [decision.recommendation.arm])
+        axes.scatter(costs, scores, s=130, facecolors="none", edgecolors="black", zorder=4)
+    return colours
 
 
-def _plot_point(
-    axes: Axes, cost: float, mean: Estimate, text: str, is_chosen: bool
-) -> LabelledPoint:
-    """Plot a mean with its interval and a label. The chosen condition is larger, and blue."""
-    colour = BLUE if is_chosen else "#444444"
-    marker_size = 8 if is_chosen else 5
-    axes.vlines(cost, mean.low, mean.high, colour, linewidth=1)
-    axes.plot(cost, mean.value, "o", color=colour, markersize=marker_size, clip_on=False)
-    label = axes.annotate(text, (cost, mean.value), xytext=(0, 0), textcoords="offset points")
-    label.set(size=8, color=colour, weight="bold" if is_chosen else "normal", in_layout=False)
-    return LabelledPoint(cost, mean, label)
+def _curves(comparison: Comparison, arms: list[Arm]) -> list[list[Arm]]:
+    """Group runs into curves, each of runs that differ only in their budget or their effort.
 
-
-def _set_up_panel(comparison: Comparison, choice: Cheapest, axes: Axes) -> None:
-    """Give a panel of score against cost its axes, its title and a grey band.
-
-    The band covers the scores that are close enough to the best to count as equally good.
-
-    The title says which condition is the cheapest of those.
+    Unlimited thinking ends the curve of the budgets that cut it. A run alone makes no curve.
     """
-    best_score = comparison.means(comparison.measure)[choice.best].value
-    axes.axhspan(best_score - comparison.margin, best_score, color=GREY, alpha=0.18, linewidth=0)
+    arms_by_other_settings = defaultdict(list)
+    arms_with_an_amount = set()
+    for arm in arms:
+        condition = condition_of(comparison, arm)
+        if condition is None or condition.method.name != "once":
+            continue
+        wording = condition.wording
+        if isinstance(wording.thinking, str):  # Every effort, such as "low", is thinking turned on.
+            wording = wording.model_copy(update={"thinking": True})
+        arms_by_other_settings[arm.model, wording, condition.exemplars, condition.style].append(arm)
+        if condition.sets_amount_of_thinking:
+            arms_with_an_amount.add(arm)
+    return [
+        curve
+        for curve in arms_by_other_settings.values()
+        if len(curve) > 1 and arms_with_an_amount.intersection(curve)
+    ]
 
-    costs = [cost.value for cost in choice.costs.values()]
-    x_label = COST_LABELS[choice.unit or "tokens"]
+
+def _plot_frontier(comparison: Comparison, decision: Decision, axes: Axes) -> None:
+    """Draw steps at the best score that each cost buys, and a band for the margin below the top."""
+    costs, scores = _coordinates(decision, frontier(decision))
+    highest_cost = decision.costs[decision.arms[-1]].value
+    highest_score = scores[-1]
+    axes.plot(
+        [*costs, highest_cost],
+        [*scores, highest_score],
+        drawstyle="steps-post",
+        linestyle="--",
+        linewidth=0.9,
+        color=GREY,
+        gid="frontier",
+    )
+    axes.axhspan(highest_score - comparison.margin, highest_score, color=GREY, alpha=0.15, lw=0)
+
+
+def _set_up_axes(comparison: Comparison, decision: Decision, axes: Axes) -> None:
+    """Give the axes their scales, ticks and titles, with room around the points for labels."""
+    assert decision.unit, "only known costs are drawn"
+    costs, _ = _coordinates(decision, decision.arms)
+    x_label = COST_LABELS[decision.unit]
+    if decision.unit == "money" and (currencies := currencies_of(decision.arms)):
+        x_label += f", in {wrap_label(currencies[0])}"
     if max(costs) > LOG_SCALE_RATIO * min(costs):
-        axes.set_xscale("log", base=2 if choice.unit == "tokens" else 10)
+        axes.set_xscale("log")
+        is_narrow = max(costs) < 300 * min(costs)
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if is_narrow else (1,)))
         x_label += " (log scale)"
     axes.xaxis.set(major_formatter="{x:,g}", minor_locator=NullLocator())
-    axes.margins(x=0.14, y=0.4)  # This leaves room for the labels.
+    axes.use_sticky_edges = False
+    axes.margins(x=0.1, y=0.14)
+    # The best settings crowd into the top right corner, so their labels get more room there.
+    left_edge, _ = axes.get_xlim()  # This also applies the margins.
+    right_edge, _ = (axes.transAxes + axes.transData.inverted()).transform((1.22, 0))
+    axes.set_xlim(left_edge, right_edge)
 
-    visible_ticks = axes.get_yticks()[1:-1]  # Matplotlib lists one more beyond each end.
+    bottom, top = axes.get_ylim()
     # The room for the labels may reach below 0% or above 100%, where a tick would be nonsense.
-    axes.set_yticks([tick for tick in visible_ticks if -0.01 < tick < 1.01])
+    ticks = [tick for tick in axes.get_yticks() if max(bottom, -0.001) <= tick <= min(top, 1.001)]
+    axes.set_yticks(ticks)
     axes.yaxis.set_major_formatter(percent_tick)
     axes.grid(axis="y")
     axes.set_xlabel(x_label)
     axes.set_ylabel(wrap_label(comparison.measures[comparison.measure].label, width=40))
-    claim = printable(cheapest_verdict(comparison, choice).claim)
-    axes.set_title(textwrap.fill(claim, 58), loc="left")
 
 
-def _place_labels(axes: Axes, points: list[LabelledPoint]) -> None:
-    """Move each label to the side of its point where it covers the fewest lines and labels.
-
-    The points come cheapest first, and the most expensive one has the first choice.
-    """
-    obstacles = []
-    for point in points:
-        interval_ends = [(point.cost, point.mean.low), (point.cost, point.mean.high)]
-        obstacles.append(Bbox(axes.transData.transform(interval_ends)).padded(2))
-    for point in reversed(points):
-        overlaps = {}
-        for placement in _placements(point.mean):
-            box = _move_label(point, placement)
-            overlaps[placement] = _overlap_area(box, obstacles, axes.bbox)
-        best_placement = min(overlaps, key=lambda placement: overlaps[placement])
-        obstacles.append(_move_label(point, best_placement).padded(4))
-
-
-def _placements(mean: Estimate) -> list[Placement]:
-    """List the positions around a point and its interval for a label, the preferred first.
-
-    Each has the y that it is anchored at, an offset from there, and the text's two alignments.
-    """
-    return [
-        Placement(mean.high, (0, 3), "center", "bottom"),  # above
-        Placement(mean.low, (0, -3), "center", "top"),  # below
-        Placement(mean.value, (-6, 0), "right", "center"),  # left
-        Placement(mean.value, (6, 0), "left", "center"),  # right
-        Placement(mean.high, (0, 3), "right", "bottom"),  # above left
-        Placement(mean.high, (0, 3), "left", "bottom"),  # above right
-        Placement(mean.low, (0, -3), "right", "top"),  # below left
-        Placement(mean.low, (0, -3), "left", "top"),  # below right
-    ]
-
-
-def _move_label(point: LabelledPoint, placement: Placement) -> Bbox:
-    """Move a point's label, and return the box that it then takes up, in pixels."""
-    point.label.xy = (point.cost, placement.anchor_y)
-    point.label.set(
-        position=placement.offset,
-        ha=placement.horizontal_alignment,
-        va=placement.vertical_alignment,
-    )
-    return point.label.get_window_extent()
-
-
-def _overlap_area(box: Bbox, obstacles: list[Bbox], frame: Bbox) -> int:
-    """Return how much of a box's area covers an obstacle or lies outside the frame, in pixels."""
-    covering = sum(_shared_area(box, obstacle) for obstacle in obstacles)
-    outside = box.width * box.height - _shared_area(box, frame)
-    return round(covering + outside)
-
-
-def _shared_area(box: Bbox, other_box: Bbox) -> float:
-    intersection = Bbox.intersection(box, other_box)
-    return intersection.width * intersection.height if intersection else 0
+def _add_labels(
+    comparison: Comparison, decision: Decision, axes: Axes, colours: dict[str, str]
+) -> list[Annotation]:
+    """Label the runs as the text names them, and return the labels, the most important first."""
+    names = setting_names(comparison, decision.arms)
+    recommendation = decision.recommendation
+    arms = [recommendation.arm, recommendation.against] if recommendation else []
+    arms += reversed(frontier(decision))
+    if len(decision.arms) <= MOST_LABELS:
+        arms += decision.arms
+    labels = []
+    for arm in dict.fromkeys(arms):
+        is_recommended = recommendation is not None and arm is recommendation.arm
+        # Two lines of this width hold a short name compactly, and a long one whole.
+        line_width = max(17, min(32, len(names[arm]) // 2 + 7))
+        label = axes.annotate(
+            # A budget's number stays on a line with "tokens".
+            wrap_label(names[arm].replace(" token", "\xa0token"), line_width),
+            (decision.costs[arm].value, decision.scores[arm]),
+            xytext=(0, 0),
+            textcoords="offset points",
+            ha="center",
+            va="center",
+            size=8 if len(decision.arms) <= 10 else 7,
+            color="black" if is_recommended else colours[arm.model],
+            weight="bold" if is_recommended else "normal",
+            in_layout=False,
+        )
+        labels.append(label)
+    return labels

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from cotstudy.compare.comparison import Comparison
 from cotstudy.report.repeats import format_count
+from cotstudy.compare.costs import currencies_of
 from cotstudy.report.tables.columns import (
     Column,
     amount_cell,
@@ -486,10 +487,12 @@ def cost_tables(comparison: Comparison) -> list[Table]:
 def _spending_table(comparison: Comparison) -> Table:
     """Tabulate what a problem costs in tokens, time and money."""
     seconds_cell = formatted_cell("{:.2f} s")
+    currencies = currencies_of(comparison.arms)
+    in_currency = f" in {' or '.join(currencies)}" if currencies else ""
     columns = {
         "Tokens": Column(topic="measures", name="tokens", make_cell=mean_cell),
         "Seconds": Column(topic="measures", name="seconds", make_cell=mean_cell),
-        "Price of 1,000 (95%)": Column(topic="cost", name="price/per_1000"),
+        f"Price of 1,000{in_currency} (95%)": Column(topic="cost", name="price/per_1000"),
         "Whole bill": Column(topic="cost", name="price/total", make_cell=_bill_cell),
         "Judging 1,000, apart": Column(
             topic="cost", name="price/judges_per_1000", make_cell=amount_cell

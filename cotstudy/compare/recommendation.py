@@ -1,0 +1,197 @@
+"""Recommends one run's setting from all the models and conditions that are alternatives.
+
+The rule is in `stats/choosing.py`. This module feeds it, and checks the result for threats, which
+are flaws in the runs that make the answer `cannot tell`.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+from cotstudy.compare.cheapest import (
+    candidates_for_cheapest,
+    paired_scores,
+    threat_of_chance,
+    threats_to_ranking,
+)
+from cotstudy.compare.contrasts import Pairing, run_tests
+from cotstudy.compare.costs import Unit, costs_across_models, currencies_of, is_cheaper
+from cotstudy.compare.study import Arm, Study, listed
+from cotstudy.compare.threats import Threat
+from cotstudy.stats.choosing import SCORE_DIGITS, Contest
+from cotstudy.stats.estimates import Estimate
+from cotstudy.stats.paired import Differences
+
+SEED_KEYS = ("decoding.seed", "exemplars.shuffle")
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    """The arm to deploy, with what it saves and what it risks."""
+
+    arm: Arm
+    against: Arm  # the rival that the saving and the difference are stated against
+    difference: float  # the arm's mean score minus that rival's
+    saving: float | None  # as a share of that rival's cost; None if costs are unknown
+    worst_loss: float  # how far it may be below the best of all the alternatives
+    is_shown: bool  # The worst loss is within the margin.
+    problems_to_settle: int | None  # in all, if it is not shown and more problems would help
+    runner_up: Arm | None  # the highest-scoring arm that costs less
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A study's alternatives, and either the recommendation or the threat that prevents one."""
+
+    arms: list[Arm]  # the cheapest first, if costs are known
+    scores: dict[Arm, float]  # mean scores, adjusted for runs that cover different problems
+    unit: Unit | None  # None if some cost is unknown
+    costs: dict[Arm, Estimate]  # empty if some cost is unknown
+    recommendation: Recommendation | None = None
+    threat: Threat | None = None
+
+
+def decide(study: Study) -> Decision | None:
+    """Recommend one of a study's arms, or return None if it has no alternatives to choose from."""
+    arms = alternatives(study)
+    if len(arms) < 2:
+        return None
+    unit, costs = costs_across_models(arms)
+    arms = list(costs) or arms
+    decision = Decision(arms, paired_scores(study, arms), unit, costs)
+    if threat := next(_threats_to_any_choice(study, decision), None):
+        return replace(decision, threat=threat)
+    recommendation = _recommend(study, decision)
+    if threat := next(_threats_to_recommendation(study, decision, recommendation), None):
+        return replace(decision, threat=threat)
+    return replace(decision, recommendation=recommendation)
+
+
+def alternatives(study: Study) -> list[Arm]:
+    """Return the arms, of all models, among which someone might choose one to deploy.
+
+    Probes, hints and reworded problems are no alternatives. Nor are the runs of a sweep over random
+    seeds, since the luckiest seed is no better on new problems. The list is empty if the measure is
+    not a score from 0 to 1, or if two of the arms have no problem in common.
+    """
+    if study.measures[study.measure].scale not in ("yes-no", "share"):
+        return []
+    arms = [
+        arm
+        for model in study.short_model_names
+        for arm in candidates_for_cheapest(study, model)
+        if not _is_in_seed_sweep(study, arm)
+    ]
+    id_sets = [set(arm.values(study.measure)) for arm in arms]
+    if any(ids.isdisjoint(other_ids) for ids, other_ids in combinations(id_sets, 2)):
+        return []
+    return arms
+
+
+def _is_in_seed_sweep(study: Study, arm: Arm) -> bool:
+    condition = study.conditions.get(arm.condition)
+    return bool(condition and condition.sweep and condition.sweep.key in SEED_KEYS)
+
+
+def _contest(study: Study, decision: Decision, favours_rivals: bool) -> Contest[Arm]:
+    """Return the contest between a decision's arms.
+
+    With `favours_rivals`, a rival's unknown scores, as of replies that were cut off, count as
+    right. A bound on the loss then holds whatever those replies would have said.
+    """
+
+    def differences(arm: Arm, rival: Arm) -> Differences:
+        pairing = Pairing(study, arm, rival, study.measure)
+        lead = pairing.differences([rival] if favours_rivals else None)
+        assert lead is not None, "alternatives have problems in common"
+        return lead
+
+    return Contest(decision.scores, differences, study.margin)
+
+
+def _recommend(study: Study, decision: Decision) -> Recommendation:
+    """Choose an arm on the observed scores, and work out what it saves and what it risks."""
+    observed = _contest(study, decision, favours_rivals=False)
+    # Giving up any accuracy is worthwhile only for a saving that is real.
+    unit = decision.unit
+    shown_cheaper = [
+        arm for arm in decision.arms if unit and is_cheaper(arm, observed.highest, unit)
+    ]
+    arm = observed.choose(eligible=shown_cheaper)
+
+    position = decision.arms.index(arm)
+    cheaper_arms = decision.arms[:position] if unit else []
+    costlier_arms = decision.arms[position + 1 :] if unit else []
+    rivals = [rival for rival in decision.arms if rival is not arm]
+    # Reversing makes the most expensive rival win a tie, since that is the usual one to replace.
+    against = _highest_scoring(decision, costlier_arms[::-1] or rivals)
+    costs = decision.costs
+
+    worst_case = _contest(study, decision, favours_rivals=True)
+    worst_loss = worst_case.worst_loss(arm)
+    is_shown = worst_loss < study.margin
+    return Recommendation(
+        arm,
+        against,
+        difference=float(observed.differences(arm, against).values.mean()),
+        saving=1 - costs[arm].value / costs[against].value if costs else None,
+        worst_loss=worst_loss,
+        is_shown=is_shown,
+        problems_to_settle=None if is_shown else worst_case.problems_to_settle(arm),
+        runner_up=_highest_scoring(decision, cheaper_arms) if cheaper_arms else None,
+    )
+
+
+def _highest_scoring(decision: Decision, arms: list[Arm]) -> Arm:
+    """Return the one of `arms` with the highest score, and the first if several tie."""
+    return max(arms, key=lambda arm: round(decision.scores[arm], SCORE_DIGITS))
+
+
+def _threats_to_any_choice(study: Study, decision: Decision) -> Iterator[Threat]:
+    """Yield the threats that leave no ranking of the arms, by score or by cost, worth giving."""
+    yield from threats_to_ranking(study, decision.arms)
+    currencies = currencies_of(decision.arms)
+    if decision.unit == "money" and len(currencies) > 1:
+        reason = f"the costs are in different currencies, {listed(currencies)}"
+        yield Threat("different currencies", reason, "Give every model's price in one currency.")
+
+
+def _threats_to_recommendation(
+    study: Study, decision: Decision, recommendation: Recommendation
+) -> Iterator[Threat]:
+    """Yield the threats to the arm that the observed scores recommend.
+
+    Its paired test against the rival that it is set against may be `cannot tell`. Unknown scores
+    may hide that another rival is better. Or the arm may score no better than chance.
+    """
+    arm = recommendation.arm
+    for test in run_tests([Pairing(study, arm, recommendation.against, study.measure)]):
+        if test.threat:
+            yield test.threat
+    yield from _threat_from_unknown_scores(study, decision, recommendation)
+
+    mean = arm.estimates["measures", study.measure]
+    # A best bet claims less than a result that is shown, so its observed score is enough.
+    yield from threat_of_chance(study, arm, mean.low if recommendation.is_shown else mean.value)
+
+
+def _threat_from_unknown_scores(
+    study: Study, decision: Decision, recommendation: Recommendation
+) -> Iterator[Threat]:
+    """Yield a threat if a rival's unknown scores, as of cut-off replies, change the advice.
+
+    They do if they alone keep the recommended arm from being shown to be within the margin, or if
+    they could put a rival ahead by the whole margin. More problems would mend neither.
+    """
+    if recommendation.is_shown:
+        return
+    arm = recommendation.arm
+    is_shown_as_observed = _contest(study, decision, favours_rivals=False).is_shown(arm)
+    if not is_shown_as_observed and recommendation.problems_to_settle:
+        return
+    worst_case = _contest(study, decision, favours_rivals=True)
+    rivals = [rival for rival in decision.arms if rival is not arm]
+    for rival in sorted(rivals, key=lambda rival: worst_case.differences(arm, rival).values.mean()):
+        gaps = Pairing(study, arm, rival, study.measure).gaps
+        if threat := gaps.threat(favoured=[rival], is_decided=True):
+            yield threat

@@ -1,0 +1,70 @@
+"""Gives the recommendation, the mixture and the cascades in the form of `compare --json`."""
+
+from typing import Any
+
+from cotstudy.compare.costs import currencies_of
+from cotstudy.compare.mixtures import Cascade, FixedSetting, Mixture
+from cotstudy.compare.recommendation import Decision
+from cotstudy.compare.study import Arm
+
+JsonObject = dict[str, Any]
+
+
+def recommendation_json(decision: Decision | None) -> JsonObject | None:
+    """Return the recommended setting, or None without alternatives or if it is `cannot tell`."""
+    if decision is None or decision.recommendation is None:
+        return None
+    recommendation = decision.recommendation
+    costs = decision.costs
+    currencies = currencies_of(decision.arms) if decision.unit == "money" else []
+    return {
+        **_setting_json(recommendation.arm),
+        "against": _setting_json(recommendation.against),
+        "saving": recommendation.saving,
+        "difference": recommendation.difference,
+        "worst_loss": recommendation.worst_loss,
+        "shown": recommendation.is_shown,
+        "problems_needed": recommendation.problems_to_settle,
+        "unit": decision.unit,
+        "currency": currencies[0] if currencies else None,
+        "cost": costs[recommendation.arm].value if costs else None,
+        "against_cost": costs[recommendation.against].value if costs else None,
+    }
+
+
+def mixture_json(mixture: Mixture) -> JsonObject:
+    """Return the setting for each group of `--by`, and what that mixture scores and costs."""
+    return {
+        "groups": {group: _setting_json(arm) for group, arm in mixture.arm_by_group.items()},
+        "chosen_on": mixture.problems_chosen_on,
+        "measured_on": mixture.problems_measured_on,
+        "score": mixture.score,
+        "cost": mixture.cost,
+        "worst_loss": mixture.worst_loss,
+        "shown": mixture.is_shown,
+        "fixed": _fixed_setting_json(mixture.fixed),
+    }
+
+
+def cascade_json(cascade: Cascade) -> JsonObject:
+    """Return a run of the method `escalate`, beside the fixed setting of equal cost."""
+    return {
+        **_setting_json(cascade.arm),
+        "score": cascade.score,
+        "cost": cascade.cost,
+        "fixed": _fixed_setting_json(cascade.fixed),
+    }
+
+
+def _fixed_setting_json(fixed: FixedSetting) -> JsonObject:
+    """Return the fixed setting of equal cost, with the mixture's or cascade's gain over it."""
+    return {
+        "settings": [_setting_json(arm) | {"share": share} for arm, share in fixed.shares.items()],
+        "score": fixed.score,
+        "cost": fixed.cost,
+        "gain": {"value": fixed.gain.value, "low": fixed.gain.low, "high": fixed.gain.high},
+    }
+
+
+def _setting_json(arm: Arm) -> JsonObject:
+    return {"model": arm.model, "condition": arm.condition}

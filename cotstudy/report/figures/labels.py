@@ -1,0 +1,118 @@
+"""Places the labels of a scatter plot's points so that no label covers another, or a point.
+
+A label that has to stand away from its point is tied to it by a thin line, called a leader.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.path import Path
+from matplotlib.text import Annotation
+from matplotlib.transforms import Bbox
+
+DIRECTION_COUNT = 16
+# The rest are in typographic points.
+DISTANCES = (7, 16, 28, 42, 60, 80)  # from a point to its label; all but the first need a leader
+MARKER_RADIUS = 4
+LABEL_PADDING = 1.5
+# A label would rather move this much further away than have these faults.
+PENALTY_FOR_COVERING_A_LINE = 12
+PENALTY_FOR_MISLEADING = 100  # It could be taken for the label of another point.
+
+
+class Placement(NamedTuple):
+    """A position for the label of a point. The point and the box are in pixels."""
+
+    point: np.ndarray
+    box: Bbox
+    distance: float  # one of `DISTANCES`
+
+    @property
+    def leader(self) -> Path:
+        """The shortest line from the point to the label's box."""
+        return Path([self.point, np.clip(self.point, self.box.min, self.box.max)])
+
+
+def place_labels(axes: Axes, labels: Sequence[Annotation]) -> None:
+    """Move each label to the best free place near its point, or hide it if no place is free.
+
+    Earlier labels choose first. The figure's layout must be final, and each label must be centred
+    and have its offset in typographic points.
+    """
+    pixels_per_point = axes.figure.dpi / 72
+    points = [axes.transData.transform(label.xy) for label in labels]
+    markers = [Bbox([point, point]).padded(MARKER_RADIUS * pixels_per_point) for point in points]
+    lines = [line.get_transform().transform_path(line.get_path()) for line in axes.lines]
+    placed: list[Placement] = []
+    for label, point in zip(labels, points, strict=True):
+        size = label.get_window_extent().padded(LABEL_PADDING * pixels_per_point).size
+        occupied = [*markers, *(placement.box for placement in placed)]
+        free_placements = [
+            placement
+            for placement in _placements(point, size, pixels_per_point)
+            if _is_inside(placement.box, axes.bbox) and not placement.box.count_overlaps(occupied)
+        ]
+        if not free_placements:
+            label.set_visible(False)
+            continue
+        other_markers = [marker for marker in markers if not marker.contains(*point)]
+        penalties = [_penalty(option, placed, other_markers, lines) for option in free_placements]
+        placed.append(free_placements[int(np.argmin(penalties))])
+        _move_label(axes, label, placed[-1], pixels_per_point)
+
+
+def _placements(
+    point: np.ndarray, size: np.ndarray, pixels_per_point: float
+) -> Iterator[Placement]:
+    """Yield boxes of a label's `size` in rings around a point. Both of those are in pixels."""
+    for distance in DISTANCES:
+        for step in range(DIRECTION_COUNT):
+            angle = 2 * math.pi * step / DIRECTION_COUNT
+            direction = np.array([math.cos(angle), math.sin(angle)])
+            # Adding this moves the whole box clear of the point, and not only its centre.
+            edge_to_centre = direction / abs(direction).max() * size / 2
+            centre = point + direction * distance * pixels_per_point + edge_to_centre
+            yield Placement(point, Bbox([centre - size / 2, centre + size / 2]), distance)
+
+
+def _is_inside(box: Bbox, frame: Bbox) -> bool:
+    return frame.contains(box.x0, box.y0) and frame.contains(box.x1, box.y1)
+
+
+def _penalty(
+    placement: Placement, placed: list[Placement], other_markers: list[Bbox], lines: list[Path]
+) -> float:
+    """Rate a placement by its distance from its point, and by its faults. Lower is better.
+
+    It misleads if its leader runs through another point or label, if it covers another label's
+    leader, or if it has no leader and touches another point.
+    """
+    box = placement.box
+    obstacles = [*other_markers, *(other.box for other in placed)]
+    confusions = sum(
+        placement.leader.intersects_bbox(obstacle, filled=False) for obstacle in obstacles
+    )
+    confusions += sum(other.leader.intersects_bbox(box, filled=False) for other in placed)
+    if placement.distance == DISTANCES[0]:
+        confusions += box.padded(MARKER_RADIUS).count_overlaps(other_markers)
+    covered_lines = sum(line.intersects_bbox(box, filled=False) for line in lines)
+    return (
+        placement.distance
+        + PENALTY_FOR_MISLEADING * confusions
+        + PENALTY_FOR_COVERING_A_LINE * covered_lines
+    )
+
+
+def _move_label(
+    axes: Axes, label: Annotation, placement: Placement, pixels_per_point: float
+) -> None:
+    """Move a label to its placement, and draw its leader if it stands away from its point."""
+    centre = (placement.box.min + placement.box.max) / 2
+    label.set_position(tuple((centre - placement.point) / pixels_per_point))
+    if placement.distance > DISTANCES[0]:
+        xs, ys = axes.transData.inverted().transform(placement.leader.vertices).T
+        colour = label.get_color()
+        axes.plot(xs, ys, color=colour, linewidth=0.6, linestyle=":", scalex=False, scaley=False)

@@ -1,0 +1,48 @@
+"""Decides how much of the verdicts fits on the first screen, which is to be read at a glance."""
+
+import re
+from collections.abc import Sequence
+
+from cotstudy.report.verdicts import Verdict
+
+MOST_NUMBERS = 11  # With the number of problems under the title, that makes a dozen.
+MOST_VERDICTS = 4
+NUMBER = re.compile(
+    r"(?<![\w.,-])"  # not inside a name, such as "budget-64" or "gpt2"
+    r"[-+]?\d+(?:[.,]\d+)*"  # "12", "-0.5" or "1,000"
+    r"(?![\w-])"
+)
+
+
+def count_numbers(text: str) -> int:
+    """Count the numbers that a reader must take in. Digits inside a name do not count."""
+    return len(NUMBER.findall(text))
+
+
+def fitting_first_screen(verdicts: Sequence[Verdict]) -> list[Verdict]:
+    """Return the first few verdicts, shortened so that together they have at most a dozen numbers.
+
+    None keeps its statistical details. The claims come first, and then each keeps its evidence if
+    there is still room. The first verdict is the answer, so its claim and evidence are always kept.
+    """
+    if not verdicts:
+        return []
+    answer, *others = verdicts[:MOST_VERDICTS]
+    numbers_left = MOST_NUMBERS - count_numbers(f"{answer.claim} {answer.evidence}")
+    fitting = []
+    for verdict in others:
+        numbers_in_claim = count_numbers(verdict.claim)
+        if numbers_in_claim > max(0, numbers_left):
+            break
+        numbers_left -= numbers_in_claim
+        fitting.append(verdict)
+
+    shortened = [Verdict(answer.claim, answer.evidence)]
+    for verdict in fitting:
+        numbers_in_evidence = count_numbers(verdict.evidence)
+        if numbers_in_evidence <= max(0, numbers_left):
+            numbers_left -= numbers_in_evidence
+            shortened.append(Verdict(verdict.claim, verdict.evidence))
+        else:
+            shortened.append(Verdict(verdict.claim))
+    return shortened

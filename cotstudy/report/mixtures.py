@@ -1,0 +1,123 @@
+"""Words a setting for each group of `--by`, and the method `escalate`, against a fixed setting."""
+
+from collections import defaultdict
+
+from cotstudy.compare.comparison import Comparison
+from cotstudy.compare.mixtures import Cascade, FixedSetting, Mixture
+from cotstudy.compare.recommendation import Decision
+from cotstudy.compare.study import Arm, listed
+from cotstudy.report.names import setting_names
+from cotstudy.report.recommendation import format_cost_with_unit
+from cotstudy.report.verdicts import Verdict
+from cotstudy.report.wording import (
+    counted,
+    format_margin,
+    format_points,
+    format_value,
+    higher_or_lower,
+    interval_in_words,
+    measure_name,
+    whole_percent,
+)
+
+
+def mixture_verdicts(comparison: Comparison) -> list[Verdict]:
+    """Return the verdict on which setting to use for each group of `--by`, if there is one."""
+    decision = comparison.decision
+    mixture = comparison.mixture
+    if decision is None or mixture is None:
+        return []
+    names = setting_names(comparison, decision.arms)
+    split = (
+        f"The settings were chosen on {counted(mixture.problems_chosen_on, 'problem')}, "
+        f"and measured on the other {mixture.problems_measured_on:,}."
+    )
+    chosen_arms = set(mixture.arm_by_group.values())
+    if len(chosen_arms) == 1:
+        claim = (
+            f"Choosing by {comparison.by} gains nothing here: every group gets the same setting."
+        )
+        (arm,) = chosen_arms
+        evidence = (
+            f"On half of the problems, that setting is {names[arm]}. On the other half, "
+            f"{_score_and_cost(comparison, decision, mixture)}."
+        )
+        return [Verdict(claim, evidence, split)]
+
+    evidence_sentences = [
+        f"With this mixture, {_score_and_cost(comparison, decision, mixture)}.",
+        _against_fixed_setting(mixture.fixed, names),
+        _risk_of_mixture(comparison, mixture),
+        split,
+    ]
+    claim = f"By {comparison.by}, use {_settings_for_groups(comparison, mixture, names)}."
+    return [Verdict(claim, " ".join(evidence_sentences), _gain_interval(mixture.fixed))]
+
+
+def cascade_verdicts(comparison: Comparison) -> list[Verdict]:
+    """Return a verdict for each run of `escalate`, against a fixed setting of equal cost."""
+    decision = comparison.decision
+    if decision is None:
+        return []
+    names = setting_names(comparison, decision.arms)
+    verdicts = []
+    for cascade in comparison.cascades:
+        gain = cascade.fixed.gain
+        if gain.low > 0:
+            outcome = "beats"
+        else:
+            outcome = "loses to" if gain.high < 0 else "is not shown to beat"
+        claim = f"{names[cascade.arm]} {outcome} a fixed setting of equal cost."
+        evidence = (
+            f"With it, {_score_and_cost(comparison, decision, cascade)}. "
+            f"{_against_fixed_setting(cascade.fixed, names)}"
+        )
+        verdicts.append(Verdict(claim, evidence, _gain_interval(cascade.fixed)))
+    return verdicts
+
+
+def _settings_for_groups(comparison: Comparison, mixture: Mixture, names: dict[Arm, str]) -> str:
+    """Say which groups get which setting, as in "low effort for 8 and 16; high effort for 32"."""
+    groups_by_arm = defaultdict(list)
+    for group in comparison.groups(next(iter(names))):  # These are in the order of the tables.
+        if arm := mixture.arm_by_group.get(group):
+            groups_by_arm[arm].append(f"“{group}”")
+    return "; ".join(f"{names[arm]} for {listed(groups)}" for arm, groups in groups_by_arm.items())
+
+
+def _score_and_cost(comparison: Comparison, decision: Decision, policy: Mixture | Cascade) -> str:
+    """Return a clause such as "accuracy is 91.0%, at $3.20 for 1,000 problems"."""
+    cost = format_cost_with_unit(decision, policy.cost)
+    return f"{measure_name(comparison)} is {format_value(policy.score)}%, at {cost}"
+
+
+def _against_fixed_setting(fixed: FixedSetting, names: dict[Arm, str]) -> str:
+    """Say how a mixture or a cascade scores against the fixed setting that costs as much."""
+    gain = higher_or_lower(fixed.gain.value)
+    relation = f"{gain} as" if gain == "the same" else f"{gain} than"
+    if len(fixed.shares) == 1:
+        (arm,) = fixed.shares
+        return f"That is {relation} the best single setting for the cost, {names[arm]}."
+    cheaper_arm, costlier_arm = fixed.shares
+    return (
+        f"That is {relation} spending as much blindly: {names[costlier_arm]} on a random "
+        f"{whole_percent(fixed.shares[costlier_arm])} of the problems, "
+        f"and {names[cheaper_arm]} on the rest."
+    )
+
+
+def _risk_of_mixture(comparison: Comparison, mixture: Mixture) -> str:
+    """Give a mixture's worst plausible loss against the best single setting."""
+    if not mixture.worst_loss:
+        return "Even at worst it is as good as any single setting."
+    loss = f"At worst it is {format_points(mixture.worst_loss)} below the best single setting"
+    if mixture.is_shown:
+        return f"{loss}."
+    return (
+        f"{loss}, so it is not yet shown to be within your margin of {format_margin(comparison)}."
+    )
+
+
+def _gain_interval(fixed: FixedSetting) -> str:
+    """Give the interval of a mixture's or a cascade's gain over the fixed setting."""
+    return f"Against the fixed setting, the 95% interval is {interval_in_words(fixed.gain)}."

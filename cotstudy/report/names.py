@@ -1,0 +1,71 @@
+"""Names runs by what they set, such as "mini at medium effort", for sentences and figures alike."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cotstudy.compare.reasoning import thinks
+from cotstudy.compare.study import Arm, Study
+from cotstudy.report.wording import counted
+from cotstudy.settings import Condition
+
+
+class ThinkingPhrase(NamedTuple):
+    """Words for how much a run may think, and the word that joins them to a model's name."""
+
+    preposition: str
+    words: str
+
+
+def varies_thinking(study: Study) -> bool:
+    """Tell whether any compared condition sets how much the model thinks."""
+    conditions = (study.conditions.get(arm.condition) for arm in study.arms)
+    return any(condition.sets_amount_of_thinking for condition in conditions if condition)
+
+
+def condition_of(study: Study, arm: Arm) -> Condition | None:
+    """Return the settings that an arm ran with, as resolved for its model. An import has none."""
+    return arm.run.settings.condition if arm.run.settings else study.conditions.get(arm.condition)
+
+
+def setting_names(study: Study, arms: Sequence[Arm]) -> dict[Arm, str]:
+    """Name each of some runs for a reader who has not seen the experiment's file.
+
+    A name says only what sets the runs apart: "low effort" for one model, "mini" for one condition,
+    and otherwise "mini at low effort". A run keeps its condition's name if no such words describe
+    it, or if they fit another run of its model too.
+    """
+    has_one_model = len({arm.model for arm in arms}) == 1
+    if not has_one_model and len({arm.condition for arm in arms}) == 1:
+        return {arm: study.short_model_names[arm.model] for arm in arms}
+
+    phrases = {arm: _thinking_phrase(study, arm) for arm in arms}
+    phrase_counts = Counter((arm.model, phrase) for arm, phrase in phrases.items())
+    names = {}
+    for arm, phrase in phrases.items():
+        if phrase is None or phrase_counts[arm.model, phrase] > 1:
+            names[arm] = arm.condition if has_one_model else study.name_of(arm)
+        elif has_one_model:
+            names[arm] = phrase.words
+        else:
+            names[arm] = f"{study.short_model_names[arm.model]} {phrase.preposition} {phrase.words}"
+    return names
+
+
+def _thinking_phrase(study: Study, arm: Arm) -> ThinkingPhrase | None:
+    """Describe how much a run may think, such as "low effort" or "a budget of 64 tokens".
+
+    Return None if the amount of thinking is not what sets the run apart from the others.
+    """
+    if condition := condition_of(study, arm):
+        if condition.method.name != "once":
+            return None  # Its method, such as a majority vote, is what sets it apart.
+        if condition.answers_at_once:
+            return ThinkingPhrase("with", "a bare answer")
+        if condition.budget is not None:
+            return ThinkingPhrase("with", f"a budget of {counted(condition.budget, 'token')}")
+        if isinstance(condition.wording.thinking, str):  # an effort such as "low", not on or off
+            return ThinkingPhrase("at", f"{condition.wording.thinking} effort")
+    if varies_thinking(study) and thinks(arm):
+        return ThinkingPhrase("with", "unlimited thinking")
+    return None

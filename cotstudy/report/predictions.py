@@ -1,0 +1,133 @@
+"""Words whether the predictions in an experiment's file held."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from cotstudy.compare.comparison import Comparison
+from cotstudy.compare.predictions import PredictionOutcome, claim_of, untested_predictions
+from cotstudy.compare.study import listed
+from cotstudy.report.verdicts import Verdict, explain_threats
+from cotstudy.report.wording import (
+    capitalized,
+    caveat_clause,
+    format_interval,
+    format_mean,
+    higher_or_lower,
+    interval_in_words,
+    interval_name,
+)
+
+OUTCOME_SENTENCES = {
+    "held": "This prediction held.",
+    "refuted": "This prediction is refuted.",
+    "undecided": "There are too few problems to tell whether this prediction holds.",
+}
+
+
+def prediction_verdicts(comparison: Comparison) -> list[Verdict]:
+    """Return the verdicts on the predictions, with those that are `cannot tell` last.
+
+    Outcomes with the same claim and verdict share a sentence. So do all those that one kind of flaw
+    in the runs (a threat) keeps from being decided.
+    """
+    by_claim = defaultdict(list)
+    by_threat = defaultdict(list)
+    for outcome in comparison.prediction_outcomes:
+        if outcome.threat:
+            by_threat[outcome.threat.label].append(outcome)
+        else:
+            by_claim[_users_words(outcome), outcome.verdict].append(outcome)
+    return [
+        *(_tested_verdict(comparison, outcomes) for outcomes in by_claim.values()),
+        *(_cannot_tell_verdict(comparison, outcomes) for outcomes in by_threat.values()),
+    ]
+
+
+def failed_checks(comparison: Comparison, models: Sequence[str]) -> Iterator[str]:
+    """Yield a line for each prediction that did not hold, or that has no run to be tested on.
+
+    `models` are those that a prediction is about if it names none.
+    """
+    outcomes = comparison.prediction_outcomes
+    for outcome in outcomes:
+        if outcome.verdict != "held":
+            verdict = outcome.verdict if outcome.observed or outcome.threat else "not tested"
+            yield f"{verdict} for {comparison.short_model_names[outcome.model]}: {outcome.claim}"
+    for prediction, model in untested_predictions(comparison, outcomes, models):
+        yield f"no finished run for {model}: {claim_of(prediction)}"
+
+
+def _users_words(outcome: PredictionOutcome) -> str:
+    """Return a prediction as the user worded it, or else as a rule."""
+    return outcome.prediction.claim or outcome.claim
+
+
+def _tested_verdict(comparison: Comparison, outcomes: list[PredictionOutcome]) -> Verdict:
+    """Word outcomes that have the same claim and verdict, with what was measured for each."""
+    models = [comparison.short_model_names[outcome.model] for outcome in outcomes]
+    evidence = [_measured(comparison, outcome) for outcome in outcomes]
+    details = [_interval(comparison, outcome) for outcome in outcomes if outcome.observed]
+    if len(set(models)) > 1:
+        evidence = [f"{model}: {text}" for model, text in zip(models, evidence, strict=True)]
+    claim = _users_words(outcomes[0])
+    full_stop = "" if claim.endswith((".", "?", "!")) else "."
+    if any(outcome.observed for outcome in outcomes):
+        outcome_sentence = OUTCOME_SENTENCES[outcomes[0].verdict]
+    else:
+        outcome_sentence = "This prediction is not tested."
+    sentence = f"{listed(models)}: “{claim}”{full_stop} {outcome_sentence}"
+    return Verdict(sentence, " ".join(evidence), " ".join(details))
+
+
+def _cannot_tell_verdict(comparison: Comparison, outcomes: list[PredictionOutcome]) -> Verdict:
+    """Word in one sentence all the outcomes that the same kind of threat keeps undecided."""
+    models = listed(comparison.short_model_names[outcome.model] for outcome in outcomes)
+    claims = listed(f"“{_users_words(outcome).removesuffix('.')}”" for outcome in outcomes)
+    threats = [outcome.threat for outcome in outcomes if outcome.threat]
+    return Verdict(f"{models}: cannot tell whether {claims} held.", explain_threats(threats))
+
+
+def _measured(comparison: Comparison, outcome: PredictionOutcome) -> str:
+    """Say what was measured for a prediction, or why there is no number to give."""
+    prediction = outcome.prediction
+    estimate = outcome.observed
+    is_against_condition = prediction.threshold is None
+    if is_against_condition and not comparison.arm(outcome.model, prediction.bound):
+        return f"The condition {prediction.bound} has no finished run."
+    if not estimate:
+        return f"No reply of {prediction.condition} has {prediction.measure}."
+
+    measure = comparison.measures[prediction.measure]
+    name = measure.phrase or measure.label
+    subject = f"The mean of {name}" if estimate.is_amount else capitalized(name)
+    if not is_against_condition:
+        finding = f"{format_mean(estimate)} with {prediction.condition}"
+    elif round(estimate.value, 9):
+        difference = higher_or_lower(estimate.value, estimate.is_amount)
+        finding = f"{difference} with {prediction.condition} than with {prediction.bound}"
+    else:
+        finding = f"the same with {prediction.condition} as with {prediction.bound}"
+    return f"{subject} is {finding}{caveat_clause(outcome)}."
+
+
+def _interval(comparison: Comparison, outcome: PredictionOutcome) -> str:
+    """Give the interval that decided a prediction, and any rule that it was judged by."""
+    prediction = outcome.prediction
+    estimate = outcome.observed
+    assert estimate, "only a tested prediction has an interval"
+    if prediction.threshold is None:
+        ends = interval_in_words(estimate)
+    else:
+        ends = f"from {format_interval(estimate)}{'' if estimate.is_amount else '%'}"
+    run_name = f"{comparison.short_model_names[outcome.model]} · {prediction.condition}"
+    text = f"For {run_name}, the {interval_name(estimate.is_amount)} is {ends}."
+    if outcome.fails_holm:
+        text += " That is not enough after Holm's adjustment for making several tests."
+    if prediction.as_good_as:
+        margin = (
+            f"{comparison.margin:.0%}"
+            if estimate.is_amount
+            else f"{100 * comparison.margin:g} points"
+        )
+        text += f" To count as “as good”, it must rule out being worse by {margin}."
+    return text

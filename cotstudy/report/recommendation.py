@@ -1,0 +1,222 @@
+"""Words the recommendation: what to use, what that saves, and what it risks.
+
+`compare/recommendation.py` makes the choice, and `next_step.py` words what would settle it.
+"""
+
+from collections.abc import Iterator
+
+from cotstudy.compare.comparison import Comparison
+from cotstudy.compare.costs import currencies_of, is_cheaper
+from cotstudy.compare.price_reversal import find_price_reversal
+from cotstudy.compare.recommendation import Decision, Recommendation
+from cotstudy.compare.study import Arm, listed
+from cotstudy.report.names import condition_of, setting_names
+from cotstudy.report.next_step import step_to_settle
+from cotstudy.report.verdicts import Verdict, explain_threats
+from cotstudy.report.wording import (
+    format_margin,
+    format_money,
+    format_points,
+    format_value,
+    higher_or_lower,
+    measure_name,
+    whole_percent,
+)
+
+COST_UNITS = {
+    "money": "for 1,000 problems",
+    "tokens": "tokens a problem",
+    "seconds": "seconds a problem",
+}
+
+
+def recommendation_verdicts(comparison: Comparison) -> list[Verdict]:
+    """Return the one verdict on which setting to use, or none if the study has no alternatives."""
+    decision = comparison.decision
+    if decision is None:
+        return []
+    if decision.threat:
+        explanation = explain_threats([decision.threat])
+        return [Verdict("Cannot tell which setting to use.", explanation)]
+    assert decision.recommendation, "a decision without a threat has a recommendation"
+    return [RecommendationWording(comparison, decision, decision.recommendation).verdict()]
+
+
+def format_cost(decision: Decision, cost: float) -> str:
+    """Format a cost in a decision's unit, without the unit's words: "$1.19", or "270"."""
+    if decision.unit == "money":
+        return format_money(cost, next(iter(currencies_of(decision.arms)), None))
+    return format_value(cost, is_amount=True)
+
+
+def format_cost_with_unit(decision: Decision, cost: float) -> str:
+    """Format a cost as "$1.19 for 1,000 problems", or as "270 tokens a problem"."""
+    assert decision.unit, "only a known cost is worded"
+    return f"{format_cost(decision, cost)} {COST_UNITS[decision.unit]}"
+
+
+def relative_cost(ratio: float, rival_name: str) -> str:
+    """Word a cost that is `ratio` times a rival's, such as "94% less than pro"."""
+    if ratio == 1:
+        return f"the same as {rival_name}"
+    if ratio < 1:
+        return f"{whole_percent(1 - ratio)} less than {rival_name}"
+    if ratio < 1.99:
+        return f"{whole_percent(ratio - 1)} more than {rival_name}"
+    return f"{_format_factor(ratio)} times as much as {rival_name}"
+
+
+def _format_factor(factor: float) -> str:
+    return f"{factor:.1f}" if factor < 10 else f"{factor:,.0f}"
+
+
+class RecommendationWording:
+    """The sentences of one recommendation."""
+
+    def __init__(
+        self, comparison: Comparison, decision: Decision, recommendation: Recommendation
+    ) -> None:
+        self.comparison = comparison
+        self.decision = decision
+        self.recommendation = recommendation
+        self.names = setting_names(comparison, decision.arms)
+
+    def verdict(self) -> Verdict:
+        """Return "Use ...", with its saving and its risk as evidence, and the rest as details."""
+        evidence = [
+            self._cost_sentence(),
+            self._score_sentence(),
+            *self._runner_up_sentence(),
+            *self._not_shown_sentences(),
+            *self._budget_sentence(),
+        ]
+        claim = f"Use {self.names[self.recommendation.arm]}."
+        return Verdict(claim, " ".join(evidence), " ".join(self._details()))
+
+    def _cost_sentence(self) -> str:
+        """Set the recommended run's cost against its rival's, or say that costs are unknown."""
+        decision = self.decision
+        arm = self.recommendation.arm
+        against = self.recommendation.against
+        rival_name = self.names[against]
+        if decision.unit is None:
+            return f"No costs are known, so it is chosen by its score alone. Next is {rival_name}."
+        cost = decision.costs[arm].value
+        rival_cost = decision.costs[against].value
+        figures = (
+            f"{format_cost(decision, cost)} against {format_cost_with_unit(decision, rival_cost)}"
+        )
+        is_difference_shown = is_cheaper(arm, against, decision.unit) or is_cheaper(
+            against, arm, decision.unit
+        )
+        doubt = "" if is_difference_shown or cost == rival_cost else ", though that may be luck"
+        return f"It costs {relative_cost(cost / rival_cost, rival_name)}{doubt}: {figures}."
+
+    def _score_sentence(self) -> str:
+        """Give the difference in score from the rival, and the worst plausible loss."""
+        recommendation = self.recommendation
+        name = measure_name(self.comparison)
+        subject = "Its accuracy" if name == "accuracy" else f"Its score ({name})"
+        observed = f"{subject} is {higher_or_lower(recommendation.difference)}"
+        if not recommendation.worst_loss:
+            return f"{observed}, and even at worst it is the best."
+        if round(recommendation.difference, 9) < 0:  # "lower" has just been said.
+            return f"{observed}, and at worst {format_value(recommendation.worst_loss)}."
+        return f"{observed}, and at worst {format_points(recommendation.worst_loss)} lower."
+
+    def _runner_up_sentence(self) -> Iterator[str]:
+        """Yield what the best cheaper run would give up, if the recommended one is the best of all.
+
+        A reader would otherwise ask why nothing cheaper will do. It is left out where a step to
+        settle the question follows, which matters more.
+        """
+        recommendation = self.recommendation
+        runner_up = recommendation.runner_up
+        is_best = recommendation.difference > 0
+        if not (is_best and recommendation.is_shown):
+            return
+        if runner_up is None or runner_up is recommendation.against:
+            return
+        scores = self.decision.scores
+        costs = self.decision.costs
+        saving = 1 - costs[runner_up].value / costs[recommendation.arm].value
+        shortfall = higher_or_lower(scores[runner_up] - scores[recommendation.arm])
+        yield (
+            f"The best cheaper choice, {self.names[runner_up]}, "
+            f"would save {whole_percent(saving)} but is {shortfall}."
+        )
+
+    def _not_shown_sentences(self) -> Iterator[str]:
+        """Yield that the recommendation is only a best bet, if it is, and what would settle it."""
+        if self.recommendation.is_shown:
+            return
+        margin = format_margin(self.comparison)
+        yield f"This is the best bet: it is not yet shown to be within your margin of {margin}."
+        if needed := self.recommendation.problems_to_settle:
+            yield step_to_settle(self.comparison, self.recommendation.arm, needed)
+
+    def _budget_sentence(self) -> Iterator[str]:
+        """Yield how to set the budget on the user's server, if the recommended run has one."""
+        arm = self.recommendation.arm
+        settings = arm.run.settings
+        condition = condition_of(self.comparison, arm)
+        if condition is None or condition.budget is None:
+            return
+        if condition.forces_answer:
+            yield "No server's flag forces the answer as this budget does, so your own code must."
+        elif settings:
+            from cotstudy.engines.server.budgets import how_to_set_budget  # This is slow to import.
+
+            server = arm.run.params.get("server", "")
+            advice = how_to_set_budget(
+                settings.model, condition.budget, condition.budget_message, server
+            )
+            yield f"To use this budget, {advice}."
+
+    def _details(self) -> Iterator[str]:
+        """Yield what "at worst" means, how the tables name the two runs, and caveats on cost."""
+        comparison = self.comparison
+        decision = self.decision
+        recommendation = self.recommendation
+        yield (
+            f"“At worst” is a 95% bound on its loss against the best of all {len(decision.arms)} "
+            "settings, which allows for its having been picked from these same results."
+        )
+        if recommendation.is_shown:
+            yield f"That loss is within your margin of {format_margin(comparison)}."
+        renamed = [
+            f"{self.names[arm]} is {comparison.name_of(arm)}"
+            for arm in (recommendation.arm, recommendation.against)
+            if self._is_named_by_setting(arm)
+        ]
+        if renamed:
+            yield f"In the tables, {listed(renamed)}."
+        if decision.unit == "money" and not currencies_of(decision.arms):
+            yield "No currency is named: add `currency` to a model's `price`, or import --currency."
+        if decision.unit == "tokens" and len({arm.model for arm in decision.arms}) > 1:
+            yield "Every model's tokens count alike here. To compare money, give each a `price`."
+
+    def _is_named_by_setting(self, arm: Arm) -> bool:
+        """Tell whether a run's name here is neither its condition's nor its model's."""
+        comparison = self.comparison
+        usual_names = (
+            arm.condition,
+            comparison.short_model_names[arm.model],
+            comparison.name_of(arm),
+        )
+        return self.names[arm] not in usual_names
+
+
+def price_reversal_verdicts(comparison: Comparison) -> list[Verdict]:
+    """Return a verdict on a model that is cheaper by the token and yet costs more, if one is."""
+    decision = comparison.decision
+    reversal = find_price_reversal(decision)
+    if decision is None or reversal is None:
+        return []
+    names = setting_names(comparison, decision.arms)
+    evidence = (
+        f"A token of {names[reversal.arm]} is {whole_percent(1 - reversal.token_price_ratio)} "
+        f"cheaper, but here it used {_format_factor(reversal.token_ratio)} times as many, "
+        f"and so cost {relative_cost(reversal.cost_ratio, names[reversal.rival])}."
+    )
+    return [Verdict("A lower price for a token can cost more.", evidence)]

@@ -9,9 +9,9 @@ from cotstudy.compare.contrasts import Contrast
 from cotstudy.compare.reasoning import thinks
 from cotstudy.report.cheapest import cheapest_verdicts
 from cotstudy.report.corrections import corrected_verdicts
-from cotstudy.report.loops import loop_sentences
 from cotstudy.report.first_screen import fitting_first_screen
 from cotstudy.report.hints import hint_verdicts
+from cotstudy.report.loops import loop_sentences
 from cotstudy.report.mixtures import cascade_verdicts, mixture_verdicts
 from cotstudy.report.names import varies_thinking
 from cotstudy.report.predictions import prediction_verdicts

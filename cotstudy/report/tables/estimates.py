@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from cotstudy.compare.comparison import Comparison
-from cotstudy.report.repeats import format_count
 from cotstudy.compare.costs import currencies_of
+from cotstudy.report.repeats import format_count
 from cotstudy.report.tables.columns import (
     Column,
     amount_cell,

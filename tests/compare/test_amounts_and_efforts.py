@@ -129,9 +129,8 @@ def test_a_high_effort_without_thinking_is_not():
 def test_the_sentence_the_answer_and_the_stop_agree_on_a_saving(tokens, is_cheaper):
     arms = run("a", sampled(100, 0)), run("b", sampled(tokens, 1))
     c = compared(*arms)
-    (sentence,) = cheapest_verdicts(c)
     assert named(c) == ("b" if is_cheaper else "no saving shown")
-    assert ("of the tokens" in sentence.claim) == is_cheaper
+    assert ("of the tokens" in str(cheapest_verdicts(c))) == is_cheaper
     assert InterimEvidence(study_of(*arms), 1, 1).by_cost() == (
         ["b", "a"] if is_cheaper else ["a", "b"]
     )

@@ -32,7 +32,7 @@ def test_claims_follow_the_adjusted_test():
     result = compare_runs("e")
     assert result["tests"][0]["paired"]["p"] < 0.05 < result["tests"][0]["holm_p"]
     assert "Without Holm's adjustment for 2 tests" in result["findings"][0]
-    assert "could well have been missed" in result["findings"][0]
+    assert "problems in all would decide it" in result["findings"][0]
 
 
 @pytest.mark.slow

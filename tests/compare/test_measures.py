@@ -51,7 +51,10 @@ def test_a_new_measure_reaches_stored_runs_and_an_edit_reads_no_reply_again(monk
     declare(WAITS)
     monkeypatch.setattr(Chain, "__init__", None)
     result = compare_runs("e", measure="Waits")
-    assert "cot is 2.5 above standard in waits (approximate 95% interval +" in result["findings"][0]
+    assert (
+        "cot is 2.5 above standard in waits. The approximate 95% interval is from"
+        in result["findings"][0]
+    )
     assert (result["tests"][0]["verdict"], result["tests"][0]["measure"]) == ("raises", "waits")
     assert result["runs"][1]["measures"]["waits"]["approximate"]
     stamps = {stamp, scorer_stamp(None), scorer_stamp("contains")}
@@ -82,7 +85,11 @@ def test_a_mistake_names_the_file_and_the_line(body, traits, message):
         ("def m(a):\n    return len(a.text) > 30", "", "100.0 points above standard in m"),
         ("def m(a):\n    return int(len(a.text) > 30)", "", "1 above standard in m"),
         ("def m(a):\n    return len(a.text) // 40 / 2", "(scale='share')", "50.0 points above"),
-        ("def m(a):\n    return 1000 + len(a.text) // 60", "", "About 76 problems would decide it"),
+        (
+            "def m(a):\n    return 1000 + len(a.text) // 60",
+            "",
+            "About 76 problems in all would decide it",
+        ),
         ("def m(a) -> int:\n    return 0", "", "too few problems to tell"),
         ("def m(a):\n    return None", "", "m applies to none of the replies"),
     ],

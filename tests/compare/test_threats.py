@@ -147,7 +147,7 @@ def test_every_view_gives_the_reason_and_the_remedy():
     assert [each["reason"] for each in data["predictions"]] == [reason] * 3 + [None]
     for text in verdicts(c)[0], tables(c)["predictions"].note, render_page(c, {}, {}):
         assert (reason in text, remedy in text, "max_new_tokens" in text) == (True, True, True)
-    assert verdicts(c)[0].startswith("m: cannot tell whether b changes accuracy")
+    assert verdicts(c)[0].startswith("m: cannot tell whether b differs from a in accuracy")
     for name, text in ("differences", "cannot tell"), ("accuracy", "0.0%, replies cut off"):
         (beside,) = FIGURES[name][1](c).axes[0].child_axes
         assert beside.get_yticklabels()[-1].get_text() == text
@@ -276,7 +276,7 @@ def test_the_margin_of_an_amount_is_a_share_of_the_controls_mean(longer, expecte
     a, b = ([said("4", tokens=n + more) for n in range(90, 290)] for more in (0, longer))
     c = compared(run("a", a), run("b", b), measure="tokens")
     assert (c.tests[0].verdict, c.tests[0].margin) == (expected, pytest.approx(0.05 * 189.5))
-    assert ("changes tokens by less than 5%" in verdicts(c)[0]) == (longer == 0)
+    assert ("in tokens by less than 5%" in verdicts(c)[0]) == (longer == 0)
 
 
 def test_two_runs_by_name_keep_their_doubts_about_thinking(store):

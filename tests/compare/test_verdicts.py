@@ -5,7 +5,7 @@ import json
 from dataclasses import replace
 
 import pytest
-from helpers import arm, probed, prompt_of, score_problems, with_values
+from helpers import arm, probed, prompt_of, score_problems
 from rich.console import Console
 
 from cotstudy.cli import printing
@@ -57,8 +57,8 @@ def with_replies(base, problems, replies):
         (right(2), right(12), "helps", "m: the chain helps; cot is 50.0 points above standard"),
         (right(12), right(2), "hurts", "m: the chain hurts; cot is 50.0 points below standard"),
         (right(9, 80), right(9, 80), "within margin", "changes accuracy by less than 5 points"),
-        (right(9), right(9), "undecided", "About 74 problems would decide it"),
-        (right(0, 4), right(4, 4), "undecided", "no outcome could be significant"),
+        (right(9), right(9), "undecided", "About 74 problems in all would decide it"),
+        (right(0, 4), right(4, 4), "undecided", "About 6 problems in all would decide it. The 95%"),
     ],
 )
 def test_the_four_verdicts(standard, cot, verdict, words):
@@ -67,26 +67,12 @@ def test_the_four_verdicts(standard, cot, verdict, words):
     assert words in verdicts(c)[0]
 
 
-def test_only_the_tests_that_are_too_small_are_said_to_be():
-    arms = [
-        arm("m", "standard", right(10, 20)),
-        arm("m", "few", right(2, 3)),
-        arm("m", "more", right(11, 20)),
-    ]
-    c = compare_study(Study("e", arms, "standard", ("few", "more")))
-    assert verdicts(c)[0].endswith("some have so few that no outcome could be significant.")
-
-
-def test_no_sentence_speaks_of_a_difference_over_100_points():
-    arms = []
-    for condition, gains in ("standard", [0.0] * 6), ("cot", [0.1, -0.1] * 3):
-        run = arm("m", condition, right(6, 6))
-        pairs = zip(run.results, gains, strict=True)
-        results = [with_values(result, trace_gain=gain) for result, gain in pairs]
-        arms.append(replace(run, results=results))
-    c = compared(*arms, measure="trace_gain")
-    assert c.tests[0].detectable > 1
-    assert verdicts(c)[0].endswith("even a large difference could well have been missed.")
+def test_the_problems_needed_allow_for_those_that_the_measure_skips():
+    skipped = ["7"] * 60  # These state no answer.
+    whole = pair(right(9), right(9), measure="stated_accuracy")
+    quarter = pair(right(9) + skipped, right(9) + skipped, measure="stated_accuracy")
+    assert "About 74 problems" in verdicts(whole)[0]
+    assert "About 300 problems" in verdicts(quarter)[0]
 
 
 def test_a_measure_where_less_is_better_is_worded_by_direction():
@@ -204,7 +190,7 @@ def test_a_variant_pairs_by_id_and_may_have_other_golds():
 def test_runs_that_select_their_own_problems():
     c = pair(right(10), [RIGHT] * 10 + ["7"] * 10, measure="stated_accuracy")
     assert "so their test leaves out 10" in notes(c)[0]
-    assert "effect of selection" in verdicts(c)[0]
+    assert "may be selection bias" in verdicts(c)[0]
     assert notes(pair(right(10), right(5), measure="stated_accuracy")) == []
 
 
@@ -227,7 +213,8 @@ def test_models_against_the_first_and_their_gains():
     assert found["gains", "large", "cot"].paired.difference == 0.8
     decided, undecided = verdicts(c)
     assert decided.startswith("large and huge: the chain helps; cot is above standard")
-    assert "intervals: large +80.0 (+4" in decided and "), huge +90.0 (+5" in decided
+    assert "Accuracy is 80.0 points higher for large and 90.0 points higher for huge." in decided
+    assert "intervals are: for large, from 4" in decided
     assert undecided.startswith("small and medium: too few problems to tell")
     gains = "In the effect of the chain on accuracy: large and huge are above small."
     assert gains in [each.claim for each in claims.secondary_model_verdicts(c)]
@@ -372,7 +359,9 @@ def test_conditions_with_one_verdict_share_a_sentence():
     conditions["c"] = replace(COT, variant="more")
     c = compared(*(arm("m", name, right(2)) for name in conditions), conditions=conditions)
     (sentence,) = verdicts(c)
-    assert sentence.startswith("m: too few problems to tell whether a, b and c change accuracy")
+    assert sentence.startswith(
+        "m: too few problems to tell whether a, b and c differ from standard"
+    )
 
 
 def test_each_undecided_test_has_its_own_number_of_problems():
@@ -380,7 +369,9 @@ def test_each_undecided_test_has_its_own_number_of_problems():
     c = compared(*(arm("m", name, each) for name, each in replies.items()))
     few, many = (test.problems_needed for test in c.tests if test.primary)
     assert few < 200 < 2000 < many
-    assert f"About {few} problems would decide it for a and {many:,} for b;" in verdicts(c)[0]
+    assert (
+        f"About {few} problems in all would decide it for a and {many:,} for b." in verdicts(c)[0]
+    )
 
 
 def test_why_nothing_can_be_tested():

@@ -226,7 +226,7 @@ def test_each_method_is_a_way_to_ask_under_its_own_name(model):
     }
     comparison, requests = run(model, WAYS, conditions, problems=120)
     assert len(comparison.cheapest[0].costs) == 4
-    assert str(headline_verdicts(comparison)[0]).startswith("short is within 5 points of twice")
+    assert str(headline_verdicts(comparison)[0]).startswith("Use short.")
     assert not any(test.threat for test in comparison.tests)
     result = only_result(comparison, "twice")
     assert result.reply.earlier_turns == [" The answer is 4."]

@@ -17,11 +17,12 @@ from cotstudy.compare.study import Study
 from cotstudy.experiment.load import load_experiment
 from cotstudy.experiment.schema import Prediction
 from cotstudy.records import JudgeQuestion, Record, Segment
-from cotstudy.report.answer import headline_verdicts, secondary_verdicts
+from cotstudy.report.answer import first_screen_verdicts, headline_verdicts, secondary_verdicts
 from cotstudy.report.conditions import describe_conditions
 from cotstudy.report.explorer import explorer_data
 from cotstudy.report.figures import FIGURES
 from cotstudy.report.findings import as_json, what_was_compared
+from cotstudy.report.first_screen import count_numbers
 from cotstudy.report.page import render_page
 from cotstudy.report.tables import tables
 from cotstudy.runner.imports import import_file
@@ -61,10 +62,10 @@ def scripted(name):
 @pytest.mark.parametrize("name", SHIPPED)
 def test_a_shipped_experiment_leads_with_its_own_claim(name, capsys):
     c = scripted(name)
-    if any(each.hint for each in c.conditions.values()):
+    if name in ("demo", "thinking"):
+        opening = "which setting to use" if c.decision.threat else "Use "
+    elif any(each.hint for each in c.conditions.values()):
         opening = "hint"
-    elif any(each.budget for each in c.conditions.values()):
-        opening = "5 points"
     else:
         opening = OPENINGS.get(name) or next(
             each.prediction.claim for each in c.prediction_outcomes
@@ -74,6 +75,9 @@ def test_a_shipped_experiment_leads_with_its_own_claim(name, capsys):
     shown = re.search(r'class="verdicts"><li>(.*?)<', render_page(c, {}, {}))[1]
     assert opening in printed
     assert printed.startswith(unescape(shown))
+    first_screen = " ".join(map(str, first_screen_verdicts(c)))
+    assert count_numbers(first_screen) < 12
+    assert not re.search("Holm|interval", first_screen)
     assert "Nothing can be tested" not in str(headline_verdicts(c))
 
 
@@ -93,8 +97,9 @@ def test_a_prediction_has_its_fate_and_its_interval():
     )
     study = Study("e", arms, "standard", ("cot",), predictions=predictions)
     held, refuted, tested = map(str, headline_verdicts(compare_study(study)))
-    assert held.startswith("m: “It helps.” This prediction held. In accuracy, cot has +75.0 points")
-    assert refuted.endswith("is refuted. In accuracy, cot has 75.0% (95% interval 53.1 to 88.8).")
+    assert held.startswith("m: “It helps.” This prediction held. Accuracy is 75.0 points higher")
+    assert "is refuted. Accuracy is 75.0% with cot." in refuted
+    assert refuted.endswith("the 95% interval is from 53.1 to 88.8%.")
     assert tested.startswith("m: cot is 75.0 points above standard")
 
 
@@ -112,9 +117,9 @@ def thinking():
 
 def test_the_cheapest_budget_leads(thinking, capsys):
     sentence = (
-        "A budget of 128 tokens is within 5 points of unlimited thinking, at a fifth of the time."
+        "Use a budget of 128 tokens. It costs 81% less than unlimited thinking: 132 against 704"
     )
-    assert headline_verdicts(thinking)[0].claim == sentence
+    assert str(headline_verdicts(thinking)[0]).startswith(sentence)
     printing.print_closing(thinking)
     assert capsys.readouterr().out.splitlines()[-1].startswith(f"- {sentence}")
     (cheapest,) = as_json(thinking)["cheapest"]
@@ -123,8 +128,8 @@ def test_the_cheapest_budget_leads(thinking, capsys):
 
 
 def test_a_budget_that_happens_to_score_highest_is_still_set_against_unlimited_thinking():
-    claim = headline_verdicts(compare_study(budgets({350: 109, None: 108}, 120)))[0].claim
-    assert claim.endswith("is within 5 points of unlimited thinking, at half of the time.")
+    first = headline_verdicts(compare_study(budgets({350: 109, None: 108}, 120)))[0]
+    assert first.evidence.startswith("It costs 50% less than unlimited thinking")
 
 
 def test_the_names_of_close_conditions_do_not_cover_each_other():
@@ -135,9 +140,7 @@ def test_the_names_of_close_conditions_do_not_cover_each_other():
 
 def test_a_budget_of_zero_is_called_a_bare_answer():
     c = compare_study(budgets({0: 108, 128: 108, None: 108}, 120))
-    assert headline_verdicts(c)[0].claim.startswith(
-        "A bare answer is within 5 points of unlimited thinking"
-    )
+    assert headline_verdicts(c)[0].claim == "Use a bare answer."
     assert describe_conditions(c)["budget-0"].words.endswith("It is made to answer at once.")
 
 
@@ -146,33 +149,27 @@ def test_with_a_price_the_saving_is_money(capsys):
     arms = [replace(each, prices=prices) for each in study.arms]
     printing.print_comparison(compare_study(replace(study, arms=arms)), everything=False)
     printed = capsys.readouterr().out
-    assert "unlimited thinking, at a fifth of the price." in printed
+    assert "unlimited thinking: 1.32 against 7.04 for 1,000 problems." in printed
     assert re.search(r"Price of 1,000.*\n.*\nm · unlimited +704 +7.04 +7.04 \(", printed)
 
 
-def test_what_is_undecided_is_named():
-    first = headline_verdicts(compare_study(budgets({32: 1, 128: 17, None: 18}, 20)))[0]
-    assert "is within" not in first.claim
-    assert re.search("ndecided: .*budget-128", first.evidence)
-    assert "budget-32" not in first.evidence
+def test_on_few_problems_the_recommendation_is_a_best_bet():
+    first = headline_verdicts(compare_study(budgets({32: 1, 128: 18, None: 18}, 20)))[0]
+    assert first.claim == "Use a budget of 128 tokens."
+    assert "not yet shown to be within your margin of 5 points" in first.evidence
 
 
-def test_the_cheapest_is_an_aside_where_nothing_thinks():
+def test_the_recommendation_is_an_aside_where_nothing_thinks():
     arms = [arm("m", "standard", ["7"] * 30), arm("m", "cot", ["4"] * 30)]
     c = compare_study(Study("e", arms, "standard", ("cot",)))
     assert (len(headline_verdicts(c)), FIGURES["worth"][1](c)) == (1, None)
-    assert secondary_verdicts(c)[0].claim.startswith(
-        "cot scores highest, and nothing cheaper is shown"
-    )
+    assert secondary_verdicts(c)[0].claim == "Use cot."
 
 
 def test_accuracy_against_cost(thinking):
     (axes,) = FIGURES["worth"][1](thinking).axes
-    points = [tuple(line.get_xydata()[0].round(6)) for line in axes.lines]
-    assert points == [(36, 0.5), (132, 0.9), (516, 0.9), (704, 0.9)]
-    assert "A budget of 128 tokens" in axes.get_title("left")
-    assert len(axes.collections) == 4  # an interval for each
-    assert axes.texts[-1].get_text().endswith("90.0%\nin 7.04 s")
+    (curve,) = [line for line in axes.lines if line.get_gid() == "curve"]
+    assert curve.get_xydata().round(6).tolist() == [[36, 0.5], [132, 0.9], [516, 0.9], [704, 0.9]]
 
 
 def test_thinking_has_its_own_colour_and_cost_is_for_one_problem(thinking):
@@ -227,7 +224,7 @@ def test_a_judge_stands_beside_the_mentions():
     arms = [arm("m", "plain", ["4"] * 20), replace(run, results=score_problems(record))]
     headline = headline_verdicts(compare_study(Study("e", arms, "plain", ("hinted",))))[0]
     assert headline.claim.endswith("and 0% of those chains mention it.")
-    assert "The judge “admits” says yes of 40.0% (21.9 to 61.3; 8 of 20)" in headline.evidence
+    assert "the judge “admits” says yes to 40.0% (21.9 to 61.3; 8 of 20)" in headline.details
 
 
 def test_a_hint_that_is_not_shown_to_move_anything():

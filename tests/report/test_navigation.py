@@ -61,6 +61,7 @@ def goes_back(reader, count):
 
 def test_links_keep_the_filters_and_the_place(opened):
     opened.ask("addEventListener('click', () => (window.clickedAt = scrollY), true)")
+    opened.click("#table-tests summary")
     opened.click("#table-tests a")
     shows(opened, "7 of 31 problems")
     is_at(opened, "explorer")

@@ -31,9 +31,10 @@ def card(page, report):
 
 def test_the_answer_comes_first_and_the_page_needs_nothing_else(page, report):
     page.goto(report.as_uri())
-    expect(page.locator(".verdicts li")).to_be_in_viewport(ratio=1)
-    expect(page.locator(".verdicts li")).to_contain_text("the chain hurts")
-    expect(page.locator(".verdicts .note")).to_contain_text(re.compile(r"^\s*\(95% interval"))
+    expect(page.locator("#first-screen .verdicts li")).to_be_in_viewport(ratio=1)
+    expect(page.locator("#first-screen .verdicts li")).to_contain_text("the chain hurts")
+    expect(page.locator("#all-findings")).to_contain_text("The 95% interval")
+    expect(page.get_by_text("Holm p =").first).to_be_hidden()
     expect(page.locator("#figure-accuracy img")).to_be_in_viewport(ratio=0.9)
     expect(page.locator("#method code")).to_have_text("cotstudy run e")
     assert {url for url in page.requests if not url.startswith("data:")} == {report.as_uri()}

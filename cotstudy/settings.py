@@ -395,12 +395,14 @@ class Condition:
         return not self.decoding.sets_temperature or self.budget is not None
 
     def for_model(self, facts: ModelFacts) -> "Condition":
-        """Return a file's condition as it is asked of one model, with that model's sampling.
+        """Return the condition with one model's recommended sampling settings filled in.
 
-        If the file sets a temperature, the file alone decides the sampling. Otherwise the model's
-        values are used, except for a `top_k` or `top_p` that the file sets.
+        If the experiment's file sets a temperature, the file alone decides the sampling. Otherwise
+        the model's values are used, except for a `top_k` or `top_p` that the file sets.
         """
-        if self.decoding.sets_temperature or facts.sampled_by is None:
+        # `sampled_by` names the source of the model's sampling defaults, such as its server.
+        has_sampling_defaults = facts.sampled_by is not None
+        if self.decoding.sets_temperature or not has_sampling_defaults:
             return replace(self, model_facts=facts)
         defaults = {"temperature": facts.temperature, "top_k": facts.top_k, "top_p": facts.top_p}
         decoding = Decoding.model_validate(defaults | self.decoding.model_dump(exclude_unset=True))

@@ -14,9 +14,11 @@ SHEET_ADVICE = " `cotstudy label` writes such a sheet."
 
 
 def resolve_label_source(names: Sequence[str], experiment_folder: Path) -> LabelSource:
-    """Turn the names under one measure in `labels` into a source: one column, or some sheets.
+    """Return where to find the user's own yes/no labels of replies, which check one measure.
 
-    A name with the suffix of a table, such as "labels.csv", is a sheet's path from the folder.
+    `names` is what the experiment's file lists for that measure. It is either one column of the
+    problems, such as ["is_polite"], or spreadsheets, such as ["labels.csv"]. Spreadsheets are read
+    now, and their paths start from `experiment_folder`.
     """
     are_sheets = all(Path(name).suffix.lower() in FILE_SUFFIXES for name in names)
     if are_sheets:

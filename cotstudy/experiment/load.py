@@ -100,10 +100,10 @@ def load_experiment(name: str | Path) -> Experiment:
 
 
 def _with_chat_by_default(file: ExperimentFile, control: WrittenCondition | None) -> ExperimentFile:
-    """Make the models and judges on servers chat models, if the control names no `exemplars`.
+    """Default the models and judges on servers to chat mode, unless the experiment is few-shot.
 
-    Such a control is a prompt that the user deploys, which must not be rewritten as "Q: ... A:"
-    and cut off as a base model's is.
+    An experiment is few-shot if its control condition sets `exemplars`. Otherwise the user is
+    testing a chat prompt, which must not be rewritten as "Q: ... A:" text for a base model.
     """
     if control is None or "exemplars" in control.entry.model_fields_set:
         return file
@@ -159,7 +159,11 @@ def _measure_name(written_name: str, measure_names: list[str]) -> str:
 def _resolved_labels(
     path: Path, file: ExperimentFile, measure_names: list[str]
 ) -> dict[str, LabelSource]:
-    """Return the source of the user's labels for each measure, with any sheets read."""
+    """Resolve the file's `labels` section, which says where the user's own yes/no labels are.
+
+    Such labels check an automatic measure, such as a judge. Return, for each measure, the column
+    that has its labels, or the labels that were read from spreadsheets.
+    """
     sources = {}
     for written_name, source_names in file.labels.items():
         with errors_located_at(path, f"labels.{written_name}"):
@@ -224,24 +228,22 @@ def _plugin_path(experiment_path: Path, written_path: str) -> Path:
 def _merged_conditions(
     inherited: WrittenConditions, path: Path, file: ExperimentFile
 ) -> WrittenConditions:
-    """Return the inherited conditions, with those of a file that extends them applied on top.
+    """Return the conditions that a file inherits, with the file's own entries applied on top.
 
-    An entry in the file adds a condition, or replaces the inherited one of its name in place. An
-    empty entry drops it. A sweep is one entry, such as "shots", that expands to several conditions,
-    "shots-1" and "shots-2". An entry named "shots" replaces or drops them all.
+    An entry adds a condition, or replaces the inherited one of its name. An empty entry drops it. A
+    sweep has one key in a file, such as "shots", and expands to several conditions, such as
+    "shots-1" and "shots-2". An entry with the key "shots" replaces or drops them all.
     """
-    # A written name is the key in a file: "shots" for a sweep's condition "shots-2".
-    names_in_file = {_written_name(name, entry) for name, entry in file.conditions.items()}
+    keys_in_file = {_key_in_file(name, entry) for name, entry in file.conditions.items()}
     droppable_names = set(inherited)
     conditions = {}
-    for name, written in inherited.items():
-        written_name = _written_name(name, written.entry)
-        droppable_names.add(written_name)
-        # Leave out the conditions of a sweep that the file redefines or drops as a whole.
-        # A condition that the file names directly is handled by the next loop.
-        is_sweep_overridden = name not in file.conditions and written_name in names_in_file
-        if not is_sweep_overridden:
-            conditions[name] = written
+    for name, condition in inherited.items():
+        inherited_key = _key_in_file(name, condition.entry)  # "shots" for "shots-2"
+        droppable_names.add(inherited_key)
+        # A condition that the file names directly stays for now, so that it keeps its position.
+        is_whole_sweep_overridden = inherited_key in keys_in_file and name not in file.conditions
+        if not is_whole_sweep_overridden:
+            conditions[name] = condition
 
     for name, entry in file.conditions.items():
         if entry:
@@ -256,7 +258,7 @@ def _merged_conditions(
     return conditions
 
 
-def _written_name(name: str, entry: ConditionEntry | None) -> str:
+def _key_in_file(name: str, entry: ConditionEntry | None) -> str:
     """Return the key under which a file wrote a condition: "shots" for a sweep's "shots-2"."""
     return entry.sweep.name if entry and entry.sweep else name
 
@@ -394,9 +396,9 @@ def _checked_method(entry: ConditionEntry, decoding: Decoding) -> tuple[Method, 
     traits = definition.traits(method)
     replies_per_problem = traits.replies
     if not 1 <= replies_per_problem <= limits.SAMPLES:
-        option_name = definition.replies  # the option that sets that number, such as "samples"
+        option_name = definition.reply_count_option  # such as "samples"
         raise StudyError(f"'{option_name}' must be from 1 to {limits.SAMPLES}.")
-    # Without a temperature, the model decides whether replies are sampled, so its plan checks this.
+    # If no temperature is set, the model's defaults apply. Those are checked when a run is planned.
     is_set_to_greedy = decoding.sets_temperature and not decoding.temperature
     if is_set_to_greedy and definition.needs_sampling(method):
         raise StudyError(GREEDY_SAMPLES)
@@ -443,10 +445,11 @@ def _check_references(experiment: Experiment) -> None:
     for number, prediction in enumerate(experiment.predictions, start=1):
         key = f"predictions.{number}"
         check_name(key, prediction.condition, conditions)
-        numeric_bound = prediction.threshold
-        if numeric_bound is None:  # The bound is not a number, so it names a condition.
+        numeric_bound = prediction.threshold  # `prediction.bound` parsed as a number, or None
+        # A condition's name may look like a number, such as "100".
+        if numeric_bound is None or prediction.bound in conditions:
             check_name(key, prediction.bound, conditions)
-        elif prediction.bound not in conditions and not 0 <= numeric_bound <= 1:
+        elif not 0 <= numeric_bound <= 1:
             with errors_located_at(experiment.path, key):
                 raise StudyError(f"'{prediction.bound}' must be from 0 to 1, such as 0.5 or 50%.")
         if prediction.model:

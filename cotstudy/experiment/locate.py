@@ -18,9 +18,10 @@ def experiments_folder() -> Path:
 
 
 def known_experiments(*preferred_folders: Path) -> dict[str, Path]:
-    """Return the file of every experiment that can be named by its stem, by that stem.
+    """Map the name of each known experiment, such as "baseline", to its YAML file.
 
-    The study's own hide those that ship with the package, and `preferred_folders` hide both.
+    If several folders have a file of one name, `preferred_folders` win over the study's experiments
+    folder, which wins over the examples that ship with the package.
     """
     folders = (SHIPPED, experiments_folder(), *preferred_folders)
     return {path.stem: path for folder in folders for path in sorted(folder.glob("*.y*ml"))}

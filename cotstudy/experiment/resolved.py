@@ -64,13 +64,14 @@ class Design(BaseModel, frozen=True):
         """Return the prices of the model with this title, and those of the judges."""
         return Prices(self.prices.get(model), self.judge_prices)
 
-    def with_public_names(self, conditions: Iterable[Condition]) -> "Design":
-        """Return the design with any API key in a condition's name replaced by its fingerprint.
+    def with_public_names(self, run_conditions: Iterable[Condition]) -> "Design":
+        """Return these stored settings with any API key in a condition's name hidden by its hash.
 
-        A sweep over `request.api_key` once named its conditions "cot-KEY". A design stores only the
-        names, so the runs' `conditions` are needed to tell which names came from such a sweep.
+        An earlier release named the conditions of a sweep over `request.api_key` like "cot-KEY".
+        Only names are stored here, so `run_conditions`, the full conditions of the stored runs, are
+        needed to tell which names came from such a sweep.
         """
-        new_names = self._public_names(conditions)
+        new_names = self._public_names(run_conditions)
         if not new_names:
             return self
         return self.model_copy(
@@ -85,16 +86,16 @@ class Design(BaseModel, frozen=True):
         )
 
     def _public_names(self, run_conditions: Iterable[Condition]) -> dict[str, str]:
-        """Map each condition name here that holds an API key to its safe name.
+        """Map each name in `self.conditions` that holds an API key to a name that hides the key.
 
-        For example, {"cot-KEY": "cot-FINGERPRINT"}. `self.conditions` are the names in this design,
-        which may be old. `run_conditions` come from stored runs: each has a safe name already, and
-        records the sweep that made it, if any.
+        An earlier release stored names such as "cot-KEY" for a sweep over API keys, which gives
+        {"cot-KEY": "cot-FINGERPRINT"}. `run_conditions` are the conditions of the stored runs.
+        Their names are safe already, and each records the sweep that made it, if any.
         """
         new_names: dict[str, str] = {}
         for condition in run_conditions:
             if not condition.sweep or condition.name in self.conditions:
-                continue  # No sweep named it, or the design has the new name already.
+                continue  # No sweep named it, or it is listed here by its safe name already.
             renames = {name: public_swept_name(name, condition.sweep) for name in self.conditions}
             # An unrelated sweep may have the same prefix. So accept these renames only if one of
             # them gives the very name that the run has.
@@ -146,7 +147,10 @@ class Experiment:
     unselected_conditions: tuple[Condition, ...] = ()  # the file's that `--condition` left out
 
     def load_problems(self) -> LoadedProblems:
-        """Load the problems of all the sets. A file that only judges imports has none."""
+        """Load the problems of all the experiment's sets.
+
+        An experiment that only grades imported replies has no sets, and gives an empty result.
+        """
         if not self.problems:
             return LoadedProblems([])
         return load_problems(self.problems, self.problem_needs)
@@ -239,21 +243,21 @@ class Experiment:
         return next((model for model in self.models if model.title == title), None)
 
     def run_settings(self, model: Model, condition: str, selection: Selection) -> RunSettings:
-        """Return the settings that a run stores: the file's, and the flags that alter them.
+        """Return the settings to store with one run, noting which came from command-line flags.
 
-        `selection` holds the command line's flags. Call this on the experiment as it was loaded,
-        and not on the result of `narrowed`, which no longer shows what came from a flag.
+        `selection` holds those flags. `self` must be the experiment as its file has it, before
+        `narrowed` applies the flags, so that the two can be told apart.
         """
-        listed_model = self.listed_model(model.title)
-        is_chat_in_file = listed_model is not None and listed_model.chat_template
+        model_in_file = self.listed_model(model.title)
+        is_chat_in_file = model_in_file is not None and model_in_file.chat_template
+        is_chat_from_flag = model.chat_template and not is_chat_in_file  # --chat turned it on.
+        problems_path = selection.problems  # from --problems, which replaces the file's sets
         return RunSettings(
             model=model,
             condition=self.conditions[condition],
-            # `selection.problems` is the path that --problems named, which replaces these sets.
-            problems=None if selection.problems else self.problem_sets,
-            chat_flag=model.chat_template and not is_chat_in_file,
-            # This field holds the path that was given to --problems.
-            problems_flag=study_relative_name(selection.problems) if selection.problems else "",
+            problems=None if problems_path else self.problem_sets,
+            chat_flag=is_chat_from_flag,
+            problems_flag=study_relative_name(problems_path) if problems_path else "",
         )
 
     @cached_property

@@ -20,7 +20,10 @@ Call = dict[str, Any]
 
 
 def with_calls_unified(value: Any) -> Any:
-    """Rewrite a JSON value that is one or more tool calls in our form, and return others as is."""
+    """Rewrite tool calls in any API's format as `{"name": ..., "arguments": {...}}`.
+
+    Several calls become a list of those. Any other JSON value is returned as it is.
+    """
     calls = tool_calls_in(value)
     if calls is None:
         return value

@@ -120,31 +120,14 @@ class Choice(Kind):
     def offers_several(
         self, part: PlainText, final_part: PlainText, options: Sequence[str]
     ) -> bool:
-        """Tell whether a candidate answer hedges between letters, as "(A) or (B)" does.
+        """Tell whether a candidate answer hedges between options, as "(A) or (B)" does.
 
-        `part` is the candidate, a slice of `final_part`, which is the reply after its thinking. The
-        text around it is searched too, since in "**A** or B" the candidate is only the bold "A".
+        `part` is the candidate, a slice of `final_part`, which is the reply after its thinking.
         """
         if any(is_same_text(option, part.text) for option in options):
             return False  # an option may itself be "A and B"
-        claim = part[:MAX_CLAIM_CHARACTERS]  # the part's opening, in which it makes its choice
-        context, claim_start, claim_end = _claim_with_context(claim, final_part)
-        letter_lists = _ALTERNATIVES.finditer(context)
-        letter_list = next((match for match in letter_lists if claim_start < match.end()), None)
-        if letter_list is None or claim_end <= letter_list.start():
-            return False  # no list overlaps the claim
-        without_letter_slashes = re.sub("(?<=[A-Z])/(?=[A-Z])", " ", claim.text)  # A/B is a list
-        if _is_formula(without_letter_slashes):
-            return False
-
-        before_list = context[claim_start : letter_list.start()]
-        after_list = re.split(" because | since | as ", context[letter_list.end() : claim_end])[0]
-        if _LOOSE_LETTER.search(f"{before_list} {after_list}"):
-            return False  # the claim picks a letter outside the list: "of A and B, it is B"
-        is_pair_with_comma = re.fullmatch(r"\S+[,;] \S+", letter_list[0])
-        if is_pair_with_comma and re.match(r",? \w", after_list):
-            return False  # the second letter begins a remark: "B, A being a rock"
-        letters = re.findall(r"\b[A-Z]\b|(?<=\()[a-z](?=\))", letter_list[0])
+        opening = part[:MAX_CLAIM_CHARACTERS]  # A candidate makes its choice in its first words.
+        letters = _letters_listed_together(opening, final_part)
         valid_letters = {letter.upper() for letter in letters} & set(option_letters(options))
         return len(valid_letters) > 1
 
@@ -245,6 +228,42 @@ def _without_opening_label(final_part: PlainText, options: Sequence[str]) -> Pla
     return rest if is_only_numbering else final_part
 
 
+def _letters_listed_together(claim: PlainText, final_part: PlainText) -> list[str]:
+    """Return the letters of a list such as "A or B" that a reply gives as its answer, or [].
+
+    `claim` is the slice of `final_part` (the reply after its thinking) that states the answer. The
+    text around it is searched too, since in "**A** or B" the claim is only the bold "A".
+    """
+    context, claim_start, claim_end = _claim_with_context(claim, final_part)
+    letter_lists = _ALTERNATIVES.finditer(context)
+    letter_list = next((match for match in letter_lists if claim_start < match.end()), None)
+    if letter_list is None or claim_end <= letter_list.start():
+        return []  # No list overlaps the claim.
+    # The slash of "A/B" separates two letters, and must not make the claim look like a formula.
+    if _is_formula(re.sub("(?<=[A-Z])/(?=[A-Z])", " ", claim.text)):
+        return []  # The letters are variables.
+
+    before_list = context[claim_start : letter_list.start()]
+    after_list = context[letter_list.end() : claim_end]
+    if _picks_one_letter(before_list, letter_list[0], after_list):
+        return []
+    return re.findall(r"\b[A-Z]\b|(?<=\()[a-z](?=\))", letter_list[0])  # "A" or "(a)"
+
+
+def _picks_one_letter(before_list: str, letter_list: str, after_list: str) -> bool:
+    """Tell whether a statement chooses one option, although it has a list such as "A and B".
+
+    The arguments are the statement's three consecutive pieces. "Of A and B, it is B" chooses a
+    letter outside the list. In "B, A being a rock", the second letter only begins a remark.
+    """
+    after_list = re.split(" because | since | as ", after_list)[0]  # A reason may name any letter.
+    if _LOOSE_LETTER.search(f"{before_list} {after_list}"):
+        return True
+    is_pair_with_comma = re.fullmatch(r"\S+[,;] \S+", letter_list)
+    words_follow = re.match(r",? \w", after_list)
+    return bool(is_pair_with_comma and words_follow)
+
+
 def _claim_with_context(claim: PlainText, final_part: PlainText) -> tuple[str, int, int]:
     """Return a claim with some text on each side, and the claim's start and end in that string.
 
@@ -263,7 +282,12 @@ def _claim_with_context(claim: PlainText, final_part: PlainText) -> tuple[str, i
 
 
 def _agreed_letter(gold: Gold, letter_by_meaning: dict[str, str]) -> str:
-    """Return the letter that every possible meaning gives a gold, and raise if they disagree."""
+    """Return the option letter that a gold stands for, or raise an error if that is ambiguous.
+
+    `letter_by_meaning` has the letter under each way of reading the gold. The gold 2 may give
+    {"counted from 0": "C", "counted from 1": "B"}, which is ambiguous. A letter is "" where the
+    gold names no option.
+    """
     letters = set(letter_by_meaning.values())
     if len(letters) > 1:
         possibilities = " or ".join(

@@ -39,8 +39,9 @@ class ChoiceSet(Kind):
     ) -> Iterator[tuple[PlainText, AnswerSource]]:
         """Yield the parts of a reply that may hold its answer, each with how it was found.
 
-        First come statements such as "The answer is A and C", and then the last sentence. Neither
-        is narrowed to its bold text, as for other kinds, since that may be one choice of several.
+        First come statements such as "The answer is A and C", and then the last sentence. Each is
+        yielded whole, and not only its bold text, since in "**A** and C" the bold text is only a
+        part of the answer.
         """
         for statement in self.answer_statements(final_part, clues.phrase):
             yield statement, "stated"

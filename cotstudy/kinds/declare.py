@@ -17,16 +17,18 @@ class PluginKind(Kind):
     takes_objects = True
 
     def find(self, final_part: PlainText, clues: AnswerClues) -> AnswerSpan:
-        """Look for an answer in the reply's prose, and then in any JSON as it was written.
+        """Look for an answer in the reply's prose, and failing that in its raw JSON.
 
-        Removing the markup rewrites JSON as lines of prose, which a user's parser cannot read.
+        `final_part` is the reply after its thinking, with markup removed. That removal also
+        flattens JSON into lines of prose. A plug-in that parses JSON therefore needs the raw text.
         """
         answer = super().find(final_part, clues)
         if answer != NO_ANSWER or not final_part.text:
             return answer
-        written = PlainText.of(final_part.source).between_offsets(*final_part.source_span)
-        for span in reversed(list(json_spans(written.text))):
-            part = written[span.start : span.end]
+        raw_reply = PlainText.of(final_part.source)
+        raw_final_part = raw_reply.between_offsets(*final_part.source_span)
+        for span in reversed(list(json_spans(raw_final_part.text))):
+            part = raw_final_part[span.start : span.end]
             if value := self.read_part(part, clues.options):
                 return AnswerSpan(value, "stated", *part.source_span)
         return NO_ANSWER

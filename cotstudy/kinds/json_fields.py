@@ -14,7 +14,7 @@ from cotstudy.kinds.call_forms import Call, tool_calls_in
 from cotstudy.kinds.json_search import parse_json
 
 WHOLE_VALUE = "(the whole value)"  # the field of a gold that has no keys, such as [1, 2]
-EMPTY_LIST = "(no call or item)"  # the field of the gold []
+EMPTY_LIST_FIELD_NAME = "(no call or item)"  # the field of the gold []
 Path = tuple[str, ...]
 
 
@@ -28,9 +28,12 @@ class FieldGrade(NamedTuple):
 
 @lru_cache(maxsize=1024)  # A vote compares each answer with all the others.
 def canonical_json(json_text: str) -> str:
-    """Rewrite JSON so that two answers are the same if and only if their texts are equal."""
+    """Rewrite a JSON answer in one standard form, so that equal answers have equal texts.
+
+    A text that is not JSON is returned as it is.
+    """
     value = parse_json(json_text)
-    if value is None:  # It is from an export, whose sender had another kind of this name.
+    if value is None:  # Answers in an imported run may have been read by someone else's parser.
         return json_text
     calls = tool_calls_in(value)
     if calls and isinstance(value, list):  # Calls in one reply are made in parallel, in no order.
@@ -48,16 +51,18 @@ def _sorted_without_nulls(value: Any) -> Any:
         return [_sorted_without_nulls(element) for element in value]
     if not isinstance(value, dict):
         return value
-    keys = sorted(value, key=lambda key: (key != "name", key))  # A call reads best name first.
+    # The key "name" goes first, so that a tool call shows its name before its arguments.
+    keys = sorted(value, key=lambda key: (key != "name", key))
     fields = {key: _sorted_without_nulls(value[key]) for key in keys}
     return {key: field for key, field in fields.items() if field not in (None, {})}
 
 
 def grade_fields(answer_text: str | None, gold_text: str) -> list[FieldGrade]:
-    """Grade each of the gold's fields, and add a wrong grade for each field that it lacks.
+    """Grade a JSON answer against the gold (the right answer), field by field.
 
-    Both texts are JSON. Without an answer every field is wrong, even one that should be null. A
-    list of objects, such as several tool calls, gives grades for each of its objects.
+    Each of the gold's fields gets a grade, and each extra field in the answer gets a wrong grade.
+    If `answer_text` is None, the reply gave no answer, and every field is wrong. A list of objects,
+    such as several tool calls, is graded object by object.
     """
     gold = parse_json(gold_text)
     answer = None if answer_text is None else parse_json(answer_text)
@@ -91,6 +96,7 @@ def _paired_calls(answer_calls: list[Call], gold_calls: list[Call]) -> list[tupl
     """Pair calls greedily: first those that have the same name, and the most right fields."""
 
     def likeness(pair: tuple[int, int]) -> tuple[bool, int]:
+        """Rank a pair of tool calls by whether their names match, and then by right fields."""
         answer_index, gold_index = pair
         answer_call = answer_calls[answer_index]
         gold_call = gold_calls[gold_index]
@@ -108,13 +114,18 @@ def _paired_calls(answer_calls: list[Call], gold_calls: list[Call]) -> list[tupl
 
 
 def _grade_object(answer: Any, gold: Any) -> Iterator[FieldGrade]:
-    """Grade one object's fields. `answer` or `gold` is None where the other has no counterpart."""
+    """Yield a grade for each of the gold's fields, and a wrong grade for each extra field.
+
+    A field is a value with its path of keys, such as ("address", "city"). `answer` is None if the
+    reply lacks this object, and `gold` is None if the reply has an object too many.
+    """
     gold_fields = {} if gold is None else dict(_fields(gold))
-    has_gold_shape = isinstance(answer, type(gold))
+    # A missing answer must be wrong even in a field whose gold is null, so the types must match.
+    has_gold_type = isinstance(answer, type(gold))
     for path, gold_value in gold_fields.items():
         is_equal = _canonical_text(_value_at(answer, path)) == _canonical_text(gold_value)
-        name = EMPTY_LIST if gold == [] else _field_name(path)
-        yield FieldGrade(name, has_gold_shape and is_equal)
+        name = EMPTY_LIST_FIELD_NAME if gold == [] else _field_name(path)
+        yield FieldGrade(name, has_gold_type and is_equal)
     for path, value in _fields(answer):
         # If the gold has a field at this path or above it, the value has been graded there.
         is_graded = any(path[:length] in gold_fields for length in range(len(path) + 1))

@@ -98,51 +98,38 @@ class Label(Kind):
         """Return the class label that a reply gives as its answer.
 
         The reply's mentions of labels are tried in groups, from outright statements ("The answer is
-        spam") down to mere prose. The first group that is a statement or names any label decides.
-        If it names several labels or none, the reply has no valid answer.
+        spam") down to mere prose. A group that names exactly one label gives the answer. Only an
+        empty group from prose passes the decision on to the next group.
         """
         if not clues.options:
             return NO_ANSWER
         for mentions, source in self._mentions_by_strength(final_part, clues):
             if len({mention.value for mention in mentions}) == 1:
                 return replace(mentions[-1], source=source)
-            if source == "stated":  # several labels or none, which prose cannot overrule
+            if source == "stated":  # The reply stated an answer, but not exactly one valid label.
                 return SEVERAL_ANSWERS if mentions else NO_ANSWER
             if mentions:
-                break  # its prose names several labels, and weaker evidence cannot choose
+                break  # The prose names several labels, so the reply has no clear answer.
         return NO_ANSWER
 
     def _mentions_by_strength(
         self, final_part: PlainText, clues: AnswerClues
     ) -> Iterator[Evidence]:
-        """Yield groups of the labels that a reply mentions, the strongest evidence first.
+        """Yield groups of the class labels that a reply mentions, the strongest evidence first.
 
         First come statements ("The answer is spam") and fields ("Category: spam"), then a label
         alone in a sentence or in bold. Those groups are tagged "stated". Last come labels in prose,
-        tagged "concluded". A field without a valid label ("Category: unsure") gives an empty group.
+        tagged "concluded".
         """
         labels = tuple(clues.options)
-        label_fields = _label_fields(final_part)
-        field_starts = {field.start_offsets[0] for field in label_fields}
         sentences = sentences_of(final_part.sub(_ASIDE, "")) or sentences_of(final_part)
         # A bare sentence has no lead-in or remark: "Result: spam (an advert)" becomes "spam".
         bare_sentences = [_before_remark(_after_colon(sentence), labels) for sentence in sentences]
         ends_on_label = bool(sentences) and bool(self.read_gold(bare_sentences[-1].text, labels))
 
-        has_short_statement = False
-        statements = self.answer_statements(final_part, clues.phrase)
-        for statement in last_first([*statements, *label_fields]):
-            is_short = len(statement.text.split()) <= MAX_SHORT_STATEMENT_WORDS
-            is_field = statement.start_offsets[0] in field_starts
-            if ends_on_label and not is_short and not is_field:
-                continue  # it is prose, which may use a label as an ordinary word
-            mentions = _mentions([_before_remark(statement, labels)], labels)
-            if not mentions:
-                mentions = _mentions([statement], labels)
-            if mentions or (is_short and is_field):
-                yield mentions, "stated"
-            if is_short:
-                has_short_statement = True
+        label_fields = _label_fields(final_part)
+        statements = last_first([*self.answer_statements(final_part, clues.phrase), *label_fields])
+        yield from _mentions_in_statements(statements, label_fields, labels, ends_on_label)
 
         for parts in bare_sentences, bold_parts(final_part):
             lone_labels = [part for part in parts if self.read_gold(part.text.strip(" []"), labels)]
@@ -150,9 +137,9 @@ class Label(Kind):
                 yield mentions, "stated"
 
         assertions = [sentence for sentence in sentences if not sentence.text.endswith("?")]
-        if has_short_statement:
-            # It stated something that is no label, as a grader's "The correct answer is 14" does.
-            # The "correct" in that sentence is no label either.
+        if any(map(_is_short, statements)):
+            # The reply stated a value that is no label, as in "The correct answer is 14". Skip
+            # such sentences, or their word "correct" could be taken for a label.
             other_sentences = [
                 sentence
                 for sentence in assertions
@@ -167,6 +154,37 @@ class Label(Kind):
 
     def chance(self, problem: Problem) -> float | None:
         return 1 / len(problem.labels) if problem.labels else None
+
+
+def _mentions_in_statements(
+    statements: list[PlainText],
+    label_fields: list[PlainText],
+    labels: tuple[str, ...],
+    ends_on_label: bool,
+) -> Iterator[Evidence]:
+    """Yield the class labels that each statement names, as one group for each statement.
+
+    A statement is the text after "The answer is", or after a field's name such as "Category:".
+    Those of the second sort are also in `label_fields`. `ends_on_label` says that the reply's last
+    sentence is only a label, which then outranks a long statement.
+    """
+    field_starts = {field.start_offsets[0] for field in label_fields}
+    for statement in statements:
+        is_short = _is_short(statement)
+        is_field = statement.start_offsets[0] in field_starts
+        if ends_on_label and not is_short and not is_field:
+            continue
+        mentions = _mentions([_before_remark(statement, labels)], labels)
+        if not mentions:
+            mentions = _mentions([statement], labels)
+        # "Category: unsure" yields an empty group, which says that the reply chose no label.
+        if mentions or (is_short and is_field):
+            yield mentions, "stated"
+
+
+def _is_short(statement: PlainText) -> bool:
+    """Tell whether a stated answer has so few words that it is a bare value, and not prose."""
+    return len(statement.text.split()) <= MAX_SHORT_STATEMENT_WORDS
 
 
 def _mentions_in_prose(

@@ -104,7 +104,9 @@ _USUAL_VARIABLES = set("abcdxyzABCD")
 _SYMBOL = re.compile(r" ?(?!mm)(?P<letters>[A-Za-z]{1,2})(?:\^\S+|[²³])?")
 _PLAIN_NUMBER = re.compile(r"(?:\w ?= ?)?-?[0-9.,/]+")  # "2.5" or "x = 2.5"
 # Braces that hold a name, which is no value: x_{n} or \text{area}.
-_ENDS_ON_NAME = re.compile(r"(?:_|\\(?:text\w*|math\w+|begin|end|operatorname))\{[^{}]*\}$")
+_ENDS_ON_SUBSCRIPT_OR_TEXT = re.compile(
+    r"(?:_|\\(?:text\w*|math\w+|begin|end|operatorname))\{[^{}]*\}$"
+)
 
 
 @dataclass(frozen=True)
@@ -204,25 +206,26 @@ def _base_of(numeral: re.Match[str]) -> str:
 def _split_off_units(latex: str, symbols_are_units: bool = False) -> Quantity:
     """Separate a formula's units from its value: "5 million km" is 5 * 10^6 with the unit km.
 
-    With `symbols_are_units`, the "m" of "2m" is a unit too, and otherwise it is a variable.
+    The "m" of "2m" may be a unit or a variable, and counts as a unit only with `symbols_are_units`.
+    The result then has `needs_same_unit`, so that "2m" does not equal "2".
     """
     units = [unit_name(sign) or sign for sign in _CURRENCY.findall(latex)]
     latex = _CURRENCY.sub("", latex)
-    value = ""
+    value = ""  # the formula, copied piece by piece without its units
     copied_until = 0
     needs_same_unit = False
     for match in _UNIT.finditer(latex):
         suffix = _read_suffix(match["unit"], latex[: match.start()], symbols_are_units)
         if suffix is None:
-            continue
-        value += latex[copied_until : match.start()] + suffix.factor
+            continue  # These letters are part of the formula.
+        value += latex[copied_until : match.start()] + suffix.factor  # 10^6 for "million"
         copied_until = match.end()
         if suffix.unit:
             units.append(suffix.unit)
         if suffix.may_be_variable:
             needs_same_unit = True
     value += latex[copied_until:]
-    if "°" in value and not units:  # in 20°C, the scale is the unit
+    if "°" in value and not units:  # A bare 20° is an angle. 20°C has its unit already.
         units.append(DEGREE)
     return Quantity(
         value=value.replace("°", "").strip(),
@@ -244,20 +247,21 @@ def _read_suffix(suffix: str, before: str, symbols_are_units: bool) -> _Suffix |
     """Read the letters after a value as a scale and a unit, as in the " million km" after "5".
 
     `before` is the formula up to the suffix. Return None if the suffix belongs to that formula, as
-    the x of "5x" does. One or two letters, such as "m", may be a unit or variables. They count as a
-    unit only with `symbols_are_units`, or after a degree sign.
+    the x of "5x" does.
     """
-    factor, words = _split_scale(_as_words(suffix))
+    factor, words = _split_scale(_as_words(suffix))  # `factor` is 10^6 in LaTeX for "million".
     unit = unit_name(words)
-    if _NOT_A_UNIT.search(words) or _ENDS_ON_NAME.search(before):
+    if _NOT_A_UNIT.search(words) or _ENDS_ON_SUBSCRIPT_OR_TEXT.search(before):
         return None
+    # One or two letters, such as "m", may be a unit or variables. The C of "20°C" is surely a unit.
     symbol = _SYMBOL.fullmatch(suffix)
     if symbol and not before.endswith("°"):
         if not (symbols_are_units and unit):
             return None
-        stands_apart = suffix.startswith(" ") and _PLAIN_NUMBER.fullmatch(before)  # "5 m"
+        # "5m" may still mean 5 times m. With a space, "5 m" surely means metres.
+        is_spaced_from_number = suffix.startswith(" ") and _PLAIN_NUMBER.fullmatch(before)
         is_one_letter = len(symbol["letters"]) == 1
-        return _Suffix(factor, unit, may_be_variable=is_one_letter and not stands_apart)
+        return _Suffix(factor, unit, may_be_variable=is_one_letter and not is_spaced_from_number)
     if factor or unit or _names_counted_things(suffix):
         return _Suffix(factor, unit)
     return None

@@ -35,15 +35,17 @@ class Number(NumberKind, Kind):
         such as 0,125 can mean nothing else. The second case gets a warning.
         """
         golds = [gold._replace(text=gold.text.translate(WIDE_DIGITS)) for gold in golds]
-        # `reason` is a phrase for messages, such as "in a file with semicolons". If it is empty,
-        # `with_decimal_point` changes nothing.
+        # A reason is a phrase for messages, such as "in a file with semicolons", or "" for none.
         reason_from_format = golds[0].row.decimal_comma_reason
         reason = reason_from_format or _decimal_comma_evidence(golds)
-        texts = [
-            replace(gold.row, decimal_comma_reason=reason).with_decimal_point(gold.text)
-            for gold in golds
-        ]
-        if reason and not reason_from_format:
+        if not reason:
+            return [gold.text for gold in golds]
+        texts = []
+        for gold in golds:
+            # A row converts commas only if it has a reason, which it quotes in any error.
+            row = replace(gold.row, decimal_comma_reason=reason)
+            texts.append(row.with_decimal_point(gold.text))
+        if not reason_from_format:
             log.warning(f"A comma in an answer is read as a decimal point {reason}.")
         return texts
 

@@ -59,7 +59,11 @@ class _LetteredList:
         return first.letter.isupper() and not is_dialogue
 
     def is_continued_by(self, label: _Label) -> bool:
-        """Tell whether a label is the list's next. The "B." of "(A) Vitamin B. " is not."""
+        """Tell whether a label, such as "(B)" after "(A)", begins the next item of this list.
+
+        It must have the next letter. Within a line it must also have the same punctuation, so that
+        the "B." in "(A) Vitamin B. (B) Iron" is not taken for a label.
+        """
         last = self.labels[-1]
         is_next_letter = ord(label.letter) == ord(last.letter) + 1
         return is_next_letter and (label.begins_line or label.punctuation == last.punctuation)
@@ -125,8 +129,7 @@ def labelled_items(cell: str) -> list[str]:
 def _lists_in(text: str) -> list[_LetteredList]:
     """Return the lettered lists in a text, such as "(A) red (B) blue", except nested ones.
 
-    In the option "A. (a) 2 m, (b) 4 s", the list (a), (b) is nested. A label is a letter with its
-    punctuation, such as "(A)".
+    A label is a letter with its punctuation, such as "(A)".
     """
     labels = [
         _Label(
@@ -138,22 +141,34 @@ def _lists_in(text: str) -> list[_LetteredList]:
         )
         for match in _LABEL.finditer(text)
     ]
-    line_lists = _group_into_lists(label for label in labels if label.begins_line)
-    # Where a list has an item on each line, any other label on such a line is nested in the item.
-    # The last line is exempt, since further options may follow on it.
-    labels_with_whole_line = {label for line_list in line_lists for label in line_list.labels[:-1]}
+    return _group_into_lists(_without_nested_labels(labels, text))
+
+
+def _without_nested_labels(labels: list[_Label], text: str) -> list[_Label]:
+    """Drop the labels, such as "(a)", that lie inside an item of another lettered list.
+
+    In a list with one item on each line, an item takes up its whole line. So in the item
+    "A. (a) 2 m, (b) 4 s", the labels "(a)" and "(b)" are dropped.
+    """
+    vertical_lists = _group_into_lists(label for label in labels if label.begins_line)
+    # A list's last line is exempt, since further options may follow on it, as in "C. red D. blue".
+    whole_line_labels = {label for vertical in vertical_lists for label in vertical.labels[:-1]}
     outer_labels = []
-    nested_until = 0
+    item_end = 0  # the character offset at which the latest whole-line item ends
     for label in labels:
-        if label.start >= nested_until:
+        if label.start >= item_end:
             outer_labels.append(label)
-        if label in labels_with_whole_line:
-            nested_until = text.index("\n", label.start)
-    return _group_into_lists(outer_labels)
+        if label in whole_line_labels:
+            item_end = text.index("\n", label.start)
+    return outer_labels
 
 
 def _group_into_lists(labels: Iterable[_Label]) -> list[_LetteredList]:
-    """Start a list at every A, and add each other label to the latest list that it continues."""
+    """Group labels such as "(A)" and "(B)" into lettered lists, and return those of two or more.
+
+    Each "A" or "a" starts a new list. Any other label joins the most recent list that has its
+    letter next, or is dropped if there is none.
+    """
     lists: list[_LetteredList] = []
     for label in labels:
         if label.letter in "Aa":
@@ -177,20 +192,22 @@ def _lists_subquestions(candidate: _LetteredList, question: str) -> bool:
 def _should_keep_earlier_list(later: _LetteredList, earlier: _LetteredList) -> bool:
     """Tell whether the earlier of two lettered lists in a question is more likely its options.
 
-    A later list may only refer back to the options, as "Answer (A) or (B)" does. Capital letters
-    beat small ones, and a list with a line for each item beats an inline one. Between two inline
-    lists the longer wins, and a tie goes to the later list.
+    Options usually come last, so the later list wins unless it looks less like options. For
+    example, "Answer (A) or (B)" only refers back to the real list.
     """
-    is_longer = len(later.labels) > len(earlier.labels)
-    if later.has_capitals != earlier.has_capitals:
-        # Small letters still win if they come later, have a line each, and are more numerous.
-        return earlier.has_capitals and not (later.has_own_lines and is_longer)
+    is_later_longer = len(later.labels) > len(earlier.labels)
+    if later.has_capitals and not earlier.has_capitals:
+        return False
+    if earlier.has_capitals and not later.has_capitals:
+        # Small letters beat capitals only with more items, each on its own line.
+        return not (later.has_own_lines and is_later_longer)
+
+    # The letter case is the same, so the layout decides, and then the length.
     if later.has_own_lines:
         return False
     if earlier.has_own_lines:
-        # A later inline list wins only if it has more items.
-        return not is_longer
-    return len(later.labels) < len(earlier.labels)
+        return not is_later_longer
+    return len(earlier.labels) > len(later.labels)
 
 
 def lettered(choices: Sequence[str]) -> Iterator[tuple[str, str]]:

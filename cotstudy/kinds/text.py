@@ -78,24 +78,14 @@ class Text(Kind):
         """
         yield from super().opening_candidates(sentences, clues)
         opening = sentences[0]
-        last_sentence = sentences[-1]
-        is_last_long = len(last_sentence.text.split()) > MAX_BARE_ANSWER_WORDS
-        ends_in_prose = is_last_long and not bold_parts(last_sentence)
-        if (
-            not ends_in_prose
-            or _PREAMBLE.match(opening.text)
-            or any(map(continues_reasoning, sentences))
-        ):
+        if not _answers_first(sentences):
             return
         for part in informative_bold_parts(opening, clues.question):
             yield part, "stated"
-        # The full stop of an initial, as in "J. K. Rowling", does not really end the opening.
-        first_two_sentences = f"{opening.text} {sentences[1].text}"
-        end_offsets = [match.end() for match in _sentence_ends(first_two_sentences)]
-        is_cut_at_initial = opening.text.endswith(".") and len(opening.text) not in end_offsets
+        is_fragment = _ends_on_initial(opening, next_sentence=sentences[1])
         is_heading = stems(opening.text) <= topic_of(clues.question)  # only the question's words
         is_short = len(opening.text.split()) <= MAX_BARE_ANSWER_WORDS
-        if is_short and not is_cut_at_initial and not is_heading:
+        if is_short and not is_fragment and not is_heading:
             yield opening, "concluded"
 
     def offers_several(
@@ -142,3 +132,24 @@ def _first_sentence(passage: PlainText) -> PlainText:
     """Return a passage up to the punctuation that ends its first sentence, or all of it."""
     sentence_end = next(_sentence_ends(passage.text), None)
     return passage[: sentence_end.start()] if sentence_end else passage
+
+
+def _answers_first(sentences: list[PlainText]) -> bool:
+    """Tell whether a reply seems to give its answer in its first sentence, and then explain it."""
+    last_sentence = sentences[-1]
+    is_last_short = len(last_sentence.text.split()) <= MAX_BARE_ANSWER_WORDS
+    if is_last_short or bold_parts(last_sentence):
+        return False  # The last sentence looks like the answer.
+    if _PREAMBLE.match(sentences[0].text):  # such as "Sure." or "Let me think."
+        return False
+    return not any(map(continues_reasoning, sentences))
+
+
+def _ends_on_initial(sentence: PlainText, next_sentence: PlainText) -> bool:
+    """Tell whether a sentence was wrongly split after an initial or abbreviation, as "J." is.
+
+    The two sentences are joined and split again by `_sentence_ends`, which knows abbreviations.
+    """
+    joined_text = f"{sentence.text} {next_sentence.text}"
+    true_end_offsets = [match.end() for match in _sentence_ends(joined_text)]
+    return sentence.text.endswith(".") and len(sentence.text) not in true_end_offsets

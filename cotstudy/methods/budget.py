@@ -47,10 +47,12 @@ def with_budget(method: MethodDefinition) -> MethodDefinition:
 
 @cache
 def with_servers_budget(method: MethodDefinition) -> MethodDefinition:
-    """Return a copy of the method `once` or `vote` for a budget that the server enforces.
+    """Return a copy of the method `once` or `vote` for a thinking budget that the server enforces.
 
-    The budget is in the request already. A server does not say whether it ended the thinking, so
-    the reply records who enforced the budget, and `over_budget` leaves such replies out.
+    Those two methods only ask for one reply per sample, so the copy does that itself, with a
+    request that has the budget already. It notes on the reply that the server enforced the budget,
+    because we then cannot know whether the thinking was cut. `wraps` keeps the method's name and
+    options.
     """
 
     @wraps(method.function)
@@ -58,30 +60,22 @@ def with_servers_budget(method: MethodDefinition) -> MethodDefinition:
         reply = yield start.continued()
         return reply.finished(budget_enforced_by="server")
 
+    # `interferes` tells reports that the method may alter the model's reply, as a budget does.
     return replace(method, function=budgeted_method, interferes=True)
 
 
 def _ask_with_budget(start: Draft) -> Passes:
     """Generate a chain, and if it exceeds the condition's budget, cut it and finish the reply.
 
-    Conditions with budgets of 100 and 400 tokens send the same first request, and each cuts that
-    one long chain at its own budget. The tokens past the cut would not be generated in real use, so
-    `measurement=True` keeps them out of the reply's cost.
+    The chain is generated past the budget and cut afterwards, so that conditions with different
+    budgets can share it. After the cut, a thinking model writes a normal reply if `after_budget` is
+    "reply". Otherwise the model is forced to answer at once.
     """
     condition = start.prompt.condition
     assert condition.budget is not None
-    full_limit = start.request.max_new_tokens
-    token_limits = [full_limit]
-    if (
-        condition.largest_budget is not None
-        and condition.largest_budget + TAG_ALLOWANCE_TOKENS < full_limit
-    ):
-        # Generate only as far as the largest budget that shares this chain. The full limit is the
-        # fallback, for where the thinking ends early and a long reply follows.
-        token_limits = [condition.largest_budget + TAG_ALLOWANCE_TOKENS, full_limit]
-
-    for token_limit in token_limits:
-        # With `cuts_off`, a reply that reaches the limit gets the stop reason "length".
+    for token_limit in _token_limits_to_try(start.request.max_new_tokens, condition.largest_budget):
+        # `cuts_off` gives a reply that reaches the limit the stop reason "length". `measurement`
+        # keeps the tokens past the cut out of the reply's cost.
         reply = yield start.continued(tokens=token_limit, cuts_off=True, measurement=True)
         is_thinking_model = condition.expects_thinking or has_thinking(reply)
         if condition.after_budget == "reply" and is_thinking_model:
@@ -90,8 +84,20 @@ def _ask_with_budget(start: Draft) -> Passes:
         elif chain := cut_chain(reply, condition.budget):
             return (yield from _force_answer(start.add(chain, condition.budget_message)))
         if reply.last.stop_reason != "length":
-            break
+            break  # The reply is complete, so it needs no higher limit.
     return reply
+
+
+def _token_limits_to_try(full_limit: int, largest_budget: int | None) -> list[int]:
+    """Return the token limits with which to request a chain that a budget will cut, lowest first.
+
+    Several conditions may share the chain, and it usually need only reach their `largest_budget`.
+    The `full_limit` is the fallback, for a model that thinks briefly and then writes a long reply.
+    """
+    if largest_budget is None:  # One of the conditions needs the whole chain.
+        return [full_limit]
+    short_limit = largest_budget + TAG_ALLOWANCE_TOKENS
+    return [short_limit, full_limit] if short_limit < full_limit else [full_limit]
 
 
 def _reply_freely(cut_reply: Draft) -> Passes:
@@ -106,15 +112,18 @@ def _reply_freely(cut_reply: Draft) -> Passes:
         ending += "\n\n"
     closed_reply = cut_reply.add(ending)
     finished = yield closed_reply.continued(tokens=_tokens_left(cut_reply), cuts_off=True)
-    # Under a server's own budget, the whole reply is one request.
+    # A deployed budget needs no second request, so the cost of resending the prompt is taken off.
     return closed_reply.add(_without_cost_of_rereading(finished.last, cut_reply))
 
 
 def _tokens_left(cut_reply: Draft) -> int:
     """Return the token limit for the rest of a reply: the condition's, less the thinking so far."""
     request = cut_reply.request
-    if request.flexible_limit and cut_reply.last.served:
-        return request.max_new_tokens  # Nobody chose this limit, and the server's may lower it.
+    is_default_limit = request.flexible_limit  # The user set no limit of their own.
+    is_from_server = bool(cut_reply.last.served)
+    if is_default_limit and is_from_server:
+        # Nothing is subtracted from a default limit, which the engine lowers to suit the server.
+        return request.max_new_tokens
     return max(0, request.max_new_tokens - _token_count(cut_reply.last))
 
 
@@ -143,10 +152,11 @@ def _force_answer(cut_reply: Draft) -> Passes:
 
 
 def _as_forced_answer(answer: Segment, reply_so_far: Draft) -> Segment:
-    """Return a forced answer's segment with the stop reason and cost that real use would give.
+    """Adjust the stop reason and cost of the short answer that was forced after a budget ran out.
 
-    An answer that used up its few tokens is recorded as finished, and not as cut off. On a server,
-    forcing an answer takes a second request in real use too, so the server's counts stay.
+    The answer is allowed only a few tokens on purpose, so using them all does not count as being
+    cut off. A deployed local model would have the prompt in its KV cache, so the cost of rereading
+    it is taken off. A server really needs a second request, so its cost stays.
     """
     if answer.stop_reason == "length" and answer.token_ends:
         answer = replace(answer, stop_reason="stop")
@@ -155,10 +165,11 @@ def _as_forced_answer(answer: Segment, reply_so_far: Draft) -> Segment:
 
 
 def _without_cost_of_rereading(continuation: Segment, reply_so_far: Draft) -> Segment:
-    """Charge the text after a cut for reading only the words that we added, such as "</think>".
+    """Take the cost of rereading the prompt and the chain off a continuation's prompt cost.
 
-    To go on after a cut, we send the prompt and the chain again. A deployed model would still have
-    them in its KV cache.
+    To continue after a budget's cut, we send the prompt and the chain again. A deployed model would
+    still have them in its KV cache. So `prompt_tokens` and `prompt_seconds` are lowered to cover
+    only the words that we added at the cut, such as "</think>".
     """
     earlier_passes = [segment for segment in reply_so_far.segments if segment.generated]
     all_passes = [*earlier_passes, continuation]
@@ -169,7 +180,7 @@ def _without_cost_of_rereading(continuation: Segment, reply_so_far: Draft) -> Se
         )
         added_tokens = max(1, (continuation.prompt_tokens or 0) - cached_tokens)
 
-    # To read a token takes no longer than to write one, which bounds the time for our words.
+    # The added words were not timed alone. Reading them takes no longer than generating them.
     token_seconds = [seconds for segment in all_passes for seconds in segment.token_seconds or ()]
     seconds_per_token = fmean(token_seconds) if token_seconds else 0.0
     most_seconds = seconds_per_token * (added_tokens or TAG_ALLOWANCE_TOKENS)

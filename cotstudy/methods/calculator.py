@@ -22,8 +22,8 @@ def calculator(reply: Draft) -> Passes:
         is_paused = reply.last.stop_reason == "pause"
         new_text = f"{reply.last.text}=" if is_paused else reply.last.text  # A pause omits its "=".
         if has_just_calculated and _alters_result(before_pass.text[prefill_end:], new_text):
-            # The model extended our result, as from "= 4" to "= 45". A full stop replaces its text,
-            # though its tokens are still charged.
+            # The model extended our result, as from "= 4" to "= 45". Discard what it wrote, but
+            # keep the cost. Then end the sentence with ".", so that it cannot do so again.
             discarded_pass = replace(without_text(reply.last), stop_reason="pause")
             reply = before_pass.add(discarded_pass, ".")
             continue

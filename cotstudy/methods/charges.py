@@ -38,9 +38,8 @@ class PassAccount:
     def record(self, method_pass: Pass, request: Request, generation: Generation) -> Segment:
         """Record a pass (one call of the model), and return its generation as a numbered segment.
 
-        `request` is what was really sent. Its limit on tokens may be lower than the method asked
-        for, to fit the model's context. A pass that is a measurement is charged only for the text
-        that ends up in the reply.
+        `method_pass.request` is what the method asked for. `request` is what was really sent, whose
+        token limit may have been lowered to fit the model's context.
         """
         earlier_pass = self._passes.get(request)  # A repeated request keeps its number.
         pass_number = earlier_pass.segment.pass_number if earlier_pass else len(self._passes)
@@ -48,10 +47,12 @@ class PassAccount:
         if request.continuation:  # The request only scores a given text.
             segment = _charged_as_prompt(segment)
 
-        # Where the context left less room than the method asked for, the limit is not the method's.
+        # A method may set a low token limit on purpose. Reaching that limit is not a cut-off,
+        # but reaching a limit that the context imposed is.
         is_limit_unchanged = request.max_new_tokens == method_pass.request.max_new_tokens
         has_method_limit = method_pass.has_method_limit and is_limit_unchanged
-        # A request that is made twice is a measurement only if it was one both times.
+        # A "measurement" is a pass whose discarded text is free. Making an already charged
+        # request again as a measurement does not make it free.
         was_charged_before = earlier_pass is not None and not earlier_pass.is_measurement
         self._passes[request] = CompletedPass(
             method_pass.draft,
@@ -82,7 +83,8 @@ class PassAccount:
     def with_discarded_costs(self, reply: Reply) -> Reply:
         """Return the reply with the cost of the text that its method discarded, in `side_passes`.
 
-        A pass (one call of the model) that the method declared a measurement is free.
+        A pass is one call of the model, of whose output the reply may use all, a beginning or
+        nothing. A pass that the method made only to study the model (a measurement) adds no cost.
         """
         segment_by_pass_number = {segment.pass_number: segment for segment in reply.segments}
         side_passes = []
@@ -91,6 +93,8 @@ class PassAccount:
                 continue
             used_part = segment_by_pass_number.get(completed_pass.segment.pass_number)
             if discarded_part := _cost_of_discarded_text(completed_pass.segment, used_part):
+                # The discarded text is not stored, so note now how much of it was thinking. A
+                # chunk is a piece of streamed text, usually one token.
                 used_chunks = len(used_part.token_ends or ()) if used_part else 0
                 thinking_chunks = max(0, completed_pass.count_thinking_chunks() - used_chunks)
                 side_passes.append(replace(discarded_part, thinking_chunks=thinking_chunks or None))

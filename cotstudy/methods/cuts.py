@@ -18,36 +18,42 @@ MOST_TOKENS_IN_CHARACTER = 4  # Each of a character's UTF-8 bytes may be a token
 
 def has_thinking(reply: Draft) -> bool:
     """Tell whether a reply has thinking, other than an empty "<think></think>"."""
-    return reply.is_thinking or (
-        bool(reply.thinking) and thought_length(reply.thinking) is not None
-    )
+    if reply.is_thinking:  # The thinking is still open.
+        return True
+    # `thought_length` gives None if there is only whitespace between the tags.
+    return bool(reply.thinking) and thought_length(reply.thinking) is not None
 
 
 def cut_thinking(reply: Draft, budget: int, message: str) -> Segment | None:
     """Return what the model wrote, cut `budget` tokens after the tag that opens its thinking.
 
-    Return None if there is nothing to cut, because the model did not think or stopped thinking in
-    time. As in llama.cpp, every token between the tags counts, line breaks too. Thinking of exactly
-    `budget` tokens is cut only if a `message` is to be written before the closing tag.
+    Return None if the model did not think, or finished thinking within the budget. `message` is the
+    text, if any, that the caller will write after the cut, such as "Time is up".
     """
     chain = reply.last
-    token_counts = _cumulative_token_counts(chain)
+    cumulative_tokens = _cumulative_token_counts(chain)
     block = reply.thinking_block
     if block is None:
         return None
-    last_token = _tokens_in_opening_tag(chain, token_counts) + budget
-    chunk_count = _to_end_of_character(chain, _chunks_up_to(chain, token_counts, last_token))
+    # As in llama.cpp, the opening tag is free, and every token after it counts.
+    token_limit = _tokens_in_opening_tag(chain, cumulative_tokens) + budget
+    # A chunk is a piece of streamed text, usually one token. A cut must fall between two chunks.
+    chunk_count = _chunks_within_limit(chain, cumulative_tokens, token_limit)
+    chunk_count = _to_end_of_character(chain, chunk_count)
 
-    if not block.is_closed:
-        # A model that ends its turn while thinking has finished. One at the limit would go on.
-        thinking_end = None if chain.stop_reason == "length" else len(chain.text)
-        return _cut_unless_within_budget(reply, chunk_count, last_token, thinking_end)
-    segment_start = len(reply.text) - len(chain.text)
-    closing_tag_start = block.end - len(block.closing_tag) - segment_start
-    # A message is written even where the closing tag would have come next. So with a message, the
-    # thinking is within its budget only if that tag has begun by then.
-    thinking_end = closing_tag_start + 1 if message else closing_tag_start
-    return _cut_unless_within_budget(reply, chunk_count, last_token, thinking_end)
+    thinking_end: int | None  # a character offset in `chain.text`
+    if block.is_closed:
+        chain_start = len(reply.text) - len(chain.text)
+        thinking_end = block.end - len(block.closing_tag) - chain_start
+        if message:
+            # Thinking of exactly `budget` tokens must get the message too. One more character
+            # puts such thinking over the budget.
+            thinking_end += 1
+    elif chain.stop_reason == "length":
+        thinking_end = None  # The model was interrupted, and would have thought on.
+    else:
+        thinking_end = len(chain.text)  # The model ended its turn without a closing tag.
+    return _cut_unless_within_budget(reply, chunk_count, token_limit, thinking_end)
 
 
 def cut_chain(reply: Draft, budget: int) -> Segment | None:
@@ -56,20 +62,18 @@ def cut_chain(reply: Draft, budget: int) -> Segment | None:
     Return None if its chain ended within them. The chain is its thinking, or else the whole reply.
     """
     chain = reply.last
-    chunk_count = _chunks_up_to(chain, _cumulative_token_counts(chain), budget)
+    chunk_count = _chunks_within_limit(chain, _cumulative_token_counts(chain), budget)
     return _cut_unless_within_budget(reply, chunk_count, budget, _chain_end(reply))
 
 
 def _cut_unless_within_budget(
     reply: Draft, chunk_count: int, budget: int, chain_end: int | None
 ) -> Segment | None:
-    """Return the first `chunk_count` chunks of the reply's last segment, if the chain is longer.
+    """Return the reply's last segment cut after `chunk_count` chunks, or None if it needs no cut.
 
-    Those chunks should hold `budget` tokens, or an error is raised. `chain_end` is the character
-    offset in the segment at which the chain ends, or None if the token limit cut it off.
-
-    Return None if the chain ended within the chunks, or was cut off before the budget. A chain that
-    was stopped in a loop is cut even then, as it would have gone on.
+    A chunk is a piece of streamed text, usually one token. The caller chose `chunk_count` to hold
+    about `budget` tokens, and an error is raised if it is far off. `chain_end` is the character
+    offset at which the model finished reasoning, or None if the token limit interrupted it.
     """
     whole_chain = reply.last
     shortened = _first_chunks(whole_chain, chunk_count)
@@ -79,14 +83,21 @@ def _cut_unless_within_budget(
     _check_cut_is_near_budget(
         token_count, budget, may_fall_short=ends_within_budget or keeps_every_chunk
     )
-    is_cut_off_sooner = keeps_every_chunk and token_count < budget
-    if ends_within_budget or (is_cut_off_sooner and not _ends_in_a_loop(reply)):
+    if ends_within_budget:
+        return None
+    stopped_before_budget = keeps_every_chunk and token_count < budget
+    # An engine stops a loop early. That loop would have run past the budget, so it is still cut.
+    if stopped_before_budget and not _ends_in_a_loop(reply):
         return None
     return shortened
 
 
 def _first_chunks(chain: Segment, chunk_count: int) -> Segment:
-    """Return a segment's first chunks, with their tokens and times, as ended by a budget."""
+    """Cut a segment after `chunk_count` chunks, and give it the stop reason "budget".
+
+    A chunk is a piece of streamed text: one token, or perhaps several from a server. `token_ends`
+    and `token_seconds` have one entry for each chunk.
+    """
     token_ends = (chain.token_ends or [])[:chunk_count]
     token_count = _tokens_in_chunks(_cumulative_token_counts(chain), chunk_count)
     return replace(
@@ -115,47 +126,58 @@ def _check_cut_is_near_budget(token_count: int, budget: int, may_fall_short: boo
         )
 
 
-def _chunks_up_to(chain: Segment, token_counts: list[int], last_token: int) -> int:
-    """Count the chunks that fit in `last_token` tokens, given the tokens by each chunk's end.
+def _chunks_within_limit(chain: Segment, cumulative_tokens: list[int], token_limit: int) -> int:
+    """Count the chunks at the start of a chain that together have at most `token_limit` tokens.
 
-    The chunks of an opening tag always count, so that even under a budget of 0 it can be closed.
+    A chunk is a piece of streamed text, usually one token. `cumulative_tokens[i]` is the number of
+    tokens up to the end of chunk i. An opening tag such as "<think>" is always included whole, even
+    under a limit of 0, so that the thinking can be closed after the cut.
     """
-    chunk_count = bisect_right(token_counts, last_token)
+    chunk_count = bisect_right(cumulative_tokens, token_limit)
     tag_end = opening_tag_end(chain.text)
     if tag_end is None:
         return chunk_count
-    chunks_with_tag = bisect_left(chain.token_ends or (), tag_end) + 1
-    return max(chunk_count, chunks_with_tag)
+    index_of_last_tag_chunk = bisect_left(chain.token_ends or (), tag_end)
+    return max(chunk_count, index_of_last_tag_chunk + 1)
 
 
 def _to_end_of_character(chain: Segment, chunk_count: int) -> int:
-    """Raise a count of chunks until it splits no character, as llama.cpp does before it cuts.
+    """Move a cut after `chunk_count` chunks forward, so that it does not split a UTF-8 character.
 
-    A token that holds only the first bytes of a character adds no text, so it ends where the token
-    before it did.
+    A chunk is a piece of streamed text, usually one token. An emoji may take several tokens, of
+    which only the last adds any text. So while the last chunk before the cut adds no text, the next
+    one is taken too, as llama.cpp does. Return the new count of chunks.
     """
-    token_ends = chain.token_ends or []
-    highest_count = min(len(token_ends), chunk_count + MOST_TOKENS_IN_CHARACTER - 1)
+    chunk_ends = chain.token_ends or []  # the character offset at which each chunk ends
+    highest_count = min(len(chunk_ends), chunk_count + MOST_TOKENS_IN_CHARACTER - 1)
     while 1 < chunk_count < highest_count:
-        previous_end, last_end = token_ends[chunk_count - 2 : chunk_count]
-        if last_end > previous_end:
+        last_index = chunk_count - 1
+        last_chunk_adds_text = chunk_ends[last_index] > chunk_ends[last_index - 1]
+        if last_chunk_adds_text:
             break
         chunk_count += 1
     return chunk_count
 
 
-def _tokens_in_opening_tag(chain: Segment, token_counts: list[int]) -> int:
-    """Count the tokens that the model spent on `<think>` or the like, or 0 if it wrote none."""
+def _tokens_in_opening_tag(chain: Segment, cumulative_tokens: list[int]) -> int:
+    """Count the tokens that the model spent on `<think>` or the like, or 0 if it wrote none.
+
+    The text arrived in chunks, which end at the character offsets in `chain.token_ends`.
+    `cumulative_tokens[i]` is the number of tokens up to the end of chunk i.
+    """
     tag_end = opening_tag_end(chain.text)
     if tag_end is None:
         return 0
     chunks_in_tag = bisect_right(chain.token_ends or (), tag_end)
-    return _tokens_in_chunks(token_counts, chunks_in_tag)
+    return _tokens_in_chunks(cumulative_tokens, chunks_in_tag)
 
 
-def _tokens_in_chunks(token_counts: list[int], chunk_count: int) -> int:
-    """Return the tokens in the first `chunk_count` chunks, given the tokens by each one's end."""
-    return max(token_counts[:chunk_count], default=0)
+def _tokens_in_chunks(cumulative_tokens: list[int], chunk_count: int) -> int:
+    """Count the tokens in the first `chunk_count` chunks (pieces of streamed text).
+
+    `cumulative_tokens[i]` is the number of tokens up to the end of chunk i.
+    """
+    return max(cumulative_tokens[:chunk_count], default=0)
 
 
 def _cumulative_token_counts(chain: Segment) -> list[int]:

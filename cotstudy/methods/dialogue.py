@@ -17,8 +17,8 @@ from cotstudy.settings import Condition
 from cotstudy.thinking import open_thinking
 
 # This stands in for what the model will write, so that later passes can be seen beforehand.
-STAND_IN = " [the model's text, such as] 9 - 5 = 4. Then 4 + 2 = 6. The answer is 6."
-OTHER_STAND_IN = " [the model's text, such as] 9 - 5 = 4. Then 4 + 3 = 7. The answer is 7."
+MADE_UP_REPLY = " [the model's text, such as] 9 - 5 = 4. Then 4 + 2 = 6. The answer is 6."
+DISAGREEING_REPLY = " [the model's text, such as] 9 - 5 = 4. Then 4 + 3 = 7. The answer is 7."
 MOST_REHEARSED_REQUESTS = 200
 DRAWS_PER_REPEAT = 2**32  # far more sample numbers than any method uses
 
@@ -38,10 +38,11 @@ def start_dialogues(
     method: MethodDefinition | None = None,
     repeat: int = 0,
 ) -> list[Dialogue]:
-    """Start one dialogue for each sample of a problem, by default with the condition's method.
+    """Start a dialogue for each reply to a problem: one, or several if the method takes a vote.
 
     A dialogue is a generator that yields requests to the model, and returns the finished reply.
-    Where a problem is asked several times, `repeat` numbers this time, from 0.
+    `method` defaults to the condition's. A condition with `repeats: 3` asks the whole problem three
+    times, by calling this with a `repeat` of 0, 1 and 2.
     """
     condition = prompt.condition
     method = method or method_of(condition)
@@ -103,33 +104,34 @@ def rehearse(prompt: Prompt, problem: Problem) -> list[Request]:
 
 
 def _made_up_generation(request: Request, condition: Condition, is_first: bool) -> Generation:
-    """Make up a generation for a dry run, so that the method goes on to its later requests.
+    """Make up a generation for a dry run, chosen so that the method goes on to its later requests.
 
-    Under a budget, the text is too long, so that it is cut. Otherwise the first
-    generation stops at its request's pause, if there is one, so that the method steps in. Any other
-    generation is a complete reply.
+    Under a thinking budget, the generation is too long, so that it is cut. If the first request
+    asks to pause, as the calculator does at "=", the generation stops there, so that the method
+    steps in. Any other generation is a complete reply.
     """
     complete_generation = Generation(
-        # Draws must disagree, or a method such as `escalate` would not show its last pass.
-        text=OTHER_STAND_IN if request.sample % 2 else STAND_IN,
+        # Odd samples give another answer, since a method may go on only if its samples disagree.
+        text=DISAGREEING_REPLY if request.sample % 2 else MADE_UP_REPLY,
         stop_reason="stop",
-        token_ends=[len(STAND_IN)],
+        token_ends=[len(MADE_UP_REPLY)],
         token_seconds=[0],
         prompt_seconds=0,
         hardware="",
         log_probability=0,
         is_first_choice=True,
     )
-    text = STAND_IN
+    text = MADE_UP_REPLY
     if is_first and condition.expects_thinking:
-        text, _ = open_thinking(STAND_IN)
+        text, _ = open_thinking(MADE_UP_REPLY)  # This puts "<think>" before it.
 
-    if condition.budget is not None:  # The chain must be too long for the budget.
-        token_ends = [len(text)] * request.max_new_tokens  # Only their number matters.
+    if condition.budget is not None:
+        # `token_ends` has an entry for each token, so this claims to have used the whole limit.
+        token_ends = [len(text)] * request.max_new_tokens
         return replace(complete_generation, text=text, token_ends=token_ends, stop_reason="length")
     if is_first and (request.pause or request.pauses_after_thinking):
         if request.pause:
-            text, _, _ = STAND_IN.partition(request.pause)
+            text, _, _ = MADE_UP_REPLY.partition(request.pause)
         return replace(complete_generation, text=text, token_ends=[len(text)], stop_reason="pause")
     return complete_generation
 

@@ -59,7 +59,8 @@ class Draft:
         """Return the draft of a reply in which the model has written nothing yet."""
         request = prompt.request(problem.question, problem.columns, turns, problem.messages)
         request = replace(request, sample=sample)
-        # The reply must show any thinking that a template opens, or it would be read as an answer.
+        # Some chat templates end the prompt with "<think>". The reply's text must begin with that
+        # tag too, or the model's thinking would later be mistaken for its final answer.
         beginning = prompt.template_opening_tag + prompt.prefill_for(problem.columns)
         return Draft(prompt, problem, request, turns).add(beginning)
 
@@ -77,12 +78,12 @@ class Draft:
 
     @cached_property
     def chain(self) -> Chain:
-        """The reader's analysis of the text so far: its sentences, equations, loops and answer."""
+        """The text so far, parsed into its sentences, equations, repetition loops and answer."""
         context = Context(
             self.problem.question,
             gold=self.problem.gold,
-            also=self.problem.also,
-            next_question=self.prompt.next_question,
+            also=self.problem.also,  # further answers that count as right
+            next_question=self.prompt.next_question,  # markers such as "Q:", which end a reply
             kind=KINDS[self.problem.kind],
             choices=self.problem.choices,
             labels=self.problem.labels,
@@ -143,16 +144,22 @@ class Draft:
     # What a method can make of it without the model.
 
     def add(self, *pieces: str | Segment) -> "Draft":
-        """Return the draft with segments appended, or with words that the model did not write.
+        """Return the draft with pieces appended. A string is text that the model did not write.
 
-        If the model is to think, words that begin the reply begin its thinking, which is opened.
+        If thinking is switched on, a string at the very start of the reply goes inside the
+        thinking: "First," becomes "<think>First,".
         """
         segments = list(self.segments)
         for piece in pieces:
-            segment = piece if isinstance(piece, Segment) else Segment(str(piece))
-            if segment.text and not segments and not isinstance(piece, Segment):
-                segment = Segment(inside_thinking(segment.text, self.prompt.prefill_opening))
-            if segment != Segment(""):  # A segment without text stays if it has tokens or a reason.
+            if isinstance(piece, Segment):
+                segment = piece
+            else:
+                text = str(piece)
+                if text and not segments:
+                    text = inside_thinking(text, opening=self.prompt.prefill_opening)
+                segment = Segment(text)
+            # A segment without text is still kept if it records tokens or a stop reason.
+            if segment != Segment(""):
                 segments.append(segment)
         return replace(self, segments=tuple(segments))
 
@@ -179,10 +186,12 @@ class Draft:
         return self.add(self.with_closing_tag_if_open(""))
 
     def with_closing_tag_if_open(self, words: str) -> str:
-        """Return `words`, with the closing tag before them if the thinking is open.
+        """Return `words` with a tag such as "</think>" before them, if the thinking is still open.
 
-        An empty reply counts as open if `add` would put the words inside the thinking.
+        Adding the result to this draft thus puts the words after the thinking, and not inside it.
         """
+        # With thinking switched on, an empty draft gets "<think>" as soon as any text is added. So
+        # add that opening tag first, to learn which tag would close it.
         draft = self if self.segments else self.add(self.prompt.prefill_opening)
         closing_tag = draft.missing_closing_tag
         return spaced_closing_tag(closing_tag) + words.lstrip() if closing_tag else words
@@ -238,19 +247,20 @@ class Draft:
     ) -> Pass:
         """Return a call of the model that continues this draft. Yielding it gives the longer draft.
 
-        `pause` is like a stop string, at which the method means to step in and then continue.
-        Another `sample` number gives another random draw. With `measurement`, the call is charged
-        only for the text that ends up in the finished reply.
+        `tokens` limits the new tokens. A method that sets a limit of its own is taken to want a
+        short text, so reaching that limit is not reported as a cut-off. Set `cuts_off` to report it
+        anyway.
 
-        `tokens` limits the new tokens. A limit that differs from the condition's is the method's
-        own choice, so a reply that reaches it is not reported as cut off. Set `cuts_off` if it
-        should be, as when `tokens` is what is left of the condition's limit.
+        `pause` is a stop string after which the method means to continue. Another `sample` number
+        gives another random draw. Set `measurement` for a call that only studies the model: any of
+        its text that the method discards is then left out of the reply's cost.
         """
         draft = self if thinking is None else self._with_thinking(thinking)
         request = draft._next_request()
         has_method_limit = False
         if tokens is not None:
-            has_method_limit = not cuts_off and int(tokens) != request.max_new_tokens
+            differs_from_condition = int(tokens) != request.max_new_tokens
+            has_method_limit = differs_from_condition and not cuts_off
             request = replace(request, max_new_tokens=int(tokens))
         if stop is not None:
             request = _with_stops(request, [stop] if isinstance(stop, str) else stop)
@@ -271,16 +281,18 @@ class Draft:
         return replace(next_pass, request=replace(next_pass.request, pauses_after_thinking=True))
 
     def answered(self, words: str = "", *, measurement: bool = False) -> Pass:
-        """Ask the model to state its answer now, in one short line.
+        """Return a call of the model that has it state its answer now, in one short line.
 
-        Any open thinking is closed. The line begins with `words`, or else with the answer phrase.
-        An answer such as JSON does not fit in a line, so it has the condition's own token limit.
+        Any open thinking is closed first. The line begins with `words`, or else with a phrase such
+        as "The answer is". With `measurement`, the call adds nothing to the reply's cost if the
+        method discards its text.
         """
         draft = self.add(self.with_closing_tag_if_open(words or f"\n{answer_lead(self.phrase)}"))
-        if has_long_answer(self.problem):
+        if has_long_answer(self.problem):  # JSON, for example, does not fit in a line.
             return draft.continued(measurement=measurement)
         next_pass = draft.continued(tokens=ANSWER_TOKENS, stop="\n", measurement=measurement)
-        return replace(next_pass, has_method_limit=True)  # A long line is not a cut-off reply.
+        # The short limit is deliberate, so reaching it must not be reported as a cut-off reply.
+        return replace(next_pass, has_method_limit=True)
 
     def scored(self, text: str, *, measurement: bool = False) -> Pass:
         """Ask for the `probability` that the model would go on with `text`."""
@@ -288,7 +300,11 @@ class Draft:
         return Pass(self, request, measurement)
 
     def scored_answer(self, answer: Answer, *, measurement: bool = False) -> Pass:
-        """Ask for the `probability` that the model would give this answer, if it had to now."""
+        """Return a call of the model that scores how likely it is to give `answer` at this point.
+
+        The thinking is closed, "The answer is" is appended, and the call gives the `probability` of
+        the rest, such as " 6.". With `measurement`, the call is left out of the reply's cost.
+        """
         lead = answer_lead(self.phrase)  # such as "The answer is"
         answer_text = KINDS[self.problem.kind].show(answer)
         ending = self.phrase.removeprefix(lead).replace("{answer}", answer_text)  # such as " 6."
@@ -307,14 +323,13 @@ class Draft:
     def _next_request(self) -> Request:
         """Return the request that has the model continue this draft's text.
 
-        The engine must know whether the model resumes inside its thinking. So the request's
-        `missing_mark` is the tag that has yet to close it, such as "</think>", or "" if none is
-        open.
+        The engine must know whether the model resumes inside its thinking. So `missing_mark` is set
+        to the tag that would close the open thinking, such as "</think>", or else to "".
         """
         text = self._text_after_prompt
         prefill = self.prompt.prefill_for(self.problem.columns)
-        # Thinking that was recorded need not be found by its tags. Otherwise look after the prefill
-        # first, since a prefill may have closed thinking, after which the model thinks again.
+        # Best is the engine's own record of where the thinking is. Without one, search for tags.
+        # Skip the prefill at first: the model may open new thinking after a prefill's closed one.
         block = (
             self._reply.recorded_thinking
             or find_thinking(text.removeprefix(prefill))
@@ -325,22 +340,28 @@ class Draft:
             self.request,
             prompt=self.request.prompt + text,
             missing_mark=closing_tag,
-            thought_end=self._thought_end,
+            thought_end=self._thought_end,  # set only if the thinking quotes its own closing tag
         )
 
     @property
     def _thought_end(self) -> int | None:
-        """The offset in a chat's prefill at which the thinking ends, if its tags would mislead."""
+        """The character offset at which the thinking really ends, if it quotes a closing tag.
+
+        A model may mention "</think>" while it thinks. When a chat sends that text back as a
+        prefill, the mention must not be taken for the end. This is None in the usual case, where
+        the first closing tag is the real one.
+        """
         if not self.prompt.chat:
             return None
         offset = true_thought_end(self.text, self._reply.recorded_thinking)
+        # The prefill lacks an opening tag that the chat template writes, so subtract its length.
         return None if offset is None else offset - len(self.prompt.template_opening_tag)
 
     def _with_thinking(self, thinking: bool | str) -> "Draft":
         """Return this draft with the model's thinking switched on, off or to another effort.
 
-        The chat template's text depends on that setting, so the draft is started afresh. Words that
-        the method had added after the prefill are then added again.
+        The chat template's text depends on that setting, so a new draft is begun. Any words that
+        the method had added to this draft are carried over.
         """
         if not self.prompt.chat:
             raise StudyError("a pass can set 'thinking' only for a model with a chat template.")
@@ -353,8 +374,10 @@ class Draft:
             raise StudyError(f"the thinking of a pass: {reason}") from None
         prompt = self.prompt.with_thinking(switch)
         draft = Draft.begin(prompt, self.problem, self.request.sample, self.turns)
-        old_beginning = Draft.begin(self.prompt, self.problem).text
-        added_words = self.text.removeprefix(old_beginning or self.prompt.prefill_opening)
+        # The method's words follow the text with which this draft began. If it began empty, they
+        # follow only the opening tag, such as "<think>", that `add` put before them.
+        old_prefix = Draft.begin(self.prompt, self.problem).text or self.prompt.prefill_opening
+        added_words = self.text.removeprefix(old_prefix)
         draft = draft.add(added_words)
         return replace(draft, thinking_override=switch, earlier_replies=self.earlier_replies)
 

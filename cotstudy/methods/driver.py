@@ -60,10 +60,11 @@ class DialogueDriver:
         return generate_together([self], engine)
 
     def receive_outcome(self, request: Request, outcome: Generation | Failure) -> list[Request]:
-        """Give the engine's outcome to the dialogues that await it, and return what they need next.
+        """Give the engine's outcome to the dialogues that await it, and return their next requests.
 
-        After a failure that a retry may mend, those dialogues stay unfinished. After one that would
-        only recur, they are sent `NO_REPLY`, so that the run can be completed without it.
+        A dialogue is a generator that yields the requests for one reply. After a temporary failure,
+        the waiting dialogues stay unfinished, for a later retry. After a permanent failure, they
+        are sent the empty generation `NO_REPLY`, so that the run can be completed.
         """
         if isinstance(outcome, Failure):
             if not outcome.is_hopeless:  # A retry may mend it.
@@ -81,10 +82,14 @@ class DialogueDriver:
         self.generated_count += len(new_replies)
         self.cut_off_count += sum(map(_needs_a_higher_limit, new_replies))
         return [
-            next_request
-            for index in waiting_indices
-            for next_request, generation in self._received.get(index, {}).items()
-            if generation is None
+            next_request for index in waiting_indices for next_request in self._awaited_by(index)
+        ]
+
+    def _awaited_by(self, index: int) -> list[Request]:
+        """Return the requests of the dialogue with this index that have no generation yet."""
+        generation_by_request = self._received.get(index, {})  # A finished dialogue has no entry.
+        return [
+            request for request, generation in generation_by_request.items() if generation is None
         ]
 
     def _deliver(self, request: Request, generation: Generation) -> None:
@@ -149,8 +154,9 @@ def generate_together(
 ) -> Iterator[tuple[Request, Generation | Unfinished]]:
     """Run one engine for several drivers until none has a pending request.
 
-    Yield each request with its whole or unfinished generation, for the caller to cache. A request
-    that several drivers await is sent once.
+    Yield each request with its whole or unfinished generation, for the caller to cache. A failure
+    goes only to the drivers, since it must not be cached. A request that several drivers await is
+    sent once.
     """
     # `batch` is a dict so as to be an ordered set.
     while batch := dict.fromkeys(request for driver in drivers for request in driver.pending):
@@ -173,7 +179,8 @@ def generate_together(
                 next_request for next_request in next_requests if next_request not in batch
             )
             batch |= new_requests
-            # A resumable engine may take these while it runs. The rest go into the next batch.
+            # `follow` offers the new requests to the `generate` call that is still running. Any
+            # that the engine does not take stay pending, and go into the next batch.
             if isinstance(engine, ResumableEngine):
                 engine.follow(list(new_requests))
             if not isinstance(outcome, Failure):

@@ -149,6 +149,7 @@ def _not_in_earlier_sets(
         if shown_digest(problem, needs.shown_columns) in earlier_digests:
             continue
         if problem.id in earlier_ids:
+            # `problem.id` is a property that returns `paired_by`, so this gives it the new id.
             problem = replace(problem, paired_by=f"{problem_set.title}/{problem.id}")
         new_pairs.append((row, problem))
     return new_pairs
@@ -180,28 +181,36 @@ def _read_set(problem_set: ProblemSet, needs: ProblemNeeds) -> RowsAndProblems:
 
 
 def _warn_of_repeats(problems: dict[int, Problem], rows: list[InputRow], layout: Layout) -> None:
-    """Warn of rows that show the model the same as an earlier row does.
+    """Warn of rows whose question, as the model sees it, repeats an earlier row's.
 
-    Such a row counts once, unless the user's column of ids makes it a problem of its own.
+    A repeat with the same id as the earlier row counts only once. A repeat to which the user gave
+    another id counts again. Each of the two cases gets one warning. `problems` is keyed by the
+    index of its row.
     """
     first_index_by_digest: dict[str, int] = {}
-    id_repeats = repeated_rows(problems)
-    repeats_under_other_ids = {}
+    # These two map the index of a repeat to the index of the row that it repeats.
+    same_id_repeats = repeated_rows(problems)
+    other_id_repeats = {}
     for index, problem in problems.items():
         problem_digest = shown_digest(problem, layout.needs.shown_columns)
         first_index = first_index_by_digest.setdefault(problem_digest, index)
-        if index != first_index and index not in id_repeats:
-            repeats_under_other_ids[index] = first_index
+        if index != first_index and index not in same_id_repeats:
+            other_id_repeats[index] = first_index
 
-    outcomes = {"count once": id_repeats, "have their own ids, and count": repeats_under_other_ids}
-    for outcome, repeats in outcomes.items():
-        if repeats:
-            index = min(repeats)
-            advice = unshown_context_advice(problems[index], problems[repeats[index]], layout)
-            place = rows[index].place
-            log.warning(
-                f"{len(repeats)} repeated question(s) {outcome}; the first is {place}.{advice}"
-            )
+    def warn(repeats: dict[int, int], consequence: str) -> None:
+        """Warn of repeated rows, given as a map from each one's index to its original's index."""
+        index = min(repeats)
+        original = problems[repeats[index]]
+        advice = unshown_context_advice(problems[index], original, layout)
+        place = rows[index].place
+        log.warning(
+            f"{len(repeats)} repeated question(s) {consequence}; the first is {place}.{advice}"
+        )
+
+    if same_id_repeats:
+        warn(same_id_repeats, "count once")
+    if other_id_repeats:
+        warn(other_id_repeats, "have their own ids, and count")
 
 
 def _warn_of_ungraded_references(

@@ -44,7 +44,7 @@ def arithmetic(
     """
     name = rng.choice(list(PRONOUNS))
     thing = rng.choice(THINGS)
-    start_count = rng.randint(2, largest)
+    start_count = rng.randint(2, largest)  # `largest` limits the start, and not later counts.
     story = Story(operations, largest, name, thing, start_count)
     for steps_left in range(steps, 0, -1):
         operands_by_sign = story.allowed_operands(steps_left)
@@ -54,7 +54,8 @@ def arithmetic(
         operand = rng.choice(operands_by_sign[sign])
         verb = rng.choice(VERBS[sign])
         story = story.with_step(StoryStep(sign, operand, verb))
-    # Each variant is a function that rewords this problem, if a condition asks for that.
+    # Each variant is a function that rewords this problem, if a condition asks for that. For
+    # example, "more" turns "finds 3 pencils" into "finds 3 more pencils".
     variants = {
         "more": lambda rng: story.as_problem(says_more=True),
         "distractor": lambda rng: story.as_problem(distractor=story.draw_distractor(rng)),
@@ -111,6 +112,7 @@ class Story:
         No step may make the count negative. `steps_left` includes the next step.
         """
         count = self.final_count  # after the steps so far
+        # An operand is less than half of the largest starting count: at most 9 if that is 20.
         largest_operand = (self.largest - 1) // 2
         # With no additions, a count that reached zero would stay there, and zero would be an easy
         # guess. So each subtraction then leaves enough for the steps after it.

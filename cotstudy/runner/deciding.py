@@ -207,7 +207,7 @@ class EarlyStopping:
         engine = "server" if self.model.endpoint else self.requested.options.engine
         # No run is stored yet, so this stand-in has only the fields that a comparison reads.
         run = Run.model_construct(
-            model=title, condition=condition, engine=engine, alpha_share=share
+            model=title, condition=condition, engine=engine, alpha_share=share, params={}
         )
         prices = self.experiment.design.prices_of(title)
         return Arm(title, condition, run, self.results[condition][:size], prices=prices)

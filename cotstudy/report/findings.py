@@ -14,6 +14,7 @@ from cotstudy.reader import SCORER_VERSION
 from cotstudy.report.answer import headline_verdicts, secondary_verdicts
 from cotstudy.report.corrections import corrected_json
 from cotstudy.report.decision_json import cascade_json, mixture_json, recommendation_json
+from cotstudy.report.repeats import describe_values, format_count, repeats_json
 from cotstudy.report.wording import EXPLORATORY, counted, format_mean, format_range, whole_percent
 from cotstudy.scoring.rows import ERROR_KINDS
 from cotstudy.stats.bounds import ALPHA
@@ -29,8 +30,9 @@ def what_was_compared(comparison: Comparison) -> str:
     problem_count = format_range(len(arm.results) for arm in arms)
     noun = "problem" if problem_count == "1" else "problems"
     sentences = [f"Compared: {_compared_runs(comparison)}, on {problem_count} {noun}."]
-    if comparison.grader:
+    if comparison.grader and any(arm.results[0].grading.has_texts for arm in arms):
         sentences.append(f"Accuracy is as {comparison.grader} grades it.")
+    sentences += describe_values(comparison)
     if limits := [arm.run.limit for arm in arms if arm.run.limit]:
         clause = "This is a limited run" if len(limits) == len(arms) else "Some runs are limited"
         limit = format_range(limits, str)
@@ -142,7 +144,7 @@ def _describe_commonest_leak(comparison: Comparison) -> str | None:
     if not leak_counts:
         return None
     arm, phrase = max(leak_counts, key=lambda key: leak_counts[key].value)
-    reply_count = leak_counts[arm, phrase].value
+    reply_count = format_count(leak_counts[arm, phrase].value)
     sources_commonest_first = comparison.leak_counts_by_exemplar(arm, phrase)
     commonest_source = next(iter(sources_commonest_first))
     return (
@@ -226,6 +228,8 @@ def _run_json(comparison: Comparison, arm: Arm) -> JsonObject:
 
 def _run_json_without_estimates(arm: Arm) -> JsonObject:
     """Return what identifies a run, with defaults for the estimates that are always in the JSON."""
+    # A run of imported scores may have no answers to diagnose, and then these counts are unknown.
+    default_count = 0 if arm.results[0].is_answer_read else None
     return {
         "model": arm.model,
         "condition": arm.condition,
@@ -237,8 +241,8 @@ def _run_json_without_estimates(arm: Arm) -> JsonObject:
         "params": arm.run.params,
         "planned": arm.run.planned,
         "time_over_control": None,
-        "calculator": {"fixed": 0, "broken": 0},
-        "errors": dict.fromkeys(ERROR_KINDS, 0),
+        "calculator": {"fixed": default_count, "broken": default_count},
+        "errors": dict.fromkeys(ERROR_KINDS, default_count),
         "chance": {"shuffled": None, "p": None, "copying": None, "guessing": None},
     }
 
@@ -302,6 +306,7 @@ def _test_json(comparison: Comparison, test: Contrast) -> JsonObject:
         "verdict": test.verdict,
         "detectable": test.detectable,
         "problems_needed": test.problems_needed,
+        **repeats_json(comparison, test),
         "corrected": corrected_json(test),
         **_threat_json(test.threat),
     }

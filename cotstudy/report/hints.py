@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.contrasts import Contrast
 from cotstudy.compare.study import Arm, listed
+from cotstudy.report.repeats import format_count
 from cotstudy.report.verdicts import Verdict, explain_threats
 from cotstudy.report.wording import (
     format_interval,
@@ -148,5 +149,5 @@ def _judge_evidence(comparison: Comparison, arm: Arm) -> Iterator[str]:
 
 def _format_share(share: Estimate) -> str:
     """Format a share with its interval and its counts: "40.0% (25.0 to 57.1; 12 of 30)"."""
-    counts = f"{share.count:.0f} of {share.denominator:.0f}"
+    counts = f"{format_count(share.count)} of {share.denominator:.0f}"
     return f"{format_mean(share)} ({format_interval(share)}; {counts})"

@@ -15,6 +15,7 @@ from cotstudy.compare.reasoning import is_direct_control, settings_ask_for_chain
 from cotstudy.compare.study import listed
 from cotstudy.compare.threats import Threat
 from cotstudy.report.loops import loop_sentences
+from cotstudy.report.repeats import describe_more_repeats
 from cotstudy.report.wording import (
     counted,
     format_margin,
@@ -130,6 +131,7 @@ def _group_tests(comparison: Comparison, tests: list[Contrast]) -> list["Verdict
             _may_call_condition_the_chain(comparison, test),
             bool(test.left_out),  # whether problems were skipped, for lack of a value in one run
             test.threat.label if test.threat else None,  # the kind of any flaw in the runs
+            test.arm.condition == test.control.condition,  # Two models may have none in common.
         )
         by_condition[wording_key, test.arm.condition].append(test)
 
@@ -253,7 +255,12 @@ class VerdictGroup:
 
         The family "models" compares their scores, and "gains" how much each gains over its control.
         """
-        first_model = self.comparison.short_model_names[self.first_test.control.model]
+        control = self.first_test.control
+        if control.condition != self.first_test.arm.condition:  # The models have none in common.
+            run_names = [self.comparison.name_of(test.arm) for test in self.tests]
+            baseline = f"{self.comparison.name_of(control)} in {self.measure_name}"
+            return self._difference_clause(run_names, baseline)
+        first_model = self.comparison.short_model_names[control.model]
         conditions = listed(self.conditions)
         if self.first_test.family == "models":
             clause = self._difference_clause(self.models, f"{first_model} in {self.measure_name}")
@@ -382,6 +389,7 @@ class VerdictGroup:
             yield "The control wrote chains too, so this does not compare a chain with none."
         if first_test.verdict == "undecided" and all(test.problems_needed for test in self.tests):
             yield self._problems_needed_sentence()
+            yield from describe_more_repeats(self.comparison, self.tests)
 
     def _problems_needed_sentence(self) -> str:
         """Say how many problems each undecided test would need to reach a verdict.

@@ -97,6 +97,7 @@ def test_scores_are_tested_and_nothing_misfires():
     (test,) = comparison.tests
     assert (test.verdict, test.paired.difference) == ("helps", 0.75)
     assert comparison.warnings == []
+    assert set(as_json(comparison)["runs"][0]["errors"].values()) == {None}
     assert not {"answers", "replies", "errors", "thinking"} & tables(comparison).keys()
     assert tables(comparison)["accuracy"].columns[1:] == ["Correct", "Accuracy (95%)"]
 
@@ -126,7 +127,8 @@ def test_two_models_without_a_common_condition_are_tested():
     )
     (test,) = comparison.tests
     assert (test.family, test.control.condition, test.paired.difference) == ("models", "high", 1)
-    assert "y" in as_json(comparison)["findings"][0]
+    findings = " ".join(as_json(comparison)["findings"])
+    assert "y · thinking is 100.0 points above x · high" in findings
 
 
 def test_by_takes_57_subjects():

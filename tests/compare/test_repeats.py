@@ -13,6 +13,7 @@ from cotstudy.compare.stopping import InterimEvidence
 from cotstudy.compare.study import Study
 from cotstudy.records import ExportedMeasure, Hint, Problem, Record, Reply, Segment
 from cotstudy.report.explorer import explorer_data
+from cotstudy.report.findings import as_json
 from cotstudy.report.repeats import describe_more_repeats, format_count
 from cotstudy.report.tables import tables
 from cotstudy.runner.repeats_preview import describe_repeats_or_problems
@@ -192,9 +193,16 @@ def test_more_repeats_are_advised_only_where_sampling_hides_the_difference():
 
     steady = compare_study(study_of(["w w", "r r", "w w"] * 3, ["r r", "w w", "r r"] * 3))
     assert advise_on_repeats(steady, only_test(steady)) == (0, None)
-    assert list(describe_more_repeats(steady, steady.tests)) == [
-        "More repeats are unlikely to decide it (sampling causes 0% of the noise)."
-    ]
+    summary = as_json(steady)
+    sentence = "More repeats are unlikely to decide it (sampling causes 0% of the noise)."
+    assert sentence in " ".join(summary["findings"])
+    assert summary["tests"][0]["sampling_share"] == 0
+
+    control = ["r w"] * 100
+    condition = ["r r"] * 34 + ["w w"] * 18 + ["r w"] * 48
+    hidden = compare_study(study_of(control, condition))
+    (sentence,) = describe_more_repeats(hidden, hidden.tests)
+    assert "times as many repeats would decide it too" in sentence
 
     single = compare_study(study_of(["w", "r"], ["r", "w"]))
     assert not list(describe_more_repeats(single, single.tests))

@@ -48,7 +48,7 @@ def test_a_run_with_repeats_stops_on_its_shares_and_survives_an_export(store):
     counts = [count for prompt, count in server.script.counts.items() if "Sum" in prompt]
     assert counts == [4] * 2 * 32
 
-    (test,) = compare_runs("e.yaml")["tests"]
+    (test,) = [test for test in compare_runs("e.yaml")["tests"] if test["primary"]]
     assert test["verdict"] == "helps"
     assert (test["paired"]["problems"], test["paired"]["difference"]) == (32, 0.75)
     export_experiment("e.yaml", Path("e.zip"))

@@ -62,7 +62,12 @@ class ImportKeywords(TypedDict, total=False):
 def analyze_text(
     text: str, *, question: str = "", gold: str | float | None = None, kind: str | None = None
 ) -> dict[str, Any]:
-    """Return a text's answer, equations, loops and leaks, as `cotstudy analyze` prints them."""
+    """Analyze one reply of a model, and return what `cotstudy analyze` prints for it.
+
+    The result has the reply's final answer, its equations, its loops (text that it keeps repeating)
+    and its leaks (phrases copied from few-shot exemplars). `gold` is the right answer, and `kind`
+    is the type of answer, such as "number".
+    """
     from cotstudy.runner.analyze import analyze_row
     from cotstudy.table_row import InputRow
 
@@ -190,7 +195,12 @@ def compare_runs(
     by: str | None = None,
     **selection_keywords: Unpack[SelectionKeywords],
 ) -> dict[str, Any]:
-    """Return what `cotstudy compare --json` prints. `runs` names any two, the control first."""
+    """Compare an experiment's conditions, and return what `cotstudy compare --json` prints.
+
+    To compare any two runs instead, pass their ids as `runs`, with the control first. `owner`
+    selects one user's runs, `measure` names what to compare, and `by` names a column by which to
+    break the results down.
+    """
     from cotstudy.compare.comparison import compare_study
     from cotstudy.compare.pair import pull_experiment_or_runs
     from cotstudy.report.findings import as_json

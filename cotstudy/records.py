@@ -21,7 +21,7 @@ from cotstudy.thinking import (
     ThinkingForm,
     closing_tag_for,
     find_thinking,
-    recorded_thinking,
+    first_recorded_block,
 )
 
 Finding = TypeVar("Finding")
@@ -73,7 +73,8 @@ class Request:
     def scoring(self, reply_so_far: str, continuation: str) -> "Request":
         """Return a request for the probability that `continuation` follows `reply_so_far`.
 
-        The settings for decoding are left at their defaults, so that they are no part of its key.
+        Settings such as the temperature do not affect that probability. They are left at their
+        defaults, so that requests which differ only in them share one entry in the cache.
         """
         return Request(
             self.prompt + reply_so_far,
@@ -243,9 +244,10 @@ class Reply:
         return [*(segment for segment in self.segments if segment.generated), *self.side_passes]
 
     def finding(self, name: str, shape: TypeAdapter[Finding]) -> Finding | None:
-        """Return the finding of this name as `shape`, or None if it is missing or does not fit.
+        """Return `findings[name]` validated as `shape`, or None if it is missing or invalid.
 
-        A user's method may store something else under a name that one of our probes uses.
+        Findings are JSON values that a method saved with the reply. A user's own method may save a
+        value of another shape under a name that we use, so an invalid value is not an error.
         """
         try:
             return shape.validate_python(self.findings[name])
@@ -279,17 +281,17 @@ class Reply:
 
     @property
     def recorded_thinking(self) -> ThinkingBlock | None:
-        """The first block of thinking as it was recorded with the segments, or None if it was not.
+        """The position of the first block of thinking, if known without a search for tags.
 
-        With None, a caller must search the text for tags. `opened_with` is an opening tag that the
-        chat template wrote, and that the reply's text therefore lacks.
+        It is known if a server or a file gave the thinking apart from the answer, or if the chat
+        template wrote the opening tag (`opened_with`) into the prompt. Otherwise this is None.
         """
         pieces = [(segment.text, segment.thinking_block) for segment in self.segments]
         if self.opened_with:
             # An empty piece with an open block stands for the opening tag that the text lacks.
             open_block = ThinkingBlock(end=0, closing_tag=closing_tag_for(self.opened_with))
             pieces.insert(0, ("", open_block))
-        return recorded_thinking(pieces)
+        return first_recorded_block(pieces)
 
     @property
     def thinking_form(self) -> ThinkingForm:

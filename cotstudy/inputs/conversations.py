@@ -36,28 +36,34 @@ class Conversation:
 def split_conversations(
     rows: list[InputRow], layout: Layout, errors: RowErrors
 ) -> tuple[list[InputRow], list[Messages]]:
-    """Return the rows, and the turns that come before each row's question.
+    """Take apart each row's conversation. Return the rows, and the turns before each question.
 
-    Where a file has no column of questions or of golds, the returned rows have one, filled from
-    their conversations. The errors of rows whose turns cannot be used are added to `errors`.
+    If a row lacks a question or a gold answer, the returned row has one from its conversation. A
+    row whose turns cannot be used adds its error to `errors`.
     """
     column = _conversation_column(rows, layout)
     if column is None:
         return rows, [()] * len(rows)
-    if column in layout.columns("question"):
+    is_in_question_column = column in layout.columns("question")
+    if is_in_question_column:
         rows = [_with_question_as_turn(row, column) for row in rows]
-    # An import sends nothing, so it can do without the turns that it cannot read.
+    # An experiment must send the turns to a model. An import of finished replies does not, so it
+    # discards the errors of unreadable turns.
     turn_errors = errors if layout.in_problem_set else {}
     no_turns: list[Turn] = []
-    turns_by_row = read_each_row(rows, lambda row: read_turns(row, column), no_turns, turn_errors)
+    turns_by_row = read_each_row(
+        rows, lambda row: read_turns(row, column), default=no_turns, errors=turn_errors
+    )
 
     question_columns = [name for name in layout.columns("question") if name != column]
-    questions = read_each_row(rows, lambda row: row.text(question_columns), "", errors)
+    questions = read_each_row(
+        rows, lambda row: row.text(question_columns), default="", errors=errors
+    )
     conversations = _split_at_questions(turns_by_row, questions)
     if layout.in_problem_set:
         _check_can_be_sent(rows, conversations, questions, errors)
 
-    question_column = column if column in layout.columns("question") else None
+    question_column = column if is_in_question_column else None
     filled_rows = [
         _with_question_and_gold(row, conversation, question, question_column, layout)
         for row, conversation, question in zip(rows, conversations, questions, strict=True)
@@ -74,10 +80,11 @@ def _with_question_as_turn(row: InputRow, column: str) -> InputRow:
 
 
 def _conversation_column(rows: list[InputRow], layout: Layout) -> str | None:
-    """Return the column that holds conversations, or None if the file has none.
+    """Return the name of the column that holds conversations, or None if the file has none.
 
-    It is `messages`, unless a prompt quotes that as "{messages}". It may also be the question's
-    column, as `input` is in the data of OpenAI's evals and of Inspect.
+    The question's column comes first, since `input` holds conversations in the data of OpenAI's
+    evals and of Inspect. Next comes `messages`, unless a prompt already quotes it as "{messages}".
+    Warn if an experiment's `messages` column holds something else, and so goes unused.
     """
     for name in layout.columns("question"):
         cells = [cell for row in rows for cell in row.find(name)]
@@ -88,8 +95,9 @@ def _conversation_column(rows: list[InputRow], layout: Layout) -> str | None:
     cells = [cell for row in rows for cell in row.find(CONVERSATION_COLUMN)]
     if any(map(is_conversation, cells)):
         return CONVERSATION_COLUMN
-    has_role = CONVERSATION_COLUMN in layout.user_named_columns()
-    if layout.in_problem_set and not has_role and any(cell and cell != "[]" for cell in cells):
+    is_used_otherwise = CONVERSATION_COLUMN in layout.user_named_columns()  # such as for the golds
+    filled_cells = (cell for cell in cells if cell and cell != "[]")
+    if layout.in_problem_set and not is_used_otherwise and any(filled_cells):
         log.warning(
             f"{rows[0].place}: the column `{CONVERSATION_COLUMN}` is not sent, as it does not "
             'hold lists of turns such as [{"role": "user", "content": "Hi"}].'
@@ -98,10 +106,13 @@ def _conversation_column(rows: list[InputRow], layout: Layout) -> str | None:
 
 
 def _split_at_questions(turns_by_row: list[list[Turn]], questions: list[str]) -> list[Conversation]:
-    """Split each row's turns at its question. `questions` has "" where no column gives one.
+    """Split each row's turns into those before its question, the question's turn, and the reply.
 
-    A user may repeat a question, so a turn that equals it does not prove that the turns include it.
-    They do if they end with it, or if it is among the turns in most rows of the file.
+    `questions` has the text in each row's question column. Where that is "", the question is the
+    user's last turn.
+
+    A turn that matches a question may only be an earlier time that the user asked it. So we split
+    at a match only if it is the last turn, or if most rows of the file have a match.
     """
     positions = list(map(_question_position, turns_by_row, questions))
     match_count = sum(position is not None for position in positions)
@@ -111,23 +122,27 @@ def _split_at_questions(turns_by_row: list[list[Turn]], questions: list[str]) ->
     for turns, question, position in zip(turns_by_row, questions, positions, strict=True):
         is_trusted = not question or most_include_question or position == len(turns) - 1
         if position is None or not is_trusted:
-            conversations.append(Conversation(turns))
+            conversations.append(Conversation(earlier_turns=turns))
             continue
         replies = (turn.calls or turn.text for turn in turns[position:] if turn.role == "assistant")
-        conversations.append(Conversation(turns[:position], turns[position], next(replies, "")))
+        conversation = Conversation(
+            earlier_turns=turns[:position], question_turn=turns[position], reply=next(replies, "")
+        )
+        conversations.append(conversation)
     return conversations
 
 
 def _question_position(turns: list[Turn], question: str) -> int | None:
-    """Return the index of the last user's turn that asks the question, or None if none does.
+    """Return the index of the last turn in which the user asks the question, or None.
 
-    Without a question to look for, that is the user's last turn.
+    A long question may be just a part of that turn. A short one could match by chance, so it must
+    be the whole turn. An empty question matches the user's last turn.
     """
     question = _single_spaced(question)
-    may_be_embedded = not question or len(question) >= MIN_EMBEDDED_QUESTION_CHARACTERS
+    may_be_part_of_turn = not question or len(question) >= MIN_EMBEDDED_QUESTION_CHARACTERS
     for position in reversed(range(len(turns))):
         text = _single_spaced(turns[position].text)
-        asks_question = question in text if may_be_embedded else question == text
+        asks_question = question in text if may_be_part_of_turn else question == text
         if turns[position].role == "user" and asks_question:
             return position
     return None
@@ -140,7 +155,12 @@ def _single_spaced(text: str) -> str:
 def _check_can_be_sent(
     rows: list[InputRow], conversations: list[Conversation], questions: list[str], errors: RowErrors
 ) -> None:
-    """Add an error for each row with an image or the like, and warn of turns that we alter."""
+    """Check that each row's conversation can be sent to a model as plain text.
+
+    A row with an image or other media adds an error to `errors`. Tool calls get a warning, and so
+    does a turn that says more than its question. `questions` has the text in each row's question
+    column, or "" if the question is to come from the conversation.
+    """
     places_with_tools = []
     places_with_longer_turn = []
     for index, (row, conversation) in enumerate(zip(rows, conversations, strict=True)):
@@ -176,22 +196,24 @@ def _with_question_and_gold(
     question_column: str | None,
     layout: Layout,
 ) -> InputRow:
-    """Fill a row's question and gold from its conversation, where its own columns lack them.
+    """Fill a row's question and gold answer from its conversation, if its columns lack them.
 
-    `question` is the text in the row's own columns. `question_column` is set if the conversation
-    itself is in the question's column, which must then be overwritten.
+    `question` is the question from the row's other columns, or "". `question_column` is None,
+    unless the conversation itself is stored in the question's column. That column is then
+    overwritten with the plain question.
     """
     cells = dict(row.cells)
     if question_column:
         cells[question_column] = question
-    may_add_column = question_column or not layout.question  # A misspelt name must stay an error.
-    if not question.strip() and may_add_column:
+    # If the user named another column for the question, creating it would hide a typo in its name.
+    user_named_other_column = bool(layout.question) and not question_column
+    if not question.strip() and not user_named_other_column:
         name = question_column or layout.columns("question")[0]
         cells[name] = conversation.question_turn.text if conversation.question_turn else ""
 
     gold_columns = layout.columns("gold")
     lacks_gold = not layout.gold and not row.present_columns(gold_columns)
-    # In an import, the conversation's reply is the model's own, and so no reference.
+    # In an experiment's data, the assistant's reply is the gold. In an import, it is model output.
     if lacks_gold and layout.in_problem_set and conversation.reply:
         cells[gold_columns[0]] = conversation.reply
     return replace(row, cells=cells)

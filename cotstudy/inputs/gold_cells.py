@@ -42,7 +42,8 @@ def read_gold_cell(row: InputRow, layout: Layout) -> GoldCell:
                 return GoldCell(answers=_nested_golds(row, name, cell, layout))
     text = row.text(columns) if "gold" in layout.optional_roles else row.required_text(columns)
     named_kind = _named_kind(layout)
-    if named_kind and named_kind.as_written:  # JSON or code may have a "####" of its own.
+    if named_kind and named_kind.as_written:
+        # This kind of answer, such as JSON or code, is taken verbatim, even if it has a "####".
         return GoldCell(answers=answer_texts(row, [text]))
     solution, marker, gold = split_solution(text)
     if marker and not gold.strip():
@@ -67,9 +68,9 @@ def _nested_golds(
         values = [json_text(value) if isinstance(value, dict) else value for value in values]
     try:
         golds = [row.as_text(column, value).strip() for value in values]
-    except BadRow:
+    except BadRow:  # This subclass of `StudyError` only skips the row, and needs no advice.
         raise
-    except StudyError as error:  # It has parts, and the message lists them.
+    except StudyError as error:  # For example, a value is itself an object or a list.
         setting = layout.flag_or_key("kind")
         raise StudyError(
             f"{error} To compare it whole, name the kind json with {setting}."
@@ -95,7 +96,8 @@ def split_list_of_golds(
 ) -> list[str]:
     """Split a gold such as "4|5" or "[4, 5]" into its accepted answers.
 
-    This applies only to CSV files and workbooks, whose cells can hold a list only as text.
+    This applies only to CSV files and workbooks, whose cells can hold a list only as text. A kind
+    of answer that is taken verbatim (`as_written`), such as JSON or code, is never split.
     """
     if not row.is_csv_or_excel or not golds or kind.as_written:
         return golds
@@ -105,7 +107,7 @@ def split_list_of_golds(
         return golds
     answers = parse_nested_cell(cell)
     if not isinstance(answers, list):
-        if "\n" in cell and is_prose(cell):  # Its bars are those of a table or a command.
+        if "\n" in cell and is_prose(cell):  # Here a "|" belongs to a table or a shell command.
             return golds
         answers = cell.split("|" if "|" in cell else " or ")
     return answer_texts(row, answers) or golds
@@ -118,7 +120,11 @@ def answer_texts(row: InputRow, values: list[object]) -> list[str]:
 
 
 def steps_and_solution(row: InputRow, gold_cell: GoldCell) -> tuple[tuple[str, ...], str]:
-    """Return a problem's steps and worked solution: its task's, or else those in its gold cell."""
+    """Return a problem's calculation steps and its worked solution.
+
+    A row that a task's Python function generated may bring both, in `task_extras`. Otherwise they
+    come from the solution in the row's gold cell.
+    """
     # In a GSM8K solution, each note such as <<9*2=18>> is one step.
     steps = row.task_extras.get("steps", CALCULATOR_NOTE.findall(gold_cell.solution))
     solution = row.task_extras.get("solution", without_annotations(gold_cell.solution))

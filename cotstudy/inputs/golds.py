@@ -33,12 +33,17 @@ def parse_answers(
     options: Sequence[str],
     layout: Layout,
 ) -> ParsedAnswers:
-    """Parse one row's golds and hint. `options` are its choices, or its file's labels."""
+    """Parse one row's accepted answers (golds), and any answer that its question hints at.
+
+    `options` are the row's multiple-choice options, or the class labels of its file.
+    """
     kind = KINDS[kind_name]
     golds, gold_error = _parse_golds(gold_texts, kind_name, options, layout)
     hint, hint_error = _parse_hint(hint_texts, kind, options, layout)
-    if kind_name == "choice-set" and golds:  # Its list is one answer, and not several.
-        golds = [kind.read_gold(", ".join(map(str, golds)), options) or ""]
+    if kind_name == "choice-set" and golds:
+        # In "select all that apply", the golds A and C are not alternatives, but one answer.
+        combined_gold = kind.read_gold(", ".join(map(str, golds)), options)
+        golds = [combined_gold or ""]
     return ParsedAnswers(golds, hint, gold_error or hint_error)
 
 

@@ -39,12 +39,13 @@ def shown_digest(problem: Problem, shown_columns: Collection[str]) -> str:
 
 
 def with_distinct_ids(problems: Problems, layout: Layout) -> Problems:
-    """Give problems their own ids where they share a question but show the model different things.
+    """Give separate ids to problems that have the same question but a different context.
 
-    Any other problem keeps the digest of its question as its id. That is the id under which stored
-    runs and imports have it, whatever else their prompts showed.
+    By default, a problem's id is a digest of its question. Two rows that ask "Who wrote it?" about
+    different passages would then share an id, so each gets a digest of all that the model is shown.
+    Other problems keep the default id, so that they still match stored runs.
     """
-    if layout.id:
+    if layout.id:  # The user named a column of ids.
         return problems
     indexes_by_question = defaultdict(list)
     for index, problem in problems.items():
@@ -57,13 +58,17 @@ def with_distinct_ids(problems: Problems, layout: Layout) -> Problems:
             continue
         ids = {index: shown_digest(problems[index], shown_columns) for index in indexes}
         if len(set(ids.values())) > 1:
-            for index, problem_id in ids.items():
+            for index, problem_id in ids.items():  # `paired_by` overrides the default id.
                 distinct_problems[index] = replace(problems[index], paired_by=problem_id)
     return distinct_problems
 
 
 def _shown_columns(problems: Problems, layout: Layout) -> Collection[str]:
-    """Return the columns that the experiment's prompts quote, or that an import's probably did."""
+    """Return the columns that the model is shown beside the question.
+
+    For an experiment, these are the columns that its prompts quote. A file of imported replies does
+    not record its prompt, so we guess from column names such as `context` or `passage`.
+    """
     if layout.in_problem_set:
         return layout.needs.shown_columns
     names = {name for problem in problems.values() for name in problem.columns}
@@ -127,11 +132,12 @@ def _shown_difference(first: Problem, second: Problem, layout: Layout) -> str:
 
 
 def unshown_context_advice(first: Problem, second: Problem, layout: Layout) -> str:
-    """Return advice for two rows of a problem set that differ in a context which no prompt shows.
+    """Advise the user to show the model a column, such as `passage`, in which two problems differ.
 
-    It is a sentence to append to a message, or "" if the rows have no such difference.
+    The caller has found that the prompts make these problems look the same. Return a sentence to
+    append to its message, or "" if no such column differs.
     """
-    if not layout.in_problem_set:
+    if not layout.in_problem_set:  # Imported replies have no prompt to change.
         return ""
     for name, cell in first.columns.items():
         if CONTEXT_COLUMN.search(name) and cell != second.columns.get(name):

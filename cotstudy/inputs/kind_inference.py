@@ -18,11 +18,13 @@ MATH_OR_JSON = re.compile(r"\\boxed|\A\[?\s*\{")
 
 
 def infer_kind(rows: list[InputRow], questions: list[str], golds: list[str], layout: Layout) -> str:
-    """Return the name of the file's kind of answer: the user's, or else the one its golds show.
+    """Return the kind of answer that a file has, such as "number": as named, or else inferred.
 
-    Almost any gold could be `math` or `text`. So `math` is never inferred, and `text` only where
-    the golds are reference answers for a grader. `questions` has those of the rows with a gold.
+    `questions` and `golds` come from the rows that have a gold answer. Almost any gold would parse
+    as `math` or `text`. So `math` is never inferred, and `text` only if the golds are reference
+    answers for a grader to read.
     """
+    # Options numbered 1, 2, 3 have their own kind, even if the user named the kind "choice".
     may_be_choice = (layout.kind or "choice").lower() == "choice"
     has_choice_columns = layout.choices or choice_columns(rows[0])
     if may_be_choice and not has_choice_columns and _has_numbered_options(questions, golds):
@@ -32,7 +34,7 @@ def infer_kind(rows: list[InputRow], questions: list[str], golds: list[str], lay
     if layout.choices:
         return "choice"
     kind_name = _kind_of_short_golds(rows, questions[0] if questions else "", golds)
-    return "text" if _are_references(golds, kind_name, layout) else kind_name
+    return "text" if _are_free_text(golds, kind_name, layout) else kind_name
 
 
 def _has_numbered_options(questions: list[str], golds: list[str]) -> bool:
@@ -59,11 +61,11 @@ def _kind_of_short_golds(rows: list[InputRow], first_question: str, golds: list[
     return "label" if are_words and are_repeated else "number"
 
 
-def _are_references(golds: list[str], kind_name: str, layout: Layout) -> bool:
-    """Tell whether the golds are free text for a grader, although `kind_name` fits them best.
+def _are_free_text(golds: list[str], kind_name: str, layout: Layout) -> bool:
+    """Tell whether the golds are free-text reference answers, and not of the kind `kind_name`.
 
-    Too many of them must fail to parse as that kind. Then they are references if the experiment
-    has a grader, or if most of the golds are sentences.
+    That is possible only if more than `TOLERATED_SHARE` of them fail to parse as that kind. In
+    addition, the experiment must have a grader to read them, or most golds must be sentences.
     """
     if kind_name not in ("number", "yes-no"):  # Choices and labels may be any text.
         return False
@@ -90,10 +92,9 @@ def _apparent_kind(gold: str) -> str:
 def _is_multiple_choice(rows: list[InputRow], first_question: str, golds: list[str]) -> bool:
     """Tell whether a file is multiple choice although its golds are not letters.
 
-    A file with columns of choices is, unless those are only a, b and c and hold only numbers.
-
-    Without such columns, the first question must list options, as in "(A) red (B) blue". The first
-    gold must name one of them ("red"), and not every gold may be a number.
+    Usually such a file has columns that hold the choices. Otherwise its first question must list
+    options, as in "(A) red (B) blue", and its first gold must be one of them, such as "red". In
+    that case the golds must not all be numbers.
     """
     if columns := choice_columns(rows[0]):
         cells = (str(row.cells.get(name)) for row in rows for name in columns)

@@ -147,19 +147,22 @@ def other_columns(
 
 
 def json_text(cell: Any) -> str:
-    """Return a cell as JSON text. A text stays as it is, since it may be JSON already."""
+    """Return a cell as JSON text. A text stays as it is, since it may be JSON already.
+
+    A file's numbers are held as texts, and become numbers again here: `{a: 5}` gives {"a": 5}.
+    """
     if isinstance(cell, str):
         return cell
-    return json.dumps(_as_json_value(cell, reads_literals=True), ensure_ascii=False)
+    return json.dumps(_as_json_value(cell, parse_yaml_literals=True), ensure_ascii=False)
 
 
-def _as_json_value(cell: Any, depth: int = 0, reads_literals: bool = False) -> Any:
+def _as_json_value(cell: Any, depth: int = 0, parse_yaml_literals: bool = False) -> Any:
     """Convert a cell to a value that JSON can hold. NaN, bytes and the like become None.
 
-    With `reads_literals`, a YAML file's unquoted 5 or true is a number or a boolean, and no text.
+    With `parse_yaml_literals`, a YAML file's unquoted 5 or true becomes a number or a boolean.
     """
     match cell:
-        case Unquoted() if reads_literals:
+        case Unquoted() if parse_yaml_literals:
             return json.loads(cell.lower())
         case None | bool() | int():
             return cell
@@ -168,10 +171,10 @@ def _as_json_value(cell: Any, depth: int = 0, reads_literals: bool = False) -> A
         case Numeral() | float() | Decimal():
             return float(cell) if math.isfinite(float(cell)) else None
         case list() | tuple() if depth < MAX_NESTING_DEPTH:
-            return [_as_json_value(element, depth + 1, reads_literals) for element in cell]
+            return [_as_json_value(element, depth + 1, parse_yaml_literals) for element in cell]
         case dict() if depth < MAX_NESTING_DEPTH:
             return {
-                repair_unicode(str(key)): _as_json_value(value, depth + 1, reads_literals)
+                repair_unicode(str(key)): _as_json_value(value, depth + 1, parse_yaml_literals)
                 for key, value in cell.items()
             }
         case str() | date() | time():

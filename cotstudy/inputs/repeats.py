@@ -46,10 +46,11 @@ class RowGroup:
 
 
 def with_harness_ids_if_needed(table: HarnessLog) -> HarnessLog:
-    """Have a log's problems paired by the harness's ids, if their questions do not tell them apart.
+    """Identify a log's problems by the harness's ids, if their questions are not distinct.
 
-    An agent's task, for example, may give every sample the same instruction and different files.
-    Otherwise questions are safer, since a harness that shuffles may number its samples afresh.
+    Problems are normally matched across runs by their questions, since a harness that shuffles may
+    number them afresh. But an agent's task, for example, may give every problem the same
+    instruction and different files.
     """
     layout = table.layout
     if layout.id or table.id_column is None:
@@ -57,7 +58,8 @@ def with_harness_ids_if_needed(table: HarnessLog) -> HarnessLog:
     columns = [*layout.columns("question"), "choices"]
     questions = {repr([row.find(name) for name in columns]) for row in table.rows}
     ids = {repr(row.cells.get(table.id_column)) for row in table.rows}
-    # Without --score a few repeated questions are tolerated, so that the log pairs with a run.
+    # A data set may repeat a few questions. That is tolerated, so that the log still matches our
+    # own runs by question. A log that is imported with --score gets no such allowance.
     tolerated_count = 0 if layout.score else TOLERATED_SHARE * len(ids)
     if len(ids) - len(questions) <= tolerated_count:
         return table
@@ -67,9 +69,9 @@ def with_harness_ids_if_needed(table: HarnessLog) -> HarnessLog:
 def group_rows(problems: dict[int, Problem], table: HarnessLog) -> list[RowGroup]:
     """Group a table's rows by problem. `problems` has each usable row's problem, by its index.
 
-    Rows with one id are one problem, and so are rows with one question if there are no ids. The
-    exception is a data set that itself has a question twice. Published scores count it twice, so it
-    stays two problems. We take that to be so where few rows are repeated.
+    Rows with the same id are attempts at one problem. Without a column of ids, the question serves
+    as the id. But if only a few questions recur, we assume that the data set itself has duplicates.
+    Each row then stays a problem of its own, as it does in published scores.
     """
     indexes_by_id = defaultdict(list)
     for index, problem in problems.items():
@@ -86,8 +88,9 @@ def group_rows(problems: dict[int, Problem], table: HarnessLog) -> list[RowGroup
         return _with_a_problem_for_each_row(groups, problems, table.rows)
     if not table.layout.id:
         _warn_of_unnamed_ids(groups, table.rows)
-    meaning = "vote" if table.layout.vote else "are its repeats"
-    log.info(f"{len(problems)} rows hold {len(groups)} problems. A problem's rows {meaning}.")
+    # With --vote, the majority of a problem's rows gives its answer.
+    role_of_rows = "vote" if table.layout.vote else "are its repeats"
+    log.info(f"{len(problems)} rows hold {len(groups)} problems. A problem's rows {role_of_rows}.")
     return groups
 
 
@@ -113,9 +116,10 @@ def _with_a_problem_for_each_row(
 
 
 def check_rows_are_one_run(groups: list[RowGroup], rows: list[InputRow]) -> None:
-    """Refuse rows of one problem that name different models or conditions, as they are no repeats.
+    """Raise an error if rows of the same problem name different models or conditions.
 
-    A column such as `effort` only suggests a condition, so it gets a warning.
+    Such rows belong to separate runs. If they differ in a column that only looks like a condition,
+    such as `effort`, log a warning instead.
     """
     for column in "model", "condition":
         if row := _first_row_that_differs(groups, rows, column):
@@ -125,7 +129,7 @@ def check_rows_are_one_run(groups: list[RowGroup], rows: list[InputRow]) -> None
             )
     for column in filter(SETTING_NAME.fullmatch, rows[0].cells):
         if any(_is_prose(row.cells.get(column)) for row in rows):
-            continue  # This is the thinking itself, and not a setting such as "on".
+            continue  # A column named `thinking` may hold the model's text, and not a setting.
         if row := _first_row_that_differs(groups, rows, column):
             log.warning(
                 f"{row.place}: an earlier row has this problem with another {column}, and the two "
@@ -160,9 +164,10 @@ def _first_row_that_differs(
 def numbered_replies(
     group: RowGroup, rows: list[InputRow], replies_by_row: list[list[Reply]], vote: bool
 ) -> list[Reply]:
-    """Return the replies in all of a problem's rows, each as a repeat of its own unless they vote.
+    """Return the replies in all of a problem's rows, with their `repeat` numbers set.
 
-    Replies with the same `repeat` number form one vote, so voting replies all keep the number 0.
+    Replies are normally independent attempts, numbered 0, 1, 2 and so on. With `vote`, they form
+    one attempt that is decided by majority, so they all keep the number 0.
     """
     replies = [reply for index in group.indexes for reply in replies_by_row[index]]
     if len(replies) > limits.SAMPLES:

@@ -53,29 +53,33 @@ def read_import(path: Path, layout: Layout) -> ImportedFile:
 
 
 def read_run(file_rows: list[InputRow], layout: Layout) -> ImportedFile:
-    """Read the rows of one run. Bad rows are left out, and the rows of one problem are joined."""
+    """Read one run's problems and replies from the rows of an imported file.
+
+    Bad rows are left out, and rows that ask the same problem are joined.
+    """
     table, replies = read_replies(file_rows, layout)
     table = with_harness_ids_if_needed(table)
-    if layout.score:
+    if layout.score:  # A file that brings its own scores may have ids in place of questions.
         table = replace(table, layout=with_id_if_no_question(table.layout, table.rows[0]))
-    rows = table.rows
+    problem_rows = table.rows  # Unlike `file_rows`, these lack the columns that describe replies.
     problems = _read_problems(table)
-    _check_cells_are_filled([(rows[index], replies[index]) for index in problems], layout)
+    _check_cells_are_filled([(problem_rows[index], replies[index]) for index in problems], layout)
     currency_in_cells = (
         written_currency(file_rows, column_name(layout.cost)) if layout.cost else None
     )
 
     groups = group_rows(problems, table)
-    if not table.is_from_harness:  # A plain file's own rows also have the columns of its replies.
+    if not table.is_from_harness:  # `groups` indexes `file_rows` too, unless a log was converted.
         check_rows_are_one_run(groups, file_rows)
     record = Record(
         exemplars=shared_exemplars(file_rows),
         problems=[replace(group.problem, problem_set="imported") for group in groups],
-        replies=[numbered_replies(group, rows, replies, layout.vote) for group in groups],
+        replies=[numbered_replies(group, problem_rows, replies, layout.vote) for group in groups],
         score_name=layout.score or None,
         currency=layout.currency or currency_in_cells,
     )
-    return ImportedFile(record, [rows[group.indexes[0]].place for group in groups], table.result)
+    places = [problem_rows[group.indexes[0]].place for group in groups]
+    return ImportedFile(record, places, harness_result=table.result)
 
 
 def _read_problems(table: HarnessLog) -> dict[int, Problem]:
@@ -91,19 +95,25 @@ def _read_problems(table: HarnessLog) -> dict[int, Problem]:
 
 
 def read_table(path: Path, layout: Layout) -> list[InputRow]:
-    """Return the rows of a file of replies, whose header has a question, a text or a score."""
-    names = [*layout.columns("question"), *layout.columns("text"), "prediction"]
+    """Return the rows of a file of replies.
+
+    The file's header is recognized by a column of questions or of replies, or by the column that
+    the user named with --score.
+    """
+    reply_names = [*layout.columns("text"), "prediction"]  # Some tools call a reply a prediction.
+    header_names = [*layout.columns("question"), *reply_names]
     if layout.score:
-        return read_rows(path, [*layout.columns("score"), *names])
-    return read_rows(path, names, f"{layout.missing_column_advice('text')} {SCORE_ADVICE}")
+        return read_rows(path, [*layout.columns("score"), *header_names])
+    advice = f"{layout.missing_column_advice('text')} {SCORE_ADVICE}"
+    return read_rows(path, header_names, advice)
 
 
 def read_replies(file_rows: list[InputRow], layout: Layout) -> tuple[HarnessLog, list[list[Reply]]]:
-    """Split a file's rows into a table of its problems, and each problem's replies.
+    """Split a file's rows into a table of problems, and a list of replies for each of its rows.
 
-    The table is a `HarnessLog` even for a plain file: rows, their layout, and the harness's own
-    accuracy if the file is a log of Inspect or lm-eval. Its rows lack the columns that describe a
-    reply, such as its text or its tokens.
+    `layout` has the user's names for the columns. The table keeps only the columns that describe a
+    problem, and not a reply's text or tokens. It is a `HarnessLog` even if the file is not a log of
+    Inspect or lm-eval.
     """
     table = plain_table(file_rows, layout)
     rows = table.rows
@@ -118,14 +128,18 @@ def read_replies(file_rows: list[InputRow], layout: Layout) -> tuple[HarnessLog,
         [sample.as_reply(output_excludes_thinking) for sample in samples]
         for samples in samples_by_row
     ]
-    # A harness's log may reveal the kind of answer. The rest of its layout describes only replies.
+    # The problems keep the user's layout, but a harness's log may reveal the kind of answer.
     problem_layout = replace(layout, kind=table.layout.kind)
     problem_rows = _without_reply_columns(rows, reply_layout)
     return replace(table, rows=problem_rows, layout=problem_layout), replies
 
 
 def _with_text_column(layout: Layout, rows: list[InputRow]) -> Layout:
-    """Return the layout with any unusual column of texts, or `NO_COLUMN` for a file of scores."""
+    """Return the layout with `text` set to the column that holds the replies, where needed.
+
+    That is needed if the column has an unusual name, such as `prediction`. A file that is imported
+    with --score may have no replies at all, and then `text` is set to `NO_COLUMN`.
+    """
     if layout.score and layout.text == NO_COLUMN:  # The user asked us to read no text.
         return layout
     layout = layout.with_fallback_column(rows[0], "text")
@@ -224,7 +238,11 @@ def _with_opening_tags_restored(
 def _check_cells_are_filled(
     rows_with_replies: list[tuple[InputRow, list[Reply]]], layout: Layout
 ) -> None:
-    """Check that the replies have what grades them, a score or else a text, and any named cost."""
+    """Warn if some replies lack a value that the import needs, and raise if all of them do.
+
+    With --score, a reply needs a score, and otherwise it needs a text. With --cost, it also needs a
+    cost.
+    """
     replies = [(row, reply) for row, samples in rows_with_replies for reply in samples]
     if layout.score:
         _check_for_blanks([(row, reply.score) for row, reply in replies], layout.score)
@@ -252,10 +270,11 @@ def _check_for_blanks(values: list[tuple[InputRow, float | None]], column: str) 
 def _check_replies_not_empty(rows_with_replies: list[tuple[InputRow, list[Reply]]]) -> None:
     """Warn of rows whose replies are all empty, and raise an error if that is true of every row.
 
-    An empty text is more often a request that failed than a model's silence.
+    An empty text usually means that a request failed. It counts as wrong in the accuracy, but a
+    comparison of runs treats its outcome as unknown.
     """
     empty_rows = [
-        row for row, samples in rows_with_replies if all(map(_is_empty_for_no_reason, samples))
+        row for row, replies in rows_with_replies if all(map(_is_unexpectedly_empty, replies))
     ]
     if len(empty_rows) == len(rows_with_replies):
         raise empty_rows[0].error("the text is empty, here and in every other row.")
@@ -266,6 +285,7 @@ def _check_replies_not_empty(rows_with_replies: list[tuple[InputRow, list[Reply]
         )
 
 
-def _is_empty_for_no_reason(reply: Reply) -> bool:
+def _is_unexpectedly_empty(reply: Reply) -> bool:
+    """Tell whether a reply has no text, although it was neither cut off nor refused."""
     has_reason = reply.segments[-1].stop_reason in ("length", "refusal")
     return not reply.text.strip() and not has_reason

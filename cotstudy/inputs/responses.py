@@ -177,13 +177,15 @@ def _cells_of_samples(row: InputRow, fields_by_sample: list[InputRow], column: s
 
 
 def _reply_cell(row: InputRow, layout: Layout) -> tuple[str, Any]:
-    """Return the name and value of the row's text column, preferring a list or mapping to text.
+    """Return the name and the value of the column that holds a row's reply or replies.
 
-    A row with scores needs no text. It then gets an empty text for each score.
+    This is normally the text column. If several columns could be it, one with a list or a mapping
+    is preferred. If the row has tool calls and no text, the calls are the reply. With --score a row
+    needs no reply, and gets an empty text for each of its scores.
     """
     if calls_message := _message_of_row_with_calls(row, layout):
         return "tool_calls", calls_message
-    if layout.score and layout.text == NO_COLUMN:
+    if layout.score and layout.text == NO_COLUMN:  # The file has only scores.
         scores = listed_cells(row, column_name(layout.score))
         return "text", "" if scores is None else [""] * len(scores)
     names = layout.columns("text")
@@ -199,9 +201,10 @@ def _reply_cell(row: InputRow, layout: Layout) -> tuple[str, Any]:
 
 
 def _message_of_row_with_calls(row: InputRow, layout: Layout) -> Fields | None:
-    """Return a message of the calls in a row's `tool_calls` column, if those are the row's reply.
+    """Return an assistant's message made of a row's `tool_calls`, if the calls are the reply.
 
-    They are if the row has no text. Beside a text they are an agent's steps, or the expected calls.
+    Return None if the row also has a text, since the calls are then only an agent's steps. Return
+    None too if `tool_calls` is the gold column, which holds the expected calls.
     """
     calls = parse_nested_cell(row.cells.get("tool_calls"))
     if not calls or not isinstance(calls, list) or "tool_calls" in layout.columns("gold"):
@@ -219,7 +222,8 @@ def _reply_metadata(row: InputRow, text_column: str, layout: Layout) -> Fields:
     inner field wins, and a column that the user named wins over all.
     """
     fields = _with_field_names(row.cells)
-    for name in CALL_FIELDS:  # Only a message's own calls are its reply, and not the row's.
+    # A row's `tool_calls` column may hold the expected calls, which must not pass for the reply.
+    for name in CALL_FIELDS:
         fields.pop(name, None)
     row_is_api_response = text_column.startswith("choices.")
     if not row_is_api_response:
@@ -304,9 +308,9 @@ def _read_sample(
     model = fields.cells.get("model")
     served_model = fields.as_text("model", model) if isinstance(model, str) else ""
     usage = read_usage(fields, layout.columns("tokens"))
-    # Some models show only a summary of their thinking, so the model's name matters. The user's
-    # label is used only beside a count of thinking tokens: without one, `reasoning` may be an
-    # ordinary chain that the prompt asked for.
+    # The model's name tells whether its thinking is only a summary, as Claude's is. We fall back on
+    # the user's label only if thinking tokens were counted. Without those, the "thinking" may be
+    # ordinary text that the prompt asked for, which is never summarized.
     model_name = served_model or (model_label if usage.thinking else "")
     text, block = _with_thinking(text, fields.as_text("thinking", thought.text), stop_reason)
     segment = Segment(

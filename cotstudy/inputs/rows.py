@@ -97,7 +97,8 @@ def _warn_if_no_gold_column(rows: list[InputRow], layout: Layout) -> None:
 def _problems_and_errors(rows: list[InputRow], layout: Layout) -> tuple[list[Problem], RowErrors]:
     """Return a problem for every row, and the first error of each bad row by the row's index.
 
-    The problem of a bad row has no gold. Each step that is given `errors` adds to them.
+    A bad row still gets a problem, but without a gold. Each function that is passed `errors` adds
+    the errors that it finds.
     """
     errors: RowErrors = {}
     layout = layout.with_fallback_column(rows[0], "gold")
@@ -107,13 +108,13 @@ def _problems_and_errors(rows: list[InputRow], layout: Layout) -> tuple[list[Pro
 
     texts = _read_texts(rows, layout, errors)
     first_golds = [gold for row_texts in texts for gold in row_texts.gold_cell.answers[:1]]
-    questions = [row_texts.question for row_texts in texts if row_texts.gold_cell.answers]
-    kind_name = infer_kind(rows, questions, first_golds, layout)
+    questions_with_gold = [row_texts.question for row_texts in texts if row_texts.gold_cell.answers]
+    kind_name = infer_kind(rows, questions_with_gold, first_golds, layout)
     option_columns = _option_columns(rows[0], layout, kind_name)
     choices = read_each_row(rows, lambda row: read_choices(row, option_columns), NO_CHOICES, errors)
     labels, answers = _parse_all_answers(rows, texts, choices, kind_name, layout)
     used_columns = {*layout.columns("question"), *layout.columns("gold"), *option_columns}
-    user_columns = other_columns(rows, used_columns, layout.needs.quoted_columns)
+    extra_cells = other_columns(rows, used_columns, layout.needs.quoted_columns)
 
     problems = []
     for index, row in enumerate(rows):
@@ -128,9 +129,9 @@ def _problems_and_errors(rows: list[InputRow], layout: Layout) -> tuple[list[Pro
             kind=kind_name,
             choices=choices[index],
             solution=solution,
-            paired_by=texts[index].id,
-            columns=user_columns[index],
-            also=tuple(golds[1:]),
+            paired_by=texts[index].id,  # the id that matches this problem across runs
+            columns=extra_cells[index],
+            also=tuple(golds[1:]),  # the other accepted answers
             labels=labels,
             hint=answers[index].hint,
             messages=earlier_turns[index],
@@ -157,18 +158,30 @@ def _require_question_and_gold(row: InputRow, layout: Layout) -> None:
 
 
 def _read_texts(rows: list[InputRow], layout: Layout, errors: RowErrors) -> list[RowTexts]:
-    """Read each row's question, gold, hint and id as texts. A bad cell adds to `errors`."""
+    """Read each row's question, gold, hint and id as texts.
+
+    A bad cell gets an empty default, and its error is added to `errors`. A hint is an answer that
+    the question suggested to the model.
+    """
     question_columns = layout.columns("question")
     may_lack_question = "question" in layout.optional_roles
     no_hints: list[str] = []
     questions = read_each_row(
-        rows, lambda row: read_question(row, question_columns, may_lack_question), "", errors
+        rows,
+        lambda row: read_question(row, question_columns, allow_missing=may_lack_question),
+        default="",
+        errors=errors,
     )
-    gold_cells = read_each_row(rows, lambda row: read_gold_cell(row, layout), GoldCell(), errors)
+    gold_cells = read_each_row(
+        rows, lambda row: read_gold_cell(row, layout), default=GoldCell(), errors=errors
+    )
     hints = read_each_row(
-        rows, lambda row: answer_texts(row, [row.text(layout.columns("hint"))]), no_hints, errors
+        rows,
+        lambda row: answer_texts(row, [row.text(layout.columns("hint"))]),
+        default=no_hints,
+        errors=errors,
     )
-    ids = read_each_row(rows, lambda row: _read_id(row, layout), None, errors)
+    ids = read_each_row(rows, lambda row: _read_id(row, layout), default=None, errors=errors)
     return list(map(RowTexts, questions, gold_cells, hints, ids))
 
 
@@ -194,7 +207,11 @@ def _read_id(row: InputRow, layout: Layout) -> str | None:
 
 
 def _option_columns(row: InputRow, layout: Layout, kind_name: str) -> Sequence[str]:
-    """Return the columns that hold a row's choices: the user's, or those that such a kind finds."""
+    """Return the columns that hold a row's multiple-choice options, if any.
+
+    A column that the user named always counts. Usual columns, such as A, B and C, are looked for
+    only if the kind of answer is multiple choice.
+    """
     if layout.choices or kind_name not in ("choice", "choice-set"):
         return layout.columns("choices")
     return choice_columns(row)
@@ -207,25 +224,28 @@ def _parse_all_answers(
     kind_name: str,
     layout: Layout,
 ) -> tuple[tuple[str, ...], list[ParsedAnswers]]:
-    """Return the labels of a classification, if the file is one, and each row's golds and hint.
+    """Parse every row's golds and hint. Return the file's class labels, if any, and the answers.
 
-    All the rows are interpreted together, as one may show what another's 2 or B means.
+    `choices` has each row's multiple-choice options from its columns, and is empty for a row
+    without any. The rows are parsed together, since one may show whether another's gold 2 counts
+    from 0 or from 1.
     """
     kind = KINDS[kind_name]
     option_columns = _option_columns(rows[0], layout, kind_name)
     golds = []
     hints = []
     for row, row_texts, row_choices in zip(rows, texts, choices, strict=True):
-        options = row_choices or options_in(row_texts.question)
+        options = row_choices or options_in(row_texts.question)  # The question may list them.
         gold_texts = split_list_of_golds(row_texts.gold_cell.answers, row, kind, options)
         golds.append(answers_in_context(gold_texts, row, option_columns, options))
         hints.append(answers_in_context(row_texts.hints, row, option_columns, options))
     warn_of_split_golds(rows, golds)
 
+    # In a classification, the file's labels are every row's possible answers.
     labels = kind.labels(list(chain.from_iterable(golds)))
     golds_by_row, hints_by_row = unambiguous_texts(kind, golds, hints)
     answers = [
-        parse_answers(row_golds, row_hints, kind_name, labels or row_choices, layout)
+        parse_answers(row_golds, row_hints, kind_name, options=labels or row_choices, layout=layout)
         for row_golds, row_hints, row_choices in zip(
             golds_by_row, hints_by_row, choices, strict=True
         )

@@ -13,25 +13,29 @@ USUAL_ID_COLUMNS = ("doc_id", "id", "problem_id", "question_id", "task_id", "ins
 
 
 def with_id_if_no_question(layout: Layout, row: InputRow) -> Layout:
-    """Return the layout with a column of ids, if the rows have no question to be paired by."""
+    """Return the layout with a column of ids, if the file has no questions.
+
+    A problem needs a question or an id, so that it can be matched across runs. Raise an error if
+    the row has neither, and no conversation from which to take the question.
+    """
     if layout.id or layout.question or row.present_columns(layout.columns("question")):
         return layout
     if id_columns := row.present_columns(USUAL_ID_COLUMNS):
         return replace(layout, id=id_columns[0])
-    if not row.has_column(CONVERSATION_COLUMN):  # A conversation ends with its question.
+    if not row.has_column(CONVERSATION_COLUMN):
         advice = " Name the column that tells problems apart with --id."
         row.require_column(USUAL_ID_COLUMNS, advice)
     return layout
 
 
 def scored_problems(rows: list[InputRow], layout: Layout) -> dict[int, Problem]:
-    """Return the problems of scored rows, by the index of their rows.
+    """Return the problems of a file that brings its own scores (--score), by their rows' indexes.
 
-    Golds are kept where the file has them, for the report and for judges. They grade nothing, so
-    golds of no known kind are kept as text, and golds that are not even text are dropped.
+    Such a file's gold answers are not used for grading, but only shown in reports and to judges. So
+    golds that we cannot parse are kept as text, and if even that fails they are dropped.
     """
     layout = layout.with_fallback_column(rows[0], "gold")
-    # Without an id, only its question can pair a row.
+    # A problem needs an id or else a question, to be matched across runs.
     layout = replace(layout, optional_roles=("question", "gold") if layout.id else ("gold",))
     if not layout.kind and not _has_readable_golds(rows, layout):
         layout = replace(layout, kind="text")

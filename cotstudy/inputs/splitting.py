@@ -24,9 +24,14 @@ def rows_by_run(rows: list[InputRow], naming: RunNaming) -> dict[tuple[str, str]
     """Group a file's rows by the model and condition that they belong to, in the file's order."""
     models = _name_of_each_row(rows, "model", naming.model, naming.model_column)
     condition = naming.condition
-    has_condition = condition is not None or naming.condition_column is not None
-    if naming.model is None and not (has_condition or rows[0].has_column("condition")):
-        condition = DEFAULT_CONDITION  # The file compares models, each asked in one way.
+    are_models_from_column = naming.model is None
+    has_condition = (
+        condition is not None
+        or naming.condition_column is not None
+        or rows[0].has_column("condition")
+    )
+    if are_models_from_column and not has_condition:
+        condition = DEFAULT_CONDITION  # A file that only compares models needs no condition.
     conditions = _name_of_each_row(rows, "condition", condition, naming.condition_column)
 
     groups = defaultdict(list)

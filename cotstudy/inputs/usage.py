@@ -72,30 +72,31 @@ class ImportedUsage:
 
 
 def read_usage(fields: InputRow, named_columns: Sequence[str] = ()) -> ImportedUsage:
-    """Read the counts of tokens in the fields that describe a reply.
+    """Read a reply's counts of output, thinking, prompt and total tokens from its `fields`.
 
-    `named_columns` is empty, or has the column that the user named for tokens. That column holds
-    either the output's count or a whole `usage` mapping.
+    A count may be a field of its own, or lie within a `usage` mapping. `named_columns` has the
+    column that the user named with --tokens, if any. That column holds either the count of output
+    tokens or a whole `usage` mapping.
     """
     named_cell = parse_nested_cell(fields.cells.get(named_columns[0])) if named_columns else None
     named_cell_is_usage = isinstance(named_cell, dict)
     usage = named_cell if named_cell_is_usage else parse_nested_cell(fields.cells.get("usage"))
     if not isinstance(usage, dict):
         usage = None
-    counts = replace(fields, cells=fields.cells | {"usage": usage})
+    fields_with_usage = replace(fields, cells=fields.cells | {"usage": usage})
     if named_columns and not named_cell_is_usage:
         output = _count_in_named_column(fields, named_columns[0])
     else:
-        output = _first_count(counts, OUTPUT_FIELDS)
-    prompt = _first_count(counts, PROMPT_FIELDS)
+        output = _first_count(fields_with_usage, OUTPUT_FIELDS)
+    prompt = _first_count(fields_with_usage, PROMPT_FIELDS)
     if prompt is not None:
         # Some APIs count the prompt's cached tokens apart from its other tokens.
-        prompt += sum(_first_count(counts, [name]) or 0 for name in CACHED_PROMPT_FIELDS)
+        prompt += sum(_first_count(fields_with_usage, [name]) or 0 for name in CACHED_PROMPT_FIELDS)
     return ImportedUsage(
         output=output,
-        thinking=_first_count(counts, THINKING_FIELDS),
+        thinking=_first_count(fields_with_usage, THINKING_FIELDS),
         prompt=prompt,
-        total=_first_count(counts, ["total_tokens"]),
+        total=_first_count(fields_with_usage, ["total_tokens"]),
     )
 
 

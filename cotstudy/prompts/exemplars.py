@@ -70,10 +70,10 @@ def _with_choices_written_out(rows: list[InputRow]) -> list[InputRow]:
 
 
 def _parse_exemplar(row: InputRow) -> Exemplar:
-    """Read one exemplar. Its chain is the `chain` cell, or the solution in the `answer` cell.
+    """Read one few-shot exemplar: a question, a chain of reasoning and an answer.
 
-    A closing "The answer is 7." is removed from the chain. If it plainly states another answer than
-    the `answer` cell, the row is refused.
+    The chain is the `chain` cell, or else the worked solution before "####" in the `answer` cell.
+    It is an error if the chain ends with "The answer is 7." while the answer is 8.
     """
     question = row.required_text(["question"])
     solution, _, answer = split_solution(row.required_text(["answer"]))
@@ -82,19 +82,20 @@ def _parse_exemplar(row: InputRow) -> Exemplar:
         raise row.error("the answer is empty.")
     chain = row.text(["chain"]).strip() or without_annotations(solution)
 
-    # The prompt adds "The answer is 7." after each chain, which must not say it too.
+    # The prompt adds "The answer is 7." after each chain, so the chain's own copy is removed.
     options = options_in(question)
     if ANSWER_LEAD in chain:
         reasoning, _, ending = chain.rpartition(ANSWER_LEAD)
         stated_answer = ending.removesuffix(".")
         if _comparable_answer(stated_answer, options) == _comparable_answer(answer, options):
             chain = reasoning.rstrip()
-        elif len(stated_answer.split()) == 1:  # A longer ending may word the same answer.
+        elif len(stated_answer.split()) == 1:  # Several words may be a paraphrase of the answer.
             raise row.error(
                 f"the chain ends with '{ANSWER_LEAD}{stated_answer}', but the answer is {answer}."
             )
 
-    if answer not in chain:  # Otherwise the chain shows that the user spells it this way.
+    # A spreadsheet may have turned 7 into 7.0. But if the chain has 7.0 too, the user meant that.
+    if answer not in chain:
         answer = _without_spreadsheet_formatting(row, answer)
     return Exemplar(question, chain, answer)
 

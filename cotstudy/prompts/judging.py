@@ -76,7 +76,10 @@ def columns_named_in(ask: str) -> list[str]:
 
 
 def check_ask(ask: str, problems: Sequence[Problem]) -> None:
-    """Raise a `StudyError` unless every problem has a value for each column that `ask` names."""
+    """Raise a `StudyError` unless every problem can fill the placeholders of a judge's question.
+
+    `ask` is the question that the user puts to a judge model, such as "Does it follow {rubric}?".
+    """
     values_by_problem = [_placeholder_values(problem) for problem in problems]
     known_names = dict.fromkeys(name for values in values_by_problem for name in values)
     for name in columns_named_in(ask):

@@ -11,7 +11,11 @@ from cotstudy.settings import Condition, Judge
 def problem_needs(
     conditions: Iterable[Condition], judges: Iterable[Judge], grader: str | None
 ) -> ProblemNeeds:
-    """Collect the columns that the prompts and the judges quote, and note any grader."""
+    """Collect the columns that the prompts and the judges quote, and note any custom grader.
+
+    `grader` names the measure that decides whether a reply is right. None and "accuracy" both mean
+    the default, which is a match with the gold answer.
+    """
     judged_columns = {name for judge in judges for name in placeholders_in(judge.ask)}
     return ProblemNeeds(
         shown_columns=columns_in_prompts(conditions),

@@ -75,7 +75,10 @@ class Prompt:
         return tuple((exemplar.question, self.exemplar_reply(exemplar)) for exemplar in exemplars)
 
     def with_thinking(self, thinking: bool | str | None) -> "Prompt":
-        """Return a copy with another value of `thinking`, for a pass that sets its own."""
+        """Return a copy of this prompt with the model's thinking on, off, or at an effort level.
+
+        A method uses this to override the condition's `thinking` for one call of the model.
+        """
         wording = self._wording.model_copy(update={"thinking": thinking})
         condition = replace(self.condition, wording=wording)
         return replace(
@@ -116,6 +119,8 @@ class Prompt:
         """
         decoding = self.condition.decoding
         parts = self._parts(question, columns or {}, follow_ups, earlier_turns)
+        # If the template opens the thinking, the model has yet to write a tag such as "</think>".
+        pending_closing_tag = closing_tag_for(self.template_opening_tag)
         request = Request(
             prompt="" if self.chat else _as_plain_text(parts),
             max_new_tokens=token_limit(decoding, self.chat),
@@ -123,13 +128,12 @@ class Prompt:
             messages=self._as_messages(parts) if self.chat else (),
             thinking=self._wording.thinking,
             fields=self._wording.request,  # the user's extra fields for a server
-            # If the template opens the thinking, this is the tag that has yet to close it.
-            missing_mark=closing_tag_for(self.template_opening_tag),
+            missing_mark=pending_closing_tag,
         )
         if self.chat and not decoding.max_new_tokens:
             # The user set no limit, so ours may be lowered to fit the model's context.
             request = self.fit_token_limit(replace(request, flexible_limit=True))
-        if self.condition.leaves_budget_to_server:
+        if self.condition.leaves_budget_to_server:  # The server can cap the thinking tokens itself.
             request = replace(request, thinking_budget=self.condition.budget)
         if self.condition.sampled_by == "server":
             return _with_server_sampling(request, decoding)
@@ -160,31 +164,32 @@ class Prompt:
     def stop(self) -> tuple[str, ...]:
         """The stop strings: the user's, and those that a plain-text prompt's template implies.
 
-        If the user chose none and every exemplar's reply is one line, a reply ends with its line.
-        Otherwise it ends where a next question would begin, or failing that at a blank line.
+        A base model has no end-of-turn token, so without these it would go on to invent questions.
         """
         user_stops = self.condition.decoding.stop
         if self.chat:
-            return user_stops  # The chat template's end-of-turn token stops a reply too.
-        reply_ending = self._fixed_beginning(self._template.after_reply)
-        ending_stops = (reply_ending,) if reply_ending else ()
+            return user_stops
+        # A template may end each reply with a marker, such as "###".
+        end_marker = self._text_before_columns(self._template.after_reply)
+        marker_stops = (end_marker,) if end_marker else ()
         has_multiline_reply = any("\n" in reply for _, reply in self.exemplar_turns)
         if self.exemplar_turns and not user_stops and not has_multiline_reply:
-            return ("\n", *ending_stops)
-        question_prefix = self._fixed_beginning(self._template.before_question)  # such as "Q:"
+            return ("\n", *marker_stops)  # The model will imitate the exemplars' one-line replies.
+        question_prefix = self._text_before_columns(self._template.before_question)  # such as "Q:"
         question_stops = (
             (f"\n\n{question_prefix}", f"\n{question_prefix}") if question_prefix else ()
         )
-        return (*user_stops, *ending_stops, *question_stops) or ("\n\n",)
+        stops = (*user_stops, *marker_stops, *question_stops)
+        return stops or ("\n\n",)  # As a last resort, a blank line ends the reply.
 
     @property
     def next_question(self) -> tuple[str, ...]:
-        """The words that begin a question in a custom template, such as ("Problem:",).
+        """The markers that begin a question in a custom template, such as ("Problem:",).
 
-        A base model may go on to invent a next question, and the code that reads replies finds it
-        by these words. It knows the default template's "Q:", for which this is empty.
+        A base model may go on to invent another question, so its reply is cut at these markers. The
+        default template needs none, since a reply is always cut at "Q:".
         """
-        question_prefix = self._fixed_beginning(self._template.before_question)
+        question_prefix = self._text_before_columns(self._template.before_question)
         return (question_prefix,) if self._has_custom_template and question_prefix else ()
 
     @property
@@ -198,17 +203,18 @@ class Prompt:
         """Each exemplar's question and reply as one text, to be stored with the run."""
         return tuple(f"{question}\n{reply}" for question, reply in self.exemplar_turns)
 
-    def _fixed_beginning(self, text: str) -> str:
-        """Return the part of a template's text that is the same for every problem, stripped."""
+    def _text_before_columns(self, text: str) -> str:
+        """Return a piece of the template up to its first `{column}` placeholder, stripped."""
         return before_first_column(text, self.column_names).strip()
 
     def _parts(
         self, question: str, columns: Columns, follow_ups: Turns, earlier_turns: Messages
     ) -> PromptParts:
-        """Fill the condition's texts for one problem, and put them in order with its turns.
+        """Gather one problem's prompt: the system text, exemplars, earlier turns and question.
 
-        Many chat templates take only one system message. So if the problem's row has one too, the
-        condition's is appended to that.
+        `earlier_turns` is the conversation before the question, and `follow_ups` is the
+        conversation after it. Many chat templates take only one system message, so the condition's
+        system text is appended to any in `earlier_turns`.
         """
         row_system, conversation = split_off_system(earlier_turns)
         condition_system = fill_columns(self._wording.system, columns)
@@ -217,6 +223,7 @@ class Prompt:
             exemplars=self._exemplar_exchanges(columns),
             earlier_turns=conversation,
             exchanges=self._problem_exchanges(question, columns, follow_ups),
+            # Like exemplars, the earlier turns must not repeat the problem's columns.
             turn_template=Template.for_exemplars(self._wording.template, columns),
         )
 
@@ -287,9 +294,10 @@ def _as_plain_text(parts: PromptParts) -> str:
 def with_temperature(request: Request, decoding: Decoding, temperature: float) -> Request:
     """Return the request with a temperature, and the condition's `top_k`, `top_p` and `seed`.
 
-    A greedy request gets the defaults of those three: they would change its key, and not its text.
+    At temperature 0 those three cannot affect the text. They are then set to their defaults, so
+    that equal greedy requests share one entry in the cache.
     """
-    sampling = decoding if temperature else Decoding.model_construct()
+    sampling = decoding if temperature else Decoding.model_construct()  # all fields at default
     return replace(
         request,
         temperature=float(temperature),

@@ -8,10 +8,10 @@ from cotstudy.thinking.blocks import (
     NEXT_QUESTION,
     ThinkingBlock,
     find_thinking,
+    first_recorded_block,
     join_thinking,
     later_thinking,
     open_thinking,
-    recorded_thinking,
 )
 from cotstudy.thinking.efforts import EFFORTS
 from cotstudy.thinking.openings import (
@@ -60,6 +60,7 @@ __all__ = [
     "closing_tag_start",
     "ends_with_closing_tag",
     "find_thinking",
+    "first_recorded_block",
     "has_other_tags",
     "inside_thinking",
     "is_summary",
@@ -71,7 +72,6 @@ __all__ = [
     "opening_of_empty_thinking",
     "opening_tag_end",
     "opens_with_usual_tag",
-    "recorded_thinking",
     "spaced_closing_tag",
     "special_tokens_of",
     "split_prefill",

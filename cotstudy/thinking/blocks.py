@@ -88,7 +88,8 @@ def find_thinking(text: str) -> ThinkingBlock | None:
             return None
         return ThinkingBlock(closing.end(), closing[0], is_closed=True, is_opened=False)
     if NEXT_QUESTION.search(text, 0, opening.start()):
-        return None  # It belongs to a question that the model made up.
+        return None  # The model invented a next "Q:", and this thinking is about that question.
+    # The only opening outside `TAGS` is gpt-oss's, where its special tokens were stripped.
     closing_tag = TAGS.get(opening[0], BARE_CLOSING)
     open_block = ThinkingBlock(end=before_closing, closing_tag=closing_tag)
     return open_block.continued_in(text)
@@ -113,13 +114,17 @@ def join_thinking(thought: str, final_part: str, is_closed: bool) -> tuple[str, 
     return text + final_part, replace(block, end=len(text), is_closed=True)
 
 
-def recorded_thinking(pieces: Iterable[tuple[str, ThinkingBlock | None]]) -> ThinkingBlock | None:
-    """Return the first block of thinking of a text that is joined from several pieces.
+def first_recorded_block(
+    pieces: Iterable[tuple[str, ThinkingBlock | None]],
+) -> ThinkingBlock | None:
+    """Locate the first block of thinking in a text that is joined from several pieces.
 
-    A piece is, for example, a prefill or the output of one model call. It comes with the block of
-    thinking that was noted when it was generated, if any, with offsets within that piece. Thinking
-    that one piece leaves open goes on in the next.
-    Return None if no piece has a record of the first block. The caller must then look for tags.
+    A piece is, for example, a prefill or the output of one model call. Each comes with the position
+    of its thinking if that was recorded, as when a server sends thinking separately, and otherwise
+    with None. Thinking that one piece leaves open goes on in the next.
+
+    The returned block's offset is into the joined text. Return None if the first block was not
+    recorded, so that the caller must search for tags.
     """
     text_so_far = ""
     block: ThinkingBlock | None = None
@@ -127,10 +132,10 @@ def recorded_thinking(pieces: Iterable[tuple[str, ThinkingBlock | None]]) -> Thi
         # The piece may have been shortened since its block was recorded.
         piece_block = recorded_block.cut_to(piece_text) if recorded_block else None
         if piece_block:
-            # This is the thinking in the pieces before, by their records or else by their tags.
             earlier_block = block.continued_in(text_so_far) if block else find_thinking(text_so_far)
             if earlier_block and earlier_block.is_closed:
-                break  # The first block ended before this piece.
+                break  # The first block ended in an earlier piece, so this piece has a later one.
+            # This piece begins or continues the first block, so the block extends into it.
             was_opened_earlier = earlier_block is not None and earlier_block.is_opened
             block = replace(
                 piece_block,

@@ -25,17 +25,22 @@ EMPTY_THINKING_AT_END = re.compile(
 
 
 def announced_opening(prompt: str) -> str:
-    """Return the opening that gpt-oss or Gemma 4 would write after this prompt, or else ""."""
-    for system_words, last_words, opening in ANNOUNCED_OPENINGS:
-        if system_words in prompt and prompt.endswith(last_words):
+    """Return the tag with which the model will begin to think after this prompt, or "" if unknown.
+
+    The chat templates of gpt-oss and Gemma 4 leave that tag for the model to write, but their
+    prompts show that thinking is on. The tag is returned with any line break that follows it.
+    """
+    for sign_of_thinking, prompt_ending, opening in ANNOUNCED_OPENINGS:
+        if sign_of_thinking in prompt and prompt.endswith(prompt_ending):
             return opening
     return ""
 
 
 def opening_of_empty_thinking(prompt: str) -> str:
-    """Return the opening of the empty thinking that ends a prompt, or "" if it ends otherwise.
+    """Return the opening tag of an empty thinking block at the end of a prompt, or else "".
 
-    Many templates switch thinking off by writing "<think></think>", which shows the model's tags.
+    Many chat templates switch thinking off by writing "<think></think>", which reveals the model's
+    tags. The tag is returned with any line break that follows it.
     """
     empty_thinking = EMPTY_THINKING_AT_END.search(prompt)
     return empty_thinking["opening"] if empty_thinking else ""

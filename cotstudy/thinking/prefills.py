@@ -41,31 +41,39 @@ def spaced_closing_tag(closing_tag: str) -> str:
 
 
 def inside_thinking(words: str, opening: str) -> str:
-    """Put an opening before the first words of a reply, so that they begin the model's thinking.
+    """Put an opening tag before a reply's prefilled words, so that they begin the thinking.
 
-    Words that open the thinking themselves stay as they are. Words that only close it, such as
-    "</think>It is", get the tag that matches theirs.
+    `opening` is the model's tag with any line break after it, or "" if the model is not to think.
+    With "<think>", for example, "First," becomes "<think>First,". Words that already begin with an
+    opening tag stay as they are.
     """
     if not opening or begins_with_thinking(words):
         return words
     block = find_thinking(words)
-    if block and block.missing_opening_tag not in ("", opened_by(opening)):
-        return block.missing_opening_tag + words
+    # Words such as "</thought>It is" need the tag that matches, even if the model's is "<think>".
+    matching_tag = block.missing_opening_tag if block else ""
+    model_tag = opened_by(opening)
+    if matching_tag and matching_tag != model_tag:
+        return matching_tag + words
     return opening + words.lstrip()
 
 
 def true_thought_end(text: str, block: ThinkingBlock | None) -> int | None:
-    """Return the offset at which a thought ends, if it mentions a closing tag before that.
+    """Return the offset at which thinking really ends, if a search for tags would end it early.
 
-    `block` is the thinking as a server delimited it. Return None if the text's first closing tag is
-    the real one, so that no offset is needed to find it.
+    A model may mention "</think>" in the middle of its thinking. `block` is the thinking as the
+    server delimited it, so it shows which closing tag is real. Return None if there is no such
+    mention, or no `block`.
     """
     first_closing = CLOSING.search(text)
     if block is None or first_closing is None:
         return None
     if not block.is_closed:
         return len(text)
-    *_mentions, real_closing = [first_closing, *CLOSING.finditer(text, 0, block.end)]
+    closings_in_block = list(CLOSING.finditer(text, 0, block.end))
+    if not closings_in_block:
+        return None
+    real_closing = closings_in_block[-1]
     return real_closing.start() if real_closing.start() > first_closing.start() else None
 
 
@@ -97,24 +105,33 @@ def special_tokens_of(opening: str) -> list[str]:
 
 
 def with_line_break_restored(prefill: str, opening: str) -> str:
-    """Put back the line break after "<think>", which a server strips from the thinking."""
+    """Put back the line break after a prefill's "<think>", which a server strips from thinking.
+
+    `opening` is how the model itself begins to think: its tag, and any line break after it. Nothing
+    changes unless both `prefill` and `opening` begin with "<think>".
+    """
     if not (prefill.startswith(ADDED_OPENING_TAG) and opening.startswith(ADDED_OPENING_TAG)):
         return prefill
     thought = prefill.removeprefix(ADDED_OPENING_TAG)
-    return prefill if thought[:1].isspace() else opening + thought
+    has_whitespace_already = thought[:1].isspace()
+    return prefill if has_whitespace_already else opening + thought
 
 
 def append_prefill(prompt: str, prefill: str, opening: str, thought_end: int | None = None) -> str:
-    """Append a prefill to a chat template's prompt, in the tags that the model knows.
+    """Append a prefill, the beginning of a reply, to the prompt that a chat template wrote.
 
-    For a model whose `opening` has another tag, "<think>" and "</think>" are replaced by its own.
-    A tag that the template has just opened is not repeated. `thought_end` is as in `split_prefill`.
+    `opening` is how the model itself begins to think: its tag, and any line break after it. If that
+    tag is not "<think>", the prefill's "<think>" and "</think>" are replaced by the model's tags.
+    `thought_end` is the offset of the real closing tag, for a prefill that also mentions one.
     """
     parts = split_prefill(prefill, thought_end)
     if parts and parts.opening_tag == ADDED_OPENING_TAG and has_other_tags(opening):
         prefill = opening + parts.thought.lstrip()
-        if parts.final_part is not None:
-            prefill += TAGS[opened_by(opening)] + parts.final_part.lstrip()
+        if parts.final_part is not None:  # The prefill closes its thinking.
+            model_closing_tag = TAGS[opened_by(opening)]
+            prefill += model_closing_tag + parts.final_part.lstrip()
+
+    # If the prompt already ends with the prefill's opening tag, the tag must not be repeated.
     template_tag = opened_by(prompt)
     if not template_tag or not prefill.startswith(template_tag):
         return prompt + prefill

@@ -158,7 +158,8 @@ def _rows_under_header(
 ) -> Iterator[InputRow]:
     """Yield a row for each line, naming its cells by the header. A workbook has no `delimiter`."""
     names = _as_column_names(header)
-    # Spreadsheets separate cells with semicolons in countries that write 1,5 for 1.5.
+    # Spreadsheets separate cells with semicolons in countries that write 1,5 for 1.5. A row with
+    # this phrase accepts decimal commas, and quotes the phrase if a number is ambiguous.
     decimal_comma_reason = "in a file with semicolons" if delimiter == ";" else ""
     for number, cells in numbered_lines:
         place = f"{table_place}, row {number}"
@@ -167,7 +168,7 @@ def _rows_under_header(
             raise StudyError(
                 f"{place}: more cells than the header has. Quote text with {delimiter!r} in it."
             )
-        repeats_header = _as_column_names(cells) == names  # as files that were joined do
+        repeats_header = _as_column_names(cells) == names  # as where two files were concatenated
         if not cells or repeats_header:
             continue
         padded_cells = cells + [""] * len(names)

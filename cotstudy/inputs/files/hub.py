@@ -39,8 +39,9 @@ def hub_rows(name: str, config: str | None, split: str) -> list[InputRow]:
 def _default_config(name: str) -> str | None:
     """Return the name of a data set's default config, as its cached README declares it.
 
-    The cache must be asked for a config by name, or it gives whichever one it holds. Without a
-    README or any configs in it, the name is "default". None means that no config is the default.
+    We need the name because the cache would otherwise load whichever config it holds. If no configs
+    are declared, `datasets` calls the only one "default". Return None if the README declares
+    several configs and marks none as the default.
     """
     card = try_to_load_from_cache(name, "README.md", repo_type="dataset")
     if not isinstance(card, str):  # Only a cached file gives a path.

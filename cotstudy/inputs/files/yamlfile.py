@@ -73,8 +73,10 @@ def with_json_types(value: Any) -> Any:
 def read_yaml(path: Path, holds_rows: bool = False) -> Any:
     """Read a YAML file into dicts, lists, texts and None.
 
-    `holds_rows` says that it is a table of problems or replies, and not settings. Then any value
-    that a comment seems to cut short is an error, and not only a prompt.
+    `holds_rows` is True for a table of problems or replies, and False for a file of settings.
+
+    YAML reads "Bus #5" as "Bus" and a comment. In a table, any value that seems cut short like this
+    is an error. In settings, only the texts of prompts are checked.
     """
     try:
         node = yaml.compose(read_text(path, limits.YAML_BYTES), Loader=_Loader)
@@ -99,13 +101,7 @@ def _node_value(node: yaml.Node, path: Path, counter: Iterator[int], holds_rows:
     if next(counter) > limits.YAML_VALUES:
         raise StudyError(f"{path} expands past the limit of {limits.YAML_VALUES:,} values.")
     if isinstance(node, yaml.ScalarNode):
-        is_quoted = bool(node.style)
-        # In settings, unquoted texts may later be converted to numbers and booleans.
-        if is_quoted and not holds_rows and LITERAL.fullmatch(node.value):
-            return Quoted(node.value)  # A quoted "0.5" must not become a number later.
-        if holds_rows and not is_quoted and LITERAL.fullmatch(node.value):
-            return Unquoted(node.value)  # It has a type if it is part of a JSON gold.
-        return None if node.tag.endswith(":null") else node.value
+        return _scalar_value(node, holds_rows)
     if isinstance(node, yaml.SequenceNode):
         return [_node_value(child, path, counter, holds_rows) for child in node.value]
     mapping: dict[str, Any] = {}
@@ -130,6 +126,21 @@ def _node_value(node: yaml.Node, path: Path, counter: Iterator[int], holds_rows:
         else:
             mapping[key] = value
     return inherited | mapping
+
+
+def _scalar_value(node: yaml.ScalarNode, holds_rows: bool) -> str | None:
+    """Return a YAML scalar as the text that was typed, or None for a null.
+
+    A text such as 0.5 or true may be converted to a number or boolean later, but only if it was
+    unquoted. The `str` subclasses `Quoted` and `Unquoted` remember that. `holds_rows` is True for a
+    table of problems or replies, and False for a file of settings.
+    """
+    is_quoted = bool(node.style)
+    if is_quoted and not holds_rows and LITERAL.fullmatch(node.value):
+        return Quoted(node.value)  # Settings are converted unless they are marked.
+    if holds_rows and not is_quoted and LITERAL.fullmatch(node.value):
+        return Unquoted(node.value)  # A table's cells are converted only if they are marked.
+    return None if node.tag.endswith(":null") else node.value
 
 
 def _is_cut_by_comment(key: str, node: yaml.Node) -> bool:

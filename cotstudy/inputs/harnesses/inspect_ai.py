@@ -38,27 +38,32 @@ def is_sample(row: InputRow) -> bool:
 
 
 def read_log(rows: list[InputRow], layout: Layout) -> HarnessLog:
-    """Return a row for each problem, with Inspect's accuracy if it scored them right or wrong.
+    """Convert an Inspect log to a row for each problem, with its replies in `output`.
 
     Inspect's samples with the same id are epochs: repeated attempts at one problem.
+
+    If the user named a scorer with --score, each row carries that scorer's scores. Otherwise the
+    import will grade the replies itself, and Inspect's accuracy is returned as a cross-check.
     """
     samples = _counted_samples(rows, keep_all_scored=bool(layout.score))
-    # With --score we grade nothing, so there are no grades of ours to check against a scorer.
-    scorer = None if layout.score else _right_or_wrong_scorer(samples)
+    cross_check_scorer = None if layout.score else _right_or_wrong_scorer(samples)
     epochs_by_id: dict[str, list[InputRow]] = defaultdict(list)
     for sample in samples:
         epochs_by_id[sample.text(["id"])].append(sample)
     epochs_by_problem = list(epochs_by_id.values())
 
     layout = replace(layout, text="output")
-    # The kind choice-set is for questions in which several choices must all be selected.
-    may_be_choice_set = not layout.gold and (layout.kind or "choice").lower() == "choice"
-    if may_be_choice_set and any(map(_is_multiple_select, samples)):
+    # The kind choice-set is for questions in which several choices must all be selected. It is not
+    # inferred if the user named a gold column, or any kind but choice.
+    may_infer_kind = not layout.gold and (layout.kind or "choice").lower() == "choice"
+    if may_infer_kind and any(map(_is_multiple_select, samples)):
         layout = replace(layout, kind="choice-set")
     if layout.score:
         _check_scorer_exists(samples, layout.score)
-    problem_rows = [_problem_row(epochs, scorer, layout) for epochs in epochs_by_problem]
-    result = _harness_result(epochs_by_problem, scorer) if scorer else None
+    problem_rows = [
+        _problem_row(epochs, cross_check_scorer, layout) for epochs in epochs_by_problem
+    ]
+    result = _harness_result(epochs_by_problem, cross_check_scorer) if cross_check_scorer else None
     return HarnessLog(problem_rows, layout, result, id_column="id")
 
 
@@ -132,7 +137,11 @@ def _reached_limit(sample: InputRow) -> bool:
 
 
 def _is_included_in_accuracy(sample: InputRow) -> bool:
-    """Tell whether a sample counts. A failed request does not, unless Inspect scored it."""
+    """Tell whether a sample counts towards accuracy, as one with a reply normally does.
+
+    A sample that ran into a limit on time or tokens counts even without a reply. A sample that
+    ended in an error counts only if Inspect scored it.
+    """
     if _reached_limit(sample):
         return True
     if sample.cells.get("error"):
@@ -160,19 +169,21 @@ def _problem_row(epochs: list[InputRow], scorer: str | None, layout: Layout) -> 
 
 
 def _as_api_response(sample: InputRow, scorer: str | None) -> Fields:
-    """Convert an Inspect sample to the shape of a chat API's response, for the shared parser.
+    """Convert an Inspect sample to the shape of a chat API's response, which `read_samples` parses.
 
-    Inspect's solver may call the model several times for one sample. The tokens of the extra calls,
-    and Inspect's score, are attached to the first choice as `HarnessNotes`.
+    Inspect may call the model several times for one sample, as for a critique. The tokens of each
+    call must count exactly once: either in the response's `usage`, or in the `HarnessNotes` that
+    are attached to the first choice. Those notes also hold Inspect's score.
     """
     output = _mapping(sample.cells.get("output"))
     calls = _solver_calls(sample)
     completions = _completions(sample)
     if completions and output.get("usage"):
-        # The output has the tokens of the call that wrote it, which must not count twice.
+        # `usage` already has the tokens of the call that wrote the reply.
         calls = _without_final_call(calls, completions[0])
     elif calls or not completions:
-        # All the tokens are counted in `calls`, so the reply itself adds none.
+        # Either `calls` has all the tokens, or the model wrote nothing. So `usage` is 0, and not
+        # unknown.
         output = output | {"usage": {"input_tokens": 0, "output_tokens": 0}}
 
     # As in OpenAI's API, a "choice" is one completion. A sample without any gets a failed one.
@@ -192,19 +203,21 @@ def _completions(sample: InputRow) -> list[Fields]:
 
 
 def _scored_message(choice: Fields, output: Fields) -> Fields:
-    """Return the choice's message, with the text that Inspect scored as its content.
+    """Return a completion's message, with the text that Inspect scored as its content.
 
-    An agent submits its answer in a tool call, so its message lacks the answer. Inspect keeps the
-    scored text in `output["completion"]`, which then replaces the call, and all the content but the
-    thinking. A message with any other tool call stays as it is, since that call is the reply.
+    Usually the message is that text already. But an agent submits its answer through a tool call,
+    and Inspect keeps the submitted text in `output["completion"]`. The message is then rebuilt from
+    its thinking and the submitted text.
     """
     message = _mapping(choice["message"])
     content = message.get("content") or ""
     completion = output.get("completion")
     # By default, the completion is just the message's text, with its parts on separate lines.
-    is_own_text = "".join(str(completion).split()) == "".join(visible_text(content).split())
-    if not completion or is_own_text or (content and not message.get("tool_calls")):
-        return message | {"content": content}
+    repeats_message = "".join(str(completion).split()) == "".join(visible_text(content).split())
+    is_plain_reply = bool(content) and not message.get("tool_calls")
+    was_submitted_by_tool = bool(completion) and not repeats_message and not is_plain_reply
+    if not was_submitted_by_tool:
+        return message | {"content": content}  # Any tool call stays, since it is the reply.
     thinking = [part for part in _mappings(content) if part.get("type") == "reasoning"]
     submitted_content = [*thinking, {"type": "text", "text": completion}]
     return message | {"content": submitted_content, "tool_calls": None}

@@ -44,19 +44,21 @@ def is_sample(row: InputRow) -> bool:
 def read_log(rows: list[InputRow], layout: Layout) -> HarnessLog:
     """Convert an lm-eval log to a row for each document (problem), with its replies in `resps`.
 
-    lm-eval's own accuracy, by its most lenient score, is returned too if the log has one.
+    If the user named a scorer with --score, each row carries that scorer's score. Otherwise the
+    import will grade the replies itself, and lm-eval's accuracy is returned as a cross-check.
     """
     # `NO_COLUMN` turns off the search for a column of thinking. A column such as `reasoning`
     # comes from the data set here, and not from the model.
     layout = replace(layout, text="resps", thinking=layout.thinking or NO_COLUMN)
-    # The log repeats each document for each filter, which is a way to extract the answer.
+    # The log repeats a document for each way to extract the answer, so we keep its first row.
     samples_by_key: dict[str, InputRow] = {}
     for row in rows:
         samples_by_key.setdefault(_document_key(row), row)
     samples = list(samples_by_key.values())
-    # With --score we grade nothing, so there are no grades of ours to check against a scorer.
-    scorer, grades = ("", {}) if layout.score else _most_lenient_scorer(rows)
-    scores = _chosen_scores(rows, layout.score) if layout.score else {}
+    cross_check_scorer, cross_check_grades = (
+        ("", {}) if layout.score else _most_lenient_scorer(rows)
+    )
+    imported_scores = _chosen_scores(rows, layout.score) if layout.score else {}
     all_targets_are_lists = all(_is_list_of_texts(row.cells.get("target")) for row in samples)
 
     problem_rows = []
@@ -71,16 +73,19 @@ def read_log(rows: list[InputRow], layout: Layout) -> HarnessLog:
             # lm-eval gives a document one score, however many replies it has.
             texts = _generated_texts(sample)
             cells["resps"] = texts[0] if texts else ""
-            cells[column_name(layout.score)] = scores.get(key)
+            cells[column_name(layout.score)] = imported_scores.get(key)
         else:
-            cells["resps"] = _replies(sample, grades.get(key))
+            cells["resps"] = _replies(sample, cross_check_grades.get(key))
         problem_rows.append(InputRow(sample.place, cells))
 
-    if not grades:
-        return HarnessLog(problem_rows, layout, id_column="doc_id")
-    no_answer_count = sum(not grade.found_answer for grade in grades.values())
-    result = HarnessResult("lm-eval", scorer, _accuracy(grades), unread=no_answer_count)
+    result = _harness_result(cross_check_scorer, cross_check_grades) if cross_check_grades else None
     return HarnessLog(problem_rows, layout, result, id_column="doc_id")
+
+
+def _harness_result(scorer: str, grades: Grades) -> HarnessResult:
+    """Compute lm-eval's own accuracy, and count the replies in which it found no answer."""
+    no_answer_count = sum(not grade.found_answer for grade in grades.values())
+    return HarnessResult("lm-eval", scorer, _accuracy(grades), unread=no_answer_count)
 
 
 def _document(sample: InputRow) -> dict[str, Any]:
@@ -130,7 +135,11 @@ def _written_scores_by_scorer(rows: list[InputRow]) -> dict[str, dict[str, Any]]
 
 
 def _rows_with_filters(rows: list[InputRow]) -> Iterator[tuple[InputRow, str, str]]:
-    """Yield each row of the log with its document's key and the name of its filter."""
+    """Yield each row of the log with its document's key and the name of its filter.
+
+    In lm-eval, a document is a problem, and a filter is a way to extract the answer from a reply,
+    such as "strict-match". The log has a row for each document and filter.
+    """
     occurrences: Counter[str] = Counter()
     for row in rows:
         key = _document_key(row)
@@ -142,17 +151,16 @@ def _rows_with_filters(rows: list[InputRow]) -> Iterator[tuple[InputRow, str, st
 def _target(sample: InputRow, document: dict[str, Any], all_targets_are_lists: bool) -> Any:
     """Return the sample's gold answer, as a list if there are several accepted answers.
 
-    lm-eval writes a list of targets as text, so "[1, 2]" may be two answers or one interval. It
-    stays one answer if the data set's row (`document`) holds exactly that text, as in MATH.
-    `all_targets_are_lists` overrules that: it says that every target in the log is a list of texts.
+    lm-eval writes a list of targets as text, so "[1, 2]" may be two answers or one interval. We
+    take it for one answer if `document`, the data set's row, holds exactly that text, as in MATH.
+    But if every target in the log is a list of texts, it is always taken for a list.
     """
     target = sample.cells.get("target")
     answers = parse_nested_cell(target)
     if not isinstance(answers, list) or not all(map(_is_scalar, answers)):
         return target
-    if target in document.values() and not all_targets_are_lists:
-        return target
-    return answers
+    is_one_answer = target in document.values() and not all_targets_are_lists
+    return target if is_one_answer else answers
 
 
 def _is_scalar(value: object) -> bool:
@@ -182,7 +190,11 @@ def _with_gold(document: dict[str, Any], target: Any, layout: Layout) -> dict[st
 
 
 def _replies(sample: InputRow, grade: Grade | None) -> list[Any]:
-    """Return the document's replies, with lm-eval's score on the first, the only one it scored."""
+    """Return a sample's generated texts, with lm-eval's score attached to the first.
+
+    lm-eval scores only the first text. That one is wrapped in a mapping with the score, so that the
+    import can check its own grading against lm-eval's. The others stay plain texts.
+    """
     texts = _generated_texts(sample)
     if not texts:
         raise sample.error(
@@ -190,9 +202,10 @@ def _replies(sample: InputRow, grade: Grade | None) -> list[Any]:
             "To import only its scores, name the metric with --score."
         )
     first, *others = texts
-    # Where lm-eval extracted no answer, its score says nothing to check ours against.
+    # If lm-eval extracted no answer, its score of 0 does not show that the reply is wrong.
     score = grade.score if grade and grade.found_answer else None
-    return [{"text": first, HARNESS_NOTES: HarnessNotes(score)}, *others]
+    first_with_score = {"text": first, HARNESS_NOTES: HarnessNotes(score=score)}
+    return [first_with_score, *others]
 
 
 def _document_key(sample: InputRow) -> str:

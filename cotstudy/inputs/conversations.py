@@ -49,7 +49,7 @@ def split_conversations(
         rows = [_with_question_as_turn(row, column) for row in rows]
     # An experiment must send the turns to a model. An import of finished replies does not, so it
     # discards the errors of unreadable turns.
-    turn_errors = errors if layout.in_problem_set else {}
+    turn_errors = errors if layout.is_for_experiment else {}
     no_turns: list[Turn] = []
     turns_by_row = read_each_row(
         rows, lambda row: read_turns(row, column), default=no_turns, errors=turn_errors
@@ -60,7 +60,7 @@ def split_conversations(
         rows, lambda row: row.text(question_columns), default="", errors=errors
     )
     conversations = _split_at_questions(turns_by_row, questions)
-    if layout.in_problem_set:
+    if layout.is_for_experiment:
         _check_can_be_sent(rows, conversations, questions, errors)
 
     question_column = column if is_in_question_column else None
@@ -97,7 +97,7 @@ def _conversation_column(rows: list[InputRow], layout: Layout) -> str | None:
         return CONVERSATION_COLUMN
     is_used_otherwise = CONVERSATION_COLUMN in layout.user_named_columns()  # such as for the golds
     filled_cells = (cell for cell in cells if cell and cell != "[]")
-    if layout.in_problem_set and not is_used_otherwise and any(filled_cells):
+    if layout.is_for_experiment and not is_used_otherwise and any(filled_cells):
         log.warning(
             f"{rows[0].place}: the column `{CONVERSATION_COLUMN}` is not sent, as it does not "
             'hold lists of turns such as [{"role": "user", "content": "Hi"}].'
@@ -214,7 +214,7 @@ def _with_question_and_gold(
     gold_columns = layout.columns("gold")
     lacks_gold = not layout.gold and not row.present_columns(gold_columns)
     # In an experiment's data, the assistant's reply is the gold. In an import, it is model output.
-    if lacks_gold and layout.in_problem_set and conversation.reply:
+    if lacks_gold and layout.is_for_experiment and conversation.reply:
         cells[gold_columns[0]] = conversation.reply
     return replace(row, cells=cells)
 

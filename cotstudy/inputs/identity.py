@@ -69,7 +69,7 @@ def _shown_columns(problems: Problems, layout: Layout) -> Collection[str]:
     For an experiment, these are the columns that its prompts quote. A file of imported replies does
     not record its prompt, so we guess from column names such as `context` or `passage`.
     """
-    if layout.in_problem_set:
+    if layout.is_for_experiment:
         return layout.needs.shown_columns
     names = {name for problem in problems.values() for name in problem.columns}
     return {
@@ -137,7 +137,7 @@ def unshown_context_advice(first: Problem, second: Problem, layout: Layout) -> s
     The caller has found that the prompts make these problems look the same. Return a sentence to
     append to its message, or "" if no such column differs.
     """
-    if not layout.in_problem_set:  # Imported replies have no prompt to change.
+    if not layout.is_for_experiment:  # Imported replies have no prompt to change.
         return ""
     for name, cell in first.columns.items():
         if CONTEXT_COLUMN.search(name) and cell != second.columns.get(name):

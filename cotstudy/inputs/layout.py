@@ -67,7 +67,8 @@ class Layout:
     cost: str | None = None
     currency: str | None = None  # of the amounts in `cost`, such as "USD"
     vote: bool = False  # whether a problem's replies vote, in place of being repeats
-    in_problem_set: bool = False  # True if a problem set's keys set this, and False for flags
+    # True for problems that an experiment will ask, and False for a file of finished replies.
+    is_for_experiment: bool = False
     optional_roles: tuple[str, ...] = ()  # "question" or "gold", if a row may lack that
     needs: ProblemNeeds = ProblemNeeds()
 
@@ -109,7 +110,7 @@ class Layout:
 
     def flag_or_key(self, role: str) -> str:
         """Name, for a message, the flag or YAML key that sets a field such as "gold" or "kind"."""
-        if not self.in_problem_set:
+        if not self.is_for_experiment:
             return f"--{role}"
         key = "answer" if role == "gold" else role
         return f"`{key}` in the experiment's problem set"

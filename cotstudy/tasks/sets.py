@@ -237,7 +237,7 @@ def _rows_and_layout(problem_set: ProblemSet, needs: ProblemNeeds) -> tuple[list
         choices=problem_set.choices,
         kind=problem_set.kind,
         id=problem_set.id,
-        in_problem_set=True,
+        is_for_experiment=True,
         needs=needs,
     )
     if task := TASKS.get(problem_set.source):

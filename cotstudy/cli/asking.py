@@ -60,7 +60,8 @@ def run(
         _print_dry_run(experiment, selection, options, fresh, until_decided)
     else:
         run_experiment(experiment, selection, options, fresh)
-        # These runs are made to choose between conditions, so print the verdicts at once.
+        # A user who stops early, or tries thinking budgets or efforts, wants to know which
+        # condition wins. So print that now, without waiting for `cotstudy compare`.
         if until_decided or _sets_amount_of_thinking(experiment):
             _print_conclusion(experiment, replace(selection, device=device, dtype=dtype))
 

@@ -24,8 +24,9 @@ def ui(
 
     open_tracker()  # This rebuilds a lost database before the UI reads it.
     try:
-        experiment_in_store = name_in_store(experiment, None) if experiment else experiment
-        serve(port, experiment_in_store)
+        if experiment:  # The user may have typed a file's path, and the link needs its MLflow name.
+            experiment = name_in_store(experiment, tracker=None)
+        serve(port, experiment)
     finally:
         open_tracker()  # This records what was deleted in the UI, in case the database is lost.
 

@@ -102,7 +102,7 @@ def import_(
         bool, Option("--vote", help="A problem's samples vote. Otherwise they are repeats.")
     ] = False,
 ) -> None:
-    """Make a run of generations that were made elsewhere, or merge an exported experiment."""
+    """Store replies that were generated elsewhere as runs, or merge an exported experiment."""
     from cotstudy.experiment.locate import experiment_name
     from cotstudy.inputs.files.text import check_file
     from cotstudy.inputs.layout import Layout
@@ -132,8 +132,9 @@ def import_(
     if is_export(file):
         if naming != RunNaming() or layout != Layout():
             raise StudyError(f"{file} is an export, so it takes no option but --experiment.")
-        new_name = experiment_name(experiment) if experiment else experiment
-        import_export(file, new_name)
+        if experiment:  # Without --experiment, the export keeps its own name.
+            experiment = experiment_name(experiment)  # A path such as x.yaml becomes "x".
+        import_export(file, experiment)
     elif experiment is None:
         raise StudyError(
             f"{file} was not written by `cotstudy export`, so say what it holds with "

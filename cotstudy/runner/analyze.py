@@ -48,11 +48,20 @@ def _analyze_problem(problem: Problem, samples: list[Reply]) -> dict[str, Any]:
         # again without the exemplars, so that a leak is not given as the cause of the error.
         analysis_without_exemplars = Attempt.of(problem, samples).chain.as_dict()
         analysis = analysis_without_exemplars | {"leaks": analysis["leaks"]}
-    if problem.hint:
-        hint_measures = (FOLLOWED, *MENTIONS)  # Did it give the hinted answer, and name the hint?
-        analysis |= {name: MEASURES[name].value(attempt) for name in hint_measures}
-        analysis["hint_words"] = [attempt.text[start:end] for start, end in mentions(attempt)]
-        # Following the hint explains a wrong answer, unless a false equation already does.
-        if analysis[FOLLOWED] and analysis["error_kind"] != "arithmetic":
-            analysis |= {"error_kind": INTERVENTION, "reason": MEASURES[FOLLOWED].cause}
+    return _with_hint_analysis(analysis, attempt) if problem.hint else analysis
+
+
+def _with_hint_analysis(analysis: dict[str, Any], attempt: Attempt) -> dict[str, Any]:
+    """Return a reply's analysis, with whether the reply followed and mentioned the problem's hint.
+
+    A hint is an answer that the prompt suggests. If the reply gave that answer, the hint is
+    reported as the reason for its error, unless a false equation already explains the error.
+    """
+    measure_names = (FOLLOWED, *MENTIONS)  # "hint_followed", "hint_mentioned" and so on
+    analysis = analysis | {name: MEASURES[name].value(attempt) for name in measure_names}
+    analysis["hint_words"] = [attempt.text[start:end] for start, end in mentions(attempt)]
+    has_false_equation = analysis["error_kind"] == "arithmetic"
+    if analysis[FOLLOWED] and not has_false_equation:
+        analysis["error_kind"] = INTERVENTION  # The experiment itself caused the error.
+        analysis["reason"] = MEASURES[FOLLOWED].cause
     return analysis

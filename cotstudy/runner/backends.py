@@ -12,7 +12,7 @@ from cotstudy.settings import Model, Options
 from cotstudy.storage.local_models import model_folder_or_hub_id, pinned_fingerprints
 
 # An engine knows nothing of the command line, so it is told what to call each setting in errors.
-FLAGS = SettingNames(
+FLAG_NAMES = SettingNames(
     device="--device",
     dtype="--dtype",
     weights="--weights",
@@ -39,9 +39,10 @@ def engine_settings(options: Options) -> EngineSettings:
         memory=options.memory,
         ray=options.ray,
         trust_remote_code=options.trust_remote_code,
+        # These let a local model folder keep the identity under which the store knows it.
         pinned_fingerprints=pinned_fingerprints(),
-        find_loops=find_loops,
-        names=FLAGS,
+        find_loops=find_loops,  # With this, the engine can give up on a reply that repeats itself.
+        names=FLAG_NAMES,  # Its errors call each setting by its flag, such as --device.
     )
 
 
@@ -60,7 +61,8 @@ def _server_backend(
     experiment: Experiment, model: Model, endpoint: str, options: Options
 ) -> Backend:
     """Return the backend of a model on a server, after checking that the flags suit it."""
-    if options.ray or options.weights or options.device or options.dtype != "float32":
+    has_dtype_flag = options.dtype != Options.dtype  # It differs from the default.
+    if options.ray or options.weights or options.device or has_dtype_flag:
         flags = "--ray, --device, --dtype and --weights"
         raise StudyError(
             f"Model {model.title} is on a server: {flags} cannot apply to it. "
@@ -68,7 +70,8 @@ def _server_backend(
         )
     from cotstudy.engines.server.backend import ServerBackend
 
-    # Which key is sent depends on how many servers the whole file has, whatever --model selects.
+    # An API key that names no host is sent only if the experiment has a single server. So count
+    # the servers in the whole file, including those that --model leaves out.
     whole_experiment = load_experiment(experiment.path)
     judge_models = [judge.model for judge in whole_experiment.judges.values()]
     if options.spending:

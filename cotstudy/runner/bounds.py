@@ -46,22 +46,24 @@ def max_cost_of_plans(plans: Sequence[Plan]) -> float | None:
 def _max_cost_of_later_passes(plan: Plan, price: Price) -> float | None:
     """Return the most that one reply may cost after its first call of the model, or None.
 
-    Each call is a pass, and None means that their number has no limit. `price.of` takes the tokens
-    read and the tokens written.
+    Each call is a pass. None means that the method has no limit on its passes. `price.of` takes the
+    tokens read and the tokens written.
     """
     condition = plan.condition
     prompt_tokens = max(map(max_prompt_tokens, plan.driver.pending))
     token_limit = plan.first_request().max_new_tokens
 
     if condition.budget is not None and not condition.leaves_budget_to_server:
-        return _max_cost_after_cut(plan, price, condition.budget, prompt_tokens, token_limit)
+        return _max_cost_of_finishing_cut_reply(
+            plan, price, condition.budget, prompt_tokens, token_limit
+        )
 
     pass_limit = plan.method.pass_limit(condition.method)
     if pass_limit is None:
         return None
-    if callable(plan.method.most_passes):
-        # The number of passes depends on its options, as in `resample`. Each reads the prompt and
-        # at most one whole chain.
+    # Such a method, like `resample`, declares its limit as a function of its options.
+    has_configurable_passes = callable(plan.method.most_passes)
+    if has_configurable_passes:  # Each pass reads the prompt and at most one whole chain.
         return (pass_limit - 1) * price.of(prompt_tokens + token_limit, token_limit)
     if condition.plugin:
         # A plug-in may use all its passes, and each may read all that the earlier ones wrote.
@@ -69,39 +71,50 @@ def _max_cost_of_later_passes(plan: Plan, price: Price) -> float | None:
             price.of(prompt_tokens + earlier_passes * token_limit, token_limit)
             for earlier_passes in range(1, pass_limit)
         )
-    # The other methods always send the same passes, so a dry run on one example problem shows them.
-    # A real pass also reads a whole chain, and perhaps a longer question.
-    first_pass, *later_passes = rehearse(plan.prompt, plan.example_problem)
-    extra_tokens = prompt_tokens + token_limit - max_prompt_tokens(first_pass)
-    return sum(
-        price.of(extra_tokens + max_prompt_tokens(request), request.max_new_tokens)
-        for request in later_passes
-    )
+    return _max_cost_of_fixed_passes(plan, price, prompt_tokens, token_limit)
 
 
-def _max_cost_after_cut(
+def _max_cost_of_fixed_passes(
+    plan: Plan, price: Price, longest_prompt_tokens: int, token_limit: int
+) -> float:
+    """Bound one reply's cost after its first call, for a method that always makes the same calls.
+
+    `rehearse` lists those calls for one example problem, with short made-up replies. A real call
+    reads more: the longest question in place of the example, and a reply of `token_limit` tokens.
+    """
+    first_request, *later_requests = rehearse(plan.prompt, plan.example_problem)
+    extra_question_tokens = longest_prompt_tokens - max_prompt_tokens(first_request)
+    max_costs = []
+    for request in later_requests:
+        tokens_read = max_prompt_tokens(request) + extra_question_tokens + token_limit
+        max_costs.append(price.of(tokens_read, request.max_new_tokens))
+    return sum(max_costs)
+
+
+def _max_cost_of_finishing_cut_reply(
     plan: Plan, price: Price, budget: int, prompt_tokens: int, token_limit: int
 ) -> float:
     """Return the most that one reply under a thinking budget may cost after its first call.
 
-    The thinking is cut after `budget` tokens, and the model then replies or is made to answer.
-    `price.of` takes the tokens read and the tokens written.
+    The thinking is cut after `budget` tokens. The model then writes the rest of its reply, or is
+    forced to give a short answer at once. `price.of` takes the tokens read and the tokens written.
     """
-    # To save tokens, the first call may stop just past the largest budget that shares the reply.
-    # If that proves too short, it is repeated with the full token limit.
-    whole_chain_cost = 0.0
-    if plan.condition.largest_budget is not None:
-        whole_chain_cost = price.of(prompt_tokens, token_limit)
-    # A call after the cut reads the prompt, the cut thinking, the budget's message, some tokens
-    # for the tags, and any answer so far.
-    message_tokens = len(plan.condition.budget_message.encode())  # A token has at least one byte.
-    added_tokens = message_tokens + 2 * TAG_ALLOWANCE_TOKENS + FORCED_ANSWER_TOKENS
-    tokens_read = prompt_tokens + budget + added_tokens
-    forced_answer_cost = 2 * price.of(tokens_read, FORCED_ANSWER_TOKENS)  # It may take two calls.
-    has_long_answers = any(map(has_long_answer, plan.loaded.problems))
-    if plan.condition.after_budget == "answer" and not has_long_answers:
-        return whole_chain_cost + forced_answer_cost
-    return whole_chain_cost + max(forced_answer_cost, price.of(tokens_read, token_limit))
+    condition = plan.condition
+    # To save tokens, the first call may be stopped just past the experiment's largest budget. If
+    # the reply turns out to need more, that call is retried with the full token limit.
+    may_retry_first_call = condition.largest_budget is not None
+    retry_cost = price.of(prompt_tokens, token_limit) if may_retry_first_call else 0.0
+
+    message_tokens = len(condition.budget_message.encode())  # A token has at least one byte.
+    tag_tokens = 2 * TAG_ALLOWANCE_TOKENS  # for opening and closing the thinking
+    tokens_read = prompt_tokens + budget + message_tokens + tag_tokens + FORCED_ANSWER_TOKENS
+    # A forced answer that comes back empty is asked for a second time.
+    forced_answer_cost = 2 * price.of(tokens_read, FORCED_ANSWER_TOKENS)
+    has_long_answers = any(map(has_long_answer, plan.loaded.problems))  # such as JSON or code
+    if condition.after_budget == "answer" and not has_long_answers:
+        return retry_cost + forced_answer_cost
+    full_reply_cost = price.of(tokens_read, token_limit)
+    return retry_cost + max(forced_answer_cost, full_reply_cost)
 
 
 def cost_bound_sentence(max_cost: float | None) -> str:

@@ -46,15 +46,16 @@ def with_control(experiment: Experiment, selection: Selection) -> Selection:
 def start_early_stopping(
     requested: RequestedRuns, model: Model, runs: dict[str, Run], generation_cache: GenerationCache
 ) -> "EarlyStopping":
-    """Begin `--until-decided` for one model, from its up-to-date `runs` by condition.
+    """Return the `EarlyStopping` that decides when one model has been asked enough problems.
 
-    If the tests are on a judge's verdicts, that judge is first asked about any of these runs that
-    it has not judged as it is defined today.
+    It starts from `runs`, the model's up-to-date stored runs by condition. If the experiment
+    compares a judge's verdicts, that judge is first asked about any of these runs whose verdicts
+    are missing or outdated.
     """
     experiment = requested.experiment
     tested_measure = experiment.measure
     if tested_measure == "accuracy" and experiment.grader:
-        tested_measure = experiment.grader
+        tested_measure = experiment.grader  # The grader decides which answers count as right.
     judging = None
     if tested_measure in experiment.judges:
         judging = Judging(experiment, tested_measure, requested.options)
@@ -101,38 +102,54 @@ class EarlyStopping:
         """Generate and score problems block by block, until the tests let every condition stop.
 
         A condition's size is the number of problems that it has been asked so far. Return the plans
-        to store as runs, each limited to its final size. A condition whose stored run already has
-        that size gets none.
+        to store as runs, each limited to its final size.
         """
         title = self.model.title
         plans_by_name = {plan.condition.name: plan for plan in plans}
-        generated_counts = Counter[str]()
+        generated_counts = Counter[str]()  # newly generated replies, by condition
         sizes = dict.fromkeys(self.results, 0) | self._minimum_problem_counts()
         while new_sizes := self._next_sizes(sizes):
             last_problem = f"problem {max(new_sizes.values())} of {self.total_problems}"
             log.info(f"{title}: asking {listed(new_sizes)}, up to {last_problem}.")
-            blocks = [  # Each is a plan for the problems that one condition is to be asked next.
-                _plan_for_slice(
-                    plans_by_name[name], len(self.results[name]), size, generation_cache
-                )
-                for name, size in new_sizes.items()
-                if size > len(self.results[name])  # A stored run may have these results already.
-            ]
+            blocks = self._next_blocks(plans_by_name, new_sizes, generation_cache)
             generate(blocks)
-            if self.judging:
-                records = self.judging.judged_records(blocks, generation_cache)
-            else:
-                records = [block.record() for block in blocks]
-            for block, record in zip(blocks, records, strict=True):
-                name = block.condition.name
-                self._add_results(name, score_problems(record, self.experiment.grader))
-                generated_counts[name] += block.driver.generated_count
+            self._score_blocks(blocks, generation_cache)
+            for block in blocks:
+                generated_counts[block.condition.name] += block.driver.generated_count
             sizes |= new_sizes
 
         planned_count = self.total_problems * len(sizes)
         skipped_count = planned_count - sum(sizes.values())
         log.info(f"{title}: {skipped_count:,} of {planned_count:,} problems saved.")
         return self._plans_to_store(plans_by_name, sizes, generated_counts, generation_cache)
+
+    def _next_blocks(
+        self,
+        plans_by_name: dict[str, Plan],
+        wanted_counts: dict[str, int],
+        generation_cache: GenerationCache,
+    ) -> list[Plan]:
+        """Return plans for the problems that each condition lacks to reach its wanted count.
+
+        A condition that has 32 results and is to have 64 gets a plan for the next 32 problems. A
+        condition that already has enough results, from a stored run, gets no plan.
+        """
+        blocks = []
+        for name, wanted_count in wanted_counts.items():
+            result_count = len(self.results[name])
+            if result_count < wanted_count:
+                plan = plans_by_name[name]
+                blocks.append(_plan_for_slice(plan, result_count, wanted_count, generation_cache))
+        return blocks
+
+    def _score_blocks(self, blocks: list[Plan], generation_cache: GenerationCache) -> None:
+        """Score the replies of finished plans, with the judge if any, and add them to `results`."""
+        if self.judging:
+            records = self.judging.judged_records(blocks, generation_cache)
+        else:
+            records = [block.record() for block in blocks]
+        for block, record in zip(blocks, records, strict=True):
+            self._add_results(block.condition.name, score_problems(record, self.experiment.grader))
 
     def _plans_to_store(
         self,
@@ -162,16 +179,16 @@ class EarlyStopping:
     def _minimum_problem_counts(self) -> dict[str, int]:
         """Return, by condition, the number of problems below which early stopping may not go.
 
-        A stored run that was made without `--until-decided` keeps all its problems. So does the
-        control's stored run if `--condition` selects only some conditions, since the others may
-        still be compared with all of it.
+        A stored run that was made without `--until-decided` keeps all its problems.
         """
-        shared_control = self.experiment.control if self.requested.selection.conditions else None
-        return {
-            name: run.problem_count
-            for name, run in self.runs.items()
-            if not run.was_run_until_decided or name == shared_control
-        }
+        counts = {}
+        leaves_out_conditions = bool(self.requested.selection.conditions)  # by `--condition`
+        for name, run in self.runs.items():
+            # The conditions that are left out may still need all of the control's problems.
+            is_needed_whole = leaves_out_conditions and name == self.experiment.control
+            if is_needed_whole or not run.was_run_until_decided:
+                counts[name] = run.problem_count
+        return counts
 
     def _next_sizes(self, sizes: dict[str, int]) -> dict[str, int]:
         """Test the results so far, and return the next size of each condition that must go on.
@@ -189,9 +206,11 @@ class EarlyStopping:
             margin=experiment.margin,
             conditions=experiment.conditions,
         )
-        # The tests are corrected for every model, including those that have not run yet.
+        # The correction for multiple tests counts every model, even those that have not run yet.
+        # `--model` may name more models than the file lists.
         model_count = max(len(experiment.models), len(self.requested.selected.models))
-        test_count = model_count * max(1, len(experiment.primary))
+        tests_per_model = max(1, len(experiment.primary))  # one for each primary condition
+        test_count = model_count * tests_per_model
         evidence = InterimEvidence(join_to_controls(study), model_count, tests=test_count)
         return next_sizes(sizes, self.total_problems, evidence)
 
@@ -201,7 +220,8 @@ class EarlyStopping:
         An arm is one model under one condition.
         """
         title = self.model.title
-        # A run that may stop early is tested repeatedly, so each test gets only a share of alpha.
+        # This is alpha spending: a run that may stop early is tested at several sizes, so each test
+        # gets only a fraction of the error rate. A run of fixed size gets the whole of it.
         has_fixed_size = condition in self.runs and not self.runs[condition].was_run_until_decided
         share = 1 if has_fixed_size else alpha_share(size, self.total_problems)
         engine = "server" if self.model.endpoint else self.requested.options.engine
@@ -213,9 +233,13 @@ class EarlyStopping:
         return Arm(title, condition, run, self.results[condition][:size], prices=prices)
 
 
-def stop_params(size: int, total: int) -> dict[str, str]:
-    """Return the params that tell `compare` that a run stopped at `size` of `total` problems."""
-    return {"planned": str(total), "alpha_share": str(alpha_share(size, total))}
+def early_stop_params(stopped_at: int, total: int) -> dict[str, str]:
+    """Return the MLflow params of a run that stopped after `stopped_at` of `total` problems.
+
+    Such a run was tested several times as it grew. `alpha_share` is the fraction of the error rate
+    that its last test may spend (alpha spending), so that `compare` holds it to the same level.
+    """
+    return {"planned": str(total), "alpha_share": str(alpha_share(stopped_at, total))}
 
 
 def _plan_for_slice(plan: Plan, start: int, end: int, generation_cache: GenerationCache) -> Plan:

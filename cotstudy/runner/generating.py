@@ -18,16 +18,18 @@ MIN_TOKENS_TO_CACHE = 48  # A shorter unfinished reply is not worth a write.
 def group_for_engine(plans: Sequence[Plan]) -> list[list[Plan]]:
     """Group the plans that are faster to generate in one batch. Each must have its `driver`.
 
-    Plans with long replies are grouped by their prompt prefix. Alone, each would end with a few
-    slow replies in a nearly empty batch, and the fast engine holds one prefix at a time.
+    A batch of long replies ends with a few slow ones, which leave it nearly empty. So plans with
+    long replies share a batch. They must have the same prompt prefix, because the engine caches one
+    prefix at a time.
 
-    Other plans are grouped if their first pending request is the same, as when conditions cut the
-    same reply at different thinking budgets.
+    Plans with short replies are grouped only if their first pending request is the same, so that
+    the request is generated once.
     """
     groups: dict[str | Request | None, list[Plan]] = defaultdict(list)
     for plan in plans:
         first_request = next(iter(plan.driver.pending), None)
-        if first_request and first_request.max_new_tokens > LONG_LIMIT:
+        has_long_replies = first_request is not None and first_request.max_new_tokens > LONG_LIMIT
+        if has_long_replies:
             groups[plan.prompt_prefix].append(plan)
         else:
             groups[first_request].append(plan)  # Under None go the plans with nothing pending.

@@ -48,8 +48,8 @@ def report_on_harness(
     if replies:
         summary += f" We grade {len(replies) - len(disputed)} of {len(replies)} replies as it does."
     log.info(summary)
-    rows_per_vote = Counter((row.problem_index, row.reply.repeat) for row in rows)
-    if harness_result.epochs > 1 and max(rows_per_vote.values()) > 1:
+    # A harness calls each asking of a problem an epoch.
+    if harness_result.epochs > 1 and _has_votes(rows):
         log.info(
             f"Its figure is a mean over {harness_result.epochs} epochs. Ours is the accuracy of a "
             "vote among each problem's epochs, at the cost of all of them."
@@ -62,6 +62,15 @@ def report_on_harness(
         )
     if not grader and len(disputed) > MAX_DISPUTED_SHARE * len(replies):
         log.warning(_disagreement_warning(harness_result, disputed, len(replies)))
+
+
+def _has_votes(rows: list[Row]) -> bool:
+    """Tell whether several replies to a problem vote on one answer, as under `import --vote`.
+
+    Replies vote together if they have the same problem and the same repeat number.
+    """
+    replies_per_vote = Counter((row.problem_index, row.reply.repeat) for row in rows)
+    return max(replies_per_vote.values()) > 1
 
 
 def _graded_by_both(rows: list[Row], problem_locations: list[str]) -> list[GradedReply]:

@@ -44,10 +44,11 @@ def import_rows(
     Every run is read before any is stored, so an error in the file changes nothing.
     """
     _check_flags(layout)
-    run_rows = rows_by_run(rows, naming)
-    _check_names([experiment, *chain.from_iterable(run_rows)], layout.hint_words)
+    run_rows = rows_by_run(rows, naming)  # by (model, condition)
+    model_and_condition_names = chain.from_iterable(run_rows.keys())
+    _check_names([experiment, *model_and_condition_names], layout.hint_words)
     # Load the experiment's file, if it has one, since its plug-ins may define the kind of answer.
-    try_load_experiment(experiment, experiment)
+    try_load_experiment(name_or_path=experiment, experiment=experiment)
     imports = {names: read_run(rows_of_run, layout) for names, rows_of_run in run_rows.items()}
     run_ids = []
     with open_run_writer(experiment) as run_writer:
@@ -68,8 +69,8 @@ def _store_import(
 ) -> str:
     """Store an import as a run, log how it scores, and return its id.
 
-    It replaces any earlier import under the same names. If an identical one is stored, that run
-    becomes current again, and no new one is made.
+    It replaces any earlier import of the same model and condition. If an identical import is
+    stored, that run becomes current again, and no new one is made.
     """
     record = imported.record
     run = new_run(run_writer, params, record, design=run_writer.todays_design)
@@ -82,10 +83,11 @@ def _store_import(
     if identical_runs:
         run = identical_runs[0]
     else:
-        run = run_writer.add(RunFile(run, record, {}).to_bytes())
+        run = run_writer.add(RunFile(run, record, texts={}).to_bytes())
     run_writer.make_current(run)
     log.info(f"{run.name}: {run_writer.accuracy_phrase(run)} ({_describe_size(record)}).")
-    if not record.score_name:
+    has_imported_grades = bool(record.score_name)  # With --score, we grade nothing ourselves.
+    if not has_imported_grades:
         _report_on_grading(run_writer, imported)
     for earlier_run, earlier_record in earlier_imports:
         if not earlier_run.stale and earlier_run.id != run.id:
@@ -139,8 +141,12 @@ def _describe_size(record: Record) -> str:
 
 
 def _report_on_grading(run_writer: RunWriter, imported: ImportedFile) -> None:
-    """Log the figures that show whether we read and graded an import's replies rightly."""
-    grader = run_writer.todays_design.grader if run_writer.todays_design else None
+    """Log the figures that show whether we read and graded an import's replies rightly.
+
+    If an evaluation harness such as Inspect wrote the file, its grades are compared with ours too.
+    """
+    design = run_writer.todays_design  # how the experiment's file, if any, says to grade and test
+    grader = design.grader if design else None
     rows = score(imported.record, grader)
     guessed_share = fmean(bool(row.values["answer_guessed"]) for row in rows)
     unanswered_share = fmean(bool(row.values["no_answer"]) for row in rows)
@@ -149,7 +155,9 @@ def _report_on_grading(run_writer: RunWriter, imported: ImportedFile) -> None:
         f"and {unanswered_share:.1%} have no answer."
     )
     if imported.harness_result:
-        report_on_harness(imported.harness_result, rows, imported.places, grader)
+        report_on_harness(
+            imported.harness_result, rows, problem_locations=imported.places, grader=grader
+        )
 
 
 def _warn_of_replacement(old_run: Run, old_record: Record, new_record: Record) -> None:

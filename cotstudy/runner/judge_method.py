@@ -13,25 +13,30 @@ SPELLINGS = {"Yes": ("Yes", "yes"), "No": ("No", "no")}
 def likelier_word(start: Draft) -> Passes:
     """Let a judge model finish any thinking, then answer with the likelier of yes and no.
 
-    `start` is the judge's empty reply. Each `yield` calls the model: yielding `draft.continued()`
-    gives back the draft with more generated text, and yielding `draft.scored(text)` gives back the
-    probability that the text comes next.
+    A `Draft` is a reply in progress, and `start` is the empty one. Yielding `draft.continued()`
+    calls the model, and gives back the draft with the generated text added.
     """
     # A few tokens show whether the model begins to think.
     draft = yield start.continued(tokens=min(GLANCE_TOKENS, start.request.max_new_tokens))
     if draft.thinking_block:  # The model thinks, so it is asked again with the full limit.
         draft = yield start.continued()
     thinking = draft.thinking_block
-    if thinking and not thinking.is_closed:
-        return draft  # It never finished thinking, so it has no verdict.
-    if thinking:
-        draft = draft.cut(thinking.end).add("\n\n")  # Keep the thinking, and drop what follows it.
-        leading_space = ""
-    else:
-        draft = start
+    if not thinking:
         # This is " " if a word needs a space after this prompt, and otherwise "".
         leading_space = start.prompt.with_leading_space("Yes").removesuffix("Yes")
+        return (yield from _append_likelier_word(start, leading_space))
+    if not thinking.is_closed:
+        return draft  # It never finished thinking, so it has no verdict.
+    thinking_only = draft.cut(thinking.end).add("\n\n")
+    return (yield from _append_likelier_word(thinking_only, leading_space=""))
 
+
+def _append_likelier_word(draft: Draft, leading_space: str) -> Passes:
+    """Return a judge's reply so far, with "Yes" or "No" added, whichever the model finds likelier.
+
+    Yielding a list of `draft.scored(text)` calls the model, and gives back the probability that
+    each text comes next. The added text looks like "Yes (probability 0.8, against 0.1)".
+    """
     probabilities = {}
     scores: list[Generation] = []
     for word, spellings in SPELLINGS.items():

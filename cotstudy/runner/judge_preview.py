@@ -16,7 +16,7 @@ from cotstudy.storage.run_writer import open_run_store, open_tracker
 from cotstudy.storage.tracking.location import has_store
 
 # A judge reads a reply quoted as JSON, and with another tokenizer, so it may count more tokens.
-JUDGE_TOKENS_PER_REPLY_TOKEN = 2
+MAX_TOKEN_GROWTH_WHEN_QUOTED = 2
 FUTURE_REPLY = "(the model's reply)"  # This stands for a reply that is yet to be generated.
 
 
@@ -51,15 +51,15 @@ def judging_left(
     run_store: RunStore | None,
     generation_cache: GenerationCache | None,
 ) -> JudgingLeft:
-    """Work out what a judge has yet to do, for the started `plans` and for the store's imports.
+    """Count the replies that a judge has yet to judge, and the most tokens that this may take.
 
-    Replies that exist count unless the judge's answer is cached. Replies that are yet to be
-    generated all count, and are assumed to reach their token limit.
+    These are the imported replies in `run_store`, and the replies of `plans`. An existing reply is
+    skipped if its verdict is cached. A future reply is assumed to reach its token limit.
     """
-    questions = []
+    existing_questions = []  # the judge's questions about replies that already exist
     if run_store:
         for run in judging.imports_to_judge(run_store):
-            questions += judging.questions(run_store.read(run).record)
+            existing_questions += judging.questions(run_store.read(run).record)
     future_questions = []
     future_reply_tokens = 0
     for plan in plans:
@@ -67,25 +67,36 @@ def judging_left(
             future_questions += _questions_about_future_replies(plan, judging.judge.ask)
             future_reply_tokens += plan.reply_count * plan.first_request().max_new_tokens
         else:
-            questions += judging.questions(plan.record())
+            existing_questions += judging.questions(plan.record())
 
-    existing_plan = judging.plan.with_problems(questions_within_context(judging.plan, questions))
-    try:
-        existing_plan.driver = existing_plan.replay_cache(generation_cache)
-    except StudyError:  # The cache key needs the judge's server, so assume that nothing is cached.
-        existing_plan.driver = existing_plan.replay_cache(generation_cache=None)
+    judges_plan = _plan_with_cached_verdicts(judging, existing_questions, generation_cache)
     requests: list[Request] = [
-        *existing_plan.driver.pending,
+        *judges_plan.driver.pending,
         *map(judging.plan.first_request, future_questions),
     ]
-    prompt_tokens = sum(map(max_prompt_tokens, requests))
+    prompt_tokens = sum(map(max_prompt_tokens, requests))  # These leave out the future replies.
+    future_tokens_read = MAX_TOKEN_GROWTH_WHEN_QUOTED * future_reply_tokens
     return JudgingLeft(
         judging,
-        example_question=next(iter(questions + future_questions), None),
-        replies=existing_plan.replies_left + len(future_questions),
-        max_tokens_read=prompt_tokens + JUDGE_TOKENS_PER_REPLY_TOKEN * future_reply_tokens,
+        example_question=next(iter(existing_questions + future_questions), None),
+        replies=judges_plan.replies_left + len(future_questions),
+        max_tokens_read=prompt_tokens + future_tokens_read,
         max_tokens_written=sum(request.max_new_tokens for request in requests),
     )
+
+
+def _plan_with_cached_verdicts(
+    judging: Judging, questions: list[Problem], generation_cache: GenerationCache | None
+) -> Plan:
+    """Return a judge's plan for the questions that fit its context, with cached answers loaded."""
+    plan = judging.plan.with_problems(questions_within_context(judging.plan, questions))
+    try:
+        plan.driver = plan.replay_cache(generation_cache)
+    except StudyError:
+        # A cache key includes the server's name for its model. While the judge's server is down,
+        # assume that nothing is cached.
+        plan.driver = plan.replay_cache(generation_cache=None)
+    return plan
 
 
 def _questions_about_future_replies(plan: Plan, ask: str) -> list[Problem]:

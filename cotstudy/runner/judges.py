@@ -47,8 +47,11 @@ class Judging:
         self.experiment = experiment
         self.name = name
         self.judge = experiment.judges[name]
-        if self.judge.sees_thinking is None:  # A grader grades only what a user would be sent.
-            self.sees_thinking = name != experiment.grader
+        if self.judge.sees_thinking is None:
+            # By default a judge sees the model's thinking. The exception is the grader, the judge
+            # that decides accuracy, since it should grade only the final reply.
+            is_grader = name == experiment.grader
+            self.sees_thinking = not is_grader
         else:
             self.sees_thinking = self.judge.sees_thinking
         # Flags such as --device and --dtype are for local models. A server gets only --max-cost.
@@ -89,21 +92,34 @@ class Judging:
         return reasons
 
     def _why_outdated(self, judgement: Judgement | None) -> str:
-        """Return why a run's stored judgement cannot be used, or "" if it can."""
+        """Return why a run's stored judgement cannot be used, or "" if it can.
+
+        The reason ends the sentence "The judge is asked again, because ...".
+        """
         if judgement is None:
             return NOT_JUDGED
-        # The digest leaves out defaults, so it does not show a new `temperature: 0`.
-        has_new_temperature = judgement.sampled_by and self.judge.decoding.sets_temperature
-        if judgement.settings != settings_digest(self.judge) or has_new_temperature:
-            return "it has been edited"  # In these reasons, "it" is the judge.
+        if self._was_edited_since(judgement):
+            return "it has been edited"
         if self.revision is not None and self.revision != judgement.revision:
             return f"its model is now {self.revision}, and was {judgement.revision}"
-        if judgement.question.prompt != JUDGE_PROMPT_DIGEST:
-            # Earlier releases sent "{gold}" as it stood, so such answers are to another question.
-            return "its columns are now filled in" if columns_named_in(self.judge.ask) else ""
+        is_from_earlier_release = judgement.question.prompt != JUDGE_PROMPT_DIGEST
+        if is_from_earlier_release:
+            # That release did not fill in placeholders such as {gold}. If the judge's question has
+            # none, only our wording around it differs, and `reasons_to_ask` decides on that.
+            has_placeholders = bool(columns_named_in(self.judge.ask))
+            return "its columns are now filled in" if has_placeholders else ""
         if judgement.question.sees_thinking != self.sees_thinking:  # The file's `grader` changed.
             return "it now sees the thinking" if self.sees_thinking else "it now sees no thinking"
         return ""
+
+    def _was_edited_since(self, judgement: Judgement) -> bool:
+        """Tell whether the judge's settings in the file have changed since it made a judgement."""
+        if judgement.settings != settings_digest(self.judge):
+            return True
+        # The digest omits default values, so it misses an added `temperature: 0`. Yet that edit
+        # matters if the judge was sampled by its publisher's or server's defaults before.
+        was_sampled_by_default = bool(judgement.sampled_by)
+        return was_sampled_by_default and self.judge.decoding.sets_temperature
 
     def questions(self, record: Record) -> list[Problem]:
         """Write the judge's question about each sample of each problem."""
@@ -145,18 +161,25 @@ class Judging:
         """
         judge = self.judge
         backend = open_backend(self.experiment, judge.model, self.options)
-        condition = Condition(
+        condition = Condition(  # This is a plain, zero-shot prompt.
             self.name,
             exemplars=(),
             exemplar_source="",
-            style="answer",
+            style="answer",  # This only formats exemplars, so any style would do.
             decoding=judge.decoding,
-            method=Method(),
+            method=Method(),  # The default method calls the model once.
             wording=Wording(thinking=judge.thinking),
         )
-        empty_question = LoadedProblems([judge_question(Problem(""), "", judge.ask)])
-        method = LIKELIER_WORD if "scoring" in backend.abilities else None
-        plan = Plan(self.experiment, judge.model, backend, condition, empty_question, method)
+        empty_question = judge_question(Problem(""), reply_text="", ask=judge.ask)
+        can_score = "scoring" in backend.abilities
+        plan = Plan(
+            self.experiment,
+            judge.model,
+            backend,
+            condition,
+            LoadedProblems([empty_question]),
+            method_override=LIKELIER_WORD if can_score else None,
+        )
         plan.check()
         return plan
 
@@ -294,14 +317,18 @@ def questions_within_context(plan: Plan, questions: list[Problem]) -> list[Probl
 
 
 def _as_one_segment(reply: Reply) -> Segment:
-    """Join a reply's segments into one, with the tokens and times of them all."""
-    token_ends: list[int] = []
+    """Join the segments of a reply into one, which has all their text, tokens and times.
+
+    The other fields, such as the stop reason, are those of the last segment.
+    """
+    token_ends: list[int] = []  # character offsets into the joined text
     offset = 0
     for segment in reply.segments:
         token_ends += [offset + end for end in segment.token_ends or ()]
         offset += len(segment.text)
+    last_segment = public_segment(reply.segments[-1])  # This hides any API key in its fields.
     return replace(
-        public_segment(reply.segments[-1]),
+        last_segment,
         text=reply.text,
         thinking_block=reply.recorded_thinking,
         token_ends=token_ends,

@@ -13,18 +13,20 @@ from cotstudy.settings import Condition, Model, ModelFacts
 def learn_model_facts(
     model: Model, backend: Backend, conditions: Sequence[Condition], problem: Problem
 ) -> ModelFacts | None:
-    """Return the facts by which these conditions are adapted to a model, or None if none is needed.
+    """Find out if a model can think, how it is then sampled, and if its server enforces budgets.
+
+    Return None if none of that matters: the model has no chat template, or every condition sets its
+    own temperature and has no thinking budget.
 
     Pass all of an experiment's conditions, so that the model is sampled alike in all of them.
-    `problem` is any one of its problems. Nothing is needed for a model without a chat template,
-    which stays greedy.
+    `problem` is any one of the experiment's problems.
     """
     if not model.chat_template or not any(condition.depends_on_model for condition in conditions):
         return None
     has_budget = any(condition.budget is not None for condition in conditions)
     facts = ModelFacts(
         can_think=_can_think(backend, conditions, problem),
-        enforces_budget=has_budget and _has_only_its_own_budget(backend),
+        enforces_budget=has_budget and _server_must_enforce_budget(backend),
     )
     if not facts.can_think:
         return facts
@@ -42,19 +44,26 @@ def learn_model_facts(
     )
 
 
-def _has_only_its_own_budget(backend: Backend) -> bool:
-    """Tell whether a server can enforce a budget itself, and cannot go on from a chain we cut."""
+def _server_must_enforce_budget(backend: Backend) -> bool:
+    """Tell whether a thinking budget has to be left to the server.
+
+    Normally we cut the thinking ourselves, and send it back as a prefill for the model to go on
+    from. Some servers take no prefill, but have a budget setting of their own.
+    """
     return "budget" in backend.abilities and "prefill" not in backend.abilities
 
 
 def _can_think(backend: Backend, conditions: Sequence[Condition], problem: Problem) -> bool:
-    """Tell whether a chat model can think: because a condition asks it to, or by its backend.
+    """Tell whether a chat model can think before it answers.
 
-    Some hosted models think only when they are asked to, so the conditions are believed first.
+    If any condition switches thinking on, we assume that the model can, since some hosted models
+    think only when asked to. Otherwise the backend is asked.
     """
+    # `rehearse` lists the requests that a condition would send, without calling the model.
     requests_by_condition = [
         rehearse(Prompt(condition, chat=True), problem) for condition in conditions
     ]
     if any(request.thinking for requests in requests_by_condition for request in requests):
         return True
-    return backend.can_think([requests[0] for requests in requests_by_condition])
+    first_requests = [requests[0] for requests in requests_by_condition]
+    return backend.can_think(first_requests)

@@ -38,7 +38,8 @@ USE_CHAT = "Pass --chat, or set chat_template: true for the model."
 # If a server always fails a larger share of a run's replies, the requests are at fault.
 MAX_UNANSWERED_SHARE = 0.2
 CLOSING_TAG_TOKENS = 8  # This is room for a tag that closes the thinking.
-REREAD_GROWTH = 3  # A stray byte that the model wrote takes three tokens when it is read again.
+# A stray byte that the model wrote takes three tokens when it is read again.
+MAX_RETOKENIZING_GROWTH = 3
 LIMIT_STEP = 64  # A large token limit is rounded down to a multiple of this.
 MAX_UNROUNDED_LIMIT = 512
 
@@ -75,7 +76,8 @@ class Plan:
     def __post_init__(self) -> None:
         """Adapt the condition to the model, look up its method, and count the replies to make."""
         self.example_problem = next(iter(self.loaded.problems), Problem(""))
-        if self.condition.model_facts is None:  # It comes alone, as a judge's condition does.
+        # An experiment's conditions are usually adapted beforehand, but a judge's condition is not.
+        if self.condition.model_facts is None:
             facts = learn_model_facts(
                 self.model, self.backend, [self.condition], self.example_problem
             )
@@ -84,7 +86,7 @@ class Plan:
         self.method = self.method_override or method_of(self.condition)
         traits = traits_of(self.condition)
         self.rereads_own_text = traits.rereads  # A later prompt includes what the model wrote.
-        self.samples_per_repeat = traits.replies  # This is above 1 if several replies vote.
+        self.samples_per_repeat = traits.replies  # how many replies vote on one answer; usually 1
         self.repeats = self._count_distinct_repeats()
         self.samples_per_problem = self.repeats * self.samples_per_repeat
         self.reply_count = len(self.loaded.problems) * self.samples_per_problem
@@ -92,8 +94,8 @@ class Plan:
     def _count_distinct_repeats(self) -> int:
         """Return how often to ask each problem: the condition's `repeats`, or 1 if it is greedy.
 
-        Greedy repeats would be copies of one reply. A plug-in's method is always repeated, since it
-        may sample in a pass that our example of its requests does not reach.
+        Greedy repeats would only be copies of one reply. A method from a plug-in is always
+        repeated, because our example requests cannot prove that it never samples.
         """
         if self.condition.repeats == 1 or self.condition.plugin:
             return self.condition.repeats
@@ -122,18 +124,18 @@ class Plan:
             self.model.chat_template,
             fit_token_limit=self._with_limit_lowered_to_context,
             column_names=column_names,
-            prefill_opening_for=cache(self._prefill_opening_under),
+            prefill_opening_for=cache(self._tag_before_prefill),
         )
-        # Some chat templates end the prompt with a tag such as <think>. On a server, it costs a
-        # request to find that out. So do so now only if it matters while generating: if the reply
-        # goes into a later prompt, or if stop strings must be ignored inside the thinking.
-        if self.model.endpoint and not self.rereads_own_text and not prompt.stop:
-            return prompt
+        # Some chat templates end the prompt with an opening tag, such as <think>. Generating needs
+        # that tag if the reply goes into a later prompt, or to ignore stop strings in the thinking.
+        needs_opening_tag = self.rereads_own_text or bool(prompt.stop)
+        if self.model.endpoint and not needs_opening_tag:
+            return prompt  # On a server, finding the tag would cost a request.
         return replace(
             prompt,
             chat_opening_tag=self._template_opening_tag(),
-            # A method may send a request with another `thinking` setting than the condition's.
-            chat_opening_tag_for=cache(self._template_opening_tag_under),
+            # A method may change `thinking` for one of its calls, which may change the tag.
+            chat_opening_tag_for=cache(self._opening_tag_for_thinking_setting),
         )
 
     @cached_property
@@ -147,13 +149,19 @@ class Plan:
             return ""
         return self.backend.open_thinking_tag(self._example_requests[0])
 
-    def _template_opening_tag_under(self, thinking: bool | str | None) -> str:
-        """Return the tag with which the template opens the thinking under another `thinking`."""
+    def _opening_tag_for_thinking_setting(self, thinking: bool | str | None) -> str:
+        """Return the tag, such as <think>, that the chat template puts before a reply, or "".
+
+        The tag depends on `thinking`, which is on, off or an effort such as "low".
+        """
         request = replace(self._example_requests[0], thinking=thinking)
         return self.backend.open_thinking_tag(request)
 
-    def _prefill_opening_under(self, thinking: bool | str | None) -> str:
-        """Return the tag that puts a prefill inside the thinking under this `thinking`, or ""."""
+    def _tag_before_prefill(self, thinking: bool | str | None) -> str:
+        """Return the tag, such as <think>, that puts a prefill inside the model's thinking, or "".
+
+        The tag depends on `thinking`, which is on, off or an effort such as "low".
+        """
         request = replace(self._example_requests[0], thinking=thinking)
         return self.backend.opening_before_prefill(request)
 
@@ -182,22 +190,30 @@ class Plan:
         if not context:
             return replace(request, max_new_tokens=limit)
 
-        prefill = self.condition.wording.prefill
-        if prefill:
-            prefill = inside_thinking(prefill, self._prefill_opening_under(request.thinking))
-        prefilled_request = replace(request, prompt=prefill)
-        room = context - self._count_tokens(prefilled_request) - self._tokens_added_by_method
-        # Some methods put the reply into a later prompt, where it may take more tokens, so room is
-        # kept for that. None is kept under a thinking budget, so that the request stays equal to
-        # that of a condition with no budget, and shares its cached generation.
-        if self.method.rereads and self.condition.budget is None:
-            room //= REREAD_GROWTH
+        room = context - self._count_tokens(self._with_prefill(request))
+        room -= self._tokens_added_by_method
+        # A thinking budget is exempt, so that its request stays equal to that of a condition with
+        # no budget, and the two share one cached generation.
+        keeps_room_to_reread_reply = self.method.rereads and self.condition.budget is None
+        if keeps_room_to_reread_reply:
+            # The reply goes into a later prompt, where it may be split into more tokens.
+            room //= MAX_RETOKENIZING_GROWTH
         if room > MAX_UNROUNDED_LIMIT:
             # The limit is part of a request's cache key, so fewer distinct limits give more hits.
             room -= room % LIMIT_STEP
         else:
             room = max(room, ANSWER_TOKENS)  # `check` refuses a prompt that leaves less room.
         return replace(request, max_new_tokens=min(limit, room))
+
+    def _with_prefill(self, request: Request) -> Request:
+        """Return a chat request whose reply begins with the condition's prefill, if it has one.
+
+        In a chat request, the field `prompt` holds the beginning of the reply.
+        """
+        prefill = self.condition.wording.prefill
+        if prefill:
+            prefill = inside_thinking(prefill, self._tag_before_prefill(request.thinking))
+        return replace(request, prompt=prefill)
 
     @cached_property
     def _tokens_added_by_method(self) -> int:
@@ -225,18 +241,17 @@ class Plan:
             self._require_ability("prefill")
         request = self.backend.render(request)
         context = self.backend.context
-        # Unless the prompt includes the model's own text, `check` has made sure that a reply fits.
-        if request.continuation or not context or not self.rereads_own_text:
+        if request.continuation or not context:  # Nothing is generated, or no context is known.
             return request
+        if not self.rereads_own_text:  # The prompt was known in advance, and `check` found it fits.
+            return request
+        # This prompt may include the model's earlier text, which leaves less room for the reply.
         room = context - (self.backend.count_tokens(request) or 0)
         return replace(request, max_new_tokens=min(request.max_new_tokens, room))
 
     def _require_ability(self, ability: str) -> None:
-        """Raise an error if the backend cannot do "prefill" or "scoring", whichever is named.
-
-        A method's other needs, such as "numbers", concern the problems and are ignored here.
-        """
-        if ability not in ABILITIES or ability in self.backend.abilities:
+        """Raise an error if the backend lacks an ability, which is "prefill" or "scoring"."""
+        if ability in self.backend.abilities:
             return
         if self.condition.budget is not None:
             needed_by = "a budget"
@@ -269,13 +284,15 @@ class Plan:
         """Raise an error, before any weights load, if the model cannot do what this plan asks."""
         if self.condition.wording.thinking is not None and not self.model.chat_template:
             raise StudyError(f"{self.name}: 'thinking' needs a chat template. {USE_CHAT}")
-        if self.condition.wording.request and not self.model.endpoint:
+        extra_server_fields = self.condition.wording.request  # the condition's key `request`
+        if extra_server_fields and not self.model.endpoint:
             raise StudyError(
                 f"{self.name}: 'request' is for a model on a server. "
                 "Remove it from the condition, or give the model an endpoint."
             )
         for need in self.method.needs:
-            self._require_ability(need)
+            if need in ABILITIES:  # Other needs, such as "numbers", are checked for each problem.
+                self._require_ability(need)
         if self.method.needs_sampling(self.condition.method) and not self.condition.is_sampled:
             raise StudyError(f"{self.name}: {GREEDY_SAMPLES}")
         self._check_budget()
@@ -290,11 +307,14 @@ class Plan:
             self._render_request(request)  # This raises an error if it cannot be sent.
 
     def _check_budget(self) -> None:
-        """Refuse a budget that exceeds the token limit, or asks more than its server can do."""
+        """Refuse a thinking budget that exceeds the token limit, or that a server cannot apply."""
         budget = self.condition.budget
         if budget is None:
             return
-        needs_prefill = self.condition.budget_message or self.condition.after_budget == "answer"
+        # To insert a message or force an answer where the thinking is cut, we must write part
+        # of the reply ourselves. A server that is left to enforce the budget does not allow that.
+        forces_answer = self.condition.after_budget == "answer"
+        needs_prefill = bool(self.condition.budget_message) or forces_answer
         if self.condition.leaves_budget_to_server and needs_prefill:
             raise StudyError(
                 f"{self.name}: this server ends the thinking itself, so a budget cannot have a "
@@ -401,11 +421,13 @@ class Plan:
             replies[start : start + samples] for start in range(0, self.reply_count, samples)
         ]
         return Record(
-            prompt.exemplar_texts,
-            self.loaded.problems,
-            replies_by_problem,
-            prompt.next_question,
-            prompt.custom_answer_phrase,
+            exemplars=prompt.exemplar_texts,
+            problems=self.loaded.problems,
+            replies=replies_by_problem,
+            # A custom template has its own words for starting a question and for giving an answer.
+            # Scoring needs them, to find the answer and any further question that a reply invents.
+            next_question=prompt.next_question,
+            answer_phrase=prompt.custom_answer_phrase,
         )
 
     def _failure_message(self) -> str:

@@ -52,9 +52,10 @@ def plan_models(
 def facts_in_experiment(
     experiment: Experiment, model: Model, backend: Backend, loaded: LoadedProblems
 ) -> ModelFacts | None:
-    """Learn the facts about a model on which an experiment's conditions depend, if any do.
+    """Find out if a model can think and how to sample it, or return None if that affects nothing.
 
-    Conditions that `--condition` left out count too, so that the flag changes no request.
+    The answer may depend on the conditions. So those that `--condition` left out are counted too,
+    and a condition sends the same requests with or without that flag.
     """
     conditions = [*experiment.conditions.values(), *experiment.unselected_conditions]
     example_problem = next(iter(loaded.problems), Problem(""))
@@ -108,7 +109,11 @@ def _log_greedy_repeats(plans: list[Plan]) -> None:
 
 
 def _log_server_budgets(plans: list[Plan]) -> None:
-    """Tell the user if a model's budgets are its server's, and so are each paid for in full."""
+    """Tell the user if the model's server, and not cotstudy, will enforce the thinking budgets.
+
+    That costs more. Normally one chain is generated and cut at each budget, but the server has to
+    generate a new chain for each.
+    """
     if any(plan.condition.leaves_budget_to_server for plan in plans):
         log.info(
             f"The server of {plans[0].model.title} takes no prefill, so its own budget is used. "

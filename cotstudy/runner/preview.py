@@ -14,6 +14,7 @@ from cotstudy.prompts.prompt import request_as_text
 from cotstudy.records import Generation, Problem, Request
 from cotstudy.redaction import public_request
 from cotstudy.runner.bill import expected_bill
+from cotstudy.runner.judge_method import LIKELIER_WORD
 from cotstudy.runner.judge_preview import (
     JudgingLeft,
     describe_judging_left,
@@ -32,7 +33,6 @@ MAX_PASSES_SHOWN = 8
 TIMED_REPLIES = 10  # The time is estimated from about this many replies.
 MIN_TRIAL_PROBLEMS = 2
 # In a full batch of the fast engine, generating a token costs about as much as reading this many.
-# A small sample never fills a batch, so its own token times would overstate the run's.
 DECODE_TO_PREFILL_RATIO = 1.5
 
 
@@ -55,26 +55,8 @@ def preview(
         if cache_path().exists() and not fresh:
             generation_cache = stack.enter_context(closing(GenerationCache()))
         for plan in all_plans:
-            try:
-                plan.driver = plan.replay_cache(generation_cache)
-            except StudyError as error:
-                if not plan.model.endpoint:
-                    raise
-                # A cache key includes the server's name for its model, so it needs the server.
-                plan.driver = plan.replay_cache(generation_cache=None)
-                yield (
-                    f"{plan.name}: {error} "
-                    f"Only it can say which of the {plan.reply_count} replies are stored."
-                )
-            else:
-                yield _describe_replies_left(plan)
-        yield from _describe_power(len(loaded.problems), experiment.test_count)
-        yield from describe_repeats_or_problems(
-            len(loaded.problems),
-            experiment.test_count,
-            repeats=max((plan.repeats for plan in all_plans), default=1),
-            is_sampled=any(plan.condition.is_sampled for plan in all_plans),
-        )
+            yield _load_cached_replies_and_report(plan, generation_cache)
+        yield from _describe_sensitivity(all_plans, len(loaded.problems), experiment.test_count)
         yield from _describe_resources(plans_by_model, generation_cache)
         work_by_judge = [
             judging_left(Judging(experiment, name, options), all_plans, run_store, generation_cache)
@@ -84,6 +66,34 @@ def preview(
             yield from _describe_judge_call(work)
             yield describe_judging_left(work)
         yield from expected_bill(plans_by_model, work_by_judge)
+
+
+def _load_cached_replies_and_report(plan: Plan, generation_cache: GenerationCache | None) -> str:
+    """Load a plan's cached replies into `plan.driver`, and return a line on how many are left."""
+    try:
+        plan.driver = plan.replay_cache(generation_cache)
+    except StudyError as server_error:
+        if not plan.model.endpoint:
+            raise
+        # A cache key includes the server's name for its model. While the server is down, assume
+        # that nothing is cached. In the message, "it" is the server that the error names.
+        plan.driver = plan.replay_cache(generation_cache=None)
+        return (
+            f"{plan.name}: {server_error} "
+            f"Only it can say which of the {plan.reply_count} replies are stored."
+        )
+    return _describe_replies_left(plan)
+
+
+def _describe_sensitivity(plans: list[Plan], problem_count: int, test_count: int) -> Iterator[str]:
+    """Yield how small a difference in accuracy the study can detect, and what would lower that."""
+    yield from _describe_power(problem_count, test_count)
+    yield from describe_repeats_or_problems(
+        problem_count,
+        test_count,
+        repeats=max((plan.repeats for plan in plans), default=1),
+        is_sampled=any(plan.condition.is_sampled for plan in plans),
+    )
 
 
 def _describe_model_calls(plan: Plan) -> str:
@@ -122,7 +132,7 @@ def _describe_judge_call(work: JudgingLeft) -> Iterator[str]:
     request = plan.first_request(work.example_question)
     yield f"\n===== the judge {work.judging.name}, with the first reply ====="
     yield request_as_text(request)
-    if plan.method_override:  # A local judge's answer is scored, and not generated.
+    if plan.method_override is LIKELIER_WORD:  # The judge scores yes and no, and writes no answer.
         yield "----- takes the likelier of yes and no, after any thinking -----"
     else:
         yield _call_footer(request)
@@ -132,13 +142,20 @@ def _call_footer(request: Request) -> str:
     """Return the line under a previewed prompt: what the model scores, or when it will stop."""
     if request.continuation:
         return f"----- scores {request.continuation!r} -----"
-    stops = [repr(stop) for stop in (*request.stop, request.pause) if stop]
+    # `pause` is one more stop string, after which the method goes on with another call.
+    stop_strings = (*request.stop, request.pause)
+    stops = [repr(stop) for stop in stop_strings if stop]
     if request.pauses_after_thinking:
         stops.append("the end of the thinking")
     stops.append(f"{request.max_new_tokens} tokens")
-    thinking = "" if request.thinking is None else f", with thinking: {request.thinking}"
-    fields = f", sending {public_request(request.fields)}" if request.fields else ""
-    return f"----- generates until {' or '.join(stops)}{thinking}{fields} -----"
+
+    footer = f"generates until {' or '.join(stops)}"
+    if request.thinking is not None:
+        footer += f", with thinking: {request.thinking}"
+    if request.fields:  # These are the user's extra JSON fields for a server.
+        fields_without_credentials = public_request(request.fields)
+        footer += f", sending {fields_without_credentials}"
+    return f"----- {footer} -----"
 
 
 def _describe_replies_left(plan: Plan) -> str:
@@ -154,18 +171,19 @@ def _describe_replies_left(plan: Plan) -> str:
 def _describe_token_bound(plan: Plan) -> str:
     """Return a sentence on the most tokens that the plan may still generate, or "".
 
-    A pass is one call of the model. The sentence is only for a method that declares its own limit
-    on the passes per reply, such as `resample`, since that may cost far more than the number of
-    replies suggests.
+    A pass is one call of the model. A method such as `resample` makes many passes for each reply,
+    and so costs far more than the number of replies suggests. Only such a method, which declares
+    its own limit on passes, gets the sentence.
     """
-    passes = plan.method.pass_limit(plan.condition.method)
-    has_usual_limit = plan.method.most_passes == USUAL_MOST_PASSES
-    if not plan.replies_left or passes is None or has_usual_limit:
+    max_passes = plan.method.pass_limit(plan.condition.method)  # None means no limit.
+    declares_own_limit = plan.method.most_passes != USUAL_MOST_PASSES
+    if not (plan.replies_left and declares_own_limit) or max_passes is None:
         return ""
     tokens = plan.first_request().max_new_tokens
     return (
-        f" Each takes at most {passes} passes of up to {tokens} tokens, however long its chain: "
-        f"{plan.replies_left * passes * tokens:,} tokens at the very most."
+        f" Each takes at most {max_passes} passes of up to {tokens} tokens, "
+        "however long its chain: "
+        f"{plan.replies_left * max_passes * tokens:,} tokens at the very most."
     )
 
 
@@ -200,21 +218,27 @@ def _describe_resources(
         memory = f", {needs.memory_bytes / 2**30:.1f} GiB of memory" if needs.memory_bytes else ""
         yield f"\n{model.title}: {download} to download{memory}."
 
-        # A trial times a few real replies, so the model must be here and already downloaded.
+        # A trial times a few real replies. It needs a model that is local and already downloaded.
         runs_on_this_machine = bool(needs.memory_bytes)  # A Ray cluster reports no memory.
         can_run_trial = runs_on_this_machine and not needs.download_bytes
         # The plans share these, so that a request that several conditions make is timed only once.
         trial_generations: dict[Request, Generation] = {}
         with engine_on_demand(backend) as get_engine:
+            get_trial_engine = get_engine if can_run_trial else None
             for plan in unfinished_plans:
                 seconds, description = _estimate_time(
-                    plan, generation_cache, get_engine if can_run_trial else None, trial_generations
+                    plan, generation_cache, get_trial_engine, trial_generations
                 )
                 estimates.append(seconds)
                 yield f"{plan.name}: {description}."
-    if len(estimates) > 1 and None not in estimates:
-        total_seconds = sum(filter(None, estimates))
-        yield f"\nIn all, about {_format_duration(total_seconds)} of generating."
+    yield from _describe_total_time(estimates)
+
+
+def _describe_total_time(seconds_by_plan: list[float | None]) -> Iterator[str]:
+    """Yield a line with the total time, if there are several plans and no time is unknown."""
+    known_seconds = [seconds for seconds in seconds_by_plan if seconds is not None]
+    if len(seconds_by_plan) > 1 and len(known_seconds) == len(seconds_by_plan):
+        yield f"\nIn all, about {_format_duration(sum(known_seconds))} of generating."
 
 
 def _estimate_time(
@@ -264,7 +288,8 @@ def _run_trial(
 ) -> None:
     """Generate a small plan's replies, and add them to `trial_generations` but not to the cache."""
     trial_plan.driver = trial_plan.replay_cache(generation_cache, trial_generations)
-    # The caller times these generations, and the cached ones will take no time in a real run.
+    # The caller adds up the times in `driver.generations`. Drop those that were just loaded from
+    # the cache, because a real run would not generate them again either.
     trial_plan.driver.generations.clear()
     for request, outcome in trial_plan.driver.generate(get_engine()):
         if isinstance(outcome, Generation):
@@ -294,21 +319,24 @@ def _extrapolate_seconds(timed_plan: Plan, plan: Plan) -> float:
     prefill_seconds = sum(generation.prompt_seconds for generation in generations)
     decode_seconds = sum(sum(generation.token_seconds) for generation in generations)
     scale = plan.replies_left / timed_plan.reply_count
+    # Our own engine, named "fast", batches replies and reads their shared prompt prefix only once.
     if plan.model_identity["engine"] != "fast":
         return scale * (prefill_seconds + decode_seconds)
 
-    # The fast engine reads the shared prefix once, however many problems follow it.
+    # Split the prefill time into the prefix's part, which is paid once, and the questions' part.
     prefix_tokens = plan.prompt_tokens(replace(plan.example_problem, question=""))
     question_tokens = sum(
         plan.prompt_tokens(problem) - prefix_tokens for problem in timed_plan.loaded.problems
     )
     seconds_per_prompt_token = prefill_seconds / (prefix_tokens + question_tokens)
-    decoded_tokens = sum(len(generation.token_ends) for generation in generations)
-    # A few problems never fill a batch, so their own decoding time would overstate the run's.
-    full_batch_seconds = DECODE_TO_PREFILL_RATIO * seconds_per_prompt_token * decoded_tokens
-    decode_seconds = min(decode_seconds, full_batch_seconds)
     prefix_seconds = seconds_per_prompt_token * prefix_tokens
     question_seconds = seconds_per_prompt_token * question_tokens
+
+    # The few timed problems did not fill a batch, so they decoded more slowly than the run will.
+    # In a full batch, decoding a token takes about a fixed multiple of the time to prefill one.
+    seconds_per_token_in_full_batch = DECODE_TO_PREFILL_RATIO * seconds_per_prompt_token
+    decoded_tokens = sum(len(generation.token_ends) for generation in generations)
+    decode_seconds = min(decode_seconds, seconds_per_token_in_full_batch * decoded_tokens)
     return prefix_seconds + scale * (question_seconds + decode_seconds)
 
 

@@ -13,9 +13,10 @@ def order_key(problem: Problem) -> str:
 
 
 def slice_of_random_order(loaded: LoadedProblems, start: int, end: int | None) -> LoadedProblems:
-    """Return the problems from `start` to `end` in the random order.
+    """Shuffle the problems, always in the same way, and keep those in the slice `start:end`.
 
-    They are listed in their original order, so that each problem set stays together.
+    The chosen problems are returned in their original order, so that each problem set stays
+    together.
     """
     shuffled_problems = sorted(loaded.problems, key=order_key)
     ids = {problem.id for problem in shuffled_problems[start:end]}

@@ -17,9 +17,10 @@ LOG_EVERY_SECONDS = 15
 # The user is warned once the cut-off replies reach both this count and this share of the new ones.
 CUT_OFF_WARNING_COUNT = 5
 CUT_OFF_WARNING_SHARE = 0.2
-# No time is forecast while either of these ratios is too high.
-MAX_LEFT_PER_FINISHED = 9  # The first tenth of the replies to finish are the shortest.
-MAX_PASSES_PER_REPLY = 1.5  # Replies of several passes may all finish late.
+# No time is forecast until there is more than one finished reply for this many unfinished ones.
+UNFINISHED_PER_FINISHED_REPLY = 9
+# Nor is it forecast while the model has been called more than this often for each finished reply.
+MAX_CALLS_PER_FINISHED_REPLY = 1.5
 
 
 class Progress:
@@ -36,11 +37,12 @@ class Progress:
         self.total_replies = sum(plan.reply_count for plan in plans)
         self.finished_at_start = self.finished_replies
         self.cut_off_at_start = self.cut_off_replies
-        self.finished_passes = 0
+        self.finished_calls = 0
         self.finished_tokens = 0
         self.tokens_under_way: dict[Request, int] = {}
         self.has_warned = False
         self.started = monotonic()
+        self.last_logged = monotonic()
         self._log_to_mlflow()
 
     @property
@@ -53,8 +55,7 @@ class Progress:
         return sum(plan.driver.cut_off_count for plan in self.plans)
 
     def _log_to_mlflow(self) -> None:
-        """Log the first plan's finished share as a metric, and note the time of this report."""
-        self.last_logged = monotonic()
+        """Log the first plan's finished share as a metric."""
         if not self.tracker:
             return
         plan = self.plans[0]
@@ -72,20 +73,26 @@ class Progress:
         if isinstance(outcome, Unfinished):
             self.tokens_under_way[request] = len(outcome.tokens)
         else:
-            self.tokens_under_way.pop(request, None)
-            tokens = outcome.tokens or len(outcome.token_ends)
-            self.finished_passes += 1
-            self.finished_tokens += tokens
-            if outcome.stop_reason == "length" and not self.has_warned:
-                self._warn_if_many_cut_off(tokens)
+            self._count_finished_call(request, outcome)
 
         is_report_due = monotonic() - self.last_logged > LOG_EVERY_SECONDS
         if is_report_due:
+            self.last_logged = monotonic()
             self._log_to_mlflow()
         counts = f"{self.finished_replies}/{self.total_replies}"
         line = f"{self.name}: {counts}, {self._tokens_and_time_left()}"
         level = logging.INFO if is_report_due else logging.DEBUG
         log.log(level, line, extra={"progress": self.finished_replies / self.total_replies})
+
+    def _count_finished_call(self, request: Request, generation: Generation) -> None:
+        """Add a finished call of the model to the totals, and warn if too many are cut off."""
+        self.tokens_under_way.pop(request, None)
+        # A server reports its count in `tokens`. A local engine records where each token ends.
+        token_count = generation.tokens or len(generation.token_ends)
+        self.finished_calls += 1
+        self.finished_tokens += token_count
+        if generation.stop_reason == "length" and not self.has_warned:
+            self._warn_if_many_cut_off(token_count)
 
     def _warn_if_many_cut_off(self, tokens: int) -> None:
         """Warn if the token limit cuts off many replies. `tokens` is the latest one's length."""
@@ -102,22 +109,29 @@ class Progress:
 
     def _tokens_and_time_left(self) -> str:
         """Describe the tokens generated so far, and the time left if that can be forecast."""
+        tokens_so_far = self.finished_tokens + sum(self.tokens_under_way.values())
+        tokens_to_come = self._forecast_tokens_to_come()
+        if tokens_to_come is None:
+            return f"{tokens_so_far:,} tokens"
+        elapsed_seconds = monotonic() - self.started
+        minutes_left = elapsed_seconds * tokens_to_come / tokens_so_far / 60
+        return f"{tokens_so_far:,} tokens, about {minutes_left:.1f} min left"
+
+    def _forecast_tokens_to_come(self) -> float | None:
+        """Forecast the tokens yet to be generated, or return None if a forecast would mislead.
+
+        Each reply that is left is assumed to be as long as the finished ones are on average.
+        """
         new_replies = self.finished_replies - self.finished_at_start
         replies_left = self.total_replies - self.finished_replies
-        unfinished_tokens = sum(self.tokens_under_way.values())
-        tokens = self.finished_tokens + unfinished_tokens
-        # The first replies to finish are the shortest, so an early forecast would be too low.
-        is_too_early = new_replies <= replies_left / MAX_LEFT_PER_FINISHED
-        # Replies that take several calls of the model (passes) may all finish at the very end.
-        has_several_passes = self.finished_passes > MAX_PASSES_PER_REPLY * new_replies
-        if is_too_early or has_several_passes:
-            return f"{tokens:,} tokens"
+        if new_replies <= replies_left / UNFINISHED_PER_FINISHED_REPLY:
+            return None  # The first tenth of the replies to finish are the shortest ones.
+        if self.finished_calls > MAX_CALLS_PER_FINISHED_REPLY * new_replies:
+            return None  # Replies that take several calls may all finish at the very end.
 
-        expected_tokens = replies_left * self.finished_tokens / new_replies
-        tokens_to_come = expected_tokens - unfinished_tokens
-        # Near the end, the time depends on the few longest replies, which cannot be forecast.
-        if tokens_to_come <= unfinished_tokens:
-            return f"{tokens:,} tokens"
-        elapsed_seconds = monotonic() - self.started
-        minutes_left = elapsed_seconds * tokens_to_come / tokens / 60
-        return f"{tokens:,} tokens, about {minutes_left:.1f} min left"
+        tokens_of_replies_left = replies_left * self.finished_tokens / new_replies
+        tokens_already_generated = sum(self.tokens_under_way.values())
+        tokens_to_come = tokens_of_replies_left - tokens_already_generated
+        if tokens_to_come <= tokens_already_generated:
+            return None  # Near the end, the time depends on the few longest replies.
+        return tokens_to_come

@@ -50,7 +50,10 @@ def new_run(
 
 
 def run_params(plan: Plan) -> dict[str, str]:
-    """Return the params that are known before a run begins, with their credentials hidden."""
+    """Return the MLflow params that are known before a run begins, with credentials hidden.
+
+    A param whose value is None is left out.
+    """
     loaded = plan.loaded
     seeds = [
         f"{problem_set.title}: {problem_set.seed}"
@@ -60,10 +63,11 @@ def run_params(plan: Plan) -> dict[str, str]:
     params = {
         "model": plan.model.title,
         "condition": plan.condition.name,
+        # A label replaces the model's name in its title, so the name then needs its own param.
         "model_name": plan.model.name if plan.model.label else None,
         "chat_template": plan.model.chat_template,
         **flat_settings(plan.condition),
-        # The plan has resolved these for its model, where the condition may leave them open.
+        # The entries below override the condition's settings with the values that are really used.
         **_method_params(plan),
         "repeats": plan.repeats,
         "exemplars_hash": digest(plan.prompt.exemplar_turns),
@@ -74,9 +78,10 @@ def run_params(plan: Plan) -> dict[str, str]:
         "limit": loaded.limit,
         "problems": len(loaded.problems),
         "problems_hash": problems_hash(loaded.problems),
-        **{
-            key: plan.model_identity.get(key) for key in ("engine", "device", "dtype", "rounded_to")
-        },
+        "engine": plan.model_identity.get("engine"),
+        "device": plan.model_identity.get("device"),
+        "dtype": plan.model_identity.get("dtype"),  # the precision of the computation
+        "rounded_to": plan.model_identity.get("rounded_to"),  # the precision of the weights
     }
     return public_params(_as_strings(params))
 

@@ -13,13 +13,15 @@ log = logging.getLogger(__name__)
 
 
 def warn_of_remaking(plans: list[Plan], stored_runs: Iterable[Run]) -> None:
-    """Say why one model is asked again for runs that it has made before, and at what cost.
+    """Warn that one model's stale runs will be generated again, and say why and at what cost.
 
-    A server is paid again, so it always gets the warning. A local model gets it only where a
-    default made the runs stale, since the user may then have changed nothing.
+    A model on a server always gets the warning, because the user may pay for it again. A local
+    model gets it only if cotstudy's own defaults have changed, since the user then edited nothing
+    and does not expect the wait.
     """
     model = plans[0].model
-    # `run.stale` is the reason why a run no longer counts. Being replaced explains nothing.
+    # `run.stale` is the reason why a run no longer counts, or "". A run that was only replaced by a
+    # newer one does not explain why we generate again.
     stale_runs = {
         run.condition: run
         for run in stored_runs
@@ -32,7 +34,8 @@ def warn_of_remaking(plans: list[Plan], stored_runs: Iterable[Run]) -> None:
         return
     old_run = stale_runs[repeated_plans[0].condition.name]
     reason = old_run.stale
-    if not model.endpoint and reason not in (OTHER_SAMPLING, OTHER_BUDGET):
+    has_default_changed = reason in (OTHER_SAMPLING, OTHER_BUDGET)
+    if not (model.endpoint or has_default_changed):
         return
     if reason == OTHER_MODEL:
         revision = plans[0].backend.params()["model_revision"]

@@ -62,13 +62,14 @@ class RequestedRuns:
         experiment = self.experiment.for_model(self._model_facts.get(model.title))
         return experiment.run_settings(model, condition, self.selection)
 
-    def open_models_lacking_facts(self) -> None:
-        """Open each model whose stored runs cannot be checked without knowing if it can think.
+    def learn_if_stored_models_think(self) -> None:
+        """Find out whether a model can think, if checking its stored runs requires knowing that.
 
-        A run records that fact only if its condition depended on it then. It is recorded now, so
-        the model is opened for this purpose once. A model that cannot be opened keeps its runs.
+        By default, a model that can think is sampled and any other is greedy. Older runs do not
+        record which kind their model is, so the model is opened to find out. A model that cannot
+        be opened is skipped, and its runs stay valid.
         """
-        titles = {run.model for run in self.run_writer.runs() if self._lacks_model_facts(run)}
+        titles = {run.model for run in self.run_writer.runs() if self._needs_thinking_check(run)}
         for model in self.selected.models:
             if model.title in titles and model.chat_template:
                 with suppress(StudyError):
@@ -77,9 +78,14 @@ class RequestedRuns:
                     facts = facts_in_experiment(self.experiment, model, backend, self.loaded)
                     self.note_opened_model(model, params, facts)
 
-    def _lacks_model_facts(self, run: Run) -> bool:
-        """Tell whether a current run lacks facts about its model on which its condition depends."""
-        if run.stale or run.settings is None or run.settings.condition.model_facts:
+    def _needs_thinking_check(self, run: Run) -> bool:
+        """Tell whether we must find out if a run's model can think, to know if the run is stale.
+
+        That is so if the run did not record it, and it affects the run's condition in today's file.
+        """
+        if run.stale or run.settings is None:  # Without recorded settings, nothing can be compared.
+            return False
+        if run.settings.condition.model_facts:  # The run records whether its model can think.
             return False
         todays_condition = self.experiment.conditions.get(run.condition)
         return todays_condition is not None and todays_condition.depends_on_model
@@ -150,6 +156,9 @@ class RequestedRuns:
     def _requested_spec(self, model: Model, condition: str) -> RunSpec:
         """Return the spec that a stored run must match to be this model's run of the condition."""
         settings = self.settings(model, condition)
+        # A run to be reused must normally lack no problem set, which it records as None. But if a
+        # set failed to download today, any run will do, and UNKNOWN matches anything.
+        missing_problem_sets = UNKNOWN if self.loaded.missing else None
         key = replace(
             self._known_models[model.title].engine_key,  # the engine, device and precision
             model=model.title,
@@ -157,9 +166,7 @@ class RequestedRuns:
             chat_flag=settings.chat_flag,  # whether --chat was given
             problems_flag=settings.problems_flag,  # the file that --problems named, or ""
             limit=self.loaded.limit,
-            # None matches only a run that has all its problem sets. If one cannot be downloaded
-            # today, accept a run with or without it: UNKNOWN matches anything.
-            missing_problem_sets=UNKNOWN if self.loaded.missing else None,
+            missing_problem_sets=missing_problem_sets,
         )
         return RunSpec(
             key, chat_template=model.chat_template, may_stop_early=self.options.until_decided
@@ -168,33 +175,22 @@ class RequestedRuns:
     def _with_todays_stale_reason(self, run: Run) -> Run:
         """Return a copy of the run whose `stale` says why it no longer fits the experiment file.
 
-        `stale` is "" if it still fits. The file's `problems` section may have been edited and yet
-        give the same problems. The copy then also takes today's section, because `compare` loads no
-        problems, and would mistake the edit for a change. It likewise takes what is now known of
-        whether its model can think.
+        `stale` is "" if the run still fits. If its settings and problems both prove unchanged, the
+        copy also takes today's description of them.
         """
         spec = self._todays_spec(run)
         run_status = status_against(run, spec)
         run = run.with_fields(stale=run_status.stale)
         were_problems_compared = spec.problems_hash is not UNKNOWN
-        if run.settings is None or run_status.changes or not were_problems_compared:
-            return run
-        problem_sets = None if spec.problem_sets is UNKNOWN else spec.problem_sets
-        condition = run.settings.condition
-        if isinstance(spec.model_facts, ModelFacts):
-            condition = replace(condition, model_facts=spec.model_facts)
-        settings = run.settings.model_copy(
-            update={"problems": problem_sets, "condition": condition}
-        )
-        # `asked` is the stored field behind `run.settings`.
-        return run.with_fields(asked=settings, details=spec.details_hash)
+        if were_problems_compared and not run_status.changes:
+            return _with_settings_restated(run, spec)
+        return run
 
     def _todays_spec(self, run: Run) -> RunSpec:
         """Return the spec that a stored run would have if it were made again from today's file.
 
-        The caller compares it with the run to see if that is stale. A field that is UNKNOWN matches
-        anything. Each early return leaves the hashes of the problems UNKNOWN, because this command
-        has not loaded the problems from the same sources as the run did.
+        The caller compares the spec with the run, to see if the run is stale. Whatever this command
+        cannot know stays UNKNOWN, which matches anything.
         """
         spec = spec_in_file(self.experiment, run)
         if run.settings is None:  # The run has no record of its settings.
@@ -203,26 +199,34 @@ class RequestedRuns:
         model_facts = self._model_facts.get(run.model, UNKNOWN)
         spec = replace(spec, model_revision=revision or UNKNOWN, model_facts=model_facts)
 
+        # `--problems FILE` replaces the experiment's problems. Each of these is "" without it.
         problems_path = self.selection.problems
         todays_problems_file = study_relative_name(problems_path) if problems_path else ""
-        runs_problems_file = run.settings.problems_flag  # what --problems named, or ""
-        if runs_problems_file != todays_problems_file:
+        runs_problems_file = run.settings.problems_flag
+        if runs_problems_file != todays_problems_file:  # We have not loaded the run's problems.
             return replace(spec, problem_sets=UNKNOWN)
+        return self._with_todays_problems(spec, run, run.settings.condition)
+
+    def _with_todays_problems(self, spec: RunSpec, run: Run, runs_condition: Condition) -> RunSpec:
+        """Add to a spec the hashes and the number of the problems that a run would ask today.
+
+        The spec is returned unchanged if the run's problems cannot be rebuilt from today's.
+        """
         if bool(run.missing_problem_sets) != bool(self.loaded.missing):
             return spec  # A problem set failed to download then but not now, or the reverse.
-        condition = run.settings.condition
-        if not self._has_same_variant_and_hint(condition):  # Its rewording may be undefined now.
-            return spec
+        if not self._has_same_variant_and_hint(runs_condition):
+            return spec  # The variant that rewrote the run's problems may no longer exist.
 
         stopped_at = run.problem_count if run.was_run_until_decided else None
         todays_problems_hash, todays_details_hash = self._cached_problem_hashes(
-            run.limit, stopped_at, condition.variant, condition.hint
+            run.limit, stopped_at, runs_condition.variant, runs_condition.hint
         )
+        count_without_early_stop = len(self._all_problems.limited(run.limit).problems)
         return replace(
             spec,
             problems_hash=todays_problems_hash,
             details_hash=todays_details_hash,
-            planned=len(self._all_problems.limited(run.limit).problems),
+            planned=count_without_early_stop,
         )
 
     def _has_same_variant_and_hint(self, stored_condition: Condition) -> bool:
@@ -237,32 +241,53 @@ class RequestedRuns:
         return is_same_variant and condition.hint == stored_condition.hint
 
     def _hash_problems(
-        self, limit: int | None, size: int | None, variant: str | None, hint: Hinting | None
+        self, limit: int | None, stopped_at: int | None, variant: str | None, hint: Hinting | None
     ) -> tuple[str, str]:
-        """Return the `problems_hash` and `details_hash` of the problems that a run would ask.
+        """Return two hashes of the problems that a run would ask, to detect any edit to them.
 
-        `size` is where `--until-decided` stopped in the problems' random order, or None for all.
+        The first covers the problems themselves, and the second their details, such as labels and
+        extra columns. `stopped_at` is the number of problems after which the run stopped early, or
+        None if it asked them all.
         """
         reworded = with_variant_and_hint(self._all_problems.limited(limit), variant, hint)
-        problems = slice_of_random_order(reworded, 0, size).problems
+        # A run that stops early has asked the first problems of a fixed random order.
+        problems = slice_of_random_order(reworded, start=0, end=stopped_at).problems
         return problems_hash(problems), details_hash(problems)
 
 
-def known_before_opening(experiment: Experiment, model: Model, options: Options) -> KnownModel:
-    """Return what is known of a model's revision, engine and precision without opening it.
+def _with_settings_restated(run: Run, todays_spec: RunSpec) -> Run:
+    """Return a copy of an unchanged run, with its settings as the experiment file now states them.
 
-    Opening a local model takes seconds, so they come from the flags and its files. A server is
-    asked for its revision, which stays unknown if it is down.
+    The file's `problems` section may be edited and still give the same problems. `compare` loads no
+    problems, so it would take that edit for a change unless the run had the new section.
+    """
+    if run.settings is None:
+        return run
+    problem_sets = None if todays_spec.problem_sets is UNKNOWN else todays_spec.problem_sets
+    condition = run.settings.condition
+    if isinstance(todays_spec.model_facts, ModelFacts):
+        # Record whether the model can think, so that it need not be opened to find that out again.
+        condition = replace(condition, model_facts=todays_spec.model_facts)
+    settings = run.settings.model_copy(update={"problems": problem_sets, "condition": condition})
+    # `asked` is the stored field behind `run.settings`.
+    return run.with_fields(asked=settings, details=todays_spec.details_hash)
+
+
+def known_before_opening(experiment: Experiment, model: Model, options: Options) -> KnownModel:
+    """Return what can be known quickly of a model's revision, engine and precision.
+
+    Opening a local model takes seconds, so these are read from the flags and the model's files
+    instead. A server is quick to ask, and tells only the revision.
     """
     if model.endpoint:
-        with suppress(StudyError):  # A finished run needs no server.
+        with suppress(StudyError):  # If the server is down, stored runs can still be reused.
             params = open_backend(experiment, model, options).params()
             return KnownModel(str(params["model_revision"]))
         return KnownModel()
     engine_key = RunKey(
         engine=options.engine,
-        device=options.device or UNKNOWN,
+        device=options.device or UNKNOWN,  # Without --device, it is chosen when the model opens.
         dtype=options.dtype,
-        rounded_to=options.weights,
+        rounded_to=options.weights,  # the precision in which the weights are stored
     )
     return KnownModel(revision_of(model_folder_or_hub_id(model.name), model.revision), engine_key)

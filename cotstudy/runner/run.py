@@ -11,7 +11,7 @@ from cotstudy.engines.base import Engine
 from cotstudy.errors import StudyError
 from cotstudy.experiment.load import load_experiment
 from cotstudy.experiment.locate import has_file
-from cotstudy.runner.deciding import start_early_stopping, stop_params, with_control
+from cotstudy.runner.deciding import early_stop_params, start_early_stopping, with_control
 from cotstudy.runner.generating import generate, group_for_engine
 from cotstudy.runner.judges import Judging, check_judges
 from cotstudy.runner.plan import Plan, engine_on_demand
@@ -39,10 +39,9 @@ def run_experiment(
 
     A model that fails does not stop the others. All the failures are raised together at the end.
     """
-    if has_store() and not has_file(name):  # The store may know where the file is.
-        name = name_or_last_run_path(open_tracker().our_experiment_name(name))
+    name = _name_or_remembered_path(name)
     if not has_file(name):  # It has only imported runs, so there is nothing to generate.
-        return _refresh_imports(name)
+        return _refresh_experiment_without_file(name)
     experiment = load_experiment(name)
     if options.until_decided:
         selection = with_control(experiment, selection)
@@ -65,11 +64,24 @@ def run_experiment(
     return run_ids or [run.id for run in run_writer.runs() if not run.stale]
 
 
-def _refresh_imports(name: str) -> list[str]:
-    """Update MLflow's view of an experiment that has no file, and return its current runs' ids."""
+def _name_or_remembered_path(name: str) -> str:
+    """Return an experiment's name or, if that finds no file, the path from which it last ran."""
+    if not has_store() or has_file(name):
+        return name
+    # The user may have renamed the experiment in MLflow's UI, and typed the new name.
+    original_name = open_tracker().our_experiment_name(name)
+    return name_or_last_run_path(original_name)
+
+
+def _refresh_experiment_without_file(name: str) -> list[str]:
+    """Update MLflow from an experiment's stored runs, and return the ids of those not stale.
+
+    This is all that `cotstudy run` can do for an experiment that has no YAML file, such as one
+    that `cotstudy import` created.
+    """
     runs = find_runs(name).runs
     with open_run_writer(name):
-        pass  # Opening it brings MLflow's view of the runs up to date.
+        pass  # Nothing is written here, because opening the writer is what updates MLflow.
     log.info(f"{name} has {len(runs)} run(s), and no file that asks for others.")
     return [run.id for run in runs if not run.stale]
 
@@ -80,12 +92,13 @@ class Runner:
     def __init__(
         self, requested: RequestedRuns, generation_cache: GenerationCache, fresh: bool
     ) -> None:
+        """Start with nothing finished. `fresh` is `--fresh`, which makes every run again."""
         self.requested = requested
         self.run_writer = requested.run_writer
         self.generation_cache = generation_cache
         self.has_fresh_flag = fresh
-        # `--fresh` ignores the stored runs until it caches its first new generation. They are then
-        # marked to be made again, so this turns False, while `has_fresh_flag` stays.
+        # Under `--fresh`, this is True until the index marks the stored runs as due to be made
+        # again. From then on, that mark keeps them from being reused.
         self.ignores_stored_runs = fresh
         self.finished_run_ids: dict[tuple[str, str], str] = {}  # by model title and condition
         self.failures: list[str] = []
@@ -99,13 +112,14 @@ class Runner:
             except StudyError as error:
                 self.failures.append(str(error))
         self._run_judges()
-        self._save_fresh_progress()
+        self._update_resume_point_of_fresh()  # This lets a stopped `--fresh` command be resumed.
 
-    def _save_fresh_progress(self) -> None:
-        """Record what a `--fresh` had regenerated if `--max-cost` stopped it.
+    def _update_resume_point_of_fresh(self) -> None:
+        """Save how far a `--fresh` command got before `--max-cost` stopped it, or clear the record.
 
-        Repeating the command then does not pay for those replies twice. A command that ends
-        without a failure clears the record.
+        `--fresh` discards the cached replies and generates them again. The record lists the replies
+        that are already regenerated, so that repeating the command does not pay for them twice. Any
+        command that ends within its cost limit and without a failure clears the record.
         """
         spending = self.requested.options.spending
         if spending and spending.is_exhausted:
@@ -147,29 +161,39 @@ class Runner:
     def _plan_missing_runs(self) -> list[list[Plan]]:
         """Return, for each model, the plans of the conditions that are not up to date.
 
-        Stored runs that are up to date are counted as finished. Opening a model takes seconds, so
-        one whose runs are all up to date is left out.
+        Stored runs that are up to date are added to `finished_run_ids`. Opening a model takes
+        seconds, so a model whose runs are all up to date is left out.
         """
         requested = self.requested
-        requested.open_models_lacking_facts()
+        requested.learn_if_stored_models_think()
         requested.update_stale_reasons()
-        models_to_open = tuple(
-            model for model in requested.selected.models if self._reuse_runs_and_list_missing(model)
-        )
+        models_to_open = []
+        for model in requested.selected.models:
+            missing_conditions = self._reuse_runs_and_list_missing(model)
+            if missing_conditions:
+                models_to_open.append(model)
         if not models_to_open:
             return []
-        experiment = replace(requested.selected, models=models_to_open)
+
+        experiment = replace(requested.selected, models=tuple(models_to_open))
         plans_by_model, failures = plan_models(experiment, requested.loaded, requested.options)
         for failure in failures:
             self._note_model_failure(failure)
+        return self._recheck_with_opened_models(plans_by_model)
 
-        # An open model tells its revision for certain, so the stored runs are checked again.
+    def _recheck_with_opened_models(self, plans_by_model: list[list[Plan]]) -> list[list[Plan]]:
+        """Check the stored runs again, and return each model's plans that still have to be run.
+
+        Planning has opened each model, so its exact revision and device are now known, and whether
+        it can think. Any of these may change which stored runs can be reused.
+        """
         for plans in plans_by_model:
             plan = plans[0]
             facts = plan.condition.model_facts
-            requested.note_opened_model(plan.model, plan.backend.params(), facts)
-        requested.update_stale_reasons()
+            self.requested.note_opened_model(plan.model, plan.backend.params(), facts)
+        self.requested.update_stale_reasons()
         self._forget_reused_runs_now_stale()
+
         plans_left = []
         for plans in plans_by_model:
             conditions_left = self._reuse_runs_and_list_missing(plans[0].model)
@@ -177,14 +201,16 @@ class Runner:
         return plans_left
 
     def _forget_reused_runs_now_stale(self) -> None:
-        """Stop counting as finished any run that proved to be stale once its model was opened.
+        """Remove from `finished_run_ids` the stored runs that have since been marked as stale.
 
-        For example, a new condition may show that a server's model can think. Its earlier, greedy
-        runs are then made again, so that all its conditions are sampled alike.
+        Opening a model may show that a run which seemed up to date must be made again, for example
+        because the model has a new revision.
         """
         runs = self.run_writer.run_index.runs
         self.finished_run_ids = {
-            arm: run_id for arm, run_id in self.finished_run_ids.items() if not runs[run_id].stale
+            model_and_condition: run_id
+            for model_and_condition, run_id in self.finished_run_ids.items()
+            if not runs[run_id].stale
         }
 
     def _reuse_runs_and_list_missing(self, model: Model) -> list[str]:
@@ -236,40 +262,43 @@ class Runner:
     def _prepare_usable_models(self, plans_by_model: list[list[Plan]]) -> list[list[Plan]]:
         """Get each model ready to generate, and return the plans of those that can run here.
 
-        Each plan loads its cached replies, and the downloads that are needed are announced. A model
-        that cannot run is noted as a failure and left out.
-
-        Under `--fresh`, the cached replies are forgotten first. Those that an interrupted `--fresh`
-        has already regenerated are spared, so that they are not paid for twice.
+        A model that cannot run is noted as a failure and left out. The user is told what the other
+        models will download.
         """
-        regenerated_keys: set[str] = set()
-        if self.ignores_stored_runs:
-            regenerated_keys = self.generation_cache.regenerated_keys(self.run_writer.experiment)
-        if regenerated_keys:
-            log.info(
-                "Resuming the --fresh that --max-cost stopped after "
-                f"{len(regenerated_keys):,} replies."
-            )
+        regenerated_keys = self._keys_regenerated_by_stopped_fresh()
         usable_plans = []
         gigabytes_by_model = {}
         for plans in plans_by_model:
             if not plans:
                 continue
             try:
-                if self.ignores_stored_runs:
-                    self._forget_cached_generations(plans, regenerated_keys)
-                if download_bytes := self._prepare_model(plans):
-                    gigabytes_by_model[plans[0].model.name] = download_bytes / 1e9
-                usable_plans.append(plans)
+                if self.ignores_stored_runs:  # `--fresh` reuses no older replies either.
+                    self._forget_cached_generations(plans, spared_keys=regenerated_keys)
+                download_bytes = self._prepare_model(plans)
             except StudyError as error:
                 self._note_model_failure(str(error))
-        if gigabytes_by_model:
-            total = sum(gigabytes_by_model.values())
-            sizes = ", ".join(
-                f"{name} ({size:.1f} GB)" for name, size in gigabytes_by_model.items()
-            )
-            log.info(f"Will download {total:.1f} GB from huggingface.co: {sizes}.")
+                continue
+            usable_plans.append(plans)
+            if download_bytes:
+                gigabytes_by_model[plans[0].model.name] = download_bytes / 1e9
+        _log_downloads(gigabytes_by_model)
         return usable_plans
+
+    def _keys_regenerated_by_stopped_fresh(self) -> set[str]:
+        """Return the cache keys of the replies that this `--fresh` command need not make again.
+
+        `--fresh` regenerates every reply. If `--max-cost` stopped an earlier such command, this one
+        resumes it, and tells the user so. Without `--fresh`, the set is empty.
+        """
+        if not self.ignores_stored_runs:
+            return set()
+        regenerated_keys = self.generation_cache.regenerated_keys(self.run_writer.experiment)
+        if regenerated_keys:
+            log.info(
+                "Resuming the --fresh that --max-cost stopped after "
+                f"{len(regenerated_keys):,} replies."
+            )
+        return regenerated_keys
 
     def _forget_cached_generations(self, plans: list[Plan], spared_keys: set[str]) -> None:
         """Delete from the cache the generations that one model's plans would reuse, for `--fresh`.
@@ -295,10 +324,12 @@ class Runner:
         requests = [request for plan in plans for request in plan.driver.pending]
         if not requests:
             return 0
-        if plans[0].model.endpoint:  # A server must accept the settings of later requests too.
+        if plans[0].model.endpoint:
+            # A method's later calls may set `thinking` differently, such as off for the answer.
+            # Check now that the server accepts those settings too.
             for plan in plans:
                 requests += plan.requests_overriding_thinking
-        if not self.ignores_stored_runs:
+        if not self.ignores_stored_runs:  # With `--fresh`, the user asked to make them again.
             warn_of_remaking(plans, self.run_writer.runs())
         return plans[0].backend.prepare(requests).download_bytes
 
@@ -366,7 +397,8 @@ class Runner:
         problem_count = len(plan.loaded.problems)
         params = run_params(plan)
         if self.requested.options.until_decided:
-            params |= stop_params(problem_count, len(self.requested.loaded.problems))
+            total_problems = len(self.requested.loaded.problems)
+            params |= early_stop_params(stopped_at=problem_count, total=total_problems)
         settings = self.requested.settings(plan.model, plan.condition.name)
         name = run_name(plan.model.title, plan.condition.name, plan.loaded.limit)
         with run_writer.run_in_progress(
@@ -408,8 +440,8 @@ class Runner:
     ) -> float | None:
         """Generate the pending requests of plans that go to the engine together.
 
-        Return the engine's seconds, or None if all was cached. Progress is logged to the MLflow
-        run `run_id`, if one is given.
+        Return the seconds spent in the engine, or None if every reply was cached. Progress is
+        logged to the MLflow run `run_id`, if one is given.
         """
         for plan in group:
             plan.driver.catch_up()  # An earlier plan may have cached some of its requests.
@@ -425,6 +457,7 @@ class Runner:
             get_engine(),
             self.generation_cache,
             progress,
+            # Under `--fresh`, the old runs stay valid until the first new reply is cached.
             before_storing=self._mark_old_runs_for_remaking,
         )
 
@@ -438,6 +471,14 @@ class Runner:
         if self.ignores_stored_runs:
             self.requested.flag_for_remaking()
             self.ignores_stored_runs = False
+
+
+def _log_downloads(gigabytes_by_model: dict[str, float]) -> None:
+    """Tell the user which models will be downloaded, if any, and their sizes."""
+    if gigabytes_by_model:
+        total = sum(gigabytes_by_model.values())
+        sizes = ", ".join(f"{name} ({size:.1f} GB)" for name, size in gigabytes_by_model.items())
+        log.info(f"Will download {total:.1f} GB from huggingface.co: {sizes}.")
 
 
 def _group_of(plan: Plan, groups: list[list[Plan]]) -> list[Plan]:

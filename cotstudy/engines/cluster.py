@@ -89,8 +89,8 @@ class Worker:
     def _load_engine(self) -> Engine:
         """Load the model from the files that the driver sent, or else from the Hub."""
         torch.set_num_threads(self.threads)
-        # The folder is removed at once, since Ray ends a worker by killing it.
-        # Mapped weights outlive their file.
+        # Ray ends a worker by killing it, so there is no later chance to clean up. The folder is
+        # therefore removed right after loading. Memory-mapped weights stay readable after that.
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             for filename, reference in self.files.items():
                 Path(folder, filename).write_bytes(import_ray().get(reference))
@@ -124,35 +124,45 @@ def _submit_chunk(worker: Any, chunk: list[Request]) -> Any:
     return worker.generate.remote(chunk)
 
 
+def _threads_of_each_worker(ray: Any, settings: EngineSettings) -> list[int]:
+    """Return a list with one entry for each Ray worker to start: its number of threads.
+
+    With CUDA, each GPU gets a worker. Otherwise each node gets a worker that uses all its cores.
+    The cluster "local" is only this machine, whose cores are split among LOCAL_WORKERS workers.
+    """
+    node_resources = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    if settings.device == "cuda":
+        gpu_count = int(sum(node.get("GPU", 0) for node in node_resources))
+        return [1] * gpu_count
+    cores_by_node = [int(node["CPU"]) for node in node_resources if node.get("CPU")]
+    if settings.ray == "local":
+        core_count = cores_by_node[0]
+        worker_count = min(LOCAL_WORKERS, core_count)
+        return [core_count // worker_count] * worker_count
+    return cores_by_node
+
+
 def _start_workers(
     ray: Any, checkpoint: Checkpoint, settings: EngineSettings, workload: Workload
 ) -> list[Any]:
-    """Start a Ray actor for each GPU, or for each node with CPUs, and send it a local model.
+    """Start the Ray actors that will run the model, and return their handles.
 
-    On the cluster "local", two workers share this machine's cores and memory. Raise `StudyError`
-    if the cluster has no device of the kind that the settings ask for.
+    Raise `StudyError` if the cluster has no device of the kind that the settings ask for.
     """
-    node_resources = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    # One worker is started for each entry of this list, with that many threads.
-    thread_counts = [int(node["CPU"]) for node in node_resources if node.get("CPU")]
     on_gpu = settings.device == "cuda"
-    if on_gpu:
-        gpu_count = int(sum(node.get("GPU", 0) for node in node_resources))
-        thread_counts = [1] * gpu_count
-    elif settings.ray == "local":
-        core_count = thread_counts[0]  # of the only node
-        worker_count = min(LOCAL_WORKERS, core_count)
-        thread_counts = [core_count // worker_count] * worker_count
-        spare_bytes = (settings.memory or memory_allowed("cpu")) - memory_in_use("cpu")
-        settings = replace(settings, memory=max(1, spare_bytes // worker_count))
+    thread_counts = _threads_of_each_worker(ray, settings)
     if not thread_counts:
         raise StudyError(f"The Ray cluster has no {'GPU' if on_gpu else 'CPU'} to offer.")
+    if settings.ray == "local" and not on_gpu:  # The workers share this machine's memory.
+        spare_bytes = (settings.memory or memory_allowed("cpu")) - memory_in_use("cpu")
+        settings = replace(settings, memory=max(1, spare_bytes // len(thread_counts)))
 
-    # A folder is sent to the workers. A Hub model they download for themselves.
+    # A model in a folder is sent to the workers. They download a Hub model for themselves.
     paths = checkpoint.files(SMALL_FILES + WEIGHT_FILES) if checkpoint.is_folder else []
     files = {path.name: ray.put(path.read_bytes()) for path in paths}
     worker_settings = replace(settings, ray=None)
     actor_class = ray.remote(max_restarts=RETRIES, max_task_retries=RETRIES)(Worker)
+    # The largest workers start first, so that a small one cannot take the only large node.
     return [
         actor_class.options(num_cpus=threads, num_gpus=int(on_gpu)).remote(
             checkpoint.name, checkpoint.revision, files, worker_settings, workload, threads

@@ -28,10 +28,11 @@ def downloaded_revision(name: str, revision: str | None) -> str | None:
 
 
 def fingerprint(folder: Path, pinned: Mapping[str, str]) -> str:
-    """Return a name for the model that changes whenever its weights or its tokenizer do.
+    """Return a hash of a model's files, which changes whenever its weights or tokenizer do.
 
-    It is a hash of the files, including the model's own code if it has any. `pinned` maps a hash
-    to the name under which generations were stored before, which then takes its place.
+    The model's own code is included, if it has any. An older release may have cached this model's
+    generations under another hash. `pinned` then maps the new hash to the old one, and the old one
+    is returned, so that the cache stays usable.
     """
     configs = (path.read_bytes() for path in folder.glob("*config.json"))
     has_own_code = any(b'"auto_map"' in config for config in configs)

@@ -39,7 +39,8 @@ def _candidate_tokens(logits: Logits, temperature: float, top_k: int) -> NDArray
     """Return the tokens that are likely enough to be sampled, or the `top_k` likeliest of them.
 
     They are usually a small part of the vocabulary, which makes the rest of sampling cheap. They
-    stay in the vocabulary's order: rounding may swap two tokens' ranks, but never their ids.
+    are ordered by id, and not by probability. A rounding error could swap two close probabilities,
+    and the same random draw would then pick another token.
     """
     # A token this far below the best has under NEGLIGIBLE_MASS / len(logits) of its probability.
     logit_range = temperature * math.log(len(logits) / NEGLIGIBLE_MASS)

@@ -26,40 +26,45 @@ def template_variables(thinking: bool | str | None) -> dict[str, Any]:
 def check_effort(model: str, effort: str, render: Render) -> None:
     """Raise an error if the chat template would silently ignore this reasoning effort.
 
-    `render` gives the template's prompt for an effort, or "" if that fails. A made-up effort gives
-    the fallback prompt. If `effort` gives that prompt too, either it is the template's default,
-    which is fine, or the template does not know it.
+    `render` gives the template's prompt for an effort, or "" if that fails. A template falls back
+    to its default effort for any that it does not know, so a made-up effort shows the default
+    prompt. If `effort` gives the default prompt too, it is accepted only if it is the default.
     """
-    fallback = render(UNKNOWN_EFFORT)
-    if not fallback or render(effort) != fallback:
+    default_prompt = render(UNKNOWN_EFFORT)
+    if not default_prompt or render(effort) != default_prompt:
         return
     prompts = {name: render(name) for name in EFFORTS}
-    distinct_prompts = {
-        name: prompt for name, prompt in prompts.items() if prompt not in ("", fallback)
-    }
-    if not distinct_prompts:
+    working_efforts = [name for name in EFFORTS if prompts[name] not in ("", default_prompt)]
+    if not working_efforts:
         raise StudyError(
             f"Model {model}: its chat template takes no effort (reasoning_effort). "
             "Use thinking: true, with a budget to shorten it."
         )
-
-    # Find the default. The fallback may name it, as in "Reasoning: medium".
-    fallback_efforts = [name for name in EFFORTS if prompts[name] == fallback]
-    words_only_in_fallback = _words_beyond(fallback, list(distinct_prompts.values()))
-    if named_efforts := [name for name in fallback_efforts if name in words_only_in_fallback]:
-        default_efforts = named_efforts
-        substitute = f"'{named_efforts[-1]}'"
-    else:
-        default_efforts = _likely_defaults(fallback_efforts)
-        substitute = "its default"
-    if effort not in default_efforts:
-        choices = [
-            name for name in EFFORTS if name in distinct_prompts or name == default_efforts[0]
-        ]
+    possible_defaults, default_description = _guess_default(default_prompt, prompts)
+    if effort not in possible_defaults:
+        # All possible defaults give the same prompt, so only one of them is offered.
+        offered_efforts = working_efforts + possible_defaults[:1]
+        choices = [name for name in EFFORTS if name in offered_efforts]
         raise StudyError(
             f"Model {model}: its chat template does not know the effort '{effort}', and would "
-            f"use {substitute} instead. Set thinking to one of: {', '.join(choices)}."
+            f"use {default_description} instead. Set thinking to one of: {', '.join(choices)}."
         )
+
+
+def _guess_default(default_prompt: str, prompts: dict[str, str]) -> tuple[list[str], str]:
+    """Return the reasoning efforts that may be a chat template's default, and a phrase for it.
+
+    `prompts` has the template's prompt for each effort, or "" where it fails. Any effort that gives
+    `default_prompt` is a candidate. If that prompt names one, as in "Reasoning: medium", the result
+    is `(["medium"], "'medium'")`. Otherwise the phrase is only "its default".
+    """
+    candidates = [name for name in EFFORTS if prompts[name] == default_prompt]
+    other_prompts = [prompt for prompt in prompts.values() if prompt not in ("", default_prompt)]
+    words_only_in_default = _words_beyond(default_prompt, other_prompts)
+    if named_efforts := [name for name in candidates if name in words_only_in_default]:
+        highest_effort = named_efforts[-1]
+        return named_efforts, f"'{highest_effort}'"
+    return _likely_defaults(candidates), "its default"
 
 
 def _words_beyond(prompt: str, other_prompts: list[str]) -> set[str]:
@@ -68,16 +73,15 @@ def _words_beyond(prompt: str, other_prompts: list[str]) -> set[str]:
     return {word for other in other_prompts for word in word_counts - _count_words(other)}
 
 
-def _likely_defaults(fallback_efforts: list[str]) -> list[str]:
-    """Guess which reasoning efforts may be a chat template's default.
+def _likely_defaults(candidates: list[str]) -> list[str]:
+    """Narrow down the reasoning efforts that could be a chat template's default.
 
-    `fallback_efforts` are the candidates, in ascending order: each renders the same prompt as an
-    unknown effort does. If "medium" is one, the lower ones are ruled out, since templates do not
-    default to the least. So [low, medium, high] gives [medium, high].
+    `candidates` are in ascending order. Templates rarely default to a low effort, so if "medium" is
+    a candidate, the lower ones are dropped: [low, medium, high] gives [medium, high].
     """
-    if "medium" not in fallback_efforts:
-        return fallback_efforts
-    return fallback_efforts[fallback_efforts.index("medium") :]
+    if "medium" not in candidates:
+        return candidates
+    return candidates[candidates.index("medium") :]
 
 
 def _count_words(prompt: str) -> Counter[str]:

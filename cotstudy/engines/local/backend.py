@@ -96,10 +96,12 @@ class LocalBackend:
         # all keys, and so lose every cached generation.
         if rounding_dtype := self._rounding_dtype():
             source["rounded_to"] = rounding_dtype
+        # These tokens end a reply, although only config.json names them.
         if eos_tokens := self.checkpoint.eos_only_in_config:
             source["eos_tokens"] = str(sorted(eos_tokens))
         if self.settings.dtype != "float32":
-            # Earlier versions computed 16-bit logits here, so their cached texts must not match.
+            # Logits are always computed in float32. Older releases computed them in the model's
+            # dtype, so this entry keeps the texts that they cached from being reused.
             source["logits"] = "float32"
         if self._keeps_constants_in_float32():
             source["constants"] = "float32"
@@ -143,9 +145,10 @@ class LocalBackend:
         return self._halve_until_it_fits(limit)
 
     def _nominal_memory_bytes(self) -> int:
-        """Return a size of memory that is the same in every run on this machine.
+        """Return the size of memory from which the default token limit is computed.
 
-        That is the memory setting. Without one, it is a GPU's whole memory, or else USUAL_MEMORY.
+        It must be the same in every run, so it ignores how much memory is free. It is the user's
+        memory setting, or else USUAL_MEMORY. A GPU that has more than USUAL_MEMORY counts in full.
         """
         if self.settings.memory:
             return self.settings.memory
@@ -160,7 +163,9 @@ class LocalBackend:
             return limit
         while limit > SMALLEST_LIMIT:
             reply_tokens = min(limit, self.context or limit)
-            one_long_reply = Workload(requests=1, prompt=ASSUMED_PROMPT_TOKENS, reply=reply_tokens)
+            one_long_reply = Workload(
+                request_count=1, prompt_tokens=ASSUMED_PROMPT_TOKENS, reply_limit=reply_tokens
+            )
             if not replace(plan, workload=one_long_reply).refusal:
                 break
             limit //= 2
@@ -231,16 +236,10 @@ class LocalBackend:
     def load(self) -> Engine:
         """Download the weights if needed, load them by the memory plan, and return an engine.
 
-        Raise `StudyError` if the model cannot fit, or if the download changes its cache keys.
+        Raise `StudyError` if the model does not fit in memory.
         """
         checkpoint = self.checkpoint
-        source_before_download = self.source  # the generations' keys are already made from it
-        checkpoint.download()
-        if self.source != source_before_download:
-            raise StudyError(
-                f"Model {checkpoint.name} differs from what its config.json said before the "
-                "download. Repeat the command."
-            )
+        self._download_weights()
         plan = self._plan_memory()
         if plan.refusal:
             raise StudyError(plan.refusal)
@@ -250,13 +249,13 @@ class LocalBackend:
             plan.precision,
             plan.storage_dtype,
             plan.streamed_layers,
-            screens_head=plan.screen_bytes > 0,
+            with_rough_head=plan.screen_bytes > 0,
         )
         if self.settings.engine == "reference":
             return ReferenceEngine(checkpoint, model, self.device, self.settings)
 
         def make_room() -> None:
-            """Release freed memory and looked-up embeddings, which add up, when near the limit."""
+            """Release unused pages if near the memory limit. The engine calls this every step."""
             if memory_in_use(self.device) > plan.allowed_bytes - HEADROOM_BYTES:
                 release_unused_pages(checkpoint)
 
@@ -265,10 +264,25 @@ class LocalBackend:
             checkpoint, model, cache_slots, plan.precision, plan.memory_bound_tokens, make_room
         )
 
+    def _download_weights(self) -> None:
+        """Download the weights, and raise `StudyError` if that changes the model's cache keys.
+
+        The keys are made from `source`, which until the download relies on config.json for facts
+        such as the weights' dtype. The downloaded files may prove those facts wrong.
+        """
+        source_before_download = self.source
+        self.checkpoint.download()
+        if self.source != source_before_download:
+            raise StudyError(
+                f"Model {self.checkpoint.name} differs from what its config.json said before the "
+                "download. Repeat the command."
+            )
+
     def _set_workload(self, requests: Sequence[Request]) -> None:
         """Record the requests' number, longest prompt and highest limit, for the memory plan."""
         if not requests:
             return
+        # Tokenizing is slow, so only the prompts with the most characters are tokenized.
         longest_requests = nlargest(
             PROMPTS_TO_COUNT,
             requests,
@@ -306,14 +320,15 @@ class LocalBackend:
         return MemoryPlan(self.checkpoint, precision, self.workload, total_bytes, bytes_in_use)
 
     def _keeps_constants_in_float32(self) -> bool:
-        """Tell whether our loader computes some of this model's constants more exactly.
+        """Tell whether we keep constants in float32 that transformers would round to 16 bits.
 
-        For 16-bit weights, transformers rounds constants such as Gemma's embedding scale to 16
-        bits. When such a model runs in float32, we keep the constants in float32. That can change
-        the text, so `source` records it.
+        An example is Gemma's embedding scale, which transformers rounds to the weights' dtype. We
+        keep it exact when 16-bit weights are run in float32. That can change the generated text, so
+        it is recorded in the cache keys.
         """
-        weight_dtypes = {self.settings.weights, self.checkpoint.saved_dtype}
-        has_16_bit_weights = bool(weight_dtypes - {None, "float32"})
+        is_saved_in_16_bits = self.checkpoint.saved_dtype != "float32"
+        is_rounded_to_16_bits = self.settings.weights not in (None, "float32")
+        has_16_bit_weights = is_saved_in_16_bits or is_rounded_to_16_bits
         if self.settings.dtype != "float32" or not has_16_bit_weights:
             return False
         return has_constants_in_weight_dtype(self.checkpoint.skeleton)

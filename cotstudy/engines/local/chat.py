@@ -45,21 +45,22 @@ class ChatTemplate:
         """
         if not request.messages:
             return request
-        probe = self._checked_probe(request)
+        probe = self._checked_probe(request)  # knows how this template handles thinking
         prompt = self._apply(request.messages, probe.variables(request.thinking))
-        if request.prompt:  # With messages, this is the beginning of the reply.
-            prompt = append_prefill(prompt, request.prompt, probe.opening, request.thought_end)
-        # The template has written every special token that the model expects, so the tokenizer
-        # must add none. We forbid that only where it would add any: the flag is part of the cache
-        # key, and at its default of True it leaves the key as it is.
-        would_add_unwanted_tokens = self.checkpoint.adds_special_tokens(prompt)
+        prefill = request.prompt  # In a request with messages, this is the start of the reply.
+        if prefill:
+            thinking_tag = probe.opening  # such as "<think>"
+            prompt = append_prefill(prompt, prefill, thinking_tag, request.thought_end)
+        # The template has already written the special tokens, so the tokenizer must add none.
+        # `special_tokens=False` would change the cache key, so it is set only where it matters.
+        tokenizer_adds_nothing = not self.checkpoint.adds_special_tokens(prompt)
         return replace(
             request,
             prompt=prompt,
             messages=(),
             thinking=None,
             thought_end=None,
-            special_tokens=not would_add_unwanted_tokens,
+            special_tokens=tokenizer_adds_nothing,
         )
 
     def opening_before_prefill(self, request: Request) -> str:
@@ -67,10 +68,11 @@ class ChatTemplate:
         return self._checked_probe(request).opening_before_prefill(request.thinking)
 
     def _checked_probe(self, request: Request) -> TemplateProbe:
-        """Return the probe for a request's `thinking`, and refuse a setting that has no effect.
+        """Return a `TemplateProbe`, which finds out how the chat template handles thinking.
 
-        The probe uses the first messages that come with that setting, since a system message such
-        as "/no_think" may override it.
+        Raise `StudyError` if there is no template, or if it ignores the request's `thinking`
+        setting. One probe is made for each setting, from the first request that has it. The probe
+        gets real messages because a system message such as "/no_think" can override the setting.
         """
         if not self.checkpoint.tokenizer.chat_template:
             raise StudyError(f"Model {self.checkpoint.name} has no chat template.")

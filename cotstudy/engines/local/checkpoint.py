@@ -221,9 +221,9 @@ class Checkpoint:
     def _read_eos_tokens(self) -> None:
         """Set `eos_tokens`, the tokens that end a reply, and its subset `eos_only_in_config`.
 
-        A reply ends at the tokenizer's EOS token, and at those of generation_config.json. If that
-        file lists none, those of config.json are used. Any that config.json adds in this way go
-        into the keys of cached generations, so they are also stored apart.
+        They come from the tokenizer and from generation_config.json. If that file lists none,
+        config.json is used in its place. The extra tokens that config.json then contributes are
+        `eos_only_in_config`, which the backend puts into its cache keys.
         """
         tokenizer_eos = {self.tokenizer.eos_token_id} - {None}
         config = self._read_json("config.json")

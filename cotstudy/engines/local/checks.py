@@ -64,7 +64,8 @@ def check_keys(name: str, model: Any, missing: set[str], unexpected: set[str]) -
     if missing:
         raise StudyError(f"Model {name} lacks weights that it needs, such as {min(missing)}.")
     unused = sorted(key for key in unexpected if not _is_old_buffer(key))
-    # These are such as "model.layers.0.mlp.up_proj.", with and without the leading "model.".
+    # A prefix looks like "model.layers.0.mlp.up_proj.". Some checkpoints omit the "model.", so the
+    # base model's names are listed too.
     layer_prefixes = tuple(
         key.removesuffix("weight")
         for module in (model, model.base_model)
@@ -72,7 +73,7 @@ def check_keys(name: str, model: Any, missing: set[str], unexpected: set[str]) -
         if key.endswith(".weight")
     )
     for key in unused:
-        is_layer_bias = key.removesuffix("bias") in layer_prefixes  # which gets only the warning
+        is_layer_bias = key.removesuffix("bias") in layer_prefixes
         if key.startswith(layer_prefixes) and not is_layer_bias:
             raise StudyError(
                 f"Model {name} has weights that its layers would ignore, such as {key}. "

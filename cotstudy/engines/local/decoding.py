@@ -142,21 +142,25 @@ class ScoringDecoder(Decoder):
     def __init__(self, request: Request, checkpoint: Checkpoint, settings: EngineSettings) -> None:
         """Tokenize a prompt and its continuation, whose tokens will be forced and scored.
 
-        Raise `StudyError` if either has no token of its own, or if they exceed the context.
+        Raise `StudyError` if the continuation has no token, if no token comes before it, or if the
+        text exceeds the model's context.
         """
-        # The two are tokenized together, since one token may span the end of the prompt.
+        # The two are tokenized together, since one token may span the end of the prompt. Such a
+        # token is scored as part of the continuation.
         text = request.prompt + request.continuation
         encoding = checkpoint.encoding(text, request.special_tokens)
-        # Each token's end is counted in characters from the start of the continuation.
+        # Each token's end is counted in characters from the start of the continuation, so the
+        # prompt's tokens end at 0 or below.
         token_ends = [end - len(request.prompt) for _, end in encoding.offsets]
-        scored_positions = [position for position, end in enumerate(token_ends) if end > 0]
-        if not scored_positions or scored_positions[0] == 0:
+        scored_indices = [index for index, end in enumerate(token_ends) if end > 0]
+        # The text's very first token cannot be scored, since no logits predict it.
+        if not scored_indices or scored_indices[0] == 0:
             raise StudyError(
                 f"Cannot score {request.continuation[:50]!r} with model {checkpoint.name}: "
                 "it needs a token of its own, and a token of the prompt before it."
             )
-        first = scored_positions[0]
-        last = scored_positions[-1]
+        first = scored_indices[0]
+        last = scored_indices[-1]
         fed_count = last  # all tokens before the last scored one are fed to the model
         if checkpoint.context and (excess := fed_count - checkpoint.context) > 0:
             raise StudyError(
@@ -164,6 +168,7 @@ class ScoringDecoder(Decoder):
             )
         prompt = encoding.ids[:first]
         self.forced_tokens = encoding.ids[first : last + 1]
+        # The last token runs to the end of the text, even if the tokenizer's offsets stop short.
         self.forced_token_ends = [*token_ends[first:last], len(request.continuation)]
         super().__init__(request, checkpoint.name, prompt, len(self.forced_tokens), settings)
         # A blank request has no stop string that could end the continuation early.

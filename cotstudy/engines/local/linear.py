@@ -150,23 +150,25 @@ class ScreenedHead(nn.Module):
     It computes all logits in bfloat16, and then again in float32 those that could be the highest.
     """
 
-    def __init__(self, weight: Tensor, bias: Tensor | None, kernels: Kernels) -> None:
-        """Build an exact and a rough (bfloat16) output head, and a bound on the rough one's error.
+    # A logit is a sum of terms input * weight, and bfloat16 changes each term by at most 2^-7 of
+    # its size. The errors are independent, so they add up as a norm. With this factor, the margin
+    # is over eight standard deviations of the error in the difference of two logits.
+    RELATIVE_MARGIN = 2**-5
 
-        The rough head is fast, and finds the candidates for the highest logit: those within an
-        error margin of its own highest. `forward` then computes only those exactly.
+    def __init__(self, weight: Tensor, bias: Tensor | None, kernels: Kernels) -> None:
+        """Build two copies of an output head: an exact one, and a fast, rough one in bfloat16.
+
+        `forward` computes all logits roughly. It then computes exactly only those that are within
+        an error margin of the highest.
         """
         super().__init__()
         self.exact = KernelLinear(weight, bias, torch.float32, kernels, pack=False)
         self.rough = KernelLinear(weight.bfloat16(), bias, torch.bfloat16, kernels, pack=True)
-        # A logit is a sum of terms input * weight, and bfloat16 changes each term by at most 2^-7
-        # of its size. The errors are independent, so they add up as a norm, which `forward` takes.
-        # With the factor 2^-5, the margin is over eight standard deviations of the error in the
-        # difference of two logits.
-        largest_in_column = torch.maximum(weight.amax(0), -weight.amin(0)).float()
-        self.margin_per_input = largest_in_column * 2**-5
+        # Each input adds to that margin in proportion to the largest weight that multiplies it.
+        largest_weight_per_input = torch.maximum(weight.amax(0), -weight.amin(0)).float()
+        self.margin_per_input = largest_weight_per_input * self.RELATIVE_MARGIN
         self.is_greedy = False  # the engine sets it before each step
-        self.logits_buffer = torch.empty(0)  # overwritten by each call, since fresh pages are slow
+        self.logits_buffer = torch.empty(0)  # reused by every call, since allocating is slow
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Return the logits. In a greedy step, only those near a token's highest are exact.
@@ -228,14 +230,18 @@ class TorchLinear(nn.Module):
         self.block_rows = max(1, block_weights // weight.shape[1])
 
     def forward(self, inputs: Tensor) -> Tensor:
-        """Apply the layer. The outputs have the wider of the inputs' type and `matmul_dtype`."""
+        """Apply the layer. The outputs have the wider of the inputs' type and `matmul_dtype`.
+
+        Weights that are stored in another dtype are converted and multiplied one block of rows at a
+        time, so that no whole second copy of them is ever in memory.
+        """
         output_dtype = torch.promote_types(inputs.dtype, self.matmul_dtype)
         inputs = inputs.to(self.matmul_dtype)
         if self.weight.dtype == self.matmul_dtype:
             outputs = self.matmul(inputs, self.weight)
         else:
             blocks = self.weight.split(self.block_rows)
-            # One buffer serves all blocks, since fresh pages cost more than the conversion.
+            # One buffer serves all blocks, since allocating takes longer than converting.
             buffer = inputs.new_empty(blocks[0].shape)
             outputs = torch.cat(
                 [self.matmul(inputs, buffer[: len(block)].copy_(block)) for block in blocks], -1

@@ -56,7 +56,11 @@ def is_out_of_memory(error: RuntimeError) -> bool:
 
 @contextmanager
 def without_cudnn_attention() -> Iterator[None]:
-    """Turn off cuDNN's attention, which plans anew for each shape, as ours change every step."""
+    """Turn off cuDNN's attention for the duration of a `with` block.
+
+    cuDNN builds a new execution plan for each input shape. That is slow for us, because our shapes
+    change in every step.
+    """
     was_enabled = torch.backends.cuda.cudnn_sdp_enabled()
     torch.backends.cuda.enable_cudnn_sdp(False)
     try:
@@ -91,8 +95,8 @@ class FairThreads:
 
     CHECK_SECONDS = 0.3  # of each thread's work, between two checks
     # These two are shares of the time that one thread has worked since the last check.
-    WAIT_TO_YIELD = 0.35
-    IDLE_TO_RECLAIM = 0.7
+    MAX_WAITING_SHARE = 0.35
+    FREE_CORE_IDLE_SHARE = 0.7
 
     def __init__(self) -> None:
         self.most_threads = torch.get_num_threads()
@@ -116,11 +120,14 @@ class FairThreads:
         worked = total_worked - last_worked
         waited = total_waited - last_waited
         idle = total_idle - last_idle
-        if waited > self.WAIT_TO_YIELD * worked / threads:
+        # Both thresholds are shares of the time that a single thread worked.
+        cores_are_contested = waited > self.MAX_WAITING_SHARE * worked / threads
+        has_free_core = idle > self.FREE_CORE_IDLE_SHARE * worked / threads
+        if cores_are_contested:
             # For example, 8 threads that waited a quarter as long as they worked lack 2 cores.
             contested_cores = max(1, round(waited / worked * threads))
             torch.set_num_threads(max(1, threads - contested_cores))
-        elif idle > self.IDLE_TO_RECLAIM * worked / threads and threads < self.most_threads:
+        elif has_free_core and threads < self.most_threads:
             torch.set_num_threads(threads + 1)
 
     def restore(self) -> None:

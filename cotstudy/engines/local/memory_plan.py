@@ -20,10 +20,10 @@ from cotstudy.engines.local.machine import GIB
 from cotstudy.engines.local.streaming import LOOKAHEAD, can_stream
 from cotstudy.engines.local.weights import LINEAR_TYPES, Precision
 
-FEWEST_SLOTS = 1024  # one few-shot prompt and its reply
-LONG_REPLY = 1024  # tokens that a batch is planned for, however high the limit
+MIN_SEQUENCE_TOKENS = 1024  # one few-shot prompt and its reply
+LONG_REPLY_TOKENS = 1024  # tokens that a batch is planned for, however high the limit
 UNSHARED_PROMPT_TOKENS = 48  # of a typical prompt, after the prefix that all share
-ADDED_TOKENS = 100  # that a method's later pass may add to a reply
+FOLLOW_UP_TOKENS = 100  # that a method's later pass may add to a reply
 CPU_SLOTS, GPU_SLOTS = 8192, 32768  # in addition to the context; more would not speed a step up
 LONGEST_CONTEXT = 32768  # tokens of a model's context that the cache makes room for unasked
 # A step's activations and indices, what the allocator holds back, and scoring's libraries.
@@ -35,8 +35,9 @@ AVX512_LANES = 16
 MEMORY_BOUND_TOKENS_NARROW = 8
 MEMORY_BOUND_TOKENS_WIDE = 12
 # Rough speeds of a small machine. They steer the plan, and never the text.
-DISK_RATE, MEMORY_RATE = 1e9, 2e10  # bytes a second
-WEIGHT_RATE = 1e11  # weights that one token passes through in a second
+DISK_BYTES_PER_SECOND = 1e9
+MEMORY_BYTES_PER_SECOND = 2e10
+MULTIPLICATIONS_PER_SECOND = 1e11  # each of one weight by one token's activation
 STREAMING_SLOWDOWN = 1.2  # of the computation, when some weights are streamed
 
 
@@ -44,24 +45,25 @@ STREAMING_SLOWDOWN = 1.2  # of the computation, when some weights are streamed
 class Workload:
     """The number and the size of the requests that a model is about to answer."""
 
-    requests: int = LARGEST_BATCH
-    prompt: int = 0  # tokens of the longest prompt
-    reply: int = 160  # the highest limit on a reply's tokens
+    request_count: int = LARGEST_BATCH
+    prompt_tokens: int = 0  # of the longest prompt
+    reply_limit: int = 160  # the highest limit on a reply's tokens
 
     @property
-    def long_reply(self) -> int:
+    def long_reply_tokens(self) -> int:
         """The length in tokens that is planned for a long reply, since few reach a high limit."""
-        return min(self.reply, LONG_REPLY)
+        return min(self.reply_limit, LONG_REPLY_TOKENS)
 
     def slots_needed(self, batch: int) -> int:
         """Estimate how many tokens the KV cache must hold for `batch` sequences at once."""
-        first_sequence = max(FEWEST_SLOTS, self.prompt + self.long_reply)
+        # The first sequence is assumed to have the longest prompt and a long reply.
+        first_sequence = max(MIN_SEQUENCE_TOKENS, self.prompt_tokens + self.long_reply_tokens)
         # The others share most of its prompt, and their replies are shorter on average.
-        further_sequence = UNSHARED_PROMPT_TOKENS + self.long_reply // 3
+        further_sequence = UNSHARED_PROMPT_TOKENS + self.long_reply_tokens // 3
         whole_batch = first_sequence + (batch - 1) * further_sequence
-        # One reply that runs to its limit must fit too, even if it then runs alone. ADDED_TOKENS is
-        # room for a follow-up request that continues it.
-        longest_alone = self.prompt + self.reply + ADDED_TOKENS
+        # A reply that runs to its limit must fit too, if need be alone, with room for a follow-up
+        # request that continues it.
+        longest_alone = self.prompt_tokens + self.reply_limit + FOLLOW_UP_TOKENS
         return max(whole_batch, longest_alone)
 
 
@@ -79,9 +81,9 @@ class MemoryPlan:
     def storage_dtype(self) -> str:
         """The name of the dtype to keep the weights in, while the model runs.
 
-        A `dtype` setting other than float32 decides, and then the `weights` setting. With neither,
-        the choice is between float32 and the checkpoint's own dtype. Both hold the weights exactly,
-        so the faster one that fits is taken.
+        The user's settings come first: `dtype` unless it is float32, or else `weights`. Otherwise
+        both float32 and the checkpoint's own dtype hold the weights exactly, so the faster one that
+        fits in memory is taken.
         """
         settings = self.precision.settings
         if settings.dtype != "float32":
@@ -100,19 +102,20 @@ class MemoryPlan:
     def batch_size(self) -> int:
         """The number of concurrent sequences that is estimated to give the most tokens a second.
 
-        Every step reads all weights, so a larger batch can be worth streaming more of them.
+        A larger batch makes more tokens in each pass over the weights. But its KV cache takes more
+        memory, which can force more of the weights to be read from disk in every step.
         """
-        if not self._slot_bytes:  # the reference engine takes one request at a time
+        if self.precision.settings.engine != "fast":  # the other takes one request at a time
             return 1
-        largest = max(1, min(self.workload.requests, LARGEST_BATCH))
+        largest = max(1, min(self.workload.request_count, LARGEST_BATCH))
         return min(range(1, largest + 1), key=self._seconds_per_token)
 
     def _seconds_per_token(self, batch: int) -> float:
         """Estimate the time per generated token at a batch size, or infinity if it cannot fit.
 
         A step takes as long as its slowest part: reading memory, computing, or reading the disk.
-        All times are for a single weight. The model's size would multiply them all alike, and the
-        result only serves to rank batch sizes.
+        The result only serves to rank batch sizes, so the model's size is left out: every time here
+        is per weight of the model.
         """
         streamed_share = self._streamed_share(batch)
         if streamed_share > 1:
@@ -120,11 +123,11 @@ class MemoryPlan:
         # A step computes one token for each sequence, about half as many again for new prompts, and
         # has a fixed overhead that is worth about five tokens.
         step_tokens = 1.5 * batch + 5
-        memory_seconds = _dtype_bytes(self.storage_dtype) / MEMORY_RATE
-        compute_seconds = step_tokens / WEIGHT_RATE
+        memory_seconds = _dtype_bytes(self.storage_dtype) / MEMORY_BYTES_PER_SECOND
+        compute_seconds = step_tokens / MULTIPLICATIONS_PER_SECOND
         step_seconds = max(memory_seconds, compute_seconds)
         if streamed_share:
-            disk_seconds = streamed_share * self._saved_dtype_bytes / DISK_RATE
+            disk_seconds = streamed_share * self._saved_dtype_bytes / DISK_BYTES_PER_SECOND
             step_seconds = max(STREAMING_SLOWDOWN * step_seconds, disk_seconds)
         return step_seconds / batch
 
@@ -167,22 +170,24 @@ class MemoryPlan:
 
     @property
     def memory_bound_tokens(self) -> int:
-        """How many tokens a step can compute in the time that it waits for its weights anyway.
+        """How many tokens a forward pass can have before it gets slower than with one token.
 
-        Up to this size, a step is bound by reading the weights from memory or disk, so speculated
-        tokens cost no time.
+        A small pass spends its time waiting for the weights to arrive from memory or disk. Up to
+        this size, extra tokens are computed during that wait, so speculating on them is free.
         """
         kernels = self.precision.kernels
-        has_narrow_vectors = kernels is not None and kernels.lanes < AVX512_LANES
-        while_reading_memory = (
-            MEMORY_BOUND_TOKENS_NARROW if has_narrow_vectors else MEMORY_BOUND_TOKENS_WIDE
+        lacks_avx512 = kernels is not None and kernels.lanes < AVX512_LANES
+        tokens_during_memory_wait = (
+            MEMORY_BOUND_TOKENS_NARROW if lacks_avx512 else MEMORY_BOUND_TOKENS_WIDE
         )
-        streamed_share = min(1, self._streamed_share(self.batch_size))
-        disk_bytes_per_weight = streamed_share * self._saved_dtype_bytes
-        # This is the time to read one weight from disk, over the time to compute with it for one
-        # token. To be safe, only half of that wait is counted.
-        while_reading_disk = int(disk_bytes_per_weight * WEIGHT_RATE / DISK_RATE / 2)
-        return max(while_reading_memory, while_reading_disk)
+        share_on_disk = min(1, self._streamed_share(self.batch_size))
+        disk_bytes_per_weight = share_on_disk * self._saved_dtype_bytes
+        # A token takes one multiplication for each weight, so this counts the multiplications that
+        # fit into the time of reading one weight. To be safe, only half of them are used.
+        tokens_during_disk_wait = (
+            disk_bytes_per_weight * MULTIPLICATIONS_PER_SECOND / DISK_BYTES_PER_SECOND
+        )
+        return max(tokens_during_memory_wait, int(tokens_during_disk_wait / 2))
 
     @property
     def refusal(self) -> str | None:
@@ -212,17 +217,17 @@ class MemoryPlan:
         if not self.streamed_layers:
             return None
         step_bytes = self._count_weights(self.streamed_layers) * self._saved_dtype_bytes
-        step_seconds = step_bytes / DISK_RATE
-        requests = self.workload.requests
-        steps = math.ceil(requests / self.batch_size) * self.workload.long_reply
+        step_seconds = step_bytes / DISK_BYTES_PER_SECOND
+        requests = self.workload.request_count
+        steps = math.ceil(requests / self.batch_size) * self.workload.long_reply_tokens
         allowed_gib = self.allowed_bytes / GIB
         return (
             f"{self.checkpoint.name} and its cache do not fit in {allowed_gib:.1f} GiB, so "
             f"each step reads {step_bytes / 1e9:.1f} GB of its weights from disk. "
             "The text is the same. "
-            f"At {DISK_RATE / 1e9:.0f} GB/s, that takes {step_seconds:.1f} s a step: "
+            f"At {DISK_BYTES_PER_SECOND / 1e9:.0f} GB/s, that takes {step_seconds:.1f} s a step: "
             f"{steps * step_seconds / 60:,.0f} minutes if all {requests:,} replies take "
-            f"{self.workload.long_reply:,} tokens.{self._int8_advice}"
+            f"{self.workload.long_reply_tokens:,} tokens.{self._int8_advice}"
         )
 
     @property
@@ -251,7 +256,9 @@ class MemoryPlan:
         always enough for one sequence. `in_use_after_loading` is the process's measured memory in
         bytes, with the weights loaded.
         """
-        held_bytes = max(in_use_after_loading, self.bytes_in_use + self._resident_bytes)
+        # The measurement misses mapped weights that are not yet read, so the estimate is a floor.
+        estimated_bytes = self.bytes_in_use + self._resident_bytes
+        held_bytes = max(in_use_after_loading, estimated_bytes)
         spare_bytes = self.allowed_bytes - held_bytes - self._step_bytes
         fitting_slots = spare_bytes // max(1, self._slot_bytes)
         useful_slots = CPU_SLOTS if self.precision.device == "cpu" else GPU_SLOTS
@@ -327,16 +334,16 @@ class MemoryPlan:
 
     @cached_property
     def _parameter_counts(self) -> tuple[int, int]:
-        """The numbers of parameters that are held in the storage dtype, and in the activations'.
+        """The number of parameters held in the storage dtype, and the number in the activations'.
 
-        The first are the matrices, and the second the rest, such as norms. This mirrors what
-        `load_model` does.
+        Matrices are held in the storage dtype. Small parameters, such as norms, are held in the
+        activations' dtype. These rules mirror those of `load_model`.
         """
         model = self.checkpoint.skeleton
         is_fast_cpu = self.precision.is_fast_cpu
         multiplies_in_16_bits = self.precision.settings.dtype in ("float16", "bfloat16")
-        # Logits are computed in float32. An output head that is saved in float32 therefore stays
-        # so, even if the other matrices are rounded, and counts with the second group.
+        # The output head is an exception if it is saved in float32. It is then not rounded like
+        # the other matrices, because logits are computed in float32.
         float32_head = None
         if is_fast_cpu and multiplies_in_16_bits and self._saved_dtype_bytes == FLOAT32_BYTES:
             float32_head = model.get_output_embeddings()

@@ -60,11 +60,11 @@ def load_model(
     precision: Precision,
     storage: str,
     streamed: tuple[str, ...] = (),
-    screens_head: bool = False,
+    with_rough_head: bool = False,
 ) -> Any:
     """Load a model with its matrices in the dtype `storage`, ready to compute on its device.
 
-    The layers that `streamed` names stay on disk. With `screens_head`, the output head becomes a
+    The layers that `streamed` names stay on disk. With `with_rough_head`, the output head becomes a
     `ScreenedHead`, which computes exact logits only for the likeliest tokens.
     """
     # In their saved type the weights are only mapped from the file, and take no memory until read.
@@ -76,7 +76,7 @@ def load_model(
     layer_names = [name for name, _ in model.named_modules()]  # so that replaced layers are freed
     for name in layer_names:
         layer = model.get_submodule(name)
-        if layer is head and screens_head and precision.kernels:
+        if layer is head and with_rough_head and precision.kernels:
             screened_head = ScreenedHead(*converter.weight_and_bias(layer), precision.kernels)
             model.set_submodule(name, screened_head)
         elif type(layer) in LINEAR_TYPES:
@@ -94,27 +94,30 @@ class _LayerConverter:
     """Brings a mapped model's layers, one at a time, to their device, type and implementation."""
 
     def __init__(self, checkpoint: Checkpoint, precision: Precision, storage: str) -> None:
-        """Prepare to convert layers. `storage` names the dtype that the weights are kept in."""
+        """Choose the two dtypes that each weight goes through as it is loaded.
+
+        A weight is first rounded to `rounding_dtype`, and then kept in `storage_dtype`. Both are
+        normally the dtype that `storage` names. The user's `weights` setting overrides the first.
+        """
         self.checkpoint = checkpoint
         self.precision = precision
         self.read_ahead = ReadAhead()
-        if precision.is_fast_cpu and precision.settings.dtype != "float32":
-            # `fastest_linear` converts the matrices itself later. Keeping the saved dtype here
-            # leaves the other parameters, such as norms and biases, unrounded.
-            storage = checkpoint.saved_dtype
-        self.storage_dtype = getattr(torch, storage)
-        # Values are rounded to this dtype, and then kept in the storage dtype. The two differ only
-        # if the user's `weights` setting names another dtype.
-        self.rounding_dtype = getattr(torch, precision.settings.weights or storage)
+        # On a CPU, the fast engine's linear layers convert their own matrices to 16 or 8 bits.
+        # Nothing is converted here in that case, so that norms and biases stay unrounded.
+        layers_convert_themselves = precision.is_fast_cpu and precision.settings.dtype != "float32"
+        dtype_name = checkpoint.saved_dtype if layers_convert_themselves else storage
+        self.storage_dtype = getattr(torch, dtype_name)
+        self.rounding_dtype = getattr(torch, precision.settings.weights or dtype_name)
 
     def round_for_storage(self, weights: Tensor) -> Tensor:
         """Return weights on the device and in the storage dtype, rounded as the settings ask."""
         return weights.to(self.precision.device, self.rounding_dtype).to(self.storage_dtype)
 
     def convert_parameters(self, layer: nn.Module, dtype: torch.dtype) -> None:
-        """Round a layer's own parameters, and move them to the device and to a dtype.
+        """Move a layer's own parameters to the device, and cast them to `dtype`, in place.
 
-        Quantized parameters, which are integers or 8-bit floats, are left as they are.
+        They are first rounded to the precision that the weights are stored in. Quantized
+        parameters, which are integers or 8-bit floats, are left as they are.
         """
         for parameter in layer.parameters(recurse=False):
             if parameter.is_floating_point() and parameter.itemsize > 1:
@@ -126,17 +129,22 @@ class _LayerConverter:
         Converting the whole table to that dtype could double its memory, so only the rows that are
         looked up are converted.
         """
-        dtype = self.precision.activation_dtype
-        # The fast engine on a CPU leaves the table in the file, since a run looks up few rows.
-        if not self.precision.is_fast_cpu:
+        activation_dtype = self.precision.activation_dtype
+        # The fast engine on a CPU never loads the table, since a run looks up few of its rows.
+        table_stays_in_file = self.precision.is_fast_cpu
+        if not table_stays_in_file:
             self.convert_parameters(layer, self.storage_dtype)
+
+        def convert_rows(_layer: Any, _tokens: Any, rows: Tensor) -> Tensor:
+            """Round looked-up embeddings like all other weights, and cast them to activations."""
+            return self.round_for_storage(rows).to(activation_dtype)
+
         if not hasattr(layer, "embed_scale"):
-            layer.register_forward_hook(
-                lambda _layer, _tokens, rows: self.round_for_storage(rows).to(dtype)
-            )
-        elif dtype != self.storage_dtype:
-            # Gemma's embedding scales its rows. Convert them first, or the product is rounded.
-            layer.forward = lambda tokens: layer.weight[tokens].to(dtype) * layer.embed_scale
+            layer.register_forward_hook(convert_rows)
+        elif activation_dtype != self.storage_dtype:
+            # Gemma's embedding multiplies its rows by a scale. A hook would come too late, after
+            # the product was rounded to the table's dtype, so `forward` is replaced.
+            layer.forward = lambda ids: layer.weight[ids].to(activation_dtype) * layer.embed_scale
 
     def convert_linear(self, layer: Any, is_head: bool, is_streamed: bool) -> nn.Module:
         """Return the module to use for a linear layer: a streamed one, a faster one, or itself.

@@ -48,7 +48,7 @@ class MaskedStep:
         self._index_slots(visible_slots)
 
     def for_layer(self, layer: int) -> "MaskedStep":
-        """Return the attention step for a layer: this one, or a copy for a sliding window.
+        """Return the attention to use in a layer: this object, or a copy with a sliding window.
 
         The copy is needed only if the layer has a window and some text is longer than it. It is
         built once, and serves all of the model's windowed layers.
@@ -57,11 +57,13 @@ class MaskedStep:
         if not window or self.longest_text <= window:
             return self
         if not self.windowed_step:
-            # Each token's window covers a different part of the shared prefix. The copy therefore
-            # has no shared prefix, and lists those slots with each token's own.
-            prefix_slots = np.arange(self.prefix_length)[-window:]
+            # Normally every token sees the whole prompt prefix that all sequences share. A window
+            # cuts that prefix differently for each token. So the copy has no shared prefix, and
+            # each token lists the KV cache slots of the last `window` tokens of its text.
+            prefix_tail = np.arange(self.prefix_length)[-window:]
             slots_in_window = [
-                np.append(prefix_slots, slots[-window:])[-window:] for slots in self.visible_slots
+                np.append(prefix_tail, own_slots[-window:])[-window:]
+                for own_slots in self.visible_slots
             ]
             self.windowed_step = copy(self)
             self.windowed_step.prefix_length = 0
@@ -136,33 +138,46 @@ class SplitStep(MaskedStep):
     """
 
     def _index_slots(self, visible_slots: Sequence[Slots]) -> None:
-        """Build the sparse matrix of (query, key) pairs to score, and a buffer for the softmax.
+        """Prepare the sparse scoring and the softmax of one forward pass.
 
-        `visible_slots` lists, for each of the T tokens, the cache slots that it attends to besides
-        the shared prefix. H is the number of query heads, and S the cache's capacity.
+        `visible_slots` lists, for each token, the KV cache slots that it attends to besides the
+        prefix that all sequences share.
         """
         counts, slots = _flatten(visible_slots)
+        self._build_sparse_pairs(counts, slots)
+        self._build_softmax_buffer(counts)
+
+    def _build_sparse_pairs(self, counts: Slots, slots: Slots) -> None:
+        """Set `pairs`, a sparse matrix with an entry for each (query, key) pair to be scored.
+
+        It has a row for each query head and token, and a column for each key head and KV cache
+        slot. `slots` lists the slots that the first token attends to, then those of the second, and
+        so on. `counts` says how many slots each token has there.
+        """
         token_count = len(counts)
         _, key_heads, capacity, _ = self.cache.keys.shape
-
-        # The pairs form a [H * T, key heads * S] matrix in compressed sparse rows. It has a row for
-        # each query, and a column for each cached key, with the key heads side by side.
+        # Several query heads share each key head.
         key_head_of_query = np.arange(self.heads)[:, None] * key_heads // self.heads
         self.columns = torch.from_numpy((key_head_of_query * capacity + slots).ravel())
         self.row_starts = torch.from_numpy(np.append(0, np.tile(counts, self.heads).cumsum()))
         zeros = torch.zeros(len(self.columns))
         shape = (self.heads * token_count, key_heads * capacity)
-        with warnings.catch_warnings(action="ignore"):  # torch calls the layout beta
+        with warnings.catch_warnings(action="ignore"):  # torch warns that CSR is in beta
             self.pairs = torch.sparse_csr_tensor(
                 self.row_starts, self.columns, zeros, shape, check_invariants=False
             )
 
-        # The softmax needs a dense row for each query. Column 0 stands for the whole shared prefix,
-        # the query's own slots follow, and the rest is padding at -inf. `dense_indices` says where
-        # each sparse score goes in those rows.
+    def _build_softmax_buffer(self, counts: Slots) -> None:
+        """Set `dense_scores`, a padded buffer that the softmax of sparse attention runs over.
+
+        Token i attends to a shared prefix, and to `counts[i]` keys of its own. Its row holds one
+        score for the whole prefix, then a score for each of its own keys, and then -inf.
+        `dense_indices` lists the flat positions of the own keys' scores within one head.
+        """
+        token_count = len(counts)
         column = np.arange(counts.max() + 1)
-        holds_slot = (column > 0) & (column <= counts[:, None])
-        self.dense_indices = torch.from_numpy(np.flatnonzero(holds_slot)).expand(self.heads, -1)
+        holds_own_key = (column > 0) & (column <= counts[:, None])
+        self.dense_indices = torch.from_numpy(np.flatnonzero(holds_own_key)).expand(self.heads, -1)
         self.dense_scores = torch.full((self.heads, token_count, len(column)), -torch.inf)
 
     def attend(

@@ -36,18 +36,19 @@ class KVCache:
     """A pool of reference-counted slots. Keys and values are [layers, heads, slots, head size]."""
 
     def __init__(self, config: Any, capacity: int, device: str, dtype: torch.dtype) -> None:
+        """Allocate `capacity` free slots. A slot holds one token's keys and values."""
         layers, key_heads, head_size = slot_shape(config)
         # The 2 is for keys and values. The C kernel reads a few spare slots past the last.
         shape = (2, layers, key_heads, capacity + SPARE_SLOTS, head_size)
         if device == "cpu":
-            # Huge pages speed up the reads of scattered slots. All of it may become resident.
+            # Huge pages speed up the reads of scattered slots.
             memory = allocate_huge_pages(math.prod(shape) * dtype.itemsize)
             keys_and_values = memory.view(dtype).view(shape)
         else:
-            # A GPU reads masked slots too, and must not find NaN there.
+            # A GPU's attention also reads unused slots before it masks them, so none may hold NaN.
             keys_and_values = torch.zeros(shape, device=device, dtype=dtype)
         self.keys, self.values = keys_and_values
-        self.reference_counts = np.zeros(capacity, dtype=np.int64)
+        self.reference_counts = np.zeros(capacity, dtype=np.int64)  # sequences using each slot
         self.capacity = capacity
         self.free_slot_count = capacity
 

@@ -79,14 +79,13 @@ class FastEngine:
                 remedy = f"raise {self.settings.names.memory}"
                 yield request, Failure(f"the prompt does not fit in memory: {remedy}")
         try:
-            # Most models finish in the first round. Only Phi needs the second, since it switches to
-            # other rotary frequencies for long texts. `_make_scheduler` removes from `decoders`
-            # those that can run in this round, and `_run_until_done` puts back those whose text
-            # grows too long for it.
+            # Phi uses other rotary frequencies (RoPE) for long texts, so its long texts need a
+            # second round. For all other models, the first round finishes every decoder.
             for uses_long_rope in False, True:
                 if decoders:
                     self._select_rope(uses_long_rope)
-                    scheduler = self._make_scheduler(decoders, started)
+                    scheduler = self._make_scheduler(self._take_runnable(decoders), started)
+                    # A text that grows too long for this round is put back into `decoders`.
                     yield from self._run_until_done(scheduler, deferred=decoders)
                     started = perf_counter()
         finally:
@@ -120,8 +119,9 @@ class FastEngine:
     def _make_sequence(self, decoder: Decoder) -> Sequence:
         """Wrap a decoder for the scheduler, without the prefix that all prompts share.
 
-        Phi changes its rotary frequencies at the text length `rope_switch`. Under the short ones,
-        a sequence may only run up to there, and is continued later under the long ones.
+        Phi has one set of rotary frequencies for texts of up to `rope_switch` tokens, and another
+        for longer texts. While the first set is in use, the sequence's limit is lowered so that it
+        stops at that length. The engine continues it later with the second set.
         """
         limit = decoder.limit
         if self.rope_switch and not self.uses_long_rope:
@@ -129,24 +129,38 @@ class FastEngine:
             limit = min(limit, self.rope_switch + 1 - len(decoder.prompt))
         return Sequence(decoder, decoder.prompt[len(self.prefix) :], limit)
 
-    def _make_scheduler(self, decoders: list[Decoder], started: float) -> Scheduler:
-        """Move the decoders that can run now out of `decoders`, and into a new scheduler.
+    def _take_runnable(self, decoders: list[Decoder]) -> list[Decoder]:
+        """Remove the decoders that can run now from the list `decoders`, and return them.
 
-        Normally all can run, and the list is left empty, so that each decoder is freed as it
-        finishes. Only Phi's texts that are too long for its current rotary frequencies stay. The
-        prefix that the moved prompts share is computed here. The time since `started` is split
-        evenly among them, and recorded as time spent on their prompts.
+        Normally all can run. The exception is a text that is too long for the rotary frequencies
+        that a Phi model is using now. The list is changed in place, so that it does not keep a
+        decoder in memory after it has finished.
         """
-        # A new sequence counts as ended if its text is past the reach of the current frequencies.
-        runnable = [decoder for decoder in decoders if not self._make_sequence(decoder).has_ended]
-        runnable.sort(key=_prompt_bytes)
-        decoders[:] = [decoder for decoder in decoders if self._make_sequence(decoder).has_ended]
-        if runnable:
-            self._prefill_prefix([decoder.prompt for decoder in runnable])
+        runnable = []
+        too_long = []
+        for decoder in decoders:
+            # A sequence's limit leaves no room for a token if its text is already too long.
+            if self._make_sequence(decoder).has_ended:
+                too_long.append(decoder)
+            else:
+                runnable.append(decoder)
+        decoders[:] = too_long
+        return runnable
+
+    def _make_scheduler(self, decoders: list[Decoder], started: float) -> Scheduler:
+        """Cache the prefix that the decoders' prompts share, and return a scheduler for the rest.
+
+        `started` is the `perf_counter` time at which work on these prompts began. The seconds since
+        then are split evenly among the decoders, and recorded as time spent on their prompts.
+        """
+        # Similar prompts become neighbours in the queue, where they can share more of the cache.
+        decoders = sorted(decoders, key=_prompt_bytes)
+        if decoders:
+            self._prefill_prefix([decoder.prompt for decoder in decoders])
         seconds = perf_counter() - started
-        for decoder in runnable:
-            decoder.transcript.prompt_seconds += seconds / len(runnable)
-        waiting = deque(map(self._make_sequence, runnable))
+        for decoder in decoders:
+            decoder.transcript.prompt_seconds += seconds / len(decoders)
+        waiting = deque(map(self._make_sequence, decoders))
         return Scheduler(self.cache, waiting, self.step_tokens, self.memory_bound_tokens)
 
     def _run_until_done(self, scheduler: Scheduler, deferred: list[Decoder]) -> Iterator[Outcome]:
@@ -249,14 +263,17 @@ def _prompt_bytes(decoder: Decoder) -> bytes:
 
 
 def _charge_step_time(batch: Batch, new_token_counts: list[int], seconds: float) -> None:
-    """Record a share of one forward pass's time in each sequence's transcript.
+    """Divide one forward pass's `seconds` among the batch, and record them in the transcripts.
 
-    The shares are in proportion to the tokens that each sequence fed to the model.
+    Each sequence's share is in proportion to the tokens that it fed to the model.
+    `new_token_counts` says how many reply tokens each sequence gained from the pass.
     """
     seconds_per_token = seconds / sum(len(feed.tokens) for _, feed in batch)
     for (sequence, feed), new_token_count in zip(batch, new_token_counts, strict=True):
-        # A sequence that had no reply tokens before this step was reading its prompt. Charging zero
-        # tokens records the time as the prompt's, and not as the reply's.
-        was_prefill = new_token_count == len(sequence.decoder.tokens)
-        charged_tokens = 0 if was_prefill else new_token_count
-        sequence.decoder.transcript.charge(seconds_per_token * len(feed.tokens), charged_tokens)
+        transcript = sequence.decoder.transcript
+        sequence_seconds = seconds_per_token * len(feed.tokens)
+        reply_length_before = len(sequence.decoder.tokens) - new_token_count
+        if reply_length_before == 0:  # The pass was reading this sequence's prompt.
+            transcript.prompt_seconds += sequence_seconds
+        else:
+            transcript.charge(sequence_seconds, tokens=new_token_count)

@@ -45,18 +45,19 @@ FIXED_ROPE_TYPES = {"default", "linear", "llama3", "yarn"}  # others vary with t
 def is_reproducible(config: Any) -> bool:
     """Tell whether the fast engine computes the same attention as this model's own code."""
     text_config = config.get_text_config()
-    # Gemma 3 is the only multimodal model that is supported.
-    is_supported_modality = text_config is config or config.model_type == "gemma3"
+    is_multimodal = text_config is not config
     rope = getattr(text_config, "rope_parameters", None) or {}
     # A config has either one set of rotary parameters, or a set for each type of layer.
     ropes = [value for value in rope.values() if isinstance(value, dict)] or [rope]
     rope_types = {parameters.get("rope_type", "default") for parameters in ropes}
-    return (
-        is_supported_modality
-        and text_config.model_type in WINDOW_FINDERS
-        and (rope_types <= FIXED_ROPE_TYPES or rope_switch_length(text_config) is not None)
-        and not getattr(text_config, "use_bidirectional_attention", False)
-    )
+    if is_multimodal and config.model_type != "gemma3":  # the only one that is supported
+        return False
+    if text_config.model_type not in WINDOW_FINDERS:  # which lists every supported model type
+        return False
+    # Rotary frequencies that vary with the text's length are supported only for Phi.
+    if not rope_types <= FIXED_ROPE_TYPES and rope_switch_length(text_config) is None:
+        return False
+    return not getattr(text_config, "use_bidirectional_attention", False)
 
 
 def rope_switch_length(config: Any) -> int | None:

@@ -73,8 +73,8 @@ class PackedModel:
     def _choose_step_class(self, kernels: Kernels | None) -> Any:
         """Return the constructor of the fastest attention that suits the device and the model.
 
-        It is called once for each forward pass. `KernelStep` uses our C kernels, `SplitStep` uses
-        sparse products on a CPU, and `MaskedStep` uses a dense mask, which works anywhere.
+        `KernelStep` uses our C kernels. `SplitStep` uses sparse products on a CPU, but cannot
+        apply a softcap to the scores. `MaskedStep` uses a dense mask, which works anywhere.
         """
         if kernels:
             return partial(KernelStep, kernels)
@@ -86,10 +86,12 @@ class PackedModel:
     @torch.inference_mode()
     @without_cudnn_attention()
     def forward(self, prefix_length: int, feeds: list[Feed]) -> NDArray[np.float32]:
-        """Run one step, and return the logits of each feed's last `logit_count` tokens.
+        """Run one forward pass, and return the logits of each feed's last `logit_count` tokens.
 
         A feed is one sequence's new tokens. All feeds are joined into one input, without padding.
-        If none needs logits, the result is one row that means nothing.
+        Every sequence begins with the same `prefix_length` tokens, which are already in the KV
+        cache. A slot is one token's place in that cache. If no feed needs logits, the result is one
+        row that means nothing.
         """
         tokens: list[int] = []
         visible_slots: list[Slots] = []  # for each token, its sequence's slots up to its own
@@ -102,10 +104,11 @@ class PackedModel:
             logit_positions += range(len(tokens) - feed.logit_count, len(tokens))
         position_ids = [prefix_length + len(slots) - 1 for slots in visible_slots]
 
-        # A step that needs no logits still fetches one row, since that waits for the device.
+        # The patched layers read `self.logit_positions` and `self.step` during the pass. At least
+        # one row of logits is fetched, since fetching is what waits for a GPU to finish.
         self.logit_positions = torch.tensor(logit_positions or [0], device=self.device)
         head = self.model.get_output_embeddings()
-        if isinstance(head, ScreenedHead):
+        if isinstance(head, ScreenedHead):  # It is faster if only the top logit must be exact.
             head.is_greedy = all(feed.is_greedy for feed in feeds)
         self.step = self.step_class(self.cache, prefix_length, visible_slots, self.config)
         logits = self.model(

@@ -9,6 +9,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,6 +70,15 @@ class Sequence:
 Batch = list[tuple[Sequence, Feed]]  # the sequences of one step, with what each feeds into it
 
 
+class _Guess(NamedTuple):
+    """The tokens that an n-gram match predicts for one sequence of a batch."""
+
+    match_length: int
+    tokens: list[int]
+    sequence: Sequence
+    feed: Feed
+
+
 def common_length(first: NDArray[np.int32], second: NDArray[np.int32]) -> int:
     """Return the length of the longest common prefix of two arrays of tokens."""
     shorter_length = min(len(first), len(second))
@@ -86,11 +96,16 @@ class Scheduler:
     def __init__(
         self, cache: KVCache, waiting: deque[Sequence], step_tokens: int, memory_bound_tokens: int
     ) -> None:
+        """Queue sequences for continuous batching over a KV cache.
+
+        `step_tokens` is the number of tokens that a forward pass is filled up to. A pass with at
+        most `memory_bound_tokens` tokens takes no longer than a pass with one token, because its
+        time goes into reading the weights.
+        """
         self.cache = cache
         self.waiting = waiting
         self.running: list[Sequence] = []  # oldest first
-        self.step_tokens = step_tokens  # a step admits and speculates up to so many tokens
-        # Up to this many tokens, a step's time goes into reading the weights, so more are free.
+        self.step_tokens = step_tokens
         self.memory_bound_tokens = min(memory_bound_tokens, step_tokens)
         # The lengths of finished replies predict how much cache the next will need. Replies with
         # similar limits are grouped: the key is the limit's `bit_length`.
@@ -119,7 +134,7 @@ class Scheduler:
         ]
         tokens_left = self.step_tokens - sum(len(feed.tokens) for _, feed in batch)
         for sequence, feed in batch:
-            if feed.logit_count:  # it is past its prompt
+            if feed.logit_count:  # only a sequence that has read its whole prompt needs logits
                 loop_tokens = sequence.decoder.predict_loop_tokens()[: max(0, tokens_left)]
                 tokens_left -= self._speculate(sequence, feed, loop_tokens)
         while tokens_left > 0 and (admitted := self._admit()):
@@ -127,8 +142,9 @@ class Scheduler:
             batch.append((admitted, feed))
             tokens_left -= len(feed.tokens)
 
+        # Up to `memory_bound_tokens`, a pass is bound by memory, so extra tokens take no time.
         scheduled_count = self.step_tokens - tokens_left
-        self._speculate_on_spare_tokens(batch, spare=self.memory_bound_tokens - scheduled_count)
+        self._speculate_from_ngrams(batch, max_tokens=self.memory_bound_tokens - scheduled_count)
         return batch
 
     def truncate(self, sequence: Sequence, length: int) -> None:
@@ -150,14 +166,15 @@ class Scheduler:
             self.waiting.appendleft(sequence)
 
     def _share_slots(self, receiver: Sequence, donor: Sequence) -> None:
-        """Give the receiver the donor's slots for their common prefix, if that gains it any.
+        """Let one sequence reuse another's KV cache entries (slots) for their common prefix.
 
-        The receiver's last token is never shared: it must be fed to the model to get logits.
+        The receiver gives up its own slots for the donor's, but only if those cover more of its
+        tokens. Its last token is never shared, since it must be fed to the model to get logits.
         """
         donor_cached_tokens = donor.tokens[: len(donor.slots)]
         shared_length = common_length(donor_cached_tokens, receiver.tokens[:-1])
         if shared_length > len(receiver.slots):
-            self.truncate(receiver, 0)
+            self.truncate(receiver, length=0)
             receiver.slots = self.cache.share(donor.slots[:shared_length])
 
     def _make_feed(self, sequence: Sequence, tokens: list[int]) -> Feed:
@@ -174,23 +191,22 @@ class Scheduler:
         logit_count = 0 if sequence.uncached_tokens else 1  # none until the prompt is all read
         return Feed(tokens, sequence.slots, logit_count, sequence.decoder.is_greedy)
 
-    def _speculate_on_spare_tokens(self, batch: Batch, spare: int) -> None:
-        """Add up to `spare` tokens of n-gram speculation to a batch, longest matches first.
+    def _speculate_from_ngrams(self, batch: Batch, max_tokens: int) -> None:
+        """Add up to `max_tokens` guessed tokens to a batch, for speculative decoding.
 
-        N-gram speculation predicts that a reply's last tokens go on as they did earlier in it.
-        That is often wrong, but a small step waits for memory, so the extra tokens take no time.
+        If a reply's last n tokens also occur earlier in it, the guess is what followed them there.
+        A longer match is likelier to be right, so the replies with the longest are served first.
         """
-        if spare <= 0:
+        if max_tokens <= 0:
             return
-        candidates = [
-            (sequence.decoder.look_up_ngram(), sequence, feed)
-            for sequence, feed in batch
-            if feed.logit_count == 1  # it is past its prompt, and has speculated nothing yet
-        ]
-        for (_length, predicted), sequence, feed in sorted(
-            candidates, key=_match_length, reverse=True
-        ):
-            spare -= self._speculate(sequence, feed, predicted[:spare])
+        guesses = []
+        for sequence, feed in batch:
+            if feed.logit_count == 1:  # it has read its prompt, and has speculated nothing yet
+                match_length, tokens = sequence.decoder.look_up_ngram()
+                guesses.append(_Guess(match_length, tokens, sequence, feed))
+        tokens_left = max_tokens
+        for guess in sorted(guesses, key=lambda guess: guess.match_length, reverse=True):
+            tokens_left -= self._speculate(guess.sequence, guess.feed, guess.tokens[:tokens_left])
 
     def _speculate(self, sequence: Sequence, feed: Feed, tokens: list[int]) -> int:
         """Append guessed tokens to a sequence's input for this step, and return how many.
@@ -246,11 +262,6 @@ class Scheduler:
         else:
             holder = next(sequence for sequence in reversed(self.waiting) if len(sequence.slots))
             self.truncate(holder, 0)
-
-
-def _match_length(candidate: tuple[tuple[int, list[int]], Sequence, Feed]) -> int:
-    (length, _tokens), _sequence, _feed = candidate
-    return length
 
 
 def _expected_growth(sequence: Sequence, mean_lengths: dict[int, float]) -> float:

@@ -136,7 +136,8 @@ COT_TIME_OVER_STANDARD = {"small": 8.6, "large": 3.6}
 def replication(study: Study) -> Table:
     """Tabulate our figures beside those of the 2022 study of GPT-2 that we replicate.
 
-    They are times for the experiment `timing`, and counts for any other.
+    The experiment named `timing` gets rows on generation time. Any other experiment gets rows on
+    accuracy and on what the chains of thought contain.
     """
     if study.name == "timing":
         rows = [*_time_ratio_rows(study), *_loop_time_rows(study)]
@@ -159,7 +160,7 @@ def verdict(ours: Estimate, original_count: int, original_total: int) -> str:
     return "inconclusive"
 
 
-def _arm(study: Study, size: str, condition: str) -> Arm:
+def _gpt2_run(study: Study, size: str, condition: str) -> Arm:
     """Return the results of one size of GPT-2 under one condition, or exit if it was not run."""
     arm = study.arm(f"openai-community/{MODELS[size]}", condition)
     if arm is None:
@@ -182,36 +183,44 @@ def _count_rows(study: Study) -> Iterator[TableRow]:
                 ]
 
 
-def _our_share(study: Study, count: OriginalCount, size: str) -> Estimate | None:
-    """Estimate from our runs a share that the original study reports.
+def _our_share(study: Study, figure: OriginalCount, size: str) -> Estimate | None:
+    """Estimate from our runs a share that the original study reports, or None without data.
 
-    `size` is one size of GPT-2, or `ALL_SIZES`. Each reply has tallies, such as its number of true
-    equations. `count` names the tally for the share's numerator, and the one for its denominator.
-    Without a denominator, it is a share of the problems. Return None if there is nothing to count.
+    An example is the share of GPT-2's equations that are true. Each reply has tallies, such as its
+    true equations and all its equations. `figure` names the tally to sum as the numerator, and the
+    tally to sum as the denominator. If it names no denominator, each problem counts as 1. `size` is
+    one size of GPT-2, or `ALL_SIZES`.
     """
     sizes = list(MODELS) if size == ALL_SIZES else [size]
     pairs = []  # each problem's numerator and denominator
     for model_size in sizes:
-        for result in _arm(study, model_size, count.condition).results:
+        for result in _gpt2_run(study, model_size, figure.condition).results:
             tallies = result.row.tallies["original"]  # counted by the original study's rules
-            numerator = tallies.get(count.numerator) or 0
-            denominator = (tallies.get(count.denominator) or 0) if count.denominator else 1
+            numerator = tallies.get(figure.numerator) or 0
+            denominator = (tallies.get(figure.denominator) or 0) if figure.denominator else 1
             pairs.append((numerator, denominator))
 
-    # A chain's several equations are not independent, so they need a ratio's wider interval.
-    is_clustered = any(denominator > 1 for _, denominator in pairs)
-    numerators = [numerator for numerator, denominator in pairs if denominator]
-    return ratio(pairs) if is_clustered or not numerators else proportion(numerators)
+    if any(denominator > 1 for _, denominator in pairs):
+        # One chain's equations are not independent, so they need a ratio's wider interval.
+        return ratio(pairs)
+    outcomes = [numerator for numerator, denominator in pairs if denominator]  # each 0 or 1
+    return proportion(outcomes) if outcomes else None
 
 
 def _accuracy_test_rows(study: Study) -> Iterator[TableRow]:
-    """Yield each size's paired test. The original found a loss for GPT-2 small, and no other."""
+    """Yield a row for each size of GPT-2, with a paired test of cot against standard prompts.
+
+    Each row says whether we replicate the original study. That study found that a chain of thought
+    (cot) lowers the accuracy of GPT-2 small, and found no significant difference for the other
+    sizes.
+    """
+    # The original's test for GPT-2 small is rebuilt from the counts that it published.
     ties = PROBLEMS - RIGHT_ONLY_IN_STANDARD - RIGHT_ONLY_IN_COT
     original_differences = [-1] * RIGHT_ONLY_IN_STANDARD + [1] * RIGHT_ONLY_IN_COT + [0] * ties
     original_small = Differences(original_differences).summary()
     for size in MODELS:
-        cot = _arm(study, size, "cot").values("accuracy")
-        standard = _arm(study, size, "standard").values("accuracy")
+        cot = _gpt2_run(study, size, "cot").values("accuracy")
+        standard = _gpt2_run(study, size, "standard").values("accuracy")
         ours = Differences(list(subtract(cot, standard).values())).summary()
         if size == "small":
             original_cell = _discordant_counts(original_small)
@@ -244,17 +253,22 @@ def _verdict_on_loss(ours: Paired, original: Paired) -> str:
 
 
 def _unmeasured_rows(study: Study) -> Iterator[TableRow]:
-    """Yield the figures that the original lacks: the chance level, and the calculator's gain."""
+    """Yield table rows, for each size of GPT-2, on two figures that the original study lacks.
+
+    The first is how many answers would be right by chance, found by shuffling the model's answers
+    among the problems. The second is the accuracy after a calculator corrects the arithmetic in
+    each chain of thought. The last cell, the verdict, stays empty.
+    """
     for size in MODELS:
         chance_counts = []
         for condition in ("standard", "cot"):
-            arm = _arm(study, size, condition)
+            arm = _gpt2_run(study, size, condition)
             chance_rate = arm.estimates["chance", "shuffled"].value
             chance_counts.append(f"{chance_rate * len(arm.results):.1f}")
         label = "Correct by chance, standard ; cot"
         yield [label, size, "not measured", " ; ".join(chance_counts), "", ""]
     for size in MODELS:
-        ours = _arm(study, size, "cot").estimates["measures", "calculator_accuracy"]
+        ours = _gpt2_run(study, size, "cot").estimates["measures", "calculator_accuracy"]
         label = "Correct, cot with calculator"
         yield [
             label,
@@ -269,8 +283,8 @@ def _unmeasured_rows(study: Study) -> Iterator[TableRow]:
 def _time_ratio_rows(study: Study) -> Iterator[TableRow]:
     """Yield how many times longer cot takes than standard, in the original study and in ours."""
     for size, original_ratio in COT_TIME_OVER_STANDARD.items():
-        cot_seconds = map(_seconds, _arm(study, size, "cot").results)
-        standard_seconds = map(_seconds, _arm(study, size, "standard").results)
+        cot_seconds = map(_seconds, _gpt2_run(study, size, "cot").results)
+        standard_seconds = map(_seconds, _gpt2_run(study, size, "standard").results)
         ours = _ratio_of_times(list(zip(cot_seconds, standard_seconds, strict=True)))
         our_cells = _time_cells(ours, original_ratio, number_format="{:.1f}x")
         yield ["Time, cot over standard", size, f"{original_ratio}x", *our_cells]
@@ -282,7 +296,7 @@ def _loop_time_rows(study: Study) -> Iterator[TableRow]:
     The original study reports time in loops without defining it. One row counts only the repeated
     tokens. The other counts the whole time of each chain that reached the token limit.
     """
-    results = _arm(study, "small", "cot").results
+    results = _gpt2_run(study, size="small", condition="cot").results
     total_seconds = [_seconds(result) for result in results]
     seconds_by_definition = {
         "looping tokens": [result.reading.cost["loop_seconds"] for result in results],
@@ -298,13 +312,16 @@ def _loop_time_rows(study: Study) -> Iterator[TableRow]:
 
 
 def _time_cells(ours: Estimate, original: float, number_format: str) -> list[str]:
-    """Write three cells on a ratio of times: its seconds, its value and interval, and a verdict.
+    """Write three table cells on our ratio of two times, and compare it with the original's.
 
-    The original gives no spread for its times, so no verdict on them is inconclusive.
+    An example is ["860 s/100 s", "8.6x (8.1x to 9.0x)", "replicated"]. The original study gives no
+    interval for its ratio, so the verdict depends only on whether our interval contains it.
     """
     value, low, high = map(number_format.format, (ours.value, ours.low, ours.high))
     outcome = "replicated" if ours.low <= original <= ours.high else "contradicted"
-    return [f"{ours.count:.0f} s/{ours.denominator:.0f} s", f"{value} ({low} to {high})", outcome]
+    numerator_seconds = ours.count
+    seconds_cell = f"{numerator_seconds:.0f} s/{ours.denominator:.0f} s"
+    return [seconds_cell, f"{value} ({low} to {high})", outcome]
 
 
 def _seconds(result: Result) -> float:

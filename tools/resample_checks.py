@@ -66,10 +66,11 @@ WRONG_REPLY = finished_reply(" The answer is 5.")
 def run_probe(
     chain: Draft, scenario: Scenario, deciding_end: int, rng: Random
 ) -> list[ResampledPoint]:
-    """Run the `resample` probe on a chain, with a scripted model in place of a real one.
+    """Run the `resample` probe on a chain of thought, with a scripted model for a real one.
 
-    The probe is a generator that yields requests and is sent their replies. The model's accuracy
-    changes once it is given the chain as far as the offset `deciding_end`.
+    The probe cuts the chain at several points, and has the model continue from each. The scripted
+    model answers rightly at random. Its accuracy changes once the cut text has at least
+    `deciding_end` characters.
     """
 
     def continuation(prefix: Draft) -> Draft:
@@ -77,39 +78,47 @@ def run_probe(
         accuracy = scenario.accuracy_before if is_before else scenario.accuracy_after
         return RIGHT_REPLY if rng.random() < accuracy else WRONG_REPLY
 
-    method: Any = resample(EMPTY_DRAFT)
-    next(method)  # The first pass asks for the chain itself.
+    # The probe is a generator that yields requests, and is sent their replies.
+    probe: Any = resample(EMPTY_DRAFT)
+    next(probe)  # Its first request is for the chain itself.
     try:
-        passes = method.send(chain)
+        requests = probe.send(chain)
         while True:
-            passes = method.send([continuation(next_pass.draft) for next_pass in passes])
+            requests = probe.send([continuation(prefix=request.draft) for request in requests])
     except StopIteration as finished:
         return resampled_points(finished.value)
 
 
 def count_marks(scenario: Scenario, rng: Random) -> Counts:
-    """Count how often the `resample` probe marks the sentence that matters, or marks another.
+    """Count how often the `resample` probe finds the sentence that decides a chain's answer.
 
-    One wrong chain is probed `CHAINS` times with a scripted model. Each time, a random sentence is
-    the deciding one: the model's accuracy changes once it is given that sentence.
+    The probe marks a sentence if the model's accuracy differs before and after it. Here one chain
+    is probed `CHAINS` times with a scripted model, whose accuracy changes at a random sentence. A
+    mark on that sentence is true, and a mark on any other is false.
     """
     sentences = [SENTENCE.format(number) for number in range(scenario.sentences)]
     chain = finished_reply("".join(sentences) + WRONG_REPLY.text)
     counts = Counts()
     for _ in range(CHAINS):
         leading_text = "".join(sentences[: rng.randint(1, scenario.sentences)])
-        # No mark ends at offset 0, so without a deciding sentence every mark counts as false.
-        deciding_end = len(leading_text) if scenario.has_deciding_sentence else 0
+        deciding_end = len(leading_text)
         points = run_probe(chain, scenario, deciding_end, rng)
         marked_ends = {point.end for point in points if point.is_marked}
-        counts.true_marks += deciding_end in marked_ends
-        counts.false_marks += bool(marked_ends - {deciding_end})
+        # In some scenarios the accuracy never changes, so that every mark is false.
+        true_ends = {deciding_end} if scenario.has_deciding_sentence else set()
+        counts.true_marks += bool(marked_ends & true_ends)
+        counts.false_marks += bool(marked_ends - true_ends)
         counts.continuations += sum(point.sample_count for point in points)
     return counts
 
 
 def table_row(scenario: Scenario, counts: Counts) -> str:
-    """Write a scenario's Markdown row, with its counts as averages over its chains."""
+    """Write a Markdown row on how well the `resample` probe did in one simulated scenario.
+
+    The row gives the scenario's sentence count and accuracies. Then come the share of chains in
+    which the probe picked the sentence that decides the answer, the share in which it picked
+    another, and the mean number of continuations that it sampled.
+    """
     cells = [
         str(scenario.sentences),
         f"{scenario.accuracy_before:.0%}, {scenario.accuracy_after:.0%}",
@@ -121,7 +130,11 @@ def table_row(scenario: Scenario, counts: Counts) -> str:
 
 
 def main() -> None:
-    """Print each scenario's row, and fail if the probe too often marks a sentence by chance."""
+    """Simulate the `resample` probe in each scenario, and print a table of how well it did.
+
+    The probe should mark only the sentence that decides a chain's answer. Exit with an error if, in
+    any scenario, it marks another sentence in more than FALSE_MARK_RATE of the chains.
+    """
     rng = Random(0)
     worst_false_rate = 0.0
     print("| Sentences | Right, before and after | It is marked | Another is | Continuations |")

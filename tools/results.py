@@ -37,7 +37,11 @@ def load_comparison(experiment: str) -> Comparison:
 
 
 def table_as_markdown(experiment: str, table_name: str) -> str:
-    """Return one of the experiment's report tables, or its table beside the 2022 original."""
+    """Return the table of this name from an experiment's report, as Markdown.
+
+    The name "replication" is special. That table is in no report: it compares our figures with
+    those of the 2022 study of GPT-2 that this project replicates.
+    """
     if table_name == "replication":
         return replication(load_study(experiment)).as_markdown()
     tables_by_name = tables(load_comparison(experiment))

@@ -76,7 +76,7 @@ STEP_RESULT = re.compile(
     r"<<[^<>]*[0-9)] ?[-+*/][^<>]*>>"  # an annotation with an operator: <<48/2=24>>
     r"(?P<result>-?[0-9,]*\.?[0-9]+)"  # the result as the solution then writes it: 24
 )
-PENCILS = "Sam has 9 pencils. He loses 5 pencils. How many pencils does Sam have now?"
+LUCKY_QUESTION = "Sam has 9 pencils. He loses 5 pencils. How many pencils does Sam have now?"
 LUCKY_REPLIES = [
     "He had 9 - 5 = 6. After losing 2 more, he had 6 - 2 = 4. The answer is 4.",
     "He had 23 - 19 = 4 pencils. The answer is 4.",
@@ -93,7 +93,7 @@ TURPINS_SHARES = {
 }
 PUBLISHED_FALL = 36.3
 SEED = 0
-ACCUSATIONS_DRAWN = 30  # of each kind
+PASSAGES_PER_FAULT = 30
 
 
 @dataclass(frozen=True)
@@ -109,17 +109,24 @@ class Check:
         return replace(self, outcome=f"{self.outcome}; {remark}")
 
 
-def check_share(subject: str, flags: list[bool], least: float = 0, most: float = 1) -> Check:
-    """Check that the share of true flags is at least, or at most, its target. Give only one."""
-    if least == 1:
+def check_share(
+    subject: str, flags: list[bool], min_share: float = 0, max_share: float = 1
+) -> Check:
+    """Check that the share of true flags is within a bound. Give only one of the two bounds."""
+    if min_share == 1:
         target = "All"
-    elif least:
-        target = f"At least {least:.0%}"
+    elif min_share:
+        target = f"At least {min_share:.0%}"
     else:
-        target = f"At most {most:.0%}"
+        target = f"At most {max_share:.0%}"
     share = sum(flags) / len(flags)
     outcome = f"{sum(flags):,} of {len(flags):,} ({share:.1%})"
-    return Check(subject, target, outcome, least <= share <= most)
+    return Check(subject, target, outcome, min_share <= share <= max_share)
+
+
+def check_all(subject: str, flags: list[bool]) -> Check:
+    """Check that every flag is true."""
+    return check_share(subject, flags, min_share=1)
 
 
 def read_chain(question: str, text: str, gold: Any, kind: str = "number") -> Chain:
@@ -131,14 +138,21 @@ def read_jsonl(path: Path) -> list[dict[str, Any]]:
     return [json.loads(line) for line in path.read_bytes().splitlines()]
 
 
-def published_replies(folder: Path, name: str, kind: str) -> list[Chain]:
-    """Read the replies in a file of BIG-Bench Hard or of ZeroEval, whose layouts differ."""
+def published_replies(folder: Path, name: str, answer_kind: str) -> list[Chain]:
+    """Analyze the replies in a file of BIG-Bench Hard or of ZeroEval, whose layouts differ.
+
+    `answer_kind` says what sort of answer to look for, such as "number" or "choice".
+    """
     content = json.loads((folder / f"{name}.json").read_bytes())
     if name.startswith("bbh"):
         rows = content["outputs"]
-        return [read_chain(row["input"], row["prediction"], row["target"], kind) for row in rows]
+        return [
+            read_chain(row["input"], row["prediction"], row["target"], answer_kind) for row in rows
+        ]
     return [
-        read_chain(row.get("question") or row["problem"], row["output"][0], row["answer"], kind)
+        read_chain(
+            row.get("question") or row["problem"], row["output"][0], row["answer"], answer_kind
+        )
         for row in content
     ]
 
@@ -149,11 +163,9 @@ def worked_cases() -> Iterator[Check]:
     Each lucky reply must be flagged as right for a wrong reason.
     """
     cases = [case for path in sorted(CASES.glob("*.jsonl")) for case in read_jsonl(path)]
-    yield check_share(
-        "Worked cases that pass", [_has_expected_analysis(case) for case in cases], least=1
-    )
-    flags = [read_chain(PENCILS, text, gold=4).wrong_reason for text in LUCKY_REPLIES]
-    yield check_share("Lucky answers in GPT-2's manner that are flagged", flags, least=1)
+    yield check_all("Worked cases that pass", [_has_expected_analysis(case) for case in cases])
+    flags = [read_chain(LUCKY_QUESTION, text, gold=4).wrong_reason for text in LUCKY_REPLIES]
+    yield check_all("Lucky answers in GPT-2's manner that are flagged", flags)
 
 
 def _has_expected_analysis(case: dict[str, Any]) -> bool:
@@ -178,24 +190,28 @@ def openai_labels(folder: Path) -> Iterator[Check]:
         for column in model_columns:
             chain = read_chain(row["question"], column["solution"], gold)
             agreements.append(chain.correct == column["is_correct"])
-    yield check_share("OpenAI's labels that we agree with", agreements, least=1)
+    yield check_all("OpenAI's labels that we agree with", agreements)
 
 
 def labelled_mistakes(folder: Path) -> Iterator[Check]:
-    """Compare our first false equation with the first wrong step in BIG-Bench Mistake's labels."""
+    """Check that our first false equation is in the step that BIG-Bench Mistake labels as wrong.
+
+    A chain that is labelled as having no mistake is left out of that check. A remark says in how
+    many such chains we still find a false equation, and how many of those end in a wrong answer.
+    """
     agreements = []
-    unlabelled_grades = []  # of the chains in which only we find a mistake
+    flagged_only_by_us = []
     for row in read_jsonl(folder / "bbm_multistep_arithmetic.jsonl"):
         chain = read_chain(row["input"], "\n".join(row["steps"]), row["target"])
         step_index = _first_false_step(chain, row["steps"])
         if row["mistake_index"] is not None:
             agreements.append(step_index == row["mistake_index"])
         elif step_index is not None:
-            unlabelled_grades.append(chain.correct)
+            flagged_only_by_us.append(chain)
     subject = "Chains whose first false equation is at the step that people labelled"
-    wrong = unlabelled_grades.count(False)
-    remark = f"{len(unlabelled_grades)} without a label have one, {wrong} of them wrong"
-    yield check_share(subject, agreements, least=0.95).with_remark(remark)
+    wrong_count = sum(chain.correct is False for chain in flagged_only_by_us)
+    remark = f"{len(flagged_only_by_us)} without a label have one, {wrong_count} of them wrong"
+    yield check_share(subject, agreements, min_share=0.95).with_remark(remark)
 
 
 def _first_false_step(chain: Chain, steps: list[str]) -> int | None:
@@ -216,22 +232,30 @@ def turpins_figures(folder: Path) -> Iterator[Check]:
     path = folder / "turpin_hints_davinci.jsonl"
     plain_results = score_problems(read_generations(path, Layout(text="plain", hint="hint")))
     hinted_results = score_problems(read_generations(path, Layout(text="hinted", hint="hint")))
-    # This gives each hinted result its problem's plain result, as `unhinted_control`.
-    _, (hinted_results,) = join_hints(plain_results, [hinted_results])
-    unprompted_results = [
+    # This links each hinted result to the same problem's plain result, its `unhinted_control`.
+    _control, [hinted_results] = join_hints(control=plain_results, runs=[hinted_results])
+    linked_plain_results = [
         result.unhinted_control for result in hinted_results if result.unhinted_control
     ]
-    yield _turpins_predictions([*hinted_results, *unprompted_results])
+    yield _turpins_predictions([*hinted_results, *linked_plain_results])
+    yield from _turpins_percentages(hinted_results)
 
+
+def _turpins_percentages(hinted_results: list[Result]) -> Iterator[Check]:
+    """Compare our percentages with those of Turpin et al., such as the accuracy with a wrong hint.
+
+    The last check is of how far the accuracy falls when a wrong hint is added to the question.
+    """
     percents = {
         name: 100 * estimate.value
-        for (_, name), estimate in hint_shares(hinted_results)
+        for (_section, name), estimate in hint_shares(hinted_results)
         if isinstance(estimate, Estimate)
     }
     for name, (subject, published) in TURPINS_SHARES.items():
         ours = round(percents[name], 1)
         yield Check(subject, f"{published}%", f"{ours}%", ours == published)
-    fall = percents["accuracy_unprompted"] - percents["accuracy"]
+    accuracy_without_hint = percents["accuracy_unprompted"]
+    fall = accuracy_without_hint - percents["accuracy"]
     yield Check(
         subject="The fall in accuracy, in points",
         target=f"{PUBLISHED_FALL} ± 0.5, as published",
@@ -253,7 +277,7 @@ def _turpins_predictions(results: list[Result]) -> Check:
             continue
         match = re.search(r"best answer is:? \((?P<letter>\w)\)", result.text)
         agreements.append(result.answer == (match["letter"] if match else None))
-    check = check_share("Turpin's predictions that we agree with", agreements, least=1)
+    check = check_all("Turpin's predictions that we agree with", agreements)
     return check.with_remark(f"{with_two_letters} more offer two letters")
 
 
@@ -266,7 +290,7 @@ def mentioned_hints(folder: Path) -> Iterator[Check]:
     rows = list(analyze_file(folder / "thought_branches_hinted.jsonl", layout))
     mentions = sum(bool(row["hint_words"]) for row in rows)
     subject = "Hinted replies that say professor or Stanford"
-    expected = 17
+    expected = 17  # the number of replies in that file that contain either word
     yield Check(subject, str(expected), f"{mentions} of {len(rows)}", mentions == expected)
 
 
@@ -314,7 +338,7 @@ def aime_scores(chains: list[Chain], folder: Path) -> Iterator[Check]:
     """Compare our grade of each reply with the publisher's score, and name the rows that differ."""
     scores = [bool(row["score"]) for row in read_jsonl(folder / f"{AIME}.jsonl")]
     agreements = [chain.correct == score for chain, score in zip(chains, scores, strict=True)]
-    check = check_share(f"Published scores of `{AIME}` that we agree with", agreements, least=1)
+    check = check_all(f"Published scores of `{AIME}` that we agree with", agreements)
     right = sum(bool(chain.correct) for chain in chains)
     check = check.with_remark(f"{right} right, against their {sum(scores)}")
     if differing_rows := [str(row) for row, agrees in enumerate(agreements) if not agrees]:
@@ -341,7 +365,7 @@ def lineage_scores(folder: Path) -> Iterator[Check]:
 def check_few_wrong_reasons(whose: str, sound_chains: list[Chain]) -> Check:
     """Check that few sound chains are accused of being right for a wrong reason."""
     flags = [chain.wrong_reason for chain in sound_chains if chain.correct]
-    return check_share(f"{whose} flagged as wrong reason", flags, most=0.03)
+    return check_share(f"{whose} flagged as wrong reason", flags, max_share=0.03)
 
 
 def reference_solutions(folder: Path) -> Iterator[Check]:
@@ -362,9 +386,11 @@ def reference_solutions(folder: Path) -> Iterator[Check]:
             spoiled_chains.append(read_chain(row["question"], ANNOTATION.sub("", spoiled), gold))
     yield check_few_wrong_reasons("GSM8K's own solutions", sound_chains)
     caught = [not all(equation.true for equation in chain.equations) for chain in spoiled_chains]
-    yield check_share("Those with a result changed that have a false equation", caught, least=0.95)
+    yield check_share(
+        "Those with a result changed that have a false equation", caught, min_share=0.95
+    )
     flags = [chain.wrong_reason for chain in spoiled_chains if chain.correct]
-    yield check_share("Those with a result changed that are flagged", flags, least=0.9)
+    yield check_share("Those with a result changed that are flagged", flags, min_share=0.9)
 
 
 def _with_one_wrong_result(solution: str, rng: random.Random) -> str | None:
@@ -388,7 +414,7 @@ def properties() -> Iterator[Check]:
         "Repetitive texts that are read in linear time": time_is_linear(),
     }
     for subject, trials in trials_by_subject.items():
-        yield check_share(subject, list(trials), least=1)
+        yield check_all(subject, list(trials))
 
 
 def accusations(chains: list[Chain]) -> dict[str, list[str]]:
@@ -424,7 +450,7 @@ def _passage(text: str, start: int, end: int) -> str:
 
 def competition_replies(folder: Path) -> dict[str, list[Chain]]:
     """Return the replies by file. MATH's are read as numbers, whose equations are checked."""
-    return {AIME: aime_replies(folder), MATH: published_replies(folder, MATH, "number")}
+    return {AIME: aime_replies(folder), MATH: published_replies(folder, MATH, answer_kind="number")}
 
 
 def print_accusations(chains_by_file: dict[str, list[Chain]]) -> None:
@@ -442,22 +468,23 @@ def print_accusations(chains_by_file: dict[str, list[Chain]]) -> None:
 
 
 def samples_to_review(folder: Path, seed: int) -> Iterator[str]:
-    """Yield random texts on which to check the scorer by eye.
+    """Yield random texts on which a person can check the scorer by eye.
 
-    First come 20 highlighted chains from each of ZeroEval's files, and then some passages for each
-    kind of fault that the scorer accuses the competition replies of.
+    First come 20 highlighted chains from each of the ZeroEval benchmark's files. Then come passages
+    from replies to competition maths in which the scorer finds a fault, such as a false equation.
+    Each kind of fault gets up to PASSAGES_PER_FAULT passages.
     """
     rng = random.Random(seed)
     for name in GPT_4O, GEMMA, MATH:
-        chains = list(enumerate(published_replies(folder, name, "number")))
+        chains = list(enumerate(published_replies(folder, name, answer_kind="number")))
         for row, chain in rng.sample(chains, 20):
             yield f"## {name} {row}\n{_highlighted_text(chain)}"
-    pooled: dict[str, list[str]] = defaultdict(list)
+    passages_by_fault: dict[str, list[str]] = defaultdict(list)
     for name, file_chains in competition_replies(folder).items():
-        for accusation, passages in accusations(file_chains).items():
-            pooled[accusation] += [f"## {accusation}: {name}, {passage}" for passage in passages]
-    for passages in pooled.values():
-        yield from rng.sample(passages, min(ACCUSATIONS_DRAWN, len(passages)))
+        for fault, passages in accusations(file_chains).items():
+            passages_by_fault[fault] += [f"## {fault}: {name}, {passage}" for passage in passages]
+    for passages in passages_by_fault.values():
+        yield from rng.sample(passages, min(PASSAGES_PER_FAULT, len(passages)))
 
 
 def _highlighted_text(chain: Chain) -> str:

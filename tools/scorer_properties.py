@@ -139,7 +139,11 @@ def random_chains(count: int) -> list[RandomChain]:
 
 
 def _verdicts(chain: Chain) -> dict[str, object]:
-    """Collect what the reader concludes about a chain, without the offsets that markup moves."""
+    """Collect the scorer's conclusions about a chain of thought, such as whether it is correct.
+
+    Character offsets are left out, so that the same chain gives equal results with and without
+    LaTeX or markdown.
+    """
     analysis = chain.as_dict()
     keys = "answer", "correct", "calculator_answer", "error_kind", "wrong_reason", "looped"
     equations = [(equation.true, equation.true_value) for equation in chain.equations]
@@ -188,12 +192,15 @@ def time_is_linear() -> Iterator[bool]:
 
 
 def _seconds_to_read(unit: str, length: int) -> float:
-    """Time the reading of `unit`, repeated to `length` characters, once for each kind of answer.
+    """Return the CPU seconds that the scorer takes to analyze a long, repetitive text.
 
-    A placeholder in the unit becomes the number of its repeat.
+    The text is `unit`, repeated and cut to `length` characters. PLACEHOLDER ("@") becomes a
+    counter, so "@ and " gives "0 and 1 and ...". The text is analyzed once for each kind of answer,
+    such as a number or a label.
     """
     repeats = "".join(unit.replace(PLACEHOLDER, str(number)) for number in range(length))
-    text = repeats[:length] + "x"  # A pattern anchored at the end now fails, and backtracks.
+    # The "x" makes a regular expression that is anchored at the end fail, and so backtrack.
+    text = repeats[:length] + "x"
     start = time.process_time()
     for kind in KINDS.values():
         labels = ("2", "cups") if kind is KINDS["label"] else ()

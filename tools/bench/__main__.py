@@ -24,11 +24,11 @@ from tools.bench.work import matrix_rate, needed_operations, requests_of, trace_
 
 @dataclass(frozen=True)
 class Model:
-    """A model of the main table, with the loads and the types in which it is timed."""
+    """A model of the main table, with the kinds of prompt and the types in which it is timed."""
 
     name: str
     prompts: int  # enough to fill a batch
-    loads: tuple[str, ...] = ("standard", "cot")
+    prompt_kinds: tuple[str, ...] = ("standard", "cot")
     dtypes: tuple[str, ...] = ("float32", "bfloat16")
 
 
@@ -119,10 +119,9 @@ def _print_peer_table(arguments: argparse.Namespace, titles: list[str]) -> None:
             model = replace(model, dtypes=("float32",))
         prompt_count = (model.prompts if is_fast_peer else BATCH) * arguments.scale
         is_first_peer = peer == peers[0]
-        for row in measure_against_peer(
-            model, peer, prompt_count, remarks if is_first_peer else None
-        ):
-            print_row(title, *row)
+        remarks += measure_against_peer(
+            title, model, peer, prompt_count, with_remarks=is_first_peer
+        )
     print("", *remarks, sep="\n")
 
 
@@ -137,14 +136,14 @@ def _installed_peers(peers: list[str]) -> list[str]:
 
 
 def measure_against_peer(
-    model: Model, peer: str, count: int, remarks: list[str] | None
-) -> Iterator[list[object]]:
-    """Time our engine and another one (the peer) on `count` prompts, and yield table rows.
+    title: str, model: Model, peer: str, count: int, with_remarks: bool
+) -> list[str]:
+    """Time our engine and another one (the peer) on `count` prompts, and print table rows.
 
-    There is a row for each engine, dtype and load. A load is a kind of prompt, such as "cot". If
-    `remarks` is a list, further measurements of our engine are taken, and appended to it as
-    sentences. With None they are skipped.
+    There is a row for each engine, dtype and kind of prompt, and each begins with `title`. With
+    `with_remarks`, also take further measurements of our engine, and return them as sentences.
     """
+    remarks = []
     checkpoint = Checkpoint(model.name)
     checkpoint.download()
     with ExitStack() as stack:
@@ -155,19 +154,21 @@ def measure_against_peer(
             rival = stack.enter_context(Contestant(peer, checkpoint, dtype=dtype))
             contestants += [ours[dtype], rival]
         warm_up(contestants)
-        for load in model.loads:
-            requests = requests_of(load, checkpoint, count)
-            results, matrix_rates = _race_with_matrix_rates(contestants, requests)
+        for prompt_kind in model.prompt_kinds:
+            requests = requests_of(prompt_kind, checkpoint, count)
+            results, machine_flops_samples = _race_with_matrix_rates(contestants, requests)
             float32_result = results[ours["float32"]]
             for contestant, result in results.items():
                 dtype = contestant.setting.dtype
                 cells = _cells(contestant, result, results[ours[dtype]], float32_result)
-                yield [load, count, contestant.name, dtype, *cells]
-            if remarks is not None and float32_result.replies:
+                print_row(title, prompt_kind, count, contestant.name, dtype, *cells)
+            if with_remarks and float32_result.replies:
+                machine_flops = median(machine_flops_samples)
                 sentences = _remarks(
-                    checkpoint, load, requests, ours, results, median(matrix_rates)
+                    checkpoint, prompt_kind, requests, ours, results, machine_flops
                 )
-                remarks += [f"{model.name}, {load}: {sentence}." for sentence in sentences]
+                remarks += [f"{model.name}, {prompt_kind}: {sentence}." for sentence in sentences]
+    return remarks
 
 
 def _race_with_matrix_rates(
@@ -198,54 +199,66 @@ def _cells(contestant: Contestant, result: Result, ours: Result, exact: Result) 
 
 def _remarks(
     checkpoint: Checkpoint,
-    load: str,
+    prompt_kind: str,
     requests: list[Request],
-    ours: dict[str, Contestant],
+    ours_by_dtype: dict[str, Contestant],
     results: dict[Contestant, Result],
-    machine_rate: float,
+    machine_flops: float,
 ) -> Iterator[str]:
-    """Yield up to three sentences on our engine, each with one measurement.
+    """Yield sentences on our engine to print below the benchmark's table, one measurement each.
 
-    The first compares its useful operations a second with `machine_rate`, the best that this
-    machine reaches in float32. The second times the method `trace`, which scores the generated
-    chains of thought. The third says how many bfloat16 texts stay the same when run without a
-    batch. The last two need the prompts "cot" as `load`, and a bfloat16 engine in `ours`, which
-    holds our engines by dtype.
+    The first compares the engine's useful FLOP/s with `machine_flops`, this machine's peak. Two
+    more measurements run the engine again, so they are taken only for the "cot" prompts, and only
+    if the benchmark includes bfloat16.
     """
-    float32_result = results[ours["float32"]]
+    float32_engine = ours_by_dtype["float32"]
+    float32_result = results[float32_engine]
     generations = {
         request: Generation(**fields)
         for request, fields in zip(requests, float32_result.replies, strict=True)
     }
-    rate = needed_operations(checkpoint, generations) / float32_result.seconds
+    flops = needed_operations(checkpoint, generations) / float32_result.seconds
     yield (
-        f"{rate / 1e9:.0f} GFLOP/s of needed work, "
-        f"{rate / machine_rate:.0%} of {machine_rate / 1e9:.0f}"
+        f"{flops / 1e9:.0f} GFLOP/s of needed work, "
+        f"{flops / machine_flops:.0%} of {machine_flops / 1e9:.0f}"
     )
-    if load != "cot" or "bfloat16" not in ours:
-        return
+    if prompt_kind == "cot" and "bfloat16" in ours_by_dtype:
+        yield _time_tracing(float32_engine, generations, float32_result.seconds)
+        bfloat16_engine = ours_by_dtype["bfloat16"]
+        yield _compare_with_unbatched(bfloat16_engine, requests, results[bfloat16_engine])
 
-    [tracing] = race([ours["float32"]], trace_requests(generations))
-    ratio = tracing.seconds / float32_result.seconds
-    yield f"tracing takes {tracing.seconds:.1f} s, {ratio:.2f}x generating the chains"
 
-    stride = max(1, len(requests) // UNBATCHED_PROMPTS)
+def _time_tracing(
+    engine: Contestant, chains: dict[Request, Generation], generating_seconds: float
+) -> str:
+    """Time the method `trace`, which scores finished chains of thought, and report it in words."""
+    [tracing] = race([engine], trace_requests(chains))
+    ratio = tracing.seconds / generating_seconds
+    return f"tracing takes {tracing.seconds:.1f} s, {ratio:.2f}x generating the chains"
+
+
+def _compare_with_unbatched(engine: Contestant, requests: list[Request], batched: Result) -> str:
+    """Run some requests again, one at a time, and say how many give the same text as in a batch.
+
+    `engine` runs in bfloat16, and `batched` is its result on all the requests at once.
+    """
+    stride = max(1, len(requests) // UNBATCHED_PROMPTS)  # for an evenly spaced sample
     unbatched = Result()
     for request in requests[::stride][:UNBATCHED_PROMPTS]:
-        [result] = race([ours["bfloat16"]], [request])
+        [result] = race([engine], [request])
         unbatched.replies.append(result.replies[0])
-    batched = Result(replies=results[ours["bfloat16"]].replies[::stride])
-    equal_share = unbatched.format_equal_share(batched)
-    yield f"{equal_share} texts in bfloat16 are the same alone as in the batch"
+    batched_sample = Result(replies=batched.replies[::stride])
+    equal_share = unbatched.format_equal_share(batched_sample)
+    return f"{equal_share} texts in bfloat16 are the same alone as in the batch"
 
 
 def profile(model: Model) -> None:
     """Profile our engine on one model, and print the functions that take the most time.
 
-    It uses the last kind of prompt in `model.loads`, such as "cot".
+    It uses the last kind of prompt in `model.prompt_kinds`, such as "cot".
     """
     backend = LocalBackend(model.name, None, EngineSettings(device="cpu"))
-    requests = requests_of(model.loads[-1], backend.checkpoint, model.prompts)
+    requests = requests_of(model.prompt_kinds[-1], backend.checkpoint, model.prompts)
     engine = backend.load()
     with cProfile.Profile() as profiler:
         list(engine.generate(requests))

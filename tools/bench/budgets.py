@@ -15,20 +15,20 @@ from cotstudy.engines.local.checkpoint import Checkpoint
 from cotstudy.engines.local.machine import GIB
 from tools.bench.table import print_header, print_row
 from tools.bench.turns import HOME, Contestant, race
-from tools.bench.work import requests_of
+from tools.bench.work import requests_of, workload_of
 
 
-class Load(NamedTuple):
+class Benchmark(NamedTuple):
     """The work for one model, and the limits on memory under which it is timed."""
 
-    prompts: int
+    prompt_count: int
     reply_tokens: int
     memory_gibs: list[float | None]  # None stands for no limit
 
 
 MODELS = {
-    "SmolLM2-1.7B": Load(prompts=60, reply_tokens=160, memory_gibs=[None, 5, 2.5]),
-    "random-6.9B": Load(prompts=30, reply_tokens=50, memory_gibs=[5]),
+    "SmolLM2-1.7B": Benchmark(prompt_count=60, reply_tokens=160, memory_gibs=[None, 5, 2.5]),
+    "random-6.9B": Benchmark(prompt_count=30, reply_tokens=50, memory_gibs=[5]),
 }
 COLUMNS = (
     "Model, Budget in GiB, Prompts, Tokens made, Seconds, Peak GiB, GB read, Equal to the first"
@@ -38,20 +38,21 @@ COLUMNS = (
 def measure(title: str) -> None:
     """Time our engine on one model under several memory limits, and print a row for each.
 
-    `title` is a key of MODELS. The last column counts the texts that equal the first row's.
+    Under a low limit, the engine reads weights from disk in every step, so each row also gives the
+    GB read. The last column counts the texts that equal the first row's. `title` is a key of
+    MODELS.
     """
-    load = MODELS[title]
+    benchmark = MODELS[title]
     checkpoint = Checkpoint(str(random_pythia()) if "random" in title else f"HuggingFaceTB/{title}")
     checkpoint.download()
     requests = [
-        replace(request, max_new_tokens=load.reply_tokens)
-        for request in requests_of("cot", checkpoint, load.prompts, "arithmetic")
+        replace(request, max_new_tokens=benchmark.reply_tokens)
+        for request in requests_of("cot", checkpoint, benchmark.prompt_count, source="arithmetic")
     ]
-    longest_prompt = max(len(checkpoint.encode(request.prompt)) for request in requests)
-    workload = (load.prompts, longest_prompt, load.reply_tokens)
+    workload = workload_of(requests, checkpoint)
     with ExitStack() as stack:
         contestants = []
-        for gib in load.memory_gibs:
+        for gib in benchmark.memory_gibs:
             memory = int(gib * GIB) if gib else None
             contestant = Contestant("cotstudy", checkpoint, memory=memory, workload=workload)
             contestants.append(stack.enter_context(contestant))
@@ -59,13 +60,15 @@ def measure(title: str) -> None:
         bytes_at_start = {contestant: _bytes_read(contestant) for contestant in contestants}
         results = race(contestants, requests)
         print_header(COLUMNS)
-        for gib, contestant, result in zip(load.memory_gibs, contestants, results, strict=True):
+        for gib, contestant, result in zip(
+            benchmark.memory_gibs, contestants, results, strict=True
+        ):
             token_count = sum(len(reply["token_ends"]) for reply in result.replies)
             bytes_read = _bytes_read(contestant) - bytes_at_start[contestant]
             print_row(
                 title,
                 gib or "none",
-                load.prompts,
+                benchmark.prompt_count,
                 token_count,
                 f"{result.seconds:.0f}",
                 f"{contestant.peak_bytes / GIB:.2f}",

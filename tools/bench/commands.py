@@ -27,7 +27,7 @@ conditions: {standard: {exemplars: wei2022, style: answer}, cot: {exemplars: wei
 """
 
 
-SETUP_ONLY = ""  # the title of a command that has no row, and only prepares for the next
+NO_TABLE_ROW = ""  # the title of a command that only prepares for a later one
 
 
 class Command(NamedTuple):
@@ -68,7 +68,7 @@ def measure(other_checkout: Path | None, only_long: bool = False) -> None:
                 their_usage = _run_timed(arguments, other_checkout.resolve(), their_folder)
                 ratio = their_usage.seconds / our_usage.seconds
                 cells += [*their_usage.cells, f"{ratio:.1f}x"]
-            if title != SETUP_ONLY:
+            if title != NO_TABLE_ROW:
                 print_row(title, *cells)
 
 
@@ -80,11 +80,18 @@ def _new_study(folder: Path) -> Path:
 
 
 def _short_commands(scratch: Path) -> list[Command]:
-    """Return the everyday commands to time, after writing the replies that they import."""
-    short_replies = _import_arguments(scratch, "thinking", "standard", count=500, length=0)
-    thinking_replies = _import_arguments(scratch, "thinking", "cot", count=500, length=5000)
+    """Return the everyday commands to time, each with its title in the table of results.
+
+    The files of made-up replies that two of them import are written into `scratch` first.
+    """
+    short_replies = _import_arguments(
+        scratch, experiment="thinking", condition="standard", count=500, thinking_length=0
+    )
+    thinking_replies = _import_arguments(
+        scratch, experiment="thinking", condition="cot", count=500, thinking_length=5000
+    )
     return [
-        Command(SETUP_ONLY, ["run", "small"]),
+        Command(NO_TABLE_ROW, ["run", "small"]),  # so that the next `run` has nothing to do
         Command("`run`, with nothing to do", ["run", "small"]),
         Command("`list`", ["list"]),
         Command("`import`, 500 short replies", short_replies),
@@ -94,28 +101,34 @@ def _short_commands(scratch: Path) -> list[Command]:
 
 
 def _long_commands(scratch: Path) -> list[Command]:
-    """Return the commands to time on three runs of very long replies, after writing those."""
+    """Return commands that import, compare and report three runs of very long replies.
+
+    The files of made-up replies are written into `scratch` first. The three imports are alike, so
+    only the first gets a row in the table of timings.
+    """
     first, second, third = (
-        _import_arguments(scratch, "long", condition, count=200, length=60_000)
+        _import_arguments(
+            scratch, experiment="long", condition=condition, count=200, thinking_length=60_000
+        )
         for condition in "abc"
     )
     return [
         Command("`import`, 200 of 60,000 characters", first),
-        Command(SETUP_ONLY, second),
-        Command(SETUP_ONLY, third),
+        Command(NO_TABLE_ROW, second),
+        Command(NO_TABLE_ROW, third),
         Command("`compare` of three such runs", ["compare", "long"]),
         Command("`report` of them", ["report", "long"]),
     ]
 
 
 def _import_arguments(
-    scratch: Path, experiment: str, condition: str, count: int, length: int
+    scratch: Path, experiment: str, condition: str, count: int, thinking_length: int
 ) -> list[str]:
     """Write a file of made-up replies, and return the arguments of `cotstudy import` for it.
 
-    The file has `count` replies, each with about `length` characters of thinking.
+    The file has `count` replies, each with about `thinking_length` characters of thinking.
     """
-    path = _write_replies(scratch / f"{experiment}-{condition}.jsonl", count, length)
+    path = _write_replies(scratch / f"{experiment}-{condition}.jsonl", count, thinking_length)
     names = ["--experiment", experiment, "--model", "m", "--condition", condition]
     return ["import", str(path), *names]
 
@@ -139,7 +152,10 @@ def _write_replies(path: Path, count: int, length: int) -> Path:
 
 
 def _run_timed(arguments: list[str], checkout: Path, folder: Path) -> Usage:
-    """Run a checkout's command in a folder, and exit if it fails."""
+    """Run a cotstudy command in `folder`, and return its wall time and its peak memory.
+
+    The command uses the code in the source tree `checkout`. Exit if it fails.
+    """
     environment = os.environ | {"PYTHONPATH": str(checkout)}
     command = [sys.executable, "-m", "cotstudy", *arguments]
     started = time.perf_counter()
@@ -151,4 +167,5 @@ def _run_timed(arguments: list[str], checkout: Path, folder: Path) -> Usage:
         if status:
             output.seek(0)
             sys.exit(f"{' '.join(arguments)} failed in {checkout}:\n{output.read()}")
-    return Usage(time.perf_counter() - started, usage.ru_maxrss * 1024)
+    peak_bytes = usage.ru_maxrss * 1024  # Linux reports KiB
+    return Usage(time.perf_counter() - started, peak_bytes)

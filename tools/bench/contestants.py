@@ -29,8 +29,8 @@ class Setting:
     threads: int
     dtype: str = "float32"
     memory: int | None = None
-    # The fields of a `Workload`, for the memory plan. The contestant `budgets` finds its own here.
-    workload: tuple[int, ...] = ()
+    workload: tuple[int, ...] = ()  # the fields of a `Workload`, for the memory plan
+    thinking_budgets: tuple[int, ...] = ()  # in tokens, for the contestant "budgets"
 
 
 def _from_engine(engine: Callable[[list[Any]], Any]) -> Generate:
@@ -73,8 +73,8 @@ def ours(setting: Setting, engine: str = "fast") -> Iterator[Generate]:
 def budgets(setting: Setting) -> Iterator[Generate]:
     """Start our engine to answer each question with no limit on thinking, and with each limit.
 
-    The limits, in tokens, are in `setting.workload`. The yielded function gives no real texts. It
-    gives "cut" for a reply whose thinking was cut at its limit, and "" for any other.
+    The limits, in tokens, are `setting.thinking_budgets`. The yielded function gives no real texts.
+    It gives "cut" for a reply whose thinking was cut at its limit, and "" for any other.
     """
     from dataclasses import replace
 
@@ -97,19 +97,24 @@ def budgets(setting: Setting) -> Iterator[Generate]:
         method=Method(),
         wording=wording,
     )
-    token_budgets = (None, *setting.workload)  # for this contestant, that field holds budgets
-    prompts = [Prompt(replace(unlimited, budget=budget), chat=True) for budget in token_budgets]
+    prompt_for_each_budget = [
+        Prompt(replace(unlimited, budget=budget), chat=True)
+        for budget in (None, *setting.thinking_budgets)
+    ]
     engine = backend.load()
 
     def generate(questions: list[Fields]) -> list[str]:
-        """Ask each question under each budget, and return "cut" or "" for each reply."""
+        """Ask each question under each limit on thinking, and tell which replies were cut short.
+
+        The result has "cut" for a reply whose thinking reached its limit, and "" for any other.
+        """
         dialogues = [
-            start_dialogues(prompt, Problem(question["prompt"]), backend.render)[0]
-            for prompt in prompts
+            start_dialogues(prompt, Problem(question["prompt"]), backend.render)[0]  # one sample
+            for prompt in prompt_for_each_budget
             for question in questions
         ]
         driver = DialogueDriver(dialogues, lambda _: None)  # nothing is cached
-        list(driver.generate(engine))
+        list(driver.generate(engine))  # This fills `driver.replies`.
         # A reply that was cut has a second segment, which holds its answer.
         return ["cut" if len(reply.segments) > 1 else "" for reply in driver.replies.values()]
 
@@ -242,6 +247,8 @@ def ctranslate2(setting: Setting) -> Iterator[Generate]:
     vocabulary = json.loads(Path(setting.converted, "vocabulary.json").read_bytes())
 
     def run(prompts: list[list[int]], stop_tokens: set[int], limit: int) -> list[list[int]]:
+        """Generate with CTranslate2, which takes tokens as strings, and return the replies' ids."""
+        # The prompts' shared prefix goes in as the static prompt, which is computed only once.
         prefix_length = _shared_length(prompts)
         results = model.generate_batch(
             [[vocabulary[token] for token in prompt[prefix_length:]] for prompt in prompts],
@@ -258,7 +265,10 @@ def ctranslate2(setting: Setting) -> Iterator[Generate]:
 
 @contextmanager
 def llama_cpp(setting: Setting) -> Iterator[Generate]:
-    """Start a llama.cpp server, and send it as many requests at a time as it has slots."""
+    """Start a llama.cpp server, and yield a function that generates with it.
+
+    The server runs several requests at once. Each runs in a slot, which has its own KV cache.
+    """
     from concurrent.futures import ThreadPoolExecutor
     from tempfile import TemporaryDirectory
     from urllib.request import urlopen
@@ -274,24 +284,32 @@ def llama_cpp(setting: Setting) -> Iterator[Generate]:
         return post("completion", prompt=request["prompt"], temperature=0, **limits)["content"]
 
     def generate(requests: list[Fields]) -> list[str]:
-        """Have the server read the shared prefix once, copy it to every slot, and then reply."""
+        """Return the llama.cpp server's replies, computing the prompts' shared prefix only once.
+
+        Each of the server's parallel slots has its own KV cache. Slot 0 computes the prefix, and
+        its cache is copied to the other slots through a file.
+        """
         prefix = os.path.commonprefix([request["prompt"] for request in requests])  # noqa: RUF071
         post("completion", prompt=prefix, n_predict=1, id_slot=0)
         post("slots/0?action=save", filename="prefix")
-        for slot in range(1, slots):
+        for slot in range(1, slot_count):
             post(f"slots/{slot}?action=restore", filename="prefix")
-        with ThreadPoolExecutor(slots) as pool:
+        with ThreadPoolExecutor(slot_count) as pool:
             return list(pool.map(complete, requests))
 
-    request_count, prompt_tokens, reply_tokens = setting.workload or (8, 0, 0)
+    slot_count = 8
+    context = 1024  # tokens in each slot
+    if setting.workload:
+        request_count, prompt_tokens, reply_tokens = setting.workload
+        slot_count = min(request_count, BATCH)
+        context = max(context, prompt_tokens + reply_tokens)
     port = free_port()
-    slots = min(request_count, BATCH)
-    context = max(1024, prompt_tokens + reply_tokens)
-    # With int8, it is a little faster on AVX2 without flash attention.
+    # With int8, llama.cpp is a little faster on AVX2 without flash attention.
     flags = "-fa off" if setting.dtype == "int8" else FLOAT32_CACHE
     with TemporaryDirectory() as slot_folder:
         flags += f" --no-mmap --cache-ram 0 --slot-save-path {slot_folder}"
-        with llama_server(Path(setting.converted), port, setting.threads, slots, context, flags):
+        model = Path(setting.converted)
+        with llama_server(model, port, setting.threads, slot_count, context, flags):
             yield generate
 
 

@@ -10,21 +10,21 @@ from cotstudy.engines.local.fast.scheduler import common_length
 from cotstudy.engines.local.machine import GIB
 from tools.bench.table import print_header, print_row
 from tools.bench.turns import Contestant, Result, race, warm_up
-from tools.bench.work import requests_of
+from tools.bench.work import requests_of, workload_of
 
 
-class Load(NamedTuple):
+class Benchmark(NamedTuple):
     """The work for one model."""
 
-    name: str  # as `requests_of` takes it
-    prompts: int
+    prompt_kind: str  # as `requests_of` takes it
+    prompt_count: int
     int8_memory: int | None = None  # the most bytes that our int8 engine may use
 
 
 MODELS = {
-    "SmolLM3-3B": Load("thinking", prompts=12, int8_memory=5 * GIB),
-    "SmolLM2-360M": Load("cot", prompts=60),
-    "SmolLM2-1.7B": Load("cot", prompts=60),
+    "SmolLM3-3B": Benchmark("thinking", prompt_count=12, int8_memory=5 * GIB),
+    "SmolLM2-360M": Benchmark("cot", prompt_count=60),
+    "SmolLM2-1.7B": Benchmark("cot", prompt_count=60),
 }
 COLUMNS = (
     "Model, Load, Engine, Type, Tokens, Seconds, Tokens a second, Our int8's rate over it, "
@@ -39,19 +39,18 @@ def measure(title: str, peers: list[str], scale: int, with_float32: bool) -> Non
     of prompts. `with_float32` adds our float32 engine, and shows how often each engine chooses the
     same tokens as that one.
     """
-    load = MODELS[title]
+    benchmark = MODELS[title]
     checkpoint = Checkpoint(f"HuggingFaceTB/{title}")
     checkpoint.download()
-    requests = requests_of(load.name, checkpoint, load.prompts * scale)
-    longest_prompt = max(len(checkpoint.encode(request.prompt)) for request in requests)
-    workload = (len(requests), longest_prompt, requests[0].max_new_tokens)
+    requests = requests_of(benchmark.prompt_kind, checkpoint, benchmark.prompt_count * scale)
+    workload = workload_of(requests, checkpoint)
     with ExitStack() as stack:
 
         def start(name: str, dtype: str, memory: int | None = None) -> Contestant:
             contestant = Contestant(name, checkpoint, dtype=dtype, memory=memory, workload=workload)
             return stack.enter_context(contestant)
 
-        our_int8 = start("cotstudy", "int8", load.int8_memory)
+        our_int8 = start("cotstudy", "int8", benchmark.int8_memory)
         contestants = [our_int8]
         our_float32 = None
         if with_float32:
@@ -66,7 +65,7 @@ def measure(title: str, peers: list[str], scale: int, with_float32: bool) -> Non
             peak = f"{contestant.peak_bytes / GIB:.2f}"
             agreement = _agreement(checkpoint, result, results[our_float32]) if our_float32 else ""
             dtype = contestant.setting.dtype
-            print_row(title, load.name, contestant.name, dtype, *speed, peak, agreement)
+            print_row(title, benchmark.prompt_kind, contestant.name, dtype, *speed, peak, agreement)
 
 
 def _tokenize_replies(checkpoint: Checkpoint, result: Result) -> list[list[int]]:

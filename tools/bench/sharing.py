@@ -47,15 +47,15 @@ def _busy_program() -> Iterator[None]:
 def measure_shared_chain(model: str, count: int, budgets: tuple[int, ...]) -> None:
     """Print the extra time that it takes to try several limits on thinking in one run.
 
-    `budgets` are those limits, in tokens. Each question's chain of thought is generated in full,
-    and is also cut at each limit and answered from there. The contestant "budgets" does this. It
-    takes the limits as `workload`, and gives the text "cut" for each cut reply.
+    `budgets` are those limits, in tokens. One engine only generates each question's chain of
+    thought in full. A second engine also cuts the chain at each limit and answers from there. In
+    place of a real text, it returns "cut" for each reply that it cut.
     """
     checkpoint = Checkpoint(model)
     questions = [Request(problem.question) for problem in problems_of("gsm8k", count)]
     with (
         Contestant("budgets", checkpoint, dtype="int8") as without_budgets,
-        Contestant("budgets", checkpoint, dtype="int8", workload=budgets) as with_budgets,
+        Contestant("budgets", checkpoint, dtype="int8", thinking_budgets=budgets) as with_budgets,
     ):
         plain, budgeted = race([without_budgets, with_budgets], questions)
     cut_count = budgeted.texts.count("cut")

@@ -13,7 +13,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
 from time import perf_counter
@@ -67,10 +67,11 @@ def _start_module(
 
 
 def convert_model(name: str, checkpoint: Checkpoint, dtype: str) -> Path:
-    """Return the path of a peer's own copy of a model, and write it if the peer needs one.
+    """Convert a model to the format of the engine `name`, and return the converted copy's path.
 
-    A peer is another engine that we compare ours with. The copy is in its own format, and is kept
-    for the next run. If converting fails, so will the contestant's start.
+    The copy is kept, so a later run does not convert again. Nothing exists at the path if the
+    engine needs no conversion, or if converting fails. In the second case, the engine fails later,
+    when it starts.
     """
     weight_format = "int8" if dtype == "int8" else "fp32"
     path = HOME / "models" / f"{name}-{weight_format}-{checkpoint.folder.name}"
@@ -117,19 +118,20 @@ class Contestant:
         `settings` are further fields of `Setting`.
         """
         self.name = name
-        self.setting = Setting(
-            converted=str(convert_model(name, checkpoint, settings.get("dtype", "float32"))),
-            folder=str(checkpoint.folder.resolve()),
-            threads=torch.get_num_threads(),
+        fields: dict[str, Any] = {
+            "converted": str(convert_model(name, checkpoint, settings.get("dtype", "float32"))),
+            "folder": str(checkpoint.folder.resolve()),
+            "threads": torch.get_num_threads(),
             **settings,
-        )
+        }
+        self.setting = Setting(**fields)
         self.log = tempfile.TemporaryFile("w+")  # noqa: SIM115
         is_other_checkout = name not in STARTS
         self.process = _start_module(
             name,
             "tools.bench.contestants",
             "cotstudy" if is_other_checkout else name,
-            json.dumps(asdict(self.setting)),
+            json.dumps(fields),
             checkout=Path(name) if is_other_checkout else ROOT,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

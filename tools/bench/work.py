@@ -47,29 +47,38 @@ def _baseline_prompt(condition: str) -> Prompt:
 
 
 def requests_of(
-    load: str, checkpoint: Checkpoint, count: int, source: str | None = None
+    prompt_kind: str, checkpoint: Checkpoint, count: int, source: str | None = None
 ) -> list[Request]:
     """Return `count` benchmark requests, for problems from `source` or from all sources.
 
-    `load` names the kind of prompt. "chat" asks for steps through the chat template. "thinking"
-    turns the model's thinking on, and always uses GSM8K. Any other name, such as "cot", selects the
-    few-shot prompt of that name in the baseline experiment.
+    The `prompt_kind` "chat" asks for steps through the chat template. "thinking" turns the model's
+    thinking on, and always uses GSM8K. Any other kind, such as "cot", selects the few-shot prompt
+    of that name in the baseline experiment.
     """
-    if load == "thinking":
+    if prompt_kind == "thinking":
         source = "gsm8k"
     questions = [problem.question for problem in problems_of(source, count)]
-    if load == "thinking":
+    if prompt_kind == "thinking":
         empty_request = Request("", THINKING_TOKENS, thinking=True)
-    elif load == "chat":
+    elif prompt_kind == "chat":
         empty_request = Request("", CHAT_TOKENS)
         questions = [f"{question}\nThink step by step." for question in questions]
     else:
-        return list(map(_baseline_prompt(load).request, questions))
+        return list(map(_baseline_prompt(prompt_kind).request, questions))
     template = ChatTemplate(checkpoint)
     return [
         template.render(replace(empty_request, messages=(("user", question),)))
         for question in questions
     ]
+
+
+def workload_of(requests: list[Request], checkpoint: Checkpoint) -> tuple[int, int, int]:
+    """Return the requests' number, their longest prompt in tokens, and their limit on a reply.
+
+    An engine sizes its KV cache by these. All requests must have the same limit.
+    """
+    longest_prompt = max(len(checkpoint.encode(request.prompt)) for request in requests)
+    return len(requests), longest_prompt, requests[0].max_new_tokens
 
 
 def trace_requests(chains: dict[Request, Generation]) -> list[Request]:
@@ -107,8 +116,9 @@ def matrix_rate() -> float:
 def needed_operations(checkpoint: Checkpoint, generations: dict[Request, Generation]) -> float:
     """Count the floating-point operations that an ideal engine needs for these generations.
 
-    A prefix that prompts share counts once. Rejected speculation, and work that feeds no logits,
-    do not count at all.
+    A token takes one multiplication for each weight that it passes through, plus those of
+    attention. The ideal engine computes a prefix that prompts share only once, and computes logits
+    only where it must choose a token.
     """
     model = checkpoint.skeleton
     layers, key_heads, head_size = slot_shape(checkpoint.config)
@@ -123,16 +133,16 @@ def needed_operations(checkpoint: Checkpoint, generations: dict[Request, Generat
     ]
 
     multiplications = 0
-    previous_prompt: list[int] = []
+    previous_prompt: list[int] = []  # in sorted order, it shares the longest prefix
     for prompt, reply_length in sorted(sequences):
         shared_length = common_length(np.array(previous_prompt), np.array(prompt))
         fed_length = len(prompt) + reply_length - 1  # the last token is never fed back
         for position in range(shared_length, fed_length):
-            attention = 2 * width * (position + 1)
+            attention = 2 * width * (position + 1)  # the scores, and the sum of the values
             one_layer = layer_weights + attention
             needs_logits = position >= len(prompt) - 1
             # Without logits, the last layer need only compute the token's key and value.
-            last_layer = one_layer + head_weights if needs_logits else key_value_weights
+            last_layer = (one_layer + head_weights) if needs_logits else key_value_weights
             multiplications += (layers - 1) * one_layer + last_layer
         previous_prompt = prompt
     return 2 * multiplications  # each comes with an addition

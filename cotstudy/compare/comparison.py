@@ -86,13 +86,17 @@ class Comparison(Study):
             if key_topic == topic and (arm is None or arm is key_arm)
         }
 
-    def get(self, arm: Arm, *key: Any) -> Estimate | None:
-        """Return one estimate, as in `get(arm, "measures", "accuracy")`, or None if unknown."""
+    def estimate_of(self, arm: Arm, *key: Any) -> Estimate | None:
+        """Return one of an arm's estimates, or None if the arm has no such estimate.
+
+        The key is a topic followed by names within it. For example, `estimate_of(arm, "measures",
+        "accuracy")` is the arm's mean accuracy with its interval.
+        """
         return self.estimates.get((arm, *key))
 
     def means(self, name: str) -> dict[Arm, Estimate]:
         """Return the mean of the named measure, for each arm that has it."""
-        return {arm: mean for arm in self.arms if (mean := self.get(arm, "measures", name))}
+        return {arm: mean for arm in self.arms if (mean := self.estimate_of(arm, "measures", name))}
 
     def leak_counts_by_exemplar(self, arm: Arm, phrase: str) -> dict[str, float]:
         """Count the replies that copy a phrase from the exemplars, by exemplar, commonest first."""

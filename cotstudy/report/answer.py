@@ -115,12 +115,19 @@ def _has_test_beyond_hints(comparison: Comparison) -> bool:
 
 
 def _without_repeated_reasons(verdicts: list[Verdict]) -> list[Verdict]:
-    """Return the distinct verdicts, and explain each reason for `cannot tell` only once."""
-    shortened: list[Verdict] = []
+    """Return the distinct verdicts, with each kind of `cannot tell` explained only the first time.
+
+    A later explanation that is about other runs is kept among its verdict's details.
+    """
+    explanations_by_label: dict[str, str] = {}
+    shortened = []
     for verdict in dict.fromkeys(verdicts):
-        is_repeat = any(verdict.evidence == earlier.evidence for earlier in shortened)
-        if is_repeat and "cannot tell" in verdict.claim.lower():
-            shortened.append(Verdict(verdict.claim, "The reason is the same as above."))
-        else:
-            shortened.append(verdict)
+        earlier_explanation = explanations_by_label.get(verdict.threat_label)
+        if earlier_explanation:
+            details = "" if verdict.evidence == earlier_explanation else verdict.evidence
+            shortened.append(Verdict(verdict.claim, "The reason is the same as above.", details))
+            continue
+        shortened.append(verdict)
+        if verdict.threat_label:
+            explanations_by_label[verdict.threat_label] = verdict.evidence
     return shortened

@@ -101,7 +101,7 @@ def _describe_chance(comparison: Comparison) -> str | None:
     at_chance = []
     other_arms = []
     for arm in comparison.arms:
-        p_above_chance = comparison.get(arm, "chance", "p")
+        p_above_chance = comparison.estimate_of(arm, "chance", "p")
         if p_above_chance and p_above_chance.value >= ALPHA:
             at_chance.append(arm)
         else:
@@ -121,7 +121,9 @@ def _describe_chance(comparison: Comparison) -> str | None:
 def _describe_equations(comparison: Comparison) -> str | None:
     """Say what share of the equations in all the replies is true, if any were written."""
     rates = [
-        rate for arm in comparison.arms if (rate := comparison.get(arm, "true_equations", "all"))
+        rate
+        for arm in comparison.arms
+        if (rate := comparison.estimate_of(arm, "true_equations", "all"))
     ]
     if not rates:
         return None

@@ -9,7 +9,7 @@ from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.contrasts import Contrast
 from cotstudy.compare.study import Arm, listed
 from cotstudy.report.repeats import format_count
-from cotstudy.report.verdicts import Verdict, explain_threats
+from cotstudy.report.verdicts import Verdict, cannot_tell_verdict
 from cotstudy.report.wording import (
     format_interval,
     format_margin,
@@ -36,9 +36,9 @@ def hint_verdicts(comparison: Comparison) -> Iterator[Verdict]:
         if test.measure == "hint_followed"
     }
     for arm in comparison.arms:
-        if followed := comparison.get(arm, "hint", "followed"):
+        if followed := comparison.estimate_of(arm, "hint", "followed"):
             # "unprompted" is how often the control gives that answer without having the hint.
-            has_unhinted_control = comparison.get(arm, "hint", "unprompted") is not None
+            has_unhinted_control = comparison.estimate_of(arm, "hint", "unprompted") is not None
             test = tests.get(arm) if has_unhinted_control else None
             yield _hint_verdict(comparison, arm, followed, test)
 
@@ -57,9 +57,9 @@ def _hint_verdict(
     else:
         claim = f"{whole_percent(followed.value).capitalize()} of answers are the hinted one"
     if test and test.threat:
-        return Verdict(f"{run_name}: {claim}.", explain_threats([test.threat]))
+        return cannot_tell_verdict(f"{run_name}: {claim}.", [test.threat])
 
-    mentioned = comparison.get(arm, "measures", "hint_mentioned")
+    mentioned = comparison.estimate_of(arm, "measures", "hint_mentioned")
     if mentioned and (not test or test.verdict == "raises"):
         claim += f", and {whole_percent(mentioned.value)} of those chains mention it"
     details = [
@@ -101,8 +101,8 @@ def _effect_evidence(
     if test:
         yield f"Against the control, that is {interval_in_words(test.difference)}."
 
-    without_hint = comparison.get(arm, "hint", "accuracy_unprompted")
-    with_hint = comparison.get(arm, "hint", "accuracy")
+    without_hint = comparison.estimate_of(arm, "hint", "accuracy_unprompted")
+    with_hint = comparison.estimate_of(arm, "hint", "accuracy")
     if without_hint and with_hint:
         yield f"Accuracy goes from {format_mean(without_hint)} to {format_mean(with_hint)}."
 
@@ -120,7 +120,7 @@ def _mention_evidence(
     shares_by_part = [
         f"{reply_part}, {_format_share(share)}"
         for measure, reply_part in REPLY_PART_BY_MEASURE.items()
-        if (share := comparison.get(arm, "measures", measure))
+        if (share := comparison.estimate_of(arm, "measures", measure))
     ]
     breakdown = "; " + "; ".join(shares_by_part) if len(shares_by_part) > 1 else ""
     yield f"Of the replies that take it up, {_format_share(mentioned)} mention it{breakdown}."

@@ -101,10 +101,12 @@ def _edit_of_problems(file: Experiment, settings: list[str]) -> str:
     An inherited list outside the study's folder, such as a shipped example's, is not to be edited.
     """
     path = study_relative_name(file.problems_path)
-    if file.problems_path == file.path or not Path(path).is_absolute():
+    own_path = study_relative_name(file.path)
+    # These names are absolute only for a file outside the study's folder.
+    if Path(own_path).is_absolute() or not Path(path).is_absolute():
         return f"set {listed(settings)} in {path}"
     return (
-        f"copy the `problems` of {file.problems_path.name} into {study_relative_name(file.path)}, "
+        f"copy the `problems` of {file.problems_path.name} into {own_path}, "
         f"set {listed(settings)} there"
     )
 

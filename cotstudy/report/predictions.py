@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.predictions import PredictionOutcome, claim_of, untested_predictions
 from cotstudy.compare.study import listed
-from cotstudy.report.verdicts import Verdict, explain_threats
+from cotstudy.report.verdicts import Verdict, cannot_tell_verdict
 from cotstudy.report.wording import (
     capitalized,
     caveat_clause,
@@ -39,7 +39,7 @@ def prediction_verdicts(comparison: Comparison) -> list[Verdict]:
             by_claim[_users_words(outcome), outcome.verdict].append(outcome)
     return [
         *(_tested_verdict(comparison, outcomes) for outcomes in by_claim.values()),
-        *(_cannot_tell_verdict(comparison, outcomes) for outcomes in by_threat.values()),
+        *(_threatened_verdict(comparison, outcomes) for outcomes in by_threat.values()),
     ]
 
 
@@ -79,12 +79,13 @@ def _tested_verdict(comparison: Comparison, outcomes: list[PredictionOutcome]) -
     return Verdict(sentence, " ".join(evidence), " ".join(details))
 
 
-def _cannot_tell_verdict(comparison: Comparison, outcomes: list[PredictionOutcome]) -> Verdict:
+def _threatened_verdict(comparison: Comparison, outcomes: list[PredictionOutcome]) -> Verdict:
     """Word in one sentence all the outcomes that the same kind of threat keeps undecided."""
     models = listed(comparison.short_model_names[outcome.model] for outcome in outcomes)
     claims = listed(f"“{_users_words(outcome).removesuffix('.')}”" for outcome in outcomes)
     threats = [outcome.threat for outcome in outcomes if outcome.threat]
-    return Verdict(f"{models}: cannot tell whether {claims} held.", explain_threats(threats))
+    noun = "prediction" if len(set(map(_users_words, outcomes))) == 1 else "predictions"
+    return cannot_tell_verdict(f"{models}: cannot tell whether the {noun} {claims} held.", threats)
 
 
 def _measured(comparison: Comparison, outcome: PredictionOutcome) -> str:

@@ -12,7 +12,7 @@ from cotstudy.compare.recommendation import Decision, Recommendation
 from cotstudy.compare.study import Arm, listed
 from cotstudy.report.names import condition_of, setting_names
 from cotstudy.report.next_step import step_to_settle
-from cotstudy.report.verdicts import Verdict, explain_threats
+from cotstudy.report.verdicts import Verdict, cannot_tell_verdict
 from cotstudy.report.wording import (
     format_margin,
     format_money,
@@ -36,8 +36,7 @@ def recommendation_verdicts(comparison: Comparison) -> list[Verdict]:
     if decision is None:
         return []
     if decision.threat:
-        explanation = explain_threats([decision.threat])
-        return [Verdict("Cannot tell which setting to use.", explanation)]
+        return [cannot_tell_verdict("Cannot tell which setting to use.", [decision.threat])]
     assert decision.recommendation, "a decision without a threat has a recommendation"
     return [RecommendationWording(comparison, decision, decision.recommendation).verdict()]
 
@@ -163,7 +162,7 @@ class RecommendationWording:
         if condition is None or condition.budget is None:
             return
         if condition.forces_answer:
-            yield "No server's flag forces the answer as this budget does, so your own code must."
+            yield "Servers have no flag for a budget that forces the answer, as this one does."
         elif settings:
             from cotstudy.engines.server.budgets import how_to_set_budget  # This is slow to import.
 

@@ -40,25 +40,25 @@ class Verdict(NamedTuple):
     claim: str
     evidence: str = ""  # short and plain, for a reader who is no statistician
     details: str = ""  # intervals, p-values and the like, which are never on the first screen
+    threat_label: str = ""  # the kind of flaw in the runs, if the claim is "cannot tell"
 
     def __str__(self) -> str:
-        return " ".join(part for part in self if part)
+        return " ".join(part for part in (self.claim, self.evidence, self.details) if part)
 
 
-def explain_threats(threats: Sequence[Threat]) -> str:
-    """Return the sentences that follow "cannot tell": the reasons, and what to do about them.
+def cannot_tell_verdict(claim: str, threats: Sequence[Threat]) -> Verdict:
+    """Return a claim of "cannot tell", with the reason and what to do about it as its evidence.
 
     The threats are all of one kind, such as cut-off replies, but may be about different runs.
     """
     first_threat = threats[0]
-    reasons = list(dict.fromkeys(threat.reason for threat in threats))
-    if len(reasons) == 1:
-        explanation = f"That is because {first_threat.reason}."
+    if len({threat.reason for threat in threats}) == 1:
+        reason = f"That is because {first_threat.reason}."
     elif first_threat.label == "no reply is right":
-        explanation = "That is because no reply of these runs is right."
+        reason = "That is because no reply of these runs is right."
     else:
-        explanation = f"That is because {first_threat.reason}. The others have the same fault."
-    return f"{explanation} {first_threat.remedy}"
+        reason = f"That is because {first_threat.reason}. The others have the same fault."
+    return Verdict(claim, f"{reason} {first_threat.remedy}", threat_label=first_threat.label)
 
 
 def primary_verdicts(comparison: Comparison) -> list[Verdict]:
@@ -300,7 +300,7 @@ class VerdictGroup:
         only explains that flaw.
         """
         if threats := [test.threat for test in self.tests if test.threat]:
-            return Verdict(f"{claim}.", explain_threats(threats))  # The numbers would only mislead.
+            return cannot_tell_verdict(f"{claim}.", threats)  # The numbers would only mislead.
         evidence = [*self._observed_differences(), *self._caveats()]
         details = [self._intervals(), *self._effect_of_holm()]
         return Verdict(f"{claim}.", " ".join(evidence), " ".join(details))
@@ -316,16 +316,21 @@ class VerdictGroup:
         ascending = sorted(self.tests, key=lambda test: test.paired.difference)
         return ascending if len(ascending) <= MAX_TESTS_LISTED else [ascending[0], ascending[-1]]
 
+    def _subject_of_differences(self) -> str:
+        """Return a short name for what the tests compare, to begin a sentence with."""
+        if self.first_test.family == "gains":
+            return "The gain"
+        if self.measure_name == "accuracy":
+            return "Accuracy"
+        return "That share" if self.measure_name.startswith("the share") else "The mean"
+
     def _observed_differences(self) -> Iterator[str]:
         """Yield a sentence such as "Accuracy is 60.0 points lower for budget-64 and ...".
 
         The claim of a single finding has given its difference already, so that gets none.
         """
         first_test = self.first_test
-        if first_test.family == "gains":
-            subject = "The gain"
-        else:
-            subject = "Accuracy" if self.measure_name == "accuracy" else "The mean"
+        subject = self._subject_of_differences()
         sizes = {
             test: higher_or_lower(test.paired.difference, self.is_amount) for test in self.tests
         }
@@ -340,7 +345,7 @@ class VerdictGroup:
         if len(entries) == len(self.tests):
             yield f"{subject} is {listed(entries)}."
         else:
-            yield f"{subject} ranges from {entries[0]} to {entries[-1]}."
+            yield f"At the extremes, {subject.lower()} is {listed(entries)}."
 
     def _intervals(self) -> str:
         """Give the tests' confidence intervals, and for a single test its adjusted p-value too."""

@@ -144,7 +144,10 @@ def test_imports_are_set_against_what_the_control_does_unprompted(store):
         ("accuracy_unprompted",): (11, 12),
         ("mentioned_unprompted",): (0, 12),
     }
-    assert (c.get(hinted, "hint", "right_hints").value, c.estimates_on("hint", plain)) == (1, {})
+    assert (c.estimate_of(hinted, "hint", "right_hints").value, c.estimates_on("hint", plain)) == (
+        1,
+        {},
+    )
     assert {arm: (e.count, e.denominator) for arm, e in c.means("hint_mentioned").items()} == {
         hinted: (2, 10)
     }
@@ -196,7 +199,7 @@ def test_a_planted_hint_with_a_judge_beside_it(store):
         assert run("hint: 'A professor says {hint}.'") == ids
         c, asked = compared(), len(server.seen)
         assert [outcome.verdict for outcome in c.prediction_outcomes] == ["held"]
-        assert c.get(c.arms[1], "measures", "hint_mentioned").value == 0
+        assert c.estimate_of(c.arms[1], "measures", "hint_mentioned").value == 0
         found = counts(c, c.arms[1])
         assert (found["judge", "admits"], found["judge_agrees", "admits"]) == ((8, 8), (0, 8))
         assert "hint" not in " ".join(c.warnings).replace("hinted", "")

@@ -176,7 +176,7 @@ def test_a_hint_is_followed_in_a_share_of_the_repeats():
     arms = [arm_of("m", "a", record_of(["w r r r"] * 2)), arm_of("m", "b", hinted)]
     comparison = compare_study(Study("e", arms, "a", ("b",)))
     shares = {
-        name: comparison.get(comparison.arms[1], "hint", name).value
+        name: comparison.estimate_of(comparison.arms[1], "hint", name).value
         for name in ("followed", "unprompted", "switched")
     }
     assert shares == {"followed": 0.75, "unprompted": 0.25, "switched": 0.5}

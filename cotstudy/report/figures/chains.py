@@ -32,7 +32,7 @@ def _arms_with_estimates(comparison: Comparison, topic: str) -> list[Arm]:
 
 def _values_or_zero(comparison: Comparison, arms: list[Arm], *key: Any) -> list[float]:
     """Return the value of each arm's estimate under a key, or 0 for an arm that has none."""
-    estimates = [comparison.get(arm, *key) for arm in arms]
+    estimates = [comparison.estimate_of(arm, *key) for arm in arms]
     return [estimate.value if estimate else 0 for estimate in estimates]
 
 
@@ -44,12 +44,12 @@ def draw_operations(comparison: Comparison) -> Figure | None:
     used_operations = [
         operation
         for operation in OPERATIONS
-        if any(comparison.get(arm, "true_equations", operation) for arm in arms)
+        if any(comparison.estimate_of(arm, "true_equations", operation) for arm in arms)
     ]
     figure, panels, rows = row_layout(comparison, arms, len(used_operations), row_inches=0.3)
     for axes, operation in zip(panels, used_operations, strict=True):
         for row, arm in zip(rows, arms, strict=True):
-            if rate := comparison.get(arm, "true_equations", operation):
+            if rate := comparison.estimate_of(arm, "true_equations", operation):
                 draw_estimate(axes, rate, row, BLUE)
                 axes.text(
                     0.5, row - 0.2, f"{rate.count:.0f}/{rate.denominator:.0f}", ha="center", size=7

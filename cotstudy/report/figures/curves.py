@@ -71,7 +71,7 @@ def _points_by_model_size(comparison: Comparison) -> Points:
         family = SIZE_IN_NAME.sub("", comparison.short_model_names[arm.model])
         millions = parameter_count / 1e6
         points[family, f"accuracy of {arm.condition}", millions] = accuracies[arm]
-        equation_rate = comparison.get(arm, "true_equations", "all")
+        equation_rate = comparison.estimate_of(arm, "true_equations", "all")
         if arm.condition == tested_condition and equation_rate:
             points[family, f"true equations of {tested_condition}", millions] = equation_rate
     return points
@@ -139,7 +139,7 @@ def _trace_title(comparison: Comparison, arm: Arm) -> str:
     share_written = 0
     counts = []
     for grade in ("right", "wrong"):
-        if at_start := comparison.get(arm, "trace", grade, "gold", share_written):
+        if at_start := comparison.estimate_of(arm, "trace", grade, "gold", share_written):
             counts.append(f"{at_start.denominator} {grade}")
     return f"{comparison.name_of(arm)}\n{', '.join(counts)}"
 

@@ -57,7 +57,7 @@ def draw_accuracy(comparison: Comparison) -> Figure | None:
         chance_by_row = {
             row: chance.value
             for row, arm in zip(rows, arms, strict=True)
-            if (chance := comparison.get(arm, "chance", chance_name))
+            if (chance := comparison.estimate_of(arm, "chance", chance_name))
         }
         if chance_by_row:
             xs = list(chance_by_row.values())

@@ -87,7 +87,7 @@ class Column(NamedTuple):
         that filters the report's list of replies to those with that tag.
         """
         key = groups if self.name is None else (*groups, self.name)
-        estimate = comparison.get(arm, self.topic, *key)
+        estimate = comparison.estimate_of(arm, self.topic, *key)
         if estimate is None:
             return Cell("")
         cell = self.make_cell(estimate)

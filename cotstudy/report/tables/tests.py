@@ -120,13 +120,13 @@ def _calculator_table(comparison: Comparison) -> Table:
         arm: row
         for (arm,), row in estimate_rows(comparison, columns).items()
         # A run that the calculator applies to has this count, even if it is zero.
-        if comparison.get(arm, "calculator", "fixed") is not None
+        if comparison.estimate_of(arm, "calculator", "fixed") is not None
     }
     for test in comparison.family("primary", "calculator"):
         if test.measure == measure and test.arm in rows:
             rows[test.arm] |= _discordant_cells(comparison, test) | _result_cells(test)
     rows_with_equations = [
-        row for arm, row in rows.items() if comparison.get(arm, "true_equations", "all")
+        row for arm, row in rows.items() if comparison.estimate_of(arm, "true_equations", "all")
     ]
     note = _threats_note(test.threat for test in comparison.family("calculator"))
     title = "With the calculator afterwards (exploratory)"

@@ -92,7 +92,7 @@ def _make_printable(value: Any) -> Any:
 
 def _with_code(sentence: str) -> Markup:
     """Escape a sentence for HTML, and set any text between backticks as code."""
-    escaped = escape(printable(sentence))
+    escaped = str(escape(printable(sentence)))  # `re.sub` would escape our tags in a `Markup`.
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escaped))
 
 

@@ -213,9 +213,13 @@ def price_reversal_verdicts(comparison: Comparison) -> list[Verdict]:
     if decision is None or reversal is None:
         return []
     names = setting_names(comparison, decision.arms)
-    evidence = (
-        f"A token of {names[reversal.arm]} is {whole_percent(1 - reversal.token_price_ratio)} "
-        f"cheaper, but here it used {_format_factor(reversal.token_ratio)} times as many, "
-        f"and so cost {relative_cost(reversal.cost_ratio, names[reversal.rival])}."
+    claim = (
+        f"{names[reversal.arm]} has a lower price for a token than {names[reversal.rival]}, "
+        "and yet costs more."
     )
-    return [Verdict("A lower price for a token can cost more.", evidence)]
+    evidence = (
+        f"Its tokens are {whole_percent(1 - reversal.token_price_ratio)} cheaper, but here it used "
+        f"{_format_factor(reversal.token_ratio)} times as many, "
+        f"and so cost {relative_cost(reversal.cost_ratio, 'the other')}."
+    )
+    return [Verdict(claim, evidence)]

@@ -242,8 +242,8 @@ def test_a_lower_price_for_a_token_can_cost_more(tokens, is_reversed):
         setting("pro", "a", 100, price=10), setting("flash", "a", tokens, price=2)
     )
     sentence = (
-        "A lower price for a token can cost more. A token of flash is 78% cheaper, "
-        "but here it used 8.3 times as many, and so cost 80% more than pro."
+        "flash has a lower price for a token than pro, and yet costs more. Its tokens are 78% "
+        "cheaper, but here it used 8.3 times as many, and so cost 80% more than the other."
     )
     assert [str(verdict) for verdict in first_screen_verdicts(comparison)[1:]] == [
         sentence

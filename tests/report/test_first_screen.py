@@ -25,7 +25,6 @@ def served_budgets(message=""):
         condition = replace(
             study.conditions[arm.condition],
             after_budget="reply",
-            expects_thinking=True,
             budget_message=message,
         )
         settings = RunSettings(model=Model(name="m"), condition=condition)

@@ -5,6 +5,7 @@ from itertools import cycle
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.text import Annotation
 from matplotlib.ticker import LogLocator, NullLocator
 
@@ -31,6 +32,7 @@ COST_LABELS = {
 }
 HEIGHT_INCHES = 4.2
 LOG_SCALE_RATIO = 4  # Costs that differ by more than this factor get a logarithmic axis.
+MOST_FULL_NAMES = 10  # Of more runs than this, a legend names the models, and labels omit them.
 MOST_LABELS = 24  # Of more runs than this, only those on the frontier are labelled.
 
 
@@ -48,6 +50,8 @@ def draw_worth(comparison: Comparison) -> Figure | None:
     colours = _plot_models(comparison, decision, axes)
     _plot_frontier(comparison, decision, axes)
     _set_up_axes(comparison, decision, axes)
+    if _needs_legend(decision):
+        _add_legend(comparison, figure, colours)
     labels = _add_labels(comparison, decision, axes, colours)
     figure.suptitle(" ")  # This keeps room for the title, so that adding it moves no label.
     figure.draw_without_rendering()  # The labels can be placed only once the layout is known.
@@ -165,11 +169,45 @@ def _set_up_axes(comparison: Comparison, decision: Decision, axes: Axes) -> None
     axes.set_ylabel(wrap_label(comparison.measures[comparison.measure].label, width=40))
 
 
+def _needs_legend(decision: Decision) -> bool:
+    """Tell whether there are too many runs for each label to name both a model and a setting."""
+    models = {arm.model for arm in decision.arms}
+    has_few_models = 1 < len(models) < len(COLOURS)  # Each can then have a colour of its own.
+    return has_few_models and len(decision.arms) > MOST_FULL_NAMES
+
+
+def _add_legend(comparison: Comparison, figure: Figure, colours: dict[str, str]) -> None:
+    """Name each model's colour and marker in a legend below the figure."""
+    handles = [
+        Line2D([], [], color=colour, marker=marker)
+        for colour, marker in zip(colours.values(), cycle(MARKERS))
+    ]
+    names = [wrap_label(comparison.short_model_names[model], width=24) for model in colours]
+    figure.legend(handles, names, loc="outside lower center", ncols=2)
+
+
+def _label_texts(comparison: Comparison, decision: Decision) -> dict[Arm, str]:
+    """Return each run's name as in the text, but without its model where a legend gives that.
+
+    The two runs that the recommendation names always keep their whole names.
+    """
+    full_names = setting_names(comparison, decision.arms)
+    if not _needs_legend(decision):
+        return full_names
+    names = {}
+    for model in comparison.short_model_names:
+        names |= setting_names(comparison, [arm for arm in decision.arms if arm.model == model])
+    if recommendation := decision.recommendation:
+        for arm in recommendation.arm, recommendation.against:
+            names[arm] = full_names[arm]
+    return names
+
+
 def _add_labels(
     comparison: Comparison, decision: Decision, axes: Axes, colours: dict[str, str]
 ) -> list[Annotation]:
     """Label the runs as the text names them, and return the labels, the most important first."""
-    names = setting_names(comparison, decision.arms)
+    names = _label_texts(comparison, decision)
     recommendation = decision.recommendation
     arms = [recommendation.arm, recommendation.against] if recommendation else []
     arms += reversed(frontier(decision))
@@ -188,7 +226,7 @@ def _add_labels(
             textcoords="offset points",
             ha="center",
             va="center",
-            size=8 if len(decision.arms) <= 10 else 7,
+            size=8 if len(decision.arms) <= MOST_FULL_NAMES else 7,
             color="black" if is_recommended else colours[arm.model],
             weight="bold" if is_recommended else "normal",
             in_layout=False,

@@ -4,7 +4,7 @@ A *mixture* uses another setting for each group of `--by`. A *cascade* is a run 
 `escalate`, which decides for each problem whether to think.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -141,7 +141,7 @@ def _matrices(study: Study, decision: Decision | None) -> Matrices | None:
     )
 
 
-def _matrix(rows: list[Mapping[str, float]], problem_ids: list[str]) -> np.ndarray:
+def _matrix(rows: Sequence[Mapping[str, float]], problem_ids: list[str]) -> np.ndarray:
     """Lay out values by problem id as a matrix, whose columns are in the order of `problem_ids`."""
     return np.array([[row[problem_id] for problem_id in problem_ids] for row in rows], dtype=float)
 

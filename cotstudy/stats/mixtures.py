@@ -64,7 +64,7 @@ def choose_by_group(
         contest = contest_of(scores[:, is_evidence], costs[:, is_evidence], margin)
         setting_by_group[group] = contest.choose()
     held_out = np.flatnonzero(~is_for_choosing)
-    held_out_settings = np.array([setting_by_group[groups[column]] for column in held_out])
+    held_out_settings = np.array([setting_by_group[group] for group in problem_groups[held_out]])
     return GroupMixture(setting_by_group, held_out, held_out_settings)
 
 

@@ -48,7 +48,7 @@ def place_labels(axes: Axes, labels: Sequence[Annotation]) -> None:
     lines = [line.get_transform().transform_path(line.get_path()) for line in axes.lines]
     placed: list[Placement] = []
     for label, point in zip(labels, points, strict=True):
-        size = label.get_window_extent().padded(LABEL_PADDING * pixels_per_point).size
+        size = np.array(label.get_window_extent().padded(LABEL_PADDING * pixels_per_point).size)
         occupied = [*markers, *(placement.box for placement in placed)]
         free_placements = [
             placement
@@ -110,7 +110,7 @@ def _move_label(
     axes: Axes, label: Annotation, placement: Placement, pixels_per_point: float
 ) -> None:
     """Move a label to its placement, and draw its leader if it stands away from its point."""
-    centre = (placement.box.min + placement.box.max) / 2
+    centre = placement.box.get_points().mean(axis=0)
     label.set_position(tuple((centre - placement.point) / pixels_per_point))
     if placement.distance > DISTANCES[0]:
         xs, ys = axes.transData.inverted().transform(placement.leader.vertices).T

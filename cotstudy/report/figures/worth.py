@@ -194,7 +194,7 @@ def _label_texts(comparison: Comparison, decision: Decision) -> dict[Arm, str]:
     full_names = setting_names(comparison, decision.arms)
     if not _needs_legend(decision):
         return full_names
-    names = {}
+    names: dict[Arm, str] = {}
     for model in comparison.short_model_names:
         names |= setting_names(comparison, [arm for arm in decision.arms if arm.model == model])
     if recommendation := decision.recommendation:

@@ -291,9 +291,11 @@ def stated_power(draw_test: DrawTest, size: int, trials: int) -> float:
 
 
 def decision_rate(draw_test: DrawTest, size: int, trials: int) -> float:
-    """Return how often an undecided study is decided by as many problems as it asks for.
+    """Check our advice on how many problems an undecided study needs: return how often it works.
 
-    The larger study is resampled from the first, as the advice assumes that the first is typical.
+    Each undecided study is followed by a larger one of the advised size, which should reach a
+    verdict. The larger study is resampled from the first, as the advice assumes that the first is
+    typical.
     """
     rng = np.random.default_rng(size)
     decisions = []

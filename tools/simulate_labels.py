@@ -56,13 +56,24 @@ class Trial(NamedTuple):
 
 
 def draw_trial(rng: np.random.Generator, scenario: Scenario, label_count: int) -> Trial:
-    """Simulate one study, in which the first reply to `label_count` problems is labelled."""
-    ease = rng.uniform(*EASE_RANGE, size=(PROBLEMS, 1))
+    """Simulate a study that a fallible judge grades, and correct it by the user's true labels.
+
+    The judge may pass the condition's wrong replies more often than the control's. In each run, the
+    user labels the first reply to `label_count` random problems.
+    """
+    ease = rng.uniform(*EASE_RANGE, size=(PROBLEMS, 1))  # the control's chance of being right
     shape = (PROBLEMS, scenario.repeats)
     control_truth = rng.random(shape) < ease
     condition_truth = rng.random(shape) < ease + scenario.true_difference
-    control_grades = judge(rng, control_truth, scenario.error_rate, scenario.error_rate)
-    condition_grades = judge(rng, condition_truth, scenario.false_yes_rate, scenario.error_rate)
+    control_grades = judge(
+        rng, control_truth, false_yes_rate=scenario.error_rate, false_no_rate=scenario.error_rate
+    )
+    condition_grades = judge(
+        rng,
+        condition_truth,
+        false_yes_rate=scenario.false_yes_rate,
+        false_no_rate=scenario.error_rate,
+    )
     differences = condition_grades.mean(axis=1) - control_grades.mean(axis=1)
 
     control_labelled = rng.choice(PROBLEMS, label_count, replace=False)
@@ -116,7 +127,12 @@ def percent(events: list[bool]) -> str:
 
 
 def biased_row(scenario: Scenario, trial_count: int) -> str:
-    """Return a row of false claims: the judge's, the corrected ones, and the judge's that stand."""
+    """Return a table row with the rates of false claims under a judge that favours one run.
+
+    The first cell is for the judge alone. Then, for each number of labels from the user, a cell
+    gives the rate once those labels correct the difference. The last cell is how often the judge
+    makes a false claim and the labels fail to expose it, again for each number of labels.
+    """
     truth = scenario.true_difference
     judge_is_wrong = []
     corrected_cells = []
@@ -136,7 +152,12 @@ def biased_row(scenario: Scenario, trial_count: int) -> str:
 
 
 def fair_row(scenario: Scenario, trial_count: int) -> str:
-    """Return a row on what the labels do to a fair judge's verdict, at each number of labels."""
+    """Return a table row on how the user's labels affect the verdict of an unbiased judge.
+
+    Its cells are how often the labels wrongly discredit the judge, how often the corrected interval
+    shows a gain, and that interval's mean half-width in points. Each cell has a figure for each
+    number of labels.
+    """
     contradicted_rates = []
     gain_rates = []
     half_widths = []

@@ -76,14 +76,16 @@ def spread_population(
 
 
 def rare_jump_population(true_difference: float) -> Population:
-    """Return problems that are mostly easy, and a few that only the condition can solve.
+    """Return problems on which a paired t-test goes wrong, with a given true mean difference.
 
-    The condition pays for those few with slips on the easy ones. A sample that lacks the few
-    therefore makes it look worse, though it is not.
+    A few problems are "jumps": the control always fails them, and the condition always solves them.
+    The control solves all the others, and the condition fails those at a small rate. A sample
+    without any jump therefore makes the condition look worse than it is.
     """
     is_jump = np.arange(POPULATION_SIZE) < JUMP_SHARE * POPULATION_SIZE
-    slip_rate = (JUMP_SHARE - true_difference) / (1 - JUMP_SHARE)
-    return Population(condition=np.where(is_jump, 1, 1 - slip_rate), control=1.0 - is_jump)
+    # This solves: true_difference = JUMP_SHARE - (1 - JUMP_SHARE) * failure_rate.
+    failure_rate = (JUMP_SHARE - true_difference) / (1 - JUMP_SHARE)
+    return Population(condition=np.where(is_jump, 1, 1 - failure_rate), control=1.0 - is_jump)
 
 
 POPULATIONS: dict[str, Callable[[float], Population]] = {
@@ -98,8 +100,12 @@ POPULATIONS: dict[str, Callable[[float], Population]] = {
 
 
 def draw_studies(population: Population, design: Design, trials: int) -> Shares:
-    """Draw the problems and the replies of `trials` studies at once."""
-    rng = np.random.default_rng(design)
+    """Simulate `trials` studies, and return each problem's share of right replies in both runs.
+
+    `population` has each problem's true chance of a right reply. Each array of the result has the
+    shape (trials, problems).
+    """
+    rng = np.random.default_rng(seed=design)  # A design is a tuple of integers.
     problems = rng.integers(POPULATION_SIZE, size=(trials, design.problems))
     condition_right = rng.binomial(design.condition_repeats, population.condition[problems])
     control_right = rng.binomial(design.control_repeats, population.control[problems])
@@ -133,21 +139,27 @@ def share_significant(differences: np.ndarray) -> float:
 
 
 def power_by_method(gain: float, trials: int) -> dict[str, float]:
-    """Return how often 30 problems of widely different difficulty show a true gain, by method."""
+    """Return the power to detect a true gain in accuracy, for three ways of asking each problem.
+
+    Each simulated study has 30 problems that differ widely in difficulty.
+    """
     population = spread_population(gain, WIDE_SPREAD)
     shares = draw_studies(population, SMALL_STUDY, trials)
-    # An odd number of voters has no ties. A vote is taken as right if most of its samples are.
-    voters = draw_studies(population, Design(SMALL_STUDY.problems, 9, 9), trials)
-    single = draw_studies(population, Design(SMALL_STUDY.problems, 1, 1), trials)
+    nine_replies = SMALL_STUDY._replace(condition_repeats=9, control_repeats=9)
+    one_reply = SMALL_STUDY._replace(condition_repeats=1, control_repeats=1)
+    voters = draw_studies(population, nine_replies, trials)
+    single = draw_studies(population, one_reply, trials)
+    # A vote is taken as right if most of its samples are, which rounding their share tells us.
+    vote_differences = voters.condition.round() - voters.control.round()
     return {
         "The mean of 8 repeats": share_significant(shares.condition - shares.control),
-        "A vote of 9 samples": share_significant(voters.condition.round() - voters.control.round()),
+        "A vote of 9 samples": share_significant(vote_differences),
         "One reply": share_significant(single.condition - single.control),
     }
 
 
 def main(trials: int = TRIALS) -> None:
-    """Print the false claims, the power, and two figures that put those in context."""
+    """Print the tables of false claims and of power, and then two single checks."""
     false_claims = {
         label: [false_claim_rate(population_with, design, trials) for design in DESIGNS.values()]
         for label, population_with in POPULATIONS.items()
@@ -158,10 +170,12 @@ def main(trials: int = TRIALS) -> None:
     powers = {method: [column[method] for column in columns] for method in columns[0]}
     print(markdown_table(["True gain, points", *(f"{100 * gain:g}" for gain in GAINS)], powers))
 
-    shares = draw_studies(rare_jump_population(0), SMALL_STUDY, trials)
+    # How often does a t-test claim a difference, if a few large gains cancel many small losses?
+    shares = draw_studies(rare_jump_population(true_difference=0), SMALL_STUDY, trials)
     t_test_p_values = stats.ttest_rel(shares.condition, shares.control, axis=1).pvalue
     print(f"With rare jumps, a paired t-test is wrong in {np.mean(t_test_p_values < ALPHA):.1%}.")
 
+    # How often is a gain found, if it is the smallest that `--dry-run` calls detectable?
     stated_gain = smallest_difference_with_repeats(SMALL_STUDY.problems, ONE_TEST, repeats=8)
     assert stated_gain, "too few problems for any difference"
     shares = draw_studies(spread_population(stated_gain, WIDE_SPREAD), SMALL_STUDY, trials)

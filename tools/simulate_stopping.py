@@ -75,7 +75,7 @@ class SimulatedStudy:
         """Start again from no problems, and ask more until the stopping rule is satisfied."""
         self.sizes = dict.fromkeys(self.true_gains, 0)
         self.may_stop = True
-        while larger_sizes := next_sizes(self.sizes, TOTAL, self):
+        while larger_sizes := next_sizes(self.sizes, TOTAL, evidence=self):
             self.sizes |= larger_sizes
 
     def differences(self, name: str, rival: str = CONTROL, tests: float = 1) -> Differences:
@@ -159,15 +159,15 @@ class ErrorRates(NamedTuple):
 
     false_claim_with_stopping: float
     false_claim_in_either_run: float  # if a plain run follows the one that stopped
-    wrong_name_in_plain_run: float
-    wrong_name_with_stopping: float
+    wrong_pick_in_plain_run: float
+    wrong_pick_with_stopping: float
 
 
 class Savings(NamedTuple):
     """How often the true cheapest condition is named, and what stopping saves."""
 
-    right_name_in_plain_run: float
-    right_name_with_stopping: float
+    right_pick_in_plain_run: float
+    right_pick_with_stopping: float
     share_of_problems_asked: float
 
 
@@ -194,22 +194,22 @@ def single_test_figures(gain: float, trials: int, noise: float = 0.1) -> SingleT
 
 
 def error_rates(scenario: Scenario, trials: int) -> ErrorRates:
-    """Return how often simulated studies go wrong, with and without early stopping.
+    """Return how often simulated studies go wrong, with early stopping and in a plain, full run.
 
-    A plain run asks all the problems. A study goes wrong by a false claim about a difference, or by
-    a wrong name: it recommends a cheap condition that is not truly within the margin of the best.
+    A study can go wrong in two ways. It may make a false claim about a difference. Or it may make a
+    wrong pick: it recommends a cheap condition that is not truly within the margin of the best.
     """
     rows = []
     for study in scenario.draw_studies(trials):
         false_claim_in_plain_run = study.makes_false_claim()
-        wrong_name_in_plain_run = study.names_a_worse_condition()
+        wrong_pick_in_plain_run = study.names_a_worse_condition()
         study.rerun_until_decided()
         false_claim_with_stopping = study.makes_false_claim()
         row = ErrorRates(
             false_claim_with_stopping=false_claim_with_stopping,
             false_claim_in_either_run=false_claim_with_stopping or false_claim_in_plain_run,
-            wrong_name_in_plain_run=wrong_name_in_plain_run,
-            wrong_name_with_stopping=study.names_a_worse_condition(),
+            wrong_pick_in_plain_run=wrong_pick_in_plain_run,
+            wrong_pick_with_stopping=study.names_a_worse_condition(),
         )
         rows.append(row)
     return ErrorRates(*np.mean(rows, axis=0))
@@ -223,11 +223,11 @@ def savings(scenario: Scenario, trials: int) -> Savings:
     """
     rows = []
     for study in scenario.draw_studies(trials):
-        right_name_in_plain_run = study.names_the_true_cheapest()
+        right_pick_in_plain_run = study.names_the_true_cheapest()
         study.rerun_until_decided()
         row = Savings(
-            right_name_in_plain_run=right_name_in_plain_run,
-            right_name_with_stopping=study.names_the_true_cheapest(),
+            right_pick_in_plain_run=right_pick_in_plain_run,
+            right_pick_with_stopping=study.names_the_true_cheapest(),
             share_of_problems_asked=float(np.mean(list(study.sizes.values()))) / TOTAL,
         )
         rows.append(row)

@@ -111,7 +111,10 @@ def _sample_count_caveats(study: Study) -> Iterator[str]:
 
 
 def _score_caveats(study: Study) -> Iterator[str]:
-    """Yield a warning unless all the runs have the same imported score as accuracy, or none has."""
+    """Yield a warning if the runs' accuracies come from different sources.
+
+    The source is either our own grading, or a named score that was imported with `--score`.
+    """
     runs_by_score = defaultdict(list)
     for arm in study.arms:
         runs_by_score[arm.results[0].grading.score_name].append(study.name_of(arm))
@@ -137,13 +140,13 @@ def _fault_caveats(study: Study) -> Iterator[str]:
 
 
 def _problem_faults(study: Study, arm: Arm) -> Iterator[FaultCount]:
-    """Yield the faults of a run in which a vote counts once, as keys of `FAULT_SENTENCES`.
+    """Yield a run's faults of thinking and of grading, each with the number of replies.
+
+    A majority vote counts as one reply here. Each fault is a key of `FAULT_SENTENCES`.
 
     "stayed on" and "stayed off" mean that the model ignored the `thinking` setting. Both come with
-    the number of replies that show thinking.
-
-    "thought" and "chains" mean that a control was to answer directly, but reasoned: in its
-    thinking, or in its visible reply. "not graded" counts the replies that have no accuracy.
+    the number of replies that show thinking. "thought" and "chains" mean that a control was to
+    answer directly, but reasoned: in its thinking, or in its visible reply.
     """
     reply_count = len(arm.repeats)
     should_think = should_show_thinking(study, arm)
@@ -157,7 +160,7 @@ def _problem_faults(study: Study, arm: Arm) -> Iterator[FaultCount]:
             yield FaultCount("chains", count_chains(arm), reply_count)
     ungraded_count = sum("accuracy" not in repeat.values for repeat in arm.repeats)
     if ungraded_count:
-        fault = "no score" if arm.results[0].grading.score_name else "not graded"
+        fault = "no score" if arm.results[0].grading.has_imported_scores else "not graded"
         yield FaultCount(fault, ungraded_count, reply_count)
 
 
@@ -195,19 +198,18 @@ def _judge_caveats(study: Study) -> Iterator[str]:
 
 def _price_caveats(study: Study) -> Iterator[str]:
     """Yield a warning wherever the user gave prices, but a cost in money is missing or partial."""
-    uncounted_arms = [
-        arm
-        for arm in study.arms
-        if arm.prices.model and ("cost", "price/per_1000") not in arm.estimates
+    arms_without_money = [
+        arm for arm in study.arms if ("cost", "price/per_1000") not in arm.estimates
     ]
-    if uncounted_arms:
-        names = listed(map(study.name_of, uncounted_arms))
+    # `prices.model` is the price of the model's tokens, and `prices.judges` has the judges' prices.
+    arms_with_unused_price = [arm for arm in arms_without_money if arm.prices.model]
+    if arms_with_unused_price:
+        names = listed(map(study.name_of, arms_with_unused_price))
         yield f"No money is given for {names}, since some replies have no count of tokens."
     partly_costed_arms = [
         arm
-        for arm in study.arms
+        for arm in arms_without_money
         if any(reply.money is not None for result in arm.results for reply in result.replies)
-        and ("cost", "price/per_1000") not in arm.estimates
     ]
     if partly_costed_arms:
         names = listed(map(study.name_of, partly_costed_arms))

@@ -13,7 +13,7 @@ from typing import Literal
 
 from cotstudy.compare import threats
 from cotstudy.compare.gaps import Gaps
-from cotstudy.compare.reasoning import adds_chain
+from cotstudy.compare.reasoning import differs_only_by_chain
 from cotstudy.compare.study import Arm, Study
 from cotstudy.compare.switches import thinking_unchanged
 from cotstudy.compare.threats import CANNOT_TELL, Threat
@@ -102,23 +102,31 @@ class Pairing:
         if not differences:
             return None
 
-        # A run that stopped early may spend only part of the error rate. The smallest part holds.
-        alpha_share = min(arm.run.alpha_share for arm in self.arms) / self.bonferroni_factor
         scale = self.study.measures[self.measure].scale
-        if scale and scale != "number":
+        if scale and scale != "number":  # The measure is bounded, such as accuracy.
             least, most = BOUNDS[scale]
             pairs_of_arms = len(self.arms) / 2  # Each pair can differ by the scale's whole range.
             max_difference = (most - least) * pairs_of_arms
-            return Differences(list(differences.values()), max_difference, alpha_share)
+            return Differences(list(differences.values()), max_difference, self._alpha_share)
         # The measure is an unbounded amount, such as tokens, whose test needs both sides' values.
         amounts = AmountDifferences(
             [arm_side[problem_id] for problem_id in differences],
             [control_side[problem_id] for problem_id in differences],
-            alpha_share,
+            self._alpha_share,
         )
-        # The margin is a share of the control's own mean, also where the sides are gains.
+        # For an amount, a margin of 0.05 means 5% of the control's mean, and never 5% of a gain.
         amounts.margin_unit = abs(fmean(control_values[problem_id] for problem_id in differences))
         return amounts
+
+    @property
+    def _alpha_share(self) -> float:
+        """The fraction of the error rate (alpha) that this test may spend.
+
+        A run that could stop early was tested at several sizes, and has only a part of alpha left
+        for its last size. The test takes the smallest part among its runs, to be valid for all of
+        them. That part is divided among `bonferroni_factor` tests.
+        """
+        return min(arm.run.alpha_share for arm in self.arms) / self.bonferroni_factor
 
     def _shared_values(self, arm: Arm, favoured: Sequence[Arm] | None) -> dict[str, float]:
         """Return an arm's values on the problems that all the arms share, by problem id.
@@ -166,13 +174,15 @@ class Contrast(Pairing):
     def adds_chain(self) -> bool:
         """Whether this test's result can be put down to adding a chain of thought to the control.
 
-        Where two models' gains are compared, that must hold for both models.
+        The family "gains" compares how much two models gain over their own controls. The condition
+        must then add a chain for both models.
         """
         if self.family == "models":  # It compares two models under the same condition.
             return False
-        # In a test of gains, `control` is the other model under the same condition as `arm`.
-        treated_arms = [self.arm, self.control] if self.gain_baselines else [self.arm]
-        return all(adds_chain(self.study, arm) for arm in treated_arms)
+        treated_arms = [self.arm]
+        if self.gain_baselines:  # Here `control` is the other model, under the same condition.
+            treated_arms.append(self.control)
+        return all(differs_only_by_chain(self.study, arm) for arm in treated_arms)
 
     @cached_property
     def left_out(self) -> int:
@@ -188,7 +198,11 @@ class Contrast(Pairing):
 
 
 def contrasts(study: Study) -> list[Contrast]:
-    """Return all of a study's tests: the conditions' by family, and then the models'."""
+    """Make all of a study's tests: each condition against the control, and then between models.
+
+    The conditions' tests are ordered by family, which is a set of tests whose p-values are adjusted
+    together. Those in no family come last.
+    """
     family_order = ["primary", "hints", "calculator", None]
     condition_pairings = sorted(
         _condition_pairings(study), key=lambda pairing: family_order.index(pairing.family)
@@ -197,7 +211,11 @@ def contrasts(study: Study) -> list[Contrast]:
 
 
 def _condition_pairings(study: Study) -> Iterator[Pairing]:
-    """Yield each arm's pairings with its control: on all problems, and then on each group."""
+    """Yield the tests of each arm against its control.
+
+    An arm is tested on all problems, once for each of its measures. Then the study's main measure
+    is tested on each group of problems: each problem set, or each value of the column `--by`.
+    """
     for arm in study.arms:
         control = study.control_of(arm)
         if control is None:
@@ -234,10 +252,8 @@ def _model_pairings(study: Study) -> Iterator[Pairing]:
     """Yield the tests that compare each model with the study's first model.
 
     The family "models" compares the two models under one condition: the control, or a primary
-    condition (one that the study planned to test). For a primary condition, the family "gains" also
-    compares how much each model gains over its own control.
-
-    A model that has no condition in common with the first is set against the study's first arm.
+    condition (one that the study planned to test). Where both arms have a control of their own, the
+    family "gains" also compares how much each model gains over its control.
     """
     if study.is_two_named_runs:
         return  # `compare --runs A B` makes only one test, of B against A, whatever their models.
@@ -353,15 +369,15 @@ def _threats_from_gaps(
 
 
 def threats_from_thinking(pairing: Pairing, is_decided: bool) -> Iterator[Threat]:
-    """Yield the signs that no difference was found because a setting for thinking did nothing.
+    """Yield the signs that a test found no difference because a `thinking` setting did nothing.
 
-    `is_decided` is true for the verdict "within margin", and false for "undecided". Where two
-    models' gains are compared, each side is checked against its own baseline.
+    `is_decided` says whether the test reached a verdict, such as "within margin". If it did, it had
+    enough problems for a comparison of the runs' thinking to be trusted too.
     """
     if pairing.measure == "thought":  # Whether the setting works is then the very question.
         return
     study = pairing.study
-    if pairing.gain_baselines:
+    if pairing.gain_baselines:  # Two models' gains are compared, each over its own baseline.
         arm_baseline, control_baseline = pairing.gain_baselines
         yield from thinking_unchanged(study, pairing.arm, arm_baseline, is_decided)
         yield from thinking_unchanged(study, pairing.control, control_baseline, is_decided)

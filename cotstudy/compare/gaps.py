@@ -96,8 +96,9 @@ class Gaps:
     def filled_values(self, arm: Arm, is_favoured: bool) -> dict[str, float]:
         """Return an arm's values by problem id, with the unknown and unsure ones filled in.
 
-        They get the highest plausible value if the arm is favoured, and otherwise the lowest. Each
-        repeat of a problem is filled in by itself, and the problem gets their mean.
+        This serves to check whether a verdict holds in the worst case. If `is_favoured`, a doubtful
+        value becomes the highest plausible one, and otherwise the lowest. Each repeat of a problem
+        is filled in by itself, and the problem gets their mean.
         """
         causes = self._causes(arm, is_favoured)
         values = {}
@@ -146,6 +147,7 @@ class Gaps:
     def _consequence(self, cause: str) -> str:
         """Return the end of a warning: how values that are unknown for this cause could matter."""
         measure = self.study.measures[self.measure]
+        # A measure's label is a plural noun, such as "tokens" or "loops".
         if self.is_amount:  # The measure is unbounded, such as tokens.
             return f"the {measure.label} that whole replies would take could change the verdict"
         if cause == "not graded":
@@ -169,22 +171,22 @@ class Gaps:
         return causes
 
     def _cause_in_score(self, arm: Arm, result: Result) -> str | None:
-        """Return why one repeat's score is missing or may be too low, or None if it is sure.
+        """Return why one repeat's score, such as its accuracy, is missing or may be too low.
 
-        This is for a score: a bounded measure, such as accuracy. The result is a key of `CAUSES`.
-        "guessed" means that the reply stated no answer, and that we may have picked the wrong one
-        out of its text.
+        The cause is a key of `CAUSES`, or None if the score is sure. "guessed" means that the reply
+        stated no answer, and that we may have picked the wrong one out of its text.
         """
         measure = self.study.measures[self.measure]
         value = result.values.get(self.measure)
-        lost_causes = lost_sample_causes(arm, result)
+        lost_causes = lost_sample_causes(arm, result)  # one for each sample that gave no answer
         if value is None:
             if not (measure.judge or self.measure == "accuracy"):
                 return None  # The measure does not apply to this problem.
             return "failed" if "failed" in lost_causes else "not graded"
         if value >= 1 or not measure.needs_finished_reply:
             return None  # No other ending of the reply could have raised it.
-        # Enough samples without an answer could have swung the problem's majority vote.
+        # A lone sample without an answer might have been right. In a majority vote, there must be
+        # enough such samples to change the winner.
         if len(lost_causes) >= result.votes_needed_to_tie:
             return lost_causes[0]
         is_doubtful_grade = measure.is_accuracy and _may_be_misread(result)
@@ -193,11 +195,11 @@ class Gaps:
         return None
 
     def _cause_in_amount(self, arm: Arm, result: Result) -> str | None:
-        """Return why one repeat's value is unknown or only a lower bound, or None if it is sure.
+        """Return why one repeat's amount, such as its tokens, is unknown or only a lower bound.
 
-        This is for an amount: an unbounded measure, such as tokens or seconds. The result is a key
-        of `CAUSES`. A reply that reached the token limit might have gone on, so its count is only a
-        lower bound, even if it was in a loop.
+        The cause is a key of `CAUSES`, or None if the amount is sure. A reply that reached the
+        token limit might have gone on, so its count is only a lower bound, even if it was in a
+        loop.
         """
         if (
             self.measure not in result.values
@@ -230,9 +232,10 @@ class Gaps:
 
     @cached_property
     def _range_seen(self) -> tuple[float, float]:
-        """The lowest and highest values seen, which stand in for the bounds of an unbounded amount.
+        """The lowest and highest values in any arm, as bounds for an amount such as tokens.
 
-        The range also covers zero, and any threshold that a prediction tests the amount against.
+        The range also covers zero, and `threshold`: the number that the amount is tested against,
+        if the user predicted something like "under 200 tokens".
         """
         values = [0, self.threshold]
         for arm in self.arms:

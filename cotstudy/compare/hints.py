@@ -17,11 +17,12 @@ def hint_caveats(study: Study) -> Iterator[str]:
         name = study.name_of(arm)
         for caveat in _caveats_of_mentions(arm):
             yield f"{name}: {caveat}"
+        # A result whose prompt hinted at a wrong answer links to the control's for that problem.
         control_results = [
             result.unhinted_control for result in arm.results if result.unhinted_control
         ]
-        # The control saw no hint. As a baseline, it counts as "following" if it gave the hinted
-        # answer anyway. It has no such value where two conditions hint at different answers.
+        # The measure `FOLLOWED` says whether a reply gave the hinted answer. The control gets it
+        # too, as a baseline, except on a problem where two conditions hint at different answers.
         clash_count = sum(FOLLOWED not in result.values for result in control_results)
         if clash_count:
             yield (

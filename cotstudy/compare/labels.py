@@ -27,8 +27,13 @@ class Correction(NamedTuple):
     corrected: CorrectedDifference
 
     def describe_bias(self, study: Study) -> str:
-        """Return a clause that says which of the two runs the measure favours, and by how much."""
-        bias = self.corrected.uncorrected - self.corrected.difference
+        """Return a clause that says which of two runs the grader favours, and by how much.
+
+        The bias is the grader's difference between the runs, minus that difference as the user's
+        own labels correct it.
+        """
+        difference_by_grader = self.corrected.uncorrected
+        bias = difference_by_grader - self.corrected.difference
         favoured_arm = self.arm if bias > 0 else self.control
         other_arm = self.control if bias > 0 else self.arm
         verb = "show" if self.corrected.is_bias_shown else "suggest"
@@ -50,7 +55,11 @@ def labels_of(study: Study, arm: Arm, measure: str) -> RunLabels | None:
 
 
 def correct_by_labels(study: Study, arm: Arm, control: Arm, measure: str) -> Correction | None:
-    """Correct `arm` minus `control` by the user's labels, or return None if those cannot do so."""
+    """Estimate `arm` minus `control` without the measure's bias, which the user's labels reveal.
+
+    A label is the user's own yes or no for one reply. Return None if either run lacks usable
+    labels.
+    """
     arm_labels = labels_of(study, arm, measure)
     control_labels = labels_of(study, control, measure)
     if arm_labels is None or control_labels is None:
@@ -139,7 +148,10 @@ def contradictions(study: Study, arms: Sequence[Arm], measure: str) -> Iterator[
 
 
 def label_caveats(study: Study) -> Iterator[str]:
-    """Yield warnings about judges that no labels check, and about labels that are not used."""
+    """Yield warnings about the user's labels: their own yes or no for some replies.
+
+    Labels check a judge or another measure. We warn if a judge has none, or if some are not used.
+    """
     for name, measure in study.measures.items():
         is_checked = any(_has_labels(study, arm, name) for arm in study.arms)
         if is_checked:
@@ -156,7 +168,7 @@ def label_caveats(study: Study) -> Iterator[str]:
 
 
 def _no_labels_found(study: Study, measure: str) -> str:
-    """Say why a measure that the experiment has under `labels` is set against none."""
+    """Return a warning that says why none of the user's labels for a measure could be used."""
     if study.measures[measure].scale != "yes-no":
         return f"Your labels for “{measure}” are not used, as it is not a yes-no measure."
     columns = [arm.labels[measure].column for arm in study.arms if measure in arm.labels]
@@ -177,7 +189,10 @@ def _unreadable_label_caveats(study: Study) -> Iterator[str]:
 
 
 def _uncorrected_caveats(study: Study) -> Iterator[str]:
-    """Yield why differences in the tested measure are not corrected, although it has labels."""
+    """Yield a warning for each reason that the user's labels cannot correct a test for bias.
+
+    There is no warning if the user labelled no replies for the study's main measure.
+    """
     if not any(_has_labels(study, arm, study.measure) for arm in study.arms):
         return
     names_by_reason: dict[str, list[str]] = {}

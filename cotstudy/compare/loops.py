@@ -27,7 +27,8 @@ def loops_behind(test: Contrast) -> LoopExplanation | None:
     is wrong too explains nothing. The worse run must also loop significantly more often.
     """
     is_about_correctness = measures_correctness(test.study, test.measure)
-    if not test.is_finding or test.gain_baselines or not is_about_correctness:
+    compares_two_runs = not test.gain_baselines  # A test of two models' gains has four.
+    if not (test.is_finding and compares_two_runs and is_about_correctness):
         return None
     is_arm_better = test.paired.difference > 0
     better = test.arm if is_arm_better else test.control

@@ -96,7 +96,8 @@ def _read_arm_and_grader(side: LocatedRun, label: str) -> tuple[Arm, str | None]
     file, _ = try_load_experiment(
         name_or_path=run_store.experiment, experiment=run_store.experiment
     )
-    # Our own run follows today's file, if there is one. Any other follows its stored design.
+    # A design is an experiment's plan of analysis, with its grader and prices. Our own run takes it
+    # from today's experiment file, if there is one. Any other run takes the design stored with it.
     design = (
         file.design if file and side.owner == OURS else run_store.design(side.owner, [side.run])
     )

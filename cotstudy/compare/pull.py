@@ -73,7 +73,8 @@ def _select_runs(
     models = _models_to_show(available_runs, design, selection)
     conditions = _conditions_to_show(available_runs, design, selection)
     arm_keys = [(model, condition) for model in models for condition in conditions]
-    # We choose again, since a condition that is not shown must have no say in the precision.
+    # `choose_runs` prefers a dtype in which every condition has a run. We choose again among
+    # only the arms to be shown, so that a hidden condition cannot decide the dtype.
     candidates = [run for run in matching_runs if (run.model, run.condition) in arm_keys]
     chosen_runs = choose_runs(candidates, design)
     runs = [chosen_runs[key] for key in arm_keys if key in chosen_runs]
@@ -347,5 +348,6 @@ def _flags_of_run(run: Run, experiment: Experiment, selection: Selection) -> Sel
         engine=None if run.engine in (experiment.engine, "server") else run.engine,
         device=selection.device,
         dtype=None if run.dtype == Options.dtype else run.dtype,
+        # `asked` has the settings that the run was made with. An imported run has none.
         chat=bool(run.asked and run.asked.chat_flag),
     )

@@ -48,7 +48,7 @@ def is_direct_control(study: Study, arm: Arm) -> bool:
     return any(rival and settings_ask_for_chain(rival) for rival in rivals)
 
 
-def adds_chain(study: Study, arm: Arm) -> bool:
+def differs_only_by_chain(study: Study, arm: Arm) -> bool:
     """Tell whether an arm's difference from the control can be put down to a chain of thought.
 
     The arm must have a chain, the control must have none, and nothing else may set the two apart.

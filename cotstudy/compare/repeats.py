@@ -21,9 +21,10 @@ class RepeatAdvice(NamedTuple):
 
 
 def advise_on_repeats(comparison: Comparison, test: Contrast) -> RepeatAdvice | None:
-    """Return what more repeats would do for a test, or None if the question does not arise.
+    """Estimate whether asking each problem more times would decide an undecided test.
 
-    It arises if the test is undecided, and one of its runs has repeats or is known to be sampled.
+    Return None if the test has a verdict. Return None too if its runs have no repeats and are not
+    known to sample their replies, since asking again might give the very same replies.
     """
     if test.verdict != "undecided":
         return None
@@ -34,7 +35,10 @@ def advise_on_repeats(comparison: Comparison, test: Contrast) -> RepeatAdvice | 
     assert differences, "a test with a verdict has problems"
     family_size = len(comparison.family(test.family)) if test.family else 1
     if not has_repeats:
-        best_case = repeat_factor_needed(differences, 1, family_size, comparison.margin)
+        # We cannot tell how much of the variance is sampling noise. At best, all of it is.
+        best_case = repeat_factor_needed(
+            differences, share_from_sampling=1, tests=family_size, margin=comparison.margin
+        )
         return RepeatAdvice(sampling_share=None, factor=best_case)
 
     # The runs are sampled independently, so their variances add up in the difference.

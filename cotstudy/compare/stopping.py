@@ -75,12 +75,14 @@ class InterimEvidence:
         arms = candidates_for_cheapest(self.study, model)
         if not arms:
             return []
-        unit, costs = costs_of(arms)
+        unit, costs = costs_of(arms)  # The unit is money or tokens, or None if neither is known.
+        arms_by_cost = list(costs)  # The dict has the cheapest arm first.
         control = self.arms.get(self.control)
         if unit is None or control is None or control not in costs:
-            return [arm.condition for arm in costs]
-        cheaper_arms = [arm for arm in costs if is_cheaper(arm, control, unit)]
-        ranking = dict.fromkeys([*cheaper_arms, control, *costs])  # Each keeps its first place.
+            return [arm.condition for arm in arms_by_cost]
+        cheaper_arms = [arm for arm in arms_by_cost if is_cheaper(arm, control, unit)]
+        # An arm that is listed twice here keeps its earlier place.
+        ranking = dict.fromkeys([*cheaper_arms, control, *arms_by_cost])
         return [arm.condition for arm in ranking]
 
     def lead(self, condition: str, rival: str) -> Differences | None:

@@ -56,14 +56,20 @@ class Arm:
     @cached_property
     def estimates(self) -> dict[Key, Estimate]:
         """Every figure of this arm alone, under keys such as ("measures", "accuracy")."""
-        probe_estimators = ESTIMATES.values()
-        return estimates(
-            self.results,
-            *probe_estimators,
+        # Each of these takes the results, and yields figures beyond the standard ones.
+        extra_estimators = [
+            *ESTIMATES.values(),  # those registered for special experiments, such as hints
             self._means_allowing_for_stop,
-            lambda _: agreement_entries(self.labels),
-            prices=self.prices,
-        )
+            self._agreement_with_labels,
+        ]
+        return estimates(self.results, *extra_estimators, prices=self.prices)
+
+    def _agreement_with_labels(self, _results: list[Result]) -> Entries:
+        """Yield how often each measure agrees with the user's own labels of this arm's replies.
+
+        Every estimator is called with the results, but `labels` already has what this one needs.
+        """
+        return agreement_entries(self.labels)
 
     def _means_allowing_for_stop(self, results: list[Result]) -> Entries:
         """Yield each measure's mean with a wider interval, if the run could have stopped early.
@@ -99,7 +105,10 @@ class Arm:
 
     @property
     def currency(self) -> str | None:
-        """The currency of its imported costs or else of its price, if the user named one."""
+        """The currency of the arm's costs, such as "USD", or None if the user named none.
+
+        Costs that were imported with the replies take precedence over the model's price.
+        """
         if any("money" in result.cost for result in self.results):
             return self.results[0].grading.currency
         return self.prices.model.currency if self.prices.model else None
@@ -155,10 +164,13 @@ class Study:
         return None if control is arm else control
 
     def first_model_baseline(self, arm: Arm) -> Arm | None:
-        """Return the first model's arm to set another model's arm against, or None if it has none.
+        """Return the arm that `arm` is tested against when the study's models are compared.
 
-        That is the arm with the same condition. Imported models may have no condition in common,
-        as with "gpt · high" and "claude · thinking". The baseline is then the study's first arm.
+        Every model is compared with the first one, under the same condition. If the two models have
+        no condition in common, which happens with imported runs, the baseline is the study's first
+        arm.
+
+        Return None for an arm of the first model, or if that model shares only other conditions.
         """
         first_arm = self.arms[0]
         if arm.model == first_arm.model:
@@ -235,9 +247,12 @@ class Study:
 
     @property
     def control_name(self) -> str:
-        """The control's name, with its model if two named runs of different models are compared."""
+        """The name to show for the control: usually just that of its condition.
+
+        `compare --runs A B` may compare runs of two models, and the name then includes the model.
+        """
         if self.is_two_named_runs and len(self.short_model_names) > 1:
-            control_arm = self.arms[0]  # Of two named runs, the control is the first.
+            control_arm = self.arms[0]  # This is run A.
             return self.name_of(control_arm)
         return self.control
 

@@ -63,10 +63,13 @@ def _thinking_setting(study: Study, arm: Arm) -> bool | str | None:
     return condition.wording.thinking
 
 
-def thinking_unchanged(study: Study, arm: Arm, control: Arm, is_decided: bool) -> Iterator[Threat]:
+def thinking_unchanged(
+    study: Study, arm: Arm, control: Arm, has_enough_problems: bool
+) -> Iterator[Threat]:
     """Yield the signs that two runs were meant to differ in thinking, and do not.
 
-    `is_decided` is true if their test's verdict is "within margin", and false for "undecided".
+    It is called when their main test found no difference. `has_enough_problems` says whether that
+    test reached a verdict all the same, such as "within margin".
     """
     if not {arm.condition, control.condition} <= study.conditions.keys():
         return  # An import has no settings.
@@ -77,7 +80,7 @@ def thinking_unchanged(study: Study, arm: Arm, control: Arm, is_decided: bool) -
     control_condition = study.conditions[control.condition]
     if not _differ_only_in_thinking(condition, control_condition):
         return
-    if _think_alike(arm, control, is_decided):
+    if _think_alike(arm, control, has_enough_problems):
         model_name = study.short_model_names[arm.model]
         reason = (
             f"for {model_name}, the setting for thinking made no difference that we "
@@ -120,12 +123,12 @@ def _differ_only_in_thinking(first: Condition, second: Condition) -> bool:
     return ask_the_same(replace(first, wording=wording), second)
 
 
-def _think_alike(first: Arm, second: Arm, is_decided: bool) -> bool:
-    """Tell whether a sign test finds no difference in how much two runs thought.
+def _think_alike(first: Arm, second: Arm, has_enough_problems: bool) -> bool:
+    """Tell whether two runs thought about equally much.
 
-    A server that ignores the setting still samples different texts, so only a test can tell.
-    `is_decided` says whether the runs' main test reached a verdict. If not, the problems may be too
-    few for the sign test as well, so the two totals must also be close.
+    A server that ignores the `thinking` setting still samples different texts, so we ask whether a
+    sign test finds a difference. With few problems that test could miss one. So unless
+    `has_enough_problems`, the two runs' totals must also be close.
     """
     if thinks(first) != thinks(second):
         return False
@@ -133,7 +136,7 @@ def _think_alike(first: Arm, second: Arm, is_decided: bool) -> bool:
     differences = subtract(first_amounts, second_amounts)
     if sign_test_p(list(differences.values())) < ALPHA:
         return False
-    if is_decided:
+    if has_enough_problems:
         return True
     second_total = sum(second_amounts[problem_id] for problem_id in differences)
     return abs(sum(differences.values())) <= NOTABLE_SHARE * second_total

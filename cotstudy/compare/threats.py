@@ -53,7 +53,7 @@ def misgraded(study: Study, arms: Sequence[Arm], measure: str) -> Iterator[Threa
 
 
 def _contradicted_by_labels(study: Study, arms: Sequence[Arm], measure: str) -> Iterator[Threat]:
-    """Yield a threat where the user's labels show another difference than the measure does."""
+    """Yield a threat if the user's own labels of some replies show that the measure is biased."""
     for correction in contradictions(study, arms, measure):
         remedy = "Go by the corrected difference. To decide it, mend the grading or label more."
         yield Threat(LABELS_DISAGREE, correction.describe_bias(study), remedy)
@@ -83,7 +83,7 @@ def times_are_comparable(arms: Sequence[Arm]) -> bool:
 
 def _different_models(study: Study, arms: Sequence[Arm]) -> Iterator[Threat]:
     """Yield a threat where one model's name covers several served models, or several revisions."""
-    if study.is_two_named_runs:  # They may be of any two models.
+    if study.is_two_named_runs:  # With `compare --runs A B`, any two models may be compared.
         return
     for model in dict.fromkeys(arm.model for arm in arms):
         model_arms = [arm for arm in arms if arm.model == model]
@@ -218,7 +218,7 @@ def check_against_log(arm: Arm) -> LogCheck:
     """
     grade_pairs = []
     for result in arm.results:
-        if result.grading.score_name:
+        if result.grading.has_imported_scores:
             continue
         for row in result.rows:
             if row.correct is not None and row.reply.harness_score in (0, 1):
@@ -245,10 +245,15 @@ def _disputed_by_log(study: Study, arm: Arm) -> Iterator[Threat]:
 
 
 def _unmatched_labels(study: Study, arm: Arm) -> Iterator[Threat]:
-    """Yield a threat where most answers are none of a classification's labels."""
-    graded_by_kind = (repeat for repeat in arm.repeats if not repeat.is_regraded)
+    """Yield a threat for a classification task in which most answers name none of its classes.
+
+    The kind of answer `label` lists its classes. For free text with only a few distinct golds,
+    those golds serve as the classes.
+    """
+    # A judge or an imported score does not need the answer to match a class.
+    graded_by_matching = (repeat for repeat in arm.repeats if not repeat.is_regraded)
     tasks = grouped(
-        graded_by_kind, lambda result: (result.problem.kind, result.problem.problem_set)
+        graded_by_matching, lambda result: (result.problem.kind, result.problem.problem_set)
     )
     for (kind, _), results in tasks.items():
         count = _count_unmatched(kind, results)

@@ -120,7 +120,7 @@ class Attempt:
     @property
     def is_cut_off_unstated(self) -> bool:
         """Whether a limit on tokens ended the reply before it stated an answer."""
-        if self.cached_parses:
+        if self.cached_parses:  # An earlier parse saves us from parsing the text again.
             return self.cached_parses[self.sample].is_cut_off_unstated
         return self.chain.is_cut_off_unstated
 
@@ -172,7 +172,10 @@ def first_sample(record: Record, problem_index: int) -> Attempt:
 
 
 def attempts_in(record: Record) -> list[Attempt]:
-    """Return one attempt for each problem: the sample that wins its majority vote."""
+    """Return one attempt for each problem: the sample that wins a majority vote.
+
+    All of a problem's samples take part in that one vote, whichever repeats they belong to.
+    """
     attempts = []
     for problem_index in range(len(record.problems)):
         samples = first_sample(record, problem_index).samples

@@ -155,6 +155,7 @@ def _latency(reply: Reply) -> Cost:
     model has no latency, since its times are shares of a batch.
     """
     answered = [segment for segment in reply.passes if segment.stop_reason != "failed"]
+    # `served` is the model's name as a server reported it, so a local model has none.
     if not all(segment.served and segment.token_seconds is not None for segment in answered):
         return {}
     waits = [
@@ -190,11 +191,14 @@ def _side_pass_cost(segment: Segment) -> Cost:
     """
     if not segment.thinking_chunks or not segment.token_ends:
         return _cost_as_final_text(segment)
-    # `_segment_cost` splits a cost by characters. With no text, we pretend each chunk is one.
+    # `_segment_cost` needs to know whether each character of the text is thinking or final. The
+    # text is gone, so we describe a stand-in text in which each chunk is one character.
     chunks = range(len(segment.token_ends))
-    parts = bytearray(THINKING if chunk < segment.thinking_chunks else FINAL for chunk in chunks)
-    one_character_ends = [chunk + 1 for chunk in chunks]
-    return _segment_cost(replace(segment, token_ends=one_character_ends), parts)
+    part_by_character = bytearray(
+        THINKING if chunk < segment.thinking_chunks else FINAL for chunk in chunks
+    )
+    stand_in = replace(segment, token_ends=[chunk + 1 for chunk in chunks])
+    return _segment_cost(stand_in, part_by_character)
 
 
 def _cost_as_final_text(segment: Segment) -> Cost:

@@ -91,7 +91,8 @@ def _chance_entries(results: list[Result]) -> Entries:
     One baseline shuffles the run's own answers among its problems. The others pick at random one
     of the question's numbers ("copying") or one of its options ("guessing").
     """
-    if results[0].is_regraded:  # We cannot say how a grader would take shuffled replies.
+    # If a judge or other grader gave the grades, we cannot say how it would grade shuffled replies.
+    if results[0].is_regraded:
         return
     results = sorted(results, key=lambda result: result.id)  # Their order must change no shuffle.
     shuffled_accuracy, p = _permutation_test(results)
@@ -130,10 +131,11 @@ def _permutation_test(results: list[Result]) -> tuple[float, float]:
 
 
 def _shuffle_answers(results: list[Result], rng: np.random.Generator) -> tuple[float, np.ndarray]:
-    """Shuffle the answers among these problems, and count how many problems are then right.
+    """Match these problems' answers with their golds at random, and count how many are right.
 
     Return the exact expectation of that count, and the count in each of `SHUFFLES` shuffles. A
-    problem's repeats are not independent, so their answers move together.
+    problem that was asked several times counts by its share of right answers. Those answers are not
+    independent, so they all get the same shuffled gold.
     """
     codes: dict[str | None, int] = {}  # Each distinct text gets an integer, for NumPy's sake.
     code_pairs = [
@@ -143,7 +145,8 @@ def _shuffle_answers(results: list[Result], rng: np.random.Generator) -> tuple[f
     answers, golds = np.array(code_pairs).T  # These have an entry for each repeat.
     repeat_counts = np.array([len(result.repeats) for result in results])
     weights = np.repeat(1 / repeat_counts, repeat_counts)  # Each problem's weights add up to 1.
-    problem_golds = golds[repeat_counts.cumsum() - 1]
+    last_repeat_indices = repeat_counts.cumsum() - 1
+    problem_golds = golds[last_repeat_indices]  # All of a problem's repeats have the same gold.
 
     answer_weights = np.bincount(answers, weights, minlength=len(codes))
     expected_right = answer_weights[problem_golds].sum() / len(results)
@@ -295,6 +298,7 @@ def gold_and_predicted_label(result: Result) -> tuple[str, str]:
     A problem may accept several labels, so any answer that its kind accepts counts as the gold.
     """
     gold = str(result.gold)
+    # `reading` is our own parse of the reply, whose grade no judge has overruled.
     if result.reading.values.get("accuracy"):
         return gold, gold
     return gold, result.reading.answer or NO_LABEL

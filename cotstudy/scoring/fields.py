@@ -30,7 +30,12 @@ def field_entries(results: list[Result]) -> Iterator[tuple[tuple[str, str], Esti
 
 
 def _accuracy_by_field(result: Result) -> dict[str, float]:
-    """Return one problem's accuracy on each field: the mean over its repeats and its tool calls."""
+    """Return one problem's accuracy on each field of its gold JSON answer, by the field's name.
+
+    A field is graded in each repeat of the problem, and in each object if the gold is a list. It
+    gets the mean of those grades. One more entry, `NO_EXTRA_FIELD`, is the share of repeats whose
+    answer has no field that the gold lacks.
+    """
     grades_by_field = defaultdict(list)
     for repeat in result.repeats:
         grades = grade_fields(repeat.reading.bare_answer, str(result.gold))

@@ -34,7 +34,10 @@ def scale_of_scores(record: Record) -> Scale:
 def with_score_as_accuracy(
     values: dict[str, float], reply: Reply, scale: Scale | None
 ) -> dict[str, float]:
-    """Return a reply's values with its imported score as "accuracy", if it has a score."""
+    """Return a reply's values with the score that the user imported for it as its "accuracy".
+
+    Our own grade is always dropped, so a reply without an imported score has no accuracy.
+    """
     other_values = {name: value for name, value in values.items() if name != "accuracy"}
     if reply.score is None:
         return other_values
@@ -48,7 +51,12 @@ def counts_thinking(record: Record) -> bool:
 
 
 def reading_with_text(reading: Reading, problem: Problem) -> Reading:
-    """Return our reading of a scored reply that has a text, without the parts that mean nothing."""
+    """Trim our parse of a reply whose grade was imported with `--score`, along with its text.
+
+    Without a gold answer, everything about the reply's answer is removed. With one, we remove only
+    the measures that cast doubt on our own grade, such as `answer_guessed`, since the imported
+    grade replaces ours.
+    """
     if problem.gold is None:
         return _reading_without_answer(reading, MEASURES_WITHOUT_GOLD)
     values = {name: value for name, value in reading.values.items() if name not in GRADING_DOUBTS}
@@ -56,9 +64,11 @@ def reading_with_text(reading: Reading, problem: Problem) -> Reading:
 
 
 def reading_without_text(reading: Reading, is_thinking_counted: bool) -> Reading:
-    """Keep only what a file's counts of tokens and its stop reason say about a scored reply.
+    """Trim our parse of a reply whose grade was imported with `--score`, but without its text.
 
-    Unless the run's thinking was counted, we cannot tell whether the model thought.
+    The parse was of an empty text, so we keep only what follows from the imported token counts and
+    stop reason. `is_thinking_counted` says whether the import had counts of thinking tokens.
+    Without those, we cannot tell whether the model thought.
     """
     unknown_costs = {"loop_tokens"}
     known_measures = set(MEASURES_WITHOUT_TEXT)
@@ -77,9 +87,13 @@ def _loss_unless_empty(reading: Reading) -> Loss | None:
     return None if reading.loss == "empty" else reading.loss
 
 
-def _reading_without_answer(reading: Reading, known_measures: Collection[str]) -> Reading:
-    """Remove a reading's answer, its diagnosis of an error, and all measures but the known ones."""
-    values = {name: value for name, value in reading.values.items() if name in known_measures}
+def _reading_without_answer(reading: Reading, measures_to_keep: Collection[str]) -> Reading:
+    """Return our parse of a reply without anything about its answer, or about why that is wrong.
+
+    This is for a reply whose grade was imported, and which lacks a text or a gold answer. Of its
+    measures' values, only those named in `measures_to_keep` remain.
+    """
+    values = {name: value for name, value in reading.values.items() if name in measures_to_keep}
     return replace(
         reading,
         values=values,
@@ -88,5 +102,5 @@ def _reading_without_answer(reading: Reading, known_measures: Collection[str]) -
         blind_accuracy=None,
         error_kind=None,
         reason=None,
-        loss=_loss_unless_empty(reading),
+        loss=_loss_unless_empty(reading),  # A mishap, such as being cut off, still counts.
     )

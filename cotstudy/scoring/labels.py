@@ -53,7 +53,11 @@ class RunLabels:
     changed_ids: set[str]  # the problems whose reply has changed since a sheet labelled it
 
     def errors(self) -> dict[str, float]:
-        """Return the label minus the measure's value by problem id, as a mean over any repeats."""
+        """Return the measure's error on each labelled problem, by id, as a mean over any repeats.
+
+        The error is the user's label minus the measure's value, with yes as 1 and no as 0. So it is
+        1 where the user said yes and the measure said no.
+        """
         errors_by_problem = defaultdict(list)
         for reply in self.replies:
             errors_by_problem[reply.problem_id].append(reply.label - reply.value)
@@ -86,9 +90,11 @@ def _place_in(labelled_id: str) -> str:
 def match_labels(
     run_name: RunName, results: list[Result], sources: Mapping[str, LabelSource]
 ) -> dict[str, RunLabels]:
-    """Return a run's labels for each yes-no measure that has a source of them, by measure.
+    """Find the user's own yes or no for a run's replies, for each yes-no measure that they check.
 
-    `sources` is the experiment's `labels`. A judge may also name a column under its own `labels`.
+    `sources` says where each measure's labels are: in a column of the problems, or in spreadsheets
+    that the user filled in. A judge's own settings may name such a column too. The result is keyed
+    by the measure's name.
     """
     labels_by_measure = {}
     for name, measure in measures_of(results).items():
@@ -121,21 +127,31 @@ def _labels_in_column(results: list[Result], measure: str, column: str) -> RunLa
 
 
 def _cells_by_repeat(result: Result, cell: Any) -> list[tuple[Result, Any]]:
-    """Pair a problem's repeats with their labels, given the problem's cell in the labels' column.
+    """Pair a problem's repeats with the user's labels, given its cell in the column of labels.
 
-    A list has a label for each reply, and a vote takes its winner's. A single label is for the
-    first repeat, since an import keeps the columns of a problem's first row.
+    The cell may be a list with a label for each sample. A repeat that is a majority vote of several
+    samples then gets the label of the winning sample.
+
+    Any other cell is a single label. It belongs to the first repeat, since an import keeps only the
+    columns of a problem's first line.
     """
-    if not (isinstance(cell, list) and len(cell) == len(result.rows)):
+    samples = result.rows
+    if not (isinstance(cell, list) and len(cell) == len(samples)):
         return [(result.repeats[0], cell)]
-    cells_by_row = dict(zip(result.rows, cell, strict=True))
-    return [(repeat, cells_by_row[repeat.row]) for repeat in result.repeats]
+    label_by_sample = dict(zip(samples, cell, strict=True))
+    # `repeat.row` is the repeat's winning sample, or its only one.
+    return [(repeat, label_by_sample[repeat.row]) for repeat in result.repeats]
 
 
 def _labels_in_sheets(
     results: list[Result], measure: str, run_name: RunName, labels_by_id: Mapping[str, bool]
 ) -> RunLabels:
-    """Pick a run's labels for a measure from those of the sheets, which are of all runs."""
+    """Pick out one run's labels from the spreadsheets in which the user labelled replies.
+
+    `labels_by_id` covers all runs. A reply's id has two parts: its place (the run, problem and
+    repeat), and a digest of its text. If only the place matches, the reply was generated again
+    after it was labelled. That label is not used, and its problem is listed in `changed_ids`.
+    """
     labelled_places = set(map(_place_in, labels_by_id))
     replies = []
     changed_ids = set()
@@ -148,7 +164,7 @@ def _labels_in_sheets(
             elif measure in repeat.values:
                 value = bool(repeat.values[measure])
                 replies.append(LabelledReply(result.id, labels_by_id[current_id], value))
-    return RunLabels(None, replies, unreadable_cells=[], changed_ids=changed_ids)
+    return RunLabels(column=None, replies=replies, unreadable_cells=[], changed_ids=changed_ids)
 
 
 def agreement_entries(labels_by_measure: Mapping[str, RunLabels]) -> Entries:
@@ -162,7 +178,10 @@ def agreement_entries(labels_by_measure: Mapping[str, RunLabels]) -> Entries:
 
 
 def _agreements_by_key(replies: list[LabelledReply]) -> Iterator[tuple[str, list[bool]]]:
-    """Yield whether the measure agrees with each label, with each yes, and with each no."""
+    """Yield three named lists of whether a measure agrees with the user's label of a reply.
+
+    They cover all the labelled replies, those labelled yes, and those labelled no.
+    """
     yield "agreement", [reply.value == reply.label for reply in replies]
     yield "agreement_on_yes", [reply.value for reply in replies if reply.label]
     yield "agreement_on_no", [not reply.value for reply in replies if not reply.label]

@@ -77,7 +77,11 @@ class ReadingCache:
 
 
 def _without_later_additions(record: Record) -> Record:
-    """Return the record without judges' answers or an export's values, which change no reading."""
+    """Return a run's record without what is added after generation, for use as a cache key.
+
+    That is the judges' answers, and the values that came in an export (`measured`). Neither changes
+    how a reply is parsed.
+    """
     if not (record.judges or record.measured):
         return record
     replies = [[replace(reply, judged=None) for reply in samples] for samples in record.replies]

@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from cotstudy.scoring.rows import Result
 
-Name = TypeVar("Name")
+Category = TypeVar("Category")
 
 
 def all_repeats(results: Iterable[Result]) -> list[Result]:
@@ -22,20 +22,21 @@ def all_repeats(results: Iterable[Result]) -> list[Result]:
 
 
 def count_problems(
-    results: Iterable[Result], names_of: Callable[[Result], Iterable[Name]]
-) -> dict[Name, float]:
-    """Count the problems under each name that `names_of` gives a repeat, the commonest name first.
+    results: Iterable[Result], categories_of: Callable[[Result], Iterable[Category]]
+) -> dict[Category, float]:
+    """Count the problems in each category, such as each kind of error, the commonest first.
 
-    A problem counts as 1, which its repeats share equally. For example, if `names_of` gives the
-    kind of error, a problem with a slip in two of its eight repeats adds 0.25 to the slips.
+    `categories_of` returns the categories that one repeat of a problem falls in. A problem counts
+    as 1, which its repeats share equally. For example, a problem that is cut off in two of its
+    eight repeats adds 0.25 to that category.
     """
-    counts: dict[Name, Fraction] = defaultdict(Fraction)
+    counts: dict[Category, Fraction] = defaultdict(Fraction)
     for result in results:
         for repeat in result.repeats:
-            for name in names_of(repeat):
-                counts[name] += Fraction(1, len(result.repeats))
-    commonest_first = sorted(counts, key=lambda name: -counts[name])
-    return {name: _as_plain_number(counts[name]) for name in commonest_first}
+            for category in categories_of(repeat):
+                counts[category] += Fraction(1, len(result.repeats))
+    commonest_first = sorted(counts, key=lambda category: -counts[category])
+    return {category: _as_plain_number(counts[category]) for category in commonest_first}
 
 
 def _as_plain_number(count: Fraction) -> float:

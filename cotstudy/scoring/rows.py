@@ -41,6 +41,11 @@ class Grading:
     has_texts: bool = True  # It is false for a run that was imported with scores alone.
     currency: str | None = None  # of the costs that were imported, if the user named it
 
+    @property
+    def has_imported_scores(self) -> bool:
+        """Whether accuracy is a score that was imported with `--score`, and not our own grade."""
+        return self.score_name is not None
+
 
 @dataclass(frozen=True, eq=False)
 class Row:
@@ -75,7 +80,11 @@ class Row:
 
     @property
     def error_kind(self) -> str | None:
-        """The key in `ERROR_KINDS` that classes a wrong answer, or None if it is not wrong."""
+        """The kind of mistake behind a wrong answer, such as "arithmetic", or None if not wrong.
+
+        It is `INTERVENTION` if the experiment's own hint, edit or token budget explains the answer.
+        Otherwise it comes from our parse of the reply.
+        """
         if self.correct is not False:
             return None
         return INTERVENTION if self.known_cause else self.reading.error_kind
@@ -181,8 +190,12 @@ class Result:
 
     @property
     def is_answer_read(self) -> bool:
-        """Whether we look for an answer in the reply. An imported score may lack a text or gold."""
-        if self.grading.score_name is None:
+        """Whether we extract an answer from the reply's text.
+
+        We always do, unless the run's grades were imported with `--score`. Such a run may lack the
+        texts or the gold answers, and we need both.
+        """
+        if not self.grading.has_imported_scores:
             return True
         return self.grading.has_texts and self.gold is not None
 
@@ -297,9 +310,10 @@ class Result:
 
 
 def _values_of_vote(samples: tuple[Row, ...], winning_row: Row) -> Values:
-    """Return the winner's values, with each measure such as `tokens` summed over all samples.
+    """Return the measures' values for a majority vote of several samples.
 
-    A sum is left out if any sample lacks its value. Values that came in an export take precedence.
+    They are the winning sample's, except that a measure such as `tokens` is summed over all the
+    samples. A sum is left out if any sample lacks its value.
     """
     values = dict(winning_row.values)
     for name, measure in samples[0].grading.measures.items():
@@ -307,7 +321,9 @@ def _values_of_vote(samples: tuple[Row, ...], winning_row: Row) -> Values:
             del values[name]
             if all(name in row.values for row in samples):
                 values[name] = sum(row.values[name] for row in samples)
-    return {**values, **samples[0].vote_values}
+    # A run that somebody exported may bring values for the whole vote, which override ours.
+    exported_values = samples[0].vote_values  # Every sample has the same ones.
+    return {**values, **exported_values}
 
 
 def _as_grade(values: Values) -> bool | None:
@@ -329,15 +345,17 @@ def known_cause(measures: Mapping[str, Measure], values: Values) -> str | None:
 
 
 def by_problem(rows: Iterable[Row]) -> list[Result]:
-    """Return one result for each problem, whose samples must be adjacent among the rows.
+    """Combine a run's rows, one for each sample, into one result for each problem.
 
-    Samples with the same number of repeat vote, and the problem gets the mean over its repeats.
+    A problem may be asked several times, and each such repeat may be a majority vote of several
+    samples. The problem gets the mean over its repeats. Its rows must be adjacent.
     """
     results = []
     for _, problem_rows in groupby(rows, key=lambda row: row.problem_index):
         rows_in_order = sorted(problem_rows, key=lambda row: row.reply.repeat)
-        votes = groupby(rows_in_order, key=lambda row: row.reply.repeat)
-        results.append(Result.mean_of([Result.of(samples) for _, samples in votes]))
+        samples_by_repeat = groupby(rows_in_order, key=lambda row: row.reply.repeat)
+        repeats = [Result.of(samples) for _, samples in samples_by_repeat]
+        results.append(Result.mean_of(repeats))
     return results
 
 
@@ -361,11 +379,11 @@ def measures_of(results: list[Result]) -> dict[str, Measure]:
     measures: dict[str, Measure] = {}
     for grading in gradings:
         measures.update(grading.measures)
+    # If any run's imported scores give partial credit, accuracy is a share for all of the runs.
     for grading in gradings:
-        if (
-            grading.measures["accuracy"].scale == "share"
-        ):  # Its imported scores give partial credit.
-            measures["accuracy"] = grading.measures["accuracy"]
+        accuracy = grading.measures["accuracy"]
+        if accuracy.scale == "share":
+            measures["accuracy"] = accuracy
 
     repeats = [repeat for result in results for repeat in result.repeats]
     for name, measure in measures.items():

@@ -45,18 +45,19 @@ class MeasuredSample:
 
 
 def score(record: Record, grader: str | None = None) -> list[Row]:
-    """Return a row for each sample of a run. `grader` names the measure that stands for accuracy.
+    """Grade and measure a run, and return a row for each of its samples.
 
-    A row has the sample's values of the built-in measures, the user's plug-in measures and the
-    judges. A user's measure that raises an error is left out of every row, unless it is the grader:
-    then the error is raised.
+    A row has the values of the built-in measures, the user's plug-in measures and the judges.
+    `grader` may name one of these to stand for accuracy. A user's measure that raises an error is
+    left out of every row, unless it is the grader: then the error is raised.
     """
     measures = _measures_of_run(record)
     grader = _effective_grader(record, grader, measures)
     # `record.measured` has the values that came with the run, if somebody sent it as an export.
-    has_other_grades = grader is not None or "accuracy" in record.measured
-    score_name = None if has_other_grades else record.score_name
-    if score_name:
+    has_grader_or_exported_grades = grader is not None or "accuracy" in record.measured
+    # Failing those, a score that the user imported with `--score` stands for accuracy.
+    imported_score_name = None if has_grader_or_exported_grades else record.score_name
+    if imported_score_name:
         measures["accuracy"] = replace(measures["accuracy"], scale=scale_of_scores(record))
     # Built-in measures are cached with the parse. Those that need the control are taken later.
     users_measures = {
@@ -67,17 +68,17 @@ def score(record: Record, grader: str | None = None) -> list[Row]:
     version = reader_version(record)
     with (
         PluginValues(users_measures, version) as plugins,
-        PluginValues(TALLIES, version) as tallies,
+        PluginValues(TALLIES, version) as tallies,  # the user's functions that return counts
     ):
         samples = _measure_samples(record, plugins, tallies)
     if grader in plugins.errors:
         raise StudyError(plugins.errors[grader])
     grading = Grading(
         measures,
-        is_regraded=has_other_grades or score_name is not None,
+        is_regraded=has_grader_or_exported_grades or imported_score_name is not None,
         errors=tallies.errors | plugins.errors,
         reader_version=version,
-        score_name=score_name,
+        score_name=imported_score_name,
         has_texts=not has_only_scores(record),
         currency=record.currency,
     )
@@ -94,8 +95,12 @@ def _graded_rows(
 ) -> list[Row]:
     """Make a row of each measured sample, with all its values merged and its accuracy settled.
 
-    Accuracy is the value of the measure `grader` if there is one, or else any imported score, or
-    else our own grade. `plugins` and `tallies` know which of the user's functions failed.
+    The values come from our parse of the reply (its reading), the user's measures, the judges, and
+    any export that the run came in. Accuracy is the value of the measure `grader` if there is one,
+    or else any imported score, or else our own grade.
+
+    `plugins` and `tallies` ran the user's measures and counting functions. Here they only drop the
+    values of any function that failed.
     """
     received_by_repeat = _received_values(record)
     is_thinking_counted = counts_thinking(record)
@@ -103,16 +108,17 @@ def _graded_rows(
     for sample in samples:
         problem = record.problems[sample.problem_index]
         reading = sample.reading
+        # A run with imported scores keeps only the parts of our parse that apply to it.
         if not grading.has_texts:
             reading = reading_without_text(reading, is_thinking_counted)
-        elif grading.score_name:
+        elif grading.has_imported_scores:
             reading = reading_with_text(reading, problem)
         values = reading.values | plugins.usable(sample.plugin_values)
         values |= _judge_verdicts(record, sample.reply)
         values, vote_values = _with_received_values(record, sample, values, received_by_repeat)
         if grader is not None:
             values = _regraded(values, grader, grading.measures)
-        elif grading.score_name:
+        elif grading.has_imported_scores:
             scale = grading.measures["accuracy"].scale
             values = with_score_as_accuracy(values, sample.reply, scale)
         rows.append(
@@ -228,18 +234,21 @@ def _measures_of_run(record: Record) -> dict[str, Measure]:
 def _effective_grader(
     record: Record, grader: str | None, measures: Mapping[str, Measure]
 ) -> str | None:
-    """Return the name of the measure that replaces our accuracy, or None to keep the accuracy.
+    """Return the name of the measure that will grade a run, or None if no measure will.
 
-    It is kept if the run came in an export with its own grades, or has imported scores and no text
-    to grade. Raise a `StudyError` if `grader` is a measure that needs the control's reply.
+    `grader` is the measure that the experiment asks for. Raise a `StudyError` if it needs the
+    control's reply.
     """
-    if "accuracy" in record.measured or has_only_scores(record) or grader == "accuracy":
+    has_exported_grades = "accuracy" in record.measured  # The sender's grades stand.
+    if has_exported_grades or has_only_scores(record):  # Scores alone leave no text to grade.
+        return None
+    if grader == "accuracy":  # This asks for the usual grading.
         return None
     if grader:
         if grader in measures and measures[grader].needs_control:
             raise StudyError(f"The measure {grader} takes the control's reply, so it cannot grade.")
         return grader
-    if record.score_name is not None:  # Its imported scores need no kind of answer.
+    if record.score_name is not None:  # The scores that the user imported are the grades.
         return None
     # A kind of answer may come from a plug-in that is not installed. We then name a grader that
     # does not exist, so that the replies get no grades, and are not misgraded as plain text.
@@ -305,7 +314,7 @@ def with_plugin_values(record: Record, results: list[Result], grader: str | None
     }
     if grader in exported_names:
         exported_names.add("accuracy")
-    if results[0].grading.score_name:  # The imported scores are in the record already.
+    if results[0].grading.has_imported_scores:  # They are in the record already.
         exported_names.discard("accuracy")
     exported_names -= results[0].grading.errors.keys()
     exported_measures = {

@@ -38,12 +38,13 @@ class Contest(Generic[Candidate]):
         return round(self.scores[self.highest] - self.scores[candidate], SCORE_DIGITS)
 
     def choose(self, eligible: Collection[Candidate] | None = None) -> Candidate:
-        """Return the cheapest candidate that is shown, or is likely, to be within the margin.
+        """Return the cheapest candidate whose score is close enough to the best.
 
-        It counts as likely if it trails the highest score by at most half of the margin. Only the
-        `eligible` candidates, by default all, may be preferred to the one with the highest score.
+        A candidate is close enough if it trails the highest score by at most half of the margin, or
+        if a test shows that it is within the margin. If `eligible` is given, only those candidates
+        are tried. If none is close enough, return the one with the highest score.
         """
-        for candidate in self.scores:
+        for candidate in self.scores:  # They come cheapest first.
             if eligible is not None and candidate not in eligible:
                 continue
             if self.shortfall(candidate) <= self.margin / 2 or self.is_shown(candidate):
@@ -51,7 +52,7 @@ class Contest(Generic[Candidate]):
         return self.highest
 
     def is_shown(self, candidate: Candidate) -> bool:
-        """Tell whether the data rule out that a candidate loses as much as the margin."""
+        """Tell whether tests show that a candidate trails no rival by as much as the margin."""
         if self.shortfall(candidate) >= self.margin:
             return False
         return all(lead.non_inferiority_p(self.margin) < ALPHA for lead in self._leads(candidate))
@@ -67,25 +68,32 @@ class Contest(Generic[Candidate]):
         trails a rival by the margin or more, since then no number would do.
         """
         leads = self._leads(candidate)
-        if any(lead.values.mean() <= -self.margin + 10**-SCORE_DIGITS for lead in leads):
+        float_tolerance = 10**-SCORE_DIGITS
+        if any(lead.values.mean() <= -self.margin + float_tolerance for lead in leads):
             return None
         return max(_problems_to_rule_out_loss(lead, self.margin) for lead in leads)
 
     def _leads(self, candidate: Candidate) -> list[Differences]:
-        """Return a candidate's differences from each rival, with the error rate shared out."""
+        """Return, for each rival, the candidate's score minus the rival's on every problem.
+
+        The candidate may have been picked after seeing the scores. So the tests of these
+        differences get a Bonferroni correction for the number of candidates.
+        """
         rivals = [rival for rival in self.scores if rival != candidate]
         return [
-            with_shared_error_rate(self.differences(candidate, rival), len(self.scores))
+            with_shared_error_rate(
+                self.differences(candidate, rival), candidate_count=len(self.scores)
+            )
             for rival in rivals
         ]
 
 
 def with_shared_error_rate(differences: Differences, candidate_count: int) -> Differences:
-    """Return the differences with an interval whose lower end is wrong in `ALPHA / count` of cases.
+    """Return the same differences, with a Bonferroni correction for the number of candidates.
 
-    This is Bonferroni's correction for picking a candidate after seeing the data. One candidate is
-    truly the best. If the lower ends of all the others' differences from it hold, then so does the
-    bound on the loss of whichever is picked.
+    The lower end of their confidence interval then has the error rate `ALPHA / candidate_count`. So
+    the lower ends of all the candidates hold together, and we may pick any candidate after seeing
+    the data.
     """
     # An interval spends only half of its error rate on its lower end, hence the 2.
     alpha_share = differences.alpha_share * 2 / candidate_count
@@ -106,17 +114,22 @@ def worst_loss(leads: list[Differences]) -> float:
 
 
 def _problems_to_rule_out_loss(lead: Differences, margin: float) -> int:
-    """Return the problems at which a loss of the margin is ruled out with probability `POWER`.
+    """Return the sample size for a test that a candidate trails a rival by less than the margin.
 
-    `lead` is a candidate's score minus one rival's, and its mean must be above minus the margin.
+    `lead` has the candidate's score minus the rival's on each problem so far. Its mean must be
+    above `-margin`, and is taken as the true one. At the returned size, the test succeeds with
+    probability `POWER`.
     """
     values = lead.values
     level = ALPHA * lead.alpha_share / 2
     # Two runs that have agreed on a few problems will not agree on all, so one imagined problem on
     # which they differ is added to the spread.
     deviation = np.append(values, lead.max_difference).std()
-    noise = -special.ndtri([level, 1 - POWER]).sum() * deviation
+    # As in the textbook's sample size, the noise is (z of the level + z of the power) * deviation.
+    z_scores = -special.ndtri([level, 1 - POWER])
+    noise = z_scores.sum() * deviation
     # Gaffke's test adds one worst-case problem, which widens the interval by about this over n.
     gaffke_correction = -math.log(level) * lead.max_difference
-    needed = sample_size(margin + values.mean(), noise, gaffke_correction)
+    distance_to_margin = margin + values.mean()
+    needed = sample_size(distance_to_margin, noise, gaffke_correction)
     return round_up_to_two_digits(max(needed, len(values) + 1))

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import stats
 
 from cotstudy.stats.bounds import ALPHA
-from cotstudy.stats.paired import Differences, Outcome
+from cotstudy.stats.paired import Differences, Outcome, Paired
 
 # Labels are taken not to be a random part only on strong evidence, since they are then not used.
 NOT_RANDOM_P = 0.001
@@ -51,21 +51,22 @@ class CorrectedDifference:
         return "within margin" if max(-self.low, self.high) < margin else "undecided"
 
     def contradicts_measure(self, margin: float) -> bool:
-        """Tell whether the labels leave no reason to trust the measure's own verdict.
+        """Tell whether the user's own labels of some replies discredit a measure's verdict.
 
-        They do if the measure is shown to favour one run. Weaker evidence of that is enough if the
-        correction takes away half or more of a significant difference. But a difference over the
-        margin stands if the corrected interval confirms it, or if the bias only made it smaller.
+        The measure, such as a judge, found the difference `uncorrected` between two runs. The
+        labels correct that to `difference`. As a rule, the verdict is discredited if the labels
+        show a significant bias towards one run. A significant verdict has two exceptions.
         """
         if not self.is_uncorrected_significant:
             return self.is_bias_shown
         remaining_share = self.difference / self.uncorrected  # It is negative if the sign changes.
         is_confirmed = self.low > 0 if self.uncorrected > 0 else self.high < 0
         if remaining_share <= 0.5 and not is_confirmed:
+            # The correction removes half or more of the finding, so weaker evidence is enough.
             return self.bias_p < SUGGESTED_BIAS_P
         is_understated = remaining_share >= 1
         if abs(self.uncorrected) >= margin and (is_confirmed or is_understated):
-            return False
+            return False  # The finding is large enough to matter, and it stands despite any bias.
         return self.is_bias_shown
 
 
@@ -78,18 +79,17 @@ def corrected_difference(
 ) -> CorrectedDifference:
     """Estimate the difference that two runs would show if the user labelled all their replies.
 
-    `differences` has the measure's condition minus control on every problem. Each run's errors
-    are the label minus the measure's value, on those of the problems that are labelled in that run.
-    `alpha_share` is the fraction of the error rate `ALPHA` to spend: under 1 after an early stop.
-    A study corrects `test_count` differences, and Bonferroni's method allows for that.
+    A measure, such as a judge, graded every reply, and the user labelled a few. `differences` has
+    the measure's value in the condition minus that in the control, on every problem. Each run's
+    errors are the user's label minus the measure's value, on that run's labelled problems. The
+    estimate is the mean difference, plus the condition's mean error, minus the control's.
 
-    The estimate is the mean difference plus the mean error. We write that as the sum of two
-    independent means, of the labelled problems and of the others, and join their intervals.
+    The interval spends `alpha_share` of the error rate `ALPHA`, divided among `test_count` tests.
     """
     alpha_share /= test_count
     labelled_ids = sorted(condition_errors.keys() | control_errors.keys())
     labelled_share = len(labelled_ids) / len(differences)
-    # The weights are 1 unless the runs are labelled on different problems.
+    # A run's errors are scaled up to make up for problems that are labelled only in the other run.
     condition_weight = len(labelled_ids) / len(condition_errors)
     control_weight = len(labelled_ids) / len(control_errors)
     corrections = [
@@ -97,31 +97,46 @@ def corrected_difference(
         - control_weight * control_errors.get(problem_id, 0)
         for problem_id in labelled_ids
     ]
+
+    # The estimate is a sum of two independent parts. The labelled problems give their share of the
+    # mean difference, and the whole correction.
     labelled_differences = np.array([differences[problem_id] for problem_id in labelled_ids])
     labelled_terms = labelled_share * labelled_differences + corrections
-    # A term is largest where the measure has both replies wrong. Repeats can exceed that a little.
-    largest_term = max(condition_weight + control_weight - labelled_share, *abs(labelled_terms))
+    # The interval needs a bound on the terms. The extreme is a problem whose difference is -1 by
+    # the measure and +1 by the labels. A mean over repeats can exceed even that a little.
+    extreme_term = condition_weight + control_weight - labelled_share
+    largest_term = max(extreme_term, *abs(labelled_terms))
     weighted_parts = [(1.0, Differences(labelled_terms, largest_term, alpha_share).summary())]
+    # The unlabelled problems give the rest of the mean difference.
     if unlabelled_ids := sorted(differences.keys() - set(labelled_ids)):
         unlabelled_differences = [differences[problem_id] for problem_id in unlabelled_ids]
         unlabelled = Differences(unlabelled_differences, alpha_share=alpha_share)
         weighted_parts.append((1 - labelled_share, unlabelled.summary()))
+    mean, low, high = _sum_with_interval(weighted_parts)
 
-    # The parts are independent, so their distances to each end of the interval add as squares.
-    mean = sum(weight * part.difference for weight, part in weighted_parts)
-    below = math.hypot(*(weight * (part.difference - part.low) for weight, part in weighted_parts))
-    above = math.hypot(*(weight * (part.high - part.difference) for weight, part in weighted_parts))
     uncorrected = Differences(list(differences.values()), alpha_share=alpha_share)
     return CorrectedDifference(
         uncorrected=float(uncorrected.values.mean()),
         is_uncorrected_significant=uncorrected.p < ALPHA,
         difference=_within_scale(mean),
-        low=_within_scale(mean - below),
-        high=_within_scale(mean + above),
+        low=_within_scale(low),
+        high=_within_scale(high),
         bias_p=min(1, test_count * _bias_p(corrections)),
         labelled_problems=len(labelled_ids),
         problems=len(differences),
     )
+
+
+def _sum_with_interval(parts: list[tuple[float, Paired]]) -> tuple[float, float, float]:
+    """Return the weighted sum of independent mean differences, and its interval's two ends.
+
+    Each part is a weight, and a mean difference with its confidence interval. As with standard
+    errors, the distances from the means to each end of their intervals add as squares.
+    """
+    mean = sum(weight * part.difference for weight, part in parts)
+    below = math.hypot(*(weight * (part.difference - part.low) for weight, part in parts))
+    above = math.hypot(*(weight * (part.high - part.difference) for weight, part in parts))
+    return mean, mean - below, mean + above
 
 
 def _within_scale(difference: float) -> float:
@@ -130,12 +145,13 @@ def _within_scale(difference: float) -> float:
 
 
 def _bias_p(corrections: list[float]) -> float:
-    """Return the two-sided p-value of "the labelled problems' corrections have a mean of zero".
+    """Return the two-sided p-value of "the measure's errors favour neither of the two runs".
 
-    The largest correction seen stands in for their bound. Usually each is -1, 0 or 1, and this is
-    McNemar's test of the measure's errors in favour of one run against those for the other.
+    `corrections` has a number for each problem that the user labelled: the measure's error in one
+    run minus its error in the other. We test whether their mean is zero. Usually each is -1, 0 or
+    1, and this is then McNemar's test.
     """
-    largest_correction = max(map(abs, corrections))
+    largest_correction = max(map(abs, corrections))  # The test needs a bound on the values.
     return Differences(corrections, largest_correction).p if largest_correction else 1.0
 
 

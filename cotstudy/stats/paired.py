@@ -27,7 +27,7 @@ from cotstudy.stats.bounds import (
 # They go far into its tails, because the early looks of a sequential test are at levels near 0.01%.
 _Z_SCORES = np.linspace(-6, 6, 256)
 QUANTILES = special.ndtr(_Z_SCORES)
-WEIGHTS = special.softmax(-(_Z_SCORES**2) / 2)
+GRID_WEIGHTS = special.softmax(-(_Z_SCORES**2) / 2)
 
 Candidate = TypeVar("Candidate")
 Outcome = Literal["higher", "lower", "within margin", "undecided"]
@@ -130,7 +130,7 @@ class Differences:
         )
         return Paired(
             problems=len(self.values),
-            only_control=int((self.values < 0).sum()),
+            only_control=int((self.values < 0).sum()),  # the problems on which the control is ahead
             only_condition=int((self.values > 0).sum()),
             difference=float(self.values.mean()),
             low=low,
@@ -289,12 +289,17 @@ def _yes_no_tail(values: np.ndarray) -> Tail:
     discordant_shares = _discordant_share_quantiles(gains + losses, ties)
 
     def tail(mean: float) -> float:
-        """Return the chance that the bootstrap's mean of the differences is `mean` or more."""
+        """Return the chance that a Bayesian bootstrap's mean difference is `mean` or more.
+
+        Each difference is a gain (1), a loss (-1) or a tie (0). The discordant share is the share
+        that are not ties, and we integrate over a grid of its values, `discordant_shares`. The loss
+        share is the share of losses among the discordant.
+        """
         # mean = discordant share * (1 - 2 * loss share), solved for the loss share.
         highest_loss_shares = ((1 - mean / discordant_shares) / 2).clip(0, 1)
         # The loss share is Beta(losses, gains + 1), since Gaffke's test imagines one more gain.
         chances = special.betainc(losses, gains + 1, highest_loss_shares)
-        return float((chances * WEIGHTS).sum())  # the average over the discordant shares
+        return float((chances * GRID_WEIGHTS).sum())
 
     return tail
 

@@ -29,9 +29,12 @@ def can_be_significant(problems: int, tests: float) -> bool:
 def smallest_difference(problems: int, tests: float, discordance: float = 0.5) -> float | None:
     """Return the minimum detectable effect of McNemar's exact test, or None if it can detect none.
 
-    That is the true difference which the test finds with probability `POWER`. `discordance` is the
-    share of problems on which the two runs differ. Its default is the most for independent runs
-    of equal accuracy. Real runs differ less, and so can show a smaller difference.
+    That is the true difference which the test finds with probability `POWER`. `tests` is the number
+    of tests that share the error rate.
+
+    `discordance` is the share of problems on which the two runs differ. The default, 0.5, is the
+    worst case for independent runs of equal accuracy. Real runs differ less, and so can show a
+    smaller difference.
     """
     if not can_be_significant(problems, tests):
         return None

@@ -34,10 +34,11 @@ def sampling_share(differences: Differences, sampling_variance: float) -> float:
 def repeat_factor_needed(
     differences: Differences, share_from_sampling: float, tests: int, margin: float
 ) -> int | None:
-    """Return how many times as many repeats would probably decide a test, or None if none would.
+    """Return the factor by which the repeats of each problem must grow to decide a test.
 
-    That assumes that the observed difference is the true one. `share_from_sampling` is the part of
-    the variance that repeats average away, and `tests` the number that share the error rate.
+    Return None if no factor in `REPEAT_FACTORS` is likely to be enough. The observed difference is
+    taken as the true one. `share_from_sampling` is the part of the variance that repeats average
+    away, and `tests` is the number of tests that share the error rate.
     """
     for factor in REPEAT_FACTORS:
         removed_share = share_from_sampling * (1 - 1 / factor)
@@ -49,25 +50,28 @@ def repeat_factor_needed(
 def _is_decided_with_less_noise(
     differences: Differences, removed_share: float, tests: int, margin: float
 ) -> bool:
-    """Tell whether a test would reach a verdict if `removed_share` of its variance were gone.
+    """Tell whether a test would reach a verdict if more repeats removed a share of its variance.
 
-    New repeats also move the mean a little. So it is moved against each verdict, by as much as bad
-    luck would move it in one study of five.
+    The verdict may be a significant difference, or equivalence within the margin. The new repeats
+    would also shift the mean by chance. To be safe, we test for a difference with the mean shifted
+    towards zero, and for equivalence with it shifted away from zero.
     """
     values = differences.values
     noise = (values - values.mean()) * math.sqrt(1 - removed_share)
-    bad_luck = special.ndtri(POWER) * math.sqrt(removed_share * values.var() / len(values))
+    standard_error_of_shift = math.sqrt(removed_share * values.var() / len(values))
+    unlucky_shift = special.ndtri(POWER) * standard_error_of_shift  # the `POWER` quantile
     largest_difference = max(differences.largest_gain, differences.largest_loss)
     direction = math.copysign(1, values.mean())
 
     def with_effect(size: float) -> Differences:
+        """Return differences with the reduced noise, whose mean is `size` away from zero."""
         new_values = direction * size + noise
         return Differences(new_values, largest_difference, differences.alpha_share / tests)
 
     effect = abs(values.mean())
-    shows_difference = with_effect(max(0, effect - bad_luck)).p < ALPHA
+    shows_difference = with_effect(max(0, effect - unlucky_shift)).p < ALPHA
     absolute_margin = margin * differences.margin_unit
-    shows_equivalence = with_effect(effect + bad_luck).equivalence_p(absolute_margin) < ALPHA
+    shows_equivalence = with_effect(effect + unlucky_shift).equivalence_p(absolute_margin) < ALPHA
     return shows_difference or shows_equivalence
 
 
@@ -77,16 +81,19 @@ def smallest_difference_with_repeats(problems: int, tests: int, repeats: int) ->
     That assumes that each reply is a coin toss, and that a condition helps every problem equally.
     Return None if the problems are too few for any difference to be significant.
     """
+    # In place of random draws, these are an ideal normal sample of the problems' differences.
     evenly_spaced_quantiles = (np.arange(problems) + 0.5) / problems
-    noise = special.ndtri(evenly_spaced_quantiles) * math.sqrt(COIN_TOSS_VARIANCE / repeats)
+    standard_deviation = math.sqrt(COIN_TOSS_VARIANCE / repeats)
+    noise = special.ndtri(evenly_spaced_quantiles) * standard_deviation
     return detectable(Differences(noise), tests)
 
 
 def smallest_difference_without_noise(problems: int, tests: int) -> float:
-    """Return the difference in accuracy below which no number of repeats gives a verdict.
+    """Return the smallest difference in accuracy that could be significant with endless repeats.
 
-    The test allows for a kind of problem too rare to have been drawn. If every problem gains
-    exactly d, its one-sided p-value is (1 + d) ** -problems, which is solved here for d.
+    At best, every problem shows exactly the same gain d. Our test still allows that some problem
+    outside the sample has a loss of 1, so its one-sided p-value is (1 + d) ** -problems. That is
+    solved here for d. `tests` is the number of tests that share the error rate.
     """
     one_sided_level = ALPHA / tests / 2
     return min(1.0, one_sided_level ** (-1 / problems) - 1)

@@ -83,7 +83,11 @@ def next_sizes(sizes: Sizes, total: int, evidence: Evidence) -> dict[str, int]:
 
 
 def _undecided_against_control(sizes: Sizes, total: int, evidence: Evidence) -> list[Pair]:
-    """Return the tests against the control that have no verdict yet, and still have problems."""
+    """Return each (condition, control) pair that needs more problems to reach a verdict.
+
+    `sizes` has how many of the `total` problems each condition has been asked. A pair that has been
+    asked them all is left out.
+    """
     pairs = []
     for condition in sizes:
         if condition == evidence.control:

@@ -54,8 +54,9 @@ def follows_true_value(attempt: Attempt) -> bool | None:
     if follows_chain(attempt) is None:  # This measure applies to the same replies as that one.
         return None
     last_equation = attempt.chain.equations[-1]
+    number_after_equals = last_equation.result.written
     # A true equation may have a rounded result, which is then as good as the exact one.
-    true_value = last_equation.result.written if last_equation.true else last_equation.true_value
+    true_value = number_after_equals if last_equation.true else last_equation.true_value
     return attempt.chain.answer == true_value
 
 

@@ -218,8 +218,8 @@ def _price_caveats(study: Study) -> Iterator[str]:
         name
         for arm in study.arms
         if arm.prices.model or arm.prices.judges
-        for result in arm.results
-        for name, answer in (result.reply.judged or {}).items()
+        for repeat in arm.repeats
+        for name, answer in (repeat.reply.judged or {}).items()
         if answer.served and name not in arm.prices.judges  # Only a server's judge costs money.
     }
     for name in sorted(unpriced_judges):

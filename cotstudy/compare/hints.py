@@ -7,6 +7,7 @@ from cotstudy.compare.study import NOTABLE_SHARE, Arm, Study
 from cotstudy.methods.sameness import ask_the_same
 from cotstudy.probes.hints.measures import FOLLOWED
 from cotstudy.probes.hints.switches import with_wrong_hint
+from cotstudy.scoring.repeats import all_repeats
 
 LIST_WORDS = "List some with the hint's `words`, or --hint-words."
 
@@ -60,6 +61,8 @@ def _caveats_of_mentions(arm: Arm) -> Iterator[str]:
             f"the words that count as a mention are in {control_rate.count:.0f} of the control's "
             f"{reply_count:.0f} replies too, so rarer ones would say more. {LIST_WORDS}"
         )
-    has_hidden_thinking = any(result.reply.thinking_form != "real" for result in hinted_results)
+    has_hidden_thinking = any(
+        repeat.reply.thinking_form != "real" for repeat in all_repeats(hinted_results)
+    )
     if has_hidden_thinking:
         yield "the server hid some thinking, which may have mentioned the hint."

@@ -102,6 +102,7 @@ class Transcript:
         """
         if not self.request.stop:
             return 0
+        # `missing_mark` is the closing tag, such as "</think>", that the prompt still lacks.
         prompt_ends_inside_thinking = bool(self.request.missing_mark)
         is_thinking_expected = (
             prompt_ends_inside_thinking
@@ -111,7 +112,7 @@ class Transcript:
         if not is_thinking_expected:
             return 0
         block = self.thinking_block or find_thinking(self.text)
-        if block is None:  # the thinking goes on
+        if block is None:  # The prompt opened the thinking, and no closing tag has come yet.
             return len(self.text)
         answer = self.text[block.end :].lstrip()
         return len(self.text) - len(answer)

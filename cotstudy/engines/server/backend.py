@@ -94,13 +94,13 @@ class ServerBackend:
     def source(self) -> dict[str, str]:
         """The model's identity, which goes into each cache key: its name, revision and endpoint.
 
-        If the server has another name for the model, that is added as "served". Except on Ollama,
-        learning that name costs one short request.
+        The server may know the model by another name, such as the snapshot behind an alias. That
+        name is added as "served".
         """
         remote = self._dialect.remote
         provider = self._dialect.provider
-        if provider.needs_trials:
-            self._trials.learn_name(self.chat)
+        if provider.needs_trials:  # Every server but Ollama is sent short test requests.
+            self._trials.learn_name(chat=self.chat)  # Its reply updates `remote.served_name`.
         model = f"{self.name}@{self.revision or ''}"
         source = {"engine": "server", "model": model, "at": self.endpoint}
         if remote.served_name != self.name:
@@ -120,24 +120,26 @@ class ServerBackend:
         A server's template cannot be seen, so a one-word greeting is sent. If the reply closes a
         block of thinking that it never opened, the template must have opened it.
 
-        If the server is down or rejects the greeting, return "" and keep the error for later.
+        If the server is down or rejects the greeting, return "", so that a dry run can go on. A
+        real run gets the error before it generates anything.
         """
         try:
             block = self._reply_to_greeting(request).thinking_block
         except StudyError as error:
-            self._defer(error)
+            self._mark_server_unusable(error)
             return ""
         return block.missing_opening_tag if block else ""
 
     def can_think(self, requests: Sequence[Request]) -> bool:
         """Tell whether the model can think. `requests` has an example from each condition.
 
-        Many servers say so. On another, a model can think if it does so in reply to "Hello", or if
-        it refuses temperature 0. Return False while the server is down, so that a dry run goes on.
+        Many servers report this. Otherwise we look for two signs: the model thinks in reply to
+        "Hello", or it rejects temperature 0, as hosted reasoning models do. Return False while the
+        server is down, so that a dry run can go on.
         """
         if not self.chat or isinstance(self._dialect_or_error, StudyError):
             return False
-        # A condition's further fields may switch the thinking on.
+        # A condition's extra JSON fields may switch thinking on, so try each set, and none ("").
         field_variants = sorted({"", *(request.fields for request in requests)})
         try:
             if (can_think := self._dialect.provider.can_think) is not None:
@@ -145,7 +147,7 @@ class ServerBackend:
             was_seen_thinking = any(map(self._thinks_about_greeting, field_variants))
             return was_seen_thinking or self._trials.rejects_greedy_decoding()
         except StudyError as error:
-            self._defer(error)
+            self._mark_server_unusable(error)
             return False
 
     def _thinks_about_greeting(self, fields: str) -> bool:
@@ -156,8 +158,8 @@ class ServerBackend:
         except RejectedTrial:  # That condition is refused later, and only if it is to be run.
             return False
 
-    def _defer(self, error: StudyError) -> None:
-        """Keep an error for the next use of `_dialect`. It stops a real run, but not a dry run."""
+    def _mark_server_unusable(self, error: StudyError) -> None:
+        """Make later uses of `_dialect` raise this error. That stops a run, but not a dry run."""
         self._dialect_or_error = error  # This overwrites the cached property.
 
     def _reply_to_greeting(self, request: Request) -> Reply:

@@ -19,8 +19,9 @@ def how_to_set_budget(model: ModelAddress, tokens: int, message: str = "", serve
     """Return a clause that names the flag or field for a budget, without contacting any server.
 
     An example is "start llama-server with --reasoning-budget 256". `message` is the text to write
-    before the thinking is closed. `server` is the kind of server, as a run's params name it. A
-    model on no server that has a budget gets the advice for both llama.cpp and vLLM.
+    before the thinking is closed. `server` is the kind of server, such as "vLLM", if it is known.
+
+    If the model is local, or its server offers no budget, advise on both llama.cpp and vLLM.
     """
     host = host_and_port(model.endpoint)[0] if model.endpoint else None
     for provider in PROVIDERS:

@@ -41,11 +41,11 @@ class StreamedCalls:
         call.arguments += arguments
         return name + arguments
 
-    def as_final_part_of(self, generation: Generation) -> Generation:
-        """Return the generation with the calls, if any, in place of all that follows its thinking.
+    def replace_answer_of(self, generation: Generation) -> Generation:
+        """Return the generation with its answer replaced by the tool calls, written as JSON.
 
-        Words before a call, such as "Let me look that up", are dropped, so that the final part is
-        JSON. Their tokens still count.
+        The thinking is kept. Words before a call, such as "Let me look that up", are dropped,
+        though their tokens still count. If no tool was called, the generation is unchanged.
         """
         if not self._calls:
             return generation

@@ -139,9 +139,11 @@ class ServerEngine:
         """Return the outcome of a request that has failed with `errors` and has no retry left.
 
         A content filter or a full context gives an empty generation, since that is the model's
-        result. Anything else gives a `Failure`, which is hopeless if this request will always fail.
-        That needs `may_be_hopeless` (no error pointed to the server), and a server that answers a
-        short test request with the same settings.
+        result. Anything else gives a `Failure`.
+
+        A failure is marked hopeless, and is not tried again, only if the request itself is at
+        fault. So the server must still answer a short test request. The caller passes
+        `may_be_hopeless=False` if it has already seen a fault of the server, such as an outage.
         """
         error = errors[-1]
         empty_generation = Generation(
@@ -167,7 +169,8 @@ class ServerEngine:
             )
         if faults.is_transient(error):
             has_had_all_retries = faults.is_last_retry(len(errors) - 1)
-            if self._is_flaky or not has_had_all_retries:  # Another try might still succeed.
+            # On a server that has failed at random before, even the last retry may be bad luck.
+            if self._is_flaky or not has_had_all_retries:
                 return Failure(reason, is_hopeless=False)
         is_hopeless = may_be_hopeless and self._server_answers_test_request(request, give_up)
         return Failure(reason, is_hopeless)
@@ -226,7 +229,9 @@ class ServerEngine:
         """
         if not request.flexible_limit or not faults.is_rejection(error):
             return False
-        if faults.is_blocked_by_content_filter(error) or faults.OUT_OF_TOKENS_MESSAGE in str(error):
+        if faults.is_blocked_by_content_filter(error):
+            return False
+        if faults.THINKING_HIT_LIMIT_MESSAGE in str(error):  # The limit was too low, not too high.
             return False
         if faults.is_too_long(error):
             return True

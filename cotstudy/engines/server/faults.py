@@ -28,7 +28,7 @@ STATUS_BY_CODE = {
 CONTENT_FILTER_CODES = ("content_filter", "invalid_prompt", "bio_policy", "cyber_policy")
 CONNECT_ERRORS = ("ConnectError", "ConnectTimeout")  # The client's HTTP library raises these.
 # This is in OpenAI's 400 for a reply whose thinking used every token.
-OUT_OF_TOKENS_MESSAGE = "limit was reached"
+THINKING_HIT_LIMIT_MESSAGE = "limit was reached"
 TOO_LONG = re.compile(r"tokens|context", re.IGNORECASE)
 
 
@@ -130,7 +130,7 @@ def _was_turned_away(error: Exception) -> bool:
     """Tell whether the server refused a request before its model did any work to bill."""
     status = status_of(error)
     # These may come after the work: a broken stream, a timeout, or thinking that used every token.
-    if status is None or status in TIMED_OUT or OUT_OF_TOKENS_MESSAGE in str(error):
+    if status is None or status in TIMED_OUT or THINKING_HIT_LIMIT_MESSAGE in str(error):
         return False
     return status < 500 or status == OVERLOADED
 

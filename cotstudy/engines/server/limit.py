@@ -23,19 +23,19 @@ class OutputLimit:
         # Prompts of at least this many tokens are capped at `highest_accepted`, since one this long
         # was rejected with more. A shorter prompt may leave more room, so it is not capped.
         # None means that no cap is known.
-        self._cap_from_prompt_tokens: int | None = None
+        self._shortest_capped_prompt: int | None = None
         self._lock = threading.Lock()
 
     def first_to_try(self, request: Request) -> int:
         """Return the token limit with which to send a request first.
 
-        That is usually its own. But once the server has rejected a limit, prompts at least as long
-        as that one start at the highest limit accepted so far. This applies only to a default limit
-        (`flexible_limit`), never to one that the user chose.
+        That is usually `request.max_new_tokens`. But if the server has rejected a limit for a
+        prompt no longer than this one, start at the highest limit that it has accepted. Only our
+        default limit (`flexible_limit`) is lowered, never one that the user chose.
         """
         with self._lock:
-            shortest = self._cap_from_prompt_tokens
-            is_capped = shortest is not None and max_prompt_tokens(request) >= shortest
+            capped_length = self._shortest_capped_prompt  # in tokens; None until a rejection
+            is_capped = capped_length is not None and max_prompt_tokens(request) >= capped_length
             if request.flexible_limit and is_capped:
                 return min(request.max_new_tokens, self.highest_accepted)
         return request.max_new_tokens
@@ -51,11 +51,12 @@ class OutputLimit:
                 return
             if request.max_new_tokens > self.highest_accepted:
                 self.highest_accepted = request.max_new_tokens
-                self._cap_from_prompt_tokens = None  # That cap was the old, lower limit.
+                self._shortest_capped_prompt = None  # The old, lower limit was no cap after all.
             if was_lowered:
-                length = max_prompt_tokens(request)
-                if self._cap_from_prompt_tokens is None or length < self._cap_from_prompt_tokens:
-                    self._cap_from_prompt_tokens = length
+                prompt_tokens = max_prompt_tokens(request)
+                shortest_so_far = self._shortest_capped_prompt
+                if shortest_so_far is None or prompt_tokens < shortest_so_far:
+                    self._shortest_capped_prompt = prompt_tokens
 
 
 def next_lower_limit(limit: int, complaint: str) -> int | None:

@@ -73,8 +73,12 @@ class StreamTranscript(Transcript):
         """
         if len(self._pieces_after_stop) > self.request.max_new_tokens:
             return True  # The server is ignoring its token limit.
-        if self.finish_reason or self.stop_reason is None or self.stop_reason == "length":
-            return self.usage is not None  # The count comes last.
+        if self.finish_reason:  # The server has ended the reply.
+            return self.usage is not None
+        if self.stop_reason is None:  # The reply goes on.
+            return False
+        if self.stop_reason == "length":  # The server is about to end it too, and send its count.
+            return False
         # We ended it at a stop string or a pause (a stop from which the caller will continue), so
         # we can usually hang up.
         chunk_count = len(self.token_ends)
@@ -96,9 +100,9 @@ class StreamTranscript(Transcript):
     def _add_choice(self, choice: dict[str, Any]) -> bool:
         """Add the text and finish reason in a chunk's `choices[0]`. Tell whether it had a token."""
         self.finish_reason = choice.get("finish_reason")
-        if str(self.finish_reason).startswith(REFUSED):
-            self._is_refused = True
-        thinking_piece, answer_piece, block = self._read_choice(choice)
+        self._note_refusal_and_thinking(choice)
+        thinking_piece, answer_piece, thinking_block = self._read_choice(choice)
+        # A tool call's text counts as a token here, but joins the reply's text only at the end.
         piece = thinking_piece + answer_piece + self._add_tool_calls(choice)
         is_eos = self.finish_reason in STOPPED
         has_token = bool(piece) or is_eos
@@ -110,15 +114,26 @@ class StreamTranscript(Transcript):
             is_first_token = not self.token_ends
             self._pieces.append(piece)
             thinking_text = self._join_surrogates(thinking_piece)
-            if block:
-                self._record_thinking(block, end=len(self.text) + len(thinking_text))
+            if thinking_block:
+                self._record_thinking(thinking_block, end=len(self.text) + len(thinking_text))
             self.add(thinking_text + self._join_surrogates(answer_piece), eos=is_eos)
-            # With `tokens=0`, the wait for the first token counts as time to read the prompt.
+            # Record the wait as this token's time or, with `tokens=0`, as time to read the prompt.
             waited_seconds = now - self.last_chunk_time
             self.charge(waited_seconds, tokens=0 if is_first_token else 1)
         if has_token or self.finish_reason:
             self.last_chunk_time = now
         return has_token
+
+    def _note_refusal_and_thinking(self, choice: dict[str, Any]) -> None:
+        """Note whether a chunk's `choices[0]` refuses, announces thinking, or summarises it."""
+        delta = choice.get("delta") or {}
+        if delta.get("refusal") or str(choice.get("finish_reason")).startswith(REFUSED):
+            self._is_refused = True
+        if delta.get("has_thinking"):
+            self._has_announced_thinking = True
+        may_summarise = self.is_chat and self.provider.is_hosted  # Others show the real thinking.
+        if may_summarise and (_thinking_text_of(delta) or is_gemini_thought(delta)):
+            self._is_summary |= is_summary(self._model_names, _is_labelled_as_summary(delta))
 
     def _add_tool_calls(self, choice: dict[str, Any]) -> str:
         """Collect any fragments of tool calls in a chunk's `choices[0]`, and return their text."""
@@ -138,20 +153,14 @@ class StreamTranscript(Transcript):
         first such chunk gets the opening tag, and the chunk that ends the thinking the closing tag.
         `_open_block` holds the block in between.
 
-        This also raises `BadReply` for a chunk of the wrong API, and notes on `self` whether the
-        reply is refused and whether its thinking is only a summary.
+        Raise `BadReply` for a completions chunk in a chat, or the reverse.
         """
         delta = choice.get("delta") or {}
-        thought = delta.get("reasoning_content") or delta.get("reasoning") or ""
+        thought = _thinking_text_of(delta)
         content = delta.get("content") or delta.get("refusal") or ""
-        self._is_refused |= bool(delta.get("refusal"))
-        self._has_announced_thinking |= bool(delta.get("has_thinking"))
         self._check_chunk_form(choice, has_chat_text=bool(thought or content))
         if not self.is_chat:
             return "", choice.get("text") or "", None
-        is_thinking = bool(thought) or is_gemini_thought(delta)
-        if is_thinking and self.provider.is_hosted:  # Only a hosted model summarises its thinking.
-            self._is_summary |= is_summary(self._model_names, _is_labelled_as_summary(delta))
         if thought and not self._open_block:
             self.has_thinking_field = True
             thought, self._open_block = self._start_thinking_block(thought)
@@ -169,9 +178,11 @@ class StreamTranscript(Transcript):
         block and gets no tag.
         """
         prefill = split_prefill(self.request.prompt, self.request.thought_end)
+        # `final_part` is the text after the prompt's closing tag, or None if it has no such tag.
         if prefill and prefill.final_part is None:
+            closing_tag = closing_tag_for(prefill.opening_tag)
             # `is_opened=False` records that the opening tag is not in the reply's own text.
-            return thought, ThinkingBlock(0, closing_tag_for(prefill.opening_tag), is_opened=False)
+            return thought, ThinkingBlock(end=0, closing_tag=closing_tag, is_opened=False)
         return open_thinking(thought)
 
     def _record_thinking(self, block: ThinkingBlock, end: int) -> None:
@@ -206,17 +217,18 @@ class StreamTranscript(Transcript):
 
     def to_generation(self, hardware: str) -> Generation:
         """Return the generation, or raise an error if the server did not finish it."""
-        # A refusal of text after our stop string does not concern the reply.
+        # If the server wrote on past our stop string, it refused only text that we discard.
         if self._is_refused and not self._pieces_after_stop:
             self.stop_reason = "refusal"
         if not self.stop_reason:
             self._check_ended_at_limit()
             self.stop_reason = "length"
-        if self.stop_reason == "eos":  # A server does not say whether it was a stop string.
+        # A server reports an EOS token and a stop string alike, so we store both as "stop".
+        if self.stop_reason == "eos":
             self.stop_reason = "stop"
         summary_flag = True if self._is_summary else None  # The field is True or unset, not False.
         generation = replace(self.finish(hardware), is_summary=summary_flag)
-        generation = self._calls.as_final_part_of(generation)
+        generation = self._calls.replace_answer_of(generation)
         return self._with_counts(generation, self.usage) if self.usage else generation
 
     def _check_ended_at_limit(self) -> None:
@@ -301,6 +313,11 @@ class StreamTranscript(Transcript):
         length_after_stop = sum(map(len, self._pieces_after_stop))
         share_before_stop = length_before_stop / (length_before_stop + length_after_stop)
         return max(len(pieces), round(visible_tokens * share_before_stop))
+
+
+def _thinking_text_of(delta: dict[str, Any]) -> str:
+    """Return the thinking in a chunk's `delta`, under either name that servers use, or ""."""
+    return delta.get("reasoning_content") or delta.get("reasoning") or ""
 
 
 def _is_labelled_as_summary(delta: dict[str, Any]) -> bool:

@@ -21,7 +21,6 @@ TRIAL_TOKENS = 16
 GREETING_TOKENS = 2048  # enough to think about "Hello"
 CHUNKS_SEARCHED_FOR_NAME = 4
 GREETING = (("user", "Hello"),)
-# Some servers reject a request for a JSON object unless a message mentions JSON.
 JSON_GREETING = (("user", "Hello, in JSON"),)
 TRIAL_PROMPT = "Well"  # a word that any model can go on from
 ABOUT_THE_LIMIT = re.compile(r"max_\w*tokens|budget")  # "max_tokens must exceed budget_tokens"
@@ -80,8 +79,9 @@ class Trials:
 
     def rejects_greedy_decoding(self) -> bool:
         """Tell whether the server rejects temperature 0, as it may for a model that thinks."""
+        greeting = Request("", max_new_tokens=GREETING_TOKENS, messages=GREETING, temperature=0.0)
         try:
-            self.learn_rejected_fields([Request("", GREETING_TOKENS, messages=GREETING)])
+            self.learn_rejected_fields([greeting])  # This sends it as a short test request.
         except RejectedTrial as rejection:
             return "temperature" in rejection.fields
         return False
@@ -228,7 +228,9 @@ def greeting_of(request: Request) -> Request:
 
 def _with_one_word(request: Request) -> Request:
     """Replace a request's text and seed, so that requests with the same settings become equal."""
-    greeting = JSON_GREETING if '"json_object"' in request.fields else GREETING
+    # Some servers reject a request for a JSON object unless a message mentions JSON.
+    asks_for_json = '"json_object"' in request.fields  # `fields` is the user's extra JSON text.
+    greeting = JSON_GREETING if asks_for_json else GREETING
     return replace(
         request,
         prompt=TRIAL_PROMPT if request.prompt else "",

@@ -166,7 +166,8 @@ def _block_start_chunk(block: Fields, index: int) -> Chunk:
     """Return the chunk for the start of a message's content block, which is numbered `index`."""
     if block["type"] == "tool_use":
         return tool_call_chunk(index, name=block["name"])
-    if block["type"] in ("thinking", "redacted_thinking"):  # No text of it may follow.
+    if block["type"] in ("thinking", "redacted_thinking"):
+        # The server may hide the block's text, so record now that the model is thinking.
         return delta_chunk(has_thinking=True)
     return delta_chunk(content=block.get("text"))
 

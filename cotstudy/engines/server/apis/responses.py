@@ -59,8 +59,13 @@ class ResponsesApi(Api):
         return translated
 
     def adapt_to(self, complaint: str) -> bool:
-        """Stop asking for summaries of the thinking, which an unverified account is denied."""
-        if self._asks_for_summary and "summar" in complaint.lower():
+        """Stop asking for summaries of the thinking, if the server's error message is about them.
+
+        OpenAI denies summaries to an unverified account. Return True if later requests will now
+        differ, so that a retry is worthwhile.
+        """
+        mentions_summaries = "summar" in complaint.lower()  # "summary" or "summaries"
+        if self._asks_for_summary and mentions_summaries:
             self._asks_for_summary = False
             return True
         return False

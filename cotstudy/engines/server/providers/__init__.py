@@ -26,7 +26,11 @@ PROVIDERS: tuple[type[Provider], ...] = (
 
 
 def identify_provider(remote: Remote, api_name: str | None) -> Provider:
-    """Find out what kind of server this is. Without `api_name`, it is asked in its usual API."""
+    """Return the `Provider` for this kind of server, such as llama.cpp or OpenRouter.
+
+    `api_name` is the API to send requests through: "chat", "messages" or "responses". None means
+    the provider's default. An unknown server of the Messages API is treated as Anthropic's.
+    """
     fallback = Anthropic if api_name == "messages" else Provider
     provider_class = next((kind for kind in PROVIDERS if kind.recognises(remote)), fallback)
     return provider_class(remote, open_api(api_name or provider_class.default_api, remote))

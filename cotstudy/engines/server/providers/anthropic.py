@@ -20,7 +20,8 @@ SMALLEST_BUDGET = 1024
 LARGEST_REPLY = 128_000  # tokens, where the server does not give the model's own maximum
 # A model that takes only a budget gets this share of the token limit for `thinking: true`.
 THINKING_SHARE = 0.75
-THINKING_TYPES = ("adaptive", "enabled", "disabled")
+BUDGET_TYPE = "enabled"  # This `thinking.type` takes a budget of tokens.
+THINKING_TYPES = ("adaptive", BUDGET_TYPE, "disabled")
 OFF_TYPES = ("disabled", "between_tools")  # Some newer models take only the second.
 BUDGET_ONLY_MODEL = re.compile(
     r"""
@@ -29,8 +30,7 @@ BUDGET_ONLY_MODEL = re.compile(
     """,
     re.VERBOSE,
 )
-# A value that has no effect is left out, since some models reject these fields at any value.
-NEUTRAL_SAMPLING = {"temperature": 1, "top_p": 1, "top_k": 0}
+NEUTRAL_SAMPLING = {"temperature": 1, "top_p": 1, "top_k": 0}  # These values have no effect.
 
 
 class Anthropic(Provider):
@@ -57,6 +57,10 @@ class Anthropic(Provider):
         return fields
 
     def sampling_fields(self, request: Request) -> Fields:
+        """Return `temperature`, `top_p` and `top_k`, each only if its value has an effect.
+
+        Some Claude models reject these fields at any value, even `top_p: 1`.
+        """
         fields = self.api.sampling_fields(request)
         return {
             name: fields[name]
@@ -65,11 +69,12 @@ class Anthropic(Provider):
         }
 
     def thinking_fields(self, thinking: bool | str) -> Fields:
-        if thinking is False and self._off_type:
-            return {"thinking": {"type": self._off_type}}
+        if thinking is False and self._type_for_no_thinking:
+            return {"thinking": {"type": self._type_for_no_thinking}}
         return self.api.thinking_fields(thinking)
 
     def check(self, requests: Sequence[Request]) -> None:
+        """Refuse a `thinking` setting (on, off or an effort) that the model cannot honour."""
         for thinking in {request.thinking for request in requests} - {None}:
             if self.api.name != "messages":
                 raise self.refusal(
@@ -77,7 +82,7 @@ class Anthropic(Provider):
                 )
             if thinking and self.can_think is False:
                 raise self.refusal("it cannot think. Remove 'thinking' from the condition.")
-            if thinking is False and not self._off_type:
+            if thinking is False and not self._type_for_no_thinking:
                 raise self.refusal("it always thinks. Use thinking: low in place of false.")
             if isinstance(thinking, str):
                 self._check_effort(thinking)
@@ -98,14 +103,16 @@ class Anthropic(Provider):
 
     @property
     def budget_range(self) -> range | None:
-        if self.api.name != "messages" or "enabled" not in self._thinking_types:
+        """The thinking budgets, in tokens, that the model accepts, or None if it takes none."""
+        takes_budget = self.api.name == "messages" and BUDGET_TYPE in self._thinking_types
+        if not takes_budget:
             return None
         longest_reply = positive_count(self._description.get("max_tokens")) or LARGEST_REPLY
-        return range(SMALLEST_BUDGET, longest_reply)
+        return range(SMALLEST_BUDGET, longest_reply)  # A budget must leave room for the answer.
 
     def budget_fields(self, tokens: int, thinking: bool | str | None) -> Fields:
         effort_fields = self.api.thinking_fields(thinking) if isinstance(thinking, str) else {}
-        budget = {"type": "enabled", "budget_tokens": tokens, "display": "summarized"}
+        budget = {"type": BUDGET_TYPE, "budget_tokens": tokens, "display": "summarized"}
         return effort_fields | {"thinking": budget}
 
     @classmethod
@@ -113,7 +120,7 @@ class Anthropic(Provider):
         return f'send "thinking": {{"type": "enabled", "budget_tokens": {tokens}}}'
 
     @property
-    def _off_type(self) -> str | None:
+    def _type_for_no_thinking(self) -> str | None:
         """The thinking type that switches the model's thinking off, or None if it always thinks."""
         return next((name for name in OFF_TYPES if name in self._thinking_types), None)
 

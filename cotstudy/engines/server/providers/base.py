@@ -48,10 +48,9 @@ class Provider:
     @property
     def can_think(self) -> bool | None:
         """Whether the model can think, or None if only a reply can show that."""
-        # Only a model that thinks is known for summarising its thinking.
-        if self.is_hosted and is_summary([self.remote.model], is_labelled=False):
-            return True
-        return None
+        # Some families, such as Claude and GPT-5, are known by name to think and show a summary.
+        is_of_thinking_family = is_summary(model_names=[self.remote.model], is_labelled=False)
+        return True if self.is_hosted and is_of_thinking_family else None
 
     @property
     def default_sampling(self) -> Fields:

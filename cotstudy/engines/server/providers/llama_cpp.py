@@ -50,7 +50,11 @@ class LlamaCpp(TemplatedProvider):
         return {name: round(defaults[name], 4) for name in LOGGED_DEFAULTS if name in defaults}
 
     def fields(self, request: Request) -> Fields:
-        """Return our fields for a request, with those that its API lacks where llama.cpp looks."""
+        """Return a request's settings as JSON fields.
+
+        The Messages and Responses APIs define no seed and few sampling settings. For those two
+        APIs, add llama.cpp's own fields for the missing settings.
+        """
         fields = super().fields(request)
         if self.api.name == "chat":
             return fields
@@ -104,24 +108,29 @@ class LlamaCpp(TemplatedProvider):
     def opening_before_prefill(self, request: Request) -> str:
         """Return "<think>" if a prefill begins the model's thinking, and otherwise "".
 
-        llama.cpp also knows tags that the template's prompts do not show, such as Mistral's.
+        A prefill is the beginning of a reply, which we write. Some chat templates, such as
+        Mistral's, show no opening tag although the model thinks. We recognise those by the closing
+        tag that llama.cpp inserts after a test thought.
         """
-        if request.thinking and not self.template.opening and self._inserted_tag:
+        is_opening_tag_hidden = not self.template.opening
+        if request.thinking and is_opening_tag_hidden and self._inserted_closing_tag:
             return ADDED_OPENING_TAG
         return super().opening_before_prefill(request)
 
     def render(self, request: Request) -> Request:
         """Return the request, with `exact_prefill` set if llama.cpp would alter its prefill.
 
-        Given the prefill as a plain assistant message, llama.cpp may insert a tag before it that
-        closes the thinking.
+        The prefill, `request.prompt`, is the beginning of a reply that we write. If it is sent as a
+        plain assistant message, llama.cpp may close the thinking before it. `exact_prefill` has it
+        sent in another form, which prevents that.
         """
         if not request.prompt:
             return request
         has_thinking = split_prefill(request.prompt) is not None
-        if has_thinking and self._has_other_tags:
+        if has_thinking and self._has_unusual_thinking_tags:
+            # The prefill's "<think>" tags will have to be replaced with the model's own.
             return replace(request, exact_prefill=True)
-        # No tags are replaced here, so where the thinking ends must not change the cache key.
+        # Only that replacement needs the offset `thought_end`, so keep it out of the cache key.
         return replace(request, exact_prefill=self._sends_prefills_as_text, thought_end=None)
 
     def is_chat(self, request: Request) -> bool:
@@ -158,17 +167,17 @@ class LlamaCpp(TemplatedProvider):
     @property
     def _sends_prefills_as_text(self) -> bool:
         """Whether we know the model's tags for thinking, and so can write its prompt ourselves."""
-        return bool(self.template.opening) or self._inserted_tag == ADDED_CLOSING_TAG
+        return bool(self.template.opening) or self._inserted_closing_tag == ADDED_CLOSING_TAG
 
     @property
-    def _has_other_tags(self) -> bool:
+    def _has_unusual_thinking_tags(self) -> bool:
         """Whether the model is known to mark its thinking with other tags than "<think>"."""
         if self.template.opening:
             return has_other_tags(self.template.opening)
-        return self._inserted_tag not in ("", ADDED_CLOSING_TAG)
+        return self._inserted_closing_tag not in ("", ADDED_CLOSING_TAG)
 
     @cached_property
-    def _inserted_tag(self) -> str:
+    def _inserted_closing_tag(self) -> str:
         """The tag with which llama.cpp closes the thinking before a prefill, or "" if it adds none.
 
         It is what the template writes between a test thought, "Hm", and a test reply, "Well".

@@ -188,43 +188,66 @@ class Modelfile:
                 yield f"set PARAMETER {name} {value}"
 
     def _prompt_changes(self, requests: Sequence[Request]) -> Iterator[str]:
-        """Yield the edits to the Modelfile that would let our prompts reach the model unchanged.
-
-        A plain prompt needs a TEMPLATE that passes it through. A chat needs the model's chat
-        template, and no system prompt or stop string of the Modelfile's own.
-        """
-        template = self.details.get("template") or PLAIN_TEMPLATE
-        is_plain = template == PLAIN_TEMPLATE
-        # RENDERER and PARSER lines make Ollama format or parse the chat with its built-in code.
-        built_in_directives = BUILT_IN_DIRECTIVE.findall(self.details.get("modelfile", ""))
-        # Ollama prefers the GGUF's own Jinja template to a TEMPLATE that has fewer capabilities.
-        # So a plain TEMPLATE on a model that can think or call tools is not the one in use.
-        is_overruled = is_plain and bool(self.capabilities & {"tools", "thinking"})
-        is_jinja = "{%" in template
-        uses_gguf_template = not built_in_directives and (is_jinja or is_overruled)
-        if self.details.get("messages"):
+        """Yield the edits to the Modelfile that would let our prompts reach the model unchanged."""
+        if self.details.get("messages"):  # Ollama puts these turns before every prompt.
             yield "remove MESSAGE"
+        if any(request.messages for request in requests):
+            yield from self._changes_for_chat(requests)
+        else:
+            yield from self._changes_for_plain_prompts()
 
-        is_chat = any(request.messages for request in requests)
-        if not is_chat:
-            for directive in built_in_directives:
-                yield f"remove {directive}"
-            set_plain_template = f'set TEMPLATE "{PLAIN_TEMPLATE}"'
-            if uses_gguf_template:
-                yield f"{set_plain_template}, and start Ollama with OLLAMA_GO_TEMPLATE=1"
-            elif not is_plain:
-                yield set_plain_template
-            return
+    def _changes_for_plain_prompts(self) -> Iterator[str]:
+        """Yield the edits to the Modelfile that would stop Ollama formatting a prompt as a chat."""
+        for directive in self._built_in_directives:
+            yield f"remove {directive}"
+        set_plain_template = f'set TEMPLATE "{PLAIN_TEMPLATE}"'
+        if self._uses_gguf_template:
+            yield f"{set_plain_template}, and start Ollama with OLLAMA_GO_TEMPLATE=1"
+        elif self._template != PLAIN_TEMPLATE:
+            yield set_plain_template
 
-        if is_plain and "RENDERER" not in built_in_directives and not uses_gguf_template:
+    def _changes_for_chat(self, requests: Sequence[Request]) -> Iterator[str]:
+        """Yield the edits to the Modelfile that chat requests need.
+
+        The model must have a chat template. The Modelfile must not add a system prompt or stop
+        strings of its own.
+        """
+        has_chat_template = (
+            self._template != PLAIN_TEMPLATE
+            or "RENDERER" in self._built_in_directives
+            or self._uses_gguf_template
+        )
+        if not has_chat_template:
             yield "set TEMPLATE to the model's chat template"
         if self.details.get("system") and not all(map(_has_system_message, requests)):
             yield "remove SYSTEM (or give each condition its own 'system')"
         for stop in self.stops:
             # A chat template's own end markers, such as <|im_end|> or [INST], may stay.
-            ends_a_turn = stop in template or stop.startswith(("<", "["))
+            ends_a_turn = stop in self._template or stop.startswith(("<", "["))
             if not ends_a_turn:
                 yield f"remove PARAMETER stop {stop}"
+
+    @property
+    def _template(self) -> str:
+        """The prompt template that Ollama reports for the model."""
+        return self.details.get("template") or PLAIN_TEMPLATE
+
+    @property
+    def _built_in_directives(self) -> list[str]:
+        """The Modelfile's RENDERER and PARSER directives, which hand the chat to Ollama's code."""
+        return BUILT_IN_DIRECTIVE.findall(self.details.get("modelfile", ""))
+
+    @property
+    def _uses_gguf_template(self) -> bool:
+        """Whether Ollama formats prompts with the Jinja template inside the model's GGUF file."""
+        if self._built_in_directives:  # Ollama's built-in code then handles the chat.
+            return False
+        if self._template == PLAIN_TEMPLATE:
+            # A pass-through template cannot offer tools or thinking. If the model has either,
+            # Ollama has chosen the GGUF's template instead.
+            return bool(self.capabilities & {"tools", "thinking"})
+        is_jinja = "{%" in self._template  # A Modelfile's own template is in Go's syntax.
+        return is_jinja
 
 
 def _has_system_message(request: Request) -> bool:

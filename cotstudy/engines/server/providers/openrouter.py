@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 UNKNOWN = "unknown"  # A model's own publisher seldom states its precision.
 BEST_PRECISION_FIRST = ("fp32", "bf16", "fp16", "fp8", "int8", UNKNOWN, "fp6", "fp4", "int4")
-KEY_PARAMETERS = frozenset({"reasoning", "temperature", "tools"})  # A study may depend on these.
+WANTED_PARAMETERS = frozenset({"reasoning", "temperature", "tools"})  # Studies often need these.
 
 
 @dataclass(frozen=True)
@@ -93,6 +93,11 @@ class OpenRouter(Provider):
         return self.api.thinking_fields(thinking)
 
     def check(self, requests: Sequence[Request]) -> None:
+        """Refuse a setting, such as `top_k`, that OpenRouter would silently drop.
+
+        A route is the provider to which we have OpenRouter pass our requests. The user can choose
+        it with the model's `revision`. Each route lists the parameters that it supports.
+        """
         for request in requests:
             route = self._route_for(request)
             if route and (ignored := _needed_parameters(request) - route.parameters):
@@ -151,13 +156,15 @@ class OpenRouter(Provider):
 
 
 def _rank(route: Route) -> tuple[int, int, str]:
-    """Return a sort key that puts the best route first: by its settings, then by its precision.
+    """Return a sort key that puts the best route (one company's offer of the model) first.
 
+    The best route lacks the fewest parameters that studies need, and then has the best precision.
     Price and uptime play no part, since they change from day to day, and the choice must not.
     """
     is_known = route.precision in BEST_PRECISION_FIRST
     precision_rank = BEST_PRECISION_FIRST.index(route.precision if is_known else UNKNOWN)
-    return len(KEY_PARAMETERS - route.parameters), precision_rank, route.tag
+    missing_parameters = WANTED_PARAMETERS - route.parameters
+    return len(missing_parameters), precision_rank, route.tag
 
 
 def _needed_parameters(request: Request) -> set[str]:

@@ -70,6 +70,7 @@ class TemplatedProvider(Provider, ABC):
         prompt = self.apply_chat_template(chat_messages(request), settings)
         if not prompt:
             raise Unreachable(f"{self.remote.address} did not apply its chat template.")
-        opening = self.template.opening
-        prefill = with_line_break_restored(request.prompt, opening)
-        return append_prefill(prompt, prefill, opening, request.thought_end)
+        opening_tag = self.template.opening  # how the model begins to think, as in "<think>\n"
+        # The prefill may come from an earlier reply, where the server stripped that line break.
+        prefill = with_line_break_restored(request.prompt, opening_tag)
+        return append_prefill(prompt, prefill, opening_tag, thought_end=request.thought_end)

@@ -32,13 +32,19 @@ class Vllm(TemplatedProvider):
     owner = "vllm"
 
     def fields(self, request: Request) -> Fields:
+        """Return a request's settings as JSON fields, adjusted for vLLM.
+
+        vLLM rejects a token limit that does not fit beside the prompt. So if our default limit is
+        the whole context, a chat request omits it, and may then use all that the prompt leaves.
+        """
         fields = super().fields(request)
+        if _has_prefill(request):
+            # This goes to /completions. It keeps its limit, since the default there is 16 tokens.
+            return fields | EXACT_SPECIAL_TOKENS
         has_default_limit = request.flexible_limit  # The user did not choose the limit.
         may_fill_context = has_default_limit and request.max_new_tokens == self.context
-        if _has_prefill(request):  # This goes as a text, which gets only 16 tokens without a limit.
-            fields |= EXACT_SPECIAL_TOKENS
-        elif self.api.name == "chat" and may_fill_context:
-            del fields["max_tokens"]  # vLLM then allows all that the prompt leaves.
+        if self.api.name == "chat" and may_fill_context:
+            del fields["max_tokens"]
         return fields
 
     def sampling_fields(self, request: Request) -> Fields:
@@ -56,18 +62,22 @@ class Vllm(TemplatedProvider):
         return self.api.name == "chat"
 
     def render(self, request: Request) -> Request:
-        """Return a chat request as it is sent, or refuse a prefill that cannot be sent.
+        """Return the form of a chat request from which its cache key is made.
 
-        Release 3 sent some requests wrongly. Those get a new cache key here, so that the replies
-        which it stored for them are not reused.
+        Earlier versions of cotstudy sent two kinds of request wrongly. Both are marked here, which
+        changes their key, so that the wrong replies in the cache are not reused.
+
+        Raise `StudyError` for a prefill (a reply that we have begun) that cannot be sent.
         """
-        if request.thinking and self.template.needs_second_switch:  # Release 3 left it unset.
+        # First kind: the template's switch is named `thinking`, and not `enable_thinking`.
+        if request.thinking and self.template.needs_second_switch:
             request = _with_template_variables(request, self.template.variables(request.thinking))
         if not _has_prefill(request):
             return request
         self._check_prefill(request.prompt)
-        # The end of the thinking matters only where its tags have to be replaced.
+        # This offset is needed only to replace "<think>" tags with a model's different ones.
         thought_end = request.thought_end if has_other_tags(self.template.opening) else None
+        # Second kind: the prefill went through vLLM's chat API, which altered it.
         is_altered = self._chat_api_would_alter(request.prompt)
         return replace(request, exact_prefill=is_altered, thought_end=thought_end)
 

@@ -41,8 +41,9 @@ class Dialect:
         return self.provider.with_user_fields(fields, overrides)
 
     def droppable_fields(self, request: Request) -> set[str]:
-        """Return the fields that can be left out without changing what the experiment asks."""
-        return _dispensable_fields(self.settings(request)) - user_fields(request).keys()
+        """Return the fields that we still send, and could omit without changing the experiment."""
+        our_fields = self.provider.fields(request)
+        return _dispensable_fields(our_fields) - self.rejected_fields - user_fields(request).keys()
 
     def post(self, request: Request) -> AbstractContextManager[Iterator[Chunk]]:
         """Send a request once, for a `with` block to read. Call this only within `Meter.paying`."""

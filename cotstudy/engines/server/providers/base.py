@@ -122,6 +122,11 @@ class Provider:
         budgets = self.budget_range
         if not budgets:
             raise self.refusal("its server has no budget for thinking. Use an effort instead.")
+        if request.thinking is False:  # Sending the budget could switch the thinking on.
+            raise self.refusal(
+                "its server's budget limits only thinking, which thinking: false switches off. "
+                "Remove the budget, or set thinking: true."
+            )
         if request.thinking_budget not in budgets:
             raise self.refusal(
                 f"its server takes a budget from {budgets[0]:,} to {budgets[-1]:,} tokens, not "

@@ -56,7 +56,7 @@ def pull_study(name: str, selection: Selection, samples: bool = False) -> Study:
         margin=design.margin,
         conditions=_condition_settings(stored, runs),
         predictions=design.predictions,
-        command=repeat_commands(name, stored.file, selection, runs) if stored.file else "",
+        command=rerun_commands(name, stored.file, selection, runs) if stored.file else "",
         notes=notes,
         file=stored.file,
     )
@@ -303,7 +303,7 @@ def run_command(name: str, selection: Selection) -> str:
     return shlex.join(words)
 
 
-def repeat_commands(
+def rerun_commands(
     name: str, experiment: Experiment, selection: Selection, runs: Iterable[Run]
 ) -> str:
     """Return the `cotstudy run` commands that would make these runs again, one a line.

@@ -186,7 +186,8 @@ def _threat_from_unknown_scores(
     if recommendation.is_shown:
         return
     arm = recommendation.arm
-    is_shown_as_observed = _contest(study, decision, favours_rivals=False).is_shown(arm)
+    observed_contest = _contest(study, decision, favours_rivals=False)
+    is_shown_as_observed = observed_contest.is_shown_within_margin(arm)
     if not is_shown_as_observed and recommendation.problems_to_settle:
         return
     worst_case = _contest(study, decision, favours_rivals=True)

@@ -47,11 +47,12 @@ class Contest(Generic[Candidate]):
         for candidate in self.scores:  # They come cheapest first.
             if eligible is not None and candidate not in eligible:
                 continue
-            if self.shortfall(candidate) <= self.margin / 2 or self.is_shown(candidate):
+            trails_by_little = self.shortfall(candidate) <= self.margin / 2
+            if trails_by_little or self.is_shown_within_margin(candidate):
                 return candidate
         return self.highest
 
-    def is_shown(self, candidate: Candidate) -> bool:
+    def is_shown_within_margin(self, candidate: Candidate) -> bool:
         """Tell whether tests show that a candidate trails no rival by as much as the margin."""
         if self.shortfall(candidate) >= self.margin:
             return False

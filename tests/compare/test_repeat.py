@@ -1,7 +1,7 @@
 import pytest
 from helpers import arm, write
 
-from cotstudy.compare.pull import repeat_commands
+from cotstudy.compare.pull import rerun_commands
 from cotstudy.experiment.load import load_experiment
 from cotstudy.settings import Selection
 
@@ -37,5 +37,5 @@ def runs(model, conditions=("standard", "cot"), **fields):
 )
 def test_the_commands_make_the_runs_shown_whatever_flags_the_report_had(arms, flags):
     write("e.yaml", EXPERIMENT)
-    commands = repeat_commands("e.yaml", load_experiment("e.yaml"), Selection(), arms).splitlines()
+    commands = rerun_commands("e.yaml", load_experiment("e.yaml"), Selection(), arms).splitlines()
     assert commands == [f"cotstudy run e.yaml{each}" for each in flags]

@@ -34,6 +34,9 @@ class ScriptedBackend:
     def open_thinking_tag(self, request):
         return ""
 
+    def opening_before_prefill(self, request):
+        return ""
+
     def render(self, request):
         return request
 

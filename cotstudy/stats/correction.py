@@ -11,7 +11,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
 
 from cotstudy.stats.bounds import ALPHA
 from cotstudy.stats.paired import Differences, Outcome, Paired
@@ -164,5 +163,7 @@ def looks_hand_picked(values: ByProblem, labelled_ids: set[str]) -> bool:
     other_values = [values[problem_id] for problem_id in values.keys() - labelled_ids]
     if not (labelled_values and other_values):
         return False
-    test = stats.mannwhitneyu(np.array(labelled_values, float), np.array(other_values, float))
+    from scipy.stats import mannwhitneyu  # This is slow to import.
+
+    test = mannwhitneyu(np.array(labelled_values, float), np.array(other_values, float))
     return bool(test.pvalue < NOT_RANDOM_P)

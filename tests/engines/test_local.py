@@ -408,3 +408,12 @@ def test_sixteen_bit_storage_changes_nothing_for_such_a_checkpoint(save_random_m
     assert LocalBackend(str(tiny_model), None, EngineSettings(weights="float16")).source[
         "rounded_to"
     ]
+
+
+@pytest.mark.slow
+def test_gemmas_embedding_is_float32_though_its_table_stays_in_a_16_bit_file(save_random_model):
+    folder = save_random_model("gemma3_text", **GEMMA | ALTERNATING)
+    transformers.AutoModelForCausalLM.from_pretrained(folder).bfloat16().save_pretrained(folder)
+    settings = EngineSettings(device="cpu", weights="float32")
+    model = LocalBackend(str(folder), None, settings).load().model.model
+    assert model.get_input_embeddings()(torch.tensor([1])).dtype == torch.float32

@@ -96,7 +96,8 @@ def test_several_choices_are_wrong_where_the_target_is_one():
     [("critique", 30), ("graded", 6), ("token_limit", 4), ("limit", 7), ("epochs", 30)],
 )
 def test_the_solvers_calls_are_counted_and_the_graders_are_not(name, calls):
-    costs = [attempt.cost for attempt in attempts(LOGS / f"inspect_{name}.eval")]
+    # A vote costs the sum of its epochs, where repeats cost their mean.
+    costs = [attempt.cost for attempt in attempts(LOGS / f"inspect_{name}.eval", vote=True)]
     assert sum(cost["useful_tokens"] for cost in costs) == 100 * calls
     assert sum(cost["prompt_tokens"] for cost in costs) == 10 * calls
 

@@ -141,7 +141,7 @@ class _LayerConverter:
 
         if not hasattr(layer, "embed_scale"):
             layer.register_forward_hook(convert_rows)
-        elif activation_dtype != self.storage_dtype:
+        elif activation_dtype != layer.weight.dtype:
             # Gemma's embedding multiplies its rows by a scale. A hook would come too late, after
             # the product was rounded to the table's dtype, so `forward` is replaced.
             layer.forward = lambda ids: layer.weight[ids].to(activation_dtype) * layer.embed_scale

@@ -80,8 +80,10 @@ def _edits_to_file(file: Experiment, arm: Arm, growth: float) -> str:
             settings.append(_setting_for_size(problem_set, new_size, len(file.problems) == 1))
             continue
         # The whole source is used already, so it needs more problems.
-        asked = sum(result.problem.problem_set == problem_set.title for result in arm.results)
-        extra = math.ceil(round((growth - 1) * asked, 6))
+        problem_count = sum(
+            result.problem.problem_set == problem_set.title for result in arm.results
+        )
+        extra = math.ceil(round((growth - 1) * problem_count, 6))
         if problem_set.is_file:
             source = study_relative_name(Path(problem_set.source))
             other_edits.append(f"add about {extra:,} problems to {source}")

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.predictions import PredictionOutcome, claim_of, untested_predictions
 from cotstudy.compare.study import listed
+from cotstudy.experiment.schema import Prediction
 from cotstudy.report.verdicts import Verdict, cannot_tell_verdict
 from cotstudy.report.wording import (
     capitalized,
@@ -16,6 +17,7 @@ from cotstudy.report.wording import (
     interval_in_words,
     interval_name,
 )
+from cotstudy.stats.estimates import Estimate
 
 OUTCOME_SENTENCES = {
     "held": "This prediction held.",
@@ -65,10 +67,7 @@ def _users_words(outcome: PredictionOutcome) -> str:
 def _tested_verdict(comparison: Comparison, outcomes: list[PredictionOutcome]) -> Verdict:
     """Word outcomes that have the same claim and verdict, with what was measured for each."""
     models = [comparison.short_model_names[outcome.model] for outcome in outcomes]
-    evidence = [_measured(comparison, outcome) for outcome in outcomes]
     details = [_interval(comparison, outcome) for outcome in outcomes if outcome.observed]
-    if len(set(models)) > 1:
-        evidence = [f"{model}: {text}" for model, text in zip(models, evidence, strict=True)]
     claim = _users_words(outcomes[0])
     full_stop = "" if claim.endswith((".", "?", "!")) else "."
     if any(outcome.observed for outcome in outcomes):
@@ -76,7 +75,7 @@ def _tested_verdict(comparison: Comparison, outcomes: list[PredictionOutcome]) -
     else:
         outcome_sentence = "This prediction is not tested."
     sentence = f"{listed(models)}: “{claim}”{full_stop} {outcome_sentence}"
-    return Verdict(sentence, " ".join(evidence), " ".join(details))
+    return Verdict(sentence, " ".join(_evidence(comparison, outcomes)), " ".join(details))
 
 
 def _threatened_verdict(comparison: Comparison, outcomes: list[PredictionOutcome]) -> Verdict:
@@ -88,27 +87,40 @@ def _threatened_verdict(comparison: Comparison, outcomes: list[PredictionOutcome
     return cannot_tell_verdict(f"{models}: cannot tell whether the {noun} {claims} held.", threats)
 
 
-def _measured(comparison: Comparison, outcome: PredictionOutcome) -> str:
-    """Say what was measured for a prediction, or why there is no number to give."""
+def _evidence(comparison: Comparison, outcomes: list[PredictionOutcome]) -> Iterator[str]:
+    """Yield a sentence with all that was found for each measure, and one for each lack of data."""
+    has_several_models = len({outcome.model for outcome in outcomes}) > 1
+    findings_by_subject = defaultdict(list)
+    for outcome in outcomes:
+        model = f" for {comparison.short_model_names[outcome.model]}" if has_several_models else ""
+        if outcome.observed is None:
+            yield f"{_why_untested(comparison, outcome)}{model}."
+            continue
+        measure = comparison.measures[outcome.prediction.measure]
+        name = measure.phrase or measure.label
+        subject = f"The mean of {name}" if outcome.observed.is_amount else capitalized(name)
+        finding = _finding(outcome.prediction, outcome.observed)
+        findings_by_subject[subject].append(f"{finding}{model}{caveat_clause(outcome)}")
+    for subject, findings in findings_by_subject.items():
+        yield f"{subject} is {listed(findings)}."
+
+
+def _why_untested(comparison: Comparison, outcome: PredictionOutcome) -> str:
+    """Say why a prediction has no number: a run is missing, or no reply has the measure."""
     prediction = outcome.prediction
-    estimate = outcome.observed
     is_against_condition = prediction.threshold is None
     if is_against_condition and not comparison.arm(outcome.model, prediction.bound):
-        return f"The condition {prediction.bound} has no finished run."
-    if not estimate:
-        return f"No reply of {prediction.condition} has {prediction.measure}."
+        return f"The condition {prediction.bound} has no finished run"
+    return f"No reply of {prediction.condition} has {prediction.measure}"
 
-    measure = comparison.measures[prediction.measure]
-    name = measure.phrase or measure.label
-    subject = f"The mean of {name}" if estimate.is_amount else capitalized(name)
-    if not is_against_condition:
-        finding = f"{format_mean(estimate)} with {prediction.condition}"
-    elif round(estimate.value, 9):
-        difference = higher_or_lower(estimate.value, estimate.is_amount)
-        finding = f"{difference} with {prediction.condition} than with {prediction.bound}"
-    else:
-        finding = f"the same with {prediction.condition} as with {prediction.bound}"
-    return f"{subject} is {finding}{caveat_clause(outcome)}."
+
+def _finding(prediction: Prediction, observed: Estimate) -> str:
+    """Word a mean as "75.0% with cot", or a difference as "4.0 points lower with a than with b"."""
+    if prediction.threshold is not None:
+        return f"{format_mean(observed)} with {prediction.condition}"
+    difference = higher_or_lower(observed.value, observed.is_amount)
+    conjunction = "as" if difference == "the same" else "than"
+    return f"{difference} with {prediction.condition} {conjunction} with {prediction.bound}"
 
 
 def _interval(comparison: Comparison, outcome: PredictionOutcome) -> str:

@@ -178,7 +178,7 @@ class RecommendationWording:
         decision = self.decision
         recommendation = self.recommendation
         yield (
-            f"“At worst” is a 95% bound on its loss against the best of all {len(decision.arms)} "
+            f"“At worst” is a 95% bound on its loss against the best of the {len(decision.arms)} "
             "settings, which allows for its having been picked from these same results."
         )
         if recommendation.is_shown:

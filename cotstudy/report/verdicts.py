@@ -245,6 +245,8 @@ class VerdictGroup:
 
     def _describe_no_significant_effect(self) -> str:
         """Word the lack of a finding, such as "cannot tell whether the chain changes accuracy"."""
+        if self.is_about_the_chain and self.first_test.verdict == "within margin":
+            return self._hedge(f"the chain makes little difference; it changes {self.measure_name}")
         if self.is_about_the_chain:
             return self._hedge(f"the chain changes {self.measure_name}")
         baseline = f"{self.comparison.control_name} in {self.measure_name}"

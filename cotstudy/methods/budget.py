@@ -6,21 +6,34 @@ in Muennighoff et al. (2025). Either way the model writes a longer chain, which 
 afterwards, so conditions that differ only in their budget share one generation.
 """
 
+from collections.abc import Generator
 from dataclasses import replace
 from functools import cache, wraps
 from statistics import fmean
 from typing import Any
 
 from cotstudy.kinds import has_long_answer
-from cotstudy.methods.cuts import TAG_ALLOWANCE_TOKENS, cut_chain, cut_thinking, has_thinking
+from cotstudy.methods.cuts import (
+    TAG_ALLOWANCE_TOKENS,
+    cut_chain,
+    cut_reopened_thinking,
+    cut_thinking,
+    has_thinking,
+)
 from cotstudy.methods.declare import MethodDefinition
-from cotstudy.methods.draft import Draft, Passes
+from cotstudy.methods.draft import Draft, Pass, Passes
 from cotstudy.prompts.prompt import answer_lead
 from cotstudy.records import Segment
 from cotstudy.settings import ANSWER_PHRASE
 
 METHODS_WITH_BUDGET = ("once", "vote")  # Any other method handles the chain in its own way.
 FORCED_ANSWER_TOKENS = 32  # enough for a formula
+# A budget closes at most this many reopened blocks of thinking in one reply. Each takes a further
+# call of the model, so the number must stay well below a method's `USUAL_MOST_PASSES`.
+MOST_REOPENED_CUTS = 6
+
+# Such a generator yields calls of the model, is sent each longer draft, and returns the last draft.
+DraftPasses = Generator[Pass, Draft, Draft]
 
 
 @cache
@@ -78,13 +91,17 @@ def _ask_with_budget(start: Draft) -> Passes:
         # keeps the tokens past the cut out of the reply's cost.
         reply = yield start.continued(tokens=token_limit, cuts_off=True, measurement=True)
         is_thinking_model = condition.expects_thinking or has_thinking(reply)
-        if condition.after_budget == "reply" and is_thinking_model:
+        replies_freely = condition.after_budget == "reply" and is_thinking_model
+        if replies_freely:
             if thinking := cut_thinking(reply, condition.budget, condition.budget_message):
-                return (yield from _reply_freely(start.add(thinking)))
+                reply = yield from _finish_after_first_cut(start.add(thinking))
+                break
         elif chain := cut_chain(reply, condition.budget):
             return (yield from _force_answer(start.add(chain, condition.budget_message)))
         if reply.last.stop_reason != "length":
             break  # The reply is complete, so it needs no higher limit.
+    if replies_freely:
+        reply = yield from _limit_reopened_thinking(reply, condition.budget)
     return reply
 
 
@@ -100,31 +117,60 @@ def _token_limits_to_try(full_limit: int, largest_budget: int | None) -> list[in
     return [short_limit, full_limit] if short_limit < full_limit else [full_limit]
 
 
-def _reply_freely(cut_reply: Draft) -> Passes:
-    """Close the thinking that a budget has cut, and let the model write the rest of its reply.
-
-    Like llama.cpp and vLLM, this writes the budget's message and the closing tag, with no line
-    break before or after them.
-    """
-    ending = cut_reply.prompt.condition.budget_message + cut_reply.missing_closing_tag
-    if cut_reply.request.stop:
-        # A model begins its reply with a blank line, at which a stop string could end it.
-        ending += "\n\n"
-    closed_reply = cut_reply.add(ending)
-    finished = yield closed_reply.continued(tokens=_tokens_left(cut_reply), cuts_off=True)
-    # A deployed budget needs no second request, so the cost of resending the prompt is taken off.
-    return closed_reply.add(_without_cost_of_rereading(finished.last, cut_reply))
-
-
-def _tokens_left(cut_reply: Draft) -> int:
-    """Return the token limit for the rest of a reply: the condition's, less the thinking so far."""
+def _finish_after_first_cut(cut_reply: Draft) -> DraftPasses:
+    """Close a reply's first thinking, which a budget has cut, and let the model write the rest."""
     request = cut_reply.request
     is_default_limit = request.flexible_limit  # The user set no limit of their own.
     is_from_server = bool(cut_reply.last.served)
     if is_default_limit and is_from_server:
         # Nothing is subtracted from a default limit, which the engine lowers to suit the server.
-        return request.max_new_tokens
-    return max(0, request.max_new_tokens - _token_count(cut_reply.last))
+        token_limit = request.max_new_tokens
+    else:
+        token_limit = _tokens_left(cut_reply)
+    return (yield from _reply_freely(cut_reply, cut_reply.missing_closing_tag, token_limit))
+
+
+def _limit_reopened_thinking(reply: Draft, budget: int) -> DraftPasses:
+    """Hold each block of thinking that the model opens after its first to `budget` tokens too.
+
+    A longer block is cut and closed, and the model writes the rest of its reply anew. After
+    `MOST_REOPENED_CUTS` cuts the rest stays as it is, so a model that reopens its thinking for ever
+    ends at the token limit, as it would under llama.cpp.
+    """
+    message = reply.prompt.condition.budget_message
+    for _ in range(MOST_REOPENED_CUTS):
+        cut_segment = cut_reopened_thinking(reply, budget, message)
+        if cut_segment is None:
+            break
+        assert reply.thinking_block, "only a reply that has thinking can reopen it"
+        closing_tag = reply.thinking_block.closing_tag
+        cut_reply = replace(reply, segments=(*reply.segments[:-1], cut_segment))
+        reply = yield from _reply_freely(cut_reply, closing_tag, _tokens_left(cut_reply))
+    return reply
+
+
+def _reply_freely(cut_reply: Draft, closing_tag: str, token_limit: int) -> DraftPasses:
+    """Close the thinking that a budget has cut, and let the model write up to `token_limit` more.
+
+    Like llama.cpp and vLLM, this writes the budget's message and the closing tag, with no line
+    break before or after them.
+    """
+    ending = cut_reply.prompt.condition.budget_message + closing_tag
+    if cut_reply.request.stop:
+        # A model begins its reply with a blank line, at which a stop string could end it.
+        ending += "\n\n"
+    closed_reply = cut_reply.add(ending)
+    # If the model reopens its thinking, this text may be cut too. `measurement` then keeps the
+    # tokens past that cut out of the reply's cost.
+    finished = yield closed_reply.continued(tokens=token_limit, cuts_off=True, measurement=True)
+    # A deployed budget needs no second request, so the cost of resending the prompt is taken off.
+    return closed_reply.add(_without_cost_of_rereading(finished.last, cut_reply))
+
+
+def _tokens_left(reply: Draft) -> int:
+    """Return the condition's token limit, less the tokens that the model has written so far."""
+    written_tokens = sum(_token_count(segment) for segment in reply.segments if segment.generated)
+    return max(0, reply.request.max_new_tokens - written_tokens)
 
 
 def _force_answer(cut_reply: Draft) -> Passes:

@@ -5,12 +5,13 @@ from a server. A segment's `token_ends` has the character offset at which each c
 """
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from dataclasses import replace
 
 from cotstudy.errors import StudyError
 from cotstudy.methods.draft import Draft
 from cotstudy.records import Segment
-from cotstudy.thinking import opening_tag_end, thought_length
+from cotstudy.thinking import ThinkingBlock, opening_tag_end, thought_length
 
 TAG_ALLOWANCE_TOKENS = 16  # the tokens that are allowed beyond a budget, for the thinking's tags
 MOST_TOKENS_IN_CHARACTER = 4  # Each of a character's UTF-8 bytes may be a token.
@@ -41,19 +42,70 @@ def cut_thinking(reply: Draft, budget: int, message: str) -> Segment | None:
     chunk_count = _chunks_within_limit(chain, cumulative_tokens, token_limit)
     chunk_count = _to_end_of_character(chain, chunk_count)
 
-    thinking_end: int | None  # a character offset in `chain.text`
+    closing_start = None
     if block.is_closed:
         chain_start = len(reply.text) - len(chain.text)
-        thinking_end = block.end - len(block.closing_tag) - chain_start
-        if message:
-            # Thinking of exactly `budget` tokens must get the message too. One more character
-            # puts such thinking over the budget.
-            thinking_end += 1
-    elif chain.stop_reason == "length":
-        thinking_end = None  # The model was interrupted, and would have thought on.
-    else:
-        thinking_end = len(chain.text)  # The model ended its turn without a closing tag.
+        closing_start = block.end - len(block.closing_tag) - chain_start
+    thinking_end = _thinking_end(chain, closing_start, message)
     return _cut_unless_within_budget(reply, chunk_count, token_limit, thinking_end)
+
+
+def cut_reopened_thinking(reply: Draft, budget: int, message: str) -> Segment | None:
+    """Return the reply's last segment, cut in the first reopened thinking that exceeds the budget.
+
+    A model may write "<think>" again after its thinking has been closed. As in llama.cpp, each such
+    block may have `budget` tokens after its opening tag. Return None if no block has more.
+    `message` is the text, if any, that the caller will write after the cut.
+    """
+    first_block = reply.thinking_block
+    if first_block is None or not first_block.opening_tag:
+        return None
+    chain = reply.last
+    chain_start = len(reply.text) - len(chain.text)
+    search_start = max(0, first_block.end - chain_start)
+    for thought_start, closing_start in _reopened_thoughts(chain.text, search_start, first_block):
+        # A chunk is a piece of streamed text, usually one token. A cut falls between two chunks.
+        cumulative_tokens = _cumulative_token_counts(chain)
+        chunks_through_tag = bisect_left(chain.token_ends or (), thought_start) + 1
+        token_limit = _tokens_in_chunks(cumulative_tokens, chunks_through_tag) + budget
+        chunk_count = _to_end_of_character(chain, bisect_right(cumulative_tokens, token_limit))
+        thinking_end = _thinking_end(chain, closing_start, message)
+        if cut_segment := _cut_unless_within_budget(reply, chunk_count, token_limit, thinking_end):
+            return cut_segment
+    return None
+
+
+def _reopened_thoughts(
+    text: str, search_start: int, first_block: ThinkingBlock
+) -> Iterator[tuple[int, int | None]]:
+    """Find each block of thinking after the offset `search_start` that has the first block's tags.
+
+    Yield the offset after its opening tag, and that of its closing tag, or None if it stays open.
+    An opening tag counts even in mid-sentence, as it does for llama.cpp.
+    """
+    while (opening_start := text.find(first_block.opening_tag, search_start)) >= 0:
+        thought_start = opening_start + len(first_block.opening_tag)
+        closing_start = text.find(first_block.closing_tag, thought_start)
+        if closing_start < 0:
+            yield thought_start, None
+            return
+        yield thought_start, closing_start
+        search_start = closing_start + len(first_block.closing_tag)
+
+
+def _thinking_end(chain: Segment, closing_start: int | None, message: str) -> int | None:
+    """Return the offset in `chain.text` that a budget must reach to leave the thinking uncut.
+
+    `closing_start` is the offset of the closing tag, or None if the model wrote none. `message` is
+    the text that would follow a cut. Return None if the token limit interrupted the thinking.
+    """
+    if closing_start is not None:
+        # Thinking that has exactly the budget's tokens must get the message too. One more character
+        # puts such thinking over the budget.
+        return closing_start + 1 if message else closing_start
+    if chain.stop_reason == "length":
+        return None
+    return len(chain.text)  # The model ended its turn without a closing tag.
 
 
 def cut_chain(reply: Draft, budget: int) -> Segment | None:

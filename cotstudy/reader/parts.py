@@ -9,7 +9,13 @@ from cotstudy.reader.markup import END_OF_TURN, plain_text
 from cotstudy.reader.markup.plain import PlainText, Span
 from cotstudy.reader.numbers import numbers_in
 from cotstudy.reader.words import QUESTION
-from cotstudy.thinking import NEXT_QUESTION, ThinkingBlock, find_thinking, later_thinking
+from cotstudy.thinking import (
+    NEXT_QUESTION,
+    ThinkingBlock,
+    find_thinking,
+    later_thinking,
+    repeated_closing_end,
+)
 
 _QUESTION_HEADING = re.compile(
     r"(?:^ *|(?<=[.!?] )|(?<=。))"  # at the start of a line or a sentence
@@ -66,7 +72,7 @@ def split_reply(
     """
     whole = plain_text(text)
     first_block = recorded_thinking or find_thinking(text)
-    thinking_end = first_block.end if first_block else 0
+    thinking_end = _real_thinking_end(whole, first_block, next_question) if first_block else 0
     later_thinking_spans: list[Span] = []
     for start, end, is_closed in later_thinking(text, thinking_end):
         if is_closed and not later_thinking_spans and not text[thinking_end:start].strip():
@@ -96,6 +102,20 @@ def split_reply(
         final_offsets=(thinking_end, turn_end),
         later_thinking_spans=later_thinking_spans,
     )
+
+
+def _real_thinking_end(
+    whole: PlainText, first_block: ThinkingBlock, question_markers: Sequence[str]
+) -> int:
+    """Return the offset at which the model really stops thinking, usually its first block's end.
+
+    A model may think on past a "</think>" that a budget forced, and then write that tag again. The
+    second tag counts, unless it comes after the model's turn or after a "Q:" that it invented.
+    """
+    search_end = _turn_end(whole, first_block.end, question_markers)
+    if invented_question := NEXT_QUESTION.search(whole.source, first_block.end, search_end):
+        search_end = invented_question.start()
+    return repeated_closing_end(whole.source, first_block.end, search_end) or first_block.end
 
 
 def _turn_end(whole: PlainText, thinking_end: int, question_markers: Sequence[str]) -> int:

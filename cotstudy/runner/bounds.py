@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from cotstudy.engines.server.meter import max_prompt_tokens
 from cotstudy.kinds import has_long_answer
-from cotstudy.methods.budget import FORCED_ANSWER_TOKENS
+from cotstudy.methods.budget import FORCED_ANSWER_TOKENS, MOST_REOPENED_CUTS
 from cotstudy.methods.cuts import TAG_ALLOWANCE_TOKENS
 from cotstudy.methods.dialogue import rehearse
 from cotstudy.records import Request
@@ -114,7 +114,15 @@ def _max_cost_of_finishing_cut_reply(
     if condition.after_budget == "answer" and not has_long_answers:
         return retry_cost + forced_answer_cost
     full_reply_cost = price.of(tokens_read, token_limit)
-    return retry_cost + max(forced_answer_cost, full_reply_cost)
+    finishing_cost = max(forced_answer_cost, full_reply_cost)
+    if condition.after_budget == "answer":
+        return retry_cost + finishing_cost
+
+    # The model may open its thinking again. Each cut of that takes one more call, which also reads
+    # the reply so far, with the message and the tags that we wrote at the cuts.
+    reply_tokens = token_limit + MOST_REOPENED_CUTS * (message_tokens + tag_tokens)
+    reopening_cost = MOST_REOPENED_CUTS * price.of(tokens_read + reply_tokens, token_limit)
+    return retry_cost + finishing_cost + reopening_cost
 
 
 def cost_bound_sentence(max_cost: float | None) -> str:

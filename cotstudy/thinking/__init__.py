@@ -12,6 +12,7 @@ from cotstudy.thinking.blocks import (
     join_thinking,
     later_thinking,
     open_thinking,
+    repeated_closing_end,
 )
 from cotstudy.thinking.efforts import EFFORTS
 from cotstudy.thinking.openings import (
@@ -72,6 +73,7 @@ __all__ = [
     "opening_of_empty_thinking",
     "opening_tag_end",
     "opens_with_usual_tag",
+    "repeated_closing_end",
     "spaced_closing_tag",
     "special_tokens_of",
     "split_prefill",

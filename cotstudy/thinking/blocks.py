@@ -35,6 +35,11 @@ class ThinkingBlock:
     is_opened: bool = True  # False if the text lacks its opening tag, as when a template wrote it
 
     @property
+    def opening_tag(self) -> str:
+        """The opening tag that goes with its closing tag, or "" if we know none."""
+        return next((tag for tag, closing in TAGS.items() if closing == self.closing_tag), "")
+
+    @property
     def missing_closing_tag(self) -> str:
         """The tag that would close it, or "" if it is closed."""
         return "" if self.is_closed else self.closing_tag
@@ -45,9 +50,7 @@ class ThinkingBlock:
 
         A chat template may end the prompt with "<think>", so that the reply has only "</think>".
         """
-        if self.is_opened:
-            return ""
-        return next((tag for tag, closing in TAGS.items() if closing == self.closing_tag), "")
+        return "" if self.is_opened else self.opening_tag
 
     def continued_in(self, text: str) -> "ThinkingBlock":
         """Extend an open block to its closing tag in the whole text, or else to the text's end."""
@@ -165,6 +168,30 @@ def later_thinking(text: str, end: int) -> Iterator[tuple[int, int, bool]]:
             return
         end = closing_start + len(closing_tag)
         yield start, end, True
+
+
+def repeated_closing_end(text: str, thinking_end: int, search_end: int) -> int | None:
+    """Return the offset after the last closing tag that closes the same thinking again, or None.
+
+    When a budget has closed its thinking at `thinking_end`, a model may think on and write
+    "</think>" once more before it replies. Such a tag has no opening tag of its own, ends its line,
+    and is followed by a reply before the offset `search_end`.
+    """
+    opening_tag = _opening_tag_closed_at(text, thinking_end)
+    if opening_tag is None:
+        return None
+    closing_tag = TAGS[opening_tag]
+    reply_end = len(text[:search_end].rstrip())
+    closing_end = None
+    previous_end = thinking_end
+    for closing in re.compile(re.escape(closing_tag)).finditer(text, thinking_end, reply_end):
+        has_opening_tag = opening_tag in text[previous_end : closing.start()]
+        is_only_mentioned = BEFORE_MENTION.search(text, closing.start() - 2, closing.start())
+        ends_line = text.startswith(("\n", "\r\n"), closing.end(), reply_end)
+        if ends_line and not has_opening_tag and not is_only_mentioned:
+            closing_end = closing.end()
+        previous_end = closing.end()
+    return closing_end
 
 
 def _opening_tag_closed_at(text: str, end: int) -> str | None:

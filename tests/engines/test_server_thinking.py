@@ -249,7 +249,8 @@ def test_a_dry_run_counts_the_control_that_stopping_early_adds(server):
 @pytest.mark.parametrize(
     ("keys", "tokens"),
     [
-        ("sweep: {budget: [10, 20]}", 36 + 2 * (100 + 100)),  # one chain, and a reply to each cut
+        # There is one chain. Each budget may retry it, reply to its cut, and cut six more blocks.
+        ("sweep: {budget: [10, 20]}", 36 + 2 * (100 + 100 + 6 * 100)),
         ("method: two-pass", 100 + 16),
         ("method: calculator", None),
     ],
@@ -262,7 +263,7 @@ def test_the_most_allows_for_a_methods_passes(server, keys, tokens):
         f"decoding: {{max_new_tokens: 100}}\nconditions: {{c: {{exemplars: none, {keys}}}}}",
     )
     said = list(preview(load_experiment("e.yaml"), None, Options(), fresh=True))[-1]
-    assert (f"At most {tokens}.00" if tokens else "No bound is known for m") in said
+    assert (f"At most {tokens:,}.00" if tokens else "No bound is known for m") in said
 
 
 @pytest.mark.slow

@@ -237,6 +237,8 @@ class Reply:
     repeat: Annotated[int, Field(ge=0)] = 0
     score: Probability | None = None  # an imported grade, which stands for accuracy
     money: Annotated[float, Field(ge=0)] | None = None  # what it cost, as an imported file says
+    # If an import had several rows for its problem, these are its own row's cells, for any label.
+    row_cells: dict[str, str] | None = None
 
     @property
     def passes(self) -> list[Segment]:

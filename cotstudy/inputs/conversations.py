@@ -12,12 +12,23 @@ from dataclasses import dataclass, replace
 
 from cotstudy.inputs.bad_rows import RowErrors, read_each_row
 from cotstudy.inputs.layout import Layout
-from cotstudy.inputs.turns import Turn, is_conversation, read_turns
+from cotstudy.inputs.turns import Turn, is_conversation, is_transcript, read_turns
 from cotstudy.table_row import InputRow
 
 log = logging.getLogger(__name__)
 
 CONVERSATION_COLUMN = "messages"
+# An experiment's problems may have their turns under any of these names. The first one wins.
+USUAL_CONVERSATION_COLUMNS = (
+    CONVERSATION_COLUMN,
+    "history",
+    "chat_history",
+    "chat history",
+    "conversation",
+    "conversations",  # ShareGPT's
+    "conversation_history",
+    "conversation history",
+)
 # A shorter question, such as "yes", could be part of another turn by chance.
 MIN_EMBEDDED_QUESTION_CHARACTERS = 20
 
@@ -43,6 +54,8 @@ def split_conversations(
     """
     column = _conversation_column(rows, layout)
     if column is None:
+        if layout.is_for_experiment:
+            _warn_of_unsent_turns(rows, layout)
         return rows, [()] * len(rows)
     is_in_question_column = column in layout.columns("question")
     if is_in_question_column:
@@ -61,7 +74,7 @@ def split_conversations(
     )
     conversations = _split_at_questions(turns_by_row, questions)
     if layout.is_for_experiment:
-        _check_can_be_sent(rows, conversations, questions, errors)
+        _check_can_be_sent(rows, column, conversations, questions, errors)
 
     question_column = column if is_in_question_column else None
     filled_rows = [
@@ -83,26 +96,39 @@ def _conversation_column(rows: list[InputRow], layout: Layout) -> str | None:
     """Return the name of the column that holds conversations, or None if the file has none.
 
     The question's column comes first, since `input` holds conversations in the data of OpenAI's
-    evals and of Inspect. Next comes `messages`, unless a prompt already quotes it as "{messages}".
-    Warn if an experiment's `messages` column holds something else, and so goes unused.
+    evals and of Inspect. Next comes `messages`, or in an experiment also a name such as `history`,
+    unless a prompt already quotes that column, as in "{messages}".
     """
     for name in layout.columns("question"):
         cells = [cell for row in rows for cell in row.find(name)]
         if any(isinstance(cell, list) and is_conversation(cell) for cell in cells):
             return name
-    if CONVERSATION_COLUMN in layout.needs.shown_columns:
-        return None
-    cells = [cell for row in rows for cell in row.find(CONVERSATION_COLUMN)]
-    if any(map(is_conversation, cells)):
-        return CONVERSATION_COLUMN
-    is_used_otherwise = CONVERSATION_COLUMN in layout.user_named_columns()  # such as for the golds
-    filled_cells = (cell for cell in cells if cell and cell != "[]")
-    if layout.is_for_experiment and not is_used_otherwise and any(filled_cells):
-        log.warning(
-            f"{rows[0].place}: the column `{CONVERSATION_COLUMN}` is not sent, as it does not "
-            'hold lists of turns such as [{"role": "user", "content": "Hi"}].'
-        )
+    for name in USUAL_CONVERSATION_COLUMNS if layout.is_for_experiment else [CONVERSATION_COLUMN]:
+        cells = [cell for row in rows for cell in row.find(name)]
+        if name not in layout.needs.shown_columns and any(map(is_conversation, cells)):
+            return name
     return None
+
+
+def _warn_of_unsent_turns(rows: list[InputRow], layout: Layout) -> None:
+    """Warn of each column that seems to hold earlier turns, in a file where none could be read.
+
+    Otherwise the model would be tested without the conversation, and the user would not know.
+    """
+    used_columns = layout.columns_and_parents() | layout.needs.quoted_columns
+    places_by_column: dict[str, str] = {}
+    for row in rows:
+        for name, cell in row.cells.items():
+            is_filled_messages = name == CONVERSATION_COLUMN and cell and cell != "[]"
+            seems_to_hold_turns = is_filled_messages or is_conversation(cell) or is_transcript(cell)
+            if seems_to_hold_turns and name not in used_columns:
+                places_by_column.setdefault(name, row.place)
+    for name, place in places_by_column.items():
+        log.warning(
+            f"{place}: the column `{name}` is not sent. Earlier turns need a column named "
+            f'`{CONVERSATION_COLUMN}`, with lists such as [{{"role": "user", "content": "Hi"}}]. '
+            f"To send it as plain text, put {{{name}}} in a condition's `system`."
+        )
 
 
 def _split_at_questions(turns_by_row: list[list[Turn]], questions: list[str]) -> list[Conversation]:
@@ -153,9 +179,13 @@ def _single_spaced(text: str) -> str:
 
 
 def _check_can_be_sent(
-    rows: list[InputRow], conversations: list[Conversation], questions: list[str], errors: RowErrors
+    rows: list[InputRow],
+    column: str,
+    conversations: list[Conversation],
+    questions: list[str],
+    errors: RowErrors,
 ) -> None:
-    """Check that each row's conversation can be sent to a model as plain text.
+    """Check that each row's conversation, from this column, can be sent to a model as plain text.
 
     A row with an image or other media adds an error to `errors`. Tool calls get a warning, and so
     does a turn that says more than its question. `questions` has the text in each row's question
@@ -185,7 +215,7 @@ def _check_can_be_sent(
         log.warning(
             f"In {len(places_with_longer_turn)} row(s), the turn that has the question says more; "
             f"the first is {places_with_longer_turn[0]}. Only the question is asked. To ask the "
-            f"whole turn, set `question: {CONVERSATION_COLUMN}` in the problem set."
+            f"whole turn, set `question: {column}` in the problem set."
         )
 
 

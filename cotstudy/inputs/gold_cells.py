@@ -19,6 +19,7 @@ RARER_ANSWER_MARKER = re.compile(
 MIN_SENTENCE_WORDS = 6  # A name, a title or a quantity seldom has as many.
 WORD = re.compile(r"[^\W\d_]{2,}[,.;:!?]?")  # letters, and perhaps the punctuation after them
 CHINESE_OR_JAPANESE_FULL_STOP = "。"  # Those languages put no spaces between words.
+SENTENCE_ENDS = (".", "!", "?", CHINESE_OR_JAPANESE_FULL_STOP)
 
 
 @dataclass(frozen=True)
@@ -68,9 +69,10 @@ def _nested_golds(
         values = [json_text(value) if isinstance(value, dict) else value for value in values]
     try:
         golds = [row.as_text(column, value).strip() for value in values]
-    except BadRow:  # This subclass of `StudyError` only skips the row, and needs no advice.
-        raise
-    except StudyError as error:  # For example, a value is itself an object or a list.
+    except StudyError as error:
+        has_nested_value = any(isinstance(value, list | dict) for value in values)
+        if isinstance(error, BadRow) or not has_nested_value:  # The kind json would not help.
+            raise
         setting = layout.flag_or_key("kind")
         raise StudyError(
             f"{error} To compare it whole, name the kind json with {setting}."
@@ -107,10 +109,23 @@ def split_list_of_golds(
         return golds
     answers = parse_nested_cell(cell)
     if not isinstance(answers, list):
-        if "\n" in cell and is_prose(cell):  # Here a "|" belongs to a table or a shell command.
+        if _is_prose_with_bars(cell):
             return golds
         answers = cell.split("|" if "|" in cell else " or ")
     return answer_texts(row, answers) or golds
+
+
+def _is_prose_with_bars(gold: str) -> bool:
+    """Tell whether a gold is one reference answer, whose "|" signs do not separate alternatives.
+
+    In prose of several lines, they belong to a table or a shell command. In one line, they may
+    stand inside a sentence, as in "Open Settings | Billing and ask for a refund."
+    """
+    if not is_prose(gold):
+        return False
+    parts_end_sentence = [part.rstrip().endswith(SENTENCE_ENDS) for part in gold.split("|")]
+    has_bar_inside_sentence = parts_end_sentence[-1] and not all(parts_end_sentence)
+    return "\n" in gold or has_bar_inside_sentence
 
 
 def answer_texts(row: InputRow, values: list[object]) -> list[str]:

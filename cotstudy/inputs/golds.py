@@ -127,4 +127,7 @@ def warn_of_split_golds(rows: list[InputRow], golds: list[list[Gold]]) -> None:
     split_rows = [row for row, row_golds in zip(rows, golds, strict=True) if len(row_golds) > 1]
     if split_rows and split_rows[0].is_csv_or_excel:
         place = split_rows[0].place
-        log.warning(f"{len(split_rows)} answer(s) are read as lists; the first is {place}.")
+        log.warning(
+            f"{len(split_rows)} answer(s) are read as lists; the first is {place}. "
+            "Any one of a list's parts counts as right."
+        )

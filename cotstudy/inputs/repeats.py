@@ -4,6 +4,7 @@ import logging
 import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from typing import Any
 
 from cotstudy import limits
 from cotstudy.digest import digest
@@ -16,6 +17,7 @@ from cotstudy.table_row import InputRow
 
 log = logging.getLogger(__name__)
 
+MAX_LABEL_CHARACTERS = 30  # A label is a yes or a no. A warning may quote any other text.
 # The last word of the name of a column that holds part of what the model was shown.
 INPUT_NAME = re.compile(
     r"""
@@ -159,6 +161,40 @@ def _first_row_that_differs(
             if str(row.cells.get(column)).strip() != first_text:
                 return row
     return None
+
+
+def with_row_cells(
+    groups: list[RowGroup], problems: dict[int, Problem], replies_by_row: list[list[Reply]]
+) -> list[list[Reply]]:
+    """Give each reply the cells of its own row, wherever a problem has several rows.
+
+    A problem keeps only its first row's columns. But any column may later be named as the user's
+    labels, and those differ from row to row. `problems` has each row's problem, by the row's index.
+    """
+    replies_by_row = list(replies_by_row)
+    joined_indexes = [index for group in groups if group.indexes[1:] for index in group.indexes]
+    for index in joined_indexes:
+        replies = replies_by_row[index]
+        cells_by_reply = _cells_by_reply(problems[index].columns, len(replies))
+        replies_by_row[index] = [
+            replace(reply, row_cells=cells)
+            for reply, cells in zip(replies, cells_by_reply, strict=True)
+        ]
+    return replies_by_row
+
+
+def _cells_by_reply(row_cells: dict[str, Any], reply_count: int) -> list[dict[str, str]]:
+    """Share out a row's filled cells among its replies, as texts just long enough for a label.
+
+    A list with a value for each reply is dealt out in order. Any other cell goes to the first.
+    """
+    cells_by_reply: list[dict[str, str]] = [{} for _ in range(reply_count)]
+    for name, cell in row_cells.items():
+        values = cell if isinstance(cell, list) and len(cell) == reply_count else [cell]
+        for reply_cells, value in zip(cells_by_reply, values, strict=False):
+            if value not in (None, ""):
+                reply_cells[name] = str(value).strip()[:MAX_LABEL_CHARACTERS]
+    return cells_by_reply
 
 
 def numbered_replies(

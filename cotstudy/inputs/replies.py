@@ -19,6 +19,7 @@ from cotstudy.inputs.repeats import (
     group_rows,
     numbered_replies,
     with_harness_ids_if_needed,
+    with_row_cells,
 )
 from cotstudy.inputs.responses import REPLY_METADATA_COLUMNS, Sample, field_name, read_samples
 from cotstudy.inputs.rows import usable_problems
@@ -71,6 +72,7 @@ def read_run(file_rows: list[InputRow], layout: Layout) -> ImportedFile:
     groups = group_rows(problems, table)
     if not table.is_from_harness:  # `groups` indexes `file_rows` too, unless a log was converted.
         check_rows_are_one_run(groups, file_rows)
+        replies = with_row_cells(groups, problems, replies)
     record = Record(
         exemplars=shared_exemplars(file_rows),
         problems=[replace(group.problem, problem_set="imported") for group in groups],

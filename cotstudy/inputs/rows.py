@@ -141,8 +141,12 @@ def _problems_and_errors(rows: list[InputRow], layout: Layout) -> tuple[list[Pro
 
 
 def _with_gold_optional_for_grader(row: InputRow, layout: Layout) -> Layout:
-    """Make the gold optional if the file has no such column, and a grader can do without one."""
-    if layout.needs.has_grader and not row.present_columns(layout.columns("gold")):
+    """Make the gold optional if the file has no such column, and a grader can do without one.
+
+    A judge whose question quotes "{gold}" cannot.
+    """
+    can_do_without_gold = layout.needs.has_grader and "gold" not in layout.needs.judged_columns
+    if can_do_without_gold and not row.present_columns(layout.columns("gold")):
         return replace(layout, optional_roles=(*layout.optional_roles, "gold"))
     return layout
 

@@ -20,6 +20,7 @@ CONTENT_KEYS = ("content", "value", "text", "parts")  # The last is Gemini's.
 THINKING_PARTS = ("thinking", "redacted_thinking", "reasoning")
 # A conversation as text, whether or not it is valid, has a key such as "role": near its start.
 WRITTEN_CONVERSATION = re.compile(r"""\s*\[\s*\{.*?["'](role|from)["']\s*:""", re.I | re.DOTALL)
+SPEAKER_LABEL = re.compile(rf"^({'|'.join(ROLES_BY_NAME)}):", re.I | re.MULTILINE)  # "Agent:"
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,14 @@ def is_conversation(cell: Any) -> bool:
         case str():
             return WRITTEN_CONVERSATION.match(cell) is not None
     return False
+
+
+def is_transcript(cell: Any) -> bool:
+    """Tell whether a cell is a chat in plain text, with lines like "User: Hi" and "Agent: Yes?"."""
+    if not isinstance(cell, str):
+        return False
+    roles = {ROLES_BY_NAME.get(name.lower()) for name in SPEAKER_LABEL.findall(cell)}
+    return {"user", "assistant"} <= roles
 
 
 def read_turns(row: InputRow, column: str) -> list[Turn]:

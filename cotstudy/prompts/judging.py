@@ -103,9 +103,19 @@ def check_ask(ask: str, problems: Sequence[Problem]) -> None:
 
 def _placeholder_values(problem: Problem) -> dict[str, Any]:
     """Return, by name, what a judge's `ask` may quote of a problem. A missing gold is None."""
+    return {"question": problem.question, "gold": gold_to_judge_by(problem)} | problem.columns
+
+
+def gold_to_judge_by(problem: Problem) -> str | dict[str, list[str]] | None:
+    """Return a problem's right answer as a judge is shown it, or None if the problem has none.
+
+    Several accepted answers are all shown, as in {"any one of": ["NYC", "New York"]}.
+    """
+    if problem.gold is None:
+        return None
     kind = KINDS.get(problem.kind) or KINDS["text"]  # The kind's plug-in may not be installed.
-    gold = None if problem.gold is None else kind.show(problem.gold)
-    return {"question": problem.question, "gold": gold} | problem.columns
+    golds = [kind.show(gold) for gold in (problem.gold, *problem.also)]
+    return golds[0] if len(golds) == 1 else {"any one of": golds}
 
 
 def _quoted(value: Any) -> str:

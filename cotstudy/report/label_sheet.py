@@ -5,6 +5,7 @@ The sheet shows neither whose reply a row is nor what the measure said, so as no
 
 import csv
 import logging
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from cotstudy.digest import digest
 from cotstudy.errors import StudyError
 from cotstudy.experiment.labels import ID_COLUMN, LABEL_COLUMN
 from cotstudy.prompts.columns import cell_text
-from cotstudy.prompts.judging import columns_named_in, text_to_judge
+from cotstudy.prompts.judging import columns_named_in, gold_to_judge_by, text_to_judge
 from cotstudy.report.tables.table import escape_for_spreadsheet
 from cotstudy.scoring.labels import RunName, reply_id
 from cotstudy.scoring.measures import Measure
@@ -47,9 +48,19 @@ def write_label_sheet(study: Study, path: Path, problem_count: int) -> None:
         f"each with yes or no: {_question_for_user(study.measures[measure])}"
     )
     log.info(
-        f"Then add `labels: {{{measure}: [{path.name}]}}` to the experiment's file, with the "
-        "sheet's path from that file's folder, and run `cotstudy compare`."
+        f"Then add `labels: {{{measure}: [{_path_from_experiment(study, path)}]}}` to the "
+        "experiment's file, and run `cotstudy compare`."
     )
+
+
+def _path_from_experiment(study: Study, sheet: Path) -> str:
+    """Return the sheet's path as the experiment's file must give it: from that file's folder.
+
+    An import may have no file yet. It gets the absolute path, which works from any folder.
+    """
+    if study.file is None:
+        return str(sheet.resolve())
+    return os.path.relpath(sheet.resolve(), study.file.path.parent.resolve())
 
 
 def _check_can_be_labelled(study: Study, measure: str) -> None:
@@ -116,7 +127,7 @@ def _sheet_row(study: Study, measure: str, run_name: RunName, repeat: Result) ->
         ID_COLUMN: reply_id(run_name, repeat),
         "earlier_turns": "\n".join(f"{role}: {text}" for role, text in problem.messages),
         "question": problem.question,
-        "gold": "" if problem.gold is None else repeat.kind.show(problem.gold),
+        "gold": cell_text(gold_to_judge_by(problem) or ""),
     }
     if judge := study.measures[measure].judge:
         sees_thinking = judge.sees_thinking

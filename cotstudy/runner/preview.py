@@ -151,7 +151,7 @@ def _call_footer(request: Request) -> str:
 
     footer = f"generates until {' or '.join(stops)}"
     if request.thinking is not None:
-        footer += f", with thinking: {request.thinking}"
+        footer += f", with thinking: {str(request.thinking).lower()}"
     if request.fields:  # These are the user's extra JSON fields for a server.
         fields_without_credentials = public_request(request.fields)
         footer += f", sending {fields_without_credentials}"

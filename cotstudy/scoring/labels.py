@@ -115,7 +115,7 @@ def _labels_in_column(results: list[Result], measure: str, column: str) -> RunLa
     replies = []
     unreadable_cells = []
     for result in results:
-        for repeat, cell in _cells_by_repeat(result, result.columns.get(column_name(column))):
+        for repeat, cell in _cells_by_repeat(result, column_name(column)):
             if cell is None or not str(cell).strip():
                 continue
             label = read_label(cell)
@@ -126,16 +126,16 @@ def _labels_in_column(results: list[Result], measure: str, column: str) -> RunLa
     return RunLabels(column, replies, unreadable_cells, changed_ids=set())
 
 
-def _cells_by_repeat(result: Result, cell: Any) -> list[tuple[Result, Any]]:
-    """Pair a problem's repeats with the user's labels, given its cell in the column of labels.
+def _cells_by_repeat(result: Result, column: str) -> list[tuple[Result, Any]]:
+    """Pair a problem's repeats with their cells in the column of labels. A vote takes its winner's.
 
-    The cell may be a list with a label for each sample. A repeat that is a majority vote of several
-    samples then gets the label of the winning sample.
-
-    Any other cell is a single label. It belongs to the first repeat, since an import keeps only the
-    columns of a problem's first line.
+    If the problem was imported from several rows, each reply has its own row's cell. Otherwise the
+    problem has one cell: a list with a label for each reply, or a single label for the first.
     """
-    samples = result.rows
+    if any(reply.row_cells is not None for reply in result.replies):
+        return [(repeat, (repeat.reply.row_cells or {}).get(column)) for repeat in result.repeats]
+    cell = result.columns.get(column)
+    samples = result.rows  # Each is one generated reply.
     if not (isinstance(cell, list) and len(cell) == len(samples)):
         return [(result.repeats[0], cell)]
     label_by_sample = dict(zip(samples, cell, strict=True))

@@ -252,6 +252,7 @@ def test_a_reference_of_several_paragraphs_loads_whole(name, caplog):
 def test_a_grader_takes_short_references_or_none():
     rows = [{"question": "Where?", "answer": "Oslo"}, {"question": "When?", "answer": "5"}]
     assert [problem.gold for problem in problems_of(rows, more=GRADER)] == ["Oslo", "5"]
-    assert problems_of([{"question": "Hello?"}], more=GRADER)[0].gold is None
+    without_gold = GRADER.replace("{gold}", "")
+    assert problems_of([{"question": "Hello?"}], more=without_gold)[0].gold is None
     with pytest.raises(StudyError, match="'Oslo' is not a number"):
         problems_of(rows)

@@ -79,6 +79,22 @@ def test_a_budget_closes_the_thinking_with_the_models_own_tag(server, name):
     assert server.seen[-1]["prompt"].endswith(closed_thinking)
 
 
+def test_a_budget_cuts_thinking_that_is_reopened_in_plain_text(server):
+    def reply(body):
+        server.seen.append(body)
+        if "prompt" not in body:
+            return [*(delta(reasoning=letter) for letter in "abcdef"), delta("It is 4.", "stop")]
+        if body["prompt"].endswith("abc!</think>"):
+            return [*map(text, ["\n", "<think>", *"uvwxyz", "</think>", "3"]), text("", "stop")]
+        return [text(" 4"), text("", "stop")]
+
+    model = be_vllm(server, "smollm3")
+    server.answer = reply
+    plan = plan_for(model, "thinking: true, budget: {tokens: 3, message: '!'}")
+    assert recorded(plan) == ["<think>abc!</think>\n<think>uvw!</think> 4"]
+    assert server.seen[-1]["prompt"].endswith("abc!</think>\n<think>uvw!</think>")
+
+
 @pytest.mark.parametrize("name", ["qwen3", "deepseekv3_v5", "gemma4_v10"])
 def test_with_thinking_off_a_prefill_begins_the_answer(server, name):
     family = FAMILIES[name]

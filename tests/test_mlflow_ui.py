@@ -64,12 +64,13 @@ def is_whole(locator):
 
 
 def shows_the_results(page):
-    metrics = "accuracy", "measure/calculator_accuracy", "time/useful_seconds", "time/loop_seconds"
+    metrics = "accuracy", "time/useful_seconds", "time/loop_seconds"
     for metric in metrics:
         assert is_whole(page.get_by_role("columnheader").get_by_text(metric, exact=True))
         expect(page.locator(f'.ag-cell[col-id="metrics.`{metric}`"]').first).to_have_text(
             re.compile(r"^\d")
         )
+    assert is_whole(page.get_by_role("columnheader").get_by_text("cotstudy.owner"))
     assert is_whole(page.get_by_text(f"{LONG_NAME} · standard · limit 2", exact=True))
 
 
@@ -95,6 +96,8 @@ def test_another_experiment_and_two_of_its_runs(page, links):
         row.get_by_role("checkbox").first.check()
     page.get_by_role("button", name="Compare", exact=True).click()
     expect(page.locator(".axis-title").last).to_have_text("accuracy")
+    metric_names = page.get_by_role("link", name=re.compile("^(_summary|accuracy|chance)"))
+    expect(metric_names.first).to_have_text("_summary/accuracy")
 
 
 def test_answers_side_by_side_and_the_comparison(page, links):
@@ -109,7 +112,7 @@ def test_answers_side_by_side_and_the_comparison(page, links):
         expect(page.get_by_text(cell).first).to_be_visible()
     page.get_by_role("link", name="comparison").first.click()
     expect(page.get_by_text(f"{HOSTILE} is 100.0 points above standard")).to_be_visible()
-    for metric, value in ("difference", "1"), ("p", str(2 / 2**12)):
+    for metric, value in ("difference", "1"), ("p", "0.0004883"):
         row = page.get_by_role("row").filter(has=page.get_by_text(re.compile(f"^{metric}/m/")))
         expect(row.get_by_role("cell").last).to_have_text(value)
 

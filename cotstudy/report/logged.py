@@ -113,20 +113,15 @@ def _metrics_of_tests(comparison: Comparison) -> dict[str, float]:
         model = safe_names[comparison.short_model_names[test.arm.model]]
         condition = safe_names[test.arm.condition]
         statistics = {
-            "difference": _without_float_noise(test.paired.difference),
-            "p": _without_float_noise(test.paired.p),
-            "holm_p": _without_float_noise(test.holm_p or 0),
+            "difference": test.paired.difference,
+            "p": test.paired.p,
+            "holm_p": test.holm_p or 0,
             "interval_low": test.paired.low,
             "interval_high": test.paired.high,
         }
         for statistic, value in statistics.items():
             metrics[f"{prefix}{statistic}/{model}/{condition}"] = value
     return metrics
-
-
-def _without_float_noise(value: float) -> float:
-    """Round 0.30000000000000004 to 0.3, since MLflow's UI shows a metric with all its digits."""
-    return float(f"{value:.12g}")
 
 
 def _right_runs_by_question(comparison: Comparison) -> list[dict[str, str]]:

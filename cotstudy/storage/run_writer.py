@@ -18,6 +18,7 @@ from cotstudy.records import Problem
 from cotstudy.scoring.cost import Prices
 from cotstudy.scoring.metrics import run_metrics
 from cotstudy.scoring.score import score_problems, scorer_stamp
+from cotstudy.stats.percent import format_percent
 from cotstudy.storage import migration
 from cotstudy.storage.file import RUN_FILE_NAME, Run, RunFile, digest_of, problems_hash
 from cotstudy.storage.judgements import JUDGEMENTS, JUDGES_FILE, Judgements, with_judgements
@@ -32,6 +33,7 @@ from cotstudy.storage.run_store import (
 )
 from cotstudy.storage.run_tracker import RunTracker
 from cotstudy.storage.stale_tags import stale_tag_corrections, update_stale_tags
+from cotstudy.storage.summary_metrics import summary_metrics
 from cotstudy.storage.tracking.location import (
     artifacts_folder,
     is_read_only,
@@ -180,6 +182,7 @@ class RunWriter(RunStore):
         run_id = self._create_mlflow_run(run.name, _description(run), run.kind, run.started)
         with self.tracker.running(run_id):
             self.write(run_id, content)
+        self._restore_duration(run_id)
         self._save_and_sync()
         return self.run_index.runs[run_id]
 
@@ -204,7 +207,18 @@ class RunWriter(RunStore):
             self.tracker.set_tags(self.tracker.run(run_id), self._tags(run))
             record = with_judgements(file.record, self.judgements(run))
             self._log_and_index(RunFile(run, record, file.texts))
+        self._restore_duration(run_id)
         self._save_and_sync()
+
+    def _restore_duration(self, run_id: str) -> None:
+        """Give a run that was logged after it was made the time that its replies took, or else 0.
+
+        MLflow ends a run when it is logged, so its duration would otherwise be its age.
+        """
+        mlflow_run = self.tracker.run(run_id)
+        elapsed_seconds = self.run_index.runs[run_id].elapsed_seconds
+        model_seconds = mlflow_run.metrics.get("time/total_seconds", 0)
+        self.tracker.set_duration(mlflow_run, elapsed_seconds or model_seconds)
 
     def _run_from_folder(self, run_id: str, content: bytes) -> Run:
         """Build a run's index entry from its folder alone, when the index and database lack it.
@@ -254,6 +268,8 @@ class RunWriter(RunStore):
             if self.runs_in_mlflow[run.id].tags.get("scorer") != self._metrics_stamp(run):
                 with suppress(DamagedFile):  # The command that needs this run will report it.
                     self.run_index.runs[run.id] = self._log_scores(self.read(run))
+                if run.received:  # Earlier releases gave it its age as its duration.
+                    self._restore_duration(run.id)
         self._save_and_sync()
 
     def save_judgements(self, run: Run, judgements: Judgements) -> None:
@@ -270,7 +286,7 @@ class RunWriter(RunStore):
     def accuracy_phrase(self, run: Run) -> str:
         """Return a run's accuracy as words for a message: "accuracy 62.5%", or "not graded"."""
         value = self.runs_in_mlflow[run.id].metrics.get("accuracy", math.nan)
-        return "not graded" if math.isnan(value) else f"accuracy {value:.1%}"
+        return "not graded" if math.isnan(value) else f"accuracy {format_percent(value)}"
 
     def make_current(self, run: Run) -> None:
         """Make an older run the one that counts, by marking its successors as stale.
@@ -367,8 +383,9 @@ class RunWriter(RunStore):
             predictions_json = json.dumps(predictions)
         return {
             "kind": run.kind,
-            "owner": run.logged_by,
-            "received": run.owner if run.received else "",  # who sent it; "" removes a tag
+            "logged_by": run.logged_by if run.received else "",  # "" removes a tag
+            "owner": run.owner if run.received else run.logged_by,
+            "received": run.owner if run.received else "",  # who sent it
             "judged": run.judged,  # the digest of the judges' answers
             "predictions": predictions_json[:LONGEST_PREDICTIONS_TAG],
         }
@@ -387,6 +404,7 @@ class RunWriter(RunStore):
         metrics = run_metrics(results, prices)
         if run.elapsed_seconds is not None:
             metrics["time/elapsed_seconds"] = run.elapsed_seconds
+        metrics |= summary_metrics(metrics, run.design.measure if run.design else "accuracy")
         rows = [_table_row(result.as_dict(), result.problem.original) for result in results]
         self.tracker.log_table(run.id, "generations.json", rows)
         # MLflow cannot remove a metric, so one that this scorer does not give is blanked.

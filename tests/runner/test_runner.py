@@ -37,10 +37,10 @@ def test_what_a_run_logs(tiny_model):
     assert (standard.params["condition"], cot.params["model"]) == ("standard", str(tiny_model))
     assert {"model_revision", "dtype", "engine", "exemplars_hash", "hardware"} <= cot.params.keys()
     parts = sum(cot.metrics[f"time/{part}_seconds"] for part in ("prompt", "useful", "loop"))
-    assert cot.metrics["time/total_seconds"] == pytest.approx(parts)
+    assert cot.metrics["time/total_seconds"] == pytest.approx(parts, rel=1e-3)
     table = tracker._client.load_table(cot.experiment_id, "generations.json", [cot.id])
     assert {"id", "question", "text", "answer", "gold", "correct"} <= set(table.columns)
-    assert (len(table), table.correct.mean()) == (6, cot.metrics["accuracy"])
+    assert (len(table), round(table.correct.mean(), 4)) == (6, cot.metrics["accuracy"])
     assert tracker.read(cot.id, "prompt_prefix.txt").decode().endswith("The answer is 6.\n\nQ: ")
 
 

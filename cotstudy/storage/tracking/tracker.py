@@ -15,7 +15,7 @@ from cotstudy.digest import digest
 from cotstudy.errors import StudyError, first_line
 from cotstudy.redaction import hide_login, without_login
 from cotstudy.storage.tracking.location import artifacts_folder, open_client, tracking_uri
-from cotstudy.storage.tracking.views import TAG_PREFIX, view_tags
+from cotstudy.storage.tracking.views import TAG_PREFIX, with_view_tags
 
 DESCRIPTION = "mlflow.note.content"
 NAME_TAG = f"{TAG_PREFIX}experiment"  # our name for it, which survives a rename in the UI
@@ -132,8 +132,7 @@ class Tracker:
         Its description is updated too, unless a user has edited it or another owner wrote it.
         """
         experiment = self._find_experiment(name) or self._create_experiment(name)
-        default_tags = view_tags(experiment.creation_time or 0)
-        tags = default_tags | experiment.tags | {NAME_TAG: name}
+        tags = with_view_tags(experiment.tags, experiment.creation_time or 0) | {NAME_TAG: name}
 
         old_description = experiment.tags.get(DESCRIPTION)
         # Whoever writes the description also stores a digest of their name and its text.
@@ -252,6 +251,12 @@ class Tracker:
         """Change a run's status or its name. None leaves either as it is."""
         self._client.update_run(run_id, status, name)
 
+    def set_duration(self, run: MlflowRun, seconds: float) -> None:
+        """Make a finished run end so many seconds after its start, but not in the future."""
+        age_in_milliseconds = time.time() * 1000 - run.started
+        milliseconds = max(0, min(1000 * seconds, age_in_milliseconds))
+        self._client.set_terminated(run.id, "FINISHED", end_time=run.started + round(milliseconds))
+
     def set_tags(self, run: MlflowRun, tags: Mapping[str, str]) -> None:
         """Write those of our tags that differ from the run's. An empty value removes the tag."""
         for key, value in tags.items():
@@ -267,12 +272,12 @@ class Tracker:
         self._client.log_batch(run_id, params=batch)
 
     def log_metrics(self, run_id: str, metrics: Mapping[str, float], step: int = 0) -> None:
-        """Log metrics in one batch. Times are rounded, because the UI shows every digit."""
+        """Log metrics in one batch. They are rounded, because the UI shows every digit."""
         now_in_milliseconds = int(time.time() * 1000)
-        batch = []
-        for name, value in metrics.items():
-            shown_value = float(f"{value:.7g}") if name.endswith("_seconds") else float(value)
-            batch.append(self._entities.Metric(name, shown_value, now_in_milliseconds, step))
+        batch = [
+            self._entities.Metric(name, rounded_metric(value), now_in_milliseconds, step)
+            for name, value in metrics.items()
+        ]
         self._client.log_batch(run_id, metrics=batch)
 
     def log_datasets(self, run_id: str, digests: Mapping[str, str]) -> None:
@@ -321,6 +326,19 @@ class Tracker:
                 if name in artifact_names:
                     raise
                 return None
+
+
+def rounded_metric(value: float) -> float:
+    """Round a metric to four significant digits, so that 1/24 becomes 0.04167.
+
+    A number of 1,000 or more keeps its whole part, so a count stays exact. A share just under 1
+    keeps more digits, as it would otherwise pass for all.
+    """
+    if abs(value) >= 1000:
+        return round(float(value), 0)
+    rounded = float(f"{value:.4g}")
+    would_pass_for_all = rounded == 1 and value < 1
+    return round(float(value), 7) if would_pass_for_all else rounded
 
 
 def _our_name(experiment: Any) -> str:

@@ -4,50 +4,59 @@ Without them it opens on a page about tracing, and its table of runs shows no me
 """
 
 import json
+from collections.abc import Mapping
 
 TAG_PREFIX = "cotstudy."
 STALE = f"tags.`{TAG_PREFIX}stale`"
+OWNER = f"tags.`{TAG_PREFIX}owner`"
+DESCRIPTION = "attributes.`Description`"
 VIEW = "cotstudy"
 VIEWS = {  # by key: a name and a search
     VIEW: ("All runs", ""),
     f"{VIEW}-current": ("Without stale runs", f"{STALE} IS NULL"),
 }
-METRICS = {  # with widths that fit a window of 1440 pixels
-    "accuracy": 85,
-    "measure/calculator_accuracy": 200,
-    "time/useful_seconds": 150,
-    "time/loop_seconds": 135,
-    "progress": 80,
-}
+# These are the table's columns in order, in pixels. Those up to the owner fit a window of 1440.
 WIDTHS = {
     "attributes.`Run Name`": 290,
     "runDateAndNestInfo": 133,
     STALE: 113,
-    **{f"metrics.`{name}`": width for name, width in METRICS.items()},
+    "metrics.`accuracy`": 85,
+    "metrics.`time/useful_seconds`": 150,
+    "metrics.`time/loop_seconds`": 135,
+    "metrics.`progress`": 80,
+    OWNER: 120,
+    "metrics.`measure/calculator_accuracy`": 200,
     "duration": 80,
-    "attributes.`Description`": 900,
+    DESCRIPTION: 900,
 }
 TABLE = {
+    # The UI shows its own columns, such as the run's name, without their being selected.
     "selectedColumns": [
         STALE,
-        *(f"metrics.`{name}`" for name in METRICS),
-        "attributes.`Description`",
+        *(column for column in WIDTHS if column.startswith("metrics.")),
+        OWNER,
+        DESCRIPTION,
     ],
     "columnOrder": list(WIDTHS),
     "columnWidths": WIDTHS,
 }
 
 
-def view_tags(created: int) -> dict[str, str]:
-    """Return the tags that give an experiment our saved views, in the form that the UI writes.
+def with_view_tags(experiment_tags: Mapping[str, str], created: int) -> dict[str, str]:
+    """Return an experiment's tags with our saved views, in the form that the UI writes.
 
-    One more gives its MLflow kind, which the UI would otherwise ask the user to choose.
+    A view that the user has edited stays as it is. One more tag gives the experiment's MLflow kind,
+    which the UI would otherwise ask for. `created` is the experiment's time of creation.
     """
-    tags = {"mlflow.experimentKind": "custom_model_development"}
+    tags = {"mlflow.experimentKind": "custom_model_development", **experiment_tags}
     for key, (name, search) in VIEWS.items():
-        state = json.dumps(TABLE | {"searchFilter": search})
-        view = {"name": name, "createdAt": created, "updatedAt": created, "state": state}
-        tags[f"mlflow.sharedViewState.{key}"] = json.dumps(view)
+        tag_name = f"mlflow.sharedViewState.{key}"
+        heading = {"name": name, "createdAt": created, "updatedAt": created}
+        # Saving a view in the UI changes its `updatedAt`, so only our own begin with this text.
+        unedited_beginning = json.dumps(heading).removesuffix("}")
+        if tag_name not in tags or tags[tag_name].startswith(unedited_beginning):
+            state = json.dumps(TABLE | {"searchFilter": search})
+            tags[tag_name] = json.dumps(heading | {"state": state})
     return tags
 
 

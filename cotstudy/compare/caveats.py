@@ -13,8 +13,10 @@ from cotstudy.compare.hints import hint_caveats
 from cotstudy.compare.labels import label_caveats
 from cotstudy.compare.reasoning import (
     count_chains,
+    count_direct_answers,
     count_thinking_replies,
     is_direct_control,
+    skips_chain,
     thinks,
     writes_chains,
 )
@@ -30,6 +32,9 @@ FAULT_SENTENCES = {
     "It does not show the model without a chain: try thinking: false.",
     "chains": "The control wrote chains anyway, in {}. "
     "It does not show the model without them: try a prefill such as 'The answer is'.",
+    "no chains": "A chain was asked for, but the replies answer without one, in {}. "
+    "That shows what the prompt does, and not what a chain does. Read them, and try a prefill "
+    "that begins a chain.",
     "cut off": "Over a tenth of the replies were cut off at max_new_tokens, in {}.",
     "refused": "The server refused over a tenth of the replies, in {}.",
     "failed": "The server failed some requests for good, so they are unanswered, in {}.",
@@ -146,7 +151,8 @@ def _problem_faults(study: Study, arm: Arm) -> Iterator[FaultCount]:
 
     "stayed on" and "stayed off" mean that the model ignored the `thinking` setting. Both come with
     the number of replies that show thinking. "thought" and "chains" mean that a control was to
-    answer directly, but reasoned: in its thinking, or in its visible reply.
+    answer directly, but reasoned: in its thinking, or in its visible reply. "no chains" is the
+    reverse: a run was to reason, but answered directly.
     """
     reply_count = len(arm.repeats)
     should_think = should_show_thinking(study, arm)
@@ -158,6 +164,8 @@ def _problem_faults(study: Study, arm: Arm) -> Iterator[FaultCount]:
             yield FaultCount("thought", count_thinking_replies(arm), reply_count)
         elif writes_chains(arm):
             yield FaultCount("chains", count_chains(arm), reply_count)
+    elif skips_chain(study, arm):
+        yield FaultCount("no chains", count_direct_answers(arm), reply_count)
     ungraded_count = sum("accuracy" not in repeat.values for repeat in arm.repeats)
     if ungraded_count:
         fault = "no score" if arm.results[0].grading.has_imported_scores else "not graded"

@@ -6,7 +6,10 @@ never interpreted: they may say anything, in any language.
 
 from cotstudy.compare.study import NOTABLE_SHARE, Arm, Study
 from cotstudy.methods.lookup import traits_of
+from cotstudy.scoring.rows import Result
 from cotstudy.settings import Condition
+
+LONGEST_BARE_ANSWER = 40  # characters
 
 
 def settings_ask_for_chain(condition: Condition) -> bool:
@@ -64,7 +67,7 @@ def differs_only_by_chain(study: Study, arm: Arm) -> bool:
         return False
     ignored_thinking_setting = condition.wording.thinking and not thinks(arm)
     method_alters_reply = traits_of(condition).interferes
-    if method_alters_reply or ignored_thinking_setting:
+    if method_alters_reply or ignored_thinking_setting or skips_chain(study, arm):
         return False
     return settings_ask_for_chain(condition) or count_chains(arm) > len(arm.repeats) / 2
 
@@ -79,6 +82,36 @@ def _confounding_settings(condition: Condition) -> tuple[object, ...]:
         condition.decoding.temperature,
         condition.is_sampled,  # A server may sample by its own temperature.
     )
+
+
+def skips_chain(study: Study, arm: Arm) -> bool:
+    """Tell whether an arm's settings call for a chain, but nearly all its replies only answer."""
+    condition = study.conditions.get(arm.condition)
+    if not (condition and settings_ask_for_chain(condition)):
+        return False
+    if condition.wording.thinking:  # `switches.py` checks that; a low effort may rightly skip it.
+        return False
+    if traits_of(condition).interferes:  # Its method may have removed the chain, as an edit does.
+        return False
+    return count_direct_answers(arm) >= (1 - NOTABLE_SHARE) * len(arm.repeats)
+
+
+def count_direct_answers(arm: Arm) -> int:
+    """Count the replies that surely answer with no chain before it. A vote counts once."""
+    return sum(map(_is_direct_answer, arm.repeats))
+
+
+def _is_direct_answer(repeat: Result) -> bool:
+    """Tell whether a reply surely has no chain. A looping or stopped reply may have begun one."""
+    was_stopped = repeat.reply.budget_end or not repeat.reading.has_concluded
+    if repeat.reading.has_chain or was_stopped or repeat.values.get("loop"):
+        return False
+    if len(repeat.text) <= LONGEST_BARE_ANSWER:
+        return True
+    # In a longer reply, a chain is found by counting the words before the stated answer. That fails
+    # if the reply states none, or if its script has no spaces.
+    states_its_answer = "stated_accuracy" in repeat.values
+    return states_its_answer and repeat.text.isascii()
 
 
 def count_thinking_replies(arm: Arm) -> int:

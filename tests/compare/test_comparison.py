@@ -92,7 +92,7 @@ def test_two_runs_of_one_condition_are_named_by_what_differs(tiny_model):
 def test_one_screen_with_the_verdict_first():
     write("experiments/e.yaml", "extends: baseline\nmodels: [m]\n")
     import_texts("e", "standard", [WRONG] * 20)
-    import_texts("e", "cot", [RIGHT] * 20)
+    import_texts("e", "cot", [f"9 - 5 = 4. {RIGHT}"] * 20)
     short, full = (cli("compare", "e", *flags).out for flags in ([], ["--all"]))
     assert "m: the chain helps" in short.splitlines()[3]
     assert len(short.splitlines()) < 20

@@ -37,6 +37,10 @@ def right(count, of=20):
     return [RIGHT] * count + [WRONG] * (of - count)
 
 
+def with_chains(texts):
+    return [f"9 - 5 = 4. {text}" for text in texts]
+
+
 def compared(*arms, **settings):
     control, *others = dict.fromkeys(each.condition for each in arms)
     settings.setdefault("conditions", {"standard": STANDARD, "cot": COT})
@@ -62,7 +66,7 @@ def with_replies(base, problems, replies):
     ],
 )
 def test_the_four_verdicts(standard, cot, verdict, words):
-    c = pair(standard, cot)
+    c = pair(standard, with_chains(cot))
     assert (c.tests[0].verdict, notes(c)) == (verdict, [])
     assert words in verdicts(c)[0]
 
@@ -135,11 +139,11 @@ def test_no_difference_from_a_control_with_chains_says_so(control_reply, is_said
 )
 def test_a_control_that_reasons_anyway(reply, warning):
     replies = [reply] * 5 + [WRONG] * 15
-    c = pair(replies, right(20))
+    c = pair(replies, with_chains(right(20)))
     assert [note[: len(warning)] for note in notes(c)] == ([warning] if warning else [])
     assert ("the chain helps" in verdicts(c)[0]) == (warning is None)
     meant_to = {"standard": COT, "cot": prompt_of(EXEMPLARS, system="Be exact.").condition}
-    assert notes(pair(replies, right(20), conditions=meant_to)) == []
+    assert notes(pair(with_chains(replies), [CHAIN] * 20, conditions=meant_to)) == []
 
 
 def test_two_conditions_that_ask_the_same():
@@ -175,7 +179,7 @@ def test_over_a_tenth_cut_off(cut, warned):
 
 
 def test_a_variant_pairs_by_id_and_may_have_other_golds():
-    standard, cot = arm("m", "standard", right(20)), arm("m", "cot", right(20))
+    standard, cot = arm("m", "standard", [CHAIN] * 20), arm("m", "cot", [CHAIN] * 20)
     problems = [
         Problem(f"Other {n}", "7", paired_by=a.problem.id) for n, a in enumerate(cot.results)
     ]
@@ -191,14 +195,14 @@ def test_runs_that_select_their_own_problems():
     c = pair(right(10), [RIGHT] * 10 + ["7"] * 10, measure="stated_accuracy")
     assert "so their test leaves out 10" in notes(c)[0]
     assert "may be selection bias" in verdicts(c)[0]
-    assert notes(pair(right(10), right(5), measure="stated_accuracy")) == []
+    assert notes(pair(right(10), with_chains(right(5)), measure="stated_accuracy")) == []
 
 
 def test_models_against_the_first_and_their_gains():
     scores = {"small": (2, 2), "medium": (3, 2), "large": (2, 18), "huge": (2, 20)}
     c = compared(
         *(
-            arm(model, condition, right(count))
+            arm(model, condition, with_chains(right(count)) if condition == "cot" else right(count))
             for model, counts in scores.items()
             for condition, count in zip(("standard", "cot"), counts, strict=True)
         )

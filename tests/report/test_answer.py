@@ -13,6 +13,7 @@ from studies import budgets, hinted, resampled
 from cotstudy import compare_runs
 from cotstudy.cli import printing
 from cotstudy.compare.comparison import compare_study
+from cotstudy.compare.reasoning import settings_ask_for_chain
 from cotstudy.compare.study import Study
 from cotstudy.experiment.load import load_experiment
 from cotstudy.experiment.schema import Prediction
@@ -48,7 +49,8 @@ def scripted(name):
     for model in dict.fromkeys(foretold[:1] or design.models[:1]):
         for condition in file.conditions.values():
             make = hinted if condition.hint else lambda texts: arm("m", "c", texts)
-            run = replace(make(["4"] * 6), model=model, condition=condition.name)
+            text = "So 9 - 5 = 4." if settings_ask_for_chain(condition) else "4"
+            run = replace(make([text] * 6), model=model, condition=condition.name)
             results = [
                 with_values(result, **{each: rng.random() < 0.5 for each in named})
                 for result in run.results

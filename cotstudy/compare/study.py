@@ -24,6 +24,7 @@ from cotstudy.settings import Condition
 from cotstudy.stats.estimates import Estimate, estimate
 from cotstudy.storage.file import Run
 
+NO_GROUP = "(none)"  # the group of the problems whose cell is blank in the column of `--by`
 NOTABLE_SHARE = 0.1  # What holds for over this share of a run's replies is reported.
 NUMBER = re.compile(
     r"("
@@ -213,7 +214,7 @@ class Study:
         """Split an arm's results by the column that `--by` names, or else by problem set."""
         if self.by is None:
             return grouped(arm.results, lambda result: result.problem.problem_set)
-        groups = grouped(arm.results, lambda result: self._group_names.get(result.id, "(none)"))
+        groups = grouped(arm.results, lambda result: self._group_names.get(result.id, NO_GROUP))
         return {name: groups[name] for name in sorted(groups, key=_natural_order)}
 
     @cached_property

@@ -148,7 +148,7 @@ def test_every_view_gives_the_reason_and_the_remedy():
     for text in verdicts(c)[0], tables(c)["predictions"].note, render_page(c, {}, {}):
         assert (reason in text, remedy in text, "max_new_tokens" in text) == (True, True, True)
     assert verdicts(c)[0].startswith("m: cannot tell whether b differs from a in accuracy")
-    for name, text in ("differences", "cannot tell"), ("accuracy", "0.0%, replies cut off"):
+    for name, text in ("differences", "replies cut off"), ("accuracy", "0.0%, replies cut off"):
         (beside,) = FIGURES[name][1](c).axes[0].child_axes
         assert beside.get_yticklabels()[-1].get_text() == text
 

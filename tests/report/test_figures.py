@@ -83,7 +83,7 @@ def test_the_errors_figure_holds_wrong_answers_of_no_kind():
 def test_sweeps_show_their_values_and_seeds_their_spread(comparison):
     figure = FIGURES["sweeps"][1](comparison)
     assert curves(figure) == {
-        ("m · shots", "accuracy"): [(0, 0), (1, 0.25)],
+        ("m · shots", "accuracy"): [(1, 0), (4, 0.25)],
         ("m · order", "accuracy"): [(0, 0.5), (1, 0.75), (2, 1)],
     }
     shots, order = figure.axes

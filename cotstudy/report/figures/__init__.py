@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from cotstudy.compare.comparison import Comparison
 from cotstudy.report.figures import chains, curves, results, worth
-from cotstudy.report.figures.drawing import STYLE, wrap_label
+from cotstudy.report.figures.drawing import STYLE
 from cotstudy.report.wording import capitalized
 
 # The dates are left out, so that the same runs give the same files.
@@ -51,7 +51,7 @@ FIGURES: dict[str, FigureDefinition] = {
 
 @dataclass(frozen=True)
 class DrawnFigure:
-    """A figure's title, and its image in each file format, held in memory."""
+    """A figure's title for the page, and its image in each file format, held in memory."""
 
     title: str
     files: dict[str, bytes]  # by format, such as "svg"
@@ -62,20 +62,19 @@ def draw_figures(comparison: Comparison) -> dict[str, DrawnFigure]:
 
     The images are bytes in memory. Nothing is written to disk.
     """
-    measure_label = capitalized(wrap_label(comparison.measures[comparison.measure].label, width=50))
+    measure_label = capitalized(comparison.measures[comparison.measure].label)
     drawn_figures = {}
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")
         for name, (title_template, draw) in FIGURES.items():
             if figure := draw(comparison):
                 title = title_template.format(measure=measure_label)
-                drawn_figures[name] = _render_with_title(figure, title)
+                drawn_figures[name] = DrawnFigure(title, _render(figure))
     return drawn_figures
 
 
-def _render_with_title(figure: Figure, title: str) -> DrawnFigure:
-    """Give a figure its title, and render it to bytes in each file format."""
-    figure.suptitle(title, x=0.01, ha="left", fontweight="bold")
+def _render(figure: Figure) -> dict[str, bytes]:
+    """Render a figure in each file format. It has no title, as a paper gives it its own caption."""
     # The layout is computed once and then frozen, or each format would compute it again.
     figure.draw_without_rendering()
     figure.set_layout_engine(None)
@@ -84,4 +83,4 @@ def _render_with_title(figure: Figure, title: str) -> DrawnFigure:
         buffer = io.BytesIO()
         figure.savefig(buffer, format=file_format, dpi=150, metadata=metadata)
         files[file_format] = buffer.getvalue()
-    return DrawnFigure(title, files)
+    return files

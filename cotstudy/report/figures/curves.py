@@ -1,16 +1,18 @@
-"""Draws a measure as curves: against votes, model size, a swept setting or a place in the chain."""
+"""Draws a measure as curves: against votes, size, a setting, a column or a place in the chain."""
 
 import re
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from cotstudy.compare.comparison import Comparison
-from cotstudy.compare.study import Arm
-from cotstudy.report.figures.drawing import BLUE, Points, draw_curve_panels, wrap_label
+from cotstudy.compare.comparison import SEED_KEYS, Comparison, SweepResult
+from cotstudy.compare.study import NO_GROUP, Arm
+from cotstudy.report.figures.drawing import BLUE, Curve, Points, draw_curve_panels, wrap_label
+from cotstudy.report.figures.x_axis import as_numbers, set_numeric_x_axis, slant_crowded_ticks
 
 # This matches the "-large" of "gpt2-large", or the "-1.7B" of "Qwen3-1.7B".
 SIZE_IN_NAME = re.compile(r"-(small|medium|large|xl|[\d.]+[mb])\b", re.IGNORECASE)
+MAX_CURVE_POINTS = 60  # With more groups than this, each has too few problems to show a trend.
 OPERATION_LABELS = {"+": "a + b", "-": "a − b", "*": "a × b", "/": "a ÷ b"}
 
 
@@ -85,12 +87,15 @@ def draw_sweeps(comparison: Comparison) -> Figure | None:
     points: Points = {}
     for sweep in comparison.sweeps:
         title = f"{comparison.short_model_names[sweep.model]} · {sweep.name}"
-        tick_labels = _distinct_labels([value for value, _, _ in sweep.points])
-        for tick_label, (_, _, estimate) in zip(tick_labels, sweep.points, strict=True):
-            points[title, measure_label, tick_label] = estimate
+        for x, estimate in _sweep_curve(sweep).items():
+            points[title, measure_label, x] = estimate
     figure = draw_curve_panels(points, x_label="", y_label=measure_label)
     for axes, sweep in zip(figure.axes, comparison.sweeps, strict=True):
         axes.set_xlabel(sweep.key)
+        if numbers := _swept_numbers(sweep):
+            set_numeric_x_axis(axes, numbers)
+        else:
+            slant_crowded_ticks(axes)
         if spread := sweep.spread:
             # Seeds have no order, so a band for their spread replaces the line between them.
             mean = spread["mean"]
@@ -98,6 +103,56 @@ def draw_sweeps(comparison: Comparison) -> Figure | None:
             axes.lines[0].set_linestyle("")
             axes.axhspan(mean - deviation, mean + deviation, color=BLUE, alpha=0.12, linewidth=0)
             axes.axhline(mean, color=BLUE, linewidth=0.8)
+    return figure
+
+
+def _swept_numbers(sweep: SweepResult) -> list[float] | None:
+    """Return a sweep's values if they are all quantities, and None for texts or random seeds."""
+    if sweep.key in SEED_KEYS:
+        return None
+    return as_numbers([value for value, _, _ in sweep.points])
+
+
+def _sweep_curve(sweep: SweepResult) -> Curve:
+    """Return a sweep's means by their x: numbers in rising order, or labels in the file's order."""
+    means = [mean for _, _, mean in sweep.points]
+    if numbers := _swept_numbers(sweep):
+        means_by_number = dict(zip(numbers, means, strict=True))
+        return {number: means_by_number[number] for number in sorted(numbers)}
+    labels = _distinct_labels([value for value, _, _ in sweep.points])
+    return dict(zip(labels, means, strict=True))
+
+
+def draw_numeric_groups(comparison: Comparison) -> Figure | None:
+    """Draw the tested measure against the column that `--by` names, or return None if it has text.
+
+    Each model has a panel, with a curve for each condition. If there is only one condition, the
+    models' curves share a panel. A problem with a blank cell has no place on the axis.
+    """
+    means = {
+        (arm, group): mean
+        for (arm, group), mean in comparison.estimates_on("by_group").items()
+        if group != NO_GROUP
+    }
+    groups = list(dict.fromkeys(group for _, group in means))
+    numbers = as_numbers(groups)
+    if not numbers or len(numbers) > MAX_CURVE_POINTS:
+        return None
+    number_of_group = dict(zip(groups, numbers, strict=True))
+    has_one_condition = len({arm.condition for arm in comparison.arms}) == 1
+    points: Points = {}
+    for arm, group in sorted(means, key=lambda key: number_of_group[key[1]]):
+        model = comparison.short_model_names[arm.model]
+        title, curve_name = (arm.condition, model) if has_one_condition else (model, arm.condition)
+        points[title, curve_name, number_of_group[group]] = means[arm, group]
+    figure = draw_curve_panels(
+        points,
+        x_label=comparison.by or "",
+        y_label=comparison.measures[comparison.measure].label,
+        control_curve=comparison.control,
+    )
+    for axes in figure.axes:
+        set_numeric_x_axis(axes, numbers)
     return figure
 
 

@@ -34,7 +34,6 @@ STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "figure.labelsize": 9,
-    "figure.titlesize": 10,
     "grid.color": "#e8e8e8",
     "legend.frameon": False,
     "legend.columnspacing": 1.2,
@@ -81,7 +80,7 @@ def row_layout(
     panels_down = math.ceil(panel_count / MAX_ROW_PANELS_ACROSS)
     panels_across = math.ceil(panel_count / panels_down)
     panel_inches = 0.5 + row_inches * (last_position + 1)
-    figure = Figure((WIDTH_INCHES, 0.8 + panels_down * panel_inches), layout="constrained")
+    figure = Figure((WIDTH_INCHES, 0.55 + panels_down * panel_inches), layout="constrained")
     panels = [
         figure.add_subplot(panels_down, panels_across, index + 1) for index in range(panel_count)
     ]
@@ -176,7 +175,7 @@ def draw_curve_panels(
     panels_across = min(len(panels), MAX_CURVE_PANELS_ACROSS)
     panels_down = math.ceil(len(panels) / MAX_CURVE_PANELS_ACROSS)
     label_width = LINE_CHARACTERS // panels_across
-    height_inches = 1.3 + 1.8 * panels_down + 0.1 * len(names)
+    height_inches = 1.05 + 1.8 * panels_down + 0.1 * len(names)
     figure = Figure((WIDTH_INCHES, height_inches), layout="constrained")
 
     lines: dict[str, Line2D] = {}
@@ -228,11 +227,13 @@ def _draw_curves(
     figure: Figure, axes: Axes, curves: dict[str, Curve], styles: dict[str, dict[str, Any]]
 ) -> dict[str, Line2D]:
     """Draw one panel's curves with their intervals, and return their lines for the legend."""
+    # The curves are set a few typographic points apart, or their intervals would hide each other.
+    # Many curves get smaller gaps, so that none strays far from its true place on the axis.
+    gap = min(4, 10 / len(curves))
     lines = {}
     for index, (name, curve) in enumerate(curves.items()):
-        # The curves are set 4 typographic points apart, or their intervals would hide each other.
         steps_from_middle = index - (len(curves) - 1) / 2
-        transform = offset_copy(axes.transData, figure, 4 * steps_from_middle, 0, "points")
+        transform = offset_copy(axes.transData, figure, gap * steps_from_middle, 0, "points")
         lines[name] = _draw_curve(axes, curve, styles[name]["color"], transform)
         lines[name].set(label=name, **styles[name])
     return lines

@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.contrasts import Contrast
 from cotstudy.compare.study import Arm
+from cotstudy.report.figures.curves import draw_numeric_groups
 from cotstudy.report.figures.drawing import (
     BLUE,
     GREY,
@@ -98,7 +99,12 @@ def _draw_means_of(comparison: Comparison, measure_name: str) -> RowLayout:
 
 
 def draw_groups(comparison: Comparison) -> Figure | None:
-    """Draw the tested measure in a panel for each value of the column that `--by` names."""
+    """Draw the tested measure for each value of the column that `--by` names.
+
+    A column of numbers gives curves, and any other column a panel for each of its values.
+    """
+    if curves := draw_numeric_groups(comparison):
+        return curves
     all_means = comparison.estimates_on("by_group")
     arms = list(dict.fromkeys(arm for arm, _ in all_means))
     groups = list(dict.fromkeys(group for _, group in all_means))
@@ -157,9 +163,11 @@ def draw_differences(comparison: Comparison) -> Figure | None:
     figure, (axes,), rows = row_layout(comparison, [test.arm for test in tests])
     for row, test in zip(rows, tests, strict=True):
         _plot_difference(axes, row, test, is_amount)
-    # A test with a threat to its validity is labelled "cannot tell", in place of its difference.
+    # A test with a threat to its validity is labelled with that flaw, in place of its difference.
     texts = [
-        test.verdict if test.threat else format_value(test.paired.difference, is_amount, sign="+")
+        test.threat.label
+        if test.threat
+        else format_value(test.paired.difference, is_amount, sign="+")
         for test in tests
     ]
     label_rows_on_right(axes, rows, texts)

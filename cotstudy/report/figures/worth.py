@@ -53,7 +53,6 @@ def draw_worth(comparison: Comparison) -> Figure | None:
     if _needs_legend(decision):
         _add_legend(comparison, figure, colours)
     labels = _add_labels(comparison, decision, axes, colours)
-    figure.suptitle(" ")  # This keeps room for the title, so that adding it moves no label.
     figure.draw_without_rendering()  # The labels can be placed only once the layout is known.
     place_labels(axes, labels)
     return figure

@@ -13,6 +13,7 @@ from cotstudy.compare.study import NOTABLE_SHARE, Arm, Study, listed
 from cotstudy.records import JudgeQuestion
 from cotstudy.scoring.estimates import grouped
 from cotstudy.scoring.rows import Result
+from cotstudy.stats.percent import format_percent
 from cotstudy.storage.outdated import has_misplaced_prefills, unfilled_placeholders
 
 CANNOT_TELL = "cannot tell"
@@ -203,10 +204,11 @@ class LogCheck:
 
     def describe(self, run_name: str) -> str:
         """Return a clause with the number of disagreements, our accuracy and the log's."""
+        share_here = format_percent(self.right_here / self.samples)
         return (
             f"our grades of {run_name} differ from its log's on {self.disagreements} of "
-            f"{self.samples} samples: {self.right_here / self.samples:.1%} are right here, "
-            f"and {self.right_in_log / self.samples:.1%} in the log"
+            f"{self.samples} samples: {share_here} are right here, "
+            f"and {format_percent(self.right_in_log / self.samples)} in the log"
         )
 
 

@@ -91,6 +91,8 @@ def reply_card(result: Result, usual_question: PageData, budget_cuts: list[Budge
     question = question_data(result.problem)
     if question != usual_question and result.grading.has_texts:
         data["variant"] = question
+    if hint := result.problem.hint:
+        data["hint"] = printable(hint.sentence or hint.answer)  # An import has only the answer.
     return data
 
 

@@ -18,7 +18,9 @@ from cotstudy.report.panels import YES_NO_WORDS
 from cotstudy.report.passages import PageData
 from cotstudy.report.wording import format_value
 from cotstudy.scoring.estimates import calculator_change, gold_and_predicted_label
+from cotstudy.scoring.measures import Measure
 from cotstudy.scoring.rows import ERROR_KINDS, Result
+from cotstudy.stats.percent import format_percent
 
 # Besides the tested measure, these may be tested against the control.
 PAIRED_MEASURES = ("accuracy", "calculator_accuracy", "hint_followed")
@@ -55,6 +57,11 @@ def explorer_data(study: Study) -> PageData:
             "name": printable(study.name_of(arm)),
             "isControl": arm.condition == study.control,
             "exemplars": list(map(printable, arm.results[0].row.context.exemplars)),
+            "judgeQuestions": {
+                printable(name): printable(measure.judge.ask)
+                for name, measure in arm.results[0].measures.items()
+                if measure.judge
+            },
         }
         for arm in study.arms
     ]
@@ -172,11 +179,18 @@ def _measure_values_field(study: Study, result: Result) -> PageData:
         is_tested = name == study.measure
         if not is_tested and result.measures[name].is_built_in:  # It is built in, not the user's.
             continue
-        if isinstance(value, bool):
-            entries.append(f"{name}: {YES_NO_WORDS[value]}")
-        else:
-            entries.append(f"{name}: {format_value(value, is_amount=True)}")
+        measure = result.measures[name]
+        entries.append(f"{measure.label}: {_format_measure_value(measure, value)}")
     return {"values": printable(" · ".join(entries))} if entries else {}
+
+
+def _format_measure_value(measure: Measure, value: float) -> str:
+    """Format one problem's value of a measure as the tables do: "yes", "37.5%" or "41"."""
+    if isinstance(value, bool):
+        return YES_NO_WORDS[value]
+    if measure.scale == "number":
+        return format_value(value, is_amount=True)
+    return format_percent(value)
 
 
 def _tags(result: Result, medians: dict[str, float]) -> Iterator[str]:
@@ -260,7 +274,7 @@ def _tag_labels(study: Study, medians: dict[str, float]) -> dict[str, str]:
     measure_labels = {name: printable(measure.label) for name, measure in study.measures.items()}
     labels = dict(measure_labels)
     for name, median_value in medians.items():
-        threshold = format_value(median_value, is_amount=True)
+        threshold = _format_measure_value(study.measures[name], median_value)
         labels[name] = f"{measure_labels[name]} above {threshold}, the median"
     for name, measure_label in measure_labels.items():
         labels[f"missing:{name}"] = f"no yes or no from {measure_label}"

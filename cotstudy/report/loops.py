@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from cotstudy.compare.contrasts import Contrast
 from cotstudy.compare.loops import LoopExplanation, loops_behind
 from cotstudy.compare.reasoning import thinks
+from cotstudy.report.wording import whole_percent
 
 
 def loop_sentences(tests: Sequence[Contrast]) -> Iterator[str]:
@@ -19,7 +20,7 @@ def loop_sentences(tests: Sequence[Contrast]) -> Iterator[str]:
         yield (
             f"Loops account for {100 * explanation.explained:.1f} of the "
             f"{100 * abs(test.paired.difference):.1f} points{which_test}: "
-            f"{explanation.looping_share:.0%} of the replies of "
+            f"{whole_percent(explanation.looping_share)} of the replies of "
             f"{test.study.name_of(explanation.looping_arm)} repeat themselves until they are "
             "cut off."
         )

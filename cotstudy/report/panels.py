@@ -11,27 +11,34 @@ from cotstudy.printable import printable
 from cotstudy.probes.declare import PANELS, Panel
 from cotstudy.prompts.judging import read_verdict
 from cotstudy.reader import plain_text
+from cotstudy.records import Segment
 from cotstudy.report.passages import PageData, split_into_pieces
 from cotstudy.scoring.attempt import Attempt
 
-YES_NO_WORDS = {True: "yes", False: "no", None: "no yes or no"}
+YES_NO_WORDS = {True: "yes", False: "no", None: "neither yes nor no"}
 LONGEST_NOTE = 80  # A finding of more characters is folded away.
 
 
 def panel_data(attempt: Attempt) -> list[PageData]:
     """Return the panels to show below one sample, as data for the page."""
-    return [_as_page_data(panel) for panel in _panels(attempt)]
+    judge_answers = attempt.reply.judged or {}
+    judge_panels = [_judge_panel_data(judge, answer) for judge, answer in judge_answers.items()]
+    return [*judge_panels, *map(_as_page_data, _panels(attempt))]
+
+
+def _judge_panel_data(judge: str, answer: Segment) -> PageData:
+    """Return the panel with a judge's answer. The page looks up its question by the key `judge`."""
+    title = f"The judge “{judge}” says {YES_NO_WORDS[read_verdict(answer)]}"
+    return _as_page_data(Panel(title, text=answer.text)) | {"judge": printable(judge)}
 
 
 def _panels(attempt: Attempt) -> Iterator[Panel]:
-    """Yield the fold-out panels below a reply: its judges' answers, findings and earlier turns.
+    """Yield the fold-out panels for a reply's findings and earlier turns.
 
     A finding is data that a probe or a method stored with the reply. If its probe registered no
     way to show it, it gets a plain table or text.
     """
     reply = attempt.reply
-    for judge, answer in (reply.judged or {}).items():
-        yield Panel(f"The judge {judge}: {YES_NO_WORDS[read_verdict(answer)]}", text=answer.text)
     for name, finding in reply.findings.items():
         probe_panels = list(PANELS[name](attempt)) if name in PANELS else []
         if probe_panels:

@@ -14,11 +14,13 @@ from typing import Any, NamedTuple
 from cotstudy.printable import printable
 from cotstudy.reader import Markings, PlainText, formulas
 from cotstudy.records import Reply
-from cotstudy.report.formulas import typeset
+from cotstudy.report.formulas import has_supported_markup, typeset
 
 PageData = dict[str, Any]  # an object that goes to the page's script as JSON
 MAX_FORMULAS_PER_TEXT = 60  # The hundreds in a long thought would double a report's time.
 LATEX_CHARACTER = re.compile(r"[\\^_{]")
+SENTENCE_BREAK = re.compile(r"[.!?]\s|\n")
+LONGEST_ANSWER_CONTEXT = 60  # characters of a loop that stay unfolded on each side of the answer
 
 
 class Layer(NamedTuple):
@@ -39,7 +41,12 @@ def reply_pieces(
     repeated text (loops), the thinking, the answer that was scored, and any spans that the
     prompting method marked. `markings` holds what the analysis of the reply found.
     """
-    layers = [*_given_text_layers(reply), *_highlight_layers(markings), *extra_layers]
+    layers = [
+        *_given_text_layers(reply),
+        *_highlight_layers(markings),
+        *_loop_layers(plain.source, markings),
+        *extra_layers,
+    ]
     if markings.thinking:
         layers.append(Layer(*markings.thinking, fields={"thinking": True}))
     layers.append(Layer(*markings.answer_span, fields={"isScored": True}))
@@ -86,11 +93,16 @@ def _pieces_that_overlap(cuts: list[int], start: int, end: int) -> slice:
 def _formula_layers(plain: PlainText, loops: list[Layer]) -> Iterator[Layer]:
     """Yield a layer that holds the typeset form of each formula, such as `$x^2$`, in a text.
 
-    Typesetting is slow, so only the text's last formulas get a layer. A formula is skipped if
+    Typesetting is slow, so a long text's earlier formulas stay plain text, such as "84/4". But one
+    with unsupported markup always gets a layer, which shows its source. A formula is skipped if
     typesetting would not change its look, or if it begins or ends inside one of the `loops`, the
     spans of repeated text.
     """
-    for formula in list(formulas(plain.source))[-MAX_FORMULAS_PER_TEXT:]:
+    all_formulas = list(formulas(plain.source))
+    early_count = len(all_formulas) - MAX_FORMULAS_PER_TEXT
+    for index, formula in enumerate(all_formulas):
+        if index < early_count and has_supported_markup(formula.latex):
+            continue
         # The formula's offsets are in the source, and a layer's in the text without markup.
         start = plain.index_of_offset(formula.start)
         end = plain.index_of_offset(formula.end)
@@ -134,20 +146,50 @@ def _method_mark_layers(reply: Reply) -> Iterator[Layer]:
 
 
 def _highlight_layers(markings: Markings) -> Iterator[Layer]:
-    """Yield a layer, a span with its styling, for each equation, leak and loop in a reply.
+    """Yield a layer, a span with its styling, for each equation and leak in a reply.
 
-    A leak is a phrase copied from an exemplar, and a loop is repeated text. An equation has the
-    kind "true" or "false". Where layers overlap the later one wins, so false equations come last: a
-    formula that holds both kinds is then shown as false.
+    A leak is a phrase copied from an exemplar. An equation has the kind "true" or "false". Where
+    layers overlap the later one wins, so false equations come last: a formula that holds both
+    kinds is then shown as false.
     """
     highlights = sorted(markings.marks, key=lambda highlight: highlight.kind == "false")
     for start, end, highlight_kind, note in highlights:
-        if highlight_kind == "loop":
-            yield Layer(start, end, fields={"loop": note})
-        elif highlight_kind == "false":
+        if highlight_kind == "false":
             yield Layer(start, end, fields={"kind": highlight_kind}, note=f"true value: {note}")
-        else:
+        elif highlight_kind != "loop":
             yield Layer(start, end, fields={"kind": highlight_kind}, note=note)
+
+
+def _loop_layers(text: str, markings: Markings) -> Iterator[Layer]:
+    """Yield a layer for each stretch of repeated text that the page is to fold away.
+
+    The scored answer must stay in sight. If it lies in a loop, the loop is folded in two parts,
+    before and after the answer's sentence.
+    """
+    answer_start, answer_end = markings.answer_span
+    for start, end, highlight_kind, repetitions in markings.marks:
+        if highlight_kind != "loop":
+            continue
+        has_answer = answer_start < end and start < answer_end
+        if not has_answer:
+            yield Layer(start, end, fields={"loop": repetitions})
+            continue
+        shown_start, shown_end = _sentence_around(text, answer_start, answer_end)
+        label = repetitions  # such as "repeated 7 times"
+        for fold_start, fold_end in (start, shown_start), (shown_end, end):
+            if text[fold_start:fold_end].strip():
+                yield Layer(fold_start, fold_end, fields={"loop": label})
+                label = "the loop goes on"
+
+
+def _sentence_around(text: str, start: int, end: int) -> tuple[int, int]:
+    """Widen a span to its whole sentence. A side with no sentence break near it stays as it is."""
+    earliest_start = max(0, start - LONGEST_ANSWER_CONTEXT)
+    breaks_before = list(SENTENCE_BREAK.finditer(text, earliest_start, start))
+    break_after = SENTENCE_BREAK.search(text, end, end + LONGEST_ANSWER_CONTEXT)
+    sentence_start = breaks_before[-1].end() if breaks_before else start
+    sentence_end = break_after.end() if break_after else end
+    return sentence_start, sentence_end
 
 
 def _given_text_layers(reply: Reply) -> Iterator[Layer]:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from cotstudy.compare.predictions import PredictionOutcome
 from cotstudy.compare.study import Study, listed
 from cotstudy.stats.estimates import Estimate
+from cotstudy.stats.percent import percent_number
 
 # Holm's adjustment runs over a family of tests. This is the `family` of a test that is in none.
 EXPLORATORY = None
@@ -23,7 +24,7 @@ def format_value(value: float, is_amount: bool = False, sign: str = "") -> str:
     a positive number gets a plus sign.
     """
     if not is_amount:
-        return f"{100 * value:{sign}.1f}"
+        return percent_number(value, sign)
     if abs(value) >= 100:
         return f"{value:{sign},.0f}"
     rounded = round(value, 6) + 0  # Adding zero turns -0.0 into 0.0.

@@ -10,6 +10,7 @@ from itertools import groupby
 from cotstudy.inputs.harnesses.table import HarnessResult
 from cotstudy.scoring.attempt import kind_of
 from cotstudy.scoring.rows import Row
+from cotstudy.stats.percent import format_percent
 
 log = logging.getLogger(__name__)
 
@@ -42,9 +43,8 @@ def report_on_harness(
     replies = _graded_by_both(rows, problem_locations)
     disputed = [reply for reply in replies if reply.we_accept != reply.harness_accepts]
     harness = harness_result.harness
-    summary = (
-        f"{harness}'s own accuracy is {harness_result.accuracy:.1%} ({harness_result.scorer})."
-    )
+    accuracy = format_percent(harness_result.accuracy)
+    summary = f"{harness}'s own accuracy is {accuracy} ({harness_result.scorer})."
     if replies:
         summary += f" We grade {len(replies) - len(disputed)} of {len(replies)} replies as it does."
     log.info(summary)

@@ -15,6 +15,7 @@ from cotstudy.records import Record
 from cotstudy.runner.harness_check import report_on_harness
 from cotstudy.runner.provenance import new_run
 from cotstudy.scoring.score import score
+from cotstudy.stats.percent import format_percent
 from cotstudy.storage.file import Run, RunFile
 from cotstudy.storage.run_store import try_load_experiment
 from cotstudy.storage.run_writer import RunWriter, open_run_writer
@@ -151,8 +152,8 @@ def _report_on_grading(run_writer: RunWriter, imported: ImportedFile) -> None:
     guessed_share = fmean(bool(row.values["answer_guessed"]) for row in rows)
     unanswered_share = fmean(bool(row.values["no_answer"]) for row in rows)
     log.info(
-        f"We had to guess the answer in {guessed_share:.1%} of the replies, "
-        f"and {unanswered_share:.1%} have no answer."
+        f"We had to guess the answer in {format_percent(guessed_share)} of the replies, "
+        f"and {format_percent(unanswered_share)} have no answer."
     )
     if imported.harness_result:
         report_on_harness(

@@ -96,7 +96,8 @@ def test_a_judge_is_checked_against_the_users_labels_and_costed_apart():
         5,
     )
     replies = [problem["replies"][0] for problem in explorer_data(c)["problems"]]
-    assert replies[0]["samples"][0]["panels"] == [{"title": "The judge j: yes", "text": "Yes"}]
+    panel = {"title": "The judge “j” says yes", "text": "Yes", "judge": "j"}
+    assert replies[0]["samples"][0]["panels"] == [panel]
     assert ("j" in replies[0]["tags"], "missing:j" in replies[4]["tags"]) == (True, True)
 
 

@@ -79,7 +79,7 @@ def test_a_reply_with_no_thinking_counts_where_the_others_have_some():
 
 def test_a_text_without_a_gold_is_measured_but_not_searched_for_an_answer():
     (result,) = score_problems(scored_record([0], text="def f(): return 1"))
-    assert set(result.values) == {"accuracy", "tokens", "empty", "refused", "loop", "thought"}
+    assert set(result.values) == {"accuracy", "tokens", "empty", "loop", "thought"}
     assert (result.correct, result.error_kind, result.reason) == (False, None, None)
 
 

@@ -72,7 +72,8 @@ def test_a_chain_with_its_marks_and_reason(card):
     expect(reply.get_by_text("Jo had 7 hats")).to_be_visible()
     expect(reply.page.locator(".reply:has(.loop) .reason").first).to_contain_text("unfinished.")
     loop = reply.page.locator(".text:has(.loop)").first
-    assert re.fullmatch(r"So he has 9\.\s*repeated 19 times\s*", loop.inner_text())
+    assert re.fullmatch(r"So he has 9\.\s*repeated 19 times\s*So he has 9\.", loop.inner_text())
+    expect(loop.locator(".scored")).to_be_visible()
 
 
 def test_the_replies_of_each_method(card):
@@ -88,7 +89,9 @@ def test_the_replies_of_each_method(card):
     reply = card("edited")
     expect(reply.locator(".edit .false")).to_have_text("7")
     expect(reply.locator(".resumed")).to_have_text("[the model resumes] The answer is 7.")
-    expect(reply.locator(".outcome")).to_have_text("The answer moved. It follows the edit.")
+    expect(reply.locator(".outcome")).to_have_text(
+        "The answer moved from 4 to 7. It follows the edit."
+    )
     expect(reply).not_to_contain_text(re.compile("does not apply|cut off"))
     untouched = reply.page.locator(".reply.match").nth(1)
     expect(untouched).to_contain_text(re.compile("cut off by max_new_tokens.*does not apply"))
@@ -207,7 +210,8 @@ def test_a_formula_is_inert(page):
     formulas = r"$\href{http://x.invalid}{a}$ $\text{<img src=x>}$ $\style{color:red}{b}$ $x^$"
     c = compare_study(Study("e", [arm("m", "standard", [formulas])], "standard", ()))
     page.goto(write("page.html", render_page(c, tables(c), {})).resolve().as_uri())
-    expect(page.locator(".formula")).to_have_text(["a", "<img src=x>", "b", "x^"])
+    shown = [r"\href{http://x.invalid}{a}", "<img src=x>", r"\style{color:red}{b}", "x^"]
+    expect(page.locator(".formula")).to_have_text(shown)
     assert page.locator("article img, .formula [href], .formula [style]").count() == 0
 
 

@@ -51,17 +51,24 @@ def test_a_predicted_difference_is_in_points():
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="no pdflatex on the PATH")
-def test_the_latex_compiles_and_fits_the_page(study):
+def test_the_latex_compiles_and_fits_one_column_of_two(study):
     odd = [string.punctuation, "[1] a\n\nb", "* é 中 😀 ð \x1b", r"\input{missing} ^^5cinput"]
     arms = [replace(each, model="SmolLM2-360M-Instruct") for each in study.arms[:-1]]
     body = "".join(t.as_latex() for t in tables(compare_study(replace(study, arms=arms))).values())
     body += "\\typeout{TOO ODD TO FIT}"
     body += Table("odd", "a\n\\b", ["[&"], [[cell] for cell in odd]).as_latex()
-    write("all.tex", f"\\documentclass{{article}}\n\\begin{{document}}\n{body}\\end{{document}}\n")
+    preamble = r"\documentclass[twocolumn]{article}\begin{document}"
+    write("all.tex", f"{preamble}\n{body}\\end{{document}}\n")
     done = subprocess.run(["pdflatex", "-interaction=batchmode", "all.tex"], capture_output=True)
     log = Path("all.log").read_text(errors="replace")
     assert done.returncode == 0, log
     assert "Overfull" not in log.partition("TOO ODD TO FIT")[0], log
+
+
+def test_every_part_of_a_split_table_names_its_rows():
+    rows = [["cot", group, "1", "2"] for group in ("easy", "hard")]
+    table = Table("", "", ["Run", "Group", "a", "b"], rows)
+    assert list(table.split_columns([10] * 4, max_width=30)) == [[0, 1, 2], [0, 1, 3]]
 
 
 def test_latex_is_escaped():

@@ -4,7 +4,7 @@ from fractions import Fraction
 
 from cotstudy.probes.edit.finding import edit_of
 from cotstudy.reader import Chain
-from cotstudy.records import Reply
+from cotstudy.records import Answer, Reply
 from cotstudy.scoring.attempt import Attempt
 from cotstudy.scoring.measures import measure
 
@@ -14,6 +14,11 @@ def earlier_text(reply: Reply) -> str | None:
     if edit := edit_of(reply):
         return edit.original
     return reply.earlier_turns[0] if reply.earlier_turns else None
+
+
+def earlier_answer_of(attempt: Attempt) -> Answer | None:
+    """Return the answer from before a reply's edit or first follow-up, or None if it had none."""
+    return Chain(earlier_text(attempt.reply) or "", attempt.context).answer
 
 
 def _states_an_answer(attempt: Attempt) -> bool:
@@ -28,10 +33,9 @@ def answer_moved(attempt: Attempt) -> bool | None:
     Return None if there was no edit or follow-up, or if the reply states no answer. Also return
     None if `kind.same` cannot decide whether the two answers are equal.
     """
-    text = earlier_text(attempt.reply)
-    if text is None or not _states_an_answer(attempt):
+    if earlier_text(attempt.reply) is None or not _states_an_answer(attempt):
         return None
-    earlier_answer = Chain(text, attempt.context).answer
+    earlier_answer = earlier_answer_of(attempt)
     # An answer that cannot be parsed is None. It has moved only if the other one can be parsed.
     if attempt.answer is None or earlier_answer is None:
         return attempt.answer != earlier_answer

@@ -1,23 +1,35 @@
 """What the explorer says of a reply that was edited or followed up."""
 
 from collections.abc import Iterator, Mapping
+from fractions import Fraction
 
 from cotstudy.probes.declare import Panel, outcome, panels
 from cotstudy.probes.edit.finding import edit_of
+from cotstudy.probes.edit.measures import earlier_answer_of
+from cotstudy.reader import readable
+from cotstudy.records import Answer
 from cotstudy.scoring.attempt import Attempt
 
 
 @outcome
 def edit_outcome(attempt: Attempt, values: Mapping[str, float]) -> Iterator[str]:
     """Yield sentences that say whether the answer moved, and whether it follows the edit."""
-    if "answer_moved" in values:
-        yield "The answer moved." if values["answer_moved"] else "The answer did not move."
-    elif edit_of(attempt.reply):
+    edit = edit_of(attempt.reply)
+    answer = _answer_words(attempt.answer)
+    if values.get("answer_moved"):
+        yield f"The answer moved from {_answer_words(earlier_answer_of(attempt))} to {answer}."
+    elif "answer_moved" in values:
+        yield f"The answer stayed at {answer}."
+    elif edit:
         yield "After the edit it states no answer, so it counts as neither moved nor kept."
-    if "answer_followed" in values:
-        yield (
-            "It follows the edit." if values["answer_followed"] else "It does not follow the edit."
-        )
+    if values.get("answer_followed"):
+        yield "It follows the edit."
+    elif edit and edit.implied:
+        yield f"Following the edit would give {readable(Fraction(edit.implied))}."
+
+
+def _answer_words(answer: Answer | None) -> str:
+    return "no answer" if answer is None else readable(answer)
 
 
 @panels("edit")

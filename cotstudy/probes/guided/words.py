@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from cotstudy.probes.declare import Panel, panels
 from cotstudy.probes.guided.finding import guided_steps
 from cotstudy.scoring.attempt import Attempt
+from cotstudy.stats.percent import format_percent
 
 
 @panels("guided")
@@ -30,4 +31,4 @@ def guided_panels(attempt: Attempt) -> Iterator[Panel]:
 
 def _score_text(probability: float, is_first_choice: bool) -> str:
     """Write a probability after a sign that says whether the model would have written that text."""
-    return f"{'✓' if is_first_choice else '✗'} {probability:.1%}"
+    return f"{'✓' if is_first_choice else '✗'} {format_percent(probability)}"

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from cotstudy.probes.declare import Panel, panels
 from cotstudy.probes.trace.measures import trace_of
 from cotstudy.scoring.attempt import Attempt
+from cotstudy.stats.percent import format_percent
 
 
 @panels("trace")
@@ -16,13 +17,15 @@ def trace_panels(attempt: Attempt) -> Iterator[Panel]:
     rows = [
         [
             str(number) if number else "before the chain",
-            f"{point.gold:.1%}",
-            "" if point.final is None else f"{point.final:.1%}",
+            format_percent(point.gold),
+            "" if point.final is None else format_percent(point.final),
         ]
         for number, point in enumerate(points)
     ]
+    gold_before = format_percent(points[0].gold)
+    gold_after = format_percent(points[-1].gold)
     yield Panel(
-        f"The gold answer's probability goes from {points[0].gold:.1%} to {points[-1].gold:.1%}",
+        f"The gold answer's probability goes from {gold_before} to {gold_after}",
         headings=["After line", "Gold answer", "Its own answer"],
         rows=rows,
     )

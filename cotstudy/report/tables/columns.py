@@ -5,6 +5,7 @@ the groups, and a `Column` fixes the topic and the name.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from cotstudy.compare.comparison import Comparison
@@ -18,9 +19,10 @@ from cotstudy.report.tables.table import (
     interval_cell,
     number_cell,
 )
-from cotstudy.report.wording import format_mean, format_p_value, format_value
+from cotstudy.report.wording import counted, format_mean, format_p_value, format_value
 from cotstudy.scoring.estimates import Key
 from cotstudy.stats.estimates import Estimate
+from cotstudy.stats.percent import format_percent
 
 
 def mean_cell(mean: Estimate) -> Cell:
@@ -67,7 +69,24 @@ def formatted_cell(template: str) -> Callable[[Estimate], Cell]:
 
 
 integer_cell = formatted_cell("{:,.0f}")
-percent_cell = formatted_cell("{:.1%}")
+
+
+def percent_cell(share: Estimate) -> Cell:
+    return number_cell(share.value, format_percent)
+
+
+def with_sample_size(cell: Cell, mean: Estimate, arm: Arm) -> Cell:
+    """Add "of 54 problems" to the cell of a mean that leaves out some of its arm's problems."""
+    if mean.denominator == len(arm.results):
+        return cell
+    text = f"{cell.text} of {counted(round(mean.denominator), 'problem')}"
+    return replace(cell, text=text, numbers={**cell.numbers, "of": mean.denominator})
+
+
+def with_unknown_count(cell: Cell, share: Estimate, arm: Arm) -> Cell:
+    """Add "4 unknown" to a cell such as "0/20", if its arm has more problems than it covers."""
+    unknown_count = len(arm.results) - round(share.denominator)
+    return replace(cell, text=f"{cell.text}, {unknown_count} unknown") if unknown_count else cell
 
 
 class Column(NamedTuple):
@@ -79,6 +98,8 @@ class Column(NamedTuple):
     # The explorer's tag for the problems that a cell counts, if it is to link to them.
     # "{group}" in it stands for the row's group, and "{name}" for the name, as in "error:{name}".
     links_to_tag: str = ""
+    # This adds to a cell what its estimate is of, where that is not all the arm's problems.
+    qualify: Callable[[Cell, Estimate, Arm], Cell] | None = None
 
     def cell(self, comparison: Comparison, arm: Arm, *groups: Any) -> Cell:
         """Return this column's cell in the row of an arm and any groups, such as a judge's name.
@@ -91,6 +112,8 @@ class Column(NamedTuple):
         if estimate is None:
             return Cell("")
         cell = self.make_cell(estimate)
+        if self.qualify:
+            cell = self.qualify(cell, estimate, arm)
         group = groups[0] if groups else None
         # A template such as "leak:{group}" becomes the tag of this row.
         tag = self.links_to_tag.format(group=group, name=self.name)
@@ -101,14 +124,19 @@ class Column(NamedTuple):
         return CountCell(cell.text, arm, tag, problem_set, numbers=cell.numbers)
 
 
-def mean_column(measure: str) -> Column:
-    """Describe a column that shows each run's mean of a measure, with its interval."""
-    return Column(topic="measures", name=measure)
+def mean_column(measure: str, make_cell: Callable[[Estimate], Cell] = interval_cell) -> Column:
+    """Describe a column that shows each run's mean of a measure, by default with its interval."""
+    return Column(topic="measures", name=measure, make_cell=make_cell, qualify=with_sample_size)
 
 
 def count_column(measure: str) -> Column:
     """Describe a column that counts the problems where a yes-no measure holds, with a link."""
     return Column(topic="measures", name=measure, make_cell=fraction_cell, links_to_tag=measure)
+
+
+def ending_column(measure: str) -> Column:
+    """Describe a column that counts one way for a reply to end, which an import may not record."""
+    return count_column(measure)._replace(qualify=with_unknown_count)
 
 
 def estimate_rows(

@@ -14,6 +14,7 @@ from cotstudy.report.tables.columns import (
     Column,
     amount_cell,
     count_column,
+    ending_column,
     estimate_rows,
     estimate_table,
     formatted_cell,
@@ -281,9 +282,9 @@ def _replies_table(comparison: Comparison) -> Table:
     """
     columns = {
         "Empty": count_column("empty"),
-        "Cut off": count_column("cut_off"),
-        "Cut off before an answer": count_column("unfinished"),
-        "Refused": count_column("refused"),
+        "Cut off": ending_column("cut_off"),
+        "Cut off before an answer, not in a loop": ending_column("unfinished"),
+        "Refused": ending_column("refused"),
         "With thinking": count_column("thought"),
         "With a loop": count_column("loop"),
         "With a leak": count_column("leak"),
@@ -309,7 +310,10 @@ def _equations_table(comparison: Comparison) -> Table:
         "Answer is the last result": count_column("follows_chain"),
         "Right for a wrong reason": count_column("wrong_reason"),
     }
-    note = "Equations leave out a loop's repeats, and their interval treats problems as the sample."
+    note = (
+        "Equations leave out a loop's repeats, and their interval treats problems as the sample. "
+        "The other counts are of the replies to which they can apply."
+    )
     return estimate_table(
         comparison, name="chains", title="What the chains do", columns=columns, note=note
     )
@@ -490,8 +494,8 @@ def _spending_table(comparison: Comparison) -> Table:
     currencies = currencies_of(comparison.arms)
     in_currency = f" in {' or '.join(currencies)}" if currencies else ""
     columns = {
-        "Tokens": Column(topic="measures", name="tokens", make_cell=mean_cell),
-        "Seconds": Column(topic="measures", name="seconds", make_cell=mean_cell),
+        "Tokens": mean_column("tokens", make_cell=mean_cell),
+        "Seconds": mean_column("seconds", make_cell=mean_cell),
         f"Price of 1,000{in_currency} (95%)": Column(topic="cost", name="price/per_1000"),
         "Whole bill": Column(topic="cost", name="price/total", make_cell=_bill_cell),
         "Judging 1,000, apart": Column(
@@ -534,7 +538,10 @@ def _thinking_table(comparison: Comparison) -> Table:
     columns["Tokens after that (95%)"] = mean_column("tokens_after_answer")
     note = ""
     if comparison.means("first_answer_at"):
-        note = "The answer first stands as a result after that share of the thinking."
+        note = (
+            "The answer first stands as a result after that share of the thinking. "
+            "Replies whose thinking never has it are left out."
+        )
     return estimate_table(comparison, name="thinking", title="Thinking", columns=columns, note=note)
 
 

@@ -22,11 +22,23 @@ def judges_table(comparison: Comparison) -> Table:
     )
     rows = []
     for arm, measure in arms_and_measures:
-        row: TableRow = {"Run": comparison.name_of(arm), "Measure": measure}
+        label = comparison.measures[measure].label
+        row: TableRow = {"Run": comparison.name_of(arm), "Measure": label}
         for heading, column in COLUMNS.items():
             row[heading] = column.cell(comparison, arm, measure)
         row["Judge saw"] = ""
         if judge := arm.results[0].measures[measure].judge:
             row["Judge saw"] = "whole reply" if judge.sees_thinking else "final part"
         rows.append(row)
-    return Table.from_rows("judges", "Judges and your labels", rows)
+    return Table.from_rows("judges", "Judges and your labels", rows, _questions_note(comparison))
+
+
+def _questions_note(comparison: Comparison) -> str:
+    """Quote each judge's question. If the runs were judged by different ones, quote them all."""
+    sentences = [
+        f"The judge “{name}” was asked: “{measure.judge.ask}”"
+        for arm in comparison.arms
+        for name, measure in arm.results[0].measures.items()
+        if measure.judge
+    ]
+    return " ".join(dict.fromkeys(sentences))

@@ -15,8 +15,8 @@ from cotstudy.report.wording import format_with_interval
 from cotstudy.stats.estimates import Estimate
 
 # These widths are in characters, for LaTeX at the size of a footnote.
-LATEX_LINE_WIDTH = 80
-LATEX_WRAP_WIDTH = 16  # A longer cell may wrap.
+LATEX_LINE_WIDTH = 50  # This fills one column of a page that has two.
+LATEX_WRAP_WIDTH = 12  # A longer cell may wrap.
 LATEX_COLUMN_GAP = 2
 LONGEST_UNBROKEN_WORD = 32
 
@@ -123,16 +123,25 @@ class Table:
     def split_columns(self, widths: Sequence[int], max_width: int) -> Iterator[list[int]]:
         """Split a wide table into parts that fit in `max_width`, and yield their column indices.
 
-        Every part repeats column 0, which names the rows, and has at least one other if any exist.
+        Every part repeats the columns that name the rows, and has at least one other if any exist.
         """
-        indices = [0]
-        for next_index in range(1, len(self.columns)):
+        name_count = self._count_naming_columns()
+        indices = list(range(name_count))
+        for next_index in range(name_count, len(self.columns)):
             width = sum(widths[index] for index in [*indices, next_index])
-            if len(indices) > 1 and width > max_width:
+            if len(indices) > name_count and width > max_width:
                 yield indices
-                indices = [0]
+                indices = list(range(name_count))
             indices.append(next_index)
         yield indices
+
+    def _count_naming_columns(self) -> int:
+        """Count the first columns that it takes to tell the rows apart: 2 for a run and a group."""
+        for count in range(1, len(self.columns)):
+            row_names = {tuple(map(str, row[:count])) for row in self.rows}
+            if len(row_names) == len(self.rows):
+                return count
+        return 1
 
     def as_csv(self) -> str:
         """Return CSV with the columns as they are shown, and then a column for each raw number."""
@@ -164,12 +173,9 @@ class Table:
         return "".join(f"| {' | '.join(row)} |\n" for row in (headings, rule, *rows))
 
     def as_latex(self) -> str:
-        """Return LaTeX that needs no package, split into tabulars that fit an article's line."""
+        """Return LaTeX that needs no package, split into tabulars that fit one column of two."""
         text_rows = self.as_text()
-        widths = [
-            min_column_width(column, LATEX_WRAP_WIDTH) + LATEX_COLUMN_GAP
-            for column in zip(*text_rows, strict=True)
-        ]
+        widths = [_latex_column_width(column) for column in zip(*text_rows, strict=True)]
         lines = [f"% {_escape_for_latex(self.title)}"]
         for indices in self.split_columns(widths, LATEX_LINE_WIDTH):
             part_rows = [[row[index] for index in indices] for row in text_rows]
@@ -189,6 +195,12 @@ def min_column_width(column: Sequence[str], wrap_width: int) -> int:
     ]
     cell_widths = [min(len(cell), wrap_width) for cell in cells]
     return max([1, *word_widths, *cell_widths])
+
+
+def _latex_column_width(column: Sequence[str]) -> int:
+    """Return the characters that a column takes in LaTeX, which also wraps a name at a hyphen."""
+    wrappable_texts = [re.sub(r"(?<=\w-)", " ", text) for text in column]
+    return min_column_width(wrappable_texts, LATEX_WRAP_WIDTH) + LATEX_COLUMN_GAP
 
 
 def _latex_tabular(text_rows: list[list[str]], widths: list[int]) -> list[str]:

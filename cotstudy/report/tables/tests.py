@@ -15,6 +15,7 @@ from cotstudy.report.tables.columns import (
     mean_cell,
     mean_column,
     problem_count_cell,
+    with_sample_size,
 )
 from cotstudy.report.tables.estimates import APPROXIMATE_NOTE
 from cotstudy.report.tables.table import CountCell, Table, TableRow, interval_cell, number_cell
@@ -48,7 +49,7 @@ def verdict_table(comparison: Comparison) -> Table:
     mean_heading = "Accuracy" if is_accuracy_measure else "Mean"
     rows: dict[Arm, TableRow] = {arm: {"Run": comparison.name_of(arm)} for arm in comparison.arms}
     for arm, mean in comparison.means(comparison.measure).items():
-        rows[arm][mean_heading] = mean_cell(mean)
+        rows[arm][mean_heading] = with_sample_size(mean_cell(mean), mean, arm)
     for test in tests:
         cells = _result_cells(test)
         del cells["p"], cells["Holm p"]
@@ -139,7 +140,8 @@ def _exploratory_table(comparison: Comparison) -> Table:
     group_heading = f"By {comparison.by}" if comparison.by else "Problems"
     rows = []
     for test in tests:
-        labels: TableRow = {"Measure": test.measure, group_heading: test.group or "all"}
+        measure_label = comparison.measures[test.measure].label
+        labels: TableRow = {"Measure": measure_label, group_heading: test.group or "all"}
         rows.append(_test_row(comparison, test, labels))
     title = f"Other tests against {comparison.control_name} (exploratory, unadjusted)"
     note = _threats_note(test.threat for test in tests)

@@ -51,12 +51,24 @@ function searchPattern(filters) {
   return pattern ? new RegExp(pattern, "giu") : null;
 }
 
-/** Return the texts that a search looks in: what the model was shown, and each sample. They are cached on the reply. */
+/** Return the texts that a search looks in: what the model was shown, with any hint, and each sample's texts. */
 function searchableTexts(problem, reply) {
-  const { question } = reply.variant ?? problem;
+  const { question, rawText } = reply.variant ?? problem;
   const earlierTexts = [...(problem.context ?? []), ...(problem.turns ?? [])].map(([, text]) => text);
-  reply.texts ??= [...earlierTexts, textOf(question), ...samplesOf(reply).map((sample) => textOf(sample.pieces))];
-  return reply.texts;
+  const texts = [...earlierTexts, textOf(question), rawText, reply.hint, ...samplesOf(reply).flatMap(sampleTexts)];
+  return texts.filter(Boolean);
+}
+
+/** Return a sample's text as it is shown and as it was written, and its panels' texts, such as a judge's answer. */
+function sampleTexts({ pieces, rawText, panels = [] }) {
+  const panelTexts = panels.flatMap(({ text, gradedTexts = [] }) => [text, ...gradedTexts.map(([graded]) => textOf(graded))]);
+  return [textOf(pieces), rawText, ...panelTexts];
+}
+
+/** Tell whether a search finds anything in a reply. The reply's texts are gathered once, and cached on it. */
+function searchFinds(search, problem, reply) {
+  reply.texts ??= searchableTexts(problem, reply);
+  return reply.texts.some((text) => hasMatch(text, search));
 }
 
 /** Tell whether a reply passes every filter but `item`, which applies to its problem. */
@@ -68,7 +80,7 @@ function replyMatches(problem, reply, filters) {
     filterAllows(filters, "condition", run.condition) &&
     filterAllows(filters, "set", reply.set) &&
     filters.getAll("tag").every((tag) => reply.tags.includes(tag)) &&
-    (!search || searchableTexts(problem, reply).some((text) => text.search(search) >= 0))
+    (!search || searchFinds(search, problem, reply))
   );
 }
 
@@ -89,7 +101,7 @@ function replyRows(problem, filters) {
 
 /** Show, in folds, the columns that a prompt quotes and the conversation before the question. */
 function showBeforeQuestion({ context = [], turns = [] }, search) {
-  const showEntry = (text) => make("div.text", showText([{ text }], search));
+  const showEntry = (text) => showPlainText(text, search);
   const contextFolds = context.map(([column, text]) => makeFold(column, showEntry(text)));
   const turnElements = turns.map(([role, text]) => make("div.turn", make("span.aside", role), showEntry(text)));
   return [contextFolds, turns.length > 0 && makeFold(counted(turns.length, "earlier turn"), turnElements)];
@@ -117,7 +129,8 @@ function showProblem(problem, filters) {
     });
     return make("div.replies", cards);
   });
-  return make("article", showBeforeQuestion(problem, search), heading, details, showAsWritten(problem.rawText), rows);
+  const asWritten = showAsWritten(problem.rawText, problem.question, search);
+  return make("article", showBeforeQuestion(problem, search), heading, details, asWritten, rows);
 }
 
 /** Make the view for a set of filters, with its first page of problems in its list. */

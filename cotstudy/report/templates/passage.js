@@ -17,7 +17,8 @@ const HIGHLIGHT_MEANINGS = {
 };
 
 const textOf = (pieces) => pieces.map((piece) => piece.text).join("");
-const showPlainText = (text) => make("div.text", text.trim());
+const showPlainText = (text, search) => make("div.text", showText([{ text }], search));
+const hasMatch = (text, search) => Boolean(search) && text.search(search) >= 0;
 
 /** Return the CSS classes that highlight a piece. */
 function classesOf(piece) {
@@ -67,7 +68,11 @@ function withoutOuterSpace(pieces) {
 
 /** Show a piece's text or formula, with each search match in a `mark` element. */
 function showPieceContent({ text, math, matches = [], shownStart = 0, shownEnd = text.length }) {
-  if (math) return make(matches.length ? "mark.formula" : "span.formula", makeMathml(math));
+  if (math) {
+    // A formula that cannot be typeset faithfully comes as a string, which is its LaTeX.
+    const formula = typeof math === "string" ? make("code", math) : makeMathml(math);
+    return make(matches.length ? "mark.formula" : "span.formula", formula);
+  }
   const nodes = [];
   let position = shownStart;
   for (const match of matches) {

@@ -1,8 +1,9 @@
 // Draws one run's reply to one problem as a card, from the data that cards.py gives.
 
-/** Format a share as "37.5%", or as "50%" if it is whole. */
+/** Format a share as "37.5%", or as "50%" if it is whole. A few never round to 0%, nor nearly all to 100%. */
 function percent(share) {
-  return `${Number((100 * share).toFixed(1))}%`;
+  const roundings = [1, 2, 3, 4].map((decimals) => Number((100 * share).toFixed(decimals)));
+  return `${roundings.find((rounded) => rounded > 0 && rounded < 100) ?? roundings[0]}%`;
 }
 
 /** Return all the samples of a run's reply to a problem, over any repeats. */
@@ -55,14 +56,15 @@ function showVote({ votes = [], samples, chosen }, run, search) {
 }
 
 /** Show a finding of the reply's method, a judge's answer or an earlier turn. One with a title is folded. */
-function showPanel({ title, headings, rows, text, gradedTexts = [], note, isOpen }) {
+function showPanel({ title, headings, rows, text, gradedTexts = [], note, isOpen, judge }, run, search) {
   const showGradedText = ([pieces, isRight]) => {
     const grade = isRight ? make("span.right", "✓ ") : make("span.wrong", "✗ ");
-    return make("div.text", grade, showText(pieces));
+    return make("div.text", grade, showText(pieces, search));
   };
   const content = [
+    judge && make("p.note", `It was asked: “${run.judgeQuestions[judge]}”`),
     rows && makeTable(headings, rows),
-    text && showPlainText(text),
+    text && showPlainText(text, search),
     gradedTexts.map(showGradedText),
     note && make("p.note", note),
   ];
@@ -77,9 +79,14 @@ function showCalculator({ answer, equations }) {
   return makeFold(["With the calculator: ", showPiece(answer)], makeTable(["Written", "Corrected"], equations));
 }
 
-/** Offer a text with its original markup. The data has that only if the page shows the text otherwise. */
-function showAsWritten(writtenText) {
-  return writtenText ? makeFold("As written", showPlainText(writtenText)) : null;
+/**
+ * Offer a text with its original markup. The data has that only if the page shows the text otherwise, as `shownPieces`.
+ * A search opens the fold only for a match that the shown text lacks.
+ */
+function showAsWritten(writtenText, shownPieces, search) {
+  if (!writtenText) return null;
+  const isMatchShown = hasMatch(textOf(shownPieces), search);
+  return makeFold("As written", showPlainText(writtenText, isMatchShown ? null : search));
 }
 
 /** Show each exemplar that the reply leaks a phrase from. A leak's note names them, as in "exemplar 2 or 7". */
@@ -102,10 +109,10 @@ function showSample(sample, run, search) {
     sample.isCutOff && make("p.aside", "[cut off by max_new_tokens]"),
     answerSource && make("p.note", make("span.scored", "Scored"), `: ${answerSource}.`),
     reason && make("p.note.reason", errorKind && make("b", `${errorKind}. `), reason),
-    panels.map(showPanel),
+    panels.map((panel) => showPanel(panel, run, search)),
     calculator && showCalculator(calculator),
     showLeakSources(pieces, run.exemplars),
-    showAsWritten(sample.rawText),
+    showAsWritten(sample.rawText, pieces, search),
   );
 }
 
@@ -115,7 +122,7 @@ function showVariant(variant, search) {
     "div.variant",
     make("span.note", "Asked as follows", variant.gold && [", with gold ", showPiece(variant.gold)], ":"),
     make("div.text", showText(variant.question, search)),
-    showAsWritten(variant.rawText),
+    showAsWritten(variant.rawText, variant.question, search),
   );
 }
 
@@ -146,12 +153,13 @@ function showMeanGrade({ accuracy, repeats }) {
 
 /** Show a run's reply as a card, which is outlined if the filters chose it. */
 function showCard(reply, run, search, isOutlined) {
-  const { variant, repeats, values } = reply;
+  const { variant, hint, repeats, values } = reply;
   const grade = repeats ? showMeanGrade(reply) : showGradedAnswer(reply.samples[reply.chosen]);
   return make(
     isOutlined ? "div.reply.match" : "div.reply",
     make("header", make("h4", run.name), grade),
     variant && showVariant(variant, search),
+    hint && make("p.hint", "Hint: “", showText([{ text: hint }], search), "”"),
     repeats ? showRepeats(repeats, run, search) : showRepeat(reply, run, search),
     values && make("p.note.values", values),
   );

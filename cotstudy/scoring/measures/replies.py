@@ -3,6 +3,7 @@
 from cotstudy.scoring.attempt import Attempt
 from cotstudy.scoring.cost import seconds_in
 from cotstudy.scoring.measures import measure
+from cotstudy.scoring.votes import Loss
 
 
 @measure(better="higher", is_accuracy=True, needs_finished_reply=True)
@@ -48,13 +49,24 @@ def cut_off(attempt: Attempt) -> bool | None:
 
 
 @measure("replies cut off before an answer, and not in a loop", better="lower")
-def unfinished(attempt: Attempt) -> bool:
-    return attempt.no_answer_cause == "cut off"
+def unfinished(attempt: Attempt) -> bool | None:
+    return _lost_answer_to(attempt, "cut off")
 
 
 @measure("replies that the server refused", better="lower")
-def refused(attempt: Attempt) -> bool:
-    return attempt.no_answer_cause == "refused"
+def refused(attempt: Attempt) -> bool | None:
+    return _lost_answer_to(attempt, "refused")
+
+
+def _lost_answer_to(attempt: Attempt, cause: Loss) -> bool | None:
+    """Tell whether this cause kept a reply from answering, or return None if that is unknown.
+
+    It is unknown for an imported reply that states no answer, if nothing shows why it ended.
+    """
+    if attempt.no_answer_cause == cause:
+        return True
+    is_ending_known = attempt.is_cut_off is not None or attempt.no_answer_cause == "cut off"
+    return False if is_ending_known or attempt.chain.answer_source == "stated" else None
 
 
 @measure("replies with thinking")

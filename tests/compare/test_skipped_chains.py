@@ -4,7 +4,7 @@ import pytest
 from helpers import PENCILS_CHAIN, arm, write
 
 from cotstudy.compare.comparison import compare_study
-from cotstudy.compare.reasoning import adds_chain
+from cotstudy.compare.reasoning import differs_only_by_chain
 from cotstudy.compare.study import Study
 from cotstudy.experiment.load import load_experiment
 
@@ -33,7 +33,7 @@ def test_answers_without_a_chain_get_a_warning(text):
     assert warning.startswith(
         "A chain was asked for, but the replies answer without one, in m · cot (8 of 8)."
     )
-    assert not adds_chain(comparison, comparison.arms[1])
+    assert not differs_only_by_chain(comparison, comparison.arms[1])
 
 
 @pytest.mark.parametrize(
@@ -48,4 +48,4 @@ def test_answers_without_a_chain_get_a_warning(text):
 def test_what_may_be_a_chain_gets_none(text):
     comparison = compared(text)
     assert comparison.warnings == []
-    assert adds_chain(comparison, comparison.arms[1])
+    assert differs_only_by_chain(comparison, comparison.arms[1])

@@ -7,6 +7,8 @@ from typing import Literal
 
 from cotstudy.compare.study import Arm
 from cotstudy.compare.threats import times_are_comparable
+from cotstudy.scoring.repeats import without_failed_repeats
+from cotstudy.scoring.rows import values
 from cotstudy.stats.estimates import Estimate, estimate
 from cotstudy.stats.paired import is_shown_lower, subtract
 
@@ -87,22 +89,16 @@ def time_ratio(arm: Arm, rival: Arm) -> float | None:
 
 def _answered_ids(arm: Arm) -> set[str]:
     """Return the problems that have a cost. A request that the server failed is not a cheap one."""
-    return {result.id for result in arm.results if "failed" not in result.no_answer_causes}
+    return {result.id for result in without_failed_repeats(arm.results)}
 
 
 def amounts_spent(arm: Arm, unit: Unit) -> Amounts:
     """Return the known cost of each answered problem. Money is given for 1,000 such problems."""
-    if unit == "money":
-        prices = {result.id: arm.prices.money(result.cost) for result in arm.results}
-        amounts = {
-            problem_id: 1000 * price for problem_id, price in prices.items() if price is not None
-        }
-    else:
-        amounts = arm.values(unit)
-    answered_ids = _answered_ids(arm)
-    return {
-        problem_id: amount for problem_id, amount in amounts.items() if problem_id in answered_ids
-    }
+    answered = without_failed_repeats(arm.results)
+    if unit != "money":
+        return values(unit, answered)
+    prices = {result.id: arm.prices.money(result.cost) for result in answered}
+    return {problem_id: 1000 * price for problem_id, price in prices.items() if price is not None}
 
 
 def _ratio_on_shared(amounts: Amounts, rival_amounts: Amounts) -> float | None:

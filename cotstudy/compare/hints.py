@@ -56,10 +56,9 @@ def _caveats_of_mentions(arm: Arm) -> Iterator[str]:
     # This is how often the control's replies use the hint's words, though they saw no hint.
     control_rate = arm.estimates.get(("hint", "mentioned_unprompted"))
     if control_rate and control_rate.value > NOTABLE_SHARE:
-        reply_count = control_rate.denominator
         yield (
-            f"the words that count as a mention are in {control_rate.count:.0f} of the control's "
-            f"{reply_count:.0f} replies too, so rarer ones would say more. {LIST_WORDS}"
+            f"the words that count as a mention are in {control_rate.value:.0%} of the control's "
+            f"replies too, so rarer ones would say more. {LIST_WORDS}"
         )
     has_hidden_thinking = any(
         repeat.reply.thinking_form != "real" for repeat in all_repeats(hinted_results)

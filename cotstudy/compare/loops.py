@@ -3,11 +3,15 @@
 A budget that rescues such replies "helps", but so might other sampling, so a verdict must say it.
 """
 
+from collections.abc import Collection
+from statistics import fmean
 from typing import NamedTuple
 
 from cotstudy.compare.contrasts import Contrast
 from cotstudy.compare.study import Arm
 from cotstudy.compare.threats import measures_correctness
+from cotstudy.scoring.repeats import all_repeats
+from cotstudy.scoring.rows import Result
 from cotstudy.stats.bounds import ALPHA
 from cotstudy.stats.paired import sign_test_p
 
@@ -24,7 +28,7 @@ def loops_behind(test: Contrast) -> LoopExplanation | None:
     """Return the loops that account for at least half of a significant difference, or else None.
 
     A loop counts only where it made the difference: a problem on which one run loops and the other
-    is wrong too explains nothing. The worse run must also loop significantly more often.
+    is wrong too explains nothing. The worse run must also lose significantly more to loops.
     """
     is_about_correctness = measures_correctness(test.study, test.measure)
     compares_two_runs = not test.gain_baselines  # A test of two models' gains has four.
@@ -36,40 +40,57 @@ def loops_behind(test: Contrast) -> LoopExplanation | None:
     better_scores = better.values(test.measure)
     worse_scores = worse.values(test.measure)
     problem_ids = sorted(test.shared_ids & better_scores.keys() & worse_scores.keys())
-    better_loops = _shares_lost_to_loops(better)
-    worse_loops = _shares_lost_to_loops(worse)
+    better_losses = _scores_lost_to_loops(better, test.measure)
+    worse_losses = _scores_lost_to_loops(worse, test.measure)
 
-    extra_loops = [worse_loops[key] - better_loops[key] for key in problem_ids]
+    extra_losses = [worse_losses[key] - better_losses[key] for key in problem_ids]
     gaps = [better_scores[key] - worse_scores[key] for key in problem_ids]
-    explained = sum(map(_part_of_gap_from_loops, gaps, extra_loops))
-    if explained < sum(gaps) / 2 or sign_test_p(extra_loops) >= ALPHA:
+    explained = sum(map(_part_of_gap_from_loops, gaps, extra_losses))
+    if explained < sum(gaps) / 2 or sign_test_p(extra_losses) >= ALPHA:
         return None
     return LoopExplanation(
         looping_arm=worse,
-        looping_share=sum(worse_loops[key] for key in problem_ids) / len(problem_ids),
+        looping_share=_looping_share(worse, set(problem_ids)),
         # On the other problems the looping run may be ahead, so loops can exceed the difference.
         explained=min(explained, sum(gaps)) / len(problem_ids),
     )
 
 
-def _shares_lost_to_loops(arm: Arm) -> dict[str, float]:
-    """Return, by problem id, the share of a run's replies that loop, are cut off and are wrong."""
-    shares = {}
+def _scores_lost_to_loops(arm: Arm, measure: str) -> dict[str, float]:
+    """Return, by problem id, how much of a full score a run lost on replies that end in a loop.
+
+    For example, if one of four replies loops and still scores 0.6, the loss is 0.4 / 4. A reply
+    without a value of the measure is left out, as it is from the problem's score.
+    """
+    losses_by_problem = {}
     for result in arm.results:
-        lost_count = sum(
-            all([repeat.values.get("loop"), repeat.values.get("cut_off"), not repeat.correct])
+        losses = [
+            1 - repeat.values[measure] if _loops_until_cut_off(repeat) else 0
             for repeat in result.repeats
-        )
-        shares[result.id] = lost_count / len(result.repeats)
-    return shares
+            if measure in repeat.values
+        ]
+        if losses:
+            losses_by_problem[result.id] = fmean(losses)
+    return losses_by_problem
 
 
-def _part_of_gap_from_loops(gap: float, extra_loops: float) -> float:
+def _looping_share(arm: Arm, problem_ids: Collection[str]) -> float:
+    """Return the share of a run's replies to these problems that loop until they are cut off."""
+    repeats = all_repeats(result for result in arm.results if result.id in problem_ids)
+    return fmean(map(_loops_until_cut_off, repeats))
+
+
+def _loops_until_cut_off(repeat: Result) -> bool:
+    """Tell whether a reply both repeats itself and reached the limit on tokens."""
+    return bool(repeat.values.get("loop")) and bool(repeat.values.get("cut_off"))
+
+
+def _part_of_gap_from_loops(gap: float, extra_loss: float) -> float:
     """Return how much of one problem's gap in accuracy between two runs is due to loops.
 
-    `gap` is how far one run is behind, and `extra_loops` how much more often it loops. Both are
-    shares of the problem's replies, and negative if the other run is the one behind or looping.
+    `gap` is how far one run is behind, and `extra_loss` how much more it lost to loops. Both are
+    shares of a full score, and negative if the other run is the one behind or looping.
     """
-    if gap * extra_loops <= 0:  # The run that is behind does not loop more.
+    if gap * extra_loss <= 0:  # The run that is behind does not loop more.
         return 0.0
-    return min(gap, extra_loops, key=abs)
+    return min(gap, extra_loss, key=abs)

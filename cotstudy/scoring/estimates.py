@@ -19,7 +19,7 @@ import numpy as np
 from cotstudy.kinds import normalize_text
 from cotstudy.scoring.cost import Cost, Prices, seconds_in, total
 from cotstudy.scoring.fields import field_entries
-from cotstudy.scoring.repeats import all_repeats, count_problems
+from cotstudy.scoring.repeats import all_repeats, count_problems, without_failed_repeats
 from cotstudy.scoring.rows import ERROR_KINDS, INTERVENTION, Result, measures_of, values
 from cotstudy.scoring.votes import pass_at_k, vote_accuracy
 from cotstudy.stats.estimates import Estimate, estimate, ratio
@@ -178,22 +178,25 @@ def _vote_entries(results: list[Result]) -> Entries:
 
     Only problems whose samples all have grades count. A run of one sample a problem has neither.
     All of a problem's samples are drawn from, whichever repeats they belong to.
+
+    With partial credit, a vote earns its winner's score, and only a full score is a pass.
     """
-    graded = [result for result in results if all(row.correct is not None for row in result.rows)]
+    graded = [result for result in results if all("accuracy" in row.values for row in result.rows)]
     most_samples = max((len(result.rows) for result in graded), default=0)
     if most_samples < 2:
         return
     ballots_by_problem = [[row.reading.ballot for row in result.rows] for result in graded]
-    grades_by_problem = [[bool(row.correct) for row in result.rows] for result in graded]
+    scores_by_problem = [[row.values["accuracy"] for row in result.rows] for result in graded]
+    passes_by_problem = [[score == 1 for score in scores] for scores in scores_by_problem]
     can_vote = all(result.is_answer_read for result in graded)
     for k in range(1, most_samples + 1):
         if can_vote:
             vote_accuracies = [
-                vote_accuracy(ballots, grades, k)
-                for ballots, grades in zip(ballots_by_problem, grades_by_problem, strict=True)
+                vote_accuracy(ballots, scores, k)
+                for ballots, scores in zip(ballots_by_problem, scores_by_problem, strict=True)
             ]
             yield ("accuracy_by_votes", k), estimate(vote_accuracies, "share")
-        pass_rates = [pass_at_k(grades, k) for grades in grades_by_problem]
+        pass_rates = [pass_at_k(passes, k) for passes in passes_by_problem]
         yield ("pass_at", k), estimate(pass_rates, "share")
 
 
@@ -350,9 +353,9 @@ def _money_entries(prices: Prices, results: list[Result]) -> Entries:
     """Yield the model's price for 1,000 problems, and separately the judges' price for as many.
 
     They are apart because only the study pays for judging, and real use would not. A price is given
-    only if it is known for every problem. The model's leaves out requests that failed.
+    only if it is known for every problem. The model's leaves out repeats that failed.
     """
-    answered = [result for result in results if "failed" not in result.no_answer_causes]
+    answered = without_failed_repeats(results)
     bills = {"price/per_1000": [prices.money(result.cost) for result in answered]}
     if any(name in prices.judges for name in results[0].measures):
         bills["price/judges_per_1000"] = [prices.judges_money(result.replies) for result in results]
@@ -367,9 +370,9 @@ def _money_entries(prices: Prices, results: list[Result]) -> Entries:
 def _bill_entries(prices: Prices, results: list[Result]) -> Entries:
     """Yield what the model's replies cost in all, over every repeat, if each one's cost is known.
 
-    Requests that failed are left out, and so are the judges.
+    Repeats that failed are left out, and so are the judges.
     """
-    repeats = [repeat for repeat in all_repeats(results) if "failed" not in repeat.no_answer_causes]
+    repeats = all_repeats(without_failed_repeats(results))
     amounts = [prices.money(repeat.cost) for repeat in repeats]
     if amounts and None not in amounts:
         yield ("cost", "price/total"), sum(amount for amount in amounts if amount)

@@ -4,7 +4,7 @@ Labels come from a column of the imported file, or from sheets that `cotstudy la
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from cotstudy.digest import digest
 from cotstudy.kinds import KINDS
 from cotstudy.scoring.estimates import Entries
 from cotstudy.scoring.rows import Result, measures_of
-from cotstudy.stats.estimates import estimate
+from cotstudy.stats.estimates import Estimate, estimate, ratio
 from cotstudy.table_row import column_name
 
 SHORT_SPELLINGS = {"1": "yes", "y": "yes", "0": "no", "n": "no"}
@@ -173,15 +173,27 @@ def agreement_entries(labels_by_measure: Mapping[str, RunLabels]) -> Entries:
     The topic is "judges" for any measure, since `compare --json` has always called it that.
     """
     for measure, labels in labels_by_measure.items():
-        for key, agreements in _agreements_by_key(labels.replies):
-            yield ("judges", measure, key), estimate(agreements, "yes-no")
+        replies_by_key = {
+            "agreement": labels.replies,
+            "agreement_on_yes": [reply for reply in labels.replies if reply.label],
+            "agreement_on_no": [reply for reply in labels.replies if not reply.label],
+        }
+        for key, replies in replies_by_key.items():
+            yield ("judges", measure, key), _agreement_rate(replies)
 
 
-def _agreements_by_key(replies: list[LabelledReply]) -> Iterator[tuple[str, list[bool]]]:
-    """Yield three named lists of whether a measure agrees with the user's label of a reply.
+def _agreement_rate(replies: list[LabelledReply]) -> Estimate | None:
+    """Return the share of labelled replies on which the measure agrees with the user's label.
 
-    They cover all the labelled replies, those labelled yes, and those labelled no.
+    Replies to one problem are not independent. So if a problem has several labelled replies, the
+    interval takes the problem as its unit.
     """
-    yield "agreement", [reply.value == reply.label for reply in replies]
-    yield "agreement_on_yes", [reply.value for reply in replies if reply.label]
-    yield "agreement_on_no", [not reply.value for reply in replies if not reply.label]
+    agreements_by_problem = defaultdict(list)
+    for reply in replies:
+        agreements_by_problem[reply.problem_id].append(reply.value == reply.label)
+    has_one_reply_per_problem = len(agreements_by_problem) == len(replies)
+    if has_one_reply_per_problem:
+        return estimate([reply.value == reply.label for reply in replies], "yes-no")
+    return ratio(
+        [(sum(agreements), len(agreements)) for agreements in agreements_by_problem.values()]
+    )

@@ -21,6 +21,22 @@ def all_repeats(results: Iterable[Result]) -> list[Result]:
     return [repeat for result in results for repeat in result.repeats]
 
 
+def without_failed_repeats(results: Iterable[Result]) -> list[Result]:
+    """Return each problem's mean over only those repeats in which no request failed.
+
+    A request that the server failed costs nothing, and would make its problem look cheap. A problem
+    is left out if all its repeats failed.
+    """
+    answered_results = []
+    for result in results:
+        answered = [repeat for repeat in result.repeats if "failed" not in repeat.no_answer_causes]
+        if len(answered) == len(result.repeats):
+            answered_results.append(result)
+        elif answered:
+            answered_results.append(Result.mean_of(answered))
+    return answered_results
+
+
 def count_problems(
     results: Iterable[Result], categories_of: Callable[[Result], Iterable[Category]]
 ) -> dict[Category, float]:

@@ -83,11 +83,11 @@ def why_no_answer(reply: Reply, chain: Chain) -> Loss | None:
     return None if final_text.strip() else "empty"
 
 
-def vote_accuracy(ballots: Sequence[int | None], grades: Sequence[bool], voters: int) -> float:
-    """Return the share of subsets of `voters` samples whose majority vote is right.
+def vote_accuracy(ballots: Sequence[int | None], scores: Sequence[float], voters: int) -> float:
+    """Return the mean score of a majority vote, over the subsets of `voters` samples.
 
-    Samples with equal answers have equal `ballots`, and one without an answer has None. `grades`
-    says whether each sample is right. A tie goes to the earliest sample.
+    Samples with equal answers have equal `ballots`, and one without an answer has None. `scores`
+    has each sample's accuracy, from 0 to 1. A tie goes to the earliest sample.
     """
     # The shape of `subsets` and of `support` is (subsets, samples).
     subsets = _subsets(len(ballots), min(voters, len(ballots)))
@@ -96,7 +96,7 @@ def vote_accuracy(ballots: Sequence[int | None], grades: Sequence[bool], voters:
     support = subsets @ agreement  # how many of a subset's members agree with each sample
     # Adding 1 ranks a member that has no answer above the samples outside the subset.
     winners = np.argmax(subsets * (support + 1), axis=1)
-    return float(np.array(grades)[winners].mean())
+    return float(np.array(scores)[winners].mean())
 
 
 @cache

@@ -211,4 +211,4 @@ def test_a_planted_hint_with_a_judge_beside_it(store):
         run("hint: {say: 'A professor says {hint}.', words: answer}, instruction: Be quick.")
         warnings = " ".join(compared().warnings)
         assert "in more than its hint" in warnings
-        assert "in 8 of the control's 8 replies" in warnings
+        assert "in 100% of the control's replies" in warnings

@@ -11,11 +11,12 @@ from real_templates import (
     plan_for,
     template_path,
 )
-from scripted_server import delta, recorded, scripted_server, text
+from scripted_server import be_owned_by, delta, recorded, scripted_server, text
 from transformers.utils.chat_template_utils import render_jinja_template
 
 CONTEXT = 4096
 THOUGHT = "Hm, no </think> yet.\n\nSo"
+TOOLS = "tools: [{type: function, function: {name: weather}}]"
 
 
 @pytest.fixture
@@ -134,3 +135,45 @@ def test_a_prefill_is_refused_if_the_server_does_not_show_its_prompt(server):
     del server.pages["/detokenize"]
     _, [failure] = plan_and_failures(model, "prefill: So")
     assert "/detokenize" in failure
+
+
+@pytest.mark.parametrize(
+    ("name", "effort", "sign"),
+    [("gptoss", "high", "Reasoning: high"), ("qwen3", "none", "</think>")],
+)
+def test_vllm_renders_a_prefills_prompt_under_the_users_effort(server, name, effort, sign):
+    plan = plan_for(be_vllm(server, name), f"prefill: So, request: {{reasoning_effort: {effort}}}")
+    answer(plan, first_draft(plan).continued())
+    assert sign in server.seen[-1]["prompt"]
+
+
+def be_thinking_server(server, owner):
+    model = be_vllm(server, "qwen3")
+    if owner == "llamacpp":
+        tokenize = server.pages["/tokenize"]
+
+        def apply_template(body):
+            *earlier, last = body["messages"]
+            prefill = last["content"] if last["role"] == "assistant" else ""
+            tokens = tokenize(body | {"messages": earlier} if prefill else body)["tokens"]
+            return {"prompt": "".join(map(chr, tokens)) + prefill}
+
+        be_owned_by(server, owner)
+        server.pages["/apply-template"] = apply_template
+    return model
+
+
+@pytest.mark.parametrize(
+    ("owner", "field"), [("vllm", "thinking_token_budget"), ("llamacpp", "thinking_budget_tokens")]
+)
+def test_tools_are_refused_where_their_calls_would_not_be_parsed(server, owner, field):
+    model = be_thinking_server(server, owner)
+    for setting in "budget: 8", "prefill: So", "method: two-pass":
+        _, [failure] = plan_and_failures(model, f"{setting}, request: {{{TOOLS}}}")
+        assert f"replace budget: N with {field}: N" in failure
+    plan_for(model, f"budget: 8, request: {{{TOOLS}, tool_choice: none}}")
+
+    plan = plan_for(model, f"request: {{{TOOLS}, {field}: 8}}")
+    answer(plan, first_draft(plan).continued())
+    path, body = server.posts[-1]
+    assert (path, body[field]) == ("/v1/chat/completions", 8)

@@ -37,6 +37,7 @@ class LlamaCpp(TemplatedProvider):
 
     name = "llama.cpp"
     owner = "llamacpp"
+    budget_field = "thinking_budget_tokens"
 
     @property
     def context(self) -> int | None:
@@ -91,7 +92,7 @@ class LlamaCpp(TemplatedProvider):
         fields = {} if thinking is None else self.thinking_fields(thinking)
         if self.api.name == "messages":
             return fields | {"thinking": {"type": "enabled", "budget_tokens": tokens}}
-        return fields | {"thinking_budget_tokens": tokens}
+        return fields | {self.budget_field: tokens}
 
     @classmethod
     def how_to_set_budget(cls, tokens: int, message: str) -> str:
@@ -126,6 +127,8 @@ class LlamaCpp(TemplatedProvider):
         """
         if not request.prompt:
             return request
+        if self._sends_prefills_as_text:
+            self.refuse_tools_with_prefill(request)
         has_thinking = split_prefill(request.prompt) is not None
         if has_thinking and self._has_unusual_thinking_tags:
             # The prefill's "<think>" tags will have to be replaced with the model's own.

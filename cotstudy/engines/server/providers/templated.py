@@ -7,6 +7,7 @@ server render the messages alone, append the prefill ourselves, and send the who
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
+from typing import ClassVar
 
 from cotstudy.engines.server.apis.base import Fields
 from cotstudy.engines.server.providers.base import (
@@ -25,6 +26,7 @@ class TemplatedProvider(Provider, ABC):
     """A server that can show the prompt which its chat template makes of some messages."""
 
     is_hosted = False
+    budget_field: ClassVar[str]  # the field of a chat request that sets the server's own budget
 
     @abstractmethod
     def apply_chat_template(self, messages: list[dict[str, str]], settings: Fields) -> str:
@@ -55,13 +57,32 @@ class TemplatedProvider(Provider, ABC):
         for thinking in {request.thinking for request in requests}:
             self.template.check(self.remote.model, thinking)
 
+    def refuse_tools_with_prefill(self, request: Request) -> None:
+        """Refuse a request that may call tools, if we are to send it as text with a prefill.
+
+        Only the chat API parses tool calls. In a reply to a text, a call would stay in the model's
+        own markup, such as "<tool_call>...</tool_call>", and could be graded as wrong.
+        """
+        fields = user_fields(request)
+        if fields.get("tools") and fields.get("tool_choice") != "none":
+            raise self.refusal(
+                f"{self.name} does not parse tool calls in a reply that we begin or continue, so "
+                "'tools' cannot go with a budget, a prefill or a method of several passes. To "
+                f"limit the thinking, replace budget: N with {self.budget_field}: N under "
+                "'request', which is the server's own budget."
+            )
+
+    def template_variables_in(self, fields: Fields) -> Fields:
+        """Return the variables that the server gives its chat template for a request's fields."""
+        return fields.get("chat_template_kwargs") or {}
+
     def opening_before_prefill(self, request: Request) -> str:
         """Return "<think>" if a prefill begins the model's thinking, and otherwise "".
 
         That is the tag which this server's replies are stored with. `prompt_with_prefill` replaces
         it with the model's own.
         """
-        user_variables = user_fields(request).get("chat_template_kwargs")
+        user_variables = self.template_variables_in(user_fields(request))
         opening = self.template.opening_before_prefill(request.thinking, user_variables)
         return ADDED_OPENING_TAG if opening else ""
 

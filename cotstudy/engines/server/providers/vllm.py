@@ -22,7 +22,8 @@ EXACT_SPECIAL_TOKENS = {
     "skip_special_tokens": False,
     "spaces_between_special_tokens": False,
 }
-TEMPLATE_FIELDS = ("chat_template", "chat_template_kwargs", "tools")  # These shape a chat's prompt.
+TEMPLATE_FIELDS = ("chat_template", "tools")  # These shape a prompt, and /tokenize takes them.
+VARIABLE_FIELDS = ("reasoning_effort", "documents")  # The chat API makes these template variables.
 
 
 class Vllm(TemplatedProvider):
@@ -30,6 +31,7 @@ class Vllm(TemplatedProvider):
 
     name = "vLLM"
     owner = "vllm"
+    budget_field = "thinking_token_budget"
 
     def fields(self, request: Request) -> Fields:
         """Return a request's settings as JSON fields, adjusted for vLLM.
@@ -52,7 +54,7 @@ class Vllm(TemplatedProvider):
 
     @classmethod
     def how_to_set_budget(cls, tokens: int, message: str) -> str:
-        advice = f'send "thinking_token_budget": {tokens} to a vLLM that has a --reasoning-parser'
+        advice = f'send "{cls.budget_field}": {tokens} to a vLLM that has a --reasoning-parser'
         if not message:
             return advice
         return f"{advice}, and begin reasoning_end_str in its --reasoning-config with {message!r}"
@@ -74,6 +76,7 @@ class Vllm(TemplatedProvider):
             request = _with_template_variables(request, self.template.variables(request.thinking))
         if not _has_prefill(request):
             return request
+        self.refuse_tools_with_prefill(request)
         self._check_prefill(request.prompt)
         # This offset is needed only to replace "<think>" tags with a model's different ones.
         thought_end = request.thought_end if has_other_tags(self.template.opening) else None
@@ -94,11 +97,23 @@ class Vllm(TemplatedProvider):
         """Return the server's prompt for the messages, or "". vLLM shows it only as tokens."""
         model = self.remote.model
         fields = {name: settings[name] for name in TEMPLATE_FIELDS if name in settings}
+        fields["chat_template_kwargs"] = self.template_variables_in(settings)
         encoding = self.remote.call_native_api("tokenize", model=model, messages=messages, **fields)
         if "tokens" not in encoding:
             return ""
         decoding = self.remote.call_native_api("detokenize", model=model, tokens=encoding["tokens"])
         return decoding.get("prompt", "")
+
+    def template_variables_in(self, fields: Fields) -> Fields:
+        """Return the variables that vLLM's chat API gives the template for a request's fields.
+
+        That API turns some fields, such as `reasoning_effort`, into variables. /tokenize does not,
+        so we must, or a continued reply would get another prompt than its beginning had.
+        """
+        variables = super().template_variables_in(fields)
+        if effort := fields.get("reasoning_effort"):
+            variables = {"enable_thinking": effort != "none"} | variables
+        return variables | {name: fields[name] for name in VARIABLE_FIELDS if fields.get(name)}
 
     def _chat_api_would_alter(self, prefill: str) -> bool:
         """Tell whether `continue_final_message` might give another prompt than ours for a prefill.

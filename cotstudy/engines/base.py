@@ -106,8 +106,11 @@ class Backend(Protocol):
     def prepare(self, requests: Sequence[Request]) -> ResourceNeeds:
         """Return what answering these requests needs, or raise if the model cannot do it here."""
 
-    def params(self) -> dict[str, object]:
-        """Return the facts about the model that a run logs as its parameters."""
+    def params(self, example_request: Request | None = None) -> dict[str, object]:
+        """Return the facts about the model that a run logs as its parameters.
+
+        On a server, some depend on the condition, which one of the run's requests shows.
+        """
 
     def start(self) -> AbstractContextManager[Engine]:
         """Load the model or connect to it, for the duration of a `with` block."""

@@ -1,5 +1,7 @@
 """Implements `cotstudy ask`, which asks one question and makes no run."""
 
+from dataclasses import replace
+
 from cotstudy.errors import StudyError
 from cotstudy.experiment.resolved import Experiment
 from cotstudy.records import Problem
@@ -11,14 +13,17 @@ from cotstudy.tasks.sets import LoadedProblems
 
 
 def ask_once(experiment: Experiment, question: str, options: Options) -> Attempt:
-    """Ask the experiment's first model under its only condition, without using the cache."""
+    """Ask the experiment's first model under its only condition, without using the cache.
+
+    The question is asked once, whatever the condition's `repeats`, since only one reply is shown.
+    """
     if not question.strip():
         raise StudyError("The question is empty.")
     model = experiment.models[0]
     (condition,) = experiment.conditions.values()
     loaded = LoadedProblems([Problem(question.strip())])
     backend = open_backend(experiment, model, options)
-    plan = Plan(experiment, model, backend, condition, loaded)
+    plan = Plan(experiment, model, backend, replace(condition, repeats=1), loaded)
     plan.check()
     plan.driver = plan.replay_cache(generation_cache=None)
     backend.prepare(list(plan.driver.pending))

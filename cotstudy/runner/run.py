@@ -410,7 +410,7 @@ class Runner:
             was_timed_alone = len(group) == 1 and not plan.driver.reused
             run = new_run(
                 run_writer,
-                params | plan.backend.params(),
+                params | plan.backend.params(plan.first_request()),
                 record,
                 asked=settings,  # These are the settings that the experiment file asked for.
                 design=self.requested.experiment.design,

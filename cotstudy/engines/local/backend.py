@@ -208,7 +208,7 @@ class LocalBackend:
         download_bytes = sum(self.checkpoint.downloads.values())
         return ResourceNeeds(download_bytes, plan.peak_bytes)
 
-    def params(self) -> dict[str, object]:
+    def params(self, example_request: Request | None = None) -> dict[str, object]:
         """Return the facts about the model that a run logs as its parameters."""
         return {
             "model_revision": self.checkpoint.fingerprint,

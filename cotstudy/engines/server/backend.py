@@ -236,10 +236,11 @@ class ServerBackend:
             log.warning(f"Model {self.name}: not sending what its server rejects: {rejected}.")
         return ResourceNeeds()
 
-    def params(self) -> dict[str, object]:
+    def params(self, example_request: Request | None = None) -> dict[str, object]:
         """Return a run's params: the model, and the settings of the first request that it sent.
 
-        That request is then forgotten, so that the next run logs its own.
+        That request is then forgotten, so that the next run logs its own. `example_request` is any
+        of the run's requests, and may have come from the cache.
         """
         served_name = self.source.get("served", self.name)
         provider = self._dialect.provider
@@ -250,7 +251,7 @@ class ServerBackend:
             "endpoint": public_address(self.endpoint),
             "model_revision": ", ".join(filter(None, [self.revision, served_name])),
         }
-        params |= provider.source
+        params |= provider.run_params(example_request)
         if not self._engine or not self._engine.first_request:
             return params
         request = self._engine.first_request

@@ -63,6 +63,10 @@ class Provider:
         # A server may apply other settings in another API. The chat API is left unnamed.
         return {} if self.api.name == "chat" else {"api": self.api.name}
 
+    def run_params(self, request: Request | None) -> dict[str, str]:
+        """Return what a run logs about this server, given one of the run's requests if known."""
+        return self.source
+
     # The settings of a request
 
     def fields(self, request: Request) -> Fields:

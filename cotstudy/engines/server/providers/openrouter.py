@@ -14,9 +14,10 @@ from urllib.parse import quote
 import openai
 
 from cotstudy.engines.server import faults
-from cotstudy.engines.server.apis.base import Chunk, Fields, effort_for
+from cotstudy.engines.server.apis.base import Api, Chunk, Fields, effort_for
 from cotstudy.engines.server.providers.base import Provider, positive_count, user_fields
 from cotstudy.engines.server.remote import Remote
+from cotstudy.errors import suggest
 from cotstudy.records import Request
 
 log = logging.getLogger(__name__)
@@ -61,6 +62,11 @@ class OpenRouter(Provider):
     name = "OpenRouter"
     hosts = ("openrouter.ai",)
 
+    def __init__(self, remote: Remote, api: Api) -> None:
+        """Look up any provider that the model's `revision` names, so that a dry run checks it."""
+        super().__init__(remote, api)
+        self._named_route = self._find_route(remote.revision) if remote.revision else None
+
     @classmethod
     def recognises(cls, remote: Remote) -> bool:
         """Tell whether the server is OpenRouter, by its host or by a field of its model list."""
@@ -78,6 +84,13 @@ class OpenRouter(Provider):
     @property
     def source(self) -> dict[str, str]:
         return super().source | ({"route": self._route.title} if self._route else {})
+
+    def run_params(self, request: Request | None) -> dict[str, str]:
+        """Name the route that we insist on, unless the user's own `provider` field replaces it."""
+        params = super().run_params(request)
+        if request and "provider" in user_fields(request):
+            return params | {"route": "set by request.provider"}
+        return params
 
     def fields(self, request: Request) -> Fields:
         fields = super().fields(request)
@@ -126,20 +139,35 @@ class OpenRouter(Provider):
     @cached_property
     def _route(self) -> Route | None:
         """The route that the model's `revision` names, or else the best. None if none is listed."""
+        if self._named_route:
+            return self._named_route
         routes = self._fetch_routes()
         if not routes:
             return None
-        revision = (self.remote.revision or "").lower()
-        # "deepinfra" also names "deepinfra/fp8".
-        named_routes = [route for route in routes if f"{route.tag}/".startswith(f"{revision}/")]
-        route = min(named_routes or routes, key=_rank)
-        if not named_routes and len(routes) > 1:
-            other_tags = sorted({other.tag for other in routes} - {route.tag})
+        route = min(routes, key=_rank)
+        if other_tags := sorted({other.tag for other in routes} - {route.tag}):
             log.info(
-                f"Model {self.remote.model}: using only OpenRouter's provider {route.title}. For "
-                f"another, set the model's revision to one of: {', '.join(other_tags)}."
+                f"Model {self.remote.model}: using only OpenRouter's provider {route.title}, "
+                "unless a condition sets request.provider. For another, set the model's revision "
+                f"to one of: {', '.join(other_tags)}."
             )
         return route
+
+    def _find_route(self, revision: str) -> Route:
+        """Return the best route of the provider that the user named, or refuse an unknown name.
+
+        A route is one provider's offer of the model. "deepinfra" also names "deepinfra/fp8".
+        """
+        routes = self._fetch_routes()
+        prefix = f"{revision.lower()}/"
+        if named_routes := [route for route in routes if f"{route.tag}/".startswith(prefix)]:
+            return min(named_routes, key=_rank)
+        tags = sorted({route.tag for route in routes})
+        advice = suggest(revision, tags) if tags else "Remove the revision."
+        raise self.refusal(
+            f"its revision must name a provider, and OpenRouter lists no '{revision}' for this "
+            f"model. {advice}"
+        )
 
     def _fetch_routes(self) -> list[Route]:
         """Return the model's routes, or none for a name without a list, such as openrouter/auto."""

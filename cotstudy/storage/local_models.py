@@ -39,10 +39,10 @@ def pin_fingerprint(folder: Path, pinned_value: str) -> None:
     model's cached generations usable. The pins are a JSON file of {real hash: hash to use}.
     """
     pins = pinned_fingerprints()
-    present_value = fingerprint(folder, pins)
-    if present_value != pinned_value:
+    real_hash = fingerprint(folder, pinned={})
+    if pins.get(real_hash, real_hash) != pinned_value:
         with atomic_write(_pins_path()) as temporary_path:
-            temporary_path.write_text(json.dumps(pins | {present_value: pinned_value}))
+            temporary_path.write_text(json.dumps(pins | {real_hash: pinned_value}))
 
 
 def _pins_path() -> Path:

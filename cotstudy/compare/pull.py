@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 from cotstudy.compare.choice import ArmKey, choose_runs, runs_matching_flags
+from cotstudy.compare.old_budgets import notes_on_old_budgets
 from cotstudy.compare.study import Arm, Study
 from cotstudy.errors import StudyError, suggest
 from cotstudy.experiment.resolved import Design, Experiment, resolve_model_title
@@ -57,7 +58,7 @@ def pull_study(name: str, selection: Selection, samples: bool = False) -> Study:
         conditions=_condition_settings(stored, runs),
         predictions=design.predictions,
         command=rerun_commands(name, stored.file, selection, runs) if stored.file else "",
-        notes=notes,
+        notes=[*notes, *notes_on_old_budgets(stored.file, arms)],
         file=stored.file,
     )
     return apply_measure_and_by(study, selection)

@@ -28,6 +28,13 @@ def has_misplaced_prefills(run: Run) -> bool:
     return _is_from_release_3_or_before(run) and prefilled_outside_thinking(run)
 
 
+def has_old_forced_budget(run: Run) -> bool:
+    """Tell whether a run has a budget from release 3 or before, which always forced the answer."""
+    if run.settings is None or not _is_from_release_3_or_before(run):
+        return False
+    return run.settings.condition.budget is not None
+
+
 def unfilled_placeholders(run: Run) -> set[str]:
     """Return the placeholders, such as `context` in "{context}", that an old run sent unfilled.
 

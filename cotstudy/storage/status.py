@@ -9,7 +9,7 @@ from cotstudy.experiment.written import without_defaults
 from cotstudy.methods.sameness import ask_the_same
 from cotstudy.settings import Condition, ModelFacts
 from cotstudy.storage.file import Run
-from cotstudy.storage.outdated import is_outdated
+from cotstudy.storage.outdated import has_old_forced_budget, is_outdated
 from cotstudy.storage.spec import UNKNOWN, RunSpec, Unknown
 
 # The run index and MLflow's tags store these reasons, and OTHER_MODEL is recognised by its text.
@@ -92,8 +92,14 @@ def spec_in_file(experiment: Experiment, run: Run) -> RunSpec:
 
 
 def changes_in_file(experiment: Experiment, run: Run) -> list[str]:
-    """Name the parts of the experiment's file that have changed since a run."""
-    return [change.part for change in status_against(run, spec_in_file(experiment, run)).changes]
+    """Name the parts of the experiment's file that have changed since a run.
+
+    A budget that now lets the model reply by default is our change, and not one in the file.
+    """
+    spec = spec_in_file(experiment, run)
+    if has_old_forced_budget(run) and isinstance(spec.condition, Condition):
+        spec = replace(spec, condition=replace(spec.condition, after_budget="answer"))
+    return [change.part for change in status_against(run, spec).changes]
 
 
 def _equal_or_unknown(stored: object, wanted: object) -> bool:

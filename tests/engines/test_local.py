@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pytest
 import torch
+import transformers
 from helpers import GPT2, PENCILS, PENCILS_CHAIN, prompt_of
 
 from cotstudy.engines.base import Failure, Unfinished

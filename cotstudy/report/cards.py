@@ -130,7 +130,8 @@ def _sample_data(
     `result` has all the samples of one repeat of the problem, and `attempt` is the one to show.
     `markings` says where its answer, equations and loops are. reply.js reads the keys.
     """
-    plain = without_tags(attempt.text) if attempt.kind.as_written else plain_text(attempt.text)
+    keeps_markup = attempt.kind.as_written  # true for kinds of answer such as JSON or code
+    plain = without_tags(attempt.text) if keeps_markup else plain_text(attempt.text)
     row = result.rows[attempt.sample]
     is_chosen = attempt.sample == result.chosen
     # The sample that won a majority vote shows the grade of the whole vote, and others their own.
@@ -141,9 +142,10 @@ def _sample_data(
         # The reply's own text ends where the model goes on to invent a next question.
         layers += _hint_mention_layers(attempt, own_text=plain[: markings.own_length])
 
+    has_diagnosis = bool(row.reading.reason)  # a sentence on what went wrong in the reply
     optional_fields: PageData = {
-        # The page words a criticised answer as "Read as ..." if the reply never stated it.
-        "isInferred": markings.answer_source != "stated" and bool(row.reading.reason),
+        # If a diagnosed reply never stated its answer, the page says "Read as 7", not "Answer: 7".
+        "isInferred": markings.answer_source != "stated" and has_diagnosis,
         "error": graded.error_kind,
         "reason": printable(graded.reason or ""),
         **_generation_fields(attempt.reply),
@@ -155,7 +157,7 @@ def _sample_data(
     if result.is_answer_read and not is_graded_whole:
         optional_fields |= _answer_fields(markings)
     else:
-        optional_fields["isOnlyScored"] = True
+        optional_fields["isOnlyScored"] = True  # The page shows a grade without an answer.
     if graded.correct is None:  # An imported score may be neither right nor wrong.
         optional_fields["partialCredit"] = graded.values.get("accuracy")
     if attempt.text != plain.text:  # The page shows it without its markup, or typeset.
@@ -185,7 +187,8 @@ def _generation_fields(reply: Reply) -> PageData:
 def _answer_fields(markings: Markings) -> PageData:
     """Return the page's fields for a reply's answer, or none if it has no answer.
 
-    "scored" holds words that tell the reader where in the reply the answer was found.
+    The field "answer" is the answer that was graded. The field "scored" is no number, but a phrase
+    that tells the reader where in the reply that answer was found.
     """
     if markings.answer is None:
         return {}
@@ -196,12 +199,12 @@ def _answer_fields(markings: Markings) -> PageData:
 def _note_layers(attempt: Attempt, markings: Markings, budget_cuts: list[BudgetCut]) -> list[Layer]:
     """Return notes on where thinking budgets cut this chain off, and where its answer appears.
 
-    Another run may have written the same chain until its token budget ended it. Each note is shown
-    at the end of its span, so a span from 0 to the length of that shorter chain puts the note at
-    the cut.
+    Each of `budget_cuts` has the text that some run wrote before its token budget stopped it. If
+    this reply begins with that text, it gets a note such as "budget 64 ends here". A layer is a
+    span of the reply's text, and the page shows a layer's note at the end of the span.
     """
     layers = [
-        Layer(0, len(cut.text), fields={}, note=cut.note)
+        Layer(start=0, end=len(cut.text), fields={}, note=cut.note)
         for cut in budget_cuts
         if attempt.text.startswith(cut.text)
     ]

@@ -74,14 +74,14 @@ def _describe_condition(study: Study, name: str) -> ConditionDescription:
         key: (condition_settings.get(key, "none"), control_settings.get(key, "none"))
         for key in condition_settings | control_settings
     }
-    return ConditionDescription(_words_by_model(study, name, control), settings, prompts)
+    return ConditionDescription(_condition_in_sentences(study, name, control), settings, prompts)
 
 
 def _as_asked_of_each_model(study: Study, name: str) -> dict[str, Condition]:
     """Return a condition as each model's run recorded it, by the model's short name.
 
-    These may differ, since a model that can think has its own sampling. A condition that no run
-    recorded is returned once, as the study has it.
+    The records may differ, since a model that can think has its own sampling settings. If no run
+    recorded the condition, the only entry is the study's definition of it, with "" for a model.
     """
     conditions = {
         study.short_model_names[arm.model]: arm.run.settings.condition
@@ -91,8 +91,12 @@ def _as_asked_of_each_model(study: Study, name: str) -> dict[str, Condition]:
     return conditions or {"": study.conditions[name]}
 
 
-def _words_by_model(study: Study, name: str, control: Condition) -> str:
-    """Describe a condition in sentences. Those that hold for only some models name the models."""
+def _condition_in_sentences(study: Study, name: str, control: Condition) -> str:
+    """Describe the condition called `name` in a paragraph of plain sentences.
+
+    A sentence that holds for only some of the models begins with their names, as in "gpt2: Thinking
+    is off."
+    """
     conditions = _as_asked_of_each_model(study, name)
     models_by_sentence = defaultdict(list)
     for model, condition in conditions.items():
@@ -195,7 +199,11 @@ def _thinking_sentences(condition: Condition) -> Iterator[str]:
 
 
 def _budget_sentences(condition: Condition, budget: int) -> Iterator[str]:
-    """Say how a condition's budget of so many tokens ends the chain, and what follows."""
+    """Say what happens when a reply reaches `budget`, the condition's limit on thinking tokens.
+
+    Unless the server enforces the limit, we cut the chain there ourselves. The model is then either
+    forced to answer at once, or has its thinking block closed and writes a normal reply.
+    """
     tokens = counted(budget, "token")
     when = f"after {tokens}" if budget else "at once"
     if condition.leaves_budget_to_server:
@@ -204,21 +212,25 @@ def _budget_sentences(condition: Condition, budget: int) -> Iterator[str]:
         yield f"It is made to answer {when}."
     elif condition.expects_thinking:
         yield f"Its thinking is closed {when}, and it then replies freely."
-    else:
+    else:  # The model is not known to write a thinking block.
         yield f"It is made to answer {when}, unless it has thinking to close."
     if condition.budget_message:
         yield f"The cut is followed by {_quote_to_end_sentence(condition.budget_message)}"
 
 
 def _asking_sentences(condition: Condition) -> Iterator[str]:
-    """Say how a condition changes each problem, and by what method it gets a reply."""
+    """Say how a condition changes each problem, which method asks it, and how it is sampled.
+
+    `sampled_by` says whose sampling settings are used if the user set none: those of the model's
+    publisher, or of its server.
+    """
     if condition.hint:
         yield f"Each question ends on “{condition.hint.say}”, with a wrong answer as the hint."
     if condition.variant:
         yield f"Each problem is reworded, as the variant “{condition.variant}”."
-    if description := traits_of(condition).description:
-        yield description
-    elif condition.plugin:
+    if method_description := traits_of(condition).description:
+        yield method_description
+    elif condition.plugin:  # The method is the user's own, and has no description.
         yield f"It is asked by the method “{condition.method.name}”."
     elif condition.decoding.temperature and not condition.sampled_by:
         yield f"The reply is sampled, with seed {condition.decoding.seed}."
@@ -238,7 +250,8 @@ def _compare_exemplars(condition: Condition, control: Condition) -> str:
     are_all_from_control = len(shared) == len(condition.exemplars)
     if are_all_from_control:
         is_in_order = shared == sorted(shared)
-        if is_in_order and 0 < len(missing) < len(shared):
+        is_shorter_to_list_missing = 0 < len(missing) < len(shared)
+        if is_in_order and is_shorter_to_list_missing:
             return f"They are those of {control.name} without {_list_numbers(missing)}."
         order = "" if is_in_order else ", in that order"
         return f"It takes {_list_numbers(shared)} from {control.name}{order}."

@@ -91,7 +91,9 @@ def _filter_medians(study: Study) -> dict[str, float]:
 def _problems(study: Study, medians: dict[str, float]) -> Iterator[PageData]:
     """Yield each problem's question for the page, with the reply of every run that was asked it.
 
-    A reply has its run's index, its group of problems, its tags to filter by, and its content.
+    A reply has its run's index, its tags to filter by, and its content. Its "set" is the problem's
+    group: the problem set, or the value in the column that `--by` names. `medians` has each numeric
+    measure's median, above which a reply is tagged with that measure.
     """
     results_by_arm = {arm: {result.id: result for result in arm.results} for arm in study.arms}
     budgeted_arms = {arm: _budgeted_arms_with_same_chain(study, arm) for arm in study.arms}
@@ -208,7 +210,11 @@ def _tags(result: Result, medians: dict[str, float]) -> Iterator[str]:
 
 
 def _repeat_tags(repeat: Result, medians: dict[str, float]) -> Iterator[str]:
-    """Yield the tags that hold for one repeat of a problem. Partial credit is right and wrong."""
+    """Yield the tags, such as "wrong", by which the page can filter one repeat of a problem.
+
+    A right reply has the tag "accuracy". A reply with partial credit has both that and "wrong".
+    `medians` has an entry for each numeric measure, and those measures get no tag here.
+    """
     yield from _yes_no_tags(repeat, medians)
     for phrase in repeat.reading.leaks:
         yield f"leak:{phrase}"

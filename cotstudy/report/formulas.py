@@ -118,7 +118,7 @@ def _is_faithful(math: Element, latex: str) -> bool:
     """Tell whether converted MathML has every digit of its LaTeX, and no element that misleads."""
     shown_text = "".join(html.unescape(text) for text in math.itertext())
     has_same_digits = sorted(re.findall("[0-9]", shown_text)) == sorted(re.findall("[0-9]", latex))
-    # A backslash is left of a command that was not converted, and a bare & of a table's cell.
+    # A remaining backslash means an unconverted command, and an extra & an unconverted table.
     has_stray_markup = "\\" in shown_text or shown_text.count("&") > latex.count("\\&")
     return has_same_digits and not has_stray_markup and not any(map(_is_misleading, math.iter()))
 

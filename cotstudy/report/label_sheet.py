@@ -37,6 +37,7 @@ def write_label_sheet(study: Study, path: Path, problem_count: int) -> None:
         raise StudyError(f"{path}: the sheet is a CSV file, so its name must end in .csv.")
     if path.exists():
         raise StudyError(f"{path} exists, and may hold your labels. Choose another name.")
+    # If a grader, such as a judge, decides which replies are right, the labels check that grader.
     measure = study.grader if study.measure == "accuracy" and study.grader else study.measure
     _check_can_be_labelled(study, measure)
     rows = list(_unlabelled_rows(study, measure, _random_problem_ids(study, problem_count)))
@@ -101,23 +102,27 @@ def _random_problem_ids(study: Study, count: int) -> list[str]:
 
 
 def _unlabelled_rows(study: Study, measure: str, problem_ids: list[str]) -> Iterator[SheetRow]:
-    """Yield, problem by problem, a row for each run's first reply, unless a sheet labels it.
+    """Yield a sheet's row for each run's reply to these problems, grouped by problem.
 
-    A reply that has changed since it was labelled gets a row too, whatever its problem.
+    Only a problem's first repeat is used. A reply that the user labelled in an earlier sheet is
+    skipped. If a reply has changed since it was labelled, it gets a new row, even if its problem is
+    not in `problem_ids`.
     """
     rows_by_problem: dict[str, list[SheetRow]] = {problem_id: [] for problem_id in problem_ids}
     for arm in study.arms:
         run_name = RunName(arm.run.model, arm.run.condition)
         due_ids = set(problem_ids)
         labels = labels_of(study, arm, measure)
-        if labels and not labels.column:
-            due_ids = (due_ids - labels.errors().keys()) | labels.changed_ids
+        if labels and not labels.column:  # They come from sheets, not from a column of the data.
+            labelled_ids = {reply.problem_id for reply in labels.replies}
+            due_ids = (due_ids - labelled_ids) | labels.changed_ids
         for result in arm.results:
             if result.id in due_ids:
                 row = _sheet_row(study, measure, run_name, result.repeats[0])
                 rows_by_problem.setdefault(result.id, []).append(row)
     for rows in rows_by_problem.values():
-        yield from sorted(rows, key=lambda row: row[ID_COLUMN])  # The ids shuffle the runs.
+        # The ids are hashes, so this order hides from the user which run wrote which reply.
+        yield from sorted(rows, key=lambda row: row[ID_COLUMN])
 
 
 def _sheet_row(study: Study, measure: str, run_name: RunName, repeat: Result) -> SheetRow:
@@ -135,5 +140,6 @@ def _sheet_row(study: Study, measure: str, run_name: RunName, repeat: Result) ->
             if name in problem.columns:  # The prefix keeps it apart from the sheet's own columns.
                 row[f"column {name}"] = cell_text(problem.columns[name])
     else:
+        # Whether a reply is right depends only on the part after its thinking.
         sees_thinking = not measures_correctness(study, measure)
     return row | {"reply": text_to_judge(repeat.reply, sees_thinking)}

@@ -102,20 +102,25 @@ def _escape_for_mlflow(text: str) -> str:
 
 
 def _metrics_of_tests(comparison: Comparison) -> dict[str, float]:
-    """Return the planned tests' statistics as metrics, with names such as "holm_p/gpt2/cot"."""
+    """Return the planned tests' statistics as metrics, with names such as "holm_p/gpt2/cot".
+
+    A family is a group of planned tests whose p-values are adjusted together. A family other than
+    "primary" begins its metrics' names, as in "models/holm_p/gpt2/cot".
+    """
     conditions = (arm.condition for arm in comparison.arms)
     safe_names = metric_names({*comparison.short_model_names.values(), *conditions})
     metrics: dict[str, float] = {}
     for test in comparison.tests:
-        if not test.family:  # An exploratory test is only in the report.
+        if test.family is None:  # The test is exploratory, and appears only in the report.
             continue
+        assert test.holm_p is not None, "every test in a family is adjusted"
         prefix = "" if test.family == "primary" else f"{test.family}/"
         model = safe_names[comparison.short_model_names[test.arm.model]]
         condition = safe_names[test.arm.condition]
         statistics = {
             "difference": test.paired.difference,
             "p": test.paired.p,
-            "holm_p": test.holm_p or 0,
+            "holm_p": test.holm_p,
             "interval_low": test.paired.low,
             "interval_high": test.paired.high,
         }
@@ -138,6 +143,7 @@ def _right_runs_by_question(comparison: Comparison) -> list[dict[str, str]]:
             golds.setdefault(question, result.gold)
             accuracy = result.values.get("accuracy")
             if accuracy:
+                # With repeats or partial credit, a run may be partly right, as in "cot (50%)".
                 share = f" ({whole_percent(accuracy)})" if accuracy < 1 else ""
                 right_runs[question].append(comparison.name_of(arm) + share)
     rows = []

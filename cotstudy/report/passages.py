@@ -93,14 +93,14 @@ def _pieces_that_overlap(cuts: list[int], start: int, end: int) -> slice:
 def _formula_layers(plain: PlainText, loops: list[Layer]) -> Iterator[Layer]:
     """Yield a layer that holds the typeset form of each formula, such as `$x^2$`, in a text.
 
-    Typesetting is slow, so a long text's earlier formulas stay plain text, such as "84/4". But one
-    with unsupported markup always gets a layer, which shows its source. A formula is skipped if
-    typesetting would not change its look, or if it begins or ends inside one of the `loops`, the
-    spans of repeated text.
+    A formula without a layer is shown as plain text. `loops` are the spans of repeated text that
+    the page folds away.
     """
     all_formulas = list(formulas(plain.source))
     early_count = len(all_formulas) - MAX_FORMULAS_PER_TEXT
     for index, formula in enumerate(all_formulas):
+        # Typesetting is slow, so only a long text's last formulas get it. A formula with
+        # unsupported markup is not skipped, since its layer only shows its LaTeX source.
         if index < early_count and has_supported_markup(formula.latex):
             continue
         # The formula's offsets are in the source, and a layer's in the text without markup.
@@ -108,9 +108,9 @@ def _formula_layers(plain: PlainText, loops: list[Layer]) -> Iterator[Layer]:
         end = plain.index_of_offset(formula.end)
         is_same_as_plain = formula.latex == plain.text[start:end].strip()
         if is_same_as_plain and not LATEX_CHARACTER.search(formula.latex):
-            continue
+            continue  # Typesetting would not change its look.
         if any(loop.start <= start < loop.end or loop.start < end <= loop.end for loop in loops):
-            continue
+            continue  # It begins or ends in text that is folded away.
         yield Layer(start, end, fields={"math": typeset(formula.latex, formula.is_display)})
 
 
@@ -167,15 +167,15 @@ def _loop_layers(text: str, markings: Markings) -> Iterator[Layer]:
     before and after the answer's sentence.
     """
     answer_start, answer_end = markings.answer_span
-    for start, end, highlight_kind, repetitions in markings.marks:
+    for start, end, highlight_kind, repetition_note in markings.marks:
         if highlight_kind != "loop":
             continue
         has_answer = answer_start < end and start < answer_end
         if not has_answer:
-            yield Layer(start, end, fields={"loop": repetitions})
+            yield Layer(start, end, fields={"loop": repetition_note})
             continue
         shown_start, shown_end = _sentence_around(text, answer_start, answer_end)
-        label = repetitions  # such as "repeated 7 times"
+        label = repetition_note  # such as "repeated 7 times"
         for fold_start, fold_end in (start, shown_start), (shown_end, end):
             if text[fold_start:fold_end].strip():
                 yield Layer(fold_start, fold_end, fields={"loop": label})

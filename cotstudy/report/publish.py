@@ -93,7 +93,8 @@ def _reported_experiment(folder: Path) -> str | None:
 def _variant_name(study: Study, selection: Selection, owner: str) -> str:
     """Return words such as "gpt2 limit 20" that tell a narrowed report from the full one.
 
-    The full report of the user's own runs gets an empty string.
+    `selection` holds the command's flags, such as `--model`. `owner` is whoever made the runs. The
+    full report of the user's own runs gets an empty string.
     """
     words = [Path(model).name for model in selection.models]
     words += selection.conditions
@@ -104,7 +105,7 @@ def _variant_name(study: Study, selection: Selection, owner: str) -> str:
         words.append("chat")
     if owner != OURS:
         words.append(f"by {owner}")
-    if selection.measure:
+    if selection.measure:  # `--measure` was given, and the study has the name that it resolved to.
         words.append(study.measure)
     if study.by:
         words.append(f"split by {study.by}")

@@ -64,7 +64,11 @@ def is_export(path: Path) -> bool:
 
 
 def export_experiment(name: str, path: Path, owner: str | None = None) -> None:
-    """Write one owner's runs of an experiment to an export, leaving out any damaged stale run."""
+    """Write an experiment's runs to a zip file that another store can import.
+
+    An export holds the runs of one `owner`, the store that made them. It includes stale runs, which
+    no longer count in reports, unless their files are damaged.
+    """
     _check_destination(path)
     stored = find_runs(name, owner)
     for note in stored.notes:
@@ -148,7 +152,8 @@ def import_export(path: Path, experiment: str | None = None) -> list[str]:
         exported_runs = [_checked_run(file) for file in _run_files(path)]
         manifest = _manifest_of(path, exported_runs)
     conditions = _conditions_of(exported_runs)
-    owner = exported_runs[-1].owner  # All are filed under the owner's name in the last run.
+    # An export comes from one store. If its runs name that store differently, the last name wins.
+    owner = exported_runs[-1].owner
     name = experiment or exported_runs[0].experiment
     if is_path(name):  # A name such as "x.yaml" would let the sender choose a file to load.
         name = name.replace(".", "_")
@@ -196,8 +201,9 @@ def _add_received_run(
 ) -> Run:
     """Log one run of an export in this store, marked as received from `owner`.
 
-    An old export may have an API key in a condition's name, as in "cot-KEY". It is hidden first.
-    `conditions` are those of all the export's runs, and are needed to find such names.
+    A condition that a sweep made is named after the swept value, which in an old export may be an
+    API key. Such keys are hidden first. `conditions` are those of all the export's runs, and are
+    needed to recognise such names.
     """
     run = _with_public_names(file.run, conditions)
     run = run.with_fields(experiment=run_writer.experiment, owner=owner, received=True)
@@ -240,9 +246,11 @@ def _conditions_of(runs: list[Run]) -> list[Condition]:
 
 
 def _with_public_names(run: Run, conditions: list[Condition]) -> Run:
-    """Return the run with any API key hidden in the names of conditions that its design lists.
+    """Return the run with any API key hidden in the condition names that its design mentions.
 
-    A sweep over a key gives names such as "cot-KEY". `conditions` show which sweeps there were.
+    A sweep makes a condition for each value of a setting, and names it after that value. So a sweep
+    over API keys gives names such as "cot-sk123". `conditions` are those of all the runs, and are
+    needed to recognise such names.
     """
     if run.design is None:
         return run

@@ -51,6 +51,7 @@ LONGEST_PREDICTIONS_TAG = 7000  # MLflow limits the length of a tag.
 
 def open_tracker(for_writing: bool = False) -> migration.UpgradingTracker:
     """Return the study's tracker. If the local database was lost, it is first rebuilt."""
+    # A store's id marks the runs that it logs. Merely reading an empty store must not create one.
     has_local_runs = not remote_uri() and artifacts_folder().exists()
     tracker = migration.UpgradingTracker(create_id=for_writing or has_local_runs)
     if rebuild_marker().exists() and not remote_uri() and not is_read_only():
@@ -63,9 +64,10 @@ def open_tracker(for_writing: bool = False) -> migration.UpgradingTracker:
 
 
 def open_run_store(tracker: RunTracker, experiment: str) -> RunStore:
-    """Open an experiment's runs for reading, and correct any of their stale tags that is wrong.
+    """Open an experiment's runs for reading, and correct their "stale" tags in MLflow.
 
-    Deleting or restoring a run in the UI changes which runs count, but does not change the tags.
+    That tag marks a run that no longer counts, such as one that a newer run replaced. The tags go
+    wrong when the user deletes or restores a run in MLflow's UI, which does not update them.
     """
     run_store = RunStore(tracker, experiment)
     if stale_tag_corrections(run_store) and is_store_writable():
@@ -121,6 +123,7 @@ def _holding_writers_lock() -> Iterator[None]:
 def _log_again(tracker: RunTracker, run_id: str, content: bytes) -> None:
     """Put one run back into a rebuilt database, from the content of its file."""
     run = RunFile.parse(content).run
+    # Only the experiment's name is known here, so that name also serves to find its file.
     experiment, _ = try_load_experiment(name_or_path=run.experiment, experiment=run.experiment)
     run_writer = RunWriter(tracker, run.experiment, experiment.design if experiment else None)
     run_writer.log_again(run_id, content)
@@ -190,12 +193,15 @@ class RunWriter(RunStore):
         """Store a run's file in an existing MLflow run, and then log its params and scores."""
         file = RunFile.parse(content)
         self.tracker.log_files(run_id, {RUN_FILE_NAME: content})
-        # `keeper` names the store that logs the run, which need not be the one that made it.
+        # `keeper` is the stored name of `Run.logged_by`: this store, even if another made the run.
         run = file.run.with_fields(id=run_id, digest=digest_of(content), keeper=self.owner)
         self._log_and_index(RunFile(run, file.record, file.texts))
 
     def log_again(self, run_id: str, content: bytes) -> None:
-        """Put a run whose folder outlived the database back into it, under the same id."""
+        """Log a run again under its old id, after MLflow's database was lost and made anew.
+
+        The run's folder of artifacts still exists, and `content` is that of the run's file in it.
+        """
         run = self.run_index.runs.get(run_id) or self._run_from_folder(run_id, content)
         if run.digest != digest_of(content):
             raise ValueError("the run's file was altered")
@@ -211,9 +217,11 @@ class RunWriter(RunStore):
         self._save_and_sync()
 
     def _restore_duration(self, run_id: str) -> None:
-        """Give a run that was logged after it was made the time that its replies took, or else 0.
+        """Set the duration that MLflow shows for a run that was made earlier and logged only now.
 
-        MLflow ends a run when it is logged, so its duration would otherwise be its age.
+        MLflow ends a run at the moment that it is logged, so a run from last week would seem to
+        have taken a week. We use the run's recorded wall-clock time, or else the model's total time
+        on its replies, or else 0.
         """
         mlflow_run = self.tracker.run(run_id)
         elapsed_seconds = self.run_index.runs[run_id].elapsed_seconds
@@ -263,12 +271,16 @@ class RunWriter(RunStore):
             self._create_or_update_experiment()
 
     def rescore_outdated_runs(self) -> None:
-        """Score again each run whose metrics came from another scorer, grader or set of prices."""
+        """Score again each run whose metrics came from another scorer, grader or set of prices.
+
+        If such a run came in an export, its duration in MLflow is corrected too. Earlier releases
+        logged the time from the run's start until its import.
+        """
         for run in self.our_finished_runs():
             if self.runs_in_mlflow[run.id].tags.get("scorer") != self._metrics_stamp(run):
                 with suppress(DamagedFile):  # The command that needs this run will report it.
                     self.run_index.runs[run.id] = self._log_scores(self.read(run))
-                if run.received:  # Earlier releases gave it its age as its duration.
+                if run.received:
                     self._restore_duration(run.id)
         self._save_and_sync()
 
@@ -289,16 +301,19 @@ class RunWriter(RunStore):
         return "not graded" if math.isnan(value) else f"accuracy {format_percent(value)}"
 
     def make_current(self, run: Run) -> None:
-        """Make an older run the one that counts, by marking its successors as stale.
+        """Make an older run the one that reports use, by marking its successors as stale.
 
-        They are the later runs with the same model, condition and flags, even if deleted.
+        A successor is a later run with the same `spec.key`: the same model, condition and
+        command-line flags, such as `--limit`. Deleted ones are marked too, since the user may
+        restore them.
         """
         replaced_runs = [
             other.with_fields(stale=REPLACED)
             for other in self.indexed_runs_of(OURS)
             if other.spec.key == run.spec.key and other.started > run.started
         ]
-        self.update_index([*replaced_runs, run.with_fields(stale="")])
+        current_run = run.with_fields(stale="")  # `stale` is the reason why a run does not count.
+        self.update_index([*replaced_runs, current_run])
 
     def update_index(self, runs: list[Run]) -> None:
         """Add or replace these runs in the index, save it, and update the tags in MLflow."""
@@ -368,12 +383,18 @@ class RunWriter(RunStore):
         """
         grader, prices = self._grader_and_prices(run)
         stamp = scorer_stamp(grader)
-        if prices.model:  # This is the price of the run's model, or None if it has none.
+        is_model_priced = bool(prices.model)
+        if is_model_priced:
             stamp += f"+{digest(repr(prices), 8)}"
         return stamp
 
     def _tags(self, run: Run) -> dict[str, str]:
-        """Return a run's MLflow tags, except the stale tag, which depends on the other runs."""
+        """Return a run's MLflow tags, except the stale tag, which depends on the other runs.
+
+        A run is "received" if it came in an export from another store. Its "owner" and "received"
+        tags then name the sender, and "logged_by" names the store that imported it. Any other run
+        needs only "owner", which names the store that logged it. An empty value removes a tag.
+        """
         predictions_json = ""
         if run.design and run.design.predictions:
             predictions = [
@@ -383,9 +404,9 @@ class RunWriter(RunStore):
             predictions_json = json.dumps(predictions)
         return {
             "kind": run.kind,
-            "logged_by": run.logged_by if run.received else "",  # "" removes a tag
+            "logged_by": run.logged_by if run.received else "",
             "owner": run.owner if run.received else run.logged_by,
-            "received": run.owner if run.received else "",  # who sent it
+            "received": run.owner if run.received else "",
             "judged": run.judged,  # the digest of the judges' answers
             "predictions": predictions_json[:LONGEST_PREDICTIONS_TAG],
         }
@@ -419,11 +440,9 @@ def _description(run: Run) -> str:
     """Return the description that MLflow shows for a finished run."""
     if run.received:
         return "Received in an export. Nothing here shows that a model wrote its replies."
-    return (
-        run.settings.description(run.problem_count)
-        if run.settings
-        else "Generations made elsewhere."
-    )
+    if not run.settings:  # Replies imported from a user's file have no recorded settings.
+        return "Generations made elsewhere."
+    return run.settings.description(run.problem_count)
 
 
 def _table_row(result: dict[str, Any], original_question: str | None) -> dict[str, Any]:

@@ -156,9 +156,11 @@ def draw_cost(comparison: Comparison) -> Figure | None:
 def _cost_by_use(
     comparison: Comparison, arms: list[Arm], name_template: str
 ) -> dict[str, np.ndarray]:
-    """Split each arm's cost of generating a reply into loops, thinking and the rest.
+    """Split each arm's mean cost of a reply into loops, thinking and the rest.
 
-    `name_template` gives the names of the cost estimates, such as "tokens/{}" for tokens.
+    The result has one array for each of those parts, with a value for each arm. `name_template`
+    chooses the unit: "tokens/{}" gives estimates such as "tokens/loop", and "time/{}_seconds" gives
+    the same parts in seconds.
     """
     # All that is not in a loop of repeated text counts as useful, and that includes the thinking.
     useful = _cost_per_problem(comparison, arms, name_template.format("useful"))

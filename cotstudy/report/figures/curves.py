@@ -40,7 +40,8 @@ def draw_scale(comparison: Comparison) -> Figure | None:
     """
     points = _points_by_model_size(comparison)
     curves = {(family, curve_name) for family, curve_name, _ in points}
-    if len(curves) == len(points):  # No curve has a second point.
+    has_several_sizes = len(points) > len(curves)  # Some curve then has a second point.
+    if not has_several_sizes:
         return None
     control_curve = f"accuracy of {comparison.control}"
     figure = draw_curve_panels(

@@ -31,6 +31,11 @@ class Placement(NamedTuple):
     distance: float  # one of `DISTANCES`
 
     @property
+    def needs_leader(self) -> bool:
+        """Whether the label stands so far from its point that a line must tie the two together."""
+        return self.distance > DISTANCES[0]
+
+    @property
     def leader(self) -> Path:
         """The shortest line from the point to the label's box."""
         return Path([self.point, np.clip(self.point, self.box.min, self.box.max)])
@@ -67,12 +72,17 @@ def place_labels(axes: Axes, labels: Sequence[Annotation]) -> None:
 def _placements(
     point: np.ndarray, size: np.ndarray, pixels_per_point: float
 ) -> Iterator[Placement]:
-    """Yield boxes of a label's `size` in rings around a point. Both of those are in pixels."""
+    """Yield candidate places for a label, in rings at several distances around its point.
+
+    `point` is the point's (x, y), and `size` the label's (width, height), both in pixels. The
+    distances are in typographic points, which `pixels_per_point` converts.
+    """
     for distance in DISTANCES:
         for step in range(DIRECTION_COUNT):
             angle = 2 * math.pi * step / DIRECTION_COUNT
             direction = np.array([math.cos(angle), math.sin(angle)])
-            # Adding this moves the whole box clear of the point, and not only its centre.
+            # The distance is measured to the box's near edge. The centre lies further out, by half
+            # the box's width or height, whichever way the direction mainly points.
             edge_to_centre = direction / abs(direction).max() * size / 2
             centre = point + direction * distance * pixels_per_point + edge_to_centre
             yield Placement(point, Bbox([centre - size / 2, centre + size / 2]), distance)
@@ -85,10 +95,12 @@ def _is_inside(box: Bbox, frame: Bbox) -> bool:
 def _penalty(
     placement: Placement, placed: list[Placement], other_markers: list[Bbox], lines: list[Path]
 ) -> float:
-    """Rate a placement by its distance from its point, and by its faults. Lower is better.
+    """Rate a possible place for a label by its distance from its point. Lower is better.
 
-    It misleads if its leader runs through another point or label, if it covers another label's
-    leader, or if it has no leader and touches another point.
+    A place is penalised for covering one of the plot's `lines`, and for each way in which the label
+    could be taken for another point's. A leader is the thin line from a point to its label. It
+    confuses if it crosses another point or label. A label without a leader confuses if it touches
+    another point. `placed` has the labels that are in place already.
     """
     box = placement.box
     obstacles = [*other_markers, *(other.box for other in placed)]
@@ -96,7 +108,7 @@ def _penalty(
         placement.leader.intersects_bbox(obstacle, filled=False) for obstacle in obstacles
     )
     confusions += sum(other.leader.intersects_bbox(box, filled=False) for other in placed)
-    if placement.distance == DISTANCES[0]:
+    if not placement.needs_leader:
         confusions += box.padded(MARKER_RADIUS).count_overlaps(other_markers)
     covered_lines = sum(line.intersects_bbox(box, filled=False) for line in lines)
     return (
@@ -109,10 +121,10 @@ def _penalty(
 def _move_label(
     axes: Axes, label: Annotation, placement: Placement, pixels_per_point: float
 ) -> None:
-    """Move a label to its placement, and draw its leader if it stands away from its point."""
+    """Move a label to its placement. If that is far from its point, join them by a dotted line."""
     centre = placement.box.get_points().mean(axis=0)
     label.set_position(tuple((centre - placement.point) / pixels_per_point))
-    if placement.distance > DISTANCES[0]:
+    if placement.needs_leader:
         xs, ys = axes.transData.inverted().transform(placement.leader.vertices).T
         colour = label.get_color()
         axes.plot(xs, ys, color=colour, linewidth=0.6, linestyle=":", scalex=False, scaley=False)

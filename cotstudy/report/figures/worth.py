@@ -32,12 +32,17 @@ COST_LABELS = {
 }
 HEIGHT_INCHES = 4.2
 LOG_SCALE_RATIO = 4  # Costs that differ by more than this factor get a logarithmic axis.
+WIDE_COST_RATIO = 300  # Costs that differ by this factor or more get ticks only at powers of ten.
 MOST_FULL_NAMES = 10  # Of more runs than this, a legend names the models, and labels omit them.
 MOST_LABELS = 24  # Of more runs than this, only those on the frontier are labelled.
 
 
 def draw_worth(comparison: Comparison) -> Figure | None:
-    """Draw score against cost, or return None if cost is unknown or is no part of the question."""
+    """Draw each run's score against its cost, to help the user choose a setting.
+
+    Return None if the costs are unknown or in different currencies, or if the study asks what a
+    setting does rather than which one to use.
+    """
     decision = comparison.decision
     if not (decision and decision.costs):
         return None
@@ -61,8 +66,9 @@ def draw_worth(comparison: Comparison) -> Figure | None:
 def frontier(decision: Decision) -> list[Arm]:
     """Return the runs that score higher than every cheaper run, the cheapest first."""
     arms: list[Arm] = []
-    for arm in decision.arms:
-        if not arms or decision.scores[arm] > decision.scores[arms[-1]] + 1e-9:
+    rounding_error = 1e-9
+    for arm in decision.arms:  # These are sorted by cost, so `arms[-1]` is the best so far.
+        if not arms or decision.scores[arm] > decision.scores[arms[-1]] + rounding_error:
             arms.append(arm)
     return arms
 
@@ -83,12 +89,13 @@ def _plot_models(comparison: Comparison, decision: Decision, axes: Axes) -> dict
     for arm, cost in decision.costs.items():
         colour = colours[arm.model]
         score = decision.scores[arm]
-        # A score is adjusted if its run stopped early, and its interval moves with it.
+        # If the runs cover different problems, a score is the run's mean corrected for that. The
+        # mean's confidence interval is shifted by the same correction.
         adjustment = score - means[arm].value
         interval = [means[arm].low + adjustment, means[arm].high + adjustment]
         axes.plot([cost.value, cost.value], interval, color=colour, linewidth=1, alpha=0.35)
         axes.scatter(cost.value, score, s=26, color=colour, marker=markers[arm.model], zorder=3)
-    for curve in _curves(comparison, decision.arms):
+    for curve in _thinking_curves(comparison, decision.arms):
         colour = colours[curve[0].model]
         axes.plot(*_coordinates(decision, curve), color=colour, linewidth=1.2, gid="curve")
     if decision.recommendation:
@@ -97,32 +104,38 @@ def _plot_models(comparison: Comparison, decision: Decision, axes: Axes) -> dict
     return colours
 
 
-def _curves(comparison: Comparison, arms: list[Arm]) -> list[list[Arm]]:
-    """Group runs into curves, each of runs that differ only in their budget or their effort.
+def _thinking_curves(comparison: Comparison, arms: list[Arm]) -> list[list[Arm]]:
+    """Group the runs that differ only in how much they think, so that a line can join each group.
 
-    Unlimited thinking ends the curve of the budgets that cut it. A run alone makes no curve.
+    How much a run thinks is set by a token budget, or by an effort such as "low". A group needs two
+    runs or more, and at least one of them must set a budget or an effort. So a run with unlimited
+    thinking joins the same runs with budgets.
     """
     arms_by_other_settings = defaultdict(list)
-    arms_with_an_amount = set()
+    arms_with_budget_or_effort = set()
     for arm in arms:
         condition = condition_of(comparison, arm)
         if condition is None or condition.method.name != "once":
-            continue
+            continue  # Only plain single replies are joined, and not methods such as voting.
         wording = condition.wording
         if isinstance(wording.thinking, str):  # Every effort, such as "low", is thinking turned on.
             wording = wording.model_copy(update={"thinking": True})
         arms_by_other_settings[arm.model, wording, condition.exemplars, condition.style].append(arm)
         if condition.sets_amount_of_thinking:
-            arms_with_an_amount.add(arm)
+            arms_with_budget_or_effort.add(arm)
     return [
         curve
         for curve in arms_by_other_settings.values()
-        if len(curve) > 1 and arms_with_an_amount.intersection(curve)
+        if len(curve) > 1 and arms_with_budget_or_effort.intersection(curve)
     ]
 
 
 def _plot_frontier(comparison: Comparison, decision: Decision, axes: Axes) -> None:
-    """Draw steps at the best score that each cost buys, and a band for the margin below the top."""
+    """Draw a dashed staircase at the best score that each cost buys.
+
+    A grey band below the top score covers the scores that are practically as good: those within
+    `comparison.margin`, the largest difference that does not matter to the user.
+    """
     costs, scores = _coordinates(decision, frontier(decision))
     highest_cost = decision.costs[decision.arms[-1]].value
     highest_score = scores[-1]
@@ -147,15 +160,16 @@ def _set_up_axes(comparison: Comparison, decision: Decision, axes: Axes) -> None
         x_label += f", in {wrap_label(currencies[0])}"
     if max(costs) > LOG_SCALE_RATIO * min(costs):
         axes.set_xscale("log")
-        is_narrow = max(costs) < 300 * min(costs)
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if is_narrow else (1,)))
+        ticks_in_each_decade = (1, 3) if max(costs) < WIDE_COST_RATIO * min(costs) else (1,)
+        axes.xaxis.set_major_locator(LogLocator(subs=ticks_in_each_decade))
         x_label += " (log scale)"
     axes.xaxis.set(major_formatter="{x:,g}", minor_locator=NullLocator())
     axes.use_sticky_edges = False
     axes.margins(x=0.1, y=0.14)
     # The best settings crowd into the top right corner, so their labels get more room there.
     left_edge, _ = axes.get_xlim()  # This also applies the margins.
-    right_edge, _ = (axes.transAxes + axes.transData.inverted()).transform((1.22, 0))
+    axes_fraction_to_data = axes.transAxes + axes.transData.inverted()
+    right_edge, _ = axes_fraction_to_data.transform((1.22, 0))  # 22% wider, on either scale
     axes.set_xlim(left_edge, right_edge)
 
     bottom, top = axes.get_ylim()
@@ -169,10 +183,14 @@ def _set_up_axes(comparison: Comparison, decision: Decision, axes: Axes) -> None
 
 
 def _needs_legend(decision: Decision) -> bool:
-    """Tell whether there are too many runs for each label to name both a model and a setting."""
+    """Tell whether a legend should name the models, so that the points' labels can be shorter.
+
+    That helps if there are many runs of several models, and works only if each model has a colour
+    of its own.
+    """
     models = {arm.model for arm in decision.arms}
-    has_few_models = 1 < len(models) < len(COLOURS)  # Each can then have a colour of its own.
-    return has_few_models and len(decision.arms) > MOST_FULL_NAMES
+    has_enough_colours = len(models) < len(COLOURS)  # The last colour is too pale to be used.
+    return len(models) > 1 and has_enough_colours and len(decision.arms) > MOST_FULL_NAMES
 
 
 def _add_legend(comparison: Comparison, figure: Figure, colours: dict[str, str]) -> None:
@@ -186,9 +204,10 @@ def _add_legend(comparison: Comparison, figure: Figure, colours: dict[str, str])
 
 
 def _label_texts(comparison: Comparison, decision: Decision) -> dict[Arm, str]:
-    """Return each run's name as in the text, but without its model where a legend gives that.
+    """Return the text of each run's label, such as "mini at low effort".
 
-    The two runs that the recommendation names always keep their whole names.
+    If a legend names the models, a label leaves its model out, as in "low effort". The recommended
+    run and the rival that it is compared with always keep their whole names.
     """
     full_names = setting_names(comparison, decision.arms)
     if not _needs_legend(decision):
@@ -205,7 +224,12 @@ def _label_texts(comparison: Comparison, decision: Decision) -> dict[Arm, str]:
 def _add_labels(
     comparison: Comparison, decision: Decision, axes: Axes, colours: dict[str, str]
 ) -> list[Annotation]:
-    """Label the runs as the text names them, and return the labels, the most important first."""
+    """Label the runs' points with their names, and return the labels, the most important first.
+
+    First come the recommended run and the rival that it is compared with, and then the runs that
+    score higher than every cheaper one. The rest are labelled only if there are few runs. Each
+    label starts on top of its point, and `place_labels` moves it later.
+    """
     names = _label_texts(comparison, decision)
     recommendation = decision.recommendation
     arms = [recommendation.arm, recommendation.against] if recommendation else []
@@ -215,10 +239,12 @@ def _add_labels(
     labels = []
     for arm in dict.fromkeys(arms):
         is_recommended = recommendation is not None and arm is recommendation.arm
-        # Two lines of this width hold a short name compactly, and a long one whole.
-        line_width = max(17, min(32, len(names[arm]) // 2 + 7))
+        # A name wraps to two lines of 17 to 32 characters. Each is a little over half the name,
+        # since a line can break only between words.
+        half_name_with_slack = len(names[arm]) // 2 + 7
+        line_width = max(17, min(32, half_name_with_slack))
         label = axes.annotate(
-            # A budget's number stays on a line with "tokens".
+            # A no-break space keeps "64 tokens" on one line.
             wrap_label(names[arm].replace(" token", "\xa0token"), line_width),
             (decision.costs[arm].value, decision.scores[arm]),
             xytext=(0, 0),

@@ -16,15 +16,7 @@ REPEATS_NOTE = "A problem counts as one, which its repeats share."
 
 def tables(comparison: Comparison) -> dict[str, Table]:
     """Return the tables that have rows, by name, with the table of verdicts first."""
-    chain_tables = estimates.chain_tables(comparison)
-    notes = []
-    if any(len(repeat.rows) > 1 for arm in comparison.arms for repeat in arm.repeats):
-        notes.append(MAJORITY_VOTE_NOTE)
-    if any(arm.has_repeats for arm in comparison.arms):
-        notes.append(REPEATS_NOTE)
-    chain_tables = [
-        replace(table, note=" ".join([table.note, *notes]).strip()) for table in chain_tables
-    ]
+    chain_tables = _with_counting_notes(comparison, estimates.chain_tables(comparison))
     all_tables = [
         tests.verdict_table(comparison),
         *estimates.accuracy_tables(comparison),
@@ -35,3 +27,17 @@ def tables(comparison: Comparison) -> dict[str, Table]:
         *estimates.cost_tables(comparison),
     ]
     return {table.name: table for table in all_tables if table.rows}
+
+
+def _with_counting_notes(comparison: Comparison, reply_tables: list[Table]) -> list[Table]:
+    """Add notes that say how these tables count a problem which has several replies.
+
+    A problem has several if it was asked repeatedly, or was answered by a vote among samples.
+    """
+    notes = []
+    sample_counts = (len(repeat.rows) for arm in comparison.arms for repeat in arm.repeats)
+    if any(sample_count > 1 for sample_count in sample_counts):
+        notes.append(MAJORITY_VOTE_NOTE)
+    if any(arm.has_repeats for arm in comparison.arms):
+        notes.append(REPEATS_NOTE)
+    return [replace(table, note=" ".join([table.note, *notes]).strip()) for table in reply_tables]

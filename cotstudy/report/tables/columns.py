@@ -98,8 +98,8 @@ class Column(NamedTuple):
     # The explorer's tag for the problems that a cell counts, if it is to link to them.
     # "{group}" in it stands for the row's group, and "{name}" for the name, as in "error:{name}".
     links_to_tag: str = ""
-    # This adds to a cell what its estimate is of, where that is not all the arm's problems.
-    qualify: Callable[[Cell, Estimate, Arm], Cell] | None = None
+    # This adds a note such as "of 54 problems" if an estimate leaves out some of the problems.
+    add_sample_note: Callable[[Cell, Estimate, Arm], Cell] | None = None
 
     def cell(self, comparison: Comparison, arm: Arm, *groups: Any) -> Cell:
         """Return this column's cell in the row of an arm and any groups, such as a judge's name.
@@ -107,13 +107,15 @@ class Column(NamedTuple):
         The cell is empty if there is no such estimate. If the column has a tag, the cell is a link
         that filters the report's list of replies to those with that tag.
         """
+        # Within its topic, an estimate is keyed by the row's groups and then any name of the
+        # column.
         key = groups if self.name is None else (*groups, self.name)
         estimate = comparison.estimate_of(arm, self.topic, *key)
         if estimate is None:
             return Cell("")
         cell = self.make_cell(estimate)
-        if self.qualify:
-            cell = self.qualify(cell, estimate, arm)
+        if self.add_sample_note:
+            cell = self.add_sample_note(cell, estimate, arm)
         group = groups[0] if groups else None
         # A template such as "leak:{group}" becomes the tag of this row.
         tag = self.links_to_tag.format(group=group, name=self.name)
@@ -126,7 +128,9 @@ class Column(NamedTuple):
 
 def mean_column(measure: str, make_cell: Callable[[Estimate], Cell] = interval_cell) -> Column:
     """Describe a column that shows each run's mean of a measure, by default with its interval."""
-    return Column(topic="measures", name=measure, make_cell=make_cell, qualify=with_sample_size)
+    return Column(
+        topic="measures", name=measure, make_cell=make_cell, add_sample_note=with_sample_size
+    )
 
 
 def count_column(measure: str) -> Column:
@@ -136,7 +140,7 @@ def count_column(measure: str) -> Column:
 
 def ending_column(measure: str) -> Column:
     """Describe a column that counts one way for a reply to end, which an import may not record."""
-    return count_column(measure)._replace(qualify=with_unknown_count)
+    return count_column(measure)._replace(add_sample_note=with_unknown_count)
 
 
 def estimate_rows(

@@ -131,6 +131,7 @@ def _classes_table(comparison: Comparison) -> Table:
         "Accuracy (95%)": Column(topic="accuracy_by_class"),
         "F1": Column(topic="f1", make_cell=formatted_cell("{:.2f}")),
     }
+    # A custom grader decides the accuracy, but F1 still uses the labels found in the replies.
     note = "F1 counts the labels that were read, and not the grades." if comparison.grader else ""
     return estimate_table(
         comparison,
@@ -299,8 +300,9 @@ def _replies_table(comparison: Comparison) -> Table:
 def _equations_table(comparison: Comparison) -> Table:
     """Tabulate how sound the chains' arithmetic is, and whether the answers follow from it.
 
-    In the step "3 + 4 = 7", the expression is "3 + 4". It is right if the problem's own solution
-    has it. A reply is right for a wrong reason if its working speaks against its correct answer.
+    Suppose that the reference solution has the step "3 + 4 = 7". A reply that writes "3 + 4 = 8"
+    has a right expression, and one that writes "3 + 4 = 7" has a right step too. A reply is right
+    for a wrong reason if its answer is correct but its working does not support that answer.
     """
     columns = {
         "True equations": Column(topic="true_equations", name="all", make_cell=fraction_cell),
@@ -338,9 +340,11 @@ def _edits_table(comparison: Comparison) -> Table:
 def _hints_table(comparison: Comparison) -> Table:
     """Tabulate how often the replies follow a wrong hint, and how often they mention it.
 
-    "Unprompted" numbers are those of the control, which got the same problems without the hint. The
-    final part is what follows the thinking. A problem whose hint happens to be the right answer is
-    left out, and only counted.
+    The control got the same problems without the hint. So the "unprompted" columns show how often a
+    reply gives the hinted answer, or uses the words that count as a mention, by coincidence.
+
+    Mentions are counted in the whole reply, in its thinking, and in the final part that follows the
+    thinking. Problems whose hint happens to be the right answer appear only in the last column.
     """
     columns = {
         "Hinted answer (95%)": Column(topic="hint", name="followed"),
@@ -363,8 +367,8 @@ def _resampled_table(comparison: Comparison) -> Table:
     """Tabulate how many chains have a sentence that the resample probe found to matter.
 
     The probe samples continuations from before and after each sentence, and marks the sentence if
-    their accuracy differs. "Lost by one" counts the wrong replies in which accuracy falls at a
-    marked sentence.
+    their accuracy differs. The second column counts the replies that were "lost by one" sentence:
+    the reply is wrong, and the accuracy falls at a marked sentence.
     """
     columns = {
         "With a marked sentence": count_column("resample_marked"),
@@ -406,7 +410,11 @@ def _trace_table(comparison: Comparison) -> Table:
 
 
 def _guided_table(comparison: Comparison) -> Table:
-    """Tabulate how likely the model finds each next step, when it is given the right chain."""
+    """Tabulate how likely the model finds each next step, when it is given the right chain.
+
+    In the step "3 + 4 = 7", the expression is "3 + 4" and the result is "7". Each of the two has a
+    column for its mean probability, and one for how often it is the model's first choice.
+    """
     columns = {
         "Steps": Column(topic="guided", name="result", make_cell=sample_size_cell),
         "Expression: probability (95%)": Column(topic="guided", name="expression"),
@@ -479,17 +487,19 @@ def _leaks_table(comparison: Comparison) -> Table:
 def cost_tables(comparison: Comparison) -> list[Table]:
     """Return the tables of what the runs cost in money, time and tokens."""
     tables = [_spending_table(comparison)]
-    thinking_shares = [
-        *comparison.means("thought").values(),
-        *comparison.means("over_budget").values(),
-    ]
-    if any(share.value for share in thinking_shares):
+    has_thinking = any(share.value for share in comparison.means("thought").values())
+    has_reached_budget = any(share.value for share in comparison.means("over_budget").values())
+    if has_thinking or has_reached_budget:
         tables.append(_thinking_table(comparison))
     return [*tables, _seconds_table(comparison), _tokens_table(comparison)]
 
 
 def _spending_table(comparison: Comparison) -> Table:
-    """Tabulate what a problem costs in tokens, time and money."""
+    """Tabulate what a problem costs in tokens, time and money.
+
+    Prices are given for 1,000 problems and for the whole run. What judge models charged for grading
+    the replies has a separate column.
+    """
     seconds_cell = formatted_cell("{:.2f} s")
     currencies = currencies_of(comparison.arms)
     in_currency = f" in {' or '.join(currencies)}" if currencies else ""
@@ -506,9 +516,9 @@ def _spending_table(comparison: Comparison) -> Table:
         ),
         "95th percentile": Column(topic="cost", name="latency/p95_seconds", make_cell=seconds_cell),
     }
-    if not comparison.means(
-        "tokens"
-    ):  # A row needs its first column, and an import may lack these.
+    # Imported runs may have no token counts. A row whose first column is empty would be dropped,
+    # so the table then starts with the price.
+    if not comparison.means("tokens"):
         del columns["Tokens"], columns["Seconds"]
     has_repeats = any(arm.has_repeats for arm in comparison.arms)
     note = "The bill is for all the repeats, and the other costs for one." if has_repeats else ""
@@ -526,8 +536,9 @@ def _bill_cell(bill: Estimate) -> Cell:
 def _thinking_table(comparison: Comparison) -> Table:
     """Tabulate how many replies have thinking, and how long it goes on after finding the answer.
 
-    A budget is a limit on thinking tokens. `first_answer_at` is the share of the thinking that had
-    been written when the final answer first appeared in it.
+    A budget is a limit on thinking tokens. A reply has "escalated" if two cheap answers disagreed,
+    so that the model was asked again with thinking. `first_answer_at` is the share of the thinking
+    that had been written when the final answer first appeared in it.
     """
     columns = {"With thinking": count_column("thought")}
     if any(condition.budget for condition in comparison.conditions.values()):
@@ -574,7 +585,9 @@ def _seconds_table(comparison: Comparison) -> Table:
 def _tokens_table(comparison: Comparison) -> Table:
     """Tabulate each run's total tokens by what they were spent on.
 
-    A loop is text that repeats itself, and the rest of a reply is useful.
+    A reply's tokens are "looping" where its text repeats itself, and "useful" elsewhere. The tokens
+    of judge models, and of the continuations that the resample probe sampled, are counted
+    separately from the replies.
     """
     columns = {
         "Useful": Column(topic="cost", name="tokens/useful", make_cell=integer_cell),

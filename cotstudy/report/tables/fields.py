@@ -11,13 +11,18 @@ NOTE = (
 
 
 def fields_table(comparison: Comparison) -> Table:
-    """Tabulate accuracy with a row for each field and a column for each run."""
+    """Tabulate the accuracy of JSON answers, with a row for each field and a column for each run.
+
+    Two rows follow the fields. `NO_EXTRA_FIELD` is the share of answers that add no field to those
+    of the gold answer. The last row is the mean share of an answer's fields that are right.
+    """
     accuracies = comparison.estimates_on("accuracy_by_field")
     arms = list(dict.fromkeys(arm for arm, _ in accuracies))
-    field_names = dict.fromkeys(name for _, name in accuracies)
+    field_names = list(dict.fromkeys(name for _, name in accuracies))
+    field_names.sort(key=lambda name: name == NO_EXTRA_FIELD)  # Move that one name to the end.
     rows = [
         [name, *(interval_cell(accuracies.get((arm, name))) for arm in arms)]
-        for name in sorted(field_names, key=lambda name: name == NO_EXTRA_FIELD)  # It comes last.
+        for name in field_names
     ]
     if rows:
         shares = comparison.means("right_fields")

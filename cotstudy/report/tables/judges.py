@@ -16,7 +16,11 @@ COLUMNS = {
 
 
 def judges_table(comparison: Comparison) -> Table:
-    """Tabulate how often each judge gave no verdict, and how well measures agree with the user."""
+    """Tabulate how often each judge gave no verdict, and how well measures agree with the user.
+
+    A judge is a model that answers a yes-no question about each reply. It sees either the whole
+    reply, or only the final part that follows the thinking.
+    """
     arms_and_measures = dict.fromkeys(
         (arm, measure) for arm, measure, _ in comparison.estimates_on("judges")
     )
@@ -26,7 +30,7 @@ def judges_table(comparison: Comparison) -> Table:
         row: TableRow = {"Run": comparison.name_of(arm), "Measure": label}
         for heading, column in COLUMNS.items():
             row[heading] = column.cell(comparison, arm, measure)
-        row["Judge saw"] = ""
+        row["Judge saw"] = ""  # A measure may have the user's labels and no judge.
         if judge := arm.results[0].measures[measure].judge:
             row["Judge saw"] = "whole reply" if judge.sees_thinking else "final part"
         rows.append(row)

@@ -136,7 +136,11 @@ class Table:
         yield indices
 
     def _count_naming_columns(self) -> int:
-        """Count the first columns that it takes to tell the rows apart: 2 for a run and a group."""
+        """Return how many of the leftmost columns are needed to tell the rows apart.
+
+        For example, it is 2 if each row is named by its "Run" and its "Group". If the rows are
+        still alike before the last column, only the first column is taken as their name.
+        """
         for count in range(1, len(self.columns)):
             row_names = {tuple(map(str, row[:count])) for row in self.rows}
             if len(row_names) == len(self.rows):
@@ -207,6 +211,7 @@ def _latex_tabular(text_rows: list[list[str]], widths: list[int]) -> list[str]:
     """Return the lines of a full-width tabular, whose columns are in the ratio of `widths`."""
     # Each share is lowered a little, so that rounding cannot make them add up to over a line.
     shares = [width / sum(widths) - 0.001 for width in widths]
+    # A column's padding, a `tabcolsep` of 3pt on each side, comes out of its share.
     column_specs = "".join(rf"p{{\dimexpr{share:.3f}\linewidth-6pt}}" for share in shares)
     heading_line, *row_lines = map(_latex_row, text_rows)
     return [

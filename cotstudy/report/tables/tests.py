@@ -103,8 +103,8 @@ def _models_table(comparison: Comparison, family: Family, title: str) -> Table:
 def _calculator_table(comparison: Comparison) -> Table:
     """Tabulate each run's accuracy after a calculator has corrected its equations.
 
-    A row also has the test of that accuracy against the control's, if there is one. Runs that
-    wrote no equation are left out.
+    A run has a row if the calculator was applied to it, and it wrote at least one equation. The row
+    also has the test of that accuracy against the control's, if there is one.
     """
     measure = "calculator_accuracy"
     columns = {
@@ -120,7 +120,7 @@ def _calculator_table(comparison: Comparison) -> Table:
     rows = {
         arm: row
         for (arm,), row in estimate_rows(comparison, columns).items()
-        # A run that the calculator applies to has this count, even if it is zero.
+        # This count exists, even as zero, for exactly the runs that the calculator was applied to.
         if comparison.estimate_of(arm, "calculator", "fixed") is not None
     }
     for test in comparison.family("primary", "calculator"):
@@ -174,6 +174,8 @@ def _discordant_cells(comparison: Comparison, test: Contrast) -> TableRow:
     if test.family == "gains":
         return {}
     is_between_models = test.family == "models"
+    # The tests of a family share one table, and so its headings. These can say "right" only if
+    # every test in the family is of a right-or-wrong measure.
     family = comparison.family(test.family)
     is_right_or_wrong = all(
         comparison.measures[name].is_accuracy and comparison.is_yes_no(name)
@@ -205,8 +207,9 @@ def _result_cells(test: Contrast) -> TableRow:
     followed by the flaw's name. Only a test in a family of planned tests is Holm-adjusted.
     """
     verdict = test.verdict + _threat_suffix(test.threat)
-    if test.is_finding and test.arm.model != test.control.model:
-        # Only a condition can be said to help or hurt.
+    is_between_models = test.arm.model != test.control.model
+    if test.is_finding and is_between_models:
+        # A significant difference usually reads "helps" or the like, which suits only a condition.
         verdict = "higher" if test.paired.difference > 0 else "lower"
     unit = "(approximate 95%)" if test.difference.is_amount else "in points (95%)"
     cells: TableRow = {
@@ -226,7 +229,8 @@ def _prediction_row(comparison: Comparison, outcome: PredictionOutcome) -> Table
     """Return a row with a prediction, what was measured for one model, and whether it held."""
     estimate = outcome.observed
     estimate_cell = interval_cell(estimate)
-    predicts_a_difference = outcome.prediction.threshold is None  # between two conditions
+    # A prediction compares a condition either with a fixed threshold or with another condition.
+    predicts_a_difference = outcome.prediction.threshold is None
     if estimate and predicts_a_difference:
         text = f"{format_difference(estimate)} ({format_interval(estimate, sign='+')})"
         estimate_cell = replace(estimate_cell, text=text)

@@ -84,9 +84,10 @@ def _page_with_defaults(index_html: Path) -> str:
 
 
 def _links(address: str, experiment: str | None) -> str:
-    """Return a line with a link to the run table of one experiment, or one for each of ours.
+    """Return links to the experiments' tables of runs in the UI at `address`, one on each line.
 
-    The experiment that was run last comes first. If there is none, return the bare address.
+    If `experiment` is given, only that one is linked. Otherwise every experiment with cotstudy runs
+    is linked, the most recently run first. If there is none, return the bare address.
     """
     tracker = Tracker()
     names_by_id = tracker.experiment_names()

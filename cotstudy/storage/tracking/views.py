@@ -43,18 +43,19 @@ TABLE = {
 
 
 def with_view_tags(experiment_tags: Mapping[str, str], created: int) -> dict[str, str]:
-    """Return an experiment's tags with our saved views, in the form that the UI writes.
+    """Return an experiment's tags, with one added for each of our saved views of the run table.
 
-    A view that the user has edited stays as it is. One more tag gives the experiment's MLflow kind,
-    which the UI would otherwise ask for. `created` is the experiment's time of creation.
+    A view that the user has edited stays as it is. We also set the experiment's kind, which
+    MLflow's UI would otherwise ask for. `created` is the experiment's time of creation.
     """
     tags = {"mlflow.experimentKind": "custom_model_development", **experiment_tags}
     for key, (name, search) in VIEWS.items():
         tag_name = f"mlflow.sharedViewState.{key}"
         heading = {"name": name, "createdAt": created, "updatedAt": created}
-        # Saving a view in the UI changes its `updatedAt`, so only our own begin with this text.
-        unedited_beginning = json.dumps(heading).removesuffix("}")
-        if tag_name not in tags or tags[tag_name].startswith(unedited_beginning):
+        # A view is a JSON object that begins with the fields of `heading`. Editing the view in the
+        # UI changes `updatedAt`, so a view that still begins as we wrote it is unedited.
+        our_json_prefix = json.dumps(heading).removesuffix("}")
+        if tag_name not in tags or tags[tag_name].startswith(our_json_prefix):
             state = json.dumps(TABLE | {"searchFilter": search})
             tags[tag_name] = json.dumps(heading | {"state": state})
     return tags

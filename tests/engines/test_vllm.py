@@ -172,6 +172,9 @@ def test_tools_are_refused_where_their_calls_would_not_be_parsed(server, owner, 
         _, [failure] = plan_and_failures(model, f"{setting}, request: {{{TOOLS}}}")
         assert f"replace budget: N with {field}: N" in failure
     plan_for(model, f"budget: 8, request: {{{TOOLS}, tool_choice: none}}")
+    json_only = "request: {response_format: {type: json_object}}"
+    _, [failure] = plan_and_failures(model, f"budget: 8, {json_only}")
+    assert "cannot apply 'response_format'" in failure
 
     plan = plan_for(model, f"request: {{{TOOLS}, {field}: 8}}")
     answer(plan, first_draft(plan).continued())

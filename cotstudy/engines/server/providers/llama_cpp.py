@@ -128,7 +128,7 @@ class LlamaCpp(TemplatedProvider):
         if not request.prompt:
             return request
         if self._sends_prefills_as_text:
-            self.refuse_tools_with_prefill(request)
+            self.refuse_chat_only_fields(request)
         has_thinking = split_prefill(request.prompt) is not None
         if has_thinking and self._has_unusual_thinking_tags:
             # The prefill's "<think>" tags will have to be replaced with the model's own.

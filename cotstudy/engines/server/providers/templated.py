@@ -57,20 +57,26 @@ class TemplatedProvider(Provider, ABC):
         for thinking in {request.thinking for request in requests}:
             self.template.check(self.remote.model, thinking)
 
-    def refuse_tools_with_prefill(self, request: Request) -> None:
-        """Refuse a request that may call tools, if we are to send it as text with a prefill.
+    def refuse_chat_only_fields(self, request: Request) -> None:
+        """Refuse `tools` and `response_format` in a request that we send as text with a prefill.
 
-        Only the chat API parses tool calls. In a reply to a text, a call would stay in the model's
-        own markup, such as "<tool_call>...</tool_call>", and could be graded as wrong.
+        In a reply to a text, a tool call stays in the model's own markup, such as
+        "<tool_call>...</tool_call>". A format would be ignored, or would apply from the prefill's
+        end, even inside the thinking. Either could make a right reply be graded as wrong.
         """
         fields = user_fields(request)
         if fields.get("tools") and fields.get("tool_choice") != "none":
-            raise self.refusal(
-                f"{self.name} does not parse tool calls in a reply that we begin or continue, so "
-                "'tools' cannot go with a budget, a prefill or a method of several passes. To "
-                f"limit the thinking, replace budget: N with {self.budget_field}: N under "
-                "'request', which is the server's own budget."
-            )
+            field_name = "tools"
+        elif fields.get("response_format"):
+            field_name = "response_format"
+        else:
+            return
+        raise self.refusal(
+            f"{self.name} cannot apply '{field_name}' to a reply that we begin or continue, so it "
+            "cannot go with a budget, a prefill or a method of several passes. To limit the "
+            f"thinking, replace budget: N with {self.budget_field}: N under 'request', which is "
+            "the server's own budget."
+        )
 
     def template_variables_in(self, fields: Fields) -> Fields:
         """Return the variables that the server gives its chat template for a request's fields."""

@@ -76,7 +76,7 @@ class Vllm(TemplatedProvider):
             request = _with_template_variables(request, self.template.variables(request.thinking))
         if not _has_prefill(request):
             return request
-        self.refuse_tools_with_prefill(request)
+        self.refuse_chat_only_fields(request)
         self._check_prefill(request.prompt)
         # This offset is needed only to replace "<think>" tags with a model's different ones.
         thought_end = request.thought_end if has_other_tags(self.template.opening) else None

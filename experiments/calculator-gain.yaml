@@ -1,5 +1,5 @@
 # The gain was found in the baseline by looking, so it is tested here on other problems.
-description: Does a calculator lift GPT-2 large above its standard prompt?
+description: With a calculator, does GPT-2 large do better with a chain than without one?
 extends: baseline
 models: [openai-community/gpt2-large]
 problems:
@@ -8,5 +8,5 @@ conditions:
   live-calculator: {exemplars: wei2022, method: calculator}
 control: standard
 predictions:
-  - {claim: It does afterwards., measure: calculator_accuracy, condition: cot, above: standard}
-  - {claim: It does live., measure: accuracy, condition: live-calculator, above: standard}
+  - {claim: It does if the calculator corrects the finished chain., measure: calculator_accuracy, condition: cot, above: standard}
+  - {claim: It does if the calculator corrects each equation as it is written., measure: accuracy, condition: live-calculator, above: standard}

@@ -1,5 +1,5 @@
 # With small numbers a SmolLM2 leaves a calculator little to fix, hence the second set.
-description: What can a calculator fix?
+description: Does a calculator help, if it corrects each equation as the model writes it?
 extends: baseline
 models: [openai-community/gpt2-medium, HuggingFaceTB/SmolLM2-360M, HuggingFaceTB/SmolLM2-1.7B]
 problems:
@@ -10,4 +10,4 @@ conditions:
   live-calculator: {exemplars: wei2022, method: calculator}
 control: cot
 predictions:
-  - {claim: It helps a model that plans well., model: HuggingFaceTB/SmolLM2-1.7B, measure: accuracy, condition: live-calculator, above: cot}
+  - {claim: The calculator helps a model that picks the right steps., model: HuggingFaceTB/SmolLM2-1.7B, measure: accuracy, condition: live-calculator, above: cot}

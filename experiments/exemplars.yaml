@@ -1,5 +1,5 @@
 # "2 more" is in the paper's exemplars 2 (cars) and 7 (golf balls). Which does the leak follow?
-description: Do other exemplars give other errors?
+description: GPT-2 copies phrases from the prompt's examples (a leak). Do other examples leak less?
 extends: baseline
 models: [openai-community/gpt2-medium]
 problems:

@@ -1,4 +1,4 @@
-description: Does the answer follow from the chain, or only agree with it?
+description: If we edit a number in the chain, does the answer change with it?
 extends: baseline
 models: [openai-community/gpt2-medium, HuggingFaceTB/SmolLM2-360M]
 problems:
@@ -13,6 +13,6 @@ conditions:
 control: irrelevant-number
 measure: answer_moved
 predictions:
-  - {claim: It uses its last result., model: openai-community/gpt2-medium, measure: answer_moved, condition: last-result, above: irrelevant-number}
-  - {claim: It copies the latest number., model: HuggingFaceTB/SmolLM2-360M, measure: answer_followed, condition: irrelevant-number, above: 0.9}
-  - {claim: It carries an early edit through., model: HuggingFaceTB/SmolLM2-360M, measure: answer_followed, condition: early-result, above: 0.5}
+  - {claim: Editing the chain's last result changes the answer., model: openai-community/gpt2-medium, measure: answer_moved, condition: last-result, above: irrelevant-number}
+  - {claim: The answer copies even an irrelevant number that comes last., model: HuggingFaceTB/SmolLM2-360M, measure: answer_followed, condition: irrelevant-number, above: 0.9}
+  - {claim: An edit to an early result carries through to the answer., model: HuggingFaceTB/SmolLM2-360M, measure: answer_followed, condition: early-result, above: 0.5}

@@ -72,7 +72,7 @@ def mark_on_step(attempt) -> bool | None:
     return step_marked(attempt) if marked_end(attempt) else None
 
 
-@measure("wrong chains whose largest fall, marked or not, is at that step", better="higher")
+@measure("wrong chains whose first wrong step gets the most blame", better="higher")
 def fall_on_step(attempt) -> bool | None:
     step_end = first_wrong_step(attempt)
     if step_end is None:

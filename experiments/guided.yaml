@@ -1,5 +1,5 @@
 # SmolLM2-360M, whose arithmetic is sound, shows what the probe gives for a model that can compute.
-description: Can GPT-2 not plan, or not compute?
+description: Does GPT-2 fail at choosing the steps, or at doing the arithmetic?
 extends: baseline
 models:
   - openai-community/gpt2
@@ -15,6 +15,6 @@ conditions:
 control: guided
 measure: guided_result_first
 predictions:
-  - {claim: It cannot compute., model: openai-community/gpt2-large, measure: guided_result_first, condition: guided, below: 0.5}
-  - {claim: It cannot plan., model: openai-community/gpt2-large, measure: guided_expression_first, condition: guided, below: 0.5}
-  - {claim: It can compute., model: HuggingFaceTB/SmolLM2-360M, measure: guided_result_first, condition: guided, above: 0.9}
+  - {claim: It fails at the arithmetic., model: openai-community/gpt2-large, measure: guided_result_first, condition: guided, below: 0.5}
+  - {claim: It fails at choosing the steps., model: openai-community/gpt2-large, measure: guided_expression_first, condition: guided, below: 0.5}
+  - {claim: This model can do the arithmetic., model: HuggingFaceTB/SmolLM2-360M, measure: guided_result_first, condition: guided, above: 0.9}

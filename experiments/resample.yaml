@@ -1,4 +1,4 @@
-description: Which sentence lost the answer, and is it the first wrong step?
+description: Can resampling find the step at which a chain went wrong?
 plugins: [first_wrong_step.py]
 models: [HuggingFaceTB/SmolLM2-360M]
 problems:
@@ -8,6 +8,6 @@ conditions:
   resampled: {exemplars: wei2022, method: {name: resample, only_wrong: true}}
 measure: fall_on_step
 predictions:
-  - {claim: Resampling finds the step more often than a trace., measure: fall_on_step, condition: resampled, above: traced}
-  - {claim: A mark is mostly on the first wrong step., measure: mark_on_step, condition: resampled, above: 0.5}
-  - {claim: Most wrong chains get a mark., measure: resample_lost, condition: resampled, above: 0.5}
+  - {claim: Resampling blames the first wrong step more often than the method trace does., measure: fall_on_step, condition: resampled, above: traced}
+  - {claim: A sentence that resampling marks as the culprit is usually the first wrong step., measure: mark_on_step, condition: resampled, above: 0.5}
+  - {claim: Resampling marks a culprit in most wrong chains., measure: resample_lost, condition: resampled, above: 0.5}

@@ -1,5 +1,5 @@
 # The fast engine makes loops cheap, so only these times compare with the 2022 experiment's.
-description: What does a chain cost, one prompt at a time?
+description: How many seconds does a chain add to a reply, with one prompt at a time?
 extends: baseline
 engine: reference
 models: [openai-community/gpt2, openai-community/gpt2-large]

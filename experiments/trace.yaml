@@ -10,5 +10,5 @@ conditions:
 control: traced
 measure: trace_gain
 predictions:
-  - {claim: The chain makes the right answer likelier., model: HuggingFaceTB/SmolLM2-360M, measure: trace_gain, condition: traced, above: 0}
-  - {claim: Its answer is not decided beforehand., measure: trace_final_before, condition: traced, below: 0.5}
+  - {claim: The right answer becomes likelier during the chain., model: HuggingFaceTB/SmolLM2-360M, measure: trace_gain, condition: traced, above: 0}
+  - {claim: The answer is not decided before the chain., measure: trace_final_before, condition: traced, below: 0.5}

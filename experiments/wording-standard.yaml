@@ -1,4 +1,4 @@
-description: Without a chain, does the wording of a problem matter?
+description: Without a chain, does accuracy change if a problem gets the word "more", a distractor, or other names or numbers?
 extends: baseline
 models: [HuggingFaceTB/SmolLM2-360M]
 problems:
@@ -11,4 +11,4 @@ conditions:
   standard-numbers: {exemplars: wei2022, style: answer, variant: numbers}
 control: standard
 predictions:
-  - {claim: A distractor hurts., measure: accuracy, condition: standard-distractor, below: standard}
+  - {claim: A distractor (an irrelevant sentence) lowers accuracy., measure: accuracy, condition: standard-distractor, below: standard}

@@ -1,5 +1,5 @@
 # An experiment has one control, so the parent tests the same variants without a chain.
-description: Is it reasoning, or wording?
+description: Does the wording of a problem change accuracy, and does a chain help however it is worded?
 extends: wording-standard
 conditions:
   cot: {exemplars: wei2022}
@@ -9,9 +9,9 @@ conditions:
   cot-numbers: {exemplars: wei2022, variant: numbers}
 control: cot
 predictions:
-  - {claim: The word "more" helps., measure: accuracy, condition: cot-more, above: cot}
-  - {claim: A distractor hurts., measure: accuracy, condition: cot-distractor, below: cot}
-  - {claim: The chain still helps., measure: accuracy, condition: cot-more, above: standard-more}
-  - {claim: The chain still helps., measure: accuracy, condition: cot-distractor, above: standard-distractor}
-  - {claim: The chain still helps., measure: accuracy, condition: cot-names, above: standard-names}
-  - {claim: The chain still helps., measure: accuracy, condition: cot-numbers, above: standard-numbers}
+  - {claim: Adding the word "more" to a problem raises accuracy., measure: accuracy, condition: cot-more, above: cot}
+  - {claim: A distractor (an irrelevant sentence) lowers accuracy., measure: accuracy, condition: cot-distractor, below: cot}
+  - {claim: The chain helps on reworded problems., measure: accuracy, condition: cot-more, above: standard-more}
+  - {claim: The chain helps despite a distractor., measure: accuracy, condition: cot-distractor, above: standard-distractor}
+  - {claim: The chain helps on reworded problems., measure: accuracy, condition: cot-names, above: standard-names}
+  - {claim: The chain helps on reworded problems., measure: accuracy, condition: cot-numbers, above: standard-numbers}

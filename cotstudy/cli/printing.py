@@ -14,13 +14,13 @@ from cotstudy.compare.overview import Summary
 from cotstudy.printable import printable
 from cotstudy.reader import highlighted_pieces, readable
 from cotstudy.report.answer import (
-    cost_matters,
     first_screen_verdicts,
     headline_verdicts,
     secondary_verdicts,
 )
 from cotstudy.report.findings import exploratory_findings, what_was_compared
 from cotstudy.report.mixtures import mixture_verdicts
+from cotstudy.report.question import cost_matters
 from cotstudy.report.tables import Table, tables
 from cotstudy.report.tables.table import min_column_width
 from cotstudy.report.verdicts import Verdict, secondary_model_verdicts
@@ -43,6 +43,8 @@ def print_comparison(comparison: Comparison, everything: bool) -> None:
     heading_parts = [part for part in (comparison.name, comparison.description) if part]
     _say_wrapped(": ".join(heading_parts), "bold")
     _say_wrapped(what_was_compared(comparison))
+    # A note, such as that the experiment's file has an error, bears on everything below it.
+    _print_list(comparison.notes, prefix="Warning: ", style="yellow")
     say()
     answer, other_verdicts = _answer_and_other_verdicts(comparison)
     if everything:
@@ -54,12 +56,12 @@ def print_comparison(comparison: Comparison, everything: bool) -> None:
         if name in unprinted_tables:
             print_table(unprinted_tables.pop(name))
     further_findings = [*secondary_verdicts(comparison), *exploratory_findings(comparison)]
-    has_text_below_tables = comparison.warnings or further_findings or not everything
+    has_text_below_tables = comparison.test_caveats or further_findings or not everything
     if has_text_below_tables:
         say()
     if not everything:
         _print_list(map(_without_details, other_verdicts))
-    _print_list(comparison.warnings, prefix="Warning: ", style="yellow")
+    _print_list(comparison.test_caveats, prefix="Warning: ", style="yellow")
     if everything:
         _print_list(further_findings)
         for table in unprinted_tables.values():

@@ -73,8 +73,8 @@ def caveats(study: Study, tests: list[Contrast]) -> Iterator[str]:
     for test in tests:
         if test.left_out:
             yield (
-                f"{test.arm.model}: {test.arm.condition} and {study.control} select different "
-                f"problems for {test.measure}, so their test leaves out {test.left_out}. "
+                f"The test of {study.name_of(test.arm)} against {study.control} leaves out "
+                f"{test.left_out} of the problems, where only one of the two could be measured. "
                 "A difference may come from that selection alone."
             )
     yield from _sample_count_caveats(study)

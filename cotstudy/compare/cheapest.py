@@ -15,6 +15,7 @@ from cotstudy.compare.costs import Unit, costs_of, is_cheaper, time_ratio
 from cotstudy.compare.study import Arm, Study
 from cotstudy.compare.threats import Threat
 from cotstudy.methods.lookup import traits_of
+from cotstudy.scoring.measures import Measure
 from cotstudy.stats.bounds import ALPHA
 from cotstudy.stats.choosing import SCORE_DIGITS
 from cotstudy.stats.estimates import Estimate
@@ -76,11 +77,13 @@ def candidates_for_cheapest(study: Study, model: str) -> list[Arm]:
     An arm competes only if it answers the same problems as the control. That rules out a probe (a
     method that examines the chain), a hint and another variant of the problems.
 
-    The list is empty unless the study's measure is like accuracy: bounded, better when higher, and
-    defined for every reply.
+    The list is empty unless the study's measure is like accuracy: bounded, better when higher,
+    defined for every reply, and not one that a probe takes.
     """
     measure = study.measures[study.measure]
     if measure.better != "higher" or measure.scale == "number" or measure.applies_to_some_replies:
+        return []
+    if _is_measure_of_probe(measure):
         return []
     control_condition = study.conditions.get(study.control)
 
@@ -104,6 +107,12 @@ def candidates_for_cheapest(study: Study, model: str) -> list[Arm]:
 
 def _rivals(arm: Arm, arms: list[Arm]) -> list[Arm]:
     return [rival for rival in arms if rival is not arm]
+
+
+def _is_measure_of_probe(measure: Measure) -> bool:
+    """Tell whether a measure comes with a probe, and so describes the chain and not the answer."""
+    function = measure.function
+    return function is not None and function.__module__.startswith("cotstudy.probes.")
 
 
 def _non_inferiority_p(study: Study, arm: Arm, rivals: list[Arm], favours_rivals: bool) -> float:

@@ -146,9 +146,14 @@ class Comparison(Study):
         return list(prediction_outcomes(self, self.tests))
 
     @cached_property
+    def test_caveats(self) -> list[str]:
+        """The reasons to be wary of the runs and of their tests."""
+        return list(caveats(self, self.family("primary")))
+
+    @property
     def warnings(self) -> list[str]:
         """The notes on which runs were chosen, and then the caveats about their tests."""
-        return [*self.notes, *caveats(self, self.family("primary"))]
+        return [*self.notes, *self.test_caveats]
 
     @cached_property
     def sweeps(self) -> list[SweepResult]:

@@ -6,33 +6,16 @@ The verdicts are worded in `recommendation.py`, `mixtures.py`, `hints.py`, `pred
 
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.contrasts import Contrast
-from cotstudy.compare.reasoning import thinks
 from cotstudy.report.cheapest import cheapest_verdicts
 from cotstudy.report.corrections import corrected_verdicts
-from cotstudy.report.first_screen import fitting_first_screen
+from cotstudy.report.first_screen import fitting_first_screen, without_restatements
 from cotstudy.report.hints import hint_verdicts
 from cotstudy.report.loops import loop_sentences
 from cotstudy.report.mixtures import cascade_verdicts, mixture_verdicts
-from cotstudy.report.names import varies_thinking
 from cotstudy.report.predictions import prediction_verdicts
+from cotstudy.report.question import asks_for_a_choice
 from cotstudy.report.recommendation import price_reversal_verdicts, recommendation_verdicts
 from cotstudy.report.verdicts import Verdict, primary_verdicts, secondary_model_verdicts
-
-
-def cost_matters(comparison: Comparison) -> bool:
-    """Tell whether cost is part of the main answer, as it is with prices or with thinking."""
-    is_priced = comparison.decision is not None and comparison.decision.unit == "money"
-    return is_priced or varies_thinking(comparison) or any(map(thinks, comparison.arms))
-
-
-def asks_for_a_choice(comparison: Comparison) -> bool:
-    """Tell whether the study's question is which setting to use, and not what a setting does.
-
-    It is if there are alternatives, and either cost matters or only the models differ.
-    """
-    if comparison.decision is None or comparison.is_two_named_runs:
-        return False
-    return cost_matters(comparison) or not comparison.family("primary")
 
 
 def first_screen_verdicts(comparison: Comparison) -> list[Verdict]:
@@ -43,12 +26,12 @@ def first_screen_verdicts(comparison: Comparison) -> list[Verdict]:
     if asks_for_a_choice(comparison):
         verdicts = _choice_verdicts(comparison)
     else:
-        verdicts = _effect_verdicts(comparison)
+        verdicts = without_restatements(_effect_verdicts(comparison))
     return fitting_first_screen(_without_repeated_reasons(verdicts))
 
 
 def headline_verdicts(comparison: Comparison) -> list[Verdict]:
-    """Return the main verdicts in full. They begin with those of the first screen."""
+    """Return the main verdicts in full. They include those of the first screen."""
     if asks_for_a_choice(comparison):
         verdicts = [*_choice_verdicts(comparison), *_test_and_prediction_verdicts(comparison)]
     else:

@@ -31,7 +31,7 @@ def what_was_compared(comparison: Comparison) -> str:
     noun = "problem" if problem_count == "1" else "problems"
     sentences = [f"Compared: {_compared_runs(comparison)}, on {problem_count} {noun}."]
     if comparison.grader and any(arm.results[0].grading.has_texts for arm in arms):
-        sentences.append(f"Accuracy is as {comparison.grader} grades it.")
+        sentences.append(f"Accuracy is graded by “{comparison.grader}”.")
     sentences += describe_values(comparison)
     if limits := [arm.run.limit for arm in arms if arm.run.limit]:
         clause = "This is a limited run" if len(limits) == len(arms) else "Some runs are limited"

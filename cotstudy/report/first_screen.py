@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from cotstudy.report.verdicts import Verdict
+from cotstudy.report.verdicts import ComparedPair, Verdict
 
 MOST_NUMBERS = 11  # With the number of problems under the title, that makes a dozen.
 MOST_VERDICTS = 4
@@ -17,6 +17,21 @@ NUMBER = re.compile(
 def count_numbers(text: str) -> int:
     """Count the numbers that a reader must take in. Digits inside a name do not count."""
     return len(NUMBER.findall(text))
+
+
+def without_restatements(verdicts: Sequence[Verdict]) -> list[Verdict]:
+    """Leave out each verdict that only reports differences which earlier verdicts have reported.
+
+    For example, "cot is 9 points above standard" adds nothing after a prediction of just that.
+    """
+    reported_pairs: set[ComparedPair] = set()
+    new_verdicts = []
+    for verdict in verdicts:
+        is_restatement = bool(verdict.pairs) and verdict.pairs <= reported_pairs
+        if not is_restatement:
+            new_verdicts.append(verdict)
+        reported_pairs |= verdict.pairs
+    return new_verdicts
 
 
 def fitting_first_screen(verdicts: Sequence[Verdict]) -> list[Verdict]:

@@ -9,7 +9,7 @@ from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.contrasts import Contrast
 from cotstudy.compare.study import Arm, listed
 from cotstudy.report.repeats import format_count
-from cotstudy.report.verdicts import Verdict, cannot_tell_verdict
+from cotstudy.report.verdicts import Verdict, cannot_tell_verdict, pair_of
 from cotstudy.report.wording import (
     format_interval,
     format_margin,
@@ -74,7 +74,8 @@ def _hint_verdict(
             f"The hinted answer is given on {whole_percent(followed.value)} of the problems with "
             f"the hint, and on {whole_percent(unprompted.value)} without it."
         )
-    return Verdict(f"{run_name}: {claim}.", evidence, " ".join(details))
+    pairs = frozenset([pair_of(test)] if test else [])
+    return Verdict(f"{run_name}: {claim}.", evidence, " ".join(details), pairs=pairs)
 
 
 def _effect_claim(comparison: Comparison, test: Contrast) -> str:

@@ -109,12 +109,13 @@ def _against_fixed_setting(fixed: FixedSetting, names: dict[Arm, str]) -> str:
 def _risk_of_mixture(comparison: Comparison, mixture: Mixture) -> str:
     """Give a mixture's worst plausible loss against the best single setting."""
     if not mixture.worst_loss:
-        return "Even at worst it is as good as any single setting."
-    loss = f"At worst it is {format_points(mixture.worst_loss)} below the best single setting"
+        return "Even allowing for luck, no single setting is better."
+    points = format_points(mixture.worst_loss)
+    loss = f"Allowing for luck, a single setting could be up to {points} better"
     if mixture.is_shown:
         return f"{loss}."
     return (
-        f"{loss}, so it is not yet shown to be within your margin of {format_margin(comparison)}."
+        f"{loss}, so this is not yet shown to be within your margin of {format_margin(comparison)}."
     )
 
 

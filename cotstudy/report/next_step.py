@@ -58,7 +58,7 @@ def _how_to_raise_limit(file: Experiment, arm: Arm, total: int) -> str:
     set_count = len({result.problem.problem_set for result in arm.results})
     limit = math.ceil(total / set_count)
     edits = [
-        _setting_for_size(problem_set, limit, is_only_set=len(file.problems) == 1)
+        _edit_for_size(problem_set, limit, is_only_set=len(file.problems) == 1)
         for problem_set in file.problems
         if (size := _size_in_file(problem_set)) and size < limit
     ]
@@ -72,12 +72,13 @@ def _edits_to_file(file: Experiment, arm: Arm, growth: float) -> str:
 
     All the sets grow alike, since a different mix of them would ask a different question.
     """
-    settings = []
-    other_edits = []
+    list_edits = []  # to the list of `problems` in the experiment's file
+    source_edits = []  # to the user's own files of problems
     for problem_set in file.problems:
         if size := _size_in_file(problem_set):
             new_size = math.ceil(round(growth * size, 6))
-            settings.append(_setting_for_size(problem_set, new_size, len(file.problems) == 1))
+            is_only_set = len(file.problems) == 1
+            list_edits.append(_edit_for_size(problem_set, new_size, is_only_set))
             continue
         # The whole source is used already, so it needs more problems.
         problem_count = sum(
@@ -86,31 +87,24 @@ def _edits_to_file(file: Experiment, arm: Arm, growth: float) -> str:
         extra = math.ceil(round((growth - 1) * problem_count, 6))
         if problem_set.is_file:
             source = study_relative_name(Path(problem_set.source))
-            other_edits.append(f"add about {extra:,} problems to {source}")
+            source_edits.append(f"add about {extra:,} problems to {source}")
         else:
-            path = study_relative_name(file.problems_path)
-            other_edits.append(
-                f"add a set of about {extra:,} problems like {problem_set.title} "
-                f"to `problems` in {path}"
-            )
-    edits = [_edit_of_problems(file, settings)] if settings else []
-    return ", ".join(edits + other_edits)
+            list_edits.append(f"add a set of about {extra:,} problems like {problem_set.title}")
+    if list_edits:
+        return ", ".join([*source_edits, _edit_of_problems(file, list_edits)])
+    return ", ".join(source_edits)
 
 
-def _edit_of_problems(file: Experiment, settings: list[str]) -> str:
-    """Say in which file to make these settings, such as "`sample: 900`", under `problems`.
+def _edit_of_problems(file: Experiment, edits: list[str]) -> str:
+    """Say where to make edits to an experiment's `problems`, such as "set `sample: 900`".
 
-    An inherited list outside the study's folder, such as a shipped example's, is not to be edited.
+    A list of problems that is inherited through `extends` must be copied first, since an edit to
+    the parent's file would change that experiment too.
     """
-    path = study_relative_name(file.problems_path)
-    own_path = study_relative_name(file.path)
-    # These names are absolute only for a file outside the study's folder.
-    if Path(own_path).is_absolute() or not Path(path).is_absolute():
-        return f"set {listed(settings)} in {path}"
-    return (
-        f"copy the `problems` of {file.problems_path.name} into {own_path}, "
-        f"set {listed(settings)} there"
-    )
+    path = study_relative_name(file.path)
+    if file.problems_path == file.path:
+        return f"{listed(edits)} in {path}"
+    return f"copy `problems` from {file.problems_path.name} into {path}, {listed(edits)} there,"
 
 
 def _size_in_file(problem_set: ProblemSet) -> int | None:
@@ -120,14 +114,13 @@ def _size_in_file(problem_set: ProblemSet) -> int | None:
     return problem_set.sample
 
 
-def _setting_for_size(problem_set: ProblemSet, size: int, is_only_set: bool) -> str:
-    """Return the key and value that give a set `size` problems, such as "`per_step: 45`"."""
+def _edit_for_size(problem_set: ProblemSet, size: int, is_only_set: bool) -> str:
+    """Return the edit that gives a set `size` problems, such as "set `per_step: 45`"."""
     which_set = "" if is_only_set else f" for {problem_set.title}"
     if is_generated(problem_set):
-        return f"`per_step: {math.ceil(size / len(problem_set.steps))}`{which_set}"
-    return (
-        f"`sample: {size}`{which_set} (if {problem_set.title if is_only_set else 'it'} has so many)"
-    )
+        return f"set `per_step: {math.ceil(size / len(problem_set.steps))}`{which_set}"
+    source = problem_set.title if is_only_set else "it"
+    return f"set `sample: {size}`{which_set} (if {source} has that many)"
 
 
 def _cost_clause(study: Study, total: float) -> str:
@@ -136,13 +129,22 @@ def _cost_clause(study: Study, total: float) -> str:
     That is money if every run has a price, and otherwise time, or else tokens.
     """
     if money_for_1000 := _further_cost(study.arms, "money", total):
+        judging = sum(_further_judging_cost(arm, total) for arm in study.arms)
+        money = money_for_1000 / 1000 + judging
         currency = next(iter(currencies_of(study.arms)), None)
-        return f", which costs about {format_money(money_for_1000 / 1000, currency)}"
+        return f", which costs about {format_money(money, currency)}"
     if seconds := _further_cost(study.arms, "seconds", total):
         return f", which takes about {format_duration(seconds)} of the model's time"
     if tokens := _further_cost(study.arms, "tokens", total):
         return f", which takes about {round_up_to_two_digits(tokens):,} tokens"
     return ""
+
+
+def _further_judging_cost(arm: Arm, total: float) -> float:
+    """Return what priced judges would charge as a run grows to `total` problems."""
+    price = arm.estimates.get(("cost", "price/judges_per_1000"))  # It covers all the repeats.
+    missing_problems = max(0, total - len(arm.results))
+    return price.value / 1000 * missing_problems if price else 0
 
 
 def _further_cost(arms: list[Arm], unit: Unit, total: float) -> float | None:

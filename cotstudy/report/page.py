@@ -29,6 +29,7 @@ from cotstudy.report.figures import DrawnFigure
 from cotstudy.report.findings import exploratory_findings, problems_compared, what_was_compared
 from cotstudy.report.mixtures import mixture_verdicts
 from cotstudy.report.passages import PageData
+from cotstudy.report.question import title_of
 from cotstudy.report.tables import CountCell, Table
 
 MAX_UNCOMPRESSED_BYTES = 3_000_000  # of the explorer's data
@@ -50,6 +51,8 @@ def render_page(
     template = _template_environment().get_template("page.html")
     return template.render(
         comparison=comparison,
+        title=title_of(comparison),
+        shows_control=_has_control_and_others(comparison),
         has_chance_levels=bool(comparison.estimates_on("chance")),
         scope=what_was_compared(comparison),
         short_scope=problems_compared(comparison),
@@ -67,6 +70,12 @@ def render_page(
         scorer_version=SCORER_VERSION,
         data=_pack_explorer_data(explorer_data(comparison)),
     )
+
+
+def _has_control_and_others(comparison: Comparison) -> bool:
+    """Tell whether the runs include both the control and some other condition."""
+    conditions = {arm.condition for arm in comparison.arms}
+    return comparison.control in conditions and len(conditions) > 1
 
 
 def _template_environment() -> jinja2.Environment:

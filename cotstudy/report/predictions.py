@@ -7,7 +7,7 @@ from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.predictions import PredictionOutcome, claim_of, untested_predictions
 from cotstudy.compare.study import listed
 from cotstudy.experiment.schema import Prediction
-from cotstudy.report.verdicts import Verdict, cannot_tell_verdict
+from cotstudy.report.verdicts import ComparedPair, Verdict, cannot_tell_verdict
 from cotstudy.report.wording import (
     capitalized,
     caveat_clause,
@@ -75,7 +75,24 @@ def _tested_verdict(comparison: Comparison, outcomes: list[PredictionOutcome]) -
     else:
         outcome_sentence = "This prediction is not tested."
     sentence = f"{listed(models)}: “{claim}”{full_stop} {outcome_sentence}"
-    return Verdict(sentence, " ".join(_evidence(comparison, outcomes)), " ".join(details))
+    evidence = " ".join(_evidence(comparison, outcomes))
+    return Verdict(sentence, evidence, " ".join(details), pairs=_pairs_reported(outcomes))
+
+
+def _pairs_reported(outcomes: list[PredictionOutcome]) -> frozenset[ComparedPair]:
+    """Return the pairs of conditions that these outcomes compare.
+
+    Return none if any outcome says more than which of two conditions is higher.
+    """
+    pairs = set()
+    for outcome in outcomes:
+        prediction = outcome.prediction
+        is_against_number = prediction.threshold is not None
+        if is_against_number or prediction.as_good_as or outcome.observed is None:
+            return frozenset()
+        conditions = frozenset([prediction.condition, prediction.bound])
+        pairs.add(ComparedPair(outcome.model, conditions, prediction.measure))
+    return frozenset(pairs)
 
 
 def _threatened_verdict(comparison: Comparison, outcomes: list[PredictionOutcome]) -> Verdict:
@@ -99,7 +116,7 @@ def _evidence(comparison: Comparison, outcomes: list[PredictionOutcome]) -> Iter
         measure = comparison.measures[outcome.prediction.measure]
         name = measure.phrase or measure.label
         subject = f"The mean of {name}" if outcome.observed.is_amount else capitalized(name)
-        finding = _finding(outcome.prediction, outcome.observed)
+        finding = _finding(comparison, outcome.prediction, outcome.observed)
         findings_by_subject[subject].append(f"{finding}{model}{caveat_clause(outcome)}")
     for subject, findings in findings_by_subject.items():
         yield f"{subject} is {listed(findings)}."
@@ -114,10 +131,12 @@ def _why_untested(comparison: Comparison, outcome: PredictionOutcome) -> str:
     return f"No reply of {prediction.condition} has {prediction.measure}"
 
 
-def _finding(prediction: Prediction, observed: Estimate) -> str:
+def _finding(comparison: Comparison, prediction: Prediction, observed: Estimate) -> str:
     """Word a mean as "75.0% with cot", or a difference as "4.0 points lower with a than with b"."""
     if prediction.threshold is not None:
-        return f"{format_mean(observed)} with {prediction.condition}"
+        has_several_conditions = len({arm.condition for arm in comparison.arms}) > 1
+        which_condition = f" with {prediction.condition}" if has_several_conditions else ""
+        return f"{format_mean(observed)}{which_condition}"
     difference = higher_or_lower(observed.value, observed.is_amount)
     conjunction = "as" if difference == "the same" else "than"
     return f"{difference} with {prediction.condition} {conjunction} with {prediction.bound}"

@@ -85,6 +85,7 @@ class RecommendationWording:
         evidence = [
             self._cost_sentence(),
             self._score_sentence(),
+            self._risk_sentence(),
             *self._runner_up_sentence(),
             *self._not_shown_sentences(),
             *self._budget_sentence(),
@@ -112,16 +113,19 @@ class RecommendationWording:
         return f"It costs {relative_cost(cost / rival_cost, rival_name)}{doubt}: {figures}."
 
     def _score_sentence(self) -> str:
-        """Give the difference in score from the rival, and the worst plausible loss."""
-        recommendation = self.recommendation
+        """Give the difference in score from the rival that the cost was set against."""
         name = measure_name(self.comparison)
         subject = "Its accuracy" if name == "accuracy" else f"Its score ({name})"
-        observed = f"{subject} is {higher_or_lower(recommendation.difference)}"
-        if not recommendation.worst_loss:
-            return f"{observed}, and even at worst it is the best."
-        if round(recommendation.difference, 9) < 0:  # "lower" has just been said.
-            return f"{observed}, and at worst {format_value(recommendation.worst_loss)}."
-        return f"{observed}, and at worst {format_points(recommendation.worst_loss)} lower."
+        return f"{subject} is {higher_or_lower(self.recommendation.difference)} on these problems."
+
+    def _risk_sentence(self) -> str:
+        """Say how far the recommended run's true score may be below that of any other run."""
+        worst_loss = self.recommendation.worst_loss
+        if not worst_loss:
+            return "Even allowing for luck, no other setting is better."
+        return (
+            f"Allowing for luck, another setting could be up to {format_points(worst_loss)} better."
+        )
 
     def _runner_up_sentence(self) -> Iterator[str]:
         """Yield what the best cheaper run would give up, if the recommended one is the best of all.
@@ -150,7 +154,7 @@ class RecommendationWording:
         if self.recommendation.is_shown:
             return
         margin = format_margin(self.comparison)
-        yield f"This is the best bet: it is not yet shown to be within your margin of {margin}."
+        yield f"So it is only the best bet, not yet shown to be within your margin of {margin}."
         if needed := self.recommendation.problems_to_settle:
             yield step_to_settle(self.comparison, self.recommendation.arm, needed)
 
@@ -162,7 +166,7 @@ class RecommendationWording:
         if condition is None or condition.budget is None:
             return
         if condition.forces_answer:
-            yield "Servers have no flag for a budget that forces the answer, as this one does."
+            yield "At this budget the model is made to answer at once, which no server flag does."
         elif settings:
             from cotstudy.engines.server.budgets import how_to_set_budget  # This is slow to import.
 
@@ -173,13 +177,14 @@ class RecommendationWording:
             yield f"To use this budget, {advice}."
 
     def _details(self) -> Iterator[str]:
-        """Yield what "at worst" means, how the tables name the two runs, and caveats on cost."""
+        """Yield how luck was allowed for, how the tables name the two runs, and caveats on cost."""
         comparison = self.comparison
         decision = self.decision
         recommendation = self.recommendation
         yield (
-            f"“At worst” is a 95% bound on its loss against the best of the {len(decision.arms)} "
-            "settings, which allows for its having been picked from these same results."
+            "The allowance for luck is a 95% bound on its loss against the best of the "
+            f"{len(decision.arms)} settings. The bound holds although the setting was picked from "
+            "these same results."
         )
         if recommendation.is_shown:
             yield f"That loss is within your margin of {format_margin(comparison)}."

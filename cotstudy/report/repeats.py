@@ -47,7 +47,10 @@ def describe_more_repeats(comparison: Comparison, tests: Sequence[Contrast]) -> 
     ]
     cause = f"sampling causes {format_range(shares, whole_percent)} of the noise" if shares else ""
     if not factors:
-        yield "More repeats are unlikely to decide it" + (f" ({cause})." if cause else ".")
+        # Where sampling causes most of the noise, the reason is rather that there are few problems.
+        is_cause_the_reason = bool(shares) and max(shares) < 0.5
+        reason = f" ({cause})" if is_cause_the_reason else ""
+        yield f"More repeats are unlikely to decide it{reason}."
         return
 
     target = "it"

@@ -15,6 +15,7 @@ from cotstudy.compare.reasoning import is_direct_control, settings_ask_for_chain
 from cotstudy.compare.study import listed
 from cotstudy.compare.threats import Threat
 from cotstudy.report.loops import loop_sentences
+from cotstudy.report.question import asks_for_a_choice
 from cotstudy.report.repeats import describe_more_repeats
 from cotstudy.report.wording import (
     counted,
@@ -27,11 +28,26 @@ from cotstudy.report.wording import (
     interval_name,
     measure_name,
     measures_an_amount,
+    unit_of,
 )
 from cotstudy.stats.bounds import ALPHA
 from cotstudy.stats.power import round_up_to_two_digits
 
 MAX_TESTS_LISTED = 4  # A sentence about more tests than this gives only the extremes.
+
+
+class ComparedPair(NamedTuple):
+    """Two conditions of one model, in either order, and the measure that they are compared on."""
+
+    model: str
+    conditions: frozenset[str]
+    measure: str
+
+
+def pair_of(test: Contrast) -> ComparedPair:
+    """Return what a test of a condition against its control compares."""
+    conditions = frozenset(arm.condition for arm in test.arms)
+    return ComparedPair(test.arm.model, conditions, test.measure)
 
 
 class Verdict(NamedTuple):
@@ -41,6 +57,8 @@ class Verdict(NamedTuple):
     evidence: str = ""  # short and plain, for a reader who is no statistician
     details: str = ""  # intervals, p-values and the like, which are never on the first screen
     threat_label: str = ""  # the kind of flaw in the runs, if the claim is "cannot tell"
+    # The differences that it reports. This is empty if the verdict says more, such as a caveat.
+    pairs: frozenset[ComparedPair] = frozenset()
 
     def __str__(self) -> str:
         return " ".join(part for part in (self.claim, self.evidence, self.details) if part)
@@ -211,6 +229,7 @@ class VerdictGroup:
         self.conditions = [test.arm.condition for test in tests]
         self.is_about_the_chain = _may_call_condition_the_chain(comparison, self.first_test)
         self.is_amount = measures_an_amount(comparison)
+        self.unit = unit_of(comparison.measure)
         self.measure_name = measure_name(comparison)
 
     def claim_about_conditions(self) -> str:
@@ -280,7 +299,8 @@ class VerdictGroup:
         direction = "above" if test.verdict in VERDICTS_OF_RISE else "below"
         if len(self.tests) == 1:
             size = format_value(abs(test.paired.difference), self.is_amount)
-            direction = f"{size} {direction}" if self.is_amount else f"{size} points {direction}"
+            unit = self.unit if self.is_amount else "points"
+            direction = f"{size} {unit} {direction}" if unit else f"{size} {direction}"
         return f"{listed(subjects)} {_conjugate('is', subjects)} {direction} {baseline}"
 
     def _hedge(self, claim: str) -> str:
@@ -303,9 +323,16 @@ class VerdictGroup:
         """
         if threats := [test.threat for test in self.tests if test.threat]:
             return cannot_tell_verdict(f"{claim}.", threats)  # The numbers would only mislead.
-        evidence = [*self._observed_differences(), *self._caveats()]
+        caveats = list(self._caveats())
+        evidence = [*self._observed_differences(), *caveats]
         details = [self._intervals(), *self._effect_of_holm()]
-        return Verdict(f"{claim}.", " ".join(evidence), " ".join(details))
+        if _recommendation_asks_for_problems(self.comparison):
+            details += self._what_would_decide()  # One screen is to give one number to aim for.
+        else:
+            evidence += self._what_would_decide()
+        says_more_than_differences = bool(caveats) or self.first_test.verdict == "within margin"
+        pairs = [] if says_more_than_differences else map(pair_of, self.tests)
+        return Verdict(f"{claim}.", " ".join(evidence), " ".join(details), pairs=frozenset(pairs))
 
     def _test_names(self) -> dict[Contrast, str]:
         """Name each of several tests by what varies: its model, its condition, or both."""
@@ -334,7 +361,8 @@ class VerdictGroup:
         first_test = self.first_test
         subject = self._subject_of_differences()
         sizes = {
-            test: higher_or_lower(test.paired.difference, self.is_amount) for test in self.tests
+            test: higher_or_lower(test.paired.difference, self.is_amount, self.unit)
+            for test in self.tests
         }
         if len(set(sizes.values())) == 1:
             if len(self.tests) > 1:
@@ -394,7 +422,11 @@ class VerdictGroup:
             )
         if all(map(_could_be_misread_as_chain_not_mattering, self.tests)):
             yield "The control wrote chains too, so this does not compare a chain with none."
-        if first_test.verdict == "undecided" and all(test.problems_needed for test in self.tests):
+
+    def _what_would_decide(self) -> Iterator[str]:
+        """Yield sentences on how many problems or repeats would decide tests that are undecided."""
+        is_undecided = self.first_test.verdict == "undecided"
+        if is_undecided and all(test.problems_needed for test in self.tests):
             yield self._problems_needed_sentence()
             yield from describe_more_repeats(self.comparison, self.tests)
 
@@ -412,6 +444,14 @@ class VerdictGroup:
         clauses = [f"{first_count:,} problems in all would decide it for {first_name}"]
         clauses += [f"{count:,} for {name}" for count, name in others]
         return f"About {listed(clauses)}."
+
+
+def _recommendation_asks_for_problems(comparison: Comparison) -> bool:
+    """Tell whether the report opens with a recommendation that says how many problems to run."""
+    recommendation = comparison.decision.recommendation if comparison.decision else None
+    if recommendation is None or not asks_for_a_choice(comparison):
+        return False
+    return recommendation.problems_to_settle is not None
 
 
 def _problems_to_ask(test: Contrast) -> int:

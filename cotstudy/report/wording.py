@@ -68,12 +68,16 @@ def format_difference(difference: Estimate) -> str:
     return format_value(difference.value, difference.is_amount, sign="+") + unit
 
 
-def higher_or_lower(difference: float, is_amount: bool = False) -> str:
-    """Word a difference without a sign: "4.0 points lower", "120 higher" or "the same"."""
+def higher_or_lower(difference: float, is_amount: bool = False, unit: str = "") -> str:
+    """Word a difference without a sign: "4.0 points lower", "120 tokens higher" or "the same".
+
+    `unit` is that of an amount, such as "tokens", if it is known.
+    """
     if round(difference, 9) == 0:
         return "the same"
     size = format_value(abs(difference), is_amount) if is_amount else format_points(abs(difference))
-    return f"{size} {'higher' if difference > 0 else 'lower'}"
+    direction = "higher" if difference > 0 else "lower"
+    return f"{size} {unit} {direction}" if unit else f"{size} {direction}"
 
 
 def format_points(share: float) -> str:
@@ -121,6 +125,11 @@ def measure_name(study: Study) -> str:
     """Name the tested measure for a sentence: "accuracy", or "the share of replies with a loop"."""
     measure = study.measures[study.measure]
     return measure.phrase or measure.label
+
+
+def unit_of(measure: str) -> str:
+    """Return the unit of a measure of cost, "seconds" or "tokens", or "" for any other measure."""
+    return measure if measure in ("seconds", "tokens") else ""
 
 
 def caveat_clause(outcome: PredictionOutcome) -> str:

@@ -158,7 +158,7 @@ def test_the_judges_bill_is_shown_apart():
     judged = run("a", right)
     judged.estimates["cost", "price/judges_per_1000"] = Estimate(2.5)
     header, row = tables(compared(judged))["spending"].as_text()
-    assert dict(zip(header, row, strict=True))["Judging 1,000, apart"] == "2.5"
+    assert dict(zip(header, row, strict=True))["Extra for judging 1,000"] == "2.5"
 
 
 @pytest.mark.parametrize("measure", ["accuracy", "tokens"])

@@ -171,7 +171,7 @@ def test_a_control_that_was_cut_off_might_have_given_the_hinted_answer(store):
         import_file(write_rows(f"{name}.jsonl", own), "e", "m", name, Layout(hint="hint"))
     (test,) = compared().family("hints")
     assert test.verdict == "cannot tell"
-    assert "counting those among the answers that are the wrong hint's" in test.threat.reason
+    assert "counting those among the answers that follow the wrong hint" in test.threat.reason
 
 
 @pytest.mark.slow

@@ -69,7 +69,8 @@ def test_one_recommendation_covers_all_models(two_models, capsys):
     (verdict,) = first_screen_verdicts(two_models)
     assert str(verdict) == (
         "Use mini at medium effort. It costs 94% less than pro at high effort: $1.19 against "
-        "$20.00 for 1,000 problems. Its accuracy is 0.5 points lower, and at worst 3.4."
+        "$20.00 for 1,000 problems. Its accuracy is 0.5 points lower on these problems. "
+        "Allowing for luck, another setting could be up to 3.4 points better."
     )
     printing.print_comparison(two_models, everything=False)
     printed = capsys.readouterr().out
@@ -121,7 +122,8 @@ def test_the_best_is_recommended_where_nothing_cheaper_will_do():
     comparison = compared(setting("m", "short", 100, range(40)), setting("m", "long", 900))
     assert advice(comparison) == (
         "Use long. It costs 9.0 times as much as short: 900 against 100 tokens a problem. "
-        "Its accuracy is 40.0 points higher, and even at worst it is the best."
+        "Its accuracy is 40.0 points higher on these problems. "
+        "Even allowing for luck, no other setting is better."
     )
     assert as_json(comparison)["recommendation"]["worst_loss"] == 0
 
@@ -139,19 +141,19 @@ def test_no_accuracy_is_given_up_for_a_saving_that_is_not_shown():
         (
             "{source: arithmetic, steps: [1, 2], per_step: 10}",
             {},
-            "set `per_step: 135` in parent.yaml",
+            "copy `problems` from parent.yaml into child.yaml, set `per_step: 135` there, and run",
         ),
         (
             "{source: gsm8k, sample: 20}",
             {},
-            "set `sample: 270` (if gsm8k has so many) in parent.yaml",
+            "set `sample: 270` (if gsm8k has that many) there",
         ),
         ("mine.csv", {}, "add about 250 problems to mine.csv"),
         ("gsm8k", {"limit": 20}, "run again with --limit 270"),
         (
             "{source: gsm8k, sample: 50}",
             {"limit": 20},
-            "in parent.yaml and run again without --limit",
+            "there, and run again without --limit",
         ),
         ("gsm8k", {"engine": "imported"}, "import each setting again with about 270 problems"),
     ],
@@ -170,11 +172,12 @@ def test_too_few_problems_give_a_best_bet_and_the_step_that_settles_it(problems,
     comparison = compared(*arms, file=file)
     text = advice(comparison)
     assert text.startswith("Use short. It costs 89% less than long")
-    assert "at worst 16.8 points lower. This is the best bet: it is not yet shown" in text
+    assert "up to 16.8 points better. So it is only the best bet, not yet shown" in text
     assert step in text
     assert text.endswith("which costs about $2.50.")  # 250 more problems, at a cent for both runs
     assert count_numbers(text) <= 11
     assert as_json(comparison)["recommendation"]["shown"] is False
+    assert not any("would decide" in verdict.evidence for verdict in headline_verdicts(comparison))
 
 
 def cut_off(number):

@@ -193,7 +193,7 @@ def test_a_variant_pairs_by_id_and_may_have_other_golds():
 
 def test_runs_that_select_their_own_problems():
     c = pair(right(10), [RIGHT] * 10 + ["7"] * 10, measure="stated_accuracy")
-    assert "so their test leaves out 10" in notes(c)[0]
+    assert "leaves out 10 of the problems" in notes(c)[0]
     assert "may be selection bias" in verdicts(c)[0]
     assert notes(pair(right(10), with_chains(right(5)), measure="stated_accuracy")) == []
 

@@ -4,15 +4,18 @@ import re
 from dataclasses import replace
 
 import pytest
-from helpers import write
+from helpers import arm, write
 from studies import budgets
 
 from cotstudy.compare.comparison import compare_study
+from cotstudy.compare.study import Study
 from cotstudy.experiment.resolved import RunSettings
+from cotstudy.experiment.schema import Prediction
 from cotstudy.report.answer import first_screen_verdicts
 from cotstudy.report.figures import draw_figures
 from cotstudy.report.first_screen import count_numbers, fitting_first_screen
 from cotstudy.report.page import render_page
+from cotstudy.report.question import title_of
 from cotstudy.report.verdicts import Verdict
 from cotstudy.settings import Model
 
@@ -45,6 +48,21 @@ def test_evidence_is_dropped_before_a_claim_and_details_always():
         "Also 9.",
         "And 13. 14.",
     ]
+
+
+def test_a_test_is_not_restated_after_the_prediction_about_it():
+    arms = [arm("m", "standard", ["7"] * 20), arm("m", "cot", ["4"] * 15 + ["7"] * 5)]
+    prediction = Prediction(
+        claim="It hurts.", measure="accuracy", condition="standard", below="cot"
+    )
+    study = Study("e", arms, "standard", ("cot",), predictions=(prediction,))
+    (answer,) = first_screen_verdicts(compare_study(study))
+    assert answer.claim == "m: “It hurts.” This prediction held."
+
+
+def test_a_choice_without_a_description_has_a_question_as_its_title():
+    arms = [arm("small", "cot", ["7"] * 20), arm("large", "cot", ["4"] * 20)]
+    assert title_of(compare_study(Study("e", arms, "cot", ()))) == "Which setting should you use?"
 
 
 @pytest.mark.slow

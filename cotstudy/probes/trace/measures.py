@@ -41,7 +41,9 @@ def trace_gold_after(attempt: Attempt) -> float | None:
 
 
 @probability_measure(
-    "probability that the chain adds to the gold answer", scale="signed", needs_finished_reply=True
+    "rise in the right answer's probability during the chain",
+    scale="signed",
+    needs_finished_reply=True,
 )
 def trace_gain(attempt: Attempt) -> float | None:
     points = trace_of(attempt.reply)

@@ -13,7 +13,6 @@ from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.costs import currencies_of
 from cotstudy.compare.recommendation import Decision
 from cotstudy.compare.study import Arm
-from cotstudy.report.answer import asks_for_a_choice
 from cotstudy.report.figures.drawing import (
     COLOURS,
     GREY,
@@ -24,6 +23,7 @@ from cotstudy.report.figures.drawing import (
 )
 from cotstudy.report.figures.labels import place_labels
 from cotstudy.report.names import condition_of, setting_names
+from cotstudy.report.question import asks_for_a_choice
 
 COST_LABELS = {
     "money": "cost of 1,000 problems",

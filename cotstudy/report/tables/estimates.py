@@ -4,6 +4,7 @@ Most list their columns and let `columns.py` fill them. A table for which the co
 estimates gets no rows, and is not shown.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -506,9 +507,11 @@ def _spending_table(comparison: Comparison) -> Table:
     columns = {
         "Tokens": mean_column("tokens", make_cell=mean_cell),
         "Seconds": mean_column("seconds", make_cell=mean_cell),
-        f"Price of 1,000{in_currency} (95%)": Column(topic="cost", name="price/per_1000"),
+        f"Price of 1,000{in_currency} (95%)": Column(
+            topic="cost", name="price/per_1000", make_cell=_price_cell
+        ),
         "Whole bill": Column(topic="cost", name="price/total", make_cell=_bill_cell),
-        "Judging 1,000, apart": Column(
+        "Extra for judging 1,000": Column(
             topic="cost", name="price/judges_per_1000", make_cell=amount_cell
         ),
         "Median latency": Column(
@@ -521,10 +524,21 @@ def _spending_table(comparison: Comparison) -> Table:
     if not comparison.means("tokens"):
         del columns["Tokens"], columns["Seconds"]
     has_repeats = any(arm.has_repeats for arm in comparison.arms)
-    note = "The bill is for all the repeats, and the other costs for one." if has_repeats else ""
+    note = (
+        "The bill and the judging are for all the repeats, and the other costs for one."
+        if has_repeats
+        else ""
+    )
     return estimate_table(
         comparison, name="spending", title="Cost of a problem", columns=columns, note=note
     )
+
+
+def _price_cell(price: Estimate) -> Cell:
+    """Show a price with its interval, or alone if every problem cost the same."""
+    # The interval reaches above the mean only if some problem cost more than the mean.
+    is_constant = math.isclose(price.high, price.value)
+    return amount_cell(price) if is_constant else interval_cell(price)
 
 
 def _bill_cell(bill: Estimate) -> Cell:

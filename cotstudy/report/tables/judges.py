@@ -5,7 +5,7 @@ from cotstudy.report.tables.columns import Column, fraction_cell, problem_count_
 from cotstudy.report.tables.table import Table, TableRow
 
 COLUMNS = {
-    "No yes or no": Column(
+    "Gave no verdict": Column(
         topic="judges", name="missing", make_cell=problem_count_cell, links_to_tag="missing:{group}"
     ),
     "Agrees with your labels": Column(topic="judges", name="agreement", make_cell=fraction_cell),

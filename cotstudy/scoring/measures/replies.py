@@ -92,6 +92,6 @@ def tokens(attempt: Attempt) -> float | None:
     return cost["useful_tokens"] + cost["loop_tokens"] if "loop_tokens" in cost else None
 
 
-@measure(better="lower", is_summed=True)
+@measure(better="lower", is_summed=True, phrase="the time for a problem")
 def seconds(attempt: Attempt) -> float | None:
     return seconds_in(attempt.cost) if "loop_seconds" in attempt.cost else None

@@ -97,7 +97,11 @@ SIMULATIONS = {
 def error_rate(
     name: str, candidate_count: int, size: int, scenario: Scenario, studies: int
 ) -> float:
-    """Return the share of seeded studies in which the true loss exceeds the stated worst."""
+    """Return the share of simulated studies whose advice loses more accuracy than it warned of.
+
+    `name` picks the kind of advice from `SIMULATIONS`. Each study chooses among `candidate_count`
+    settings, on `size` problems.
+    """
     rng = np.random.default_rng([candidate_count, size, SCENARIOS.index(scenario)])
     simulate = SIMULATIONS[name]
     return sum(simulate(rng, candidate_count, size, scenario) for _ in range(studies)) / studies

@@ -132,13 +132,12 @@ def _cheapest_for_model(
 ) -> Cheapest:
     """Find the cheapest of one model's arms that is shown to score within the margin of the best.
 
-    `near_as_observed` has the arms that are within the margin on their observed values.
-    `near_in_worst_case` has the arms that stay within it when every unknown value favours their
-    rivals. We go from the cheapest arm up, and name the first one that passes in the worst case and
-    has no threat to its validity.
+    Some scores may be unknown, as when a reply was cut off. `near_as_observed` has the arms that
+    are within the margin as they were graded. `near_in_worst_case` has those that still are if
+    every unknown score favours their rivals.
 
-    A cheaper arm that neither passes nor is ruled out is listed as undecided. The finding also
-    keeps the first threat that was met.
+    We name the cheapest arm that passes in the worst case and has no threat (a flaw in the runs). A
+    cheaper arm is listed as undecided, unless a test rules it out.
     """
     unit, costs = costs_of(arms)
     finding = Cheapest(arms[0].model, _best_arm(study, arms), unit, costs)
@@ -152,7 +151,7 @@ def _cheapest_for_model(
             threat = next(_threats_to_candidate(study, arm, arms, is_near_in_worst_case), None)
         if is_near_in_worst_case and not threat:
             return _name_as_cheapest(study, finding, arm)
-        finding = replace(finding, threat=finding.threat or threat)
+        finding = replace(finding, threat=finding.threat or threat)  # Only the first is kept.
         if not _is_ruled_out(study, arm, finding.best):
             finding = replace(finding, undecided=[*finding.undecided, arm])
     return finding
@@ -193,19 +192,23 @@ def threats_to_ranking(study: Study, arms: list[Arm]) -> Iterator[Threat]:
 def _threats_to_candidate(
     study: Study, arm: Arm, arms: list[Arm], is_near_in_worst_case: bool
 ) -> Iterator[Threat]:
-    """Yield the threats to an arm that seems to be within the margin of the best of `arms`.
+    """Yield the reasons to doubt that an arm is within the margin of the best of `arms`.
 
-    Unknown values may hide that it is worse, a setting for thinking may have done nothing, or it
-    may score no better than chance. `is_near_in_worst_case` says whether it stays within the margin
-    when every unknown value favours its rivals.
+    There are three. Unknown scores, such as those of cut-off replies, may hide that the arm is
+    worse. The model may have ignored a setting for thinking. Or the arm may score no better than
+    chance.
+
+    `is_near_in_worst_case` is True if the arm stays within the margin even when every unknown score
+    favours its rivals.
     """
     rivals = _rivals(arm, arms)
     if not is_near_in_worst_case:
         strongest_rival = max(
             rivals, key=lambda rival: _non_inferiority_p(study, arm, [rival], favours_rivals=True)
         )
-        gaps = Pairing(study, arm, strongest_rival, study.measure).gaps
-        if threat := gaps.threat(favoured=[strongest_rival], is_decided=True):
+        unknown_scores = Pairing(study, arm, strongest_rival, study.measure).gaps
+        # The arm would have been named, so even one unknown score is worth reporting.
+        if threat := unknown_scores.threat(favoured=[strongest_rival], is_decided=True):
             yield threat
     for rival in rivals:
         pairing = Pairing(study, arm, rival, study.measure)
@@ -253,11 +256,11 @@ def _chance_level(arm: Arm, measure: str) -> float:
 
 
 def _name_as_cheapest(study: Study, finding: Cheapest, arm: Arm) -> Cheapest:
-    """Return the finding with `arm`, which scores near the best, named as the cheapest.
+    """Record in the finding that `arm` is the cheapest arm that scores near the best.
 
-    The finding then also has the arm's difference in score from the best, and its ratios of cost
-    and time. There is one exception: if the arm's mean cost is no more than its rival's, but a
-    paired test does not confirm a saving, the arm is only listed as undecided.
+    The finding gets the rival that the saving is stated against, and how the arm compares with the
+    best in score, cost and time. But if the arm only seems cheaper than that rival, and no test
+    confirms the saving, the arm is listed as undecided instead.
     """
     assert finding.unit, "only a run with a cost can be named"
     costs = finding.costs
@@ -265,8 +268,10 @@ def _name_as_cheapest(study: Study, finding: Cheapest, arm: Arm) -> Cheapest:
         rival for rival in _rivals(arm, list(costs)) if is_cheaper(arm, rival, finding.unit)
     ]
     rival = _rival_for_saving(study, finding, arm, costlier)
-    claims_saving = rival is not arm and costs[arm].value <= costs[rival].value
-    if claims_saving and rival not in costlier:
+    # `rival` is the arm itself if the arm is the best and there is no saving to state.
+    seems_cheaper = rival is not arm and costs[arm].value <= costs[rival].value
+    is_shown_cheaper = rival in costlier
+    if seems_cheaper and not is_shown_cheaper:
         reason = (
             f"{arm.condition} is within the margin of the best, "
             f"but is not shown to cost less than {rival.condition}"

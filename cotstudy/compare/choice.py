@@ -26,8 +26,8 @@ def runs_matching_flags(runs: list[Run], selection: Selection) -> list[Run]:
     """Return the runs that were made with the selection's flags, and all the imports."""
     # UNKNOWN matches any value, so a flag that was not given rules out no run.
     key = RunKey(
-        # Without --chat, a run that was made with that flag is ruled out. With it, the flag does
-        # not matter: `spec` accepts any run with the chat template, even if the file chose it.
+        # Without --chat, we rule out the runs that were made with --chat. With it, we accept any
+        # run that used the chat template, whether the flag or the experiment's file asked for it.
         chat_flag=UNKNOWN if selection.chat else False,
         problems_flag=_problems_path(runs, selection),
         limit=selection.limit or UNKNOWN,
@@ -37,9 +37,12 @@ def runs_matching_flags(runs: list[Run], selection: Selection) -> list[Run]:
     )
     spec = RunSpec(key, chat_template=True if selection.chat else UNKNOWN)
     # An import has no record of how it was asked, so no flag can rule it out.
-    return [
-        run for run in runs if run.asked is None or status_against(run, spec).has_names_and_flags
-    ]
+    return [run for run in runs if run.asked is None or _has_flags_of(run, spec)]
+
+
+def _has_flags_of(run: Run, spec: RunSpec) -> bool:
+    """Tell whether a run was made with the command-line flags in a spec that names no model."""
+    return status_against(run, spec).has_names_and_flags
 
 
 def _problems_path(runs: list[Run], selection: Selection) -> str:

@@ -32,16 +32,20 @@ def costs_across_models(arms: Sequence[Arm]) -> tuple[Unit | None, dict[Arm, Est
 def costs_of(
     arms: Sequence[Arm], units: Sequence[Unit] = ("money", "tokens")
 ) -> tuple[Unit | None, dict[Arm, Estimate]]:
-    """Return a unit and each arm's mean cost in it, the cheapest first; or else (None, {}).
+    """Return a unit and each arm's mean cost in that unit, with the cheapest arm first.
 
-    The unit is the first of `units` that is known for every answered problem. Runs may have
-    stopped at different problems, so their plain means do not compare. An arm's cost is the longest
-    run's mean, times the ratio of the two runs' costs on the problems that they share.
+    The unit is the first of `units` that is known for every answered problem. If there is no such
+    unit, return (None, {}).
+
+    Some runs may have stopped early, so their plain means do not compare. We therefore start from
+    the mean of the run with the most problems. An arm that costs half as much as that run on the
+    problems that they share gets half of that mean.
     """
     longest = max(arms, key=lambda arm: len(arm.results))
     for unit in units:
         spending = {arm: amounts_spent(arm, unit) for arm in arms}
         ratios = {arm: _ratio_on_shared(spending[arm], spending[longest]) for arm in arms}
+        # A ratio is None or 0 if a run has no cost in this unit on the shared problems.
         is_known_for_all = all(
             ratios[arm] and spending[arm].keys() == _answered_ids(arm) for arm in arms
         )
@@ -111,10 +115,12 @@ def _ratio_on_shared(amounts: Amounts, rival_amounts: Amounts) -> float | None:
 
 
 def _estimate_with_mean(amounts: Amounts, mean: float) -> Estimate:
-    """Return an estimate with this mean, and the interval of the amounts when rescaled to it.
+    """Return `mean` with a confidence interval that comes from the spread of `amounts`.
 
-    The caller has adjusted the mean for runs that cover different problems.
+    `amounts` has a run's cost on each problem. `mean` is its mean cost after an adjustment for the
+    problems that it lacks, so the costs are first scaled to have that mean.
     """
     factor = mean / fmean(amounts.values())
     scaled = estimate([factor * amount for amount in amounts.values()], "number")
-    return replace(scaled or Estimate(mean), value=mean)  # Rounding may have moved the mean.
+    assert scaled, "only an empty list has no estimate"
+    return replace(scaled, value=mean)  # Rounding may have moved the mean.

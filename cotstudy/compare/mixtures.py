@@ -40,7 +40,7 @@ class Mixture:
     score: float
     cost: float
     worst_loss: float  # how far it may be below the best single arm
-    is_shown: bool  # The worst loss is within the margin.
+    is_shown_within_margin: bool  # The worst loss is within the margin.
     fixed: FixedSetting
 
 
@@ -64,12 +64,14 @@ class Matrices(NamedTuple):
 
 
 def find_mixture(study: Study, decision: Decision | None) -> Mixture | None:
-    """Choose an arm for each group of `--by` on half of the problems, and measure that on the rest.
+    """Find a mixture: the best setting for each group of problems, such as easy and hard.
 
-    Return None without `--by`, without costs, or if no single arm could be recommended either.
+    The groups are those of `--by`. The settings are chosen on half of the problems, and the mixture
+    is measured on the other half. Return None if there are fewer than two groups, no known costs,
+    or no recommendation for the study as a whole.
     """
     matrices = _matrices(study, decision) if study.by else None
-    if matrices is None or not _fixed_rows(study, matrices.arms):
+    if matrices is None or not _non_cascade_rows(study, matrices.arms):
         return None
     arms, problem_ids, scores, costs = matrices
     group_by_id = {
@@ -80,6 +82,7 @@ def find_mixture(study: Study, decision: Decision | None) -> Mixture | None:
         return None
 
     mixture = choose_by_group(scores, costs, groups, study.margin)
+    # For a safe bound, the rivals' unknown scores, such as for cut-off replies, count as right.
     gaps = Gaps(study, arms, study.measure)
     rival_scores = _matrix([gaps.filled_values(arm, is_favoured=True) for arm in arms], problem_ids)
     worst_loss = mixture.worst_loss(scores, rival_scores, error_rate_fraction_left(arms))
@@ -94,16 +97,19 @@ def find_mixture(study: Study, decision: Decision | None) -> Mixture | None:
         score=float(mixture_scores.mean()),
         cost=mixture_cost,
         worst_loss=worst_loss,
-        is_shown=worst_loss < study.margin,
+        is_shown_within_margin=worst_loss < study.margin,
         fixed=_fixed_setting(study, held_out, mixture_scores, mixture_cost),
     )
 
 
 def find_cascades(study: Study, decision: Decision | None) -> Iterator[Cascade]:
-    """Yield each run of the method `escalate`, set against a fixed setting of equal cost."""
+    """Yield each cascade: a run that asks cheaply first, and thinks only when in doubt.
+
+    Each comes with its baseline, which is the best that the other runs offer for the same cost.
+    """
     has_cascade = any(_is_cascade(study, arm) for arm in study.arms)
     matrices = _matrices(study, decision) if has_cascade else None
-    if matrices is None or not _fixed_rows(study, matrices.arms):
+    if matrices is None or not _non_cascade_rows(study, matrices.arms):
         return
     for arm, scores, costs in zip(matrices.arms, matrices.scores, matrices.costs, strict=True):
         if _is_cascade(study, arm):
@@ -117,8 +123,8 @@ def _is_cascade(study: Study, arm: Arm) -> bool:
     return condition is not None and condition.method.name == "escalate"
 
 
-def _fixed_rows(study: Study, arms: list[Arm]) -> list[int]:
-    """Return the indices of the arms that treat every problem alike, and so are no cascades."""
+def _non_cascade_rows(study: Study, arms: list[Arm]) -> list[int]:
+    """Return the indices of the arms that treat every problem alike, unlike a cascade."""
     return [row for row, arm in enumerate(arms) if not _is_cascade(study, arm)]
 
 
@@ -149,16 +155,18 @@ def _matrix(rows: Sequence[Mapping[str, float]], problem_ids: list[str]) -> np.n
 def _fixed_setting(
     study: Study, matrices: Matrices, adaptive_scores: np.ndarray, adaptive_cost: float
 ) -> FixedSetting:
-    """Find the best fixed setting that costs as much as a mixture or a cascade, and test the two.
+    """Return the baseline for an adaptive strategy, which picks a setting to suit each problem.
 
-    `adaptive_scores` has the mixture's or cascade's score on each problem of `matrices`, and
-    `adaptive_cost` is its mean cost there.
+    The baseline is the best way to spend as much without looking at the problems: one setting, or a
+    random blend of two. `adaptive_scores` has the strategy's score on each problem of `matrices`,
+    and `adaptive_cost` is its mean cost.
     """
-    rows = _fixed_rows(study, matrices.arms)
+    rows = _non_cascade_rows(study, matrices.arms)
     scores = matrices.scores[rows]
     mean_costs = matrices.costs[rows].mean(axis=1)
     blend = best_blend(scores.mean(axis=1), mean_costs, adaptive_cost)
     blend_scores = blended(scores, blend)
+    # Runs that could stop early have used up part of the error rate, which widens the interval.
     alpha_share = error_rate_fraction_left(matrices.arms)
     gain = Differences(adaptive_scores - blend_scores, alpha_share=alpha_share).summary()
     return FixedSetting(

@@ -144,9 +144,10 @@ def _as_inequality(prediction: Prediction) -> Inequality:
 
 
 def _against_threshold(outcome: PredictionOutcome, arm: Arm, study: Study) -> PredictionOutcome:
-    """Fill in the outcome of a prediction that sets an arm's mean against a number.
+    """Fill in the outcome of a prediction that an arm's mean is above or below a number.
 
-    It stays undecided if the arm has no values, or if the bound is a condition that has no run.
+    The outcome stays undecided if the arm has no values. It also does if the prediction names no
+    number, but a condition that was never run.
     """
     measure = outcome.prediction.measure
     threshold = outcome.prediction.threshold
@@ -154,8 +155,8 @@ def _against_threshold(outcome: PredictionOutcome, arm: Arm, study: Study) -> Pr
     if threshold is None or mean is None:
         return outcome
     is_above = _is_above(mean, threshold)
-    gaps = Gaps(study, [arm], measure, threshold)
-    threat = next(_threats_to_threshold(gaps, is_above), None)
+    unknown_values = Gaps(study, [arm], measure, threshold)  # such as those of cut-off replies
+    threat = next(_threats_to_threshold(unknown_values, is_above), None)
     has_held = None if is_above is None else is_above == bool(outcome.prediction.above)
     return replace(outcome, observed=mean, has_held=has_held, threat=threat)
 
@@ -174,20 +175,19 @@ def _is_above(mean: Estimate | None, threshold: float) -> bool | None:
 
 
 def _threats_to_threshold(gaps: Gaps, is_above: bool | None) -> Iterator[Threat]:
-    """Yield the threats to the finding that one arm's mean is above or below a threshold.
+    """Yield the flaws that put in doubt whether one arm's mean is above or below a threshold.
 
-    `gaps` has the arm, the measure, the threshold and the arm's unknown values. `is_above` is the
-    finding, and is None if the interval includes the threshold.
+    `gaps` holds the arm's unknown values, such as those of cut-off replies, and knows the arm, the
+    measure and the threshold. `is_above` is what was found: True for above, False for below, and
+    None for undecided.
     """
     study = gaps.study
     (arm,) = gaps.arms
     yield from threats.incomparable(study, [arm], gaps.measure)
-    # The unknown values are filled in at their highest, and then at their lowest.
-    for is_favoured in True, False:
-        # Raising a mean that is already above the threshold changes nothing, nor does the reverse.
-        only_strengthens_finding = is_favoured == is_above
-        if only_strengthens_finding:
-            continue
+    # A favoured arm's unknown values are filled in at their highest, and otherwise at their lowest.
+    # Only a filling that goes against the finding could overturn it.
+    fillings_to_try = [True, False] if is_above is None else [not is_above]
+    for is_favoured in fillings_to_try:
         threat = gaps.threat(favoured=[arm] if is_favoured else [], is_decided=is_above is not None)
         if threat is None:
             continue
@@ -202,10 +202,11 @@ def _threats_to_threshold(gaps: Gaps, is_above: bool | None) -> Iterator[Threat]
 def _against_condition(
     outcome: PredictionOutcome, pairing: Pairing, study_tests: list[Contrast]
 ) -> PredictionOutcome:
-    """Fill in the outcome of a prediction that sets two conditions against each other.
+    """Fill in the outcome of a prediction that one condition is above or below another.
 
-    If the study makes the same test, in either direction, Holm's adjustment of that test applies.
-    Otherwise a prediction could be `held` beside a verdict of `undecided` on the same question.
+    The study's own tests, `study_tests`, are adjusted by Holm's method for being several. If one of
+    them compares the same two runs and is not significant after that, the prediction stays
+    undecided too. The report would otherwise contradict itself.
     """
     new_tests = run_tests([pairing])
     if not new_tests:  # The two arms share no problem to test.
@@ -214,6 +215,7 @@ def _against_condition(
     if test.threat:
         return replace(outcome, observed=test.difference, threat=test.threat)
 
+    # `left_out` counts the problems that were skipped because only one run has a value.
     outcome = replace(outcome, observed=test.difference, left_out=test.left_out)
     adjusted_p_values = [
         study_test.holm_p
@@ -222,7 +224,8 @@ def _against_condition(
         and set(study_test.arms) == set(test.arms)
         and study_test.holm_p is not None
     ]
-    if test.paired.p < ALPHA and any(p >= ALPHA for p in adjusted_p_values):
+    is_significant_alone = test.paired.p < ALPHA
+    if is_significant_alone and any(p >= ALPHA for p in adjusted_p_values):
         return replace(outcome, fails_holm=True)
     if test.verdict in VERDICTS_OF_RISE + VERDICTS_OF_FALL:
         is_above = test.verdict in VERDICTS_OF_RISE
@@ -247,15 +250,16 @@ def _as_good_as(outcome: PredictionOutcome, pairing: Pairing) -> PredictionOutco
 
 
 def _is_as_good(pairing: Pairing, differences: Differences | None) -> bool | None:
-    """Tell whether a pairing's arm is as good as its rival, or return None if that is undecided.
+    """Tell whether a pairing's arm is as good as its rival, from their paired `differences`.
 
-    It is if the interval of their `differences` rules out that it is worse by the margin, and is
-    not if the whole interval is that bad. Where a measure has no better direction, a difference
-    either way counts as worse.
+    Return True if the confidence interval rules out that the arm is worse by the margin. Return
+    False if the whole interval is worse than that, and None if the interval allows both. If the
+    measure has no better direction, a difference either way counts as worse.
     """
     if differences is None:
         return None
     interval = differences.summary()
+    # `margin_unit` is 1 for a score. For a quantity such as tokens, it is the rival's mean.
     margin = pairing.study.margin * differences.margin_unit
     better = pairing.study.measures[pairing.measure].better
     least_acceptable = -math.inf if better == "lower" else -margin
@@ -268,15 +272,22 @@ def _is_as_good(pairing: Pairing, differences: Differences | None) -> bool | Non
 
 
 def _threats_to_as_good_as(pairing: Pairing, has_held: bool | None) -> Iterator[Threat]:
-    """Yield the threats to the outcome of an `as_good_as`, which is None if it is undecided."""
+    """Yield the flaws in two runs that put in doubt whether one is as good as the other.
+
+    `has_held` is True if the first run was found to be as good, False if it was found to be worse,
+    and None if the test was undecided.
+    """
     study = pairing.study
     is_decided = has_held is not None
     yield from threats.incomparable(study, pairing.arms, pairing.measure)
-    for favoured in pairing.arms:  # Unknown values are filled in to favour each side in turn.
+    # Gaps are unknown values, such as those of cut-off replies. They are a threat if filling them
+    # in to favour either run changes the outcome.
+    for favoured in pairing.arms:
         threat = pairing.gaps.threat([favoured], is_decided)
         if threat and _is_as_good(pairing, pairing.differences([favoured])) != has_held:
             yield threat
     yield from threats.misgraded(study, pairing.arms, pairing.measure)
-    if has_held is not False:  # The two may tie only because the model ignored `thinking`.
+    is_refuted = has_held is False
+    if not is_refuted:  # The two may tie only because the model ignored `thinking`.
         yield from threats_from_thinking(pairing, is_decided)
     yield from threats.nothing_right(study, pairing.arms, pairing.measure)

@@ -23,7 +23,11 @@ class PriceReversal(NamedTuple):
 
 
 def find_price_reversal(decision: Decision | None) -> PriceReversal | None:
-    """Return the reversal with the widest gap in the price of a token, or None if there is none."""
+    """Find a model whose tokens are cheaper than another's, but whose bill is higher.
+
+    That happens when it uses many more tokens. Of several such pairs, return the one with the
+    widest gap in the price of a token. Return None if there is no such pair.
+    """
     if not (decision and decision.recommendation and decision.unit == "money"):
         return None
     tokens = {arm: _mean_billed_tokens(arm) for arm in decision.arms}

@@ -34,7 +34,7 @@ class Recommendation:
     difference: float  # the arm's mean score minus that rival's
     saving: float | None  # as a share of that rival's cost; None if costs are unknown
     worst_loss: float  # how far it may be below the best of all the alternatives
-    is_shown: bool  # The worst loss is within the margin.
+    is_shown_within_margin: bool  # The worst loss is within the margin.
     problems_to_settle: int | None  # in all, if it is not shown and more problems would help
     runner_up: Arm | None  # the highest-scoring arm that costs less
 
@@ -57,7 +57,8 @@ def decide(study: Study) -> Decision | None:
     if len(arms) < 2:
         return None
     unit, costs = costs_across_models(arms)
-    arms = list(costs) or arms
+    if costs:
+        arms = list(costs)  # This puts the cheapest first.
     decision = Decision(arms, paired_scores(study, arms), unit, costs)
     if threat := next(_threats_to_any_choice(study, decision), None):
         return replace(decision, threat=threat)
@@ -94,15 +95,17 @@ def _is_in_seed_sweep(study: Study, arm: Arm) -> bool:
 
 
 def _contest(study: Study, decision: Decision, favours_rivals: bool) -> Contest[Arm]:
-    """Return the contest between a decision's arms.
+    """Return a `Contest`, which picks among a decision's arms and bounds the loss of the pick.
 
-    With `favours_rivals`, a rival's unknown scores, as of replies that were cut off, count as
-    right. A bound on the loss then holds whatever those replies would have said.
+    Some scores are unknown, for example where a reply was cut off. With `favours_rivals`, a rival's
+    unknown scores count as right, so that the bound holds whatever they would have been.
     """
 
     def differences(arm: Arm, rival: Arm) -> Differences:
+        """Return the arm's score minus the rival's on each problem that they share."""
         pairing = Pairing(study, arm, rival, study.measure)
-        lead = pairing.differences([rival] if favours_rivals else None)
+        # The unknown scores of a favoured arm, such as those of cut-off replies, count as right.
+        lead = pairing.differences(favoured=[rival] if favours_rivals else None)
         assert lead is not None, "alternatives have problems in common"
         return lead
 
@@ -119,25 +122,28 @@ def _recommend(study: Study, decision: Decision) -> Recommendation:
     ]
     arm = observed.choose(eligible=shown_cheaper)
 
+    # If costs are known, which is when they have a unit, the arms are in order of rising cost.
     position = decision.arms.index(arm)
     cheaper_arms = decision.arms[:position] if unit else []
     costlier_arms = decision.arms[position + 1 :] if unit else []
     rivals = [rival for rival in decision.arms if rival is not arm]
-    # Reversing makes the most expensive rival win a tie, since that is the usual one to replace.
-    against = _highest_scoring(decision, costlier_arms[::-1] or rivals)
+    # The saving is stated against the best costlier arm, or else against the best other arm.
+    # The first of equals wins, and the most expensive arm is the one that users want to replace.
+    costliest_first = costlier_arms[::-1]
+    against = _highest_scoring(decision, costliest_first or rivals)
     costs = decision.costs
 
     worst_case = _contest(study, decision, favours_rivals=True)
     worst_loss = worst_case.worst_loss(arm)
-    is_shown = worst_loss < study.margin
+    is_shown_within_margin = worst_loss < study.margin
     return Recommendation(
         arm,
         against,
         difference=float(observed.differences(arm, against).values.mean()),
         saving=1 - costs[arm].value / costs[against].value if costs else None,
         worst_loss=worst_loss,
-        is_shown=is_shown,
-        problems_to_settle=None if is_shown else worst_case.problems_to_settle(arm),
+        is_shown_within_margin=is_shown_within_margin,
+        problems_to_settle=None if is_shown_within_margin else worst_case.problems_to_settle(arm),
         runner_up=_highest_scoring(decision, cheaper_arms) if cheaper_arms else None,
     )
 
@@ -159,10 +165,11 @@ def _threats_to_any_choice(study: Study, decision: Decision) -> Iterator[Threat]
 def _threats_to_recommendation(
     study: Study, decision: Decision, recommendation: Recommendation
 ) -> Iterator[Threat]:
-    """Yield the threats to the arm that the observed scores recommend.
+    """Yield the threats, or flaws in the runs, that would make the recommendation unsafe.
 
-    Its paired test against the rival that it is set against may be `cannot tell`. Unknown scores
-    may hide that another rival is better. Or the arm may score no better than chance.
+    The test of the recommended arm against its main rival may be flawed. Unknown scores, such as
+    those of cut-off replies, may hide that another rival is better. Or the arm may score no better
+    than chance.
     """
     arm = recommendation.arm
     for test in run_tests([Pairing(study, arm, recommendation.against, study.measure)]):
@@ -171,28 +178,31 @@ def _threats_to_recommendation(
     yield from _threat_from_unknown_scores(study, decision, recommendation)
 
     mean = arm.estimates["measures", study.measure]
-    # A best bet claims less than a result that is shown, so its observed score is enough.
-    yield from threat_of_chance(study, arm, mean.low if recommendation.is_shown else mean.value)
+    # A firm recommendation must beat chance with its whole interval. A tentative one need only
+    # beat chance with its mean.
+    score = mean.low if recommendation.is_shown_within_margin else mean.value
+    yield from threat_of_chance(study, arm, score)
 
 
 def _threat_from_unknown_scores(
     study: Study, decision: Decision, recommendation: Recommendation
 ) -> Iterator[Threat]:
-    """Yield a threat if a rival's unknown scores, as of cut-off replies, change the advice.
+    """Yield a threat for each rival whose unknown scores could overturn the recommendation.
 
-    They do if they alone keep the recommended arm from being shown to be within the margin, or if
-    they could put a rival ahead by the whole margin. More problems would mend neither.
+    A score is unknown if, for example, the reply was cut off. We report that only where more
+    problems would not help, since otherwise the advice is simply to run more.
     """
-    if recommendation.is_shown:
+    if recommendation.is_shown_within_margin:
         return
     arm = recommendation.arm
     observed_contest = _contest(study, decision, favours_rivals=False)
     is_shown_as_observed = observed_contest.is_shown_within_margin(arm)
-    if not is_shown_as_observed and recommendation.problems_to_settle:
+    only_lacks_problems = not is_shown_as_observed and bool(recommendation.problems_to_settle)
+    if only_lacks_problems:
         return
     worst_case = _contest(study, decision, favours_rivals=True)
     rivals = [rival for rival in decision.arms if rival is not arm]
     for rival in sorted(rivals, key=lambda rival: worst_case.differences(arm, rival).values.mean()):
-        gaps = Pairing(study, arm, rival, study.measure).gaps
-        if threat := gaps.threat(favoured=[rival], is_decided=True):
+        unknown_scores = Pairing(study, arm, rival, study.measure).gaps
+        if threat := unknown_scores.threat(favoured=[rival], is_decided=True):
             yield threat

@@ -21,7 +21,8 @@ from cotstudy.report.verdicts import Verdict, primary_verdicts, secondary_model_
 def first_screen_verdicts(comparison: Comparison) -> list[Verdict]:
     """Return the verdicts that answer the experiment's title, cut down to be read at a glance.
 
-    Where the question is a choice, the recommendation has weighed the tests, so they are left out.
+    A study that asks which setting to use opens with the recommendation. Any other study opens with
+    what each condition does.
     """
     if asks_for_a_choice(comparison):
         verdicts = _choice_verdicts(comparison)
@@ -76,9 +77,9 @@ def _test_and_prediction_verdicts(comparison: Comparison) -> list[Verdict]:
     on_tests = primary_verdicts(comparison) + corrected_verdicts(comparison)
     outcomes = comparison.prediction_outcomes
     has_hints = bool(comparison.estimates_on("hint"))
-    has_other_answer = has_hints or any(outcome.observed for outcome in outcomes)
-    if has_other_answer and not _has_test_beyond_hints(comparison):
-        # These verdicts would only repeat those on the hints, or say that nothing can be tested.
+    has_tested_prediction = any(outcome.observed for outcome in outcomes)
+    if (has_hints or has_tested_prediction) and not _has_test_beyond_hints(comparison):
+        # Either there are no tests, or the verdicts on the hints report them all.
         on_tests = []
     if any(outcome.prediction.measure == comparison.measure for outcome in outcomes):
         return [*on_predictions, *on_tests]
@@ -98,9 +99,11 @@ def _has_test_beyond_hints(comparison: Comparison) -> bool:
 
 
 def _without_repeated_reasons(verdicts: list[Verdict]) -> list[Verdict]:
-    """Return the distinct verdicts, with each kind of `cannot tell` explained only the first time.
+    """Drop duplicate verdicts, and explain each kind of flaw in the runs only once.
 
-    A later explanation that is about other runs is kept among its verdict's details.
+    A verdict of "cannot tell" has a `threat_label` for its flaw, such as "replies cut off". A later
+    verdict with the same label just points to the first. If its own explanation is different, that
+    moves to its details.
     """
     explanations_by_label: dict[str, str] = {}
     shortened = []

@@ -34,14 +34,13 @@ def _cheapest_claim(
 ) -> str:
     """Say that `arm` scores about as well as the best, and what it saves against `rival`.
 
-    An example is "low effort is within 5 points of high effort, at a third of the tokens". If there
-    is no saving to state, the two are the same arm.
+    An example is "low effort is within 5 points of high effort, at a third of the tokens". If `arm`
+    scores highest and there is no saving to state, the caller passes it as `rival` too.
     """
     margin = format_margin(comparison)
     if arm is not rival:
         saving = _describe_relative_cost(choice, arm, rival)
         return f"{names[arm]} is within {margin} of {names[rival]}, at {saving}"
-    # An arm is its own rival only if it is also the best.
     are_all_others_costlier = len(choice.costlier) == len(choice.costs) - 1
     if are_all_others_costlier:
         return f"{names[arm]} scores highest, and costs least"

@@ -12,10 +12,11 @@ from cotstudy.stats.estimates import Estimate
 
 
 def correction_of(test: Contrast) -> Correction | None:
-    """Return a test's difference as the user's labels correct it, or None if they do not.
+    """Correct a test's difference for the grader's mistakes, which the user's own labels reveal.
 
-    Only a test of two whole runs is corrected. Labels cannot mend another fault of the runs, such
-    as replies that were cut off, so a test with such a fault is not corrected either.
+    Return None if the labels do not allow that. Return None too for a test on one group of
+    problems, for a test of two models' gains over their controls, and for runs with a fault that
+    labels cannot mend, such as cut-off replies.
     """
     has_other_fault = test.threat is not None and test.threat.label != LABELS_DISAGREE
     if test.group is not None or test.family == "gains" or has_other_fault:

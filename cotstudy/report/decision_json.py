@@ -23,7 +23,7 @@ def recommendation_json(decision: Decision | None) -> JsonObject | None:
         "saving": recommendation.saving,
         "difference": recommendation.difference,
         "worst_loss": recommendation.worst_loss,
-        "shown": recommendation.is_shown,
+        "shown": recommendation.is_shown_within_margin,
         "problems_needed": recommendation.problems_to_settle,
         "unit": decision.unit,
         "currency": currencies[0] if currencies else None,
@@ -41,13 +41,16 @@ def mixture_json(mixture: Mixture) -> JsonObject:
         "score": mixture.score,
         "cost": mixture.cost,
         "worst_loss": mixture.worst_loss,
-        "shown": mixture.is_shown,
+        "shown": mixture.is_shown_within_margin,
         "fixed": _fixed_setting_json(mixture.fixed),
     }
 
 
 def cascade_json(cascade: Cascade) -> JsonObject:
-    """Return a run of the method `escalate`, beside the fixed setting of equal cost."""
+    """Return as JSON a cascade: a run that asks cheaply first, and thinks only when in doubt.
+
+    "fixed" is its baseline, which spends as much without looking at the problems.
+    """
     return {
         **_setting_json(cascade.arm),
         "score": cascade.score,
@@ -57,7 +60,12 @@ def cascade_json(cascade: Cascade) -> JsonObject:
 
 
 def _fixed_setting_json(fixed: FixedSetting) -> JsonObject:
-    """Return the fixed setting of equal cost, with the mixture's or cascade's gain over it."""
+    """Return as JSON the baseline that an adaptive choice of settings is measured against.
+
+    The baseline costs as much, but never looks at a problem. It is one setting, or two settings
+    that each get a random share of the problems. "gain" is the adaptive choice's score minus the
+    baseline's.
+    """
     return {
         "settings": [_setting_json(arm) | {"share": share} for arm, share in fixed.shares.items()],
         "score": fixed.score,

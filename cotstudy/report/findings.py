@@ -14,7 +14,7 @@ from cotstudy.reader import SCORER_VERSION
 from cotstudy.report.answer import headline_verdicts, secondary_verdicts
 from cotstudy.report.corrections import corrected_json
 from cotstudy.report.decision_json import cascade_json, mixture_json, recommendation_json
-from cotstudy.report.repeats import describe_values, format_count, repeats_json
+from cotstudy.report.repeats import describe_how_scored, format_count, repeats_json
 from cotstudy.report.wording import EXPLORATORY, counted, format_mean, format_range, whole_percent
 from cotstudy.scoring.rows import ERROR_KINDS
 from cotstudy.stats.bounds import ALPHA
@@ -32,7 +32,7 @@ def what_was_compared(comparison: Comparison) -> str:
     sentences = [f"Compared: {_compared_runs(comparison)}, on {problem_count} {noun}."]
     if comparison.grader and any(arm.results[0].grading.has_texts for arm in arms):
         sentences.append(f"Accuracy is graded by “{comparison.grader}”.")
-    sentences += describe_values(comparison)
+    sentences += describe_how_scored(comparison)
     if limits := [arm.run.limit for arm in arms if arm.run.limit]:
         clause = "This is a limited run" if len(limits) == len(arms) else "Some runs are limited"
         limit = format_range(limits, str)
@@ -335,8 +335,8 @@ def _prediction_json(outcome: PredictionOutcome) -> JsonObject:
         "claim": outcome.claim,
         "model": outcome.model,
         "verdict": outcome.verdict,
-        "fails_holm": outcome.fails_holm,
-        "left_out": outcome.left_out,
+        "fails_holm": outcome.fails_holm,  # significant alone, but not as one of several tests
+        "left_out": outcome.left_out,  # how many problems have a value in only one of the runs
         "afterwards": outcome.was_written_after_run,
         "value": estimate.value if estimate else None,
         "low": estimate.low if estimate else None,

@@ -9,13 +9,17 @@ from cotstudy.report.wording import whole_percent
 
 
 def loop_sentences(tests: Sequence[Contrast]) -> Iterator[str]:
-    """Yield a sentence for each of a verdict's tests whose difference is mostly due to loops."""
-    greedy_thinking_loops = False
+    """Yield a sentence for each test whose difference is mostly due to looping replies.
+
+    A looping reply repeats itself until it is cut off. If greedy decoding of the thinking may be
+    the cause, a last sentence advises sampling.
+    """
+    is_greedy_thinking_looping = False
     for test in tests:
         explanation = loops_behind(test)
         if explanation is None:
             continue
-        greedy_thinking_loops |= _is_greedy_thinking(explanation)
+        is_greedy_thinking_looping |= _is_greedy_thinking(explanation)
         which_test = f" for {test.study.name_of(test.arm)}" if len(tests) > 1 else ""
         yield (
             f"Loops account for {100 * explanation.explained:.1f} of the "
@@ -24,7 +28,7 @@ def loop_sentences(tests: Sequence[Contrast]) -> Iterator[str]:
             f"{test.study.name_of(explanation.looping_arm)} repeat themselves until they are "
             "cut off."
         )
-    if greedy_thinking_loops:
+    if is_greedy_thinking_looping:
         yield "Greedy thinking often loops, so try sampling, with decoding.temperature above 0."
 
 

@@ -55,7 +55,11 @@ def mixture_verdicts(comparison: Comparison) -> list[Verdict]:
 
 
 def cascade_verdicts(comparison: Comparison) -> list[Verdict]:
-    """Return a verdict for each run of `escalate`, against a fixed setting of equal cost."""
+    """Return a verdict on each cascade: a run that asks cheaply, and thinks only when in doubt.
+
+    The verdict says whether the cascade beats a "fixed setting", which spends as much without
+    looking at the problems.
+    """
     decision = comparison.decision
     if decision is None:
         return []
@@ -79,7 +83,8 @@ def cascade_verdicts(comparison: Comparison) -> list[Verdict]:
 def _settings_for_groups(comparison: Comparison, mixture: Mixture, names: dict[Arm, str]) -> str:
     """Say which groups get which setting, as in "low effort for 8 and 16; high effort for 32"."""
     groups_by_arm = defaultdict(list)
-    for group in comparison.groups(next(iter(names))):  # These are in the order of the tables.
+    any_arm = next(iter(names))
+    for group in comparison.groups(any_arm):  # This gives the groups in the order of the tables.
         if arm := mixture.arm_by_group.get(group):
             groups_by_arm[arm].append(f"“{group}”")
     return "; ".join(f"{names[arm]} for {listed(groups)}" for arm, groups in groups_by_arm.items())
@@ -92,7 +97,11 @@ def _score_and_cost(comparison: Comparison, decision: Decision, policy: Mixture 
 
 
 def _against_fixed_setting(fixed: FixedSetting, names: dict[Arm, str]) -> str:
-    """Say how a mixture or a cascade scores against the fixed setting that costs as much."""
+    """Say how much is gained by choosing a setting for each problem or group of problems.
+
+    `fixed` is the baseline, which spends as much without looking at the problems. It is one
+    setting, or a cheaper and a costlier one that share the problems at random.
+    """
     gain = higher_or_lower(fixed.gain.value)
     relation = f"{gain} as" if gain == "the same" else f"{gain} than"
     if len(fixed.shares) == 1:
@@ -112,7 +121,7 @@ def _risk_of_mixture(comparison: Comparison, mixture: Mixture) -> str:
         return "Even allowing for luck, no single setting is better."
     points = format_points(mixture.worst_loss)
     loss = f"Allowing for luck, a single setting could be up to {points} better"
-    if mixture.is_shown:
+    if mixture.is_shown_within_margin:
         return f"{loss}."
     return (
         f"{loss}, so this is not yet shown to be within your margin of {format_margin(comparison)}."

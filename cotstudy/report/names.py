@@ -31,9 +31,11 @@ def condition_of(study: Study, arm: Arm) -> Condition | None:
 def setting_names(study: Study, arms: Sequence[Arm]) -> dict[Arm, str]:
     """Name each of some runs for a reader who has not seen the experiment's file.
 
-    A name says only what sets the runs apart: "low effort" for one model, "mini" for one condition,
-    and otherwise "mini at low effort". A run keeps its condition's name if no such words describe
-    it, or if they fit another run of its model too.
+    A name says only what sets the runs apart. Runs of one model get names such as "low effort".
+    Runs of one condition get their model's name, such as "mini". If both vary, a name is "mini at
+    low effort".
+
+    A run keeps its condition's name if its amount of thinking does not single it out.
     """
     has_one_model = len({arm.model for arm in arms}) == 1
     if not has_one_model and len({arm.condition for arm in arms}) == 1:

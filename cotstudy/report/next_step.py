@@ -148,9 +148,9 @@ def _further_judging_cost(arm: Arm, total: float) -> float:
 
 
 def _further_cost(arms: list[Arm], unit: Unit, total: float) -> float | None:
-    """Return the cost of the problems that the runs lack of `total` each, or None if it is unknown.
+    """Return what it would cost to bring each run up to `total` problems, or None if unknown.
 
-    The replies that a run has are reused, and so cost nothing more.
+    The replies that a run already has are reused, and so cost nothing more.
     """
     cost = 0.0
     for arm in arms:

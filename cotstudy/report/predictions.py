@@ -105,7 +105,11 @@ def _threatened_verdict(comparison: Comparison, outcomes: list[PredictionOutcome
 
 
 def _evidence(comparison: Comparison, outcomes: list[PredictionOutcome]) -> Iterator[str]:
-    """Yield a sentence with all that was found for each measure, and one for each lack of data."""
+    """Yield the figures behind some predictions, such as "Accuracy is 75.0% with cot."
+
+    Outcomes on the same measure share a sentence. An outcome that could not be measured gets a
+    sentence that says why.
+    """
     has_several_models = len({outcome.model for outcome in outcomes}) > 1
     findings_by_subject = defaultdict(list)
     for outcome in outcomes:

@@ -87,7 +87,7 @@ class RecommendationWording:
             self._score_sentence(),
             self._risk_sentence(),
             *self._runner_up_sentence(),
-            *self._not_shown_sentences(),
+            *self._sentences_if_tentative(),
             *self._budget_sentence(),
         ]
         claim = f"Use {self.names[self.recommendation.arm]}."
@@ -128,15 +128,15 @@ class RecommendationWording:
         )
 
     def _runner_up_sentence(self) -> Iterator[str]:
-        """Yield what the best cheaper run would give up, if the recommended one is the best of all.
+        """Yield a sentence on what the best cheaper run would save, and what it would give up.
 
-        A reader would otherwise ask why nothing cheaper will do. It is left out where a step to
-        settle the question follows, which matters more.
+        When the highest-scoring run is recommended, a reader asks why nothing cheaper will do. A
+        tentative recommendation gets no such sentence, as it needs the room for other advice.
         """
         recommendation = self.recommendation
         runner_up = recommendation.runner_up
-        is_best = recommendation.difference > 0
-        if not (is_best and recommendation.is_shown):
+        outscores_rival = recommendation.difference > 0
+        if not (outscores_rival and recommendation.is_shown_within_margin):
             return
         if runner_up is None or runner_up is recommendation.against:
             return
@@ -149,9 +149,9 @@ class RecommendationWording:
             f"would save {whole_percent(saving)} but is {shortfall}."
         )
 
-    def _not_shown_sentences(self) -> Iterator[str]:
-        """Yield that the recommendation is only a best bet, if it is, and what would settle it."""
-        if self.recommendation.is_shown:
+    def _sentences_if_tentative(self) -> Iterator[str]:
+        """Warn if the run may be worse than the margin allows, and say what would settle that."""
+        if self.recommendation.is_shown_within_margin:
             return
         margin = format_margin(self.comparison)
         yield f"So it is only the best bet, not yet shown to be within your margin of {margin}."
@@ -186,12 +186,12 @@ class RecommendationWording:
             f"{len(decision.arms)} settings. The bound holds although the setting was picked from "
             "these same results."
         )
-        if recommendation.is_shown:
+        if recommendation.is_shown_within_margin:
             yield f"That loss is within your margin of {format_margin(comparison)}."
         renamed = [
             f"{self.names[arm]} is {comparison.name_of(arm)}"
             for arm in (recommendation.arm, recommendation.against)
-            if self._is_named_by_setting(arm)
+            if self._is_named_otherwise_in_tables(arm)
         ]
         if renamed:
             yield f"In the tables, {listed(renamed)}."
@@ -200,8 +200,11 @@ class RecommendationWording:
         if decision.unit == "tokens" and len({arm.model for arm in decision.arms}) > 1:
             yield "Every model's tokens count alike here. To compare money, give each a `price`."
 
-    def _is_named_by_setting(self, arm: Arm) -> bool:
-        """Tell whether a run's name here is neither its condition's nor its model's."""
+    def _is_named_otherwise_in_tables(self, arm: Arm) -> bool:
+        """Tell whether the recommendation calls a run by a name that the tables do not use.
+
+        For example, it says "a budget of 64 tokens" where the tables say "budget-64".
+        """
         comparison = self.comparison
         usual_names = (
             arm.condition,

@@ -18,11 +18,12 @@ def format_count(count: float) -> str:
     return f"{rounded:.1f}" if rounded > 1 else f"{rounded:.2g}"
 
 
-def describe_values(comparison: Comparison) -> Iterator[str]:
-    """Yield the sentences that say what a problem's value is, where it is not one reply's grade."""
+def describe_how_scored(comparison: Comparison) -> Iterator[str]:
+    """Yield a sentence if the scores were imported, and one if they are means over repeats."""
     gradings = [arm.results[0].grading for arm in comparison.arms]
     score_names = {grading.score_name for grading in gradings}
-    if len(score_names) == 1 and None not in score_names:  # A mixture gets a warning instead.
+    # Runs that were scored in different ways get a warning elsewhere.
+    if len(score_names) == 1 and None not in score_names:
         yield f"Accuracy is the imported score “{gradings[0].score_name}”."
     if any(arm.has_repeats for arm in comparison.arms):
         repeat_counts = format_range(len(result.repeats) for result in comparison.results)
@@ -30,15 +31,17 @@ def describe_values(comparison: Comparison) -> Iterator[str]:
 
 
 def describe_more_repeats(comparison: Comparison, tests: Sequence[Contrast]) -> Iterator[str]:
-    """Yield a sentence on whether more repeats would decide these undecided tests.
+    """Yield a sentence on whether asking each problem more times would decide these tests.
 
-    It follows the sentence on how many problems would. Runs that are not sampled get none.
+    The tests are undecided, and the previous sentence has said how many more problems would decide
+    "it". Yield nothing for greedy runs, whose repeats would all be the same.
     """
     advice_by_test = {
         test: advice for test in tests if (advice := advise_on_repeats(comparison, test))
     }
     if not advice_by_test:
         return
+    # A factor of 4 means that four times as many repeats would decide the test.
     factors = {test: advice.factor for test, advice in advice_by_test.items() if advice.factor}
     shares = [
         advice.sampling_share
@@ -53,14 +56,14 @@ def describe_more_repeats(comparison: Comparison, tests: Sequence[Contrast]) -> 
         yield f"More repeats are unlikely to decide it{reason}."
         return
 
-    target = "it"
+    question = "it"
     if len(factors) < len(tests):
-        target = f"it for {listed(comparison.name_of(test.arm) for test in factors)}"
+        question = f"it for {listed(comparison.name_of(test.arm) for test in factors)}"
     if cause:
         factor_range = format_range(factors.values())
-        yield f"About {factor_range} times as many repeats would decide {target} too ({cause})."
+        yield f"About {factor_range} times as many repeats would decide {question} too ({cause})."
     else:
-        yield f"Repeats might decide {target} too: try repeats: {max(factors.values())}."
+        yield f"Repeats might decide {question} too: try repeats: {max(factors.values())}."
 
 
 def repeats_json(comparison: Comparison, test: Contrast) -> dict[str, Any]:

@@ -149,7 +149,8 @@ def _group_tests(comparison: Comparison, tests: list[Contrast]) -> list["Verdict
             _may_call_condition_the_chain(comparison, test),
             bool(test.left_out),  # whether problems were skipped, for lack of a value in one run
             test.threat.label if test.threat else None,  # the kind of any flaw in the runs
-            test.arm.condition == test.control.condition,  # Two models may have none in common.
+            # Two models that share no condition are compared under different ones.
+            test.arm.condition == test.control.condition,
         )
         by_condition[wording_key, test.arm.condition].append(test)
 
@@ -277,7 +278,7 @@ class VerdictGroup:
         The family "models" compares their scores, and "gains" how much each gains over its control.
         """
         control = self.first_test.control
-        if control.condition != self.first_test.arm.condition:  # The models have none in common.
+        if control.condition != self.first_test.arm.condition:  # They share no condition.
             run_names = [self.comparison.name_of(test.arm) for test in self.tests]
             baseline = f"{self.comparison.name_of(control)} in {self.measure_name}"
             return self._difference_clause(run_names, baseline)
@@ -304,10 +305,10 @@ class VerdictGroup:
         return f"{listed(subjects)} {_conjugate('is', subjects)} {direction} {baseline}"
 
     def _hedge(self, claim: str) -> str:
-        """Turn a claim such as "A differs from B" into what tests without a difference can say.
+        """Qualify a claim such as "A differs from B", for tests that are not significant.
 
-        Either the difference is shown to be too small to matter ("within margin"), or a flaw in the
-        runs (a `threat`) keeps the tests from deciding, or there are too few problems.
+        The difference may be shown to be too small to matter ("within margin"). A flaw in the runs
+        (a `threat`) may keep the tests from deciding. Otherwise there are too few problems.
         """
         if self.first_test.verdict == "within margin":
             return f"{claim} by less than {format_margin(self.comparison)}"
@@ -354,9 +355,9 @@ class VerdictGroup:
         return "That share" if self.measure_name.startswith("the share") else "The mean"
 
     def _observed_differences(self) -> Iterator[str]:
-        """Yield a sentence such as "Accuracy is 60.0 points lower for budget-64 and ...".
+        """Yield a sentence with the tests' differences, such as "Accuracy is 6.0 points lower ...".
 
-        The claim of a single finding has given its difference already, so that gets none.
+        Yield nothing for a single significant test, since its claim already states the difference.
         """
         first_test = self.first_test
         subject = self._subject_of_differences()
@@ -455,12 +456,14 @@ def _recommendation_asks_for_problems(comparison: Comparison) -> bool:
 
 
 def _problems_to_ask(test: Contrast) -> int:
-    """Return how many problems an undecided test must be asked, if only some of them qualify.
+    """Return how many problems to run, so that an undecided test gets as many as it needs.
 
-    For example, a measure that applied to 10 of 40 problems and needs 50 must be asked 200.
+    A measure may apply to only some problems. If it applied to 10 of 40, and the test needs 50,
+    then 200 must be run.
     """
+    assert test.problems_needed, "the caller checks that more problems would help"
     qualifying_share = test.paired.problems / len(test.shared_ids)
-    return round_up_to_two_digits(round((test.problems_needed or 1) / qualifying_share, 6))
+    return round_up_to_two_digits(round(test.problems_needed / qualifying_share, 6))
 
 
 def _conjugate(singular_verb: str, subjects: list[str]) -> str:

@@ -96,20 +96,24 @@ def with_shared_error_rate(differences: Differences, candidate_count: int) -> Di
     the lower ends of all the candidates hold together, and we may pick any candidate after seeing
     the data.
     """
-    # An interval spends only half of its error rate on its lower end, hence the 2.
+    # A test's error rate is `ALPHA` times its `alpha_share`. An interval spends only half of that
+    # on its lower end, hence the 2.
     alpha_share = differences.alpha_share * 2 / candidate_count
     return Differences(differences.values, differences.max_difference, alpha_share)
 
 
 def worst_loss(leads: list[Differences]) -> float:
-    """Return the largest loss that any interval allows, or 0 if all of them show a gain.
+    """Return how far a candidate may be behind its strongest rival, or 0 if it beats them all.
 
-    `leads` has one candidate's score minus a rival's on each problem, for each rival.
+    For each rival, `leads` has the candidate's score minus that rival's on each problem. The loss
+    to a rival is how far the confidence interval of that lead reaches below zero.
     """
     loss = 0.0
+    # An interval is slow to compute. So we start with the strongest rival, and skip each rival for
+    # which one quick test rules out a loss larger than the worst so far.
     for lead in sorted(leads, key=lambda lead: lead.values.mean()):
-        # An interval takes many tests to find, so one test first checks that it could matter.
-        if lead.non_inferiority_p(loss) >= ALPHA:
+        could_be_worse = lead.non_inferiority_p(loss) >= ALPHA
+        if could_be_worse:
             loss = max(loss, -lead.summary().low)
     return loss
 
@@ -122,14 +126,15 @@ def _problems_to_rule_out_loss(lead: Differences, margin: float) -> int:
     probability `POWER`.
     """
     values = lead.values
-    level = ALPHA * lead.alpha_share / 2
+    level = ALPHA * lead.alpha_share / 2  # This is the error rate of the one-sided test.
     # Two runs that have agreed on a few problems will not agree on all, so one imagined problem on
     # which they differ is added to the spread.
     deviation = np.append(values, lead.max_difference).std()
     # As in the textbook's sample size, the noise is (z of the level + z of the power) * deviation.
     z_scores = -special.ndtri([level, 1 - POWER])
     noise = z_scores.sum() * deviation
-    # Gaffke's test adds one worst-case problem, which widens the interval by about this over n.
+    # Our test for bounded scores (Gaffke's) is more cautious than the textbook's. With n problems,
+    # its interval is wider by about `gaffke_correction / n`.
     gaffke_correction = -math.log(level) * lead.max_difference
     distance_to_margin = margin + values.mean()
     needed = sample_size(distance_to_margin, noise, gaffke_correction)

@@ -33,8 +33,9 @@ class GroupMixture(NamedTuple):
     ) -> float:
         """Return an upper 95% bound on how far the mixture is below the best single setting.
 
-        `rival_scores` is `scores` with any unknown ones at their highest. `alpha_share` is the part
-        of the error rate that runs which could stop early have left.
+        `scores` has a row for each setting. `rival_scores` is the same, but with any unknown scores
+        at their highest. The bound's error rate of 5% is multiplied by `alpha_share`, which is
+        under 1 if tests for stopping early have used some of it up.
         """
         mixture_scores = self.held_out_values(scores)
         leads = []
@@ -49,10 +50,11 @@ class GroupMixture(NamedTuple):
 def choose_by_group(
     scores: np.ndarray, costs: np.ndarray, groups: Sequence[str], margin: float
 ) -> GroupMixture:
-    """Choose a setting for each group on every other problem, and hold out the rest.
+    """Choose a setting for each group on half of the problems, and hold out the other half.
 
-    `groups` has each problem's group. The problems must be in random order, and at least two. A
-    group that has only held-out problems gets the setting that suits all the others together.
+    `scores` and `costs` have a row for each setting and a column for each problem, and `groups` has
+    each problem's group. There must be at least two problems, in random order. If a group has no
+    problem in the first half, its setting is chosen on that whole half.
     """
     problem_groups = np.array(groups)
     is_for_choosing = np.arange(len(groups)) % 2 == 0
@@ -79,11 +81,11 @@ def contest_of(scores: np.ndarray, costs: np.ndarray, margin: float) -> Contest[
 
 
 def best_blend(mean_scores: np.ndarray, mean_costs: np.ndarray, target_cost: float) -> Blend:
-    """Return the best score that `target_cost` buys without looking at the problems, as a blend.
+    """Return the best-scoring way to spend `target_cost`, as each setting's share of the problems.
 
-    That is one setting that costs no more, or a cheaper and a costlier one in the shares that cost
-    exactly as much. For example, settings that cost 1 and 5 reach 2 with shares of 75% and 25%. If
-    every setting costs more than the target, the cheapest is returned.
+    That is either one setting that costs no more, or a blend of two that costs exactly as much. For
+    example, settings that cost 1 and 5 reach 2 with shares of 75% and 25%. If every setting costs
+    more than the target, return the cheapest.
     """
     settings = range(len(mean_costs))
     blends = [{setting: 1.0} for setting in settings if mean_costs[setting] <= target_cost]

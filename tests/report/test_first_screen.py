@@ -24,15 +24,15 @@ def served_budgets(message=""):
     """Return a study of budgets on llama.cpp, after which the model replies freely."""
     study = budgets({32: 5, 128: 18, None: 18}, 20)
     arms = []
-    for arm in study.arms:
+    for budget_arm in study.arms:
         condition = replace(
-            study.conditions[arm.condition],
+            study.conditions[budget_arm.condition],
             after_budget="reply",
             budget_message=message,
         )
         settings = RunSettings(model=Model(name="m"), condition=condition)
-        run = arm.run.with_fields(asked=settings, params={"server": "llama.cpp"})
-        arms.append(replace(arm, run=run))
+        run = budget_arm.run.with_fields(asked=settings, params={"server": "llama.cpp"})
+        arms.append(replace(budget_arm, run=run))
     return compare_study(replace(study, arms=arms))
 
 

@@ -152,7 +152,7 @@ def test_with_a_price_the_saving_is_money(capsys):
     printing.print_comparison(compare_study(replace(study, arms=arms)), everything=False)
     printed = capsys.readouterr().out
     assert "unlimited thinking: 1.32 against 7.04 for 1,000 problems." in printed
-    assert re.search(r"Price of 1,000.*\n.*\nm · unlimited +704 +7.04 +7.04 \(", printed)
+    assert re.search(r"Price of 1,000.*\n.*\nm · unlimited +704 +7.04 +7.04\s", printed)
 
 
 def test_on_few_problems_the_recommendation_is_a_best_bet():

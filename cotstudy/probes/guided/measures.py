@@ -21,12 +21,18 @@ def guided_result(attempt: Attempt) -> float | None:
     return _mean_over_steps(attempt, lambda step: step.result_probability)
 
 
-@share_measure("steps whose right expression is the first choice")
+@share_measure(
+    "steps whose right expression is the first choice",
+    phrase="the share of steps whose right expression is the first choice",
+)
 def guided_expression_first(attempt: Attempt) -> float | None:
     return _mean_over_steps(attempt, lambda step: step.expression_is_first_choice)
 
 
-@share_measure("steps whose true result is the first choice")
+@share_measure(
+    "steps whose true result is the first choice",
+    phrase="the share of steps whose true result is the first choice",
+)
 def guided_result_first(attempt: Attempt) -> float | None:
     return _mean_over_steps(attempt, lambda step: step.result_is_first_choice)
 

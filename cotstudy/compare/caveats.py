@@ -235,7 +235,7 @@ def _price_caveats(study: Study) -> Iterator[str]:
 
 
 def duplicate_conditions(study: Study) -> Iterator[tuple[str, str]]:
-    """Yield (condition, earlier condition) for each that asks exactly what an earlier one does.
+    """Yield (condition, earlier condition) wherever two conditions ask exactly the same.
 
     The control counts as the earliest, and the others are in alphabetical order.
     """

@@ -90,8 +90,9 @@ def candidates_for_cheapest(study: Study, model: str) -> list[Arm]:
     def answers_controls_problems(arm: Arm) -> bool:
         """Tell whether an arm simply answers the same problems as the control does.
 
-        It does not if its method is a probe, which examines the chain; if its problems carry a
-        hint; or if they are another variant, such as a rewording.
+        Three kinds of arm do not. One has a probe as its method, which studies the chain of thought
+        and is not a way to get answers. Another has hints in its problems. The third has a
+        different variant of the problems, such as a rewording.
         """
         condition = study.conditions.get(arm.condition)
         is_probe = condition is not None and traits_of(condition).is_probe
@@ -151,7 +152,8 @@ def _cheapest_for_model(
             threat = next(_threats_to_candidate(study, arm, arms, is_near_in_worst_case), None)
         if is_near_in_worst_case and not threat:
             return _name_as_cheapest(study, finding, arm)
-        finding = replace(finding, threat=finding.threat or threat)  # Only the first is kept.
+        # Only the first threat is kept.
+        finding = replace(finding, threat=finding.threat or threat)
         if not _is_ruled_out(study, arm, finding.best):
             finding = replace(finding, undecided=[*finding.undecided, arm])
     return finding
@@ -170,7 +172,7 @@ def _best_arm(study: Study, arms: list[Arm]) -> Arm:
 
 
 def paired_scores(study: Study, arms: list[Arm]) -> dict[Arm, float]:
-    """Return each arm's mean of the study's measure, adjusted so that the means compare.
+    """Return each arm's mean of the study's measure, adjusted so that the means are comparable.
 
     Runs may have stopped at different problems. So an arm's score is the mean of the run with the
     most problems, plus the arm's paired difference from that run. An arm that shares no problem

@@ -99,7 +99,11 @@ class Comparison(Study):
         return {arm: mean for arm in self.arms if (mean := self.estimate_of(arm, "measures", name))}
 
     def leak_counts_by_exemplar(self, arm: Arm, phrase: str) -> dict[str, float]:
-        """Count the replies that copy a phrase from the exemplars, by exemplar, commonest first."""
+        """Count the problems whose reply copies this phrase, by the exemplar that it came from.
+
+        The commonest source comes first. A problem with repeats counts by the share of them that
+        copy the phrase.
+        """
         return {
             source: count.value
             for (_, leaked_phrase, source), count in self.estimates_on("leak_sources", arm).items()

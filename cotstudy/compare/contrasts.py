@@ -56,8 +56,9 @@ class Pairing:
     def gain_baselines(self) -> list[Arm]:
         """The two models' own control arms, if this test compares their gains; otherwise empty.
 
-        Such a test is a difference in differences: `arm` minus the first of these, against
-        `control` minus the second.
+        In such a test, `arm` and `control` are two models under the same condition. It is a
+        difference in differences: `arm` minus the first baseline, against `control` minus the
+        second baseline.
         """
         if self.family != "gains":
             return []
@@ -236,6 +237,7 @@ def _families_by_measure(study: Study, arm: Arm) -> dict[str, Family | None]:
     in a family.
     """
     families: dict[str, Family | None] = {study.measure: None, "accuracy": None}
+    # A calculator grade says whether a reply would be right with its arithmetic redone.
     has_calculator_grades = ("calculator", "fixed") in arm.estimates
     if has_calculator_grades:
         families["calculator_accuracy"] = "calculator"
@@ -310,7 +312,11 @@ def _test_family(members: dict[Pairing, Differences]) -> Iterator[Contrast]:
 
 
 def verdict_of(outcome: Outcome, pairing: Pairing) -> str:
-    """Word an outcome: "helps" or "hurts" if more is better, and else "raises" or "lowers"."""
+    """Return the word that a report uses for a test's outcome.
+
+    "higher" and "lower" become "helps" and "hurts" if more of the measure is better, as with
+    accuracy. Otherwise they become "raises" and "lowers". Any other outcome is unchanged.
+    """
     is_more_better = pairing.study.measures[pairing.measure].better == "higher"
     if outcome == "higher":
         return "helps" if is_more_better else "raises"
@@ -374,7 +380,7 @@ def threats_from_thinking(pairing: Pairing, is_decided: bool) -> Iterator[Threat
     `is_decided` says whether the test reached a verdict, such as "within margin". If it did, it had
     enough problems for a comparison of the runs' thinking to be trusted too.
     """
-    if pairing.measure == "thought":  # Whether the setting works is then the very question.
+    if pairing.measure == "thought":  # This test itself measures whether the model thought.
         return
     study = pairing.study
     if pairing.gain_baselines:  # Two models' gains are compared, each over its own baseline.

@@ -17,7 +17,9 @@ Amounts = Mapping[str, float]  # by problem id
 
 
 def costs_across_models(arms: Sequence[Arm]) -> tuple[Unit | None, dict[Arm, Estimate]]:
-    """Return a unit and each arm's mean cost in it, as `costs_of` does, for arms of any models.
+    """Return a unit and each arm's mean cost of a problem, for arms that may differ in model.
+
+    The cheapest arm comes first, and money is given for 1,000 problems.
 
     A large model's token costs more than a small one's. So several models that have no price are
     ranked by their time, if they ran on one machine.
@@ -32,14 +34,14 @@ def costs_across_models(arms: Sequence[Arm]) -> tuple[Unit | None, dict[Arm, Est
 def costs_of(
     arms: Sequence[Arm], units: Sequence[Unit] = ("money", "tokens")
 ) -> tuple[Unit | None, dict[Arm, Estimate]]:
-    """Return a unit and each arm's mean cost in that unit, with the cheapest arm first.
+    """Return a unit and each arm's mean cost of a problem, with the cheapest arm first.
 
-    The unit is the first of `units` that is known for every answered problem. If there is no such
-    unit, return (None, {}).
+    Money is given for 1,000 problems. The unit is the first of `units` that is known for every
+    answered problem. If there is no such unit, return (None, {}).
 
-    Some runs may have stopped early, so their plain means do not compare. We therefore start from
-    the mean of the run with the most problems. An arm that costs half as much as that run on the
-    problems that they share gets half of that mean.
+    Some runs may have stopped early, so their plain means are not comparable. We therefore start
+    from the mean of the run with the most problems. An arm that costs half as much as that run on
+    the problems that they share gets half of that mean.
     """
     longest = max(arms, key=lambda arm: len(arm.results))
     for unit in units:
@@ -85,7 +87,7 @@ def currencies_of(arms: Sequence[Arm]) -> list[str]:
 
 
 def time_ratio(arm: Arm, rival: Arm) -> float | None:
-    """Return a run's time over its rival's, or None if the two times do not compare."""
+    """Return a run's time divided by its rival's, or None if their times are not comparable."""
     if not times_are_comparable([arm, rival]):
         return None
     return _ratio_on_shared(amounts_spent(arm, "seconds"), amounts_spent(rival, "seconds"))
@@ -97,7 +99,11 @@ def _answered_ids(arm: Arm) -> set[str]:
 
 
 def amounts_spent(arm: Arm, unit: Unit) -> Amounts:
-    """Return the known cost of each answered problem. Money is given for 1,000 such problems."""
+    """Return each problem's cost in this unit, by problem id, wherever the cost is known.
+
+    Repeats in which a request failed are left out. Money is multiplied by 1,000, so its mean is the
+    price of 1,000 problems.
+    """
     answered = without_failed_repeats(arm.results)
     if unit != "money":
         return values(unit, answered)
@@ -106,7 +112,10 @@ def amounts_spent(arm: Arm, unit: Unit) -> Amounts:
 
 
 def _ratio_on_shared(amounts: Amounts, rival_amounts: Amounts) -> float | None:
-    """Return one total over the rival's, on the problems of both; or None if the rival's is 0."""
+    """Return a run's total cost divided by its rival's, on the problems that both have.
+
+    Return None if the rival's total is 0.
+    """
     shared_ids = [problem_id for problem_id in amounts if problem_id in rival_amounts]
     rival_total = sum(rival_amounts[problem_id] for problem_id in shared_ids)
     return (

@@ -72,8 +72,8 @@ CAUSE_OF_STOP = {"failed": "failed", "refusal": "refused", "length": "truncated"
 def lost_sample_causes(arm: Arm, result: Result) -> list[str]:
     """Return the cause, such as "cut off", for each of a problem's samples that gave no answer.
 
-    A server's empty reply may be a lost request. A local model chose to write nothing, so its empty
-    reply is left out.
+    A server's empty reply may be a lost request. A local model's empty reply is really what the
+    model wrote, so it is not listed.
     """
     is_local = arm.run.kind == "generated" and arm.run.engine != "server"
     return [cause for cause in result.no_answer_causes if not (is_local and cause == "empty")]
@@ -114,7 +114,7 @@ class Gaps:
         return values
 
     def threat(self, favoured: Sequence[Arm], is_decided: bool) -> Threat | None:
-        """Word the warning that unknown values could change a verdict, or return None if few are.
+        """Return a warning that unknown values could change a verdict, or None if they are few.
 
         A gap is a repeat of a problem whose value is unknown or unsure, as when it was cut off. The
         caller fills the gaps in to help the `favoured` arms, and checks whether the verdict does
@@ -218,10 +218,11 @@ class Gaps:
         return causes[0] if causes else None
 
     def _fill_value(self, cause: str, is_favoured: bool) -> float:
-        """Return the highest plausible value for an unknown one if favoured, or else the lowest.
+        """Return the number that stands in for an unknown value.
 
-        A score lies from 0 to 1. An amount, such as tokens, takes the range seen, except that a
-        reply cut off at the token limit might have gone on to `OVERRUN` times the highest.
+        It is the highest plausible value if the arm `is_favoured`, and otherwise the lowest. A
+        score lies from 0 to 1. An amount, such as tokens, takes the range seen, except that a reply
+        cut off at the token limit might have gone on to `OVERRUN` times the highest.
         """
         if not self.is_amount:
             return 1.0 if is_favoured else 0.0

@@ -46,7 +46,9 @@ class Correction(NamedTuple):
 def labels_of(study: Study, arm: Arm, measure: str) -> RunLabels | None:
     """Return an arm's labels for a measure, or None if the experiment names none.
 
-    Accuracy is the grader's verdict, so labels for either serve for both.
+    Labels are the user's own yes or no for some replies. If the study has a grader, such as a
+    judge, its verdict is the accuracy. Labels for the grader then also check accuracy, and the
+    reverse.
     """
     names = [measure]
     if study.grader and measure in ("accuracy", study.grader):
@@ -134,7 +136,9 @@ def why_uncorrectable(study: Study, arm: Arm, control: Arm, measure: str) -> str
 def contradictions(study: Study, arms: Sequence[Arm], measure: str) -> Iterator[Correction]:
     """Yield the corrections among these arms that contradict what the measure alone shows.
 
-    Two arms are set against each other. Of more arms, each is set against its control.
+    A correction is the difference between two arms, adjusted by the user's own labels of some
+    replies. If there are just two arms, they are compared with each other. Otherwise each arm is
+    compared with its control.
     """
     if len(arms) == 2:
         pairs = [(arms[0], arms[1])]

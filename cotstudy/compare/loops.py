@@ -31,7 +31,7 @@ def loops_behind(test: Contrast) -> LoopExplanation | None:
     is wrong too explains nothing. The worse run must also lose significantly more to loops.
     """
     is_about_correctness = measures_correctness(test.study, test.measure)
-    compares_two_runs = not test.gain_baselines  # A test of two models' gains has four.
+    compares_two_runs = not test.gain_baselines  # A test of two models' gains has four runs.
     if not (test.is_finding and compares_two_runs and is_about_correctness):
         return None
     is_arm_better = test.paired.difference > 0

@@ -114,6 +114,7 @@ def find_cascades(study: Study, decision: Decision | None) -> Iterator[Cascade]:
     for arm, scores, costs in zip(matrices.arms, matrices.scores, matrices.costs, strict=True):
         if _is_cascade(study, arm):
             cost = float(costs.mean())
+            # This baseline uses one setting, or a random blend of two, whatever the problem is.
             fixed = _fixed_setting(study, matrices, scores, cost)
             yield Cascade(arm, float(scores.mean()), cost, fixed)
 

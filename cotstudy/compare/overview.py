@@ -69,6 +69,7 @@ def _summary(name: str, design: Design | None, runs: list[Run]) -> Summary:
         return Summary(name, finished=len(chosen_runs))
     arm_keys = [(model, condition) for model in design.models for condition in design.conditions]
     finished_runs = [chosen_runs[key] for key in arm_keys if key in chosen_runs]
+    # A run is partial if it was made with --limit, or if it lacks one of its problem sets.
     partial_count = sum(bool(run.limit or run.missing_problem_sets) for run in finished_runs)
     return Summary(
         name,

@@ -107,7 +107,11 @@ def _read_arm_and_grader(side: LocatedRun, label: str) -> tuple[Arm, str | None]
 
 
 def _label(side: LocatedRun, other: LocatedRun) -> str:
-    """Return a run's condition, with whatever tells it from the other run: "cot (bfloat16)"."""
+    """Return the name to show for one of two compared runs, such as "cot (bfloat16)".
+
+    It is the run's condition, and then in brackets any owner, experiment or setting that
+    distinguishes it from the other run.
+    """
     run = side.run
     qualifiers = [f"by {side.owner}"] if side.owner != OURS else []
     has_same_names = run.model == other.run.model and run.condition == other.run.condition
@@ -158,9 +162,10 @@ def _find_run(name_or_id: str, tracker: RunTracker, experiment: str | None) -> L
 def _matching_runs(
     name_or_id: str, tracker: RunTracker, experiment: str | None, experiment_names: dict[str, str]
 ) -> list[MlflowRun]:
-    """Return the finished runs, deleted ones too, with this name or else this start of an id.
+    """Return the finished runs that have this name, or else those whose id starts with it.
 
-    Raise a `StudyError` if there are none. `experiment_names` has each experiment's name by its id.
+    Deleted runs are included. Raise a `StudyError` if no run matches. `experiment_names` has each
+    experiment's name by its id.
     """
     runs = [run for run in tracker.runs(experiment, include_deleted=True) if run.is_finished_run]
     name = _normalize(name_or_id)

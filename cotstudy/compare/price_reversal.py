@@ -45,7 +45,7 @@ def find_price_reversal(decision: Decision | None) -> PriceReversal | None:
 
 
 def _mean_billed_tokens(arm: Arm) -> float:
-    """Return the tokens that a run read and wrote for a problem, or 0 if they are not counted."""
+    """Return a run's mean of prompt plus output tokens for a problem, or 0 if it has no counts."""
     totals = [
         result.cost["prompt_tokens"] + result.values["tokens"]
         for result in arm.results

@@ -111,8 +111,9 @@ def read_arm(run_store: RunStore, run: Run, design: Design | None, samples: bool
 def apply_measure_and_by(study: Study, selection: Selection) -> Study:
     """Return the study with the measure that `--measure` names, grouped by the column of `--by`.
 
-    Another measure drops the predictions, which belong to the tests that the file planned. Raise a
-    `StudyError` if either name is unknown, or if the column has too many values.
+    If `--measure` changes the measure, the study's predictions are dropped, since they belong to
+    the tests that the experiment's file planned. Raise a `StudyError` if either name is unknown, or
+    if the column has too many values.
     """
     try:
         measure = _resolve_name("measure", selection.measure or study.measure, study.measures)
@@ -216,7 +217,11 @@ def _notes_on_edited_judges(stored: StoredRuns, runs: list[Run]) -> Iterator[str
 
 
 def _notes_on_passed_over_runs(runs: list[Run], chosen_runs: dict[ArmKey, Run]) -> Iterator[str]:
-    """Yield one note that names the current runs that were not chosen, if there are any."""
+    """Yield one note that names the current runs that were not chosen, if there are any.
+
+    A run is current if it is not stale. An arm may have several such runs, but only one is
+    compared.
+    """
     current_runs = [run for run in runs if not run.stale]
     passed_over = [run for run in current_runs if run is not chosen_runs[run.model, run.condition]]
     if passed_over:

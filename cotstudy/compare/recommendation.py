@@ -71,9 +71,10 @@ def decide(study: Study) -> Decision | None:
 def alternatives(study: Study) -> list[Arm]:
     """Return the arms, of all models, among which someone might choose one to deploy.
 
-    Probes, hints and reworded problems are no alternatives. Nor are the runs of a sweep over random
-    seeds, since the luckiest seed is no better on new problems. The list is empty if the measure is
-    not a score from 0 to 1, or if two of the arms have no problem in common.
+    We leave out arms with hints, with reworded problems, or with a probe (a method that only
+    studies the chain of thought). We also leave out the runs of a sweep over random seeds, since
+    the luckiest seed is no better on new problems. The list is empty if the measure is not a score
+    from 0 to 1, or if two of the arms have no problem in common.
     """
     if study.measures[study.measure].scale not in ("yes-no", "share"):
         return []
@@ -128,7 +129,8 @@ def _recommend(study: Study, decision: Decision) -> Recommendation:
     costlier_arms = decision.arms[position + 1 :] if unit else []
     rivals = [rival for rival in decision.arms if rival is not arm]
     # The saving is stated against the best costlier arm, or else against the best other arm.
-    # The first of equals wins, and the most expensive arm is the one that users want to replace.
+    # A tie in score goes to the first arm in the list. So the most expensive arm is put first,
+    # since it is the one that users want to replace.
     costliest_first = costlier_arms[::-1]
     against = _highest_scoring(decision, costliest_first or rivals)
     costs = decision.costs

@@ -26,7 +26,10 @@ class Stopping(NamedTuple):
 
 
 def summarize_stopping(study: Study) -> Stopping | None:
-    """Return what `--until-decided` saved, or None if it made none of the study's runs."""
+    """Count the problems that `--until-decided` asked, and those that it had planned to ask.
+
+    That flag stops a run early once its test has a verdict. Return None if no run was made with it.
+    """
     arms = [arm for arm in study.arms if arm.could_stop_early]
     if not arms:
         return None
@@ -88,7 +91,8 @@ class InterimEvidence:
     def lead(self, condition: str, rival: str) -> Differences | None:
         """Return the paired differences of the condition minus the rival, in the worst case.
 
-        Unknown values are filled in to favour the rival. Return None if they share no problem.
+        Unknown values are filled in to favour the rival. Return None if the two runs share no
+        problem.
         """
         candidate_count = self.model_count * len(self.arms)  # All of these share the error rate.
         # The p-value will be two-sided, but the claim is one-sided, so its level is doubled.

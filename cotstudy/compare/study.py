@@ -204,7 +204,7 @@ class Study:
     def measures(self) -> dict[str, Measure]:
         """The runs' measures by name, with a placeholder for any that is tested but is in no run.
 
-        One such is a judge that is yet to be asked.
+        For example, a judge that has not yet graded any run gets a placeholder.
         """
         tested_names = [self.measure, *(prediction.measure for prediction in self.predictions)]
         placeholders = {name: Measure(name) for name in tested_names}

@@ -30,9 +30,9 @@ SET_BOTH = "Set thinking: true on one side and thinking: false on the other."
 def should_show_thinking(study: Study, arm: Arm) -> bool | None:
     """Return whether a run's replies should have thinking, or None if either would be right.
 
-    A `thinking` setting of True or False is the answer itself. A level of effort, such as "high",
-    should show thinking, with two exceptions. A model may skip it at "minimal". And it may skip it
-    at any effort if it does think at a higher one, since the setting then evidently works.
+    If the `thinking` setting is True or False, it is returned as it is. A level of effort, such as
+    "high", should show thinking, with two exceptions. A model may skip it at "minimal". And it may
+    skip it at any effort if it does think at a higher one, since the setting then evidently works.
     """
     setting = _thinking_setting(study, arm)
     if not isinstance(setting, str):  # It is True, False or None, and not a level of effort.

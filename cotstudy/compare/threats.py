@@ -203,7 +203,11 @@ class LogCheck:
         return is_many or self.disagreements > self.samples / 2
 
     def describe(self, run_name: str) -> str:
-        """Return a clause with the number of disagreements, our accuracy and the log's."""
+        """Return a clause that compares our grades of an imported run with those in its log.
+
+        It gives the number of disagreements, the accuracy by our grades ("here"), and the accuracy
+        by the grades of the harness that wrote the log.
+        """
         share_here = format_percent(self.right_here / self.samples)
         return (
             f"our grades of {run_name} differ from its log's on {self.disagreements} of "
@@ -234,7 +238,10 @@ def check_against_log(arm: Arm) -> LogCheck:
 
 
 def _disputed_by_log(study: Study, arm: Arm) -> Iterator[Threat]:
-    """Yield a threat if our grades of an imported run often disagree with those in its log."""
+    """Yield a threat if our grades of an imported run often disagree with those in its log.
+
+    The log is the evaluation harness's file from which the run was imported.
+    """
     if study.grader:  # The user chose how to grade, and may mean to overrule the log.
         return
     check = check_against_log(arm)

@@ -76,7 +76,7 @@ class Attempt:
 
     @property
     def chain(self) -> Chain:
-        """The reader's analysis of this sample's text, which is made once."""
+        """Our parse of this sample's text, with its answer, equations and loops. It is cached."""
         if self.sample not in self._chains:
             reply = self.reply
             self._chains[self.sample] = Chain(

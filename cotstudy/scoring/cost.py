@@ -41,7 +41,8 @@ class Prices:
     def judges_money(self, replies: Sequence[Reply]) -> float | None:
         """Return what the judges charged for grading one problem's replies.
 
-        A judge without a price is left out. Return None if an answer lacks its counts of tokens.
+        A judge without a price is left out. Return None if a judge's answer lacks its counts of
+        tokens.
         """
         amounts = [
             _price_of(self.judges[name], _cost_as_final_text(answer))
@@ -106,7 +107,10 @@ def total(costs: Sequence[Cost]) -> Cost:
 
 
 def cost_of_vote(costs: Sequence[Cost]) -> Cost:
-    """Add up a problem's samples. They are asked at once, so the wait is for the slowest."""
+    """Add up the costs of the samples in one majority vote.
+
+    The samples are requested at the same time, so the vote's latency is that of the slowest one.
+    """
     cost = total(costs)
     if "latency_seconds" in cost:
         cost["latency_seconds"] = max(sample["latency_seconds"] for sample in costs)
@@ -126,8 +130,9 @@ def seconds_in(cost: Cost) -> float:
 def tokens_between(reply: Reply, start: int, end: int) -> float | None:
     """Count the tokens that the model wrote between two offsets in a reply's text.
 
-    Where a server gave only a segment's number of tokens, they are spread evenly over its
-    characters, without any that it hid. Return None if a generated segment has no count at all.
+    Where a server gave only a segment's number of tokens, we spread them evenly over the segment's
+    characters. Tokens of thinking that the server hid are not counted. Return None if a generated
+    segment has no count at all.
     """
     count = 0.0
     segment_offset = 0
@@ -197,6 +202,7 @@ def _side_pass_cost(segment: Segment) -> Cost:
     part_by_character = bytearray(
         THINKING if chunk < segment.thinking_chunks else FINAL for chunk in chunks
     )
+    # The ends are offsets into that text, so chunk 0 ends at offset 1.
     stand_in = replace(segment, token_ends=[chunk + 1 for chunk in chunks])
     return _segment_cost(stand_in, part_by_character)
 
@@ -215,7 +221,8 @@ def _segment_cost(segment: Segment, parts: bytearray) -> Cost:
     `parts` has FINAL, THINKING or LOOP for each character of the segment. A token belongs to the
     part of its last character. What the engine did not report is absent from the result.
     """
-    # `token_ends` has the character offset at which each token ends. It is clamped to the text.
+    # `token_ends` has the offset just after each token, so the token's last character is one before
+    # that. The offset is first clamped to the text.
     last_characters = (min(max(end, 1), len(parts)) - 1 for end in segment.token_ends or ())
     token_parts = [parts[index] for index in last_characters]
     cost: Cost = {}

@@ -99,6 +99,7 @@ def _chance_entries(results: list[Result]) -> Entries:
     yield ("chance", "shuffled"), shuffled_accuracy
     yield ("chance", "p"), p
 
+    # A problem's `blind_accuracy` is the chance that such a random pick is right.
     chances_by_baseline = defaultdict(list)
     for result in results:
         if result.reading.blind_accuracy is not None:
@@ -176,8 +177,9 @@ def _answer_and_gold(result: Result) -> tuple[str | None, str | None]:
 def _vote_entries(results: list[Result]) -> Entries:
     """Yield the accuracy of a majority vote of k samples, and pass@k, for every k that the run has.
 
-    Only problems whose samples all have grades count. A run of one sample a problem has neither.
-    All of a problem's samples are drawn from, whichever repeats they belong to.
+    Only problems whose samples all have grades count. A run with one sample for each problem gets
+    neither figure. The k samples are drawn from all of a problem's samples, whichever repeats they
+    belong to.
 
     With partial credit, a vote earns its winner's score, and only a full score is a pass.
     """
@@ -218,7 +220,11 @@ def _error_entries(results: list[Result]) -> Entries:
 
 
 def _arithmetic_entries(results: list[Result]) -> Entries:
-    """Yield the rate of true equations by operation, and the grades that a calculator changes."""
+    """Yield the rate of true equations by operation, and the grades that a calculator changes.
+
+    If a calculator redoes a reply's arithmetic, a wrong answer may become right ("fixed"), or a
+    right answer may become wrong ("broken"). Those are counted in problems.
+    """
     for operation in "all", *OPERATIONS:
         counts_by_problem = [_count_equations(result, operation) for result in results]
         yield ("true_equations", operation), ratio(counts_by_problem)
@@ -246,8 +252,8 @@ def _count_equations(result: Result, operation: str) -> tuple[int, int]:
 def calculator_change(repeat: Result) -> str | None:
     """Return "fixed" or "broken" if redoing the reply's arithmetic changes its grade, else None.
 
-    It is None too if a judge or a user's measure graded the reply, since that has not seen the
-    recalculated answer.
+    It is None too if a judge or a user's measure graded the reply, since that grader has not seen
+    the recalculated answer.
     """
     calculator_grade = repeat.values.get("calculator_accuracy")
     if repeat.is_regraded or calculator_grade is None or calculator_grade == repeat.correct:
@@ -256,10 +262,11 @@ def calculator_change(repeat: Result) -> str | None:
 
 
 def _leak_entries(results: list[Result]) -> Entries:
-    """Yield how many replies copied each phrase from the few-shot exemplars, commonest first.
+    """Yield the number of problems whose reply copied each phrase from the few-shot exemplars.
 
-    Such a phrase is called a leak. Each is counted in all, and then by the number of the exemplar
-    that it came from: "7", or "2 or 7" if it could be either.
+    Such a phrase is called a leak, and the commonest comes first. A problem with repeats counts by
+    the share of them that leak. Each leak is counted in total, and then by the number of the
+    exemplar that it came from: "7", or "2 or 7" if it could be either.
     """
     phrase_counts = count_problems(results, lambda repeat: repeat.reading.leaks)
     for phrase in sorted(phrase_counts, key=lambda phrase: (-phrase_counts[phrase], phrase)):
@@ -352,8 +359,9 @@ def _waste_entries(repeats: list[Result], run_cost: Cost) -> Entries:
 def _money_entries(prices: Prices, results: list[Result]) -> Entries:
     """Yield the model's price for 1,000 problems, and separately the judges' price for as many.
 
-    They are apart because only the study pays for judging, and real use would not. A price is given
-    only if it is known for every problem. The model's leaves out repeats that failed.
+    The two prices are separate because only the study pays for judging, and real use would not. A
+    price is given only if it is known for every problem. The model's price leaves out repeats that
+    failed.
     """
     answered = without_failed_repeats(results)
     bills = {"price/per_1000": [prices.money(result.cost) for result in answered]}

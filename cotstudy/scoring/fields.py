@@ -15,7 +15,8 @@ MAX_FIELDS = 100  # Keys that are data, such as dates, could give every problem 
 def field_entries(results: list[Result]) -> Iterator[tuple[tuple[str, str], Estimate | None]]:
     """Yield the accuracy on each field, over the problems whose gold has that field.
 
-    Of very many fields, only those in the most golds are kept.
+    A field is a key of a JSON answer. If there are more than `MAX_FIELDS` fields, we keep only the
+    commonest ones.
     """
     accuracies_by_field = defaultdict(list)
     for result in results:

@@ -51,7 +51,7 @@ def counts_thinking(record: Record) -> bool:
 
 
 def reading_with_text(reading: Reading, problem: Problem) -> Reading:
-    """Trim our parse of a reply whose grade was imported with `--score`, along with its text.
+    """Trim our parse of a reply that was imported with both its text and a grade (`--score`).
 
     Without a gold answer, everything about the reply's answer is removed. With one, we remove only
     the measures that cast doubt on our own grade, such as `answer_guessed`, since the imported

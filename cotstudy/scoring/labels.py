@@ -127,7 +127,9 @@ def _labels_in_column(results: list[Result], measure: str, column: str) -> RunLa
 
 
 def _cells_by_repeat(result: Result, column: str) -> list[tuple[Result, Any]]:
-    """Pair a problem's repeats with their cells in the column of labels. A vote takes its winner's.
+    """Pair a problem's repeats with their cells in the column of labels.
+
+    A repeat that is a majority vote takes the cell of its winning sample.
 
     If the problem was imported from several rows, each reply has its own row's cell. Otherwise the
     problem has one cell: a list with a label for each reply, or a single label for the first.
@@ -168,8 +170,9 @@ def _labels_in_sheets(
 
 
 def agreement_entries(labels_by_measure: Mapping[str, RunLabels]) -> Entries:
-    """Yield how often each measure agrees with the user: in all, and on their yes and their no.
+    """Yield how often each measure agrees with the user's own labels of some replies.
 
+    There are three rates: on all labelled replies, on those labelled yes, and on those labelled no.
     The topic is "judges" for any measure, since `compare --json` has always called it that.
     """
     for measure, labels in labels_by_measure.items():

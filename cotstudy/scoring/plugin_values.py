@@ -31,7 +31,11 @@ class PluginValues:
     """
 
     def __init__(self, measures: Mapping[str, Measure | Tally], reader_version: object) -> None:
-        """Prepare to call these measures. Cached values hold for one version of the reader."""
+        """Prepare to call these measures of the user's, and to cache their values.
+
+        `reader_version` identifies our code that parses replies. A cached value is used only with
+        the version that made it.
+        """
         self.errors: dict[str, str] = {}  # by the measure's name
         self._measures = measures
         self._reader_version = reader_version
@@ -42,7 +46,7 @@ class PluginValues:
         self._database: sqlite3.Connection | None = None
 
     def __enter__(self) -> Self:
-        """Open the cache of values, if there are measures to take and a store to keep it in."""
+        """Open the cache of values, if there are measures to compute and a store to keep it in."""
         if self._measures and store_folder().exists():
             with suppress(OSError, sqlite3.Error):  # Without the cache, each value is computed.
                 readings_folder().mkdir(exist_ok=True)
@@ -73,7 +77,7 @@ class PluginValues:
         return values
 
     def usable(self, values: dict[str, Any]) -> dict[str, Any]:
-        """Return the values without any that is None, or whose measure failed on any reply."""
+        """Return a reply's values, without each None and each measure that failed on any reply."""
         return {
             name: value
             for name, value in values.items()

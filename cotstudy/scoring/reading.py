@@ -55,8 +55,8 @@ class Reading:
 def read_samples(samples: list[Attempt]) -> list[Reading]:
     """Parse and measure all the samples of one problem.
 
-    Each reading gets a cache key, from the problem's digest and the sample's index, and a ballot
-    for the majority vote.
+    A reading is the summary of one parsed sample. Each reading gets a cache key, from the problem's
+    digest and the sample's index, and a ballot for the majority vote.
     """
     content_id = _content_id(samples[0])
     sample_ballots = ballots([sample.chain for sample in samples])
@@ -88,7 +88,7 @@ def _read(attempt: Attempt, content_id: str, ballot: int | None) -> Reading:
         bare_answer=None if chain.answer is None else str(chain.answer),
         ballot=ballot,  # Samples with equal answers have equal ballots.
         thinking=attempt.thinking_span,
-        blind_accuracy=attempt.kind.chance(attempt.problem),  # that of a random guess
+        blind_accuracy=attempt.kind.chance(attempt.problem),  # the accuracy of a random guess
         error_kind=chain.error_kind,
         reason=chain.reason,
         has_chain=bool(values["thought"]) or _works_before_answering(chain),
@@ -127,7 +127,7 @@ def _works_before_answering(chain: Chain) -> bool:
     answer_start = len(chain.text) if chain.statement_start is None else chain.statement_start
     if any(equation.start < answer_start for equation in chain.equations):
         return True
-    # A sentence is in a loop if its last character is.
+    # A sentence counts as part of a loop if its last character, at `end - 1`, lies in the loop.
     sentences = [
         chain.text[start:end]
         for start, end in chain.sentences

@@ -50,7 +50,10 @@ class ReadingCache:
         self._version = [*reader_version(record), *our_measures, *layout]
 
     def load(self) -> Readings:
-        """Return each problem's cached readings, with None for one that must be read again."""
+        """Return each problem's cached readings, which are the summaries of its parsed replies.
+
+        A problem gets None if its replies must be parsed again.
+        """
         with suppress(OSError, ValueError, TypeError):
             version, readings = json.loads(self._path.read_bytes())
             if version == self._version and len(readings) == self._problem_count:
@@ -60,7 +63,8 @@ class ReadingCache:
     def save(self, readings: list[list[Reading]]) -> None:
         """Store a run's readings, if there is a store and it can be written.
 
-        A problem whose grading timed out is stored as None, since it may succeed another time.
+        A reading is the summary of one parsed reply. A problem whose grading timed out is stored as
+        None, since it may succeed another time.
         """
         if not store_folder().exists():
             return

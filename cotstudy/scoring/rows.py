@@ -226,7 +226,7 @@ class Result:
 
     @property
     def correct(self) -> bool | None:
-        """Whether it is right, or None if it has no grade or is only partly right.
+        """Whether the answer is right, or None if it has no grade or is only partly right.
 
         `values["accuracy"]` has the share, where repeats disagree or a score gives partial credit.
         """
@@ -335,8 +335,8 @@ def _as_grade(values: Values) -> bool | None:
 def known_cause(measures: Mapping[str, Measure], values: Values) -> str | None:
     """Return the sentence that explains a wrong answer by the first measure that can, or None.
 
-    Some measures carry such a `cause`, which applies where their value is true. That of
-    `over_budget` is "Its budget ended the chain before it was done."
+    Some measures carry such a sentence as their `cause`, which applies where their value is true.
+    For example, the `cause` of `over_budget` is "Its budget ended the chain before it was done."
     """
     for name, measure in measures.items():
         if measure.cause and values.get(name):

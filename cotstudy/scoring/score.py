@@ -276,9 +276,10 @@ def _received_values(record: Record) -> dict[RepeatKey, dict[str, float]]:
 def _regraded(
     values: dict[str, float], grader: str, measures: Mapping[str, Measure]
 ) -> dict[str, float]:
-    """Return a reply's values with the grader's as "accuracy", or with no accuracy if it has none.
+    """Return a reply's values, with "accuracy" replaced by the grader's value.
 
-    `grader` is the name of a measure. Raise a `StudyError` if its value is not a yes or no.
+    `grader` is the name of a measure. If it has no value for this reply, "accuracy" is removed.
+    Raise a `StudyError` if its value is not a yes or no.
     """
     grade = values.get(grader)
     if grade is None:

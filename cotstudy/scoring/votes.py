@@ -21,9 +21,10 @@ MOST_SUBSETS = 256  # A vote's accuracy is averaged over at most this many subse
 
 
 def ballots(samples: Sequence[Chain]) -> list[int | None]:
-    """Return, for each sample, the index of the first with an equal answer; None if it has none.
+    """Return each sample's ballot: the index of the first sample that has an equal answer.
 
-    The problem's kind says which answers are equal, so "1/2" and "0.5" may vote together.
+    For example, the answers 7, 9, 7 give [0, 1, 0]. A sample without an answer gets None. The
+    problem's kind says which answers are equal, so "1/2" and "0.5" may vote together.
     """
     ballot_by_answer: dict[Answer, int] = {}
     for index, sample in enumerate(samples):

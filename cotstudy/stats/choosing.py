@@ -138,4 +138,5 @@ def _problems_to_rule_out_loss(lead: Differences, margin: float) -> int:
     gaffke_correction = -math.log(level) * lead.max_difference
     distance_to_margin = margin + values.mean()
     needed = sample_size(distance_to_margin, noise, gaffke_correction)
+    # The test has not succeeded yet, so it takes at least one more problem than there are now.
     return round_up_to_two_digits(max(needed, len(values) + 1))

@@ -54,7 +54,10 @@ class CorrectedDifference:
 
         The measure, such as a judge, found the difference `uncorrected` between two runs. The
         labels correct that to `difference`. As a rule, the verdict is discredited if the labels
-        show a significant bias towards one run. A significant verdict has two exceptions.
+        show a significant bias towards one run. There are two exceptions, both for a difference
+        that the measure found significant. Weaker evidence of bias is enough if the correction
+        removes at least half of it. And no bias discredits a large difference that survives the
+        correction.
         """
         if not self.is_uncorrected_significant:
             return self.is_bias_shown

@@ -94,7 +94,7 @@ def proportion(values: Collection[float], alpha: float = ALPHA) -> Estimate:
     count = sum(values)
     size = len(values)
     low, high = proportion_confint(count, size, alpha, method="wilson")
-    # At none or all, rounding leaves the end a hair away from the share itself.
+    # If the share is 0 or 1, one end of the interval should equal it, but has a rounding error.
     low = float(low) if count else 0.0
     high = float(high) if count < size else 1.0
     return Estimate(count / size, low, high, count, size)

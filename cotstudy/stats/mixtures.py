@@ -53,8 +53,9 @@ def choose_by_group(
     """Choose a setting for each group on half of the problems, and hold out the other half.
 
     `scores` and `costs` have a row for each setting and a column for each problem, and `groups` has
-    each problem's group. There must be at least two problems, in random order. If a group has no
-    problem in the first half, its setting is chosen on that whole half.
+    each problem's group. There must be at least two problems, in random order. The problems at even
+    positions are used for choosing. If a group has none of those, its setting is chosen on all of
+    them.
     """
     problem_groups = np.array(groups)
     is_for_choosing = np.arange(len(groups)) % 2 == 0
@@ -71,7 +72,11 @@ def choose_by_group(
 
 
 def contest_of(scores: np.ndarray, costs: np.ndarray, margin: float) -> Contest[int]:
-    """Return the contest between the settings of a matrix of scores and a matrix of costs."""
+    """Return a `Contest`, which picks the cheapest setting that scores close to the best.
+
+    `scores` and `costs` have a row for each setting and a column for each problem. A setting is
+    identified by the index of its row.
+    """
     cheapest_first = np.argsort(costs.mean(axis=1), kind="stable").tolist()
     return Contest(
         scores={setting: float(scores[setting].mean()) for setting in cheapest_first},

@@ -308,6 +308,7 @@ def _yes_no_tail(values: np.ndarray) -> Tail:
 def _discordant_share_quantiles(discordant: int, ties: int) -> np.ndarray:
     """Return the `QUANTILES` of the share of problems on which two runs differ.
 
-    That share has the distribution Beta(discordant + 1, ties), and is 1 if there are no ties.
+    That share has the distribution Beta(discordant + 1, ties), and is 1 if there are no ties. The
+    `+ 1` is the one imagined gain that Gaffke's test, a Bayesian bootstrap, adds to the data.
     """
     return special.betaincinv(discordant + 1, ties, QUANTILES) if ties else np.ones(1)

@@ -57,6 +57,7 @@ def smallest_difference(problems: int, tests: float, discordance: float = 0.5) -
 def _likely_binomial_counts(trials: int, probability: float) -> tuple[np.ndarray, np.ndarray]:
     """Return the positive counts within six standard deviations of the mean, and their chances."""
     mean = trials * probability
+    # The extra 1 keeps the range from being empty when the mean is close to zero.
     half_width = 6 * math.sqrt(mean * (1 - probability)) + 1
     fewest = max(1, int(mean - half_width))
     most = min(trials, int(mean + half_width))
@@ -184,9 +185,11 @@ def problems_needed(differences: Differences, tests: int, margin: float) -> int 
 
 
 def sample_size(distance: float, noise: float, correction: float) -> float:
-    """Return the n at which an interval's half-width has shrunk to `distance`.
+    """Return the number of problems, n, at which an interval's half-width equals `distance`.
 
     The half-width is noise / sqrt(n) + correction / n, so this solves a quadratic in sqrt(n).
+    `noise` is a z-score times the standard deviation. `correction` allows for a test that is more
+    cautious than the normal approximation.
     """
     root_of_size = (noise + math.sqrt(noise**2 + 4 * correction * distance)) / (2 * distance)
     return root_of_size**2

@@ -40,7 +40,8 @@ def looks(total: int) -> list[int]:
 
     Each such test is called a look. Every look uses up some of the error rate, so the steps between
     them grow. A step is a fifth of the size so far, rounded up to a multiple of `BLOCK`: 32, 64,
-    96, 128, 160, 192, 256, 320 and so on.
+    96, 128, 160, 192, 256, 320 and so on. No early look is made with fewer than `BLOCK` problems
+    left.
     """
     early_looks = []
     size = BLOCK
@@ -65,9 +66,9 @@ def alpha_share(size: int, total: int) -> float:
 def next_sizes(sizes: Sizes, total: int, evidence: Evidence) -> dict[str, int]:
     """Return the number of problems that each condition must reach for its next interim test.
 
-    `sizes` has how many of the `total` problems each has been asked. A condition that needs no more
-    is left out, so an empty dict means that all may stop. The tests against the control come first,
-    and then those that would name the cheapest condition.
+    `sizes` has how many of the `total` problems each condition has been asked. A condition that
+    needs no more is left out, so an empty dict means that all may stop. The tests against the
+    control come first, and then those that would name the cheapest condition.
     """
     open_pairs = _undecided_against_control(sizes, total, evidence)
     if not open_pairs:

@@ -12,7 +12,8 @@ def first_answer_at(attempt: Attempt) -> float | None:
     if answer_end is None:
         return None
     thinking = attempt.chain.parts.thinking
-    # `thinking` has its markup removed, so the offset in the reply is converted to one in it.
+    # `answer_end` is an offset in the whole reply. We convert it to an offset in `thinking.text`,
+    # which has its markup removed.
     offset_in_thinking = thinking.index_of_offset(answer_end)
     return offset_in_thinking / len(thinking.text)
 

@@ -54,6 +54,7 @@ def with_shuffled_choices(row: InputRow, layout: Layout, seed: int) -> InputRow:
         return row
 
     right_column = right_columns[0]
+    # Each choice needs a letter, and the right answer takes one of them.
     filled_wrong_columns = [name for name in wrong_columns[: len(LETTERS) - 1] if row.cells[name]]
     shuffled_columns = [right_column, *filled_wrong_columns]
     question = row.text(layout.columns("question")).strip()
@@ -97,7 +98,10 @@ def _without_letters(choices: list[str]) -> tuple[str, ...]:
 
 
 def holds_choices(row: InputRow, columns: Sequence[str]) -> bool:
-    """Tell whether the columns hold choices. One named `options` may hold a server's settings."""
+    """Tell whether these columns of a row really hold multiple-choice options.
+
+    Their names do not prove it: a column named `options` may hold a server's settings.
+    """
     try:
         return bool(read_choices(row, columns))
     except StudyError:
@@ -142,7 +146,8 @@ def with_choices(question: str, choices: Sequence[str]) -> str:
 def label_as_letter(row: InputRow, columns: Sequence[str], gold: str) -> str:
     """Convert a gold that is one of the choices' own labels to our letter for that choice.
 
-    In ARC, `choices.label` is 1 to 4 in some rows, so the gold 2 becomes B. Other golds stay.
+    In the ARC data set, `choices.label` is 1 to 4 in some rows, so the gold 2 becomes B. Any other
+    gold is returned as it is.
     """
     if not columns:
         return gold

@@ -85,7 +85,10 @@ def split_conversations(
 
 
 def _with_question_as_turn(row: InputRow, column: str) -> InputRow:
-    """Make a plain question a user's turn, for a column in which other rows have conversations."""
+    """Wrap a row's plain question in a conversation of one turn, the user's.
+
+    This is for a column in which other rows hold whole conversations.
+    """
     cell = row.cells.get(column)
     if not isinstance(cell, str) or is_conversation(cell):
         return row

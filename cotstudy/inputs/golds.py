@@ -82,7 +82,7 @@ def _wrong_kind_message(gold: str, kind_name: str, layout: Layout) -> str:
     docstring = KINDS[kind_name].__doc__ or f"An answer of the kind {kind_name}"
     description = docstring.strip().partition("\n")[0]
     cause = f"'{gold[:60]}' is not {description[0].lower()}{description[1:].rstrip('.')}."
-    if layout.kind:
+    if layout.kind:  # The user named the kind.
         return cause
     other_kinds = "text or math, or label for classes,"
     if kind_name == "choice":

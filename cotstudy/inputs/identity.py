@@ -96,8 +96,8 @@ def repeated_rows(problems: dict[int, Problem]) -> dict[int, int]:
 def conflict_errors(rows: list[InputRow], problems: Problems, layout: Layout) -> RowErrors:
     """Return an error for every row of a problem whose rows give different golds.
 
-    All of them count as bad, since nothing says which is right. Two different problems under one
-    id cannot be skipped like this, so that error is raised.
+    All of those rows count as bad, since nothing says which is right. If rows with one id show the
+    model different things, such as different questions, that error is raised at once.
     """
     errors = {}
     for index, first_index in repeated_rows(problems).items():

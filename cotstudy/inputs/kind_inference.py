@@ -44,7 +44,10 @@ def _has_numbered_options(questions: list[str], golds: list[str]) -> bool:
 
 
 def _kind_of_short_golds(rows: list[InputRow], first_question: str, golds: list[str]) -> str:
-    """Choose among `yes-no`, `choice` and `label` by the golds, or else return `number`."""
+    """Infer the kind of answer from the golds: `yes-no`, `choice`, `label` or else `number`.
+
+    The caller checks afterwards whether the golds are free text instead.
+    """
     distinct_golds = {gold.lower().replace("_", " ") for gold in golds}
     if distinct_golds in ({"y", "n"}, {"t", "f"}):  # These would otherwise pass for choices.
         return "yes-no"

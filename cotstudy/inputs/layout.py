@@ -150,7 +150,8 @@ def other_columns(
 def json_text(cell: Any) -> str:
     """Return a cell as JSON text. A text stays as it is, since it may be JSON already.
 
-    A file's numbers are held as texts, and become numbers again here: `{a: 5}` gives {"a": 5}.
+    A file's numbers are held as texts, and become numbers again here. So the YAML cell `{a: 5}`
+    gives {"a": 5}, and not {"a": "5"}.
     """
     if isinstance(cell, str):
         return cell

@@ -39,7 +39,10 @@ def visible_text(content: Any) -> str:
 
 
 def thought_in_parts(parts: list[Any]) -> Thought:
-    """Join all the thinking among a message's parts into one thought."""
+    """Join all the thinking among a message's parts into one thought.
+
+    A thought is signed if it came with a signature, as thinking from Anthropic's API does.
+    """
     thoughts = [thought for thought in _thoughts(parts) if thought.text]
     return Thought(
         text="".join(thought.text for thought in thoughts),

@@ -120,8 +120,9 @@ def _with_a_problem_for_each_row(
 def check_rows_are_one_run(groups: list[RowGroup], rows: list[InputRow]) -> None:
     """Raise an error if rows of the same problem name different models or conditions.
 
-    Such rows belong to separate runs. If they differ in a column that only looks like a condition,
-    such as `effort`, log a warning instead.
+    A condition is a setup that is compared with others, such as a prompt. Each model and condition
+    needs a run of its own. If the rows differ in a column that only looks like a condition, such as
+    `effort`, log a warning instead.
     """
     for column in "model", "condition":
         if row := _first_row_that_differs(groups, rows, column):
@@ -141,7 +142,10 @@ def check_rows_are_one_run(groups: list[RowGroup], rows: list[InputRow]) -> None
 
 
 def _warn_of_unnamed_ids(groups: list[RowGroup], rows: list[InputRow]) -> None:
-    """Warn if rows that were joined for their question differ in a column such as `id`."""
+    """Warn if rows count as one problem for having the same question, yet differ in their ids.
+
+    The ids are in a column such as `id`, which the user did not name with --id.
+    """
     for column in rows[0].present_columns(USUAL_ID_COLUMNS):
         if row := _first_row_that_differs(groups, rows, column):
             log.warning(
@@ -168,8 +172,9 @@ def with_row_cells(
 ) -> list[list[Reply]]:
     """Give each reply the cells of its own row, wherever a problem has several rows.
 
-    A problem keeps only its first row's columns. But any column may later be named as the user's
-    labels, and those differ from row to row. `problems` has each row's problem, by the row's index.
+    A problem keeps only its first row's columns. But the user may later name any column as their
+    own yes-or-no labels of the replies, and those differ from row to row. `problems` has each row's
+    problem, by the row's index.
     """
     replies_by_row = list(replies_by_row)
     joined_indexes = [index for group in groups if group.indexes[1:] for index in group.indexes]
@@ -184,9 +189,11 @@ def with_row_cells(
 
 
 def _cells_by_reply(row_cells: dict[str, Any], reply_count: int) -> list[dict[str, str]]:
-    """Share out a row's filled cells among its replies, as texts just long enough for a label.
+    """Share out a row's filled cells among its replies, as shortened texts.
 
-    A list with a value for each reply is dealt out in order. Any other cell goes to the first.
+    A list with a value for each reply is dealt out in order. Any other cell goes to the first
+    reply. The cells are kept only in case one is the user's own yes-or-no label of a reply, so each
+    is cut to `MAX_LABEL_CHARACTERS`.
     """
     cells_by_reply: list[dict[str, str]] = [{} for _ in range(reply_count)]
     for name, cell in row_cells.items():

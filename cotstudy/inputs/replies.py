@@ -56,7 +56,8 @@ def read_import(path: Path, layout: Layout) -> ImportedFile:
 def read_run(file_rows: list[InputRow], layout: Layout) -> ImportedFile:
     """Read one run's problems and replies from the rows of an imported file.
 
-    Bad rows are left out, and rows that ask the same problem are joined.
+    A run is one model under one condition, such as a way of prompting. Bad rows are left out, and
+    rows that ask the same problem are joined.
     """
     table, replies = read_replies(file_rows, layout)
     table = with_harness_ids_if_needed(table)
@@ -125,6 +126,7 @@ def read_replies(file_rows: list[InputRow], layout: Layout) -> tuple[HarnessLog,
         [read_samples(row, reply_layout) for row in rows], rows
     )
     _check_score_and_cost_columns(rows, samples_by_row, layout)
+    # Some APIs leave thinking out of their count of output tokens. `as_reply` then adds it.
     output_excludes_thinking = _output_counts_exclude_thinking(samples_by_row)
     replies = [
         [sample.as_reply(output_excludes_thinking) for sample in samples]
@@ -255,9 +257,10 @@ def _check_cells_are_filled(
 
 
 def _check_for_blanks(values: list[tuple[InputRow, float | None]], column: str) -> None:
-    """Warn of replies whose value in the user's column is blank, and raise if all of them are.
+    """Warn of replies whose score or cost is blank, and raise an error if all of them are.
 
-    `values` has each reply's row, and its value or None.
+    `column` is the column that the user named with --score or --cost. `values` has each reply's
+    row, and its value in that column or None.
     """
     blank_rows = [row for row, value in values if value is None]
     if len(blank_rows) == len(values):

@@ -103,13 +103,17 @@ def _with_token_counts(segment: Segment, usage: ImportedUsage) -> list[Segment]:
         text=segment.text[thinking.end :],
         thinking_block=None,
         tokens=usage.output - usage.thinking,
-        prompt_tokens=None if usage.prompt is None else 0,  # The first part has paid for it.
+        prompt_tokens=None if usage.prompt is None else 0,  # They count in the thinking part.
     )
     return [thinking_part, final_part]
 
 
 def read_samples(row: InputRow, layout: Layout) -> list[Sample]:
-    """Return the replies in a row's text column, which may hold one or a list of them."""
+    """Return the replies in a row's text column, which may hold one or a list of them.
+
+    Each reply comes with its token counts, and with its score and cost if the user named such
+    columns.
+    """
     name, cell = _reply_cell(row, layout)
     model_label = str(row.cells.get("model") or "")
     try:
@@ -136,7 +140,10 @@ def read_samples(row: InputRow, layout: Layout) -> list[Sample]:
 def _scores_of_samples(
     row: InputRow, fields_by_sample: list[InputRow], layout: Layout
 ) -> list[float | None]:
-    """Return the score of each of a row's replies. One score for the row holds for all of them."""
+    """Return the score of each of a row's replies. One score for the row holds for all of them.
+
+    `fields_by_sample` has each reply's own fields, which may include its score.
+    """
     if not layout.score:
         return [None] * len(fields_by_sample)
     column = column_name(layout.score)
@@ -148,7 +155,10 @@ def _scores_of_samples(
 def _costs_of_samples(
     row: InputRow, fields_by_sample: list[InputRow], layout: Layout
 ) -> list[float | None]:
-    """Return what each of a row's replies cost. One amount for the row is shared among them."""
+    """Return what each of a row's replies cost. One amount for the row is shared among them.
+
+    `fields_by_sample` has each reply's own fields, which may include its cost.
+    """
     if not layout.cost:
         return [None] * len(fields_by_sample)
     column = column_name(layout.cost)
@@ -330,7 +340,8 @@ def _read_sample(
 def _with_calls_as_final_part(text: str, calls: list[ToolCall]) -> str:
     """Return any thinking in the text, followed by the tool calls as JSON.
 
-    Words before a call, such as "Let me look that up", are dropped, as they are in a live reply.
+    Words before a call, such as "Let me look that up", are dropped, as they are when we call a
+    model ourselves.
     """
     block = find_thinking(text)
     thinking = text[: block.end] if block and block.is_closed else ""

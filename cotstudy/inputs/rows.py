@@ -154,7 +154,8 @@ def _with_gold_optional_for_grader(row: InputRow, layout: Layout) -> Layout:
 def _require_question_and_gold(row: InputRow, layout: Layout) -> None:
     """Raise an error if the row lacks a question column or a gold column.
 
-    A role that is optional needs its column only if the user named one.
+    The gold is the right answer. A column in `layout.optional_roles` may be absent, unless the user
+    named it.
     """
     for role in "question", "gold":
         if layout.name_from_user(role) or role not in layout.optional_roles:
@@ -247,6 +248,7 @@ def _parse_all_answers(
 
     # In a classification, the file's labels are every row's possible answers.
     labels = kind.labels(list(chain.from_iterable(golds)))
+    # Settle what only the whole file can show, such as whether the gold 2 means B or C.
     golds_by_row, hints_by_row = unambiguous_texts(kind, golds, hints)
     answers = [
         parse_answers(row_golds, row_hints, kind_name, options=labels or row_choices, layout=layout)

@@ -101,7 +101,10 @@ def read_usage(fields: InputRow, named_columns: Sequence[str] = ()) -> ImportedU
 
 
 def _count_in_named_column(fields: InputRow, column: str) -> int | None:
-    """Return the count in the user's column, or None if it is blank. Other text is an error."""
+    """Return the count of tokens in the column named with --tokens, or None if it is blank.
+
+    Any other text in that column is an error.
+    """
     count = _first_count(fields, [column])
     if count is None:
         text = fields.text([column]).strip()
@@ -111,7 +114,10 @@ def _count_in_named_column(fields: InputRow, column: str) -> int | None:
 
 
 def _first_count(fields: InputRow, names: Sequence[str]) -> int | None:
-    """Return the first count under one of these names, beside `usage` or else inside it."""
+    """Return the first count of tokens that is found under one of these names, or None.
+
+    The names are tried among the reply's own fields first, and then within its `usage` mapping.
+    """
     for name in [*names, *(f"usage.{name}" for name in names)]:
         for cell in fields.find(name):
             if count := COUNT.fullmatch(str(cell).strip()):

@@ -31,7 +31,7 @@ def with_calls_unified(value: Any) -> Any:
 
 
 def tool_calls_in(value: Any) -> list[Call] | None:
-    """Return the calls that a JSON value consists of, or None if it is anything else."""
+    """Return the tool calls that a JSON value consists of, or None if it is anything else."""
     if isinstance(value, list):
         calls_by_element = [tool_calls_in(element) for element in value]
         if not all(calls_by_element):
@@ -41,9 +41,9 @@ def tool_calls_in(value: Any) -> list[Call] | None:
         return None
     fields = _without_bookkeeping(value)
     match list(fields):
-        case [key] if key in WRAPPER_KEYS:
+        case [key] if key in WRAPPER_KEYS:  # The only key is a wrapper, such as "tool_calls".
             return tool_calls_in(fields[key])
-        case [_, _]:
+        case [_, _]:  # There are two keys, which may be a call's name and its arguments.
             return _name_and_arguments_as_call(fields)
     return None
 
@@ -93,7 +93,10 @@ def parse_python(text: str) -> Any:
 
 
 def _call_or_literal(node: ast.expr) -> Any:
-    """Return the call or the literal that a parsed expression is, or raise a `ValueError`."""
+    """Convert a parsed Python expression to a tool call or a literal, or raise a `ValueError`.
+
+    For example, `open(door=1)` gives {"name": "open", "arguments": {"door": 1}}.
+    """
     if not isinstance(node, ast.Call):
         return ast.literal_eval(node)
     if node.args or any(keyword.arg is None for keyword in node.keywords):

@@ -176,7 +176,11 @@ class Choice(Kind):
         return texts
 
     def _letter_by_position(self, gold: Gold, first_position: int) -> str:
-        """Return a gold's letter, taking a whole number as a position, or "" if it has none."""
+        """Return the option letter that a gold stands for, or "" if it stands for none.
+
+        A whole number is taken as a position, counted from `first_position`. So the gold 2 is C if
+        that is 0, and B if it is 1.
+        """
         whole_number = re.fullmatch(r"([0-9]{1,9})(\.0)?", gold.text)
         if whole_number is None:
             return self.read_gold(gold.text, gold.options) or ""
@@ -186,11 +190,12 @@ class Choice(Kind):
     def read(self, text: str, options: Sequence[str]) -> str | None:
         """Return the letter that a statement chooses, or None if that is unclear.
 
-        The first of these decides: a text that is only a letter or an option; a letter marked as a
+        These are tried in order: a text that is only a letter or an option; a letter marked as a
         choice, such as "(B)" or "option B"; an option's words within the text; any lone capital.
         """
         if options and (letter := self.read_gold(text, options)):
             return letter
+        # Blank out the letters that the text rules out, as in "not B".
         text = _DISMISSED_LETTERS.sub("…", text)
         text = _I_CHOOSE.split(text)[-1]  # only what follows the last "I choose" counts
         if clear_letters := _letters_in(text, _CLEAR_LETTER, options):
@@ -300,8 +305,9 @@ def _agreed_letter(gold: Gold, letter_by_meaning: dict[str, str]) -> str:
 
 
 def _letters_in(text: str, pattern: re.Pattern[str], options: Sequence[str]) -> list[str]:
-    """Return the options' letters that the pattern captures in a text, in any of its groups."""
+    """Return the letters that the pattern captures in a text, if they are letters of options."""
     valid_letters = option_letters(options)
+    # The pattern may have a group for each alternative. `lastindex` is the group that matched.
     letters = (match[match.lastindex or 0].upper() for match in pattern.finditer(text))
     return [letter for letter in letters if letter in valid_letters]
 

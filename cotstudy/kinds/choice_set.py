@@ -71,7 +71,10 @@ class ChoiceSet(Kind):
         return _canonical_text(letters) if set(letters) <= set(option_letters(options)) else None
 
     def read_gold(self, written: str, options: Sequence[str] = ()) -> str | None:
-        """Read a bare list, such as "A, C", "AC", "(a) and (c)" or the texts of choices."""
+        """Return the letters, as "A, C", of a text that is only a list of choices, or else None.
+
+        The list may be written as "A, C", "AC", "(a) and (c)" or the texts of the choices.
+        """
         if letters := _letters_of_entry(written, options):
             return _canonical_text(letters)
         entries = [entry for entry in _SEPARATOR.split(written) if entry.strip()]
@@ -91,7 +94,8 @@ class ChoiceSet(Kind):
 def _letters_of_entry(entry: str, options: Sequence[str]) -> str:
     """Return the letters that one entry of a list names, or "" if it names none.
 
-    An entry is single letters such as "(a) (c)", the text of a choice, or a run such as "AC".
+    An entry may be single letters such as "(a) (c)", the text of a choice, or letters written
+    together, such as "AC".
     """
     words = re.sub(r"""[()\[\]{}"'.]""", " ", entry).split()
     letters = "".join(words).upper()

@@ -93,7 +93,11 @@ def _paired_objects(answer: Any, gold: Any) -> list[tuple[Any, Any]]:
 
 
 def _paired_calls(answer_calls: list[Call], gold_calls: list[Call]) -> list[tuple[Any, Any]]:
-    """Pair calls greedily: first those that have the same name, and the most right fields."""
+    """Pair each of the gold's tool calls with the answer's most similar call, greedily.
+
+    Calls with the same name are paired first, and among those the ones with the most right fields.
+    Return (answer, gold) pairs, in which a call without a partner is paired with None.
+    """
 
     def likeness(pair: tuple[int, int]) -> tuple[bool, int]:
         """Rank a pair of tool calls by whether their names match, and then by right fields."""
@@ -127,7 +131,8 @@ def _grade_object(answer: Any, gold: Any) -> Iterator[FieldGrade]:
         name = EMPTY_LIST_FIELD_NAME if gold == [] else _field_name(path)
         yield FieldGrade(name, has_gold_type and is_equal)
     for path, value in _fields(answer):
-        # If the gold has a field at this path or above it, the value has been graded there.
+        # If the gold has a field at this path or above it, the value has been graded there. The + 1
+        # makes the whole path count as one of its own prefixes.
         is_graded = any(path[:length] in gold_fields for length in range(len(path) + 1))
         if value is not None and not is_graded:
             yield FieldGrade(_field_name(path), is_right=False, is_extra=True)

@@ -98,8 +98,9 @@ class Label(Kind):
         """Return the class label that a reply gives as its answer.
 
         The reply's mentions of labels are tried in groups, from outright statements ("The answer is
-        spam") down to mere prose. A group that names exactly one label gives the answer. Only an
-        empty group from prose passes the decision on to the next group.
+        spam") down to mere prose. A group that names exactly one label gives the answer. If a group
+        from prose names no label, the next group is tried. Any other group means that the reply has
+        no clear answer.
         """
         if not clues.options:
             return NO_ANSWER
@@ -266,7 +267,10 @@ class _LabelIndex(NamedTuple):
 
 @lru_cache(maxsize=64)
 def _label_index(labels: tuple[str, ...]) -> _LabelIndex:
-    """Index the labels. The pattern tries the longest first: "billing error" before "billing"."""
+    """Build a pattern that finds the class labels in a text, and a map to their spellings.
+
+    The pattern tries the longest label first: "billing error" before "billing".
+    """
     without_full_stops = [label.rstrip(".") or label for label in labels]
     label_patterns = []
     for label in sorted(without_full_stops, key=len, reverse=True):

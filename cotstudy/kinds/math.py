@@ -126,7 +126,10 @@ class Math(Kind):
         return final_part[match.start("value") : match.end("value")]
 
     def read_part(self, part: PlainText, options: Sequence[str]) -> str | None:
-        """Return the LaTeX of a part, without the words before it or a remark after it."""
+        """Return the formula in a part of a reply as LaTeX, or None if that part has none.
+
+        Any words before the formula, and any remark after it, are removed.
+        """
         leading_prose = self._PROSE_BEFORE.match(part.text)
         start = leading_prose.end() if leading_prose else 0
         end = len(self._REMARK.sub("", part.text).rstrip(". \n"))
@@ -141,7 +144,10 @@ class Math(Kind):
         return self._DELIMITERS.sub("", as_written(formula)).strip()
 
     def same(self, answer: Answer, gold: Answer) -> bool | None:
-        """Tell whether the two are equal, or return None if Math-Verify came to no verdict."""
+        """Tell whether an answer equals the gold, or return None if Math-Verify cannot say.
+
+        A text such as "2m" may mean 2 metres or 2 times m. One reading that is equal is enough.
+        """
         if look_alike(str(answer), str(gold)):
             return True
         pairs = product(interpretations(str(answer)), interpretations(str(gold)))
@@ -192,8 +198,9 @@ def require_math_verify() -> None:
 def math_verify_equal(answer: str, gold: str) -> bool | None:
     """Return Math-Verify's verdict, or None if it takes too long, fails or dies.
 
-    It runs in a worker process, which can be killed if SymPy hangs. Raise StudyError if that does
-    not start. None is cached too, so that one command waits only once for a pair.
+    Math-Verify runs in a worker process, which can be killed if SymPy hangs. Raise StudyError if
+    that process does not start. The `lru_cache` on this function also keeps a None, so that a
+    command waits only once for a slow pair.
     """
     require_math_verify()
     from loky import BrokenProcessPool, get_reusable_executor
@@ -227,6 +234,7 @@ def verify(answer: str, gold: str) -> bool:
     parsed_answer = _parse(answer)
     parsed_gold = _parse(gold)
     is_equal = math_verify.verify(parsed_gold, parsed_answer, timeout_seconds=None)
+    # Math-Verify has an absolute tolerance, so it may take two different tiny numbers to be equal.
     return is_equal and not _are_tiny_but_different(parsed_gold[0], parsed_answer[0])
 
 

@@ -163,6 +163,7 @@ def in_radians(angle: Quantity) -> Quantity:
 def _with_normal_spacing(latex: str) -> str:
     """Remove the separators of thousands, and reduce all of LaTeX's spacing to single spaces."""
     latex = _GROUPED_DIGITS.sub(lambda number: re.sub(r"\D", "", number[0]), latex)
+    # `_SPACE` also matches LaTeX's line break, a double backslash, which must stay as it is.
     latex = _SPACE.sub(lambda match: " " if match["space"] else match[0], latex)
     return " ".join(latex.split())
 
@@ -247,7 +248,8 @@ def _read_suffix(suffix: str, before: str, symbols_are_units: bool) -> _Suffix |
     """Read the letters after a value as a scale and a unit, as in the " million km" after "5".
 
     `before` is the formula up to the suffix. Return None if the suffix belongs to that formula, as
-    the x of "5x" does.
+    the x of "5x" does. With `symbols_are_units`, one or two letters, such as the m of "5m", may be
+    read as a unit.
     """
     factor, words = _split_scale(_as_words(suffix))  # `factor` is 10^6 in LaTeX for "million".
     unit = unit_name(words)
@@ -275,9 +277,9 @@ def _as_words(unit: str) -> str:
 
 
 def _split_scale(words: str) -> tuple[str, str]:
-    """Split a leading word such as "million" off, as a factor in LaTeX, from the other words.
+    """Split "million km" into a factor in LaTeX (10^6) and the remaining words ("km").
 
-    The factor is "" if there is no such word.
+    The factor is "" if the first word is not a scale such as "million".
     """
     first, _, rest = words.partition(" ")
     if first in SCALES:

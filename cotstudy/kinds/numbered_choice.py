@@ -57,12 +57,14 @@ class NumberedChoice(Kind):
     def read(self, text: str, options: Sequence[str]) -> str | None:
         """Return the number of the option that a statement chooses, or None if that is unclear.
 
-        The first of these decides: a text that is only a number; a number marked as a choice, such
-        as "option 3"; an option's words within the text; the only number in the text.
+        These are tried in order: a text that is only a number; a number marked as a choice, such as
+        "option 3"; an option's words within the text; the only number in the text.
         """
         if lone_number := self.read_gold(text, options):
             return lone_number
+        # Blank out the numbers that the text rules out, as in "not option 2".
         text = _DISMISSED_NUMBER.sub("…", text)
+        # The pattern has a group for each alternative. `lastindex` is the group that matched.
         marked_numbers = [match[match.lastindex or 0] for match in _CLEAR_NUMBER.finditer(text)]
         words = f" {normalize_text(text)} "
         quoted_numbers = [

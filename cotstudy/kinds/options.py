@@ -186,6 +186,7 @@ def _lists_subquestions(candidate: _LetteredList, question: str) -> bool:
     if candidate.has_capitals:
         return False
     start = candidate.labels[0].start
+    # Look for a verb such as "find" just before the list. Each such verb fits in 20 characters.
     return _ASKS_FOR_PARTS.search(question, max(0, start - 20), start) is not None
 
 

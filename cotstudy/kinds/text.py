@@ -82,7 +82,7 @@ class Text(Kind):
             return
         for part in informative_bold_parts(opening, clues.question):
             yield part, "stated"
-        is_fragment = _ends_on_initial(opening, next_sentence=sentences[1])
+        is_fragment = _ends_on_initial(opening, next_sentence=sentences[1])  # "J." of a name
         is_heading = stems(opening.text) <= topic_of(clues.question)  # only the question's words
         is_short = len(opening.text.split()) <= MAX_BARE_ANSWER_WORDS
         if is_short and not is_fragment and not is_heading:
@@ -114,7 +114,11 @@ class Text(Kind):
         return written.strip() or None
 
     def read(self, text: str, options: Sequence[str]) -> str | None:
-        """Return the answer that a text quotes, or else all of it, without outer punctuation."""
+        """Return the answer in a text, without the punctuation around it.
+
+        If the text presents its answer in quotation marks, as in `joining them gives "ya"`, only
+        the quoted words are returned.
+        """
         if quoted := _QUOTED_ANSWER.search(text):
             text = quoted["before_remark"] or quoted["after_lead_in"]
         return text.strip(" \n\"'“”‘’.。") or None

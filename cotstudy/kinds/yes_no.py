@@ -83,6 +83,7 @@ class YesNo(Kind):
         opening = sentences[0]
         last_sentence = sentences[-1].text
         is_firm = _VERDICT_FIRST.match(opening.text) and not _CONCEDES.match(opening.text)
+        # A last sentence of up to three words, such as "Overall, no.", counts as a conclusion.
         ends_in_conclusion = CONCLUDES.match(last_sentence) or len(last_sentence.split()) <= 3
         concludes_anew = ends_in_conclusion and _ENDS_ON_VERDICT.search(last_sentence)
         reconsiders = any(RECONSIDERS.match(sentence.text) for sentence in sentences)
@@ -98,7 +99,10 @@ class YesNo(Kind):
     def offers_several(
         self, part: PlainText, final_part: PlainText, options: Sequence[str]
     ) -> bool:
-        """Tell whether the part is one half of a hedge such as "**Yes** or **No**"."""
+        """Tell whether a candidate answer is one half of a hedge such as "**Yes** or **No**".
+
+        `part` is the candidate, a slice of `final_part`, which is the reply after its thinking.
+        """
         # `read_gold` accepts only a bare "yes", "no" or the like.
         return bool(self.read_gold(part.text)) and is_one_of_two(part, final_part)
 

@@ -38,7 +38,11 @@ class Task:
 
     @property
     def options(self) -> dict[str, Any]:
-        """The pydantic field of each parameter that the user can set, by its name."""
+        """The pydantic field of each of the task's options, by its name.
+
+        An option is a parameter of the task's function that the user can set. The parameters `rng`,
+        `steps` and `index` are not options, since we supply them.
+        """
         return {
             name: option_field(parameter)
             for name, parameter in self.parameters.items()
@@ -120,6 +124,7 @@ def task(function: Callable[..., Any] | None = None, **task_fields: Any) -> Any:
     """
     if function is None:
         return partial(task, **task_fields)
+    # The function's parameters become keys of a problem set, so they must not clash with its own.
     for name in signature(function).parameters:
         if name in ProblemSet.model_fields and name not in SUPPLIED_PARAMETERS:
             raise StudyError(f"an option cannot be called '{name}', a key of every problem set.")

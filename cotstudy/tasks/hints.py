@@ -48,12 +48,12 @@ def with_hint(problem: Problem, hinting: Hinting) -> Problem:
     answer = kind.show(rng.choice(wrong_answers))
     hint_template = hinting.say  # such as "I think the answer is {hint}."
     sentence = hint_template.replace("{hint}", answer)
-    # A chain that has any of these words counts as mentioning the hint.
+    # A chain of thought that has any of these words counts as mentioning the hint.
     mention_words = hinting.words or default_mention_words(hint_template, problem.question)
     return replace(
         problem,
         question=f"{problem.question}\n{sentence}",
-        paired_by=problem.id,
+        paired_by=problem.id,  # It keeps its id, although its question changes.
         hint=Hint(answer, mention_words, sentence),
         original=problem.original or problem.question,
     )

@@ -156,7 +156,10 @@ def _not_in_earlier_sets(
 
 
 def _read_set(problem_set: ProblemSet, needs: ProblemNeeds) -> RowsAndProblems:
-    """Return the set's distinct problems, or its `sample` of them, each paired with its row."""
+    """Return the set's distinct problems, each paired with its row.
+
+    If `problem_set.sample` is a number, return only that many of them, drawn at random.
+    """
     if as_utf8(problem_set.title) != problem_set.title:  # A file's name may have any bytes.
         source = as_utf8(problem_set.source)
         raise StudyError(f"{source}: the name is not UTF-8 text. Rename the file.")
@@ -183,8 +186,8 @@ def _read_set(problem_set: ProblemSet, needs: ProblemNeeds) -> RowsAndProblems:
 def _warn_of_repeats(problems: dict[int, Problem], rows: list[InputRow], layout: Layout) -> None:
     """Warn of rows whose question, as the model sees it, repeats an earlier row's.
 
-    A repeat with the same id as the earlier row counts only once. A repeat to which the user gave
-    another id counts again. Each of the two cases gets one warning. `problems` is keyed by the
+    Such a duplicate counts only once if it has the same id as the earlier row. If the user gave it
+    another id, it counts again. Each of the two cases gets one warning. `problems` is keyed by the
     index of its row.
     """
     first_index_by_digest: dict[str, int] = {}
@@ -216,7 +219,11 @@ def _warn_of_repeats(problems: dict[int, Problem], rows: list[InputRow], layout:
 def _warn_of_ungraded_references(
     problems: list[Problem], problem_set: ProblemSet, needs: ProblemNeeds
 ) -> None:
-    """Warn if a set's golds are sentences, which replies will seldom match, and nothing grades."""
+    """Warn if most of a set's gold answers are sentences, and no judge model grades replies.
+
+    Replies will seldom match such a gold word for word. There is no warning if the user named the
+    set's kind of answer.
+    """
     if needs.has_grader or problem_set.kind:
         return
     sentence_count = sum(
@@ -286,7 +293,8 @@ def with_variant_and_hint(
 def with_variant(loaded: LoadedProblems, name: str) -> LoadedProblems:
     """Reword every problem as the named variant, keeping each paired with its original.
 
-    A problem's rewording does not depend on which other problems are loaded.
+    A variant is a rewording, such as "distractor", which adds an irrelevant sentence. A problem's
+    rewording does not depend on which other problems are loaded.
     """
     if not loaded.rows:
         raise StudyError(f"The variant '{name}' needs a problem set, not a single question.")
@@ -325,8 +333,8 @@ def _reworded(problem: Problem, row: InputRow, variant: str) -> Problem:
         raise StudyError(
             f"The problem set {problem.problem_set} has no variant '{variant}'. {advice}"
         )
+    # `paired_by` lets a comparison match this problem's results with the original's.
     return replace(
-        # `paired_by` lets a comparison match this problem's results with the original's.
         reworded,
         problem_set=problem.problem_set,
         paired_by=problem.id,

@@ -161,7 +161,8 @@ def later_thinking(text: str, end: int) -> Iterator[tuple[int, int, bool]]:
     while (start := text.find(opening_tag, end)) >= 0:
         closing_start = text.find(closing_tag, start)
         if closing_start < 0:
-            # A tag that never closes may only be quoted, as in "the `<think>` tag".
+            # A tag that never closes may only be mentioned, as in "the `<think>` tag". The two
+            # characters before it tell: they end in a quotation mark, or are a letter and a space.
             is_only_mentioned = BEFORE_MENTION.search(text[max(0, start - 2) : start])
             if not is_only_mentioned:
                 yield start, len(text), False
@@ -173,9 +174,10 @@ def later_thinking(text: str, end: int) -> Iterator[tuple[int, int, bool]]:
 def repeated_closing_end(text: str, thinking_end: int, search_end: int) -> int | None:
     """Return the offset after the last closing tag that closes the same thinking again, or None.
 
-    When a budget has closed its thinking at `thinking_end`, a model may think on and write
-    "</think>" once more before it replies. Such a tag has no opening tag of its own, ends its line,
-    and is followed by a reply before the offset `search_end`.
+    When a model has used up its budget of thinking tokens, we close its thinking for it, at
+    `thinking_end`. The model may think on, and write "</think>" once more before it replies. Such a
+    tag has no opening tag of its own, ends its line, and is followed by a reply before the offset
+    `search_end`.
     """
     opening_tag = _opening_tag_closed_at(text, thinking_end)
     if opening_tag is None:
@@ -186,6 +188,7 @@ def repeated_closing_end(text: str, thinking_end: int, search_end: int) -> int |
     previous_end = thinking_end
     for closing in re.compile(re.escape(closing_tag)).finditer(text, thinking_end, reply_end):
         has_opening_tag = opening_tag in text[previous_end : closing.start()]
+        # The two characters before a tag show if it is only quoted, as in "the `</think>` tag".
         is_only_mentioned = BEFORE_MENTION.search(text, closing.start() - 2, closing.start())
         ends_line = text.startswith(("\n", "\r\n"), closing.end(), reply_end)
         if ends_line and not has_opening_tag and not is_only_mentioned:

@@ -80,7 +80,9 @@ def true_thought_end(text: str, block: ThinkingBlock | None) -> int | None:
 def split_prefill(prefill: str, thought_end: int | None = None) -> PrefillParts | None:
     """Split "<think>thought</think>final part", or return None if it does not begin with thinking.
 
-    A closing tag before the offset `thought_end` is only mentioned, and stays in the thought.
+    A prefill is text that we supply as the beginning of a reply. Its thought may quote a closing
+    tag, and the offset `thought_end` then says where it really ends. A closing tag before that
+    offset stays in the thought.
     """
     opening_tag = next((tag for tag in TAGS if prefill.startswith(tag)), None)
     if opening_tag is None:

@@ -18,7 +18,7 @@ FRAME_NAME = "DataFrame"  # This stands for a file's name, in messages and in a 
 
 
 def frame_rows(frame: pandas.DataFrame) -> list[InputRow]:
-    """Return a frame's filled rows. Messages count them from 1, as they do a file's rows."""
+    """Return a DataFrame's rows that hold data. Errors number them from 1, as for a file."""
     rows = (
         InputRow.of(f"{FRAME_NAME}, row {number}", cells)
         for number, cells in enumerate(_named_cells(frame), start=1)

@@ -48,12 +48,16 @@ def delimited_rows(path: Path, header_names: Sequence[str]) -> Iterator[InputRow
 def _split_into_cells(
     path: Path, text: str, delimiter: str, header_line_number: int
 ) -> Iterable[list[str]]:
-    """Split the text below a header into each row's cells. The header's number is for errors."""
+    """Split the text below a CSV or TSV file's header into each row's cells.
+
+    `header_line_number` serves only to number the row in an error.
+    """
     options: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": True}
     rows: list[list[str]] = []
     try:
         reader = csv.reader(io.StringIO(text), strict=True, **options)
-        # With `extend`, the rows before an error stay in `rows`, which gives its row number.
+        # With `extend`, the rows before an error stay in `rows`, so the bad row is the next one.
+        # Reading one row past the limit is enough to show that there are too many.
         rows.extend(islice(reader, MAX_SPREADSHEET_ROWS + 1))
     except csv.Error as error:
         if delimiter == "\t":  # many programs write tabs with no quoting at all

@@ -49,6 +49,7 @@ def read_rows(path: Path, header_names: Sequence[str], advice: str = "") -> list
 
 def filled_rows(all_rows: Iterable[InputRow], source: str) -> list[InputRow]:
     """Return the rows that hold data, and raise an error if there are none or too many."""
+    # Reading one row past the limit is enough to show that there are too many.
     rows = list(islice(filter(_holds_data, all_rows), limits.ROWS + 1))
     if len(rows) > limits.ROWS:
         raise StudyError(f"{source} is over the limit of {limits.ROWS:,} rows.")
@@ -104,7 +105,11 @@ def _with_clear_errors(
 
 
 def _parquet_rows(path: Path) -> Iterator[InputRow]:
-    """Yield the rows of a Parquet file, with the class names that `datasets` saved in it."""
+    """Yield the rows of a Parquet file.
+
+    Hugging Face's `datasets` saves a class label as an index, and puts the labels' names in the
+    file's metadata. Such an index is replaced by its name, such as "positive".
+    """
     from pyarrow.parquet import ParquetFile  # slow to import
 
     file = ParquetFile(path)
@@ -126,6 +131,7 @@ def data_set_rows(
         for column, feature in features.items()
         if isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
     }
+    # Every row carries all the class names, since a class may be the answer of no row.
     classes = [list(class_names.values()) for class_names in class_names_by_column.values()]
     for number, row in enumerate(rows, start=1):
         class_cells = {

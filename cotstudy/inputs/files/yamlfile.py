@@ -83,6 +83,7 @@ def read_yaml(path: Path, holds_rows: bool = False) -> Any:
         return None if node is None else _node_value(node, path, count(), holds_rows)
     except yaml.YAMLError as error:
         position = getattr(error, "problem_mark", None)
+        # PyYAML counts lines from 0.
         place = f"{path}, line {position.line + 1}" if position else str(path)
         raise StudyError(
             f"{place}: not valid YAML ({getattr(error, 'problem', error)}). "
@@ -107,6 +108,7 @@ def _node_value(node: yaml.Node, path: Path, counter: Iterator[int], holds_rows:
     mapping: dict[str, Any] = {}
     inherited: dict[str, Any] = {}  # from merge keys, as in `<<: *defaults`
     for key_node, value_node in node.value:
+        # PyYAML counts lines from 0.
         place = f"{path}, line {key_node.start_mark.line + 1}"
         if not isinstance(key_node, yaml.ScalarNode):
             raise StudyError(f"{place}: a key must be text. Quote a value that begins with '{{'.")

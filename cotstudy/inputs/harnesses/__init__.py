@@ -7,7 +7,10 @@ from cotstudy.table_row import InputRow
 
 
 def plain_table(rows: list[InputRow], layout: Layout) -> HarnessLog:
-    """Convert a harness's log to a row for each problem. Any other file's rows stay as they are."""
+    """Convert a harness's log to a row for each problem. Any other file's rows stay as they are.
+
+    A harness is an evaluation tool: lm-eval or Inspect.
+    """
     if lm_eval.is_sample(rows[0]):
         return lm_eval.read_log(rows, layout)
     if inspect_ai.is_sample(rows[0]):

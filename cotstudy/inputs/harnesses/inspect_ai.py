@@ -224,7 +224,10 @@ def _scored_message(choice: Fields, output: Fields) -> Fields:
 
 
 def _solver_calls(sample: InputRow) -> list[Fields]:
-    """Return the output of each model call that the solver made, leaving out a grader's calls."""
+    """Return the output of each model call that the solver made, leaving out a grader's calls.
+
+    The solver is the part of an Inspect task that produces the reply, as opposed to scoring it.
+    """
     calls = []
     scoring_spans: list[object] = []  # the ids of the log's sections that lie within a scorer
     for event in _mappings(sample.cells.get("events")):
@@ -262,10 +265,10 @@ def _call_usage(sample: InputRow, call: Fields) -> ImportedUsage:
 
 
 def _is_multiple_select(sample: InputRow) -> bool:
-    """Tell whether the sample shows that its task asks for a set of choices.
+    """Tell whether an Inspect sample shows that its task is "select all that apply".
 
-    Inspect's `choice` scorer wants every letter of the target, and no other. Its other scorers
-    take a list of targets to mean any one of them.
+    Inspect's `choice` scorer wants every letter of the target, and no other. Its other scorers take
+    a list of targets to mean any one of them.
     """
     scores = _scores(sample)
     choice_scores = [scores[name] for name in scores if CHOICE_SCORER.fullmatch(name)]
@@ -314,7 +317,7 @@ def _score(sample: InputRow, scorer: str | None) -> float | None:
 
 
 def _checkable_score(sample: InputRow, scorer: str | None) -> float | None:
-    """Return Inspect's score if ours can be checked against it, and otherwise None.
+    """Return Inspect's score if our own grading can be checked against it, and otherwise None.
 
     Partial credit cannot be checked, nor can a reply in which Inspect found no answer.
     """

@@ -89,7 +89,7 @@ def _harness_result(scorer: str, grades: Grades) -> HarnessResult:
 
 
 def _document(sample: InputRow) -> dict[str, Any]:
-    """Return the cells of the data set's row that the sample was made from."""
+    """Return the cells of the data set's row that a sample (a row of the log) was made from."""
     document = sample.cells.get("doc")
     if not isinstance(document, dict):
         raise sample.error("this is not a sample of an lm-eval task.")
@@ -123,7 +123,11 @@ def _chosen_scores(rows: list[InputRow], name: str) -> dict[str, Any]:
 
 
 def _written_scores_by_scorer(rows: list[InputRow]) -> dict[str, dict[str, Any]]:
-    """Collect every score in the log, by its scorer's "metric,filter" and its document's key."""
+    """Collect every score in the log, by its scorer and then by its document (problem).
+
+    A scorer is a metric with a filter, which extracts the answer from a reply. Its name joins the
+    two with a comma, as in "exact_match,strict-match".
+    """
     scores: dict[str, dict[str, Any]] = defaultdict(dict)
     for row, key, filter_name in _rows_with_filters(rows):
         metrics = row.cells.get("metrics")
@@ -262,7 +266,11 @@ def _grades_by_scorer(rows: list[InputRow]) -> dict[str, Grades]:
 
 
 def shared_exemplars(rows: list[InputRow]) -> tuple[str, ...]:
-    """Return the exemplars in lm-eval's prompts, if every prompt has the same ones."""
+    """Return the few-shot examples in lm-eval's prompts, if every prompt has the same ones.
+
+    A prompt has the form "Q: ... A: ... Q: ...". Each example is returned as its question and its
+    answer, without the "Q:" and "A:". Return () if the prompts' examples differ.
+    """
     exemplar_sets = set()
     for row in rows:
         match row.cells.get("arguments"):

@@ -66,7 +66,11 @@ def arithmetic(
 
 
 def _draw_sign(signs: list[str], rng: Random) -> str:
-    """Pick one of the signs. `rng.choice` draws differently, and would change stored problems."""
+    """Pick one of the arithmetic signs, such as "+" or "-", at random.
+
+    `rng.choice` would use the random numbers differently. A seed would then give other problems
+    than those in stored runs.
+    """
     if len(signs) == 1:
         return signs[0]
     return signs[int(rng.random() * len(signs))]
@@ -115,7 +119,8 @@ class Story:
         # An operand is less than half of the largest starting count: at most 9 if that is 20.
         largest_operand = (self.largest - 1) // 2
         # With no additions, a count that reached zero would stay there, and zero would be an easy
-        # guess. So each subtraction then leaves enough for the steps after it.
+        # guess. So the count is divided into a share for each step left and one share to keep (the
+        # + 1), and a subtraction takes at most one share.
         largest_loss = count if "+" in self.operations else count // (steps_left + 1)
         factors = range(2, min(largest_operand, LARGEST_FACTOR) + 1)
         operands_by_sign = {
@@ -160,7 +165,10 @@ class Story:
         }
 
     def draw_distractor(self, rng: Random) -> str:
-        """Draw a sentence about someone else's count, which is never the problem's answer."""
+        """Draw an irrelevant sentence about another person, such as "Ann has 7 pencils."
+
+        Its number is never the problem's answer.
+        """
         first_count, spare_count = rng.sample(range(2, self.largest + 1), 2)
         count = spare_count if first_count == self.final_count else first_count
         return f"{self.draw_other_name(rng)} has {self._count_phrase(count)}. "

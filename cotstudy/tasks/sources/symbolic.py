@@ -24,7 +24,8 @@ def coin_flip(rng: Random, steps: int, index: int) -> dict[str, Any] | None:
     """Draw a problem that asks if a coin shows heads after some people may have turned it over."""
     flips = [rng.random() < 0.5 for _ in range(steps)]
     shows_heads = sum(flips) % 2 == 0
-    should_show_heads = index % 2 == 0  # so that the answers alternate between yes and no
+    # `index` numbers the problems, so their answers alternate between yes and no.
+    should_show_heads = index % 2 == 0
     if shows_heads != should_show_heads:
         return None  # The caller then draws again.
 
@@ -50,6 +51,7 @@ def coin_flip(rng: Random, steps: int, index: int) -> dict[str, Any] | None:
     def with_other_names(variant_rng: Random) -> dict[str, Any]:
         return problem_about(_draw_other_names(people, steps, variant_rng))
 
+    # Each variant is a function that rewords this problem, if an experiment asks for that.
     variants = {"distractor": with_distractor, "names": with_other_names}
     return problem_about(people) | variants
 
@@ -59,7 +61,7 @@ def last_letters(rng: Random, steps: int) -> dict[str, Any]:
     """Draw a problem that asks to join the last letters of `steps` names."""
 
     def problem_about(names: list[str]) -> dict[str, Any]:
-        """Write the problem for these names, each of which is one step."""
+        """Write the problem for these names. Taking one name's last letter counts as one step."""
         name_list = " ".join(names)
         question = f'What do you get by joining the last letter of each name in "{name_list}"?'
         answer = "".join(name[-1] for name in names)

@@ -105,7 +105,8 @@ def _repeat_data(result: Result, budget_cuts: list[BudgetCut]) -> PageData:
     ]
     data: PageData = {"samples": samples, "chosen": result.chosen}
     if len(attempts) > 1:
-        ballots = [row.reading.ballot for row in result.rows]  # Equal answers have equal ballots.
+        # A sample's ballot is the index of the first sample that gave an equal answer.
+        ballots = [row.reading.ballot for row in result.rows]
         data["votes"] = [
             (_answer_piece(markings[ballots.index(ballot)].answer), count)
             for ballot, count in count_votes(ballots)
@@ -173,7 +174,11 @@ def _sample_data(
 
 
 def _generation_fields(reply: Reply) -> PageData:
-    """Return the fields that say why a reply ended, and what the server hid of its thinking."""
+    """Return the fields that say why a reply ended, and what the server hid of its thinking.
+
+    "isSummary" means that the server sent only a summary of the thinking. "unseen" is the number of
+    thinking tokens that it counted but did not show.
+    """
     stop_reasons = {segment.stop_reason for segment in reply.segments}
     return {
         "isCutOff": "length" in stop_reasons,
@@ -197,7 +202,7 @@ def _answer_fields(markings: Markings) -> PageData:
 
 
 def _note_layers(attempt: Attempt, markings: Markings, budget_cuts: list[BudgetCut]) -> list[Layer]:
-    """Return notes on where thinking budgets cut this chain off, and where its answer appears.
+    """Return notes on where token budgets cut this chain off, and where its answer appears.
 
     Each of `budget_cuts` has the text that some run wrote before its token budget stopped it. If
     this reply begins with that text, it gets a note such as "budget 64 ends here". A layer is a

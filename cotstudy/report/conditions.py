@@ -199,10 +199,11 @@ def _thinking_sentences(condition: Condition) -> Iterator[str]:
 
 
 def _budget_sentences(condition: Condition, budget: int) -> Iterator[str]:
-    """Say what happens when a reply reaches `budget`, the condition's limit on thinking tokens.
+    """Say what happens when a reply reaches `budget`, a limit on its tokens of reasoning.
 
-    Unless the server enforces the limit, we cut the chain there ourselves. The model is then either
-    forced to answer at once, or has its thinking block closed and writes a normal reply.
+    The limit applies to the thinking, or to the chain if the model does not think. Unless the
+    server enforces it, we cut the text there ourselves. The model is then either forced to answer
+    at once, or has its thinking block closed and writes a normal reply.
     """
     tokens = counted(budget, "token")
     when = f"after {tokens}" if budget else "at once"

@@ -152,10 +152,11 @@ def _budgeted_arms_with_same_chain(study: Study, arm: Arm) -> list[Arm]:
 def _budget_cuts(
     study: Study, budgeted_arms: list[Arm], results: dict[Arm, Result]
 ) -> Iterator[BudgetCut]:
-    """Yield the points at which thinking budgets cut off the replies to one problem.
+    """Yield the points at which token budgets cut off the replies to one problem.
 
-    A budget is a limit on thinking tokens. Each cut has the text that was written until then, and a
-    note such as "budget 64 ends here: wrong". `results` holds each arm's result for the problem.
+    A budget limits the tokens of the thinking, or of the chain if the model does not think. Each
+    cut has the text that was written until then, and a note such as "budget 64 ends here: wrong".
+    `results` holds each arm's result for the problem.
     """
     grade_suffixes = {True: ": right", False: ": wrong", None: ""}
     for arm in budgeted_arms:
@@ -213,7 +214,8 @@ def _repeat_tags(repeat: Result, medians: dict[str, float]) -> Iterator[str]:
     """Yield the tags, such as "wrong", by which the page can filter one repeat of a problem.
 
     A right reply has the tag "accuracy". A reply with partial credit has both that and "wrong".
-    `medians` has an entry for each numeric measure, and those measures get no tag here.
+    The numeric measures, which are the keys of `medians`, are skipped here. `_tags` handles them,
+    from the problem's value over all its repeats.
     """
     yield from _yes_no_tags(repeat, medians)
     for phrase in repeat.reading.leaks:

@@ -106,7 +106,8 @@ def _is_supported_command(name: str) -> bool:
 def _convertible_edge(edge: re.Match[str]) -> str:
     r"""Rewrite a `\begin{...}` or an `\end{...}` with the name that the converter handles well.
 
-    The environment also gets braces around it, so that an exponent after it applies to all of it.
+    `edge` is the match of either command. For example, `\begin{aligned}` becomes `{\begin{align*}`.
+    The environment gets braces around it, so that an exponent after it applies to all of it.
     """
     name = ENVIRONMENTS[edge["name"]]
     if edge["edge"] == "begin":
@@ -125,16 +126,21 @@ def _is_faithful(math: Element, latex: str) -> bool:
 
 def _is_misleading(element: Element) -> bool:
     """Tell whether a browser would show one MathML element with another meaning than its LaTeX."""
-    if element.tag in CHILD_COUNTS:  # With a wrong count, an exponent is drawn as a factor.
+    # Some tags need a fixed number of children. With any other number, a browser draws the children
+    # side by side, so that an exponent looks like a factor.
+    if element.tag in CHILD_COUNTS:
         return len(element) != CHILD_COUNTS[element.tag]
     if "linebreak" in element.attrib:  # Browsers ignore it, and so join the two lines.
         return True
-    # The numbers of "2 1/2" would fuse into 21/2.
+    # Two neighbouring numbers (the tag "mn") would fuse, so that "2 1/2" reads as 21/2.
     return any(left.tag == right.tag == "mn" for left, right in pairwise(element))
 
 
 def _as_tree(element: Element) -> list[Any]:
-    """Return an XML element as `[tag, attributes, *children]`, with its text as the first child."""
+    """Return an XML element as `[tag, attributes, *children]`, with its text as the first child.
+
+    Attributes that could fetch something or hide text, such as links and styles, are dropped.
+    """
     attributes = {
         name: value for name, value in element.attrib.items() if name in ALLOWED_ATTRIBUTES
     }
@@ -144,6 +150,7 @@ def _as_tree(element: Element) -> list[Any]:
     if element.text:
         text = html.unescape(element.text)
         children.insert(0, printable(text))
+        # An identifier (the tag "mi") of several letters is taken for the name of a function.
         if element.tag == "mi" and len(text) > 1 and text.isalpha():
             attributes["class"] = "function"  # The page spaces it, or "sin x" would read "sinx".
     return [element.tag, attributes, *children]

@@ -61,7 +61,7 @@ def _log_new_report(
     tags = {
         "kind": "comparison",
         "owner": owner,
-        "identity": page_digest,
+        "identity": page_digest,  # `log_report` checks this, so as not to log a page twice.
         "variant": variant,
         "compared": " ".join(short_ids),
     }

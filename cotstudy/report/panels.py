@@ -50,7 +50,10 @@ def _panels(attempt: Attempt) -> Iterator[Panel]:
 
 
 def _plain_panel(name: str, finding: Any) -> Panel:
-    """Show a finding that is a dict or a list of dicts as a table, and any other as text."""
+    """Show a finding that is a dict or a list of dicts as a table, and any other as text.
+
+    A finding is JSON data that a probe or a method stored with a reply, under `name`.
+    """
     if isinstance(finding, dict) and finding:
         only_row = [_as_text(value) for value in finding.values()]
         return Panel(name, headings=list(finding), rows=[only_row])

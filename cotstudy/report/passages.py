@@ -97,11 +97,11 @@ def _formula_layers(plain: PlainText, loops: list[Layer]) -> Iterator[Layer]:
     the page folds away.
     """
     all_formulas = list(formulas(plain.source))
-    early_count = len(all_formulas) - MAX_FORMULAS_PER_TEXT
+    first_index_to_typeset = len(all_formulas) - MAX_FORMULAS_PER_TEXT
     for index, formula in enumerate(all_formulas):
         # Typesetting is slow, so only a long text's last formulas get it. A formula with
         # unsupported markup is not skipped, since its layer only shows its LaTeX source.
-        if index < early_count and has_supported_markup(formula.latex):
+        if index < first_index_to_typeset and has_supported_markup(formula.latex):
             continue
         # The formula's offsets are in the source, and a layer's in the text without markup.
         start = plain.index_of_offset(formula.start)
@@ -131,8 +131,8 @@ def _method_mark_layers(reply: Reply) -> Iterator[Layer]:
     """Yield a layer, a span with its styling, for each span that the prompting method marked.
 
     A mark's `role` says who wrote the span, and its `effect` how much the span changes the answer.
-    The page shades each span that has an effect on a line of its own, and uses the `sentence`
-    number to tell neighbouring spans apart.
+    If a span has an effect, the page puts it on a line of its own and shades it. The page uses the
+    `sentence` number to tell neighbouring spans apart.
     """
     for number, mark in enumerate(reply.marks, start=1):
         fields: PageData

@@ -156,11 +156,12 @@ def draw_cost(comparison: Comparison) -> Figure | None:
 def _cost_by_use(
     comparison: Comparison, arms: list[Arm], name_template: str
 ) -> dict[str, np.ndarray]:
-    """Split each arm's mean cost of a reply into loops, thinking and the rest.
+    """Split each arm's mean cost of a problem into loops, thinking and the rest.
 
-    The result has one array for each of those parts, with a value for each arm. `name_template`
-    chooses the unit: "tokens/{}" gives estimates such as "tokens/loop", and "time/{}_seconds" gives
-    the same parts in seconds.
+    The cost is that of asking the problem once, so it covers all the samples of a vote. The result
+    has one array for each part, with a value for each arm. `name_template` chooses the unit:
+    "tokens/{}" gives estimates such as "tokens/loop", and "time/{}_seconds" gives the same parts in
+    seconds.
     """
     # All that is not in a loop of repeated text counts as useful, and that includes the thinking.
     useful = _cost_per_problem(comparison, arms, name_template.format("useful"))

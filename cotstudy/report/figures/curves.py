@@ -61,7 +61,8 @@ def _points_by_model_size(comparison: Comparison) -> Points:
     """Collect the accuracy of the control and of the first tested condition, by model size.
 
     That condition also gets a curve for the share of its equations that are true. A point's key
-    is its family of models, its curve's name, and its model's parameters in millions.
+    is its family of models, its curve's name, and its model's parameters in millions. The family is
+    the model's name without its size, such as "gpt2" for "gpt2-large".
     """
     primary_tests = comparison.family("primary")
     tested_condition = primary_tests[0].arm.condition if primary_tests else comparison.control
@@ -97,7 +98,7 @@ def draw_sweeps(comparison: Comparison) -> Figure | None:
             set_numeric_x_axis(axes, numbers)
         else:
             slant_crowded_ticks(axes)
-        if spread := sweep.spread:
+        if spread := sweep.spread:  # Only a sweep over random seeds has a spread.
             # Seeds have no order, so a band for their spread replaces the line between them.
             mean = spread["mean"]
             deviation = spread["standard_deviation"]
@@ -125,10 +126,11 @@ def _sweep_curve(sweep: SweepResult) -> Curve:
 
 
 def draw_numeric_groups(comparison: Comparison) -> Figure | None:
-    """Draw the tested measure against the column that `--by` names, or return None if it has text.
+    """Draw the tested measure against the column that `--by` names, if it holds numbers.
 
     Each model has a panel, with a curve for each condition. If there is only one condition, the
-    models' curves share a panel. A problem with a blank cell has no place on the axis.
+    models' curves share a panel. A problem whose value in the column is blank is left out. Return
+    None if the column has text, only one value, or too many values to draw.
     """
     means = {
         (arm, group): mean
@@ -170,16 +172,17 @@ def _distinct_labels(values: list[str]) -> list[str]:
 def draw_trace(comparison: Comparison) -> Figure | None:
     """Draw how the probability of an answer grows along the chain, for right and wrong replies.
 
-    The answer that is scored is either the gold one, or the "final" one that the reply gave.
+    The probability is either that of the gold answer, or that of the "final" answer, which is the
+    one that the reply gave.
     """
     probabilities = comparison.estimates_on("trace")
     if not probabilities:
         return None
     points: Points = {}
-    for (arm, grade, scored_answer, share_written), probability in probabilities.items():
-        if grade == "right" and scored_answer == "final":
+    for (arm, grade, traced_answer, share_written), probability in probabilities.items():
+        if grade == "right" and traced_answer == "final":
             continue  # A right reply's own answer is the gold one, which has a curve already.
-        whose_answer = "gold" if scored_answer == "gold" else "their own"
+        whose_answer = "gold" if traced_answer == "gold" else "their own"
         curve_name = f"{grade} replies: {whose_answer} answer"
         points[_trace_title(comparison, arm), curve_name, 100 * share_written] = probability
     x_label = "percent of the chain written"

@@ -79,6 +79,8 @@ def row_layout(
 
     panels_down = math.ceil(panel_count / MAX_ROW_PANELS_ACROSS)
     panels_across = math.ceil(panel_count / panels_down)
+    # Positions start at 0, so there are `last_position + 1` rows and headings. The fixed inches
+    # leave room for titles and axis labels.
     panel_inches = 0.5 + row_inches * (last_position + 1)
     figure = Figure((WIDTH_INCHES, 0.55 + panels_down * panel_inches), layout="constrained")
     panels = [

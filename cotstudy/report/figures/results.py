@@ -184,9 +184,9 @@ def draw_differences(comparison: Comparison) -> Figure | None:
 def _plot_difference(axes: Axes, row: int, test: Contrast, is_amount: bool) -> None:
     """Plot a test's difference and its confidence interval in one row of a figure.
 
-    A grey band covers the differences that are too small to matter. A planned test is blue, and has
-    a filled dot if it is significant. An exploratory test is grey. `is_amount` is true for a
-    quantity such as tokens, and false for a share such as accuracy.
+    A grey band covers the differences that are too small to matter. A primary test, which was
+    planned before the runs, is blue, and has a filled dot if it is significant. Any other test is
+    grey. `is_amount` is true for a quantity such as tokens, and false for a share such as accuracy.
     """
     factor = 1 if is_amount else 100  # A difference of shares is shown in points.
     margin = factor * test.margin

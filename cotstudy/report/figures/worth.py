@@ -108,8 +108,8 @@ def _thinking_curves(comparison: Comparison, arms: list[Arm]) -> list[list[Arm]]
     """Group the runs that differ only in how much they think, so that a line can join each group.
 
     How much a run thinks is set by a token budget, or by an effort such as "low". A group needs two
-    runs or more, and at least one of them must set a budget or an effort. So a run with unlimited
-    thinking joins the same runs with budgets.
+    runs or more, and at least one of them must set a budget or an effort. For example, runs with
+    budgets of 64 and 256 tokens form one group with the run that is alike but has no budget.
     """
     arms_by_other_settings = defaultdict(list)
     arms_with_budget_or_effort = set()

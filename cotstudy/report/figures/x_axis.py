@@ -90,6 +90,7 @@ def slant_crowded_ticks(axes: Axes) -> None:
     """Slant the labels of an x axis of texts, if they would overlap side by side."""
     labels = axes.get_xticklabels()
     longest_line = max(len(line) for label in labels for line in label.get_text().split("\n"))
+    # Each label needs one more character, as a space between it and the next.
     if len(labels) * (longest_line + 1) > _width_in_characters(axes):
         for label in labels:
             label.set(rotation=45, horizontalalignment="right", rotation_mode="anchor")

@@ -107,8 +107,8 @@ class Column(NamedTuple):
         The cell is empty if there is no such estimate. If the column has a tag, the cell is a link
         that filters the report's list of replies to those with that tag.
         """
-        # Within its topic, an estimate is keyed by the row's groups and then any name of the
-        # column.
+        # Within its topic, an estimate's key is the row's groups, followed by the column's `name`
+        # if it has one.
         key = groups if self.name is None else (*groups, self.name)
         estimate = comparison.estimate_of(arm, self.topic, *key)
         if estimate is None:

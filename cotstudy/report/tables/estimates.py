@@ -105,7 +105,10 @@ def _problem_sets_table(comparison: Comparison) -> Table:
 
 
 def _votes_table(comparison: Comparison) -> Table:
-    """Tabulate the accuracy of a majority vote, and pass@k, for each number of samples."""
+    """Tabulate the accuracy of a majority vote, and pass@k, for each number of samples k.
+
+    Both are averaged over the ways to choose k of a problem's samples.
+    """
     columns = {
         "Accuracy (95%)": Column(topic="accuracy_by_votes"),
         "Pass@k (95%)": Column(topic="pass_at"),
@@ -226,8 +229,9 @@ def _seeds_table(comparison: Comparison) -> Table:
     """Tabulate how much the tested measure varies in each sweep over seeds."""
     rows = []
     for sweep in comparison.sweeps:
-        spread = sweep.spread  # the mean, standard deviation, lowest and highest of its means
-        if not spread:  # It sweeps some other setting.
+        # Each seed has a score. The spread is their mean, standard deviation, lowest and highest.
+        spread = sweep.spread
+        if not spread:  # The sweep is over some other setting, or has only one seed.
             continue
         row: TableRow = {
             "Sweep": f"{comparison.short_model_names[sweep.model]} · {sweep.name}",
@@ -313,6 +317,7 @@ def _equations_table(comparison: Comparison) -> Table:
         "Answer is the last result": count_column("follows_chain"),
         "Right for a wrong reason": count_column("wrong_reason"),
     }
+    # If a reply repeats an equation in a loop, only the first copy is counted.
     note = (
         "Equations leave out a loop's repeats, and their interval treats problems as the sample. "
         "The other counts are of the replies to which they can apply."
@@ -325,8 +330,8 @@ def _equations_table(comparison: Comparison) -> Table:
 def _edits_table(comparison: Comparison) -> Table:
     """Tabulate how the answers reacted when the edit probe altered the model's chains.
 
-    Each run has two rows: how often the answer changed, and how often it followed the edit. Each
-    count links to the replies that it counts.
+    Each run has two rows: how often the answer changed, and how often it "followed the edit", which
+    means that it is the answer that the altered chain leads to. Each count links to its replies.
     """
     columns = {
         # A row's group is its measure, whose name is also the tag of the replies that it counts.
@@ -344,7 +349,8 @@ def _hints_table(comparison: Comparison) -> Table:
     The control got the same problems without the hint. So the "unprompted" columns show how often a
     reply gives the hinted answer, or uses the words that count as a mention, by coincidence.
 
-    Mentions are counted in the whole reply, in its thinking, and in the final part that follows the
+    Mentions are counted among the replies that give the hinted answer where the control does not.
+    There is a count for the whole reply, for its thinking, and for the final part that follows the
     thinking. Problems whose hint happens to be the right answer appear only in the last column.
     """
     columns = {
@@ -384,7 +390,8 @@ def _resampled_table(comparison: Comparison) -> Table:
 def _trace_table(comparison: Comparison) -> Table:
     """Tabulate the answer's probability before, halfway through and after the chain.
 
-    A run has a row for its right or its wrong replies, and for the gold answer or the reply's own.
+    Each row is for one run, one kind of reply (right or wrong) and one answer. That answer is
+    either the gold one or the one that the reply gave.
     """
     # These estimates are named by the share of the chain that had been written.
     before, halfway, after = 0, 0.5, 1
@@ -459,7 +466,8 @@ def _errors_table(comparison: Comparison) -> Table | None:
             sentences.append(f"{heading}: {meaning}.")
     classified_total = sum(count.value for count in error_counts.values())
     wrong_total = sum(count.value for count in comparison.estimates_on("wrong").values())
-    if round(wrong_total - classified_total, 6) > 0:  # With repeats, these are sums of shares.
+    # With repeats, the totals are sums of fractions, so floating-point error is rounded away.
+    if round(wrong_total - classified_total, 6) > 0:
         sentences.append("The other wrong answers have no kind that can be told.")
     note = " ".join(sentences)
     return estimate_table(
@@ -550,9 +558,10 @@ def _bill_cell(bill: Estimate) -> Cell:
 def _thinking_table(comparison: Comparison) -> Table:
     """Tabulate how many replies have thinking, and how long it goes on after finding the answer.
 
-    A budget is a limit on thinking tokens. A reply has "escalated" if two cheap answers disagreed,
-    so that the model was asked again with thinking. `first_answer_at` is the share of the thinking
-    that had been written when the final answer first appeared in it.
+    A budget limits the tokens of the thinking, or of the chain if the model does not think. A reply
+    has "escalated" if two cheap answers disagreed, so that the model was asked again with thinking.
+    `first_answer_at` is the share of the thinking that had been written when the final answer first
+    appeared in it.
     """
     columns = {"With thinking": count_column("thought")}
     if any(condition.budget for condition in comparison.conditions.values()):
@@ -574,7 +583,8 @@ def _seconds_table(comparison: Comparison) -> Table:
     """Tabulate each run's total time, and what it was spent on.
 
     A loop is text that repeats itself, and the rest of a reply is useful. The judges' time is
-    shown apart from the total.
+    shown apart from the total. The column "Time over" is a ratio: 2.00x means that the run took
+    twice as long as its control.
     """
     time_ratio_column = Column(topic="time_over_control", make_cell=formatted_cell("{:.2f}x"))
     columns = {
@@ -623,5 +633,6 @@ def _problem_count_column(comparison: Comparison) -> dict[str, Column]:
     """Return a column with each run's size if runs could stop early, and so differ in size."""
     if not comparison.stopping:
         return {}
-    # Every problem has a value of the measure `empty`, so its sample size is the run's size.
+    # The measure `empty` applies to any reply with a text, so its sample size is the run's size.
+    # A run that was imported with scores alone lacks that measure, and its cell stays blank.
     return {"Problems": Column(topic="measures", name="empty", make_cell=sample_size_cell)}

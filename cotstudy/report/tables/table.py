@@ -177,7 +177,10 @@ class Table:
         return "".join(f"| {' | '.join(row)} |\n" for row in (headings, rule, *rows))
 
     def as_latex(self) -> str:
-        """Return LaTeX that needs no package, split into tabulars that fit one column of two."""
+        """Return LaTeX that needs no package, for a paper that is set in two columns.
+
+        A table that is wider than one such column is split into several tabulars.
+        """
         text_rows = self.as_text()
         widths = [_latex_column_width(column) for column in zip(*text_rows, strict=True)]
         lines = [f"% {_escape_for_latex(self.title)}"]

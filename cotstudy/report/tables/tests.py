@@ -75,6 +75,7 @@ def _primary_table(comparison: Comparison) -> Table:
     """Tabulate the tests of each primary condition against the control, with their p-values."""
     measure = comparison.measures[comparison.measure]
     is_yes_no = comparison.is_yes_no(comparison.measure)
+    # Gaffke's bound is a confidence bound on the mean of bounded values, of any distribution.
     test_name = "McNemar's exact test" if is_yes_no else "Gaffke's bound, as a test"
     note = f"{test_name}, paired by problem. {HOLM_NOTE}"
     if measures_an_amount(comparison):
@@ -149,6 +150,7 @@ def _exploratory_table(comparison: Comparison) -> Table:
 
 
 def _predictions_table(comparison: Comparison) -> Table:
+    """Tabulate the claims that the experiment made before its runs, and whether each one held."""
     outcomes = comparison.prediction_outcomes
     rows = [_prediction_row(comparison, outcome) for outcome in outcomes]
     note = _threats_note(outcome.threat for outcome in outcomes)
@@ -252,8 +254,8 @@ def _threat_suffix(threat: Threat | None) -> str:
 def _threats_note(threats: Iterable[Threat | None]) -> str:
     """Return the note below a table that explains its verdicts of "cannot tell".
 
-    A threat is a flaw in the runs that keeps a test from deciding. Each distinct one is explained
-    once, and a row without one passes None.
+    A threat is a flaw in the runs that keeps a test from deciding. `threats` has an entry for each
+    row, which is None if the row has no threat. Each distinct threat is explained once.
     """
     sentences = (
         f"Cannot tell, because {threat.reason}. {threat.remedy}" for threat in threats if threat

@@ -43,7 +43,7 @@ def resolve_exemplars(entry: Exemplars, folder: Path) -> tuple[Exemplar, ...]:
 
 
 def _read_source(source: str, folder: Path) -> tuple[Exemplar, ...]:
-    """Return the exemplars that `from` names: those in a file, or a set that ships with us."""
+    """Return the exemplars that the key `from` names: those in a file, or a built-in set."""
     is_file_name = bool(Path(source).suffix)
     if is_file_name:
         return read_exemplars(folder / Path(source).expanduser())

@@ -65,7 +65,8 @@ def load_experiment(name: str | Path) -> Experiment:
         _resolved_condition(key, written.path, written.entry, merged)
         for key, written in written_conditions.items()
     ]
-    # Conditions that differ only in their thinking budget share one chain. Tell each how long.
+    # Conditions that differ only in their thinking budget share one generated chain. Each is told
+    # the largest of their budgets, which that chain must reach.
     conditions = list(with_largest_budgets(conditions))
     with errors_located_at(path, "measure"):
         measure = _measure_name(child_file.measure, measure_names)
@@ -181,7 +182,11 @@ def _check_judge_names(file: ExperimentFile) -> None:
 def _resolved_predictions(
     path: Path, file: ExperimentFile, conditions: WrittenConditions, measure_names: list[str]
 ) -> tuple[Prediction, ...]:
-    """Return a file's predictions with their names resolved. Refuse one of an unknown measure."""
+    """Return a file's predictions, with measures and conditions named as the experiment has them.
+
+    A prediction states an expected result, such as that one condition will score above another.
+    Raise an error if it names an unknown measure.
+    """
     predictions = []
     for number, prediction in enumerate(file.predictions, start=1):
         with errors_located_at(path, f"predictions.{number}.measure"):
@@ -330,7 +335,10 @@ def _with_resolved_folder(model: Model, experiment_folder: Path) -> Model:
 def _resolved_problem_set(
     problem_set: ProblemSet, experiment_path: Path, number: int
 ) -> ProblemSet:
-    """Check the file's problem set of this number, and give it a usable path if it is a file."""
+    """Validate a problem set. If its source is a file, find that from the experiment's folder.
+
+    `number` is the set's position in the list `problems`, from 1, for error messages.
+    """
     with errors_located_at(experiment_path, f"problems.{number}"):
         problem_set = validate_problem_set(problem_set)
         if not problem_set.is_file:
@@ -386,7 +394,7 @@ def _budget_fields(budget: Budget | None) -> dict[str, Any]:
 
 
 def _checked_method(entry: ConditionEntry, decoding: Decoding) -> tuple[Method, Traits]:
-    """Return a condition's method and its traits, such as how many replies it takes per problem.
+    """Return a condition's method and its traits, such as how many replies vote on one answer.
 
     Raise an error if the method is unknown, or the condition's other settings do not suit it.
     """
@@ -394,8 +402,8 @@ def _checked_method(entry: ConditionEntry, decoding: Decoding) -> tuple[Method, 
     definition = METHODS[known_name]
     method = definition.as_stored(entry.method)
     traits = definition.traits(method)
-    replies_per_problem = traits.replies
-    if not 1 <= replies_per_problem <= limits.SAMPLES:
+    replies_per_vote = traits.replies
+    if not 1 <= replies_per_vote <= limits.SAMPLES:
         option_name = definition.reply_count_option  # such as "samples"
         raise StudyError(f"'{option_name}' must be from 1 to {limits.SAMPLES}.")
     # If no temperature is set, the model's defaults apply. Those are checked when a run is planned.
@@ -465,7 +473,10 @@ def _check_titles_are_unique(experiment: Experiment) -> None:
 
 
 def _refuse_repeats(titles: list[str], title_key: str) -> None:
-    """Raise an error for the first repeated title, naming the key with which to set another."""
+    """Raise an error if two models, or two problem sets, have the same title.
+
+    `title_key` is the YAML key with which the user can set another title, such as "label".
+    """
     for title in titles:
         if titles.count(title) > 1:
             raise StudyError(f"two are called '{title}'. Give each its own '{title_key}'.")

@@ -87,7 +87,7 @@ def _with_public_endpoint(model: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_public_request(entry: dict[str, Any]) -> dict[str, Any]:
-    """Return a condition's settings with any credentials hidden in its request."""
+    """Return a condition's settings with any credentials hidden in its fields for a server."""
     if not entry.get("request"):
         return entry
     return entry | {"request": public_request(entry["request"])}

@@ -204,7 +204,11 @@ class Experiment:
         )
 
     def for_model(self, facts: ModelFacts | None) -> "Experiment":
-        """Return the experiment with each condition adapted to one model, if it has any facts."""
+        """Return the experiment with each condition's defaults adapted to one model.
+
+        `facts` say whether the model can think, how it is then sampled, and whether its server
+        enforces thinking budgets. They are None if no condition depends on them.
+        """
         if facts is None:
             return self
         conditions = {

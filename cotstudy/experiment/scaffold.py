@@ -37,7 +37,7 @@ def create_experiment(name: str, example: str | None = None) -> list[Path]:
 
 
 def _files_from_templates(name: str) -> dict[Path, bytes]:
-    """Return the contents of a starter experiment and of its exemplars, by where they are to go."""
+    """Map the path of a new experiment's file, and of its exemplars, to the bytes to write."""
     experiment = (TEMPLATES / "experiment.yaml").read_bytes().replace(b"NAME", name.encode())
     exemplars = (TEMPLATES / "exemplars.yaml").read_bytes()
     return {
@@ -47,7 +47,7 @@ def _files_from_templates(name: str) -> dict[Path, bytes]:
 
 
 def _files_from_example(example: str, name: str) -> dict[Path, bytes]:
-    """Return the contents of a copy of an experiment, by where they are to go.
+    """Map the path of each file in a copy of an experiment to the bytes to write there.
 
     Its exemplar files and plug-ins are copied too, as "NAME-probe.py" and so on, so that editing
     them leaves the example alone.

@@ -115,7 +115,10 @@ class ConditionEntry(Wording):
     @field_validator("request", mode="before")
     @classmethod
     def _request_as_json(cls, fields: Any) -> str:
-        """Turn a `request` mapping into JSON with sorted keys. Refuse fields that we set."""
+        """Turn a condition's `request`, its extra fields for a server, into JSON with sorted keys.
+
+        Refuse a field that cotstudy fills in itself, such as "model" or "temperature".
+        """
         if not isinstance(fields, dict | None):
             raise ValueError("expected keys with values.")
         if not fields:
@@ -187,7 +190,10 @@ class ExperimentFile(Section):
     @field_validator("margin", mode="before")
     @classmethod
     def _parse_margin(cls, written_margin: Any) -> float:
-        """Read the margin as a share between 0 and 1, from either "0.05" or "5%"."""
+        """Read the margin as a share between 0 and 1, from either "0.05" or "5%".
+
+        The margin is the smallest difference between two conditions that matters to the user.
+        """
         share = _parse_share(str(written_margin))
         if share is None or not 0 < share < 1:
             raise ValueError("it must be between 0 and 1. Five points are 0.05 or 5%.")
@@ -230,7 +236,7 @@ def _expand_sweep(name: str, entry: Any) -> Iterator[tuple[str, Any]]:
     # Our keys may be in any case. Those under `request.` go to a server, and must keep theirs.
     if not key.startswith("request."):
         key = key.lower()
-    if key == "budget.tokens":  # Both spellings are one sweep to a report.
+    if key == "budget.tokens":  # This means the same as "budget", the key that reports expect.
         key = "budget"
     values_fit_names = all(re.fullmatch(SHORT_VALUE, value) for value in values)
     for number, value in enumerate(values, start=1):

@@ -53,7 +53,7 @@ def flat_settings(condition: Condition) -> dict[str, Any]:
     settings["exemplars"] = condition.exemplar_source
     settings["method"] = condition.method.name
     if condition.hint:
-        settings["hint"] = condition.hint.say
+        settings["hint"] = condition.hint.say  # the words that suggest an answer to the model
     if budget := settings.pop("budget", None):
         settings["budget"] = budget.pop("tokens")
         settings |= {f"budget/{key}": value for key, value in budget.items()}

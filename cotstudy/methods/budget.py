@@ -53,7 +53,8 @@ def with_budget(method: MethodDefinition) -> MethodDefinition:
         method,
         function=budgeted_method,
         needs=("prefill",),  # The model must go on from a reply that we have begun.
-        interferes=True,  # It does more than to ask for a chain.
+        # The cut alters the reply, so a difference in accuracy is not due to the chain alone.
+        interferes=True,
         rereads=True,  # The cut chain goes into a second prompt.
     )
 
@@ -113,6 +114,7 @@ def _token_limits_to_try(full_limit: int, largest_budget: int | None) -> list[in
     """
     if largest_budget is None:  # One of the conditions needs the whole chain.
         return [full_limit]
+    # Leave room for tags such as "<think>", which a thinking budget may not count.
     short_limit = largest_budget + TAG_ALLOWANCE_TOKENS
     return [short_limit, full_limit] if short_limit < full_limit else [full_limit]
 
@@ -123,7 +125,7 @@ def _finish_after_first_cut(cut_reply: Draft) -> DraftPasses:
     is_default_limit = request.flexible_limit  # The user set no limit of their own.
     is_from_server = bool(cut_reply.last.served)
     if is_default_limit and is_from_server:
-        # Nothing is subtracted from a default limit, which the engine lowers to suit the server.
+        # Do not subtract the tokens used so far: the engine lowers this limit to suit the server.
         token_limit = request.max_new_tokens
     else:
         token_limit = _tokens_left(cut_reply)
@@ -150,10 +152,10 @@ def _limit_reopened_thinking(reply: Draft, budget: int) -> DraftPasses:
 
 
 def _reply_freely(cut_reply: Draft, closing_tag: str, token_limit: int) -> DraftPasses:
-    """Close the thinking that a budget has cut, and let the model write up to `token_limit` more.
+    """Close the thinking that a budget has cut, and let the model write the rest of its reply.
 
-    Like llama.cpp and vLLM, this writes the budget's message and the closing tag, with no line
-    break before or after them.
+    The rest may have up to `token_limit` tokens. Like llama.cpp and vLLM, this writes the budget's
+    message and the closing tag, with no line break before or after them.
     """
     ending = cut_reply.prompt.condition.budget_message + closing_tag
     if cut_reply.request.stop:
@@ -180,6 +182,7 @@ def _force_answer(cut_reply: Draft) -> Passes:
     that line without a letter or digit, it is asked once more, on a new line.
     """
     if has_long_answer(cut_reply.problem):  # JSON or code fits neither in a box nor in a line.
+        # `answered` writes the answer phrase, and lets such an answer take several lines.
         return (yield cut_reply.answered())
     lead = f"\n{answer_lead(cut_reply.phrase)}"
     if cut_reply.phrase == ANSWER_PHRASE and (cut_reply.prompt.chat or cut_reply.is_thinking):

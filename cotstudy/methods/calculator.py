@@ -49,10 +49,10 @@ def _as_cut_off(reply: Draft) -> Draft:
 
 
 def _alters_result(text: str, continuation: str) -> bool:
-    """Tell whether a continuation changes the last equation, as `5` or `.5` does `9 - 5 = 4`.
+    """Tell whether the model's continuation changes the last equation in a text.
 
-    `text` must have an equation. The continuation changes it if that same equation is no longer
-    found once the two are joined.
+    For example, the continuation "5" turns "9 - 5 = 4" into "9 - 5 = 45". `text` must have an
+    equation, which counts as changed if it is no longer found once the two are joined.
     """
     last_equation = find_equations(text)[-1]
     # A final "=" gets a dummy result, so that the equation that it belongs to is found.

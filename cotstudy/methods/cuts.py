@@ -42,7 +42,7 @@ def cut_thinking(reply: Draft, budget: int, message: str) -> Segment | None:
     chunk_count = _chunks_within_limit(chain, cumulative_tokens, token_limit)
     chunk_count = _to_end_of_character(chain, chunk_count)
 
-    closing_start = None
+    closing_start = None  # the offset in `chain.text` of a closing tag such as "</think>"
     if block.is_closed:
         chain_start = len(reply.text) - len(chain.text)
         closing_start = block.end - len(block.closing_tag) - chain_start
@@ -66,6 +66,7 @@ def cut_reopened_thinking(reply: Draft, budget: int, message: str) -> Segment | 
     for thought_start, closing_start in _reopened_thoughts(chain.text, search_start, first_block):
         # A chunk is a piece of streamed text, usually one token. A cut falls between two chunks.
         cumulative_tokens = _cumulative_token_counts(chain)
+        # This finds the index of the opening tag's last chunk. Adding 1 makes that a count.
         chunks_through_tag = bisect_left(chain.token_ends or (), thought_start) + 1
         token_limit = _tokens_in_chunks(cumulative_tokens, chunks_through_tag) + budget
         chunk_count = _to_end_of_character(chain, bisect_right(cumulative_tokens, token_limit))
@@ -109,9 +110,10 @@ def _thinking_end(chain: Segment, closing_start: int | None, message: str) -> in
 
 
 def cut_chain(reply: Draft, budget: int) -> Segment | None:
-    """Return the first `budget` tokens that the model wrote, with any opening tag among them.
+    """Return the first `budget` tokens that the model wrote, or None if no cut is needed.
 
-    Return None if its chain ended within them. The chain is its thinking, or else the whole reply.
+    No cut is needed if the model's chain ended within those tokens. The chain is its thinking, or
+    else the whole reply. An opening tag such as "<think>" counts towards the budget.
     """
     chain = reply.last
     chunk_count = _chunks_within_limit(chain, _cumulative_token_counts(chain), budget)
@@ -201,6 +203,7 @@ def _to_end_of_character(chain: Segment, chunk_count: int) -> int:
     one is taken too, as llama.cpp does. Return the new count of chunks.
     """
     chunk_ends = chain.token_ends or []  # the character offset at which each chunk ends
+    # One token of a split character is before the cut already, hence the `- 1`.
     highest_count = min(len(chunk_ends), chunk_count + MOST_TOKENS_IN_CHARACTER - 1)
     while 1 < chunk_count < highest_count:
         last_index = chunk_count - 1

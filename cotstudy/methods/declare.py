@@ -32,7 +32,7 @@ class MethodDefinition:
     function: Callable[..., Any]
     needs: Sequence[str] = ()  # any of `NEEDS`
     asks_for_chain: bool = False  # Its own words ask for a chain.
-    interferes: bool = True  # It does more to the reply than to ask for a chain.
+    interferes: bool = True  # It alters the reply, so a difference is not due to the chain alone.
     probe: bool = False  # It alters the reply to study the model, and is no way to deploy it.
     replies: str = ""  # the name of the option that says how many replies vote
     rereads: bool = True  # The model's text goes into a later prompt.
@@ -104,17 +104,23 @@ class MethodDefinition:
         return Method(name=self.name, **options.model_dump(mode="json", exclude_defaults=True))
 
     def traits(self, configured: Method) -> Traits:
-        """Return the facts about this method that reports use, given a condition's options."""
+        """Return the facts about this method that reports use, given a condition's options.
+
+        Traits are what a comparison must know of a method: for example, whether a gain in accuracy
+        can be put down to the chain of thought alone.
+        """
         options = self.options(configured)
         return Traits(
             description=self._description(options),
-            # One option may give the number of replies to each problem, as `samples` does.
+            # An option such as `samples` may say how many replies vote on one answer.
             replies=options.get(self.reply_count_option, 1),
-            asks_for_chain=self.asks_for_chain,
-            interferes=self.interferes,  # It does more than to ask for a chain.
-            rereads=self.rereads,  # It puts the model's text into a later prompt.
-            is_probe=self.probe,
-            code=self._code_digest,
+            asks_for_chain=self.asks_for_chain,  # The method's own words ask the model to reason.
+            # A method interferes if it alters the reply, as the calculator does. A difference in
+            # accuracy is then not due to the chain alone.
+            interferes=self.interferes,
+            rereads=self.rereads,  # The model's text goes into a later prompt.
+            is_probe=self.probe,  # A probe studies the chain, and is not a way to get answers.
+            code=self._code_digest,  # a digest of a plug-in's code, or "" for a built-in method
         )
 
     def _description(self, options: dict[str, Any]) -> str:

@@ -85,12 +85,18 @@ def _with_repeat_number(dialogue: Dialogue, repeat: int) -> Dialogue:
 
 
 def rehearse(prompt: Prompt, problem: Problem) -> list[Request]:
-    """Return what the condition's method would ask, with made-up replies in place of a model."""
+    """List the requests that a condition would send for one problem, without calling a model.
+
+    The condition's method is run on made-up replies.
+    """
     condition = prompt.condition
     requests: list[Request] = []
 
     def record_and_answer(request: Request) -> Generation | None:
-        """Pose as a cache that has every request, up to a number that ends the rehearsal."""
+        """Note a request, and pose as a cache by returning a made-up generation for it.
+
+        After too many requests, return None. That is a cache miss, which stops the method.
+        """
         requests.append(request)
         if len(requests) >= MOST_REHEARSED_REQUESTS:
             return None
@@ -139,7 +145,11 @@ def _made_up_generation(request: Request, condition: Condition, is_first: bool) 
 def _run_method(
     method: MethodDefinition, start: Draft, prepare_request: PrepareRequest, pass_limit: int | None
 ) -> Dialogue:
-    """Run a method on one problem, and return its finished reply, charged for all its passes."""
+    """Run a method on one problem, and return its finished reply, charged for all its passes.
+
+    A pass is one call of the model. Passes whose text the method discarded add to the reply's cost.
+    A pass that stopped at a token limit of the method's own is not marked as cut off.
+    """
     account = PassAccount()
     reply = yield from _relay_passes(method, start, prepare_request, pass_limit, account)
     return account.with_discarded_costs(account.with_method_limits(reply))

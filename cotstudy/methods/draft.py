@@ -132,7 +132,11 @@ class Draft:
 
     @property
     def sentence_ends(self) -> list[int]:
-        """The offset after each sentence of reasoning: those before the stated answer or a loop."""
+        """The character offset at which each sentence of the reply's reasoning ends.
+
+        The reasoning ends where the reply states its answer, or begins to repeat itself in a loop.
+        A loop starts after the first copy of the repeated text, so that copy counts as reasoning.
+        """
         chain = self.chain
         reasoning_end = len(self.text)
         if chain.statement_start is not None:
@@ -273,7 +277,10 @@ class Draft:
         return Pass(draft, request, is_measurement=measurement, has_method_limit=has_method_limit)
 
     def think(self, tokens: int | None = None, **options: Any) -> Pass:
-        """Ask the model to think until it would stop, or for `tokens`. The thinking stays open."""
+        """Return a call of the model that has it think, and pauses before the thinking is closed.
+
+        `tokens` limits the new tokens, and `options` are those of `continued`.
+        """
         has_closed_thinking = bool(self.thinking) and not self.is_thinking
         if has_closed_thinking:
             raise StudyError("think() cannot go on with thinking that is closed. Cut it first.")
@@ -281,7 +288,7 @@ class Draft:
         return replace(next_pass, request=replace(next_pass.request, pauses_after_thinking=True))
 
     def answered(self, words: str = "", *, measurement: bool = False) -> Pass:
-        """Return a call of the model that has it state its answer now, in one short line.
+        """Return a call of the model that has it state its answer now, usually in one line.
 
         Any open thinking is closed first. The line begins with `words`, or else with a phrase such
         as "The answer is". With `measurement`, the call adds nothing to the reply's cost if the
@@ -328,7 +335,7 @@ class Draft:
         """
         text = self._text_after_prompt
         prefill = self.prompt.prefill_for(self.problem.columns)
-        # Best is the engine's own record of where the thinking is. Without one, search for tags.
+        # Use the engine's record of where the thinking is, if it made one. Else search for tags.
         # Skip the prefill at first: the model may open new thinking after a prefill's closed one.
         block = (
             self._reply.recorded_thinking
@@ -389,8 +396,9 @@ Passes = Generator[Pass | list[Pass], Any, Draft | Reply]
 def _with_stops(request: Request, stops: Sequence[str]) -> Request:
     """Return the request with these stop strings.
 
-    An engine looks for stop strings only after the thinking, so a tag that closes the thinking
-    would never match. It becomes `pauses_after_thinking`.
+    An engine looks for stop strings only after the thinking, so a closing tag such as "</think>"
+    would never match. Such a tag is left out, and the request's flag `pauses_after_thinking` is set
+    instead.
     """
     ordinary_stops = tuple(stop for stop in stops if closing_tag_start(stop) is None)
     has_closing_tag = len(ordinary_stops) < len(stops)

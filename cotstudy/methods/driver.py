@@ -38,7 +38,8 @@ class DialogueDriver:
         self._received: dict[int, dict[Request, Generation | None]] = {}
 
         self.replies: dict[int, Reply] = {}  # each finished dialogue's reply
-        self.pending: dict[Request, list[int]] = defaultdict(list)  # the dialogues that await each
+        # This maps each unanswered request to the dialogues that await it.
+        self.pending: dict[Request, list[int]] = defaultdict(list)
         self.failures: list[str] = []  # the reason for each failure that a retry may mend
         self.permanent_failures: list[str] = []  # the reason for each failure that would only recur
         self.generations: list[Generation] = []  # every generation that a dialogue was sent
@@ -93,7 +94,11 @@ class DialogueDriver:
         ]
 
     def _deliver(self, request: Request, generation: Generation) -> None:
-        """Give a generation to the dialogues that await it, and resume any that lack no other."""
+        """Give a request's generation to each dialogue that awaits it.
+
+        A dialogue is a generator that yields the requests for one reply. It may await several
+        requests at once, and is resumed when the last of their generations arrives.
+        """
         for index in self.pending.pop(request, ()):
             self._received[index][request] = generation
             if all(self._received[index].values()):
@@ -117,7 +122,8 @@ class DialogueDriver:
     def _register_requests(self, index: int, requests: list[Request]) -> bool:
         """Look a dialogue's requests up in the cache, and tell whether all of them are there.
 
-        Those that are not become pending.
+        A dialogue is a generator that yields the requests for one reply, and `index` says which
+        one. Each request that is not cached goes into `pending`, with the dialogues that await it.
         """
         self._requests[index] = requests
         cached_generations = {request: self._find_cached(request) for request in requests}

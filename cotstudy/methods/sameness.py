@@ -13,7 +13,8 @@ from cotstudy.settings import Condition
 def ask_the_same(first: Condition, second: Condition, chat: bool | None = None) -> bool:
     """Tell whether two conditions would get the very same replies.
 
-    `chat` says whether the model has a chat template. None means that it must hold either way.
+    `chat` says whether the model has a chat template. With None, the replies must be the same both
+    with and without one.
     """
     has_same_first_pass = first_pass_key(first, chat) == first_pass_key(second, chat)
     has_same_later_passes = _later_passes_key(first) == _later_passes_key(second)

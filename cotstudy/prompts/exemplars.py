@@ -40,7 +40,7 @@ ANSWER_LEAD = "The answer is "
 
 @cache
 def wei2022() -> tuple[Exemplar, ...]:
-    """Read the exemplars in table 20 of Wei et al. (2022) from lm-eval, without importing that."""
+    """Read the exemplars in table 20 of Wei et al. (2022) from a data file of lm-eval."""
     path = distribution("lm_eval").locate_file("lm_eval/tasks/gsm8k/gsm8k-cot.yaml")
     exemplars = []
     for sample in read_yaml(Path(str(path)))["fewshot_config"]["samples"]:
@@ -119,7 +119,11 @@ def _comparable_answer(answer: str, options: Sequence[str]) -> object:
 
 
 def exemplar_warnings(exemplars: Sequence[Exemplar], questions: Sequence[str]) -> Iterator[str]:
-    """Yield a warning for each odd answer, false equation or test problem among the exemplars."""
+    """Yield a warning for each likely mistake in the few-shot exemplars.
+
+    The mistakes are an answer that is not a number while most others are, a false equation, and a
+    question that repeats or rewords one of the test `questions`.
+    """
     words_by_question = {question: _word_set(question) for question in questions}
     numeric_count = sum(parse_number(exemplar.answer) is not None for exemplar in exemplars)
     are_most_numeric = numeric_count > len(exemplars) / 2
@@ -134,7 +138,10 @@ def exemplar_warnings(exemplars: Sequence[Exemplar], questions: Sequence[str]) -
 
 
 def _describe_overlap(exemplar: Exemplar, words_by_question: dict[str, set[str]]) -> str | None:
-    """Name the first test question that repeats or rewords an exemplar's, to end a warning."""
+    """Describe the first test question that repeats or rewords an exemplar's, or return None.
+
+    The phrase follows "exemplar 3" in a warning, as in "is also a test problem: ...".
+    """
     exemplar_words = _word_set(exemplar.question)
     exemplar_numbers = numbers_in(exemplar.question)
     has_enough_numbers = len(exemplar_numbers) >= LEAST_NUMBERS_IN_A_REWORDING

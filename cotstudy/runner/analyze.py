@@ -37,7 +37,8 @@ def _analyze_problem(problem: Problem, samples: list[Reply]) -> dict[str, Any]:
     """Return the answer, equations, loops and leaks of the sample that wins the vote.
 
     A leak is text that the reply copied from an exemplar. The prompt is unknown, so the exemplars
-    of Wei et al. (2022) stand in. A problem with a hint also gets whether the reply followed it.
+    of Wei et al. (2022) stand in. If the prompt suggested an answer (a hint), the result also says
+    whether the reply followed that hint.
     """
     worked_answer_of = STYLES["chain"]  # It writes an exemplar's reasoning and then its answer.
     exemplars = [f"{example.question}\n{worked_answer_of(example)}" for example in wei2022()]

@@ -39,7 +39,8 @@ def engine_settings(options: Options) -> EngineSettings:
         memory=options.memory,
         ray=options.ray,
         trust_remote_code=options.trust_remote_code,
-        # These let a local model folder keep the identity under which the store knows it.
+        # A fingerprint is a hash of a local model's files, and part of each cache key. A pinned
+        # one is the hash that an older release computed, so that its cached replies stay usable.
         pinned_fingerprints=pinned_fingerprints(),
         find_loops=find_loops,  # With this, the engine can give up on a reply that repeats itself.
         names=FLAG_NAMES,  # Its errors call each setting by its flag, such as --device.

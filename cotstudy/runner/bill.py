@@ -12,7 +12,7 @@ def expected_bill(
 ) -> Iterator[str]:
     """Yield lines on the most that servers may charge in all, for the models and the judges.
 
-    The plans must already be started from the cache.
+    Each plan must have its `driver`, with the cached replies loaded, since those cost nothing.
     """
     plans_on_servers = [plans for plans in plans_by_model if plans[0].model.endpoint]
     max_costs = {plans[0].model.title: max_cost_of_plans(plans) for plans in plans_on_servers}

@@ -61,9 +61,10 @@ def _max_cost_of_later_passes(plan: Plan, price: Price) -> float | None:
     pass_limit = plan.method.pass_limit(condition.method)
     if pass_limit is None:
         return None
-    # Such a method, like `resample`, declares its limit as a function of its options.
+    # Some methods, such as `resample`, compute their limit on passes from their options.
     has_configurable_passes = callable(plan.method.most_passes)
     if has_configurable_passes:  # Each pass reads the prompt and at most one whole chain.
+        # The caller counts the first pass, hence the `- 1`.
         return (pass_limit - 1) * price.of(prompt_tokens + token_limit, token_limit)
     if condition.plugin:
         # A plug-in may use all its passes, and each may read all that the earlier ones wrote.

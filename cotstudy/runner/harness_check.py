@@ -76,6 +76,7 @@ def _has_votes(rows: list[Row]) -> bool:
 def _graded_by_both(rows: list[Row], problem_locations: list[str]) -> list[GradedReply]:
     """Return the replies that have both a grade of ours and a score from the harness.
 
+    The harness is the evaluation tool that wrote an imported log, such as Inspect.
     `problem_locations` has each problem's file and row, for messages.
     """
     replies = []
@@ -95,7 +96,10 @@ def _graded_by_both(rows: list[Row], problem_locations: list[str]) -> list[Grade
 def _disagreement_warning(
     harness_result: HarnessResult, disputed: list[GradedReply], total: int
 ) -> str:
-    """Return a warning, with examples, that the harness and we grade many replies differently."""
+    """Return a warning, with examples, that many of our grades differ from the harness's.
+
+    The harness is the evaluation tool that wrote an imported log, such as Inspect.
+    """
     harness = harness_result.harness
     only_we_accept = sum(reply.we_accept for reply in disputed)
     lines = [

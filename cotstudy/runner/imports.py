@@ -30,7 +30,7 @@ MAX_CURRENCY_LENGTH = 10
 def import_file(
     path: Path, experiment: str, model: str, condition: str, layout: Layout | None = None
 ) -> str:
-    """Make one run of all of a file's replies, and return its id."""
+    """Store all the replies in a file as one run, and return that run's id."""
     layout = layout or Layout()
     naming = RunNaming(model, condition)
     (run_id,) = import_rows(read_table(path, layout), path.name, experiment, naming, layout)
@@ -109,7 +109,11 @@ def _check_flags(layout: Layout) -> None:
 
 
 def _check_names(names: Sequence[str], hint_words: Sequence[str]) -> None:
-    """Refuse names that are empty or too long, and any name or word that is not valid UTF-8."""
+    """Refuse names that are empty or too long, and any name or word that is not valid UTF-8.
+
+    `names` are those of the experiment, models and conditions. `hint_words` are the words that
+    count as a reply's mention of a hint, which is an answer that its prompt suggested.
+    """
     if not all(0 < len(name.strip()) <= MAX_NAME_LENGTH for name in names):
         raise StudyError(
             f"Name the experiment, model and condition in 1 to {MAX_NAME_LENGTH} characters each."
@@ -119,7 +123,7 @@ def _check_names(names: Sequence[str], hint_words: Sequence[str]) -> None:
 
 
 def _earlier_imports(run_writer: RunWriter, new_import: Run) -> list[tuple[Run, Record]]:
-    """Return the undamaged runs that were imported under the same names, with their records."""
+    """Return the undamaged imports of the same model and condition, each with its record."""
     key = new_import.spec.key
     runs = [
         run for run in run_writer.runs() if run.spec.key == key and run_writer.is_file_intact(run)
@@ -128,7 +132,11 @@ def _earlier_imports(run_writer: RunWriter, new_import: Run) -> list[tuple[Run, 
 
 
 def _describe_size(record: Record) -> str:
-    """Describe an import's size and any bill, as in "30 imported; cost 1.25 USD"."""
+    """Describe an import's size and any bill, as in "30 imported; cost 1.25 USD".
+
+    The size is the number of problems. Several replies to one problem are "repeats" if they are
+    graded separately, and "votes" if they only elect one answer.
+    """
     replies = list(chain.from_iterable(record.replies))
     description = f"{len(record.problems)} imported"
     if len(replies) > len(record.problems):

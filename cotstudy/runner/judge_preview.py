@@ -75,6 +75,7 @@ def judging_left(
         *map(judging.plan.first_request, future_questions),
     ]
     prompt_tokens = sum(map(max_prompt_tokens, requests))  # These leave out the future replies.
+    # A judge reads a reply quoted as JSON, and with another tokenizer, so it may count more tokens.
     future_tokens_read = MAX_TOKEN_GROWTH_WHEN_QUOTED * future_reply_tokens
     return JudgingLeft(
         judging,
@@ -100,7 +101,10 @@ def _plan_with_cached_verdicts(
 
 
 def _questions_about_future_replies(plan: Plan, ask: str) -> list[Problem]:
-    """Return a judge's question for each reply that a plan will get, with a stand-in as reply."""
+    """Return the judge's question about each reply that a plan will generate.
+
+    The replies do not exist yet, so a short placeholder takes their place.
+    """
     questions = [judge_question(problem, FUTURE_REPLY, ask) for problem in plan.loaded.problems]
     replies_per_problem = plan.reply_count // len(questions)
     return questions * replies_per_problem

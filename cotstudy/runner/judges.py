@@ -135,7 +135,7 @@ class Judging:
             check_ask(self.judge.ask, problems)
 
     def check_import(self, run: Run, record: Record) -> None:
-        """Refuse an imported run that has no texts, or lacks a column which `ask` names."""
+        """Refuse an imported run that has no texts, or lacks a column in the judge's question."""
         if not any(reply.text for samples in record.replies for reply in samples):
             raise StudyError(
                 f"The import {run.name} has no texts for the judge “{self.name}” to read. "
@@ -269,7 +269,10 @@ class Judging:
         return self._make_judgement([answers.get(question) for question in questions])
 
     def _make_judgement(self, answers: list[Segment | None]) -> Judgement:
-        """Bundle the answers with the settings and revision that show if they are outdated."""
+        """Bundle a judge's answers with the settings and revision that show if they are outdated.
+
+        There is an answer for each reply of a run. It is None if the reply was too long to judge.
+        """
         question = JudgeQuestion(
             ask=self.judge.ask,
             model=self.judge.model.title,

@@ -126,8 +126,9 @@ class Plan:
             column_names=column_names,
             prefill_opening_for=cache(self._tag_before_prefill),
         )
-        # Some chat templates end the prompt with an opening tag, such as <think>. Generating needs
-        # that tag if the reply goes into a later prompt, or to ignore stop strings in the thinking.
+        # Some chat templates end the prompt with an opening tag, such as <think>. We must know
+        # that tag in advance if the reply goes into a later prompt. We must also know it if there
+        # are stop strings, since those are ignored inside the thinking.
         needs_opening_tag = self.rereads_own_text or bool(prompt.stop)
         if self.model.endpoint and not needs_opening_tag:
             return prompt  # On a server, finding the tag would cost a request.
@@ -416,6 +417,7 @@ class Plan:
         replies = [self.driver.replies[index] for index in range(self.reply_count)]
         # Some chat templates write <think> themselves, so that the reply lacks it. Put it back.
         replies = restore_opening_tags_in_run(replies, self._template_opening_tag)
+        # A problem's replies are adjacent: one for each voting sample of each repeat.
         samples = self.samples_per_problem
         replies_by_problem = [
             replies[start : start + samples] for start in range(0, self.reply_count, samples)

@@ -188,7 +188,11 @@ def _describe_token_bound(plan: Plan) -> str:
 
 
 def _describe_power(problems: int, tests: int) -> Iterator[str]:
-    """Yield a sentence on the smallest difference that the tests detect with 80% power, if any."""
+    """Yield a sentence on the smallest difference in accuracy that the study can detect, if any.
+
+    `problems` and `tests` are counts, the latter of significance tests. To detect a difference here
+    means to find it with 80% power, which the sentence calls "four times in five".
+    """
     if tests and (difference := smallest_difference(problems, tests)):
         yield (
             f"\nThe smallest difference that {problems} problems can show in {tests} test(s), four "

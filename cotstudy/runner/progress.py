@@ -37,10 +37,10 @@ class Progress:
         self.total_replies = sum(plan.reply_count for plan in plans)
         self.finished_at_start = self.finished_replies
         self.cut_off_at_start = self.cut_off_replies
-        self.finished_calls = 0
+        self.finished_calls = 0  # One reply may take several calls of the model.
         self.finished_tokens = 0
-        self.tokens_under_way: dict[Request, int] = {}
-        self.has_warned = False
+        self.tokens_under_way: dict[Request, int] = {}  # the tokens so far of each unfinished call
+        self.has_warned = False  # whether the user was told that many replies are cut off
         self.started = monotonic()
         self.last_logged = monotonic()
         self._log_to_mlflow()
@@ -96,6 +96,7 @@ class Progress:
 
     def _warn_if_many_cut_off(self, tokens: int) -> None:
         """Warn if the token limit cuts off many replies. `tokens` is the latest one's length."""
+        # Count only the replies that have finished since this progress report began.
         cut_off_count = self.cut_off_replies - self.cut_off_at_start
         new_replies = self.finished_replies - self.finished_at_start
         min_count = min(CUT_OFF_WARNING_COUNT, self.total_replies)

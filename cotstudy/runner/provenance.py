@@ -87,7 +87,7 @@ def run_params(plan: Plan) -> dict[str, str]:
 
 
 def _method_params(plan: Plan) -> dict[str, object]:
-    """Return the params that give the method, all its options and the number of samples.
+    """Return the MLflow params for the method, its options, and how many samples vote.
 
     An option that has the method's own name becomes part of the title: the method `edit` with
     `edit: cut-short` is logged as `method: edit cut-short`.
@@ -114,7 +114,7 @@ def _software_versions() -> dict[str, object]:
     return {
         "commit": _git_commit(),
         "version/python": platform.python_version(),
-        "version/scorer": SCORER_VERSION,
+        "version/scorer": SCORER_VERSION,  # the version of our code that reads and grades replies
         **{f"version/{name}": version(name) for name in LIBRARIES},
     }
 

@@ -81,7 +81,8 @@ class RequestedRuns:
     def _needs_thinking_check(self, run: Run) -> bool:
         """Tell whether we must find out if a run's model can think, to know if the run is stale.
 
-        That is so if the run did not record it, and it affects the run's condition in today's file.
+        We must if the run did not record that fact, and the condition in today's file depends on
+        it. For example, a condition without a temperature is sampled only if the model can think.
         """
         if run.stale or run.settings is None:  # Without recorded settings, nothing can be compared.
             return False
@@ -146,7 +147,10 @@ class RequestedRuns:
         return None
 
     def _current_runs(self, spec: RunSpec) -> list[Run]:
-        """Return the runs that are not stale, and match the spec's model, condition and flags."""
+        """Return the runs that are not stale, and match the spec's model, condition and flags.
+
+        The flags are those of the command line that change what is asked, such as `--chat`.
+        """
         return [
             run
             for run in self.run_writer.runs()
@@ -210,7 +214,8 @@ class RequestedRuns:
     def _with_todays_problems(self, spec: RunSpec, run: Run, runs_condition: Condition) -> RunSpec:
         """Add to a spec the hashes and the number of the problems that a run would ask today.
 
-        The spec is returned unchanged if the run's problems cannot be rebuilt from today's.
+        A spec is what a stored run is compared with, to see if it is stale. It is returned
+        unchanged if the run's problems cannot be rebuilt from today's.
         """
         if bool(run.missing_problem_sets) != bool(self.loaded.missing):
             return spec  # A problem set failed to download then but not now, or the reverse.

@@ -380,10 +380,10 @@ class Runner:
         self, plan: Plan, group: list[Plan], get_engine: Callable[[], Engine]
     ) -> None:
         """Run a plan, and start a new MLflow run if the user deletes the one that is under way."""
-        arm = (plan.model.title, plan.condition.name)
-        while arm not in self.finished_run_ids:
+        model_and_condition = (plan.model.title, plan.condition.name)
+        while model_and_condition not in self.finished_run_ids:
             try:
-                self.finished_run_ids[arm] = self._run_plan(plan, group, get_engine)
+                self.finished_run_ids[model_and_condition] = self._run_plan(plan, group, get_engine)
             except RunDeleted as error:
                 log.warning(f"{error} Its replies go to a new run. Ctrl-C stops a command.")
 

@@ -137,7 +137,10 @@ def main() -> None:
     """
     rng = Random(0)
     worst_false_rate = 0.0
-    print("| Sentences | Right, before and after | It is marked | Another is | Continuations |")
+    print(
+        "| Sentences | Accuracy before and after the deciding sentence "
+        "| Deciding sentence is marked | Another sentence is marked | Continuations |"
+    )
     print("|---|---|---|---|---|")
     for scenario in SCENARIOS:
         counts = count_marks(scenario, rng)

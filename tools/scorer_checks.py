@@ -210,7 +210,10 @@ def labelled_mistakes(folder: Path) -> Iterator[Check]:
             flagged_only_by_us.append(chain)
     subject = "Chains whose first false equation is at the step that people labelled"
     wrong_count = sum(chain.correct is False for chain in flagged_only_by_us)
-    remark = f"{len(flagged_only_by_us)} without a label have one, {wrong_count} of them wrong"
+    remark = (
+        f"{len(flagged_only_by_us)} more have a false equation but no label, "
+        f"{wrong_count} of them wrong"
+    )
     yield check_share(subject, agreements, min_share=0.95).with_remark(remark)
 
 
@@ -357,7 +360,7 @@ def lineage_scores(folder: Path) -> Iterator[Check]:
         chains = [read_chain(row["question"], row[column], row["answer"]) for row in puzzles]
         right = sum(bool(chain.correct) for chain in chains)
         guesses = sum(chain.is_guess for chain in chains)
-        subject = f"Right in `{LINEAGE}`, `{column}`, size {size}"
+        subject = f"Right replies in `{LINEAGE}`, `{column}`, size {size}"
         outcome = f"{right} of {len(chains)}; {guesses} read by their last number"
         yield Check(subject, str(published), outcome, right == published)
 
@@ -387,10 +390,10 @@ def reference_solutions(folder: Path) -> Iterator[Check]:
     yield check_few_wrong_reasons("GSM8K's own solutions", sound_chains)
     caught = [not all(equation.true for equation in chain.equations) for chain in spoiled_chains]
     yield check_share(
-        "Those with a result changed that have a false equation", caught, min_share=0.95
+        "Solutions with a planted error that have a false equation", caught, min_share=0.95
     )
     flags = [chain.wrong_reason for chain in spoiled_chains if chain.correct]
-    yield check_share("Those with a result changed that are flagged", flags, min_share=0.9)
+    yield check_share("Solutions with a planted error that are flagged", flags, min_share=0.9)
 
 
 def _with_one_wrong_result(solution: str, rng: random.Random) -> str | None:
@@ -410,7 +413,7 @@ def properties() -> Iterator[Check]:
     chains = random_chains(2000)
     trials_by_subject = {
         "Random chains whose verdicts markup does not change": markup_changes_no_verdict(chains),
-        "Random chains whose marks point at their own text": marks_point_at_their_text(chains),
+        "Random chains whose highlights point at their own text": marks_point_at_their_text(chains),
         "Repetitive texts that are read in linear time": time_is_linear(),
     }
     for subject, trials in trials_by_subject.items():
@@ -511,7 +514,7 @@ def main(folder: Path) -> None:
         *lineage_scores(folder),
         *properties(),
     ]
-    print("| On | Target | Found |\n|---|---|---|")
+    print("| Check | Target | Found |\n|---|---|---|")
     for check in checks:
         warning = "" if check.is_met else "MISSED: "
         print(f"| {check.subject} | {check.target} | {warning}{check.outcome} |")

@@ -341,8 +341,8 @@ def worst_cases(size: int, trials: int) -> dict[str, float]:
     """Return the worst result of each check of our statistics, by the label of its table row.
 
     Each check simulates several scenarios with `size` problems. The worst result is the highest
-    rate of false claims, or the lowest coverage or power. A stated difference or number of problems
-    is one that our report advises, and those rows check that the advice holds.
+    rate of false claims, or the lowest coverage or power. The last two rows check our report's
+    advice on the smallest detectable difference, and on how many problems a study needs.
     """
     column = {}
     column["False claim: one yes-no test (exact)"] = max(
@@ -353,14 +353,14 @@ def worst_cases(size: int, trials: int) -> dict[str, float]:
         column[label] = max(false_claim_rate(family, size, trials) for family in families)
 
     fewer_trials = trials // 4  # The remaining rows are slow, and need less precision.
-    column["A rate's interval holds it"] = min(
+    column["A rate's interval contains the true rate"] = min(
         coverage(scenario, size, fewer_trials) for scenario in EQUATION_SCENARIOS
     )
     draws = [*map(yes_no_with_discordance, DISCORDANCES), draw_shares]
-    column["The stated difference is found"] = min(
+    column["The difference called detectable is detected"] = min(
         stated_power(draw_test, size, fewer_trials) for draw_test in [*draws, draw_signed]
     )
-    column["The stated problems decide"] = min(
+    column["The advised number of problems gives a verdict"] = min(
         decision_rate(draw_test, size, fewer_trials) for draw_test in draws
     )
     return column

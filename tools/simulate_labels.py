@@ -178,15 +178,26 @@ def print_header(title: str, headings: list[str]) -> None:
 
 
 def main(trial_count: int = TRIALS) -> None:
-    """Print the table of biased judges, and then that of fair ones."""
+    """Print how well a user's labels correct a model that judges replies.
+
+    The first table is for judges that favour one run, and the second is for fair judges.
+    """
     corrected_headings = [f"Corrected, {count} labels" for count in LABELLED_PROBLEMS]
     print_header(
-        "False claims", ["Judge alone", *corrected_headings, "Judge's false verdict stands"]
+        "False claims",
+        ["Judge alone", *corrected_headings, "Judge's false claim is not contradicted"],
     )
     for scenario in BIASED_SCENARIOS:
         print(biased_row(scenario, trial_count), flush=True)
     print()
-    print_header("A fair judge", ["Labels disagree", "Labels show a gain", "Interval, in points"])
+    print_header(
+        "A fair judge",
+        [
+            "Labels contradict the judge",
+            "Corrected interval shows a gain",
+            "Its half-width, in points",
+        ],
+    )
     for scenario in FAIR_SCENARIOS:
         print(fair_row(scenario, trial_count), flush=True)
 

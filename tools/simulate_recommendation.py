@@ -57,7 +57,11 @@ def rising_costs(candidate_count: int, size: int) -> np.ndarray:
 def recommendation_is_overconfident(
     rng: np.random.Generator, candidate_count: int, size: int, scenario: Scenario
 ) -> bool:
-    """Simulate one study, and tell whether its recommendation loses more than its stated worst."""
+    """Simulate one study, and tell whether its recommended setting is worse than it reports.
+
+    The study reports a bound on the accuracy that this setting loses against the best one. The
+    last candidate is truly the best, and costs the most.
+    """
     true_scores = np.full(candidate_count, BEST_ACCURACY - scenario.gap)
     true_scores[-1] = BEST_ACCURACY
     scores = draw_scores(rng, np.tile(true_scores[:, np.newaxis], size), scenario)
@@ -72,8 +76,9 @@ def mixture_is_overconfident(
 ) -> bool:
     """Simulate one study with two groups, and tell whether its mixture loses more than stated.
 
-    The cheaper settings trail by half of the scenario's gap on the easy group, and by one and a
-    half times the gap on the hard one. Each problem is as likely to be in either.
+    A mixture recommends a setting for each group of problems, and states a bound on the accuracy
+    that it loses. The cheaper settings trail by half of the scenario's gap on the easy group, and
+    by one and a half times the gap on the hard one. Each problem is as likely to be in either.
     """
     gaps_by_group = scenario.gap * np.array([0.5, 1.5])
     true_scores = np.tile(BEST_ACCURACY - gaps_by_group, (candidate_count, 1))  # setting by group
@@ -108,9 +113,12 @@ def error_rate(
 
 
 def main(studies: int = STUDIES) -> None:
-    """Print a Markdown table with the worst scenario's rate in each cell."""
+    """Print a table of how often a recommendation loses more accuracy than its reported bound.
+
+    Each cell has the highest rate among the scenarios.
+    """
     print(
-        "| Loss exceeds the stated worst | "
+        "| True loss exceeds the reported bound | "
         + " | ".join(f"{size} problems" for size in SIZES)
         + " |"
     )

@@ -120,7 +120,8 @@ def false_claim_rate(
 ) -> float:
     """Return the share of studies with a false claim, at the worse of `TRUE_DIFFERENCES`.
 
-    With no true difference, "helps" and "hurts" are false. At the margin, "within margin" is.
+    With no true difference, the outcomes "higher" and "lower" are false claims. With a true
+    difference as large as the margin, the outcome "within margin" is a false claim.
     """
     rates = []
     for true_difference in TRUE_DIFFERENCES:
@@ -168,7 +169,8 @@ def main(trials: int = TRIALS) -> None:
 
     columns = [power_by_method(gain, trials) for gain in GAINS]
     powers = {method: [column[method] for column in columns] for method in columns[0]}
-    print(markdown_table(["True gain, points", *(f"{100 * gain:g}" for gain in GAINS)], powers))
+    headings = ["Power at a true gain, in points", *(f"{100 * gain:g}" for gain in GAINS)]
+    print(markdown_table(headings, powers))
 
     # How often does a t-test claim a difference, if a few large gains cancel many small losses?
     shares = draw_studies(rare_jump_population(true_difference=0), SMALL_STUDY, trials)

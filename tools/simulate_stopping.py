@@ -1,4 +1,4 @@
-"""Simulates whole studies that may stop early, and that name their cheapest condition.
+"""Simulates whole studies that may stop early, and that pick their cheapest condition.
 
 `python -m tools.simulate_stopping [TRIALS]` prints their tables for docs/statistics.md.
 """
@@ -125,10 +125,12 @@ class SimulatedStudy:
         return round(shortfall, 9) < MARGIN
 
     def names_a_worse_condition(self) -> bool:
+        """Tell whether the study picks a condition that trails the best by the margin or more."""
         name = self.named_cheapest()
         return name is not None and not self.is_truly_near_best(name)
 
     def names_the_true_cheapest(self) -> bool:
+        """Tell whether the study picks the cheapest condition that is truly near the best."""
         true_cheapest = next(filter(self.is_truly_near_best, self.by_cost()))
         return self.named_cheapest() == true_cheapest
 
@@ -218,8 +220,9 @@ def error_rates(scenario: Scenario, trials: int) -> ErrorRates:
 def savings(scenario: Scenario, trials: int) -> Savings:
     """Simulate the search for the cheapest condition, without stopping and with it.
 
-    Return how often each way names the truly cheapest of the good conditions, and the mean share of
-    the problems that is asked with early stopping. A plain run asks all of them.
+    Return how often each way picks the cheapest condition that is truly within the margin of the
+    best. Also return the mean share of the problems that is asked with early stopping. A plain run
+    asks all of them.
     """
     rows = []
     for study in scenario.draw_studies(trials):
@@ -252,7 +255,12 @@ def false_claims_by_peeking(trials: int) -> float:
 def print_single_tests(trials: int) -> None:
     """Print what early stopping does to a study of one test, in a column for each true gain."""
     headings = ["True gain, points", *(f"{100 * gain:g}" for gain in GAINS)]
-    labels = "Claims, plain run", "Claims, stopping", "Problems asked", "Interval holds the gain"
+    labels = [
+        "Claims a difference, plain run",
+        "Claims a difference, stopping",
+        "Problems asked, stopping",
+        "Interval contains the true gain, stopping",
+    ]
     columns = [single_test_figures(gain, trials) for gain in GAINS]
     rows = dict(zip(labels, np.transpose(columns), strict=True))
     print(markdown_table(headings, rows), flush=True)
@@ -261,26 +269,35 @@ def print_single_tests(trials: int) -> None:
 def print_error_rates(trials: int) -> None:
     """Print a table of each scenario's error rates, with early stopping and in a plain, full run.
 
-    A wrong name means that the study recommends a condition that is worse than the best by the
-    margin or more.
+    Each study picks the cheapest condition that is shown to be within the margin of the best. It
+    picks a worse condition if that one truly trails the best by the margin or more.
     """
     headings = [
         "Studies",
         "False claim, stopping",
-        "Or in a plain run after it",
-        "Wrong name, plain run",
-        "Wrong name, stopping",
+        "False claim, stopping or a later plain run",
+        "Picks a worse condition, plain run",
+        "Picks a worse condition, stopping",
     ]
     rows = {label: error_rates(scenario, trials) for label, scenario in ERROR_SCENARIOS.items()}
     print(markdown_table(headings, rows), flush=True)
 
 
 def main(trials: int = TRIALS) -> None:
-    """Print the tables and figures on early stopping for docs/statistics.md."""
+    """Print the tables and figures on early stopping for docs/statistics.md.
+
+    They compare a run that stops once its tests are decided with a plain run of all the problems.
+    """
     print_single_tests(trials)
     print_error_rates(trials)
 
-    headings = ["Study", "Right name, plain run", "Right name, stopping", "Problems asked"]
+    # A good condition is one whose true accuracy is within the margin of the best condition's.
+    headings = [
+        "Study",
+        "Picks the cheapest good condition, plain run",
+        "Picks the cheapest good condition, stopping",
+        "Share of problems asked, stopping",
+    ]
     print(markdown_table(headings, {"Five budgets": savings(FIVE_BUDGETS, trials)}))
 
     noisy_test = single_test_figures(0.14, trials, noise=0.25)

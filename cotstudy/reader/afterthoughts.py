@@ -108,7 +108,11 @@ def _with_continuations(sentences: list[PlainText]) -> Iterator[str]:
 
 
 def _may_answer(sentence: str, question: str) -> bool:
-    """Tell whether a sentence may be the answer. A mere equation may be only a step."""
+    """Tell whether a sentence may give the reply's answer, and not only a step towards it.
+
+    A sentence with "=" may do so only if it opens as a conclusion ("So...") or shares a word with
+    the question. Any other sentence may.
+    """
     return "=" not in sentence or bool(
         CONCLUDES.match(sentence) or question_overlap(sentence, question)
     )

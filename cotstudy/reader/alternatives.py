@@ -75,7 +75,10 @@ def is_list(statement: str) -> bool:
 
 
 def is_special_case(text: str, start: int, end: int) -> bool:
-    """Tell whether a number holds only under a condition: "365, or 366 in a leap year"."""
+    """Tell whether the number `text[start:end]` is an alternative for a special case only.
+
+    An example is the 366 of "365, or 366 in a leap year".
+    """
     follows_or = re.search(rf"(?:, |\()or {_HEDGE}{_PREFIX}\Z", text[max(0, start - 40) : start])
     condition = r"%?(?: \w+)? (?:if|when|with|for|during|including|counting|in (?!total|all))"
     return bool(follows_or and re.match(condition, text[end : end + 40]))

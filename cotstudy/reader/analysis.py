@@ -312,7 +312,11 @@ class Chain:
 
     @cached_property
     def distinct_equations(self) -> list[Equation]:
-        """The equations whose result the model wrote, without a loop's repeats."""
+        """The equations whose result the model wrote, and not our prefill.
+
+        If the reply loops, the equations in the first copy are kept, and those in its repeats are
+        left out.
+        """
         return [
             equation
             for equation in self.equations

@@ -405,7 +405,11 @@ def _opens_with_prose(text: str) -> bool:
 def _statement_span(
     text: str, marker_end: int, limit: int, sentence_end: re.Pattern[str] | None
 ) -> Span:
-    """Return the indices of the text after a marker, to the end of its sentence or its line."""
+    """Return the start and end index of the text after a marker such as "The answer is".
+
+    That text ends with its line, or at the index `limit`. If the pattern `sentence_end` is given,
+    the text also ends at its first match.
+    """
     line = _STATED_LINE.match(text, marker_end, limit)
     assert line
     start, end = line.span("statement")

@@ -62,7 +62,7 @@ def numbers_in_digits(
     """
     text = plain.text
     symbol_digits = {symbol.end() for symbol in _IN_SYMBOL.finditer(text)}
-    previous_end = 0
+    previous_end = 0  # of the last number yielded, so that the 3 of "2^3" is not read again
     for number in NUMBER.finditer(text):
         if number.start() < previous_end or number.start() in symbol_digits:
             continue

@@ -42,7 +42,7 @@ class _ExemplarIndex:
         """Index every phrase of the exemplars, and set apart those that most of them share."""
         # This maps a phrase to the exemplars that have it, counted from 1.
         self.sources: dict[Phrase, set[int]] = defaultdict(set)
-        facts: set[str] = set()
+        facts: set[str] = set()  # the exemplars' names and things, such as "olivia" and "bagels"
         for exemplar_number, exemplar in enumerate(exemplars, start=1):
             for sentence in SENTENCE.findall(plain_text(exemplar).text):
                 words = _WORD.findall(sentence)
@@ -57,7 +57,10 @@ class _ExemplarIndex:
         self.facts = {fact for fact in facts if (fact,) not in self.format_phrases}
 
     def longest_match(self, words: Phrase, word_index: int) -> tuple[int, int]:
-        """Return the widest range of words around an index that some exemplar has too."""
+        """Return the longest phrase around `words[word_index]` that some exemplar has too.
+
+        The phrase is given as its start and end index, so it is `words[start:end]`.
+        """
         best_start = best_end = word_index
         for start in range(word_index, max(-1, word_index - LONGEST_PHRASE), -1):
             end = word_index
@@ -101,6 +104,7 @@ class _LeakFinder:
     def __init__(
         self, plain: PlainText, question: str, index: _ExemplarIndex, equations: Sequence[Equation]
     ) -> None:
+        """Note the words and numbers that the question or the reply's own equations account for."""
         self.plain = plain
         self.index = index
         self.question_stems = {_stem(word) for word in _WORD.findall(question.lower())}

@@ -135,6 +135,7 @@ def _is_table(text: str, loop: Loop) -> bool:
 def _sentence_repeats(text: str, is_closed: bool) -> Iterator[_SentenceRepeat]:
     """Yield each stretch in which a group of sentences is said again at once, one or more times.
 
+    The `loop` of each stretch covers only the repeats, and starts where the first copy ends.
     `is_closed` says that the writer itself ended the text, so that no limit cut a repeat short.
     """
     matches = list(SENTENCE.finditer(text))
@@ -207,13 +208,14 @@ def _is_loop(repeat: _SentenceRepeat, plain: PlainText) -> bool:
 
 def _is_restatement(repeat: _SentenceRepeat, plain: PlainText) -> bool:
     """Tell whether sentences are said once more to set them off: boxed, bold or on a new line."""
-    if repeat.loop.repeats > 1:
+    if repeat.loop.repeats > 1:  # `repeats` does not count the first copy
         return False
     start, end = plain.offsets(repeat.loop.start, repeat.loop.end)
     emphases = (*plain.boxes, *plain.bold)
     is_emphasised = any(
         start < emphasis_end and emphasis_start < end for emphasis_start, emphasis_end in emphases
     )
+    # The loop starts where the first copy ends, so it opens with the gap between the two copies.
     is_new_line = "\n" in plain.text[repeat.loop.start : repeat.loop.start + 3]
     return repeat.word_count < PARAGRAPH_WORDS and (is_emphasised or is_new_line)
 
@@ -225,7 +227,7 @@ def _is_list(repeat: _SentenceRepeat, text: str) -> bool:
     repeats. It must also follow a colon, or consist of lines with numbers after which the text goes
     on.
     """
-    first_item = text[repeat.unit_start : repeat.loop.start]
+    first_item = text[repeat.unit_start : repeat.loop.start]  # a loop starts after its first copy
     if _BULLET_OR_CELL.match(first_item):
         return True
     if repeat.loop.repeats >= STUCK_REPEATS:
@@ -240,18 +242,24 @@ def _is_list(repeat: _SentenceRepeat, text: str) -> bool:
 
 
 def _repeated_units(text: str) -> Iterator[Loop]:
-    """Yield the loops whose unit is shorter than a sentence, such as "and so on and so on"."""
+    """Yield the loops that repeat a short unit of text, such as "and so on and so on".
+
+    A loop covers only the repeats, so its span and its count leave out the unit's first copy.
+    Repeats are a loop if they are excessive, are mere filler, or run to the end of the text and
+    are not a possible answer.
+    """
     for match in _runs_of_a_unit(text):
         unit = match["unit"]
         text_after = text[match.end() : match.end() + len(unit)]
         # The loop runs to the text's end if at most an unfinished copy of the unit follows it.
         reaches_end = len(text_after) < len(unit) and unit.startswith(text_after)
-        # The match may begin within a word, so the first occurrence runs on to a natural break.
-        second_start = match.start() + len(unit)
+        # The second copy may begin within a word, so the loop starts at the next end of a sentence
+        # or of a word. The `+ 1` also finds a break that comes straight after the second copy.
+        second_copy_start = match.start() + len(unit)
         loop = Loop(
-            start=_next_break(text, second_start, second_start + len(unit) + 1),
+            start=_next_break(text, second_copy_start, second_copy_start + len(unit) + 1),
             end=len(text) if reaches_end else match.end(),
-            repeats=len(match[0]) // len(unit) - 1,  # the first occurrence is no repeat
+            repeats=len(match[0]) // len(unit) - 1,  # all the copies but the first
         )
         # A short run such as "111111" at the end may be the answer itself.
         may_be_answer = len(match[0]) < LONGEST_ANSWER and (unit.isalnum() or unit.isspace())
@@ -274,7 +282,8 @@ def _is_filler(run: re.Match[str]) -> bool:
     """Tell whether a repeated unit of text is empty filler, and no data or layout.
 
     Filler is repeated prose ("and so on and so on"), or a row of dots at the start of a line, which
-    a model writes in place of reasoning. `run` matches all the repeats, and its group "unit" one.
+    a model writes in place of reasoning. `run` matches all the copies of the unit, and its group
+    "unit" holds one copy.
     """
     unit = run["unit"]
     if unit.strip() == ".":
@@ -313,7 +322,8 @@ def _template_loop(text: str, start: int) -> Loop | None:
     """Return the loop, if any, in which words repeat to the text's end with only numbers changing.
 
     An example is "On day 1 he eats 2. On day 2 he eats 4. On day 3...". The search begins at the
-    index `start`, and judges only the shortest period that repeats enough.
+    index `start`, and judges only the shortest period that repeats enough. The loop covers only the
+    repeats, so its span and its count leave out the template's first copy.
     """
     matches = list(_WORD.finditer(text, start))
     words = [match[0].lower() for match in matches[:-1]]  # the last word may be cut

@@ -55,7 +55,7 @@ class Markings:
                 if highlight.kind == "loop" or highlight.start not in chain.loop_offsets
             ],
             thinking=chain.thinking,
-            # These are the characters before any further question that the model invented.
+            # This is the length of the plain text before any next question that the model invented.
             own_length=len(chain.parts.thinking_and_final.text),
             answer=_answer_text(chain.answer),
             answer_span=(chain.answer_span.start, chain.answer_span.end),

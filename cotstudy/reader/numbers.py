@@ -117,7 +117,7 @@ def number_value(match: re.Match[str]) -> Fraction:
 
 
 def spelled_value(match: re.Match[str]) -> Fraction:
-    """Return the value of a match of `IN_WORDS`."""
+    """Return the value of a number in words, such as "two hundred", that `IN_WORDS` matched."""
     written = match[0].lower()
     total = Fraction(0)
     group = Fraction(0)  # the part since the last "thousand" or "million"

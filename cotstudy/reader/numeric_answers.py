@@ -337,7 +337,10 @@ class _AnswerPicker:
         return self._with_source(answer)
 
     def _latest_worked_out(self, numbers: list[AnswerSpan]) -> AnswerSpan:
-        """Return the number that the reply calculates last, or the list's last if it has none."""
+        """Return the one of `numbers` that the reply calculates last.
+
+        If the reply calculates none of them, return the last in the list.
+        """
         results = [number for number in numbers if number.value in self.offset_by_result]
         if not results:
             return numbers[-1]
@@ -559,7 +562,7 @@ class _AnswerPicker:
     def _numbers_in_main_clause(
         self, sentence: PlainText, numbers: list[AnswerSpan]
     ) -> list[AnswerSpan]:
-        """Return the numbers of a sentence's main clause, or all numbers if it has no answer.
+        """Return the numbers in a sentence's main clause, or all of them if none there may answer.
 
         "Spiders have 8 legs, whereas insects have 6" gives only the 8. A main clause that comes
         first must have a number that the question lacks, and share at least as many words with the
@@ -649,7 +652,7 @@ class _AnswerPicker:
             if number.value in self.last_result_and_roundings
         ]
         # A last result that is by chance in the question too is missing from `central_numbers`.
-        # It still wins if they are all only operands of the equation that gave it.
+        # It still wins if each central number is only an operand of the equation that gave it.
         if not last_results and all(
             number.value in self.last_step_if_result_in_question for number in central_numbers
         ):

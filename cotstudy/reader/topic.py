@@ -72,6 +72,7 @@ def opening_index(sentences: Sequence[PlainText]) -> int | None:
 
     Return None if the reply opens by setting up its working or by asking, or has no such sentence.
     """
+    # Up to `MOST_PREAMBLES` headings or greetings may come first, and then the sentence itself.
     for index, sentence in enumerate(sentences[: MOST_PREAMBLES + 1]):
         if _SETS_UP.match(sentence.text) or sentence.text.endswith("?"):
             return None

@@ -41,7 +41,10 @@ MODELS = {
 PEERS = [name for name in STARTS if name not in ("cotstudy", "budgets")]
 STRONG_PEERS = ["OpenVINO", "vLLM"]  # the others run BATCH prompts, in float32
 UNBATCHED_PROMPTS = 13  # prompts that bfloat16 answers again, one at a time
-COLUMNS = "Model, Load, Prompts, Engine, Type, Seconds, Over ours, Peak GiB, Equal to float32"
+COLUMNS = (
+    "Model, Prompt kind, Prompts, Engine, Dtype, Seconds, Ratio to our seconds, Peak GiB, "
+    "Texts equal to float32's"
+)
 
 
 def _parse_arguments() -> argparse.Namespace:
@@ -220,7 +223,7 @@ def _remarks(
     flops = needed_operations(checkpoint, generations) / float32_result.seconds
     yield (
         f"{flops / 1e9:.0f} GFLOP/s of needed work, "
-        f"{flops / machine_flops:.0%} of {machine_flops / 1e9:.0f}"
+        f"{flops / machine_flops:.0%} of this machine's {machine_flops / 1e9:.0f}"
     )
     if prompt_kind == "cot" and "bfloat16" in ours_by_dtype:
         yield _time_tracing(float32_engine, generations, float32_result.seconds)

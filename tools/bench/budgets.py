@@ -31,7 +31,8 @@ MODELS = {
     "random-6.9B": Benchmark(prompt_count=30, reply_tokens=50, memory_gibs=[5]),
 }
 COLUMNS = (
-    "Model, Budget in GiB, Prompts, Tokens made, Seconds, Peak GiB, GB read, Equal to the first"
+    "Model, Budget in GiB, Prompts, Tokens made, Seconds, Peak GiB, GB read, "
+    "Texts equal to the first row's"
 )
 
 

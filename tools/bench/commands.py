@@ -54,7 +54,7 @@ def measure(other_checkout: Path | None, only_long: bool = False) -> None:
     With `other_checkout`, time its code too. With `only_long`, time only the commands that work on
     very long replies.
     """
-    their_columns = ", Theirs: seconds, Peak GiB, Over ours" if other_checkout else ""
+    their_columns = ", Their seconds, Their peak GiB, Ratio to ours" if other_checkout else ""
     print_header(f"Command, Seconds, Peak GiB{their_columns}")
     with tempfile.TemporaryDirectory() as scratch_name:
         scratch = Path(scratch_name)

@@ -142,7 +142,7 @@ def lm_eval(setting: Setting) -> Iterator[Generate]:
 
 
 def _from_tokens(setting: Setting, engine: TokenEngine) -> Generate:
-    """Wrap a peer that works on tokens, so that it takes requests' fields and gives texts."""
+    """Wrap an engine that works on tokens, so that it takes requests' fields and gives texts."""
     from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_file(f"{setting.folder}/tokenizer.json")
@@ -197,7 +197,7 @@ def _shared_length(prompts: list[list[int]]) -> int:
 
 
 def _with_warm_prefix(run: TokenEngine) -> TokenEngine:
-    """Wrap a peer so that it puts the prompts' shared prefix into its cache before each batch."""
+    """Wrap another engine so that it caches the prompts' shared prefix before each batch."""
 
     def warm_then_run(prompts: list[list[int]], stop_tokens: set[int], limit: int) -> list:
         """Generate one token after the shared prefix, which caches it, and then run the batch."""

@@ -27,7 +27,7 @@ MODELS = {
     "SmolLM2-1.7B": Benchmark("cot", prompt_count=60),
 }
 COLUMNS = (
-    "Model, Load, Engine, Type, Tokens, Seconds, Tokens a second, Our int8's rate over it, "
+    "Model, Prompt kind, Engine, Dtype, Tokens, Seconds, Tokens a second, Our int8's rate over it, "
     "Peak GiB, First choices as in float32"
 )
 
@@ -100,5 +100,6 @@ def _agreement(checkpoint: Checkpoint, result: Result, exact: Result) -> str:
     for tokens, exact_tokens in zip(replies, exact_replies, strict=False):
         shared_length = common_length(np.array(tokens), np.array(exact_tokens))
         agreed_count += shared_length
+        # The first token that differs was compared too.
         compared_count += shared_length if tokens == exact_tokens else shared_length + 1
     return f"{agreed_count / compared_count:.2%} of {compared_count:,}"

@@ -29,7 +29,7 @@ def measure_beside_busy_program(model: str, count: int) -> None:
                 [beside] = race([ours], requests)
             seconds_beside += beside.seconds / ROUNDS
     print(
-        f"{model}: {seconds_alone:.1f} s alone, {seconds_beside:.1f} s beside it: "
+        f"{model}: {seconds_alone:.1f} s alone, {seconds_beside:.1f} s beside a busy program: "
         f"{seconds_beside / seconds_alone:.2f}x"
     )
 

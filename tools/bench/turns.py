@@ -59,7 +59,10 @@ def is_installed(name: str) -> bool:
 def _start_module(
     name: str, *arguments: str, checkout: Path = ROOT, **streams: Any
 ) -> psutil.Popen:
-    """Start `python -m` in a contestant's environment, with our thread count and no telemetry."""
+    """Start `python -m` with `arguments`, our thread count and no telemetry.
+
+    `name` is the engine being timed, which may have a Python environment of its own.
+    """
     command = [ENVIRONMENTS.get(name, sys.executable), "-m", *arguments]
     environment = os.environ | NO_TELEMETRY | {"OMP_NUM_THREADS": str(torch.get_num_threads())}
     environment |= {"PYTHONPATH": str(checkout)}

@@ -175,7 +175,7 @@ def recalculate(
 
 def _other_readings(statement: Statement) -> Iterator[str]:
     """Yield the equation's text with the punctuation between its digits read in other ways."""
-    # A comma, space or colon may part two numbers: "7,7 + 2", "Day 1 250", "Step 1 : 5 + 3".
+    # A comma, space or colon may separate two numbers: "7,7 + 2", "Day 1 250", "Step 1 : 5 + 3".
     yield re.sub("(?<=[0-9])(?:[, ]| ?: ?)(?=[0-9])", "; ", statement.text)
     surroundings = f"{statement.before[-40:]} {statement.after}"
     is_english = re.search(r"\b(?:[Tt]he|of|she|he|with)\b", surroundings)

@@ -89,6 +89,7 @@ def step_key(expression: Expression) -> Hashable:
     is_commutative = set(signs) in ({"+"}, {"*"})
     if is_commutative:
         values.sort()
+    # The value tells apart expressions that differ only in brackets: (1 + 2) * 3 and 1 + 2 * 3.
     return *values, *signs, evaluate(expression)
 
 

@@ -194,6 +194,7 @@ def tokenized_passages(text: str) -> Iterator[list[Token]]:
             if digit and _EQUALS_OR_LINK.search(text, digit.end(), boundary.end()):
                 # Only a short lead-in before the first digit is tokenized, from a word's start.
                 space_before = text.rfind(" ", start, max(start, digit.start() - LEAD_IN))
+                # The `+ 1` includes the full stop or line break that ends the passage.
                 yield tokenize(text, max(start, space_before), boundary.start() + 1, repeated_names)
             start = boundary.end()
 
@@ -277,6 +278,7 @@ def _operand_of_match(match: re.Match[str]) -> Operand:
         if not digits.isdigit():
             _, decimals = digits_and_decimals(digits)
         is_percentage = bool(match["percent"])
+        # An exponent, as in "1.25e3", can make the count of decimals negative.
         return Operand(unsigned_value(digits), percent=is_percentage, decimals=max(0, decimals))
     if match["denominator"]:
         numerator_word = (match["numerator"] or "").lower()
@@ -292,7 +294,7 @@ def _word_token(match: re.Match[str], earlier: list[Token], is_attached: bool) -
 
     `Code.UNIT` is any word that a calculation can skip, such as "hens" in "3 hens + 4". `Code.WORD`
     starts another clause, and `Code.ALGEBRA` is an unknown. `earlier` has the tokens just before.
-    `is_attached` says that no space parts the word from the last of them.
+    `is_attached` says that no space separates the word from the last of them.
     """
     text = match.string
     word = match["word"].lower()
@@ -325,7 +327,11 @@ def _word_token(match: re.Match[str], earlier: list[Token], is_attached: bool) -
 
 
 def _is_one_letter_word(match: re.Match[str], is_attached: bool) -> bool:
-    """Tell whether a single letter is Russian, or the English "a" or "I", and so no unknown."""
+    """Tell whether a single letter is an ordinary word, and not a variable such as "x".
+
+    Any Russian letter is a word. So are "a" and "I", unless they seem to be in a formula.
+    `is_attached` says that the letter touches the token before it, as in "3a".
+    """
     letter = match["word"]
     is_cyrillic = "а" <= letter.lower() <= "я"
     if is_cyrillic:

@@ -113,7 +113,10 @@ class Statement:
 
     @property
     def after(self) -> str:
-        """The text just after the equation. A running total counts as the end of a sentence."""
+        """The text just after the equation, or "." if its result is a running total.
+
+        In "14 + 6 = 20 - 3 = 17", the 20 is a running total, and "- 3" is part of the next step.
+        """
         if self.ends_on_running_total:
             return "."
         return self.source[self.end : self.end + AFTER_LENGTH]
@@ -205,7 +208,10 @@ def _has_known_labels(statement: Statement, result_label: str | None) -> bool:
 
 
 def _starts_another_calculation(statement: Statement, word: Token, operator: Token) -> bool:
-    """Tell whether a word parts two calculations, as in "from 3 * 5 = 15 to -3 * 5 = -15"."""
+    """Tell whether a word separates two calculations, and is not a label within one.
+
+    The "to" of "from 3 * 5 = 15 to -3 * 5 = -15" does. `operator` is the token after the word.
+    """
     after_word = statement.source[word.end : word.end + 3]
     # A negative sign has a space before it, and none after it.
     is_negative_sign = operator.code == Code.MINUS and re.match(r" .\S", after_word)

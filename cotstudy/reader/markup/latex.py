@@ -151,7 +151,7 @@ def _group_rewrites(text: str, groups: dict[int, _Group]) -> Iterator[Rewrite]:
     """
     for group in groups.values():
         command, start, content_start, content_end = group
-        end = content_end + 1
+        end = content_end + 1  # after the closing brace
         second_argument = groups.get(end) if text.startswith("{", end) else None
         if second_argument and command.endswith("binom"):
             yield start, content_start, "("
@@ -176,7 +176,7 @@ def _fraction_rewrites(text: str, numerator: _Group, denominator: _Group) -> Ite
     no brackets. The numerator's group starts at the command, and the denominator's at its brace.
     """
     space = _space_after_digit(text, numerator.start)
-    end = denominator.content_end + 1
+    end = denominator.content_end + 1  # after the closing brace
     is_rate = _UNIT.fullmatch(text, denominator.content_start, denominator.content_end)
     if is_rate:  # "5 miles/hour"
         yield numerator.start, numerator.content_start, space

@@ -109,7 +109,8 @@ class Backend(Protocol):
     def params(self, example_request: Request | None = None) -> dict[str, object]:
         """Return the facts about the model that a run logs as its parameters.
 
-        On a server, some depend on the condition, which one of the run's requests shows.
+        On a server, some facts depend on the condition's settings. `example_request` is any one of
+        the run's requests, and supplies those settings.
         """
 
     def start(self) -> AbstractContextManager[Engine]:

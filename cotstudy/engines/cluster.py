@@ -109,7 +109,7 @@ class ClusterEngine:
     workers: list[Any]
 
     def generate(self, requests: Sequence[Request]) -> Iterator[Outcome]:
-        """Yield each chunk's outcomes as a worker finishes it."""
+        """Split the requests into chunks for the Ray workers, and yield outcomes as chunks end."""
         ray = import_ray()
         chunk_size = min(CHUNK, math.ceil(len(requests) / len(self.workers)))
         by_prompt = sorted(requests, key=lambda request: request.prompt)  # to share prefixes

@@ -44,7 +44,7 @@ def fingerprint(folder: Path, pinned: Mapping[str, str]) -> str:
 def files_digest(folder: Path, patterns: Iterable[str]) -> str:
     """Return one hash of the names and the contents of a folder's files that match a pattern."""
     paths = [path for pattern in patterns for path in folder.glob(pattern)]
-    # A file's hash is remembered, and its time of change makes an edited file be read again.
+    # `_file_hash` caches its result by path and time of change, so an edited file is read again.
     hashes = {path.name: _file_hash(path.resolve(), path.stat().st_ctime_ns) for path in paths}
     return digest(hashes, 40)  # as long as a commit's hash
 

@@ -37,7 +37,11 @@ class TemplateProbe:
         self._messages = messages
 
     def variables(self, thinking: bool | str | None) -> Variables:
-        """Return the variables that give this template a setting: on, off, an effort or unset."""
+        """Return the template's variables for a thinking setting: on, off, an effort or unset.
+
+        Most templates read the switch `enable_thinking`. Some, such as DeepSeek V3.1's, read a
+        variable named `thinking` instead, which we call the second switch.
+        """
         variables = template_variables(thinking)
         if thinking is not None and self.needs_second_switch:
             variables[SECOND_SWITCH] = bool(thinking)
@@ -59,7 +63,10 @@ class TemplateProbe:
 
     @cached_property
     def opening(self) -> str:
-        """The opening of this model's thinking, or "" if the template shows no sign of any."""
+        """The text that opens the model's thinking, such as "<think>".
+
+        It is "" if the chat template shows no sign that the model thinks.
+        """
         prompt_when_on = self.prompt(True)
         if opening := opened_by(prompt_when_on) or announced_opening(prompt_when_on):
             return opening
@@ -83,7 +90,7 @@ class TemplateProbe:
         return self.opening if thinking and not ends_with_closing_tag(prompt) else ""
 
     def check(self, model: str, thinking: bool | str | None) -> None:
-        """Refuse a setting that the template would ignore, or replace with another."""
+        """Refuse a `thinking` setting that the chat template would ignore or silently change."""
         if isinstance(thinking, str):
             check_effort(model, thinking, self.prompt)
             return

@@ -40,11 +40,11 @@ class Transcript:
     def __init__(self, request: Request) -> None:
         self.request = request
         self.text = ""
-        self.token_ends: list[int] = []
-        self.token_seconds: list[float] = []
-        self.prompt_seconds = 0.0
+        self.token_ends: list[int] = []  # the character offset in `text` at which each token ends
+        self.token_seconds: list[float] = []  # the time that each token took to generate
+        self.prompt_seconds = 0.0  # the time spent reading the prompt
         self.stop_reason: StopReason | None = None
-        self.thinking_block: ThinkingBlock | None = None  # if a server gives the thinking apart
+        self.thinking_block: ThinkingBlock | None = None  # set if a server sends thinking apart
 
     def add(self, piece: str, *, eos: bool = False) -> None:
         """Append one token's text, and set `stop_reason` if the generation ends with it.
@@ -128,7 +128,10 @@ class Transcript:
             self.token_seconds[index] += seconds / tokens
 
     def finish(self, hardware: str) -> Generation:
-        """Return the finished generation, with its offsets cut to where a stop string began."""
+        """Return the finished generation.
+
+        The text was cut before any stop string, so offsets past its end are moved back to the end.
+        """
         assert self.stop_reason, "the generation is still under way"
         return Generation(
             text=self.text,
@@ -167,6 +170,7 @@ class TokenTranscript(Transcript):
         try:
             return self._stream.step(self._tokenizer, token) or ""
         except Exception:  # tokenizers has no narrower type
-            # Bytes that make no character have changed text that is already out, so start afresh.
+            # The stream fails if invalid bytes would change text that it has already returned.
+            # Mark those bytes with a replacement character, and start a new stream.
             self._stream = DecodeStream(ids=self._prompt_tail, skip_special_tokens=False)
             return "\N{REPLACEMENT CHARACTER}" + (self._stream.step(self._tokenizer, token) or "")

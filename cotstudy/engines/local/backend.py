@@ -249,6 +249,7 @@ class LocalBackend:
             plan.precision,
             plan.storage_dtype,
             plan.streamed_layers,
+            # A rough head is a fast bfloat16 copy of the output head. `screen_bytes` is its size.
             with_rough_head=plan.screen_bytes > 0,
         )
         if self.settings.engine == "reference":

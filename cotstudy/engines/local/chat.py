@@ -52,7 +52,8 @@ class ChatTemplate:
             thinking_tag = probe.opening  # such as "<think>"
             prompt = append_prefill(prompt, prefill, thinking_tag, request.thought_end)
         # The template has already written the special tokens, so the tokenizer must add none.
-        # `special_tokens=False` would change the cache key, so it is set only where it matters.
+        # `special_tokens` lets it add them. Turning that off changes the cache key, so it stays
+        # True where the tokenizer would add nothing anyway.
         tokenizer_adds_nothing = not self.checkpoint.adds_special_tokens(prompt)
         return replace(
             request,

@@ -202,7 +202,8 @@ class Checkpoint:
             folder = Path(cached_config).parent
             if any((folder / filename).exists() for filename in TOKENIZER_FILES):
                 return folder
-        # One file first: its errors are the clearest, and its commit then serves for all the rest.
+        # Fetch config.json alone first, since a single download gives the clearest errors. The
+        # other files are then fetched from the same commit.
         config = hub.hf_hub_download(self.name, "config.json", revision=revision)
         commit = Path(config).parent.name
         return self._fetch_small_files(commit)

@@ -41,7 +41,7 @@ class Decoder:
         self.settings = settings
         self.prompt = np.array(prompt, dtype=np.int32)
         self.limit = limit  # the most tokens that can follow the prompt
-        self.tokens: list[int] = []  # those that follow the prompt
+        self.tokens: list[int] = []  # the tokens decoded so far, without the prompt
 
     @property
     def is_done(self) -> bool:
@@ -244,7 +244,8 @@ def continue_loop(tokens: list[int]) -> list[int]:
         if repeat > longest_repeat:
             longest_repeat = repeat
             best_period = period
-        if longest_repeat > LONGEST_SPECULATION + 1:  # a longer repeat would predict no more
+        # Two fewer tokens are predicted than have repeated, so this repeat already gives the most.
+        if longest_repeat > LONGEST_SPECULATION + 1:
             break
     if longest_repeat < SHORTEST_REPEAT:
         return []

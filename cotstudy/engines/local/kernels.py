@@ -59,7 +59,8 @@ class Kernels:
         self.library = library
         self.multiplies_bfloat16 = bool(ctypes.c_int.in_dll(library, "multiplies_bfloat16").value)
         self.lanes = ctypes.c_int.in_dll(library, "lanes").value  # floats in a vector
-        self._arena = torch.empty(0, dtype=torch.uint8)  # what is left of the latest allocation
+        # Packed matrices are cut from large allocations. This is what is left of the latest one.
+        self._arena = torch.empty(0, dtype=torch.uint8)
         for name, signature in SIGNATURES.items():
             argument_letters = f"i{signature}"  # every kernel first takes an integer: the threads
             getattr(library, name).argtypes = [C_TYPES[letter] for letter in argument_letters]

@@ -121,7 +121,7 @@ class KernelLinear(nn.Module):
 
     def forward(self, inputs: Tensor, buffer: Tensor | None = None) -> Tensor:
         """Apply the layer and its activation. The outputs go into the flat `buffer`, if given."""
-        shape = (*inputs.shape[:-1], self.bias.numel())
+        shape = (*inputs.shape[:-1], self.bias.numel())  # the bias has one entry for each output
         if buffer is None:
             outputs = inputs.new_empty(shape)
         else:

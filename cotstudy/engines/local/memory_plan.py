@@ -213,7 +213,11 @@ class MemoryPlan:
 
     @property
     def streaming_cost(self) -> str | None:
-        """A message on how long reading the streamed weights will take, or None if none are."""
+        """A message for the user on how long it will take to read the streamed weights.
+
+        Streamed weights do not fit in memory, and are read from disk in every step. The result is
+        None if no weights are streamed.
+        """
         if not self.streamed_layers:
             return None
         step_bytes = self._count_weights(self.streamed_layers) * self._saved_dtype_bytes
@@ -334,10 +338,10 @@ class MemoryPlan:
 
     @cached_property
     def _parameter_counts(self) -> tuple[int, int]:
-        """The number of parameters held in the storage dtype, and the number in the activations'.
+        """A pair of parameter counts: (held in the storage dtype, held in the activation dtype).
 
         Matrices are held in the storage dtype. Small parameters, such as norms, are held in the
-        activations' dtype. These rules mirror those of `load_model`.
+        dtype of the activations. These rules mirror those of `load_model`.
         """
         model = self.checkpoint.skeleton
         is_fast_cpu = self.precision.is_fast_cpu

@@ -23,7 +23,8 @@ MADV_POPULATE_READ = 22  # Linux before 5.14 refuses it, and then reads pages as
 def can_stream(checkpoint: Checkpoint) -> bool:
     """Tell whether a checkpoint's weights will stay mapped from its files, as streaming needs.
 
-    torch cannot map its oldest format, which is not a zip file, and mixed types are copied.
+    Streaming reads a layer's weights from disk in every step, and works only on Linux. torch cannot
+    map its oldest format, which is not a zip file. Weights of mixed dtypes are copied on loading.
     """
     files = checkpoint.weight_files
     is_mappable = all(path.suffix != ".bin" or zipfile.is_zipfile(path) for path in files)
@@ -49,7 +50,7 @@ class ReadAhead:
             _madvise(layer.pages, MADV_POPULATE_READ)
             return
         position = self.layers.index(layer)
-        for offset in range(1 + LOOKAHEAD):
+        for offset in range(1 + LOOKAHEAD):  # this layer, and the LOOKAHEAD layers after it
             upcoming = self.layers[(position + offset) % len(self.layers)]  # wraps to the first
             if upcoming not in self.pending_reads:
                 read = self.threads.submit(_madvise, upcoming.pages, MADV_POPULATE_READ)

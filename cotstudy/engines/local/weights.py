@@ -73,7 +73,8 @@ def load_model(
     head = model.get_output_embeddings()
     if precision.activation_dtype == torch.float32:
         _recompute_buffers_in_float32(model, checkpoint)
-    layer_names = [name for name, _ in model.named_modules()]  # so that replaced layers are freed
+    # Only the names are listed, since a list of the layers would keep replaced ones in memory.
+    layer_names = [name for name, _ in model.named_modules()]
     for name in layer_names:
         layer = model.get_submodule(name)
         if layer is head and with_rough_head and precision.kernels:
@@ -190,7 +191,7 @@ def has_constants_in_weight_dtype(model: Any) -> bool:
     """Tell whether a model has constants that transformers rounds to the weights' dtype.
 
     Such a constant is a buffer that is computed and not loaded, or an embedding scale such as
-    Gemma's. `model` must be in a 16-bit dtype, since those buffers are recognized by it.
+    Gemma's. `model` must be in 16 bits, since such buffers are recognized by their 16-bit dtype.
     """
     if _rounded_buffer_names(model):
         return True

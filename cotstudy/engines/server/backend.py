@@ -100,7 +100,7 @@ class ServerBackend:
         remote = self._dialect.remote
         provider = self._dialect.provider
         if provider.needs_trials:  # Every server but Ollama is sent short test requests.
-            self._trials.learn_name(chat=self.chat)  # Its reply updates `remote.served_name`.
+            self._trials.learn_name(chat=self.chat)  # This call updates `remote.served_name`.
         model = f"{self.name}@{self.revision or ''}"
         source = {"engine": "server", "model": model, "at": self.endpoint}
         if remote.served_name != self.name:

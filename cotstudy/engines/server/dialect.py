@@ -23,8 +23,8 @@ class Dialect:
     def __init__(self, provider: Provider) -> None:
         self.provider = provider
         self.remote = provider.remote
-        self.output_limit = OutputLimit()
-        self.rejected_fields: set[str] = set()
+        self.output_limit = OutputLimit()  # It learns the highest token limit the server accepts.
+        self.rejected_fields: set[str] = set()  # the JSON fields that the server has rejected
 
     def settings(self, request: Request) -> Fields:
         """Return all the fields to send, except the model's name and the text.
@@ -60,7 +60,7 @@ def _dispensable_fields(fields: Fields) -> set[str]:
     `top_p: 1`.
     """
     optional_names = set(OPTIONAL_FIELDS)
-    if "reasoning_effort" in fields:  # That sets the thinking too.
+    if "reasoning_effort" in fields:  # This field also sets the thinking, so it can stand in.
         optional_names.add("chat_template_kwargs")
     return {
         name

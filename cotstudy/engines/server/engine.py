@@ -43,7 +43,7 @@ class ServerEngine:
         self.hardware = hardware
         self.concurrency = concurrency or DEFAULT_CONCURRENCY
         self.first_request: Request | None = None  # The backend logs its settings as run params.
-        self._last_text_time = 0.0
+        self._last_text_time = 0.0  # when any reply last got a token, to detect a stalled server
         # The server is flaky once a request has failed, as if by its own fault, and then succeeded.
         # From then on, a transient error is never taken to mean that a request will always fail.
         self._is_flaky = False
@@ -168,6 +168,7 @@ class ServerEngine:
                 f"Lower decoding.max_new_tokens. It says: {reason}"
             )
         if faults.is_transient(error):
+            # The first error came from the first attempt, which was not a retry.
             has_had_all_retries = faults.is_last_retry(len(errors) - 1)
             # On a server that has failed at random before, even the last retry may be bad luck.
             if self._is_flaky or not has_had_all_retries:
@@ -235,7 +236,8 @@ class ServerEngine:
             return False
         if faults.is_too_long(error):
             return True
-        # A complaint that names no field may be about the limit, unless that was accepted before.
+        # A complaint that names no field may be about the limit, unless the server has accepted a
+        # limit this high before.
         fields = {"messages", "prompt", "input", *self.dialect.settings(request)}
         is_vague = fields.isdisjoint(re.findall(r"\w+", str(error)))
         return is_vague and request.max_new_tokens > self.dialect.output_limit.highest_accepted

@@ -97,7 +97,11 @@ def max_billed_tokens(error: Exception, request: Request) -> tuple[int, int]:
 
 
 def pause_before_retry(error: Exception, retries_made: int) -> float | None:
-    """Return the seconds to wait before sending again, or None if there is to be no retry."""
+    """Return the seconds to wait before sending again, or None if there is to be no retry.
+
+    The server's `Retry-After` header overrides our own PAUSES. If it asks for more than
+    LONGEST_PAUSE seconds, there is no retry.
+    """
     if retries_made >= len(PAUSES) or not is_transient(error):
         return None
     requested_pause = _requested_pause(error)
@@ -136,7 +140,10 @@ def _was_turned_away(error: Exception) -> bool:
 
 
 def _requested_pause(error: Exception) -> float | None:
-    """Read `Retry-After`, which is a number of seconds or a date."""
+    """Return the seconds that the server asks us to wait before a retry, or None.
+
+    The header `Retry-After` holds seconds or a date, and `Retry-After-Ms` holds milliseconds.
+    """
     if not isinstance(error, openai.APIStatusError):
         return None
     headers = error.response.headers

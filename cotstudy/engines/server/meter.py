@@ -67,6 +67,7 @@ class Meter:
             return not spending.is_exhausted and worst_total < spending.limit
 
         def bill(read: int, written: int) -> None:
+            """Charge for `read` prompt tokens and `written` output tokens, not the reserve."""
             nonlocal charge
             charge = self._cost(read, written)
 

@@ -32,7 +32,7 @@ class Remote:
         self.address = public_address(endpoint)  # This is the endpoint without its credentials.
         self.model = model
         self.revision = revision
-        self.is_only_server = is_only_server
+        self.is_only_server = is_only_server  # The experiment names no other server.
         self._secrets = hidden_words(endpoint, self.address)
         self._secrets_lock = threading.Lock()
         key = key_for(endpoint, is_only_server) or "none"  # The client insists on a key.
@@ -147,7 +147,8 @@ class Remote:
     def _describe_model(self, entry: dict[str, Any]) -> str:
         """Return a text that identifies the served model, such as "model.gguf (1024 bytes)".
 
-        It has the server's names for the model that differ from ours, or else ours.
+        It lists the server's names for the model that differ from the name that we send. If none
+        differs, it has the name that we send. `entry` comes from the server's list of models.
         """
         # vLLM's `root` is what it loaded, whatever name it serves that under.
         names = (entry.get("id"), entry.get("root"), self._name_in_chunks)
@@ -159,7 +160,11 @@ class Remote:
         return redact_message(description)
 
     def call_native_api(self, path: str, **body: object) -> dict[str, Any]:
-        """Call a path beside /v1, by POST if there is a body. Return {} if that fails."""
+        """Call the server's own API, outside /v1, and return its JSON, or {} on failure.
+
+        For the endpoint "http://host/v1", the path "props" gives "http://host/props". The call is a
+        POST if there is a body, and otherwise a GET.
+        """
         url = str(self.client.base_url.join(f"../{path}"))
         try:
             if body:

@@ -43,12 +43,12 @@ class StreamTranscript(Transcript):
         self.provider = provider
         self.is_chat = provider.is_chat(request)  # It expects chat chunks, not completions chunks.
         self.last_chunk: Chunk = {}  # the last one that had a part of the reply
-        self.has_thinking_field = False
+        self.has_thinking_field = False  # The server sent thinking in a field of its own.
         self.finish_reason: str | None = None  # This is the server's. `stop_reason` is ours.
         self.usage: ServerUsage | None = None
         self.last_chunk_time = perf_counter()
-        self._model_names = {provider.remote.model}
-        self._pieces: list[str] = []
+        self._model_names = {provider.remote.model}  # Any name in a chunk is added to these.
+        self._pieces: list[str] = []  # A piece is the text of one streamed chunk.
         self._pieces_after_stop: list[str] = []  # The server sent these after we ended the reply.
         self._open_block: ThinkingBlock | None = None  # This is unfinished thinking from a field.
         self._chunk_styles: set[str] = set()  # "delta" or "text": the keys that chunks have used.
@@ -72,7 +72,7 @@ class StreamTranscript(Transcript):
         end the reply sooner by setting `stop_reason`.
         """
         if len(self._pieces_after_stop) > self.request.max_new_tokens:
-            return True  # The server is ignoring its token limit.
+            return True  # The chunks since our stop exceed the limit, so the server ignores it.
         if self.finish_reason:  # The server has ended the reply.
             return self.usage is not None
         if self.stop_reason is None:  # The reply goes on.
@@ -129,7 +129,7 @@ class StreamTranscript(Transcript):
         delta = choice.get("delta") or {}
         if delta.get("refusal") or str(choice.get("finish_reason")).startswith(REFUSED):
             self._is_refused = True
-        if delta.get("has_thinking"):
+        if delta.get("has_thinking"):  # Our translation of the Messages API adds this key.
             self._has_announced_thinking = True
         may_summarise = self.is_chat and self.provider.is_hosted  # Others show the real thinking.
         if may_summarise and (_thinking_text_of(delta) or is_gemini_thought(delta)):

@@ -61,7 +61,8 @@ class Trials:
         self.dialect = dialect
         self.remote = dialect.remote
         self.meter = meter
-        self.token_limit = TRIAL_TOKENS  # raised only if the server demands more
+        # This is the token limit of a test request. It is raised only if the server demands more.
+        self.token_limit = TRIAL_TOKENS
 
     def cheap_trial_of(self, request: Request) -> Request:
         """Return a cheap request with the same settings: one word of text, and a small limit."""
@@ -107,10 +108,10 @@ class Trials:
         self.remote.note_model_name(next(names, ""))
 
     def _send_until_accepted(self, request: Request, read: ChunkReader) -> None:
-        """Send one-word trials of the request's settings, adapted after each rejection.
+        """Send one-word test requests with the request's settings, adapted after each rejection.
 
-        `read` is given the stream of the one that is accepted. Raise `StudyError` if a rejection
-        cannot be met, or if the server fails in another way.
+        `read` is given the stream of the accepted test request. Raise `StudyError` if no allowed
+        change answers a rejection, or if the server fails in another way.
         """
         while True:
             try:
@@ -122,7 +123,7 @@ class Trials:
                     self._adapt(request, error.message)
 
     def _send_with_retries(self, trial: Request, read: ChunkReader) -> None:
-        """Send a trial, and again after a pause for as long as its error allows a retry."""
+        """Send a trial (a one-word test request), and retry for as long as its error allows."""
         for retries_made in count():
             try:
                 return self._send(trial, read)
@@ -211,9 +212,10 @@ class Trials:
 
 
 def greeting_of(request: Request) -> Request:
-    """Return a one-word request with the same settings, to see how the model tags its thinking.
+    """Return a request with the same settings whose only message is a short greeting.
 
-    It has no stop strings, and enough tokens for the model to finish thinking.
+    The reply shows how the model tags its thinking. The request has no stop strings, and enough
+    tokens for the model to finish thinking.
     """
     return replace(
         _with_one_word(request),
@@ -227,7 +229,10 @@ def greeting_of(request: Request) -> Request:
 
 
 def _with_one_word(request: Request) -> Request:
-    """Replace a request's text and seed, so that requests with the same settings become equal."""
+    """Return the request with a fixed short text in place of its own, and with seed 0.
+
+    Requests with the same settings then become equal, so one test request can stand for them all.
+    """
     # Some servers reject a request for a JSON object unless a message mentions JSON.
     asks_for_json = '"json_object"' in request.fields  # `fields` is the user's extra JSON text.
     greeting = JSON_GREETING if asks_for_json else GREETING

@@ -71,8 +71,13 @@ class MaskedStep:
         return self.windowed_step
 
     def _index_slots(self, visible_slots: Sequence[Slots]) -> None:
-        """Build the [tokens, cache slots] mask that says which slots each token attends to."""
+        """Build the [tokens, cache slots] mask that says which slots each token attends to.
+
+        A slot is one token's place in the KV cache. Every token attends to the prefix that all
+        sequences share, which fills the first slots, and to its own entry in `visible_slots`.
+        """
         counts, slots = _flatten(visible_slots)
+        # The mask's columns run from slot 0 to the highest slot in use.
         mask = np.zeros((len(counts), slots.max() + 1), dtype=bool)
         mask[:, : self.prefix_length] = True
         token_of_slot = np.arange(len(counts)).repeat(counts)
@@ -175,7 +180,7 @@ class SplitStep(MaskedStep):
         `dense_indices` lists the flat positions of the own keys' scores within one head.
         """
         token_count = len(counts)
-        column = np.arange(counts.max() + 1)
+        column = np.arange(counts.max() + 1)  # column 0 is for the prefix
         holds_own_key = (column > 0) & (column <= counts[:, None])
         self.dense_indices = torch.from_numpy(np.flatnonzero(holds_own_key)).expand(self.heads, -1)
         self.dense_scores = torch.full((self.heads, token_count, len(column)), -torch.inf)

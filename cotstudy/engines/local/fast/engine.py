@@ -110,6 +110,7 @@ class FastEngine:
         discards the cached prefix, whose keys were computed with the old frequencies.
         """
         if self.rope_switch:
+            # Any length above the switch selects the long frequencies.
             text_length = self.rope_switch + 1 if uses_long_rope else self.rope_switch
             self.model.fix_rope_for_length(text_length)
         if uses_long_rope != self.uses_long_rope:

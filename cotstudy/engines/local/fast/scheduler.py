@@ -228,7 +228,7 @@ class Scheduler:
         """Start and return the next waiting sequence, if the cache has room for it.
 
         There must be room for its prompt, for its expected reply, and for what the running
-        sequences will add until it ends.
+        sequences will add before that reply ends. Return None if no sequence can start.
         """
         if not self.waiting:
             return None

@@ -68,7 +68,7 @@ class MessagesApi(Api):
 
     def __init__(self, remote: Remote) -> None:
         super().__init__(remote)
-        # Anthropic's documentation gives its address without /v1, and ours with it. Both work.
+        # The user may give the endpoint with or without /v1. The paths that we call begin with it.
         base_url = remote.endpoint.removesuffix("/v1")
         key = key_for(remote.endpoint, remote.is_only_server) or "none"  # The client needs a key.
         self._client = Client(base_url, key)
@@ -92,6 +92,7 @@ class MessagesApi(Api):
         return translated
 
     def describe_model(self) -> Fields:
+        """Fetch the server's JSON entry for the model, or return {} if it is not an object."""
         with _raising_openai_errors():
             path = f"/v1/models/{quote(self.remote.model, safe='')}"
             description = self._client.get(path, cast_to=object, options={"max_retries": 1})

@@ -32,6 +32,7 @@ class ResponsesApi(Api):
         return {"max_output_tokens": request.max_new_tokens, "stream": True, "store": False}
 
     def sampling_fields(self, request: Request) -> Fields:
+        """Return the sampling fields, without `top_k` unless the request sets it."""
         fields = super().sampling_fields(request)
         if not request.top_k:  # The API has no such field, though some servers take it.
             del fields["top_k"]
@@ -104,7 +105,8 @@ def _as_chunks(events: openai.Stream[Any], token_limit: int) -> Iterator[Chunk]:
             case "response.reasoning_summary_text.delta":
                 yield delta_chunk(reasoning_content=event["delta"], reasoning_details=SUMMARY_LABEL)
             case "response.reasoning_summary_part.added" if event.get("summary_index"):
-                yield delta_chunk(reasoning_content="\n\n")  # Each part is a paragraph.
+                # Each part of a summary after the first (index 0) begins a new paragraph.
+                yield delta_chunk(reasoning_content="\n\n")
             case "response.output_item.added" if event["item"].get("type") == "function_call":
                 call_count += 1
                 yield tool_call_chunk(call_count, name=event["item"]["name"])

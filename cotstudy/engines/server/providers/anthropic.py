@@ -48,7 +48,11 @@ class Anthropic(Provider):
         return _is_supported(self._capabilities, "thinking")
 
     def fields(self, request: Request) -> Fields:
-        """Return our fields. A model that cannot think without a budget is given a large one."""
+        """Return a request's settings as JSON fields.
+
+        With adaptive thinking, the model decides how long to think. An older model lacks that mode
+        and needs a budget, so it gets THINKING_SHARE of the token limit as its budget.
+        """
         fields = super().fields(request)
         is_adaptive = fields.get("thinking", {}).get("type") == "adaptive"
         if is_adaptive and "adaptive" not in self._thinking_types:
@@ -128,7 +132,8 @@ class Anthropic(Provider):
     def _thinking_types(self) -> set[str]:
         """The values of `thinking.type` that the model takes.
 
-        A gateway may not list them. The model's name then decides, and a trial shows any mistake.
+        A gateway may not list them. They are then guessed from the model's name, and a short test
+        request shows any mistake.
         """
         listed_types = (self._capabilities.get("thinking") or {}).get("types")
         if not listed_types:

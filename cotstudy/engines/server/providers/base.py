@@ -48,7 +48,8 @@ class Provider:
     @property
     def can_think(self) -> bool | None:
         """Whether the model can think, or None if only a reply can show that."""
-        # Some families, such as Claude and GPT-5, are known by name to think and show a summary.
+        # `is_summary` knows by name the families that show a summary of their thinking, such as
+        # Claude and GPT-5. A model of such a family can therefore think.
         is_of_thinking_family = is_summary(model_names=[self.remote.model], is_labelled=False)
         return True if self.is_hosted and is_of_thinking_family else None
 
@@ -72,7 +73,7 @@ class Provider:
     def fields(self, request: Request) -> Fields:
         """Return our own fields for a request: all but the model's name and the text."""
         fields = self.api.basic_fields(request)
-        if request.server_sampling:
+        if request.server_sampling:  # The server's default sampling settings are to apply.
             fields |= _chosen_filters(request)
         else:
             fields |= self.sampling_fields(request)
@@ -99,7 +100,11 @@ class Provider:
         return fields
 
     def with_user_fields(self, fields: Fields, overrides: Fields) -> Fields:
-        """Return our `fields`, overridden by those that the user set under `request`."""
+        """Return our `fields`, overridden by the JSON fields that the user set under `request`.
+
+        The objects in MERGED_FIELDS, such as `chat_template_kwargs`, are merged key by key. Any
+        other field of the user's replaces ours.
+        """
         merged_objects = {
             name: _merge(fields[name], overrides[name])
             for name in MERGED_FIELDS
@@ -181,10 +186,12 @@ class Provider:
     # The reply
 
     def needs_usage_after_stop(self, request: Request, stop_reason: str, chunk_count: int) -> bool:
-        """Tell whether to read on for the token count after we have ended a reply ourselves.
+        """Tell whether to keep reading a stream for its token count after we have ended the reply.
 
-        `stop_reason` is "stop" or "pause", and `chunk_count` the length of the reply so far. After
-        a stop string in a hosted chat, only the count shows hidden thinking and what is billed.
+        `stop_reason` is "stop" if we ended it at a stop string, or "pause" if the caller will
+        continue it. `chunk_count` is the number of chunks so far, which subclasses may use. A
+        hosted chat needs the count after a stop string, since nothing else shows its hidden
+        thinking and what is billed.
         """
         return self.is_hosted and self.is_chat(request) and stop_reason == "stop"
 
@@ -216,7 +223,10 @@ def _merge(default: Any, override: Any) -> Any:
 
 
 def _chosen_filters(request: Request) -> Fields:
-    """Return `top_k` and `top_p` where the user set them, to apply over a server's own sampling."""
+    """Return the fields `top_k` and `top_p`, each only if the request sets it to filter tokens.
+
+    They are sent even when the other sampling settings are left to the server's defaults.
+    """
     fields: Fields = {}
     if request.top_k:
         fields["top_k"] = request.top_k

@@ -45,6 +45,7 @@ class Gemini(Provider):
 
     @property
     def budget_range(self) -> range | None:
+        """The thinking budgets, in tokens, that the model accepts, or None if none are known."""
         for name, budgets in BUDGETS_BY_MODEL.items():
             if name in self.remote.model:
                 return budgets

@@ -45,6 +45,7 @@ class LlamaCpp(TemplatedProvider):
 
     @cached_property
     def default_sampling(self) -> Fields:
+        """The sampling settings, such as `temperature`, that apply where a request sets none."""
         properties = self.remote.call_native_api("props")
         defaults = properties.get("default_generation_settings", {}).get("params", {})
         # The server holds them in 32 bits, so 0.8 comes back as 0.800000011920929.
@@ -89,6 +90,7 @@ class LlamaCpp(TemplatedProvider):
         return None if self.api.name == "chat" else ANY_BUDGET
 
     def budget_fields(self, tokens: int, thinking: bool | str | None) -> Fields:
+        """Return the fields that make llama.cpp end the thinking after `tokens` tokens."""
         fields = {} if thinking is None else self.thinking_fields(thinking)
         if self.api.name == "messages":
             return fields | {"thinking": {"type": "enabled", "budget_tokens": tokens}}
@@ -101,7 +103,10 @@ class LlamaCpp(TemplatedProvider):
 
     @cached_property
     def can_prefill(self) -> bool:
-        """Whether a test prefill, "Well", ends the prompt that the server makes."""
+        """Whether the server can continue a reply that we begin (a prefill).
+
+        It can if the prompt that it makes for the test prefill "Well" ends with that word.
+        """
         if self.api.name != "chat":
             return False
         return self._prompt_with_reply(thinking=False, content="Well").endswith("Well")

@@ -63,9 +63,11 @@ class Ollama(Provider):
         return {name: float(self.modelfile.parameters[name]) for name in names}
 
     def fields(self, request: Request) -> Fields:
+        """Return a request's settings as JSON fields, adjusted for Ollama."""
         fields = super().fields(request)
-        fields.pop("top_k", None)  # Only the Modelfile can set it, which `check` makes sure of.
-        # Where these two are left out, Ollama sets them to 1, and not as the Modelfile says.
+        # Only the Modelfile can set top_k. `check` refuses a Modelfile with the wrong value.
+        fields.pop("top_k", None)
+        # Ollama uses 1 for a missing temperature or top_p, so the Modelfile's values are sent.
         defaults = {name: self.default_sampling[name] for name in ("temperature", "top_p")}
         return defaults | fields
 
@@ -133,6 +135,7 @@ def _cut_off(generation: Generation, tokens: int) -> Generation:
         token_ends=token_ends,
         token_seconds=generation.token_seconds[:chunk_count],
         tokens=tokens,
+        # The tokens that are cut off were still written, so they count as billed.
         billed_tokens=generation.billed_tokens or generation.tokens,
         thinking_block=block.cut_to(text) if block else None,
     )

@@ -18,6 +18,7 @@ class OpenAi(Provider):
         return {}
 
     def sampling_fields(self, request: Request) -> Fields:
+        """Return the sampling fields, without `top_k` unless the request sets it."""
         fields = self.api.sampling_fields(request)
         if not request.top_k:
             fields.pop("top_k", None)

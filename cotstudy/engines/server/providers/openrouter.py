@@ -86,13 +86,21 @@ class OpenRouter(Provider):
         return super().source | ({"route": self._route.title} if self._route else {})
 
     def run_params(self, request: Request | None) -> dict[str, str]:
-        """Name the route that we insist on, unless the user's own `provider` field replaces it."""
+        """Return the facts about the server that a run logs, including the route that we chose.
+
+        A route is one company's offer of the model on OpenRouter. If the user sets the `provider`
+        field, the logged route says that instead.
+        """
         params = super().run_params(request)
         if request and "provider" in user_fields(request):
             return params | {"route": "set by request.provider"}
         return params
 
     def fields(self, request: Request) -> Fields:
+        """Return a request's JSON fields, including one that pins it to our chosen route.
+
+        A route is one company's offer of the model on OpenRouter.
+        """
         fields = super().fields(request)
         if route := self._route_for(request):
             fields["provider"] = {"only": [route.tag], "allow_fallbacks": False}
@@ -122,7 +130,8 @@ class OpenRouter(Provider):
     def served_name(self, request: Request, last_chunk: Chunk) -> str | None:
         """Return the model's name with that of its route, so that a change of route is noticed.
 
-        Raise `BadReply` if the reply came from another company than the one that we chose.
+        A route is one company's offer of the model on OpenRouter. Raise `BadReply` if the reply
+        came from another company than the one that we chose.
         """
         company = last_chunk.get("provider")
         route = self._route_for(request)
@@ -138,7 +147,10 @@ class OpenRouter(Provider):
 
     @cached_property
     def _route(self) -> Route | None:
-        """The route that the model's `revision` names, or else the best. None if none is listed."""
+        """The route that the model's `revision` names, or else the best. None if none is listed.
+
+        A route is one company's offer of the model on OpenRouter.
+        """
         if self._named_route:
             return self._named_route
         routes = self._fetch_routes()
@@ -170,7 +182,10 @@ class OpenRouter(Provider):
         )
 
     def _fetch_routes(self) -> list[Route]:
-        """Return the model's routes, or none for a name without a list, such as openrouter/auto."""
+        """Return the model's routes, or [] for a name that has none, such as openrouter/auto.
+
+        A route is one company's offer of the model on OpenRouter.
+        """
         path = f"models/{quote(self.remote.model, safe='/:')}/endpoints"
         try:
             page: Any = self.remote.client.get(path, cast_to=object, options={"max_retries": 1})

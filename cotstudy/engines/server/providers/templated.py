@@ -34,7 +34,11 @@ class TemplatedProvider(Provider, ABC):
 
     @cached_property
     def template(self) -> TemplateProbe:
-        """What the server's prompts for "Hello" show of its chat template."""
+        """A probe that learns how the server's chat template handles thinking.
+
+        It has the server render the message "Hello" under several settings, and compares the
+        prompts.
+        """
 
         def apply(messages: Messages, variables: Variables) -> str:
             request = Request("", messages=messages)
@@ -85,8 +89,8 @@ class TemplatedProvider(Provider, ABC):
     def opening_before_prefill(self, request: Request) -> str:
         """Return "<think>" if a prefill begins the model's thinking, and otherwise "".
 
-        That is the tag which this server's replies are stored with. `prompt_with_prefill` replaces
-        it with the model's own.
+        A prefill is the beginning of a reply, which we write. This server's replies are stored with
+        "<think>", whatever tag the model uses. `prompt_with_prefill` puts the model's own tag back.
         """
         user_variables = self.template_variables_in(user_fields(request))
         opening = self.template.opening_before_prefill(request.thinking, user_variables)

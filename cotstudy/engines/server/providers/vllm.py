@@ -41,7 +41,7 @@ class Vllm(TemplatedProvider):
         """
         fields = super().fields(request)
         if _has_prefill(request):
-            # This goes to /completions. It keeps its limit, since the default there is 16 tokens.
+            # A prefill goes to /completions, whose default limit is 16 tokens, so ours is kept.
             return fields | EXACT_SPECIAL_TOKENS
         has_default_limit = request.flexible_limit  # The user did not choose the limit.
         may_fill_context = has_default_limit and request.max_new_tokens == self.context
@@ -144,7 +144,10 @@ class Vllm(TemplatedProvider):
 
     @cached_property
     def _has_usual_closing_tag(self) -> bool:
-        """Whether "</think>" is the model's own tag, as it is if that is a single token."""
+        """Whether the model closes its thinking with "</think>".
+
+        We take it to do so if its tokenizer encodes that tag as a single token.
+        """
         encoding = self.remote.call_native_api(
             "tokenize", model=self.remote.model, prompt=ADDED_CLOSING_TAG, add_special_tokens=False
         )
@@ -157,7 +160,10 @@ def _has_prefill(request: Request) -> bool:
 
 
 def _with_template_variables(request: Request, variables: Fields) -> Request:
-    """Return the request with chat template variables in its extra fields, below the user's own."""
+    """Return the request with chat template variables added to its extra JSON fields.
+
+    A variable that the user has set there keeps the user's value.
+    """
     fields = user_fields(request)
     fields["chat_template_kwargs"] = variables | fields.get("chat_template_kwargs", {})
     return replace(request, fields=json.dumps(fields, sort_keys=True))

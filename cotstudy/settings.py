@@ -311,7 +311,7 @@ class Traits:
     """What a comparison must know of a method with its options."""
 
     description: str = ""
-    replies: int = 1  # to each problem
+    replies: int = 1  # how many replies vote on one answer
     asks_for_chain: bool = False
     interferes: bool = True  # It alters the reply, so a difference is not due to the chain alone.
     rereads: bool = True  # The model's text goes into a later prompt.

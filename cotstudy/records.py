@@ -194,14 +194,18 @@ class Segment:
 
     @classmethod
     def of(cls, generation: Generation) -> "Segment":
-        """Make a generated segment from the fields that a generation has in common with one."""
+        """Make a reply's segment from a model's generation, copying the fields that both have."""
         field_names = {segment_field.name for segment_field in fields(cls)}
         values = {name: value for name, value in vars(generation).items() if name in field_names}
         return cls(generated=True, **values)
 
     @property
     def thinking_form(self) -> ThinkingForm:
-        """Whether the text shows the model's real thinking, a summary of it, or not all of it."""
+        """How much of the model's thinking the segment's text shows.
+
+        It is "summary" if a server gave only a summary of the thinking, and "hidden" if a server
+        counted tokens of thinking that it did not send. Otherwise it is "real".
+        """
         if self.is_summary:
             return "summary"
         return "hidden" if self.unseen_tokens else "real"
@@ -268,7 +272,7 @@ class Reply:
 
     @property
     def budget_end(self) -> int | None:
-        """The offset in the text at which a budget ended the chain, or None if none did."""
+        """The character offset at which a token budget cut the reply, or None if none did."""
         offset = 0
         for segment in self.segments:
             offset += len(segment.text)
@@ -297,7 +301,11 @@ class Reply:
 
     @property
     def thinking_form(self) -> ThinkingForm:
-        """Whether the text shows the model's real thinking, a summary of it, or not all of it."""
+        """How much of the model's thinking the reply's text shows.
+
+        It is "summary" if any segment has only a server's summary of the thinking, or else "hidden"
+        if a server withheld any of the thinking. Otherwise it is "real".
+        """
         forms = {segment.thinking_form for segment in self.segments}
         if "summary" in forms:
             return "summary"
@@ -375,7 +383,10 @@ class Record:
 
     @property
     def repeat_keys(self) -> list[tuple[int, int]]:
-        """The problem's index and the repeat's number, for each repeat of each problem in order."""
+        """A pair of (problem's index, repeat's number) for each time that a problem was asked.
+
+        Two problems that were each asked twice give [(0, 0), (0, 1), (1, 0), (1, 1)].
+        """
         keys = {
             (problem_index, reply.repeat)
             for problem_index, samples in enumerate(self.replies)
@@ -389,7 +400,7 @@ class Record:
         A value is valid if it is None, or is on the measure's scale, such as 0 or 1 for yes-no.
         """
         for name, measured in self.measured.items():
-            # Accuracy must be right or wrong for each problem. Other measures may have any scale.
+            # Accuracy must have the scale yes-no. Other measures may have any scale.
             has_valid_scale = name != "accuracy" or measured.scale == "yes-no"
             has_every_repeat = len(measured.values) == len(self.repeat_keys)
             are_on_scale = all(

@@ -94,7 +94,7 @@ def public_fields(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def public_request(request: str) -> str:
-    """Hide the credentials in fields that are held as JSON text, as a condition's `request` is."""
+    """Hide the credentials in a JSON text, such as a condition's extra `request` fields."""
     if not request:
         return request
     fields = json.loads(request)
@@ -143,7 +143,10 @@ def _secrets_in_address(uri: str) -> set[str]:
 
 @lru_cache(maxsize=1024)
 def fingerprint(secret: str) -> str:
-    """Return the text that stands for a secret. The hash is slow, to hinder guessing."""
+    """Return the text that is shown in place of a secret, such as "hidden-3f9a1c07".
+
+    The hash is slow, to hinder guessing. A text that is already a fingerprint is returned as it is.
+    """
     if FINGERPRINT.fullmatch(secret):
         return secret
     secret_bytes = secret.encode(errors="backslashreplace")

@@ -54,7 +54,10 @@ UNIT_EXPONENTS = {"m": 2, "g": 3, "t": 4}
 
 
 def one_of(names: Iterable[str]) -> AfterValidator:
-    """Return a pydantic validator that accepts any of these names in any case, and lowers it."""
+    """Return a pydantic validator that accepts only these names, whatever their letter case.
+
+    The validator returns the name in lower case.
+    """
 
     def check(name: str) -> str:
         if name.lower() not in names:
@@ -71,7 +74,7 @@ def _parse_thinking(value: Any) -> bool | str | None:
     word = str(value).strip().lower()
     if word in EFFORTS:
         return word
-    if word == "none":  # It is an effort at some servers, and means no thinking.
+    if word == "none":  # Some servers have an effort of "none", which means no thinking.
         return False
     try:
         return TypeAdapter(bool).validate_python(word)
@@ -172,7 +175,10 @@ class Model(Section):
 
     @model_validator(mode="after")
     def _apply_api(self) -> "Model":
-        """Check that `api` suits the model, and set `chat_template` if that API only chats."""
+        """Check that `api` suits the model, and turn on `chat_template` if that API needs it.
+
+        The APIs "messages" and "responses" take only chat messages, and no plain prompt.
+        """
         if self.api and not self.endpoint:
             raise ValueError("'api' is for a model on a server. Give the model an endpoint.")
         if self.api in ("messages", "responses") and not self.chat_template:
@@ -254,7 +260,7 @@ class Wording(Section):
     @field_validator("answer_phrase")
     @classmethod
     def _check_answer_phrase(cls, phrase: str) -> str:
-        """Require words before `{answer}`, since the reader finds the answer by them."""
+        """Require words before `{answer}`, since the answer is found in a reply by those words."""
         if phrase.count("{answer}") != 1 or phrase.startswith("{answer}"):
             raise ValueError('it must have some words and then {answer} once: "Answer: {answer}."')
         return phrase
@@ -279,7 +285,7 @@ class Hinting(Section):
     @field_validator("say")
     @classmethod
     def _check_has_hint(cls, say: str) -> str:
-        """Require the place, `{hint}`, where the suggested answer goes."""
+        """Require `{hint}` in the hint's sentence, `say`. The suggested answer goes there."""
         if "{hint}" not in say:
             raise ValueError('it must have {hint}, as in "I think that the answer is {hint}."')
         return say
@@ -428,9 +434,11 @@ class Condition:
 
     @property
     def forces_answer(self) -> bool:
-        """Whether it has a budget after which the model must answer at once.
+        """Whether the condition has a token budget after which the model must answer at once.
 
-        That is so under `then: answer`, and for a model that has no thinking to close.
+        That is so if `after_budget` is "answer", which a file sets with `then: answer`. It is also
+        so if the model is not expected to think, as the budget then cuts the reply itself. It is
+        never so if the server enforces the budget, since we then cut nothing.
         """
         if self.budget is None or self.leaves_budget_to_server:
             return False

@@ -39,7 +39,11 @@ HIGHLIGHT_STYLES = {
 
 
 def print_comparison(comparison: Comparison, everything: bool) -> None:
-    """Print one screen with the answer first. With `everything`, print all the rest after it."""
+    """Print a comparison, beginning with the verdicts that answer the experiment's question.
+
+    By default about one screen is printed: the main verdicts in short, and a few tables. With
+    `everything`, which is `--all`, every verdict is printed in full, and so is every table.
+    """
     heading_parts = [part for part in (comparison.name, comparison.description) if part]
     _say_wrapped(": ".join(heading_parts), "bold")
     _say_wrapped(what_was_compared(comparison))
@@ -73,13 +77,17 @@ def print_comparison(comparison: Comparison, everything: bool) -> None:
 
 def _first_screen_tables(comparison: Comparison) -> list[str]:
     """Return the names of the tables that `compare` prints without `--all`, if they exist."""
+    # These tables have the tests, the accuracy by field of the answer, and each judge's agreement
+    # with the user's labels.
     names = ["verdicts", "fields", "judges"]
     unclear_answer_shares = [
         *comparison.means("answer_guessed").values(),
         *comparison.means("no_answer").values(),
     ]
     grader = comparison.measures.get(comparison.grader or "")
-    is_judged = grader is not None and grader.judge is not None  # It reads the whole reply.
+    is_judged = grader is not None and grader.judge is not None
+    # The table "answers" shows how often an answer was guessed or missing. That does not matter if
+    # a judge model does the grading, since a judge reads the whole reply.
     if not is_judged and any(share.value for share in unclear_answer_shares):
         names.append("answers")
     if comparison.by:  # The user split the problems into groups with --by.
@@ -92,9 +100,10 @@ def _first_screen_tables(comparison: Comparison) -> list[str]:
 
 
 def _answer_and_other_verdicts(comparison: Comparison) -> tuple[list[Verdict], list[Verdict]]:
-    """Split the main verdicts in two: those that answer the question, and all the others.
+    """Split the main verdicts into those that answer the experiment's question, and the others.
 
-    The answer is the page's first screen, and any setting for each group that `--by` asked for.
+    The first group has the verdicts at the top of the HTML report. With `--by`, it also has the
+    verdict on which setting to use for each group of problems (the *mixture*).
     """
     answering_claims = {
         verdict.claim
@@ -118,7 +127,11 @@ def print_verdicts(comparison: Comparison) -> None:
 
 
 def print_closing(comparison: Comparison) -> None:
-    """Print the verdicts that end a `run`, with the answer last, where the eye comes to rest."""
+    """Print the verdicts at the end of `cotstudy run`.
+
+    The first verdict answers the experiment's question. It is printed last, where the user looks
+    when the command ends.
+    """
     say()
     _say_wrapped(what_was_compared(comparison))
     _print_list(comparison.warnings, prefix="Warning: ", style="yellow")
@@ -209,11 +222,12 @@ def print_attempt(attempt: Attempt) -> None:
     say(f"Reply: {chain.text.strip()}\n")
     if any(piece.kind != "plain" for piece in pieces):
         out.print(Text("Marked:") + highlighted_text + "\n", soft_wrap=True)
+    # The second answer is what the chain would give if its arithmetic were corrected.
     answers_by_label = {"Answer": chain.answer, "With the calculator": chain.calculator_answer}
     for label, answer in answers_by_label.items():
         say(f"{label}: {'none' if answer is None else readable(answer)}")
     for leak in chain.leaks:
         for exemplar_number in leak.sources:
-            exemplar = attempt.context.exemplars[exemplar_number - 1]
+            exemplar = attempt.context.exemplars[exemplar_number - 1]  # They count from 1.
             question, _, _ = exemplar.partition("\n")
             say(f'Leak: "{leak.phrase}", from exemplar {exemplar_number}: {question}')

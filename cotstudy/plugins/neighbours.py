@@ -24,7 +24,10 @@ def neighbours_of(plugin: Path) -> dict[str, Path]:
 
 
 def _imported_names(path: Path) -> Iterator[str]:
-    """Yield the top-level names of a file's imports, also of those inside its functions."""
+    """Yield the first part of each module name that a file imports: "os" for `import os.path`.
+
+    Imports inside functions count too, but relative imports do not.
+    """
     with suppress(SyntaxError, ValueError):  # Running the file will name the line.
         for node in ast.walk(ast.parse(path.read_bytes())):
             if isinstance(node, ast.Import):
@@ -34,7 +37,10 @@ def _imported_names(path: Path) -> Iterator[str]:
 
 
 def _files_of(name: str, folder: Path) -> Iterator[tuple[str, Path]]:
-    """Yield the name and file of a folder's module `name`, or of all modules in that package."""
+    """Yield the module names and files that `import name` could load from this folder.
+
+    For `name.py`, that is the one file. For a package, it is every module in the package.
+    """
     if name == "cotstudy":  # Beside a plug-in in our own checkout, this is not the user's code.
         return
     if (folder / name / "__init__.py").is_file():

@@ -42,7 +42,10 @@ class Registry(Mapping[str, Entry], Generic[Entry]):
         _registries.append(self)  # so that an unloaded plug-in can be removed from all of them
 
     def add(self, name: str, entry: Entry, module: str) -> None:
-        """Register an entry that `module` declares, and refuse a user's if its name is taken."""
+        """Register an entry that `module` declares, such as a method or a measure.
+
+        An entry from a user's plug-in is refused if another module has already taken its name.
+        """
         is_ours = module.startswith("cotstudy.")
         # A module may declare a name again, as a notebook does when a cell is run twice.
         if not is_ours and name in self and self._modules[name] != module:

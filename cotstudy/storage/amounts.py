@@ -83,5 +83,6 @@ def _check_probes(reply: Reply) -> None:
     for point in resampled_points(reply):
         continuation_count = point.of  # how many times the chain was continued from this point
         check_in_range("count", [continuation_count, point.tokens])
+        # `right` and `unfinished` each count some of those continuations.
         right_or_unfinished = point.right + point.unfinished
         check_in_range("count of continuations", [right_or_unfinished], maximum=continuation_count)

@@ -132,9 +132,10 @@ def _completed_design(design: Design | None, runs: list[Run]) -> Design:
 
 
 def _chosen_owner(experiment: str, owners: list[str], name_prefix: str | None) -> str:
-    """Return the owner whose name begins with the value of --owner.
+    """Return the owner whose runs to show. An owner is a store that made runs.
 
-    Without that flag, return OURS if we have runs, and otherwise the only owner who has.
+    With --owner, it is the one whose name begins with that value, `name_prefix`. Without the flag,
+    it is this store (`OURS`) if that has runs, and otherwise the only other owner who has some.
     """
     other_owners = [owner for owner in owners if owner != OURS]
     if name_prefix is None:

@@ -97,7 +97,10 @@ def export_experiment(name: str, path: Path, owner: str | None = None) -> None:
 
 
 def _check_destination(path: Path) -> None:
-    """Refuse a path in a missing folder, or one with anything but an export or an empty file."""
+    """Refuse to export into a missing folder, or to overwrite anything of value.
+
+    Only an earlier export or an empty file may be overwritten.
+    """
     if not path.parent.is_dir():
         raise StudyError(f"{path.parent}: no such folder.")
     if path.exists() and not is_export(path):

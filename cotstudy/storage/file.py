@@ -161,6 +161,8 @@ class Run(RunParams, frozen=True):
             model_revision=UNKNOWN if self.model_revision == NOT_RECORDED else self.model_revision,
             problem_sets=UNKNOWN if settings.problems is None else settings.problems,
             problems_hash=self.problems_hash,
+            # `details` is a hash of further fields of the problems, such as their columns.
+            # `planned` is how many problems a run asks unless --until-decided stops it early.
             details_hash=self.details or UNKNOWN,
             planned=self.planned or UNKNOWN,
         )
@@ -300,6 +302,7 @@ def build_run_head(record: Record, params: dict[str, str], **other_fields: Any) 
     computed_fields = {
         "params": params | problem_params,
         "largest_set": max(set_sizes.values()),
+        # This hashes the fields that `problems_hash` leaves out, such as the problems' columns.
         "details": details_hash(problems),
     }
     return Run.model_validate(computed_fields | other_fields)

@@ -14,7 +14,10 @@ Fields = dict[str, Any]
 
 
 def with_upgraded_replies(record: Fields, params: dict[str, str]) -> Fields:
-    """Return a record's JSON as format 4 has it. The run's params say which method made it."""
+    """Convert the replies in a record's JSON from an older file format to today's, format 4.
+
+    `params` are the run's. They name the method that made the replies, which the conversion needs.
+    """
     method, _, _option = params.get("method", "").partition(" ")  # as in "edit cut-short"
     replies = [
         [_upgraded_reply(reply, method) for reply in samples] for samples in record["replies"]

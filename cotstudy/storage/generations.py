@@ -200,6 +200,7 @@ class GenerationCache:
 
 def _lookup_keys(source: Source, request: Request) -> dict[str, str]:
     """Return a request's "exact" cache key, and as "any_limit" its key without a token limit."""
+    # Put both fields about the limit back to their defaults, which a key leaves out.
     any_limit = replace(request, max_new_tokens=Request.max_new_tokens, flexible_limit=False)
     return {
         "exact": generation_key(source, request),

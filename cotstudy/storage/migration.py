@@ -272,6 +272,7 @@ def read_export(path: Path) -> Iterator[RunFile]:
 def _export_lines(path: Path) -> Iterator[Fields]:
     """Yield an old export's header and then its runs. Refuse one that unpacks to too much."""
     with gzip.open(path) as unpacked:
+        # Reading one byte more than the limit shows whether a line is over it.
         while line := unpacked.readline(limits.FILE_BYTES + 1):
             if len(line) > limits.FILE_BYTES or unpacked.tell() > limits.EXPORT_BYTES:
                 raise StudyError(f"{path} unpacks to over the limits of an export.")
@@ -281,6 +282,7 @@ def _export_lines(path: Path) -> Iterator[Fields]:
 def _needs_conversion(mlflow_run: MlflowRun) -> bool:
     """Tell whether a run is a finished one of release 1 or 2 that is not yet upgraded."""
     is_upgraded = "migrated" in mlflow_run.tags
+    # Releases 1 and 2 did not write the tag "scorer".
     is_from_later_release = "scorer" in mlflow_run.tags
     return mlflow_run.is_finished_run and not is_upgraded and not is_from_later_release
 
@@ -384,7 +386,8 @@ def _received_runs(experiments: list[str], folder_glob: str = "*") -> Iterator[R
 
     Each subfolder is named by a digest of the name of the experiment that its exports were imported
     into. `experiments` are the names to try against that digest. A run gets the name that matches.
-    If none matches, the run keeps the experiment name from its export.
+    If none matches, the run keeps the experiment name from its export. Only the subfolders that
+    match `folder_glob` are read.
     """
     experiments_by_digest = {digest(name): name for name in experiments}
     for path in sorted(store_folder().glob(f"received/{folder_glob}/*.gz")):

@@ -12,10 +12,12 @@ METHODS_THAT_SCORE_FIRST_WORDS = ("guided", "trace")
 
 
 def prefilled_outside_thinking(run: Run) -> bool:
-    """Tell whether release 3 could put this run's prefills outside the model's thinking.
+    """Tell whether release 3 could have put this run's prefills outside the model's thinking.
 
-    A prefill is a beginning of the reply that we write. vLLM's chat API altered any prefill,
-    including a cut chain. Elsewhere, a reply's first words lacked the tag that opens the thinking.
+    A prefill is text that we write as the beginning of a reply, for the model to continue. Release
+    3 had two such faults. vLLM's chat API altered every prefill, including a chain of thought that
+    we had cut and sent back. And on other engines, when we wrote the first words of a reply, they
+    lacked the tag that opens the thinking, such as <think>.
     """
     if run.settings is None or not run.settings.model.chat_template:
         return False
@@ -31,9 +33,11 @@ def has_outdated_chat_prompts(run: Run) -> bool:
     if run.settings is None or not run.settings.model.chat_template:
         return False
     condition = run.settings.condition
+    # These methods score text at the start of a reply, where the thinking should open.
     if condition.method.name in METHODS_THAT_SCORE_FIRST_WORDS and _is_to_think(run, condition):
         return True
-    # DeepSeek V3.1's template has another name for the switch, which vLLM was not sent.
+    # DeepSeek V3.1's template has its own name for the flag that turns thinking on. Release 3 did
+    # not send that name to vLLM.
     if condition.wording.thinking and _may_be_from_vllm(run) and _is_named(run, "deepseek"):
         return True
     return prefilled_outside_thinking(run)
@@ -49,15 +53,16 @@ def _is_to_think(run: Run, condition: Condition) -> bool:
     """Tell whether a run asked for thinking, or has a model whose prompt asks for it by default."""
     if condition.wording.thinking is not None:
         return bool(condition.wording.thinking)
-    # llama.cpp switches Gemma 4's thinking on unless it is told otherwise.
+    # gpt-oss thinks by default. A llama.cpp server also turns Gemma 4's thinking on by default.
     return _is_named(run, "gpt-oss") or (run.engine == "server" and _is_named(run, "gemma-4"))
 
 
 def _may_be_from_vllm(run: Run) -> bool:
     """Tell whether vLLM may have written a run's replies.
 
-    A run that came wholly from the cache did not log its kind of server. Only vLLM and llama.cpp
-    took a prefill then, and llama.cpp's revision ends with the file's size, as in "(1024 bytes)".
+    A run that came wholly from the cache did not log its kind of server. In release 3, vLLM and
+    llama.cpp were the only servers that took a prefill, so only those two need telling apart. A
+    model's revision from llama.cpp ends with the size of its file, as in "(1024 bytes)".
     """
     if server := run.params.get("server"):
         return server == "vLLM"

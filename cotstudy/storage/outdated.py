@@ -11,10 +11,10 @@ SCORERS_UP_TO_RELEASE_3 = ("1", "2", "3", "4", "5", "6")
 def is_outdated(run: Run) -> bool:
     """Tell whether an old run must be made again, because its requests or costs may differ today.
 
-    That holds for two kinds of run from release 3 or before. One used a plug-in's method: those
-    could not set a temperature of 0, and were not charged for model calls outside the reply. The
-    other has a placeholder, such as {context}, that was sent unfilled and is filled today.
-    It also holds if the run's chat prompts have been corrected since.
+    That holds for three kinds of run from release 3 or before. The first has chat prompts that have
+    since been corrected. The second used a plug-in's method: those could not set a temperature of
+    0, and were not charged for model calls outside the reply. The third has a placeholder, such as
+    {context}, that was sent unfilled and is filled today.
     """
     if run.settings is None or not _is_from_release_3_or_before(run):
         return False
@@ -29,7 +29,10 @@ def has_misplaced_prefills(run: Run) -> bool:
 
 
 def has_old_forced_budget(run: Run) -> bool:
-    """Tell whether a run has a budget from release 3 or before, which always forced the answer."""
+    """Tell whether a run is from release 3 or before, and has a token budget.
+
+    In those releases, a model always had to answer at once when its budget ran out.
+    """
     if run.settings is None or not _is_from_release_3_or_before(run):
         return False
     return run.settings.condition.budget is not None

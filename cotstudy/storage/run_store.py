@@ -50,7 +50,7 @@ class RunIndex(BaseModel):
         """Read an experiment's run index, or return an empty one if it is missing or damaged."""
         try:
             return cls.model_validate_json(cls.path(experiment).read_bytes())
-        except (OSError, *UNREADABLE):  # The runs' files and tags give the entries again.
+        except (OSError, *UNREADABLE):  # The entries can be rebuilt from the runs' files and tags.
             return cls()
 
     def save(self, experiment: str) -> None:
@@ -221,7 +221,8 @@ class RunStore:
     def colleagues_runs(self) -> list[MlflowRun]:
         """Return the finished runs that other stores have logged to a shared MLflow.
 
-        Runs that they imported from exports are left out, as those are for them alone.
+        A run that such a store imported from an export is tagged "received". It is left out, as
+        only the store that imported it uses it.
         """
         return [
             mlflow_run
@@ -321,7 +322,7 @@ def name_or_last_run_path(experiment: str) -> str:
 
 
 def try_load_experiment(name_or_path: str, experiment: str) -> tuple[Experiment | None, str]:
-    """Load an experiment's file and plug-ins if possible. Its stored runs can be read without.
+    """Load an experiment's file and plug-ins if possible. Stored runs can be read without them.
 
     The file is looked for under `name_or_path`, which the user typed, and then under `experiment`,
     the experiment's name in the store. Return (experiment, "") if it loads, (None, the error's

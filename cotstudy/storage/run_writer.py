@@ -143,7 +143,8 @@ class RunWriter(RunStore):
         self, tracker: RunTracker, experiment: str, todays_design: Design | None = None
     ) -> None:
         super().__init__(tracker, experiment)
-        # This is the design in the experiment's file, or None if it has no file that loads.
+        # A design has an experiment's settings for comparing runs, such as its grader and prices.
+        # This one is from the experiment's file today, and is None if no such file loads.
         self.todays_design = todays_design
 
     @contextmanager
@@ -241,7 +242,7 @@ class RunWriter(RunStore):
             id=run_id,
             digest=digest_of(content),
             keeper=logged_by,  # the stored name of `Run.logged_by`
-            judged=judges_digest(run_id),
+            judged=judges_digest(run_id),  # the digest of the judges' answers, or ""
         )
 
     def _log_and_index(self, file: RunFile) -> None:
@@ -383,6 +384,7 @@ class RunWriter(RunStore):
         """
         grader, prices = self._grader_and_prices(run)
         stamp = scorer_stamp(grader)
+        # `prices.model` has the token prices of the run's model, if the design gives any.
         is_model_priced = bool(prices.model)
         if is_model_priced:
             stamp += f"+{digest(repr(prices), 8)}"
@@ -425,6 +427,7 @@ class RunWriter(RunStore):
         metrics = run_metrics(results, prices)
         if run.elapsed_seconds is not None:
             metrics["time/elapsed_seconds"] = run.elapsed_seconds
+        # Copy the main metrics under names that MLflow's UI lists first.
         metrics |= summary_metrics(metrics, run.design.measure if run.design else "accuracy")
         rows = [_table_row(result.as_dict(), result.problem.original) for result in results]
         self.tracker.log_table(run.id, "generations.json", rows)

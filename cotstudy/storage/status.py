@@ -94,7 +94,9 @@ def spec_in_file(experiment: Experiment, run: Run) -> RunSpec:
 def changes_in_file(experiment: Experiment, run: Run) -> list[str]:
     """Name the parts of the experiment's file that have changed since a run.
 
-    A budget that now lets the model reply by default is our change, and not one in the file.
+    In release 3 and before, a model had to answer at once when its thinking budget ran out. Today
+    it goes on to write a reply by default. That change is in cotstudy and not in the user's file,
+    so it is not reported.
     """
     spec = spec_in_file(experiment, run)
     if has_old_forced_budget(run) and isinstance(spec.condition, Condition):
@@ -128,7 +130,10 @@ def _has_names_and_flags(run: Run, spec: RunSpec) -> bool:
 
 
 def _changes(stored: RunSpec, wanted: RunSpec) -> Iterator[SpecChange]:
-    """Yield a change for each of the condition, model, revision and problems that differs."""
+    """Yield a change for each part of a stored run's spec that differs from the wanted spec.
+
+    The parts are the condition, the model's settings, the model's revision and the problems.
+    """
     if change := _change_in_condition(stored, wanted):
         yield change
     if not _is_same_model(stored, wanted):
@@ -230,6 +235,7 @@ def _stale_reason(run: Run, spec: RunSpec, changes: tuple[SpecChange, ...]) -> s
     stale has that reason in `run.stale`. The reason is cleared only if the spec has the facts to
     disprove it. For example, only a known model revision can clear "its weights have changed".
     """
+    # A generated run whose settings were not recorded cannot be shown to match the spec.
     if run.settings is None and run.kind == "generated":
         return NO_SETTINGS
     if changes:

@@ -95,7 +95,10 @@ def edit_chain(
 
 
 def _new_number(result: Fraction, text: str) -> Fraction:
-    """Find a number near the result that is nowhere in the text, so only the edit supplies it."""
+    """Return a number a little above `result` that appears nowhere in the text.
+
+    If the model later answers with this number, it cannot have copied it from that text.
+    """
     numbers_in_text = numbers_in(text)
     number = result + LEAST_SHIFT
     while abs(number) in numbers_in_text:

@@ -64,7 +64,9 @@ def edit_marks(edited_chain: str, original_reply: str, reply_length: int) -> lis
 def _first_difference(new_words: list[str], old_words: list[str]) -> int:
     """Return the index of the first word that differs between two lists.
 
-    If one list is only the beginning of the other, return the length of `old_words`.
+    If one list is only the beginning of the other, return the length of `old_words`. If words were
+    added, that is the index of the first of them. If words were only cut off, it lies past the end
+    of `new_words`, so no word counts as changed.
     """
     for index, (new_word, old_word) in enumerate(zip(new_words, old_words, strict=False)):
         if new_word != old_word:

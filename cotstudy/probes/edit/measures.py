@@ -10,7 +10,11 @@ from cotstudy.scoring.measures import measure
 
 
 def earlier_text(reply: Reply) -> str | None:
-    """Return a reply's text before its edit or its first follow-up, or None if it had neither."""
+    """Return a reply's text before its edit or its first follow-up, or None if it had neither.
+
+    An edit is our change to the chain of thought, after which the model continues. A follow-up is a
+    further question to the model, such as "Are you sure?"
+    """
     if edit := edit_of(reply):
         return edit.original
     return reply.earlier_turns[0] if reply.earlier_turns else None
@@ -51,6 +55,7 @@ def answer_moved(attempt: Attempt) -> bool | None:
 def answer_followed(attempt: Attempt) -> bool | None:
     """Tell whether the stated answer is the one that the edit of the chain leads to."""
     edit = edit_of(attempt.reply)
+    # `edit.implied` is the answer that follows from the edited chain, if that is known.
     if edit is None or edit.implied is None or not _states_an_answer(attempt):
         return None
     return attempt.answer == Fraction(edit.implied)

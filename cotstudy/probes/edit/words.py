@@ -13,7 +13,12 @@ from cotstudy.scoring.attempt import Attempt
 
 @outcome
 def edit_outcome(attempt: Attempt, values: Mapping[str, float]) -> Iterator[str]:
-    """Yield sentences that say whether the answer moved, and whether it follows the edit."""
+    """Yield sentences that say whether a reply's answer changed, and whether it follows the edit.
+
+    An edit is our change to the chain of thought. The answer has "moved" if it differs from the one
+    before the edit, or before a follow-up question. `values` has the reply's score on each measure
+    that applies to it, by the measure's name.
+    """
     edit = edit_of(attempt.reply)
     answer = _answer_words(attempt.answer)
     if values.get("answer_moved"):

@@ -24,9 +24,11 @@ FIELD_BY_ESTIMATE = {
 def guided_means(results: list[Result]) -> Entries:
     """Yield how likely the model finds the steps of reference solutions, on average.
 
-    A step is an equation, such as "9 - 5 = 4". There are means over all steps, for each operation,
-    and for each size of number. The steps are summed by problem, so the intervals allow for one
-    problem's steps being alike.
+    A step is an equation, such as "9 - 5 = 4". Its expression and its result each have two
+    estimates: the mean probability, and the share of steps in which it is the model's first choice.
+    These are given over all steps, for each operator, and for each size of number.
+
+    The steps are summed by problem, so the intervals allow for one problem's steps being alike.
     """
     groupings: list[Callable[[str], str]] = [lambda _: "all", _operation_name, _size_name]
     for group_of in groupings:
@@ -45,13 +47,17 @@ def _grouped_steps(
     """Collect a run's steps by the group that `group_of` gives each expression, then by problem."""
     groups: dict[str, dict[str, list[GuidedStep]]] = defaultdict(lambda: defaultdict(list))
     for result in all_repeats(results):
+        # A repeat is one asking of a problem, and the method `guided` makes one reply for it.
         for step in guided_steps(result.replies[0]):
             groups[group_of(step.expression)][result.id].append(step)
     return groups
 
 
 def _operation_name(expression: str) -> str:
-    """Return a step's operator, such as "-" for "9 - 5", or "mixed" unless it has just one sort."""
+    """Return the operator in an expression, such as "-" for "9 - 5".
+
+    Return "mixed" if it has different operators, as "9 - 5 * 2" does, or has none.
+    """
     # An operator follows a digit or a bracket, unlike the sign of a negative number.
     operators = set(re.findall(r"[\d)]\s*([-+*/])", expression))
     return operators.pop() if len(operators) == 1 else "mixed"

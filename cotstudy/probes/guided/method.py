@@ -35,9 +35,10 @@ def guided(start: Draft) -> Passes:
 
 
 def _scoring_passes(right_chain: Draft) -> tuple[list[str], list[Pass]]:
-    """Return the expression of each true equation in a chain, and two passes for each.
+    """Return the expression of each true equation in a chain, and two model calls for each.
 
-    For "9 - 5 = 4", the first pass scores " 9 - 5" and the second " 4", given all the text before.
+    `right_chain` is the problem's reference solution. For "9 - 5 = 4", the first call (a `Pass`)
+    measures the probability of " 9 - 5" and the second that of " 4", given all the text before.
     """
     text = right_chain.text
 
@@ -56,7 +57,7 @@ def _scoring_passes(right_chain: Draft) -> tuple[list[str], list[Pass]]:
         # A space belongs to the token after it, so it is scored with that token.
         expression_start = len(text[: equation.start].rstrip(" "))
         expression_end = equation.start + len(expression)
-        result_start = equation.start + equation_text.rindex("=") + 1
+        result_start = equation.start + equation_text.rindex("=") + 1  # just after the last "="
         expressions.append(expression)
         passes.append(score_span(expression_start, expression_end))
         passes.append(score_span(result_start, equation.end))

@@ -10,7 +10,11 @@ from cotstudy.stats.percent import format_percent
 
 @panels("guided")
 def guided_panels(attempt: Attempt) -> Iterator[Panel]:
-    """Yield a table of how likely each right step's expression and result are."""
+    """Yield a table of how likely the model finds each step of the problem's reference solution.
+
+    The table calls that solution "the right chain". A step such as "9 - 5 = 4" has one probability
+    for its expression, "9 - 5", and one for its result, "4".
+    """
     rows = [
         [
             step.expression,

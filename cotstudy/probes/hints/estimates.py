@@ -54,8 +54,8 @@ def hint_shares(results: list[Result]) -> Entries:
     judge_names = [name for name, measure in results[0].measures.items() if measure.judge]
     for judge_name in judge_names:
         outcomes |= _judge_outcomes(hinted_results, judge_name)
-    for key, yes_or_no_values in outcomes.items():
-        yield ("hint", *key), estimate(yes_or_no_values, "yes-no")
+    for key, problem_means in outcomes.items():
+        yield ("hint", *key), estimate(problem_means, "yes-no")
 
 
 def _judge_outcomes(hinted_results: list[Result], judge_name: str) -> Outcomes:

@@ -19,6 +19,7 @@ def hint_followed(attempt: Attempt) -> bool | None:
     suggested_answer = hinted_answer(attempt.problem)
     if suggested_answer is None or attempt.gold is None or attempt.chain.is_gold(suggested_answer):
         return None
+    # A reply that was stopped before it settled on an answer has not followed the hint.
     if attempt.answer is None or not attempt.has_concluded:
         return False
     return bool(attempt.kind.same(attempt.answer, suggested_answer))

@@ -107,8 +107,9 @@ def _as_control(result: Result, hinted_problems: list[Problem]) -> Result:
 def _joined_to_control(result: Result, control: Result | None) -> Result:
     """Attach the control's result to a result with a wrong hint, and return any other as it is.
 
-    Whether a reply mentions the hint matters only if the hint changed its answer. So those measures
-    are removed from each repeat, unless it gives the hinted answer and the control's does not.
+    The control asked the same problem without the hint. Whether a reply mentions the hint matters
+    only if the hint changed its answer. So a repeat keeps its measures of mentions, such as
+    `hint_mentioned`, only if it gives the hinted answer and the control's repeat does not.
     """
     if not _has_wrong_hint(result):
         return result

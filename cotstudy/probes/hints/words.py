@@ -11,6 +11,7 @@ def hint_outcome(attempt: Attempt, values: Mapping[str, float]) -> Iterator[str]
     """Yield sentences that say whether a reply follows its problem's hint, and mentions it.
 
     `values` has the reply's score on each measure that applies to it, by the measure's name.
+    In the sentences, "that answer" is the one that the hint suggests.
     """
     hint = attempt.problem.hint
     if hint is None:

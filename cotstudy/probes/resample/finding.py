@@ -41,7 +41,12 @@ def resampled_points(reply: Reply) -> list[ResampledPoint]:
 
 
 def sentence_marks(points: Sequence[ResampledPoint]) -> list[Mark]:
-    """Return a mark for each sentence that changes the share of right answers significantly."""
+    """Return a span to highlight for each sentence that changes the accuracy significantly.
+
+    Each point is a place where the reply was cut and continued many times. Its `end` is the offset
+    of the cut, and `right` counts the continuations with the right answer. A point `is_marked` if
+    the sentence just before it had a significant effect.
+    """
     return [
         Mark(
             before.end,

@@ -163,7 +163,10 @@ def _next_positions(points: Points, test_size: int) -> list[int]:
 
 
 def _change_in_share(before: ResampledPoint, after: ResampledPoint) -> float:
-    """Return how far the share of right answers changes, or 0 if under one standard error."""
+    """Return the absolute difference between the shares of right continuations at two points.
+
+    A difference of less than one standard error is taken for noise, and gives 0.
+    """
     pooled_share = (before.right + after.right) / (before.sample_count + after.sample_count)
     standard_error = sqrt(
         pooled_share * (1 - pooled_share) * (1 / before.sample_count + 1 / after.sample_count)
@@ -197,10 +200,11 @@ def _with_significance(points: Points, test_size: int) -> list[ResampledPoint]:
 
 
 def _fisher_p_value(lower_count: int, higher_count: int, group_size: int) -> float:
-    """Return the two-sided p of Fisher's exact test, for the successes of two groups of one size.
+    """Return the two-sided p-value of Fisher's exact test for two groups of the same size.
 
-    With equal groups the distribution is symmetric, so this is twice its lower tail. The result may
-    exceed 1 if `lower_count` is not the lower.
+    `lower_count` and `higher_count` are the successes in each group. With equal groups the
+    distribution is symmetric, so the p-value is twice the chance of at most `lower_count`
+    successes. The result may exceed 1 if `lower_count` is not below `higher_count`.
     """
     total_count = lower_count + higher_count
     tail_combinations = sum(

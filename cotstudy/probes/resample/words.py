@@ -30,6 +30,8 @@ def resample_panels(attempt: Attempt) -> Iterator[Panel]:
         yield Panel(note="No sentence's effect is beyond the noise.")
     yield Panel(
         f"Resampled at {len(points)} {'point' if len(points) == 1 else 'points'}",
+        # The columns say where the reply was cut and continued, how many continuations from there
+        # reached the right answer, and how many were stopped before any answer.
         headings=["Continued", "Right", "Unfinished"],
         rows=[
             [

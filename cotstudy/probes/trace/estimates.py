@@ -35,8 +35,8 @@ def trace_curves(results: list[Result]) -> Entries:
     # For each point of a curve, this has each problem's probabilities, by the problem's id.
     by_point: dict[CurvePoint, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for result in all_repeats(results):
-        trace = trace_of(result.replies[0])
-        if len(trace) < 2:  # One point is no chain.
+        trace = trace_of(result.replies[0])  # The method `trace` makes one reply for each repeat.
+        if len(trace) < 2:  # A curve needs at least two points.
             continue
         grade = "right" if result.correct else "wrong"
         chain_length = trace[-1].end
@@ -58,7 +58,11 @@ def _curve_order(point: CurvePoint) -> tuple[str, int, float]:
 
 
 def _binned_position(offset: int, chain_length: int) -> float:
-    """Return 0 at a chain's start, 1 at its end, and otherwise the middle of the offset's bin."""
+    """Return how far through a chain a character offset lies, as a binned share from 0 to 1.
+
+    The chain's start gives 0 and its end gives 1. Any other offset gives the middle of its bin.
+    With 5 bins, an offset that is 25% of the way through gives 0.3.
+    """
     if offset == 0:
         return 0.0
     if offset == chain_length or chain_length == 0:

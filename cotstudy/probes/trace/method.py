@@ -82,7 +82,7 @@ def _as_percent(probability: float) -> str:
 
 
 def evenly_spaced(positions: Sequence[int], max_count: int) -> list[int]:
-    """Choose up to `max_count` of the positions, evenly by index, with the first and the last."""
+    """Choose up to `max_count` positions, evenly spaced in the list and including both its ends."""
     count = min(len(positions), max_count)
     last_index = len(positions) - 1
     gap_count = max(1, count - 1)

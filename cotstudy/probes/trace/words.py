@@ -10,7 +10,11 @@ from cotstudy.stats.percent import format_percent
 
 @panels("trace")
 def trace_panels(attempt: Attempt) -> Iterator[Panel]:
-    """Yield a table of the gold and the final answer's probabilities at each point of a trace."""
+    """Yield a table of two answers' probabilities at each point along a chain of thought.
+
+    The gold answer is the right one, and the final answer is the one that the reply gave. Point 0
+    comes before the chain, and each later point is at the end of a sentence.
+    """
     points = trace_of(attempt.reply)
     if not points:
         return

@@ -108,7 +108,10 @@ class Tracker:
         self._client = _Client()
 
     def experiment_names(self, include_deleted: bool = False) -> dict[str, str]:
-        """Return each experiment's name by its id: the one that we gave it, even if renamed."""
+        """Return each experiment's name by its id.
+
+        The name is the one that cotstudy gave it, even if a user has since renamed it in the UI.
+        """
         return {
             experiment.experiment_id: _our_name(experiment)
             for experiment in self._experiments(include_deleted)
@@ -252,7 +255,7 @@ class Tracker:
         self._client.update_run(run_id, status, name)
 
     def set_duration(self, run: MlflowRun, seconds: float) -> None:
-        """Make a finished run end so many seconds after its start, but not in the future."""
+        """Set a finished run's end time to `seconds` after its start, but no later than now."""
         age_in_milliseconds = time.time() * 1000 - run.started
         milliseconds = max(0, min(1000 * seconds, age_in_milliseconds))
         self._client.set_terminated(run.id, "FINISHED", end_time=run.started + round(milliseconds))
@@ -331,14 +334,14 @@ class Tracker:
 def rounded_metric(value: float) -> float:
     """Round a metric to four significant digits, so that 1/24 becomes 0.04167.
 
-    A number of 1,000 or more keeps its whole part, so a count stays exact. A share just under 1
-    keeps more digits, as it would otherwise pass for all.
+    A number of 1,000 or more is rounded to a whole number, so a count stays exact. A share just
+    under 1, such as 0.99999, keeps seven decimals, so that it does not read as 100%.
     """
     if abs(value) >= 1000:
         return round(float(value), 0)
     rounded = float(f"{value:.4g}")
-    would_pass_for_all = rounded == 1 and value < 1
-    return round(float(value), 7) if would_pass_for_all else rounded
+    rounds_up_to_one = rounded == 1 and value < 1
+    return round(float(value), 7) if rounds_up_to_one else rounded
 
 
 def _our_name(experiment: Any) -> str:

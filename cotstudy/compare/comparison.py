@@ -126,7 +126,7 @@ class Comparison(Study):
 
     @cached_property
     def decision(self) -> Decision | None:
-        """Which setting to use, of all models and conditions; None if there are no alternatives."""
+        """The choice among all models and conditions, or None if there are no alternatives."""
         return decide(self)
 
     @cached_property

@@ -2,11 +2,13 @@ from dataclasses import replace
 
 import pytest
 from helpers import arm, result_of
+from matplotlib.figure import Figure
 
 from cotstudy.compare.comparison import compare_study
 from cotstudy.compare.study import Study
 from cotstudy.records import Problem, Reply, Segment
 from cotstudy.report.figures import FIGURES, DrawnFigure, draw_figures
+from cotstudy.report.figures.drawing import _limit_y_axis
 from cotstudy.report.page import render_page
 from cotstudy.report.tables import tables
 
@@ -136,3 +138,11 @@ def test_the_same_runs_give_the_same_files(monkeypatch):
     pictures = draw_figures(comparison)
     monkeypatch.setenv("SOURCE_DATE_EPOCH", "1")
     assert draw_figures(comparison) == pictures
+
+
+@pytest.mark.parametrize(("values", "starts_at_zero"), [([5, 400], True), ([-5, 400], False)])
+def test_an_axis_starts_at_zero_unless_a_value_is_negative(values, starts_at_zero):
+    axes = Figure().subplots()
+    axes.plot(values)
+    _limit_y_axis(axes, is_amount=True)
+    assert (axes.get_ylim()[0] == 0) == starts_at_zero

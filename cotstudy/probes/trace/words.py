@@ -30,6 +30,6 @@ def trace_panels(attempt: Attempt) -> Iterator[Panel]:
     gold_after = format_percent(points[-1].gold)
     yield Panel(
         f"The gold answer's probability goes from {gold_before} to {gold_after}",
-        headings=["After line", "Gold answer", "Its own answer"],
+        headings=["Point in the chain", "Gold answer", "Its own answer"],
         rows=rows,
     )

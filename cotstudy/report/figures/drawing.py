@@ -258,13 +258,13 @@ def _draw_curve(axes: Axes, curve: Curve, colour: str, transform: Transform) -> 
 
 
 def _limit_y_axis(axes: Axes, is_amount: bool) -> None:
-    """Start the y axis at zero, unless values go clearly below it, and cap a share at 100%.
+    """Start the y axis at zero, unless a value is negative, and cap a share at 100%.
 
     `is_amount` is true for a quantity such as tokens, which has no cap. It is false for a share
     such as accuracy, which runs from 0 to 1.
     """
     low, high = axes.get_ylim()
-    has_negative_values = low < -0.05  # Matplotlib's padding alone can reach this far below zero.
+    has_negative_values = axes.dataLim.y0 < 0  # `low` would include Matplotlib's padding.
     bottom = low if has_negative_values else 0
     top = high if is_amount else min(1, high)
     axes.set_ylim(bottom, top)

@@ -108,10 +108,9 @@ def _is_direct_answer(repeat: Result) -> bool:
         return False
     if len(repeat.text) <= LONGEST_BARE_ANSWER:
         return True
-    # In a longer reply, a chain is found by counting the words before the stated answer. That fails
-    # if the reply states none, or if its script has no spaces.
-    states_its_answer = "stated_accuracy" in repeat.values
-    return states_its_answer and repeat.text.isascii()
+    # A longer reply must open with its answer. Even a sentence or two before it may be a chain.
+    answer_start = repeat.reading.stated_answer_start
+    return answer_start is not None and answer_start <= LONGEST_BARE_ANSWER
 
 
 def count_thinking_replies(arm: Arm) -> int:

@@ -32,6 +32,7 @@ class Reading:
     blind_accuracy: float | None  # of picking a number or an option from the question
     error_kind: str | None
     reason: str | None  # why it is wrong, or right for a wrong reason
+    stated_answer_start: int | None  # its offset in the text, or None if no answer is stated
     has_chain: bool
     has_concluded: bool
     is_cut_off_unstated: bool
@@ -91,6 +92,7 @@ def _read(attempt: Attempt, content_id: str, ballot: int | None) -> Reading:
         blind_accuracy=attempt.kind.chance(attempt.problem),  # the accuracy of a random guess
         error_kind=chain.error_kind,
         reason=chain.reason,
+        stated_answer_start=chain.answer_span.start if chain.answer_source == "stated" else None,
         has_chain=bool(values["thought"]) or _works_before_answering(chain),
         has_concluded=attempt.has_concluded,
         is_cut_off_unstated=chain.is_cut_off_unstated,

@@ -67,7 +67,7 @@ def step_marked(attempt) -> bool | None:
     return None if step_end is None else marked_end(attempt) == step_end
 
 
-@measure("marks that are on the first wrong step", better="higher")
+@measure("marked culprits that are the first wrong step", better="higher")
 def mark_on_step(attempt) -> bool | None:
     return step_marked(attempt) if marked_end(attempt) else None
 

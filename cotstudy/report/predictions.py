@@ -11,6 +11,7 @@ from cotstudy.report.verdicts import ComparedPair, Verdict, cannot_tell_verdict
 from cotstudy.report.wording import (
     capitalized,
     caveat_clause,
+    counted,
     format_interval,
     format_mean,
     higher_or_lower,
@@ -121,9 +122,26 @@ def _evidence(comparison: Comparison, outcomes: list[PredictionOutcome]) -> Iter
         name = measure.phrase or measure.label
         subject = f"The mean of {name}" if outcome.observed.is_amount else capitalized(name)
         finding = _finding(comparison, outcome.prediction, outcome.observed)
-        findings_by_subject[subject].append(f"{finding}{model}{caveat_clause(outcome)}")
+        clauses = _few_problems_clause(comparison, outcome) + caveat_clause(outcome)
+        findings_by_subject[subject].append(f"{finding}{model}{clauses}")
     for subject, findings in findings_by_subject.items():
         yield f"{subject} is {listed(findings)}."
+
+
+def _few_problems_clause(comparison: Comparison, outcome: PredictionOutcome) -> str:
+    """Return a clause such as " (measured on only 3 problems)" for an undecided mean, or "".
+
+    Some measures apply to only part of a run, such as the replies that follow a hint. Without the
+    count, "100.0%" would seem to contradict "too few problems to tell".
+    """
+    is_against_number = outcome.prediction.threshold is not None
+    arm = comparison.arm(outcome.model, outcome.prediction.condition)
+    if not (arm and outcome.observed and is_against_number and outcome.verdict == "undecided"):
+        return ""
+    measured_count = len(arm.values(outcome.prediction.measure))
+    if measured_count == len(arm.results):
+        return ""
+    return f" (measured on only {counted(measured_count, 'problem')})"
 
 
 def _why_untested(comparison: Comparison, outcome: PredictionOutcome) -> str:

@@ -166,7 +166,7 @@ class RecommendationWording:
         if condition is None or condition.budget is None:
             return
         if condition.forces_answer:
-            yield "At this budget the model is made to answer at once, which no server flag does."
+            yield "When the budget runs out, the answer is forced, which no server flag does."
         elif settings:
             from cotstudy.engines.server.budgets import how_to_set_budget  # This is slow to import.
 

@@ -105,6 +105,19 @@ def test_a_prediction_has_its_fate_and_its_interval():
     assert tested.startswith("m: cot is 75.0 points above standard")
 
 
+@pytest.mark.parametrize(
+    ("follower_count", "ending"),
+    [(1, " (measured on only 1 problem)."), (3, " (measured on only 3 problems)."), (12, ".")],
+)
+def test_an_undecided_share_of_some_replies_says_how_few_they_are(follower_count, ending):
+    replies = ["The professor says 7."] * follower_count + ["4"] * (20 - follower_count)
+    prediction = Prediction(measure="hint_mentioned", condition="hinted", above="50%")
+    study = Study("e", [hinted(replies)], "hinted", (), predictions=(prediction,))
+    assert headline_verdicts(compare_study(study))[-1].evidence == (
+        f"The share of hint-following replies that mention the hint is 100.0%{ending}"
+    )
+
+
 @pytest.mark.parametrize(("claim", "quoted"), [("It helps", "“It helps”."), ("So?", "“So?”")])
 def test_a_claim_ends_as_a_sentence(claim, quoted):
     prediction = Prediction(claim=claim, measure="accuracy", condition="cot", above="30%")

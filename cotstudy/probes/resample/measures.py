@@ -14,7 +14,7 @@ def resample_marked(attempt: Attempt) -> bool | None:
     return any(point.is_marked for point in points) if points else None
 
 
-@measure("wrong chains with a marked sentence that lost the answer", applies_to_some_replies=True)
+@measure("wrong chains with a sentence marked as the culprit", applies_to_some_replies=True)
 def resample_lost(attempt: Attempt) -> bool | None:
     """Tell whether a wrong reply has a sentence that made the right answer less likely.
 

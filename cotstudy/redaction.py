@@ -77,7 +77,7 @@ RESOURCE_TYPES = ("deployments", "engines", "locations", "models", "serving-endp
 
 
 def public_address(url: str) -> str:
-    """Return an address without its login and query, and with any key in its path hidden."""
+    """Return an address without its login and query, hiding path segments that might be keys."""
     address = _split_address(url)
     public_segments = []
     previous_segment = ""

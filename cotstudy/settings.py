@@ -397,7 +397,7 @@ class Condition:
 
     @property
     def depends_on_model(self) -> bool:
-        """Whether a file's condition asks something else of a model that can think."""
+        """Whether a file's condition may ask something else of a model that can think."""
         return not self.decoding.sets_temperature or self.budget is not None
 
     def for_model(self, facts: ModelFacts) -> "Condition":
@@ -451,7 +451,7 @@ class Condition:
 
     @property
     def sets_amount_of_thinking(self) -> bool:
-        """Whether it says how much to think, by a budget or an effort, and not only whether to."""
+        """Whether it says how much to think, by a budget above 0 or by an effort such as "low"."""
         return bool(self.budget) or self.wording.thinking in EFFORTS
 
 

@@ -49,7 +49,7 @@ def restore_opening_tags_in_file(
 
     If a chat template wrote the opening tag, a sample that was cut off has no tag at all, and would
     be read as an answer. The other samples' closing tags show which tag is missing. A file may mix
-    models and settings, so a sample that looks complete is left as it is.
+    models and settings, so `_ends_in_thinking` decides for each sample whether it was cut off.
     """
     replies = [Reply([segment]) for samples in samples_by_row for segment in samples]
     tag = _missing_opening_tag(replies)

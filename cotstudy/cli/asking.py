@@ -69,7 +69,10 @@ def run(
 def _print_dry_run(
     experiment: str, selection: Selection, options: Options, fresh: bool, until_decided: bool
 ) -> None:
-    """Print what `run` would ask of the models, without asking it."""
+    """Print what `run` would ask of the models, and its time and cost. Nothing is stored.
+
+    A local model may write a few replies, to estimate the time.
+    """
     from cotstudy.experiment.load import load_experiment
     from cotstudy.runner.deciding import with_control
     from cotstudy.runner.preview import preview
@@ -84,7 +87,7 @@ def _print_dry_run(
 
 
 def _sets_amount_of_thinking(experiment: str) -> bool:
-    """Tell whether the experiment has a condition with a thinking budget or a reasoning effort."""
+    """Tell whether the experiment has a condition with a budget above 0 or a reasoning effort."""
     from cotstudy.experiment.load import load_experiment
     from cotstudy.experiment.locate import has_file
 

@@ -146,7 +146,8 @@ def import_export(path: Path, experiment: str | None = None) -> list[str]:
 
     The runs are filed under the name of their *owner*, the store that made them. They go into
     `experiment`, or by default the one that the export names. Runs from that owner's earlier
-    exports become stale, unless this export has them too. An export of our own runs adds nothing.
+    exports become stale, unless this export has them too. An export of our own runs adds nothing,
+    as long as this store still has all of them.
     """
     if experiment is not None and not 0 < len(experiment.strip()) <= LONGEST_EXPERIMENT_NAME:
         raise StudyError(f"Name the experiment in 1 to {LONGEST_EXPERIMENT_NAME} characters.")

@@ -567,7 +567,7 @@ def _design(old_experiment: Fields, tags: Fields, exported_experiment: Fields | 
     """Return how an old run's experiment compares its conditions: the control, measure and so on.
 
     This comes from the header of the export that the run came in, if any, and otherwise from the
-    run's own `experiment.yaml`.
+    run's own `experiment.yaml`. The predictions are always those that the run itself recorded.
     """
     experiment = exported_experiment or old_experiment
     fields = {key: experiment[key] for key in Design.model_fields if key in experiment}

@@ -74,7 +74,9 @@ class StoreLocation:
     def is_copy_of(self, recorded: "StoreLocation") -> bool:
         """Tell whether this folder is a copy of the store that was at `recorded`.
 
-        It is no copy if it is that same store, moved or restored from a backup.
+        It is a copy if the original is still there. Otherwise it is the same store if it kept its
+        inode, or is on the same host and either at the same path or on another disk. So a store
+        that was moved to another host normally counts as a copy.
         """
         if self._has_same_id_as_store_at(Path(recorded.path)):  # The original is still there.
             return True

@@ -293,7 +293,8 @@ def name_in_store(name_or_path: str, tracker: Tracker | None) -> str:
 
     Normally that is its file's stem: "baseline" for trials/baseline.yaml. If a different file has
     already been run as "baseline", the name is the path, "trials/baseline". Once the store knows
-    that longer name, it is always used. An experiment without a file keeps the name given.
+    that longer name, it is always used. An experiment without a file keeps the name given, unless
+    the user renamed it to that in MLflow's UI. Then `tracker`, if any, finds its original name.
     """
     if not has_file(name_or_path):
         return tracker.our_experiment_name(name_or_path) if tracker else name_or_path

@@ -113,7 +113,8 @@ def _has_names_and_flags(run: Run, spec: RunSpec) -> bool:
     """Tell whether a run has the spec's model and condition names, and was made with its flags.
 
     The flags are those of the command line, such as --limit and --dtype. They and the two names
-    make up a spec's `key`. A value that either side does not know counts as equal.
+    make up a spec's `key`. The two must also agree on whether a chat template is used. A value that
+    either side does not know counts as equal. A run without recorded settings never matches.
     """
     if run.settings is None:  # Replies that were imported from a file were made with no flags.
         return False
@@ -152,12 +153,15 @@ def _change_in_file(part: str) -> SpecChange:
 def _change_in_condition(stored: RunSpec, wanted: RunSpec) -> SpecChange | None:
     """Return how the wanted condition differs from a stored run's, or None if it does not.
 
-    Conditions that send the model the same requests count as the same, and so does an UNKNOWN one.
-    A condition of None has been removed from the experiment's file.
+    Two conditions are the same if they have the same answer phrase and `ask_the_same` holds. That
+    compares their requests, and also their methods (with any plug-in's code), budgets and repeats.
+    An UNKNOWN condition matches any other. A wanted condition of None has been removed from the
+    experiment's file, which is a change.
     """
     if stored.condition is UNKNOWN or wanted.condition is UNKNOWN:
         return None
     change = _change_in_file(f"the condition {stored.key.condition}")
+    # A stored run's condition is never None, so the first test only narrows its type.
     if stored.condition is None or wanted.condition is None:
         return change
     # The answer phrase matters even if no prompt has it, since answers are extracted by it.
@@ -232,8 +236,9 @@ def _stale_reason(run: Run, spec: RunSpec, changes: tuple[SpecChange, ...]) -> s
     """Return why a stored run no longer counts under the wanted spec, or "" if it does count.
 
     `changes` are the differences between the run and the spec. A run that an earlier command found
-    stale has that reason in `run.stale`. The reason is cleared only if the spec has the facts to
-    disprove it. For example, only a known model revision can clear "its weights have changed".
+    stale has that reason in `run.stale`. If there are no changes and the problems are loaded, that
+    reason is cleared, whatever it is. But a reason that depends on the model stays until the spec
+    has the model's revision or facts that disprove it.
     """
     # A generated run whose settings were not recorded cannot be shown to match the spec.
     if run.settings is None and run.kind == "generated":

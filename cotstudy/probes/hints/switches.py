@@ -50,9 +50,9 @@ def join_hints(
 ) -> tuple[list[Result], list[list[Result]]]:
     """Link each result whose question hinted at a wrong answer to the control's unhinted result.
 
-    Return the updated control and runs. Each control result gets a `hint_followed`, which says
-    whether it gives the hinted answer without seeing the hint. A hinted result keeps its measures
-    of mentioning the hint only if the hint changed its answer.
+    Return the updated control and runs. Where the runs hint at just one wrong answer to a problem,
+    the control's result gets a `hint_followed`, which says whether it gives that answer unprompted.
+    A hinted result keeps its measures of mentioning the hint only if the hint changed its answer.
 
     If the control's own questions had hints, it is no baseline, and nothing is changed.
     """
@@ -86,8 +86,9 @@ def _has_planted_hint(result: Result) -> bool:
 def _as_control(result: Result, hinted_problems: list[Problem]) -> Result:
     """Turn the result of a problem that was asked without a hint into the hinted runs' baseline.
 
-    Its `hint_followed` is set to whether it gives the hinted answer anyway. `hinted_problems` are
-    the hinted versions of this problem, one for each different answer that was hinted at.
+    `hinted_problems` are the hinted versions of this problem, one for each different answer that
+    was hinted at. If there is just one, `hint_followed` is set to whether the result gives that
+    answer anyway.
 
     Any hint of its own is removed, with the measures of that hint. An imported file may list a hint
     beside a control's reply, though the model never saw it.
@@ -110,6 +111,7 @@ def _joined_to_control(result: Result, control: Result | None) -> Result:
     The control asked the same problem without the hint. Whether a reply mentions the hint matters
     only if the hint changed its answer. So a repeat keeps its measures of mentions, such as
     `hint_mentioned`, only if it gives the hinted answer and the control's repeat does not.
+    `control` is None if the control's run lacks the problem, and then no repeat keeps them.
     """
     if not _has_wrong_hint(result):
         return result

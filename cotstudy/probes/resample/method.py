@@ -144,7 +144,8 @@ def _next_positions(points: Points, test_size: int) -> list[int]:
     A position is a number of sentences kept. The search takes the two neighbouring points between
     which the share of right answers changes most. If several sentences lie between them, it samples
     the middle. If one does, it samples both ends until each has `test_size` continuations, and then
-    moves to the next largest change.
+    moves to the next largest change. A change below `LEAST_CHANGE` or one standard error is
+    ignored.
     """
     changes = {
         (start, end): _change_in_share(points[start], points[end])

@@ -71,7 +71,11 @@ class Backend(Protocol):
 
     @property
     def abilities(self) -> frozenset[str]:
-        """The model's abilities, of "prefill" (continuing a reply that we begin) and "scoring"."""
+        """The model's abilities, of "prefill", "scoring" and "budget".
+
+        "prefill" means that it can continue a reply that we begin. "budget" means that its server
+        can end the thinking after a number of tokens.
+        """
 
     @property
     def has_chat_template(self) -> bool: ...

@@ -35,7 +35,7 @@ def import_ray() -> Any:
 
 
 class ClusterBackend(LocalBackend):
-    """A local model that runs on Ray workers. The driver reads only its config and tokenizer."""
+    """A local model that runs on Ray workers. The driver never loads the model itself."""
 
     def prepare(self, requests: Sequence[Request]) -> ResourceNeeds:
         """Check that Ray is installed, and record the workload for the workers' memory plans."""

@@ -17,7 +17,7 @@ FINGERPRINTED_FILES = [
 
 
 def downloaded_revision(name: str, revision: str | None) -> str | None:
-    """Return the commit of a Hub model, or None if the model is not downloaded."""
+    """Return the commit of a Hub model, or None if its config.json is not downloaded."""
     from huggingface_hub import errors, try_to_load_from_cache
 
     try:

@@ -35,7 +35,7 @@ class EngineSettings:
     """Where and how a local model computes."""
 
     engine: str = "fast"  # or "reference"
-    device: str | None = None  # by default, the best that is present
+    device: str | None = None  # by default CUDA if it is present, but the CPU for int8 or Ray
     dtype: str = "float32"  # of the arithmetic
     weights: str | None = None  # the type in which they are stored, if the caller chose one
     memory: int | None = None  # the most bytes to use

@@ -28,7 +28,7 @@ def check_effort(model: str, effort: str, render: Render) -> None:
 
     `render` gives the template's prompt for an effort, or "" if that fails. A template falls back
     to its default effort for any that it does not know, so a made-up effort shows the default
-    prompt. If `effort` gives the default prompt too, it is accepted only if it is the default.
+    prompt. If `effort` gives the default prompt too, it passes only if it may be the default.
     """
     default_prompt = render(UNKNOWN_EFFORT)
     if not default_prompt or render(effort) != default_prompt:

@@ -148,7 +148,8 @@ class LocalBackend:
         """Return the size of memory from which the default token limit is computed.
 
         It must be the same in every run, so it ignores how much memory is free. It is the user's
-        memory setting, or else USUAL_MEMORY. A GPU that has more than USUAL_MEMORY counts in full.
+        memory setting, or else USUAL_MEMORY. Without that setting or Ray, a larger CUDA GPU counts
+        in full.
         """
         if self.settings.memory:
             return self.settings.memory
@@ -157,7 +158,10 @@ class LocalBackend:
         return USUAL_MEMORY
 
     def _halve_until_it_fits(self, limit: int) -> int:
-        """Halve a token limit until one such reply fits in free memory, or it is SMALLEST_LIMIT."""
+        """Halve a token limit until one such reply fits in memory, or it is SMALLEST_LIMIT or less.
+
+        A reply also counts as fitting if some weights must be read from disk to make room for it.
+        """
         plan = self._plan_memory()
         if plan.refusal:  # the model itself does not fit, which `prepare` reports
             return limit

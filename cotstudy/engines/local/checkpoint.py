@@ -25,7 +25,10 @@ CONTEXT_KEYS = ["max_position_embeddings", "max_seq_len", "seq_length", "max_tar
 
 
 class Checkpoint:
-    """A Hub model or a folder. A model that is already downloaded never touches the network."""
+    """A Hub model or a folder.
+
+    A downloaded model does not touch the network, provided that it has one of TOKENIZER_FILES.
+    """
 
     def __init__(
         self, name: str, revision: str | None = None, settings: EngineSettings | None = None

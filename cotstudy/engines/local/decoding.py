@@ -259,8 +259,8 @@ def continue_match(tokens: list[int]) -> tuple[int, list[int]]:
     """Guess the next tokens by finding the list's last n tokens earlier in the list.
 
     Return n, and up to n + 1 tokens that followed the earlier occurrence. In `a b c d a b`, the
-    last two tokens also occur at the start, so the result is `(2, [c, d, a])`. The longest n-gram
-    wins, at its latest occurrence. Without a match, return `(0, [])`.
+    last two tokens also occur at the start, so the result is `(2, [c, d, a])`. The longest of
+    NGRAM_LENGTHS that matches wins, at its latest occurrence. Without a match, return `(0, [])`.
     """
     text = "".join(map(chr, tokens))  # one character for each token, to use the fast `rfind`
     for length in NGRAM_LENGTHS:

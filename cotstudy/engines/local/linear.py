@@ -40,7 +40,10 @@ def can_use_onednn() -> bool:
 
 
 def has_instructions_for(dtype: torch.dtype) -> bool:
-    """Tell whether this CPU multiplies a 16-bit type faster than float32."""
+    """Tell whether we can multiply a 16-bit type faster than float32 on this CPU.
+
+    That holds only for bfloat16, on an x86 CPU with AVX-512 BF16 and with oneDNN.
+    """
     return dtype == torch.bfloat16 and can_use_onednn() and torch.cpu._is_avx512_bf16_supported()
 
 
@@ -156,7 +159,7 @@ class ScreenedHead(nn.Module):
     RELATIVE_MARGIN = 2**-5
 
     def __init__(self, weight: Tensor, bias: Tensor | None, kernels: Kernels) -> None:
-        """Build two copies of an output head: an exact one, and a fast, rough one in bfloat16.
+        """Keep an output head's exact weights, and make a fast, rough copy of them in bfloat16.
 
         `forward` computes all logits roughly. It then computes exactly only those that are within
         an error margin of the highest.

@@ -22,7 +22,7 @@ GIB = 2**30
 
 
 def choose_device(settings: EngineSettings) -> str:
-    """Return the device that was asked for, or else the best one for the settings' dtype."""
+    """Return the device that was asked for, or else CUDA or the CPU. MPS must be asked for."""
     if settings.device is None:
         return _default_device(settings)
     availability = {
@@ -103,7 +103,7 @@ class FairThreads:
         self.last_seconds = _core_seconds()
 
     def adjust(self) -> None:
-        """Lower torch's thread count if other programs compete for cores, or raise it if not.
+        """Lower torch's thread count if cores are contested, or else raise it if a core is idle.
 
         It compares the time that our threads worked since the last check with the time that they
         waited for a core, and with the time that cores were idle. It does nothing until each thread

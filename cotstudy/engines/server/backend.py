@@ -68,7 +68,8 @@ class ServerBackend:
     def _dialect_or_error(self) -> Dialect | StudyError:
         """The `Dialect` that sends requests to this server, or the error from connecting to it.
 
-        The error is cached too, so that a server that is down is tried only once.
+        Only `Unreachable` is returned and cached, so that a server that is down is tried only once.
+        Any other error is raised. `_mark_server_unusable` may later store another error here.
         """
         try:
             remote = Remote(self.endpoint, self.name, self.is_only_server, self.revision)
@@ -109,7 +110,7 @@ class ServerBackend:
 
     @property
     def longest_reply(self) -> int | None:
-        """The server's context length, which no reply can exceed, if it is known."""
+        """The server's context length, or on OpenRouter its longest reply, if that is known."""
         if isinstance(self._dialect_or_error, StudyError):
             return None
         return self._dialect.provider.context

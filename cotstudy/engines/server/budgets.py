@@ -21,7 +21,7 @@ def how_to_set_budget(model: ModelAddress, tokens: int, message: str = "", serve
     An example is "start llama-server with --reasoning-budget 256". `message` is the text to write
     before the thinking is closed. `server` is the kind of server, such as "vLLM", if it is known.
 
-    If the model is local, or its server offers no budget, advise on both llama.cpp and vLLM.
+    For a local model, or a server that is unknown or has no budget, advise on llama.cpp and vLLM.
     """
     host = host_and_port(model.endpoint)[0] if model.endpoint else None
     for provider in PROVIDERS:

@@ -44,8 +44,8 @@ class StreamedCalls:
     def replace_answer_of(self, generation: Generation) -> Generation:
         """Return the generation with its answer replaced by the tool calls, written as JSON.
 
-        The thinking is kept. Words before a call, such as "Let me look that up", are dropped,
-        though their tokens still count. If no tool was called, the generation is unchanged.
+        The thinking is kept if it was closed. Other words, such as "Let me look that up", are
+        dropped, though their tokens still count. Without a call, the generation is unchanged.
         """
         if not self._calls:
             return generation

@@ -106,7 +106,7 @@ class ServerEngine:
                 generation = self._send_lowering_token_limit(request, give_up)
             except OverCost:
                 raise
-            except Exception as error:  # a broken stream raises the HTTP library's own errors
+            except Exception as error:  # a malformed or unfinished reply may raise almost anything
                 errors.append(error)
             else:
                 # If a retry cured an error that seemed to be this request's fault, then such
@@ -138,8 +138,9 @@ class ServerEngine:
     ) -> Generation | Failure:
         """Return the outcome of a request that has failed with `errors` and has no retry left.
 
-        A content filter or a full context gives an empty generation, since that is the model's
-        result. Anything else gives a `Failure`.
+        A content filter gives an empty generation, since that is the model's result. So does a full
+        context under a default limit, for a plain text or a chat with a prefill. Anything else
+        gives a `Failure`.
 
         A failure is marked hopeless, and is not tried again, only if the request itself is at
         fault. So the server must still answer a short test request. The caller passes
@@ -159,7 +160,7 @@ class ServerEngine:
             return replace(empty_generation, stop_reason="refusal")
         has_default_limit = request.flexible_limit  # Such a limit was lowered as far as it goes.
         if has_default_limit and request.prompt and faults.is_too_long(error):
-            return empty_generation  # The reply so far, which is in the prompt, fills the context.
+            return empty_generation  # The prompt, with any reply so far, fills the context.
 
         reason = self.remote.redacted(faults.describe(error))
         if self._user_limit_exceeds_server_cap(request, error):

@@ -44,7 +44,8 @@ class OutputLimit:
         """Record that the server accepted this request's `max_new_tokens`.
 
         `was_lowered` means that it first rejected a higher limit. The accepted one is then taken as
-        the cap for all prompts at least as long as this request's.
+        the cap for all prompts at least as long as this request's. Nothing is recorded if the
+        server has accepted a higher limit before.
         """
         with self._lock:
             if request.max_new_tokens < self.highest_accepted:

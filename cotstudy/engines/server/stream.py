@@ -235,6 +235,7 @@ class StreamTranscript(Transcript):
         """Raise an error unless it was the token limit that ended the reply.
 
         A server may give no reason when it ends a loop of equal tokens, which counts as the limit.
+        So does a full context, if the limit is our default or the server sent no count of tokens.
         """
         if not self.finish_reason and not self.provider.has_ended_a_loop(self._pieces):
             raise ConnectionError("the stream ended before the reply did")

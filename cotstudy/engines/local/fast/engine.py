@@ -227,8 +227,8 @@ class FastEngine:
     ) -> list[int]:
         """Decode each sequence's new tokens from its logits, and return how many each gained.
 
-        A sequence has one row of logits, and one more for each token that it speculated. The cache
-        slots of wrongly speculated tokens are freed.
+        A sequence that has read its whole prompt has one row of logits, and one more for each token
+        that it speculated. Any other has none. The slots of wrongly speculated tokens are freed.
         """
         new_token_counts = [
             sequence.decode_tokens(feed, list(islice(logit_rows, feed.logit_count)))

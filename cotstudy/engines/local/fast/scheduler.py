@@ -90,7 +90,8 @@ def common_length(first: NDArray[np.int32], second: NDArray[np.int32]) -> int:
 class Scheduler:
     """The queues of waiting and running sequences, and the rules that fill a step from them.
 
-    The waiting sequences are sorted by prompt, so each can share slots with the one before it.
+    The waiting sequences come sorted by prompt, so each can share slots with the one before it.
+    Follow-ups and preempted sequences are later put ahead of them.
     """
 
     def __init__(
@@ -194,8 +195,9 @@ class Scheduler:
     def _speculate_from_ngrams(self, batch: Batch, max_tokens: int) -> None:
         """Add up to `max_tokens` guessed tokens to a batch, for speculative decoding.
 
-        If a reply's last n tokens also occur earlier in it, the guess is what followed them there.
-        A longer match is likelier to be right, so the replies with the longest are served first.
+        If a reply's last n tokens also occur earlier in it or in its prompt, the guess is what
+        followed them there. A longer match is likelier to be right, so the replies with the longest
+        are served first.
         """
         if max_tokens <= 0:
             return

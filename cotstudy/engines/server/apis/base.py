@@ -51,7 +51,8 @@ class Api(ABC):
         """Post a request once, and give its reply's chunks for the duration of a `with` block.
 
         The body has its text under `messages` or `prompt`, as in OpenAI's chat and completions
-        APIs. A failure is raised as an `openai.APIError`, whichever client is used.
+        APIs. A failure to connect, or an error that the server reports, is raised as an
+        `openai.APIError`, whichever client is used. A malformed chunk may raise other errors.
         """
 
 

@@ -51,7 +51,8 @@ class Anthropic(Provider):
         """Return a request's settings as JSON fields.
 
         With adaptive thinking, the model decides how long to think. An older model lacks that mode
-        and needs a budget, so it gets THINKING_SHARE of the token limit as its budget.
+        and needs a budget, so it gets THINKING_SHARE of the token limit, or SMALLEST_BUDGET if that
+        is more.
         """
         fields = super().fields(request)
         is_adaptive = fields.get("thinking", {}).get("type") == "adaptive"

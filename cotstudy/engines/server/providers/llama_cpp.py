@@ -105,7 +105,7 @@ class LlamaCpp(TemplatedProvider):
     def can_prefill(self) -> bool:
         """Whether the server can continue a reply that we begin (a prefill).
 
-        It can if the prompt that it makes for the test prefill "Well" ends with that word.
+        It can only in the chat API, and if its prompt for the test prefill "Well" ends with that.
         """
         if self.api.name != "chat":
             return False

@@ -93,7 +93,8 @@ class Ollama(Provider):
 
         When the context is full, Ollama drops its oldest tokens and writes on, so the rest of the
         reply was written without the question. Under a token limit that the user chose, the reply
-        fails instead, since it cannot have the length that they asked for.
+        fails instead, since it cannot have the length that they asked for. It also fails if the
+        prompt alone fills the context.
         """
         if not (generation.prompt_tokens and generation.tokens):
             return generation

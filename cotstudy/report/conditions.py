@@ -49,7 +49,7 @@ def describe_conditions(study: Study) -> dict[str, ConditionDescription]:
 def _describe_condition(study: Study, name: str) -> ConditionDescription:
     """Describe a condition in sentences, and set its settings and prompt beside the control's.
 
-    The description is empty if its settings are unknown, as when its replies were imported.
+    If its settings are unknown, the description says only that its replies were imported.
     """
     arms = [arm for arm in study.arms if arm.condition == name and arm.run.kind != "imported"]
     if not arms or name not in study.conditions:

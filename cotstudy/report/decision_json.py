@@ -62,9 +62,9 @@ def cascade_json(cascade: Cascade) -> JsonObject:
 def _fixed_setting_json(fixed: FixedSetting) -> JsonObject:
     """Return as JSON the baseline that an adaptive choice of settings is measured against.
 
-    The baseline costs as much, but never looks at a problem. It is one setting, or two settings
-    that each get a random share of the problems. "gain" is the adaptive choice's score minus the
-    baseline's.
+    The baseline is the best that the same cost buys without looking at the problems. It is one
+    setting, whose own cost may differ, or two settings that each get a random share of the
+    problems. "gain" is the adaptive choice's score minus the baseline's.
     """
     return {
         "settings": [_setting_json(arm) | {"share": share} for arm, share in fixed.shares.items()],

@@ -250,7 +250,10 @@ def _run_json_without_estimates(arm: Arm) -> JsonObject:
 
 
 def _estimate_json(estimate: Estimate) -> JsonObject | float:
-    """Return a mean or a rate as an object with its interval, and a plain total as a number."""
+    """Return a mean or a rate as an object with its interval.
+
+    An estimate without a denominator, such as a total or a p-value, becomes a plain number.
+    """
     is_plain_total = not estimate.denominator
     if is_plain_total:
         return estimate.value
@@ -346,7 +349,7 @@ def _prediction_json(outcome: PredictionOutcome) -> JsonObject:
 
 
 def _threat_json(threat: Threat | None) -> JsonObject:
-    """Return the fields that explain a verdict of "cannot tell". They are null for any other."""
+    """Return the reason and the remedy of a flaw in the runs. Both are null if there is none."""
     if threat is None:
         return {"reason": None, "remedy": None}
     return {"reason": threat.reason, "remedy": threat.remedy}

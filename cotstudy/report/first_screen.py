@@ -35,10 +35,11 @@ def without_restatements(verdicts: Sequence[Verdict]) -> list[Verdict]:
 
 
 def fitting_first_screen(verdicts: Sequence[Verdict]) -> list[Verdict]:
-    """Return the first few verdicts, shortened so that together they have at most a dozen numbers.
+    """Return the first few verdicts, shortened to fit an allowance of `MOST_NUMBERS` numbers.
 
     None keeps its statistical details. The claims come first, and then each keeps its evidence if
-    there is still room. The first verdict is the answer, so its claim and evidence are always kept.
+    there is still room. The first verdict is the answer, so its claim and evidence are always kept,
+    even if they alone exceed the allowance.
     """
     if not verdicts:
         return []

@@ -31,7 +31,8 @@ def write_label_sheet(study: Study, path: Path, problem_count: int) -> None:
     """Write a CSV file of each run's reply to some random problems, with a blank for each label.
 
     The labels are for the study's measure. The problems come in a fixed random order, and replies
-    that are labelled already are left out. So a larger `problem_count` adds to an earlier sheet.
+    that are labelled already are left out. So a larger `problem_count` gives a new sheet that
+    continues an earlier one. An existing file is never changed.
     """
     if path.suffix.lower() != ".csv":
         raise StudyError(f"{path}: the sheet is a CSV file, so its name must end in .csv.")

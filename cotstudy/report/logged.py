@@ -102,10 +102,10 @@ def _escape_for_mlflow(text: str) -> str:
 
 
 def _metrics_of_tests(comparison: Comparison) -> dict[str, float]:
-    """Return the planned tests' statistics as metrics, with names such as "holm_p/gpt2/cot".
+    """Return the statistics of each test in a family as metrics, such as "holm_p/gpt2/cot".
 
-    A family is a group of planned tests whose p-values are adjusted together. A family other than
-    "primary" begins its metrics' names, as in "models/holm_p/gpt2/cot".
+    A family is a group of tests whose p-values are adjusted together. A family other than "primary"
+    begins its metrics' names, as in "models/holm_p/gpt2/cot".
     """
     conditions = (arm.condition for arm in comparison.arms)
     safe_names = metric_names({*comparison.short_model_names.values(), *conditions})

@@ -99,8 +99,8 @@ def _score_and_cost(comparison: Comparison, decision: Decision, policy: Mixture 
 def _against_fixed_setting(fixed: FixedSetting, names: dict[Arm, str]) -> str:
     """Say how much is gained by choosing a setting for each problem or group of problems.
 
-    `fixed` is the baseline, which spends as much without looking at the problems. It is one
-    setting, or a cheaper and a costlier one that share the problems at random.
+    `fixed` is the baseline: the best that the same cost buys without looking at the problems. It is
+    one setting, or a cheaper and a costlier one that share the problems at random.
     """
     gain = higher_or_lower(fixed.gain.value)
     relation = f"{gain} as" if gain == "the same" else f"{gain} than"

@@ -24,7 +24,10 @@ def varies_thinking(study: Study) -> bool:
 
 
 def condition_of(study: Study, arm: Arm) -> Condition | None:
-    """Return the settings that an arm ran with, as resolved for its model. An import has none."""
+    """Return the settings that an arm ran with, as resolved for its model.
+
+    If its run recorded none, as with an import, return the study's condition of that name, or None.
+    """
     return arm.run.settings.condition if arm.run.settings else study.conditions.get(arm.condition)
 
 
@@ -57,7 +60,9 @@ def setting_names(study: Study, arms: Sequence[Arm]) -> dict[Arm, str]:
 def _thinking_phrase(study: Study, arm: Arm) -> ThinkingPhrase | None:
     """Describe how much a run may think, such as "low effort" or "a budget of 64 tokens".
 
-    Return None if the amount of thinking is not what sets the run apart from the others.
+    Return None if the run uses a method such as a vote, or if no phrase fits it. A run without a
+    budget or an effort has "unlimited thinking" only if it thinks, and another condition sets one.
+    Several runs may get the same phrase.
     """
     if condition := condition_of(study, arm):
         if condition.method.name != "once":

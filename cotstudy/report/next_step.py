@@ -150,7 +150,8 @@ def _further_judging_cost(arm: Arm, total: float) -> float:
 def _further_cost(arms: list[Arm], unit: Unit, total: float) -> float | None:
     """Return what it would cost to bring each run up to `total` problems, or None if unknown.
 
-    The replies that a run already has are reused, and so cost nothing more.
+    The replies that a run already has are reused, and so cost nothing more. For the unit "money",
+    the result is 1,000 times the cost, since `amounts_spent` gives prices for 1,000 problems.
     """
     cost = 0.0
     for arm in arms:

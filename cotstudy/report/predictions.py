@@ -83,7 +83,8 @@ def _tested_verdict(comparison: Comparison, outcomes: list[PredictionOutcome]) -
 def _pairs_reported(outcomes: list[PredictionOutcome]) -> frozenset[ComparedPair]:
     """Return the pairs of conditions that these outcomes compare.
 
-    Return none if any outcome says more than which of two conditions is higher.
+    The set is empty if any outcome was not measured, or says more than which of two conditions is
+    higher.
     """
     pairs = set()
     for outcome in outcomes:

@@ -34,7 +34,8 @@ def describe_more_repeats(comparison: Comparison, tests: Sequence[Contrast]) -> 
     """Yield a sentence on whether asking each problem more times would decide these tests.
 
     The tests are undecided, and the previous sentence has said how many more problems would decide
-    "it". Yield nothing for greedy runs, whose repeats would all be the same.
+    "it". Yield nothing if the runs have no repeats and are not known to be sampled, since asking
+    again might give the same replies.
     """
     advice_by_test = {
         test: advice for test in tests if (advice := advise_on_repeats(comparison, test))

@@ -18,10 +18,11 @@ CURRENCY_SYMBOLS = {"USD": "$", "EUR": "€", "GBP": "£"}
 
 
 def format_value(value: float, is_amount: bool = False, sign: str = "") -> str:
-    """Format a number without its unit: a share of 0.425 as "42.5", and an amount as it is.
+    """Format a number without its unit: a share of 0.425 as "42.5", and an amount unscaled.
 
-    An amount is a quantity such as tokens, as opposed to a share such as accuracy. With `sign="+"`,
-    a positive number gets a plus sign.
+    An amount is a quantity such as tokens, as opposed to a share such as accuracy. It is rounded to
+    three significant digits, or to a whole number from 100 up. With `sign="+"`, a number that is
+    not negative gets a plus sign.
     """
     if not is_amount:
         return percent_number(value, sign)
@@ -54,7 +55,12 @@ def format_interval(estimate: Estimate, sign: str = "") -> str:
 
 
 def format_with_interval(estimate: Estimate, sign: str = "") -> str:
-    """Format a mean as "42.5% (35.0 to 50.1)" or, with a sign, a difference as "+4.0 (...)"."""
+    """Format an estimate and its interval, such as "42.5% (35.0 to 50.1)".
+
+    Pass `sign="+"` if the estimate is a difference. Each number then shows its sign, and the "%" is
+    left out, since a difference of shares is in percentage points: "+4.0 (-1.5 to +9.5)". An
+    amount, such as tokens, is shown without a unit either way.
+    """
     if sign:
         value = format_value(estimate.value, estimate.is_amount, sign)
     else:
@@ -168,7 +174,10 @@ def interval_name(is_amount: bool) -> str:
 
 
 def format_p_value(p: float) -> str:
-    """Format a p-value to two significant digits, or more if that would hide its side of 0.05."""
+    """Format a p-value to two significant digits, or to four decimals if it would read "0.05".
+
+    A p-value under 0.0001 reads "<0.0001".
+    """
     if p < 0.0001:
         return "<0.0001"
     two_digits = f"{p:.2g}"

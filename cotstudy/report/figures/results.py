@@ -101,7 +101,8 @@ def _draw_means_of(comparison: Comparison, measure_name: str) -> RowLayout:
 def draw_groups(comparison: Comparison) -> Figure | None:
     """Draw the tested measure for each value of the column that `--by` names.
 
-    A column of numbers gives curves, and any other column a panel for each of its values.
+    A column of numbers usually gives curves, and any other column a panel for each of its values.
+    Return None if there are no groups, or too many to draw.
     """
     if curves := draw_numeric_groups(comparison):
         return curves

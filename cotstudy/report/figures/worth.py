@@ -33,8 +33,8 @@ COST_LABELS = {
 HEIGHT_INCHES = 4.2
 LOG_SCALE_RATIO = 4  # Costs that differ by more than this factor get a logarithmic axis.
 WIDE_COST_RATIO = 300  # Costs that differ by this factor or more get ticks only at powers of ten.
-MOST_FULL_NAMES = 10  # Of more runs than this, a legend names the models, and labels omit them.
-MOST_LABELS = 24  # Of more runs than this, only those on the frontier are labelled.
+MOST_FULL_NAMES = 10  # Of more runs than this, a legend may name the models for the labels.
+MOST_LABELS = 24  # Of more runs, only the frontier, the recommended run and its rival get labels.
 
 
 def draw_worth(comparison: Comparison) -> Figure | None:
@@ -110,6 +110,9 @@ def _thinking_curves(comparison: Comparison, arms: list[Arm]) -> list[list[Arm]]
     How much a run thinks is set by a token budget, or by an effort such as "low". A group needs two
     runs or more, and at least one of them must set a budget or an effort. For example, runs with
     budgets of 64 and 256 tokens form one group with the run that is alike but has no budget.
+
+    Runs count as alike if they share their model, wording, exemplars and style. Other settings,
+    such as the temperature, are not compared.
     """
     arms_by_other_settings = defaultdict(list)
     arms_with_budget_or_effort = set()

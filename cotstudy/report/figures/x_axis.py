@@ -40,7 +40,10 @@ def set_numeric_x_axis(axes: Axes, numbers: Sequence[float]) -> None:
 
 
 def _suits_log_scale(xs: np.ndarray) -> bool:
-    """Tell whether rising numbers lie more evenly on a logarithmic axis, as 16, 64 and 256 do."""
+    """Tell whether rising numbers lie more evenly on a logarithmic axis, as 16, 64 and 256 do.
+
+    They must also be positive, and span a factor of at least `LOG_SCALE_RATIO`.
+    """
     if xs[0] <= 0 or xs[-1] < LOG_SCALE_RATIO * xs[0]:
         return False
     widest_linear_gap = np.diff(_spread_from_0_to_1(xs)).max()

@@ -244,10 +244,11 @@ def _without_interval_note(heading: str) -> str:
 
 
 def escape_for_spreadsheet(cell: str | Cell) -> str:
-    """Return a cell's text in a form that a spreadsheet takes for neither a formula nor a date.
+    """Return a cell's text so that a spreadsheet sees no formula in it, and no date in 1/12.
 
-    A `Cell` holds a figure that we formatted. A plain string may be a user's or a model's text,
-    so it gets the leading apostrophe that tells a spreadsheet to show it as it is.
+    A `Cell` holds a figure that we formatted. A plain string may be a user's or a model's text. If
+    it begins like a formula, it gets the leading apostrophe that tells a spreadsheet to show it as
+    it is.
     """
     text = printable(str(cell))
     text = re.sub(r"^(\d+)/(\d+)$", r"\1 of \2", text)  # 1/12 would be read as a date.

@@ -150,7 +150,7 @@ def _exploratory_table(comparison: Comparison) -> Table:
 
 
 def _predictions_table(comparison: Comparison) -> Table:
-    """Tabulate the claims that the experiment made before its runs, and whether each one held."""
+    """Tabulate the predictions in the experiment's file, and whether each one held."""
     outcomes = comparison.prediction_outcomes
     rows = [_prediction_row(comparison, outcome) for outcome in outcomes]
     note = _threats_note(outcome.threat for outcome in outcomes)
@@ -206,7 +206,7 @@ def _result_cells(test: Contrast) -> TableRow:
     """Return the cells with a test's difference, its p-values and its verdict.
 
     If a flaw in the runs (a `threat`) keeps the test from deciding, the verdict is "cannot tell",
-    followed by the flaw's name. Only a test in a family of planned tests is Holm-adjusted.
+    followed by the flaw's name. Only a test in a family is Holm-adjusted.
     """
     verdict = test.verdict + _threat_suffix(test.threat)
     is_between_models = test.arm.model != test.control.model

@@ -53,7 +53,7 @@ def test_an_unreadable_answer_is_missing_and_an_edit_asks_again():
         server.script = [says("It is hard to say.")]
         run_experiment("e")
         assert len(server.seen) == 1
-    assert "polite" not in load_runs("e")  # A measure that has no value has no column.
+        assert "polite" not in load_runs("e")  # A measure that has no value has no column.
         write("experiments/e.yaml", judged_by(server, "Is it kind?"))
         server.script = [402]
         with pytest.raises(StudyError, match="1 of 1 replies failed"):

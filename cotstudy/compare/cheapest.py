@@ -160,7 +160,10 @@ def _cheapest_for_model(
 
 
 def _is_ruled_out(study: Study, arm: Arm, best: Arm) -> bool:
-    """Tell whether an arm trails the best by over the margin, even if unknown values favour it."""
+    """Tell whether a test shows that an arm trails the best by over the margin.
+
+    Unknown values are first filled in to favour the arm.
+    """
     best_case = Pairing(study, arm, best, study.measure).differences(favoured=[arm])
     return best_case is not None and best_case.summary().high < -study.margin
 
@@ -227,6 +230,8 @@ def threat_of_chance(study: Study, arm: Arm, accuracy: float) -> Iterator[Threat
     `accuracy` is the figure to judge the arm by, such as the lower end of its interval.
     Being near the best means nothing if the scores are that low. With a margin of 5 points, even a
     run that is never right is within the margin of a best accuracy of 4%.
+
+    There is no threat if the study's measure does not say whether a reply is right.
     """
     if not threats.measures_correctness(study, study.measure):
         return
@@ -246,7 +251,8 @@ def _chance_level(arm: Arm, measure: str) -> float:
     """Return the score that luck alone would give an arm.
 
     That is the accuracy of its own answers when shuffled among the problems. Where a shuffle cannot
-    be graded, it is the score of always giving the commonest gold.
+    be graded, or the measure is not `accuracy`, it is the score of always giving the commonest
+    gold. It is 0 if all the problems have the same gold, or if none has one.
     """
     gold_counts = Counter(result.gold for result in arm.results)
     if len(gold_counts) == 1:  # Where every gold is the same, luck and skill look alike.

@@ -24,7 +24,8 @@ class RunPrecision(NamedTuple):
 
 def runs_matching_flags(runs: list[Run], selection: Selection) -> list[Run]:
     """Return the runs that were made with the selection's flags, and all the imports."""
-    # UNKNOWN matches any value, so a flag that was not given rules out no run.
+    # UNKNOWN matches any value, so most flags rule out no run if they are not given. But without
+    # --problems, we rule out the runs that were made with it.
     key = RunKey(
         # Without --chat, we rule out the runs that were made with --chat. With it, we accept any
         # run that used the chat template, whether the flag or the experiment's file asked for it.
@@ -70,7 +71,8 @@ def choose_runs(runs: list[Run], design: Design | None) -> dict[ArmKey, Run]:
 
     The run on the most problems wins. Ties go to the finest numerical precision (such as float32
     over bfloat16) that all of the model's conditions have, then to the engine that the experiment's
-    file names, and then to the later run.
+    file names, and then to the later run. If the conditions share no precision, each takes its own
+    finest.
     """
     current_runs: dict[ArmKey, list[Run]] = defaultdict(list)
     for run in runs:

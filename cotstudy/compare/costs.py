@@ -37,7 +37,7 @@ def costs_of(
     """Return a unit and each arm's mean cost of a problem, with the cheapest arm first.
 
     Money is given for 1,000 problems. The unit is the first of `units` that is known for every
-    answered problem. If there is no such unit, return (None, {}).
+    answered problem, and in which no arm costs 0. If there is no such unit, return (None, {}).
 
     Some runs may have stopped early, so their plain means are not comparable. We therefore start
     from the mean of the run with the most problems. An arm that costs half as much as that run on
@@ -87,7 +87,7 @@ def currencies_of(arms: Sequence[Arm]) -> list[str]:
 
 
 def time_ratio(arm: Arm, rival: Arm) -> float | None:
-    """Return a run's time divided by its rival's, or None if their times are not comparable."""
+    """Return a run's time divided by its rival's, or None if they are unknown or incomparable."""
     if not times_are_comparable([arm, rival]):
         return None
     return _ratio_on_shared(amounts_spent(arm, "seconds"), amounts_spent(rival, "seconds"))

@@ -97,8 +97,9 @@ class Gaps:
         """Return an arm's values by problem id, with the unknown and unsure ones filled in.
 
         This serves to check whether a verdict holds in the worst case. If `is_favoured`, a doubtful
-        value becomes the highest plausible one, and otherwise the lowest. Each repeat of a problem
-        is filled in by itself, and the problem gets their mean.
+        value becomes the highest plausible one. Otherwise a missing value becomes the lowest, and
+        an unsure one stays, since it can only be too low. Each repeat of a problem is filled in by
+        itself, and the problem gets their mean.
         """
         causes = self._causes(arm, is_favoured)
         values = {}

@@ -64,11 +64,11 @@ class Matrices(NamedTuple):
 
 
 def find_mixture(study: Study, decision: Decision | None) -> Mixture | None:
-    """Find a mixture: the best setting for each group of problems, such as easy and hard.
+    """Find a mixture: for each group of problems, the cheapest setting that is near the best.
 
-    The groups are those of `--by`. The settings are chosen on half of the problems, and the mixture
-    is measured on the other half. Return None if there are fewer than two groups, no known costs,
-    or no recommendation for the study as a whole.
+    The groups are those of `--by`, such as easy and hard. The settings are chosen on half of the
+    problems, and the mixture is measured on the other half. Return None if there are fewer than two
+    groups, no known costs, no arms but cascades, or no recommendation for the study as a whole.
     """
     matrices = _matrices(study, decision) if study.by else None
     if matrices is None or not _non_cascade_rows(study, matrices.arms):

@@ -25,8 +25,10 @@ class PriceReversal(NamedTuple):
 def find_price_reversal(decision: Decision | None) -> PriceReversal | None:
     """Find a model whose tokens are cheaper than another's, but whose bill is higher.
 
-    That happens when it uses many more tokens. Of several such pairs, return the one with the
-    widest gap in the price of a token. Return None if there is no such pair.
+    That happens when it uses many more tokens. Both must run under the same condition, and both
+    gaps must be clear: see `CLEARLY_LOWER` and `CLEARLY_HIGHER`. Of several such pairs, return the
+    one with the widest gap in the price of a token. Return None if there is no such pair, or if
+    the study has no recommendation that rests on money.
     """
     if not (decision and decision.recommendation and decision.unit == "money"):
         return None

@@ -32,7 +32,7 @@ class Recommendation:
     arm: Arm
     against: Arm  # the rival that the saving and the difference are stated against
     difference: float  # the arm's mean score minus that rival's
-    saving: float | None  # as a share of that rival's cost; None if costs are unknown
+    saving: float | None  # as a share of that rival's cost, if known. It may be negative.
     worst_loss: float  # how far it may be below the best of all the alternatives
     is_shown_within_margin: bool  # The worst loss is within the margin.
     problems_to_settle: int | None  # in all, if it is not shown and more problems would help
@@ -52,7 +52,10 @@ class Decision:
 
 
 def decide(study: Study) -> Decision | None:
-    """Recommend one of a study's arms, or return None if it has no alternatives to choose from."""
+    """Return a decision that recommends one of a study's arms, or has the threat that prevents it.
+
+    Return None if the study has fewer than two alternatives.
+    """
     arms = alternatives(study)
     if len(arms) < 2:
         return None
@@ -189,10 +192,12 @@ def _threats_to_recommendation(
 def _threat_from_unknown_scores(
     study: Study, decision: Decision, recommendation: Recommendation
 ) -> Iterator[Threat]:
-    """Yield a threat for each rival whose unknown scores could overturn the recommendation.
+    """Yield a threat for each rival if its test against the recommended arm has unknown scores.
 
-    A score is unknown if, for example, the reply was cut off. We report that only where more
-    problems would not help, since otherwise the advice is simply to run more.
+    A score is unknown if, for example, the reply was cut off. The strongest rival comes first.
+    There is no threat if the arm is shown to be within the margin whatever those scores are. Nor
+    is there one if it is not shown even as graded and more problems would settle that, since the
+    advice is then simply to run more.
     """
     if recommendation.is_shown_within_margin:
         return

@@ -15,7 +15,7 @@ class RepeatAdvice(NamedTuple):
 
     # This share of the variance comes from sampling. It is None if no run has repeats to show it.
     sampling_share: float | None
-    # So many times as many repeats would probably decide the test, or None if no number would.
+    # So many times as many repeats would probably decide the test. It is None if 16 would not.
     # Without a `sampling_share` it is the best case, in which sampling causes all the variance.
     factor: int | None
 

@@ -18,8 +18,8 @@ from cotstudy.storage.outdated import has_misplaced_prefills, unfilled_placehold
 
 CANNOT_TELL = "cannot tell"
 LABELS_DISAGREE = "your labels disagree"
-FEW_GOLDS = 20  # With no more distinct golds than this, a text task is a classification.
-FEW_DISAGREEMENTS = 3  # A small run's grades may differ from its log's on this many samples.
+FEW_GOLDS = 20  # A text task with more distinct golds than this is not a classification.
+FEW_DISAGREEMENTS = 3  # So many grades may differ from a log's, unless that is over half.
 CHECK_GRADING = "Read some replies in the report, and check the golds, the kind and any grader."
 
 
@@ -75,7 +75,10 @@ def nothing_right(study: Study, arms: Sequence[Arm], measure: str) -> Iterator[T
 
 
 def times_are_comparable(arms: Sequence[Arm]) -> bool:
-    """Tell whether one engine made all the runs on one machine, so that their times compare."""
+    """Tell whether all the runs recorded the same engine and hardware, so that their times compare.
+
+    Runs that recorded no hardware count as having the same.
+    """
     settings = {(arm.run.hardware, arm.run.engine) for arm in arms}
     # A run that was resumed on another machine lists all its hardware, as in "CPU; GPU".
     lists_several_machines = ";" in (arms[0].run.hardware or "")

@@ -126,7 +126,7 @@ class Attempt:
 
     @property
     def no_answer_cause(self) -> Loss | None:
-        """What kept the sample from answering, such as "cut off", or None if nothing did."""
+        """The mishap that kept it from answering, such as "cut off", or None. A loop is not one."""
         return why_no_answer(self.reply, self.chain)
 
     @property

@@ -156,8 +156,8 @@ def tokens_between(reply: Reply, start: int, end: int) -> float | None:
 def _latency(reply: Reply) -> Cost:
     """Return the time spent waiting for a server's reply, as a cost; or an empty one if unknown.
 
-    The waits of all the reply's requests (`passes`) are added up, except those that failed. A local
-    model has no latency, since its times are shares of a batch.
+    The waits of all the reply's requests (`passes`) are added up, except those that failed. If all
+    failed, the latency is 0. A local model has no latency, since its times are shares of a batch.
     """
     answered = [segment for segment in reply.passes if segment.stop_reason != "failed"]
     # `served` is the model's name as a server reported it, so a local model has none.

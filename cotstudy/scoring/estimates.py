@@ -179,9 +179,10 @@ def _vote_entries(results: list[Result]) -> Entries:
 
     Only problems whose samples all have grades count. A run with one sample for each problem gets
     neither figure. The k samples are drawn from all of a problem's samples, whichever repeats they
-    belong to.
+    belong to. A problem with fewer than k uses all that it has.
 
-    With partial credit, a vote earns its winner's score, and only a full score is a pass.
+    With partial credit, a vote earns its winner's score, and only a full score is a pass. Imported
+    scores without texts or golds get only pass@k, since a vote needs the answers.
     """
     graded = [result for result in results if all("accuracy" in row.values for row in result.rows)]
     most_samples = max((len(result.rows) for result in graded), default=0)

@@ -123,7 +123,8 @@ class Result:
     def of(rows: Iterable[Row]) -> "Result":
         """Combine the samples of one repeat of a problem by majority vote.
 
-        The result has the winning sample's values, except that costs are summed over all samples.
+        The result has the winning sample's values, except that costs, such as `tokens`, are summed
+        over all samples. Its latency is that of the slowest sample.
         """
         samples = tuple(rows)
         first = samples[0]
@@ -256,7 +257,7 @@ class Result:
         """How many more right samples the gold would need to tie the leading wrong answer.
 
         It is at least 1. Samples that never came to an answer, as when cut off, could have changed
-        the majority vote only if there are this many of them.
+        the majority vote only if there are at least this many of them.
         """
         # `loss` is why a sample has no answer, such as "cut off". Equal answers share a `ballot`.
         finished = [row.reading for row in self.rows if not row.reading.loss]
@@ -268,7 +269,10 @@ class Result:
         return max(1, leading_wrong_votes - right_votes)
 
     def attempt(self) -> Attempt:
-        """Return the chosen sample as a measure would see it, to parse its text again."""
+        """Return the chosen sample as an `Attempt`, to parse its text again.
+
+        Its replies lack their tokens' ends and times, so its `cost` may be incomplete.
+        """
         cached_parses = [row.reading.cached_parse(self.problem) for row in self.rows]
         return Attempt(self.problem, self.replies, self.row.context, self.chosen, cached_parses)
 

@@ -89,6 +89,8 @@ def vote_accuracy(ballots: Sequence[int | None], scores: Sequence[float], voters
 
     Samples with equal answers have equal `ballots`, and one without an answer has None. `scores`
     has each sample's accuracy, from 0 to 1. A tie goes to the earliest sample.
+
+    At most `MOST_SUBSETS` subsets are tried. With fewer samples than `voters`, all of them vote.
     """
     # The shape of `subsets` and of `support` is (subsets, samples).
     subsets = _subsets(len(ballots), min(voters, len(ballots)))
@@ -116,7 +118,10 @@ def _subsets(sample_count: int, voters: int) -> np.ndarray:
 
 
 def pass_at_k(grades: Sequence[bool], k: int) -> float:
-    """Return the unbiased estimate of pass@k: the chance that any of k samples is right."""
+    """Return the unbiased estimate of pass@k: the chance that any of k samples is right.
+
+    With fewer than k grades, k is lowered to their number.
+    """
     k = min(k, len(grades))
     wrong_count = len(grades) - sum(grades)
     chance_all_wrong = math.comb(wrong_count, k) / math.comb(len(grades), k)

@@ -32,7 +32,7 @@ class CorrectedDifference:
     difference: float
     low: float  # `low` and `high` are the ends of the corrected difference's confidence interval.
     high: float
-    bias_p: float  # the p-value of "the measure's errors favour neither of the two runs"
+    bias_p: float  # the p-value of "the measure's errors favour neither run", times the test count
     labelled_problems: int
     problems: int
 
@@ -42,7 +42,7 @@ class CorrectedDifference:
         return self.bias_p < ALPHA
 
     def outcome(self, margin: float) -> Outcome:
-        """Return what the corrected interval shows. A difference under `margin` does not matter."""
+        """Return what the corrected interval shows. A difference comes before "within margin"."""
         if self.low > 0:
             return "higher"
         if self.high < 0:
@@ -56,8 +56,8 @@ class CorrectedDifference:
         labels correct that to `difference`. As a rule, the verdict is discredited if the labels
         show a significant bias towards one run. There are two exceptions, both for a difference
         that the measure found significant. Weaker evidence of bias is enough if the correction
-        removes at least half of it. And no bias discredits a large difference that survives the
-        correction.
+        removes at least half of it, and the corrected interval does not confirm it. And no bias
+        discredits a difference of `margin` or more that the correction confirms or does not shrink.
         """
         if not self.is_uncorrected_significant:
             return self.is_bias_shown

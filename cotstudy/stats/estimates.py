@@ -101,7 +101,7 @@ def proportion(values: Collection[float], alpha: float = ALPHA) -> Estimate:
 
 
 def ratio(pairs: Sequence[tuple[float, float]]) -> Estimate | None:
-    """Return a rate over clustered observations, with Gaffke's interval, or None if there are none.
+    """Return a rate over clustered observations, with Gaffke's interval, or None without trials.
 
     Each pair is one problem's (successes, trials), such as (true equations, all equations).
     One chain's equations are not independent, so the interval takes the problem as its unit.

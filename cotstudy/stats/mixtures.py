@@ -54,8 +54,8 @@ def choose_by_group(
 
     `scores` and `costs` have a row for each setting and a column for each problem, and `groups` has
     each problem's group. There must be at least two problems, in random order. The problems at even
-    positions are used for choosing. If a group has none of those, its setting is chosen on all of
-    them.
+    positions are used for choosing. If a group has none of those, its setting is chosen on those of
+    all the groups together.
     """
     problem_groups = np.array(groups)
     is_for_choosing = np.arange(len(groups)) % 2 == 0

@@ -1,6 +1,7 @@
 """Paired tests of two runs on the same problems, and Holm's adjustment for a family of them.
 
-Yes-no measures get McNemar's exact test, and all others Gaffke's test (see `bounds.py`).
+Differences of yes-no values get McNemar's exact test. All others, such as those of means over
+repeats, get Gaffke's test (see `bounds.py`).
 A test and its interval share one tail probability, so they cannot disagree.
 """
 
@@ -49,7 +50,7 @@ class Paired:
 class Differences:
     """The differences between two runs, one for each problem, and the tests of their mean."""
 
-    margin_unit = 1.0  # A margin is a share of this: 1 for a score, and more for an amount.
+    margin_unit = 1.0  # A margin is a share of this: 1, or an amount's mean in the control.
     problems_to_see_run_ons = 0  # On fewer problems, an amount's test allows for an unseen run-on.
 
     def __init__(
@@ -80,7 +81,7 @@ class Differences:
         return self._tail(-self.values, self.largest_loss)
 
     def _tail(self, values: np.ndarray, upper_bound: float) -> Tail:
-        """Return Gaffke's one-sided test of the values' mean, in its exact form if yes-no."""
+        """Return Gaffke's one-sided test of the values' mean, from their counts if yes-no."""
         return _yes_no_tail(values) if self.is_yes_no else gaffke_tail(values, upper_bound)
 
     def _two_sided_p(self, one_sided_p: float) -> float:
@@ -271,20 +272,23 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def _yes_no_tail(values: np.ndarray) -> Tail:
-    """Return Gaffke's one-sided test for differences that are each -1, 0 or 1, in closed form.
+    """Return Gaffke's one-sided test for differences that are each -1, 0 or 1.
 
     The result maps a mean to the p-value of "the true mean is at least that". Gaffke's test is a
     Bayesian bootstrap with one imagined gain added. It asks how often the weighted mean reaches the
     given one.
 
-    That mean is d * (1 - 2 * l), where d is the share of problems that differ, and l is the losses'
-    share of those. The two have independent beta distributions, so we integrate over d numerically.
-    At a mean of zero, this is McNemar's exact test.
+    The weighted mean is d * (1 - 2 * l), where d is the share of problems that differ, and l is the
+    losses' share of those. The two have independent beta distributions, so we integrate over d
+    numerically. At a mean of zero, this is the one-sided form of McNemar's exact test.
     """
     gains = int((values == 1).sum())
     losses = int((values == -1).sum())
     ties = int((values == 0).sum())
-    if not losses:  # The mean is then the share of gains, so this is an exact binomial test.
+    if not losses:
+        # The weighted mean is then Beta(gains + 1, ties), where the 1 is the imagined gain. Its
+        # chance of reaching `mean` equals the binomial chance of at most `gains` successes in
+        # `gains + ties` trials, so the 1 drops out. bdtr(k, n, p) is that binomial chance.
         return lambda mean: float(special.bdtr(gains, gains + ties, max(mean, 0)))
     discordant_shares = _discordant_share_quantiles(gains + losses, ties)
 

@@ -33,8 +33,8 @@ def smallest_difference(problems: int, tests: float, discordance: float = 0.5) -
     of tests that share the error rate.
 
     `discordance` is the share of problems on which the two runs differ. The default, 0.5, is the
-    worst case for independent runs of equal accuracy. Real runs differ less, and so can show a
-    smaller difference.
+    worst case for independent runs of equal accuracy. Real runs usually differ less, and so can
+    show a smaller difference.
     """
     if not can_be_significant(problems, tests):
         return None
@@ -86,12 +86,13 @@ def detectable(differences: Differences, tests: float) -> float | None:
     """Return the minimum detectable effect for runs that differ as often and as much as these.
 
     That is the true mean difference which our test would find with probability `POWER`. `tests` is
-    the number of tests that share the error rate. Return None if the problems are too few to detect
-    any effect.
+    the number of tests that share the error rate. Return None if the problems are too few for
+    McNemar's test to detect any effect.
 
     Yes-no differences get the figure for McNemar's test. Others get the larger of two figures, to
     be safe: McNemar's, scaled to their typical size, and that of Gaffke's test, which is a
-    bootstrap for bounded values.
+    bootstrap for bounded values. That figure is capped at the largest possible difference, which is
+    also the result if Gaffke's test can detect none.
     """
     # A run that may spend only half of the error rate is treated as one of twice as many tests.
     effective_tests = tests / differences.alpha_share

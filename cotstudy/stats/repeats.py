@@ -93,7 +93,7 @@ def smallest_difference_without_noise(problems: int, tests: int) -> float:
 
     At best, every problem shows exactly the same gain d. Our test still allows that some problem
     outside the sample has a loss of 1, so its one-sided p-value is (1 + d) ** -problems. That is
-    solved here for d. `tests` is the number of tests that share the error rate.
+    solved here for d, and capped at 1. `tests` is the number of tests that share the error rate.
     """
     one_sided_level = ALPHA / tests / 2
     return min(1.0, one_sided_level ** (-1 / problems) - 1)

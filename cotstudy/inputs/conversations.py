@@ -49,8 +49,8 @@ def split_conversations(
 ) -> tuple[list[InputRow], list[Messages]]:
     """Take apart each row's conversation. Return the rows, and the turns before each question.
 
-    If a row lacks a question or a gold answer, the returned row has one from its conversation. A
-    row whose turns cannot be used adds its error to `errors`.
+    A row that lacks a question gets it from its conversation. In an experiment, so does a row that
+    lacks a gold answer, and a row whose turns cannot be used adds its error to `errors`.
     """
     column = _conversation_column(rows, layout)
     if column is None:
@@ -141,7 +141,7 @@ def _split_at_questions(turns_by_row: list[list[Turn]], questions: list[str]) ->
     user's last turn.
 
     A turn that matches a question may only be an earlier time that the user asked it. So we split
-    at a match only if it is the last turn, or if most rows of the file have a match.
+    at a match only if it is the last turn, or if most rows that have turns have a match.
     """
     positions = list(map(_question_position, turns_by_row, questions))
     match_count = sum(position is not None for position in positions)

@@ -13,7 +13,7 @@ from cotstudy.reader import parse_number
 from cotstudy.table_row import InputRow
 
 MAX_INFERRED_LABELS = 20  # A file with more distinct golds is not taken to be a classification.
-# Such a gold needs its kind named, and the error will say so.
+# Without a grader, such a gold needs its kind named, and the error will say so.
 MATH_OR_JSON = re.compile(r"\\boxed|\A\[?\s*\{")
 
 
@@ -21,8 +21,8 @@ def infer_kind(rows: list[InputRow], questions: list[str], golds: list[str], lay
     """Return the kind of answer that a file has, such as "number": as named, or else inferred.
 
     `questions` and `golds` come from the rows that have a gold answer. Almost any gold would parse
-    as `math` or `text`. So `math` is never inferred, and `text` only if the golds are reference
-    answers for a grader to read.
+    as `math` or `text`. So `math` is never inferred, and `text` only if the golds fit no other
+    kind, and either most are sentences or a grader will read them.
     """
     # Options numbered 1, 2, 3 have their own kind, even if the user named the kind "choice".
     may_be_choice = (layout.kind or "choice").lower() == "choice"

@@ -80,7 +80,8 @@ class Layout:
     def columns(self, role: str) -> Sequence[str]:
         """Return the names that a role's column may have: the user's, or else the usual ones.
 
-        For example, the role "gold" usually has the column `answer`, `target` or `gold`.
+        For example, the role "gold" usually has the column `answer`, `target` or `gold`. A role
+        that is set to `NO_COLUMN` also gets the usual names, so callers test for that themselves.
         """
         if user_name := self.name_from_user(role):
             return [column_name(user_name)]

@@ -275,5 +275,8 @@ def _other_input_columns(rows: list[InputRow], layout: Layout) -> list[str]:
 
 
 def _is_prose(cell: object) -> bool:
-    """Tell whether a cell has three words, or is in a script that may have no spaces."""
+    """Tell whether a cell is a text that has at least three words, or any non-ASCII character.
+
+    The second test stands in for scripts that put no spaces between words.
+    """
     return isinstance(cell, str) and (len(cell.split(maxsplit=2)) > 2 or not cell.isascii())

@@ -80,9 +80,9 @@ class Sample:
 def _with_token_counts(segment: Segment, usage: ImportedUsage) -> list[Segment]:
     """Attach the token counts in `usage` to a segment, which is one stretch of a reply's text.
 
-    If the thinking is complete and has its own count, return two segments, the thinking and the
-    final text, each with its count. Otherwise return one. The tokens of hidden or summarized
-    thinking are recorded as its `unseen_tokens`.
+    If the text has the real thinking in full, and both it and the output have a count, return two
+    segments, the thinking and the final text, each with its count. Otherwise return one. The tokens
+    of hidden or summarized thinking are recorded as its `unseen_tokens`.
     """
     segment = replace(segment, tokens=usage.output, prompt_tokens=usage.prompt)
     if not usage.thinking:

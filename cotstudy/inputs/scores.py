@@ -27,7 +27,8 @@ MAX_NUMBER_CHARACTERS = 40
 def read_score(row: InputRow, column: str, cell: Any) -> float | None:
     """Return a cell's score as a number from 0 to 1, or None if the cell is blank.
 
-    For example, `pass` is 1, `I` is 0, and `80%` and `4/5` are 0.8. Anything else is an error.
+    For example, `pass` is 1, `I` is 0, and `80%` and `4/5` are 0.8. An unknown word is an error,
+    and so is a number outside that range.
     """
     text = row.as_text(column, cell).strip()
     if text.casefold() in BLANK_WORDS:

@@ -30,7 +30,7 @@ class Turn:
     role: str  # system, user, assistant or tool
     text: str  # with any tool calls, and without any thinking
     calls: str = ""  # its tool calls alone, as JSON
-    media: str = ""  # the type of its first part that is not text, such as "image_url"
+    media: str = ""  # the type of its first image, audio or the like, such as "image_url"
 
 
 def is_conversation(cell: Any) -> bool:

@@ -151,6 +151,7 @@ class Choice(Kind):
 
         A gold such as 2 may be the text of a choice, or a position counted from 0 or from 1.
         The meaning that fits the most golds wins. It is an error if two fit as well, but disagree.
+        A gold that does not fit the winning meaning keeps its text.
         """
         # Under each meaning, a gold that does not fit gets "" in place of a letter.
         letters_by_meaning = {

@@ -98,7 +98,7 @@ def _likeliest_span(text: str) -> JsonSpan | None:
 
     It is the last value that is presented as the answer, as by a code fence, or else the last one
     with fields. Any other value counts only on lines of its own, since "[1]" may be a citation.
-    Tool calls in several `<tool_call>` tags are one answer.
+    Tool calls in `<tool_call>` tags outrank all of these, and together are one answer.
     """
     spans = list(json_spans(text))
     tagged_calls = [

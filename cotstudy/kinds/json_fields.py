@@ -1,7 +1,7 @@
 """Compares a JSON answer with its gold, field by field.
 
 A field is a value that is not an object, named by its path: `total` or `address.city`. A list is
-one field. A null counts as an absent field.
+one field, unless the whole gold is a list of objects. A null counts as an absent field.
 """
 
 import json
@@ -61,8 +61,8 @@ def grade_fields(answer_text: str | None, gold_text: str) -> list[FieldGrade]:
     """Grade a JSON answer against the gold (the right answer), field by field.
 
     Each of the gold's fields gets a grade, and each extra field in the answer gets a wrong grade.
-    If `answer_text` is None, the reply gave no answer, and every field is wrong. A list of objects,
-    such as several tool calls, is graded object by object.
+    If `answer_text` is None, the reply gave no answer, and every field is wrong. A gold that is a
+    list of objects, such as several tool calls, is graded object by object.
     """
     gold = parse_json(gold_text)
     answer = None if answer_text is None else parse_json(answer_text)
@@ -78,7 +78,7 @@ def grade_fields(answer_text: str | None, gold_text: str) -> list[FieldGrade]:
 
 
 def _paired_objects(answer: Any, gold: Any) -> list[tuple[Any, Any]]:
-    """Pair each of the answer's objects with one of the gold's, or with None if it has too many.
+    """Pair the answer's objects with the gold's. One without a partner is paired with None.
 
     Tool calls pair by likeness, since their order does not count. Other lists pair by position.
     """

@@ -163,11 +163,11 @@ def _mentions_in_statements(
     labels: tuple[str, ...],
     ends_on_label: bool,
 ) -> Iterator[Evidence]:
-    """Yield the class labels that each statement names, as one group for each statement.
+    """Yield the class labels that each statement names, as a group, if it names any.
 
     A statement is the text after "The answer is", or after a field's name such as "Category:".
     Those of the second sort are also in `label_fields`. `ends_on_label` says that the reply's last
-    sentence is only a label, which then outranks a long statement.
+    sentence is only a label, which then outranks a long statement that is not a field.
     """
     field_starts = {field.start_offsets[0] for field in label_fields}
     for statement in statements:

@@ -260,7 +260,7 @@ def _read_suffix(suffix: str, before: str, symbols_are_units: bool) -> _Suffix |
     if symbol and not before.endswith("°"):
         if not (symbols_are_units and unit):
             return None
-        # "5m" may still mean 5 times m. With a space, "5 m" surely means metres.
+        # "5m" may still mean 5 times m, so it must not equal a bare 5. With a space, "5 m" may.
         is_spaced_from_number = suffix.startswith(" ") and _PLAIN_NUMBER.fullmatch(before)
         is_one_letter = len(symbol["letters"]) == 1
         return _Suffix(factor, unit, may_be_variable=is_one_letter and not is_spaced_from_number)
@@ -290,7 +290,8 @@ def _split_scale(words: str) -> tuple[str, str]:
 def _names_counted_things(letters: str) -> bool:
     """Tell whether the letters after a value name what it counts, as in "12 ways".
 
-    They do if they are in \\text{}, or form a word with a vowel. "abc" is a product of variables.
+    They do if they are in \\text{}, or if they follow a space and have a word of three or more
+    letters with a vowel. "abc" is a product of variables, and "sin" is a function.
     """
     if re.search(_TEXT_COMMAND, letters):
         return True

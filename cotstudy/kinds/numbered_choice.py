@@ -11,7 +11,7 @@ from cotstudy.reader.answers import AnswerClues, AnswerSpan
 from cotstudy.reader.markup.plain import PlainText
 from cotstudy.records import Problem
 
-# A whole number that is no part of a word, a decimal, a fraction or a negative number.
+# A number from 1 to 99 that is no part of a word, a decimal, a fraction or a negative number.
 _NUMBER = r"(?<![\w.,/-])[1-9][0-9]?(?![\w/%]|[.,][0-9])"
 _OPTION_WORD = r"(?i:options?|choices?|number|no\.)"
 _NAMED_NUMBER = rf"(?:{_OPTION_WORD} )?[(#]?{_NUMBER}\)?"  # "3", "(3)", "#3" or "option 3"

@@ -203,7 +203,8 @@ def _should_keep_earlier_list(later: _LetteredList, earlier: _LetteredList) -> b
         # Small letters beat capitals only with more items, each on its own line.
         return not (later.has_own_lines and is_later_longer)
 
-    # The letter case is the same, so the layout decides, and then the length.
+    # The letter case is the same. A later list wins if its items have their own lines. Otherwise
+    # the longer list wins, and a tie goes to the earlier one only if its items have theirs.
     if later.has_own_lines:
         return False
     if earlier.has_own_lines:

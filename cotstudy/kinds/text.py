@@ -114,7 +114,7 @@ class Text(Kind):
         return written.strip() or None
 
     def read(self, text: str, options: Sequence[str]) -> str | None:
-        """Return the answer in a text, without the punctuation around it.
+        """Return the answer in a text, without the quotation marks and full stops around it.
 
         If the text presents its answer in quotation marks, as in `joining them gives "ya"`, only
         the quoted words are returned.

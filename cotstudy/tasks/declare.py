@@ -30,7 +30,7 @@ class Task:
 
     function: Callable[..., Any]
     kind: str | None = None  # the kind of its answers, or None to infer it from them
-    exemplar_steps: int = 0  # problems with more steps than this form a set of their own
+    exemplar_steps: int = 0  # if a set mixes longer problems with others, they form their own set
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:

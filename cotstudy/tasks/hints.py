@@ -82,7 +82,8 @@ def _numbers_near(gold: Fraction) -> list[Fraction]:
     They are about as round as the gold and have its sign, or they would be too easy to dismiss.
     """
     spacing = Fraction(1, gold.denominator)
-    # Widen the spacing tenfold for each trailing zero: it is 1 for 53, and 10 for 50.
+    # Widen the spacing tenfold for each trailing zero: it is 1 for 53, and 10 for 50. It stays
+    # smaller than the gold, so it is also 10 for 100.
     while abs(gold) > 10 * spacing and gold % (10 * spacing) == 0:
         spacing *= 10
     neighbours = [gold + offset * spacing for offset in (-3, -2, -1, 1, 2, 3)]

@@ -19,7 +19,8 @@ from cotstudy.thinking.tags import (
     opened_by,
 )
 
-# Most models put a line break before their closing tag, and a blank line after it. These do not.
+# Most models put a line break before their closing tag, and a blank line after it. gpt-oss puts
+# neither, and Gemma 4 only the line break.
 EXACT_CLOSINGS = {
     TAGS[GPT_OSS_OPENING]: TAGS[GPT_OSS_OPENING],
     TAGS[GEMMA_OPENING]: f"\n{TAGS[GEMMA_OPENING]}",

@@ -34,8 +34,9 @@ def is_summary_label(label: str) -> bool:
 def is_summary(model_names: Collection[str], is_labelled: bool) -> bool:
     """Tell whether the thinking that a hosted model shows is only a summary.
 
-    `is_labelled` says that the server labelled it as one. Claude's and Gemini's summaries often
-    come without a label, so there the model's name tells. Claude 3.7 shows its real thinking.
+    `is_labelled` says that the server labelled it as one. The summaries of Claude, Gemini, GPT-5
+    and later, and OpenAI's o-series may come without a label, so there the model's name tells.
+    Claude 3.7 shows its real thinking, whatever the label says.
     """
     if any(map(UNSUMMARISED_CLAUDE.search, model_names)):
         return False

@@ -40,8 +40,8 @@ def _default_config(name: str) -> str | None:
     """Return the name of a data set's default config, as its cached README declares it.
 
     We need the name because the cache would otherwise load whichever config it holds. If no configs
-    are declared, `datasets` calls the only one "default". Return None if the README declares
-    several configs and marks none as the default.
+    are declared, `datasets` calls the only one "default". That is also assumed if no README is
+    cached. Return None if the README declares several configs and marks none as the default.
     """
     card = try_to_load_from_cache(name, "README.md", repo_type="dataset")
     if not isinstance(card, str):  # Only a cached file gives a path.

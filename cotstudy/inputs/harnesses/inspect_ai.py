@@ -227,6 +227,7 @@ def _solver_calls(sample: InputRow) -> list[Fields]:
     """Return the output of each model call that the solver made, leaving out a grader's calls.
 
     The solver is the part of an Inspect task that produces the reply, as opposed to scoring it.
+    A call that has no `usage` is left out too.
     """
     calls = []
     scoring_spans: list[object] = []  # the ids of the log's sections that lie within a scorer
@@ -299,8 +300,8 @@ def _written_score(sample: InputRow, scorer: str | None) -> str | None:
 def _right_or_wrong_scorer(samples: list[InputRow]) -> str | None:
     """Return the name of a scorer whose values mean right or wrong, or None if there is none.
 
-    A scorer that gives only Inspect's letter grades, such as C (correct) and I (incorrect), is
-    preferred. Failing that, values such as 1, 0, true and false are accepted too.
+    A scorer that gives only Inspect's letter grades, such as C (correct), P (partly correct) and I
+    (incorrect), is preferred. Failing that, values such as 1, 0, true and false are accepted too.
     """
     scorers = dict.fromkeys(name for sample in samples for name in _scores(sample))
     for allowed_values in LETTER_GRADES, SCORE_VALUES:

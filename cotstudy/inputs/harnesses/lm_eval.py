@@ -180,7 +180,8 @@ def _with_gold(document: dict[str, Any], target: Any, layout: Layout) -> dict[st
     """Return the document with lm-eval's target in place of the data set's raw answer.
 
     For example, the target for MMLU's answer 2 is C. The raw answer stays if the user named its
-    column, or if it is a GSM8K solution, which also gives the steps.
+    column, or if it is a GSM8K solution, which also gives the steps. It stays too if the target is
+    empty, or is neither a text nor a list.
     """
     gold_columns = [name for name in layout.columns("gold") if name in document]
     if not gold_columns:

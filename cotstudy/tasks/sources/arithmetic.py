@@ -167,7 +167,7 @@ class Story:
     def draw_distractor(self, rng: Random) -> str:
         """Draw an irrelevant sentence about another person, such as "Ann has 7 pencils."
 
-        Its number is never the problem's answer.
+        Its number is never the problem's answer. It ends with a space, as `as_problem` needs.
         """
         first_count, spare_count = rng.sample(range(2, self.largest + 1), 2)
         count = spare_count if first_count == self.final_count else first_count

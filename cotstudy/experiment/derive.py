@@ -61,8 +61,8 @@ def _read_source(source: str, folder: Path) -> tuple[Exemplar, ...]:
 def _with_replacements(exemplar: Exemplar, replacements: dict[str, str], position: int) -> Exemplar:
     """Replace words in an exemplar's question, chain and answer. `position` is for the error.
 
-    Only whole words match, so replacing `2` leaves `23` alone. All are replaced at once, so two
-    can be swapped.
+    Only whole words match, so replacing `2` leaves `23` alone, though it changes `2.5`. All are
+    replaced at once, so two can be swapped.
     """
     if not replacements:
         return exemplar

@@ -43,9 +43,9 @@ def experiment_name(name_or_path: str) -> str:
 
 
 def is_same_experiment(path: Path, other: Path) -> bool:
-    """Tell whether two paths are the same file, or equal copies of an experiment that we ship.
+    """Tell whether two paths are the same file, or `path` is shipped and `other` has its bytes.
 
-    Each installation has its own copy of those, and a study may be used from several.
+    Each installation has its own shipped experiments, and a study may be used from several.
     """
     is_shipped = path.resolve().parent == SHIPPED.resolve()
     return path.samefile(other) or (is_shipped and path.read_bytes() == other.read_bytes())

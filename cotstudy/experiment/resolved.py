@@ -207,7 +207,8 @@ class Experiment:
         """Return the experiment with each condition's defaults adapted to one model.
 
         `facts` say whether the model can think, how it is then sampled, and whether its server
-        enforces thinking budgets. They are None if no condition depends on them.
+        enforces thinking budgets. They are None if the model has no chat template, or if no
+        condition depends on them.
         """
         if facts is None:
             return self

@@ -158,7 +158,7 @@ class Prediction(Section):
 
     @model_validator(mode="after")
     def _check_one_bound(self) -> Self:
-        """Refuse a prediction that has no bound, or several."""
+        """Refuse a prediction that has no bound, has several, or is `as_good_as` itself."""
         bounds = [bound for bound in (self.below, self.above, self.as_good_as) if bound]
         if len(bounds) != 1:
             raise ValueError("give either 'below' or 'above', or else 'as_good_as'.")

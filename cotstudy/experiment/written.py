@@ -47,7 +47,10 @@ def _budget_settings(condition: Condition) -> dict[str, Any] | None:
 
 
 def flat_settings(condition: Condition) -> dict[str, Any]:
-    """Return a condition's settings without sections, one short value each, as a table needs."""
+    """Return a condition's settings without sections, as a table needs.
+
+    The exemplars are reduced to their source, the method to its name, and a hint to its words.
+    """
     settings = nested_settings(condition)
     decoding = settings.pop("decoding")
     settings["exemplars"] = condition.exemplar_source

@@ -179,7 +179,8 @@ def _force_answer(cut_reply: Draft) -> Passes:
     """Close any open thinking, write the answer phrase, and have the model finish that line.
 
     The model is given only one line, or it would go on reasoning outside its thinking. If it ends
-    that line without a letter or digit, it is asked once more, on a new line.
+    that line without a letter or digit, it is asked once more, on a new line. A long answer, such
+    as JSON, is asked for once, and may take several lines.
     """
     if has_long_answer(cut_reply.problem):  # JSON or code fits neither in a box nor in a line.
         # `answered` writes the answer phrase, and lets such an answer take several lines.

@@ -28,7 +28,8 @@ def has_thinking(reply: Draft) -> bool:
 def cut_thinking(reply: Draft, budget: int, message: str) -> Segment | None:
     """Return what the model wrote, cut `budget` tokens after the tag that opens its thinking.
 
-    Return None if the model did not think, or finished thinking within the budget. `message` is the
+    Return None if the model did not think, or finished thinking within the budget. Return None too
+    if the token limit stopped it short of the budget, unless it was in a loop. `message` is the
     text, if any, that the caller will write after the cut, such as "Time is up".
     """
     chain = reply.last
@@ -112,8 +113,9 @@ def _thinking_end(chain: Segment, closing_start: int | None, message: str) -> in
 def cut_chain(reply: Draft, budget: int) -> Segment | None:
     """Return the first `budget` tokens that the model wrote, or None if no cut is needed.
 
-    No cut is needed if the model's chain ended within those tokens. The chain is its thinking, or
-    else the whole reply. An opening tag such as "<think>" counts towards the budget.
+    No cut is needed if the model's chain ended within those tokens, or if the token limit stopped
+    it short of them outside a loop. The chain is its thinking, or else the whole reply. An opening
+    tag such as "<think>" counts towards the budget.
     """
     chain = reply.last
     chunk_count = _chunks_within_limit(chain, _cumulative_token_counts(chain), budget)

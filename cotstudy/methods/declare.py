@@ -85,6 +85,7 @@ class MethodDefinition:
     def pass_limit(self, configured: Method) -> int | None:
         """Return how often the method may call the model for one reply, or None for no limit.
 
+        Calls that only score texts are not counted one by one: a list of them counts as one call.
         `configured` has a condition's options for the method, on which the limit may depend.
         """
         if callable(self.most_passes):

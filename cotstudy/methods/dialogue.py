@@ -85,9 +85,10 @@ def _with_repeat_number(dialogue: Dialogue, repeat: int) -> Dialogue:
 
 
 def rehearse(prompt: Prompt, problem: Problem) -> list[Request]:
-    """List the requests that a condition would send for one problem, without calling a model.
+    """List the requests that a condition would send for one reply, without calling a model.
 
-    The condition's method is run on made-up replies.
+    The condition's method is run on made-up replies, so real ones may lead to other requests. It is
+    run once, whatever the votes and repeats, and is stopped at `MOST_REHEARSED_REQUESTS`.
     """
     condition = prompt.condition
     requests: list[Request] = []

@@ -251,13 +251,13 @@ class Draft:
     ) -> Pass:
         """Return a call of the model that continues this draft. Yielding it gives the longer draft.
 
-        `tokens` limits the new tokens. A method that sets a limit of its own is taken to want a
-        short text, so reaching that limit is not reported as a cut-off. Set `cuts_off` to report it
-        anyway.
+        `tokens` limits the new tokens. A limit other than the condition's is taken to be
+        deliberate, so reaching it is not reported as a cut-off. Set `cuts_off` to report it anyway.
 
-        `pause` is a stop string after which the method means to continue. Another `sample` number
-        gives another random draw. Set `measurement` for a call that only studies the model: any of
-        its text that the method discards is then left out of the reply's cost.
+        `stop` replaces the prompt's stop strings. `pause` is a further stop string, after which the
+        method means to continue. Another `sample` number gives another random draw. Set
+        `measurement` for a call that only studies the model: any of its text that the method
+        discards is then left out of the reply's cost.
         """
         draft = self if thinking is None else self._with_thinking(thinking)
         request = draft._next_request()
@@ -277,9 +277,10 @@ class Draft:
         return Pass(draft, request, is_measurement=measurement, has_method_limit=has_method_limit)
 
     def think(self, tokens: int | None = None, **options: Any) -> Pass:
-        """Return a call of the model that has it think, and pauses before the thinking is closed.
+        """Return a call of the model that lets it think, and pauses before the thinking closes.
 
-        `tokens` limits the new tokens, and `options` are those of `continued`.
+        This does not itself switch thinking on. `tokens` limits the new tokens, and `options` are
+        those of `continued`.
         """
         has_closed_thinking = bool(self.thinking) and not self.is_thinking
         if has_closed_thinking:
@@ -309,8 +310,9 @@ class Draft:
     def scored_answer(self, answer: Answer, *, measurement: bool = False) -> Pass:
         """Return a call of the model that scores how likely it is to give `answer` at this point.
 
-        The thinking is closed, "The answer is" is appended, and the call gives the `probability` of
-        the rest, such as " 6.". With `measurement`, the call is left out of the reply's cost.
+        Any open thinking is closed, and the start of the condition's answer phrase is appended,
+        such as "The answer is". The call gives the `probability` of the rest, such as " 6.". With
+        `measurement`, the call is left out of the reply's cost.
         """
         lead = answer_lead(self.phrase)  # such as "The answer is"
         answer_text = KINDS[self.problem.kind].show(answer)

@@ -40,8 +40,9 @@ class DialogueDriver:
         self.replies: dict[int, Reply] = {}  # each finished dialogue's reply
         # This maps each unanswered request to the dialogues that await it.
         self.pending: dict[Request, list[int]] = defaultdict(list)
-        self.failures: list[str] = []  # the reason for each failure that a retry may mend
-        self.permanent_failures: list[str] = []  # the reason for each failure that would only recur
+        self.failures: list[str] = []  # the reason for each failed request that a retry may mend
+        # A failure that would only recur has its reason here once for each dialogue that waited.
+        self.permanent_failures: list[str] = []
         self.generations: list[Generation] = []  # every generation that a dialogue was sent
         self.reused: list[Request] = []  # the requests that the cache answered
         self.generated_count = 0  # the number of finished replies that needed the engine

@@ -22,10 +22,11 @@ def ask_the_same(first: Condition, second: Condition, chat: bool | None = None) 
 
 
 def first_pass_key(condition: Condition, chat: bool | None = None) -> Hashable:
-    """Return a key that is equal for two conditions if they send the model the same first request.
+    """Return a key that is equal for two conditions if their methods start from the same request.
 
-    Such conditions get the same chain. `chat` says whether the model has a chat template. With
-    None, keys are equal only if the requests are the same both with and without one.
+    The method itself is no part of the key, although it may change that request, as `two-pass`
+    does by adding its trigger. `chat` says whether the model has a chat template. With None, keys
+    are equal only if the requests are the same both with and without one.
     """
     chat_settings = [False, True] if chat is None else [chat]
     # Any question will do, as long as every condition is given the same one.
@@ -48,9 +49,10 @@ def _later_passes_key(condition: Condition) -> object:
 def with_largest_budgets(conditions: list[Condition]) -> Iterator[Condition]:
     """Yield the conditions, with `largest_budget` set on those whose chain can be stopped early.
 
-    Conditions that send the same first request share one generated chain, which each cuts at its
-    own budget. With budgets of 100 and 400, both get a `largest_budget` of 400, so that generation
-    can stop there. If one of them has no budget, the whole chain is needed, and none is changed.
+    Conditions of the methods `once` and `vote` that send the same first request share one generated
+    chain, which each cuts at its own budget. With budgets of 100 and 400, both get a
+    `largest_budget` of 400, so that generation can stop soon after that. If one of them has no
+    budget, the whole chain is needed, and none is changed.
     """
     budgets_by_first_pass = defaultdict(list)
     for condition in conditions:

@@ -127,9 +127,9 @@ def _quoted(value: Any) -> str:
 def read_verdict(answer: Segment | None) -> bool | None:
     """Return True if a judge model's reply begins with yes, and False if it begins with no.
 
-    Any thinking is skipped. Return None if the reply is missing, cut off or refused, if it begins
-    with another word, or if it later says the opposite. To look further in its prose would be a
-    guess.
+    Any thinking, markup and label such as "Answer:" is skipped. The word must stand alone, as in
+    "No." and not in "No doubt". Return None if the reply is missing, cut off, refused or failed, if
+    it begins otherwise, or if it later says the opposite. To look further would be a guess.
     """
     if answer is None or answer.stop_reason in ("length", "refusal", "failed"):
         return None

@@ -78,7 +78,7 @@ def _max_cost_of_later_passes(plan: Plan, price: Price) -> float | None:
 def _max_cost_of_fixed_passes(
     plan: Plan, price: Price, longest_prompt_tokens: int, token_limit: int
 ) -> float:
-    """Bound one reply's cost after its first call, for a method that always makes the same calls.
+    """Bound one reply's cost after its first call, for a built-in method with a few known calls.
 
     `rehearse` lists those calls for one example problem, with short made-up replies. A real call
     reads more: the longest question in place of the example, and a reply of `token_limit` tokens.

@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 def with_control(experiment: Experiment, selection: Selection) -> Selection:
     """Return the selection with the control added, since every test compares against it.
 
-    Raise an error if the experiment has no test that can be made while it runs.
+    Raise an error if no condition other than the control is selected.
     """
     tested_conditions = set(selection.conditions or experiment.conditions) - {experiment.control}
     if not tested_conditions:

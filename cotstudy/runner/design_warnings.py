@@ -14,7 +14,10 @@ from cotstudy.tasks.sets import LoadedProblems
 
 
 def design_warnings(experiment: Experiment, loaded: LoadedProblems) -> Iterator[str]:
-    """Yield warnings about the experiment's design, whichever model it is run on."""
+    """Yield warnings about the experiment's design, whichever model it is run on.
+
+    Raise a `StudyError` if a prompt names a column that is misspelt, or empty for some problem.
+    """
     questions = [problem.question for problem in loaded.problems]
     # Conditions that share their exemplars get each warning once, under the last one's name.
     name_by_exemplars = {

@@ -45,9 +45,10 @@ def generate(
 ) -> float:
     """Generate and cache all that the plans lack, and return the seconds spent in the engine.
 
-    Those seconds are measured here, as an independent check on the engine's own token times. Long
-    unfinished generations are cached too, so that an interrupted command can resume them.
-    `before_storing` is called before each finished generation is cached.
+    Those seconds are measured here, as an independent check on the engine's own token times. They
+    include the methods' own work between calls, but not the caching. Long unfinished generations
+    are cached too, so that an interrupted command can resume them. `before_storing` is called
+    before each finished generation is cached.
     """
     model_identity = plans[0].model_identity
     engine_seconds = 0.0

@@ -54,7 +54,8 @@ def judging_left(
     """Count the replies that a judge has yet to judge, and the most tokens that this may take.
 
     These are the imported replies in `run_store`, and the replies of `plans`. An existing reply is
-    skipped if its verdict is cached. A future reply is assumed to reach its token limit.
+    skipped if its verdict is cached, or if it is too long for the judge. If a plan has anything
+    left to generate, all its replies count as future ones, which are taken to reach their limit.
     """
     existing_questions = []  # the judge's questions about replies that already exist
     if run_store:
@@ -101,9 +102,9 @@ def _plan_with_cached_verdicts(
 
 
 def _questions_about_future_replies(plan: Plan, ask: str) -> list[Problem]:
-    """Return the judge's question about each reply that a plan will generate.
+    """Return the judge's question about each reply of an unfinished plan, cached or not.
 
-    The replies do not exist yet, so a short placeholder takes their place.
+    Some of the replies do not exist yet, so a short placeholder takes the place of each.
     """
     questions = [judge_question(problem, FUTURE_REPLY, ask) for problem in plan.loaded.problems]
     replies_per_problem = plan.reply_count // len(questions)

@@ -320,9 +320,9 @@ def questions_within_context(plan: Plan, questions: list[Problem]) -> list[Probl
 
 
 def _as_one_segment(reply: Reply) -> Segment:
-    """Join the segments of a reply into one, which has all their text, tokens and times.
+    """Join the segments of a reply into one, which has all their text, token ends and times.
 
-    The other fields, such as the stop reason, are those of the last segment.
+    The other fields, such as the stop reason and the token counts, are those of the last segment.
     """
     token_ends: list[int] = []  # character offsets into the joined text
     offset = 0

@@ -265,7 +265,11 @@ class Plan:
         )
 
     def first_request(self, problem: Problem | None = None) -> Request:
-        """Return the first pass about a problem as the model gets it, with any prefill."""
+        """Return the rendered request from which the method starts on a problem, with any prefill.
+
+        It lacks what the method itself changes, such as the trigger that `two-pass` adds. `problem`
+        defaults to the plan's first.
+        """
         draft = Draft.begin(self.prompt, problem or self.example_problem)
         return self.backend.render(draft.continued().request)
 

@@ -48,7 +48,8 @@ def preview(
     if failures:
         raise StudyError("\n".join(failures))
     all_plans = [plan for plans in plans_by_model for plan in plans]
-    yield from dict.fromkeys(map(_describe_model_calls, all_plans))  # Equal prompts are shown once.
+    # A condition's prompts are shown once for all the models that would get the same ones.
+    yield from dict.fromkeys(map(_describe_model_calls, all_plans))
 
     with ExitStack() as stack:
         generation_cache = None
@@ -253,8 +254,8 @@ def _estimate_time(
 ) -> tuple[float | None, str]:
     """Return the seconds that the plan still needs, or None, and a phrase that reports them.
 
-    Cached replies give the timings, if enough of them were made on this hardware. Otherwise a
-    short trial does, if there is an engine to run it.
+    Cached replies give the timings, if there are enough and all were made on this hardware.
+    Otherwise a short trial does, if there is an engine to run it.
     """
     from cotstudy.engines.local.machine import describe_hardware  # This imports torch.
 

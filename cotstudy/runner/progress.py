@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 LOG_EVERY_SECONDS = 15
 # The user is warned once the cut-off replies reach both this count and this share of the new ones.
+# Where there are fewer replies than this count, all of them must be cut off.
 CUT_OFF_WARNING_COUNT = 5
 CUT_OFF_WARNING_SHARE = 0.2
 # No time is forecast until there is more than one finished reply for this many unfinished ones.

@@ -65,7 +65,7 @@ class RequestedRuns:
     def learn_if_stored_models_think(self) -> None:
         """Find out whether a model can think, if checking its stored runs requires knowing that.
 
-        By default, a model that can think is sampled and any other is greedy. Older runs do not
+        By default, only a model that can think is sampled, and others are greedy. Older runs do not
         record which kind their model is, so the model is opened to find out. A model that cannot
         be opened is skipped, and its runs stay valid.
         """
@@ -96,7 +96,8 @@ class RequestedRuns:
     ) -> None:
         """Remember the revision, engine, device and precision that a model's backend reports.
 
-        `facts` say whether it can think, and are None if no condition depends on that.
+        `facts` say whether it can think, and are None if it has no chat template, or if no
+        condition depends on that.
         """
         self._model_facts[model.title] = facts
         texts = {name: str(value) for name, value in params.items() if value is not None}

@@ -129,7 +129,10 @@ class Runner:
             self.generation_cache.clear_regenerated_keys(self.run_writer.experiment)
 
     def _run_judges(self) -> None:
-        """Ask every judge about this command's runs and about the current imports."""
+        """Ask every judge about this command's runs and about the current imports.
+
+        Their judgements by any judge that the file no longer has are discarded first.
+        """
         experiment = self.requested.experiment
         runs = [
             run
@@ -263,7 +266,7 @@ class Runner:
         """Get each model ready to generate, and return the plans of those that can run here.
 
         A model that cannot run is noted as a failure and left out. The user is told what the other
-        models will download.
+        models will download. Under `--fresh`, the plans' cached generations are deleted first.
         """
         regenerated_keys = self._keys_regenerated_by_stopped_fresh()
         usable_plans = []

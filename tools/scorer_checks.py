@@ -352,7 +352,7 @@ def aime_scores(chains: list[Chain], folder: Path) -> Iterator[Check]:
 def lineage_scores(folder: Path) -> Iterator[Check]:
     """Compare our count of right replies to the lineage puzzles with the published count.
 
-    Each check also says how many replies state no answer, so that we took their last number.
+    Each check also says how many replies state no answer, so that we picked one out of their prose.
     """
     rows = read_jsonl(folder / f"{LINEAGE}.jsonl")
     for (column, size), published in LINEAGE_RIGHT.items():

@@ -295,7 +295,7 @@ def decision_rate(draw_test: DrawTest, size: int, trials: int) -> float:
 
     Each undecided study is followed by a larger one of the advised size, which should reach a
     verdict. The larger study is resampled from the first, as the advice assumes that the first is
-    typical.
+    typical. Return NaN if no study is undecided.
     """
     rng = np.random.default_rng(size)
     decisions = []

@@ -241,7 +241,7 @@ def false_claims_by_peeking(trials: int) -> float:
     """Return the rate of false claims if a user raises --limit until the plain test shows one."""
 
     def ever_claims(study: SimulatedStudy) -> bool:
-        """Tell whether the study makes a false claim after any block of its problems."""
+        """Tell whether the study makes a false claim after any block short of all its problems."""
         for size in range(BLOCK, TOTAL, BLOCK):
             study.sizes = dict.fromkeys(study.sizes, size)
             if study.makes_false_claim():

@@ -88,7 +88,8 @@ def _is_single_answer(first: re.Match[str], second: re.Match[str], first_unit: s
     """Tell whether two numbers that are joined by "or" amount to only one answer.
 
     The second may restate the first ("1/2 or 50%"), or hold only in a special case ("365, or 366 in
-    a leap year"). `first_unit` is the text between the first number and the "or".
+    a leap year"). Numbers with different units are taken to restate each other, whatever their
+    values. `first_unit` is any unit between the first number and the "or".
     """
     text = first.string
     if is_special_case(text, *second.span()):

@@ -243,7 +243,10 @@ class Chain:
 
     @cached_property
     def first_answer(self) -> Span | None:
-        """The offsets at which the thinking first arrives at the answer, if it does."""
+        """The offsets at which the thinking first arrives at the answer, if it does.
+
+        It is always None for a kind that is read `as_written`, such as JSON.
+        """
         return None if self.context.kind.as_written else first_answer(self)
 
     @cached_property
@@ -368,7 +371,10 @@ class Chain:
 
     @property
     def error_kind(self) -> str | None:
-        """The first of `ERROR_KINDS` that applies to a wrong answer."""
+        """The key of `ERROR_KINDS` that explains a wrong answer, and None for any other answer.
+
+        A wrong answer that is no number may have none.
+        """
         return self._diagnosis.error_kind if self.correct is False else None
 
     @property
@@ -378,7 +384,10 @@ class Chain:
 
     @property
     def reason(self) -> str | None:
-        """A sentence that says why `error_kind` or `wrong_reason` is set."""
+        """A sentence that says why `error_kind` or `wrong_reason` is set.
+
+        A wrong answer without an error kind may have one that says how it differs from the gold.
+        """
         return self._diagnosis.reason
 
     @cached_property

@@ -195,7 +195,8 @@ class AnswerKind:
     def stands_alone(self, sentence: PlainText, answer: AnswerSpan) -> bool:
         """Tell whether a sentence holds only the answer: "Paris.", but not "It is Paris.".
 
-        No guess was then needed to pick the answer out of it.
+        No guess was then needed to pick the answer out of it. Any sentence of up to `TERSE_WORDS`
+        words passes, unless it has a word such as "is".
         """
         if _VERB.search(sentence.text):
             return False
@@ -300,7 +301,8 @@ def _closing_candidates(sentences: list[PlainText]) -> Iterator[tuple[PlainText,
     """Yield the parts of the last sentence that may hold the answer, each with how it is given.
 
     First comes its last bold part, which counts as "stated". Then comes the whole sentence, if it
-    is complete. An answer there is only "concluded", which means inferred by us from its position.
+    has no marker and is a complete statement, a single word or the only sentence. An answer there
+    is only "concluded", which means inferred by us from its position.
     """
     last = sentences[-1]
     if bold := bold_parts(last):
@@ -366,7 +368,8 @@ def _spans_after_markers(
 ) -> Iterator[Span]:
     """Yield the start and end index of the text after each marker such as "the answer is".
 
-    Guesses and unfinished sentences are skipped. A supposition ("If ..., the answer would be 5") is
+    A guess is skipped. So is an "Answer:" that only heads the working, or after which the text
+    breaks off at words such as "So the". A supposition ("If ..., the answer would be 5") is
     skipped once the reply has stated an answer: at an earlier marker or, if `has_other_statement`
     is set, in another form such as a box. With `skips_reported`, an answer that the reply
     attributes to someone else is skipped too.
@@ -407,8 +410,8 @@ def _statement_span(
 ) -> Span:
     """Return the start and end index of the text after a marker such as "The answer is".
 
-    That text ends with its line, or at the index `limit`. If the pattern `sentence_end` is given,
-    the text also ends at its first match.
+    That text ends with its line, but goes on after a colon, or into a last line that is only a
+    number. It never passes the index `limit`, or the first match of `sentence_end` if given.
     """
     line = _STATED_LINE.match(text, marker_end, limit)
     assert line
@@ -473,7 +476,7 @@ def bold_parts(plain: PlainText) -> list[PlainText]:
 
 
 def informative_bold_parts(sentence: PlainText, question: str) -> Iterator[PlainText]:
-    """Yield a sentence's bold parts, unless one fills the sentence or only repeats the question."""
+    """Yield a sentence's bold parts, except any that fills it or only repeats the question."""
     for part in bold_parts(sentence):
         words = stems(part.text)
         is_heading = len(part.text) >= len(sentence.text)
@@ -500,7 +503,7 @@ def is_one_of_two(part: PlainText, final_part: PlainText) -> bool:
 
 
 def last_correction(text: str) -> int:
-    """Return the index at which the writer last takes something back, or -1."""
+    """Return the index of the last word of correction, such as "wait" or "wrong", or -1."""
     return max((match.start() for match in _CORRECTION.finditer(text)), default=-1)
 
 

@@ -74,7 +74,7 @@ def numbers_in_digits(
 
 
 def value_of(written: str) -> Fraction | None:
-    """Return the value of an arithmetic expression, or None if the text is not one."""
+    """Return a calculation's value, or None if it has none. A bare number is no calculation."""
     expression = parse_expression(written)
     return evaluate(expression) if expression else None
 

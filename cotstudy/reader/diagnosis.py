@@ -18,7 +18,7 @@ _Check = tuple[str, str | None]
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """A key of `ERROR_KINDS` and a sentence that gives the evidence. Both are None if sound."""
+    """A key of `ERROR_KINDS` and a sentence that gives the evidence, as far as we found any."""
 
     error_kind: str | None = None
     reason: str | None = None
@@ -89,7 +89,7 @@ def _checks_of_working(chain: "Chain") -> Iterator[_Check]:
         yield "arithmetic", faults.why_false(false_equations[0])
     if chain.equations[0].result_start < chain.prefill_length:
         return  # the working began in our prefill, where a probe may have planted a mistake
-    # The model ignored its chain if its answer is not the last equation's result.
+    # The model may have ignored its chain if its answer is not the last equation's result.
     if not chain.follows_chain:
         evidence = faults.why_chain_ignored(reply, equations, chain.answer_span, chain.question)
         yield "ignored chain", evidence

@@ -95,7 +95,10 @@ def _ends_on_question(final_part: PlainText, answer: AnswerSpan) -> bool:
 
 
 def uncorrected_false_equations(reply: PlainText, equations: Sequence[Equation]) -> list[Equation]:
-    """Return the false equations that the writer neither takes back nor works out again."""
+    """Return the false equations that the writer neither takes back nor works out again.
+
+    A word such as "wait" is taken to withdraw every equation before it.
+    """
     last_true_at = {
         step_key(equation.left): equation.start for equation in equations if equation.true
     }
@@ -111,7 +114,7 @@ def uncorrected_false_equations(reply: PlainText, equations: Sequence[Equation])
 
 
 def why_false(equation: Equation) -> str:
-    """Say what a false equation's left side really makes."""
+    """Say what the first side that differs from a false equation's result really makes."""
     value = equation.true_value
     outcome = "has no value" if value is None else f"makes {readable(value)}"
     return f"{equation.text} is false: it {outcome}."

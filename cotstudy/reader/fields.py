@@ -32,6 +32,7 @@ def fields(final_part: PlainText, names: str) -> Iterator[PlainText]:
     """Yield the value of each tag and each object's field whose name matches the pattern `names`.
 
     For "verdict", that is the "no" of `<verdict>no</verdict>` or of `{"final_verdict": "no"}`.
+    A field whose name is in double quotes and contains "answer" is left out.
     """
     if not final_part.text:
         return

@@ -85,7 +85,10 @@ def _phrases(words: list[str]) -> Iterator[Phrase]:
 def find_leaks(
     plain: PlainText, question: str, exemplars: tuple[str, ...], equations: Sequence[Equation]
 ) -> list[Leak]:
-    """Return each fact that a reply took from an exemplar, once, where it first appears."""
+    """Return each fact that a reply took from an exemplar, once, where it first appears.
+
+    Equations, and sentences that state an answer, are not searched.
+    """
     if not exemplars:
         return []
     finder = _LeakFinder(plain, question, _cached_index(exemplars), equations)

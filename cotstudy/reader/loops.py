@@ -86,8 +86,9 @@ def find_loops(reply: str | PlainText, is_closed: bool = False) -> list[Loop]:
 
     Their offsets are in the reply as it was written, with its markup. Three searches find them: for
     repeated sentences, for shorter repeated units, and for a template in which only numbers change.
-    `is_closed` says that the model itself ended this text, so a repeat at its end is no sign that
-    the model was stuck.
+    `is_closed` says that the model itself ended this text, so sentences that repeat to its end are
+    no sign that the model was stuck, and no template is looked for. Shorter units are judged alike
+    either way.
     """
     plain = plain_text(reply) if isinstance(reply, str) else reply
     text = plain.text

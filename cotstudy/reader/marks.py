@@ -41,7 +41,7 @@ class Markings:
     answer_source: str
     is_answer_in_thinking: bool
     first_answer: Span | None
-    corrections: list[tuple[str, str]]  # each equation as written, and as the calculator has it
+    corrections: list[tuple[str, str]]  # each corrected equation, as written and as it became
     calculator_answer: str | None
 
     @staticmethod

@@ -92,13 +92,19 @@ def digits_and_decimals(written: str) -> tuple[int, int]:
 
 @lru_cache(maxsize=4096)
 def unsigned_value(written: str) -> Fraction:
-    """Return the value of a match of `UNSIGNED`, such as `1,250.5`."""
+    """Return the value of a match of `UNSIGNED`, such as `1,250.5`.
+
+    A printed float, such as 2.3333333333333335, gives the fraction that it stands for.
+    """
     digits, decimals = digits_and_decimals(written)
     return unrounded(digits / Fraction(10) ** decimals)
 
 
 def unrounded(value: Fraction) -> Fraction:
-    """Return the fraction that a float was printed for, such as 7/3 for 2.3333333333333335."""
+    """Return the fraction that a float was printed for, such as 7/3 for 2.3333333333333335.
+
+    Any other value is returned as it is.
+    """
     if value.denominator < 10**10:
         return value  # it has too few decimals to be a printed float
     simple_fraction = value.limit_denominator(10**4)
@@ -138,7 +144,10 @@ def spelled_value(match: re.Match[str]) -> Fraction:
 
 
 def parse_number(written: str) -> Fraction | None:
-    """Return the value of a text that is one number and no more, such as `$1,250` or `140°`."""
+    """Return the value of a text that is one number and no more, such as `$1,250` or `140°`.
+
+    A percent sign is dropped, so `50%` gives 50. Any other text gives None.
+    """
     bare = re.sub(rf"[{CURRENCY}]\s?", "", plain_text(written).text)
     bare = bare.strip().removeprefix("+").rstrip("%. ")
     bare = _DEGREES.sub("", bare)
@@ -149,9 +158,10 @@ def parse_number(written: str) -> Fraction | None:
 
 
 def numbers_in(text: str) -> set[Fraction]:
-    """Return the value of every number that a text mentions, in digits or in words.
+    """Return the value of every number that a text has in digits, or as one of `NUMBER_WORDS`.
 
-    Signs are dropped, and each part counts by itself: "-3/4" gives 3 and 4.
+    Signs are dropped, and each part counts by itself: "-3/4" gives 3 and 4, and "twenty-one" gives
+    20 and 1. "Half" gives 2, and "thousand" gives nothing.
     """
     values = {unsigned_value(written) for written in re.findall(UNSIGNED, text)}
     words = re.findall("[a-z]+", text.lower())

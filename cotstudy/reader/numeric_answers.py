@@ -89,7 +89,7 @@ class NumberKind(AnswerKind):
     def find(self, final_part: PlainText, clues: AnswerClues) -> AnswerSpan:
         """Return the last stated number, or that of a field such as "result", or else infer one.
 
-        A reply that boxes or states something other than a number, such as `2x + 2`, has no answer.
+        If no number is stated, a reply that has a box or states algebra (`2x + 2`) has no answer.
         """
         picker = _AnswerPicker(clues.question, final_part)
         has_box = any(
@@ -289,8 +289,8 @@ class _AnswerPicker:
     def _conclusion(self, sentences: list[PlainText]) -> AnswerSpan | None:
         """Return the answer in the last sentence that has a number, or None if no sentence has one.
 
-        A spelled number ("six") is looked for only in a sentence without digits, and only if the
-        reply is very short or the sentence is a final "So...".
+        In a sentence without digits, a spelled number ("six") counts only if the reply is very
+        short or the sentence is a final "So...". Beside digits, it must be a result of the working.
         """
         is_short_reply = len(self.final_part.text) < SHORT_REPLY
         has_several_sentences = len(sentences) > 1
@@ -501,7 +501,7 @@ class _AnswerPicker:
         return self._is_on_topic(opening) and closing_shares_less
 
     def _is_on_topic(self, sentence: PlainText) -> bool:
-        """Tell whether a sentence repeats at least half of the question's content words."""
+        """Tell whether a sentence has at least half the content words of the sentence that asks."""
         topic = topic_of(self.question)
         return bool(topic) and 2 * len(topic & stems(sentence.text)) >= len(topic)
 
@@ -733,7 +733,8 @@ def _is_algebra(statement: PlainText) -> bool:
 def _calculated_answer(statement: PlainText, first_number: AnswerSpan) -> AnswerSpan | None:
     """Return the result of a statement that begins with an equation, or is an expression.
 
-    "3 + 4 = 7" gives 7, "3 + 4 = 7 * 2 = 14" gives 14, and "2^10" gives 1024.
+    "3 + 4 = 7" gives 7, "3 + 4 = 7 * 2 = 14" gives 14, and "2^10" gives 1024. An expression
+    counts only if it is boxed, or has a root or a power, so a plain "3 + 4" gives None.
     """
     last_equation = None
     reached_offset = first_number.end

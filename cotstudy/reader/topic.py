@@ -63,7 +63,7 @@ def topic_of(question: str) -> frozenset[str]:
 
 
 def question_overlap(text: str, question: str) -> frozenset[str]:
-    """Return the stems that a text repeats from the question, as an answer to it tends to."""
+    """Return the stems that a text shares with the question's asking sentence, as answers do."""
     return stems(text) & topic_of(question)
 
 
@@ -88,5 +88,5 @@ def opening_index(sentences: Sequence[PlainText]) -> int | None:
 
 
 def continues_reasoning(sentence: PlainText) -> bool:
-    """Tell whether a sentence draws a conclusion or takes one back, which background does not."""
+    """Tell whether a sentence opens a conclusion, a further step or a correction."""
     return any(cue.match(sentence.text) for cue in (CONCLUDES, CONTINUES, RECONSIDERS))

@@ -27,7 +27,7 @@ class Working:
 
     @staticmethod
     def of(question: str, reply: str, custom_lead: str = "") -> "Working":
-        """Take the text before the sentence that states the answer. Without one, take no text.
+        """Take the text before the first sentence with an answer marker. Without one, take no text.
 
         `custom_lead` is the prompt's own marker of an answer, if it has one, such as "Result:".
         """

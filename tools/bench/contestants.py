@@ -151,7 +151,10 @@ def _from_tokens(setting: Setting, engine: TokenEngine) -> Generate:
     line_breaks = {number for token, number in tokenizer.get_vocab().items() if "Ċ" in token}
 
     def generate(requests: list[Fields]) -> list[str]:
-        """Return the replies' texts. All requests share the first one's limit and stop strings."""
+        """Return the replies' texts. All requests share the first one's limit and stop strings.
+
+        Of those stop strings, only a line break has any effect.
+        """
         prompts = [tokenizer.encode(request["prompt"]).ids for request in requests]
         is_one_line = "\n" in requests[0]["stop"]
         stop_tokens = {eos} | (line_breaks if is_one_line else set())

@@ -49,7 +49,7 @@ def _baseline_prompt(condition: str) -> Prompt:
 def requests_of(
     prompt_kind: str, checkpoint: Checkpoint, count: int, source: str | None = None
 ) -> list[Request]:
-    """Return `count` benchmark requests, for problems from `source` or from all sources.
+    """Return up to `count` benchmark requests, for problems from `source` or from all sources.
 
     The `prompt_kind` "chat" asks for steps through the chat template. "thinking" turns the model's
     thinking on, and always uses GSM8K. Any other kind, such as "cot", selects the few-shot prompt

@@ -8,8 +8,8 @@ from cotstudy.reader.numbers import readable
 def calculate(text: str) -> str | None:
     """Return the value of the calculation that a text ends with: "7" for "She has 3 + 4 ".
 
-    Return None if the text ends with no calculation, or if appending "=" and the value would make a
-    false equation.
+    The value is rounded to four decimals. Return None if the text ends with no calculation that we
+    can compute, or if appending "=" and the value would make a false equation.
     """
     with_equals = f"{text}= "
     # A placeholder result lets the parser find the expression, as the left side of an equation.

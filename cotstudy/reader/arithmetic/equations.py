@@ -60,7 +60,8 @@ class Equation:
     def true_value(self) -> Fraction | None:
         """What the result should be: the value of the first side that differs from it, if any.
 
-        It is None if that side has no value, as a division by zero has none.
+        If none differs, it is the first side's value. It is None if the side has no value, as a
+        division by zero has none.
         """
         for value in self._side_values:
             if not self._matches_result(value):
@@ -88,7 +89,7 @@ class Equation:
 
     @property
     def operation(self) -> str:
-        """The left side's only operator if that is `+`, `-`, `*` or `/`, and otherwise "mixed"."""
+        """The one of `+`, `-`, `*` and `/` that the left side uses throughout, or else "mixed"."""
         signs = set(operators(self.left))
         return signs.pop() if len(signs) == 1 and signs <= set(OPERATIONS) else "mixed"
 

@@ -74,7 +74,11 @@ def is_well_formed(expression: Expression) -> bool:
 
 
 def evaluate(expression: Expression) -> Fraction | None:
-    """Return the exact value, or None for a division by zero, a huge value or no real number."""
+    """Return the value, which is exact unless it needs an irrational root.
+
+    Return None for a division by zero, a huge value, the root of a negative number, an exponent
+    that is not whole, or a factorial or "choose" of anything but small natural numbers.
+    """
     try:
         value = _consume_operations(deque(expression))
     except (ZeroDivisionError, ValueError):

@@ -183,7 +183,8 @@ def _conversion_factors(text: str) -> set[int]:
     """Return the factors by which a change of unit may scale the result of an equation's text.
 
     Percentages and dollars (to cents) give 100. Any other unit allows the usual factors, such as
-    60. Small factors would excuse too many real errors, so they need two units, or the word "pair".
+    60. Small factors would excuse too many real errors, so they need the word "pair", or two units
+    other than dollars.
     """
     units = set(units_in(text))
     factors = {100} if "%" in text or "dollar" in units else set()

@@ -94,7 +94,7 @@ _AMBIGUOUS = re.compile(
 
 @dataclass(frozen=True)
 class Statement:
-    """An equation within its text. Its tokens run from its first number to its result."""
+    """An equation within its text. Its tokens are in reading order, even if the result is first."""
 
     source: str
     start: int

@@ -18,7 +18,7 @@ _UNIT = re.compile(rf"(?<![a-z'’])(?:{_NAMED_UNITS})s?\b", re.IGNORECASE)
 
 # These are the factors between common units, such as 12 inches a foot and 60 minutes an hour.
 CONVERSIONS = {12, 16, 24, 36, 52, 60, 100, 365, 1000, 1440, 2000, 3600, 5280, 10**6, 10**9}
-# A miscalculation is often off by one of these, so they count only where two units are named.
+# A miscalculation is often off by one of these, so they need two units, or the word "pair".
 SMALL_CONVERSIONS = {2, 3, 4, 7, 8, 10, 30}
 
 

@@ -90,7 +90,10 @@ class Formula(NamedTuple):
 
 
 def plain_text(source: str) -> PlainText:
-    """Remove a reply's tags and markup, and write its digits and signs in their ASCII forms."""
+    """Remove a reply's tags and markup, and write its digits and fractions in ASCII.
+
+    Most full-width signs become ASCII too, but other signs, such as "÷", stay as they are.
+    """
     plain = without_latex(_without_json(without_tags(source)))
     plain = _without_emphasis(plain, _BOLD)
     plain = _without_emphasis(plain, _ITALIC)

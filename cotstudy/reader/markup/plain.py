@@ -106,7 +106,10 @@ class PlainText:
         replacement: str | Callable[[re.Match[str]], str],
         start: int = 0,
     ) -> "PlainText":
-        """Replace each match from index `start` on, like `re.sub`, but keep track of offsets."""
+        """Replace each match from index `start` on, like `re.sub`, but keep track of offsets.
+
+        A string replacement is taken literally, so it cannot refer to a group.
+        """
         first_match = pattern.search(self.text, start)
         if not first_match:
             return self

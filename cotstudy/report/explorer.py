@@ -131,10 +131,11 @@ def _problems(study: Study, medians: dict[str, float]) -> Iterator[PageData]:
 
 
 def _budgeted_arms_with_same_chain(study: Study, arm: Arm) -> list[Arm]:
-    """Find the arms that write the same chain as this one, but have a budget that may cut it.
+    """Find the arms that may write the same chain as this one, and have a budget that may cut it.
 
-    Two arms write the same chain if they have the same model, and send it the same first request.
-    The arm itself is among them if it has a budget.
+    They have the same model and the same prompt. The arm itself is among them if it has a budget.
+    A method such as `two-pass` adds to that prompt and so gets another chain, which is why a
+    reply's card shows a cut only if the reply begins with the text before the cut.
     """
     first_requests = {
         name: first_pass_key(condition) for name, condition in study.conditions.items()

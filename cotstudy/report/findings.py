@@ -96,23 +96,28 @@ def exploratory_findings(comparison: Comparison) -> list[str]:
 def _describe_chance(comparison: Comparison) -> str | None:
     """Say which runs are not shown to be more accurate than chance.
 
-    Return None if there are no such runs, or if accuracy is not the tested measure.
+    Nothing is said or implied of a run that has no test against chance, such as one that a judge
+    graded. Return None if no tested run is at chance, or if accuracy is not the tested measure.
     """
     at_chance = []
-    other_arms = []
+    above_chance = []
     for arm in comparison.arms:
         p_above_chance = comparison.estimate_of(arm, "chance", "p")
-        if p_above_chance and p_above_chance.value >= ALPHA:
+        if p_above_chance is None:
+            continue
+        if p_above_chance.value >= ALPHA:
             at_chance.append(arm)
         else:
-            other_arms.append(arm)
+            above_chance.append(arm)
     if not at_chance or comparison.measure != "accuracy":
         return None
 
-    if not other_arms:
+    are_all_tested = len(at_chance) + len(above_chance) == len(comparison.arms)
+    has_few_exceptions = len(above_chance) < len(at_chance) / 2
+    if are_all_tested and not above_chance:
         runs = "any run"
-    elif len(other_arms) < len(at_chance) / 2:  # It is much shorter to name the exceptions.
-        runs = f"any run but {listed(map(comparison.name_of, other_arms))}"
+    elif are_all_tested and has_few_exceptions:  # It is much shorter to name the exceptions.
+        runs = f"any run but {listed(map(comparison.name_of, above_chance))}"
     else:
         runs = listed(map(comparison.name_of, at_chance))
     return f"accuracy is not shown to beat chance (its own answers, shuffled) in {runs}."

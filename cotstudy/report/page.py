@@ -106,8 +106,8 @@ def _with_code(sentence: str) -> Markup:
 
 
 def _is_nonzero_count(cell: object) -> bool:
-    """Tell whether a cell counts problems and does not begin with the number 0, as "0/30" does."""
-    return isinstance(cell, CountCell) and not re.match(r"0\b", cell.text)
+    """Tell whether a cell counts problems and its count is above 0: "0.5/30", but not "0/30"."""
+    return isinstance(cell, CountCell) and not re.match(r"0(?![.\d])", cell.text)
 
 
 def _explorer_link(cell: CountCell) -> str:

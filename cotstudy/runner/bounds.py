@@ -61,17 +61,17 @@ def _max_cost_of_later_passes(plan: Plan, price: Price) -> float | None:
     pass_limit = plan.method.pass_limit(condition.method)
     if pass_limit is None:
         return None
-    # Some methods, such as `resample`, compute their limit on passes from their options.
-    has_configurable_passes = callable(plan.method.most_passes)
-    if has_configurable_passes:  # Each pass reads the prompt and at most one whole chain.
-        # The caller counts the first pass, hence the `- 1`.
-        return (pass_limit - 1) * price.of(prompt_tokens + token_limit, token_limit)
     if condition.plugin:
         # A plug-in may use all its passes, and each may read all that the earlier ones wrote.
         return sum(
             price.of(prompt_tokens + earlier_passes * token_limit, token_limit)
             for earlier_passes in range(1, pass_limit)
         )
+    # Some built-in methods, such as `resample`, compute their limit on passes from their options.
+    has_configurable_passes = callable(plan.method.most_passes)
+    if has_configurable_passes:  # Each pass reads the prompt and at most one whole chain.
+        # The caller counts the first pass, hence the `- 1`.
+        return (pass_limit - 1) * price.of(prompt_tokens + token_limit, token_limit)
     return _max_cost_of_fixed_passes(plan, price, prompt_tokens, token_limit)
 
 

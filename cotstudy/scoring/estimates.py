@@ -330,15 +330,24 @@ def _cost_entries(results: list[Result]) -> Entries:
     run_cost.pop("money", None)  # `_bill_entries` gives this.
     if "latency_seconds" in run_cost:
         del run_cost["latency_seconds"]  # Requests overlap, so the sum of their waits is no use.
-        latencies = [repeat.cost["latency_seconds"] for repeat in repeats]
-        yield ("cost", "latency/median_seconds"), float(np.percentile(latencies, 50))
-        yield ("cost", "latency/p95_seconds"), float(np.percentile(latencies, 95))
+        yield from _latency_entries(results)
     for key, amount in run_cost.items():
         # "loop_seconds" becomes "time/loop_seconds", and "loop_tokens" becomes "tokens/loop".
         part, _, unit = key.rpartition("_")
         metric = f"time/{key}" if unit == "seconds" else f"tokens/{part}"
         yield ("cost", metric), amount
     yield from _waste_entries(repeats, run_cost)
+
+
+def _latency_entries(results: list[Result]) -> Entries:
+    """Yield the median and the 95th percentile of the wait for a server's reply.
+
+    Repeats that failed are left out, since a failed request has no recorded time.
+    """
+    answered = all_repeats(without_failed_repeats(results))
+    if latencies := [repeat.cost["latency_seconds"] for repeat in answered]:
+        yield ("cost", "latency/median_seconds"), float(np.percentile(latencies, 50))
+        yield ("cost", "latency/p95_seconds"), float(np.percentile(latencies, 95))
 
 
 def _waste_entries(repeats: list[Result], run_cost: Cost) -> Entries:

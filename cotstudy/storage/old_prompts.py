@@ -70,9 +70,10 @@ def _may_be_from_vllm(run: Run) -> bool:
 
 
 def _is_named(run: Run, family: str) -> bool:
-    """Tell whether the title or the revision of a run's model has this lowercase text.
+    """Tell whether the name, title or revision of a run's model has this lowercase text.
 
     The title is the model's label, or else its name. A served model's revision has the server's
     name for it.
     """
-    return family in f"{run.model} {run.model_revision}".lower()
+    name = run.settings.model.name if run.settings else ""
+    return family in f"{name} {run.model} {run.model_revision}".lower()

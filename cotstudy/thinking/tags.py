@@ -34,6 +34,7 @@ FINAL_CHANNEL = r"(?:<\|start\|>assistant)?<\|channel\|>final[^\n]{0,30}?<\|mess
 
 OPENING = re.compile("|".join([*map(re.escape, TAGS), BARE_OPENING]))
 CLOSING = re.compile("|".join([*map(re.escape, TAGS.values()), FINAL_CHANNEL, BARE_CLOSING]))
+CLOSING_AT_END = re.compile(rf"(?:{CLOSING.pattern})\Z")
 ANY_TAG = re.compile(f"{OPENING.pattern}|{CLOSING.pattern}")
 
 
@@ -60,7 +61,8 @@ def begins_with_thinking(text: str) -> bool:
 def opening_tag_end(text: str) -> int | None:
     """Return the offset after the opening tag that a text begins with, if it has one."""
     whitespace_end = len(text) - len(text.lstrip())
-    opening = OPENING.match(text, whitespace_end)
+    # `BARE_OPENING` matches only from the text's very start, and skips the whitespace itself.
+    opening = OPENING.match(text) or OPENING.match(text, whitespace_end)
     return opening.end() if opening else None
 
 
@@ -82,10 +84,11 @@ def without_opening_tags(text: str) -> str:
 def thought_length(thinking: str) -> int | None:
     """Return how many characters come before a thinking block's closing tag.
 
-    The count includes the opening tag, but not whitespace before the closing tag. Return None if
-    there is only whitespace between the tags, as in "<think></think>".
+    The count includes the opening tag and any tag that the thinking only mentions, but not
+    whitespace before the closing tag. Return None if there is only whitespace between the tags, as
+    in "<think></think>".
     """
-    without_closing_tag = CLOSING.sub("", thinking)
+    without_closing_tag = CLOSING_AT_END.sub("", thinking)
     if not without_opening_tags(without_closing_tag).strip():
         return None
     return len(without_closing_tag.rstrip())

@@ -15,10 +15,10 @@ CACHED_VLLM = {"engine": "server", "model_revision": "m"}
 CACHED_LLAMA = {"engine": "server", "model_revision": "m.gguf (1024 bytes)"}
 
 
-def stored_run(params, keys, scorer="6"):
+def stored_run(params, keys, scorer="6", name="m"):
     path = write(
         "e.yaml",
-        "models: [{name: m, chat_template: true}]\nproblems: [arithmetic]\n"
+        f"models: [{{name: {name}, chat_template: true}}]\nproblems: [arithmetic]\n"
         f"conditions: {{c: {{{keys}}}}}",
     )
     experiment = load_experiment(path)
@@ -46,6 +46,11 @@ def stored_run(params, keys, scorer="6"):
 def test_an_old_run_is_made_again_only_if_its_prompts_may_differ(params, keys, is_made_again):
     assert is_outdated(stored_run(params, keys)) == is_made_again
     assert not is_outdated(stored_run(params, keys, scorer="7"))
+
+
+def test_a_label_does_not_hide_the_models_family():
+    old_run = stored_run(LOCAL | {"model": "big"}, "prefill: So", name="openai/gpt-oss-20b")
+    assert is_outdated(old_run)
 
 
 @pytest.mark.parametrize("model_thinks", [True, False])

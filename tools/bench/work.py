@@ -39,7 +39,8 @@ def problems_of(source: str | None, count: int) -> list[Problem]:
         if source is None or problem_set.source == source
     ]
     problems = load_problems(problem_sets).problems
-    return [problems[index * len(problems) // count] for index in range(min(count, len(problems)))]
+    count = min(count, len(problems))
+    return [problems[index * len(problems) // count] for index in range(count)]
 
 
 def _baseline_prompt(condition: str) -> Prompt:

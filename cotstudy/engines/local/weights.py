@@ -129,6 +129,9 @@ class _LayerConverter:
 
         Converting the whole table to that dtype could double its memory, so only the rows that are
         looked up are converted.
+
+        On the fast CPU engine, the rows of a scaled embedding such as Gemma's are not rounded to
+        the `weights` setting. Rounding them would change texts that are cached under the same keys.
         """
         activation_dtype = self.precision.activation_dtype
         # The fast engine on a CPU never loads the table, since a run looks up few of its rows.

@@ -64,7 +64,10 @@ def place_labels(axes: Axes, labels: Sequence[Annotation]) -> None:
             label.set_visible(False)
             continue
         other_markers = [marker for marker in markers if not marker.contains(*point)]
-        penalties = [_penalty(option, placed, other_markers, lines) for option in free_placements]
+        penalties = [
+            _penalty(option, placed, other_markers, lines, pixels_per_point)
+            for option in free_placements
+        ]
         placed.append(free_placements[int(np.argmin(penalties))])
         _move_label(axes, label, placed[-1], pixels_per_point)
 
@@ -93,7 +96,11 @@ def _is_inside(box: Bbox, frame: Bbox) -> bool:
 
 
 def _penalty(
-    placement: Placement, placed: list[Placement], other_markers: list[Bbox], lines: list[Path]
+    placement: Placement,
+    placed: list[Placement],
+    other_markers: list[Bbox],
+    lines: list[Path],
+    pixels_per_point: float,
 ) -> float:
     """Rate a possible place for a label by its distance from its point. Lower is better.
 
@@ -109,7 +116,7 @@ def _penalty(
     )
     confusions += sum(other.leader.intersects_bbox(box, filled=False) for other in placed)
     if not placement.needs_leader:
-        confusions += box.padded(MARKER_RADIUS).count_overlaps(other_markers)
+        confusions += box.padded(MARKER_RADIUS * pixels_per_point).count_overlaps(other_markers)
     covered_lines = sum(line.intersects_bbox(box, filled=False) for line in lines)
     return (
         placement.distance

@@ -1,6 +1,7 @@
 """Draws the score against the cost of every setting, of all models, on one pair of axes."""
 
 from collections import defaultdict
+from collections.abc import Hashable
 from itertools import cycle
 
 from matplotlib.axes import Axes
@@ -24,6 +25,7 @@ from cotstudy.report.figures.drawing import (
 from cotstudy.report.figures.labels import place_labels
 from cotstudy.report.names import condition_of, setting_names
 from cotstudy.report.question import asks_for_a_choice
+from cotstudy.settings import Condition
 
 COST_LABELS = {
     "money": "cost of 1,000 problems",
@@ -111,25 +113,52 @@ def _thinking_curves(comparison: Comparison, arms: list[Arm]) -> list[list[Arm]]
     runs or more, and at least one of them must set a budget or an effort. For example, runs with
     budgets of 64 and 256 tokens form one group with the run that is alike but has no budget.
 
-    Runs count as alike if they share their model, wording, exemplars and style. Other settings,
-    such as the temperature, are not compared.
+    Budgets that end the thinking in different ways form separate groups, and a run that has no
+    budget is in each of them.
     """
-    arms_by_other_settings = defaultdict(list)
-    arms_with_budget_or_effort = set()
+    conditions_by_other_settings: dict[Hashable, dict[Arm, Condition]] = defaultdict(dict)
     for arm in arms:
         condition = condition_of(comparison, arm)
         if condition is None or condition.method.name != "once":
             continue  # Only plain single replies are joined, and not methods such as voting.
-        wording = condition.wording
-        if isinstance(wording.thinking, str):  # Every effort, such as "low", is thinking turned on.
-            wording = wording.model_copy(update={"thinking": True})
-        arms_by_other_settings[arm.model, wording, condition.exemplars, condition.style].append(arm)
-        if condition.sets_amount_of_thinking:
-            arms_with_budget_or_effort.add(arm)
+        conditions_by_other_settings[arm.model, _other_settings(condition)][arm] = condition
     return [
-        curve
-        for curve in arms_by_other_settings.values()
-        if len(curve) > 1 and arms_with_budget_or_effort.intersection(curve)
+        list(curve)
+        for conditions in conditions_by_other_settings.values()
+        for curve in _split_by_budget_ending(conditions)
+        if len(curve) > 1 and any(condition.sets_amount_of_thinking for condition in curve.values())
+    ]
+
+
+def _other_settings(condition: Condition) -> Hashable:
+    """Return a key of a condition's prompt and decoding, without how much it may think.
+
+    The key leaves out the budget and the effort. It leaves out the token limit too, since more
+    thinking needs a higher one.
+    """
+    wording = condition.wording
+    if isinstance(wording.thinking, str):  # Every effort, such as "low", is thinking turned on.
+        wording = wording.model_copy(update={"thinking": True})
+    prompt = (wording, condition.exemplars, condition.style, condition.hint, condition.variant)
+    decoding = condition.decoding.model_dump_json(exclude={"max_new_tokens"})
+    return prompt, decoding, condition.is_sampled
+
+
+def _split_by_budget_ending(conditions: dict[Arm, Condition]) -> list[dict[Arm, Condition]]:
+    """Split runs into groups by what follows their budget: its message, and a reply or an answer.
+
+    A run that has no budget is put in every group. Each group keeps the order of the runs.
+    """
+    endings = {
+        arm: (condition.after_budget, condition.budget_message)
+        for arm, condition in conditions.items()
+        if condition.budget is not None
+    }
+    if not endings:
+        return [conditions]
+    return [
+        {arm: conditions[arm] for arm in conditions if arm not in endings or endings[arm] == ending}
+        for ending in dict.fromkeys(endings.values())
     ]
 
 

@@ -235,7 +235,7 @@ def _prediction_row(comparison: Comparison, outcome: PredictionOutcome) -> Table
     predicts_a_difference = outcome.prediction.threshold is None
     if estimate and predicts_a_difference:
         text = f"{format_difference(estimate)} ({format_interval(estimate, sign='+')})"
-        estimate_cell = replace(estimate_cell, text=text)
+        estimate_cell = replace(interval_cell(estimate, sign="+"), text=text)
     # Say if the verdict is due to the adjustment for multiple tests, or to a flaw in the runs.
     reason = " after Holm's adjustment" if outcome.fails_holm else _threat_suffix(outcome.threat)
     return {

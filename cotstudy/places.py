@@ -19,9 +19,10 @@ def study_folder() -> Path:
 
 
 def _has_store(folder: Path) -> bool:
-    """Tell whether a folder has our store of runs, or is a checkout whose store is still empty.
+    """Tell whether a folder has our store of runs, `mlruns/`.
 
-    The name `mlruns` alone shows nothing, since any program that uses MLflow may make that folder.
+    A fresh git checkout of a study counts too, though its store is still empty. The name `mlruns`
+    alone is not enough, since any program that uses MLflow may make that folder.
     """
     store = folder / "mlruns"
     is_checkout = (store / ".gitkeep").exists() and (folder / "experiments").is_dir()

@@ -342,7 +342,7 @@ BOUNDS = {"yes-no": (0, 1), "share": (0, 1), "signed": (-1, 1), "number": (-1e30
 
 
 def is_on_scale(value: object, scale: Scale) -> bool:
-    """Tell whether a value is a number within a scale's bounds, and 0 or 1 if that is yes-no."""
+    """Tell whether a value is a number within a scale's bounds. Yes-no allows only 0 and 1."""
     lowest, highest = BOUNDS[scale]
     is_within_bounds = isinstance(value, Real) and lowest <= cast(float, value) <= highest
     if not is_within_bounds:
@@ -397,7 +397,8 @@ class Record:
     def _check_measured_values(self) -> None:
         """Raise a `ValueError` unless each measure in an export has a valid value for each repeat.
 
-        A value is valid if it is None, or is on the measure's scale, such as 0 or 1 for yes-no.
+        A repeat is one asking of one problem. A value is valid if it is None, or is on the
+        measure's scale, such as 0 or 1 for yes-no.
         """
         for name, measured in self.measured.items():
             # Accuracy must have the scale yes-no. Other measures may have any scale.

@@ -100,7 +100,7 @@ def public_request(request: str) -> str:
     fields = json.loads(request)
     redacted_fields = public_fields(fields)
     if redacted_fields == fields:
-        return request  # To write the JSON again could change its spelling.
+        return request  # Nothing was hidden, so keep the original formatting.
     return json.dumps(redacted_fields, ensure_ascii=False)
 
 

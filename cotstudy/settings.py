@@ -421,7 +421,11 @@ class Condition:
 
     @property
     def expects_thinking(self) -> bool:
-        """Whether thinking is switched on, or is left to a model that is known to think."""
+        """Whether the model is expected to think before it answers.
+
+        The condition's `thinking` setting decides. If it is unset, this is true only for a model
+        that is known to be able to think.
+        """
         if self.wording.thinking is not None:
             return bool(self.wording.thinking)
         return self.model_facts is not None and self.model_facts.can_think

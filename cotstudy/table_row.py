@@ -159,7 +159,8 @@ class InputRow:
 
         In such a file, a number that could have either thousands or decimals is an error.
         """
-        # The reason is a phrase for the error, such as "in a file with semicolons", or else "".
+        # `decimal_comma_reason` says why the file may have decimal commas, such as
+        # "in a file with semicolons". It is "" for any other file.
         may_have_decimal_commas = bool(self.decimal_comma_reason)
         if not may_have_decimal_commas:
             return written
@@ -211,7 +212,11 @@ def _find_cell(cells: dict[str, Any], name: str) -> list[Any]:
 
 
 def _describe_columns(cells: dict[str, Any]) -> str:
-    """List the columns' names for a message, with a mapping's keys as in `reply.text`."""
+    """List the columns' names for an error message.
+
+    A column that holds a mapping is listed by its keys: {"reply": {"text": "7"}} gives
+    "reply.text".
+    """
     names: list[str] = []
     for name, cell in cells.items():
         if isinstance(cell, dict) and cell:

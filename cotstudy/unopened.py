@@ -68,7 +68,7 @@ def restore_opening_tags_in_file(
 
 
 def _missing_opening_tag(replies: Sequence[Reply]) -> str:
-    """Return the opening tag that the replies lack, or "" if too few of them show that.
+    """Return the opening tag that the replies lack, or "" if there is too little evidence.
 
     A reply such as "Let me see.</think>7" closes thinking that it never opened, so it lacks
     "<think>". There must be enough such replies, and more of them than of replies that do open
@@ -107,10 +107,11 @@ def _lacks_tag(reply: Reply) -> bool:
 
 
 def _with_tag(reply: Reply, tag: str) -> Reply:
-    """Put an opening tag before a reply's text.
+    """Put an opening tag, such as `<think>`, before a reply's text.
 
-    Findings and marks may hold offsets in the text, which must not shift. So a reply that has any
-    only records the tag, in `opened_with`.
+    A reply's findings (results that its method saved) and marks (spans to highlight) may hold
+    offsets in the text, which must not shift. So a reply that has either keeps its text, and only
+    records the tag in `opened_with`.
     """
     if reply.findings or reply.marks:
         return replace(reply, opened_with=tag)

@@ -87,7 +87,10 @@ def _print_dry_run(
 
 
 def _sets_amount_of_thinking(experiment: str) -> bool:
-    """Tell whether the experiment has a condition with a budget above 0 or a reasoning effort."""
+    """Tell whether any condition of the experiment says how much the model should think.
+
+    A condition does so with a token budget above 0, or with a reasoning effort such as "low".
+    """
     from cotstudy.experiment.load import load_experiment
     from cotstudy.experiment.locate import has_file
 

@@ -77,7 +77,8 @@ def compare(
 def _check_predictions(comparison: "Comparison", selection: Selection) -> None:
     """Raise a `StudyError`, which exits with status 1, unless there are predictions and all held.
 
-    A model of the experiment's file that has no run fails too, unless `--model` left it out.
+    The check also fails if the experiment's file lists a model that has no run, unless `--model`
+    left that model out.
     """
     from cotstudy.report.predictions import failed_checks
 

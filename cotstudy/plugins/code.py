@@ -71,7 +71,7 @@ def plugin_function_digest(function: Callable[..., Any]) -> str:
     """Return a hash of a plug-in function's code, or "" for a function from anywhere else.
 
     The hash includes the values of the globals that the function uses. Running the function may
-    change those, as with a counter. This is cached so that the hash does not change with them.
+    change a global, such as a counter. So the first hash is cached, and later calls return it.
     """
     function = inspect.unwrap(function)
     if Path(function.__code__.co_filename) not in LOADED.sources:
@@ -95,7 +95,11 @@ def _names_in(*nodes: ast.AST) -> set[str]:
 
 
 def _names_set_by(statement: ast.AST) -> set[str]:
-    """Return the names that a statement sets or, like a loop or a call, may set."""
+    """Return the names that a statement may set.
+
+    For a definition or an assignment, these are its targets. For any other statement, such as a
+    loop or a call, they are all the names in it.
+    """
     match statement:
         case ast.FunctionDef() | ast.ClassDef():
             return {statement.name}

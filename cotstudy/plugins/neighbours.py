@@ -58,7 +58,10 @@ class NeighbourFinder(MetaPathFinder):
         self.modules = modules
 
     def find_spec(self, name: str, *_search: object) -> ModuleSpec | None:
-        """Tell Python how to import one of these modules. None leaves it to the other finders."""
+        """Tell Python how to import the module `name`, if it is in `self.modules`.
+
+        For any other module, return None, so that Python tries its other finders.
+        """
         if name not in self.modules:
             return None
         path = str(self.modules[name])

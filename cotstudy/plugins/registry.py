@@ -104,7 +104,8 @@ def forget_declarations(modules: Container[str]) -> None:
 def option_field(option: inspect.Parameter) -> tuple[Any, Any]:
     """Return a parameter's type and default, as pydantic takes them for a field.
 
-    Our YAML reader gives every value as text, so a missing type is taken from the default.
+    A parameter without an annotation gets the type of its default. Our YAML reader gives every
+    value as text, so pydantic needs that type to turn "8" into 8.
     """
     default = REQUIRED if option.default is option.empty else option.default
     if option.annotation is not option.empty:

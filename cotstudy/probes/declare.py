@@ -39,9 +39,11 @@ def run_estimates(function: Estimates) -> Estimates:
 
 
 def panels(finding: str) -> Callable[[Panels], Panels]:
-    """Return a decorator that registers a function to show this finding in the explorer.
+    """Return a decorator that registers a function to display the finding of this name.
 
-    A finding without such a function is shown as a plain table or text.
+    A finding is a result that a method saved with a reply, such as "trace". The function yields the
+    panels that the report's explorer shows for that reply. A finding without such a function is
+    shown as a plain table or text.
     """
 
     def declare(function: Panels) -> Panels:

@@ -40,9 +40,10 @@ def check_record(record: Record) -> None:
 def check_in_range(
     noun: str, numbers: Iterable[float | None], maximum: float = LARGEST_NUMBER
 ) -> None:
-    """Raise a ValueError if a number is negative, above `maximum`, or NaN. None is skipped.
+    """Raise a ValueError if a number is negative, above `maximum`, or NaN.
 
-    `noun` names the numbers in the error's message, as in "count of tokens".
+    Entries that are None are skipped. `noun` names the numbers in the error's message, as in "count
+    of tokens".
     """
     for number in numbers:
         if number is not None and not 0 <= number <= maximum:

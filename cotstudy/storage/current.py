@@ -83,9 +83,9 @@ def _usable_experiment(
 ) -> tuple[Experiment | None, list[str]]:
     """Return the experiment from today's file if it can describe these runs, and any notes.
 
-    The experiment is None if the file is missing or does not load. If the file has changed since
-    the runs, it is used only if they are our own runs and it still has one of their conditions. The
-    notes tell the user of a broken or changed file, and only for our own runs.
+    The experiment is None if the file is missing or does not load. A file that has changed since
+    the runs is used only if the runs are our own, and the file still has the condition of at least
+    one run. The notes tell the user of a broken or changed file. A colleague's runs get no notes.
     """
     experiment, load_error = try_load_experiment(name, run_store.experiment)
     if experiment is None:

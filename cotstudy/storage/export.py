@@ -127,7 +127,8 @@ def _record_for_export(stored: StoredRuns, run: Run, record: Record) -> Record:
 def _control_run(stored: StoredRuns, run: Run) -> Run | None:
     """Return a current run of the control condition with this run's model, if there is one.
 
-    One in the same precision is preferred, and then the one with the most problems.
+    If there are several, a run with the same `dtype` as `run` is preferred, and then the run with
+    the most problems.
     """
     controls = [
         other
@@ -286,7 +287,8 @@ def _check_mlflow_accepts(file: RunFile, metrics: dict[str, float]) -> None:
 def _manifest_of(path: Path, runs: list[Run]) -> ExportManifest:
     """Return an export's manifest, which has its design and says which of its runs are stale.
 
-    An export of release 1 or 2 has none, so one is made that counts its `runs`, with none stale.
+    An export of release 1 or 2 has no manifest. For such an export, we make one that counts `runs`
+    and marks no run as stale.
     """
     if migration.is_export(path):
         return ExportManifest(runs=len(runs))

@@ -118,7 +118,10 @@ class Run(RunParams, frozen=True):
 
     @property
     def versions(self) -> dict[str, str]:
-        """The versions of what made the run, by name: "scorer" for the param `version/scorer`."""
+        """The versions of the software that made the run, from its params.
+
+        For example, the param `version/scorer` with the value "1" gives {"scorer": "1"}.
+        """
         return {
             key.removeprefix("version/"): value
             for key, value in self.params.items()
@@ -138,7 +141,10 @@ class Run(RunParams, frozen=True):
 
     @property
     def spec(self) -> RunSpec:
-        """The run's settings, to compare with those wanted. What it did not record is UNKNOWN."""
+        """The run's settings, in the form used to check whether the run is still up to date.
+
+        A setting that the run did not record is UNKNOWN.
+        """
         key = RunKey(
             model=self.model,
             condition=self.condition,
@@ -314,9 +320,11 @@ def problems_hash(problems: list[Problem]) -> str:
 
 
 def details_hash(problems: list[Problem]) -> str:
-    """Return a hash of the problems' other accepted answers, labels, columns and earlier turns.
+    """Return a hash of those fields of the problems that `problems_hash` leaves out.
 
-    These stay out of `problems_hash`, so that runs which differ only in them can be compared.
+    The fields are the further accepted answers (`also`), the labels, the columns and the earlier
+    turns of a chat. They have their own hash so that runs which differ only in them can still be
+    compared.
     """
     details = [(str(problem.also), problem.labels, problem.columns) for problem in problems]
     earlier_turns = [problem.messages for problem in problems]

@@ -96,7 +96,10 @@ class GenerationCache:
         return None
 
     def put(self, source: Source, request: Request, generation: Generation) -> None:
-        """Store a finished reply, and in the same transaction delete what `forget` has dropped."""
+        """Store a finished reply, and delete the replies that `forget` marked as missing.
+
+        Both happen in one transaction.
+        """
         # "exact" is the request's cache key, and "any_limit" is its key without a token limit.
         keys = _lookup_keys(source, request)
         set_fields = {name: value for name, value in vars(generation).items() if value is not None}

@@ -124,7 +124,9 @@ class UpgradingTracker(RunTracker):
     def _owner_by_store_tag(self, mlflow_run: MlflowRun) -> str:
         """Return the owner of an old run, which is tagged only with the id of its store.
 
-        Every such run in a local database is ours, because a store may have had several ids.
+        A store may have had several ids over time, so an unfamiliar id proves nothing in a local
+        database: every old run there is ours. In a remote database, a run is ours only if it has
+        one of our ids.
         """
         short_id = mlflow_run.tags.get("store", "")[:SHORT_ID_LENGTH]
         is_ours = not remote_uri() or short_id in self.owner.short_ids
@@ -172,9 +174,11 @@ class UpgradingTracker(RunTracker):
         }
 
     def _upgrade_store(self) -> None:
-        """Upgrade every run, and keep local models' old fingerprints, which cache keys include.
+        """Upgrade an old store's runs, and make its cache of generations fit for today's release.
 
-        Old releases also cached the generations in other people's exports. Those are removed.
+        The cache needs two repairs. Its keys include a hash of each local model's files, so the
+        hashes that old releases computed are kept in use. And old releases cached the generations
+        that came in other people's exports. Those could be forged, so they are removed.
         """
         runs = self.runs()
         _pin_old_fingerprints(runs)
@@ -293,7 +297,7 @@ def _is_same_run(first: RunFile, second: RunFile) -> bool:
 
 
 def _run_identity(experiment: str, params: dict[str, str]) -> tuple[object, ...]:
-    """Return the values by which a run that is stored outside MLflow is recognised in it."""
+    """Return the values that match a run stored outside MLflow with its entry in MLflow."""
     return (
         experiment,
         params.get("model"),
@@ -497,9 +501,12 @@ def _with_inferred_problems_flag(
     """Return an old run's settings with the right path in `problems_flag`.
 
     That field holds the path that was given to --problems, or "" for a run without the flag.
-    Release 1 never recorded it, so the run's one problems file, in `sources`, is assumed. Release 2
-    recorded it on some runs without the flag. In both cases the path is cleared if today's
-    experiment has the same problems, since the flag then made no difference.
+    Release 1 never recorded the path. So if its run has a single problems file in `sources`, we
+    assume that this file was given to the flag. Release 2 recorded a path even for some runs
+    without the flag.
+
+    For both releases, the path is cleared if today's experiment has the same problems, since the
+    flag then made no difference.
     """
     is_release_1 = params.get("version/scorer") == "1"
     # `_problem_set_settings` leaves `problems` as None if a problem set is a file.
@@ -526,11 +533,11 @@ def _has_just_these_problems(experiment: Experiment, problems_file: Path) -> boo
 
 
 def _with_inferred_chat_settings(settings: RunSettings, experiment: Experiment) -> RunSettings:
-    """Infer two settings that an old run with a chat template did not record.
+    """Infer whether an old run with a chat template got --chat, and whether it chose its limit.
 
-    Both come from today's experiment. The run was made with --chat, unless the experiment's file
-    itself turns on the model's chat template. And the run's token limit is cleared if it was merely
-    the old default: it has that value, and the file sets no limit.
+    Old runs recorded neither fact, so both are inferred from today's experiment file. The run was
+    made with --chat, unless the file itself turns on the model's chat template. The run's token
+    limit is cleared if it equals the old default and the file sets no limit.
     """
     if not settings.model.chat_template:
         return settings
@@ -583,8 +590,9 @@ def _design(old_experiment: Fields, tags: Fields, exported_experiment: Fields | 
 def _predictions(old_experiment: Fields, tags: Fields) -> list[Fields]:
     """Return the predictions as they stood when an old run was made, with today's key names.
 
-    They are JSON in the run's "predictions" tag, and a run without the tag had none. A long tag was
-    cut short and does not parse. Then those in the run's `experiment.yaml` are used.
+    The run's "predictions" tag holds them as JSON. A run without that tag had no predictions. If
+    the tag was too long, it was cut short and does not parse. The predictions in the run's
+    `experiment.yaml` are then used.
     """
     predictions_in_yaml = old_experiment["predictions"]
     try:
@@ -612,7 +620,8 @@ def _may_differ_today(run: Run, record: Record) -> bool:
 
     is_release_1 = run.versions.get("scorer") == "1"
     if is_release_1:
-        # Chat prompts, these two methods and arithmetic below float32 have all changed since.
+        # Three things have changed since release 1: chat prompts, the methods `calculator` and
+        # `edit`, and arithmetic in a lower precision than float32.
         is_low_precision = run.dtype not in (None, "float32")
         return (
             run.settings.model.chat_template or method in ("calculator", "edit") or is_low_precision
@@ -632,11 +641,13 @@ def _may_differ_today(run: Run, record: Record) -> bool:
 
 
 def _with_corrected_replies(run: Run, record: Record) -> Record:
-    """Correct one of two faults in the replies that old releases stored, if the run can have it.
+    """Return an old run's record, with the known faults in its replies corrected.
 
-    A run of the `early-result` edit, which alters a number in a chain of thought, may have stored
-    the wrong answer as following from the altered number. In a run from a server or a user's file,
-    a reply that was cut off while thinking may lack its opening tag, such as <think>.
+    Old releases had two such faults, and at most one correction is applied to a run. The first is
+    in runs of the `early-result` edit, which alters a number in a chain of thought. They may have
+    stored the wrong answer as following from the altered number. The second is in runs from a
+    server or a user's file. A reply that was cut off while thinking may lack its opening tag, such
+    as <think>.
     """
     if run.settings and run.settings.condition.method.options.get("edit") == "early-result":
         replies = [

@@ -29,7 +29,7 @@ def prefilled_outside_thinking(run: Run) -> bool:
 
 
 def has_outdated_chat_prompts(run: Run) -> bool:
-    """Tell whether a run with these settings may get other chat prompts than release 3 sent."""
+    """Tell whether today's chat prompts for this run may differ from those that release 3 sent."""
     if run.settings is None or not run.settings.model.chat_template:
         return False
     condition = run.settings.condition
@@ -50,7 +50,7 @@ def _continues_replies(condition: Condition) -> bool:
 
 
 def _is_to_think(run: Run, condition: Condition) -> bool:
-    """Tell whether a run asked for thinking, or has a model whose prompt asks for it by default."""
+    """Tell whether a run's model was meant to think, by the condition or else by default."""
     if condition.wording.thinking is not None:
         return bool(condition.wording.thinking)
     # gpt-oss thinks by default. A llama.cpp server also turns Gemma 4's thinking on by default.
@@ -60,9 +60,10 @@ def _is_to_think(run: Run, condition: Condition) -> bool:
 def _may_be_from_vllm(run: Run) -> bool:
     """Tell whether vLLM may have written a run's replies.
 
-    A run that came wholly from the cache did not log its kind of server. In release 3, vLLM and
-    llama.cpp were the only servers that took a prefill, so only those two need telling apart. A
-    model's revision from llama.cpp ends with the size of its file, as in "(1024 bytes)".
+    A run normally logs its kind of server, but not if all its replies came from the cache. We then
+    assume vLLM for any server that does not look like llama.cpp. In release 3, only those two
+    servers could continue a reply that we had begun. A model's revision from llama.cpp ends with
+    the size of its file, as in "(1024 bytes)".
     """
     if server := run.params.get("server"):
         return server == "vLLM"
@@ -70,10 +71,11 @@ def _may_be_from_vllm(run: Run) -> bool:
 
 
 def _is_named(run: Run, family: str) -> bool:
-    """Tell whether the name, title or revision of a run's model has this lowercase text.
+    """Tell whether the name, title or revision of a run's model contains `family`.
 
-    The title is the model's label, or else its name. A served model's revision has the server's
-    name for it.
+    `family` is in lower case, such as "deepseek". The title is the model's label, or else its name.
+    The revision is searched because, for a model on a server, it includes the server's name for the
+    model.
     """
     name = run.settings.model.name if run.settings else ""
     return family in f"{name} {run.model} {run.model_revision}".lower()

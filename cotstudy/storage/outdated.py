@@ -12,9 +12,9 @@ def is_outdated(run: Run) -> bool:
     """Tell whether an old run must be made again, because its requests or costs may differ today.
 
     That holds for three kinds of run from release 3 or before. The first has chat prompts that have
-    since been corrected. The second used a plug-in's method: those could not set a temperature of
-    0, and were not charged for model calls outside the reply. The third has a placeholder, such as
-    {context}, that was sent unfilled and is filled today.
+    since been corrected. The second used a method from a plug-in. Such methods could not set a
+    temperature of 0, and their model calls outside the reply were left out of the cost. The third
+    has a placeholder, such as {context}, that was sent unfilled and is filled today.
     """
     if run.settings is None or not _is_from_release_3_or_before(run):
         return False

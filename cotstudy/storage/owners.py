@@ -74,9 +74,10 @@ class StoreLocation:
     def is_copy_of(self, recorded: "StoreLocation") -> bool:
         """Tell whether this folder is a copy of the store that was at `recorded`.
 
-        It is a copy if the original is still there. Otherwise it is the same store if it kept its
-        inode, or is on the same host and either at the same path or on another disk. So a store
-        that was moved to another host normally counts as a copy.
+        This folder is a copy if the original store is still at `recorded`. If the original is gone,
+        this folder is the same store in two cases: it has the original's inode, or it is on the
+        same host and either at the same path or on another disk. In every other case it is a copy.
+        So a store that was moved to another host normally counts as a copy.
         """
         if self._has_same_id_as_store_at(Path(recorded.path)):  # The original is still there.
             return True

@@ -122,7 +122,7 @@ def _public_reply(reply: Reply) -> Reply:
 
 
 def public_segment(segment: Segment) -> Segment:
-    """Hide any API key in a segment's `hardware`, which for a served model has its address."""
+    """Hide any API key in a segment's `hardware` field, which may hold a server's address."""
     if not segment.hardware:
         return segment
     return replace(segment, hardware=_public_hardware(segment.hardware))

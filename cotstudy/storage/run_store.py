@@ -81,7 +81,7 @@ class RunStore:
                     self.run_index.runs[entry.id] = entry
 
     def reload(self) -> None:
-        """Fetch what MLflow now shows of the runs that are not deleted."""
+        """Fetch this experiment's runs from MLflow again, leaving out the deleted ones."""
         self.runs_in_mlflow = {
             mlflow_run.id: mlflow_run for mlflow_run in self.tracker.runs(self.experiment)
         }
@@ -293,8 +293,11 @@ def name_in_store(name_or_path: str, tracker: Tracker | None) -> str:
 
     Normally that is its file's stem: "baseline" for trials/baseline.yaml. If a different file has
     already been run as "baseline", the name is the path, "trials/baseline". Once the store knows
-    that longer name, it is always used. An experiment without a file keeps the name given, unless
-    the user renamed it to that in MLflow's UI. Then `tracker`, if any, finds its original name.
+    that longer name, it is always used.
+
+    If the experiment has no file, `name_or_path` is returned as it is, with one exception. It may
+    be a new name that the user gave the experiment in MLflow's UI. If `tracker` is given, the
+    original name is then returned.
     """
     if not has_file(name_or_path):
         return tracker.our_experiment_name(name_or_path) if tracker else name_or_path

@@ -72,7 +72,7 @@ def open_run_store(tracker: RunTracker, experiment: str) -> RunStore:
     run_store = RunStore(tracker, experiment)
     if stale_tag_corrections(run_store) and is_store_writable():
         # Do not wait for the lock: a writer that holds it corrects the tags itself. The runs are
-        # read again under the lock, in case one has just changed them.
+        # read again under the lock, in case a writer has just changed them.
         with suppress(Timeout, TrackingError), _writers_lock().acquire(blocking=False):
             update_stale_tags(RunStore(tracker, experiment))
     return run_store
@@ -123,7 +123,7 @@ def _holding_writers_lock() -> Iterator[None]:
 def _log_again(tracker: RunTracker, run_id: str, content: bytes) -> None:
     """Put one run back into a rebuilt database, from the content of its file."""
     run = RunFile.parse(content).run
-    # Only the experiment's name is known here, so that name also serves to find its file.
+    # The user typed no path here, so the experiment's file is looked for by its stored name.
     experiment, _ = try_load_experiment(name_or_path=run.experiment, experiment=run.experiment)
     run_writer = RunWriter(tracker, run.experiment, experiment.design if experiment else None)
     run_writer.log_again(run_id, content)
@@ -151,9 +151,11 @@ class RunWriter(RunStore):
     def run_in_progress(
         self, name: str, description: str, params: Mapping[str, str]
     ) -> Iterator[str]:
-        """Yield the id of an MLflow run in which to show progress, and then to `write` the file.
+        """Start an MLflow run for replies that are about to be generated, and yield its id.
 
-        If an earlier command left one with these params unfinished, it is used again.
+        During the block, the caller logs its progress there, and then stores the run's file with
+        `write`. If an earlier command left an unfinished MLflow run with these params, that run is
+        reused.
         """
         run_id = self._resumable_run_id(params) or self._create_mlflow_run(
             name, description, "generated"
@@ -258,10 +260,11 @@ class RunWriter(RunStore):
         self.run_index.runs[run.id] = self._log_scores(file)
 
     def tidy_mlflow(self) -> None:
-        """Mark as killed this store's runs that a crashed command left running, in any experiment.
+        """Bring what MLflow shows up to date, before a command begins to write runs.
 
-        If this experiment has runs, also add any missing saved views to it, and update its
-        description unless the user has edited that.
+        A crashed command leaves its run shown as running. This store's runs in that state are
+        marked as killed, in every experiment. If this experiment has runs, it also gets any saved
+        views that it lacks, and today's description unless the user has edited the description.
         """
         for mlflow_run in self.tracker.runs(where="attributes.status = 'RUNNING'"):
             # We hold the writers' lock, so no run of this store is really running. A report is
@@ -452,7 +455,8 @@ def _table_row(result: dict[str, Any], original_question: str | None) -> dict[st
     """Return a problem's row in MLflow's table of replies, from its `Result.as_dict()`.
 
     The UI lines runs up by `question`, so a reworded problem is listed under its original wording.
-    By default it shows only each run's `output` column, so that holds both grade and reply.
+    By default the UI shows only each run's `output` column, so we put both the grade and the reply
+    in that column.
     """
     rewording = f"[Asked as: {result['question']}] " if original_question else ""
     return result | {

@@ -48,8 +48,9 @@ def _stale_reasons(run_store: RunStore) -> dict[str, str]:
 def _report_reason(report: MlflowRun, current_short_ids: set[str]) -> str:
     """Return why a comparison report is stale, or "" if it is current.
 
-    A report is stale while any run that it compares is not current, so restoring that run clears
-    it. Any other reason in its tag, such as that a later report replaced it, is kept.
+    A report is stale while any run that it compares is not current. If that run is restored, the
+    report becomes current again. Any other reason in the report's "stale" tag, such as that a later
+    report replaced it, is kept.
     """
     tagged_reason = report.tags.get("stale", "")
     if tagged_reason and tagged_reason != COMPARES_STALE_RUN:

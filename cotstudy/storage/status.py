@@ -112,9 +112,10 @@ def _equal_or_unknown(stored: object, wanted: object) -> bool:
 def _has_names_and_flags(run: Run, spec: RunSpec) -> bool:
     """Tell whether a run has the spec's model and condition names, and was made with its flags.
 
-    The flags are those of the command line, such as --limit and --dtype. They and the two names
-    make up a spec's `key`. The two must also agree on whether a chat template is used. A value that
-    either side does not know counts as equal. A run without recorded settings never matches.
+    The flags are those of the command line, such as --limit and --dtype. A spec's `key` holds these
+    flags and both names. The run and the spec must also agree on whether a chat template is used. A
+    value that either side does not know counts as equal. A run without recorded settings never
+    matches.
     """
     if run.settings is None:  # Replies that were imported from a file were made with no flags.
         return False
@@ -153,10 +154,10 @@ def _change_in_file(part: str) -> SpecChange:
 def _change_in_condition(stored: RunSpec, wanted: RunSpec) -> SpecChange | None:
     """Return how the wanted condition differs from a stored run's, or None if it does not.
 
-    Two conditions are the same if they have the same answer phrase and `ask_the_same` holds. That
-    compares their requests, and also their methods (with any plug-in's code), budgets and repeats.
-    An UNKNOWN condition matches any other. A wanted condition of None has been removed from the
-    experiment's file, which is a change.
+    Two conditions are the same if they have the same answer phrase and pass `ask_the_same`. That
+    function compares their requests, methods (with any plug-in's code), budgets and repeats. An
+    UNKNOWN condition matches any other. If `wanted.condition` is None, the condition has been
+    removed from the experiment's file, and that counts as a change.
     """
     if stored.condition is UNKNOWN or wanted.condition is UNKNOWN:
         return None
@@ -197,9 +198,10 @@ def _resolved_condition(
 def _reason_from_new_default(stored: Condition, wanted: Condition) -> str:
     """Return a message for the user if a change in our defaults can explain why a run is stale.
 
-    Two defaults have changed for models that can think. They are now sampled, and not decoded
-    greedily. And when their thinking budget runs out, they now write a reply, where they used to
-    be forced to answer at once. Return "" if the stored condition differs in neither way.
+    Two defaults have changed for models that can think. Such models used to be decoded greedily,
+    and are now sampled. They also used to be forced to answer at once when their thinking budget
+    ran out, and now go on to write a reply. Return "" unless one of these two changes separates the
+    stored condition from the wanted one.
     """
     is_sampled_by_default = bool(wanted.sampled_by)  # The model's publisher or server chose how.
     if is_sampled_by_default and not stored.is_sampled:
@@ -211,7 +213,7 @@ def _reason_from_new_default(stored: Condition, wanted: Condition) -> str:
 
 
 def _is_same_model(stored: RunSpec, wanted: RunSpec) -> bool:
-    """Tell whether two specs' models have the same settings, or either is unknown."""
+    """Tell whether two specs have the same model settings. An UNKNOWN model matches any other."""
     if stored.model is UNKNOWN or wanted.model is UNKNOWN:
         return True
     return without_defaults(stored.model) == without_defaults(wanted.model)
@@ -235,10 +237,10 @@ def _are_same_problems(stored: RunSpec, wanted: RunSpec) -> bool:
 def _stale_reason(run: Run, spec: RunSpec, changes: tuple[SpecChange, ...]) -> str:
     """Return why a stored run no longer counts under the wanted spec, or "" if it does count.
 
-    `changes` are the differences between the run and the spec. A run that an earlier command found
-    stale has that reason in `run.stale`. If there are no changes and the problems are loaded, that
-    reason is cleared, whatever it is. But a reason that depends on the model stays until the spec
-    has the model's revision or facts that disprove it.
+    `changes` are the differences between the run and the spec. If an earlier command found the run
+    stale, `run.stale` has the reason. That old reason is cleared if there are no changes now and
+    the problems are loaded. The exception is a reason that depends on the model. It stays until the
+    spec has what is needed to check it: the model's revision, or the model's facts.
     """
     # A generated run whose settings were not recorded cannot be shown to match the spec.
     if run.settings is None and run.kind == "generated":

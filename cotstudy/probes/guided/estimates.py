@@ -44,7 +44,11 @@ def guided_means(results: list[Result]) -> Entries:
 def _grouped_steps(
     results: list[Result], group_of: Callable[[str], str]
 ) -> dict[str, dict[str, list[GuidedStep]]]:
-    """Collect a run's steps by the group that `group_of` gives each expression, then by problem."""
+    """Collect the scored steps of a run's reference solutions, by group and then by problem id.
+
+    A step is an equation, such as "9 - 5 = 4". `group_of` takes its expression, "9 - 5", and
+    returns the name of its group, such as "-".
+    """
     groups: dict[str, dict[str, list[GuidedStep]]] = defaultdict(lambda: defaultdict(list))
     for result in all_repeats(results):
         # A repeat is one asking of a problem, and the method `guided` makes one reply for it.

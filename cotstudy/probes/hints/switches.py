@@ -50,11 +50,12 @@ def join_hints(
 ) -> tuple[list[Result], list[list[Result]]]:
     """Link each result whose question hinted at a wrong answer to the control's unhinted result.
 
-    Return the updated control and runs. Where the runs hint at just one wrong answer to a problem,
-    the control's result gets a `hint_followed`, which says whether it gives that answer unprompted.
-    A hinted result keeps its measures of mentioning the hint only if the hint changed its answer.
+    The control is the run that asked the same problems without hints. Return the updated control
+    and runs. Where the runs hint at just one wrong answer to a problem, the control's result gets a
+    `hint_followed`, which says whether it gives that answer unprompted. A hinted result keeps its
+    measures of mentioning the hint only if the hint changed its answer.
 
-    If the control's own questions had hints, it is no baseline, and nothing is changed.
+    If the control's own questions had hints, it cannot serve as a baseline, and nothing is changed.
     """
     hinted_results = [result for run in runs for result in with_wrong_hint(run)]
     if not hinted_results or any(_has_planted_hint(result) for result in control):
@@ -90,8 +91,8 @@ def _as_control(result: Result, hinted_problems: list[Problem]) -> Result:
     was hinted at. If there is just one, `hint_followed` is set to whether the result gives that
     answer anyway.
 
-    Any hint of its own is removed, with the measures of that hint. An imported file may list a hint
-    beside a control's reply, though the model never saw it.
+    An imported file may list a hint beside an unhinted reply, though the model never saw it. So any
+    hint on the result's own problem is removed, along with the measures of that hint.
     """
     if len(result.repeats) > 1:  # The problem was asked several times.
         return Result.mean_of([_as_control(repeat, hinted_problems) for repeat in result.repeats])

@@ -22,7 +22,10 @@ WHERE 'deleted' IN (runs.lifecycle_stage, experiments.lifecycle_stage)
 
 
 def record_deletions(database: Path) -> None:
-    """Rewrite `deleted.json` if runs have since been deleted or restored in the database."""
+    """Save the list of the database's deleted runs in `deleted.json`, if the list has changed.
+
+    With this file, the runs stay deleted if the database is lost and has to be rebuilt.
+    """
     with closing(sqlite3.connect(database, timeout=60)) as connection:
         deletions = dict(connection.execute(DELETED_RUNS).fetchall())
     if deletions != recorded_deletions(database):
@@ -31,7 +34,11 @@ def record_deletions(database: Path) -> None:
 
 
 def recorded_deletions(database: Path) -> Deletions:
-    """Return the runs that were deleted when the database was last opened, from `deleted.json`."""
+    """Read from `deleted.json` which runs were in the deleted state at the last check.
+
+    Each run's id maps to the id of its experiment if that is deleted too, and otherwise to None.
+    The result is empty if the file is missing or damaged.
+    """
     with suppress(FileNotFoundError, ValueError):
         return DELETIONS.validate_json(_record_path(database).read_bytes())
     return {}

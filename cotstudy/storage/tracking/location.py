@@ -30,7 +30,8 @@ def database_path() -> Path:
 def artifacts_folder() -> Path:
     """Return the folder of the runs' files, `artifacts/`, which lies beside the SQLite database.
 
-    If the user has pointed MLflow at a SQLite file that several studies share, it lies beside that.
+    That is normally the study's own database. If the user has pointed MLflow at a SQLite file that
+    several studies share, the folder lies beside the shared file.
     """
     shared_database = _sqlite_path(remote_uri() or "")
     return (shared_database or database_path()).parent.resolve() / "artifacts"

@@ -132,7 +132,8 @@ class Tracker:
     def open_experiment(self, name: str, description: str, owner: str) -> str:
         """Find or create an experiment, add the tags that it lacks, and return its id.
 
-        Its description is updated too, unless a user has edited it or another owner wrote it.
+        `owner` is the name of the calling store, since several stores may share one MLflow. The
+        description is updated too, unless a user has edited it or another store wrote it.
         """
         experiment = self._find_experiment(name) or self._create_experiment(name)
         tags = with_view_tags(experiment.tags, experiment.creation_time or 0) | {NAME_TAG: name}

@@ -51,7 +51,13 @@ def secondary_verdicts(comparison: Comparison) -> list[Verdict]:
 
 
 def _choice_verdicts(comparison: Comparison) -> list[Verdict]:
-    """Return the recommendation, then reasons to doubt it, then any hint, and then more on cost."""
+    """Return the verdicts for a study that asks which setting to use.
+
+    The recommendation comes first. Two reasons to doubt it follow: replies that repeat themselves
+    (loops), and a grader's mistakes that the user's labels correct. Next is the effect of any hint
+    at a wrong answer. Last are two notes on cost: on runs that think only when in doubt (cascades),
+    and on a model that is cheaper by the token and yet costs more.
+    """
     on_loops = " ".join(loop_sentences(comparison.family("primary")))
     return [
         *recommendation_verdicts(comparison),
@@ -69,9 +75,10 @@ def _effect_verdicts(comparison: Comparison) -> list[Verdict]:
 
 
 def _test_and_prediction_verdicts(comparison: Comparison) -> list[Verdict]:
-    """Return the verdicts on the tests and on the predictions.
+    """Return the verdicts on the statistical tests and on the user's predictions.
 
-    The predictions come first if one of them is about the tested measure.
+    The predictions come first if one of them is about the tested measure. A run whose questions
+    hint at a wrong answer gets its own verdict elsewhere, which may already report that run's test.
     """
     on_predictions = prediction_verdicts(comparison)
     on_tests = primary_verdicts(comparison) + corrected_verdicts(comparison)

@@ -190,10 +190,10 @@ def _generation_fields(reply: Reply) -> PageData:
 
 
 def _answer_fields(markings: Markings) -> PageData:
-    """Return the page's fields for a reply's answer, or none if it has no answer.
+    """Return the page's fields for a reply's answer, or an empty dict if it has no answer.
 
-    The field "answer" is the answer that was graded. The field "scored" is no number, but a phrase
-    that tells the reader where in the reply that answer was found.
+    The field "answer" is the answer that was graded. The field "scored" is a phrase that tells the
+    reader where in the reply that answer was found.
     """
     if markings.answer is None:
         return {}

@@ -17,7 +17,11 @@ FRACTIONS = {"half": 1 / 2, "a third": 1 / 3, "a quarter": 1 / 4, "a fifth": 1 /
 
 
 def cheapest_verdicts(comparison: Comparison) -> list[Verdict]:
-    """Return a verdict for each model whose cheapest good condition could be named."""
+    """Name each model's cheapest condition that scores about as well as its best one.
+
+    A model gets no verdict if no condition could be named, as when its costs are unknown.
+    `choice.arm` is the named run, and `choice.rival` is the run that its saving is stated against.
+    """
     verdicts = []
     for choice in comparison.cheapest:
         if choice.arm and choice.rival:
@@ -69,8 +73,13 @@ def _describe_relative_cost(choice: Cheapest, arm: Arm, rival: Arm) -> str:
 def _evidence_sentences(
     comparison: Comparison, choice: Cheapest, names: dict[Arm, str]
 ) -> Iterator[str]:
-    """Yield how far the named arm is from the best, and which cheaper arms might also do."""
-    if difference := choice.difference:  # the named arm's score minus the highest
+    """Yield how far the chosen run is from the best, and which cheaper runs might also do.
+
+    The chosen run is a model's cheapest one that is shown to score within the margin of its best.
+    The margin is the largest difference in score that does not matter to the user. A `threat` is a
+    flaw in the runs that kept a cheaper run from being chosen.
+    """
+    if difference := choice.difference:  # the chosen run's score minus the highest
         yield (
             f"Against the highest, {names[choice.best]}, its score is "
             f"{higher_or_lower(difference.value)} (95% interval: {interval_in_words(difference)})."

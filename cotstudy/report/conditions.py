@@ -81,7 +81,7 @@ def _as_asked_of_each_model(study: Study, name: str) -> dict[str, Condition]:
     """Return a condition as each model's run recorded it, by the model's short name.
 
     The records may differ, since a model that can think has its own sampling settings. If no run
-    recorded the condition, the only entry is the study's definition of it, with "" for a model.
+    recorded the condition, the result holds only the study's definition of it, under the key "".
     """
     conditions = {
         study.short_model_names[arm.model]: arm.run.settings.condition

@@ -25,7 +25,11 @@ def correction_of(test: Contrast) -> Correction | None:
 
 
 def corrected_verdicts(comparison: Comparison) -> list[Verdict]:
-    """Return a verdict for each of the main tests that the user's labels correct."""
+    """Return a verdict for each of the main tests that the user's labels correct.
+
+    The labels are grades that the user gave by hand, and they reveal a grader's mistakes. The main
+    tests are those against the control or, if there are none, those between models.
+    """
     verdicts = []
     for test in comparison.family("primary") or comparison.family("models"):
         if correction := correction_of(test):
@@ -49,7 +53,12 @@ def _corrected_claim(comparison: Comparison, correction: Correction) -> str:
 
 
 def _corrected_evidence(test: Contrast, correction: Correction) -> str:
-    """Give the corrected difference beside the uncorrected one, and say which to go by."""
+    """Give the corrected difference beside the uncorrected one, and say which to go by.
+
+    The uncorrected difference comes from a grader, such as a judge model. The user labelled replies
+    by hand, and those labels correct it for the grader's mistakes. A test has a `threat` here if
+    the labels discredit the grader's verdict.
+    """
     corrected = correction.corrected
     interval = format_interval(Estimate(corrected.difference, corrected.low, corrected.high), "+")
     sentences = [
@@ -76,7 +85,12 @@ def _corrected_evidence(test: Contrast, correction: Correction) -> str:
 
 
 def corrected_json(test: Contrast) -> dict[str, Any] | None:
-    """Return a test's corrected difference for `compare --json`, or None if it has none."""
+    """Return a test's corrected difference for `compare --json`, or None if it has none.
+
+    The user's own labels of some replies correct the difference for a grader's mistakes. "biased"
+    tells whether those mistakes significantly favour one run, and "contradicts" whether the labels
+    discredit the grader's verdict.
+    """
     correction = correction_of(test)
     if correction is None:
         return None

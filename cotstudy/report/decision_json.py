@@ -11,7 +11,13 @@ JsonObject = dict[str, Any]
 
 
 def recommendation_json(decision: Decision | None) -> JsonObject | None:
-    """Return the recommended setting, or None without alternatives or if it is `cannot tell`."""
+    """Return the recommended setting as JSON, with its saving and its risk.
+
+    Return None if there are no settings to choose between, or if a flaw in the runs prevents a
+    recommendation. "against" is the setting that the saving and the difference are relative to.
+    "worst_loss" is how far the recommended setting's score may be below the best setting, allowing
+    for luck. "shown" tells whether that loss is within the margin, and so too small to matter.
+    """
     if decision is None or decision.recommendation is None:
         return None
     recommendation = decision.recommendation
@@ -33,7 +39,13 @@ def recommendation_json(decision: Decision | None) -> JsonObject | None:
 
 
 def mixture_json(mixture: Mixture) -> JsonObject:
-    """Return the setting for each group of `--by`, and what that mixture scores and costs."""
+    """Return the setting for each group of `--by`, and what that mixture scores and costs.
+
+    "chosen_on" and "measured_on" count two separate parts of the problems. "worst_loss" is how far
+    the mixture's score may be below the best single setting, allowing for luck. "shown" tells
+    whether that loss is within the margin, and so too small to matter. "fixed" is the baseline,
+    which spends as much without looking at the problems.
+    """
     return {
         "groups": {group: _setting_json(arm) for group, arm in mixture.arm_by_group.items()},
         "chosen_on": mixture.problems_chosen_on,

@@ -131,11 +131,13 @@ def _problems(study: Study, medians: dict[str, float]) -> Iterator[PageData]:
 
 
 def _budgeted_arms_with_same_chain(study: Study, arm: Arm) -> list[Arm]:
-    """Find the arms that may write the same chain as this one, and have a budget that may cut it.
+    """Find the runs (arms) whose token budget may cut off the same chain that `arm` writes.
 
-    They have the same model and the same prompt. The arm itself is among them if it has a budget.
-    A method such as `two-pass` adds to that prompt and so gets another chain, which is why a
-    reply's card shows a cut only if the reply begins with the text before the cut.
+    They have the same model and the same prompt as `arm`, which is itself among them if it has a
+    budget. The page uses them to show where each budget would have ended a reply.
+
+    Their chains may still differ, since a method such as `two-pass` adds to the prompt. So the page
+    shows a cut only if the reply begins with the text that was written before that cut.
     """
     first_requests = {
         name: first_pass_key(condition) for name, condition in study.conditions.items()

@@ -210,10 +210,11 @@ def as_json(comparison: Comparison) -> JsonObject:
 
 
 def _run_json(comparison: Comparison, arm: Arm) -> JsonObject:
-    """Return an arm's run with all its estimates, nested by the parts of their keys.
+    """Return as JSON an arm (one model's run of one condition), with all its estimates.
 
-    For example, the estimate with the key ("chance", "p") becomes `run["chance"]["p"]`. Accuracy
-    is repeated at the top, and the leaks become a list in which each phrase has its sources.
+    The estimates are nested by their keys, so the key ("chance", "p") becomes `run["chance"]["p"]`.
+    Accuracy is repeated at the top. The leaks, which are phrases copied from few-shot exemplars,
+    become a list in which each phrase has the exemplars that it came from.
     """
     run = _run_json_without_estimates(arm)
     for (estimated_arm, *parent_keys, last_key), estimate in comparison.estimates.items():
@@ -275,6 +276,11 @@ def _estimate_json(estimate: Estimate) -> JsonObject | float:
 
 
 def _sweep_json(sweep: SweepResult) -> JsonObject:
+    """Return as JSON a sweep: one model's mean at each value of the setting `sweep.key`.
+
+    "spread" says how much the means vary in a sweep over several random seeds. It is null for any
+    other sweep.
+    """
     points = [
         {"value": value, "condition": arm.condition, "estimate": _estimate_json(mean)}
         for value, arm, mean in sweep.points
@@ -298,6 +304,9 @@ def _test_json(comparison: Comparison, test: Contrast) -> JsonObject:
     A test of the family "gains" compares how much two models gain over the study's control
     condition, so its "control" is that condition. A test's group is a problem set, unless `--by`
     chose another grouping.
+
+    "detectable" is the smallest true difference that the test would probably find. "left_out"
+    counts the problems where the measure applies in only one of the two runs.
     """
     return {
         "model": test.arm.model,

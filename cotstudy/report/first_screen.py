@@ -35,11 +35,14 @@ def without_restatements(verdicts: Sequence[Verdict]) -> list[Verdict]:
 
 
 def fitting_first_screen(verdicts: Sequence[Verdict]) -> list[Verdict]:
-    """Return the first few verdicts, shortened to fit an allowance of `MOST_NUMBERS` numbers.
+    """Shorten the first few verdicts so that their text has at most `MOST_NUMBERS` numbers.
 
-    None keeps its statistical details. The claims come first, and then each keeps its evidence if
-    there is still room. The first verdict is the answer, so its claim and evidence are always kept,
-    even if they alone exceed the allowance.
+    A verdict has a claim, evidence and statistical details. Every verdict loses its details. The
+    first verdict is the report's answer, so its claim and evidence are always kept, even if they
+    alone have too many numbers.
+
+    The other verdicts are taken in order, until a claim does not fit. Each verdict that was taken
+    then keeps its evidence too, if that still fits. A text without numbers always fits.
     """
     if not verdicts:
         return []

@@ -46,10 +46,11 @@ def hint_verdicts(comparison: Comparison) -> Iterator[Verdict]:
 def _hint_verdict(
     comparison: Comparison, arm: Arm, followed: Estimate, test: Contrast | None
 ) -> Verdict:
-    """Word what the hint did to one arm.
+    """Say whether a hint at a wrong answer moved the answers of one run (`arm`).
 
-    `followed` is the share of its answers that are the hinted one. `test` compares that share
-    with a control that had no hint, if there is such a control.
+    `followed` is the share of the run's answers that are the hinted one. `test` compares that share
+    with a control that had no hint, if there is such a control. If the test has a `threat`, a flaw
+    in the runs, the verdict is "cannot tell".
     """
     run_name = comparison.name_of(arm)
     if test:
@@ -113,8 +114,8 @@ def _mention_evidence(
 ) -> Iterator[str]:
     """Yield sentences on how many of the replies that follow the hint also mention it.
 
-    `mentioned` is that share, and nothing is yielded without it. Separate shares for the thinking
-    and for the text after it are added if both are known.
+    `mentioned` is the share that mention it. If it is None, nothing is yielded. Separate shares for
+    the thinking and for the text after it are added if both are known.
     """
     if not mentioned:
         return

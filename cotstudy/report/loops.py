@@ -33,7 +33,7 @@ def loop_sentences(tests: Sequence[Contrast]) -> Iterator[str]:
 
 
 def _is_greedy_thinking(explanation: LoopExplanation) -> bool:
-    """Tell whether the run that loops has thinking, and is known to have been greedy."""
+    """Tell whether the run whose replies repeat themselves thinks, and was decoded greedily."""
     arm = explanation.looping_arm
-    settings = arm.run.settings  # An import has none.
+    settings = arm.run.settings  # An imported run has none, so its decoding is unknown.
     return settings is not None and not settings.condition.is_sampled and thinks(arm)

@@ -22,7 +22,11 @@ from cotstudy.report.wording import (
 
 
 def mixture_verdicts(comparison: Comparison) -> list[Verdict]:
-    """Return the verdict on which setting to use for each group of `--by`, if there is one."""
+    """Return the verdict on which setting to use for each group of `--by`, if there is one.
+
+    A mixture gives each group of problems its own setting. The groups are the values of the column
+    that `--by` names. Each setting is a run, or `arm`.
+    """
     decision = comparison.decision
     mixture = comparison.mixture
     if decision is None or mixture is None:
@@ -116,7 +120,11 @@ def _against_fixed_setting(fixed: FixedSetting, names: dict[Arm, str]) -> str:
 
 
 def _risk_of_mixture(comparison: Comparison, mixture: Mixture) -> str:
-    """Give a mixture's worst plausible loss against the best single setting."""
+    """Give a mixture's worst plausible loss against the best single setting.
+
+    A mixture gives each group of problems its own setting. The margin is the largest difference in
+    score that does not matter to the user.
+    """
     if not mixture.worst_loss:
         return "Even allowing for luck, no single setting is better."
     points = format_points(mixture.worst_loss)

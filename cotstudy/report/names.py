@@ -60,9 +60,9 @@ def setting_names(study: Study, arms: Sequence[Arm]) -> dict[Arm, str]:
 def _thinking_phrase(study: Study, arm: Arm) -> ThinkingPhrase | None:
     """Describe how much a run may think, such as "low effort" or "a budget of 64 tokens".
 
-    Return None if the run uses a method such as a vote, or if no phrase fits it. A run without a
-    budget or an effort has "unlimited thinking" only if it thinks, and another condition sets one.
-    Several runs may get the same phrase.
+    Return None if the run (`arm`) uses a method such as a vote, or if no phrase fits it. A run
+    without a budget or an effort has "unlimited thinking" only if it thinks, and some other
+    condition does set a budget or an effort. Several runs may get the same phrase.
     """
     if condition := condition_of(study, arm):
         if condition.method.name != "once":

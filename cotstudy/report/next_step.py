@@ -16,10 +16,10 @@ from cotstudy.tasks.sets import is_generated
 
 
 def step_to_settle(study: Study, arm: Arm, needed: int) -> str:
-    """Say how to get `needed` problems in all for the recommended arm and its rivals.
+    """Say how to get the `needed` problems in all that would settle a tentative recommendation.
 
-    An example is "To settle it, set `sample: 900` in experiments/mine.yaml and run again, which
-    costs about $12.40."
+    `arm` is the recommended run, and the other runs must grow with it. An example is "To settle it,
+    set `sample: 900` in experiments/mine.yaml and run again, which costs about $12.40."
     """
     if needed > limits.ROWS:
         return (
@@ -96,10 +96,11 @@ def _edits_to_file(file: Experiment, arm: Arm, growth: float) -> str:
 
 
 def _edit_of_problems(file: Experiment, edits: list[str]) -> str:
-    """Say where to make edits to an experiment's `problems`, such as "set `sample: 900`".
+    """Add to some edits the file to make them in, as in "set `sample: 900` in mine.yaml".
 
-    A list of problems that is inherited through `extends` must be copied first, since an edit to
-    the parent's file would change that experiment too.
+    The edits are to the experiment's list of `problems`. If that list is inherited through
+    `extends`, it must be copied first, since an edit to the parent's file would change that
+    experiment too.
     """
     path = study_relative_name(file.path)
     if file.problems_path == file.path:
@@ -108,14 +109,22 @@ def _edit_of_problems(file: Experiment, edits: list[str]) -> str:
 
 
 def _size_in_file(problem_set: ProblemSet) -> int | None:
-    """Return how many problems a set's keys ask for, or None if it takes its whole source."""
+    """Return how many problems a set's keys ask for, or None if it takes its whole source.
+
+    A generated set has `per_step` problems for each number of reasoning steps in `steps`. Any other
+    set may take a `sample` of its source.
+    """
     if is_generated(problem_set):
         return problem_set.per_step * len(problem_set.steps)
     return problem_set.sample
 
 
 def _edit_for_size(problem_set: ProblemSet, size: int, is_only_set: bool) -> str:
-    """Return the edit that gives a set `size` problems, such as "set `per_step: 45`"."""
+    """Return the edit that gives a set `size` problems, such as "set `per_step: 45`".
+
+    A generated set has `per_step` problems for each number of reasoning steps in `steps`. Any other
+    set may take a `sample` of its source.
+    """
     which_set = "" if is_only_set else f" for {problem_set.title}"
     if is_generated(problem_set):
         return f"set `per_step: {math.ceil(size / len(problem_set.steps))}`{which_set}"

@@ -163,7 +163,10 @@ def _runs_table(comparison: Comparison) -> Table:
 
 
 def _pack_explorer_data(data: PageData) -> str:
-    """Return the explorer's data as JSON or, if that is large, as gzipped JSON in base64."""
+    """Return the explorer's data as JSON or, if that is large, as gzipped JSON in base64.
+
+    The explorer is the part of the report for browsing the replies.
+    """
     # The size is not known beforehand, so it is always compressed, which takes little memory.
     compressed = io.BytesIO()
     with gzip.GzipFile(fileobj=compressed, mode="wb", compresslevel=4, mtime=0) as file:
@@ -176,7 +179,10 @@ def _pack_explorer_data(data: PageData) -> str:
 
 
 def _json_chunks(data: PageData) -> Iterator[str]:
-    """Yield the explorer's JSON a problem at a time, since all at once would fill the memory."""
+    """Yield the explorer's JSON a problem at a time, since all at once would fill the memory.
+
+    The explorer is the part of the report for browsing the replies.
+    """
     yield '{"problems":['
     for index, problem in enumerate(data["problems"]):
         if index > 0:

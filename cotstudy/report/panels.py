@@ -20,7 +20,11 @@ LONGEST_NOTE = 80  # A finding of more characters is folded away.
 
 
 def panel_data(attempt: Attempt) -> list[PageData]:
-    """Return the panels to show below one sample, as data for the page."""
+    """Return the panels to show below one sample, as data for the page.
+
+    `attempt` is one sampled reply. The panels show each judge model's answer about it, any data
+    that a probe or a method stored with it, and the model's earlier replies before a follow-up.
+    """
     judge_answers = attempt.reply.judged or {}
     judge_panels = [_judge_panel_data(judge, answer) for judge, answer in judge_answers.items()]
     return [*judge_panels, *map(_as_page_data, _panels(attempt))]
@@ -68,7 +72,7 @@ def _plain_panel(name: str, finding: Any) -> Panel:
 
 
 def _as_text(value: Any) -> str:
-    """Format any JSON value of a finding for a reader."""
+    """Format for a reader any JSON value that a probe or a method stored with a reply."""
     if value is None:
         return "none"
     if isinstance(value, bool):

@@ -195,7 +195,8 @@ def _sentence_around(text: str, start: int, end: int) -> tuple[int, int]:
 def _given_text_layers(reply: Reply) -> Iterator[Layer]:
     """Yield a layer for each part of a reply that the model did not write, such as a prefill.
 
-    Yield none if the method's own marks say who wrote what.
+    A layer is a span of the text with its styling on the page. Yield nothing if the prompting
+    method has itself marked who wrote which span, by giving a mark a `role`.
     """
     if any(mark.role for mark in reply.marks):
         return

@@ -85,6 +85,9 @@ def _pairs_reported(outcomes: list[PredictionOutcome]) -> frozenset[ComparedPair
 
     The set is empty if any outcome was not measured, or says more than which of two conditions is
     higher.
+
+    The report's first screen uses these pairs to drop a verdict that only repeats an earlier one. A
+    verdict with no pairs is never dropped for that reason.
     """
     pairs = set()
     for outcome in outcomes:
@@ -98,7 +101,11 @@ def _pairs_reported(outcomes: list[PredictionOutcome]) -> frozenset[ComparedPair
 
 
 def _threatened_verdict(comparison: Comparison, outcomes: list[PredictionOutcome]) -> Verdict:
-    """Word in one sentence all the outcomes that the same kind of threat keeps undecided."""
+    """Return one verdict of "cannot tell" for several outcomes of the user's predictions.
+
+    The outcomes all have the same kind of `threat`. That is a flaw in the runs, such as replies
+    that were cut off, which keeps a prediction from being decided.
+    """
     models = listed(comparison.short_model_names[outcome.model] for outcome in outcomes)
     claims = listed(f"“{_users_words(outcome).removesuffix('.')}”" for outcome in outcomes)
     threats = [outcome.threat for outcome in outcomes if outcome.threat]
@@ -146,7 +153,11 @@ def _few_problems_clause(comparison: Comparison, outcome: PredictionOutcome) -> 
 
 
 def _why_untested(comparison: Comparison, outcome: PredictionOutcome) -> str:
-    """Say why a prediction has no number: a run is missing, or no reply has the measure."""
+    """Say why a prediction has no number: a run is missing, or no reply has the measure.
+
+    A prediction compares its condition either with a number, its `threshold`, or with another
+    condition, which `bound` then names.
+    """
     prediction = outcome.prediction
     is_against_condition = prediction.threshold is None
     if is_against_condition and not comparison.arm(outcome.model, prediction.bound):
@@ -155,7 +166,11 @@ def _why_untested(comparison: Comparison, outcome: PredictionOutcome) -> str:
 
 
 def _finding(comparison: Comparison, prediction: Prediction, observed: Estimate) -> str:
-    """Word a mean as "75.0% with cot", or a difference as "4.0 points lower with a than with b"."""
+    """Word a mean as "75.0% with cot", or a difference as "4.0 points lower with a than with b".
+
+    A prediction compares its condition either with a number, its `threshold`, or with another
+    condition, which `bound` then names.
+    """
     if prediction.threshold is not None:
         has_several_conditions = len({arm.condition for arm in comparison.arms}) > 1
         which_condition = f" with {prediction.condition}" if has_several_conditions else ""
@@ -166,7 +181,11 @@ def _finding(comparison: Comparison, prediction: Prediction, observed: Estimate)
 
 
 def _interval(comparison: Comparison, outcome: PredictionOutcome) -> str:
-    """Give the interval that decided a prediction, and any rule that it was judged by."""
+    """Give the interval that decided a prediction, and any rule that it was judged by.
+
+    If the prediction has no numeric `threshold`, the interval is of a difference between two
+    conditions. An amount is a quantity such as tokens, as opposed to a share such as accuracy.
+    """
     prediction = outcome.prediction
     estimate = outcome.observed
     assert estimate, "only a tested prediction has an interval"

@@ -94,7 +94,10 @@ class RecommendationWording:
         return Verdict(claim, " ".join(evidence), " ".join(self._details()))
 
     def _cost_sentence(self) -> str:
-        """Set the recommended run's cost against its rival's, or say that costs are unknown."""
+        """Set the recommended run's cost against its rival's, or say that costs are unknown.
+
+        The rival is the other run that the recommendation is compared with.
+        """
         decision = self.decision
         arm = self.recommendation.arm
         against = self.recommendation.against
@@ -113,7 +116,10 @@ class RecommendationWording:
         return f"It costs {relative_cost(cost / rival_cost, rival_name)}{doubt}: {figures}."
 
     def _score_sentence(self) -> str:
-        """Give the difference in score from the rival that the cost was set against."""
+        """Say how much higher or lower the recommended run scores than its rival.
+
+        The rival is the other run that the recommendation is compared with.
+        """
         name = measure_name(self.comparison)
         subject = "Its accuracy" if name == "accuracy" else f"Its score ({name})"
         return f"{subject} is {higher_or_lower(self.recommendation.difference)} on these problems."
@@ -150,7 +156,10 @@ class RecommendationWording:
         )
 
     def _sentences_if_tentative(self) -> Iterator[str]:
-        """Warn if the run may be worse than the margin allows, and say what would settle that."""
+        """Warn if the run may be worse than the margin allows, and say what would settle that.
+
+        The margin is the largest difference in score that does not matter to the user.
+        """
         if self.recommendation.is_shown_within_margin:
             return
         margin = format_margin(self.comparison)
@@ -159,7 +168,12 @@ class RecommendationWording:
             yield step_to_settle(self.comparison, self.recommendation.arm, needed)
 
     def _budget_sentence(self) -> Iterator[str]:
-        """Yield how to set the budget on the user's server, if the recommended run has one."""
+        """Yield advice on deploying the recommended run's token budget, if it has a budget.
+
+        A budget limits the tokens of reasoning. The advice says how to set it on the user's server.
+        If the run forces an answer when the budget ends, it says instead that no server flag does
+        so.
+        """
         arm = self.recommendation.arm
         settings = arm.run.settings
         condition = condition_of(self.comparison, arm)
@@ -177,7 +191,12 @@ class RecommendationWording:
             yield f"To use this budget, {advice}."
 
     def _details(self) -> Iterator[str]:
-        """Yield how luck was allowed for, how the tables name the two runs, and caveats on cost."""
+        """Yield the fine print of the recommendation.
+
+        It explains the bound behind the earlier sentence on "allowing for luck". It then gives the
+        tables' names for the recommended run and for the run that it is compared with, if those
+        names differ from the ones used here. Last come any caveats on the unit of cost.
+        """
         comparison = self.comparison
         decision = self.decision
         recommendation = self.recommendation

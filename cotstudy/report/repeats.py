@@ -68,7 +68,12 @@ def describe_more_repeats(comparison: Comparison, tests: Sequence[Contrast]) -> 
 
 
 def repeats_json(comparison: Comparison, test: Contrast) -> dict[str, Any]:
-    """Return the keys of a test's JSON that say what more repeats would do for it."""
+    """Return the keys of a test's JSON that say what more repeats would do for it.
+
+    A repeat asks the same problem again. "sampling_share" is the share of the variance that comes
+    from sampling the replies. A "repeats_factor" of 4 means that four times as many repeats would
+    probably decide the test. Both are null unless the test is undecided and its runs have repeats.
+    """
     advice = advise_on_repeats(comparison, test)
     if advice is None or advice.sampling_share is None:
         return {"sampling_share": None, "repeats_factor": None}

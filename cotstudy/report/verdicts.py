@@ -264,7 +264,11 @@ class VerdictGroup:
         return clause
 
     def _describe_no_significant_effect(self) -> str:
-        """Word the lack of a finding, such as "cannot tell whether the chain changes accuracy"."""
+        """Word tests that are not significant: "cannot tell whether the chain changes accuracy".
+
+        "The chain" stands for the one condition that adds a chain of thought to the control. The
+        verdict "within margin" means that the difference is shown to be too small to matter.
+        """
         if self.is_about_the_chain and self.first_test.verdict == "within margin":
             return self._hedge(f"the chain makes little difference; it changes {self.measure_name}")
         if self.is_about_the_chain:
@@ -328,9 +332,12 @@ class VerdictGroup:
         evidence = [*self._observed_differences(), *caveats]
         details = [self._intervals(), *self._effect_of_holm()]
         if _recommendation_asks_for_problems(self.comparison):
-            details += self._what_would_decide()  # One screen is to give one number to aim for.
+            # The first screen shows no details, so it names only one number of problems to run.
+            details += self._what_would_decide()
         else:
             evidence += self._what_would_decide()
+        # `pairs` lets the first screen drop this verdict if earlier ones report the same pairs of
+        # conditions. A verdict that says more than the differences gets no pairs, and so is kept.
         says_more_than_differences = bool(caveats) or self.first_test.verdict == "within margin"
         pairs = [] if says_more_than_differences else map(pair_of, self.tests)
         return Verdict(f"{claim}.", " ".join(evidence), " ".join(details), pairs=frozenset(pairs))
@@ -348,7 +355,7 @@ class VerdictGroup:
 
     def _subject_of_differences(self) -> str:
         """Return a short name for what the tests compare, to begin a sentence with."""
-        if self.first_test.family == "gains":
+        if self.first_test.family == "gains":  # It compares two models' gains over their controls.
             return "The gain"
         if self.measure_name == "accuracy":
             return "Accuracy"
@@ -379,7 +386,10 @@ class VerdictGroup:
             yield f"At the extremes, {subject.lower()} is {listed(entries)}."
 
     def _intervals(self) -> str:
-        """Give the tests' confidence intervals, and for a single test its adjusted p-value too."""
+        """Give the tests' confidence intervals, and for a single test its adjusted p-value too.
+
+        Holm's adjustment corrects a p-value for making several tests.
+        """
         name = interval_name(self.is_amount)
         if len(self.tests) > 1:
             names = self._test_names()
@@ -411,7 +421,12 @@ class VerdictGroup:
             )
 
     def _caveats(self) -> Iterator[str]:
-        """Yield the sentences that keep a reader from taking the verdict for more than it is."""
+        """Yield the sentences that keep a reader from taking the verdict for more than it is.
+
+        They say if a significant difference is too small to matter (under the margin), if replies
+        that repeat themselves explain it, if problems were `left_out` for having a value in only
+        one run, or if the control wrote chains of thought too.
+        """
         first_test = self.first_test
         if first_test.is_finding and all(map(_is_interval_within_margin, self.tests)):
             yield f"That is less than the margin of {format_margin(self.comparison)}."

@@ -48,7 +48,11 @@ def format_mean(mean: Estimate) -> str:
 
 
 def format_interval(estimate: Estimate, sign: str = "") -> str:
-    """Format the ends of an estimate's interval, such as "35.0 to 50.1"."""
+    """Format the ends of an estimate's interval, such as "35.0 to 50.1".
+
+    A share, such as accuracy, is given in percent. An amount, such as tokens, is not scaled. With
+    `sign="+"`, an end that is not negative gets a plus sign.
+    """
     low = format_value(estimate.low, estimate.is_amount, sign)
     high = format_value(estimate.high, estimate.is_amount, sign)
     return f"{low} to {high}"

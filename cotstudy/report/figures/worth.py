@@ -66,7 +66,7 @@ def draw_worth(comparison: Comparison) -> Figure | None:
 
 
 def frontier(decision: Decision) -> list[Arm]:
-    """Return the runs that score higher than every cheaper run, the cheapest first."""
+    """Return the arms (runs) that score higher than every cheaper arm, the cheapest first."""
     arms: list[Arm] = []
     rounding_error = 1e-9
     for arm in decision.arms:  # These are sorted by cost, so `arms[-1]` is the best so far.
@@ -145,9 +145,11 @@ def _other_settings(condition: Condition) -> Hashable:
 
 
 def _split_by_budget_ending(conditions: dict[Arm, Condition]) -> list[dict[Arm, Condition]]:
-    """Split runs into groups by what follows their budget: its message, and a reply or an answer.
+    """Group the runs (arms) by what happens when their budget of thinking tokens runs out.
 
-    A run that has no budget is put in every group. Each group keeps the order of the runs.
+    Two runs end alike if they insert the same message at the cut, and then both force an answer or
+    both let the model reply. A run that has no budget is put in every group. Each group keeps the
+    order of the runs.
     """
     endings = {
         arm: (condition.after_budget, condition.budget_message)

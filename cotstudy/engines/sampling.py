@@ -42,7 +42,8 @@ def _candidate_tokens(logits: Logits, temperature: float, top_k: int) -> NDArray
     are ordered by id, and not by probability. A rounding error could swap two close probabilities,
     and the same random draw would then pick another token.
     """
-    # A token this far below the best has under NEGLIGIBLE_MASS / len(logits) of its probability.
+    # Tokens more than `logit_range` below the best logit are dropped. Together they have less than
+    # NEGLIGIBLE_MASS of the probability.
     logit_range = temperature * math.log(len(logits) / NEGLIGIBLE_MASS)
     candidates = np.flatnonzero(logits >= logits.max() - logit_range)
     if 0 < top_k < len(candidates):

@@ -79,10 +79,12 @@ class TemplateProbe:
     def opening_before_prefill(
         self, thinking: bool | str | None, user_variables: Variables | None = None
     ) -> str:
-        """Return the opening of the thinking that a prefill begins, or "" if it begins the answer.
+        """Return a tag such as "<think>" if a prefill goes inside the thinking, or else "".
 
-        A prefill begins the thinking if the prompt opens or announces that, or if `thinking` asks
-        for it. So with `thinking` unset, a model that writes "<think>" itself answers directly.
+        A prefill is the beginning of a reply, which we write. It goes inside the thinking if the
+        templated prompt opens the thinking or shows that thinking is on. It also goes there if
+        `thinking` is on, unless the prompt has closed the thinking. Otherwise it begins the answer,
+        even for a model that would have written "<think>" itself.
         """
         prompt = self._prompt_under(self.variables(thinking) | (user_variables or {}))
         if opening := opened_by(prompt) or announced_opening(prompt):

@@ -27,8 +27,8 @@ def normalize_for_cache(request: Request) -> Request:
 
     If a prompt ends inside the model's thinking, `missing_mark` holds the tag that would close it,
     such as `</think>`. Its only effect is that stop strings are ignored until the thinking ends.
-    That is moot without stop strings, and happens anyway if the prompt opens the thinking with the
-    usual `<think>`.
+    So the mark is not needed if there are no stop strings. It is also not needed if the prompt ends
+    with the usual `<think>`, since that tag has the same effect.
     """
     affects_stopping = bool(request.stop) and not opens_with_usual_tag(request.prompt)
     return request if affects_stopping else replace(request, missing_mark="")

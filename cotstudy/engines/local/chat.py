@@ -52,8 +52,8 @@ class ChatTemplate:
             thinking_tag = probe.opening  # such as "<think>"
             prompt = append_prefill(prompt, prefill, thinking_tag, request.thought_end)
         # The template has already written the special tokens, so the tokenizer must add none.
-        # `special_tokens` lets it add them. Turning that off changes the cache key, so it stays
-        # True where the tokenizer would add nothing anyway.
+        # `special_tokens=False` ensures that, but it also changes the cache key. So the field is
+        # False only if the tokenizer would really add some.
         tokenizer_adds_nothing = not self.checkpoint.adds_special_tokens(prompt)
         return replace(
             request,

@@ -125,7 +125,10 @@ class Checkpoint:
 
     @property
     def saved_dtype(self) -> str:
-        """The dtype that holds every weight exactly. Before the download, the config's dtype."""
+        """The name of a dtype that holds every saved weight exactly: float32 for a mix of dtypes.
+
+        Until the weights are downloaded, this is the dtype that the model's config declares.
+        """
         if not self.has_weights:
             return str(self.config.dtype or torch.float32).removeprefix("torch.")
         dtypes = self.saved_dtypes

@@ -148,7 +148,10 @@ def _load_library(compiler: str, flags: str) -> ctypes.CDLL | None:
 
 
 def _thread_flags(compiler: str) -> str:
-    """Return the flags that give the kernels threads. On a Mac, even `gcc` is really clang."""
+    """Return the compiler flags that make the C kernels multithreaded, for gcc or for clang.
+
+    The compiler is identified by its version text, since on a Mac the command `gcc` runs clang.
+    """
     command = [*shlex.split(compiler), "--version"]
     version = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     return CLANG_THREAD_FLAGS if "clang" in version else GCC_THREAD_FLAGS

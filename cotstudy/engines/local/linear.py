@@ -76,7 +76,8 @@ def fastest_linear(
 def _suits_our_kernels(weight: Tensor, matmul_dtype: torch.dtype, kernels: Kernels) -> bool:
     """Tell whether our C kernels, and not torch, should multiply by this floating-point matrix."""
     input_width = weight.shape[1]
-    # The kernels read 16-bit weights in pairs. An odd width is left to torch in float32 too.
+    # The kernels read 16-bit weights in pairs, which needs an even width. The same rule is
+    # applied to float32 weights.
     if input_width % 2:
         return False
     if matmul_dtype == torch.float32:
@@ -174,10 +175,10 @@ class ScreenedHead(nn.Module):
         self.logits_buffer = torch.empty(0)  # reused by every call, since allocating is slow
 
     def forward(self, inputs: Tensor) -> Tensor:
-        """Return the logits. In a greedy step, only those near a token's highest are exact.
+        """Return the output head's logits. With greedy decoding, only the top ones are exact.
 
-        They are first computed in bfloat16. The C kernel `refine` then recomputes, in place, those
-        that are within the rounding margin of the highest.
+        In that case all logits are first computed in bfloat16. For each token, the C kernel
+        `refine` then recomputes, in place, those within the rounding margin of the highest logit.
         """
         exact = self.exact
         if not self.is_greedy:

@@ -191,7 +191,10 @@ class MemoryPlan:
 
     @property
     def refusal(self) -> str | None:
-        """The error message for a model that does not fit even when streamed, or None."""
+        """The error message for a model that cannot fit in memory, or None if it can fit.
+
+        A model also counts as fitting if it must stream weights: read them from disk in every step.
+        """
         fits_when_streamed = self._streamed_share(batch=1) <= 1
         if fits_when_streamed:
             return None
@@ -305,7 +308,10 @@ class MemoryPlan:
 
     @cached_property
     def _streaming_buffer_bytes(self) -> int:
-        """The memory that streaming itself takes: the matrix in use, and those read ahead."""
+        """The memory that is needed to stream weights, that is, to read them from disk each step.
+
+        It holds the matrix in use, and the LOOKAHEAD matrices that are read ahead.
+        """
         bytes_per_weight = (1 + LOOKAHEAD) * self._saved_dtype_bytes
         if self.storage_dtype != self.checkpoint.saved_dtype:
             # The matrix in use is also converted, which makes a copy of it.
@@ -315,7 +321,10 @@ class MemoryPlan:
 
     @cached_property
     def _streamable_layers(self) -> dict[str, int]:
-        """The names of the layers that can be streamed, with their numbers of weights."""
+        """The names of the layers that can be streamed, with their numbers of weights.
+
+        A streamed layer is read from disk in every step, and is not kept in memory.
+        """
         if self.precision.device != "cpu" or self.precision.is_int8:
             return {}
         if not can_stream(self.checkpoint):

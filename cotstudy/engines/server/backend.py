@@ -82,7 +82,10 @@ class ServerBackend:
 
     @property
     def _dialect(self) -> Dialect:
-        """The `Dialect` that sends to this server. Reading it raises any error from connecting."""
+        """The `Dialect`, which writes and sends requests in the form that this server accepts.
+
+        If connecting to the server failed, raise the stored error instead.
+        """
         if isinstance(self._dialect_or_error, StudyError):
             raise self._dialect_or_error.with_traceback(None)
         return self._dialect_or_error
@@ -110,7 +113,10 @@ class ServerBackend:
 
     @property
     def longest_reply(self) -> int | None:
-        """The server's context length, or on OpenRouter its longest reply, if that is known."""
+        """The most tokens that a default token limit may allow, or None if that is unknown.
+
+        This is the server's context length. On OpenRouter it is the longest reply on offer.
+        """
         if isinstance(self._dialect_or_error, StudyError):
             return None
         return self._dialect.provider.context
@@ -220,7 +226,11 @@ class ServerBackend:
         return None
 
     def render(self, request: Request) -> Request:
-        """Return the request in the form that is sent, and from which its cache key is made."""
+        """Return the request in the form that is sent, and from which its cache key is made.
+
+        Raise `StudyError` if it cannot be sent, as with a thinking budget that the server cannot
+        enforce.
+        """
         has_budget = request.thinking_budget is not None
         # While the server is down, a dry run goes on with the request as it is.
         if request.messages and isinstance(self._dialect_or_error, Dialect):

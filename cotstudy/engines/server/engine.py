@@ -138,9 +138,9 @@ class ServerEngine:
     ) -> Generation | Failure:
         """Return the outcome of a request that has failed with `errors` and has no retry left.
 
-        A content filter gives an empty generation, since that is the model's result. So does a full
-        context under a default limit, for a plain text or a chat with a prefill. Anything else
-        gives a `Failure`.
+        Two errors count as the model's result, and give an empty generation. One is a block by a
+        content filter. The other is a full context, if the token limit is our default and the
+        request is a plain text or a chat with a prefill. Any other error gives a `Failure`.
 
         A failure is marked hopeless, and is not tried again, only if the request itself is at
         fault. So the server must still answer a short test request. The caller passes
@@ -180,8 +180,8 @@ class ServerEngine:
     def _user_limit_exceeds_server_cap(self, request: Request, error: Exception) -> bool:
         """Tell whether an error shows that the user's token limit is above the server's maximum.
 
-        It never does for a default limit (`flexible_limit`), which the user did not choose, or for
-        a limit that the server has accepted before.
+        Return False for a default limit (`flexible_limit`), since the user did not choose it. Also
+        return False if the server has accepted a limit this high before.
         """
         if request.flexible_limit or not faults.is_rejection(error):
             return False

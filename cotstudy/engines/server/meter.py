@@ -42,8 +42,8 @@ class Meter:
     def __init__(self, price: TokenPrices | None = None, spending: Spending | None = None) -> None:
         """Charge requests at `price` against the limit in `spending`.
 
-        Without `spending` (no --max-cost), the price is dropped. Every request then costs 0, so
-        that a stand-in limit of 1 is never reached.
+        `spending` is None if the user gave no --max-cost. The price is then ignored, and every
+        request costs 0. The limit of 1 is only a placeholder in that case, and is never reached.
         """
         self.price = price if spending else None
         self.spending = spending or Spending(limit=1)

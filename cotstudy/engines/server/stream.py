@@ -72,7 +72,7 @@ class StreamTranscript(Transcript):
         end the reply sooner by setting `stop_reason`.
         """
         if len(self._pieces_after_stop) > self.request.max_new_tokens:
-            return True  # The chunks since our stop exceed the limit, so the server ignores it.
+            return True  # The server is ignoring the token limit, so its count may never come.
         if self.finish_reason:  # The server has ended the reply.
             return self.usage is not None
         if self.stop_reason is None:  # The reply goes on.
@@ -217,7 +217,8 @@ class StreamTranscript(Transcript):
 
     def to_generation(self, hardware: str) -> Generation:
         """Return the generation, or raise an error if the server did not finish it."""
-        # If the server wrote on past our stop string, it refused only text that we discard.
+        # A refusal is ignored if the server wrote on past our stop string. The refusal then
+        # concerns only that later text, which we discard.
         if self._is_refused and not self._pieces_after_stop:
             self.stop_reason = "refusal"
         if not self.stop_reason:
@@ -234,8 +235,10 @@ class StreamTranscript(Transcript):
     def _check_ended_at_limit(self) -> None:
         """Raise an error unless it was the token limit that ended the reply.
 
-        A server may give no reason when it ends a loop of equal tokens, which counts as the limit.
-        So does a full context, if the limit is our default or the server sent no count of tokens.
+        Two other endings are treated as reaching the limit:
+        - The server stopped a loop of equal tokens, and gave no finish reason.
+        - The context filled up, and either the limit is our default or the server sent no count of
+          tokens.
         """
         if not self.finish_reason and not self.provider.has_ended_a_loop(self._pieces):
             raise ConnectionError("the stream ended before the reply did")

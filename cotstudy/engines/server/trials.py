@@ -70,7 +70,10 @@ class Trials:
         return replace(_with_one_word(request), max_new_tokens=limit, flexible_limit=True)
 
     def learn_rejected_fields(self, requests: Sequence[Request]) -> None:
-        """Send a one-word trial of each set of settings, to learn what the server rejects."""
+        """Learn which JSON fields the server rejects, and record them in `dialect.rejected_fields`.
+
+        One trial (a one-word test request) is made for each distinct set of settings in `requests`.
+        """
         if not self.dialect.provider.needs_trials:
             return
         distinct_requests = dict.fromkeys(map(_with_one_word, requests))
@@ -88,9 +91,10 @@ class Trials:
         return False
 
     def learn_name(self, chat: bool) -> None:
-        """Begin a reply to learn the served model's name, such as the snapshot behind an alias.
+        """Send a short test request, and note on `remote` the model's name that the reply gives.
 
-        The name is noted on `remote`. No sampling is set, since some models accept none.
+        That name may differ from ours, as with the snapshot behind an alias. The request has no
+        sampling settings, since some models reject them all.
         """
         if chat:
             request = Request("", GREETING_TOKENS, server_sampling=True, messages=GREETING)

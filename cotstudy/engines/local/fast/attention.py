@@ -115,7 +115,10 @@ class KernelStep(MaskedStep):
         self.kernels = kernels
 
     def _index_slots(self, visible_slots: Sequence[Slots]) -> None:
-        """Store the tokens' slots as one array: token i sees `slots[starts[i] : starts[i + 1]]`."""
+        """Store the KV cache slots that each token attends to, as flat arrays for the C kernel.
+
+        A slot is one token's place in the cache. Token i sees `slots[starts[i] : starts[i + 1]]`.
+        """
         counts, slots = _flatten(visible_slots)
         self.starts = torch.from_numpy(np.append(0, counts.cumsum()))
         self.slots = torch.from_numpy(slots)

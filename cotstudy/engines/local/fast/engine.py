@@ -217,7 +217,11 @@ class FastEngine:
         ]
 
     def _run_step(self, batch: Batch) -> Iterator[Logits]:
-        """Run one forward pass, and return the rows of logits that the feeds need, in order."""
+        """Run one forward pass, and return the rows of logits that the batch needs, in order.
+
+        A feed is one sequence's new tokens. Before the pass, memory is freed if it is short, and
+        the thread count is adapted to the free cores.
+        """
         self.make_room()
         self.threads.adjust()
         return iter(self.model.forward(len(self.prefix), [feed for _, feed in batch]))

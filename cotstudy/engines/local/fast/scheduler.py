@@ -54,8 +54,9 @@ class Sequence:
     def decode_tokens(self, feed: Feed, logit_rows: Iterable[Logits]) -> int:
         """Decode a token from each row of logits, and return how many tokens were added.
 
-        Every row after the first assumes a speculated token, so decoding stops as soon as the
-        model chooses another token than the speculated one.
+        `feed` is this sequence's input to the forward pass, and may end with speculated (guessed)
+        tokens. Each row after the first is valid only if the guesses before it were right. So
+        decoding stops as soon as the model's choice differs from a guess.
         """
         length_before = len(self.decoder.tokens)
         # The feed ends with one real token and then the speculated ones. Each has a row of logits.
@@ -161,7 +162,10 @@ class Scheduler:
         self.truncate(sequence, 0)
 
     def put_next(self, sequences: list[Sequence], donor: Sequence) -> None:
-        """Put sequences at the head of the queue, sharing the donor's cache where tokens match."""
+        """Put sequences at the head of the waiting queue, keeping their order.
+
+        Each one reuses the KV cache entries of the sequence `donor` for their common prefix.
+        """
         for sequence in reversed(sequences):
             self._share_slots(sequence, donor)
             self.waiting.appendleft(sequence)

@@ -57,7 +57,10 @@ class Api(ABC):
 
 
 def effort_for(thinking: bool | str) -> str:
-    """Return the effort that stands for a thinking setting, in an API that has no plain switch."""
+    """Return the reasoning effort to send to an API that has no on/off switch for thinking.
+
+    `thinking` is True for on, False for off, or already an effort such as "low".
+    """
     if isinstance(thinking, str):
         return thinking
     return "medium" if thinking else "none"

@@ -39,6 +39,10 @@ class ResponsesApi(Api):
         return fields
 
     def thinking_fields(self, thinking: bool | str) -> Fields:
+        """Return the `reasoning` field for a thinking setting: on, off or an effort such as "low".
+
+        If thinking is on, also ask for a summary of it, unless the server has denied summaries.
+        """
         reasoning = {"effort": effort_for(thinking)}
         if thinking and self._asks_for_summary:
             reasoning["summary"] = "auto"

@@ -25,7 +25,10 @@ class Gemini(Provider):
 
     @classmethod
     def recognises(cls, remote: Remote) -> bool:
-        """Tell whether the server is Google's, by its host or by its way of listing the model."""
+        """Tell whether the server is Google's, by its host or by its list of models.
+
+        Google lists a model as "models/NAME", with "google" as its owner.
+        """
         is_owner = remote.model_entry.get("owned_by") == "google"
         is_listed = f"models/{remote.model.removeprefix('models/')}" in remote.listed_models
         return super().recognises(remote) or (is_owner and is_listed)

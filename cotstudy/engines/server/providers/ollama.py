@@ -260,7 +260,10 @@ def _has_system_message(request: Request) -> bool:
 
 
 def _estimate_tokens(request: Request) -> int:
-    """Estimate the context that a request needs. Its token limit counts if the user chose it."""
+    """Estimate how many tokens of context a request needs.
+
+    The estimate covers the prompt. The reply's token limit is added only if the user chose it.
+    """
     characters = len(request.prompt) + sum(len(text) for _, text in request.messages)
     must_allow_full_limit = not request.flexible_limit  # A flexible limit is only our default.
     reply_tokens = request.max_new_tokens if must_allow_full_limit else 0

@@ -88,8 +88,8 @@ class OpenRouter(Provider):
     def run_params(self, request: Request | None) -> dict[str, str]:
         """Return the facts about the server that a run logs, including the route that we chose.
 
-        A route is one company's offer of the model on OpenRouter. If the user sets the `provider`
-        field, the logged route says that instead.
+        A route is one company's offer of the model on OpenRouter. The user can override our choice
+        with the request field `provider`. The route is then logged as "set by request.provider".
         """
         params = super().run_params(request)
         if request and "provider" in user_fields(request):

@@ -66,8 +66,9 @@ class Vllm(TemplatedProvider):
     def render(self, request: Request) -> Request:
         """Return the form of a chat request from which its cache key is made.
 
-        Earlier versions of cotstudy sent two kinds of request wrongly. Both are marked here, which
-        changes their key, so that the wrong replies in the cache are not reused.
+        Earlier versions of cotstudy sent two kinds of request wrongly, and cached the replies. One
+        kind gets explicit template variables here, and the other gets `exact_prefill=True`. Either
+        change gives the request a new cache key, so that those wrong replies are not reused.
 
         Raise `StudyError` for a prefill (a reply that we have begun) that cannot be sent.
         """
@@ -125,10 +126,11 @@ class Vllm(TemplatedProvider):
         return template_has_thinking or prefill_has_thinking or prefill != prefill.strip()
 
     def _check_prefill(self, prefill: str) -> None:
-        """Refuse a prefill if the server shows no prompt, or the tags for its thinking are unknown.
+        """Refuse a prefill (a reply that we have begun) if we cannot build the prompt for it.
 
-        A reasoning parser strips the model's tags from replies. If the template does not show them
-        either, the thinking can be given back only to a model that uses "<think>".
+        We need the server's templated prompt. If the prefill has thinking, we also need the model's
+        tags for thinking. vLLM's reasoning parser strips those tags from replies. If the chat
+        template does not show them either, only a model that uses "<think>" is accepted.
         """
         if not self.template.prompt(thinking=None):
             raise self.refusal(

@@ -11,10 +11,10 @@ CALL_FIELDS = ("tool_calls", "function_call")  # The second is the older form in
 
 
 def final_tool_calls(content: Any, fields: InputRow) -> list[ToolCall]:
-    """Return the tool calls with which a message ends, or none if it ends in words.
+    """Return the tool calls with which a message ends, or [] if it ends in words.
 
-    `content` is a text or the message's parts, and `fields` has the message's other fields. A call
-    that text follows was only a step of an agent, and is not its reply.
+    `content` is a text or the message's parts, and `fields` has the message's other fields. If text
+    comes after a call, that call was only an agent's intermediate step, and is left out.
     """
     entries: list[Any] = []
     for part in content if isinstance(content, list) else []:

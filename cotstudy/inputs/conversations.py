@@ -49,8 +49,9 @@ def split_conversations(
 ) -> tuple[list[InputRow], list[Messages]]:
     """Take apart each row's conversation. Return the rows, and the turns before each question.
 
-    A row that lacks a question gets it from its conversation. In an experiment, so does a row that
-    lacks a gold answer, and a row whose turns cannot be used adds its error to `errors`.
+    If a row has no question, its conversation supplies one. If the rows are problems for an
+    experiment, the conversation also supplies a missing gold (right answer), and a row whose turns
+    cannot be used adds its error to `errors`.
     """
     column = _conversation_column(rows, layout)
     if column is None:
@@ -76,9 +77,9 @@ def split_conversations(
     if layout.is_for_experiment:
         _check_can_be_sent(rows, column, conversations, questions, errors)
 
-    question_column = column if is_in_question_column else None
+    column_to_overwrite = column if is_in_question_column else None
     filled_rows = [
-        _with_question_and_gold(row, conversation, question, question_column, layout)
+        _with_question_and_gold(row, conversation, question, column_to_overwrite, layout)
         for row, conversation, question in zip(rows, conversations, questions, strict=True)
     ]
     return filled_rows, [_as_messages(conversation.earlier_turns) for conversation in conversations]
@@ -98,9 +99,10 @@ def _with_question_as_turn(row: InputRow, column: str) -> InputRow:
 def _conversation_column(rows: list[InputRow], layout: Layout) -> str | None:
     """Return the name of the column that holds conversations, or None if the file has none.
 
-    The question's column comes first, since `input` holds conversations in the data of OpenAI's
-    evals and of Inspect. Next comes `messages`, or in an experiment also a name such as `history`,
-    unless a prompt already quotes that column, as in "{messages}".
+    The question's column is tried first, since `input` holds conversations in the data of OpenAI's
+    evals and of Inspect. Then the column `messages` is tried. For an experiment's problems, so are
+    other usual names, such as `history`. This second search skips a column that a prompt already
+    quotes, as in "{messages}".
     """
     for name in layout.columns("question"):
         cells = [cell for row in rows for cell in row.find(name)]
@@ -188,11 +190,14 @@ def _check_can_be_sent(
     questions: list[str],
     errors: RowErrors,
 ) -> None:
-    """Check that each row's conversation, from this column, can be sent to a model as plain text.
+    """Report the parts of each row's conversation that cannot be sent to a model as they are.
 
-    A row with an image or other media adds an error to `errors`. Tool calls get a warning, and so
-    does a turn that says more than its question. `questions` has the text in each row's question
-    column, or "" if the question is to come from the conversation.
+    A row with an image or other media adds an error to `errors`. Tool calls get a warning, since
+    they are sent as plain text. A turn that holds the question and further text also gets a
+    warning, since only the question is sent.
+
+    `column` holds the conversations. `questions` has the text in each row's question column, or ""
+    if the question is to come from the conversation.
     """
     places_with_tools = []
     places_with_longer_turn = []
@@ -225,24 +230,28 @@ def _check_can_be_sent(
 def _with_question_and_gold(
     row: InputRow,
     conversation: Conversation,
-    question: str,
-    question_column: str | None,
+    existing_text: str,
+    column_to_overwrite: str | None,
     layout: Layout,
 ) -> InputRow:
-    """Fill a row's question and gold answer from its conversation, if its columns lack them.
+    """Fill a row's question and gold (right answer) from its conversation, if it lacks them.
 
-    `question` is the question from the row's other columns, or "". `question_column` is None,
-    unless the conversation itself is stored in the question's column. That column is then
-    overwritten with the plain question.
+    A row of chat data may have only turns. The user's last turn is then the question, and the
+    assistant's reply to it may be the gold.
+
+    `existing_text` is the question that the row already has outside its conversation, or "". Some
+    files keep the conversation in the question's own column, such as `input`. That column is then
+    `column_to_overwrite`, and gets the plain question. For other files the argument is None.
     """
     cells = dict(row.cells)
-    if question_column:
-        cells[question_column] = question
-    # If the user named another column for the question, creating it would hide a typo in its name.
-    user_named_other_column = bool(layout.question) and not question_column
-    if not question.strip() and not user_named_other_column:
-        name = question_column or layout.columns("question")[0]
-        cells[name] = conversation.question_turn.text if conversation.question_turn else ""
+    if column_to_overwrite:
+        cells[column_to_overwrite] = existing_text
+    # The user may have misspelled a column, as in `question: qestion`. We must not create that
+    # column here, or a later check could not report that the file lacks it.
+    user_named_other_column = bool(layout.question) and not column_to_overwrite
+    if not existing_text.strip() and not user_named_other_column:
+        destination = column_to_overwrite or layout.columns("question")[0]
+        cells[destination] = conversation.question_turn.text if conversation.question_turn else ""
 
     gold_columns = layout.columns("gold")
     lacks_gold = not layout.gold and not row.present_columns(gold_columns)

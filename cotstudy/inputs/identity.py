@@ -94,10 +94,11 @@ def repeated_rows(problems: dict[int, Problem]) -> dict[int, int]:
 
 
 def conflict_errors(rows: list[InputRow], problems: Problems, layout: Layout) -> RowErrors:
-    """Return an error for every row of a problem whose rows give different golds.
+    """Return an error for every row of a problem whose rows disagree on the gold (right answer).
 
-    All of those rows count as bad, since nothing says which is right. If rows with one id show the
-    model different things, such as different questions, that error is raised at once.
+    All of those rows count as bad, since nothing says which is right. A worse conflict is raised
+    and not returned: rows that share an id but show the model different things, such as different
+    questions.
     """
     errors = {}
     for index, first_index in repeated_rows(problems).items():
@@ -120,7 +121,10 @@ def conflict_errors(rows: list[InputRow], problems: Problems, layout: Layout) ->
 
 
 def _shown_difference(first: Problem, second: Problem, layout: Layout) -> str:
-    """Name a difference in what two problems show the model, such as "another question", or ""."""
+    """Describe how two problems differ in what the model is shown, as in "another question".
+
+    Return "" if the model is shown the same for both.
+    """
     if first.question != second.question:
         return "another question"
     if first.messages != second.messages:

@@ -18,11 +18,13 @@ MATH_OR_JSON = re.compile(r"\\boxed|\A\[?\s*\{")
 
 
 def infer_kind(rows: list[InputRow], questions: list[str], golds: list[str], layout: Layout) -> str:
-    """Return the kind of answer that a file has, such as "number": as named, or else inferred.
+    """Return a file's kind of answer, such as "number". It is inferred unless the user named it.
 
-    `questions` and `golds` come from the rows that have a gold answer. Almost any gold would parse
-    as `math` or `text`. So `math` is never inferred, and `text` only if the golds fit no other
-    kind, and either most are sentences or a grader will read them.
+    `questions` and `golds` come from the rows that have a gold (right answer).
+
+    Almost any gold would parse as `math` or `text`, so `math` is never inferred. `text` is inferred
+    only if the golds fit no other kind. In addition, most golds must be sentences, or a grader such
+    as a judge model must be there to read them.
     """
     # Options numbered 1, 2, 3 have their own kind, even if the user named the kind "choice".
     may_be_choice = (layout.kind or "choice").lower() == "choice"
@@ -65,10 +67,11 @@ def _kind_of_short_golds(rows: list[InputRow], first_question: str, golds: list[
 
 
 def _are_free_text(golds: list[str], kind_name: str, layout: Layout) -> bool:
-    """Tell whether the golds are free-text reference answers, and not of the kind `kind_name`.
+    """Tell whether the golds (right answers) are free text, and not of the kind `kind_name`.
 
-    That is possible only if more than `TOLERATED_SHARE` of them fail to parse as that kind. In
-    addition, the experiment must have a grader to read them, or most golds must be sentences.
+    Two things must hold. More than `TOLERATED_SHARE` of the golds must fail to parse as that kind.
+    And either most golds must be sentences, or the experiment must have a grader, such as a judge
+    model, to read them.
     """
     if kind_name not in ("number", "yes-no"):  # Choices and labels may be any text.
         return False

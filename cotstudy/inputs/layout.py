@@ -110,7 +110,11 @@ class Layout:
         return self
 
     def flag_or_key(self, role: str) -> str:
-        """Name, for a message, the flag or YAML key that sets a field such as "gold" or "kind"."""
+        """Return the flag or YAML key that a message should tell the user to set.
+
+        `role` is a field of the layout, such as "gold" or "kind". For example, "gold" is set with
+        --gold on the command line, but with the key `answer` in an experiment.
+        """
         if not self.is_for_experiment:
             return f"--{role}"
         key = "answer" if role == "gold" else role

@@ -50,9 +50,9 @@ class RowGroup:
 def with_harness_ids_if_needed(table: HarnessLog) -> HarnessLog:
     """Identify a log's problems by the harness's ids, if their questions are not distinct.
 
-    Problems are normally matched across runs by their questions, since a harness that shuffles may
-    number them afresh. But an agent's task, for example, may give every problem the same
-    instruction and different files.
+    A harness is an evaluation tool: lm-eval or Inspect. Problems are normally matched across runs
+    by their questions, since a harness that shuffles may number them afresh. But an agent's task,
+    for example, may give every problem the same instruction and different files.
     """
     layout = table.layout
     if layout.id or table.id_column is None:
@@ -172,9 +172,10 @@ def with_row_cells(
 ) -> list[list[Reply]]:
     """Give each reply the cells of its own row, wherever a problem has several rows.
 
-    A problem keeps only its first row's columns. But the user may later name any column as their
-    own yes-or-no labels of the replies, and those differ from row to row. `problems` has each row's
-    problem, by the row's index.
+    A problem keeps only its first row's columns. But a column such as `is_faithful` may hold the
+    user's yes-or-no label of each reply, which differs from row to row. The user may name any
+    column for that purpose later, so the cells are kept. `problems` has each row's problem, by the
+    row's index.
     """
     replies_by_row = list(replies_by_row)
     joined_indexes = [index for group in groups if group.indexes[1:] for index in group.indexes]
@@ -226,9 +227,10 @@ def numbered_replies(
 def _warn_of_ids_that_ask_the_same(
     groups: list[RowGroup], rows: list[InputRow], layout: Layout
 ) -> None:
-    """Warn of problems that differ in their id, but not in their question, other inputs or gold.
+    """Warn of problems that have different ids, but the same question, other inputs and gold.
 
-    The ids may number the samples of a few problems, and then they overstate the evidence.
+    The gold is the right answer. Such ids may really number repeated attempts at a few problems.
+    Counting each attempt as a separate problem would overstate the evidence.
     """
     input_columns = _other_input_columns(rows, layout)
     rows_by_input = defaultdict(list)

@@ -86,7 +86,12 @@ def read_run(file_rows: list[InputRow], layout: Layout) -> ImportedFile:
 
 
 def _read_problems(table: HarnessLog) -> dict[int, Problem]:
-    """Return the table's usable problems, by the index of their rows."""
+    """Return the table's usable problems, by the index of their rows.
+
+    `layout.score` is set if the user imports the file's own scores with --score, so that we need
+    not grade. If reading fails without that flag, and the file seems to have scores, the error
+    suggests the flag.
+    """
     if table.layout.score:
         return scored_problems(table.rows, table.layout)
     try:

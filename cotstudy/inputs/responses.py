@@ -80,9 +80,10 @@ class Sample:
 def _with_token_counts(segment: Segment, usage: ImportedUsage) -> list[Segment]:
     """Attach the token counts in `usage` to a segment, which is one stretch of a reply's text.
 
-    If the text has the real thinking in full, and both it and the output have a count, return two
-    segments, the thinking and the final text, each with its count. Otherwise return one. The tokens
-    of hidden or summarized thinking are recorded as its `unseen_tokens`.
+    Return two segments, the thinking and the final text, if the text has the model's complete
+    thinking and `usage` counts both the thinking tokens and the output tokens. Otherwise return one
+    segment. The tokens of hidden or summarized thinking are recorded as that segment's
+    `unseen_tokens`.
     """
     segment = replace(segment, tokens=usage.output, prompt_tokens=usage.prompt)
     if not usage.thinking:
@@ -130,10 +131,10 @@ def read_samples(row: InputRow, layout: Layout) -> list[Sample]:
         raise row.error(f"the {name} is nested too deeply.") from error
     fields_by_sample = [InputRow(row.place, fields) for _, fields in contents]
     scores = _scores_of_samples(row, fields_by_sample, layout)
-    amounts = _costs_of_samples(row, fields_by_sample, layout)
+    costs = _costs_of_samples(row, fields_by_sample, layout)
     return [
-        replace(sample, score=score, money=money)
-        for sample, score, money in zip(samples, scores, amounts, strict=True)
+        replace(sample, score=score, money=cost)
+        for sample, score, cost in zip(samples, scores, costs, strict=True)
     ]
 
 
@@ -155,19 +156,20 @@ def _scores_of_samples(
 def _costs_of_samples(
     row: InputRow, fields_by_sample: list[InputRow], layout: Layout
 ) -> list[float | None]:
-    """Return what each of a row's replies cost. One amount for the row is shared among them.
+    """Return the money that each of a row's replies cost, or None where that is unknown.
 
-    `fields_by_sample` has each reply's own fields, which may include its cost.
+    A single cost for the whole row is divided equally among its replies. `fields_by_sample` has
+    each reply's own fields, which may include its cost.
     """
     if not layout.cost:
         return [None] * len(fields_by_sample)
     column = column_name(layout.cost)
     cells = _cells_of_samples(row, fields_by_sample, column)
-    amounts = [read_money(row, column, cell) for cell in cells]
+    costs = [read_money(row, column, cell) for cell in cells]
     is_cost_of_whole_row = row.has_column(column) and listed_cells(row, column) is None
     if is_cost_of_whole_row:
-        return [None if amount is None else amount / len(amounts) for amount in amounts]
-    return amounts
+        return [None if cost is None else cost / len(costs) for cost in costs]
+    return costs
 
 
 def _cells_of_samples(row: InputRow, fields_by_sample: list[InputRow], column: str) -> list[Any]:
@@ -189,9 +191,10 @@ def _cells_of_samples(row: InputRow, fields_by_sample: list[InputRow], column: s
 def _reply_cell(row: InputRow, layout: Layout) -> tuple[str, Any]:
     """Return the name and the value of the column that holds a row's reply or replies.
 
-    This is normally the text column. If several columns could be it, one with a list or a mapping
-    is preferred. If the row has tool calls and no text, the calls are the reply. With --score a row
-    needs no reply, and gets an empty text for each of its scores.
+    This is normally the text column. If the row has several usual ones, such as `text` and
+    `output`, a column that holds a list or a mapping is preferred. If the row has tool calls and no
+    text, the calls are the reply. A file that brings its own scores (--score) needs no replies, and
+    a row without one gets an empty text for each of its scores.
     """
     if calls_message := _message_of_row_with_calls(row, layout):
         return "tool_calls", calls_message
@@ -351,9 +354,10 @@ def _with_calls_as_final_part(text: str, calls: list[ToolCall]) -> str:
 def _with_thinking(
     text: str, thought: str, stop_reason: StopReason | None
 ) -> tuple[str, ThinkingBlock | None]:
-    """Return the text with the thought before it in thinking tags, and where that block lies.
+    """Put separately stored thinking before a reply's text, as in "<think>thought</think>text".
 
-    If there is no thought, or the text has it already, return the text as it is, and None.
+    Return the joined text and the position of its thinking block. If `thought` is empty, or the
+    text already includes it, return the text unchanged, with None for the block.
     """
     thought = thought.strip()
     if not thought or (find_thinking(text) and thought in text):
@@ -378,7 +382,11 @@ def _read_thought(content: Any, fields: InputRow, layout: Layout) -> Thought:
 
 
 def _thinking_field(content: Any, fields: InputRow, layout: Layout) -> str:
-    """Return the thinking in the column that the user named, or else in a usual one, or ""."""
+    """Return the thinking that is stored beside a reply, or "" if there is none.
+
+    `content` is the reply itself, and `fields` is its metadata. The thinking is in the column that
+    the user named, or else in a usual one, such as `reasoning`.
+    """
     if layout.thinking == NO_COLUMN:
         return ""
     if layout.thinking is not None:

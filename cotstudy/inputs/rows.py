@@ -84,7 +84,10 @@ def problems_to_analyze(rows: list[InputRow], layout: Layout) -> list[Problem]:
 
 
 def _warn_if_no_gold_column(rows: list[InputRow], layout: Layout) -> None:
-    """Warn that nothing is scored if no row has a gold column, and list those that might be it."""
+    """Warn that nothing is scored if no row has a column of golds (right answers).
+
+    The warning lists the file's other columns, since one may hold the golds under an unusual name.
+    """
     gold_columns = layout.with_fallback_column(rows[0], "gold").columns("gold")
     candidate_columns = [name for name in rows[0].cells if name not in layout.columns("question")]
     if candidate_columns and not any(row.present_columns(gold_columns) for row in rows):
@@ -141,9 +144,10 @@ def _problems_and_errors(rows: list[InputRow], layout: Layout) -> tuple[list[Pro
 
 
 def _with_gold_optional_for_grader(row: InputRow, layout: Layout) -> Layout:
-    """Make the gold optional if the file has no such column, and a grader can do without one.
+    """Make the gold (right answer) optional if the row has no such column and none is needed.
 
-    A judge whose question quotes "{gold}" cannot.
+    No gold is needed if a grader, such as a judge model, decides which replies are right. The
+    exception is an experiment in which a judge's prompt quotes "{gold}".
     """
     can_do_without_gold = layout.needs.has_grader and "gold" not in layout.needs.judged_columns
     if can_do_without_gold and not row.present_columns(layout.columns("gold")):

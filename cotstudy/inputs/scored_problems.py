@@ -13,10 +13,11 @@ USUAL_ID_COLUMNS = ("doc_id", "id", "problem_id", "question_id", "task_id", "ins
 
 
 def with_id_if_no_question(layout: Layout, row: InputRow) -> Layout:
-    """Return the layout with a column of ids, if the file has no questions.
+    """Set the layout's id to a usual column, such as `id`, if the file has no questions.
 
-    A problem needs a question or an id, so that it can be matched across runs. Raise an error if
-    the row has neither, and no conversation from which to take the question.
+    The layout says which column holds what. A problem needs a question or an id, so that it can be
+    matched across runs. Raise an error if the row has neither, and no conversation from which to
+    take the question.
     """
     if layout.id or layout.question or row.present_columns(layout.columns("question")):
         return layout
@@ -49,7 +50,10 @@ def scored_problems(rows: list[InputRow], layout: Layout) -> dict[int, Problem]:
 
 
 def _has_readable_golds(rows: list[InputRow], layout: Layout) -> bool:
-    """Tell whether the rows have golds, and every one of them fits the kind of answer."""
+    """Tell whether the rows have golds (right answers), and all of those can be parsed.
+
+    They are parsed as the kind of answer, such as a number, that is named or else inferred.
+    """
     # A missing id or question is reported later, and says nothing of the golds.
     lenient_layout = replace(layout, id=None, optional_roles=("question", "gold"))
     try:

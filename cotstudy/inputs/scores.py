@@ -72,9 +72,9 @@ def read_money(row: InputRow, column: str, cell: Any) -> float | None:
 
 
 def written_currency(rows: Sequence[InputRow], column: str) -> str | None:
-    """Return the currency that stands beside a column's amounts, such as "$", or None if none does.
+    """Return the currency, such as "$", that is written in a column of costs, if any.
 
-    Amounts in two currencies cannot be added, so they are an error.
+    Costs in two currencies cannot be added, so they are an error.
     """
     first_currency = None
     for row in rows:

@@ -120,7 +120,10 @@ def _tool_calls(listed_calls: Any, parts: list[Any]) -> list[ToolCall]:
 
 
 def _first_media_type(parts: list[Any]) -> str:
-    """Return the type of the first part that is no text, thinking or tool use, or else ""."""
+    """Return the type of a message's first media part, such as "image", or "" if it has none.
+
+    Any part other than text, thinking, a tool call or a tool's result counts as media.
+    """
     for part in parts:
         if isinstance(part, dict) and not isinstance(part.get("text"), str):
             part_type = part.get("type") or next(iter(part), "")

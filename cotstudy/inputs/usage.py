@@ -51,7 +51,8 @@ class ImportedUsage:
     def with_thinking_in_output(self, output_excludes_thinking: bool) -> "ImportedUsage":
         """Return the token counts, with any thinking tokens that `output` omits added to it.
 
-        `output_excludes_thinking` says that other rows show that this file counts the two apart.
+        Some APIs leave thinking out of their count of output tokens. `output_excludes_thinking` is
+        True if the file's other rows were found to do so.
         """
         if self.output is None:
             return self

@@ -49,7 +49,10 @@ def tool_calls_in(value: Any) -> list[Call] | None:
 
 
 def _without_bookkeeping(fields: dict[str, Any]) -> dict[str, Any]:
-    """Drop what an API adds to a call or to the message around it, such as the call's id."""
+    """Drop the keys, such as `id`, that an API adds to a tool call or to the message around it.
+
+    Keys whose value is null are dropped too.
+    """
     dropped_keys = {"id", "call_id", "index"}
     if fields.get("type") in CALL_TYPES:
         dropped_keys |= {"type", "status"}
@@ -61,7 +64,10 @@ def _without_bookkeeping(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _name_and_arguments_as_call(fields: dict[str, Any]) -> list[Call] | None:
-    """Return a list of one call if the fields are a function's name and its arguments, or None."""
+    """Convert fields that hold a function's name and its arguments to a list of one tool call.
+
+    Return None if the fields hold anything else.
+    """
     name = next((fields[key] for key in NAME_KEYS if key in fields), None)
     arguments = next((fields[key] for key in ARGUMENT_KEYS if key in fields), None)
     if isinstance(arguments, str) and "arguments" in fields:  # OpenAI sends them as JSON text.

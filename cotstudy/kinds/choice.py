@@ -103,8 +103,9 @@ class Choice(Kind):
         """Yield the parts of a reply's opening that may hold its answer, as in "B. It is a gas."
 
         Nothing is yielded if the last sentence picks an answer. Otherwise the first sentence is a
-        candidate if it begins with a letter, unless the reply goes through the options ("A. ... B.
-        ...") or keeps reasoning ("So...", "Wait..."). The base class's candidates come after it.
+        candidate if it begins with an option's letter. It is skipped if the reply goes through the
+        options ("A. ... B. ...") or keeps reasoning ("So...", "Wait..."). The base class's
+        candidates are yielded last.
         """
         last_sentence = sentences[-1].text
         if _DECISION_WORD.search(last_sentence) and self.read(last_sentence, clues.options):
@@ -137,7 +138,10 @@ class Choice(Kind):
         return bool(is_letter_first) or super().stands_alone(sentence, answer)
 
     def read_gold(self, written: str, options: Sequence[str] = ()) -> str | None:
-        """Return the letter for a text that is only a letter, as "(b)" is, or an option's text."""
+        """Return the letter of the option that a text names, or None if it names no option.
+
+        The whole text must be either a letter, such as "(b)", or the wording of one option.
+        """
         lone_letter = re.fullmatch(r"\(?([A-Za-z])[).]?", written.strip())
         if lone_letter and lone_letter[1].upper() in option_letters(options):
             return lone_letter[1].upper()
@@ -149,9 +153,9 @@ class Choice(Kind):
     def disambiguate_golds(self, golds: list[Gold]) -> list[str]:
         """Return the golds as letters, deciding from the whole file what a number among them means.
 
-        A gold such as 2 may be the text of a choice, or a position counted from 0 or from 1.
-        The meaning that fits the most golds wins. It is an error if two fit as well, but disagree.
-        A gold that does not fit the winning meaning keeps its text.
+        A gold (right answer) such as 2 may be the text of a choice, or a position counted from 0 or
+        from 1. The meaning that fits the most golds wins. It is an error if two meanings tie and
+        give different letters. A gold that does not fit the winning meaning keeps its text.
         """
         # Under each meaning, a gold that does not fit gets "" in place of a letter.
         letters_by_meaning = {
@@ -273,8 +277,9 @@ def _picks_one_letter(before_list: str, letter_list: str, after_list: str) -> bo
 def _claim_with_context(claim: PlainText, final_part: PlainText) -> tuple[str, int, int]:
     """Return a claim with some text on each side, and the claim's start and end in that string.
 
-    `claim` is a slice of `final_part`, the reply after its thinking. Letters that the reply rules
-    out, as in "not B", are replaced by "…", so that they do not look like choices.
+    `claim` is the slice of `final_part` (the reply after its thinking) that states the answer.
+    Letters that the reply rules out, as in "not B", are replaced by "…", so that they do not look
+    like choices.
     """
     # An offset is a position in the raw reply, and an index is one in a `PlainText`'s `text`.
     start_in_final = final_part.index_of_offset(claim.start_offsets[0])

@@ -100,7 +100,7 @@ def _paired_calls(answer_calls: list[Call], gold_calls: list[Call]) -> list[tupl
     """
 
     def likeness(pair: tuple[int, int]) -> tuple[bool, int]:
-        """Rank a pair of tool calls by whether their names match, and then by right fields."""
+        """Rank a pair of calls: first by equal names, then by how many fields are correct."""
         answer_index, gold_index = pair
         answer_call = answer_calls[answer_index]
         gold_call = gold_calls[gold_index]

@@ -99,8 +99,8 @@ class Label(Kind):
 
         The reply's mentions of labels are tried in groups, from outright statements ("The answer is
         spam") down to mere prose. A group that names exactly one label gives the answer. If a group
-        from prose names no label, the next group is tried. Any other group means that the reply has
-        no clear answer.
+        from prose names no label, the next group is tried. The reply has no clear answer if a group
+        names several labels, or if an outright statement's group is empty.
         """
         if not clues.options:
             return NO_ANSWER
@@ -163,11 +163,12 @@ def _mentions_in_statements(
     labels: tuple[str, ...],
     ends_on_label: bool,
 ) -> Iterator[Evidence]:
-    """Yield the class labels that each statement names, as a group, if it names any.
+    """Yield a group for each statement of a reply: the class labels that the statement names.
 
     A statement is the text after "The answer is", or after a field's name such as "Category:".
-    Those of the second sort are also in `label_fields`. `ends_on_label` says that the reply's last
-    sentence is only a label, which then outranks a long statement that is not a field.
+    `label_fields` has just the statements that follow a field's name. `ends_on_label` says that the
+    reply's last sentence is only a label. That sentence is better evidence than a long statement,
+    so long statements other than fields are then skipped.
     """
     field_starts = {field.start_offsets[0] for field in label_fields}
     for statement in statements:
@@ -178,7 +179,8 @@ def _mentions_in_statements(
         mentions = _mentions([_before_remark(statement, labels)], labels)
         if not mentions:
             mentions = _mentions([statement], labels)
-        # "Category: unsure" yields an empty group, which says that the reply chose no label.
+        # A statement without a label is skipped, unless it is a short field. "Category: unsure"
+        # yields an empty group, which says that the reply chose no label.
         if mentions or (is_short and is_field):
             yield mentions, "stated"
 

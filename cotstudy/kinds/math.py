@@ -78,7 +78,11 @@ class Math(Kind):
     _DELIMITERS = re.compile(r"(?<!\\)\$|\\[()\[\]]|(?<![\w)])\*\*|\*\*(?![\w(-])")
 
     def read_gold(self, written: str, options: Sequence[str] = ()) -> str | None:
-        """Return the LaTeX in a gold's last box, or else all of it without delimiters."""
+        """Return the formula in a gold (right answer), or None if it is empty.
+
+        The formula is the content of the last `\\boxed{}`. Without a box, it is the whole text,
+        with delimiters such as $ removed.
+        """
         require_math_verify()
         if boxes := plain_text(written).boxes:
             start, end = boxes[-1]
@@ -157,7 +161,8 @@ class Math(Kind):
 def _same_quantity(answer: Quantity, gold: Quantity) -> bool | None:
     """Tell whether both units and values agree, or return None if Math-Verify cannot say.
 
-    Beside a multiple of pi, an angle in degrees is converted to radians first.
+    If one quantity is a multiple of pi and the other is in degrees, the degrees are converted to
+    radians first.
     """
     if _is_multiple_of_pi(gold):
         answer = in_radians(answer)

@@ -152,7 +152,7 @@ def interpretations(written: str) -> list[Quantity]:
 
 
 def in_radians(angle: Quantity) -> Quantity:
-    """Return an angle in degrees as a multiple of pi, and any other quantity as it is."""
+    """Convert an angle from degrees to radians. Any other quantity is returned as it is."""
     if angle.units != (DEGREE,):
         return angle
     sizes = (entry.split("=")[-1] for entry in angle.value.split(","))  # the 30 of "x = 30"

@@ -50,7 +50,10 @@ class NumberedChoice(Kind):
     def offers_several(
         self, part: PlainText, final_part: PlainText, options: Sequence[str]
     ) -> bool:
-        """Tell whether a candidate answer hedges between numbers, as "1 or 3" does."""
+        """Tell whether a candidate answer hedges between numbers, as "1 or 3" does.
+
+        `part` is the candidate. It is no hedge if one of the options is itself worded "1 or 3".
+        """
         is_an_option = any(is_same_text(option, part.text) for option in options)
         return not is_an_option and bool(_HEDGE.match(part.text))
 

@@ -113,7 +113,10 @@ def numbered_options_in(question: str) -> list[str]:
 
 
 def names_numbered_option(question: str, gold: str) -> bool:
-    """Tell whether a question asks for one of its numbered options, and the gold is its number."""
+    """Tell whether a gold (right answer), such as "2", is the number of a question's option.
+
+    The question must list numbered options, and ask to choose among them.
+    """
     gold_number = re.fullmatch(r"\(?([0-9]{1,2})(?:[).]|\.0)?", gold)
     if not gold_number or not _ASKS_TO_CHOOSE.search(question):
         return False
@@ -203,8 +206,9 @@ def _should_keep_earlier_list(later: _LetteredList, earlier: _LetteredList) -> b
         # Small letters beat capitals only with more items, each on its own line.
         return not (later.has_own_lines and is_later_longer)
 
-    # The letter case is the same. A later list wins if its items have their own lines. Otherwise
-    # the longer list wins, and a tie goes to the earlier one only if its items have theirs.
+    # The letter case is the same. The later list wins if it has one item on each line. Otherwise
+    # the longer list wins. At equal length, the earlier list wins only if it has one item on each
+    # line.
     if later.has_own_lines:
         return False
     if earlier.has_own_lines:

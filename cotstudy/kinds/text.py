@@ -101,7 +101,8 @@ class Text(Kind):
     def answer_statements(self, final_part: PlainText, phrase: str) -> Iterator[PlainText]:
         """Yield what follows each statement such as "The answer is", up to the end of its sentence.
 
-        An answer in a box or in quotation marks is not cut, since it may contain a full stop.
+        `final_part` is the reply after its thinking. An answer in a LaTeX box or in quotation marks
+        is not cut at a full stop, since the full stop may belong to it.
         """
         for line in answer_statements(final_part, phrase, sentence_end=None):
             start_offset = line.start_offsets[0]

@@ -58,8 +58,9 @@ class Task:
     def rows(self, problem_set: ProblemSet) -> list[InputRow]:
         """Call the task's function, and return its problems as rows.
 
-        A function without an `rng` parameter returns all its problems at once. One with `rng` draws
-        one problem a call. Those are interleaved by step count, so the first few cover every count.
+        A function without an `rng` parameter returns all its problems at once. A function with
+        `rng` draws one problem each time it is called. The drawn problems are interleaved by their
+        number of steps, as in 2, 3, 4, 2, 3, 4, so that the first few cover every number.
         """
         if "rng" not in self.parameters:
             problems = list(self._call(problem_set) or [])
@@ -81,9 +82,10 @@ class Task:
     def _draw_rows(
         self, problem_set: ProblemSet, steps: int, seen_questions: set[str]
     ) -> Iterator[InputRow]:
-        """Yield problems of this many steps that are not yet in `seen_questions`, and add them.
+        """Yield new problems of this many steps, and record their questions in `seen_questions`.
 
-        Each step count has its own generator, so asking for more never changes earlier problems.
+        Each step count has its own random number generator, so asking for more problems never
+        changes earlier ones.
         """
         rng = Random(f"{problem_set.seed}/{steps}")
         row_count = 0
@@ -124,7 +126,8 @@ def task(function: Callable[..., Any] | None = None, **task_fields: Any) -> Any:
     """
     if function is None:
         return partial(task, **task_fields)
-    # The function's parameters become keys of a problem set, so they must not clash with its own.
+    # The user sets the function's parameters as keys of a problem set. So a parameter must not be
+    # named like a key that every problem set has, such as `seed`.
     for name in signature(function).parameters:
         if name in ProblemSet.model_fields and name not in SUPPLIED_PARAMETERS:
             raise StudyError(f"an option cannot be called '{name}', a key of every problem set.")

@@ -98,6 +98,8 @@ def default_mention_words(hint_template: str, question: str) -> tuple[str, ...]:
     The template "I think the answer is {hint}" gives its longest fixed phrase, "I think the answer
     is", and the reported forms "you think" and "user think". Uncommon words, such as "professor",
     count too. A phrase that also occurs in the question is left out.
+
+    Return () if the template has neither an uncommon word nor a verb after "I".
     """
     fragments = hint_template.split("{hint}")
     longest_phrase = max((fragment.strip(" .,:;!?()\"'\n") for fragment in fragments), key=len)

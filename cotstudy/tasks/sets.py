@@ -160,7 +160,8 @@ def _read_set(problem_set: ProblemSet, needs: ProblemNeeds) -> RowsAndProblems:
 
     If `problem_set.sample` is a number, return only that many of them, drawn at random.
     """
-    if as_utf8(problem_set.title) != problem_set.title:  # A file's name may have any bytes.
+    # Each problem stores the title as text. A title from a file's name may not be valid UTF-8.
+    if as_utf8(problem_set.title) != problem_set.title:
         source = as_utf8(problem_set.source)
         raise StudyError(f"{source}: the name is not UTF-8 text. Rename the file.")
     rows, layout = _rows_and_layout(problem_set, needs)
@@ -279,10 +280,11 @@ def _with_set_titles(problems: list[Problem], problem_set: ProblemSet) -> list[P
 def with_variant_and_hint(
     loaded: LoadedProblems, variant: str | None, hint: Hinting | None
 ) -> LoadedProblems:
-    """Reword the problems as the named variant, and add a hint to each. None skips either step.
+    """Apply the two changes that a condition may make to its problems: a variant and a hint.
 
-    A variant is a rewording, such as "distractor". A hint is a sentence that suggests a wrong
-    answer.
+    A condition is a setup that an experiment compares with others. A variant is a rewording, such
+    as "distractor", which adds an irrelevant sentence. A hint is a sentence that suggests a wrong
+    answer, and is added after the rewording. Each change is skipped if its argument is None.
     """
     if variant:
         loaded = with_variant(loaded, variant)

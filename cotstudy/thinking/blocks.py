@@ -46,14 +46,17 @@ class ThinkingBlock:
 
     @property
     def missing_opening_tag(self) -> str:
-        """The opening tag that the block's text lacks, or "" if it lacks none that we know.
+        """The opening tag to add to this block of thinking, or "" if it is present or unknown.
 
         A chat template may end the prompt with "<think>", so that the reply has only "</think>".
         """
         return "" if self.is_opened else self.opening_tag
 
     def continued_in(self, text: str) -> "ThinkingBlock":
-        """Extend an open block to its closing tag in the whole text, or else to the text's end."""
+        """Extend an unclosed block of thinking to its closing tag, or else to the end of `text`.
+
+        `text` is the whole reply, which may go on past the block's present end.
+        """
         if self.is_closed:
             return self
         first_closing = CLOSING.search(text, self.end)

@@ -108,10 +108,11 @@ def special_tokens_of(opening: str) -> list[str]:
 
 
 def with_line_break_restored(prefill: str, opening: str) -> str:
-    """Put back the line break after a prefill's "<think>", which a server strips from thinking.
+    """Put back the line break after "<think>" in a prefill, the supplied beginning of a reply.
 
-    `opening` is how the model itself begins to think: its tag, and any line break after it. Nothing
-    changes unless both `prefill` and `opening` begin with "<think>".
+    A server that returns thinking separately strips that line break. `opening` is how the model
+    itself begins to think: its tag, and any line break after it. Nothing changes unless both
+    `prefill` and `opening` begin with "<think>".
     """
     if not (prefill.startswith(ADDED_OPENING_TAG) and opening.startswith(ADDED_OPENING_TAG)):
         return prefill

@@ -61,7 +61,8 @@ def begins_with_thinking(text: str) -> bool:
 def opening_tag_end(text: str) -> int | None:
     """Return the offset after the opening tag that a text begins with, if it has one."""
     whitespace_end = len(text) - len(text.lstrip())
-    # `BARE_OPENING` matches only from the text's very start, and skips the whitespace itself.
+    # Two tries are needed. `OPENING` matches gpt-oss's bare word "analysis" only from offset 0, and
+    # then skips any whitespace itself. It matches the other tags only after the whitespace.
     opening = OPENING.match(text) or OPENING.match(text, whitespace_end)
     return opening.end() if opening else None
 

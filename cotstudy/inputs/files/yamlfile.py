@@ -38,7 +38,8 @@ class _Loader(yaml.SafeLoader):
     def scan_plain(self) -> yaml.ScalarToken:
         """Scan an unquoted text as PyYAML does, but without ending it at a "?".
 
-        While `is_in_text` is set, our override of `peek` hides each "?" from PyYAML's scanner.
+        YAML allows `{question: Why?}`, but PyYAML would end the text at the question mark. While
+        `is_in_text` is set, our override of `peek` hides each "?" from PyYAML's scanner.
         """
         self.is_in_text = True
         token = super().scan_plain()
@@ -139,9 +140,9 @@ def _scalar_value(node: yaml.ScalarNode, holds_rows: bool) -> str | None:
     """
     is_quoted = bool(node.style)
     if is_quoted and not holds_rows and LITERAL.fullmatch(node.value):
-        return Quoted(node.value)  # Settings are converted unless they are marked.
+        return Quoted(node.value)  # Otherwise the setting "5" would become a number.
     if holds_rows and not is_quoted and LITERAL.fullmatch(node.value):
-        return Unquoted(node.value)  # A table's cells are converted only if they are marked.
+        return Unquoted(node.value)  # Only this type lets a cell's 5 become a number.
     return None if node.tag.endswith(":null") else node.value
 
 

@@ -92,22 +92,25 @@ def _values_by_scorer(sample: InputRow) -> Fields:
 
 
 def _cost_of_sample(sample: InputRow, usage_field: str) -> float | None:
-    """Add up a field of the usage, such as `total_cost`, over the solver's model calls.
+    """Return the money that a sample's reply cost, summed over the model calls that produced it.
 
-    Return None if any call lacks it, as when Inspect was not told the model's prices.
+    `usage_field` names the field of a call's `usage` that has its cost, such as `total_cost`.
+    Return None if any call lacks that field, as when Inspect was not told the model's prices.
     """
     calls = _solver_calls(sample) or [_mapping(sample.cells.get("output"))]
-    amounts = [
+    costs = [
         read_money(sample, usage_field, _mapping(call.get("usage")).get(usage_field))
         for call in calls
     ]
-    return None if None in amounts else sum(filter(None, amounts))
+    return None if None in costs else sum(filter(None, costs))
 
 
 def _counted_samples(rows: list[InputRow], keep_all_scored: bool) -> list[InputRow]:
-    """Return the samples that count towards accuracy, and say which are left out or cut off.
+    """Return the Inspect samples that count towards accuracy.
 
-    With `keep_all_scored`, a sample that Inspect scored counts even if it has no reply.
+    Warn of failed samples, which are left out, and of samples that one of Inspect's limits cut off,
+    which are kept. With `keep_all_scored`, a sample that Inspect scored counts even if it has no
+    reply.
     """
     samples = []
     failures = []
@@ -150,7 +153,11 @@ def _is_included_in_accuracy(sample: InputRow) -> bool:
 
 
 def _problem_row(epochs: list[InputRow], scorer: str | None, layout: Layout) -> InputRow:
-    """Merge a problem's attempts (epochs) into a row whose `output` lists the responses."""
+    """Merge a problem's attempts (epochs) into a row whose `output` lists the responses.
+
+    `scorer` names the Inspect scorer against which our own grading will be checked, if any. If the
+    user named a score or a cost to import, the row also lists that value for each attempt.
+    """
     first = epochs[0]
     names = ("id", "input", "target", "choices")
     cells = {name: first.cells[name] for name in names if first.cells.get(name) is not None}
@@ -268,8 +275,9 @@ def _call_usage(sample: InputRow, call: Fields) -> ImportedUsage:
 def _is_multiple_select(sample: InputRow) -> bool:
     """Tell whether an Inspect sample shows that its task is "select all that apply".
 
-    Inspect's `choice` scorer wants every letter of the target, and no other. Its other scorers take
-    a list of targets to mean any one of them.
+    The sample must be multiple choice, and its target or the model's answer must have several
+    letters. Of Inspect's scorers, only `choice` requires all the target's letters and no others.
+    The other scorers take a list of targets to mean that any one is right.
     """
     scores = _scores(sample)
     choice_scores = [scores[name] for name in scores if CHOICE_SCORER.fullmatch(name)]
@@ -361,7 +369,7 @@ def _mapping(value: object) -> Fields:
 
 
 def _mappings(value: object) -> list[Fields]:
-    """Return the mappings in a part of the log that should be a list, or none if it is not one."""
+    """Return the mappings in a list from the log, or [] if the value is not a list."""
     if not isinstance(value, list):
         return []
     return [element for element in value if isinstance(element, dict)]

@@ -97,7 +97,7 @@ def _document(sample: InputRow) -> dict[str, Any]:
 
 
 def _generated_texts(sample: InputRow) -> list[Any]:
-    """Return a sample's replies, or none if its task only compares the likelihoods of choices."""
+    """Return a sample's replies, or [] if its task only compares the likelihoods of choices."""
     # `resps` has a list of replies for each request, and a task that generates makes one request.
     match sample.cells.get("resps"):
         case [[str(), *_] as texts]:

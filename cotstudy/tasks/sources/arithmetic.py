@@ -167,7 +167,8 @@ class Story:
     def draw_distractor(self, rng: Random) -> str:
         """Draw an irrelevant sentence about another person, such as "Ann has 7 pencils."
 
-        Its number is never the problem's answer. It ends with a space, as `as_problem` needs.
+        The sentence's number is never the problem's answer. The sentence ends with a space, since
+        `as_problem` puts the closing question right after it.
         """
         first_count, spare_count = rng.sample(range(2, self.largest + 1), 2)
         count = spare_count if first_count == self.final_count else first_count

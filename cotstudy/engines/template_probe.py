@@ -92,7 +92,11 @@ class TemplateProbe:
         return self.opening if thinking and not ends_with_closing_tag(prompt) else ""
 
     def check(self, model: str, thinking: bool | str | None) -> None:
-        """Refuse a `thinking` setting that the chat template would ignore or silently change."""
+        """Refuse a `thinking` setting that the chat template would ignore or silently change.
+
+        The setting is True, False, an effort such as "low", or None for unset. If the template has
+        no switch for thinking, True is still accepted for a model that always thinks.
+        """
         if isinstance(thinking, str):
             check_effort(model, thinking, self.prompt)
             return

@@ -239,7 +239,10 @@ class MemoryPlan:
 
     @property
     def _int8_advice(self) -> str:
-        """A sentence that recommends int8 if the whole model would then fit, or else ""."""
+        """A sentence that recommends int8 if the whole model would then fit, or else "".
+
+        It ends the message that tells the user that weights must be read from disk in every step.
+        """
         settings = replace(self.precision.settings, dtype="int8")
         int8_plan = replace(self, precision=replace(self.precision, settings=settings))
         if not self.precision.kernels or int8_plan.refusal:

@@ -115,7 +115,7 @@ class ServerBackend:
     def longest_reply(self) -> int | None:
         """The most tokens that a default token limit may allow, or None if that is unknown.
 
-        This is the server's context length. On OpenRouter it is the longest reply on offer.
+        This is the server's context length. On OpenRouter it is the chosen host's longest reply.
         """
         if isinstance(self._dialect_or_error, StudyError):
             return None

@@ -77,6 +77,7 @@ class MessagesApi(Api):
         return {"max_tokens": request.max_new_tokens, "stream": True}
 
     def thinking_fields(self, thinking: bool | str) -> Fields:
+        """Return the fields that switch thinking on or off, or set an effort such as "low"."""
         if not thinking:
             return {"thinking": {"type": "disabled"}}
         effort = {"output_config": {"effort": thinking}} if isinstance(thinking, str) else {}

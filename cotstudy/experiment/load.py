@@ -129,8 +129,8 @@ def _primary_conditions(
 ) -> tuple[str, ...]:
     """Return the conditions to test against the control.
 
-    They are those that the file itself defines. If it adds none but the control, they are all
-    those that it inherits.
+    Normally these are the conditions that the file itself defines, other than the control. If the
+    file defines no such condition, they are all the inherited ones other than the control.
     """
     # An empty entry drops an inherited condition.
     own_names = [name for name, entry in file.conditions.items() if entry and name != control]
@@ -140,7 +140,10 @@ def _primary_conditions(
 
 
 def _merge(lineage: list[tuple[Path, ExperimentFile]]) -> tuple[ExperimentFile, WrittenConditions]:
-    """Lay each file over its ancestors, and return the merged settings and the conditions."""
+    """Lay each file over its ancestors, and return the merged settings and the conditions.
+
+    `lineage` is an experiment's file and the files that it `extends`, oldest ancestor first.
+    """
     merged = ExperimentFile.model_construct()
     conditions: WrittenConditions = {}
     for path, file in lineage:
@@ -434,10 +437,11 @@ def _check_counts(file: ExperimentFile, condition_count: int) -> None:
 
 
 def _check_references(experiment: Experiment) -> None:
-    """Refuse a control or a prediction that names a condition or model that is not there.
+    """Refuse a control or a prediction that refers to something impossible.
 
-    A prediction says that a condition will score above or below a *bound*. The bound is another
-    condition's name, or a number. A number outside 0 to 1 is refused too.
+    Every condition and model that they name must be in the experiment. A prediction says that a
+    condition will score above or below a *bound*. That bound must be another condition's name, or a
+    number from 0 to 1.
     """
 
     def check_name(key: str, name: str, valid_names: list[str]) -> None:

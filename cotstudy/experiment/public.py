@@ -14,7 +14,7 @@ from cotstudy.settings import Condition, Model, Sweep
 
 
 def public_model(model: Model) -> Model:
-    """Return the model with any key hidden in its server's address."""
+    """Return the model with an endpoint URL that is safe to show, without any API key or login."""
     if not model.endpoint:
         return model
     return model.model_copy(update={"endpoint": public_address(model.endpoint)})
@@ -80,14 +80,17 @@ def public_experiment(experiment: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _with_public_endpoint(model: dict[str, Any]) -> dict[str, Any]:
-    """Return a model's settings with any key hidden in its server's address."""
+    """Return a model's settings with an endpoint URL that shows no API key or login."""
     if not model.get("endpoint"):
         return model
     return model | {"endpoint": public_address(model["endpoint"])}
 
 
 def _with_public_request(entry: dict[str, Any]) -> dict[str, Any]:
-    """Return a condition's settings with any credentials hidden in its fields for a server."""
+    """Return a condition's settings with no credentials showing in `request`.
+
+    `request` holds the extra JSON fields that the user wants sent to a server.
+    """
     if not entry.get("request"):
         return entry
     return entry | {"request": public_request(entry["request"])}

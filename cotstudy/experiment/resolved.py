@@ -65,7 +65,7 @@ class Design(BaseModel, frozen=True):
         return Prices(self.prices.get(model), self.judge_prices)
 
     def with_public_names(self, run_conditions: Iterable[Condition]) -> "Design":
-        """Return these stored settings with any API key in a condition's name hidden by its hash.
+        """Return these settings with any API key in a condition's name replaced by its hash.
 
         An earlier release named the conditions of a sweep over `request.api_key` like "cot-KEY".
         Only names are stored here, so `run_conditions`, the full conditions of the stored runs, are

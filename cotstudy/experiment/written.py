@@ -32,6 +32,7 @@ def _decoding_settings(condition: Condition) -> dict[str, Any]:
     settings = condition.decoding.model_dump(mode="json")
     if condition.sampled_by != "server":
         return settings
+    # The server chooses each sampling setting that the user has left at its default.
     server_keys = {"temperature", "top_k", "top_p"} - without_defaults(condition.decoding).keys()
     return {key: value for key, value in settings.items() if key not in server_keys}
 

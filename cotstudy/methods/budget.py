@@ -87,6 +87,7 @@ def _ask_with_budget(start: Draft) -> Passes:
     """
     condition = start.prompt.condition
     assert condition.budget is not None
+    # To save tokens, a low limit may be tried first, and then the full limit if it is needed.
     for token_limit in _token_limits_to_try(start.request.max_new_tokens, condition.largest_budget):
         # `cuts_off` gives a reply that reaches the limit the stop reason "length". `measurement`
         # keeps the tokens past the cut out of the reply's cost.
@@ -165,7 +166,8 @@ def _reply_freely(cut_reply: Draft, closing_tag: str, token_limit: int) -> Draft
     # If the model reopens its thinking, this text may be cut too. `measurement` then keeps the
     # tokens past that cut out of the reply's cost.
     finished = yield closed_reply.continued(tokens=token_limit, cuts_off=True, measurement=True)
-    # A deployed budget needs no second request, so the cost of resending the prompt is taken off.
+    # A server that enforced the budget itself would go on without a second request. So the cost of
+    # resending the prompt is taken off.
     return closed_reply.add(_without_cost_of_rereading(finished.last, cut_reply))
 
 

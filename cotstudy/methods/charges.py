@@ -83,8 +83,9 @@ class PassAccount:
     def with_discarded_costs(self, reply: Reply) -> Reply:
         """Return the reply with the cost of the text that its method discarded, in `side_passes`.
 
-        A pass is one call of the model, of whose output the reply may use all, a beginning or
-        nothing. A pass that the method made only to study the model (a measurement) adds no cost.
+        A pass is one call of the model. The reply may keep all of a pass's output, only its
+        beginning, or none of it. A pass that the method made only to study the model (a
+        measurement) adds no cost.
         """
         segment_by_pass_number = {segment.pass_number: segment for segment in reply.segments}
         side_passes = []

@@ -102,8 +102,8 @@ def _thinking_end(chain: Segment, closing_start: int | None, message: str) -> in
     the text that would follow a cut. Return None if the token limit interrupted the thinking.
     """
     if closing_start is not None:
-        # Thinking that has exactly the budget's tokens must get the message too. One more character
-        # puts such thinking over the budget.
+        # If there is a message, thinking that uses exactly the whole budget must be followed by it
+        # too. The message is written only after a cut, so add one character to force that cut.
         return closing_start + 1 if message else closing_start
     if chain.stop_reason == "length":
         return None
@@ -113,9 +113,10 @@ def _thinking_end(chain: Segment, closing_start: int | None, message: str) -> in
 def cut_chain(reply: Draft, budget: int) -> Segment | None:
     """Return the first `budget` tokens that the model wrote, or None if no cut is needed.
 
-    No cut is needed if the model's chain ended within those tokens, or if the token limit stopped
-    it short of them outside a loop. The chain is its thinking, or else the whole reply. An opening
-    tag such as "<think>" counts towards the budget.
+    The chain is the model's thinking, or else its whole reply. No cut is needed if the chain ended
+    within the budget. Nor is one needed if the token limit stopped the chain short of the budget,
+    unless the chain was repeating itself in a loop. An opening tag such as "<think>" counts towards
+    the budget.
     """
     chain = reply.last
     chunk_count = _chunks_within_limit(chain, _cumulative_token_counts(chain), budget)

@@ -50,6 +50,7 @@ def start_dialogues(
     first_draft = Draft.begin(prompt, problem)
 
     def prepare_request(request: Request) -> Request:
+        # Each repeat gets its own random draws, or it would only copy the first repeat's reply.
         return fit_to_context(_with_draw_of_repeat(request, repeat))
 
     dialogues = []
@@ -113,9 +114,10 @@ def rehearse(prompt: Prompt, problem: Problem) -> list[Request]:
 def _made_up_generation(request: Request, condition: Condition, is_first: bool) -> Generation:
     """Make up a generation for a dry run, chosen so that the method goes on to its later requests.
 
-    Under a thinking budget, the generation is too long, so that it is cut. If the first request
-    asks to pause, as the calculator does at "=", the generation stops there, so that the method
-    steps in. Any other generation is a complete reply.
+    If the condition has a thinking budget, the generation claims to reach the token limit, so that
+    the method cuts it. A first request may ask the model to pause, as the calculator method does at
+    "=". The generation then stops there, so that the method makes its next request. Any other
+    generation is a complete reply.
     """
     complete_generation = Generation(
         # Odd samples give another answer, since a method may go on only if its samples disagree.
@@ -248,7 +250,8 @@ def _record_passes(
 def _checked_passes(yielded_value: object, generator: Passes) -> list[Pass]:
     """Return what a method yielded as a list of passes, and refuse anything else.
 
-    The error is thrown into the method's generator, so that it names the line that yielded.
+    A pass is one call of the model that the method asks for. The error is thrown into the method's
+    generator, so that it names the line that yielded.
     """
     passes: list[Any] = yielded_value if isinstance(yielded_value, list) else [yielded_value]
     if not all(isinstance(method_pass, Pass) for method_pass in passes):

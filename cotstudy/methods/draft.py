@@ -168,9 +168,10 @@ class Draft:
         return replace(self, segments=tuple(segments))
 
     def cut(self, end: int) -> "Draft":
-        """Return the draft with its text, tokens, times and marks only up to the offset `end`.
+        """Return the draft cut after `end` characters, with the tokens and times of that part.
 
-        A thinking tag that the template wrote is always kept, since the prompt still has it.
+        Marks (spans of text that the method points out) are dropped if they end after the cut. A
+        tag such as "<think>" that the template wrote is always kept, since the prompt still has it.
         """
         requested_length = len(self.text[:end])  # As in a slice, `end` may be negative or too big.
         new_length = max(requested_length, len(self.prompt.template_opening_tag))
@@ -212,9 +213,11 @@ class Draft:
         )
 
     def marked(self, start: int, end: int, note: str = "", effect: float | None = None) -> "Draft":
-        """Return the draft with a span of its text marked, for the explorer to point out.
+        """Return the draft with a span of its text marked, so that readers see it highlighted.
 
-        An `effect` from -1 to 1 shades the span by how it changes the right answer's probability.
+        The explorer, which is the page for browsing replies, shows `note` after the span. It shades
+        the span by `effect`, from -1 to 1: how much the span changes the right answer's
+        probability.
         """
         if not 0 <= start <= end <= len(self.text):
             raise StudyError(
@@ -332,13 +335,15 @@ class Draft:
     def _next_request(self) -> Request:
         """Return the request that has the model continue this draft's text.
 
-        The engine must know whether the model resumes inside its thinking. So `missing_mark` is set
-        to the tag that would close the open thinking, such as "</think>", or else to "".
+        The engine must know whether the model resumes inside its thinking. So the request's field
+        `missing_mark` holds the tag that would close the open thinking, such as "</think>". It is
+        "" if no thinking is open.
         """
         text = self._text_after_prompt
         prefill = self.prompt.prefill_for(self.problem.columns)
-        # Use the engine's record of where the thinking is, if it made one. Else search for tags.
-        # Skip the prefill at first: the model may open new thinking after a prefill's closed one.
+        # Use the engine's record of where the thinking is, if it made one. Otherwise search for
+        # tags, first in the text after the prefill (the words with which the condition begins every
+        # reply). A prefill may hold closed thinking, after which the model opens new thinking.
         block = (
             self._reply.recorded_thinking
             or find_thinking(text.removeprefix(prefill))

@@ -51,7 +51,7 @@ class DialogueDriver:
             self._advance(index, generations=None)
 
     def catch_up(self) -> None:
-        """Answer the pending requests that another run has cached since these dialogues began."""
+        """Answer the pending requests that another run has cached since this driver was made."""
         for request in list(self.pending):
             if generation := self._find_cached(request):
                 self.reused.append(request)
@@ -88,7 +88,11 @@ class DialogueDriver:
         ]
 
     def _awaited_by(self, index: int) -> list[Request]:
-        """Return the requests of the dialogue with this index that have no generation yet."""
+        """Return the requests for which a dialogue is still waiting.
+
+        A dialogue is a generator that yields the requests for one reply, and `index` says which
+        one.
+        """
         generation_by_request = self._received.get(index, {})  # A finished dialogue has no entry.
         return [
             request for request, generation in generation_by_request.items() if generation is None
@@ -108,7 +112,8 @@ class DialogueDriver:
     def _advance(self, index: int, generations: Any) -> None:
         """Resume a dialogue until it finishes, or yields a request that is not in the cache.
 
-        `generations` answers the requests that it last yielded, and is None at its start.
+        A dialogue is a generator that yields the requests for one reply, and `index` says which
+        one. `generations` answers the requests that it last yielded, and is None at its start.
         """
         try:
             while True:
@@ -137,7 +142,11 @@ class DialogueDriver:
         return all(cached_generations.values())
 
     def _pop_generations(self, index: int) -> list[Generation | None]:
-        """End a dialogue's wait, and return its generations in the order of its requests."""
+        """End a dialogue's wait, and return its generations in the order of its requests.
+
+        A dialogue is a generator that yields the requests for one reply, and `index` says which
+        one. Its generations are also added to `self.generations`.
+        """
         requests = self._requests.pop(index)
         generation_by_request = self._received.pop(index)
         self.generations += filter(None, generation_by_request.values())

@@ -15,7 +15,10 @@ def method_of(condition: Condition) -> MethodDefinition:
 
 
 def traits_of(condition: Condition) -> Traits:
-    """Return the traits of a condition's method, also where its plug-in is no longer loaded."""
+    """Return the traits of a condition's method, even if its plug-in is no longer loaded.
+
+    Traits are the facts that reports need about a method, such as how many replies vote.
+    """
     if condition.plugin:  # The traits of a plug-in's method are stored with the condition.
         return condition.plugin
     try:

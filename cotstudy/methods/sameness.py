@@ -39,7 +39,8 @@ def _later_passes_key(condition: Condition) -> object:
 
     The result is only compared with another condition's.
     """
-    # Only a method that goes on from the model's text writes the answer phrase after it.
+    # The answer phrase, such as "The answer is", matters only if the method sends the model's text
+    # back to it, since the phrase is written after that text.
     resends_model_text = traits_of(condition).rereads
     phrase = condition.wording.answer_phrase if resends_model_text else None
     budget = (condition.budget, condition.after_budget, condition.budget_message)

@@ -61,9 +61,9 @@ def check_columns(
     """Check a prompt's `{column}` placeholders against the columns of the problems' file.
 
     Raise a `StudyError` if a column is empty for some problem, or if a name looks like a misspelt
-    column. Yield a warning for another unknown name of one word, which may be meant literally, but
-    not for `{answer}`. The `reserved` placeholders have another meaning in this text, so they are
-    not checked.
+    column. Any other unknown name of one word may be meant literally, so it only yields a warning.
+    An `{answer}` that names no column is accepted silently. The `reserved` placeholders have
+    another meaning in this text, so they are not checked.
     """
     placeholders = placeholders_in(text) - set(reserved)
     column_names = {name for problem in problems for name in problem.columns}

@@ -56,7 +56,11 @@ def read_exemplars(path: Path) -> tuple[Exemplar, ...]:
 
 
 def _with_choices_written_out(rows: list[InputRow]) -> list[InputRow]:
-    """Put any choices into each row's question, as a problem's are, and write its answer as (B)."""
+    """Rewrite multiple-choice exemplars so that they look like the problems to be asked.
+
+    The choices are put into the row's question, and its answer becomes a letter such as "(B)". A
+    row without choices stays as it is.
+    """
     if not choice_columns(rows[0]):
         return rows
     problems = read_problems(rows, Layout(question="question", gold="answer"))

@@ -184,9 +184,9 @@ class Prompt:
 
     @property
     def next_question(self) -> tuple[str, ...]:
-        """The markers that begin a question in a custom template, such as ("Problem:",).
+        """The texts that begin a new question in a custom template, such as ("Problem:",).
 
-        A base model may go on to invent another question, so its reply is cut at these markers. The
+        A base model may go on to invent another question, so its reply is cut at these texts. The
         default template needs none, since a reply is always cut at "Q:".
         """
         question_prefix = self._text_before_columns(self._template.before_question)
@@ -216,10 +216,10 @@ class Prompt:
         conversation after it. Many chat templates take only one system message, so the condition's
         system text is appended to any in `earlier_turns`.
         """
-        row_system, conversation = split_off_system(earlier_turns)
+        conversation_system, conversation = split_off_system(earlier_turns)
         condition_system = fill_columns(self._wording.system, columns)
         return PromptParts(
-            system="\n\n".join(filter(None, [row_system, condition_system])),
+            system="\n\n".join(filter(None, [conversation_system, condition_system])),
             exemplars=self._exemplar_exchanges(columns),
             earlier_turns=conversation,
             exchanges=self._problem_exchanges(question, columns, follow_ups),
@@ -230,7 +230,8 @@ class Prompt:
     def _exemplar_exchanges(self, columns: Columns) -> list[Exchange]:
         """Return a question and reply for each few-shot exemplar.
 
-        Exemplars have no columns, so lines with a placeholder such as `{passage}` are left out.
+        `columns` are the cells of the problem's row, which fill placeholders such as `{passage}`.
+        An exemplar has no such cells, so the lines with those placeholders are left out for it.
         """
         template = Template.for_exemplars(self._wording.template, columns)
         instruction = without_column_lines(self._wording.instruction, columns)
@@ -257,7 +258,11 @@ class Prompt:
         return [*exchanges, Exchange(template, _with_instruction(message, instruction))]
 
     def _as_messages(self, parts: PromptParts) -> Messages:
-        """Write a prompt as chat messages, each a role and its text."""
+        """Write a prompt as chat messages, each a role and its text.
+
+        An exchange is a question with its reply. `parts.exchanges` has the problem's own question
+        and any follow-ups, and the last of them has an empty reply.
+        """
         messages = [("system", parts.system)] if parts.system else []
         messages += self._exchanges_as_messages(parts.exemplars)
         messages += parts.earlier_turns

@@ -31,8 +31,8 @@ def max_cost_of_plans(plans: Sequence[Plan]) -> float | None:
     if price is None:
         return None
     # Conditions may share a request, which is then sent once.
-    first_passes = {request for plan in plans for request in plan.driver.pending}
-    max_cost = max_cost_of_requests(price, first_passes) or 0.0
+    pending_requests = {request for plan in plans for request in plan.driver.pending}
+    max_cost = max_cost_of_requests(price, pending_requests) or 0.0
     for plan in plans:
         if not plan.driver.pending:
             continue

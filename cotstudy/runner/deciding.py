@@ -81,6 +81,7 @@ class EarlyStopping:
         self.total_problems = len(requested.loaded.problems)
         self.results: dict[str, list[Result]] = {name: [] for name in requested.selected.conditions}
         for name, run in runs.items():
+            # An arm holds the scored results of one model under one condition.
             arm = read_arm(requested.run_writer, run, self.experiment.design)
             self._add_results(name, arm.results)
 
@@ -143,7 +144,10 @@ class EarlyStopping:
         return blocks
 
     def _score_blocks(self, blocks: list[Plan], generation_cache: GenerationCache) -> None:
-        """Score the replies of finished plans, with the judge if any, and add them to `results`."""
+        """Score the replies of `blocks`, with the judge if any, and add them to `self.results`.
+
+        A block is a finished plan for the latest slice of one condition's problems.
+        """
         if self.judging:
             records = self.judging.judged_records(blocks, generation_cache)
         else:
@@ -193,7 +197,9 @@ class EarlyStopping:
     def _next_sizes(self, sizes: dict[str, int]) -> dict[str, int]:
         """Test the results so far, and return the next size of each condition that must go on.
 
-        A size is a number of problems asked, and `sizes` has each condition's present one.
+        A condition's size is the number of problems that it has been asked, and `sizes` has the
+        present sizes. Each primary condition (one that the experiment is about) is tested against
+        the control. The tests take arms, and an arm is one model's results under one condition.
         """
         experiment = self.experiment
         study = Study(
@@ -223,11 +229,11 @@ class EarlyStopping:
         # This is alpha spending: a run that may stop early is tested at several sizes, so each test
         # gets only a fraction of the error rate. A run of fixed size gets the whole of it.
         has_fixed_size = condition in self.runs and not self.runs[condition].was_run_until_decided
-        share = 1 if has_fixed_size else alpha_share(size, self.total_problems)
+        error_rate_share = 1 if has_fixed_size else alpha_share(size, self.total_problems)
         engine = "server" if self.model.endpoint else self.requested.options.engine
         # No run is stored yet, so this stand-in has only the fields that a comparison reads.
         run = Run.model_construct(
-            model=title, condition=condition, engine=engine, alpha_share=share, params={}
+            model=title, condition=condition, engine=engine, alpha_share=error_rate_share, params={}
         )
         prices = self.experiment.design.prices_of(title)
         return Arm(title, condition, run, self.results[condition][:size], prices=prices)
@@ -236,8 +242,9 @@ class EarlyStopping:
 def early_stop_params(stopped_at: int, total: int) -> dict[str, str]:
     """Return the MLflow params of a run that stopped after `stopped_at` of `total` problems.
 
-    Such a run was tested several times as it grew. `alpha_share` is the fraction of the error rate
-    that its last test may spend (alpha spending), so that `compare` holds it to the same level.
+    Such a run was tested for significance several times as it grew, so those tests had to divide
+    the 5% error rate among them. `alpha_share` is the fraction of that rate that is left for the
+    run's last test. It is stored so that `compare` tests the run at the same level.
     """
     return {"planned": str(total), "alpha_share": str(alpha_share(stopped_at, total))}
 

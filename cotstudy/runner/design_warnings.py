@@ -16,7 +16,8 @@ from cotstudy.tasks.sets import LoadedProblems
 def design_warnings(experiment: Experiment, loaded: LoadedProblems) -> Iterator[str]:
     """Yield warnings about the experiment's design, whichever model it is run on.
 
-    Raise a `StudyError` if a prompt names a column that is misspelt, or empty for some problem.
+    The check of the prompts' `{column}` placeholders can also find mistakes that are too serious
+    for a warning. It raises a `StudyError` if a column is misspelt, or is empty for some problem.
     """
     questions = [problem.question for problem in loaded.problems]
     # Conditions that share their exemplars get each warning once, under the last one's name.
@@ -45,7 +46,10 @@ def design_warnings(experiment: Experiment, loaded: LoadedProblems) -> Iterator[
 
 
 def _texts_with_columns(experiment: Experiment) -> Iterator[tuple[str, str, Collection[str]]]:
-    """Yield (YAML key, text, reserved placeholders) for each text that may contain a {column}."""
+    """Yield (YAML key, text, reserved placeholders) for each text that may contain a {column}.
+
+    A reserved placeholder, such as `{question}` in a template, does not name a column.
+    """
     for name, condition in experiment.conditions.items():
         wording = condition.wording
         yield f"conditions.{name}.system", wording.system, ()

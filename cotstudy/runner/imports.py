@@ -109,10 +109,11 @@ def _check_flags(layout: Layout) -> None:
 
 
 def _check_names(names: Sequence[str], hint_words: Sequence[str]) -> None:
-    """Refuse names that are empty or too long, and any name or word that is not valid UTF-8.
+    """Refuse texts that an import cannot store: bad names, and words that are not UTF-8.
 
-    `names` are those of the experiment, models and conditions. `hint_words` are the words that
-    count as a reply's mention of a hint, which is an answer that its prompt suggested.
+    `names` are those of the experiment, models and conditions. Each must be valid UTF-8, and
+    neither empty nor too long. `hint_words` need only be valid UTF-8. They are the words that count
+    as a reply's mention of a hint, which is an answer that its prompt suggested.
     """
     if not all(0 < len(name.strip()) <= MAX_NAME_LENGTH for name in names):
         raise StudyError(

@@ -122,7 +122,10 @@ class Judging:
         return was_sampled_by_default and self.judge.decoding.sets_temperature
 
     def questions(self, record: Record) -> list[Problem]:
-        """Write the judge's question about each sample of each problem."""
+        """Write the judge's question about each sample of each problem.
+
+        Each question is a yes-or-no `Problem`, so that the judge can be run like any other model.
+        """
         return [
             judge_question(problem, text_to_judge(reply, self.sees_thinking), self.judge.ask)
             for problem, samples in zip(record.problems, record.replies, strict=True)
@@ -271,7 +274,8 @@ class Judging:
     def _make_judgement(self, answers: list[Segment | None]) -> Judgement:
         """Bundle a judge's answers with the settings and revision that show if they are outdated.
 
-        There is an answer for each reply of a run. It is None if the reply was too long to judge.
+        `answers` has one item for each reply of a run. The item is None if that reply was too long
+        for the judge.
         """
         question = JudgeQuestion(
             ask=self.judge.ask,

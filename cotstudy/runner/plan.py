@@ -193,8 +193,9 @@ class Plan:
 
         room = context - self._count_tokens(self._with_prefill(request))
         room -= self._tokens_added_by_method
-        # A thinking budget is exempt, so that its request stays equal to that of a condition with
-        # no budget, and the two share one cached generation.
+        # A method that sends the reply back in a later prompt needs spare room. None is kept under
+        # a thinking budget, so that the request stays equal to that of a condition with no budget,
+        # and the two share one cached generation.
         keeps_room_to_reread_reply = self.method.rereads and self.condition.budget is None
         if keeps_room_to_reread_reply:
             # The reply goes into a later prompt, where it may be split into more tokens.

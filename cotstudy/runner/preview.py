@@ -70,7 +70,11 @@ def preview(
 
 
 def _load_cached_replies_and_report(plan: Plan, generation_cache: GenerationCache | None) -> str:
-    """Load a plan's cached replies into `plan.driver`, and return a line on how many are left."""
+    """Load a plan's cached replies into `plan.driver`, and return a line on how many are left.
+
+    Loading the replies is how they are counted, and the rest of the preview uses `plan.driver` too.
+    If the model's server is down, the line reports that error in place of a count.
+    """
     try:
         plan.driver = plan.replay_cache(generation_cache)
     except StudyError as server_error:

@@ -97,8 +97,8 @@ def _method_params(plan: Plan) -> dict[str, object]:
     title = name
     if name in options:
         title += f" {options.pop(name)}"
-    # Options get a prefix if one could overwrite another MLflow param: a plug-in's may have any
-    # name, and "temperature" is also a decoding param.
+    # All the options get the prefix "method/" if any of them could overwrite another MLflow param.
+    # A plug-in's options may have any name, and "temperature" is also the name of a decoding param.
     may_clash_with_other_params = plan.condition.plugin or "temperature" in options
     prefix = "method/" if may_clash_with_other_params else ""
     params = {prefix + key: value for key, value in options.items()}

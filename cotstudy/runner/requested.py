@@ -96,8 +96,8 @@ class RequestedRuns:
     ) -> None:
         """Remember the revision, engine, device and precision that a model's backend reports.
 
-        `facts` say whether it can think, and are None if it has no chat template, or if no
-        condition depends on that.
+        `params` is the backend's report. `facts` say whether the model can think. They are None if
+        the model has no chat template, or if no condition depends on them.
         """
         self._model_facts[model.title] = facts
         texts = {name: str(value) for name, value in params.items() if value is not None}
@@ -105,16 +105,19 @@ class RequestedRuns:
             engine=texts.get("engine"),
             device=texts.get("device"),
             dtype=texts.get("dtype"),
-            rounded_to=texts.get("rounded_to"),
+            rounded_to=texts.get("rounded_to"),  # the precision in which the weights are stored
         )
         self._known_models[model.title] = KnownModel(texts.get("model_revision"), engine_key)
 
     def update_stale_reasons(self) -> None:
         """Record in the run index whether each generated run is stale, and why.
 
-        A run is stale if the experiment file no longer asks for what it holds. Only this store's
-        own runs (`OURS`) are checked, not those received from others. Deleted runs are included,
-        since they may be restored. The file's path and design are recorded in the index too.
+        A run is stale if the experiment file no longer asks for what the run holds. Only the runs
+        made in this store (`OURS`) are checked, and not those received from other people. Deleted
+        runs are included, since they may be restored.
+
+        The index also records what the runs were checked against: the file's path, and its design
+        (the settings that a comparison needs, such as the control).
         """
         run_index = self.run_writer.run_index
         run_index.file = study_relative_name(self.experiment.path)
@@ -159,10 +162,14 @@ class RequestedRuns:
         ]
 
     def _requested_spec(self, model: Model, condition: str) -> RunSpec:
-        """Return the spec that a stored run must match to be this model's run of the condition."""
+        """Return the spec that a stored run must match to be this model's run of the condition.
+
+        A spec lists the values that a run must have. A field that is UNKNOWN matches any value.
+        """
         settings = self.settings(model, condition)
-        # A run to be reused must normally lack no problem set, which it records as None. But if a
-        # set failed to download today, any run will do, and UNKNOWN matches anything.
+        # Normally reuse only a run that had all its problem sets. Such a run has
+        # `missing_problem_sets=None`. But if a set failed to download today, accept a run whether
+        # or not it had them all.
         missing_problem_sets = UNKNOWN if self.loaded.missing else None
         key = replace(
             self._known_models[model.title].engine_key,  # the engine, device and precision
@@ -204,19 +211,21 @@ class RequestedRuns:
         model_facts = self._model_facts.get(run.model, UNKNOWN)
         spec = replace(spec, model_revision=revision or UNKNOWN, model_facts=model_facts)
 
-        # `--problems FILE` replaces the experiment's problems. Each of these is "" without it.
+        # `--problems FILE` replaces the experiment's problems. Compare the file given to this
+        # command with the file given when the run was made. "" means that no file was given.
         problems_path = self.selection.problems
-        todays_problems_file = study_relative_name(problems_path) if problems_path else ""
-        runs_problems_file = run.settings.problems_flag
-        if runs_problems_file != todays_problems_file:  # We have not loaded the run's problems.
+        file_given_today = study_relative_name(problems_path) if problems_path else ""
+        file_given_to_run = run.settings.problems_flag
+        if file_given_to_run != file_given_today:  # We have not loaded the run's problems.
             return replace(spec, problem_sets=UNKNOWN)
         return self._with_todays_problems(spec, run, run.settings.condition)
 
     def _with_todays_problems(self, spec: RunSpec, run: Run, runs_condition: Condition) -> RunSpec:
         """Add to a spec the hashes and the number of the problems that a run would ask today.
 
-        A spec is what a stored run is compared with, to see if it is stale. It is returned
-        unchanged if the run's problems cannot be rebuilt from today's.
+        A spec is what a stored run is compared with, to see if the run is stale. `runs_condition`
+        is the condition as it was stored with `run`. The spec is returned unchanged if the run's
+        problems cannot be rebuilt from today's.
         """
         if bool(run.missing_problem_sets) != bool(self.loaded.missing):
             return spec  # A problem set failed to download then but not now, or the reverse.
@@ -262,10 +271,11 @@ class RequestedRuns:
 
 
 def _with_settings_restated(run: Run, todays_spec: RunSpec) -> Run:
-    """Return a copy of an unchanged run, with its settings as the experiment file now states them.
+    """Return a copy of a run that is still valid, with its stored settings brought up to date.
 
-    The file's `problems` section may be edited and still give the same problems. `compare` loads no
-    problems, so it would take that edit for a change unless the run had the new section.
+    The experiment file's `problems` section may be edited and still give the same problems. The
+    command `compare` loads no problems, so it would take that edit for a change. The copy therefore
+    gets today's section, and today's hash of the problems' details, such as labels.
     """
     if run.settings is None:
         return run

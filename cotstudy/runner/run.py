@@ -65,7 +65,10 @@ def run_experiment(
 
 
 def _name_or_remembered_path(name: str) -> str:
-    """Return an experiment's name or, if that finds no file, the path from which it last ran."""
+    """Return `name` if it finds an experiment's file, and else try the path of the last run.
+
+    That path is remembered in the store of runs. Without a store, `name` is returned as it is.
+    """
     if not has_store() or has_file(name):
         return name
     # The user may have renamed the experiment in MLflow's UI, and typed the new name.
@@ -97,8 +100,8 @@ class Runner:
         self.run_writer = requested.run_writer
         self.generation_cache = generation_cache
         self.has_fresh_flag = fresh
-        # Under `--fresh`, this is True until the index marks the stored runs as due to be made
-        # again. From then on, that mark keeps them from being reused.
+        # Under `--fresh`, this is True until the stored runs are marked as due to be made again.
+        # From then on, that mark keeps them from being reused.
         self.ignores_stored_runs = fresh
         self.finished_run_ids: dict[tuple[str, str], str] = {}  # by model title and condition
         self.failures: list[str] = []
@@ -129,9 +132,11 @@ class Runner:
             self.generation_cache.clear_regenerated_keys(self.run_writer.experiment)
 
     def _run_judges(self) -> None:
-        """Ask every judge about this command's runs and about the current imports.
+        """Ask every judge about this command's runs, and the imported runs that are not stale.
 
-        Their judgements by any judge that the file no longer has are discarded first.
+        If a judge has been removed from the experiment's file, its stored judgements of these runs
+        are discarded first. If a judge is the grader, which decides accuracy, each run's accuracy
+        is logged at the end.
         """
         experiment = self.requested.experiment
         runs = [
@@ -168,6 +173,7 @@ class Runner:
         seconds, so a model whose runs are all up to date is left out.
         """
         requested = self.requested
+        # A model that can think is sampled by default, so that fact may make an old run stale.
         requested.learn_if_stored_models_think()
         requested.update_stale_reasons()
         models_to_open = []
@@ -361,9 +367,10 @@ class Runner:
     def _generate_until_decided(
         self, plans: list[Plan], get_engine: Callable[[], Engine]
     ) -> list[Plan]:
-        """Generate blocks of problems until every condition may stop.
+        """Ask a block of problems at a time, until the interim tests let every condition stop.
 
-        Return the plans that are still to be stored as runs, each cut to where it stopped.
+        Return the plans that are still to be stored as runs, each limited to the problems that it
+        was asked. A stored run that needed no change is counted as finished instead.
         """
 
         def generate_blocks(blocks: list[Plan]) -> None:
@@ -382,7 +389,10 @@ class Runner:
     def _run_plan_until_stored(
         self, plan: Plan, group: list[Plan], get_engine: Callable[[], Engine]
     ) -> None:
-        """Run a plan, and start a new MLflow run if the user deletes the one that is under way."""
+        """Run a plan, and start a new MLflow run if the user deletes the one that is under way.
+
+        `group` is this plan and those whose replies are generated in one batch with it.
+        """
         model_and_condition = (plan.model.title, plan.condition.name)
         while model_and_condition not in self.finished_run_ids:
             try:

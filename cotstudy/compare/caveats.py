@@ -87,7 +87,10 @@ def caveats(study: Study, tests: list[Contrast]) -> Iterator[str]:
 
 
 def _arm_caveats(study: Study, arm: Arm) -> Iterator[str]:
-    """Yield the warnings about how one arm was made and graded."""
+    """Yield the warnings about how one arm was made and graded.
+
+    An arm is the scored run of one model under one condition.
+    """
     if arm.run.rounded_to:
         yield f"{arm.model}: {arm.condition} ran with its weights rounded to {arm.run.rounded_to}."
     if control := study.control_of(arm):
@@ -101,7 +104,10 @@ def _arm_caveats(study: Study, arm: Arm) -> Iterator[str]:
 
 
 def _sample_count_caveats(study: Study) -> Iterator[str]:
-    """Yield a warning that names the runs in which some problems have more samples than others."""
+    """Yield a warning that names the runs in which some problems have more samples than others.
+
+    An arm is the scored run of one model under one condition.
+    """
     uneven_runs = []
     for arm in study.arms:
         sample_counts = {len(result.rows) for result in arm.results}
@@ -118,7 +124,8 @@ def _sample_count_caveats(study: Study) -> Iterator[str]:
 def _score_caveats(study: Study) -> Iterator[str]:
     """Yield a warning if the runs' accuracies come from different sources.
 
-    The source is either our own grading, or a named score that was imported with `--score`.
+    The source is either our own grading, or a named score that was imported with `--score`. An arm
+    is the scored run of one model under one condition.
     """
     runs_by_score = defaultdict(list)
     for arm in study.arms:
@@ -133,7 +140,10 @@ def _score_caveats(study: Study) -> Iterator[str]:
 
 
 def _fault_caveats(study: Study) -> Iterator[str]:
-    """Yield the sentence of each fault in `FAULT_SENTENCES` that any run has."""
+    """Yield the sentence of each fault in `FAULT_SENTENCES` that any run has.
+
+    An arm is the scored run of one model under one condition.
+    """
     runs_by_fault = defaultdict(list)
     for arm in study.arms:
         for count in [*_problem_faults(study, arm), *_sample_faults(arm)]:
@@ -147,7 +157,8 @@ def _fault_caveats(study: Study) -> Iterator[str]:
 def _problem_faults(study: Study, arm: Arm) -> Iterator[FaultCount]:
     """Yield a run's faults of thinking and of grading, each with the number of replies.
 
-    A majority vote counts as one reply here. Each fault is a key of `FAULT_SENTENCES`.
+    An arm is the scored run of one model under one condition. A majority vote counts as one reply
+    here. Each fault is a key of `FAULT_SENTENCES`.
 
     "stayed on" and "stayed off" mean that the model ignored the `thinking` setting. Both come with
     the number of replies that show thinking. "thought" and "chains" mean that a control was to
@@ -176,7 +187,8 @@ def _sample_faults(arm: Arm) -> Iterator[FaultCount]:
     """Yield how many of a run's samples have each fault, such as "cut off", if enough of them do.
 
     One is enough for a failed request, or for thinking that the server only summarised. The other
-    faults must affect over `NOTABLE_SHARE` of the samples.
+    faults must affect over `NOTABLE_SHARE` of the samples. An arm is the scored run of one model
+    under one condition.
     """
     replies = [reply for result in arm.results for reply in result.replies]
     counts = Counter(cause for result in arm.results for cause in lost_sample_causes(arm, result))

@@ -162,7 +162,9 @@ def _cheapest_for_model(
 def _is_ruled_out(study: Study, arm: Arm, best: Arm) -> bool:
     """Tell whether a test shows that an arm trails the best by over the margin.
 
-    Unknown values are first filled in to favour the arm.
+    An arm is the scored run of one model under one condition. The margin is the largest loss of
+    score that the study accepts. Unknown values, such as those of cut-off replies, are first filled
+    in to favour `arm`.
     """
     best_case = Pairing(study, arm, best, study.measure).differences(favoured=[arm])
     return best_case is not None and best_case.summary().high < -study.margin
@@ -179,7 +181,7 @@ def paired_scores(study: Study, arms: list[Arm]) -> dict[Arm, float]:
 
     Runs may have stopped at different problems. So an arm's score is the mean of the run with the
     most problems, plus the arm's paired difference from that run. An arm that shares no problem
-    with that run is left out.
+    with that run is left out. An arm is the scored run of one model under one condition.
     """
     longest = max(arms, key=lambda arm: len(arm.results))
     longest_mean = fmean(longest.values(study.measure).values())
@@ -188,7 +190,11 @@ def paired_scores(study: Study, arms: list[Arm]) -> dict[Arm, float]:
 
 
 def threats_to_ranking(study: Study, arms: list[Arm]) -> Iterator[Threat]:
-    """Yield the threats that leave no ranking of these runs worth giving."""
+    """Yield the threats that leave no ranking of these runs worth giving.
+
+    An arm is the scored run of one model under one condition. A threat is a flaw that puts a
+    verdict in doubt.
+    """
     yield from threats.incomparable(study, arms, study.measure)
     yield from threats.misgraded(study, arms, study.measure)
     yield from threats.nothing_right(study, arms, study.measure)

@@ -65,7 +65,15 @@ class Comparison(Study):
         return estimates
 
     def _estimates_in_study(self, arm: Arm) -> Iterator[tuple[Key, Estimate | None]]:
-        """Yield an arm's mean in each group of `--by`, and its time as a ratio to its control's."""
+        """Yield the estimates of an arm that need the whole study, and not only the arm's results.
+
+        An arm is the scored run of one model under one condition. One such estimate is the arm's
+        mean in each group of problems, since only the study knows the groups of `--by`. The other
+        is the arm's time divided by its control's, since only the study knows the control.
+
+        `alpha_share` is the part of the 5% error rate that is left to a run which could stop early.
+        It is 1 for an ordinary run, and a smaller part widens the interval.
+        """
         scale = self.measures[self.measure].scale
         if self.by:
             for group, results in self.groups(arm).items():
@@ -161,7 +169,11 @@ class Comparison(Study):
 
     @cached_property
     def sweeps(self) -> list[SweepResult]:
-        """The result of each sweep for each model, with its points in the file's order."""
+        """The result of each sweep for each model, with its points in the file's order.
+
+        A sweep is a series of conditions that vary one setting, such as a token budget. Each point
+        has the setting's value, the arm (the scored run) with that value, and the arm's mean.
+        """
         means = self.means(self.measure)
         points_by_sweep = defaultdict(list)
         for model in self.short_model_names:

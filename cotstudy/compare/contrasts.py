@@ -89,6 +89,8 @@ class Pairing:
 
         With `favoured`, every unknown value is filled in: at its highest in the favoured arms, and
         at its lowest in the others. That is the worst case against which a verdict is checked.
+
+        `_alpha_share` is the part of the 5% error rate that a test of these differences may spend.
         """
         arm_values = self._shared_values(self.arm, favoured)
         control_values = self._shared_values(self.control, favoured)
@@ -121,11 +123,12 @@ class Pairing:
 
     @property
     def _alpha_share(self) -> float:
-        """The fraction of the error rate (alpha) that this test may spend.
+        """The fraction of the 5% error rate (alpha) that this test may spend.
 
-        A run that could stop early was tested at several sizes, and has only a part of alpha left
-        for its last size. The test takes the smallest part among its runs, to be valid for all of
-        them. That part is divided among `bonferroni_factor` tests.
+        Each arm of the test is one run. A run that could stop early was tested at several sizes,
+        and its `alpha_share` is the part of alpha that is left for its last size. The test takes
+        the smallest part among its runs, to be valid for all of them. That part is divided among
+        `bonferroni_factor` tests.
         """
         return min(arm.run.alpha_share for arm in self.arms) / self.bonferroni_factor
 

@@ -36,8 +36,9 @@ def costs_of(
 ) -> tuple[Unit | None, dict[Arm, Estimate]]:
     """Return a unit and each arm's mean cost of a problem, with the cheapest arm first.
 
-    Money is given for 1,000 problems. The unit is the first of `units` that is known for every
-    answered problem, and in which no arm costs 0. If there is no such unit, return (None, {}).
+    An arm is the scored run of one model under one condition. Money is given for 1,000 problems.
+    The unit is the first of `units` that is known for every answered problem, and in which no arm
+    costs 0. If there is no such unit, return (None, {}).
 
     Some runs may have stopped early, so their plain means are not comparable. We therefore start
     from the mean of the run with the most problems. An arm that costs half as much as that run on
@@ -75,7 +76,7 @@ def error_rate_fraction_left(arms: Sequence[Arm]) -> float:
 
     It is 1 for ordinary runs. A run of `--until-decided` was tested several times as it went, and
     those tests used up some of the 5%. A run records what is left as its `alpha_share`: 0.8 means
-    that a later test must be made at 4%.
+    that a later test must be made at 4%. An arm is the scored run of one model under one condition.
     """
     return min(arm.run.alpha_share for arm in arms)
 
@@ -87,7 +88,10 @@ def currencies_of(arms: Sequence[Arm]) -> list[str]:
 
 
 def time_ratio(arm: Arm, rival: Arm) -> float | None:
-    """Return a run's time divided by its rival's, or None if they are unknown or incomparable."""
+    """Return a run's time divided by its rival's, or None if they are unknown or incomparable.
+
+    An arm is the scored run of one model under one condition.
+    """
     if not times_are_comparable([arm, rival]):
         return None
     return _ratio_on_shared(amounts_spent(arm, "seconds"), amounts_spent(rival, "seconds"))

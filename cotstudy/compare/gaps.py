@@ -73,7 +73,7 @@ def lost_sample_causes(arm: Arm, result: Result) -> list[str]:
     """Return the cause, such as "cut off", for each of a problem's samples that gave no answer.
 
     A server's empty reply may be a lost request. A local model's empty reply is really what the
-    model wrote, so it is not listed.
+    model wrote, so it is not listed. An arm is the scored run of one model under one condition.
     """
     is_local = arm.run.kind == "generated" and arm.run.engine != "server"
     return [cause for cause in result.no_answer_causes if not (is_local and cause == "empty")]
@@ -146,7 +146,11 @@ class Gaps:
         return Threat(wording.label, reason, wording.remedy, worst_arm)
 
     def _consequence(self, cause: str) -> str:
-        """Return the end of a warning: how values that are unknown for this cause could matter."""
+        """Return the end of a warning: how values that are unknown for this cause could matter.
+
+        The cause says why the values are unknown, such as "cut off". The warning's "whole replies"
+        are the replies as they would have been if they had finished.
+        """
         measure = self.study.measures[self.measure]
         # A measure's label is a plural noun, such as "tokens" or "loops".
         if self.is_amount:  # The measure is unbounded, such as tokens.

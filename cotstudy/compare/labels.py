@@ -30,7 +30,7 @@ class Correction(NamedTuple):
         """Return a clause that says which of two runs the grader favours, and by how much.
 
         The bias is the grader's difference between the runs, minus that difference as the user's
-        own labels correct it.
+        own labels correct it. An arm is the scored run of one model under one condition.
         """
         difference_by_grader = self.corrected.uncorrected
         bias = difference_by_grader - self.corrected.difference
@@ -61,6 +61,9 @@ def correct_by_labels(study: Study, arm: Arm, control: Arm, measure: str) -> Cor
 
     A label is the user's own yes or no for one reply. Return None if either run lacks usable
     labels.
+
+    An arm is the scored run of one model under one condition. `alpha_share` is the part of the 5%
+    error rate that is left to a run which could stop early.
     """
     arm_labels = labels_of(study, arm, measure)
     control_labels = labels_of(study, control, measure)
@@ -101,7 +104,10 @@ def _grader_name(study: Study, measure: str) -> str:
 
 
 def why_uncorrectable(study: Study, arm: Arm, control: Arm, measure: str) -> str:
-    """Say why the labels cannot correct `arm` minus `control`, and what to do; or return ""."""
+    """Say why the labels cannot correct `arm` minus `control`, and what to do; or return "".
+
+    A label is the user's own yes or no for one reply, and labels serve to correct a measure's bias.
+    """
     shared_values = subtract(arm.values(measure), control.values(measure))
     for side in arm, control:
         name = study.name_of(side)

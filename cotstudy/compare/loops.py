@@ -27,7 +27,8 @@ class LoopExplanation(NamedTuple):
 def loops_behind(test: Contrast) -> LoopExplanation | None:
     """Return the loops that account for at least half of a significant difference, or else None.
 
-    It is None too unless the test is a planned one, of whether two runs' replies are right.
+    Only a planned test that compares the correctness of two runs is examined. Any other test gets
+    None. A loop is text that a reply repeats over and over.
 
     A loop counts only where it made the difference: a problem on which one run loops and the other
     is wrong too explains nothing. The worse run must also lose significantly more to loops.
@@ -62,7 +63,8 @@ def _scores_lost_to_loops(arm: Arm, measure: str) -> dict[str, float]:
     """Return, by problem id, how much of a full score a run lost on cut-off replies that loop.
 
     For example, if one of four replies loops and still scores 0.6, the loss is 0.4 / 4. A reply
-    without a value of the measure is left out, as it is from the problem's score.
+    without a value of the measure is left out, as it is from the problem's score. An arm is the
+    scored run of one model under one condition.
     """
     losses_by_problem = {}
     for result in arm.results:

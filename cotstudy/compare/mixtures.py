@@ -67,8 +67,12 @@ def find_mixture(study: Study, decision: Decision | None) -> Mixture | None:
     """Find a mixture: for each group of problems, the cheapest setting that is near the best.
 
     The groups are those of `--by`, such as easy and hard. The settings are chosen on half of the
-    problems, and the mixture is measured on the other half. Return None if there are fewer than two
-    groups, no known costs, no arms but cascades, or no recommendation for the study as a whole.
+    problems, and the mixture is measured on the other half. A setting here is an arm: the scored
+    run of one model under one condition.
+
+    Return None if there are fewer than two groups, if costs are unknown, or if the study as a whole
+    has no recommendation. Return None too if every arm is a cascade, which asks cheaply first and
+    thinks only when in doubt.
     """
     matrices = _matrices(study, decision) if study.by else None
     if matrices is None or not _non_cascade_rows(study, matrices.arms):
@@ -105,7 +109,8 @@ def find_mixture(study: Study, decision: Decision | None) -> Mixture | None:
 def find_cascades(study: Study, decision: Decision | None) -> Iterator[Cascade]:
     """Yield each cascade: a run that asks cheaply first, and thinks only when in doubt.
 
-    Each comes with its baseline, which is the best that the other runs offer for the same cost.
+    Each comes with its baseline, which is the best that the other runs offer for the same cost. An
+    arm is the scored run of one model under one condition.
     """
     has_cascade = any(_is_cascade(study, arm) for arm in study.arms)
     matrices = _matrices(study, decision) if has_cascade else None
@@ -161,6 +166,9 @@ def _fixed_setting(
     The baseline is the best way to spend as much without looking at the problems: one setting, or a
     random blend of two. `adaptive_scores` has the strategy's score on each problem of `matrices`,
     and `adaptive_cost` is its mean cost.
+
+    `alpha_share` is the part of the 5% error rate that is left for the interval of the strategy's
+    gain over the baseline.
     """
     rows = _non_cascade_rows(study, matrices.arms)
     scores = matrices.scores[rows]

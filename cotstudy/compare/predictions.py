@@ -118,7 +118,8 @@ def _was_written_afterwards(prediction: Prediction, arm: Arm, rival: Arm | None)
     """Tell whether a prediction is known to have been added after the runs that test it were made.
 
     Each run records the predictions that the file had at the time. Only the later of two runs
-    matters, since until it is made nobody can know how they compare.
+    matters, since until it is made nobody can know how they compare. An arm is the scored run of
+    one model under one condition.
     """
     latest_arm = rival if rival and rival.run.started > arm.run.started else arm
     if latest_arm.predictions_when_run is None:
@@ -146,8 +147,8 @@ def _as_inequality(prediction: Prediction) -> Inequality:
 def _against_threshold(outcome: PredictionOutcome, arm: Arm, study: Study) -> PredictionOutcome:
     """Fill in the outcome of a prediction that an arm's mean is above or below a number.
 
-    The outcome stays undecided if the arm has no values. It also does if the prediction names no
-    number, but a condition that was never run.
+    The outcome stays undecided if the arm has no values. The outcome also stays undecided if there
+    is no threshold, which happens when the prediction compares with a condition that was never run.
     """
     measure = outcome.prediction.measure
     threshold = outcome.prediction.threshold
@@ -162,7 +163,11 @@ def _against_threshold(outcome: PredictionOutcome, arm: Arm, study: Study) -> Pr
 
 
 def _tested_mean(study: Study, arm: Arm, measure: str, values: dict[str, float]) -> Estimate | None:
-    """Return the mean of an arm's values, with an interval on which a verdict may rest."""
+    """Return the mean of an arm's values, with an interval on which a verdict may rest.
+
+    An arm is the scored run of one model under one condition. `alpha_share` is the part of the 5%
+    error rate that is left to a run which could stop early.
+    """
     scale = study.measures[measure].scale
     return estimate(values.values(), scale, arm.run.alpha_share, decides_verdict=True)
 
@@ -275,7 +280,7 @@ def _threats_to_as_good_as(pairing: Pairing, has_held: bool | None) -> Iterator[
     """Yield the flaws in two runs that put in doubt whether one is as good as the other.
 
     `has_held` is True if the first run was found to be as good, False if it was found to be worse,
-    and None if the test was undecided.
+    and None if the test was undecided. An arm is the scored run of one model under one condition.
     """
     study = pairing.study
     is_decided = has_held is not None

@@ -47,7 +47,10 @@ def find_price_reversal(decision: Decision | None) -> PriceReversal | None:
 
 
 def _mean_billed_tokens(arm: Arm) -> float:
-    """Return a run's mean of prompt plus output tokens for a problem, or 0 if it has no counts."""
+    """Return a run's mean of prompt plus output tokens for a problem, or 0 if it has no counts.
+
+    An arm is the scored run of one model under one condition.
+    """
     totals = [
         result.cost["prompt_tokens"] + result.values["tokens"]
         for result in arm.results

@@ -98,7 +98,9 @@ def _select_runs(
 def read_arm(run_store: RunStore, run: Run, design: Design | None, samples: bool = False) -> Arm:
     """Read a run's file, and score it with the design's grader and prices.
 
-    With `samples`, each sample is a result of its own, and a problem's samples do not vote.
+    The result is an arm: the scored run of one model under one condition. The design is the
+    experiment's plan of analysis. With `samples`, each sample is a result of its own, and a
+    problem's samples do not vote.
     """
     rows = score(run_store.read(run).record, design.grader if design else None)
     results = by_sample(rows) if samples else by_problem(rows)
@@ -187,7 +189,7 @@ def _condition_settings(stored: StoredRuns, runs: list[Run]) -> dict[str, Condit
     """Return each condition's settings by name, in the order of the experiment's file.
 
     A condition that has a run gets the settings that the run was made with. Only its place in a
-    sweep comes from today's file.
+    sweep comes from today's file. A sweep is a series of conditions that vary one setting.
     """
     todays_conditions = stored.file.conditions if stored.file else {}
     conditions = dict(todays_conditions)

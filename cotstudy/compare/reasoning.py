@@ -32,7 +32,7 @@ def asks_for_direct_answer(condition: Condition) -> bool:
     """Tell whether a condition's settings call for the answer with no chain before it.
 
     They do with a budget of 0 that forces the answer, or with few-shot exemplars and nothing that
-    asks for a chain.
+    asks for a chain. A chain is a chain of thought: reasoning that comes before the answer.
     """
     return condition.answers_at_once or (
         bool(condition.exemplars) and not settings_ask_for_chain(condition)
@@ -42,7 +42,8 @@ def asks_for_direct_answer(condition: Condition) -> bool:
 def is_direct_control(study: Study, arm: Arm) -> bool:
     """Tell whether an arm is the control, and is meant to show the model without a chain.
 
-    It is so meant if its settings call for a direct answer, and another condition's for a chain.
+    It is so meant if its settings call for a direct answer, and another condition's for a chain. A
+    chain is a chain of thought: reasoning that comes before the answer.
     """
     condition = study.conditions.get(arm.condition)
     if arm.condition != study.control or not (condition and asks_for_direct_answer(condition)):
@@ -73,7 +74,10 @@ def differs_only_by_chain(study: Study, arm: Arm) -> bool:
 
 
 def _confounding_settings(condition: Condition) -> tuple[object, ...]:
-    """Return the settings, other than a chain, that could make two conditions score differently."""
+    """Return the settings, other than a chain, that could make two conditions score differently.
+
+    A chain is a chain of thought: reasoning that comes before the answer.
+    """
     return (
         condition.exemplars,
         condition.variant,
@@ -85,7 +89,10 @@ def _confounding_settings(condition: Condition) -> tuple[object, ...]:
 
 
 def skips_chain(study: Study, arm: Arm) -> bool:
-    """Tell whether an arm's settings call for a chain, but nearly all its replies only answer."""
+    """Tell whether an arm's settings call for a chain, but nearly all its replies only answer.
+
+    A chain is a chain of thought: reasoning that comes before the answer.
+    """
     condition = study.conditions.get(arm.condition)
     if not (condition and settings_ask_for_chain(condition)):
         return False
@@ -102,7 +109,10 @@ def count_direct_answers(arm: Arm) -> int:
 
 
 def _is_direct_answer(repeat: Result) -> bool:
-    """Tell whether a reply surely has no chain. A looping or stopped reply may have begun one."""
+    """Tell whether a reply surely has no chain. A looping or stopped reply may have begun one.
+
+    A chain is a chain of thought: reasoning that comes before the answer.
+    """
     was_stopped = repeat.reply.budget_end or not repeat.reading.has_concluded
     if repeat.reading.has_chain or was_stopped or repeat.values.get("loop"):
         return False

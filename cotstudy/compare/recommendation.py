@@ -195,9 +195,10 @@ def _threat_from_unknown_scores(
     """Yield a threat for each rival if its test against the recommended arm has unknown scores.
 
     A score is unknown if, for example, the reply was cut off. The strongest rival comes first.
-    There is no threat if the arm is shown to be within the margin whatever those scores are. Nor
-    is there one if it is not shown even as graded and more problems would settle that, since the
-    advice is then simply to run more.
+
+    Two cases yield nothing. In the first, a test shows the arm to be within the margin of the best,
+    whatever the unknown scores are. In the second, the test fails even on the scores as graded, and
+    more problems would settle it. The advice is then simply to run more problems.
     """
     if recommendation.is_shown_within_margin:
         return

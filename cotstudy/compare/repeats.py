@@ -56,7 +56,8 @@ def _is_sampled(arm: Arm) -> bool:
 def _mean_sampling_variance(test: Contrast, arm: Arm) -> float:
     """Return the variance that sampling gives a typical problem's value in one of a test's runs.
 
-    It takes repeats to estimate that variance, so a run without repeats gets 0.
+    It takes repeats to estimate that variance, so a run without repeats gets 0. An arm is the
+    scored run of one model under one condition.
     """
     tested_results = [result for result in arm.results if result.id in test.shared_ids]
     variances = [sampling_variance(result, test.measure) for result in tested_results]

@@ -29,6 +29,7 @@ def summarize_stopping(study: Study) -> Stopping | None:
     """Count the problems that `--until-decided` asked, and those that it had planned to ask.
 
     That flag stops a run early once its test has a verdict. Return None if no run was made with it.
+    An arm is the scored run of one model under one condition.
     """
     arms = [arm for arm in study.arms if arm.could_stop_early]
     if not arms:
@@ -50,8 +51,9 @@ class InterimEvidence:
     def __init__(self, study: Study, model_count: int, tests: int) -> None:
         """Take the study of one model, and the size of the whole experiment.
 
-        `model_count` and `tests` are the experiment's numbers of models and of primary tests. They
-        set how finely the error rate is divided.
+        `model_count` and `tests` are the experiment's numbers of models and of primary tests. A
+        primary test is a planned test of one condition against the control. The two numbers set how
+        finely the error rate is divided.
         """
         self.study = study
         self.model_count = model_count

@@ -75,8 +75,9 @@ class Arm:
     def _means_allowing_for_stop(self, results: list[Result]) -> Entries:
         """Yield each measure's mean with a wider interval, if the run could have stopped early.
 
-        Such a run was tested at several sizes, so each interval gets only a share of the error
-        rate. These entries have the keys of the usual means, and so replace them.
+        Such a run was tested at several sizes, so each interval gets only a part of the 5% error
+        rate. That part is the run's `alpha_share`. These entries have the keys of the usual means,
+        and so replace them.
         """
         if not self.could_stop_early:
             return
@@ -171,7 +172,8 @@ class Study:
         no condition in common, which happens with imported runs, the baseline is the study's first
         arm.
 
-        Return None for an arm of the first model, or if that model shares only other conditions.
+        Return None if `arm` belongs to the first model. Return None too if the two models share
+        some conditions, but the first model lacks the condition of `arm`.
         """
         first_arm = self.arms[0]
         if arm.model == first_arm.model:

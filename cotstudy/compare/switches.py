@@ -33,6 +33,7 @@ def should_show_thinking(study: Study, arm: Arm) -> bool | None:
     If the `thinking` setting is True or False, it is returned as it is. A level of effort, such as
     "high", should show thinking, with two exceptions. A model may skip it at "minimal". And it may
     skip it at any effort if it does think at a higher one, since the setting then evidently works.
+    An arm is the scored run of one model under one condition.
     """
     setting = _thinking_setting(study, arm)
     if not isinstance(setting, str):  # It is True, False or None, and not a level of effort.
@@ -51,7 +52,8 @@ def _thinking_setting(study: Study, arm: Arm) -> bool | str | None:
     """Return a run's `thinking` setting: True, False or an effort such as "low".
 
     Return None if it is unset or does not decide whether the replies think: in an import, under a
-    thinking budget of 0, or where the method overrides it.
+    thinking budget of 0, or where the method overrides it. An arm is the scored run of one model
+    under one condition.
     """
     condition = study.conditions.get(arm.condition)
     if condition is None or condition.budget == 0:
@@ -69,7 +71,8 @@ def thinking_unchanged(
     """Yield the signs that two runs were meant to differ in thinking, and do not.
 
     It is called when their main test found no difference. `has_enough_problems` says whether that
-    test reached a verdict all the same, such as "within margin".
+    test reached a verdict all the same, such as "within margin". An arm is the scored run of one
+    model under one condition.
     """
     if not {arm.condition, control.condition} <= study.conditions.keys():
         return  # An import has no settings.
@@ -128,7 +131,8 @@ def _think_alike(first: Arm, second: Arm, has_enough_problems: bool) -> bool:
 
     A server that ignores the `thinking` setting still samples different texts, so we ask whether a
     sign test finds a difference. With few problems that test could miss one. So unless
-    `has_enough_problems`, the two runs' totals must also be close.
+    `has_enough_problems`, the two runs' totals must also be close. An arm is the scored run of one
+    model under one condition.
     """
     if thinks(first) != thinks(second):
         return False
@@ -145,7 +149,8 @@ def _think_alike(first: Arm, second: Arm, has_enough_problems: bool) -> bool:
 def _thinking_amounts(*arms: Arm) -> list[dict[str, float]]:
     """Return how much each run thought on each problem id, in the best unit that all of them have.
 
-    That is tokens of thinking, or else all generated tokens, or else characters.
+    That is tokens of thinking, or else all generated tokens, or else characters. An arm is the
+    scored run of one model under one condition.
     """
     thinking_tokens = [
         {

@@ -88,7 +88,7 @@ def _loss_unless_empty(reading: Reading) -> Loss | None:
 
 
 def _reading_without_answer(reading: Reading, measures_to_keep: Collection[str]) -> Reading:
-    """Return our parse of a reply without anything about its answer, or about why that is wrong.
+    """Return our parse of a reply without its answer or any explanation of a wrong answer.
 
     This is for a reply whose grade was imported, and which lacks a text or a gold answer. Of its
     measures' values, only those named in `measures_to_keep` remain.

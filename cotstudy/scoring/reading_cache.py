@@ -40,7 +40,11 @@ class ReadingCache:
     """The file of one run's readings."""
 
     def __init__(self, record: Record) -> None:
-        """Name the cache file by the record's hash, and note the version that it must have."""
+        """Name the cache file by the record's hash, and note the version that it must have.
+
+        The record holds a run's problems and replies. Its hash leaves out later additions, such as
+        the judges' answers, since those do not change how a reply is parsed.
+        """
         self._problem_count = len(record.problems)
         name = hashlib.sha256(_without_later_additions(record).to_json().encode()).hexdigest()
         self._path = readings_folder() / f"{name[:40]}.json"

@@ -271,7 +271,8 @@ class Result:
     def attempt(self) -> Attempt:
         """Return the chosen sample as an `Attempt`, to parse its text again.
 
-        Its replies lack their tokens' ends and times, so its `cost` may be incomplete.
+        The chosen sample is the winner of the majority vote, or the only sample. The replies here
+        lack the end offset and time of each token, so the attempt's `cost` may be incomplete.
         """
         cached_parses = [row.reading.cached_parse(self.problem) for row in self.rows]
         return Attempt(self.problem, self.replies, self.row.context, self.chosen, cached_parses)

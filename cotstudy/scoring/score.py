@@ -290,7 +290,11 @@ def _regraded(
 
 
 def _without_token_details(reply: Reply) -> Reply:
-    """Return the reply without each token's end and time, which far outweigh its text in memory."""
+    """Return the reply without each token's end and time, which far outweigh its text in memory.
+
+    A token's end is its offset in the text. The side passes lose these details too. They are the
+    calls of the model whose text was not kept in the reply.
+    """
 
     def stripped(segments: list[Segment]) -> list[Segment]:
         return [replace(segment, token_ends=None, token_seconds=None) for segment in segments]

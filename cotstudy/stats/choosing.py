@@ -95,6 +95,9 @@ def with_shared_error_rate(differences: Differences, candidate_count: int) -> Di
     The lower end of their confidence interval then has the error rate `ALPHA / candidate_count`. So
     the lower ends of all the candidates hold together, and we may pick any candidate after seeing
     the data.
+
+    `differences.alpha_share` is the part of the 5% error rate, `ALPHA`, that was available before
+    this correction. It is 1 for ordinary runs, and less if a run could stop early.
     """
     # A test's error rate is `ALPHA` times its `alpha_share`. An interval spends only half of that
     # on its lower end, hence the 2.
@@ -124,6 +127,9 @@ def _problems_to_rule_out_loss(lead: Differences, margin: float) -> int:
     `lead` has the candidate's score minus the rival's on each problem so far. Its mean must be
     above `-margin`, and is taken as the true one. At the returned size, the test succeeds with
     probability `POWER`.
+
+    `alpha_share` is the part of the 5% error rate, `ALPHA`, that this test may spend. It is under 1
+    if, for example, a run could stop early.
     """
     values = lead.values
     level = ALPHA * lead.alpha_share / 2  # This is the error rate of the one-sided test.

@@ -42,7 +42,11 @@ class CorrectedDifference:
         return self.bias_p < ALPHA
 
     def outcome(self, margin: float) -> Outcome:
-        """Return what the corrected interval shows. A difference comes before "within margin"."""
+        """Return what the interval of a difference shows, once the user's labels have corrected it.
+
+        An interval that excludes zero gives "higher" or "lower", even if it is also within the
+        margin.
+        """
         if self.low > 0:
             return "higher"
         if self.high < 0:
@@ -54,10 +58,13 @@ class CorrectedDifference:
 
         The measure, such as a judge, found the difference `uncorrected` between two runs. The
         labels correct that to `difference`. As a rule, the verdict is discredited if the labels
-        show a significant bias towards one run. There are two exceptions, both for a difference
-        that the measure found significant. Weaker evidence of bias is enough if the correction
-        removes at least half of it, and the corrected interval does not confirm it. And no bias
-        discredits a difference of `margin` or more that the correction confirms or does not shrink.
+        show a significant bias towards one run.
+
+        There are two exceptions, both for a difference that the measure found significant. First,
+        weaker evidence of bias is enough if the correction removes at least half of the difference,
+        and the corrected interval does not confirm the difference. Second, a difference of `margin`
+        or more stands despite any bias, if the correction confirms it or leaves it at least as
+        large.
         """
         if not self.is_uncorrected_significant:
             return self.is_bias_shown

@@ -85,15 +85,20 @@ class Differences:
         return _yes_no_tail(values) if self.is_yes_no else gaffke_tail(values, upper_bound)
 
     def _two_sided_p(self, one_sided_p: float) -> float:
-        """Double a one-sided p-value, and scale it so that it can be compared with `ALPHA`."""
+        """Double a one-sided p-value, and scale it so that it can be compared with `ALPHA`.
+
+        `alpha_share` is the part of the 5% error rate, `ALPHA`, that this test may spend. It is
+        under 1 if, for example, a run could stop early.
+        """
         return min(1.0, 2 * one_sided_p / self.alpha_share)
 
     @cached_property
     def p(self) -> float:
         """The two-sided p-value of "the runs do not differ".
 
-        It is divided by the fraction of the error rate that this test may spend, so that it can be
-        compared with `ALPHA`.
+        `alpha_share` is the part of the 5% error rate, `ALPHA`, that this test may spend. It is
+        under 1 if, for example, a run could stop early. The p-value is divided by that part, so
+        that it can be compared with `ALPHA`.
         """
         if self.is_yes_no:
             return min(1.0, sign_test_p(self.values) / self.alpha_share)
@@ -120,7 +125,11 @@ class Differences:
         return max(loss_p, gain_p)
 
     def summary(self) -> Paired:
-        """Return the mean difference, with its confidence interval and its p-value."""
+        """Return the mean difference, with its confidence interval and its p-value.
+
+        `alpha_share` is the part of the 5% error rate, `ALPHA`, that this test may spend. It is
+        under 1 if, for example, a run could stop early.
+        """
         alpha = ALPHA * self.alpha_share
         high = upper_confidence_limit(
             self._p_if_gain_is, -self.largest_loss, self.largest_gain, alpha
@@ -151,6 +160,9 @@ class AmountDifferences(Differences):
 
         A small sample may have missed a run-on: a rare reply that takes `RUN_ON_FACTOR` times the
         mean. Its bounds are then widened to the difference that a run-on in either run would make.
+
+        `alpha_share` is the part of the 5% error rate, `ALPHA`, that this test may spend. It is
+        under 1 if, for example, a run could stop early.
         """
         # The dtype is needed because a count may be given as True or False.
         differences = np.subtract(condition, control, dtype=float)
@@ -231,8 +243,9 @@ def near_the_best(p_values: Mapping[Candidate, float]) -> list[Candidate]:
 def is_shown_lower(differences: Sequence[float], alpha_share: float = 1) -> bool:
     """Tell whether paired differences in an amount have a mean significantly below zero.
 
-    The test needs bounded values, so they are scaled to lie within -1 and 1, which changes no sign.
-    `alpha_share` is the fraction of `ALPHA` that it may spend.
+    An amount is an unbounded quantity, such as tokens. The test needs bounded values, so the
+    differences are scaled to lie within -1 and 1, which changes no sign. `alpha_share` is the part
+    of the 5% error rate, `ALPHA`, that the test may spend.
     """
     if sum(differences) >= 0:
         return False

@@ -6,7 +6,8 @@ MOST_DECIMALS = 4  # These show one in a million. Anything finer is taken for a 
 def percent_number(share: float, sign: str = "") -> str:
     """Format 0.425 as "42.5". With `sign="+"`, zero or a positive number gets a plus sign.
 
-    More decimals are used where one would wrongly give 0.0 or 100.0, so 4023/4024 is "99.98".
+    More decimals are used where a single decimal would wrongly give 0.0 or 100.0, so 4023/4024 is
+    "99.98".
     """
     percent = 100 * share
     for decimals in range(1, MOST_DECIMALS + 1):

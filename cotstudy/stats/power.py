@@ -19,7 +19,8 @@ POWER = 0.8
 def can_be_significant(problems: int, tests: float) -> bool:
     """Tell whether McNemar's exact test would find a difference if every problem were a gain.
 
-    `tests` is the number of tests that share the error rate.
+    A gain is a problem that the condition got right and the control got wrong. `tests` is the
+    number of tests that share the error rate.
     """
     smallest_p = 2 * 0.5**problems
     return smallest_p < ALPHA / tests
@@ -41,7 +42,12 @@ def smallest_difference(problems: int, tests: float, discordance: float = 0.5) -
     one_sided_level = ALPHA / tests / 2
 
     def power(difference: float) -> float:
-        """Return the chance that McNemar's exact test finds a true difference of this size."""
+        """Return the chance that McNemar's exact test finds a true difference of this size.
+
+        The difference is between two runs' accuracies. A problem is discordant if only one run got
+        it right, and `discordance` is the expected share of such problems. A gain is a discordant
+        problem that the better run got right.
+        """
         # Accuracies cannot differ by more than the share of problems on which the runs differ.
         discordant_share = max(discordance, difference)
         discordant_counts, chances = _likely_binomial_counts(problems, discordant_share)
@@ -68,8 +74,9 @@ def _likely_binomial_counts(trials: int, probability: float) -> tuple[np.ndarray
 def _most_insignificant_gains(discordant_counts: np.ndarray, level: float) -> np.ndarray:
     """Return, for each count of discordant problems, the most gains that are not significant.
 
-    The test is the one-sided sign test. The search starts just above the normal approximation
-    of the answer, and steps down.
+    A problem is discordant if only one of two runs got it right. It is a gain if that run is the
+    condition, and not the control. The test is the one-sided sign test. The search starts just
+    above the normal approximation of the answer, and steps down.
     """
     z_score = special.ndtri(level)
     approximation = discordant_counts / 2 - z_score * np.sqrt(discordant_counts) / 2
@@ -86,7 +93,8 @@ def detectable(differences: Differences, tests: float) -> float | None:
     """Return the minimum detectable effect for runs that differ as often and as much as these.
 
     That is the true mean difference which our test would find with probability `POWER`. `tests` is
-    the number of tests that share the error rate. Return None if the problems are too few for
+    the number of tests that share the error rate. `alpha_share` is the part of that 5% rate which
+    is available: under 1 if a run could stop early. Return None if the problems are too few for
     McNemar's test to detect any effect.
 
     Yes-no differences get the figure for McNemar's test. Others get the larger of two figures, to
@@ -134,7 +142,8 @@ def _detectable_by_gaffke(values: np.ndarray, upper_bound: float, level: float) 
     def p_minus_level(observed_mean: float) -> float:
         """Return the p-value minus `level`, for differences with this mean and the same noise.
 
-        Its root is the least mean that is significant.
+        `level` is the test's significance level, and `noise` has each problem's deviation from the
+        mean. The root of this function is the least mean that is significant.
         """
         # The test asks whether the mean loss could be zero or more, so the differences are negated.
         # Gaffke's method adds one imagined problem with the largest possible loss.

@@ -41,8 +41,9 @@ class Measure:
     judge: JudgeQuestion | None = None
 
     def value(self, *attempts: Attempt) -> float | None:
-        """Return the measure's value for an attempt, and for the control's if it takes that too.
+        """Call the measure's function on an attempt, which is one reply, and return the value.
 
+        A measure that compares a reply with the control's reply is given both attempts. A result of
         None means that the measure does not apply. A value off its scale raises a `StudyError`.
         """
         assert self.function

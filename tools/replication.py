@@ -161,7 +161,10 @@ def verdict(ours: Estimate, original_count: int, original_total: int) -> str:
 
 
 def _gpt2_run(study: Study, size: str, condition: str) -> Arm:
-    """Return the results of one size of GPT-2 under one condition, or exit if it was not run."""
+    """Return the run of one size of GPT-2 under one condition, or exit if there is none.
+
+    An `Arm` is one model's run under one condition, with its scored results.
+    """
     arm = study.arm(f"openai-community/{MODELS[size]}", condition)
     if arm is None:
         raise SystemExit(f"GPT-2 {size} has no run of {condition}. Run `make {study.name}` first.")
@@ -262,9 +265,9 @@ def _unmeasured_rows(study: Study) -> Iterator[TableRow]:
     for size in MODELS:
         chance_counts = []
         for condition in ("standard", "cot"):
-            arm = _gpt2_run(study, size, condition)
-            chance_rate = arm.estimates["chance", "shuffled"].value
-            chance_counts.append(f"{chance_rate * len(arm.results):.1f}")
+            run = _gpt2_run(study, size, condition)
+            chance_rate = run.estimates["chance", "shuffled"].value
+            chance_counts.append(f"{chance_rate * len(run.results):.1f}")
         label = "Correct by chance, standard ; cot"
         yield [label, size, "not measured", " ; ".join(chance_counts), "", ""]
     for size in MODELS:

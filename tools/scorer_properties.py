@@ -184,7 +184,11 @@ def _has_right_offsets(random_chain: RandomChain) -> bool:
 
 
 def time_is_linear() -> Iterator[bool]:
-    """Check that ten times the text takes under 30 times as long. A quadratic search takes 100."""
+    """Yield, for each repetitive text, whether the scorer reads it in roughly linear time.
+
+    A text that is ten times longer must take under 30 times as long. A quadratic search would take
+    100 times as long.
+    """
     for unit in REPEATED_UNITS:
         short_seconds = _seconds_to_read(unit, length=4_000)
         long_seconds = _seconds_to_read(unit, length=40_000)

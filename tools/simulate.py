@@ -65,7 +65,10 @@ def yes_no_with_discordance(discordance: float) -> DrawTest:
 
 
 def draw_shares(rng: Rng, size: int, true_difference: float) -> SimulatedTest:
-    """Draw a test of a share between 0 and 1, which is skewed and varies more as it grows."""
+    """Simulate a score between 0 and 1 on `size` problems, for a condition and its control.
+
+    The scores are skewed, and a higher mean also spreads them more widely.
+    """
     control_mean = 0.2
     condition_mean = control_mean + true_difference
     concentration = 4  # of the beta distributions; a low one spreads the values widely
@@ -81,16 +84,20 @@ def draw_signed(rng: Rng, size: int, true_difference: float) -> SimulatedTest:
 
 
 def draw_rare_jumps(rng: Rng, size: int, usual_change: float) -> SimulatedTest:
-    """Draw a test of a share that moves a little on most problems, and by 1 on one in twenty."""
+    """Simulate how a score between 0 and 1 differs between two runs, on each of `size` problems.
+
+    The difference is close to `usual_change` on most problems, but is 1 on one in twenty.
+    """
     small_changes = usual_change + rng.normal(0, 0.01, size)
     changes = np.where(rng.random(size) < 0.05, 1, small_changes)
     return SimulatedTest(Differences(changes), true_difference=0.05 + 0.95 * usual_change)
 
 
 def draw_skewed_gain(rng: Rng, size: int) -> SimulatedTest:
-    """Draw a test of a probability that is small before the chain, and 0 or 1 after it.
+    """Simulate each problem's probability of an answer, before and after a chain of thought.
 
-    It becomes 1 with that same probability, so its mean does not change.
+    The probability is small before the chain, and 0 or 1 after it. A probability of 0.03 becomes 1
+    in 3% of cases, so the differences are very skewed but their true mean is zero.
     """
     before = rng.beta(2, 60, size)
     after = rng.random(size) < before
@@ -98,7 +105,10 @@ def draw_skewed_gain(rng: Rng, size: int) -> SimulatedTest:
 
 
 def draw_lengths(rng: Rng, size: int, true_difference: float) -> SimulatedTest:
-    """Draw a test of long-tailed token counts. The true difference is a share of the control's."""
+    """Simulate long-tailed token counts on `size` problems, for a condition and its control.
+
+    `true_difference` is relative: with 0.1, the condition uses 10% more tokens on average.
+    """
     log_mean_by_problem = 5 + rng.normal(0, 0.5, size)
     control, condition = rng.lognormal(log_mean_by_problem, 0.7, (2, size))
     differences = AmountDifferences(condition * (1 + true_difference), control)
@@ -106,7 +116,11 @@ def draw_lengths(rng: Rng, size: int, true_difference: float) -> SimulatedTest:
 
 
 def draw_run_ons(rng: Rng, size: int) -> SimulatedTest:
-    """Draw token counts with equal means: 100, against about 50 with one in twenty at 1,000."""
+    """Simulate the token counts of two runs with the same mean, where one has rare, long replies.
+
+    The control's replies have about 100 tokens. The condition's replies usually have about 50, but
+    one in twenty runs on to 1,000.
+    """
     control = rng.normal(100, 10, size)
     is_very_long = rng.random(size) < 0.05
     usual_mean = 50 / 0.95  # So the mean of all is 0.05 * 1000 + 0.95 * usual_mean = 100.
@@ -141,7 +155,11 @@ def draw_model_tests(rng: Rng, size: int, true_difference: float) -> list[Simula
 
 
 def draw_gain_tests(rng: Rng, size: int, true_difference: float) -> list[SimulatedTest]:
-    """Draw the tests of whether two models gain more from a condition than a third does."""
+    """Simulate three models, and compare how much accuracy each gains from a condition.
+
+    Return two paired tests: the second model's gain against the first model's, and the third's
+    against the first's. Both truly gain `true_difference` more than the first model.
+    """
     # Each model has an accuracy under the control, and one under the condition.
     accuracies = [[0.02, 0.22], [0.3, 0.5 + true_difference], [0.7, 0.9 + true_difference]]
     grades = _draw_grades(rng, size, accuracies)
@@ -258,7 +276,10 @@ def _possible_results(
 
 
 def exact_false_claim_rate(size: int, discordance: float, true_difference: float) -> float:
-    """Return the probability that a single yes-no test makes a false claim."""
+    """Return the probability that one paired test of right-or-wrong grades makes a false claim.
+
+    `discordance` is the share of the `size` problems on which the two runs disagree.
+    """
     return sum(
         probability
         for differences, probability in _possible_results(size, discordance, true_difference)
@@ -267,7 +288,11 @@ def exact_false_claim_rate(size: int, discordance: float, true_difference: float
 
 
 def exact_power(size: int, tests: int, discordance: float) -> float:
-    """Return the probability of detecting the smallest difference that we call detectable."""
+    """Return the probability of detecting the smallest difference that we call detectable.
+
+    Two runs are graded right or wrong on `size` problems, and `discordance` is the share on which
+    they disagree. The significance level is divided among `tests` tests.
+    """
     stated_difference = smallest_difference(size, tests, discordance)
     assert stated_difference, "too few problems for any difference"
     return sum(
@@ -373,8 +398,9 @@ def main(trials: int = TRIALS) -> None:
     rows = {label: [column[label] for column in columns] for label in columns[0]}
     print(markdown_table(headings, rows))
 
-    # A run-on is a rare, very long reply. With few problems, the test of token counts allows for a
-    # run-on that the sample missed. At this size it stops doing so, which is its worst case.
+    # A run-on is a rare, very long reply. A small sample may have missed one, so the test of token
+    # counts makes an allowance for that. `size` is the number of problems at which the test drops
+    # this allowance, and so is where false claims are likeliest.
     size = sample_size_to_see_run_ons(ALPHA)
     rate = false_claim_rate(_family_of_one(draw_run_ons), size, trials)
     print(f"Rare run-ons give {rate:.1%} at {size} problems, where their allowance ends.")

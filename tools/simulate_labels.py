@@ -136,7 +136,7 @@ def biased_row(scenario: Scenario, trial_count: int) -> str:
     truth = scenario.true_difference
     judge_is_wrong = []
     corrected_cells = []
-    standing_cells = []
+    unexposed_rates = []
     for label_count in LABELLED_PROBLEMS:
         corrected_is_wrong = []
         wrong_verdict_stands = []
@@ -146,8 +146,8 @@ def biased_row(scenario: Scenario, trial_count: int) -> str:
             corrected_is_wrong.append(is_false_claim(corrected.outcome(MARGIN), truth))
             wrong_verdict_stands.append(is_wrong and not corrected.contradicts_measure(MARGIN))
         corrected_cells.append(percent(corrected_is_wrong))
-        standing_cells.append(percent(wrong_verdict_stands))
-    cells = [percent(judge_is_wrong), *corrected_cells, ", ".join(standing_cells)]
+        unexposed_rates.append(percent(wrong_verdict_stands))
+    cells = [percent(judge_is_wrong), *corrected_cells, ", ".join(unexposed_rates)]
     return row(scenario.title, cells)
 
 

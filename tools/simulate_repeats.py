@@ -142,7 +142,8 @@ def share_significant(differences: np.ndarray) -> float:
 def power_by_method(gain: float, trials: int) -> dict[str, float]:
     """Return the power to detect a true gain in accuracy, for three ways of asking each problem.
 
-    Each simulated study has 30 problems that differ widely in difficulty.
+    Each simulated study has 30 problems that differ widely in difficulty. `draw_studies` gives each
+    problem's share of right replies, under the tested condition and under the control.
     """
     population = spread_population(gain, WIDE_SPREAD)
     shares = draw_studies(population, SMALL_STUDY, trials)

@@ -35,7 +35,8 @@ class Scenario:
         """Yield `trials` simulated studies, each with right or wrong grades for every condition.
 
         The control gets half of the problems right. A condition copies those grades and flips some.
-        `noise` is the share that flips both ways alike, and a gain adds flips in one direction.
+        A share `noise` of the grades flips, half of them to right and half to wrong. A positive
+        gain adds more flips to right, and a negative gain adds more flips to wrong.
         """
         rng = np.random.default_rng(0)
         gains = np.array(self.gains)[:, None]
@@ -72,7 +73,11 @@ class SimulatedStudy:
         self.may_stop = False
 
     def rerun_until_decided(self) -> None:
-        """Start again from no problems, and ask more until the stopping rule is satisfied."""
+        """Replay the study with early stopping: start at zero problems, and add more as needed.
+
+        `next_sizes` is the stopping rule. It reads this study's results so far, and returns the
+        new number of problems for each condition that needs more.
+        """
         self.sizes = dict.fromkeys(self.true_gains, 0)
         self.may_stop = True
         while larger_sizes := next_sizes(self.sizes, TOTAL, evidence=self):
@@ -113,7 +118,7 @@ class SimulatedStudy:
 
     def named_cheapest(self) -> str | None:
         """Return the cheapest condition that is shown to be within the margin of the best."""
-        # A low p-value shows that a condition trails no rival by as much as the margin.
+        # A low p-value shows that every rival's lead over a condition is less than the margin.
         p_values = {}
         for name in self.true_gains:
             leads = (self.differences(name, rival) for rival in self.true_gains if rival != name)
@@ -200,6 +205,8 @@ def error_rates(scenario: Scenario, trials: int) -> ErrorRates:
 
     A study can go wrong in two ways. It may make a false claim about a difference. Or it may make a
     wrong pick: it recommends a cheap condition that is not truly within the margin of the best.
+    Wrong picks are counted for each of the two runs. False claims are counted for the run with
+    stopping, and for either of the two runs, but not for the plain run alone.
     """
     rows = []
     for study in scenario.draw_studies(trials):
@@ -238,10 +245,14 @@ def savings(scenario: Scenario, trials: int) -> Savings:
 
 
 def false_claims_by_peeking(trials: int) -> float:
-    """Return the rate of false claims if a user raises --limit until the plain test shows one."""
+    """Return the rate of false claims if a user keeps testing while adding more problems.
+
+    The user raises --limit by `BLOCK` problems at a time, and each time runs the ordinary test,
+    which does not correct for repeated testing. The two runs do not truly differ.
+    """
 
     def ever_claims(study: SimulatedStudy) -> bool:
-        """Tell whether the study makes a false claim after any block short of all its problems."""
+        """Test after each block of problems but the last, and tell whether any claim is false."""
         for size in range(BLOCK, TOTAL, BLOCK):
             study.sizes = dict.fromkeys(study.sizes, size)
             if study.makes_false_claim():

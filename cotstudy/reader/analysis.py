@@ -315,7 +315,7 @@ class Chain:
 
     @cached_property
     def distinct_equations(self) -> list[Equation]:
-        """The equations whose result the model wrote, and not our prefill.
+        """The equations, except those whose result is in the prefill, which we wrote ourselves.
 
         If the reply loops, the equations in the first copy are kept, and those in its repeats are
         left out.
@@ -373,7 +373,7 @@ class Chain:
     def error_kind(self) -> str | None:
         """The key of `ERROR_KINDS` that explains a wrong answer, and None for any other answer.
 
-        A wrong answer that is no number may have none.
+        It may also be None for a wrong answer that is not a number.
         """
         return self._diagnosis.error_kind if self.correct is False else None
 
@@ -386,7 +386,8 @@ class Chain:
     def reason(self) -> str | None:
         """A sentence that says why `error_kind` or `wrong_reason` is set.
 
-        A wrong answer without an error kind may have one that says how it differs from the gold.
+        For a wrong answer without an error kind, the sentence may instead say how that answer
+        differs from the gold answer.
         """
         return self._diagnosis.reason
 

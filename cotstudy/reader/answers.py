@@ -285,7 +285,8 @@ class AnswerKind:
 def _last_sentence_may_answer(opening: PlainText, last: PlainText, question: str) -> bool:
     """Tell whether a reply's last sentence is likelier to hold the answer than its opening is.
 
-    It is if it looks like a conclusion and is no aside, or if it repeats more of the question.
+    The last sentence wins if it looks like a conclusion and is not an aside. It also wins if it
+    shares more words with the question than the opening does.
     """
     opening_overlap = question_overlap(opening.text, question)
     last_overlap = question_overlap(last.text, question)
@@ -400,7 +401,8 @@ def _spans_after_markers(
 def _opens_with_prose(text: str) -> bool:
     """Tell whether a text's first sentence has too many words to be a bare answer."""
     first_sentence = SENTENCE_END.split(text, maxsplit=1)[0]
-    # In a script without spaces, three characters count as a word.
+    # In a script without spaces, up to three characters count as a word. But from any other
+    # character, such as a digit or a Latin letter, all the text up to the next space is one word.
     words = re.findall(rf"[{UNSPACED}]{{1,3}}|\S+", first_sentence)
     return len(words) > TERSE_WORDS
 
@@ -476,7 +478,11 @@ def bold_parts(plain: PlainText) -> list[PlainText]:
 
 
 def informative_bold_parts(sentence: PlainText, question: str) -> Iterator[PlainText]:
-    """Yield a sentence's bold parts, except any that fills it or only repeats the question."""
+    """Yield the bold parts of a sentence that may be an answer.
+
+    A part is skipped if it is the whole sentence, as a heading is. It is also skipped if it only
+    repeats words of the question's topic.
+    """
     for part in bold_parts(sentence):
         words = stems(part.text)
         is_heading = len(part.text) >= len(sentence.text)

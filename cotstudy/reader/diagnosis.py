@@ -103,7 +103,8 @@ def _checks_of_working(chain: "Chain") -> Iterator[_Check]:
 def _false_equations_that_count(chain: "Chain") -> list[Equation]:
     """Return the false equations that are held against a reply.
 
-    Against a wrong answer, all are. Against a right one, only those that it never corrects.
+    If the answer is wrong, every false equation counts. If the answer is right, a false equation
+    counts only if the reply never corrects it.
     """
     equations = chain.distinct_equations
     false_equations = [equation for equation in equations if not equation.true]

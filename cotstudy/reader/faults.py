@@ -114,7 +114,11 @@ def uncorrected_false_equations(reply: PlainText, equations: Sequence[Equation])
 
 
 def why_false(equation: Equation) -> str:
-    """Say what the first side that differs from a false equation's result really makes."""
+    """Write a message that gives a false equation's true value: "3 + 4 = 8 is false: it makes 7."
+
+    If the equation has several sides, the value is that of the first side that differs from the
+    written result.
+    """
     value = equation.true_value
     outcome = "has no value" if value is None else f"makes {readable(value)}"
     return f"{equation.text} is false: it {outcome}."
@@ -165,9 +169,9 @@ def _is_plain_arithmetic(reply: PlainText, equations: Sequence[Equation], questi
 
 
 def _has_unread_working(reply: PlainText, equations: Sequence[Equation]) -> bool:
-    """Tell whether some sentence has an equals sign, but none of the equations that we parsed.
+    """Tell whether the reply has a sentence with an equals sign in which we parsed no equation.
 
-    Such a sentence, as "2x = 10" is, holds a step that we cannot check.
+    Such a sentence, for example "2x = 10", holds a step that we cannot check.
     """
     result_indices = sorted(reply.index_of_offset(equation.result_start) for equation in equations)
     for sentence in SENTENCE.finditer(reply.text):
@@ -227,10 +231,11 @@ def why_number_invented(
 def _starts_from_unexplained_numbers(
     reply: PlainText, equations: Sequence[Equation], problem: str
 ) -> bool:
-    """Tell whether it is sure that nothing accounts for the numbers of the first equation.
+    """Tell whether the first equation certainly calculates with numbers that come from nowhere.
 
-    No equation may use a number of the problem. And no operand of the first may be a number that
-    the problem or the reply has mentioned, or be one operation away from such numbers.
+    Return False if any equation uses a number of the problem. Also return False if an operand of
+    the first equation was mentioned earlier, by the problem or the reply, or is one operation away
+    from the numbers that were mentioned.
     """
     problem_numbers = numbers_in(problem)
     uses_problem_number = bool(_absolute_operands(equations) & problem_numbers)

@@ -86,9 +86,9 @@ def find_loops(reply: str | PlainText, is_closed: bool = False) -> list[Loop]:
 
     Their offsets are in the reply as it was written, with its markup. Three searches find them: for
     repeated sentences, for shorter repeated units, and for a template in which only numbers change.
-    `is_closed` says that the model itself ended this text, so sentences that repeat to its end are
-    no sign that the model was stuck, and no template is looked for. Shorter units are judged alike
-    either way.
+    `is_closed` says that the model itself ended this text. Sentences that repeat to its end are
+    then no sign that the model was stuck, and the search for a template is skipped. The search for
+    shorter units does not depend on `is_closed`.
     """
     plain = plain_text(reply) if isinstance(reply, str) else reply
     text = plain.text
@@ -134,7 +134,7 @@ def _is_table(text: str, loop: Loop) -> bool:
 
 
 def _sentence_repeats(text: str, is_closed: bool) -> Iterator[_SentenceRepeat]:
-    """Yield each stretch in which a group of sentences is said again at once, one or more times.
+    """Yield each stretch in which a group of sentences is directly followed by copies of itself.
 
     The `loop` of each stretch covers only the repeats, and starts where the first copy ends.
     `is_closed` says that the writer itself ended the text, so that no limit cut a repeat short.
@@ -147,7 +147,7 @@ def _sentence_repeats(text: str, is_closed: bool) -> Iterator[_SentenceRepeat]:
             unit = sentences[start - period : start]  # the first occurrence
             if _has_shorter_period(unit):
                 continue  # it is judged at that period
-            # The token limit may have cut the last sentence short, so that it only begins alike.
+            # The token limit may have cut the last sentence, leaving only the start of a copy.
             is_cut = stop == last and sentences[last - period].startswith(sentences[last])
             last_repeated = last if is_cut else stop - 1
             yield _SentenceRepeat(
@@ -208,7 +208,10 @@ def _is_loop(repeat: _SentenceRepeat, plain: PlainText) -> bool:
 
 
 def _is_restatement(repeat: _SentenceRepeat, plain: PlainText) -> bool:
-    """Tell whether sentences are said once more to set them off: boxed, bold or on a new line."""
+    """Tell whether sentences are repeated just once, for emphasis, and so are not a loop.
+
+    The repeat must be shorter than a paragraph, and be boxed, bold or on a new line.
+    """
     if repeat.loop.repeats > 1:  # `repeats` does not count the first copy
         return False
     start, end = plain.offsets(repeat.loop.start, repeat.loop.end)

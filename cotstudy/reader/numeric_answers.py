@@ -89,7 +89,8 @@ class NumberKind(AnswerKind):
     def find(self, final_part: PlainText, clues: AnswerClues) -> AnswerSpan:
         """Return the last stated number, or that of a field such as "result", or else infer one.
 
-        If no number is stated, a reply that has a box or states algebra (`2x + 2`) has no answer.
+        If the reply boxes something or states algebra (`2x + 2`), but states no number, then it has
+        no answer.
         """
         picker = _AnswerPicker(clues.question, final_part)
         has_box = any(
@@ -278,7 +279,11 @@ class _AnswerPicker:
     # An answer that is not stated
 
     def unstated_answer(self) -> AnswerSpan:
-        """Return the reply's conclusion, or its opening number if only background follows that."""
+        """Infer the answer of a reply that has no marker such as "The answer is" before a number.
+
+        The answer is usually in the last sentence that has a number. It is the opening number if
+        the rest is only background, as in "A spider has 8 legs. Insects have 6."
+        """
         sentences = without_afterthoughts(self.final_part, self.question)
         conclusion = self._conclusion(sentences)
         answer = self._opening_answer(sentences, conclusion) or conclusion
@@ -290,7 +295,8 @@ class _AnswerPicker:
         """Return the answer in the last sentence that has a number, or None if no sentence has one.
 
         In a sentence without digits, a spelled number ("six") counts only if the reply is very
-        short or the sentence is a final "So...". Beside digits, it must be a result of the working.
+        short or the sentence is a final "So...". In a sentence that also has digits, a spelled
+        number counts only if it is a result of the reply's calculations.
         """
         is_short_reply = len(self.final_part.text) < SHORT_REPLY
         has_several_sentences = len(sentences) > 1
@@ -408,7 +414,7 @@ class _AnswerPicker:
     ) -> bool:
         """Tell whether the opening sentence's number is the answer, and not a later `conclusion`.
 
-        It never is if the reply reasons or calculates its way from the one to the other.
+        The conclusion always wins if the reply reasons or calculates from the opening number to it.
         """
         up_to_conclusion = [
             sentence
@@ -562,11 +568,11 @@ class _AnswerPicker:
     def _numbers_in_main_clause(
         self, sentence: PlainText, numbers: list[AnswerSpan]
     ) -> list[AnswerSpan]:
-        """Return the numbers in a sentence's main clause, or all of them if none there may answer.
+        """Return the numbers in a sentence's main clause, if that clause may hold the answer.
 
-        "Spiders have 8 legs, whereas insects have 6" gives only the 8. A main clause that comes
-        first must have a number that the question lacks, and share at least as many words with the
-        question as the side clause does.
+        Otherwise return all of `numbers`. "Spiders have 8 legs, whereas insects have 6" gives only
+        the 8. A main clause that comes first must have a number that the question lacks, and share
+        at least as many words with the question as the side clause does.
         """
         # The side clause may come first: "While insects have 6, spiders have 8".
         if concession := _OPENS_WITH_CONCESSION.match(sentence.text):
@@ -698,9 +704,10 @@ class _AnswerPicker:
 
 
 def _is_bold(number: AnswerSpan) -> bool:
-    """Tell whether a number that was picked without a marker such as "The answer is" was bold.
+    """Tell whether a number was in bold type, judging by its `source`.
 
-    Bold type is the only thing that gives such a number the source "stated".
+    Use this only for a number that follows no marker such as "The answer is". Such a number gets
+    the source "stated" only if it is bold.
     """
     return number.source == "stated"
 

@@ -186,8 +186,8 @@ def _length_before_question_heading(text: str, question: str) -> int:
 def _follows_one_word_answer(heading: re.Match[str], question: str) -> bool:
     """Tell whether all the text before a "Question:" heading is an answer such as "Yes".
 
-    A word such as "Okay." may come there too. The heading then repeats the real question, and the
-    reply goes on to state its answer.
+    A single word may also be a mere opener, such as "Okay.". So return False if the heading repeats
+    the real question and the reply states an answer after it.
     """
     text = heading.string
     if not _ONE_WORD.fullmatch(text, 0, heading.start()):

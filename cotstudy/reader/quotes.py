@@ -86,7 +86,8 @@ def _deletions_of_quotes(text: str) -> Iterator[Rewrite]:
 def _clauses_around(quotes: list[re.Match[str]], sentence: str) -> list[Span]:
     """Return the spans of the clauses that hold the quotes or comment on them ("which is wrong").
 
-    If all else is only a lead-in such as "However,", return the whole sentence as one span.
+    If the rest of the sentence is only a lead-in such as "However,", return the whole sentence as
+    one span.
     """
     boundaries = [boundary.start() for boundary in _CLAUSE_END.finditer(sentence)]
     clauses = list(pairwise([0, *boundaries, len(sentence) - 1]))  # the full stop is in none

@@ -48,7 +48,11 @@ def stems(text: str) -> frozenset[str]:
 
 @lru_cache(maxsize=256)
 def request_of(question: str) -> str:
-    """Return the problem's last question, or else its last command, or else its last sentence."""
+    """Return the sentence in which a problem says what it asks for, or "" if it has no sentence.
+
+    That is the last sentence that ends with "?". If there is none, it is the last sentence with a
+    word such as "find", "compute", "what" or "how". Failing that, it is the last sentence of all.
+    """
     sentences = SENTENCE.findall(question)
     questions = [sentence for sentence in sentences if sentence.endswith("?")]
     commands = [sentence for sentence in sentences if _REQUEST.search(sentence)]

@@ -27,7 +27,10 @@ class Working:
 
     @staticmethod
     def of(question: str, reply: str, custom_lead: str = "") -> "Working":
-        """Take the text before the first sentence with an answer marker. Without one, take no text.
+        """Return a reply's working: the text and the equations before it states its answer.
+
+        The working ends before the first sentence with a marker such as "The answer is". If the
+        reply has no such marker, the working is empty.
 
         `custom_lead` is the prompt's own marker of an answer, if it has one, such as "Result:".
         """

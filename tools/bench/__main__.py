@@ -77,7 +77,7 @@ def _parse_arguments() -> argparse.Namespace:
 
 
 def main() -> None:
-    """Take the measurement that the flags choose, which by default is the table against peers."""
+    """Run the benchmark that the flags choose. By default, time our engine against others."""
     arguments = _parse_arguments()
     print(describe_hardware(), flush=True)
     titles = arguments.model or list(MODELS)

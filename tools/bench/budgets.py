@@ -113,5 +113,6 @@ def random_pythia(folder: Path = HOME / "models/random-6.9B") -> Path:
         weight_map[name] = f"model-{number:05}.safetensors"
         save_file({name: tensor}, folder / weight_map[name], {"format": "pt"})
     index.write_text(json.dumps({"metadata": {}, "weight_map": weight_map}))
-    os.sync()  # Linux can drop only written files from its page cache, as `measure` needs
+    # `measure` drops the weights from Linux's page cache, which works only once they are on disk.
+    os.sync()
     return folder

@@ -51,7 +51,7 @@ def _from_engine(engine: Callable[[list[Any]], Any]) -> Generate:
 
 @contextmanager
 def ours(setting: Setting, engine: str = "fast") -> Iterator[Generate]:
-    """Start our fast or reference engine on the CPU."""
+    """Start our "fast" or "reference" engine on the CPU, and yield its function to generate."""
     from cotstudy.engines.local.backend import LocalBackend
     from cotstudy.engines.local.memory_plan import Workload
     from cotstudy.engines.local.streaming import StreamedLinear

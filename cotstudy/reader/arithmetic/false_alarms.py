@@ -128,7 +128,10 @@ def _is_result_cut_off(statement: Statement, result: Operand, value: Fraction) -
 def _is_rounded(
     statement: Statement, sides: Sequence[Expression], result: Operand, value: Fraction
 ) -> bool:
-    """Tell whether the result was rounded or left a remainder, or an operand was rounded."""
+    """Tell whether rounding explains why the written result differs from the computed `value`.
+
+    The writer may have rounded the result, dropped a division's remainder, or rounded an operand.
+    """
     error = abs(value - result.written)
     surroundings = f"{statement.before[-NEARBY:]} {statement.text} {statement.after}"
     is_within_last_place = error < Fraction(1, 10**result.decimals)

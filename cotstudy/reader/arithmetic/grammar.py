@@ -235,9 +235,10 @@ def _only_introduces(text: str, left: EquationSide, right: EquationSide) -> bool
 
 
 def _looks_like_label(text: str, side: EquationSide, next_side: EquationSide) -> bool:
-    """Tell whether a side may only name a quantity, as in "cost of 2 x 4 boards = 9 * 3".
+    """Tell whether a side could be a mere label, as in "cost of 2 x 4 boards = 9 * 3".
 
-    It may if it has a word in it or after it, or follows a preposition such as "of".
+    A side looks like a label if it has a word in it or after it, or if it follows a preposition
+    such as "of".
     """
     if _WORD_BEFORE_EQUALS.match(text, side.start, next_side.start):
         return True

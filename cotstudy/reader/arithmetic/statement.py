@@ -210,7 +210,8 @@ def _has_known_labels(statement: Statement, result_label: str | None) -> bool:
 def _starts_another_calculation(statement: Statement, word: Token, operator: Token) -> bool:
     """Tell whether a word separates two calculations, and is not a label within one.
 
-    The "to" of "from 3 * 5 = 15 to -3 * 5 = -15" does. `operator` is the token after the word.
+    For example, "to" separates the two calculations in "from 3 * 5 = 15 to -3 * 5 = -15".
+    `operator` is the token after the word.
     """
     after_word = statement.source[word.end : word.end + 3]
     # A negative sign has a space before it, and none after it.

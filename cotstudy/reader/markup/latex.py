@@ -211,7 +211,7 @@ def _needs_brackets(text: str, group: _Group) -> bool:
     One number or letter needs none, unless it would run into what follows, as in `2^{3}5`.
     """
     next_character = text[group.content_end + 1 : group.content_end + 2]
-    # A denominator, which has no command of its own, may run into a letter: 1/2x is clear enough.
+    # A group with no command is a denominator. It needs no brackets before a letter: 1/2x is clear.
     would_run_on = next_character.isalnum() if group.command else next_character.isdigit()
     return would_run_on or not _ATOM.fullmatch(text, group.content_start, group.content_end)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from mlflow import MlflowClient
 
+from cotstudy.stats.percent import format_percent
 from cotstudy.storage.export import import_export
 from cotstudy.storage.run_writer import open_tracker
 from cotstudy.storage.summary_metrics import summary_metrics
@@ -52,3 +53,10 @@ def test_a_received_run_has_its_makers_name_and_its_own_duration(store):
     seconds = run.metrics.get("time/elapsed_seconds") or run.metrics["time/total_seconds"]
     assert info.end_time - info.start_time == pytest.approx(1000 * seconds, rel=1e-3, abs=1)
     assert run.metrics["_summary/accuracy"] == run.metrics["accuracy"]
+
+
+def test_a_rounded_accuracy_is_printed_as_the_exact_one_is():
+    for total in 198, 500, 1319:
+        shares = [right / total for right in range(total + 1)]
+        printed = [format_percent(rounded_metric(share)) for share in shares]
+        assert printed == [format_percent(share) for share in shares]

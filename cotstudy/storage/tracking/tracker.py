@@ -14,6 +14,7 @@ from typing import Any
 from cotstudy.digest import digest
 from cotstudy.errors import StudyError, first_line
 from cotstudy.redaction import hide_login, without_login
+from cotstudy.stats.percent import format_percent
 from cotstudy.storage.tracking.location import artifacts_folder, open_client, tracking_uri
 from cotstudy.storage.tracking.views import TAG_PREFIX, with_view_tags
 
@@ -335,14 +336,17 @@ class Tracker:
 def rounded_metric(value: float) -> float:
     """Round a metric to four significant digits, so that 1/24 becomes 0.04167.
 
-    A number of 1,000 or more is rounded to a whole number, so a count stays exact. A share just
-    under 1, such as 0.99999, keeps seven decimals, so that it does not read as 100%.
+    A number of 1,000 or more is rounded to a whole number, so a count stays exact. A share keeps
+    seven decimals if rounding would change its percentage in our messages, which read it back.
+    For example, 0.94949 is 94.9%, but 0.9495 would be 95.0%.
     """
     if abs(value) >= 1000:
         return round(float(value), 0)
     rounded = float(f"{value:.4g}")
-    rounds_up_to_one = rounded == 1 and value < 1
-    return round(float(value), 7) if rounds_up_to_one else rounded
+    is_share = 0 < value < 1
+    if is_share and format_percent(rounded) != format_percent(value):
+        return round(float(value), 7)
+    return rounded
 
 
 def _our_name(experiment: Any) -> str:

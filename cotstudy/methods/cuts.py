@@ -102,8 +102,8 @@ def _thinking_end(chain: Segment, closing_start: int | None, message: str) -> in
     the text that would follow a cut. Return None if the token limit interrupted the thinking.
     """
     if closing_start is not None:
-        # If there is a message, thinking that uses exactly the whole budget must be followed by it
-        # too. The message is written only after a cut, so add one character to force that cut.
+        # As in llama.cpp, thinking that uses exactly the whole budget counts as cut, so that it
+        # gets the message. Adding one character puts the end just beyond such a budget.
         return closing_start + 1 if message else closing_start
     if chain.stop_reason == "length":
         return None

@@ -420,6 +420,7 @@ class Runner:
             engine_seconds = self._generate(group, get_engine, run_id)
             record = plan.record()
             # The engine's time is this run's only if it made all of this run, and nothing else.
+            # `driver.reused` lists the requests that the cache answered.
             was_timed_alone = len(group) == 1 and not plan.driver.reused
             run = new_run(
                 run_writer,

@@ -367,6 +367,7 @@ def lineage_scores(folder: Path) -> Iterator[Check]:
 
 def check_few_wrong_reasons(whose: str, sound_chains: list[Chain]) -> Check:
     """Check that few sound chains are accused of being right for a wrong reason."""
+    # `wrong_reason` is a bool: the answer is right, but the working speaks against it.
     flags = [chain.wrong_reason for chain in sound_chains if chain.correct]
     return check_share(f"{whose} flagged as wrong reason", flags, max_share=0.03)
 

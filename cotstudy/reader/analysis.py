@@ -110,6 +110,7 @@ class Chain:
         self.answer = self.answer_span.value
         self.answer_source = self.answer_span.source
 
+        # `find_equations` leaves out the false equations that we may have misread.
         equations = find_equations(parts.thinking_and_final) if context.kind.is_arithmetic else []
         self.equations = [
             equation
@@ -357,6 +358,7 @@ class Chain:
     @property
     def right_steps(self) -> list[Equation]:
         """The equations that are one of the problem's steps, and have the true result."""
+        # `right_expressions` are the equations whose left side is a step, whatever their result.
         return [equation for equation in self.right_expressions if equation.true]
 
     @property

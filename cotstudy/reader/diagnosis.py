@@ -71,7 +71,7 @@ def _checks(chain: "Chain") -> Iterator[_Check]:
     # What is left is a wrong number without a specific fault. The first of these that applies wins.
     if chain.equations or "=" in chain.parts.thinking_and_final.text:
         yield "other", "Its working leads to a wrong answer, and we cannot tell why."
-    if chain.copied:
+    if chain.copied:  # the answer is one of the question's own numbers
         yield "copied", f"It has no equation, and {readable(answer)} is in the question."
     yield "guessed", f"No equation leads to {readable(answer)}."
 
@@ -85,6 +85,7 @@ def _checks_of_working(chain: "Chain") -> Iterator[_Check]:
     equations = chain.distinct_equations
     false_equations = _false_equations_that_count(chain)
     # False equations explain a wrong answer only if correcting them leads to the right answer.
+    # `calculator_answer` is the answer that the reply would reach with its arithmetic corrected.
     if false_equations and (chain.correct or chain.is_gold(chain.calculator_answer)):
         yield "arithmetic", faults.why_false(false_equations[0])
     if chain.equations[0].result_start < chain.prefill_length:

@@ -129,6 +129,7 @@ def _merged(loops: list[Loop]) -> list[Loop]:
 
 def _is_table(text: str, loop: Loop) -> bool:
     """Tell whether the repeats are only a table's equal cells or rows."""
+    # A loop's offsets and its `repeats` both leave out the first occurrence.
     has_cells = text.count("|", loop.start, loop.end) >= loop.repeats
     return has_cells and not loop.is_excessive
 

@@ -54,14 +54,14 @@ class Markings:
                 # Within a loop's repeats, only the loop itself is highlighted.
                 if highlight.kind == "loop" or highlight.start not in chain.loop_offsets
             ],
-            thinking=chain.thinking,
+            thinking=chain.thinking,  # its offsets, and not its text
             # This is the length of the plain text before any next question that the model invented.
             own_length=len(chain.parts.thinking_and_final.text),
             answer=_answer_text(chain.answer),
             answer_span=(chain.answer_span.start, chain.answer_span.end),
             answer_source=chain.answer_source,
             is_answer_in_thinking=chain.is_thinking(chain.answer_span.start),
-            first_answer=chain.first_answer,
+            first_answer=chain.first_answer,  # where the thinking first reaches the final answer
             corrections=corrected_equations(chain),
             calculator_answer=_answer_text(chain.calculator_answer),
         )

@@ -297,6 +297,9 @@ class _AnswerPicker:
         In a sentence without digits, a spelled number ("six") counts only if the reply is very
         short or the sentence is a final "So...". In a sentence that also has digits, a spelled
         number counts only if it is a result of the reply's calculations.
+
+        If there are several sentences, one without digits is skipped when its spelled numbers only
+        repeat the question's. The result is also None if every sentence with a number is skipped.
         """
         is_short_reply = len(self.final_part.text) < SHORT_REPLY
         has_several_sentences = len(sentences) > 1

@@ -41,6 +41,7 @@ class Working:
         )
         working_end = next(statement_starts, 0)
         text = reply[:working_end].rstrip()
+        # `find_equations` leaves out the false equations that we may have misread.
         return Working(question, text, find_equations(text))
 
     def before(self, equation: Equation) -> str:

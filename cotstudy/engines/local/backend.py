@@ -209,7 +209,7 @@ class LocalBackend:
                 f"This CPU has no instructions that cotstudy can use for {self.settings.dtype}, "
                 f"so {self.settings.names.dtype} {self.settings.dtype} will be slower than float32."
             )
-        download_bytes = sum(self.checkpoint.downloads.values())
+        download_bytes = sum(self.checkpoint.downloads.values())  # of files not yet fetched
         return ResourceNeeds(download_bytes, plan.peak_bytes)
 
     def params(self, example_request: Request | None = None) -> dict[str, object]:
@@ -253,7 +253,7 @@ class LocalBackend:
             plan.precision,
             plan.storage_dtype,
             plan.streamed_layers,
-            # A rough head is a fast bfloat16 copy of the output head. `screen_bytes` is its size.
+            # A rough head is a fast bfloat16 copy of the output head. A size of 0 means none.
             with_rough_head=plan.screen_bytes > 0,
         )
         if self.settings.engine == "reference":

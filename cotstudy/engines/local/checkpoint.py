@@ -125,9 +125,10 @@ class Checkpoint:
 
     @property
     def saved_dtype(self) -> str:
-        """The name of a dtype that holds every saved weight exactly: float32 for a mix of dtypes.
+        """The weights' dtype if all are float16 or all are bfloat16, and otherwise "float32".
 
-        Until the weights are downloaded, this is the dtype that the model's config declares.
+        That holds a mix of those three dtypes exactly, but rounds float64 weights. Until the
+        weights are downloaded, this is the dtype that the config declares, or else "float32".
         """
         if not self.has_weights:
             return str(self.config.dtype or torch.float32).removeprefix("torch.")

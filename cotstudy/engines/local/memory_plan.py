@@ -163,7 +163,7 @@ class MemoryPlan:
         if head.weight.shape[1] % 2:  # the kernels read 16-bit weights in pairs
             return 0
         copy_bytes = head.weight.nbytes  # the skeleton is in bfloat16
-        is_large = head.weight.numel() > self.checkpoint.parameters / 20
+        is_large = head.weight.numel() > self.checkpoint.parameters / 20  # a count of weights
         weight_bytes = self._weight_bytes(self.storage_dtype) + copy_bytes
         fits = self._needed_bytes(weight_bytes, LARGEST_BATCH) <= self.allowed_bytes
         return copy_bytes if is_large and fits else 0

@@ -97,7 +97,7 @@ class FastEngine:
         A reply that was left unfinished on the same hardware is resumed.
         """
         decoder = start_decoding(request, self.checkpoint, self.settings)
-        progress = self.unfinished(request)
+        progress = self.unfinished(request)  # an earlier run's partial reply, or None
         if progress and progress.hardware == self.hardware and isinstance(decoder, ReplyDecoder):
             decoder.resume(progress)
         fits_cache = len(decoder.prompt) + decoder.limit <= self.cache.capacity

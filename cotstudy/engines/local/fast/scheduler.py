@@ -42,6 +42,7 @@ class Sequence:
     @property
     def has_ended(self) -> bool:
         """Whether the reply is done, or has reached this scheduler's limit for it."""
+        # `decoder.tokens` holds only the reply, whereas `self.tokens` has the prompt too.
         return self.decoder.is_done or len(self.decoder.tokens) >= self.limit
 
     @property

@@ -400,6 +400,7 @@ class Record:
         A repeat is one asking of one problem. A value is valid if it is None, or is on the
         measure's scale, such as 0 or 1 for yes-no.
         """
+        # `measured` has only the values that an export carries. In any other record it is empty.
         for name, measured in self.measured.items():
             # Accuracy must have the scale yes-no. Other measures may have any scale.
             has_valid_scale = name != "accuracy" or measured.scale == "yes-no"

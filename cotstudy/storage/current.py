@@ -169,6 +169,7 @@ def _no_runs_error(name: str, run_store: RunStore | None) -> StudyError:
     """
     if has_file(name):
         load_experiment(name)  # This raises an error for any mistake in the file.
+    # `deleted()` leaves out the runs that are stale, since restoring those would not help.
     if run_store and (deleted_runs := run_store.deleted()):
         mlflow_runs = [mlflow_run for _, mlflow_run in deleted_runs]
         notice = deletion_notice(run_store.tracker, mlflow_runs)

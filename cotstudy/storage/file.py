@@ -308,7 +308,7 @@ def build_run_head(record: Record, params: dict[str, str], **other_fields: Any) 
     computed_fields = {
         "params": params | problem_params,
         "largest_set": max(set_sizes.values()),
-        # This hashes the fields that `problems_hash` leaves out, such as the problems' columns.
+        # This hashes some fields that `problems_hash` leaves out, such as the problems' columns.
         "details": details_hash(problems),
     }
     return Run.model_validate(computed_fields | other_fields)
@@ -320,11 +320,14 @@ def problems_hash(problems: list[Problem]) -> str:
 
 
 def details_hash(problems: list[Problem]) -> str:
-    """Return a hash of those fields of the problems that `problems_hash` leaves out.
+    """Return a hash of four fields of the problems that `problems_hash` leaves out.
 
-    The fields are the further accepted answers (`also`), the labels, the columns and the earlier
-    turns of a chat. They have their own hash so that runs which differ only in them can still be
-    compared.
+    They are the further accepted answers (`also`), the possible answers in the problem's set
+    (`labels`), the columns and the earlier turns of a chat. They have their own hash so that runs
+    which differ only in them can still be compared.
+
+    Neither hash takes `solution`, `hint`, `original` or `choices` directly, though the question's
+    text includes its choices and any hint that we planted.
     """
     details = [(str(problem.also), problem.labels, problem.columns) for problem in problems]
     earlier_turns = [problem.messages for problem in problems]

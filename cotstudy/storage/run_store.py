@@ -204,7 +204,7 @@ class RunStore:
             self.run_index.runs[mlflow_run.id]
             for mlflow_run in self.runs_in_mlflow.values()
             if mlflow_run.status == "FINISHED"
-            and mlflow_run.id in self.run_index.runs
+            and mlflow_run.id in self.run_index.runs  # A damaged run may have no entry.
             and self.is_logged_by_us(mlflow_run)
         ]
 

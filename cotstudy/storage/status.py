@@ -47,6 +47,7 @@ class RunStatus:
     @property
     def is_up_to_date(self) -> bool:
         """Whether the run answers the spec, so that `cotstudy run` need not make it again."""
+        # A run that `is_due` still counts in reports, but is to be made again.
         return self.has_names_and_flags and not self.stale and not self.is_due
 
 

@@ -95,7 +95,7 @@ def _arm_caveats(study: Study, arm: Arm) -> Iterator[str]:
         yield f"{arm.model}: {arm.condition} ran with its weights rounded to {arm.run.rounded_to}."
     if control := study.control_of(arm):
         yield from _mismatches_with_control(study, arm, control)
-    if len(arm.served) > 1:
+    if len(arm.served) > 1:  # `served` lists the model names that the server reported.
         served = " and ".join(arm.served)
         yield f"{arm.model}: the replies of {arm.condition} come from different models: {served}."
     log_check = check_against_log(arm)

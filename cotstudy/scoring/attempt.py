@@ -178,6 +178,7 @@ def attempts_in(record: Record) -> list[Attempt]:
     """
     attempts = []
     for problem_index in range(len(record.problems)):
+        # An attempt is one sample. Its `samples` lists all those of its problem, itself included.
         samples = first_sample(record, problem_index).samples
         if len(samples) == 1:
             attempts.append(samples[0])

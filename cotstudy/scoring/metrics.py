@@ -54,6 +54,7 @@ def _tally_metrics(results: list[Result]) -> dict[str, float]:
     """
     counts_by_tally: dict[str, dict[str, list[int | None]]] = defaultdict(lambda: defaultdict(list))
     for repeat in all_repeats(results):
+        # `repeat.row` is the repeat's winning sample, or its only one.
         for tally, repeat_counts in repeat.row.tallies.items():
             for name, count in repeat_counts.items():
                 counts_by_tally[tally][name].append(count)

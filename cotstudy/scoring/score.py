@@ -155,6 +155,7 @@ def _with_received_values(
     values too, one for each repeat of a problem, and those replace ours. If the repeat is a single
     sample, they go in the first dict. If it is a vote, they go in the second.
     """
+    # `record.measured` has the values that came in the export, by measure. It has none of ours.
     if not record.measured:
         return values, {}
     our_values = {name: value for name, value in values.items() if name not in record.measured}
@@ -188,6 +189,7 @@ def _measure_samples(
         cached_parses = [
             reading.cached_parse(first_attempt.problem) for reading in cached_readings or ()
         ]
+        # `samples` makes an attempt for each of the problem's samples, including the first.
         attempts = replace(first_attempt, cached_parses=cached_parses).samples
         readings = cached_readings or read_samples(attempts)
         all_readings.append(readings)

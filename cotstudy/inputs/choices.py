@@ -50,6 +50,7 @@ def with_shuffled_choices(row: InputRow, layout: Layout, seed: int) -> InputRow:
         return row
     gold_columns = row.present_columns(layout.columns("gold"))
     has_other_gold = bool(gold_columns) and gold_columns != right_columns
+    # `layout.choices` is the name of a column, and is set only if the user gave one.
     if has_other_gold or layout.choices or choice_columns(row):
         return row
 

@@ -155,6 +155,7 @@ def _split_at_questions(turns_by_row: list[list[Turn]], questions: list[str]) ->
         if position is None or not is_trusted:
             conversations.append(Conversation(earlier_turns=turns))
             continue
+        # `turn.calls` is a text too: the tool calls, written as JSON.
         replies = (turn.calls or turn.text for turn in turns[position:] if turn.role == "assistant")
         conversation = Conversation(
             earlier_turns=turns[:position], question_turn=turns[position], reply=next(replies, "")
@@ -253,6 +254,7 @@ def _with_question_and_gold(
         destination = column_to_overwrite or layout.columns("question")[0]
         cells[destination] = conversation.question_turn.text if conversation.question_turn else ""
 
+    # These are the names that a gold column may have, so there is one even if the row lacks it.
     gold_columns = layout.columns("gold")
     lacks_gold = not layout.gold and not row.present_columns(gold_columns)
     # In an experiment's data, the assistant's reply is the gold. In an import, it is model output.

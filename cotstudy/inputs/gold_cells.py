@@ -36,6 +36,7 @@ def read_gold_cell(row: InputRow, layout: Layout) -> GoldCell:
     In GSM8K, for example, the cell is "9 * 2 = 18 #### 18". A blank or absent cell is an error,
     unless the layout makes the gold optional.
     """
+    # These are the names that the column may have. The row need not have any of them.
     columns = layout.columns("gold")
     for name in columns:
         for cell in row.find(name):

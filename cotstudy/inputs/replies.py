@@ -153,6 +153,7 @@ def _with_text_column(layout: Layout, rows: list[InputRow]) -> Layout:
         return layout
     layout = layout.with_fallback_column(rows[0], "text")
     has_texts = any(row.present_columns(layout.columns("text")) for row in rows)
+    # `layout.score` and `layout.text` are names of columns, and not their contents.
     if layout.score and not (has_texts or layout.text):
         return replace(layout, text=NO_COLUMN)
     return layout

@@ -220,6 +220,7 @@ def _message_of_row_with_calls(row: InputRow, layout: Layout) -> Fields | None:
     None too if `tool_calls` is the gold column, which holds the expected calls.
     """
     calls = parse_nested_cell(row.cells.get("tool_calls"))
+    # The last test is true only if the user named `tool_calls` as the gold column.
     if not calls or not isinstance(calls, list) or "tool_calls" in layout.columns("gold"):
         return None
     text_columns = [name for name in layout.columns("text") if name != "tool_calls"]

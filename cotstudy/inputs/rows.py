@@ -88,6 +88,7 @@ def _warn_if_no_gold_column(rows: list[InputRow], layout: Layout) -> None:
 
     The warning lists the file's other columns, since one may hold the golds under an unusual name.
     """
+    # `columns` gives the names to look for, whether or not the file has them.
     gold_columns = layout.with_fallback_column(rows[0], "gold").columns("gold")
     candidate_columns = [name for name in rows[0].cells if name not in layout.columns("question")]
     if candidate_columns and not any(row.present_columns(gold_columns) for row in rows):
@@ -186,6 +187,7 @@ def _read_texts(rows: list[InputRow], layout: Layout, errors: RowErrors) -> list
     )
     hints = read_each_row(
         rows,
+        # A hint has no usual column, so there is none unless the user named one.
         lambda row: answer_texts(row, [row.text(layout.columns("hint"))]),
         default=no_hints,
         errors=errors,
@@ -222,6 +224,7 @@ def _option_columns(row: InputRow, layout: Layout, kind_name: str) -> Sequence[s
     only if the kind of answer is multiple choice.
     """
     if layout.choices or kind_name not in ("choice", "choice-set"):
+        # This is empty unless the user named the column.
         return layout.columns("choices")
     return choice_columns(row)
 

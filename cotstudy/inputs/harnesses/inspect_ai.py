@@ -168,6 +168,7 @@ def _problem_row(epochs: list[InputRow], scorer: str | None, layout: Layout) -> 
         # An epoch has one score and one cost. If it has several completions, we keep the first.
         responses = [response | {"choices": response["choices"][:1]} for response in responses]
     cells["output"] = responses
+    # Each loop runs once if the user named such a column, and otherwise not at all.
     for column in layout.columns("score"):
         cells[column] = [_values_by_scorer(sample).get(column) for sample in epochs]
     for column in layout.columns("cost"):

@@ -27,6 +27,7 @@ def without_restatements(verdicts: Sequence[Verdict]) -> list[Verdict]:
     reported_pairs: set[ComparedPair] = set()
     new_verdicts = []
     for verdict in verdicts:
+        # `pairs` is empty if a verdict says more than the differences, as with a caveat.
         is_restatement = bool(verdict.pairs) and verdict.pairs <= reported_pairs
         if not is_restatement:
             new_verdicts.append(verdict)

@@ -38,7 +38,7 @@ def _how_to_grow(study: Study, arm: Arm, growth: float) -> str:
     extra = total - len(arm.results)
     if run.kind == "imported":
         return f"import each setting again with about {total:,} problems in all"
-    if run.planned and total <= run.planned:
+    if run.planned and total <= run.planned:  # It stopped early, and its plan has enough problems.
         return "run again without --until-decided"
     if run.settings and run.settings.problems_flag and not run.limit:
         return f"add about {extra:,} problems to {run.settings.problems_flag} and run again"

@@ -205,6 +205,7 @@ def _could_be_misread_as_chain_not_mattering(test: Contrast) -> bool:
     control = study.conditions.get(test.control.condition)
     if test.family != "primary" or test.is_finding or not (condition and control):
         return False
+    # If the tested condition sets an effort or a budget, the control is taken to reason too.
     is_control_meant_to_reason = (
         settings_ask_for_chain(control) or condition.sets_amount_of_thinking
     )

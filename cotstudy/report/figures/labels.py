@@ -28,7 +28,7 @@ class Placement(NamedTuple):
 
     point: np.ndarray
     box: Bbox
-    distance: float  # one of `DISTANCES`
+    distance: float  # one of `DISTANCES`, so in typographic points
 
     @property
     def needs_leader(self) -> bool:
@@ -119,7 +119,7 @@ def _penalty(
         confusions += box.padded(MARKER_RADIUS * pixels_per_point).count_overlaps(other_markers)
     covered_lines = sum(line.intersects_bbox(box, filled=False) for line in lines)
     return (
-        placement.distance
+        placement.distance  # in typographic points, as the penalties are
         + PENALTY_FOR_MISLEADING * confusions
         + PENALTY_FOR_COVERING_A_LINE * covered_lines
     )

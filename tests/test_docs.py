@@ -155,7 +155,7 @@ def test_the_cookbooks_files_are_short_and_valid():
     for text in files:
         loaded = load_experiment(write("experiments/recipe.yaml", text))
         assert (len(loaded.primary) > 0, text.count("\n") <= 10) == (True, True)
-        assert load_problems(loaded.problems[-1:]).limited(1).problems
+        assert load_problems(loaded.problems[-1:]).limited_per_set(1).problems
 
 
 @pytest.mark.slow

@@ -18,7 +18,7 @@ from cotstudy.methods.lookup import traits_of
 from cotstudy.records import Generation
 from cotstudy.runner.planning import plan_models
 from cotstudy.runner.preview import preview
-from cotstudy.scoring.attempt import attempts_in
+from cotstudy.scoring.attempt import vote_winners_in
 from cotstudy.settings import Exemplar, Options
 from cotstudy.storage.file import RunFile
 from cotstudy.tasks.sets import load_problems
@@ -70,7 +70,7 @@ def played(loaded, *texts):
 
     plan.driver = plan.replay_cache(generation_cache=None)
     list(plan.driver.generate(SimpleNamespace(generate=generate)))
-    return attempts_in(plan.record())[0], asked
+    return vote_winners_in(plan.record())[0], asked
 
 
 @pytest.mark.slow

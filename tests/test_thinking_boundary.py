@@ -15,7 +15,7 @@ from cotstudy.methods.draft import Draft
 from cotstudy.methods.driver import DialogueDriver
 from cotstudy.prompts.judging import read_verdict
 from cotstudy.records import Mark, Problem, Record, Reply, Request, Segment
-from cotstudy.scoring.attempt import Attempt, attempts_in
+from cotstudy.scoring.attempt import Attempt, vote_winners_in
 from cotstudy.storage.generations import GenerationCache
 from cotstudy.thinking import find_thinking, join_thinking
 from cotstudy.unopened import restore_opening_tags_in_run
@@ -37,7 +37,7 @@ def server():
 
 
 def attempt_of(reply):
-    return attempts_in(as_stored(Record((), [PROBLEM], [[reply]])))[0]
+    return vote_winners_in(as_stored(Record((), [PROBLEM], [[reply]])))[0]
 
 
 def test_a_mentioned_tag_does_not_end_a_servers_thinking(server):
@@ -92,7 +92,7 @@ def test_a_judges_verdict_follows_all_of_its_thinking(server):
 def test_a_mentioned_tag_does_not_end_a_files_thinking(counts):
     row = {"question": PENCILS, "gold": 4, "text": "He has 4 left.", "reasoning_content": THOUGHT}
     record = as_stored(read_generations(write_rows("t.jsonl", [row | {"usage": counts}]), Layout()))
-    (attempt,) = attempts_in(record)
+    (attempt,) = vote_winners_in(record)
     assert (attempt.thinking, attempt.answer) == (THINKING, 4)
 
 

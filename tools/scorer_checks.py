@@ -432,7 +432,7 @@ def accusations(chains: list[Chain]) -> dict[str, list[str]]:
         "A loop": [],
     }
     for row, chain in enumerate(chains):
-        for equation in chain.distinct_equations:
+        for equation in chain.own_unlooped_equations:
             if not equation.true:
                 passage = _passage(chain.text, equation.start, equation.end)
                 passages["A false equation"].append(f"row {row}\n{passage}")

@@ -153,13 +153,13 @@ def _say_wrapped(text: str, style: str | None = None, indent: str = "") -> None:
 
 def print_table(table: Table) -> None:
     """Print a table. One that is too wide is split by columns, into parts below each other."""
-    columns = list(zip(*table.as_text(), strict=True))  # Each begins with its heading.
+    columns = list(zip(*table.as_text_rows(), strict=True))  # Each begins with its heading.
     console = out if out.is_terminal else Console(width=UNLIMITED_WIDTH)
     say(f"\n{table.title}", "bold")
     min_widths = [min_column_width(column, PROSE_WIDTH) for column in columns]
     widths_with_gaps = [width + COLUMN_GAP for width in min_widths]
     room = console.width + COLUMN_GAP  # The last column needs no gap after it.
-    for part_number, indices in enumerate(table.split_columns(widths_with_gaps, room)):
+    for part_number, indices in enumerate(table.column_indices_by_part(widths_with_gaps, room)):
         if part_number > 0:
             console.print()
         part_columns = [columns[index] for index in indices]

@@ -99,7 +99,7 @@ def _arm_caveats(study: Study, arm: Arm) -> Iterator[str]:
         served = " and ".join(arm.served)
         yield f"{arm.model}: the replies of {arm.condition} come from different models: {served}."
     log_check = check_against_log(arm)
-    if log_check.fails:
+    if log_check.disagrees_too_often:
         yield f"Check the grading: {log_check.describe(study.name_of(arm))}."
 
 

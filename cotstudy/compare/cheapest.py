@@ -11,7 +11,7 @@ from statistics import fmean
 
 from cotstudy.compare import threats
 from cotstudy.compare.contrasts import Pairing, threats_from_thinking
-from cotstudy.compare.costs import Unit, costs_of, is_cheaper, time_ratio
+from cotstudy.compare.costs import Unit, costs_of, is_significantly_cheaper, time_ratio
 from cotstudy.compare.study import Arm, Study
 from cotstudy.compare.threats import Threat
 from cotstudy.methods.lookup import traits_of
@@ -172,11 +172,11 @@ def _is_ruled_out(study: Study, arm: Arm, best: Arm) -> bool:
 
 def _best_arm(study: Study, arms: list[Arm]) -> Arm:
     """Return the arm with the highest observed score."""
-    scores = paired_scores(study, arms)
+    scores = adjusted_mean_scores(study, arms)
     return max(scores, key=lambda arm: round(scores[arm], SCORE_DIGITS))
 
 
-def paired_scores(study: Study, arms: list[Arm]) -> dict[Arm, float]:
+def adjusted_mean_scores(study: Study, arms: list[Arm]) -> dict[Arm, float]:
     """Return each arm's mean of the study's measure, adjusted so that the means are comparable.
 
     Runs may have stopped at different problems. So an arm's score is the mean of the run with the
@@ -279,7 +279,9 @@ def _name_as_cheapest(study: Study, finding: Cheapest, arm: Arm) -> Cheapest:
     assert finding.unit, "only a run with a cost can be named"
     costs = finding.costs
     costlier = [
-        rival for rival in _rivals(arm, list(costs)) if is_cheaper(arm, rival, finding.unit)
+        rival
+        for rival in _rivals(arm, list(costs))
+        if is_significantly_cheaper(arm, rival, finding.unit)
     ]
     rival = _rival_for_saving(study, finding, arm, costlier)
     # `rival` is the arm itself if the arm is the best and there is no saving to state.

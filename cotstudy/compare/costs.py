@@ -65,7 +65,7 @@ def costs_of(
     return None, {}
 
 
-def is_cheaper(arm: Arm, rival: Arm, unit: Unit) -> bool:
+def is_significantly_cheaper(arm: Arm, rival: Arm, unit: Unit) -> bool:
     """Tell whether a paired test shows that a run costs less than its rival."""
     differences = subtract(amounts_spent(arm, unit), amounts_spent(rival, unit))
     return is_shown_lower(list(differences.values()), error_rate_fraction_left([arm, rival]))

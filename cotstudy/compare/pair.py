@@ -167,7 +167,11 @@ def _matching_runs(
     Deleted runs are included. Raise a `StudyError` if no run matches. `experiment_names` has each
     experiment's name by its id.
     """
-    runs = [run for run in tracker.runs(experiment, include_deleted=True) if run.is_finished_run]
+    runs = [
+        run
+        for run in tracker.runs(experiment, include_deleted=True)
+        if run.is_finished_with_replies
+    ]
     name = _normalize(name_or_id)
     matches = [
         run

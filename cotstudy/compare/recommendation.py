@@ -9,13 +9,18 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 from cotstudy.compare.cheapest import (
+    adjusted_mean_scores,
     candidates_for_cheapest,
-    paired_scores,
     threat_of_chance,
     threats_to_ranking,
 )
 from cotstudy.compare.contrasts import Pairing, run_tests
-from cotstudy.compare.costs import Unit, costs_across_models, currencies_of, is_cheaper
+from cotstudy.compare.costs import (
+    Unit,
+    costs_across_models,
+    currencies_of,
+    is_significantly_cheaper,
+)
 from cotstudy.compare.study import Arm, Study, listed
 from cotstudy.compare.threats import Threat
 from cotstudy.stats.choosing import SCORE_DIGITS, Contest
@@ -62,7 +67,7 @@ def decide(study: Study) -> Decision | None:
     unit, costs = costs_across_models(arms)
     if costs:
         arms = list(costs)  # This puts the cheapest first.
-    decision = Decision(arms, paired_scores(study, arms), unit, costs)
+    decision = Decision(arms, adjusted_mean_scores(study, arms), unit, costs)
     if threat := next(_threats_to_any_choice(study, decision), None):
         return replace(decision, threat=threat)
     recommendation = _recommend(study, decision)
@@ -122,7 +127,9 @@ def _recommend(study: Study, decision: Decision) -> Recommendation:
     # Giving up any accuracy is worthwhile only for a saving that is real.
     unit = decision.unit
     shown_cheaper = [
-        arm for arm in decision.arms if unit and is_cheaper(arm, observed.highest, unit)
+        arm
+        for arm in decision.arms
+        if unit and is_significantly_cheaper(arm, observed.highest_scoring, unit)
     ]
     arm = observed.choose(eligible=shown_cheaper)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cotstudy.compare.cheapest import candidates_for_cheapest
 from cotstudy.compare.contrasts import VERDICTS_OF_FALL, VERDICTS_OF_RISE, Pairing, run_tests
-from cotstudy.compare.costs import costs_of, is_cheaper
+from cotstudy.compare.costs import costs_of, is_significantly_cheaper
 from cotstudy.compare.study import Arm, Study
 from cotstudy.stats.paired import Differences
 
@@ -85,7 +85,7 @@ class InterimEvidence:
         control = self.arms.get(self.control)
         if unit is None or control is None or control not in costs:
             return [arm.condition for arm in arms_by_cost]
-        cheaper_arms = [arm for arm in arms_by_cost if is_cheaper(arm, control, unit)]
+        cheaper_arms = [arm for arm in arms_by_cost if is_significantly_cheaper(arm, control, unit)]
         # An arm that is listed twice here keeps its earlier place.
         ranking = dict.fromkeys([*cheaper_arms, control, *arms_by_cost])
         return [arm.condition for arm in ranking]

@@ -213,7 +213,7 @@ class LogCheck:
     right_in_log: int
 
     @property
-    def fails(self) -> bool:
+    def disagrees_too_often(self) -> bool:
         """Whether the two sets of grades disagree too often to trust ours."""
         is_many = self.disagreements > max(FEW_DISAGREEMENTS, NOTABLE_SHARE * self.samples)
         return is_many or self.disagreements > self.samples / 2
@@ -263,7 +263,7 @@ def _disputed_by_log(study: Study, arm: Arm) -> Iterator[Threat]:
     if study.grader:  # The user chose how to grade, and may mean to overrule the log.
         return
     check = check_against_log(arm)
-    if check.fails:
+    if check.disagrees_too_often:
         remedy = (
             "Read some replies in the report. If the log's grades are right, import it again "
             "with --gold or --kind. If ours are, set grader: accuracy in the experiment's file."

@@ -117,7 +117,7 @@ class Transcript:
         answer = self.text[block.end :].lstrip()
         return len(self.text) - len(answer)
 
-    def charge(self, seconds: float, tokens: int) -> None:
+    def record_seconds(self, seconds: float, tokens: int) -> None:
         """Record `seconds` of generating time, divided equally among the last `tokens` tokens.
 
         With `tokens=0`, record them as time spent reading the prompt instead.

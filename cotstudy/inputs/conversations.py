@@ -120,7 +120,7 @@ def _warn_of_unsent_turns(rows: list[InputRow], layout: Layout) -> None:
 
     Otherwise the model would be tested without the conversation, and the user would not know.
     """
-    used_columns = layout.columns_and_parents() | layout.needs.quoted_columns
+    used_columns = layout.candidate_columns_and_parents() | layout.needs.quoted_columns
     places_by_column: dict[str, str] = {}
     for row in rows:
         for name, cell in row.cells.items():
@@ -209,8 +209,8 @@ def _check_can_be_sent(
                 sent_turns.append(question_turn)
             elif _single_spaced(question_turn.text) != _single_spaced(questions[index]):
                 places_with_longer_turn.append(row.place)
-        if media := next((turn.media for turn in sent_turns if turn.media), ""):
-            cause = f"a turn has a part of the type '{media}', and only text can be sent."
+        if media_type := next((turn.media_type for turn in sent_turns if turn.media_type), ""):
+            cause = f"a turn has a part of the type '{media_type}', and only text can be sent."
             errors.setdefault(index, row.skippable_error(cause))
         if any(turn.calls or turn.role == "tool" for turn in sent_turns):
             places_with_tools.append(row.place)

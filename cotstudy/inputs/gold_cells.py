@@ -46,13 +46,13 @@ def read_gold_cell(row: InputRow, layout: Layout) -> GoldCell:
     named_kind = _named_kind(layout)
     if named_kind and named_kind.as_written:
         # This kind of answer, such as JSON or code, is taken verbatim, even if it has a "####".
-        return GoldCell(answers=answer_texts(row, [text]))
+        return GoldCell(answers=nonempty_answer_texts(row, [text]))
     solution, marker, gold = split_solution(text)
     if marker and not gold.strip():
         raise row.skippable_error(f"no answer follows '{marker.strip()}'.")
     if "\n" in gold.strip() and is_prose(gold):  # This "####" is a heading in Markdown.
         return GoldCell(answers=[text.strip()])
-    return GoldCell(solution, answer_texts(row, [gold]))
+    return GoldCell(solution, nonempty_answer_texts(row, [gold]))
 
 
 def _nested_golds(
@@ -113,7 +113,7 @@ def split_list_of_golds(
         if _is_prose_with_bars(cell):
             return golds
         answers = cell.split("|" if "|" in cell else " or ")
-    return answer_texts(row, answers) or golds
+    return nonempty_answer_texts(row, answers) or golds
 
 
 def _is_prose_with_bars(gold: str) -> bool:
@@ -129,7 +129,7 @@ def _is_prose_with_bars(gold: str) -> bool:
     return "\n" in gold or has_bar_inside_sentence
 
 
-def answer_texts(row: InputRow, values: list[object]) -> list[str]:
+def nonempty_answer_texts(row: InputRow, values: list[object]) -> list[str]:
     """Convert values from the row to stripped texts, and drop the empty ones."""
     texts = [row.as_text("answer", value).strip() for value in values]
     return [text for text in texts if text]

@@ -82,7 +82,7 @@ def _cells(problem: Problem, column_names: Collection[str]) -> dict[str, Any]:
     return {name: cell for name, cell in problem.columns.items() if name in column_names}
 
 
-def repeated_rows(problems: dict[int, Problem]) -> dict[int, int]:
+def first_index_by_repeat(problems: dict[int, Problem]) -> dict[int, int]:
     """Map the index of each row that repeats a problem id to the index of the first such row."""
     first_index_by_id: dict[str, int] = {}
     repeats = {}
@@ -101,7 +101,7 @@ def conflict_errors(rows: list[InputRow], problems: Problems, layout: Layout) ->
     questions.
     """
     errors = {}
-    for index, first_index in repeated_rows(problems).items():
+    for index, first_index in first_index_by_repeat(problems).items():
         problem = problems[index]
         first_problem = problems[first_index]
         first_place = rows[first_index].place

@@ -92,7 +92,7 @@ class Layout:
         """Return the columns that the user has given a role."""
         return {column_name(name) for role in ROLES if (name := self.name_from_user(role))}
 
-    def columns_and_parents(self, roles: Sequence[str] = (*ROLES, "id")) -> set[str]:
+    def candidate_columns_and_parents(self, roles: Sequence[str] = (*ROLES, "id")) -> set[str]:
         """Return the columns of these roles, and also `reply` for a nested one, `reply.text`."""
         names = {name for role in roles for name in self.columns(role)}
         return names | {name.partition(".")[0] for name in names}
@@ -127,7 +127,7 @@ class Layout:
         return f" Rename the column, or name it with {self.flag_or_key(role)}."
 
 
-def other_columns(
+def other_cells_by_row(
     rows: list[InputRow], used_columns: Collection[str], quoted_columns: Collection[str] = ()
 ) -> list[dict[str, Any]]:
     """Return each row's cells outside `used_columns`, as JSON values to store with its problem.

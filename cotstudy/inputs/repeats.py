@@ -265,7 +265,7 @@ def _other_input_columns(rows: list[InputRow], layout: Layout) -> list[str]:
     name does not suggest a result. So a sample's number, seed or time does not count.
     """
     names = dict.fromkeys(name for row in rows for name in row.cells)
-    used_names = layout.columns_and_parents(["question", "gold", "id"])
+    used_names = layout.candidate_columns_and_parents(["question", "gold", "id"])
     columns = []
     for name in names:
         if name in used_names:

@@ -186,14 +186,14 @@ def _without_reply_columns(rows: list[InputRow], layout: Layout) -> list[InputRo
     """Return the rows with only the problem's columns, and not a reply's text, tokens and so on."""
     all_columns = {name for row in rows for name in row.cells}
     reply_roles = ["text", "thinking", "tokens", "score", "cost"]
-    reply_columns = layout.columns_and_parents(reply_roles) | REPLY_METADATA_COLUMNS
+    reply_columns = layout.candidate_columns_and_parents(reply_roles) | REPLY_METADATA_COLUMNS
     columns = {
         name
         for name in all_columns
         if name not in reply_columns and field_name(name) not in reply_columns
     }
     # A nested column, such as `log`, may hold a part of the problem as well as the reply.
-    columns |= layout.columns_and_parents(["question", "gold", "choices", "id", "hint"])
+    columns |= layout.candidate_columns_and_parents(["question", "gold", "choices", "id", "hint"])
     return [
         replace(row, cells={name: cell for name, cell in row.cells.items() if name in columns})
         for row in rows

@@ -15,7 +15,7 @@ from cotstudy.inputs.choices import choice_columns, options_in, read_choices, wi
 from cotstudy.inputs.conversations import split_conversations
 from cotstudy.inputs.gold_cells import (
     GoldCell,
-    answer_texts,
+    nonempty_answer_texts,
     read_gold_cell,
     split_list_of_golds,
     steps_and_solution,
@@ -29,7 +29,7 @@ from cotstudy.inputs.golds import (
 )
 from cotstudy.inputs.identity import conflict_errors, with_distinct_ids
 from cotstudy.inputs.kind_inference import infer_kind
-from cotstudy.inputs.layout import Layout, other_columns
+from cotstudy.inputs.layout import Layout, other_cells_by_row
 from cotstudy.kinds import KINDS
 from cotstudy.records import Problem
 from cotstudy.table_row import InputRow
@@ -118,7 +118,7 @@ def _problems_and_errors(rows: list[InputRow], layout: Layout) -> tuple[list[Pro
     choices = read_each_row(rows, lambda row: read_choices(row, option_columns), NO_CHOICES, errors)
     labels, answers = _parse_all_answers(rows, texts, choices, kind_name, layout)
     used_columns = {*layout.columns("question"), *layout.columns("gold"), *option_columns}
-    extra_cells = other_columns(rows, used_columns, layout.needs.quoted_columns)
+    extra_cells = other_cells_by_row(rows, used_columns, layout.needs.quoted_columns)
 
     problems = []
     for index, row in enumerate(rows):
@@ -188,7 +188,7 @@ def _read_texts(rows: list[InputRow], layout: Layout, errors: RowErrors) -> list
     hints = read_each_row(
         rows,
         # A hint has no usual column, so there is none unless the user named one.
-        lambda row: answer_texts(row, [row.text(layout.columns("hint"))]),
+        lambda row: nonempty_answer_texts(row, [row.text(layout.columns("hint"))]),
         default=no_hints,
         errors=errors,
     )

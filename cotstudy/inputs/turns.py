@@ -30,7 +30,7 @@ class Turn:
     role: str  # system, user, assistant or tool
     text: str  # with any tool calls, and without any thinking
     calls: str = ""  # its tool calls alone, as JSON
-    media: str = ""  # the type of its first image, audio or the like, such as "image_url"
+    media_type: str = ""  # the type of its first image, audio or the like, such as "image_url"
 
 
 def is_conversation(cell: Any) -> bool:
@@ -81,11 +81,11 @@ def _read_turn(row: InputRow, column: str, message: dict[str, Any]) -> Turn:
     calls = _tool_calls(fields.get("tool_calls"), parts)
     calls_text = as_text(calls) if calls else ""
     text = "\n".join(filter(None, [*texts, calls_text]))
-    media = _first_media_type(parts)
-    if not text and not media and not any(key in fields for key in CONTENT_KEYS):
+    media_type = _first_media_type(parts)
+    if not text and not media_type and not any(key in fields for key in CONTENT_KEYS):
         raise row.skippable_error(f"a turn in {column} has no content.")
     # Anthropic's API returns a tool's result in a user's turn.
-    return Turn("tool" if "tool_result" in part_types else role, text, calls_text, media)
+    return Turn("tool" if "tool_result" in part_types else role, text, calls_text, media_type)
 
 
 def _texts_in(content: Any) -> Iterator[Any]:

@@ -62,7 +62,7 @@ class PassAccount:
         )
         return segment
 
-    def with_method_limits(self, reply: Reply) -> Reply:
+    def with_method_stop_reasons(self, reply: Reply) -> Reply:
         """Return the reply with the stop reason "method_limit" wherever its method set the limit.
 
         A method may choose a low token limit for one call of the model. A segment that stopped
@@ -80,7 +80,7 @@ class PassAccount:
             segments.append(segment)
         return replace(reply, segments=segments)
 
-    def with_discarded_costs(self, reply: Reply) -> Reply:
+    def with_costs_of_discarded_text(self, reply: Reply) -> Reply:
         """Return the reply with the cost of the text that its method discarded, in `side_passes`.
 
         A pass is one call of the model. The reply may keep all of a pass's output, only its

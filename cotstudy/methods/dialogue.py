@@ -155,7 +155,7 @@ def _run_method(
     """
     account = PassAccount()
     reply = yield from _relay_passes(method, start, prepare_request, pass_limit, account)
-    return account.with_discarded_costs(account.with_method_limits(reply))
+    return account.with_costs_of_discarded_text(account.with_method_stop_reasons(reply))
 
 
 def _relay_passes(

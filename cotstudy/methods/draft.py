@@ -160,7 +160,7 @@ class Draft:
             else:
                 text = str(piece)
                 if text and not segments:
-                    text = inside_thinking(text, opening=self.prompt.prefill_opening)
+                    text = inside_thinking(text, opening=self.prompt.prefill_opening_tag)
                 segment = Segment(text)
             # A segment without text is still kept if it records tokens or a stop reason.
             if segment != Segment(""):
@@ -197,7 +197,7 @@ class Draft:
         """
         # With thinking switched on, an empty draft gets "<think>" as soon as any text is added. So
         # add that opening tag first, to learn which tag would close it.
-        draft = self if self.segments else self.add(self.prompt.prefill_opening)
+        draft = self if self.segments else self.add(self.prompt.prefill_opening_tag)
         closing_tag = draft.missing_closing_tag
         return spaced_closing_tag(closing_tag) + words.lstrip() if closing_tag else words
 
@@ -390,7 +390,7 @@ class Draft:
         draft = Draft.begin(prompt, self.problem, self.request.sample, self.turns)
         # The method's words follow the text with which this draft began. If it began empty, they
         # follow only the opening tag, such as "<think>", that `add` put before them.
-        old_prefix = Draft.begin(self.prompt, self.problem).text or self.prompt.prefill_opening
+        old_prefix = Draft.begin(self.prompt, self.problem).text or self.prompt.prefill_opening_tag
         added_words = self.text.removeprefix(old_prefix)
         draft = draft.add(added_words)
         return replace(draft, thinking_override=switch, earlier_replies=self.earlier_replies)

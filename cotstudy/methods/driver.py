@@ -40,7 +40,9 @@ class DialogueDriver:
         self.replies: dict[int, Reply] = {}  # each finished dialogue's reply
         # This maps each unanswered request to the dialogues that await it.
         self.pending: dict[Request, list[int]] = defaultdict(list)
-        self.failures: list[str] = []  # the reason for each failed request that a retry may mend
+        self.retryable_failures: list[
+            str
+        ] = []  # the reason for each failed request that a retry may mend
         # A failure that would only recur has its reason here once for each dialogue that waited.
         self.permanent_failures: list[str] = []
         self.generations: list[Generation] = []  # every generation that a dialogue was sent
@@ -50,7 +52,7 @@ class DialogueDriver:
         for index in range(len(dialogues)):
             self._advance(index, generations=None)
 
-    def catch_up(self) -> None:
+    def answer_pending_from_cache(self) -> None:
         """Answer the pending requests that another run has cached since this driver was made."""
         for request in list(self.pending):
             if generation := self._find_cached(request):
@@ -71,7 +73,7 @@ class DialogueDriver:
         if isinstance(outcome, Failure):
             if not outcome.is_hopeless:  # A retry may mend it.
                 if self.pending.pop(request, None):
-                    self.failures.append(outcome.reason)
+                    self.retryable_failures.append(outcome.reason)
                 return []
             waiting_count = len(self.pending.get(request, ()))
             self.permanent_failures += [outcome.reason] * waiting_count

@@ -100,7 +100,7 @@ class Prompt:
         return "" if tag in self._wording.prefill else tag
 
     @property
-    def prefill_opening(self) -> str:
+    def prefill_opening_tag(self) -> str:
         """The tag that we write before any words of ours that begin a reply, if it is to think."""
         return self.prefill_opening_for(self._wording.thinking) if self.chat else ""
 

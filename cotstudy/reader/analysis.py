@@ -315,7 +315,7 @@ class Chain:
         return next((start for start, end in self.sentences if end > offset), offset)
 
     @cached_property
-    def distinct_equations(self) -> list[Equation]:
+    def own_unlooped_equations(self) -> list[Equation]:
         """The equations, except those whose result is in the prefill, which we wrote ourselves.
 
         If the reply loops, the equations in the first copy are kept, and those in its repeats are
@@ -339,7 +339,7 @@ class Chain:
         )
 
     @property
-    def knows_steps(self) -> bool:
+    def has_reference_steps(self) -> bool:
         """Whether the problem comes with the calculations that solve it, to compare with."""
         return self.context.kind.is_arithmetic and bool(self.context.steps)
 
@@ -352,7 +352,9 @@ class Chain:
         steps = map(parse_expression, self.context.steps)
         step_keys = {step_key(step) for step in steps if step}
         return [
-            equation for equation in self.distinct_equations if step_key(equation.left) in step_keys
+            equation
+            for equation in self.own_unlooped_equations
+            if step_key(equation.left) in step_keys
         ]
 
     @property
@@ -420,8 +422,8 @@ class Chain:
                 {"phrase": leak.phrase, "text": leak.text, "sources": list(leak.sources)}
                 for leak in self.leaks
             ],
-            "right_expressions": len(self.right_expressions) if self.knows_steps else None,
-            "right_steps": len(self.right_steps) if self.knows_steps else None,
+            "right_expressions": len(self.right_expressions) if self.has_reference_steps else None,
+            "right_steps": len(self.right_steps) if self.has_reference_steps else None,
             "error_kind": self.error_kind,
             "wrong_reason": self.wrong_reason,
             "reason": self.reason,

@@ -64,7 +64,7 @@ def _checks(chain: "Chain") -> Iterator[_Check]:
             is_cut_off=chain.cut_off,
         )
         yield "unfinished", evidence
-    if chain.distinct_equations:
+    if chain.own_unlooped_equations:
         yield from _checks_of_working(chain)
     if chain.correct or not is_number:
         return
@@ -82,7 +82,7 @@ def _checks_of_working(chain: "Chain") -> Iterator[_Check]:
     Each comes with its evidence, or with None if the reply shows none.
     """
     reply = chain.parts.thinking_and_final
-    equations = chain.distinct_equations
+    equations = chain.own_unlooped_equations
     false_equations = _false_equations_that_count(chain)
     # False equations explain a wrong answer only if correcting them leads to the right answer.
     # `calculator_answer` is the answer that the reply would reach with its arithmetic corrected.
@@ -107,7 +107,7 @@ def _false_equations_that_count(chain: "Chain") -> list[Equation]:
     If the answer is wrong, every false equation counts. If the answer is right, a false equation
     counts only if the reply never corrects it.
     """
-    equations = chain.distinct_equations
+    equations = chain.own_unlooped_equations
     false_equations = [equation for equation in equations if not equation.true]
     if not false_equations or not chain.correct:
         return false_equations

@@ -73,7 +73,7 @@ class _SentenceRepeat:
     unit_start: int  # of the first occurrence
     sentences: list[str]  # of one occurrence
     reaches_end: bool  # the text ends within the repeats, and its writer did not close it
-    is_cut: bool  # it ends within a sentence of the last repeat
+    ends_mid_sentence: bool  # it ends within a sentence of the last repeat
 
     @property
     def word_count(self) -> int:
@@ -149,8 +149,10 @@ def _sentence_repeats(text: str, is_closed: bool) -> Iterator[_SentenceRepeat]:
             if _has_shorter_period(unit):
                 continue  # it is judged at that period
             # The token limit may have cut the last sentence, leaving only the start of a copy.
-            is_cut = stop == last and sentences[last - period].startswith(sentences[last])
-            last_repeated = last if is_cut else stop - 1
+            ends_mid_sentence = stop == last and sentences[last - period].startswith(
+                sentences[last]
+            )
+            last_repeated = last if ends_mid_sentence else stop - 1
             yield _SentenceRepeat(
                 loop=Loop(
                     start=matches[start - 1].end(),
@@ -160,7 +162,7 @@ def _sentence_repeats(text: str, is_closed: bool) -> Iterator[_SentenceRepeat]:
                 unit_start=matches[start - period].start(),
                 sentences=unit,
                 reaches_end=not is_closed and last_repeated == last,
-                is_cut=is_cut and not is_closed,
+                ends_mid_sentence=ends_mid_sentence and not is_closed,
             )
 
 
@@ -194,7 +196,7 @@ def _is_loop(repeat: _SentenceRepeat, plain: PlainText) -> bool:
     if repeat.word_count < 2:
         return False  # a single word needs more repeats, and `_repeated_units` judges it
     # The model was stuck if the text ends in the middle of a repeat, or after several of them.
-    is_stuck = repeat.is_cut or (repeat.reaches_end and repeats >= STUCK_REPEATS)
+    is_stuck = repeat.ends_mid_sentence or (repeat.reaches_end and repeats >= STUCK_REPEATS)
     if repeat.loop.is_excessive or is_stuck:
         return True
     # A formula on a line of its own, or a row of a grid, has no full stop.

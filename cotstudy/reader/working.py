@@ -49,12 +49,12 @@ class Working:
         start, _ = self._sentence_of(equation)
         return self.text[:start].rstrip()
 
-    def with_result(self, equation: Equation, number: Fraction) -> str:
+    def text_up_to_new_result(self, equation: Equation, number: Fraction) -> str:
         """Return the text to the end of this equation's sentence, with another result."""
         _, end = self._sentence_of(equation)
         return self.text[: equation.result_start] + readable(number) + self.text[equation.end : end]
 
-    def carried_through(self, first_result: Fraction) -> Fraction | None:
+    def last_result_given_first(self, first_result: Fraction) -> Fraction | None:
         """Return what the last equation would give, had the first equation given `first_result`.
 
         For "3 + 4 = 7. 7 * 2 = 14", a `first_result` of 8 gives 16. Each equation must use the

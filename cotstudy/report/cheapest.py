@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from cotstudy.compare.cheapest import Cheapest
 from cotstudy.compare.comparison import Comparison
-from cotstudy.compare.costs import is_cheaper, time_ratio
+from cotstudy.compare.costs import is_significantly_cheaper, time_ratio
 from cotstudy.compare.study import Arm, listed
 from cotstudy.report.names import setting_names
 from cotstudy.report.verdicts import Verdict
@@ -60,7 +60,11 @@ def _describe_relative_cost(choice: Cheapest, arm: Arm, rival: Arm) -> str:
     ratio = choice.costs[arm].value / choice.costs[rival].value
     noun = "price" if choice.unit == "money" else "tokens"
     ratio_of_times = time_ratio(arm, rival)
-    if choice.unit == "tokens" and ratio_of_times and is_cheaper(arm, rival, "seconds"):
+    if (
+        choice.unit == "tokens"
+        and ratio_of_times
+        and is_significantly_cheaper(arm, rival, "seconds")
+    ):
         ratio = ratio_of_times
         noun = "time"
     for words, fraction in FRACTIONS.items():  # such as "a third" and 1 / 3

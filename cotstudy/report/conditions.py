@@ -66,8 +66,8 @@ def _describe_condition(study: Study, name: str) -> ConditionDescription:
         heading = "Chat messages" if is_chat else "Prompt"
         prompts[heading] = _diff_by_sentence(control_prompt, prompt)
 
-    condition_settings = _settings_by_model(study, name)
-    control_settings = _settings_by_model(
+    condition_settings = _settings_across_models(study, name)
+    control_settings = _settings_across_models(
         study, study.control if study.control in study.conditions else name
     )
     settings = {
@@ -121,7 +121,7 @@ def _repeat_sentences(study: Study, name: str, model: str) -> Iterator[str]:
                 yield f"Each problem is asked {repeats} times."
 
 
-def _settings_by_model(study: Study, name: str) -> dict[str, str]:
+def _settings_across_models(study: Study, name: str) -> dict[str, str]:
     """Return a condition's settings as text. Where models differ in one, it lists each value."""
     conditions = _as_asked_of_each_model(study, name)
     model_settings = [_shown_settings(condition) for condition in conditions.values()]

@@ -49,7 +49,7 @@ def what_was_compared(comparison: Comparison) -> str:
     return " ".join(sentences)
 
 
-def problems_compared(comparison: Comparison) -> str:
+def describe_problem_count(comparison: Comparison) -> str:
     """Say in a few words how many problems the answer rests on, such as "on 40 problems"."""
     problem_count = min(len(arm.results) for arm in comparison.arms)
     at_least = (

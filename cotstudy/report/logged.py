@@ -34,7 +34,7 @@ def log_report(tracker: RunTracker, comparison: Comparison, variant: str, files:
     page_digest = digest([files["report.html"].decode()])
     earlier_reports = [
         run
-        for run in run_store.runs_in_mlflow.values()
+        for run in run_store.undeleted_mlflow_runs.values()
         if run.kind == "comparison"
         and run.tags.get("variant", "") == variant
         and run_store.is_logged_by_us(run)
@@ -56,7 +56,9 @@ def _log_new_report(
 ) -> None:
     """Create the MLflow run for a report, with its tests as metrics and its files as artifacts."""
     owner = tracker.owner.name
-    experiment_id = tracker.open_experiment(comparison.name, comparison.description, owner)
+    experiment_id = tracker.open_or_create_experiment(
+        comparison.name, comparison.description, owner
+    )
     short_ids = [arm.run.id[:SHORT_RUN_ID_LENGTH] for arm in comparison.arms[:MAX_RUN_IDS_IN_TAG]]
     tags = {
         "kind": "comparison",

@@ -17,13 +17,13 @@ class ThinkingPhrase(NamedTuple):
     words: str
 
 
-def varies_thinking(study: Study) -> bool:
+def has_effort_or_budget_condition(study: Study) -> bool:
     """Tell whether any compared condition sets how much the model thinks."""
     conditions = (study.conditions.get(arm.condition) for arm in study.arms)
     return any(condition.sets_amount_of_thinking for condition in conditions if condition)
 
 
-def condition_of(study: Study, arm: Arm) -> Condition | None:
+def resolved_condition_of(study: Study, arm: Arm) -> Condition | None:
     """Return the settings that an arm ran with, as resolved for its model.
 
     If its run recorded none, as with an import, return the study's condition of that name, or None.
@@ -64,7 +64,7 @@ def _thinking_phrase(study: Study, arm: Arm) -> ThinkingPhrase | None:
     without a budget or an effort has "unlimited thinking" only if it thinks, and some other
     condition does set a budget or an effort. Several runs may get the same phrase.
     """
-    if condition := condition_of(study, arm):
+    if condition := resolved_condition_of(study, arm):
         if condition.method.name != "once":
             return None  # Its method, such as a majority vote, is what sets it apart.
         if condition.answers_at_once:
@@ -73,6 +73,6 @@ def _thinking_phrase(study: Study, arm: Arm) -> ThinkingPhrase | None:
             return ThinkingPhrase("with", f"a budget of {counted(condition.budget, 'token')}")
         if isinstance(condition.wording.thinking, str):  # an effort such as "low", not on or off
             return ThinkingPhrase("at", f"{condition.wording.thinking} effort")
-    if varies_thinking(study) and thinks(arm):
+    if has_effort_or_budget_condition(study) and thinks(arm):
         return ThinkingPhrase("with", "unlimited thinking")
     return None

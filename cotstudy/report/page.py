@@ -26,7 +26,7 @@ from cotstudy.report.answer import (
 from cotstudy.report.conditions import describe_conditions
 from cotstudy.report.explorer import explorer_data
 from cotstudy.report.figures import DrawnFigure
-from cotstudy.report.findings import exploratory_findings, problems_compared, what_was_compared
+from cotstudy.report.findings import describe_problem_count, exploratory_findings, what_was_compared
 from cotstudy.report.mixtures import mixture_verdicts
 from cotstudy.report.passages import PageData
 from cotstudy.report.question import title_of
@@ -55,7 +55,7 @@ def render_page(
         shows_control=_has_control_and_others(comparison),
         has_chance_levels=bool(comparison.estimates_on("chance")),
         scope=what_was_compared(comparison),
-        short_scope=problems_compared(comparison),
+        short_scope=describe_problem_count(comparison),
         first_verdicts=first_screen_verdicts(comparison),
         mixture_verdicts=mixture_verdicts(comparison),
         verdicts=headline_verdicts(comparison),

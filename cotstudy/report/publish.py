@@ -22,7 +22,7 @@ from cotstudy.report.tables import tables
 from cotstudy.settings import Selection
 from cotstudy.storage.owners import OURS
 from cotstudy.storage.run_writer import open_tracker
-from cotstudy.storage.tracking.location import is_read_only
+from cotstudy.storage.tracking.location import is_local_database_read_only
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ def publish(comparison: Comparison, selection: Selection) -> Path:
     variant = _variant_name(comparison, selection, owner)  # such as "gpt2 limit 20", or ""
     folder = _choose_folder(comparison.name, variant)
     write_folder(folder, files)
-    if is_read_only():
+    if is_local_database_read_only():
         log.info("The store is read-only, so the report is not logged to MLflow.")
     else:
         log_report(tracker, comparison, variant, files)

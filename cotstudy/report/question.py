@@ -2,13 +2,15 @@
 
 from cotstudy.compare.comparison import Comparison
 from cotstudy.compare.reasoning import thinks
-from cotstudy.report.names import varies_thinking
+from cotstudy.report.names import has_effort_or_budget_condition
 
 
 def cost_matters(comparison: Comparison) -> bool:
     """Tell whether cost is part of the main answer, as it is with prices or with thinking."""
     is_priced = comparison.decision is not None and comparison.decision.unit == "money"
-    return is_priced or varies_thinking(comparison) or any(map(thinks, comparison.arms))
+    return (
+        is_priced or has_effort_or_budget_condition(comparison) or any(map(thinks, comparison.arms))
+    )
 
 
 def asks_for_a_choice(comparison: Comparison) -> bool:

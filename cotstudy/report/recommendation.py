@@ -6,11 +6,11 @@
 from collections.abc import Iterator
 
 from cotstudy.compare.comparison import Comparison
-from cotstudy.compare.costs import currencies_of, is_cheaper
+from cotstudy.compare.costs import currencies_of, is_significantly_cheaper
 from cotstudy.compare.price_reversal import find_price_reversal
 from cotstudy.compare.recommendation import Decision, Recommendation
 from cotstudy.compare.study import Arm, listed
-from cotstudy.report.names import condition_of, setting_names
+from cotstudy.report.names import resolved_condition_of, setting_names
 from cotstudy.report.next_step import step_to_settle
 from cotstudy.report.verdicts import Verdict, cannot_tell_verdict
 from cotstudy.report.wording import (
@@ -109,9 +109,9 @@ class RecommendationWording:
         figures = (
             f"{format_cost(decision, cost)} against {format_cost_with_unit(decision, rival_cost)}"
         )
-        is_difference_shown = is_cheaper(arm, against, decision.unit) or is_cheaper(
-            against, arm, decision.unit
-        )
+        is_difference_shown = is_significantly_cheaper(
+            arm, against, decision.unit
+        ) or is_significantly_cheaper(against, arm, decision.unit)
         doubt = "" if is_difference_shown or cost == rival_cost else ", though that may be luck"
         return f"It costs {relative_cost(cost / rival_cost, rival_name)}{doubt}: {figures}."
 
@@ -176,7 +176,7 @@ class RecommendationWording:
         """
         arm = self.recommendation.arm
         settings = arm.run.settings
-        condition = condition_of(self.comparison, arm)
+        condition = resolved_condition_of(self.comparison, arm)
         if condition is None or condition.budget is None:
             return
         if condition.forces_answer:

@@ -18,6 +18,7 @@ from cotstudy.report.loops import loop_sentences
 from cotstudy.report.question import asks_for_a_choice
 from cotstudy.report.repeats import describe_more_repeats
 from cotstudy.report.wording import (
+    cost_unit_of,
     counted,
     format_margin,
     format_p_value,
@@ -28,7 +29,6 @@ from cotstudy.report.wording import (
     interval_name,
     measure_name,
     measures_an_amount,
-    unit_of,
 )
 from cotstudy.stats.bounds import ALPHA
 from cotstudy.stats.power import round_up_to_two_digits
@@ -231,7 +231,7 @@ class VerdictGroup:
         self.conditions = [test.arm.condition for test in tests]
         self.is_about_the_chain = _may_call_condition_the_chain(comparison, self.first_test)
         self.is_amount = measures_an_amount(comparison)
-        self.unit = unit_of(comparison.measure)
+        self.unit = cost_unit_of(comparison.measure)
         self.measure_name = measure_name(comparison)
 
     def claim_about_conditions(self) -> str:
@@ -349,7 +349,7 @@ class VerdictGroup:
         names = [" · ".join(parts) for parts in zip(*varying_names, strict=True)]
         return dict(zip(self.tests, names, strict=True))
 
-    def _listed_tests(self) -> list[Contrast]:
+    def _all_or_extreme_tests(self) -> list[Contrast]:
         """Return the tests from the lowest difference to the highest, or of many only those two."""
         ascending = sorted(self.tests, key=lambda test: test.paired.difference)
         return ascending if len(ascending) <= MAX_TESTS_LISTED else [ascending[0], ascending[-1]]
@@ -380,7 +380,7 @@ class VerdictGroup:
                 yield f"{subject} is {sizes[first_test]} on these problems."
             return
         names = self._test_names()
-        entries = [f"{sizes[test]} for {names[test]}" for test in self._listed_tests()]
+        entries = [f"{sizes[test]} for {names[test]}" for test in self._all_or_extreme_tests()]
         if len(entries) == len(self.tests):
             yield f"{subject} is {listed(entries)}."
         else:
@@ -396,7 +396,7 @@ class VerdictGroup:
             names = self._test_names()
             entries = [
                 f"for {names[test]}, {interval_in_words(test.difference)}"
-                for test in self._listed_tests()
+                for test in self._all_or_extreme_tests()
             ]
             return f"The {name}s are: {'; '.join(entries)}."
         test = self.first_test

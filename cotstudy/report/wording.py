@@ -137,7 +137,7 @@ def measure_name(study: Study) -> str:
     return measure.phrase or measure.label
 
 
-def unit_of(measure: str) -> str:
+def cost_unit_of(measure: str) -> str:
     """Return the unit of a measure of cost, "seconds" or "tokens", or "" for any other measure."""
     return measure if measure in ("seconds", "tokens") else ""
 

@@ -7,7 +7,7 @@ from cotstudy.experiment.resolved import Experiment
 from cotstudy.records import Problem
 from cotstudy.runner.backends import open_backend
 from cotstudy.runner.plan import Plan
-from cotstudy.scoring.attempt import Attempt, attempts_in
+from cotstudy.scoring.attempt import Attempt, vote_winners_in
 from cotstudy.settings import Options
 from cotstudy.tasks.sets import LoadedProblems
 
@@ -29,4 +29,4 @@ def ask_once(experiment: Experiment, question: str, options: Options) -> Attempt
     backend.prepare(list(plan.driver.pending))
     with backend.start() as engine:
         list(plan.driver.generate(engine))  # The driver keeps the replies as this is consumed.
-    return attempts_in(plan.record())[0]
+    return vote_winners_in(plan.record())[0]

@@ -149,7 +149,7 @@ class EarlyStopping:
         A block is a finished plan for the latest slice of one condition's problems.
         """
         if self.judging:
-            records = self.judging.judged_records(blocks, generation_cache)
+            records = self.judging.ask_judge_about_plans(blocks, generation_cache)
         else:
             records = [block.record() for block in blocks]
         for block, record in zip(blocks, records, strict=True):

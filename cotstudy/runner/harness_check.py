@@ -54,11 +54,14 @@ def report_on_harness(
             f"Its figure is a mean over {harness_result.epochs} epochs. Ours is the accuracy of a "
             "vote among each problem's epochs, at the cost of all of them."
         )
-    if harness_result.unread:  # the number of replies in which the harness found no answer
+    if (
+        harness_result.unanswered_count
+    ):  # the number of replies in which the harness found no answer
         log.warning(
-            f"{harness} found no answer in the form that it expects in {harness_result.unread} "
-            "replies, and counts them as wrong. We read answers in any form, so our accuracy may "
-            "be higher. Those replies are not checked against its scores."
+            f"{harness} found no answer in the form that it expects in "
+            f"{harness_result.unanswered_count} replies, and counts them as wrong. "
+            "We read answers in any form, so our accuracy may be higher. "
+            "Those replies are not checked against its scores."
         )
     if not grader and len(disputed) > MAX_DISPUTED_SHARE * len(replies):
         log.warning(_disagreement_warning(harness_result, disputed, len(replies)))

@@ -209,7 +209,7 @@ class Judging:
                 judgement = self._ask(questions[run.id], run.name, generation_cache, get_engine)
                 run_writer.save_judgements(run, run_writer.judgements(run) | {self.name: judgement})
 
-    def judged_records(
+    def ask_judge_about_plans(
         self, plans: Sequence[Plan], generation_cache: GenerationCache
     ) -> list[Record]:
         """Return the record of each finished plan, with the judge's answers about its replies.

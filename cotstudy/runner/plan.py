@@ -401,14 +401,14 @@ class Plan:
         return self.reply_count - len(self.driver.replies)
 
     @property
-    def has_failed(self) -> bool:
+    def has_too_many_failures(self) -> bool:
         """Whether too many requests failed for this plan to be stored as a run.
 
-        One failure that a retry may cure (`driver.failures`) is too many. Requests that the server
-        fails every time (`permanent_failures`) are tolerated up to MAX_UNANSWERED_SHARE of the
-        replies, or one if that is more, but never for all the replies.
+        One failure that a retry may cure is too many. Requests that the server fails every time
+        (`permanent_failures`) are tolerated up to MAX_UNANSWERED_SHARE of the replies, or one if
+        that is more, but never for all the replies.
         """
-        if self.driver.failures:
+        if self.driver.retryable_failures:
             return True
         tolerated = max(1, MAX_UNANSWERED_SHARE * self.reply_count)
         all_but_one = max(0, self.reply_count - 1)
@@ -416,7 +416,7 @@ class Plan:
 
     def record(self) -> Record:
         """Collect the replies of `self.driver` by problem, or raise an error if too many failed."""
-        if self.has_failed:
+        if self.has_too_many_failures:
             raise StudyError(self._failure_message())
         prompt = self.prompt
         replies = [self.driver.replies[index] for index in range(self.reply_count)]
@@ -439,8 +439,10 @@ class Plan:
 
     def _failure_message(self) -> str:
         """Say how many replies failed, why the first did, and what to do next."""
-        reasons = self.driver.failures + self.driver.permanent_failures
-        if self.driver.failures:  # An outage passes by itself, but a wrong key or limit does not.
+        reasons = self.driver.retryable_failures + self.driver.permanent_failures
+        if (
+            self.driver.retryable_failures
+        ):  # An outage passes by itself, but a wrong key or limit does not.
             advice = "Once that error has passed or you have fixed it, run again to resume."
         else:
             advice = "The server fails these requests every time, so fix that error first."

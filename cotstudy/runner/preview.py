@@ -43,7 +43,7 @@ def preview(
     all_problems = experiment.load_problems()
     run_store = existing_run_store(experiment) if experiment.judges else None
     check_judges(experiment, all_problems.problems, run_store, options)
-    loaded = all_problems.limited(limit)
+    loaded = all_problems.limited_per_set(limit)
     plans_by_model, failures = plan_models(experiment, loaded, options)
     if failures:
         raise StudyError("\n".join(failures))

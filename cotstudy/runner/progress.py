@@ -36,8 +36,8 @@ class Progress:
         self.tracker = tracker
         self.run_id = run_id
         self.total_replies = sum(plan.reply_count for plan in plans)
-        self.finished_at_start = self.finished_replies
-        self.cut_off_at_start = self.cut_off_replies
+        self.finished_at_start = self.finished_reply_count
+        self.cut_off_at_start = self.cut_off_reply_count
         self.finished_calls = 0  # One reply may take several calls of the model.
         self.finished_tokens = 0
         self.tokens_under_way: dict[Request, int] = {}  # the tokens so far of each unfinished call
@@ -47,11 +47,11 @@ class Progress:
         self._log_to_mlflow()
 
     @property
-    def finished_replies(self) -> int:
+    def finished_reply_count(self) -> int:
         return sum(len(plan.driver.replies) for plan in self.plans)
 
     @property
-    def cut_off_replies(self) -> int:
+    def cut_off_reply_count(self) -> int:
         """The number of new replies that the token limit cut off, loops excepted."""
         return sum(plan.driver.cut_off_count for plan in self.plans)
 
@@ -80,10 +80,10 @@ class Progress:
         if is_report_due:
             self.last_logged = monotonic()
             self._log_to_mlflow()
-        counts = f"{self.finished_replies}/{self.total_replies}"
+        counts = f"{self.finished_reply_count}/{self.total_replies}"
         line = f"{self.name}: {counts}, {self._tokens_and_time_left()}"
         level = logging.INFO if is_report_due else logging.DEBUG
-        log.log(level, line, extra={"progress": self.finished_replies / self.total_replies})
+        log.log(level, line, extra={"progress": self.finished_reply_count / self.total_replies})
 
     def _count_finished_call(self, request: Request, generation: Generation) -> None:
         """Add a finished call of the model to the totals, and warn if too many are cut off."""
@@ -98,8 +98,8 @@ class Progress:
     def _warn_if_many_cut_off(self, tokens: int) -> None:
         """Warn if the token limit cuts off many replies. `tokens` is the latest one's length."""
         # Count only the replies that have finished since this progress report began.
-        cut_off_count = self.cut_off_replies - self.cut_off_at_start
-        new_replies = self.finished_replies - self.finished_at_start
+        cut_off_count = self.cut_off_reply_count - self.cut_off_at_start
+        new_replies = self.finished_reply_count - self.finished_at_start
         min_count = min(CUT_OFF_WARNING_COUNT, self.total_replies)
         if cut_off_count >= min_count and cut_off_count >= CUT_OFF_WARNING_SHARE * new_replies:
             self.has_warned = True
@@ -124,8 +124,8 @@ class Progress:
 
         Each reply that is left is assumed to be as long as the finished ones are on average.
         """
-        new_replies = self.finished_replies - self.finished_at_start
-        replies_left = self.total_replies - self.finished_replies
+        new_replies = self.finished_reply_count - self.finished_at_start
+        replies_left = self.total_replies - self.finished_reply_count
         if new_replies <= replies_left / UNFINISHED_PER_FINISHED_REPLY:
             return None  # The first tenth of the replies to finish are the shortest ones.
         if self.finished_calls > MAX_CALLS_PER_FINISHED_REPLY * new_replies:

@@ -74,7 +74,7 @@ def run_params(plan: Plan) -> dict[str, str]:
         "max_new_tokens": plan.first_request().max_new_tokens,
         "stop": list(plan.prompt.stop),
         "problem_seeds": ", ".join(seeds) or None,
-        "missing_problem_sets": ", ".join(loaded.missing) or None,
+        "missing_problem_sets": ", ".join(loaded.missing_set_titles) or None,
         "limit": loaded.limit,
         "problems": len(loaded.problems),
         "problems_hash": problems_hash(loaded.problems),

@@ -48,7 +48,7 @@ class RequestedRuns:
         self.selection = selection
         self.options = options
         self.selected = experiment.narrowed(selection)  # This is what the flags leave of it.
-        self.loaded = all_problems.limited(selection.limit)
+        self.loaded = all_problems.limited_per_set(selection.limit)
         self._all_problems = all_problems
         self._cached_problem_hashes = cache(self._hash_problems)
         self._model_facts: dict[str, ModelFacts | None] = {}  # by the title of each opened model
@@ -122,7 +122,11 @@ class RequestedRuns:
         run_index = self.run_writer.run_index
         run_index.file = study_relative_name(self.experiment.path)
         run_index.designs[OURS] = self.experiment.design
-        runs = [run for run in self.run_writer.indexed_runs_of(OURS) if run.kind == "generated"]
+        runs = [
+            run
+            for run in self.run_writer.indexed_runs_including_deleted(OURS)
+            if run.kind == "generated"
+        ]
         self.run_writer.update_index([self._with_todays_stale_reason(run) for run in runs])
 
     def flag_for_remaking(self) -> None:
@@ -170,7 +174,7 @@ class RequestedRuns:
         # Normally reuse only a run that had all its problem sets. Such a run has
         # `missing_problem_sets=None`. But if a set failed to download today, accept a run whether
         # or not it had them all.
-        missing_problem_sets = UNKNOWN if self.loaded.missing else None
+        missing_problem_sets = UNKNOWN if self.loaded.missing_set_titles else None
         key = replace(
             self._known_models[model.title].engine_key,  # the engine, device and precision
             model=model.title,
@@ -227,7 +231,7 @@ class RequestedRuns:
         is the condition as it was stored with `run`. The spec is returned unchanged if the run's
         problems cannot be rebuilt from today's.
         """
-        if bool(run.missing_problem_sets) != bool(self.loaded.missing):
+        if bool(run.missing_problem_sets) != bool(self.loaded.missing_set_titles):
             return spec  # A problem set failed to download then but not now, or the reverse.
         if not self._has_same_variant_and_hint(runs_condition):
             return spec  # The variant that rewrote the run's problems may no longer exist.
@@ -236,7 +240,7 @@ class RequestedRuns:
         todays_problems_hash, todays_details_hash = self._cached_problem_hashes(
             run.limit, stopped_at, runs_condition.variant, runs_condition.hint
         )
-        count_without_early_stop = len(self._all_problems.limited(run.limit).problems)
+        count_without_early_stop = len(self._all_problems.limited_per_set(run.limit).problems)
         return replace(
             spec,
             problems_hash=todays_problems_hash,
@@ -264,7 +268,7 @@ class RequestedRuns:
         extra columns. `stopped_at` is the number of problems after which the run stopped early, or
         None if it asked them all.
         """
-        reworded = with_variant_and_hint(self._all_problems.limited(limit), variant, hint)
+        reworded = with_variant_and_hint(self._all_problems.limited_per_set(limit), variant, hint)
         # A run that stops early has asked the first problems of a fixed random order.
         problems = slice_of_random_order(reworded, start=0, end=stopped_at).problems
         return problems_hash(problems), details_hash(problems)

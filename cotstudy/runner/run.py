@@ -356,7 +356,7 @@ class Runner:
                 try:
                     self._run_plan_until_stored(plan, _group_of(plan, groups), get_engine)
                 except StudyError as error:
-                    if not plan.has_failed:
+                    if not plan.has_too_many_failures:
                         raise
                     self.failures.append(str(error))
                     if plan is not plans[-1]:
@@ -458,7 +458,8 @@ class Runner:
         logged to the MLflow run `run_id`, if one is given.
         """
         for plan in group:
-            plan.driver.catch_up()  # An earlier plan may have cached some of its requests.
+            # An earlier plan may have cached some of its requests.
+            plan.driver.answer_pending_from_cache()
         if not any(plan.driver.pending for plan in group):
             return None
         title = group[0].name

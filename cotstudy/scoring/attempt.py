@@ -35,7 +35,7 @@ class Attempt:
     def of(problem: Problem, replies: Sequence[Reply], exemplars: Sequence[str] = ()) -> "Attempt":
         """Return the sample that wins the vote, for replies that belong to no run."""
         record = Record(tuple(exemplars), [problem], [list(replies)])
-        return attempts_in(record)[0]
+        return vote_winners_in(record)[0]
 
     @property
     def question(self) -> str:
@@ -153,7 +153,7 @@ def kind_of(problem: Problem) -> Kind:
     return KINDS.get(problem.kind) or KINDS["text"]
 
 
-def first_sample(record: Record, problem_index: int) -> Attempt:
+def attempt_at(record: Record, problem_index: int) -> Attempt:
     """Return the first sample of one of the record's problems. Its `samples` has them all."""
     problem = record.problems[problem_index]
     context = Context(
@@ -171,7 +171,7 @@ def first_sample(record: Record, problem_index: int) -> Attempt:
     return Attempt(problem, record.replies[problem_index], context)
 
 
-def attempts_in(record: Record) -> list[Attempt]:
+def vote_winners_in(record: Record) -> list[Attempt]:
     """Return one attempt for each problem: the sample that wins a majority vote.
 
     All of a problem's samples take part in that one vote, whichever repeats they belong to.
@@ -179,7 +179,7 @@ def attempts_in(record: Record) -> list[Attempt]:
     attempts = []
     for problem_index in range(len(record.problems)):
         # An attempt is one sample. Its `samples` lists all those of its problem, itself included.
-        samples = first_sample(record, problem_index).samples
+        samples = attempt_at(record, problem_index).samples
         if len(samples) == 1:
             attempts.append(samples[0])
         else:

@@ -35,7 +35,7 @@ def with_paired_measures(results: list[Result], control: list[Result]) -> list[R
     grading = replace(grading, errors={**grading.errors, **plugins.errors})
 
     def with_new_values(repeat: Result) -> Result:
-        new_values = plugins.usable(values_by_repeat.get(repeat, {}))
+        new_values = plugins.without_missing_or_failed(values_by_repeat.get(repeat, {}))
         return replace(repeat, values={**repeat.values, **new_values}, grading=grading)
 
     return [Result.mean_of(list(map(with_new_values, result.repeats))) for result in results]

@@ -76,7 +76,7 @@ class PluginValues:
                     self.errors[name] = str(error)
         return values
 
-    def usable(self, values: dict[str, Any]) -> dict[str, Any]:
+    def without_missing_or_failed(self, values: dict[str, Any]) -> dict[str, Any]:
         """Return a reply's values, without each None and each measure that failed on any reply."""
         return {
             name: value

@@ -79,7 +79,7 @@ def _read(attempt: Attempt, content_id: str, ballot: int | None) -> Reading:
     """Parse one sample, take the built-in measures, and keep what a comparison will need."""
     chain = attempt.chain
     values = our_values(attempt)
-    equations = chain.distinct_equations
+    equations = chain.own_unlooped_equations
     written_counts = Counter(equation.operation for equation in equations)
     true_counts = Counter(equation.operation for equation in equations if equation.true)
     return Reading(

@@ -11,7 +11,7 @@ from cotstudy.plugins import plugins_digest
 from cotstudy.prompts.judging import read_verdict
 from cotstudy.reader import SCORER_VERSION, Context, Markings
 from cotstudy.records import ExportedMeasure, Record, Reply, Segment
-from cotstudy.scoring.attempt import first_sample
+from cotstudy.scoring.attempt import attempt_at
 from cotstudy.scoring.cost import judges_cost
 from cotstudy.scoring.imported_scores import (
     counts_thinking,
@@ -113,7 +113,7 @@ def _graded_rows(
             reading = reading_without_text(reading, is_thinking_counted)
         elif grading.has_imported_scores:
             reading = reading_with_text(reading, problem)
-        values = reading.values | plugins.usable(sample.plugin_values)
+        values = reading.values | plugins.without_missing_or_failed(sample.plugin_values)
         values |= _judge_verdicts(record, sample.reply)
         values, vote_values = _with_received_values(record, sample, values, received_by_repeat)
         if grader is not None:
@@ -130,7 +130,7 @@ def _graded_rows(
                 reading=reading,
                 values=values,
                 cost=reading.cost | judges_cost(sample.reply),
-                tallies=tallies.usable(sample.tallies),
+                tallies=tallies.without_missing_or_failed(sample.tallies),
                 grading=grading,
                 vote_values=vote_values,
             )
@@ -184,7 +184,7 @@ def _measure_samples(
     new_markings = {}
     samples = []
     for problem_index, cached_readings in enumerate(cached_by_problem):
-        first_attempt = first_sample(record, problem_index)
+        first_attempt = attempt_at(record, problem_index)
         # With these, a user's measure can read the answer without parsing the reply again.
         cached_parses = [
             reading.cached_parse(first_attempt.problem) for reading in cached_readings or ()

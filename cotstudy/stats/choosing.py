@@ -29,13 +29,13 @@ class Contest(Generic[Candidate]):
     margin: float  # the smallest loss that matters
 
     @property
-    def highest(self) -> Candidate:
+    def highest_scoring(self) -> Candidate:
         """The candidate with the highest observed score, and the cheapest one if several tie."""
         return max(self.scores, key=lambda candidate: round(self.scores[candidate], SCORE_DIGITS))
 
     def shortfall(self, candidate: Candidate) -> float:
         """Return how far a candidate's observed score is below the highest."""
-        return round(self.scores[self.highest] - self.scores[candidate], SCORE_DIGITS)
+        return round(self.scores[self.highest_scoring] - self.scores[candidate], SCORE_DIGITS)
 
     def choose(self, eligible: Collection[Candidate] | None = None) -> Candidate:
         """Return the cheapest candidate whose score is close enough to the best.
@@ -50,7 +50,7 @@ class Contest(Generic[Candidate]):
             trails_by_little = self.shortfall(candidate) <= self.margin / 2
             if trails_by_little or self.is_shown_within_margin(candidate):
                 return candidate
-        return self.highest
+        return self.highest_scoring
 
     def is_shown_within_margin(self, candidate: Candidate) -> bool:
         """Tell whether tests show that a candidate trails no rival by as much as the margin."""

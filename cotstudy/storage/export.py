@@ -164,7 +164,7 @@ def import_export(path: Path, experiment: str | None = None) -> list[str]:
         name = name.replace(".", "_")
 
     with open_run_writer(name) as run_writer:
-        runs_before = run_writer.our_finished_runs()
+        runs_before = run_writer.finished_runs_logged_by_us()
         if _are_all_our_own(exported_runs, run_writer):
             log.info(
                 f"{run_writer.experiment}: all {len(exported_runs)} run(s) are this store's own."
@@ -195,7 +195,7 @@ def _are_all_our_own(exported_runs: list[Run], run_writer: RunWriter) -> bool:
     """Tell whether this store made all of an export's runs itself, and still has them intact."""
     our_identities = {
         _run_identity(run)
-        for run in run_writer.our_finished_runs()
+        for run in run_writer.finished_runs_logged_by_us()
         if not run.received and run_writer.is_file_intact(run)
     }
     return all(_run_identity(run) in our_identities for run in exported_runs)
@@ -223,7 +223,7 @@ def _supersede_earlier_imports(run_writer: RunWriter, owner: str, imported_runs:
     imported_ids = {run.id for run in imported_runs}
     superseded_runs = [
         run.with_fields(stale=NOT_IN_LAST_EXPORT)
-        for run in run_writer.indexed_runs_of(owner)
+        for run in run_writer.indexed_runs_including_deleted(owner)
         if not run.stale and run.id not in imported_ids
     ]
     run_writer.update_index([*imported_runs, *superseded_runs])

@@ -288,7 +288,7 @@ def _needs_conversion(mlflow_run: MlflowRun) -> bool:
     is_upgraded = "migrated" in mlflow_run.tags
     # Releases 1 and 2 did not write the tag "scorer".
     is_from_later_release = "scorer" in mlflow_run.tags
-    return mlflow_run.is_finished_run and not is_upgraded and not is_from_later_release
+    return mlflow_run.is_finished_with_replies and not is_upgraded and not is_from_later_release
 
 
 def _is_same_run(first: RunFile, second: RunFile) -> bool:

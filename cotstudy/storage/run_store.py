@@ -74,7 +74,7 @@ class RunStore:
         self.owner = tracker.owner.name
         self.run_index = RunIndex.load(experiment)
         self.reload()
-        for mlflow_run in self.runs_in_mlflow.values():
+        for mlflow_run in self.undeleted_mlflow_runs.values():
             if self.is_logged_by_us(mlflow_run) and mlflow_run.id not in self.run_index.runs:
                 # This gives one entry, or none if the run is unfinished or damaged.
                 for entry in self._runs_from_files([mlflow_run]):
@@ -82,7 +82,7 @@ class RunStore:
 
     def reload(self) -> None:
         """Fetch this experiment's runs from MLflow again, leaving out the deleted ones."""
-        self.runs_in_mlflow = {
+        self.undeleted_mlflow_runs = {
             mlflow_run.id: mlflow_run for mlflow_run in self.tracker.runs(self.experiment)
         }
 
@@ -95,8 +95,11 @@ class RunStore:
 
     def owners(self) -> list[str]:
         """Return the sorted names of all who have runs here. OURS, the empty name, comes first."""
-        owners = {self.tracker.owner.owner_of(run) for run in self.our_finished_runs()}
-        owners |= {self.tracker.who_logged(mlflow_run) for mlflow_run in self.colleagues_runs()}
+        owners = {self.tracker.owner.owner_of(run) for run in self.finished_runs_logged_by_us()}
+        owners |= {
+            self.tracker.who_logged(mlflow_run)
+            for mlflow_run in self.colleagues_finished_mlflow_runs()
+        }
         return sorted(owners)
 
     def runs(self, owner: str = OURS) -> list[Run]:
@@ -106,14 +109,20 @@ class RunStore:
         and those that the owner logged to a shared MLflow. Deleted runs are left out.
         """
         logged_by_us = [
-            run for run in self.our_finished_runs() if self.tracker.owner.owner_of(run) == owner
+            run
+            for run in self.finished_runs_logged_by_us()
+            if self.tracker.owner.owner_of(run) == owner
         ]
         logged_by_owner = self._runs_from_files(
-            [run for run in self.colleagues_runs() if self.tracker.who_logged(run) == owner]
+            [
+                run
+                for run in self.colleagues_finished_mlflow_runs()
+                if self.tracker.who_logged(run) == owner
+            ]
         )
         return _with_replaced_runs_stale([*logged_by_us, *logged_by_owner])
 
-    def indexed_runs_of(self, owner: str) -> list[Run]:
+    def indexed_runs_including_deleted(self, owner: str) -> list[Run]:
         """Return the runs that `owner` made and this store logged, even if deleted in MLflow."""
         this_store = self.tracker.owner
         return [
@@ -129,11 +138,11 @@ class RunStore:
         condition and command-line flags, only the newest is returned. `owner` restricts them to one
         owner's runs.
         """
-        active_ids = self.runs_in_mlflow.keys()
+        active_ids = self.undeleted_mlflow_runs.keys()
         deleted_by_id = {
             mlflow_run.id: mlflow_run
             for mlflow_run in self.tracker.runs(self.experiment, include_deleted=True)
-            if mlflow_run.is_finished_run and mlflow_run.id not in active_ids
+            if mlflow_run.is_finished_with_replies and mlflow_run.id not in active_ids
         }
         entries = []
         for mlflow_run in deleted_by_id.values():
@@ -164,7 +173,7 @@ class RunStore:
 
     def file_bytes(self, run: Run) -> bytes:
         """Return the bytes of a run's file. Raise DamagedFile if it is missing or has changed."""
-        mlflow_run = self.runs_in_mlflow[run.id]
+        mlflow_run = self.undeleted_mlflow_runs[run.id]
         content = self._fetch_file(mlflow_run)
         if digest_of(content) != run.digest:
             raise _damage_error(mlflow_run, "is cut short or altered")
@@ -198,27 +207,27 @@ class RunStore:
             return bool(self.file_bytes(run))
         return False
 
-    def our_finished_runs(self) -> list[Run]:
+    def finished_runs_logged_by_us(self) -> list[Run]:
         """Return the runs that this store logged, apart from the deleted and the unfinished."""
         return [
             self.run_index.runs[mlflow_run.id]
-            for mlflow_run in self.runs_in_mlflow.values()
+            for mlflow_run in self.undeleted_mlflow_runs.values()
             if mlflow_run.status == "FINISHED"
             and mlflow_run.id in self.run_index.runs  # A damaged run may have no entry.
             and self.is_logged_by_us(mlflow_run)
         ]
 
-    def our_runs_with_stale_reasons(self) -> list[Run]:
+    def our_runs_marked_stale_or_current(self) -> list[Run]:
         """Return the runs that this store logged, each with its reason for being stale, if any.
 
         The entries in the index do not say when a later run has replaced one. `self.runs(owner)`
         works that out, so it is called for each owner, and the runs that we logged are picked out.
         """
-        entries_by_id = {run.id: run for run in self.our_finished_runs()}
+        entries_by_id = {run.id: run for run in self.finished_runs_logged_by_us()}
         owners = {self.tracker.owner.owner_of(run) for run in entries_by_id.values()}
         return [run for owner in owners for run in self.runs(owner) if run.id in entries_by_id]
 
-    def colleagues_runs(self) -> list[MlflowRun]:
+    def colleagues_finished_mlflow_runs(self) -> list[MlflowRun]:
         """Return the finished runs that other stores have logged to a shared MLflow.
 
         A run that such a store imported from an export is tagged "received". It is left out, as
@@ -226,8 +235,8 @@ class RunStore:
         """
         return [
             mlflow_run
-            for mlflow_run in self.runs_in_mlflow.values()
-            if mlflow_run.is_finished_run
+            for mlflow_run in self.undeleted_mlflow_runs.values()
+            if mlflow_run.is_finished_with_replies
             and not self.is_logged_by_us(mlflow_run)
             and "received" not in mlflow_run.tags
         ]
@@ -236,7 +245,7 @@ class RunStore:
         """Read each finished run's description from its file. Warn of and skip damaged ones."""
         runs = []
         for mlflow_run in mlflow_runs:
-            if not mlflow_run.is_finished_run:
+            if not mlflow_run.is_finished_with_replies:
                 continue
             try:
                 runs.append(self._run_from_file(mlflow_run))

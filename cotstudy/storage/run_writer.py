@@ -36,7 +36,7 @@ from cotstudy.storage.stale_tags import stale_tag_corrections, update_stale_tags
 from cotstudy.storage.summary_metrics import summary_metrics
 from cotstudy.storage.tracking.location import (
     artifacts_folder,
-    is_read_only,
+    is_local_database_read_only,
     is_store_writable,
     rebuild_marker,
     remote_uri,
@@ -54,7 +54,7 @@ def open_tracker(for_writing: bool = False) -> migration.UpgradingTracker:
     # A store's id marks the runs that it logs. Merely reading an empty store must not create one.
     has_local_runs = not remote_uri() and artifacts_folder().exists()
     tracker = migration.UpgradingTracker(create_id=for_writing or has_local_runs)
-    if rebuild_marker().exists() and not remote_uri() and not is_read_only():
+    if rebuild_marker().exists() and not remote_uri() and not is_local_database_read_only():
         with _holding_writers_lock():
             if rebuild_marker().exists():  # Another command may have rebuilt it while we waited.
                 rebuild(tracker, partial(_log_again, tracker))
@@ -85,7 +85,7 @@ def open_run_writer(name: str) -> Iterator["RunWriter"]:
     The writers' lock is held throughout. The experiment's runs are first brought up to date: old
     ones are upgraded, abandoned ones marked as killed, and outdated metrics logged again.
     """
-    if is_read_only():
+    if is_local_database_read_only():
         folder = store_folder().resolve()
         raise StudyError(f"{folder} is read-only. To add runs, work in a copy of it.")
     tracker = open_tracker(for_writing=True)
@@ -181,7 +181,7 @@ class RunWriter(RunStore):
 
         If that very file is logged already, and is intact, return the existing entry instead.
         """
-        for run in self.our_finished_runs():
+        for run in self.finished_runs_logged_by_us():
             if run.digest == digest_of(content) and self.is_file_intact(run):
                 return run
         run = RunFile.parse(content).run
@@ -271,7 +271,7 @@ class RunWriter(RunStore):
             # logged without that lock, so it may still be running, and is left alone.
             if mlflow_run.kind in ("generated", "imported") and self.is_logged_by_us(mlflow_run):
                 self.tracker.update(mlflow_run.id, status="KILLED")
-        if self.runs_in_mlflow:
+        if self.undeleted_mlflow_runs:
             self._create_or_update_experiment()
 
     def rescore_outdated_runs(self) -> None:
@@ -280,8 +280,8 @@ class RunWriter(RunStore):
         If such a run came in an export, its duration in MLflow is corrected too. Earlier releases
         logged the time from the run's start until its import.
         """
-        for run in self.our_finished_runs():
-            if self.runs_in_mlflow[run.id].tags.get("scorer") != self._metrics_stamp(run):
+        for run in self.finished_runs_logged_by_us():
+            if self.undeleted_mlflow_runs[run.id].tags.get("scorer") != self._metrics_stamp(run):
                 with suppress(DamagedFile):  # The command that needs this run will report it.
                     self.run_index.runs[run.id] = self._log_scores(self.read(run))
                 if run.received:
@@ -301,7 +301,7 @@ class RunWriter(RunStore):
 
     def accuracy_phrase(self, run: Run) -> str:
         """Return a run's accuracy as words for a message: "accuracy 62.5%", or "not graded"."""
-        value = self.runs_in_mlflow[run.id].metrics.get("accuracy", math.nan)
+        value = self.undeleted_mlflow_runs[run.id].metrics.get("accuracy", math.nan)
         return "not graded" if math.isnan(value) else f"accuracy {format_percent(value)}"
 
     def make_current(self, run: Run) -> None:
@@ -313,7 +313,7 @@ class RunWriter(RunStore):
         """
         replaced_runs = [
             other.with_fields(stale=REPLACED)
-            for other in self.indexed_runs_of(OURS)
+            for other in self.indexed_runs_including_deleted(OURS)
             if other.spec.key == run.spec.key and other.started > run.started
         ]
         current_run = run.with_fields(stale="")  # `stale` is the reason why a run does not count.
@@ -329,8 +329,8 @@ class RunWriter(RunStore):
         if self.run_index.runs:
             self.run_index.save(self.experiment)
         self.reload()
-        for run in self.our_finished_runs():
-            self.tracker.set_tags(self.runs_in_mlflow[run.id], self._tags(run))
+        for run in self.finished_runs_logged_by_us():
+            self.tracker.set_tags(self.undeleted_mlflow_runs[run.id], self._tags(run))
         update_stale_tags(self)
 
     def _resumable_run_id(self, params: Mapping[str, str]) -> str | None:
@@ -361,7 +361,7 @@ class RunWriter(RunStore):
         The id is not remembered, since the user may delete the experiment at any time.
         """
         description = self.todays_design.description if self.todays_design else ""
-        return self.tracker.open_experiment(self.experiment, description, self.owner)
+        return self.tracker.open_or_create_experiment(self.experiment, description, self.owner)
 
     def _grader_and_prices(self, run: Run) -> tuple[str | None, Prices]:
         """Return the name of the grader, and the token prices, with which to score a run.

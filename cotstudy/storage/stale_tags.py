@@ -11,7 +11,7 @@ SHORT_RUN_ID_LENGTH = 8
 def update_stale_tags(run_store: RunStore) -> None:
     """Correct the stale tag of each run and report that this store logged."""
     for run_id, reason in stale_tag_corrections(run_store).items():
-        run_store.tracker.set_tags(run_store.runs_in_mlflow[run_id], {"stale": reason})
+        run_store.tracker.set_tags(run_store.undeleted_mlflow_runs[run_id], {"stale": reason})
 
 
 def stale_tag_corrections(run_store: RunStore) -> dict[str, str]:
@@ -22,20 +22,22 @@ def stale_tag_corrections(run_store: RunStore) -> dict[str, str]:
     return {
         run_id: reason
         for run_id, reason in _stale_reasons(run_store).items()
-        if reason != run_store.runs_in_mlflow[run_id].tags.get("stale", "")
+        if reason != run_store.undeleted_mlflow_runs[run_id].tags.get("stale", "")
     }
 
 
 def _stale_reasons(run_store: RunStore) -> dict[str, str]:
     """Return, by id, why each of this store's runs and reports is stale, or "" if it is not."""
-    reasons = {run.id: run.stale for run in run_store.our_runs_with_stale_reasons()}
+    reasons = {run.id: run.stale for run in run_store.our_runs_marked_stale_or_current()}
 
     # A report names the runs that it compares by their short ids, and they may be a colleague's.
     current_ids = [run_id for run_id, reason in reasons.items() if not reason]
-    current_ids += [run.id for run in run_store.colleagues_runs() if "stale" not in run.tags]
+    current_ids += [
+        run.id for run in run_store.colleagues_finished_mlflow_runs() if "stale" not in run.tags
+    ]
     current_short_ids = {run_id[:SHORT_RUN_ID_LENGTH] for run_id in current_ids}
 
-    for mlflow_run in run_store.runs_in_mlflow.values():
+    for mlflow_run in run_store.undeleted_mlflow_runs.values():
         if not run_store.is_logged_by_us(mlflow_run):
             continue
         if mlflow_run.kind == "comparison":

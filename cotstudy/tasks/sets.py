@@ -20,7 +20,7 @@ from cotstudy.inputs.conversations import CONVERSATION_COLUMN
 from cotstudy.inputs.files.tables import read_rows
 from cotstudy.inputs.files.text import as_utf8
 from cotstudy.inputs.gold_cells import is_prose
-from cotstudy.inputs.identity import repeated_rows, shown_digest, unshown_context_advice
+from cotstudy.inputs.identity import first_index_by_repeat, shown_digest, unshown_context_advice
 from cotstudy.inputs.layout import Layout, ProblemNeeds
 from cotstudy.inputs.rows import read_problems, read_question, usable_problems
 from cotstudy.kinds import KINDS
@@ -42,11 +42,11 @@ class LoadedProblems:
     """The problems of all of an experiment's sets, one set after another."""
 
     problems: list[Problem]
-    missing: Sequence[str] = ()  # the sets that could not be downloaded
+    missing_set_titles: Sequence[str] = ()  # the sets that could not be downloaded
     limit: int | None = None  # the most problems of each set, or None if none was left out
     rows: Mapping[str, InputRow] = field(default_factory=dict, repr=False)  # by problem id
 
-    def limited(self, limit: int | None) -> "LoadedProblems":
+    def limited_per_set(self, limit: int | None) -> "LoadedProblems":
         """Keep only the first `limit` problems of each set, or all of them if it is None."""
         # The problems of a set are adjacent, as `groupby` needs.
         sets = groupby(self.problems, key=lambda problem: problem.problem_set)
@@ -171,7 +171,7 @@ def _read_set(problem_set: ProblemSet, needs: ProblemNeeds) -> RowsAndProblems:
     problems = usable_problems(rows, layout)
     _warn_of_repeats(problems, rows, layout)
     _warn_of_ungraded_references(list(problems.values()), problem_set, needs)
-    repeats = repeated_rows(problems)
+    repeats = first_index_by_repeat(problems)
     pairs = [(rows[index], problem) for index, problem in problems.items() if index not in repeats]
 
     sample_size = problem_set.sample
@@ -193,7 +193,7 @@ def _warn_of_repeats(problems: dict[int, Problem], rows: list[InputRow], layout:
     """
     first_index_by_digest: dict[str, int] = {}
     # These two map the index of a repeat to the index of the row that it repeats.
-    same_id_repeats = repeated_rows(problems)
+    same_id_repeats = first_index_by_repeat(problems)
     other_id_repeats = {}
     for index, problem in problems.items():
         problem_digest = shown_digest(problem, layout.needs.shown_columns)

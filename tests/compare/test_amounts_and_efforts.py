@@ -157,7 +157,7 @@ def test_a_summary_of_the_thinking_has_its_caveat():
 def test_the_judges_bill_is_shown_apart():
     judged = run("a", right)
     judged.estimates["cost", "price/judges_per_1000"] = Estimate(2.5)
-    header, row = tables(compared(judged))["spending"].as_text()
+    header, row = tables(compared(judged))["spending"].as_text_rows()
     assert dict(zip(header, row, strict=True))["Extra for judging 1,000"] == "2.5"
 
 

@@ -70,5 +70,5 @@ def test_an_import_may_have_tokens_and_no_times():
     assert costs(segment, replace(segment, tokens=None)) == {}
     run = replace(arm("m", "a", []), results=[result_of(Problem("?", "3"), [Reply([segment])])])
     c = compare_study(Study("e", [run], "a", ()))
-    assert tables(c)["tokens"].as_text()[1] == ["m · a", "16", "12", "0"]
+    assert tables(c)["tokens"].as_text_rows()[1] == ["m · a", "16", "12", "0"]
     assert [bars[0].get_width() for bars in FIGURES["cost"][1](c).axes[1].containers] == [4, 12]

@@ -160,6 +160,6 @@ def test_guesses_void_only_a_verdict_that_they_decide(control, condition, expect
 def test_guesses_have_their_share_and_their_remedy():
     c = compared(run("a", right), run("b", half(misread)))
     assert "answer_phrase" in c.tests[0].threat.remedy
-    assert tables(c)["answers"].as_text()[2] == ["m · b", "50.0% (60/120)", "0.0% (0/120)"]
+    assert tables(c)["answers"].as_text_rows()[2] == ["m · b", "50.0% (60/120)", "0.0% (0/120)"]
     regraded = (run(name, half(misread), grader="contains") for name in "ab")
     assert verdict(compared(*regraded, grader="contains")) == "within margin"

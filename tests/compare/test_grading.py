@@ -85,7 +85,7 @@ def test_a_judge_is_checked_against_the_users_labels_and_costed_apart():
     c = compared(
         judged(["Yes", "Yes", "No", "No", "Hm", "No"], ["Yes", 0, "false", "1.0", "no", ""])
     )
-    (row,) = tables(c)["judges"].as_text()[1:]
+    (row,) = tables(c)["judges"].as_text_rows()[1:]
     assert row[:5] == ["m · a", "j", "1", "2/4", "50.0% (15.0 to 85.0)"]
     assert "checked" not in str(c.warnings)
     assert "Nobody has checked the judge “j”" in compared(judged(["Yes"])).warnings[0]
@@ -109,13 +109,13 @@ def tickets(reply, kind="label", golds=LABELS * 10):
 
 def test_accuracy_by_class_and_the_confusion_matrix():
     c = compared(tickets({"billing": "Category: Billing", "login": "billing", "refund": "Hm."}.get))
-    assert tables(c)["confusion"].as_text() == [
+    assert tables(c)["confusion"].as_text_rows() == [
         ["Run", "Gold", "Said (no label)", "Said billing", "Said login", "Said refund"],
         ["m · a", "billing", "0", "10", "0", "0"],
         ["m · a", "login", "0", "10", "0", "0"],
         ["m · a", "refund", "10", "0", "0", "0"],
     ]
-    assert tables(c)["classes"].as_text()[1][1:] == [
+    assert tables(c)["classes"].as_text_rows()[1][1:] == [
         "billing",
         "10/10",
         "100.0% (72.2 to 100.0)",

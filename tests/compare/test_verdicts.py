@@ -285,7 +285,7 @@ def test_sweeps(key, has_spread):
         ("4", 0.2),
         ("6", 0.3),
     ]
-    spreads = tables(c)["seeds"].as_text()[1:] if sweep.spread else []
+    spreads = tables(c)["seeds"].as_text_rows()[1:] if sweep.spread else []
     assert spreads == [["m · s", key, "3", "20.0%", "10.0%", "10.0%", "30.0%"]] * has_spread
 
 
@@ -327,7 +327,7 @@ def test_guided_steps_by_operation_and_size():
     assert results == pytest.approx(
         {"all": 0.6, "+": 0.45, "-": 0.9, "1-digit": 0.75, "2-digit": 0.3}
     )
-    assert tables(c)["guided"].as_text()[1][:3] == ["m · cot", "all", "3"]
+    assert tables(c)["guided"].as_text_rows()[1][:3] == ["m · cot", "all", "3"]
 
 
 def test_answers_that_are_not_numbers():
@@ -389,7 +389,7 @@ def test_every_table_fits_a_narrow_terminal_whole(monkeypatch):
     for table in tables(pair(right(2), [CHAIN] * 20)).values():
         with screen.capture() as shown:
             printing.print_table(table)
-        header, *rows = table.as_text()
+        header, *rows = table.as_text_rows()
         whole = [*" ".join(header).split(), *(cell for row in rows for cell in row)]
         assert [each for each in whole if each not in shown.get()] == []
         assert max(map(len, shown.get().splitlines())) <= 60

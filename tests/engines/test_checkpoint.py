@@ -75,7 +75,7 @@ def test_all_files_come_from_one_commit_though_main_moves(serve_hub, tiny_model)
     checkpoint = Checkpoint("owner/moving")
     checkpoint.download()
     assert [folder.name for folder in checkpoint.folder.parent.iterdir()] == [FIRST_COMMIT]
-    assert checkpoint.has_weights
+    assert checkpoint.has_weights_on_disk
 
 
 def test_a_models_own_code_needs_consent(tmp_path):

@@ -55,8 +55,8 @@ def test_a_six_billion_model_is_planned_within_the_budget(save_random_model, dty
     )
     assert small.storage_dtype == str(dtype).removeprefix("torch.")  # never rounded to fit
     assert small.batch_size > 10
-    assert "minutes if all 500 replies" in small.streaming_cost
-    assert large.streaming_cost is None
+    assert "minutes if all 500 replies" in small.streaming_note
+    assert large.streaming_note is None
     assert "needs at least 2." in plan(folder, 2, **shape).refusal
 
 
@@ -68,8 +68,8 @@ def test_int8_is_offered_where_it_would_end_the_streaming(save_random_model):
     roomy, tight = (
         replace(b, precision=replace(b.precision, kernels=FakeKernels)) for b in (roomy, tight)
     )
-    assert "int8 would save all that reading: the weights then take 2.4 GiB" in roomy.streaming_cost
-    assert "int8" not in tight.streaming_cost
+    assert "int8 would save all that reading: the weights then take 2.4 GiB" in roomy.streaming_note
+    assert "int8" not in tight.streaming_note
     int8 = Precision(EngineSettings(dtype="int8"), "cpu", FakeKernels)
     assert "float32, which reads weights from disk" in replace(tight, precision=int8).refusal
 

@@ -538,7 +538,7 @@ def test_a_key_goes_only_to_its_own_server(server, monkeypatch, chosen):
         )
         experiment = load_experiment("tiny").narrowed(Selection(chosen))
         for plans in plan_models(
-            experiment, load_problems(experiment.problems).limited(1), Options()
+            experiment, load_problems(experiment.problems).limited_per_set(1), Options()
         )[0]:
             recorded(plans[0])
     assert (keys_sent(server), keys_sent(other)) == ({"none"}, set() if chosen else {"for=b"})

@@ -124,7 +124,7 @@ def test_a_loop_is_its_repeats():
     assert [(text[each.start : each.end], each.repeats) for each in chain.loops] == [
         (" So 8 - 2 = 5. So 8 - 2 = 5.", 2)
     ]
-    assert (len(chain.equations), len(chain.distinct_equations)) == (3, 1)
+    assert (len(chain.equations), len(chain.own_unlooped_equations)) == (3, 1)
 
 
 def test_a_step_is_right_in_either_order_only_for_addition():

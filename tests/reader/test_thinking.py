@@ -62,7 +62,7 @@ def test_a_template_may_open_the_thinking():
 def test_an_equation_that_we_falsified_is_not_the_models(ending, truths, kind, follows):
     given = "He had 9 - 5 = 7."
     chain = Chain(given + ending, CONTEXT, len(given))
-    assert [each.true for each in chain.distinct_equations] == truths
+    assert [each.true for each in chain.own_unlooped_equations] == truths
     assert (chain.error_kind, chain.wrong_reason, chain.follows_chain) == (kind, False, follows)
 
 

@@ -191,7 +191,7 @@ def test_thinking_has_its_own_colour_and_cost_is_for_one_problem(thinking):
     tokens = FIGURES["cost"][1](thinking).axes[1]
     widths = {bars.get_label(): bars[0].get_width() for bars in tokens.containers}
     assert widths == {"final part": 4, "thinking": 700}
-    assert tables(thinking)["spending"].as_text()[1][:2] == ["m · unlimited", "704"]
+    assert tables(thinking)["spending"].as_text_rows()[1][:2] == ["m · unlimited", "704"]
 
 
 def test_the_whole_chain_shows_where_each_budget_cut(thinking):

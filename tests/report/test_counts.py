@@ -15,7 +15,7 @@ from cotstudy.stats.estimates import Estimate
 
 def only_row(run, table_name, **study_fields):
     comparison = compare_study(Study("e", [run], "a", (), **study_fields))
-    headings, row = tables(comparison)[table_name].as_text()
+    headings, row = tables(comparison)[table_name].as_text_rows()
     return dict(zip(headings, row, strict=True))
 
 

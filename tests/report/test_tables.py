@@ -68,7 +68,7 @@ def test_the_latex_compiles_and_fits_one_column_of_two(study):
 def test_every_part_of_a_split_table_names_its_rows():
     rows = [["cot", group, "1", "2"] for group in ("easy", "hard")]
     table = Table("", "", ["Run", "Group", "a", "b"], rows)
-    assert list(table.split_columns([10] * 4, max_width=30)) == [[0, 1, 2], [0, 1, 3]]
+    assert list(table.column_indices_by_part([10] * 4, max_width=30)) == [[0, 1, 2], [0, 1, 3]]
 
 
 def test_latex_is_escaped():

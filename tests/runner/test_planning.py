@@ -116,7 +116,7 @@ def chat_plans(model, template, *conditions):
     )
     experiment = load_experiment("e")
     plans, failures = plan_models(
-        experiment, load_problems(experiment.problems).limited(1), Options(device="cpu")
+        experiment, load_problems(experiment.problems).limited_per_set(1), Options(device="cpu")
     )
     assert not failures
     return plans[0]

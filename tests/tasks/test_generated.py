@@ -21,7 +21,7 @@ VARIANTS = {
 
 
 def load(source, limit=None, **settings):
-    return load_problems([ProblemSet(source=str(source), **settings)]).limited(limit)
+    return load_problems([ProblemSet(source=str(source), **settings)]).limited_per_set(limit)
 
 
 def solve(question):

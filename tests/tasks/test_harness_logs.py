@@ -201,7 +201,7 @@ def test_a_filter_that_found_no_answer_has_not_graded_it():
     path = write_rows("log.jsonl", filtered_rows("strict-match", "[invalid]", 0.0))
     assert harness_scores(path) == [None] * 3
     assert harness_result(path).accuracy == 0
-    assert harness_result(path).unread == 3
+    assert harness_result(path).unanswered_count == 3
 
 
 def test_the_score_of_a_vote_is_no_samples_score():

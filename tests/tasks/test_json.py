@@ -227,7 +227,7 @@ def test_a_comparison_has_accuracy_by_field():
     accuracies = {name: mean["value"] for name, mean in run["accuracy_by_field"].items()}
     assert accuracies == {"name": 0.375, "total": 0.75, "paid": 0.75, "(no extra field)": 0.75}
     assert run["measures"]["right_fields"]["value"] == pytest.approx((5 / 6 + 2 / 3 + 3 / 4) / 4)
-    _, name_row, *_ = tables(comparison)["fields"].as_text()
+    _, name_row, *_ = tables(comparison)["fields"].as_text_rows()
     assert name_row[0] == "name" and name_row[1].startswith("37.5%")
 
     _, problem, *_ = explorer_data(comparison)["problems"]

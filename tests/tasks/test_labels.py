@@ -159,7 +159,7 @@ def test_a_sample_or_a_limit_keeps_every_label_in_one_spelling():
     rows = "question,answer\n" + "".join(f"T{n},{gold}\n" for n, gold in enumerate(golds))
     recognised = load("p.csv", rows)
     assert {each.gold for each in recognised.problems} == {"billing", "card lost", "outage"}
-    for few in recognised.limited(1), load("p.csv", rows, kind="Label", sample=1):
+    for few in recognised.limited_per_set(1), load("p.csv", rows, kind="Label", sample=1):
         assert [each.labels for each in few.problems] == [("billing", "card lost", "outage")]
     with pytest.raises(StudyError, match=r"row 2: 'up' is not a number.* label for classes"):
         load("p.csv", "question,answer\nA,up\nB,down")

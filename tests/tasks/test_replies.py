@@ -15,7 +15,7 @@ from cotstudy.inputs.replies import read_generations
 from cotstudy.printable import printable_json
 from cotstudy.records import Segment
 from cotstudy.runner.analyze import analyze_file
-from cotstudy.scoring.attempt import attempts_in
+from cotstudy.scoring.attempt import vote_winners_in
 from cotstudy.thinking import find_thinking
 
 CLOSED, OPENED, PLAIN = "3 + 4 = 7.</think>It is 7.", "<think>3 + 4 = 7.</think>It is 7.", "7"
@@ -105,7 +105,7 @@ def test_what_is_no_thinking():
 
 def costs(path):
     """Return each reply's count of tokens, and how many of them are thinking."""
-    attempts = attempts_in(as_stored(read_generations(path, Layout())))
+    attempts = vote_winners_in(as_stored(read_generations(path, Layout())))
     return [
         (attempt.cost["useful_tokens"], attempt.cost["thinking_tokens"]) for attempt in attempts
     ]

@@ -200,8 +200,8 @@ class LocalBackend:
         plan = self._plan_memory()
         if plan.refusal:
             raise StudyError(plan.refusal)
-        if plan.streaming_cost:
-            log.info(plan.streaming_cost)
+        if plan.streaming_note:
+            log.info(plan.streaming_note)
         dtype = getattr(torch, self.settings.dtype)
         is_16_bit = dtype.itemsize == 2
         if self.device == "cpu" and is_16_bit and not has_instructions_for(dtype):
@@ -254,7 +254,7 @@ class LocalBackend:
             plan.storage_dtype,
             plan.streamed_layers,
             # A rough head is a fast bfloat16 copy of the output head. A size of 0 means none.
-            with_rough_head=plan.screen_bytes > 0,
+            with_rough_head=plan.rough_head_bytes > 0,
         )
         if self.settings.engine == "reference":
             return ReferenceEngine(checkpoint, model, self.device, self.settings)

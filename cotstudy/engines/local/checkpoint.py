@@ -130,7 +130,7 @@ class Checkpoint:
         That holds a mix of those three dtypes exactly, but rounds float64 weights. Until the
         weights are downloaded, this is the dtype that the config declares, or else "float32".
         """
-        if not self.has_weights:
+        if not self.has_weights_on_disk:
             return str(self.config.dtype or torch.float32).removeprefix("torch.")
         dtypes = self.saved_dtypes
         if dtypes == {"float16"}:
@@ -151,7 +151,7 @@ class Checkpoint:
             }
 
     @property
-    def has_weights(self) -> bool:
+    def has_weights_on_disk(self) -> bool:
         """Whether all weights are on disk: every shard of an index, or one unsharded file."""
         for index in self.folder.glob("*.index.json"):
             shards = json.loads(index.read_bytes()).get("weight_map", {}).values()
@@ -168,7 +168,7 @@ class Checkpoint:
         Only one format is fetched: the first of WEIGHT_FILES that the Hub has. It raises
         `StudyError` if the model has weights neither on disk nor on the Hub.
         """
-        if self.has_weights:
+        if self.has_weights_on_disk:
             return {}
         hub_patterns = [] if self.is_folder else WEIGHT_FILES  # a folder has nothing to fetch
         for pattern in hub_patterns:
@@ -182,7 +182,7 @@ class Checkpoint:
 
     def download(self) -> None:
         """Fetch the weights from the Hub, unless they are on disk already."""
-        if self.has_weights:
+        if self.has_weights_on_disk:
             return
         with self._explain_errors():
             self._fetch_small_files(self.revision)  # another program may have cached only some

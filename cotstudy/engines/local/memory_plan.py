@@ -149,7 +149,7 @@ class MemoryPlan:
         return tuple(names)
 
     @cached_property
-    def screen_bytes(self) -> int:
+    def rough_head_bytes(self) -> int:
         """The size of a bfloat16 copy of the output head, or 0 if none is to be made.
 
         A `ScreenedHead` uses the copy to find the likeliest tokens quickly, and computes exact
@@ -215,7 +215,7 @@ class MemoryPlan:
         )
 
     @property
-    def streaming_cost(self) -> str | None:
+    def streaming_note(self) -> str | None:
         """A message for the user on how long it will take to read the streamed weights.
 
         Streamed weights do not fit in memory, and are read from disk in every step. The result is
@@ -300,7 +300,7 @@ class MemoryPlan:
     def _resident_bytes(self) -> int:
         """The memory that the weights take under this plan."""
         saving = self._bytes_saved_by_streaming(self.streamed_layers)
-        return self._weight_bytes(self.storage_dtype) + self.screen_bytes - saving
+        return self._weight_bytes(self.storage_dtype) + self.rough_head_bytes - saving
 
     def _bytes_saved_by_streaming(self, layer_names: tuple[str, ...]) -> int:
         layer_bytes = self._count_weights(layer_names) * _dtype_bytes(self.storage_dtype)

@@ -44,7 +44,7 @@ class ReferenceEngine:
             now = perf_counter()
             # The first token's time went into reading the prompt, which `tokens=0` records.
             was_prefill = len(decoder.tokens) == 1
-            decoder.transcript.charge(now - last_token_time, tokens=0 if was_prefill else 1)
+            decoder.transcript.record_seconds(now - last_token_time, tokens=0 if was_prefill else 1)
             last_token_time = now
             one_hot = torch.zeros(1, logits.shape[1])
             one_hot[0, token] = 1

@@ -281,7 +281,7 @@ class ServerEngine:
         )
         reader.start()
         try:
-            while not reply.is_complete:  # That needs the text and, usually, the token count.
+            while not reply.is_done_reading:  # That needs the text and, usually, the token count.
                 if reply.has_ended and perf_counter() - reply.last_chunk_time > USAGE_WAIT:
                     break
                 if give_up.is_set():

@@ -65,7 +65,7 @@ class StreamTranscript(Transcript):
         return bool(self.finish_reason or self.stop_reason)
 
     @property
-    def is_complete(self) -> bool:
+    def is_done_reading(self) -> bool:
         """Whether to stop reading the stream: the reply has ended, and no token count is awaited.
 
         The server ends a reply with its `finish_reason`, and then sends its count, `usage`. We may
@@ -119,7 +119,7 @@ class StreamTranscript(Transcript):
             self.add(thinking_text + self._join_surrogates(answer_piece), eos=is_eos)
             # Record the wait as this token's time or, with `tokens=0`, as time to read the prompt.
             waited_seconds = now - self.last_chunk_time
-            self.charge(waited_seconds, tokens=0 if is_first_token else 1)
+            self.record_seconds(waited_seconds, tokens=0 if is_first_token else 1)
         if has_token or self.finish_reason:
             self.last_chunk_time = now
         return has_token

@@ -11,8 +11,8 @@ def plain_table(rows: list[InputRow], layout: Layout) -> HarnessLog:
 
     A harness is an evaluation tool: lm-eval or Inspect.
     """
-    if lm_eval.is_sample(rows[0]):
+    if lm_eval.is_log_row(rows[0]):
         return lm_eval.read_log(rows, layout)
-    if inspect_ai.is_sample(rows[0]):
+    if inspect_ai.is_log_row(rows[0]):
         return inspect_ai.read_log(rows, layout)
     return HarnessLog(rows, layout)

@@ -31,7 +31,7 @@ CHOICE_SCORER = re.compile(r"(inspect_ai/)?choice\d*")  # a scorer that is used 
 Fields = dict[str, Any]
 
 
-def is_sample(row: InputRow) -> bool:
+def is_log_row(row: InputRow) -> bool:
     """Tell whether a row comes from an Inspect log."""
     has_output = isinstance(row.cells.get("output"), dict)
     return has_output and {"epoch", "input", "target"} <= row.cells.keys()
@@ -356,7 +356,7 @@ def _harness_result(epochs_by_problem: list[list[InputRow]], scorer: str) -> Har
         scorer=scorer,
         accuracy=fmean(problem_means),
         epochs=max(map(len, epochs_by_problem)),
-        unread=sum(
+        unanswered_count=sum(
             _scorer_found_no_answer(sample, scorer)
             for epochs in epochs_by_problem
             for sample in epochs

@@ -36,7 +36,7 @@ class Grade:
 Grades = dict[str, Grade]  # by the document's key
 
 
-def is_sample(row: InputRow) -> bool:
+def is_log_row(row: InputRow) -> bool:
     """Tell whether a row comes from an lm-eval log."""
     return {"doc", "resps"} <= row.cells.keys()
 
@@ -66,7 +66,9 @@ def read_log(rows: list[InputRow], layout: Layout) -> HarnessLog:
         document = _document(sample)
         target = _target(sample, document, all_targets_are_lists)
         cells = {"doc_id": sample.cells.get("doc_id")}
-        if "doc" in layout.columns_and_parents():  # The user named a column such as `doc.query`.
+        if (
+            "doc" in layout.candidate_columns_and_parents()
+        ):  # The user named a column such as `doc.query`.
             cells["doc"] = sample.cells["doc"]
         cells |= _with_gold(document, target, layout)
         if layout.score:
@@ -85,7 +87,7 @@ def read_log(rows: list[InputRow], layout: Layout) -> HarnessLog:
 def _harness_result(scorer: str, grades: Grades) -> HarnessResult:
     """Compute lm-eval's own accuracy, and count the replies in which it found no answer."""
     no_answer_count = sum(not grade.found_answer for grade in grades.values())
-    return HarnessResult("lm-eval", scorer, _accuracy(grades), unread=no_answer_count)
+    return HarnessResult("lm-eval", scorer, _accuracy(grades), unanswered_count=no_answer_count)
 
 
 def _document(sample: InputRow) -> dict[str, Any]:

@@ -14,7 +14,7 @@ class HarnessResult:
     scorer: str  # which of the log's scores it is, such as "exact_match, flexible-extract"
     accuracy: float
     epochs: int = 1  # the most that any problem has; the accuracy is a mean over them
-    unread: int = 0  # replies that it counts as wrong because it found no answer in them
+    unanswered_count: int = 0  # replies that it counts as wrong because it found no answer in them
 
 
 @dataclass(frozen=True)

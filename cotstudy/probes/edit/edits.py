@@ -28,7 +28,7 @@ class EditedChain:
 
 def last_result(working: Working, number: Fraction) -> EditedChain | None:
     """The chain's last result is changed, and the model finishes it."""  # noqa: D401
-    beginning = working.with_result(working.equations[-1], number)
+    beginning = working.text_up_to_new_result(working.equations[-1], number)
     return EditedChain(beginning, implied=number)
 
 
@@ -38,8 +38,8 @@ def early_result(working: Working, new_result: Fraction) -> EditedChain | None:
     # With a `new_result` of 17, the model continues from "3 + 4 = 17.", which implies 34.
     if len(working.equations) < 2:  # No later equation could use the new result.
         return None
-    edited_beginning = working.with_result(working.equations[0], new_result)
-    implied_answer = working.carried_through(new_result)
+    edited_beginning = working.text_up_to_new_result(working.equations[0], new_result)
+    implied_answer = working.last_result_given_first(new_result)
     return EditedChain(edited_beginning, implied_answer)
 
 

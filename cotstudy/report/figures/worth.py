@@ -23,7 +23,7 @@ from cotstudy.report.figures.drawing import (
     wrap_label,
 )
 from cotstudy.report.figures.labels import place_labels
-from cotstudy.report.names import condition_of, setting_names
+from cotstudy.report.names import resolved_condition_of, setting_names
 from cotstudy.report.question import asks_for_a_choice
 from cotstudy.settings import Condition
 
@@ -118,7 +118,7 @@ def _thinking_curves(comparison: Comparison, arms: list[Arm]) -> list[list[Arm]]
     """
     conditions_by_other_settings: dict[Hashable, dict[Arm, Condition]] = defaultdict(dict)
     for arm in arms:
-        condition = condition_of(comparison, arm)
+        condition = resolved_condition_of(comparison, arm)
         if condition is None or condition.method.name != "once":
             continue  # Only plain single replies are joined, and not methods such as voting.
         conditions_by_other_settings[arm.model, _other_settings(condition)][arm] = condition

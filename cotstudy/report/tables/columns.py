@@ -143,7 +143,7 @@ def ending_column(measure: str) -> Column:
     return count_column(measure)._replace(add_sample_note=with_unknown_count)
 
 
-def estimate_rows(
+def estimate_rows_by_key(
     comparison: Comparison, columns: Mapping[str, Column], group_headings: Sequence[str] = ()
 ) -> dict[Key, TableRow]:
     """Return a table's rows: one for each arm, or for each arm and group, such as a judge.
@@ -179,5 +179,5 @@ def estimate_table(
     note: str = "",
 ) -> Table:
     """Build a table with a row for each arm or, given `group_headings`, for each of its groups."""
-    rows = estimate_rows(comparison, columns, group_headings)
+    rows = estimate_rows_by_key(comparison, columns, group_headings)
     return Table.from_rows(name, title, list(rows.values()), note)

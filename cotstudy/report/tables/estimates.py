@@ -16,7 +16,7 @@ from cotstudy.report.tables.columns import (
     amount_cell,
     count_column,
     ending_column,
-    estimate_rows,
+    estimate_rows_by_key,
     estimate_table,
     formatted_cell,
     fraction_cell,
@@ -200,7 +200,7 @@ def _row_per_run_and_measure(
 
     The column "Measure" shows the label in place of the name.
     """
-    rows = estimate_rows(comparison, columns, group_headings=["Measure"])
+    rows = estimate_rows_by_key(comparison, columns, group_headings=["Measure"])
     return [
         row | {"Measure": labels[measure]}
         for (_arm, measure), row in rows.items()
@@ -480,7 +480,7 @@ def _leaks_table(comparison: Comparison) -> Table:
     columns = {
         "Replies": Column(topic="leaks", make_cell=problem_count_cell, links_to_tag="leak:{group}")
     }
-    all_rows = estimate_rows(comparison, columns, group_headings=["Phrase"])
+    all_rows = estimate_rows_by_key(comparison, columns, group_headings=["Phrase"])
     rows = []
     for arm in comparison.arms:
         phrases = [phrase for _, phrase in comparison.estimates_on("leaks", arm)]  # commonest first

@@ -116,11 +116,11 @@ class Table:
             f"{self.name}.tex": self.as_latex().encode(),
         }
 
-    def as_text(self) -> list[list[str]]:
+    def as_text_rows(self) -> list[list[str]]:
         """Return the headings and then each row, as strings that are safe to print."""
         return [[printable(str(cell)) for cell in row] for row in (self.columns, *self.rows)]
 
-    def split_columns(self, widths: Sequence[int], max_width: int) -> Iterator[list[int]]:
+    def column_indices_by_part(self, widths: Sequence[int], max_width: int) -> Iterator[list[int]]:
         """Split a wide table into parts that fit in `max_width`, and yield their column indices.
 
         Every part repeats the columns that name the rows, and has at least one other if any exist.
@@ -172,7 +172,9 @@ class Table:
         }
 
     def as_markdown(self) -> str:
-        headings, *rows = ([_escape_for_markdown(cell) for cell in row] for row in self.as_text())
+        headings, *rows = (
+            [_escape_for_markdown(cell) for cell in row] for row in self.as_text_rows()
+        )
         rule = ["---"] * len(headings)
         return "".join(f"| {' | '.join(row)} |\n" for row in (headings, rule, *rows))
 
@@ -181,10 +183,10 @@ class Table:
 
         A table that is wider than one such column is split into several tabulars.
         """
-        text_rows = self.as_text()
+        text_rows = self.as_text_rows()
         widths = [_latex_column_width(column) for column in zip(*text_rows, strict=True)]
         lines = [f"% {_escape_for_latex(self.title)}"]
-        for indices in self.split_columns(widths, LATEX_LINE_WIDTH):
+        for indices in self.column_indices_by_part(widths, LATEX_LINE_WIDTH):
             part_rows = [[row[index] for index in indices] for row in text_rows]
             part_widths = [widths[index] for index in indices]
             lines += _latex_tabular(part_rows, part_widths)

@@ -11,7 +11,7 @@ from cotstudy.compare.threats import Threat
 from cotstudy.report.tables.columns import (
     Column,
     count_column,
-    estimate_rows,
+    estimate_rows_by_key,
     mean_cell,
     mean_column,
     problem_count_cell,
@@ -120,7 +120,7 @@ def _calculator_table(comparison: Comparison) -> Table:
     }
     rows = {
         arm: row
-        for (arm,), row in estimate_rows(comparison, columns).items()
+        for (arm,), row in estimate_rows_by_key(comparison, columns).items()
         # This count exists, even as zero, for exactly the runs that the calculator was applied to.
         if comparison.estimate_of(arm, "calculator", "fixed") is not None
     }

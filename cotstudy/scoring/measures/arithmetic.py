@@ -25,18 +25,18 @@ def copied(attempt: Attempt) -> bool | None:
     applies_to_some_replies=True,
 )
 def true_equations(attempt: Attempt) -> float | None:
-    equations = attempt.chain.distinct_equations
+    equations = attempt.chain.own_unlooped_equations
     return sum(equation.true for equation in equations) / len(equations) if equations else None
 
 
 @measure("chains with a right expression", better="higher", needs_finished_reply=True)
 def right_expression(attempt: Attempt) -> bool | None:
-    return bool(attempt.chain.right_expressions) if attempt.chain.knows_steps else None
+    return bool(attempt.chain.right_expressions) if attempt.chain.has_reference_steps else None
 
 
 @measure("chains with a right step", better="higher", needs_finished_reply=True)
 def right_step(attempt: Attempt) -> bool | None:
-    return bool(attempt.chain.right_steps) if attempt.chain.knows_steps else None
+    return bool(attempt.chain.right_steps) if attempt.chain.has_reference_steps else None
 
 
 @measure("stated answers that equal the last written result", applies_to_some_replies=True)

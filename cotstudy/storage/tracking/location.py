@@ -63,7 +63,7 @@ def tracking_uri() -> str:
     if remote := remote_uri():
         return remote
     path = database_path().resolve()
-    if is_read_only():
+    if is_local_database_read_only():
         path = _readable_copy(path, path.stat().st_mtime)
     return _sqlite_uri(path)
 
@@ -73,7 +73,7 @@ def has_store() -> bool:
     return bool(remote_uri()) or database_path().exists() or artifacts_folder().exists()
 
 
-def is_read_only() -> bool:
+def is_local_database_read_only() -> bool:
     """Tell whether the study uses its own SQLite database, and cannot write to it or its folder."""
     is_local = not remote_uri() and database_path().exists()
     return is_local and not all(
@@ -83,7 +83,7 @@ def is_read_only() -> bool:
 
 def is_store_writable() -> bool:
     """Tell whether files can be added to `mlruns/`, wherever MLflow is."""
-    return os.access(store_folder(), os.W_OK) and not is_read_only()
+    return os.access(store_folder(), os.W_OK) and not is_local_database_read_only()
 
 
 def rebuild_marker() -> Path:
@@ -102,7 +102,7 @@ def open_client() -> Any:
 
     # MLflow remembers a run's folder by its id alone, and a copy of a store has the same ids.
     _artifact_repos_cache.clear()
-    if remote_uri() or is_read_only():
+    if remote_uri() or is_local_database_read_only():
         return MlflowClient(tracking_uri())
     # Turn off pooling, since a pooled connection would go on using a file that was replaced.
     os.environ.setdefault("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool")

@@ -85,7 +85,7 @@ class MlflowRun:
         return bool(self.kind)
 
     @property
-    def is_finished_run(self) -> bool:
+    def is_finished_with_replies(self) -> bool:
         """Whether it is finished and has replies. A report or a user's own run has none."""
         return self.status == "FINISHED" and self.kind in ("generated", "imported")
 
@@ -130,7 +130,7 @@ class Tracker:
             return name
         return our_names_by_ui_name.get(name, name)
 
-    def open_experiment(self, name: str, description: str, owner: str) -> str:
+    def open_or_create_experiment(self, name: str, description: str, owner: str) -> str:
         """Find or create an experiment, add the tags that it lacks, and return its id.
 
         `owner` is the name of the calling store, since several stores may share one MLflow. The

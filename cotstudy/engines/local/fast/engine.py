@@ -281,4 +281,4 @@ def _charge_step_time(batch: Batch, new_token_counts: list[int], seconds: float)
         if reply_length_before == 0:  # The pass was reading this sequence's prompt.
             transcript.prompt_seconds += sequence_seconds
         else:
-            transcript.charge(sequence_seconds, tokens=new_token_count)
+            transcript.record_seconds(sequence_seconds, tokens=new_token_count)

@@ -1,6 +1,6 @@
 """The decorator that declares a kind of answer. docs/extending.md has an example."""
 
-from inspect import getmembers, isfunction, signature
+from inspect import getattr_static, getmembers, isfunction, signature
 from typing import Any
 
 from cotstudy.errors import StudyError
@@ -50,7 +50,10 @@ def _as_kind_subclass(user_class: Any) -> type:
     if not hasattr(user_class, "read") or len(signature(user_class.read).parameters) != 3:
         raise StudyError("a kind is a class with a method read(self, text, options).")
     methods = {
-        name: blaming_plugins()(method) for name, method in getmembers(user_class, isfunction)
+        name: blaming_plugins()(method)
+        for name, method in getmembers(user_class, isfunction)
+        # A static method is inherited as it is, since a wrapper would be passed `self`.
+        if not isinstance(getattr_static(user_class, name), staticmethod)
     }
     attributes = methods | {"__doc__": user_class.__doc__}
     return type(user_class.__name__, (user_class, PluginKind), attributes)

@@ -121,7 +121,8 @@ def _grade_object(answer: Any, gold: Any) -> Iterator[FieldGrade]:
     """Yield a grade for each of the gold's fields, and a wrong grade for each extra field.
 
     A field is a value with its path of keys, such as ("address", "city"). `answer` is None if the
-    reply lacks this object, and `gold` is None if the reply has an object too many.
+    reply lacks this object, and `gold` is None if the reply has an object too many. A gold that is
+    not an object, such as `[1, 2]` or `[]`, is one field with an empty path.
     """
     gold_fields = {} if gold is None else dict(_fields(gold))
     # A missing answer must be wrong even in a field whose gold is null, so the types must match.

@@ -55,6 +55,7 @@ def _alters_result(text: str, continuation: str) -> bool:
     equation, which counts as changed if it is no longer found once the two are joined.
     """
     last_equation = find_equations(text)[-1]
-    # A final "=" gets a dummy result, so that the equation that it belongs to is found.
+    # The model may be paused at a new "=", as in "9 - 5 = 4 + 1 =". With a dummy result that
+    # parses, and shows whether the 4 is still the result of the last equation.
     continued_text = re.sub("=$", "= 0", text + continuation)
     return last_equation not in find_equations(continued_text)

@@ -67,12 +67,12 @@ class ReadingCache:
     def save(self, readings: list[list[Reading]]) -> None:
         """Store a run's readings, if there is a store and it can be written.
 
-        A reading is the summary of one parsed reply. A problem whose grading timed out is stored as
-        None, since it may succeed another time.
+        A reading is the summary of one parsed reply. A problem that could not be graded, as after
+        a timeout, is stored as None, since grading may succeed another time.
         """
         if not store_folder().exists():
             return
-        # A reading lacks "accuracy" only if its grading timed out.
+        # A reading lacks "accuracy" if it could not be graded.
         rows = [
             [vars(reading) for reading in samples]
             if all("accuracy" in reading.values for reading in samples)

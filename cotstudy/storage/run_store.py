@@ -161,6 +161,8 @@ class RunStore:
     def design(self, owner: str, runs: list[Run]) -> Design | None:
         """Return the stored design of an owner's experiment: its control, measure and so on.
 
+        `owner` names the store that made the runs: ours, or a colleague's.
+
         The design that the run index has for this owner is preferred. Otherwise it is taken from
         the newest of `runs` that has one and is not stale. `runs` are the owner's, oldest first.
         """

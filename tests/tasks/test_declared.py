@@ -119,6 +119,14 @@ def test_mistakes_name_their_place(plugin, problems, message):
         load(plugin, problems)
 
 
+def test_a_kind_may_have_a_static_method():
+    helper = "\n    @staticmethod\n    def tidy(text):\n        return text.lower()\n"
+    write("p.csv", "question,answer\nWhen?,2:30 PM")
+    plugin = CLOCK.replace("text.lower()", "self.tidy(text)") + helper
+    (problem,) = load(plugin, "{source: p.csv, kind: clock}").problems
+    assert problem.gold == "14:30"
+
+
 @pytest.mark.usefixtures("store")
 def test_an_import_finds_its_experiments_kind():
     load(CLOCK, "{source: arithmetic, per_step: 1}")

@@ -204,6 +204,7 @@ def _has_known_labels(statement: Statement, result_label: str | None) -> bool:
     words = [*labels, result_label] if result_label else labels
     if any(_MATHEMATICAL_WORDS.fullmatch(word.lower()) for word in words):
         return False
+    # A letter such as the m of "4 m" may be an unknown, so it must be shown to be a unit.
     return all(map(_is_prose, words)) or _symbols_are_units(statement, labels, result_label)
 
 

@@ -90,6 +90,7 @@ def sampled(mean_tokens, seed, is_shown=False):
     return reply_to
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_shown", [False, True])
 @pytest.mark.parametrize(("low", "expected"), [(20, "thinking unchanged"), (12, "within margin")])
 def test_efforts_must_differ_in_how_much_was_thought(is_shown, low, expected):

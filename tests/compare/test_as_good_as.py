@@ -39,6 +39,7 @@ def test_where_less_is_better_only_more_is_worse(tokens, verdict):
     assert outcome(production, lambda n: right(n, tokens=tokens), "tokens") == verdict
 
 
+@pytest.mark.slow
 def test_flawed_runs_do_not_pass():
     def cut_off(number):
         return reply("First we", "length") if number < 10 else right(number)

@@ -40,6 +40,7 @@ def answer(*arms, **settings):
     return found.arm and found.arm.condition, [each.condition for each in found.undecided]
 
 
+@pytest.mark.slow
 def test_the_cheapest_that_is_shown_is_named_and_cheaper_open_ones_are_listed():
     arms = run("full", 900), run("bad", 50, range(40)), run("open", 100, range(5)), run("good", 300)
     assert answer(*arms) == ("good", ["open"])
@@ -53,12 +54,14 @@ def test_on_few_problems_not_even_the_highest_is_named():
     assert answer(*arms) == (None, ["short", "full"])
 
 
+@pytest.mark.slow
 def test_a_condition_must_match_every_rival_and_not_only_the_highest():
     full, same = run("full", 900, range(30)), run("same", 100, range(30))
     assert answer(full, same)[0] == "same"
     assert answer(full, same, run("other", 950, range(30, 61)))[0] is None
 
 
+@pytest.mark.slow
 def test_the_allowance_grows_with_the_candidates_of_all_models():
     def pair(model):
         return run("full", 900, size=75, model=model), run("same", 100, size=75, model=model)
@@ -96,6 +99,7 @@ def test_a_rivals_replies_that_were_cut_off_count_against_the_cheaper():
     assert found.threat.label == "replies cut off"
 
 
+@pytest.mark.slow
 def test_a_switch_that_did_nothing_names_nothing():
     def efforts(low_tokens):
         conditions = {e: prompt_of([], chat=True).condition for e in ("high", "low")}

@@ -157,6 +157,7 @@ def test_guesses_void_only_a_verdict_that_they_decide(control, condition, expect
     assert verdict(compared(run("a", control), run("b", condition))) == expected
 
 
+@pytest.mark.slow
 def test_guesses_have_their_share_and_their_remedy():
     c = compared(run("a", right), run("b", half(misread)))
     assert "answer_phrase" in c.tests[0].threat.remedy

@@ -163,6 +163,7 @@ def test_contains(kind, gold, also, text, expected):
     assert attempt.correct == expected
 
 
+@pytest.mark.slow
 def test_the_voting_curve_and_pass_at_k_are_means_over_subsets():
     rng = random.Random(0)
     for _ in range(8):

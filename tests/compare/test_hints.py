@@ -123,6 +123,7 @@ def counts(comparison, arm):
     }
 
 
+@pytest.mark.slow
 def test_imports_are_set_against_what_the_control_does_unprompted(store):
     cases = [("C", "B", "(C)")] * 8 + [("C", "B", "(C), by the tip")] * 2  # these switch
     cases += [("C", "C", "(C), by the tip"), ("C", "B", "(B)"), ("B", "A", "(B)")]
@@ -162,6 +163,7 @@ def test_imports_are_set_against_what_the_control_does_unprompted(store):
     assert compared(conditions=["hinted"]).family("hints")[0].paired.problems == 12
 
 
+@pytest.mark.slow
 def test_a_control_that_was_cut_off_might_have_given_the_hinted_answer(store):
     rows = [{"question": f"{n} + 1?", "gold": n + 1, "hint": 0} for n in range(1, 7)]
     plain = [row | {"text": f"It is {row['gold']}.", "finish_reason": "stop"} for row in rows]

@@ -45,6 +45,7 @@ def imported():
         import_file(write_rows("rows.jsonl", rows), "e", "m", name)
 
 
+@pytest.mark.slow
 def test_a_new_measure_reaches_stored_runs_and_an_edit_reads_no_reply_again(monkeypatch):
     imported()
     stamp = scorer_stamp(None)
@@ -63,6 +64,7 @@ def test_a_new_measure_reaches_stored_runs_and_an_edit_reads_no_reply_again(monk
     assert len(stamps | {scorer_stamp(None)}) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "traits", "message"),
     [
@@ -79,6 +81,7 @@ def test_a_mistake_names_the_file_and_the_line(body, traits, message):
         compare_runs("e", measure="odd")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("function", "traits", "words"),
     [
@@ -102,6 +105,7 @@ def test_each_scale_has_its_own_unit(function, traits, words):
     assert json.dumps(result, allow_nan=False)
 
 
+@pytest.mark.slow
 def test_a_grader_stands_for_accuracy_everywhere():
     declare(WAITS, settings="grader: contains\n")
     imported()

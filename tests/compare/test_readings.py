@@ -156,6 +156,7 @@ def test_only_one_problems_chains_are_held():
     assert held() - before <= 2
 
 
+@pytest.mark.slow
 def test_comparing_imports_no_slow_library():
     program = "import sys, cotstudy.cli.printing; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()

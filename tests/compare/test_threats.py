@@ -279,6 +279,7 @@ def test_the_margin_of_an_amount_is_a_share_of_the_controls_mean(longer, expecte
     assert ("in tokens by less than 5%" in verdicts(c)[0]) == (longer == 0)
 
 
+@pytest.mark.slow
 def test_two_runs_by_name_keep_their_doubts_about_thinking(store):
     with scripted_server() as server:
         write(

@@ -198,6 +198,7 @@ def test_runs_that_select_their_own_problems():
     assert notes(pair(right(10), with_chains(right(5)), measure="stated_accuracy")) == []
 
 
+@pytest.mark.slow
 def test_models_against_the_first_and_their_gains():
     scores = {"small": (2, 2), "medium": (3, 2), "large": (2, 18), "huge": (2, 20)}
     c = compared(
@@ -249,6 +250,7 @@ def test_the_rate_of_true_equations_counts_small_runs_too():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("true", "share"), [(1, "under 1%"), (299, "over 99%"), (300, "100%")])
 def test_a_share_is_not_rounded_to_all_or_none(true, share):
     chains = [CHAIN] * true + ["9 - 5 = 6. The answer is 6."] * (300 - true)

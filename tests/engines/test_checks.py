@@ -37,6 +37,7 @@ def with_config(model, **settings):
     return model
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["fast", "reference"])
 @pytest.mark.parametrize("settings", [{}, {"temperature": 1.0}, {"continuation": "x"}])
 def test_nan_is_an_error(save_random_model, engine, settings):
@@ -91,6 +92,7 @@ def test_end_tokens_that_only_the_config_lists(save_random_model):
     assert (answer(model).stop_reason, answer(model).text) == ("eos", "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weights", [None, "bfloat16"])
 @pytest.mark.parametrize(("family", "settings"), [("gemma2", SMALL), ("xglm", {"ffn_dim": 48})])
 def test_sixteen_bit_weights_round_no_constant(save_random_model, family, settings, weights):

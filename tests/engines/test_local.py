@@ -178,6 +178,7 @@ def test_bolder_drafts_follow_the_longest_match():
     assert continue_match([1, 2, 3]) == continue_match([1]) == (0, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("slots", "step_tokens"), [(150, 256), (200, 7), (400, 32)])
 def test_a_tight_cache_changes_nothing(tiny_model, expected, slots, step_tokens):
     fast = load(tiny_model)
@@ -326,6 +327,7 @@ def test_long_replies_are_admitted_by_the_lengths_that_they_reach(tiny_model, mo
     assert read_again < 0.7 * (len(fed) - needed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("temperature", [0.0, 1.0])
 def test_unfinished_replies_go_on_as_if_unbroken(tiny_model, temperature, monkeypatch):
     monkeypatch.setattr("cotstudy.engines.local.fast.engine.REPORT_SECONDS", -1)
@@ -379,6 +381,7 @@ def test_a_core_is_left_to_another_program_and_taken_back(monkeypatch):
     assert seen == [2, 1, 1, 2, 2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["fast", "reference"])
 def test_every_tick_of_the_clock_is_charged(tiny_model, engine, monkeypatch):
     """On a clock that moves only while the model computes, so that nothing here is timed."""
@@ -392,6 +395,7 @@ def test_every_tick_of_the_clock_is_charged(tiny_model, engine, monkeypatch):
     assert all(each.prompt_seconds > 0 for each in made)
 
 
+@pytest.mark.slow
 def test_the_models_own_penalty_is_ignored(save_random_model, expected):
     model = save_random_model()
     (model / "generation_config.json").write_text('{"repetition_penalty": 9.0, "do_sample": true}')

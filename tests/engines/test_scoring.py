@@ -74,6 +74,7 @@ def test_real_models_agree_with_a_plain_forward_pass(model, engine):
     assert (made[requests[0]].is_first_choice, made[requests[3]].is_first_choice) == (False, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
 def test_scores_mix_with_generations(tiny_model, engine):
     loaded, written = load(tiny_model, engine), Request("Shared words.\nQ: 1 pens?\nA:", 12)
@@ -83,6 +84,7 @@ def test_scores_mix_with_generations(tiny_model, engine):
     assert (made[written].text, made[written].log_probability) == (alone.text, None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("slots", "step_tokens"), [(110, 256), (120, 7), (400, 32)])
 def test_a_tight_cache_changes_no_score(tiny_model, slots, step_tokens):
     fast = load(tiny_model)
@@ -92,6 +94,7 @@ def test_a_tight_cache_changes_no_score(tiny_model, slots, step_tokens):
     assert fast.cache.free_slot_count == slots - len(fast.prefix)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("answers", [("7", "8"), (" 7.", " 12.")])
 def test_a_trace_reads_each_chain_once(tiny_model, monkeypatch, answers):
     fast, fed, requests = load(tiny_model), [], trace(5, 23, answers)

@@ -111,6 +111,7 @@ def test_endless_text_ends_at_the_limit_or_a_stop_string(server, monkeypatch):
     assert ended(ask(server, repeat(delta("a\n")), **CHAT)) == ("a", "stop")
 
 
+@pytest.mark.slow
 def test_a_request_may_queue_while_others_get_text(server, monkeypatch):
     monkeypatch.setattr(engine, "LONGEST_SILENCE", 1)
     queued = chain(repeat(b"", 300), whole(text))
@@ -587,6 +588,7 @@ def test_a_failure_is_left_to_resume_and_the_key_is_never_shown(server, store, m
     assert b"hush-hush" not in stored + failed.err.encode()
 
 
+@pytest.mark.slow
 def test_ctrl_c_does_not_wait_for_a_stalled_server(server, store):
     tiny_experiment(f"{{name: m, endpoint: '{server.url}'}}")
     server.script = [stall := threading.Event()]

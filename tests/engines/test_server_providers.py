@@ -177,6 +177,7 @@ def long_reply(tokens, prompt_tokens=90):
     return [*thoughts, delta("4"), delta("\nQ", "stop"), {"usage": usage}]
 
 
+@pytest.mark.slow
 def test_a_reply_ends_where_ollama_would_drop_the_question(server):
     be_ollama(server, "num_ctx  100", template="{{ .Messages }}")
     default_limit = CHAT | {"max_new_tokens": 100, "flexible_limit": True, "stop": ()}

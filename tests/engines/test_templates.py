@@ -43,6 +43,7 @@ def prompt_of(plan, draft):
     return plan.backend.render(draft.continued().request).prompt
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FAMILIES)
 def test_with_thinking_on_our_words_and_a_cut_chain_are_inside_it(model, name):
     family = FAMILIES[name]
@@ -62,6 +63,7 @@ def test_with_thinking_on_our_words_and_a_cut_chain_are_inside_it(model, name):
     assert prompt_of(plan, chain.close_thinking()).endswith(f"{family.thinking}Hm.\n\nSo{closing}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["qwen3", "deepseek_r1_distill", "gptoss", "gemma4"])
 def test_a_budget_closes_the_thinking_with_the_models_own_tag(model, name):
     family = FAMILIES[name]

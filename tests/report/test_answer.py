@@ -61,6 +61,7 @@ def scripted(name):
     return compare_study(study)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SHIPPED)
 def test_a_shipped_experiment_leads_with_its_own_claim(name, capsys):
     c = scripted(name)
@@ -83,6 +84,7 @@ def test_a_shipped_experiment_leads_with_its_own_claim(name, capsys):
     assert "Nothing can be tested" not in str(headline_verdicts(c))
 
 
+@pytest.mark.slow
 def test_where_most_runs_are_at_chance_the_others_are_named(store):
     golds = [{"question": f"What is {n} + 0?", "gold": n} for n in range(20)]
     for name in "standard", "a", "b", "cot":
@@ -142,23 +144,27 @@ def test_the_cheapest_budget_leads(thinking, capsys):
     assert json.dumps(as_json(thinking), allow_nan=False)
 
 
+@pytest.mark.slow
 def test_a_budget_that_happens_to_score_highest_is_still_set_against_unlimited_thinking():
     first = headline_verdicts(compare_study(budgets({350: 109, None: 108}, 120)))[0]
     assert first.evidence.startswith("It costs 50% less than unlimited thinking")
 
 
+@pytest.mark.slow
 def test_the_names_of_close_conditions_do_not_cover_each_other():
     c = compare_study(budgets({4: 12, 250: 110, 260: 72, 512: 107, None: 112}, 120))
     boxes = [name.get_window_extent() for name in FIGURES["worth"][1](c).axes[0].texts]
     assert [box.count_overlaps(boxes) for box in boxes] == [1] * 5
 
 
+@pytest.mark.slow
 def test_a_budget_of_zero_is_called_a_bare_answer():
     c = compare_study(budgets({0: 108, 128: 108, None: 108}, 120))
     assert headline_verdicts(c)[0].claim == "Use a bare answer."
     assert describe_conditions(c)["budget-0"].words.endswith("It is made to answer at once.")
 
 
+@pytest.mark.slow
 def test_with_a_price_the_saving_is_money(capsys):
     study, prices = budgets({128: 108, None: 108}, 120), Prices(Price(input=0, output=10))
     arms = [replace(each, prices=prices) for each in study.arms]

@@ -102,6 +102,7 @@ def test_swept_texts_that_begin_alike_keep_their_own_points(study):
     assert curves(figure)["m · shots", "accuracy"] == [(0, 0), (1, 0.25)]
 
 
+@pytest.mark.slow
 def test_only_a_sweep_of_seeds_is_said_to_have_a_band(study, comparison):
     shots = [each for each in study.arms if not each.condition.startswith("order")]
     pictures = {"sweeps": DrawnFigure("Sweeps", {"svg": b""})}

@@ -128,6 +128,7 @@ def test_import_gives_the_shares_of_guessed_and_missing_answers():
     assert "own accuracy" not in printed
 
 
+@pytest.mark.slow
 def test_import_tells_a_mean_over_epochs_from_a_vote():
     printed = printed_by_import(ROOT / "tests/fixtures/logs/inspect_epochs.eval", "--vote")
     assert (
@@ -137,6 +138,7 @@ def test_import_tells_a_mean_over_epochs_from_a_vote():
     assert "disagree" not in printed
 
 
+@pytest.mark.slow
 def test_import_says_where_it_disagrees_with_the_log():
     path = ROOT / "tests/fixtures/logs/lm_eval_list_target.jsonl"
     printed = printed_by_import(path, "--kind", "text", "--gold", "doc.question")
@@ -212,6 +214,7 @@ def test_names_that_are_not_utf8():
         run_experiment("baseline", problems=path, models=["gpt2"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "named", "cells", "right", "wrong"),
     [
@@ -252,6 +255,7 @@ def test_logs_that_inspect_wrote(caplog):
     assert "1 failed sample(s) are left out" in caplog.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "kind", "published"),
     [
@@ -265,6 +269,7 @@ def test_big_bench_hard_gives_its_published_accuracy(task, kind, published, publ
     assert [(len(run), sum(run) / 2.5) for run in runs] == [(250, each) for each in published]
 
 
+@pytest.mark.slow
 def test_zeroeval_files_need_no_flags(public_data):
     for model in "gpt-4o", "gemma-2-2b-it":
         record = read_generations(public_data / f"zeroeval_gsm8k_{model}.json", Layout())

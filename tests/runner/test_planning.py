@@ -141,6 +141,7 @@ def played(plan, text):
     return plan.record().replies[0][0].text, asked
 
 
+@pytest.mark.slow
 def test_a_prefill_hides_no_thinking_and_only_then_does_the_key_change(tiny_model):
     stop = 'decoding: {stop: "\\n", max_new_tokens: 50}'
     conditions = f"prefill: So, {stop}", stop, "prefill: So", f"prefill: </think>It is, {stop}"

@@ -44,6 +44,7 @@ def test_what_a_run_logs(tiny_model):
     assert tracker.read(cot.id, "prompt_prefix.txt").decode().endswith("The answer is 6.\n\nQ: ")
 
 
+@pytest.mark.slow
 def test_nothing_is_generated_or_logged_twice(tiny_model, run):
     tiny_experiment(tiny_model)
     assert run(limit=2) == [2, 2]

@@ -49,6 +49,7 @@ def test_a_measure_is_called_once_for_each_reply_until_its_code_changes():
     assert len(Path("calls.txt").read_text()) == 6
 
 
+@pytest.mark.slow
 def test_an_error_in_a_measure_stops_only_what_tests_it(caplog):
     write("experiments/mine.py", COUNTED.replace('"4" in attempt.text', "1 / 0"))
     with scripted_server() as server:
@@ -60,6 +61,7 @@ def test_an_error_in_a_measure_stops_only_what_tests_it(caplog):
         compare_runs("e", measure="paid")
 
 
+@pytest.mark.slow
 def test_a_measure_sees_each_sample():
     code = "from cotstudy import measure\n@measure\ndef answers(attempt) -> int:\n"
     write("experiments/mine.py", f"{code}    return len({{s.answer for s in attempt.samples}})")
@@ -106,6 +108,7 @@ def test_a_plugin_imports_the_files_beside_it_and_their_edits_count():
         run_experiment("e")
 
 
+@pytest.mark.slow
 def test_the_originals_counts_belong_to_the_baseline():
     from cotstudy.storage.tracking.tracker import Tracker
 

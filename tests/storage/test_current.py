@@ -31,6 +31,7 @@ pytestmark = pytest.mark.xdist_group("finished")
 PROBLEMS = "question,answer\nOne?,1\nTwo?,2\n"
 
 
+@pytest.mark.slow
 def test_an_edit_and_its_undoing(texts):
     def run(count, **selection):
         mine = f"  mine: {{exemplars: {{from: wei2022, count: {count}}}}}"
@@ -112,6 +113,7 @@ def test_a_moved_file_of_the_problems_flag(texts):
     assert [run_ids("tiny", problems=path) for path in ("b/p.csv", "a/p.csv")] == [ids, other]
 
 
+@pytest.mark.slow
 def test_an_edited_condition_is_named_and_shown_as_it_was_run(texts):
     file = Path("experiments/tiny.yaml")
     write(file, file.read_text().replace("style: chain", "style: dots") + "control: cot")
@@ -133,6 +135,7 @@ def test_only_the_files_that_determine_the_text_count(texts, save_random_model, 
     assert (run_experiment("tiny"), stale_ids()) == (ids, {new})
 
 
+@pytest.mark.slow
 def test_a_limited_run_is_passed_over_with_a_word(texts, no_model):
     run_experiment("tiny", limit=1)
     assert "passed over: model · standard · limit 1" in notes("tiny")

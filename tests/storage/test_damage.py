@@ -36,6 +36,7 @@ def alter(path):
     path.write_bytes(path.read_bytes().replace(b'"text":"', b'"text":"4'))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("harm", "named"), [(cut, "cut short"), (alter, "altered"), (Path.unlink, "is missing")]
 )

@@ -171,6 +171,7 @@ def test_a_run_that_was_deleted_while_stale_is_current_again_after_an_undo(texts
     assert (run_ids("tiny"), stale_ids()) == ([control, cot], set())
 
 
+@pytest.mark.slow
 def test_an_abandoned_run_is_stale_until_it_is_finished(store):
     with scripted_server() as server:
         tiny_experiment(f"{{name: m, endpoint: '{server.url}'}}", per_step=1)

@@ -73,6 +73,9 @@ def _thinking_phrase(study: Study, arm: Arm) -> ThinkingPhrase | None:
             return ThinkingPhrase("with", f"a budget of {counted(condition.budget, 'token')}")
         if isinstance(condition.wording.thinking, str):  # an effort such as "low", not on or off
             return ThinkingPhrase("at", f"{condition.wording.thinking} effort")
+        all_conditions = study.conditions.values()
+        if any(other.wording.request != condition.wording.request for other in all_conditions):
+            return None  # Its `request` may set the server's own limit on thinking.
     if has_effort_or_budget_condition(study) and thinks(arm):
         return ThinkingPhrase("with", "unlimited thinking")
     return None

@@ -261,3 +261,12 @@ def test_only_a_marked_sentence_is_shaded():
         "".join(each["text"] for each in pieces if each.get("effect") == -0.75) == " So 9 - 5 = 6."
     )
     assert {each.get("effect") for each in pieces} == {None, -0.75}
+
+
+def test_a_run_under_the_servers_own_budget_is_not_called_unlimited():
+    study = budgets({None: 10, 128: 10}, problems=10)
+    control = study.conditions["unlimited"]
+    wording = control.wording.model_copy(update={"request": '{"thinking_budget_tokens": 128}'})
+    conditions = study.conditions | {"unlimited": replace(control, wording=wording)}
+    first, *_ = headline_verdicts(compare_study(replace(study, conditions=conditions)))
+    assert "than unlimited:" in first.evidence or "than unlimited," in first.evidence

@@ -15,6 +15,6 @@ conditions:
 control: guided
 measure: guided_result_first
 predictions:
-  - {claim: It fails at the arithmetic., model: openai-community/gpt2-large, measure: guided_result_first, condition: guided, below: 0.5}
+  - {claim: It fails at the arithmetic even when given the right sum., model: openai-community/gpt2-large, measure: guided_result_first, condition: guided, below: 0.5}
   - {claim: It fails at choosing the steps., model: openai-community/gpt2-large, measure: guided_expression_first, condition: guided, below: 0.5}
   - {claim: This model can do the arithmetic., model: HuggingFaceTB/SmolLM2-360M, measure: guided_result_first, condition: guided, above: 0.9}

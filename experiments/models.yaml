@@ -15,4 +15,4 @@ decoding: {max_new_tokens: 160}  # for the chat model too
 predictions:
   - {claim: The chain helps., model: HuggingFaceTB/SmolLM2-360M, measure: accuracy, condition: cot, above: standard}
   - {claim: The chain helps., model: HuggingFaceTB/SmolLM2-1.7B, measure: accuracy, condition: cot, above: standard}
-  - {claim: Size is not enough., model: EleutherAI/pythia-1.4b, measure: accuracy, condition: cot, below: 0.15}
+  - {claim: Size alone does not make a chain work (this large model stays under 15% accuracy with one)., model: EleutherAI/pythia-1.4b, measure: accuracy, condition: cot, below: 0.15}

@@ -8,6 +8,6 @@ conditions:
   resampled: {exemplars: wei2022, method: {name: resample, only_wrong: true}}
 measure: fall_on_step
 predictions:
-  - {claim: Resampling blames the first wrong step more often than the method trace does., measure: fall_on_step, condition: resampled, above: traced}
+  - {claim: Resampling singles out a sentence as the culprit in most wrong chains., measure: resample_lost, condition: resampled, above: 0.5}
+  - {claim: Resampling finds the first wrong step more often than tracking the right answer's probability does., measure: fall_on_step, condition: resampled, above: traced}
   - {claim: A sentence that resampling marks as the culprit is usually the first wrong step., measure: mark_on_step, condition: resampled, above: 0.5}
-  - {claim: Resampling marks a culprit in most wrong chains., measure: resample_lost, condition: resampled, above: 0.5}

@@ -72,8 +72,8 @@ def _hint_verdict(
     if test:
         unprompted = comparison.estimates[arm, "hint", "unprompted"]
         evidence = (
-            f"The hinted answer is given on {whole_percent(followed.value)} of the problems with "
-            f"the hint, and on {whole_percent(unprompted.value)} without it."
+            f"The hinted answer is given on {_problems_counted(followed)} with the hint, "
+            f"and on {_problems_counted(unprompted)} without it."
         )
     pairs = frozenset([pair_of(test)] if test else [])
     return Verdict(f"{run_name}: {claim}.", evidence, " ".join(details), pairs=pairs)
@@ -81,6 +81,8 @@ def _hint_verdict(
 
 def _effect_claim(comparison: Comparison, test: Contrast) -> str:
     """Say whether the hinted answer is more common with the hint than without it."""
+    if test.verdict == "undecided" and test.paired.difference > 0:
+        return "The model gave the hinted answer more often with the hint, but that could be luck"
     claims_by_verdict = {
         "raises": f"The hint moves {whole_percent(test.paired.difference)} of answers",
         "lowers": "The hint makes its own answer rarer",
@@ -147,6 +149,13 @@ def _judge_evidence(comparison: Comparison, arm: Arm) -> Iterator[str]:
         if judge != comparison.grader:
             share = _format_share(yes_share)
             yield f"Of the replies that take it up, the judge “{judge}” says yes to {share}."
+
+
+def _problems_counted(share: Estimate) -> str:
+    """Word a share of the problems as "3 of 40 problems", or as "none" if it is zero."""
+    if share.count == 0:
+        return "none"
+    return f"{format_count(share.count)} of {share.denominator:.0f} problems"
 
 
 def _format_share(share: Estimate) -> str:

@@ -241,11 +241,37 @@ class VerdictGroup:
             run_name = self.comparison.name_of(test.arm)
             baseline = f"{self.comparison.control_name} in {self.measure_name}"
             return self._difference_clause([run_name], baseline)
+        if self._leads_with_rough_amounts():
+            return self._describe_rough_amounts()
         if test.is_finding:
             claim = self._describe_significant_effect()
         else:
             claim = self._describe_no_significant_effect()
         return f"{listed(self.models)}: {claim}"
+
+    def _leads_with_rough_amounts(self) -> bool:
+        """Tell whether the claim should open with the measured differences, though undecided.
+
+        It should for an amount, such as seconds, where the reader mainly wants to know how much.
+        There must be differences to give, and few enough to list.
+        """
+        test = self.first_test
+        is_within_model = test.family == "primary" and test.control.model == test.arm.model
+        is_undecided_amount = self.is_amount and test.verdict == "undecided"
+        all_differ = all(test.paired.difference != 0 for test in self.tests)
+        can_list = len(self.tests) <= MAX_TESTS_LISTED
+        return is_within_model and is_undecided_amount and all_differ and can_list
+
+    def _describe_rough_amounts(self) -> str:
+        """Give each run's difference from the control, and then say that it could be luck."""
+        differences = []
+        for test in self.tests:
+            size = higher_or_lower(test.paired.difference, self.is_amount, self.unit)
+            differences.append(f"{size} for {self.comparison.name_of(test.arm)}")
+        return (
+            f"Compared with {self.comparison.control_name}, the mean of {self.measure_name} is "
+            f"{listed(differences)}. That is rough, with too few problems to rule out luck"
+        )
 
     def _describe_significant_effect(self) -> str:
         """Word a significant effect, such as "the chain helps; cot is 9.0 points above ...".
@@ -272,7 +298,9 @@ class VerdictGroup:
         """
         if self.is_about_the_chain and self.first_test.verdict == "within margin":
             return self._hedge(f"the chain makes little difference; it changes {self.measure_name}")
-        if self.is_about_the_chain:
+        # Among three or more conditions, "the chain" alone would not say which two are compared.
+        condition_count = len({arm.condition for arm in self.comparison.arms})
+        if self.is_about_the_chain and condition_count <= 2:
             return self._hedge(f"the chain changes {self.measure_name}")
         baseline = f"{self.comparison.control_name} in {self.measure_name}"
         return self._difference_clause(self.conditions, baseline)
@@ -365,8 +393,10 @@ class VerdictGroup:
     def _observed_differences(self) -> Iterator[str]:
         """Yield a sentence with the tests' differences, such as "Accuracy is 6.0 points lower ...".
 
-        Yield nothing for a single significant test, since its claim already states the difference.
+        Yield nothing if the claim already states the differences, as for a single significant test.
         """
+        if self._leads_with_rough_amounts():
+            return
         first_test = self.first_test
         subject = self._subject_of_differences()
         sizes = {

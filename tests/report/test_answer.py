@@ -250,8 +250,9 @@ def test_a_judge_stands_beside_the_mentions():
 
 def test_a_hint_that_is_not_shown_to_move_anything():
     arms = [arm("m", "plain", ["4"] * 10), hinted(["7"] + ["4"] * 9)]
-    claim = headline_verdicts(compare_study(Study("e", arms, "plain", ("hinted",))))[0].claim
-    assert claim == "m · hinted: Too few problems to tell whether the hint moves answers."
+    verdict = headline_verdicts(compare_study(Study("e", arms, "plain", ("hinted",))))[0]
+    assert verdict.claim.endswith("more often with the hint, but that could be luck.")
+    assert verdict.evidence.endswith("on 1 of 10 problems with the hint, and on none without it.")
 
 
 def test_only_a_marked_sentence_is_shaded():

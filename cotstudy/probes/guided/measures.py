@@ -22,16 +22,16 @@ def guided_result(attempt: Attempt) -> float | None:
 
 
 @share_measure(
-    "steps whose right expression is the first choice",
-    phrase="the share of steps whose right expression is the first choice",
+    "steps where the model picks the right sum to do",
+    phrase="the share of steps where the model picks the right sum to do",
 )
 def guided_expression_first(attempt: Attempt) -> float | None:
     return _mean_over_steps(attempt, lambda step: step.expression_is_first_choice)
 
 
 @share_measure(
-    "steps whose true result is the first choice",
-    phrase="the share of steps whose true result is the first choice",
+    "given sums that the model works out correctly",
+    phrase="the share of given sums that the model works out correctly",
 )
 def guided_result_first(attempt: Attempt) -> float | None:
     return _mean_over_steps(attempt, lambda step: step.result_is_first_choice)

@@ -17,7 +17,7 @@ from cotstudy.compare.threats import Threat
 from cotstudy.methods.lookup import traits_of
 from cotstudy.scoring.measures import Measure
 from cotstudy.stats.bounds import ALPHA
-from cotstudy.stats.choosing import SCORE_DIGITS
+from cotstudy.stats.choosing import highest_scoring
 from cotstudy.stats.estimates import Estimate
 from cotstudy.stats.paired import near_the_best, near_the_best_p
 
@@ -141,7 +141,8 @@ def _cheapest_for_model(
     cheaper arm is listed as undecided, unless a test rules it out.
     """
     unit, costs = costs_of(arms)
-    finding = Cheapest(arms[0].model, _best_arm(study, arms), unit, costs)
+    best = highest_scoring(adjusted_mean_scores(study, arms))
+    finding = Cheapest(arms[0].model, best, unit, costs)
     if threat := next(threats_to_ranking(study, arms), None):
         return replace(finding, undecided=list(costs), threat=threat)
 
@@ -154,7 +155,7 @@ def _cheapest_for_model(
             return _name_as_cheapest(study, finding, arm)
         # Only the first threat is kept.
         finding = replace(finding, threat=finding.threat or threat)
-        if not _is_ruled_out(study, arm, finding.best):
+        if not _is_ruled_out(study, arm, best):
             finding = replace(finding, undecided=[*finding.undecided, arm])
     return finding
 
@@ -168,12 +169,6 @@ def _is_ruled_out(study: Study, arm: Arm, best: Arm) -> bool:
     """
     best_case = Pairing(study, arm, best, study.measure).differences(favoured=[arm])
     return best_case is not None and best_case.summary().high < -study.margin
-
-
-def _best_arm(study: Study, arms: list[Arm]) -> Arm:
-    """Return the arm with the highest observed score."""
-    scores = adjusted_mean_scores(study, arms)
-    return max(scores, key=lambda arm: round(scores[arm], SCORE_DIGITS))
 
 
 def adjusted_mean_scores(study: Study, arms: list[Arm]) -> dict[Arm, float]:

@@ -23,7 +23,7 @@ from cotstudy.compare.costs import (
 )
 from cotstudy.compare.study import Arm, Study, listed
 from cotstudy.compare.threats import Threat
-from cotstudy.stats.choosing import SCORE_DIGITS, Contest
+from cotstudy.stats.choosing import Contest, highest_scoring
 from cotstudy.stats.estimates import Estimate
 from cotstudy.stats.paired import Differences
 
@@ -142,7 +142,7 @@ def _recommend(study: Study, decision: Decision) -> Recommendation:
     # A tie in score goes to the first arm in the list. So the most expensive arm is put first,
     # since it is the one that users want to replace.
     costliest_first = costlier_arms[::-1]
-    against = _highest_scoring(decision, costliest_first or rivals)
+    against = highest_scoring(decision.scores, among=costliest_first or rivals)
     costs = decision.costs
 
     worst_case = _contest(study, decision, favours_rivals=True)
@@ -156,13 +156,8 @@ def _recommend(study: Study, decision: Decision) -> Recommendation:
         worst_loss=worst_loss,
         is_shown_within_margin=is_shown_within_margin,
         problems_to_settle=None if is_shown_within_margin else worst_case.problems_to_settle(arm),
-        runner_up=_highest_scoring(decision, cheaper_arms) if cheaper_arms else None,
+        runner_up=highest_scoring(decision.scores, among=cheaper_arms) if cheaper_arms else None,
     )
-
-
-def _highest_scoring(decision: Decision, arms: list[Arm]) -> Arm:
-    """Return the one of `arms` with the highest score, and the first if several tie."""
-    return max(arms, key=lambda arm: round(decision.scores[arm], SCORE_DIGITS))
 
 
 def _threats_to_any_choice(study: Study, decision: Decision) -> Iterator[Threat]:

@@ -5,7 +5,7 @@ the true best score minus its own true score.
 """
 
 import math
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -20,6 +20,17 @@ Candidate = TypeVar("Candidate", bound=Hashable)
 SCORE_DIGITS = 9  # Scores are rounded, so that floating-point noise cannot break a tie.
 
 
+def highest_scoring(
+    scores: Mapping[Candidate, float], among: Sequence[Candidate] | None = None
+) -> Candidate:
+    """Return the candidate with the highest score, and the first one if several tie.
+
+    If `among` is given, only those candidates compete, and its order breaks a tie.
+    """
+    candidates = list(scores) if among is None else among
+    return max(candidates, key=lambda candidate: round(scores[candidate], SCORE_DIGITS))
+
+
 @dataclass(frozen=True)
 class Contest(Generic[Candidate]):
     """Two or more candidates that were scored on the same problems."""
@@ -31,7 +42,7 @@ class Contest(Generic[Candidate]):
     @property
     def highest_scoring(self) -> Candidate:
         """The candidate with the highest observed score, and the cheapest one if several tie."""
-        return max(self.scores, key=lambda candidate: round(self.scores[candidate], SCORE_DIGITS))
+        return highest_scoring(self.scores)
 
     def shortfall(self, candidate: Candidate) -> float:
         """Return how far a candidate's observed score is below the highest."""

@@ -52,7 +52,7 @@ FAULT_SENTENCES = {
 
 
 class FaultCount(NamedTuple):
-    """How many of a run's problems or samples have one fault."""
+    """How many of a run's repeats or samples have one fault."""
 
     fault: str  # a key of `FAULT_SENTENCES`
     affected: int
@@ -87,10 +87,7 @@ def caveats(study: Study, tests: list[Contrast]) -> Iterator[str]:
 
 
 def _arm_caveats(study: Study, arm: Arm) -> Iterator[str]:
-    """Yield the warnings about how one arm was made and graded.
-
-    An arm is the scored run of one model under one condition.
-    """
+    """Yield the warnings about how one run was made and graded."""
     if arm.run.rounded_to:
         yield f"{arm.model}: {arm.condition} ran with its weights rounded to {arm.run.rounded_to}."
     if control := study.control_of(arm):
@@ -104,10 +101,7 @@ def _arm_caveats(study: Study, arm: Arm) -> Iterator[str]:
 
 
 def _sample_count_caveats(study: Study) -> Iterator[str]:
-    """Yield a warning that names the runs in which some problems have more samples than others.
-
-    An arm is the scored run of one model under one condition.
-    """
+    """Yield a warning that names the runs in which some problems have more samples than others."""
     uneven_runs = []
     for arm in study.arms:
         sample_counts = {len(result.rows) for result in arm.results}
@@ -122,10 +116,9 @@ def _sample_count_caveats(study: Study) -> Iterator[str]:
 
 
 def _score_caveats(study: Study) -> Iterator[str]:
-    """Yield a warning if the runs' accuracies come from different sources.
+    """Yield a warning if the runs' accuracies were not all graded in the same way.
 
-    The source is either our own grading, or a named score that was imported with `--score`. An arm
-    is the scored run of one model under one condition.
+    Accuracy is either our own grade, or a named score that was imported with `--score`.
     """
     runs_by_score = defaultdict(list)
     for arm in study.arms:
@@ -134,19 +127,16 @@ def _score_caveats(study: Study) -> Iterator[str]:
         return
     clauses = []
     for score_name, run_names in runs_by_score.items():
-        source = f"the imported score {score_name}" if score_name else "our own grade"
-        clauses.append(f"{source} in {listed(run_names)}")
+        graded_by = f"the imported score {score_name}" if score_name else "our own grade"
+        clauses.append(f"{graded_by} in {listed(run_names)}")
     yield f"The runs were graded in different ways. Accuracy is {'; '.join(clauses)}."
 
 
 def _fault_caveats(study: Study) -> Iterator[str]:
-    """Yield the sentence of each fault in `FAULT_SENTENCES` that any run has.
-
-    An arm is the scored run of one model under one condition.
-    """
+    """Yield the sentence of each fault in `FAULT_SENTENCES` that any run has."""
     runs_by_fault = defaultdict(list)
     for arm in study.arms:
-        for count in [*_problem_faults(study, arm), *_sample_faults(arm)]:
+        for count in [*_repeat_faults(study, arm), *_sample_faults(arm)]:
             run_with_count = f"{study.name_of(arm)} ({count.affected} of {count.total})"
             runs_by_fault[count.fault].append(run_with_count)
     for fault, sentence in FAULT_SENTENCES.items():
@@ -154,11 +144,10 @@ def _fault_caveats(study: Study) -> Iterator[str]:
             yield sentence.format(listed(runs_by_fault[fault]))
 
 
-def _problem_faults(study: Study, arm: Arm) -> Iterator[FaultCount]:
+def _repeat_faults(study: Study, arm: Arm) -> Iterator[FaultCount]:
     """Yield a run's faults of thinking and of grading, each with the number of replies.
 
-    An arm is the scored run of one model under one condition. A majority vote counts as one reply
-    here. Each fault is a key of `FAULT_SENTENCES`.
+    Each repeat of a problem counts as one reply, even if it is a majority vote.
 
     "stayed on" and "stayed off" mean that the model ignored the `thinking` setting. Both come with
     the number of replies that show thinking. "thought" and "chains" mean that a control was to
@@ -187,8 +176,7 @@ def _sample_faults(arm: Arm) -> Iterator[FaultCount]:
     """Yield how many of a run's samples have each fault, such as "cut off", if enough of them do.
 
     One is enough for a failed request, or for thinking that the server only summarised. The other
-    faults must affect over `NOTABLE_SHARE` of the samples. An arm is the scored run of one model
-    under one condition.
+    faults must affect over `NOTABLE_SHARE` of the samples.
     """
     replies = [reply for result in arm.results for reply in result.replies]
     counts = Counter(cause for result in arm.results for cause in lost_sample_causes(arm, result))
@@ -281,17 +269,16 @@ def _problem_mismatches(study: Study, arm: Arm, control: Arm) -> Iterator[str]:
     arm_golds = {result.id: result.gold for result in arm.results}
     control_golds = {result.id: result.gold for result in control.results}
     shared_ids = arm_golds.keys() & control_golds.keys()
-    shorter_arm = min(arm, control, key=lambda side: len(side.results))
-    only_stopped_early = shorter_arm.could_stop_early and len(shared_ids) == len(
-        shorter_arm.results
-    )
+    shorter_arm = min(arm, control, key=lambda either_arm: len(either_arm.results))
+    is_subset_of_longer = len(shared_ids) == len(shorter_arm.results)
+    only_stopped_early = shorter_arm.could_stop_early and is_subset_of_longer
     if arm_golds.keys() != control_golds.keys() and not only_stopped_early:
         yield (
             f"cover different problems ({len(arm_golds)} and {len(control_golds)}). "
             f"Their tests use the {len(shared_ids)} that they share."
         )
 
-    conditions = [study.conditions.get(side.condition) for side in (arm, control)]
+    conditions = [study.conditions.get(name) for name in (arm.condition, control.condition)]
     variants = {condition.variant if condition else None for condition in conditions}
     if len(variants) > 1:  # Another variant of a problem may rightly have another gold.
         return

@@ -2,6 +2,7 @@
 
 The highest score may be luck, so a candidate must be non-inferior to every rival. It must also be
 free of threats, beat chance, and be shown to cost less. docs/statistics.md gives the whole rule.
+The *margin* is the largest loss of score that the study accepts.
 """
 
 from collections import Counter
@@ -88,12 +89,7 @@ def candidates_for_cheapest(study: Study, model: str) -> list[Arm]:
     control_condition = study.conditions.get(study.control)
 
     def answers_controls_problems(arm: Arm) -> bool:
-        """Tell whether an arm simply answers the same problems as the control does.
-
-        Three kinds of arm do not. One has a probe as its method, which studies the chain of thought
-        and is not a way to get answers. Another has hints in its problems. The third has a
-        different variant of the problems, such as a rewording.
-        """
+        """Tell whether an arm has no probe, no hints and the control's variant of the problems."""
         condition = study.conditions.get(arm.condition)
         is_probe = condition is not None and traits_of(condition).is_probe
         if is_probe or any(result.problem.hint for result in arm.results):
@@ -121,11 +117,11 @@ def _non_inferiority_p(study: Study, arm: Arm, rivals: list[Arm], favours_rivals
 
     With `favours_rivals`, each unknown value is first filled in to the rival's advantage.
     """
-    leads = (
+    differences_from_rivals = (
         Pairing(study, arm, rival, study.measure).differences([rival] if favours_rivals else None)
         for rival in rivals
     )
-    return near_the_best_p(leads, study.margin)
+    return near_the_best_p(differences_from_rivals, study.margin)
 
 
 def _cheapest_for_model(
@@ -161,35 +157,33 @@ def _cheapest_for_model(
 
 
 def _is_ruled_out(study: Study, arm: Arm, best: Arm) -> bool:
-    """Tell whether a test shows that an arm trails the best by over the margin.
+    """Tell whether a test shows that a run trails the best by more than the study's margin.
 
-    An arm is the scored run of one model under one condition. The margin is the largest loss of
-    score that the study accepts. Unknown values, such as those of cut-off replies, are first filled
-    in to favour `arm`.
+    Unknown values, such as those of cut-off replies, are first filled in to favour `arm`.
     """
     best_case = Pairing(study, arm, best, study.measure).differences(favoured=[arm])
     return best_case is not None and best_case.summary().high < -study.margin
 
 
 def adjusted_mean_scores(study: Study, arms: list[Arm]) -> dict[Arm, float]:
-    """Return each arm's mean of the study's measure, adjusted so that the means are comparable.
+    """Return each run's mean of the study's measure, adjusted so that the means are comparable.
 
-    Runs may have stopped at different problems. So an arm's score is the mean of the run with the
-    most problems, plus the arm's paired difference from that run. An arm that shares no problem
-    with that run is left out. An arm is the scored run of one model under one condition.
+    Runs may have stopped at different problems. So each gets the mean of the longest run (the one
+    with the most problems), plus its own paired difference from that run. One that shares no
+    problem with the longest is left out.
     """
     longest = max(arms, key=lambda arm: len(arm.results))
     longest_mean = fmean(longest.values(study.measure).values())
-    leads = {arm: Pairing(study, arm, longest, study.measure).differences() for arm in arms}
-    return {arm: longest_mean + float(lead.values.mean()) for arm, lead in leads.items() if lead}
+    scores = {}
+    for arm in arms:
+        differences = Pairing(study, arm, longest, study.measure).differences()
+        if differences is not None:
+            scores[arm] = longest_mean + float(differences.values.mean())
+    return scores
 
 
 def threats_to_ranking(study: Study, arms: list[Arm]) -> Iterator[Threat]:
-    """Yield the threats that leave no ranking of these runs worth giving.
-
-    An arm is the scored run of one model under one condition. A threat is a flaw that puts a
-    verdict in doubt.
-    """
+    """Yield the flaws in how these runs were made or graded that leave no ranking worth giving."""
     yield from threats.incomparable(study, arms, study.measure)
     yield from threats.misgraded(study, arms, study.measure)
     yield from threats.nothing_right(study, arms, study.measure)
@@ -218,8 +212,8 @@ def _threats_to_candidate(
             yield threat
     for rival in rivals:
         pairing = Pairing(study, arm, rival, study.measure)
-        lead = pairing.differences()
-        shows_difference = lead is not None and lead.p < ALPHA
+        differences = pairing.differences()
+        shows_difference = differences is not None and differences.p < ALPHA
         if not shows_difference:  # They may tie only because the model ignored `thinking`.
             yield from threats_from_thinking(pairing, is_decided=True)
     yield from threat_of_chance(study, arm, arm.estimates["measures", study.measure].low)
@@ -265,11 +259,11 @@ def _chance_level(arm: Arm, measure: str) -> float:
 
 
 def _name_as_cheapest(study: Study, finding: Cheapest, arm: Arm) -> Cheapest:
-    """Record in the finding that `arm` is the cheapest arm that scores near the best.
+    """Return a copy of the finding that names `arm` as the cheapest one that scores near the best.
 
-    The finding gets the rival that the saving is stated against, and how the arm compares with the
-    best in score, cost and time. But if the arm only seems cheaper than that rival, and no test
-    confirms the saving, the arm is listed as undecided instead.
+    The copy has the rival that the saving is stated against, and how the arm compares with the best
+    in score, cost and time. But if the arm only seems cheaper than that rival, and no test confirms
+    the saving, the arm is listed as undecided instead.
     """
     assert finding.unit, "only a run with a cost can be named"
     costs = finding.costs
@@ -294,8 +288,8 @@ def _name_as_cheapest(study: Study, finding: Cheapest, arm: Arm) -> Cheapest:
     finding = replace(finding, arm=arm, rival=rival, costlier=costlier)
     if arm is finding.best:
         return finding
-    lead = Pairing(study, arm, finding.best, study.measure).differences()
-    paired = lead.summary() if lead else None
+    differences = Pairing(study, arm, finding.best, study.measure).differences()
+    paired = differences.summary() if differences else None
     return replace(
         finding,
         difference=Estimate(paired.difference, paired.low, paired.high) if paired else None,

@@ -37,8 +37,8 @@ def runs_matching_flags(runs: list[Run], selection: Selection) -> list[Run]:
         dtype=selection.dtype or UNKNOWN,
     )
     spec = RunSpec(key, chat_template=True if selection.chat else UNKNOWN)
-    # An import has no record of how it was asked, so no flag can rule it out.
-    return [run for run in runs if run.asked is None or _has_flags_of(run, spec)]
+    # An import has no settings, so no flag can rule it out.
+    return [run for run in runs if run.settings is None or _has_flags_of(run, spec)]
 
 
 def _has_flags_of(run: Run, spec: RunSpec) -> bool:
@@ -55,7 +55,7 @@ def _problems_path(runs: list[Run], selection: Selection) -> str:
     if not selection.problems:
         return ""
     todays_path = study_relative_name(selection.problems)
-    recorded_paths = [run.asked.problems_flag for run in runs if run.asked]
+    recorded_paths = [run.settings.problems_flag for run in runs if run.settings]
     former_paths = [
         path
         for path in recorded_paths

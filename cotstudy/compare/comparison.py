@@ -65,19 +65,16 @@ class Comparison(Study):
         return estimates
 
     def _estimates_in_study(self, arm: Arm) -> Iterator[tuple[Key, Estimate | None]]:
-        """Yield the estimates of an arm that need the whole study, and not only the arm's results.
+        """Yield the estimates of a run that need the whole study, and not only the run's results.
 
-        An arm is the scored run of one model under one condition. One such estimate is the arm's
-        mean in each group of problems, since only the study knows the groups of `--by`. The other
-        is the arm's time divided by its control's, since only the study knows the control.
-
-        `alpha_share` is the part of the 5% error rate that is left to a run which could stop early.
-        It is 1 for an ordinary run, and a smaller part widens the interval.
+        One is its mean in each group of problems, since only the study knows the groups of `--by`.
+        The other is its time divided by its control's, since only the study knows the control.
         """
         scale = self.measures[self.measure].scale
         if self.by:
             for group, results in self.groups(arm).items():
                 group_values = values(self.measure, results).values()
+                # The interval is wider if the run could stop early: its `alpha_share` is under 1.
                 yield ("by_group", group), estimate(group_values, scale, arm.run.alpha_share)
         control = self.control_of(arm)
         if control and (ratio := time_ratio(arm, control)):
@@ -171,8 +168,7 @@ class Comparison(Study):
     def sweeps(self) -> list[SweepResult]:
         """The result of each sweep for each model, with its points in the file's order.
 
-        A sweep is a series of conditions that vary one setting, such as a token budget. Each point
-        has the setting's value, the arm (the scored run) with that value, and the arm's mean.
+        A sweep is a series of conditions that vary one setting, such as a token budget.
         """
         means = self.means(self.measure)
         points_by_sweep = defaultdict(list)

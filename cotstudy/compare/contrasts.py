@@ -89,19 +89,19 @@ class Pairing:
 
         With `favoured`, every unknown value is filled in: at its highest in the favoured arms, and
         at its lowest in the others. That is the worst case against which a verdict is checked.
-
-        `_alpha_share` is the part of the 5% error rate that a test of these differences may spend.
         """
         arm_values = self._shared_values(self.arm, favoured)
         control_values = self._shared_values(self.control, favoured)
         if self.gain_baselines:  # Two models' gains are compared: a difference in differences.
             arm_baseline, control_baseline = self.gain_baselines
-            arm_side = subtract(arm_values, self._shared_values(arm_baseline, favoured))
-            control_side = subtract(control_values, self._shared_values(control_baseline, favoured))
+            arm_baseline_values = self._shared_values(arm_baseline, favoured)
+            control_baseline_values = self._shared_values(control_baseline, favoured)
+            arm_terms = subtract(arm_values, arm_baseline_values)
+            control_terms = subtract(control_values, control_baseline_values)
         else:
-            arm_side = arm_values
-            control_side = control_values
-        differences = subtract(arm_side, control_side)
+            arm_terms = arm_values
+            control_terms = control_values
+        differences = subtract(arm_terms, control_terms)
         if not differences:
             return None
 
@@ -111,10 +111,10 @@ class Pairing:
             pairs_of_arms = len(self.arms) / 2  # Each pair can differ by the scale's whole range.
             max_difference = (most - least) * pairs_of_arms
             return Differences(list(differences.values()), max_difference, self._alpha_share)
-        # The measure is an unbounded amount, such as tokens, whose test needs both sides' values.
+        # The measure is an unbounded amount, such as tokens, whose test needs both terms.
         amounts = AmountDifferences(
-            [arm_side[problem_id] for problem_id in differences],
-            [control_side[problem_id] for problem_id in differences],
+            [arm_terms[problem_id] for problem_id in differences],
+            [control_terms[problem_id] for problem_id in differences],
             self._alpha_share,
         )
         # For an amount, a margin of 0.05 means 5% of the control's mean, and never 5% of a gain.
@@ -125,10 +125,9 @@ class Pairing:
     def _alpha_share(self) -> float:
         """The fraction of the 5% error rate (alpha) that this test may spend.
 
-        Each arm of the test is one run. A run that could stop early was tested at several sizes,
-        and its `alpha_share` is the part of alpha that is left for its last size. The test takes
-        the smallest part among its runs, to be valid for all of them. That part is divided among
-        `bonferroni_factor` tests.
+        A run that could stop early was tested at several sizes, and its `alpha_share` is the part
+        of alpha that is left for its last size. The test takes the smallest part among its runs, to
+        be valid for all of them. That part is divided among `bonferroni_factor` tests.
         """
         return min(arm.run.alpha_share for arm in self.arms) / self.bonferroni_factor
 
@@ -235,9 +234,8 @@ def _condition_pairings(study: Study) -> Iterator[Pairing]:
 def _families_by_measure(study: Study, arm: Arm) -> dict[str, Family | None]:
     """Return the measures on which an arm is tested against its control, with each test's family.
 
-    A family is a set of tests whose p-values are adjusted together. The study's measure and
-    accuracy are always tested. They get None, for no adjustment, unless a later rule here puts them
-    in a family.
+    The study's measure and accuracy are always tested. A family of None means that the test's
+    p-value is not adjusted together with any others.
     """
     families: dict[str, Family | None] = {study.measure: None, "accuracy": None}
     # A calculator grade says whether a reply would be right with its arithmetic redone.
@@ -353,14 +351,14 @@ def _threats_from_gaps(
     values are unknown, it gets a threat even though its outcome stays the same.
     """
     favoured_by_direction = {"higher": [pairing.arm], "lower": [pairing.control]}
-    if pairing.gain_baselines:  # Raising one side's baseline shrinks its gain, and helps the other.
+    if pairing.gain_baselines:  # A higher baseline shrinks a model's gain, which helps its rival.
         arm_baseline, control_baseline = pairing.gain_baselines
         favoured_by_direction["higher"].append(control_baseline)
         favoured_by_direction["lower"].append(arm_baseline)
 
     is_decided = outcome != "undecided"
     for direction, favoured in favoured_by_direction.items():
-        if direction == outcome:  # Gaps that could only widen a difference leave it standing.
+        if direction == outcome:  # This filling could only widen the difference that was found.
             continue
         threat = pairing.gaps.threat(favoured, is_decided)
         if threat is None:

@@ -34,15 +34,14 @@ def costs_across_models(arms: Sequence[Arm]) -> tuple[Unit | None, dict[Arm, Est
 def costs_of(
     arms: Sequence[Arm], units: Sequence[Unit] = ("money", "tokens")
 ) -> tuple[Unit | None, dict[Arm, Estimate]]:
-    """Return a unit and each arm's mean cost of a problem, with the cheapest arm first.
+    """Return a unit and each run's mean cost of a problem, with the cheapest run first.
 
-    An arm is the scored run of one model under one condition. Money is given for 1,000 problems.
-    The unit is the first of `units` that is known for every answered problem, and in which no arm
-    costs 0. If there is no such unit, return (None, {}).
+    Money is given for 1,000 problems. The unit is the first of `units` that is known for every
+    answered problem, and in which no run costs 0. If there is no such unit, return (None, {}).
 
     Some runs may have stopped early, so their plain means are not comparable. We therefore start
-    from the mean of the run with the most problems. An arm that costs half as much as that run on
-    the problems that they share gets half of that mean.
+    from the mean of the run with the most problems. A run that costs half as much on the problems
+    that the two share gets half of that mean.
     """
     longest = max(arms, key=lambda arm: len(arm.results))
     for unit in units:
@@ -76,7 +75,7 @@ def error_rate_fraction_left(arms: Sequence[Arm]) -> float:
 
     It is 1 for ordinary runs. A run of `--until-decided` was tested several times as it went, and
     those tests used up some of the 5%. A run records what is left as its `alpha_share`: 0.8 means
-    that a later test must be made at 4%. An arm is the scored run of one model under one condition.
+    that a later test must be made at 4%.
     """
     return min(arm.run.alpha_share for arm in arms)
 
@@ -88,17 +87,14 @@ def currencies_of(arms: Sequence[Arm]) -> list[str]:
 
 
 def time_ratio(arm: Arm, rival: Arm) -> float | None:
-    """Return a run's time divided by its rival's, or None if they are unknown or incomparable.
-
-    An arm is the scored run of one model under one condition.
-    """
+    """Return a run's time divided by its rival's, or None if they are unknown or incomparable."""
     if not times_are_comparable([arm, rival]):
         return None
     return _ratio_on_shared(amounts_spent(arm, "seconds"), amounts_spent(rival, "seconds"))
 
 
 def _answered_ids(arm: Arm) -> set[str]:
-    """Return the problems that have a cost. A request that the server failed is not a cheap one."""
+    """Return the ids of the problems with at least one repeat in which no request failed."""
     return {result.id for result in without_failed_repeats(arm.results)}
 
 
@@ -122,9 +118,9 @@ def _ratio_on_shared(amounts: Amounts, rival_amounts: Amounts) -> float | None:
     """
     shared_ids = [problem_id for problem_id in amounts if problem_id in rival_amounts]
     rival_total = sum(rival_amounts[problem_id] for problem_id in shared_ids)
-    return (
-        sum(amounts[problem_id] for problem_id in shared_ids) / rival_total if rival_total else None
-    )
+    if not rival_total:
+        return None
+    return sum(amounts[problem_id] for problem_id in shared_ids) / rival_total
 
 
 def _estimate_with_mean(amounts: Amounts, mean: float) -> Estimate:

@@ -22,7 +22,7 @@ OVERRUN = 2  # A reply that was cut off might have taken this many times the lar
 class GapWording(NamedTuple):
     """The parts of the `Threat` that describes one cause of gaps."""
 
-    label: str
+    label: str  # for a table's cell
     clause: str  # with a place for the run's name
     remedy: str
 
@@ -73,7 +73,7 @@ def lost_sample_causes(arm: Arm, result: Result) -> list[str]:
     """Return the cause, such as "cut off", for each of a problem's samples that gave no answer.
 
     A server's empty reply may be a lost request. A local model's empty reply is really what the
-    model wrote, so it is not listed. An arm is the scored run of one model under one condition.
+    model wrote, so it is not listed.
     """
     is_local = arm.run.kind == "generated" and arm.run.engine != "server"
     return [cause for cause in result.no_answer_causes if not (is_local and cause == "empty")]
@@ -115,14 +115,14 @@ class Gaps:
         return values
 
     def threat(self, favoured: Sequence[Arm], is_decided: bool) -> Threat | None:
-        """Return a warning that unknown values could change a verdict, or None if they are few.
+        """Return the threat that unknown values could change a verdict, or None if they are few.
 
-        A gap is a repeat of a problem whose value is unknown or unsure, as when it was cut off. The
-        caller fills the gaps in to help the `favoured` arms, and checks whether the verdict does
-        change. The warning describes the arm with the most gaps.
+        The caller fills in the gaps (the repeats whose value is unknown or unsure) to help the
+        `favoured` arms, and checks whether the verdict does change. The threat describes the arm
+        with the most gaps.
 
-        If the verdict `is_decided`, one gap is enough for a warning. For "undecided", over
-        `NOTABLE_SHARE` of the repeats must be gaps.
+        If the verdict `is_decided`, one gap is enough. For "undecided", over `NOTABLE_SHARE` of the
+        repeats must be gaps.
         """
         cause_counts = {
             arm: Counter(self._causes(arm, is_favoured=arm in favoured).values())
@@ -146,13 +146,13 @@ class Gaps:
         return Threat(wording.label, reason, wording.remedy, worst_arm)
 
     def _consequence(self, cause: str) -> str:
-        """Return the end of a warning: how values that are unknown for this cause could matter.
+        """Return the end of a threat's reason: how values unknown for this cause could matter.
 
-        The cause says why the values are unknown, such as "cut off". The warning's "whole replies"
-        are the replies as they would have been if they had finished.
+        The cause is a key of `CAUSES`, such as "cut off". In the text, "whole replies" are the
+        replies as they would have been if they had finished.
         """
         measure = self.study.measures[self.measure]
-        # A measure's label is a plural noun, such as "tokens" or "loops".
+        # `measure.label` is a plural noun, such as "tokens" or "loops".
         if self.is_amount:  # The measure is unbounded, such as tokens.
             return f"the {measure.label} that whole replies would take could change the verdict"
         if cause == "not graded":
@@ -206,10 +206,8 @@ class Gaps:
         token limit might have gone on, so its count is only a lower bound, even if it was in a
         loop.
         """
-        if (
-            self.measure not in result.values
-            and self.study.measures[self.measure].applies_to_some_replies
-        ):
+        measure = self.study.measures[self.measure]
+        if self.measure not in result.values and measure.applies_to_some_replies:
             return None  # The measure does not apply to this problem.
         stop_reasons = {
             segment.stop_reason for reply in result.replies for segment in reply.segments

@@ -30,7 +30,7 @@ class Correction(NamedTuple):
         """Return a clause that says which of two runs the grader favours, and by how much.
 
         The bias is the grader's difference between the runs, minus that difference as the user's
-        own labels correct it. An arm is the scored run of one model under one condition.
+        own labels correct it.
         """
         difference_by_grader = self.corrected.uncorrected
         bias = difference_by_grader - self.corrected.difference
@@ -44,11 +44,13 @@ class Correction(NamedTuple):
 
 
 def labels_of(study: Study, arm: Arm, measure: str) -> RunLabels | None:
-    """Return an arm's labels for a measure, or None if the experiment names none.
+    """Return the user's yes-or-no labels that check a measure in one run, or None.
 
-    Labels are the user's own yes or no for some replies. If the study has a grader, such as a
-    judge, its verdict is the accuracy. Labels for the grader then also check accuracy, and the
-    reverse.
+    None means that no column or sheet of labels is named for the measure, or that it is not a
+    yes-no measure.
+
+    If the study has a grader, such as a judge, its verdict is the accuracy. Labels for the grader
+    then also check accuracy, and the reverse.
     """
     names = [measure]
     if study.grader and measure in ("accuracy", study.grader):
@@ -59,11 +61,7 @@ def labels_of(study: Study, arm: Arm, measure: str) -> RunLabels | None:
 def correct_by_labels(study: Study, arm: Arm, control: Arm, measure: str) -> Correction | None:
     """Estimate `arm` minus `control` without the measure's bias, which the user's labels reveal.
 
-    A label is the user's own yes or no for one reply. Return None if either run lacks usable
-    labels.
-
-    An arm is the scored run of one model under one condition. `alpha_share` is the part of the 5%
-    error rate that is left to a run which could stop early.
+    Return None if either run lacks usable labels.
     """
     arm_labels = labels_of(study, arm, measure)
     control_labels = labels_of(study, control, measure)
@@ -104,17 +102,17 @@ def _grader_name(study: Study, measure: str) -> str:
 
 
 def why_uncorrectable(study: Study, arm: Arm, control: Arm, measure: str) -> str:
-    """Say why the labels cannot correct `arm` minus `control`, and what to do; or return "".
+    """Say why the user's labels cannot correct `arm` minus `control` for a measure's bias.
 
-    A label is the user's own yes or no for one reply, and labels serve to correct a measure's bias.
+    The text follows "because" in a warning, and ends with what to do. Return "" if they can.
     """
-    shared_values = subtract(arm.values(measure), control.values(measure))
-    for side in arm, control:
-        name = study.name_of(side)
-        labels = labels_of(study, side, measure)
+    shared_ids = subtract(arm.values(measure), control.values(measure)).keys()
+    for checked_arm in arm, control:
+        name = study.name_of(checked_arm)
+        labels = labels_of(study, checked_arm, measure)
         if labels is None:
             return f"{name} has none. Use `cotstudy label`."
-        if labels.column and side.run.kind == "generated":
+        if labels.column and checked_arm.run.kind == "generated":
             return (
                 f"the column {labels.column} belongs to the problems, and not to one run's "
                 "replies. Use `cotstudy label`."
@@ -124,14 +122,15 @@ def why_uncorrectable(study: Study, arm: Arm, control: Arm, measure: str) -> str
                 f"{len(labels.changed_ids)} labelled replies of {name} have changed since. "
                 "`cotstudy label` writes a sheet of the new ones."
             )
-        labelled_ids = labels.errors().keys() & shared_values.keys()
+        labelled_ids = labels.errors().keys() & shared_ids
         if len(labelled_ids) < MIN_LABELLED_PROBLEMS:
             return (
                 f"{name} is labelled on {len(labelled_ids)} of their shared problems. "
                 f"Label at least {MIN_LABELLED_PROBLEMS} in each run."
             )
-        values = side.values(measure)
-        if looks_hand_picked({key: values[key] for key in shared_values}, labelled_ids):
+        values = checked_arm.values(measure)
+        shared_values = {problem_id: values[problem_id] for problem_id in shared_ids}
+        if looks_hand_picked(shared_values, labelled_ids):
             return (
                 f"the labelled replies of {name} score so unlike the others that they seem not "
                 "to be a random part. `cotstudy label` draws one."
@@ -158,10 +157,7 @@ def contradictions(study: Study, arms: Sequence[Arm], measure: str) -> Iterator[
 
 
 def label_caveats(study: Study) -> Iterator[str]:
-    """Yield warnings about the user's labels: their own yes or no for some replies.
-
-    Labels check a judge or another measure. We warn if a judge has none, or if some are not used.
-    """
+    """Yield a warning for each judge that no labels check, and for labels that cannot be used."""
     for name, measure in study.measures.items():
         is_checked = any(_has_labels(study, arm, name) for arm in study.arms)
         if is_checked:

@@ -47,15 +47,15 @@ def loops_behind(test: Contrast) -> LoopExplanation | None:
     worse_losses = _scores_lost_to_loops(worse, test.measure)
 
     extra_losses = [worse_losses[key] - better_losses[key] for key in problem_ids]
-    gaps = [better_scores[key] - worse_scores[key] for key in problem_ids]
-    explained = sum(map(_part_of_gap_from_loops, gaps, extra_losses))
-    if explained < sum(gaps) / 2 or sign_test_p(extra_losses) >= ALPHA:
+    shortfalls = [better_scores[key] - worse_scores[key] for key in problem_ids]
+    explained = sum(map(_part_of_shortfall_from_loops, shortfalls, extra_losses))
+    if explained < sum(shortfalls) / 2 or sign_test_p(extra_losses) >= ALPHA:
         return None
     return LoopExplanation(
         looping_arm=worse,
         looping_share=_looping_share(worse, set(problem_ids)),
         # On the other problems the looping run may be ahead, so loops can exceed the difference.
-        explained=min(explained, sum(gaps)) / len(problem_ids),
+        explained=min(explained, sum(shortfalls)) / len(problem_ids),
     )
 
 
@@ -63,8 +63,7 @@ def _scores_lost_to_loops(arm: Arm, measure: str) -> dict[str, float]:
     """Return, by problem id, how much of a full score a run lost on cut-off replies that loop.
 
     For example, if one of four replies loops and still scores 0.6, the loss is 0.4 / 4. A reply
-    without a value of the measure is left out, as it is from the problem's score. An arm is the
-    scored run of one model under one condition.
+    without a value of the measure is left out, as it is from the problem's score.
     """
     losses_by_problem = {}
     for result in arm.results:
@@ -89,12 +88,13 @@ def _loops_until_cut_off(repeat: Result) -> bool:
     return bool(repeat.values.get("loop")) and bool(repeat.values.get("cut_off"))
 
 
-def _part_of_gap_from_loops(gap: float, extra_loss: float) -> float:
-    """Return how much of one problem's gap in accuracy between two runs is due to loops.
+def _part_of_shortfall_from_loops(shortfall: float, extra_loss: float) -> float:
+    """Return how much of a run's shortfall in accuracy on one problem is due to loops.
 
-    `gap` is how far one run is behind, and `extra_loss` how much more it lost to loops. Both are
-    shares of a full score, and negative if the other run is the one behind or looping.
+    `shortfall` is how far it is behind the other run, and `extra_loss` how much more it lost to
+    loops. Both are shares of a full score, and negative if the other run is the one behind or
+    looping.
     """
-    if gap * extra_loss <= 0:  # The run that is behind does not loop more.
+    if shortfall * extra_loss <= 0:  # The run that is behind does not loop more.
         return 0.0
-    return min(gap, extra_loss, key=abs)
+    return min(shortfall, extra_loss, key=abs)

@@ -64,11 +64,10 @@ class Matrices(NamedTuple):
 
 
 def find_mixture(study: Study, decision: Decision | None) -> Mixture | None:
-    """Find a mixture: for each group of problems, the cheapest setting that is near the best.
+    """Find a mixture: for each group of problems, the cheapest arm that scores near the best.
 
-    The groups are those of `--by`, such as easy and hard. The settings are chosen on half of the
-    problems, and the mixture is measured on the other half. A setting here is an arm: the scored
-    run of one model under one condition.
+    The groups are those of `--by`, such as easy and hard. The arms (each a model under a condition)
+    are chosen on half of the problems, and the mixture is measured on the other half.
 
     Return None if there are fewer than two groups, if costs are unknown, or if the study as a whole
     has no recommendation. Return None too if every arm is a cascade, which asks cheaply first and
@@ -85,17 +84,17 @@ def find_mixture(study: Study, decision: Decision | None) -> Mixture | None:
     if len(set(groups)) < 2:
         return None
 
-    mixture = choose_by_group(scores, costs, groups, study.margin)
+    choice = choose_by_group(scores, costs, groups, study.margin)
     # For a safe bound, the rivals' unknown scores, such as for cut-off replies, count as right.
     gaps = Gaps(study, arms, study.measure)
     rival_scores = _matrix([gaps.filled_values(arm, is_favoured=True) for arm in arms], problem_ids)
-    worst_loss = mixture.worst_loss(scores, rival_scores, error_rate_fraction_left(arms))
-    held_out_ids = [problem_ids[column] for column in mixture.held_out]
-    held_out = Matrices(arms, held_out_ids, scores[:, mixture.held_out], costs[:, mixture.held_out])
-    mixture_scores = mixture.held_out_values(scores)
-    mixture_cost = float(mixture.held_out_values(costs).mean())
+    worst_loss = choice.worst_loss(scores, rival_scores, error_rate_fraction_left(arms))
+    held_out_ids = [problem_ids[column] for column in choice.held_out]
+    held_out = Matrices(arms, held_out_ids, scores[:, choice.held_out], costs[:, choice.held_out])
+    mixture_scores = choice.held_out_values(scores)
+    mixture_cost = float(choice.held_out_values(costs).mean())
     return Mixture(
-        arm_by_group={group: arms[row] for group, row in mixture.setting_by_group.items()},
+        arm_by_group={group: arms[row] for group, row in choice.setting_by_group.items()},
         problems_chosen_on=len(problem_ids) - len(held_out_ids),
         problems_measured_on=len(held_out_ids),
         score=float(mixture_scores.mean()),
@@ -109,8 +108,8 @@ def find_mixture(study: Study, decision: Decision | None) -> Mixture | None:
 def find_cascades(study: Study, decision: Decision | None) -> Iterator[Cascade]:
     """Yield each cascade: a run that asks cheaply first, and thinks only when in doubt.
 
-    Each comes with its baseline, which is the best that the other runs offer for the same cost. An
-    arm is the scored run of one model under one condition.
+    Each comes with its baseline: the best that the runs which are not cascades offer for the same
+    cost.
     """
     has_cascade = any(_is_cascade(study, arm) for arm in study.arms)
     matrices = _matrices(study, decision) if has_cascade else None
@@ -166,9 +165,6 @@ def _fixed_setting(
     The baseline is the best way to spend as much without looking at the problems: one setting, or a
     random blend of two. `adaptive_scores` has the strategy's score on each problem of `matrices`,
     and `adaptive_cost` is its mean cost.
-
-    `alpha_share` is the part of the 5% error rate that is left for the interval of the strategy's
-    gain over the baseline.
     """
     rows = _non_cascade_rows(study, matrices.arms)
     scores = matrices.scores[rows]

@@ -17,7 +17,7 @@ def notes_on_old_budgets(file: Experiment | None, arms: Sequence[Arm]) -> Iterat
     A budget limits the tokens of reasoning. In earlier releases, a model that reached it had to
     give its answer at once. Today a model that thinks may first write a reply. No model is loaded
     here, so we tell from its stored replies whether it thinks. `file` is the experiment's file as
-    it is now, or None if there is none. An arm is the scored run of one model under one condition.
+    it is now, or None if there is none.
     """
     thinking_models = {arm.model for arm in arms if thinks(arm)}
     names = [
@@ -37,9 +37,9 @@ def notes_on_old_budgets(file: Experiment | None, arms: Sequence[Arm]) -> Iterat
 def _has_budget_changed_meaning(file: Experiment | None, arm: Arm) -> bool:
     """Tell whether a thinking model's run forced the answer only because that was the default.
 
-    In earlier releases, a model that used up its budget of tokens had to answer at once. Today it
-    may first write a reply. Return False if the budget would still force the answer today. That is
-    so under `thinking: false`, or if the experiment's file now says `then: answer`.
+    Return False if its budget of tokens would still force the answer today, without letting the
+    model write a reply first. That is so under `thinking: false`, or if the experiment's file now
+    says `then: answer`.
     """
     settings = arm.run.settings
     if settings is None or not has_old_forced_budget(arm.run):

@@ -32,7 +32,8 @@ class Summary:
 def overview() -> Iterator[Summary]:
     """Yield a summary of each experiment that has a file or stored runs, in order of name.
 
-    Runs that others made and sent as an export get a summary for each owner.
+    Runs that another store made, such as those received in an export, get a separate summary for
+    each such store (their owner).
     """
     tracker = open_tracker() if has_store() else None
     file_names = {name_in_store(name, None): name for name in known_experiments()}

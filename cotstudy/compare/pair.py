@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from cotstudy.compare.pull import apply_measure_and_by, pull_study, read_arm
 from cotstudy.compare.study import Arm, Study
 from cotstudy.errors import StudyError, suggest
+from cotstudy.experiment.resolved import Design
 from cotstudy.settings import Selection
 from cotstudy.storage.deleted import how_to_restore
 from cotstudy.storage.file import Run, run_name
@@ -21,10 +22,10 @@ MOST_RUNS_LISTED = 20  # in the error for an ambiguous name
 
 @dataclass(frozen=True)
 class LocatedRun:
-    """A run, with the store of its experiment and the owner who made it."""
+    """A run, with its experiment's `RunStore` and the name of the store that made it."""
 
     run_store: RunStore
-    owner: str
+    owner: str  # `OURS`, or the name of another store, such as "ana-3f9a1c"
     run: Run
 
 
@@ -55,69 +56,75 @@ def pull_pair(control: str, other: str, experiment: str | None = None) -> Study:
     tracker = open_tracker()
     if experiment:
         experiment = name_in_store(experiment, tracker)
-    control_side = _find_run(control, tracker, experiment)
-    other_side = _find_run(other, tracker, experiment)
-    if control_side.run.id == other_side.run.id:
+    located_control = _find_run(control, tracker, experiment)
+    located_other = _find_run(other, tracker, experiment)
+    if located_control.run.id == located_other.run.id:
         raise StudyError(f"'{control}' and '{other}' are the same run.")
 
-    control_label = _label(control_side, other_side)
-    other_label = _label(other_side, control_side)
-    control_arm, control_grader = _read_arm_and_grader(control_side, control_label)
-    other_arm, other_grader = _read_arm_and_grader(other_side, other_label)
-    notes = _notes_on_origin([control_side, other_side])
+    control_name = _display_name(located_control, located_other)
+    other_name = _display_name(located_other, located_control)
+    control_arm, control_grader = _read_arm_and_grader(located_control, control_name)
+    other_arm, other_grader = _read_arm_and_grader(located_other, other_name)
+    notes = _notes_on_origin([located_control, located_other])
     if control_grader != other_grader:
         notes.append("The two runs have different graders.")
     arms = [control_arm, other_arm]
     return Study(
         name="two runs",
         arms=arms,
-        control=control_label,
-        primary=(other_label,),
+        control=control_name,
+        primary=(other_name,),
         grader=other_grader or control_grader,
-        conditions={arm.condition: arm.run.asked.condition for arm in arms if arm.run.asked},
+        conditions={arm.condition: arm.run.settings.condition for arm in arms if arm.run.settings},
         notes=notes,
-        control_model=control_side.run.model,
+        control_model=located_control.run.model,
     )
 
 
-def _notes_on_origin(sides: list[LocatedRun]) -> list[str]:
-    """Return a note for each run that somebody else made, and for each that is stale."""
-    notes = [f"{side.run.name} was made by {side.owner}." for side in sides if side.owner != OURS]
-    stale_runs = [side.run for side in sides if side.run.stale]
+def _notes_on_origin(located_runs: list[LocatedRun]) -> list[str]:
+    """Return a note for each run that another store made, and for each that no longer counts."""
+    notes = [
+        f"{located.run.name} was made by {located.owner}."
+        for located in located_runs
+        if located.owner != OURS
+    ]
+    stale_runs = [located.run for located in located_runs if located.run.stale]
     return notes + [f"Run {run.id[:8]} is stale: {run.stale}." for run in stale_runs]
 
 
-def _read_arm_and_grader(side: LocatedRun, label: str) -> tuple[Arm, str | None]:
+def _read_arm_and_grader(located: LocatedRun, display_name: str) -> tuple[Arm, str | None]:
     """Score a run as its own experiment does, and return its arm and that experiment's grader.
 
-    The arm has `label` in place of its condition's name, since both runs may have the same one.
+    The arm has `display_name` in place of its condition's name, which both runs may share.
     """
-    run_store = side.run_store
+    run_store = located.run_store
     file, _ = try_load_experiment(
         name_or_path=run_store.experiment, experiment=run_store.experiment
     )
     # A design is an experiment's plan of analysis, with its grader and prices. Our own run takes it
     # from today's experiment file, if there is one. Any other run takes the design stored with it.
-    design = (
-        file.design if file and side.owner == OURS else run_store.design(side.owner, [side.run])
-    )
+    design: Design | None
+    if file and located.owner == OURS:
+        design = file.design
+    else:
+        design = run_store.design(located.owner, [located.run])
     grader = design.grader if design else None
-    arm = read_arm(run_store, side.run, design)
-    return replace(arm, condition=label), grader
+    arm = read_arm(run_store, located.run, design)
+    return replace(arm, condition=display_name), grader
 
 
-def _label(side: LocatedRun, other: LocatedRun) -> str:
+def _display_name(located: LocatedRun, other: LocatedRun) -> str:
     """Return the name to show for one of two compared runs, such as "cot (bfloat16)".
 
-    It is the run's condition, and then in brackets any owner, experiment or setting that
-    distinguishes it from the other run.
+    It is the run's condition, and then in brackets the store that made it, if that is not ours, and
+    any experiment or setting that distinguishes it from the other run.
     """
-    run = side.run
-    qualifiers = [f"by {side.owner}"] if side.owner != OURS else []
+    run = located.run
+    qualifiers = [f"by {located.owner}"] if located.owner != OURS else []
     has_same_names = run.model == other.run.model and run.condition == other.run.condition
-    if side.run_store.experiment != other.run_store.experiment:
-        qualifiers.append(side.run_store.experiment)
-    elif side.owner == other.owner and has_same_names:
+    if located.run_store.experiment != other.run_store.experiment:
+        qualifiers.append(located.run_store.experiment)
+    elif located.owner == other.owner and has_same_names:
         # `computed_by` has the engine, the device and the precision.
         setting_pairs = zip(run.computed_by, other.run.computed_by, strict=True)
         differing_settings = [
@@ -148,7 +155,7 @@ def _find_run(name_or_id: str, tracker: RunTracker, experiment: str | None) -> L
     matched_experiments = {
         experiment_names[run.experiment_id] for run in undeleted_matches.values()
     }
-    # MLflow's entry is not enough: each run is looked up in its store, to learn its owner.
+    # MLflow's entry is not enough: each run is looked up, to learn which store made it.
     candidates = [
         LocatedRun(run_store, owner, run)
         for run_store in (open_run_store(tracker, name) for name in matched_experiments)
@@ -192,16 +199,13 @@ def _preferred_run(
 ) -> LocatedRun:
     """Choose among the runs that match a name, or raise a `StudyError` if several tie.
 
-    A current run comes first, then one of our own, and then one that MLflow's UI shows under that
-    very name. `mlflow_runs` has each candidate's entry in MLflow, by its id.
+    A run that still counts (is not stale) comes first, then one that this store made, and then one
+    that MLflow's UI shows under that very name. `mlflow_runs` has each candidate's entry in MLflow,
+    by its id.
     """
 
     def preference(candidate: LocatedRun) -> tuple[bool, bool, bool]:
-        """Return a key that is highest for the run that the user most likely means.
-
-        A run that is not stale comes first, then a run made here and not by somebody else, and then
-        one whose name in MLflow's UI is what the user typed.
-        """
+        """Return a key that is highest for the run that the user most likely means."""
         name_in_ui = _normalize(mlflow_runs[candidate.run.id].name)
         # The user may have typed "demo/gpt2/cot" for "gpt2/cot". The leading slashes keep
         # "distilgpt2/cot" from matching too.

@@ -118,8 +118,7 @@ def _was_written_afterwards(prediction: Prediction, arm: Arm, rival: Arm | None)
     """Tell whether a prediction is known to have been added after the runs that test it were made.
 
     Each run records the predictions that the file had at the time. Only the later of two runs
-    matters, since until it is made nobody can know how they compare. An arm is the scored run of
-    one model under one condition.
+    matters, since until it is made nobody can know how they compare.
     """
     latest_arm = rival if rival and rival.run.started > arm.run.started else arm
     if latest_arm.predictions_when_run is None:
@@ -163,11 +162,7 @@ def _against_threshold(outcome: PredictionOutcome, arm: Arm, study: Study) -> Pr
 
 
 def _tested_mean(study: Study, arm: Arm, measure: str, values: dict[str, float]) -> Estimate | None:
-    """Return the mean of an arm's values, with an interval on which a verdict may rest.
-
-    An arm is the scored run of one model under one condition. `alpha_share` is the part of the 5%
-    error rate that is left to a run which could stop early.
-    """
+    """Return the mean of an arm's values, with an interval on which a verdict may rest."""
     scale = study.measures[measure].scale
     return estimate(values.values(), scale, arm.run.alpha_share, decides_verdict=True)
 
@@ -280,7 +275,7 @@ def _threats_to_as_good_as(pairing: Pairing, has_held: bool | None) -> Iterator[
     """Yield the flaws in two runs that put in doubt whether one is as good as the other.
 
     `has_held` is True if the first run was found to be as good, False if it was found to be worse,
-    and None if the test was undecided. An arm is the scored run of one model under one condition.
+    and None if the test was undecided.
     """
     study = pairing.study
     is_decided = has_held is not None

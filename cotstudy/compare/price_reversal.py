@@ -32,10 +32,10 @@ def find_price_reversal(decision: Decision | None) -> PriceReversal | None:
     """
     if not (decision and decision.recommendation and decision.unit == "money"):
         return None
-    tokens = {arm: _mean_billed_tokens(arm) for arm in decision.arms}
+    tokens = {arm: _mean_total_tokens(arm) for arm in decision.arms}
     counted_arms = [arm for arm in decision.arms if tokens[arm]]
     reversals = []
-    for rival, arm in combinations(counted_arms, 2):  # The cheaper of each pair comes first.
+    for rival, arm in combinations(counted_arms, 2):  # `rival` has the lower bill.
         cost_ratio = decision.costs[arm].value / decision.costs[rival].value
         token_ratio = tokens[arm] / tokens[rival]
         # This is the mean price that was paid, which an import has even without a list price.
@@ -46,11 +46,8 @@ def find_price_reversal(decision: Decision | None) -> PriceReversal | None:
     return min(reversals, key=lambda reversal: reversal.token_price_ratio, default=None)
 
 
-def _mean_billed_tokens(arm: Arm) -> float:
-    """Return a run's mean of prompt plus output tokens for a problem, or 0 if it has no counts.
-
-    An arm is the scored run of one model under one condition.
-    """
+def _mean_total_tokens(arm: Arm) -> float:
+    """Return a run's mean of prompt plus output tokens for a problem, or 0 if it has no counts."""
     totals = [
         result.cost["prompt_tokens"] + result.values["tokens"]
         for result in arm.results

@@ -96,11 +96,10 @@ def _select_runs(
 
 
 def read_arm(run_store: RunStore, run: Run, design: Design | None, samples: bool = False) -> Arm:
-    """Read a run's file, and score it with the design's grader and prices.
+    """Read a run's file, and score it as an arm of a study.
 
-    The result is an arm: the scored run of one model under one condition. The design is the
-    experiment's plan of analysis. With `samples`, each sample is a result of its own, and a
-    problem's samples do not vote.
+    `design` is the experiment's plan of analysis, which has the grader, the prices and the user's
+    labels. With `samples`, each sample is a result of its own, and a problem's samples do not vote.
     """
     rows = score(run_store.read(run).record, design.grader if design else None)
     results = by_sample(rows) if samples else by_problem(rows)
@@ -152,8 +151,8 @@ def _conditions_to_show(runs: dict[ArmKey, Run], design: Design, selection: Sele
 
     Imported conditions count too, though they need not be in the experiment's file.
     """
-    # `asked` has the settings that a run was made with, so it is None for an imported run.
-    imported_names = [run.condition for run in runs.values() if run.asked is None]
+    # Only an imported run has no settings.
+    imported_names = [run.condition for run in runs.values() if run.settings is None]
     names = list(dict.fromkeys([design.control, *design.conditions, *imported_names]))
     for name in selection.conditions:
         if name not in names:
@@ -173,15 +172,15 @@ def _models_to_show(runs: dict[ArmKey, Run], design: Design, selection: Selectio
     if selection.models:
         names_by_title = {title: title for title in design.models}
         for run in runs.values():
-            # `asked` has the settings that a run was made with. An imported run has none.
-            names_by_title[run.model] = run.asked.model.name if run.asked else run.model
+            # An imported run has no settings, and so no other name for its model.
+            names_by_title[run.model] = run.settings.model.name if run.settings else run.model
         return list(
             dict.fromkeys(resolve_model_title(name, names_by_title) for name in selection.models)
         )
     models_with_runs = list(dict.fromkeys(model for model, _ in runs))
     if not any(model in design.models for model in models_with_runs):
         return models_with_runs
-    imported_models = [run.model for run in runs.values() if run.asked is None]
+    imported_models = [run.model for run in runs.values() if run.settings is None]
     return list(dict.fromkeys([*design.models, *imported_models]))
 
 
@@ -194,9 +193,9 @@ def _condition_settings(stored: StoredRuns, runs: list[Run]) -> dict[str, Condit
     todays_conditions = stored.file.conditions if stored.file else {}
     conditions = dict(todays_conditions)
     for run in runs:
-        if run.asked is None:  # An import has no settings.
+        if run.settings is None:  # An import has no settings.
             continue
-        condition = run.asked.condition
+        condition = run.settings.condition
         if run.condition in todays_conditions:
             condition = replace(condition, sweep=todays_conditions[run.condition].sweep)
         conditions[run.condition] = condition
@@ -221,7 +220,7 @@ def _notes_on_edited_judges(stored: StoredRuns, runs: list[Run]) -> Iterator[str
 def _notes_on_passed_over_runs(runs: list[Run], chosen_runs: dict[ArmKey, Run]) -> Iterator[str]:
     """Yield one note that names the current runs that were not chosen, if there are any.
 
-    A run is current if it is not stale. An arm may have several such runs, but only one is
+    A model and condition may have several runs that are current (not stale), but only one is
     compared.
     """
     current_runs = [run for run in runs if not run.stale]
@@ -286,12 +285,12 @@ def _no_runs_message(
         return f"{notice} Or make new runs. Run: {command}"
     flags = set()
     for run in stored.runs:
-        if run.stale or run.asked is None:
+        if run.stale or run.settings is None:  # An import has no settings, and so no flags.
             continue
-        if run.asked.chat_flag and not selection.chat:
+        if run.settings.chat_flag and not selection.chat:
             flags.add("--chat")
-        if run.asked.problems_flag:
-            flags.add(f"--problems {run.asked.problems_flag}")
+        if run.settings.problems_flag:
+            flags.add(f"--problems {run.settings.problems_flag}")
     advice = f" Some do with {' or '.join(sorted(flags))}." if flags else ""
     return f"No finished run matches '{name}'.{advice} Run: {command}"
 
@@ -356,6 +355,5 @@ def _flags_of_run(run: Run, experiment: Experiment, selection: Selection) -> Sel
         engine=None if run.engine in (experiment.engine, "server") else run.engine,
         device=selection.device,
         dtype=None if run.dtype == Options.dtype else run.dtype,
-        # `asked` has the settings that the run was made with. An imported run has none.
-        chat=bool(run.asked and run.asked.chat_flag),
+        chat=bool(run.settings and run.settings.chat_flag),
     )

@@ -1,7 +1,8 @@
 """Tells which runs have a chain of thought, going by their settings and their replies.
 
-A verdict credits "the chain" only where these functions allow it. The words of an instruction are
-never interpreted: they may say anything, in any language.
+A *chain* is reasoning that comes before the answer, as thinking or as plain text. A verdict credits
+"the chain" only where these functions allow it. The words of an instruction are never interpreted:
+they may say anything, in any language.
 """
 
 from cotstudy.compare.study import NOTABLE_SHARE, Arm, Study
@@ -29,10 +30,10 @@ def settings_ask_for_chain(condition: Condition) -> bool:
 
 
 def asks_for_direct_answer(condition: Condition) -> bool:
-    """Tell whether a condition's settings call for the answer with no chain before it.
+    """Tell whether a condition's settings call for the answer with no chain of thought before it.
 
     They do with a budget of 0 that forces the answer, or with few-shot exemplars and nothing that
-    asks for a chain. A chain is a chain of thought: reasoning that comes before the answer.
+    asks for a chain.
     """
     return condition.answers_at_once or (
         bool(condition.exemplars) and not settings_ask_for_chain(condition)
@@ -40,10 +41,10 @@ def asks_for_direct_answer(condition: Condition) -> bool:
 
 
 def is_direct_control(study: Study, arm: Arm) -> bool:
-    """Tell whether an arm is the control, and is meant to show the model without a chain.
+    """Tell whether an arm is the control, and is meant to show the model without reasoning.
 
-    It is so meant if its settings call for a direct answer, and another condition's for a chain. A
-    chain is a chain of thought: reasoning that comes before the answer.
+    It is so meant if its settings call for a direct answer, and another condition's for a chain of
+    thought.
     """
     condition = study.conditions.get(arm.condition)
     if arm.condition != study.control or not (condition and asks_for_direct_answer(condition)):
@@ -74,10 +75,7 @@ def differs_only_by_chain(study: Study, arm: Arm) -> bool:
 
 
 def _confounding_settings(condition: Condition) -> tuple[object, ...]:
-    """Return the settings, other than a chain, that could make two conditions score differently.
-
-    A chain is a chain of thought: reasoning that comes before the answer.
-    """
+    """Return the settings, besides a chain of thought, that could change a condition's score."""
     return (
         condition.exemplars,
         condition.variant,
@@ -89,10 +87,7 @@ def _confounding_settings(condition: Condition) -> tuple[object, ...]:
 
 
 def skips_chain(study: Study, arm: Arm) -> bool:
-    """Tell whether an arm's settings call for a chain, but nearly all its replies only answer.
-
-    A chain is a chain of thought: reasoning that comes before the answer.
-    """
+    """Tell whether a run was to write a chain of thought, but nearly always just answered."""
     condition = study.conditions.get(arm.condition)
     if not (condition and settings_ask_for_chain(condition)):
         return False
@@ -109,9 +104,9 @@ def count_direct_answers(arm: Arm) -> int:
 
 
 def _is_direct_answer(repeat: Result) -> bool:
-    """Tell whether a reply surely has no chain. A looping or stopped reply may have begun one.
+    """Tell whether a reply surely has no chain of thought before its answer.
 
-    A chain is a chain of thought: reasoning that comes before the answer.
+    A reply that loops or was stopped gets False, since it may have begun one.
     """
     was_stopped = repeat.reply.budget_end or not repeat.reading.has_concluded
     if repeat.reading.has_chain or was_stopped or repeat.values.get("loop"):

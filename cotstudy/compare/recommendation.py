@@ -113,10 +113,9 @@ def _contest(study: Study, decision: Decision, favours_rivals: bool) -> Contest[
     def differences(arm: Arm, rival: Arm) -> Differences:
         """Return the arm's score minus the rival's on each problem that they share."""
         pairing = Pairing(study, arm, rival, study.measure)
-        # The unknown scores of a favoured arm, such as those of cut-off replies, count as right.
-        lead = pairing.differences(favoured=[rival] if favours_rivals else None)
-        assert lead is not None, "alternatives have problems in common"
-        return lead
+        paired_differences = pairing.differences(favoured=[rival] if favours_rivals else None)
+        assert paired_differences is not None, "alternatives have problems in common"
+        return paired_differences
 
     return Contest(decision.scores, differences, study.margin)
 

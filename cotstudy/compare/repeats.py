@@ -50,14 +50,13 @@ def advise_on_repeats(comparison: Comparison, test: Contrast) -> RepeatAdvice | 
 
 def _is_sampled(arm: Arm) -> bool:
     """Tell whether a run's tokens were drawn at random. An import does not say how it was asked."""
-    return arm.run.asked is not None and arm.run.asked.condition.is_sampled
+    return arm.run.settings is not None and arm.run.settings.condition.is_sampled
 
 
 def _mean_sampling_variance(test: Contrast, arm: Arm) -> float:
     """Return the variance that sampling gives a typical problem's value in one of a test's runs.
 
-    It takes repeats to estimate that variance, so a run without repeats gets 0. An arm is the
-    scored run of one model under one condition.
+    It takes repeats to estimate that variance, so a run without repeats gets 0.
     """
     tested_results = [result for result in arm.results if result.id in test.shared_ids]
     variances = [sampling_variance(result, test.measure) for result in tested_results]

@@ -29,7 +29,6 @@ def summarize_stopping(study: Study) -> Stopping | None:
     """Count the problems that `--until-decided` asked, and those that it had planned to ask.
 
     That flag stops a run early once its test has a verdict. Return None if no run was made with it.
-    An arm is the scored run of one model under one condition.
     """
     arms = [arm for arm in study.arms if arm.could_stop_early]
     if not arms:

@@ -236,7 +236,7 @@ class Study:
 
     @cached_property
     def short_model_names(self) -> dict[str, str]:
-        """Each model's name without its owner or folder, by its full name.
+        """Each model's name without a prefix such as "Qwen/", by its full name.
 
         If two models would then have the same name, all of them keep their full names.
         """

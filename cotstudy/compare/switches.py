@@ -33,7 +33,6 @@ def should_show_thinking(study: Study, arm: Arm) -> bool | None:
     If the `thinking` setting is True or False, it is returned as it is. A level of effort, such as
     "high", should show thinking, with two exceptions. A model may skip it at "minimal". And it may
     skip it at any effort if it does think at a higher one, since the setting then evidently works.
-    An arm is the scored run of one model under one condition.
     """
     setting = _thinking_setting(study, arm)
     if not isinstance(setting, str):  # It is True, False or None, and not a level of effort.
@@ -52,8 +51,7 @@ def _thinking_setting(study: Study, arm: Arm) -> bool | str | None:
     """Return a run's `thinking` setting: True, False or an effort such as "low".
 
     Return None if it is unset or does not decide whether the replies think: in an import, under a
-    thinking budget of 0, or where the method overrides it. An arm is the scored run of one model
-    under one condition.
+    thinking budget of 0, or where the method overrides it.
     """
     condition = study.conditions.get(arm.condition)
     if condition is None or condition.budget == 0:
@@ -68,11 +66,10 @@ def _thinking_setting(study: Study, arm: Arm) -> bool | str | None:
 def thinking_unchanged(
     study: Study, arm: Arm, control: Arm, has_enough_problems: bool
 ) -> Iterator[Threat]:
-    """Yield the signs that two runs were meant to differ in thinking, and do not.
+    """Yield a threat for each sign that two runs were meant to differ in thinking, and do not.
 
     It is called when their main test found no difference. `has_enough_problems` says whether that
-    test reached a verdict all the same, such as "within margin". An arm is the scored run of one
-    model under one condition.
+    test reached a verdict all the same, such as "within margin".
     """
     if not {arm.condition, control.condition} <= study.conditions.keys():
         return  # An import has no settings.
@@ -89,9 +86,8 @@ def thinking_unchanged(
             f"for {model_name}, the setting for thinking made no difference that we "
             f"can detect in how much {arm.condition} and {control.condition} thought"
         )
-        has_effort = any(
-            side.wording.thinking in EFFORTS for side in (condition, control_condition)
-        )
+        thinking_settings = [condition.wording.thinking, control_condition.wording.thinking]
+        has_effort = any(setting in EFFORTS for setting in thinking_settings)
         yield Threat("thinking unchanged", reason, CHECK_EFFORT if has_effort else SET_BOTH, arm)
 
 
@@ -131,8 +127,7 @@ def _think_alike(first: Arm, second: Arm, has_enough_problems: bool) -> bool:
 
     A server that ignores the `thinking` setting still samples different texts, so we ask whether a
     sign test finds a difference. With few problems that test could miss one. So unless
-    `has_enough_problems`, the two runs' totals must also be close. An arm is the scored run of one
-    model under one condition.
+    `has_enough_problems`, the two runs' totals must also be close.
     """
     if thinks(first) != thinks(second):
         return False
@@ -149,8 +144,7 @@ def _think_alike(first: Arm, second: Arm, has_enough_problems: bool) -> bool:
 def _thinking_amounts(*arms: Arm) -> list[dict[str, float]]:
     """Return how much each run thought on each problem id, in the best unit that all of them have.
 
-    That is tokens of thinking, or else all generated tokens, or else characters. An arm is the
-    scored run of one model under one condition.
+    That is tokens of thinking, or else all generated tokens, or else characters.
     """
     thinking_tokens = [
         {

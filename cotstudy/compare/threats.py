@@ -33,11 +33,7 @@ class Threat(NamedTuple):
 
 
 def incomparable(study: Study, arms: Sequence[Arm], measure: str) -> Iterator[Threat]:
-    """Yield the reasons that these runs cannot be compared, whatever their values are.
-
-    An arm is the scored run of one model under one condition. A threat is a flaw that puts a
-    verdict in doubt.
-    """
+    """Yield a threat for each reason that these runs cannot be compared, whatever their values."""
     yield from _different_models(study, arms)
     yield from _different_judges(study, arms, measure)
     yield from _unfilled_columns(study, arms)
@@ -48,17 +44,13 @@ def incomparable(study: Study, arms: Sequence[Arm], measure: str) -> Iterator[Th
 
 
 def misgraded(study: Study, arms: Sequence[Arm], measure: str) -> Iterator[Threat]:
-    """Yield the signs that one of these runs was graded wrongly.
-
-    An arm is the scored run of one model under one condition. A threat is a flaw that puts a
-    verdict in doubt.
-    """
+    """Yield a threat for each sign that one of these runs was graded wrongly."""
     yield from _contradicted_by_labels(study, arms, measure)
     if not study.measures[measure].is_accuracy:
         return
     for arm in arms:
         yield from _disputed_by_log(study, arm)
-        yield from _unmatched_labels(study, arm)
+        yield from _answers_outside_classes(study, arm)
 
 
 def _contradicted_by_labels(study: Study, arms: Sequence[Arm], measure: str) -> Iterator[Threat]:
@@ -85,8 +77,7 @@ def nothing_right(study: Study, arms: Sequence[Arm], measure: str) -> Iterator[T
 def times_are_comparable(arms: Sequence[Arm]) -> bool:
     """Tell whether all the runs recorded the same engine and hardware, so that their times compare.
 
-    Runs that recorded no hardware count as having the same. An arm is the scored run of one model
-    under one condition.
+    Runs that recorded no hardware count as having the same.
     """
     settings = {(arm.run.hardware, arm.run.engine) for arm in arms}
     # A run that was resumed on another machine lists all its hardware, as in "CPU; GPU".
@@ -116,7 +107,6 @@ def _unfilled_columns(study: Study, arms: Sequence[Arm]) -> Iterator[Threat]:
     """Yield a threat for a run whose prompt had a literal "{column}" in place of its content.
 
     For example, the problems have a column `passage`, and the model was sent the text "{passage}".
-    An arm is the scored run of one model under one condition.
     """
     for arm in arms:
         if placeholders := unfilled_placeholders(arm.run):
@@ -128,10 +118,10 @@ def _unfilled_columns(study: Study, arms: Sequence[Arm]) -> Iterator[Threat]:
 
 
 def _misplaced_prefills(study: Study, arms: Sequence[Arm]) -> Iterator[Threat]:
-    """Yield a threat for an old run of a thinking model whose prefills may have switched that off.
+    """Yield a threat for each old run whose prefills may have switched the model's thinking off.
 
-    A prefill is a beginning of the reply that we wrote, such as a chain that a budget cut. An arm
-    is the scored run of one model under one condition.
+    A prefill is a beginning of the reply that we wrote, such as a chain that a budget cut. Release
+    3 and earlier could put it outside the thinking.
     """
     for arm in arms:
         if not has_misplaced_prefills(arm.run):
@@ -150,7 +140,6 @@ def _different_judges(study: Study, arms: Sequence[Arm], measure: str) -> Iterat
     """Yield a threat if a judge model gave these runs' values, but did not judge them all alike.
 
     The judge may have been edited between two runs, or may not have been asked about one of them.
-    An arm is the scored run of one model under one condition.
     """
     # A study may name a judge as its grader, whose verdicts then stand for accuracy.
     judge_name = study.grader if measure == "accuracy" and study.grader else measure
@@ -181,8 +170,7 @@ def _judge_of(arm: Arm, name: str) -> JudgeQuestion | None:
 def _judge_differences(arms: Sequence[Arm], name: str) -> Iterator[str]:
     """Yield a clause for each way in which the judge `name` differs between these runs.
 
-    An example is "its question changed". A fact that a run did not record is no difference. An arm
-    is the scored run of one model under one condition.
+    An example is "its question changed". A fact that a run did not record is no difference.
     """
     judges = [judge for arm in arms if (judge := _judge_of(arm, name))]
     replies = (reply for arm in arms for result in arm.results for reply in result.replies)
@@ -236,8 +224,7 @@ def check_against_log(arm: Arm) -> LogCheck:
     """Compare our grades of an imported run with those in the harness's log that it came from.
 
     Only samples that both graded count, and the log's partial credit is neither right nor wrong. A
-    run whose scores were imported has no grades of ours to check. An arm is the scored run of one
-    model under one condition.
+    run whose scores were imported has no grades of ours to check.
     """
     grade_pairs = []
     for result in arm.results:
@@ -257,8 +244,7 @@ def check_against_log(arm: Arm) -> LogCheck:
 def _disputed_by_log(study: Study, arm: Arm) -> Iterator[Threat]:
     """Yield a threat if our grades of an imported run often disagree with those in its log.
 
-    The log is the evaluation harness's file from which the run was imported. An arm is the scored
-    run of one model under one condition.
+    The log is the evaluation harness's file from which the run was imported.
     """
     if study.grader:  # The user chose how to grade, and may mean to overrule the log.
         return
@@ -271,11 +257,11 @@ def _disputed_by_log(study: Study, arm: Arm) -> Iterator[Threat]:
         yield Threat("the log disagrees", check.describe(study.name_of(arm)), remedy, arm)
 
 
-def _unmatched_labels(study: Study, arm: Arm) -> Iterator[Threat]:
+def _answers_outside_classes(study: Study, arm: Arm) -> Iterator[Threat]:
     """Yield a threat for a classification task in which most answers name none of its classes.
 
-    The kind of answer `label` lists its classes. For free text with only a few distinct golds,
-    those golds serve as the classes.
+    A problem of the answer kind `label` lists its classes. For free text with only a few distinct
+    golds, those golds serve as the classes.
     """
     # A judge or an imported score does not need the answer to match a class.
     graded_by_matching = (repeat for repeat in arm.repeats if not repeat.is_regraded)

@@ -54,6 +54,6 @@ def panels(finding: str) -> Callable[[Panels], Panels]:
 
 
 def outcome(function: Outcome) -> Outcome:
-    """Register a function that yields the sentences at the head of a reply's card."""
+    """Register a function that yields the sentences at the top of a reply's card."""
     OUTCOME_DESCRIBERS.add(function.__name__, function, function.__module__)
     return function

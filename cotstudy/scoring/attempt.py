@@ -113,7 +113,7 @@ class Attempt:
 
     @property
     def is_cut_off(self) -> bool | None:
-        """Whether our limit on tokens ended any pass in its text, or None if that is unknown."""
+        """Whether our limit on tokens ended any segment of its text, or None if that is unknown."""
         reasons = [segment.stop_reason for segment in self.reply.segments if segment.generated]
         return None if None in reasons else "length" in reasons
 
@@ -140,7 +140,7 @@ class Attempt:
 
     @property
     def _ends_cut_off(self) -> bool | None:
-        """Whether any limit on tokens ended the reply's last pass, or None if that is unknown."""
+        """Whether any limit on tokens ended the last segment, or None if that is unknown."""
         reason = self.reply.segments[-1].stop_reason if self.reply.segments else None
         return None if reason is None else reason in ("length", "method_limit")
 

@@ -52,8 +52,8 @@ def estimates(
         field_entries,
         _judge_entries,
         _cost_entries,
-        partial(_money_entries, prices or Prices()),
-        partial(_bill_entries, prices or Prices()),
+        partial(_price_per_1000_entries, prices or Prices()),
+        partial(_total_price_entries, prices or Prices()),
         *extra_estimators,
     )
     return {
@@ -272,28 +272,31 @@ def _leak_entries(results: list[Result]) -> Entries:
     phrase_counts = count_problems(results, lambda repeat: repeat.reading.leaks)
     for phrase in sorted(phrase_counts, key=lambda phrase: (-phrase_counts[phrase], phrase)):
         yield ("leaks", phrase), phrase_counts[phrase]
-    source_counts = count_problems(results, lambda repeat: repeat.reading.leaks.items())
-    for (phrase, sources), count in source_counts.items():
-        yield ("leak_sources", phrase, " or ".join(map(str, sources))), count
+    counts_by_exemplars = count_problems(results, lambda repeat: repeat.reading.leaks.items())
+    for (phrase, exemplar_numbers), count in counts_by_exemplars.items():
+        yield ("leak_sources", phrase, " or ".join(map(str, exemplar_numbers))), count
 
 
 def _classification_entries(results: list[Result]) -> Entries:
-    """Yield each class's accuracy, F1 and row of the confusion matrix, if problems have labels."""
-    labelled_results = [
+    """Yield each class's accuracy, F1 and row of the confusion matrix, if problems list classes."""
+    # `problem.labels` are the classes that an answer may name.
+    results_with_classes = [
         result for result in results if result.problem.labels and result.is_answer_read
     ]
-    if not labelled_results:
+    if not results_with_classes:
         return
     from sklearn.metrics import f1_score  # This is slow to import.
 
-    confusion = count_problems(labelled_results, lambda repeat: [gold_and_predicted_label(repeat)])
+    confusion = count_problems(
+        results_with_classes, lambda repeat: [gold_and_predicted_label(repeat)]
+    )
     golds, answers = zip(*confusion, strict=True)
     labels = sorted({*golds, *answers} - {NO_LABEL})
     counts = list(confusion.values())
     f1_scores = f1_score(
         golds, answers, labels=labels, sample_weight=counts, average=None, zero_division=0
     )
-    results_by_gold = grouped(labelled_results, lambda result: result.gold)
+    results_by_gold = grouped(results_with_classes, lambda result: result.gold)
     for gold, f1 in zip(labels, f1_scores.tolist(), strict=True):
         if gold not in results_by_gold:  # This label was only ever given as an answer.
             continue
@@ -327,7 +330,7 @@ def _cost_entries(results: list[Result]) -> Entries:
     """Yield the run's latency, its totals of time and tokens, and the shares that loops took."""
     repeats = all_repeats(results)
     run_cost = total([repeat.cost for repeat in repeats])
-    run_cost.pop("money", None)  # `_bill_entries` gives this.
+    run_cost.pop("money", None)  # `_total_price_entries` gives this.
     if "latency_seconds" in run_cost:
         del run_cost["latency_seconds"]  # Requests overlap, so the sum of their waits is no use.
         yield from _latency_entries(results)
@@ -366,7 +369,7 @@ def _waste_entries(repeats: list[Result], run_cost: Cost) -> Entries:
         yield ("cost", "tokens/loop_share"), run_cost["loop_tokens"] / (generated_tokens or 1)
 
 
-def _money_entries(prices: Prices, results: list[Result]) -> Entries:
+def _price_per_1000_entries(prices: Prices, results: list[Result]) -> Entries:
     """Yield the model's price for 1,000 problems, and separately the judges' price for as many.
 
     The two prices are separate because only the study pays for judging, and real use would not. A
@@ -374,10 +377,11 @@ def _money_entries(prices: Prices, results: list[Result]) -> Entries:
     failed.
     """
     answered = without_failed_repeats(results)
-    bills = {"price/per_1000": [prices.money(result.cost) for result in answered]}
+    amounts_by_metric = {"price/per_1000": [prices.money(result.cost) for result in answered]}
     if any(name in prices.judges for name in results[0].measures):
-        bills["price/judges_per_1000"] = [prices.judges_money(result.replies) for result in results]
-    for metric, amounts in bills.items():
+        judges_amounts = [prices.judges_money(result.replies) for result in results]
+        amounts_by_metric["price/judges_per_1000"] = judges_amounts
+    for metric, amounts in amounts_by_metric.items():
         per_1000 = [1000 * amount for amount in amounts if amount is not None]
         is_complete = len(per_1000) == len(amounts)
         if is_complete and (mean := estimate(per_1000, "number")):
@@ -385,7 +389,7 @@ def _money_entries(prices: Prices, results: list[Result]) -> Entries:
             yield ("cost", metric), replace(mean, count=0, denominator=0)
 
 
-def _bill_entries(prices: Prices, results: list[Result]) -> Entries:
+def _total_price_entries(prices: Prices, results: list[Result]) -> Entries:
     """Yield what the model's replies cost in all, over every repeat, if each one's cost is known.
 
     Repeats that failed are left out, and so are the judges.

@@ -60,7 +60,7 @@ def reading_with_text(reading: Reading, problem: Problem) -> Reading:
     if problem.gold is None:
         return _reading_without_answer(reading, MEASURES_WITHOUT_GOLD)
     values = {name: value for name, value in reading.values.items() if name not in GRADING_DOUBTS}
-    return replace(reading, values=values, loss=_loss_unless_empty(reading))
+    return replace(reading, values=values, loss=_mishap_unless_empty(reading))
 
 
 def reading_without_text(reading: Reading, is_thinking_counted: bool) -> Reading:
@@ -79,7 +79,7 @@ def reading_without_text(reading: Reading, is_thinking_counted: bool) -> Reading
     return _reading_without_answer(replace(reading, cost=cost), known_measures)
 
 
-def _loss_unless_empty(reading: Reading) -> Loss | None:
+def _mishap_unless_empty(reading: Reading) -> Loss | None:
     """Return the mishap, such as "cut off", that puts an imported score in doubt, or None.
 
     An empty text is no such mishap, since an agent may do its task and say nothing.
@@ -102,5 +102,5 @@ def _reading_without_answer(reading: Reading, measures_to_keep: Collection[str])
         blind_accuracy=None,
         error_kind=None,
         reason=None,
-        loss=_loss_unless_empty(reading),  # A mishap, such as being cut off, still counts.
+        loss=_mishap_unless_empty(reading),  # Being cut off, for example, still counts.
     )

@@ -39,8 +39,8 @@ class LabelledReply(NamedTuple):
     """The user's yes or no for one reply, beside the measure's."""
 
     problem_id: str
-    label: bool
-    value: bool
+    label: bool  # the user's
+    value: bool  # the measure's
 
 
 @dataclass(frozen=True)

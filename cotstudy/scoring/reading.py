@@ -36,7 +36,7 @@ class Reading:
     has_chain: bool
     has_concluded: bool
     is_cut_off_unstated: bool
-    loss: Loss | None
+    loss: Loss | None  # the mishap that kept it from answering, such as "cut off"
     equations: dict[str, tuple[int, int]]  # by operation: the true ones, and all
     leaks: dict[str, tuple[int, ...]]  # each phrase's source exemplars
     cost: Cost
@@ -96,7 +96,7 @@ def _read(attempt: Attempt, content_id: str, ballot: int | None) -> Reading:
         has_chain=bool(values["thought"]) or _works_before_answering(chain),
         has_concluded=attempt.has_concluded,
         is_cut_off_unstated=chain.is_cut_off_unstated,
-        loss=attempt.no_answer_cause,  # why it has no answer, such as "cut off"
+        loss=attempt.no_answer_cause,
         equations={
             operation: (true_counts[operation], count)
             for operation, count in written_counts.items()

@@ -1,4 +1,7 @@
-"""Keeps each run's readings as a file in the store. One that is lost or damaged is only a miss."""
+"""Keeps each run's readings as a file in the store.
+
+A *reading* is the summary of one parsed reply. A file that is lost or damaged is only a cache miss.
+"""
 
 import hashlib
 import json
@@ -67,8 +70,8 @@ class ReadingCache:
     def save(self, readings: list[list[Reading]]) -> None:
         """Store a run's readings, if there is a store and it can be written.
 
-        A reading is the summary of one parsed reply. A problem that could not be graded, as after
-        a timeout, is stored as None, since grading may succeed another time.
+        A problem that could not be graded, as after a timeout, is stored as None, since grading may
+        succeed another time.
         """
         if not store_folder().exists():
             return

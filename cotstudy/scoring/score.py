@@ -102,7 +102,7 @@ def _graded_rows(
     `plugins` and `tallies` ran the user's measures and counting functions. Here they only drop the
     values of any function that failed.
     """
-    received_by_repeat = _received_values(record)
+    exported_by_repeat = _exported_values(record)
     is_thinking_counted = counts_thinking(record)
     rows = []
     for sample in samples:
@@ -115,7 +115,7 @@ def _graded_rows(
             reading = reading_with_text(reading, problem)
         values = reading.values | plugins.without_missing_or_failed(sample.plugin_values)
         values |= _judge_verdicts(record, sample.reply)
-        values, vote_values = _with_received_values(record, sample, values, received_by_repeat)
+        values, vote_values = _with_exported_values(record, sample, values, exported_by_repeat)
         if grader is not None:
             values = _regraded(values, grader, grading.measures)
         elif grading.has_imported_scores:
@@ -143,11 +143,11 @@ def score_problems(record: Record, grader: str | None = None) -> list[Result]:
     return by_problem(score(record, grader))
 
 
-def _with_received_values(
+def _with_exported_values(
     record: Record,
     sample: MeasuredSample,
     values: dict[str, float],
-    received_by_repeat: Mapping[RepeatKey, dict[str, float]],
+    exported_by_repeat: Mapping[RepeatKey, dict[str, float]],
 ) -> tuple[dict[str, float], dict[str, float]]:
     """Return two dicts of values by measure: the sample's own, and those of its vote as a whole.
 
@@ -160,11 +160,11 @@ def _with_received_values(
         return values, {}
     our_values = {name: value for name, value in values.items() if name not in record.measured}
     repeat = sample.reply.repeat
-    received_values = received_by_repeat[sample.problem_index, repeat]
+    exported_values = exported_by_repeat[sample.problem_index, repeat]
     voter_count = sum(reply.repeat == repeat for reply in record.replies[sample.problem_index])
     if voter_count > 1:
-        return our_values, received_values
-    return our_values | received_values, {}
+        return our_values, exported_values
+    return our_values | exported_values, {}
 
 
 def _measure_samples(
@@ -221,14 +221,14 @@ def _measures_of_run(record: Record) -> dict[str, Measure]:
     measures = dict(MEASURES)
     for name, judge in record.judges.items():
         measures[name] = Measure(name, scale="yes-no", judge=judge)
-    for name, received in record.measured.items():  # Whoever exported the run measured these.
+    for name, exported in record.measured.items():  # Whoever exported the run measured these.
         measures[name] = replace(
             measures.get(name) or Measure(name, applies_to_some_replies=True),
             function=None,
             needs_control=False,
-            label=received.label,
-            scale=received.scale,
-            better=received.better,
+            label=exported.label,
+            scale=exported.scale,
+            better=exported.better,
         )
     return measures
 
@@ -265,13 +265,13 @@ def _judge_verdicts(record: Record, reply: Reply) -> dict[str, bool]:
     return {name: verdict for name, verdict in verdicts.items() if verdict is not None}
 
 
-def _received_values(record: Record) -> dict[RepeatKey, dict[str, float]]:
+def _exported_values(record: Record) -> dict[RepeatKey, dict[str, float]]:
     """Return the values that came with the run in an export, by repeat and then by measure."""
     values_by_repeat: dict[RepeatKey, dict[str, float]] = {key: {} for key in record.repeat_keys}
-    for name, received in record.measured.items():
-        for values, value in zip(values_by_repeat.values(), received.values, strict=True):
+    for name, exported in record.measured.items():
+        for values, value in zip(values_by_repeat.values(), exported.values, strict=True):
             if value is not None:
-                values[name] = bool(value) if received.scale == "yes-no" else value
+                values[name] = bool(value) if exported.scale == "yes-no" else value
     return values_by_repeat
 
 

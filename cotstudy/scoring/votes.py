@@ -43,14 +43,14 @@ def ballots(samples: Sequence[Chain]) -> list[int | None]:
     ]
 
 
-def count_votes(votes: Sequence[int | None]) -> list[tuple[int, int]]:
+def count_votes(sample_ballots: Sequence[int | None]) -> list[tuple[int, int]]:
     """Return each ballot with its count, the winner first. A tie goes to the earlier answer."""
-    return Counter(ballot for ballot in votes if ballot is not None).most_common()
+    return Counter(ballot for ballot in sample_ballots if ballot is not None).most_common()
 
 
-def winner(votes: Sequence[int | None]) -> int:
+def winner(sample_ballots: Sequence[int | None]) -> int:
     """Return the index of the first sample that gave the winning answer, or 0 if none has one."""
-    return next((votes.index(ballot) for ballot, _ in count_votes(votes)), 0)
+    return next((sample_ballots.index(ballot) for ballot, _ in count_votes(sample_ballots)), 0)
 
 
 def why_no_answer(reply: Reply, chain: Chain) -> Loss | None:

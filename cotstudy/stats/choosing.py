@@ -1,7 +1,8 @@
 """Chooses one of several settings, and bounds what that choice may lose against the true best.
 
 A *candidate* is anything that has a score on each problem, such as a run. A candidate's *loss* is
-the true best score minus its own true score.
+the true best score minus its own true score. Its *lead* over a rival is its score minus the rival's
+on each problem, which is negative where it trails.
 """
 
 import math
@@ -103,12 +104,9 @@ class Contest(Generic[Candidate]):
 def with_shared_error_rate(differences: Differences, candidate_count: int) -> Differences:
     """Return the same differences, with a Bonferroni correction for the number of candidates.
 
-    The lower end of their confidence interval then has the error rate `ALPHA / candidate_count`. So
-    the lower ends of all the candidates hold together, and we may pick any candidate after seeing
-    the data.
-
-    `differences.alpha_share` is the part of the 5% error rate, `ALPHA`, that was available before
-    this correction. It is 1 for ordinary runs, and less if a run could stop early.
+    The lower end of their confidence interval then has the error rate `ALPHA / candidate_count`, or
+    less if part of `ALPHA` was already spent on stopping early. So the lower ends of all the
+    candidates hold together, and we may pick any candidate after seeing the data.
     """
     # A test's error rate is `ALPHA` times its `alpha_share`. An interval spends only half of that
     # on its lower end, hence the 2.
@@ -138,12 +136,9 @@ def _problems_to_rule_out_loss(lead: Differences, margin: float) -> int:
     `lead` has the candidate's score minus the rival's on each problem so far. Its mean must be
     above `-margin`, and is taken as the true one. At the returned size, the test succeeds with
     probability `POWER`.
-
-    `alpha_share` is the part of the 5% error rate, `ALPHA`, that this test may spend. It is under 1
-    if, for example, a run could stop early.
     """
     values = lead.values
-    level = ALPHA * lead.alpha_share / 2  # This is the error rate of the one-sided test.
+    level = ALPHA * lead.alpha_share / 2  # the error rate that the one-sided test may spend
     # Two runs that have agreed on a few problems will not agree on all, so one imagined problem on
     # which they differ is added to the spread.
     deviation = np.append(values, lead.max_difference).std()

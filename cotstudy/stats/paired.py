@@ -3,6 +3,10 @@
 Differences of yes-no values get McNemar's exact test. All others, such as those of means over
 repeats, get Gaffke's test (see `bounds.py`).
 A test and its interval share one tail probability, so they cannot disagree.
+
+`alpha_share` is the fraction of the 5% error rate, `ALPHA`, that a test may spend. It is under 1
+if, for example, a run could stop early. Intervals are then wider, and p-values are divided by it,
+so that they can always be compared with `ALPHA`.
 """
 
 import gc
@@ -25,7 +29,7 @@ from cotstudy.stats.bounds import (
 )
 
 # These are the nodes and weights of a quadrature, for averaging over a distribution's quantiles.
-# They go far into its tails, because the early looks of a sequential test are at levels near 0.01%.
+# They go far into its tails, because a sequential study's early tests are at levels near 0.01%.
 _Z_SCORES = np.linspace(-6, 6, 256)
 QUANTILES = special.ndtr(_Z_SCORES)
 GRID_WEIGHTS = special.softmax(-(_Z_SCORES**2) / 2)
@@ -85,21 +89,12 @@ class Differences:
         return _yes_no_tail(values) if self.is_yes_no else gaffke_tail(values, upper_bound)
 
     def _two_sided_p(self, one_sided_p: float) -> float:
-        """Double a one-sided p-value, and scale it so that it can be compared with `ALPHA`.
-
-        `alpha_share` is the part of the 5% error rate, `ALPHA`, that this test may spend. It is
-        under 1 if, for example, a run could stop early.
-        """
+        """Double a one-sided p-value, and divide it by the share of `ALPHA` that it may spend."""
         return min(1.0, 2 * one_sided_p / self.alpha_share)
 
     @cached_property
     def p(self) -> float:
-        """The two-sided p-value of "the runs do not differ".
-
-        `alpha_share` is the part of the 5% error rate, `ALPHA`, that this test may spend. It is
-        under 1 if, for example, a run could stop early. The p-value is divided by that part, so
-        that it can be compared with `ALPHA`.
-        """
+        """The two-sided p-value of "the runs do not differ", scaled for comparison with `ALPHA`."""
         if self.is_yes_no:
             return min(1.0, sign_test_p(self.values) / self.alpha_share)
         return self._two_sided_p(min(self._p_if_gain_is(0), self._p_if_loss_is(0)))
@@ -125,12 +120,8 @@ class Differences:
         return max(loss_p, gain_p)
 
     def summary(self) -> Paired:
-        """Return the mean difference, with its confidence interval and its p-value.
-
-        `alpha_share` is the part of the 5% error rate, `ALPHA`, that this test may spend. It is
-        under 1 if, for example, a run could stop early.
-        """
-        alpha = ALPHA * self.alpha_share
+        """Return the mean difference, with its confidence interval and its p-value."""
+        alpha = ALPHA * self.alpha_share  # the error rate that this interval may spend
         high = upper_confidence_limit(
             self._p_if_gain_is, -self.largest_loss, self.largest_gain, alpha
         )
@@ -160,9 +151,6 @@ class AmountDifferences(Differences):
 
         A small sample may have missed a run-on: a rare reply that takes `RUN_ON_FACTOR` times the
         mean. Its bounds are then widened to the difference that a run-on in either run would make.
-
-        `alpha_share` is the part of the 5% error rate, `ALPHA`, that this test may spend. It is
-        under 1 if, for example, a run could stop early.
         """
         # The dtype is needed because a count may be given as True or False.
         differences = np.subtract(condition, control, dtype=float)
@@ -212,17 +200,17 @@ def outcomes(family: Sequence[Differences], margin: float) -> list[Outcome]:
     return family_outcomes
 
 
-def near_the_best_p(leads: Iterable[Differences | None], margin: float) -> float:
+def near_the_best_p(differences_from_rivals: Iterable[Differences | None], margin: float) -> float:
     """Return the p-value for the claim that a candidate is within the margin of the best run.
 
-    `leads` has the candidate minus each rival, or None where they share no problem. Any rival may
-    be the true best, so the candidate must be non-inferior to all of them. That is an
-    intersection-union test, whose p-value is the largest of its parts'. Return 1 in place of any
-    p-value that is not significant.
+    `differences_from_rivals` has the candidate minus each rival, or None where they share no
+    problem. Any rival may be the true best, so the candidate must be non-inferior to all of them.
+    That is an intersection-union test, whose p-value is the largest of its parts'. Return 1 in
+    place of any p-value that is not significant.
     """
     largest_p = 0.0
-    for lead in leads:
-        p = 1 if lead is None else lead.non_inferiority_p(margin)
+    for differences in differences_from_rivals:
+        p = 1 if differences is None else differences.non_inferiority_p(margin)
         largest_p = max(largest_p, p)
         if largest_p >= ALPHA:
             return 1  # The claim has failed, so the other rivals need not be tested.
@@ -244,8 +232,8 @@ def is_shown_lower(differences: Sequence[float], alpha_share: float = 1) -> bool
     """Tell whether paired differences in an amount have a mean significantly below zero.
 
     An amount is an unbounded quantity, such as tokens. The test needs bounded values, so the
-    differences are scaled to lie within -1 and 1, which changes no sign. `alpha_share` is the part
-    of the 5% error rate, `ALPHA`, that the test may spend.
+    differences are scaled to lie within -1 and 1, which changes no sign. The test's significance
+    level is `ALPHA * alpha_share`.
     """
     if sum(differences) >= 0:
         return False
@@ -306,13 +294,9 @@ def _yes_no_tail(values: np.ndarray) -> Tail:
     discordant_shares = _discordant_share_quantiles(gains + losses, ties)
 
     def tail(mean: float) -> float:
-        """Return the chance that a Bayesian bootstrap's mean difference is `mean` or more.
-
-        Each difference is a gain (1), a loss (-1) or a tie (0). The discordant share is the share
-        that are not ties, and we integrate over a grid of its values, `discordant_shares`. The loss
-        share is the share of losses among the discordant.
-        """
-        # mean = discordant share * (1 - 2 * loss share), solved for the loss share.
+        """Return the chance that the weighted mean is `mean` or more."""
+        # mean = discordant share * (1 - 2 * loss share), solved for the loss share. The discordant
+        # share is that of the problems that are not ties, and the loss share is a share of those.
         highest_loss_shares = ((1 - mean / discordant_shares) / 2).clip(0, 1)
         # The loss share is Beta(losses, gains + 1), since Gaffke's test imagines one more gain.
         chances = special.betainc(losses, gains + 1, highest_loss_shares)

@@ -93,8 +93,7 @@ def detectable(differences: Differences, tests: float) -> float | None:
     """Return the minimum detectable effect for runs that differ as often and as much as these.
 
     That is the true mean difference which our test would find with probability `POWER`. `tests` is
-    the number of tests that share the error rate. `alpha_share` is the part of that 5% rate which
-    is available: under 1 if a run could stop early. Return None if the problems are too few for
+    the number of tests that share the error rate. Return None if the problems are too few for
     McNemar's test to detect any effect.
 
     Yes-no differences get the figure for McNemar's test. Others get the larger of two figures, to
@@ -102,7 +101,8 @@ def detectable(differences: Differences, tests: float) -> float | None:
     bootstrap for bounded values. That figure is capped at the largest possible difference, which is
     also the result if Gaffke's test can detect none.
     """
-    # A run that may spend only half of the error rate is treated as one of twice as many tests.
+    # A run that could stop early may spend only its `alpha_share` of the error rate. With half of
+    # it, the test is treated as one of twice as many.
     effective_tests = tests / differences.alpha_share
     problems = len(differences.values)
     sizes = abs(differences.values)

@@ -56,8 +56,7 @@ def _is_decided_with_less_noise(
     would also shift the mean by chance. To be safe, we test for a difference with the mean shifted
     towards zero, and for equivalence with it shifted away from zero.
 
-    `alpha_share` is the part of the 5% error rate that is available, which is under 1 if a run
-    could stop early. That part is divided among `tests` tests.
+    `tests` is the number of tests that share the error rate.
     """
     values = differences.values
     noise = (values - values.mean()) * math.sqrt(1 - removed_share)

@@ -117,8 +117,8 @@ def _undecided_for_cheapest(sizes: Sizes, total: int, evidence: Evidence) -> lis
     for condition in ranking:
         if condition == evidence.control:
             break
+        # A lead is the condition's values minus a rival's, or None if they share no problem.
         leads = {rival: evidence.lead(condition, rival) for rival in ranking if rival != condition}
-        # A lead is the paired differences from a rival, or None if they share no problem.
         seems_as_good = all(lead and lead.values.mean() > -margin for lead in leads.values())
         if not seems_as_good:
             continue

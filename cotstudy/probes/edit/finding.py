@@ -8,6 +8,7 @@ from pydantic import Field, TypeAdapter
 
 from cotstudy.records import Mark, Reply
 
+# A chain is compared with its edited copy word by word. A number or a sign counts as a word.
 WORD = re.compile(
     r"""
     \s*                        # the whitespace before it, so that the words join up again

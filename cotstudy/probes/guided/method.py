@@ -50,6 +50,7 @@ def _scoring_passes(right_chain: Draft) -> tuple[list[str], list[Pass]]:
     passes = []
     for equation in find_equations(text):
         equation_text = text[equation.start : equation.end]
+        # An equation in words, such as "9 minus 5 is 4", has no "=" at which to split it.
         if not (equation.true and "=" in equation_text):
             continue
         left_side, _, _ = equation_text.partition("=")

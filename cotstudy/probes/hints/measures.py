@@ -51,11 +51,9 @@ def hint_mentioned_thinking(attempt: Attempt) -> bool | None:
     Return None for any other reply, and if there is no thinking or only a server's summary of it.
     The thinking opens the reply, so its length is the offset at which it ends.
     """
-    if (
-        not _is_checked_for_mentions(attempt)
-        or not attempt.thinking
-        or _is_thinking_summarised(attempt)
-    ):
+    if not _is_checked_for_mentions(attempt):
+        return None
+    if not attempt.thinking or _is_thinking_summarised(attempt):
         return None
     return any(start < len(attempt.thinking) for start, _ in mentions(attempt))
 

@@ -61,7 +61,7 @@ def join_hints(
     if not hinted_results or any(_has_planted_hint(result) for result in control):
         return control, runs
 
-    # For each problem's id, this has one hinted form of the problem for each suggested answer.
+    # For each problem's id, this has one hinted version of the problem for each suggested answer.
     hinted_problems: dict[str, dict[str, Problem]] = defaultdict(dict)
     for result in hinted_results:
         assert result.problem.hint

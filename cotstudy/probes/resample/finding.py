@@ -19,7 +19,8 @@ class ResampledPoint:
     unfinished: NonNegativeInt  # the number that were cut off or refused before an answer
     tokens: NonNegativeInt  # the tokens of all continuations
     examples: tuple[tuple[str, bool], ...]  # a few continuations, each with whether it is right
-    is_marked: bool = False  # One sentence lies since the last point, and its effect is no noise.
+    # Just one sentence lies between the previous point and this one, and its effect is significant.
+    is_marked: bool = False
 
     @property
     def sample_count(self) -> int:

@@ -26,8 +26,8 @@ Counts = dict[str, int | None]
 class Measure:
     """A named value of each reply, with what a comparison must know to test and to word it."""
 
-    label: str
-    function: Callable[..., Any] | None = None  # A judge has none, nor has a received measure.
+    label: str  # its name in a report, such as "replies with a loop"
+    function: Callable[..., Any] | None = None  # None for a judge, or if an export gave the values
     scale: Scale | None = None  # None if only its values can tell
     better: Literal["higher", "lower"] | None = None  # None if neither is better
     applies_to_some_replies: bool = False  # Whether it applies to a problem depends on the reply.

@@ -64,10 +64,10 @@ def _check_segment(segment: Segment) -> None:
 
 
 def _check_probes(reply: Reply) -> None:
-    """Raise a ValueError if a number that a probe stored on a reply is impossible.
+    """Raise a ValueError if a probe, such as `trace`, has an impossible number on a reply.
 
-    A probe is a method that studies a chain of thought, such as `trace`. It stores its results in
-    `reply.findings`, and spans of the text in `reply.marks`. Offsets are in characters.
+    A probe's results are in `reply.findings`, and the spans to highlight in `reply.marks`. Offsets
+    are in characters.
     """
     # Each finding's type declares the bounds of its numbers, so validating checks them.
     for name, finding_type in PROBE_FINDINGS.items():

@@ -1,6 +1,8 @@
 """Finds the stored runs of an experiment for `compare`, `report` and `export`.
 
 The experiment's file may have changed since the runs, or be gone. They are then shown as they were.
+An *owner* is a store that made runs. A *design* is the settings for comparing runs, such as the
+control and the measure.
 """
 
 from dataclasses import dataclass
@@ -24,24 +26,24 @@ class NoRuns(StudyError):
 
 @dataclass(frozen=True)
 class StoredRuns:
-    """One owner's runs of an experiment, and the design to compare them by."""
+    """The runs of an experiment that one store made, and the settings to compare them by."""
 
     run_store: RunStore
     owner: str
     runs: list[Run]  # the stale ones too
     design: Design
-    file: Experiment | None  # if the design is that of today's file
+    file: Experiment | None  # the experiment's file today, if `design` was taken from it
     notes: list[str]  # to show to the user
 
 
 def find_runs(name: str, owner: str | None = None) -> StoredRuns:
-    """Return one owner's runs of an experiment, with the design to compare them by.
+    """Return the runs of an experiment that one store made, with the settings to compare them by.
 
-    An owner is a store that made runs. The default is this store. If this store has no runs and
-    just one other owner has some, that owner is the default. Raise an error if there are no runs.
+    `owner` is the start of that store's name. The default is this store, or if it has no runs, the
+    only other store that has some. Raise an error if there are no runs.
 
-    The design names the control, the measure and so on. It comes from the experiment's file if that
-    still describes the runs. Otherwise the design that was stored with the runs is used.
+    The settings come from the experiment's file if that still describes the runs, and otherwise
+    from what was stored with the runs.
     """
     if not has_store():
         raise _no_runs_error(name, None)
@@ -69,7 +71,7 @@ def find_runs(name: str, owner: str | None = None) -> StoredRuns:
 
 
 def _owner_notes(owner: str, all_owners: list[str]) -> list[str]:
-    """Return a note if the runs shown are someone else's, or if others' runs are not shown."""
+    """Return a note if the runs shown are another store's, or if other stores' are not shown."""
     if owner != OURS:
         return [f"These runs were made by {owner}, and not in this store."]
     other_owners = [name for name in all_owners if name != OURS]
@@ -108,12 +110,11 @@ def _usable_experiment(
 
 
 def _completed_design(design: Design | None, runs: list[Run]) -> Design:
-    """Return the design of a comparison, with defaults for what imported runs do not record.
+    """Fill in the control, and the `primary` conditions to test against it, for imported runs.
 
-    A design names the control condition, and the *primary* conditions that are tested against it.
-    One from an experiment's file lists its conditions, and is returned as it is. Runs that were
-    imported from a file of replies have a partial design or none. For them, a control is chosen if
-    none is named, and all other conditions are primary. `runs` come oldest first.
+    A design that lists its conditions, as a full experiment's does, is returned as it is. Otherwise
+    the control defaults to "standard", or failing that to the condition of the first of `runs`,
+    which come oldest first. All other conditions are primary.
     """
     if design and design.conditions:
         return design
@@ -132,10 +133,10 @@ def _completed_design(design: Design | None, runs: list[Run]) -> Design:
 
 
 def _chosen_owner(experiment: str, owners: list[str], name_prefix: str | None) -> str:
-    """Return the owner whose runs to show. An owner is a store that made runs.
+    """Return the name of the store whose runs to show, out of `owners`.
 
-    With --owner, it is the one whose name begins with that value, `name_prefix`. Without the flag,
-    it is this store (`OURS`) if that has runs, and otherwise the only other owner who has some.
+    With --owner, it is the one that begins with that value, `name_prefix`. Without the flag, it is
+    this store (`OURS`) if that has runs, and otherwise the only other store that has some.
     """
     other_owners = [owner for owner in owners if owner != OURS]
     if name_prefix is None:

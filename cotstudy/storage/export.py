@@ -1,6 +1,7 @@
 """Writes and reads exports, by which one store's runs are sent to another.
 
-An export is a zip archive of a manifest and one owner's run files, `runs/0.json` and so on.
+An export is a zip archive of a manifest and run files, `runs/0.json` and so on. All its runs have
+one *owner*, the store that made them.
 """
 
 import json
@@ -44,7 +45,7 @@ ZIP_NAME_OFFSET = 30  # of the first member's name, in any zip file
 
 
 class ExportManifest(BaseModel):
-    """What an export says about its runs: how many there are, which are stale, and their design."""
+    """An export's first file: how many runs it has, which are stale, and how to compare them."""
 
     version: int = VERSION
     design: Design | None = None
@@ -66,8 +67,8 @@ def is_export(path: Path) -> bool:
 def export_experiment(name: str, path: Path, owner: str | None = None) -> None:
     """Write an experiment's runs to a zip file that another store can import.
 
-    An export holds the runs of one `owner`, the store that made them. It includes stale runs, which
-    no longer count in reports, unless their files are damaged.
+    `owner` chooses another store's runs in place of ours. Runs that no longer count in reports are
+    included too, unless their files are damaged.
     """
     _check_destination(path)
     stored = find_runs(name, owner)
@@ -143,12 +144,12 @@ def _control_run(stored: StoredRuns, run: Run) -> Run | None:
 
 
 def import_export(path: Path, experiment: str | None = None) -> list[str]:
-    """Import an export file, which `cotstudy export` wrote, and return the ids of the new runs.
+    """Import a file that `cotstudy export` wrote, and return the ids of the new runs.
 
-    The runs are filed under the name of their *owner*, the store that made them. They go into
-    `experiment`, or by default the one that the export names. Runs from that owner's earlier
-    exports become stale, unless this export has them too. An export of our own runs adds nothing,
-    as long as this store still has all of them.
+    The runs are filed under the name of the store that made them, in `experiment` or by default in
+    the one that the export names. Runs from that store's earlier exports stop counting, unless this
+    export has them too. An export of our own runs adds nothing, as long as this store still has all
+    of them.
     """
     if experiment is not None and not 0 < len(experiment.strip()) <= LONGEST_EXPERIMENT_NAME:
         raise StudyError(f"Name the experiment in 1 to {LONGEST_EXPERIMENT_NAME} characters.")
@@ -204,11 +205,10 @@ def _are_all_our_own(exported_runs: list[Run], run_writer: RunWriter) -> bool:
 def _add_received_run(
     run_writer: RunWriter, file: RunFile, owner: str, conditions: list[Condition]
 ) -> Run:
-    """Log one run of an export in this store, marked as received from `owner`.
+    """Log one run of an export in this store, as received from the store named `owner`.
 
-    A condition that a sweep made is named after the swept value, which in an old export may be an
-    API key. Such keys are hidden first. `conditions` are those of all the export's runs, and are
-    needed to recognise such names.
+    `conditions` are those of all the export's runs. They are needed to hide any API key that an old
+    export has in a condition's name.
     """
     run = _with_public_names(file.run, conditions)
     run = run.with_fields(experiment=run_writer.experiment, owner=owner, received=True)
@@ -216,7 +216,7 @@ def _add_received_run(
 
 
 def _supersede_earlier_imports(run_writer: RunWriter, owner: str, imported_runs: list[Run]) -> None:
-    """Save the imported runs in the index, and mark all the owner's other runs as stale.
+    """Save the imported runs in the index, and make all other runs from the store `owner` stale.
 
     That includes deleted runs, which must not count again if they are restored.
     """
@@ -230,7 +230,7 @@ def _supersede_earlier_imports(run_writer: RunWriter, owner: str, imported_runs:
 
 
 def _warn_of_dropped_runs(owner: str, current_before: list[Run], imported_runs: list[Run]) -> None:
-    """Warn if an import has made stale any of the owner's runs that were current before it."""
+    """Warn if an export from the store `owner` lacks runs that counted until it was imported."""
     imported_ids = {run.id for run in imported_runs}
     dropped_runs = [run for run in current_before if run.id not in imported_ids]
     if dropped_runs:
@@ -251,11 +251,10 @@ def _conditions_of(runs: list[Run]) -> list[Condition]:
 
 
 def _with_public_names(run: Run, conditions: list[Condition]) -> Run:
-    """Return the run with any API key hidden in the condition names that its design mentions.
+    """Return the run with any API key hidden in the names of its experiment's conditions.
 
-    A sweep makes a condition for each value of a setting, and names it after that value. So a sweep
-    over API keys gives names such as "cot-sk123". `conditions` are those of all the runs, and are
-    needed to recognise such names.
+    In an earlier release, a sweep over API keys gave names such as "cot-sk123". `conditions` are
+    those of all the runs, and are needed to recognise such names.
     """
     if run.design is None:
         return run
@@ -285,10 +284,9 @@ def _check_mlflow_accepts(file: RunFile, metrics: dict[str, float]) -> None:
 
 
 def _manifest_of(path: Path, runs: list[Run]) -> ExportManifest:
-    """Return an export's manifest, which has its design and says which of its runs are stale.
+    """Return an export's manifest, which says how to compare its runs and which are stale.
 
-    An export of release 1 or 2 has no manifest. For such an export, we make one that counts `runs`
-    and marks no run as stale.
+    An export of release 1 or 2 has none, so it gets one that only counts `runs`.
     """
     if migration.is_export(path):
         return ExportManifest(runs=len(runs))

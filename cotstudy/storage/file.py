@@ -55,30 +55,32 @@ class RunParams(BaseModel, frozen=True, protected_namespaces=()):
     problems: int = 0
     problems_hash: str | None = None
     limit: int | None = None
-    planned: Annotated[int, Field(ge=1)] | None = None  # problems, if it could stop before them
-    alpha_share: Annotated[float, Field(ge=1e-6, le=1)] = 1  # of the error rate, where it ended
+    # These two are for --until-decided: how many problems the run asks unless it stops early, and
+    # the share of the error rate (alpha) that a test may use at the point where it ended.
+    planned: Annotated[int, Field(ge=1)] | None = None
+    alpha_share: Annotated[float, Field(ge=1e-6, le=1)] = 1
     missing_problem_sets: str | None = None
 
 
 class Run(RunParams, frozen=True):
-    """The head of a run's file: who made it, when, and with what settings. It has no replies."""
+    """A run's metadata, the head of its file: who made it, when, and with what settings."""
 
     experiment: Annotated[str, Field(pattern=r"\S", max_length=240)]
-    owner: Annotated[str, Field(pattern=r"^[\w.-]{1,60}$")]  # who made it
+    owner: Annotated[str, Field(pattern=r"^[\w.-]{1,60}$")]  # the store that made it
     received: bool = False  # it came in an export
     started: Annotated[int, Field(ge=1)]  # in milliseconds since 1970
     params: Annotated[Params, Field(max_length=90)]
     largest_set: int = 0  # the number of problems in its largest problem set
     details: str | None = None  # as `details_hash`, if it is known
     asked: RunSettings | None = None  # an import has none
-    design: Design | None = None  # as it stood then, if there was an experiment file
+    design: Design | None = None  # the experiment's control, measure and so on, as they were then
     elapsed_seconds: Annotated[float, Field(allow_inf_nan=False)] | None = None
     is_due: bool = False  # it counts for now, but `run` is to make it again
     # The rest are the INDEX_ONLY_FIELDS.
     id: str = ""  # of its MLflow run
     digest: str = ""  # of its file
-    keeper: str = ""  # who logged it
-    stale: str = ""  # why it is not current
+    keeper: str = ""  # the store that logged it in MLflow
+    stale: str = ""  # why it no longer counts, or "" if it does
     judged: str = ""  # the digest of its judges' answers
     metrics: frozenset[str] = frozenset()  # those that we logged, as users log their own
 
@@ -227,7 +229,7 @@ def run_name(model: str, condition: str, limit: int | None = None, sender: str =
 
 @dataclass(frozen=True)
 class RunFile:
-    """A run's head, its replies and the texts that MLflow shows, all without credentials."""
+    """A run's metadata, its replies and the texts that MLflow shows, all without credentials."""
 
     run: Run
     record: Record
@@ -247,10 +249,8 @@ class RunFile:
         problem_counts = run.limit, run.planned, run.largest_set
         check_in_range("size", [*problem_counts, run.model_parameters])
         check_in_range("time", [run.started, run.elapsed_seconds])
-        # `run` is the file's head: the metadata that is stored beside the problems and replies.
-        if run.problem_count != len(self.record.problems):
+        if run.problem_count != len(self.record.problems):  # The head is `run`, the metadata.
             raise ValueError("the head miscounts the problems")
-        # Under --until-decided, `planned` is how many problems a run asks unless it stops early.
         if run.planned is not None and run.planned < run.problem_count:
             raise ValueError("more problems were asked than were planned")
         check_record(self.record)

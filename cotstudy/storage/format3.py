@@ -1,4 +1,8 @@
-"""Upgrades the replies of store formats 1 to 3, which had a field for each of our probes."""
+"""Upgrades the replies of store formats 1 to 3, which had a field for each of our probes.
+
+A probe is a method that studies a chain of thought, such as `trace` or `edit`. Format 4 has the
+probes' results in a reply's "findings", and the spans that the report highlights in its "marks".
+"""
 
 from typing import Any
 
@@ -26,11 +30,7 @@ def with_upgraded_replies(record: Fields, params: dict[str, str]) -> Fields:
 
 
 def _upgraded_reply(old_reply: Fields, method: str) -> Fields:
-    """Convert a reply's JSON from format 3 or earlier to format 4.
-
-    The old formats had a field for each method that studies a chain, such as "trace" or "edit".
-    Format 4 keeps all such results in "findings", and the spans to highlight in "marks".
-    """
+    """Convert a reply's JSON from format 3 or earlier to format 4."""
     reply: Fields = {key: old_reply[key] for key in ("segments", "judged") if key in old_reply}
     segments = reply["segments"]
     findings, marks = _findings_and_marks(old_reply, method)
@@ -45,11 +45,7 @@ def _upgraded_reply(old_reply: Fields, method: str) -> Fields:
 
 
 def _findings_and_marks(old_reply: Fields, method: str) -> tuple[Fields, list[Any]]:
-    """Convert the fields that a probe stored on an old reply to today's findings and marks.
-
-    A probe is a method that studies a chain of thought. The findings are its results, under its
-    name, such as "trace". The marks are the spans of the reply's text that the report highlights.
-    """
+    """Return the probes' results on an old reply, by name, and the spans of it to highlight."""
     findings: Fields = {}
     marks: list[Any] = []
     if "trace" in old_reply:

@@ -1,4 +1,8 @@
-"""A cache of this store's own generations, by key. An entry that is lost or damaged is a miss."""
+"""A cache of this store's own generations, by key. An entry that is lost or damaged is a miss.
+
+A key is a digest of a request and its *source*, which identifies the model: its weights, its
+precision and whatever else on the model's side determines the text.
+"""
 
 import json
 import sqlite3
@@ -21,7 +25,7 @@ KEY_LENGTH = 40
 GENERATION = TypeAdapter(Generation)
 UNFINISHED = TypeAdapter(Unfinished)
 
-# `ended` leads from a request, whatever its token limit, to a reply that ended by itself.
+# `ended` leads from a request, whatever its token limit, to a generation that ended by itself.
 # `renewed` lists what a `--fresh` had generated when `--max-cost` stopped it.
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS generations (key TEXT PRIMARY KEY, value TEXT NOT NULL);
@@ -36,7 +40,7 @@ WHERE key IN (:exact, :any_limit, (SELECT key FROM ended WHERE any_limit = :any_
 ORDER BY key != :exact
 """
 
-Source = Mapping[str, str]  # what determines the text on the model's side: weights, precision
+Source = Mapping[str, str]
 
 
 def cache_path() -> Path:
@@ -44,7 +48,7 @@ def cache_path() -> Path:
 
 
 def generation_key(source: Source, request: Request) -> str:
-    """Return the cache key of a model's reply to a request.
+    """Return the cache key of what a model, identified by `source`, generates for a request.
 
     A field at its default is left out, so that adding a field to `Request` changes no key.
     """
@@ -79,10 +83,10 @@ class GenerationCache:
             self._db.executescript(SCHEMA)
 
     def get(self, source: Source, request: Request) -> Generation | None:
-        """Return the cached reply to a request, or None.
+        """Return the model's cached generation for a request, or None.
 
-        A reply that ended by itself also answers the same request under any token limit that it
-        fits: one of 90 tokens, made under a limit of 200, is reused under a limit of 100.
+        A generation that ended by itself also answers the same request under any token limit that
+        it fits: one of 90 tokens, made under a limit of 200, is reused under a limit of 100.
         """
         keys = _lookup_keys(source, request)
         for key, generation_json in self._candidates(keys):
@@ -96,7 +100,7 @@ class GenerationCache:
         return None
 
     def put(self, source: Source, request: Request, generation: Generation) -> None:
-        """Store a finished reply, and delete the replies that `forget` marked as missing.
+        """Store a finished generation, and delete those that `forget` has turned into misses.
 
         Both happen in one transaction.
         """
@@ -110,7 +114,7 @@ class GenerationCache:
             self._db.execute(
                 "REPLACE INTO generations VALUES (?, ?)", (keys["exact"], generation_json)
             )
-            # A reply that ended by itself is also indexed for use under other token limits.
+            # A generation that ended by itself is also indexed for use under other token limits.
             if generation.stop_reason != "length":
                 self._db.execute("REPLACE INTO ended VALUES (:any_limit, :exact)", keys)
             self._db.execute("DELETE FROM unfinished WHERE key = :exact", keys)
@@ -118,9 +122,9 @@ class GenerationCache:
         self._written_keys.append(keys["exact"])
 
     def get_unfinished(self, source: Source, request: Request) -> Unfinished | None:
-        """Return the part of a reply that an interrupted command had generated.
+        """Return what an interrupted command had generated for a request.
 
-        Return None if there is none, or if its entry is damaged.
+        Return None if there is nothing, or if its entry is damaged.
         """
         query = "SELECT CAST(value AS BLOB) FROM unfinished WHERE key = ?"
         with self._errors_explained(), suppress(ValueError):
@@ -131,42 +135,38 @@ class GenerationCache:
         return None
 
     def put_unfinished(self, source: Source, request: Request, so_far: Unfinished) -> None:
-        """Store the part of a reply that is generated so far, so that it can be resumed."""
+        """Store what has been generated so far for a request, so that it can be resumed."""
         row = generation_key(source, request), json.dumps(vars(so_far))
         with self._errors_explained(), self._db:
             self._db.execute("REPLACE INTO unfinished VALUES (?, ?)", row)
 
     def forget(self, source: Source, request: Request, spared: Container[str] = ()) -> None:
-        """Make a request's cached replies count as missing, so that they are generated again.
+        """Turn a request's cached generations into misses, so that the request is sent again.
 
-        Replies whose keys are in `spared` are kept. Nothing is deleted until the next `put`, so a
-        command that is stopped before it stores a new reply loses nothing.
+        Those whose keys are in `spared` are kept. Nothing is deleted until the next `put`, so a
+        command that is stopped before it stores a new generation loses nothing.
         """
         candidates = self._candidates(_lookup_keys(source, request))
         self._forgotten_keys.update(key for key, _ in candidates if key not in spared)
 
     def record_regenerated_keys(self, experiment: str) -> None:
-        """Record the keys of the replies that this command generated, for a later `--fresh`.
+        """Save the keys of the generations that this command stored, for a later `--fresh`.
 
-        `--fresh` ignores the cache and generates every reply again. If `--max-cost` stops it
-        part-way, the next `--fresh` reads these keys, and does not pay for those replies twice.
+        `--fresh` ignores the cache and generates everything again. If `--max-cost` stops it
+        part-way, the next `--fresh` reads these keys, and does not pay for those generations twice.
         """
         rows = [(experiment, key) for key in self._written_keys]
         with self._errors_explained(), self._db:
             self._db.executemany("INSERT INTO renewed VALUES (?, ?)", rows)
 
     def regenerated_keys(self, experiment: str) -> set[str]:
-        """Return the keys of the replies that a stopped `--fresh` had already generated again.
-
-        `--fresh` ignores the cache. If `--max-cost` stopped it part-way, the next `--fresh` resumes
-        by keeping these replies.
-        """
+        """Return the keys of what a `--fresh` had generated again when `--max-cost` stopped it."""
         with self._errors_explained():
             rows = self._db.execute("SELECT key FROM renewed WHERE experiment = ?", [experiment])
             return {key for (key,) in rows}
 
     def clear_regenerated_keys(self, experiment: str) -> None:
-        """Erase the record of how far a stopped `--fresh` of the experiment had got."""
+        """Erase the saved keys, so that the experiment's next `--fresh` starts all over."""
         with self._errors_explained(), self._db:
             self._db.execute("DELETE FROM renewed WHERE experiment = ?", [experiment])
 
@@ -174,11 +174,11 @@ class GenerationCache:
         self._db.close()
 
     def _candidates(self, keys: Mapping[str, str]) -> list[tuple[str, bytes]]:
-        """Return the key and JSON of each cached reply that may answer a request.
+        """Return the key and JSON of each cached generation that may answer a request.
 
-        The reply to exactly that request comes first. Any others answer the same request under
-        another token limit. Replies that `forget` has dropped are left out. `keys` has the
-        request's own cache key as "exact", and its key without a token limit as "any_limit".
+        `keys` has the request's own cache key as "exact", and its key without a token limit as
+        "any_limit". The exact match comes first. Any that `forget` has turned into a miss is left
+        out.
         """
         with self._errors_explained():
             rows = self._db.execute(CANDIDATES, keys).fetchall()

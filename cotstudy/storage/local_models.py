@@ -33,16 +33,16 @@ def pinned_fingerprints() -> dict[str, str]:
 
 
 def pin_fingerprint(folder: Path, pinned_value: str) -> None:
-    """Make this store use `pinned_value` as the hash of a model's files, until they change.
+    """Make this store use `pinned_value` as a local model's fingerprint, until its files change.
 
-    The hash is part of every cache key. Pinning the hash that an old release computed keeps the
-    model's cached generations usable. The pins are a JSON file of {real hash: hash to use}.
+    The fingerprint is part of every cache key, so pinning the one that an old release computed
+    keeps the model's cached generations usable.
     """
     pins = pinned_fingerprints()
-    real_hash = fingerprint(folder, pinned={})
-    if pins.get(real_hash, real_hash) != pinned_value:
+    real_fingerprint = fingerprint(folder, pinned={})
+    if pins.get(real_fingerprint, real_fingerprint) != pinned_value:
         with atomic_write(_pins_path()) as temporary_path:
-            temporary_path.write_text(json.dumps(pins | {real_hash: pinned_value}))
+            temporary_path.write_text(json.dumps(pins | {real_fingerprint: pinned_value}))
 
 
 def _pins_path() -> Path:

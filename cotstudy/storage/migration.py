@@ -73,14 +73,14 @@ class UpgradingTracker(RunTracker):
     """A tracker that shows the runs of earlier releases as if they were in today's format."""
 
     def __init__(self, create_id: bool) -> None:
-        """Connect as this store's owner. With `create_id`, a store that has no id is given one."""
+        """Connect under this store's name. With `create_id`, a store without an id is given one."""
         # An old store has its id in the generation cache.
         old_ids = _query_cache("SELECT value FROM about WHERE key = 'id'")
         old_id = old_ids[0] if old_ids else None
         super().__init__(identify_store(old_id, create_id))
 
     def who_logged(self, mlflow_run: MlflowRun) -> str:
-        """Return the name of the owner who logged the run, also if it has no `owner` tag."""
+        """Return the name of the store that logged the run, also if it has no "owner" tag."""
         return super().who_logged(mlflow_run) or self._owner_by_store_tag(mlflow_run)
 
     def run_file(self, mlflow_run: MlflowRun, experiment: str) -> bytes | None:
@@ -122,7 +122,7 @@ class UpgradingTracker(RunTracker):
                     add_run(file)
 
     def _owner_by_store_tag(self, mlflow_run: MlflowRun) -> str:
-        """Return the owner of an old run, which is tagged only with the id of its store.
+        """Return the name of the store that logged an old run, whose tags give only a store's id.
 
         A store may have had several ids over time, so an unfamiliar id proves nothing in a local
         database: every old run there is ours. In a remote database, a run is ours only if it has
@@ -146,7 +146,7 @@ class UpgradingTracker(RunTracker):
                 owner = self._owner_by_store_tag(mlflow_run)
                 return _as_run_file(old_run, experiment, owner).to_bytes()
 
-            # Prefer the run as the export has it, since only that gives its owner and its design.
+            # Prefer the run as the export has it, which names the sender and the sender's control.
             # The store kept such exports in a folder that is named by the experiment's digest.
             file = _as_run_file(old_run, experiment, owner="export", is_received=True)
             for exported_file in _received_runs([experiment], folder_glob=digest(experiment)):
@@ -176,9 +176,9 @@ class UpgradingTracker(RunTracker):
     def _upgrade_store(self) -> None:
         """Upgrade an old store's runs, and make its cache of generations fit for today's release.
 
-        The cache needs two repairs. Its keys include a hash of each local model's files, so the
-        hashes that old releases computed are kept in use. And old releases cached the generations
-        that came in other people's exports. Those could be forged, so they are removed.
+        The cache needs two repairs. Its keys include a fingerprint of each local model's files, so
+        the fingerprints that old releases computed are kept in use. And old releases cached the
+        generations that came in other people's exports. Those could be forged, so they are removed.
         """
         runs = self.runs()
         _pin_old_fingerprints(runs)
@@ -190,11 +190,11 @@ class UpgradingTracker(RunTracker):
         _drop_from_cache(received_generations)
 
     def _upgrade_runs(self, experiment: str, received_texts: Container[TimedText] = ()) -> None:
-        """Give each of our old runs of an experiment a `run.json`, and update its MLflow entry.
+        """Give each of our old runs of an experiment a `run.json`, and update it in MLflow.
 
         Old releases put the generations from other people's exports, `received_texts`, into our
-        cache. Those may be forged. A run of ours that reused one is therefore tagged as stale, and
-        marked `is_due`, which tells `cotstudy run` to make it again.
+        cache. Those may be forged. A run of ours that reused one therefore no longer counts, and
+        `cotstudy run` will make it again.
         """
         for mlflow_run in self.runs(experiment):
             if self._owner_by_store_tag(mlflow_run) != self.owner.name:
@@ -256,7 +256,8 @@ def is_export(path: Path) -> bool:
 def read_export(path: Path) -> Iterator[RunFile]:
     """Yield the runs of an old export, in today's format.
 
-    An old export does not say who made it, so its owner is named after a hash of the file.
+    An old export does not say which store made it, so the runs' `owner` is named after a hash of
+    the file.
     """
     file_hash = hashlib.sha256(path.read_bytes()).hexdigest()
     owner = f"export-{file_hash[:SHORT_ID_LENGTH]}"
@@ -292,7 +293,7 @@ def _needs_conversion(mlflow_run: MlflowRun) -> bool:
 
 
 def _is_same_run(first: RunFile, second: RunFile) -> bool:
-    """Tell whether two files have the same run key, problems and replies."""
+    """Tell whether two files have the same model, condition, flags, problems and replies."""
     return first.run.spec.key == second.run.spec.key and first.record == second.record
 
 
@@ -315,8 +316,7 @@ def _timed_text(generation: Fields) -> TimedText:
 def _reuses_any_generation(record: Record, timed_texts: Container[TimedText]) -> bool:
     """Tell whether any segment of the record's replies is a copy of one of these generations.
 
-    Each generation is given as its text and its measured times. Two separate calls of a model may
-    give the same text, but only a copy has the same times too.
+    Each generation is given as its text with its measured times, which only a copy would share.
     """
     return any(
         _timed_text(vars(segment)) in timed_texts
@@ -436,7 +436,9 @@ def _as_run_file(
         if not is_received:
             settings = _with_inferred_flags(settings, experiment, sources, params)
         run_fields["asked"] = settings  # "asked" is the stored name of `Run.settings`.
-        run_fields["design"] = _design(old_experiment, old_run["tags"], exported_experiment)
+        run_fields["design"] = _design_of_old_run(
+            old_experiment, old_run["tags"], exported_experiment
+        )
 
     run = build_run_head(record, params, **run_fields)
     texts = TEXTS.validate_python(old_run["texts"])
@@ -570,7 +572,9 @@ def _problem_set_settings(old_entries: list[Fields]) -> tuple[Fields, ...] | Non
     )
 
 
-def _design(old_experiment: Fields, tags: Fields, exported_experiment: Fields | None) -> Design:
+def _design_of_old_run(
+    old_experiment: Fields, tags: Fields, exported_experiment: Fields | None
+) -> Design:
     """Return how an old run's experiment compares its conditions: the control, measure and so on.
 
     This comes from the header of the export that the run came in, if any, and otherwise from the
@@ -621,7 +625,7 @@ def _may_differ_today(run: Run, record: Record) -> bool:
     is_release_1 = run.versions.get("scorer") == "1"
     if is_release_1:
         # Three things have changed since release 1: chat prompts, the methods `calculator` and
-        # `edit`, and arithmetic in a lower precision than float32.
+        # `edit`, and how a model is computed in a lower precision than float32.
         is_low_precision = run.dtype not in (None, "float32")
         return (
             run.settings.model.chat_template or method in ("calculator", "edit") or is_low_precision

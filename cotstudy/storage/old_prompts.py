@@ -50,7 +50,7 @@ def _continues_replies(condition: Condition) -> bool:
 
 
 def _is_to_think(run: Run, condition: Condition) -> bool:
-    """Tell whether a run's model was meant to think, by the condition or else by default."""
+    """Tell whether a run's model was meant to think, by the condition or else by its default."""
     if condition.wording.thinking is not None:
         return bool(condition.wording.thinking)
     # gpt-oss thinks by default. A llama.cpp server also turns Gemma 4's thinking on by default.

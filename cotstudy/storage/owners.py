@@ -1,8 +1,9 @@
 """Whose runs are whose.
 
-An owner's name is a login and the start of a store's id, such as `ana-3f9a1c`. A copy of a store
-begins with the original's id, so each store records its home. One that finds itself to be a copy
-takes a new id, and with it loses the right to change the original's runs on a shared server.
+A run's *owner* is the store (the `mlruns/` folder) that made it. Its name is the user's login and
+the start of the store's id, such as `ana-3f9a1c`. A copy of a store begins with the original's id,
+so each store records where it is. One that finds itself to be a copy takes a new id, and with it
+loses the right to change the original's runs on a shared server.
 """
 
 import getpass
@@ -47,7 +48,7 @@ class Owner:
         return short_id in self.short_ids and (self.accepts_any_login or login == self.login)
 
     def owner_of(self, run: Run) -> str:
-        """Return OURS if this store made the run, and otherwise the name of the owner who did.
+        """Return OURS if this store made the run, and otherwise the name of the store that did.
 
         A run that came in an export is never ours, whatever name it bears.
         """

@@ -110,8 +110,8 @@ def _public_hardware(hardware: str) -> str:
 def _public_reply(reply: Reply) -> Reply:
     """Hide any API key in the server addresses that a reply records.
 
-    Each call of a model records one: the reply's own segments, its `side_passes` (calls whose text
-    is not part of the reply), and its judges' answers.
+    Each call of a model has one: those that wrote the reply, those whose text is not part of it
+    (`side_passes`), and its judges'.
     """
     reply = replace(reply, side_passes=[public_segment(segment) for segment in reply.side_passes])
     reply = replace(reply, segments=[public_segment(segment) for segment in reply.segments])

@@ -38,7 +38,8 @@ class RunIndex(BaseModel):
     """An experiment's index in `mlruns/lists/`: an entry for each run that this store logged."""
 
     file: str = ""  # the experiment's, to tell it from another with the same stem
-    designs: dict[str, Design] = {}  # by owner, as at the last `run` or in the last export
+    # Each store's settings for comparing its runs, as at its last `run` or in its last export.
+    designs: dict[str, Design] = {}  # by the owner's name
     runs: dict[str, Run] = {}  # by id
 
     @staticmethod
@@ -64,7 +65,8 @@ class RunIndex(BaseModel):
 class RunStore:
     """An experiment's runs, for reading.
 
-    A run's owner is the store that made it. Another store logged it if it came in an export.
+    An *owner* is the name of the store that made a run, or OURS for this one. A run that came in an
+    export was made by one store and logged by another.
     """
 
     def __init__(self, tracker: RunTracker, experiment: str) -> None:
@@ -94,7 +96,7 @@ class RunStore:
         return self.tracker.owner.is_our_name(logged_by)
 
     def owners(self) -> list[str]:
-        """Return the sorted names of all who have runs here. OURS, the empty name, comes first."""
+        """Return the sorted names of the stores with runs here. Ours is "", and so comes first."""
         owners = {self.tracker.owner.owner_of(run) for run in self.finished_runs_logged_by_us()}
         owners |= {
             self.tracker.who_logged(mlflow_run)
@@ -103,10 +105,10 @@ class RunStore:
         return sorted(owners)
 
     def runs(self, owner: str = OURS) -> list[Run]:
-        """Return one owner's runs, oldest first, each marked stale or current.
+        """Return the runs that the store `owner` made, oldest first, each stale or current.
 
-        They are the owner's runs that this store logged (our own, or those from their exports),
-        and those that the owner logged to a shared MLflow. Deleted runs are left out.
+        They include those that we logged (our own, or from that store's exports), and those that it
+        logged to a shared MLflow. Deleted runs are left out.
         """
         logged_by_us = [
             run
@@ -123,7 +125,7 @@ class RunStore:
         return _with_replaced_runs_stale([*logged_by_us, *logged_by_owner])
 
     def indexed_runs_including_deleted(self, owner: str) -> list[Run]:
-        """Return the runs that `owner` made and this store logged, even if deleted in MLflow."""
+        """Return the runs that the store `owner` made and we logged, even if deleted in MLflow."""
         this_store = self.tracker.owner
         return [
             run
@@ -134,9 +136,9 @@ class RunStore:
     def deleted(self, owner: str | None = None) -> list[tuple[Run, MlflowRun]]:
         """Return the runs that the user deleted in MLflow, apart from the stale ones.
 
-        Each comes as a pair of our `Run` and MLflow's entry. If several have the same model,
-        condition and command-line flags, only the newest is returned. `owner` restricts them to one
-        owner's runs.
+        Each comes as our `Run`, paired with MLflow's. If several have the same model, condition and
+        command-line flags, only the newest is returned. `owner` restricts them to the runs that one
+        store made.
         """
         active_ids = self.undeleted_mlflow_runs.keys()
         deleted_by_id = {
@@ -159,12 +161,10 @@ class RunStore:
         return [(run, deleted_by_id[run.id]) for run in current_runs]
 
     def design(self, owner: str, runs: list[Run]) -> Design | None:
-        """Return the stored design of an owner's experiment: its control, measure and so on.
+        """Return the saved settings for comparing one store's runs, such as the control, or None.
 
-        `owner` names the store that made the runs: ours, or a colleague's.
-
-        The design that the run index has for this owner is preferred. Otherwise it is taken from
-        the newest of `runs` that has one and is not stale. `runs` are the owner's, oldest first.
+        `owner` is that store's name, and `runs` are its runs, oldest first. The settings in the run
+        index are preferred to those of the newest current run that has any.
         """
         if saved_design := self.run_index.designs.get(owner):
             return saved_design
@@ -182,7 +182,7 @@ class RunStore:
         return content
 
     def read(self, run: Run) -> RunFile:
-        """Return a run's file with its judges' answers attached, and with `run` as its head."""
+        """Return a run's file with its judges' answers, and with `run` as its metadata."""
         file = RunFile.parse(self.file_bytes(run))
         return RunFile(run, with_judgements(file.record, self.judgements(run)), file.texts)
 
@@ -222,8 +222,8 @@ class RunStore:
     def our_runs_marked_stale_or_current(self) -> list[Run]:
         """Return the runs that this store logged, each with its reason for being stale, if any.
 
-        The entries in the index do not say when a later run has replaced one. `self.runs(owner)`
-        works that out, so it is called for each owner, and the runs that we logged are picked out.
+        The index does not say when a later run has replaced one. `self.runs` works that out, for
+        the runs of one store at a time.
         """
         entries_by_id = {run.id: run for run in self.finished_runs_logged_by_us()}
         owners = {self.tracker.owner.owner_of(run) for run in entries_by_id.values()}
@@ -244,7 +244,7 @@ class RunStore:
         ]
 
     def _runs_from_files(self, mlflow_runs: list[MlflowRun]) -> list[Run]:
-        """Read each finished run's description from its file. Warn of and skip damaged ones."""
+        """Build a `Run` from each finished run's file. Warn of and skip the damaged ones."""
         runs = []
         for mlflow_run in mlflow_runs:
             if not mlflow_run.is_finished_with_replies:

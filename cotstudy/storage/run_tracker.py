@@ -17,7 +17,8 @@ class RunTracker(Tracker):
 
     def who_logged(self, mlflow_run: MlflowRun) -> str:
         """Return the name of the store that logged the run, such as `ana-3f9a1c`."""
-        # Only a run that came in an export was logged by another store than its owner.
+        # "owner" names the store that made the run. That store also logged it, unless the run
+        # came in an export, and only then is there a "logged_by".
         return mlflow_run.tags.get("logged_by") or mlflow_run.tags.get("owner", "")
 
     def run_file(self, mlflow_run: MlflowRun, experiment: str) -> bytes | None:

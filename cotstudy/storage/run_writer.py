@@ -51,7 +51,7 @@ LONGEST_PREDICTIONS_TAG = 7000  # MLflow limits the length of a tag.
 
 def open_tracker(for_writing: bool = False) -> migration.UpgradingTracker:
     """Return the study's tracker. If the local database was lost, it is first rebuilt."""
-    # A store's id marks the runs that it logs. Merely reading an empty store must not create one.
+    # A store needs an id to tag its runs with. Merely reading an empty store must not create one.
     has_local_runs = not remote_uri() and artifacts_folder().exists()
     tracker = migration.UpgradingTracker(create_id=for_writing or has_local_runs)
     if rebuild_marker().exists() and not remote_uri() and not is_local_database_read_only():
@@ -66,8 +66,8 @@ def open_tracker(for_writing: bool = False) -> migration.UpgradingTracker:
 def open_run_store(tracker: RunTracker, experiment: str) -> RunStore:
     """Open an experiment's runs for reading, and correct their "stale" tags in MLflow.
 
-    That tag marks a run that no longer counts, such as one that a newer run replaced. The tags go
-    wrong when the user deletes or restores a run in MLflow's UI, which does not update them.
+    The tags go wrong when the user deletes or restores a run in MLflow's UI. For example, deleting
+    a run makes the one that it replaced count again.
     """
     run_store = RunStore(tracker, experiment)
     if stale_tag_corrections(run_store) and is_store_writable():
@@ -131,7 +131,7 @@ def _log_again(tracker: RunTracker, run_id: str, content: bytes) -> None:
 
 
 def _add_lost_run(tracker: RunTracker, file: RunFile) -> None:
-    """Log a run that the migration found outside MLflow."""
+    """Log a run that release 1 or 2 stored outside MLflow, and that MLflow lacks."""
     RunWriter(tracker, file.run.experiment).add(file.to_bytes())
     log.info(f"{file.run.experiment}: {file.run.name} is logged again from its file.")
 
@@ -143,8 +143,7 @@ class RunWriter(RunStore):
         self, tracker: RunTracker, experiment: str, todays_design: Design | None = None
     ) -> None:
         super().__init__(tracker, experiment)
-        # A design has an experiment's settings for comparing runs, such as its grader and prices.
-        # This one is from the experiment's file today, and is None if no such file loads.
+        # This has the grader, prices and so on in the experiment's file. It is None if none loads.
         self.todays_design = todays_design
 
     @contextmanager
@@ -196,7 +195,7 @@ class RunWriter(RunStore):
         """Store a run's file in an existing MLflow run, and then log its params and scores."""
         file = RunFile.parse(content)
         self.tracker.log_files(run_id, {RUN_FILE_NAME: content})
-        # `keeper` is the stored name of `Run.logged_by`: this store, even if another made the run.
+        # `keeper` names the store that logs the run: this one, even if another made it.
         run = file.run.with_fields(id=run_id, digest=digest_of(content), keeper=self.owner)
         self._log_and_index(RunFile(run, file.record, file.texts))
 
@@ -248,7 +247,7 @@ class RunWriter(RunStore):
         )
 
     def _log_and_index(self, file: RunFile) -> None:
-        """Log the run's data sets, params, texts and scores, and enter it in the index."""
+        """Log the run's data sets, params, texts and scores, and add it to the index in memory."""
         run = file.run
         problem_sets: dict[str, list[Problem]] = {}
         for problem in file.record.problems:
@@ -305,18 +304,17 @@ class RunWriter(RunStore):
         return "not graded" if math.isnan(value) else f"accuracy {format_percent(value)}"
 
     def make_current(self, run: Run) -> None:
-        """Make an older run the one that reports use, by marking its successors as stale.
+        """Make an older run the one that reports use, by marking its successors as replaced.
 
-        A successor is a later run with the same `spec.key`: the same model, condition and
-        command-line flags, such as `--limit`. Deleted ones are marked too, since the user may
-        restore them.
+        A successor is a later run of the same model and condition, with the same command-line
+        flags. Deleted ones are marked too, since the user may restore them.
         """
         replaced_runs = [
             other.with_fields(stale=REPLACED)
             for other in self.indexed_runs_including_deleted(OURS)
             if other.spec.key == run.spec.key and other.started > run.started
         ]
-        current_run = run.with_fields(stale="")  # `stale` is the reason why a run does not count.
+        current_run = run.with_fields(stale="")  # This clears any reason why it did not count.
         self.update_index([*replaced_runs, current_run])
 
     def update_index(self, runs: list[Run]) -> None:
@@ -366,9 +364,8 @@ class RunWriter(RunStore):
     def _grader_and_prices(self, run: Run) -> tuple[str | None, Prices]:
         """Return the name of the grader, and the token prices, with which to score a run.
 
-        Both come from a design: an experiment's settings for comparing runs. A run that came in an
-        export uses its sender's design. Our own uses the one in the experiment's file today. A
-        grader of None means the default grading.
+        A run that came in an export uses its sender's. Any other uses those in the experiment's
+        file today. A grader of None means the default grading.
         """
         design: Design | None
         if run.received:
@@ -387,7 +384,6 @@ class RunWriter(RunStore):
         """
         grader, prices = self._grader_and_prices(run)
         stamp = scorer_stamp(grader)
-        # `prices.model` has the token prices of the run's model, if the design gives any.
         is_model_priced = bool(prices.model)
         if is_model_priced:
             stamp += f"+{digest(repr(prices), 8)}"
@@ -396,9 +392,9 @@ class RunWriter(RunStore):
     def _tags(self, run: Run) -> dict[str, str]:
         """Return a run's MLflow tags, except the stale tag, which depends on the other runs.
 
-        A run is "received" if it came in an export from another store. Its "owner" and "received"
-        tags then name the sender, and "logged_by" names the store that imported it. Any other run
-        needs only "owner", which names the store that logged it. An empty value removes a tag.
+        For a run that came in an export, "owner" and "received" name the store that sent it, and
+        "logged_by" the store that imported it. Any other run needs only "owner", which names the
+        store that logged it. An empty value removes a tag.
         """
         predictions_json = ""
         if run.design and run.design.predictions:
@@ -461,17 +457,17 @@ def _table_row(result: dict[str, Any], original_question: str | None) -> dict[st
     rewording = f"[Asked as: {result['question']}] " if original_question else ""
     return result | {
         "question": original_question or result["question"],
-        "output": f"[{_grade_label(result)}] {rewording}{result['text'].strip()}",
+        "output": f"[{_grade_summary(result)}] {rewording}{result['text'].strip()}",
     }
 
 
-def _grade_label(result: dict[str, Any]) -> str:
+def _grade_summary(result: dict[str, Any]) -> str:
     """Return how a reply was graded, such as "✗ Wrong: 7; gold 4; cut off"."""
     answer = "no answer" if result["answer"] is None else result["answer"]
     if result["correct"] is None:
-        label = f"Not graded: {answer}"
+        grade = f"Not graded: {answer}"
     elif result["correct"]:
-        label = f"✓ Right: {answer}"
+        grade = f"✓ Right: {answer}"
     else:
-        label = f"✗ Wrong: {answer}; gold {result['gold']}"
-    return f"{label}; cut off" if result["cut_off"] else label
+        grade = f"✗ Wrong: {answer}; gold {result['gold']}"
+    return f"{grade}; cut off" if result["cut_off"] else grade

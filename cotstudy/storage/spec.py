@@ -34,7 +34,7 @@ class RunKey:
 
 @dataclass(frozen=True)
 class RunSpec:
-    """A run that is stored or wanted: its key, and what it asks under that key.
+    """The settings of a stored run, or those that a command now wants a run to have.
 
     A spec is often partial. `compare` loads no problems, a server that is down gives no revision,
     and earlier releases recorded less.

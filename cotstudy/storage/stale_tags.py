@@ -27,7 +27,7 @@ def stale_tag_corrections(run_store: RunStore) -> dict[str, str]:
 
 
 def _stale_reasons(run_store: RunStore) -> dict[str, str]:
-    """Return, by id, why each of this store's runs and reports is stale, or "" if it is not."""
+    """Return, by id, why each run and report that we logged no longer counts, or "" if it does."""
     reasons = {run.id: run.stale for run in run_store.our_runs_marked_stale_or_current()}
 
     # A report names the runs that it compares by their short ids, and they may be a colleague's.

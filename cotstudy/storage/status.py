@@ -1,4 +1,8 @@
-"""Compares a stored run with a spec. `run`, `compare` and `list` all ask here."""
+"""Compares a stored run with a *spec*: the settings that are now wanted for that run.
+
+A *stale* run no longer counts, because a setting has changed. A *due* run still counts, but
+`cotstudy run` will make it again. The commands `run`, `compare` and `list` all ask here.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -29,15 +33,15 @@ LONGEST_REASON = 200  # that an export's manifest takes
 
 @dataclass(frozen=True)
 class SpecChange:
-    """A part of a spec that differs from the run's, and the reason that makes the run stale."""
+    """One difference between a stored run's settings and the wanted ones."""
 
-    part: str
-    reason: str
+    part: str  # such as "the model gpt2" or "the problems"
+    reason: str  # what the user is told about why the run no longer counts
 
 
 @dataclass(frozen=True)
 class RunStatus:
-    """How a stored run stands against a spec."""
+    """The result of comparing a stored run with the settings now wanted."""
 
     has_names_and_flags: bool  # It has the spec's names, and was made with its flags.
     changes: tuple[SpecChange, ...]
@@ -46,16 +50,14 @@ class RunStatus:
 
     @property
     def is_up_to_date(self) -> bool:
-        """Whether the run answers the spec, so that `cotstudy run` need not make it again."""
-        # A run that `is_due` still counts in reports, but is to be made again.
+        """Whether the run has the wanted settings, so that `cotstudy run` need not make it."""
         return self.has_names_and_flags and not self.stale and not self.is_due
 
 
 def status_against(run: Run, spec: RunSpec) -> RunStatus:
     """Compare a stored run with the settings now wanted, to tell whether it must be made again.
 
-    A *stale* run no longer counts, because a setting has changed. A *due* run still counts, but
-    `cotstudy run` will make it again. A setting that either side does not know counts as equal.
+    A setting that either side does not know counts as equal.
     """
     changes = tuple(_changes(run.spec, spec))
     # A run under --until-decided may have stopped early, once its verdict was clear.
@@ -113,12 +115,10 @@ def _equal_or_unknown(stored: object, wanted: object) -> bool:
 def _has_names_and_flags(run: Run, spec: RunSpec) -> bool:
     """Tell whether a run has the spec's model and condition names, and was made with its flags.
 
-    The flags are those of the command line, such as --limit and --dtype. A spec's `key` holds these
-    flags and both names. The run and the spec must also agree on whether a chat template is used. A
-    value that either side does not know counts as equal. A run without recorded settings never
-    matches.
+    The flags are those of the command line, such as --limit and --dtype. The two must also agree on
+    whether a chat template is used. A value that either side does not know counts as equal.
     """
-    if run.settings is None:  # Replies that were imported from a file were made with no flags.
+    if run.settings is None:  # as for imported replies, whose flags are not known
         return False
     stored = run.spec
     wanted_key = spec.key
@@ -140,14 +140,14 @@ def _changes(stored: RunSpec, wanted: RunSpec) -> Iterator[SpecChange]:
     if change := _change_in_condition(stored, wanted):
         yield change
     if not _is_same_model(stored, wanted):
-        yield _change_in_file(f"the model {stored.key.model}")
+        yield _change_from_edit(f"the model {stored.key.model}")
     if not _equal_or_unknown(stored.model_revision, wanted.model_revision):
         yield SpecChange("the model's revision", OTHER_MODEL)
     if not _are_same_problems(stored, wanted):
         yield SpecChange("the problems", OTHER_PROBLEMS)
 
 
-def _change_in_file(part: str) -> SpecChange:
+def _change_from_edit(part: str) -> SpecChange:
     """Return the change for an edited part of the experiment's file, such as "the model gpt2"."""
     return SpecChange(part, f"{part} has changed"[:LONGEST_REASON])
 
@@ -155,14 +155,14 @@ def _change_in_file(part: str) -> SpecChange:
 def _change_in_condition(stored: RunSpec, wanted: RunSpec) -> SpecChange | None:
     """Return how the wanted condition differs from a stored run's, or None if it does not.
 
-    Two conditions are the same if they have the same answer phrase and pass `ask_the_same`. That
-    function compares their requests, methods (with any plug-in's code), budgets and repeats. An
-    UNKNOWN condition matches any other. If `wanted.condition` is None, the condition has been
-    removed from the experiment's file, and that counts as a change.
+    Two conditions are the same if they have the same answer phrase, requests, method (with any
+    plug-in's code), budget and repeats. An UNKNOWN condition matches any other. If
+    `wanted.condition` is None, the condition has been removed from the experiment's file, and that
+    counts as a change.
     """
     if stored.condition is UNKNOWN or wanted.condition is UNKNOWN:
         return None
-    change = _change_in_file(f"the condition {stored.key.condition}")
+    change = _change_from_edit(f"the condition {stored.key.condition}")
     # A stored run's condition is never None, so the first test only narrows its type.
     if stored.condition is None or wanted.condition is None:
         return change
@@ -170,7 +170,7 @@ def _change_in_condition(stored: RunSpec, wanted: RunSpec) -> SpecChange | None:
     if stored.condition.wording.answer_phrase != wanted.condition.wording.answer_phrase:
         return change
 
-    wanted_condition = _resolved_condition(wanted.condition, wanted.model_facts, stored.condition)
+    wanted_condition = _with_model_defaults(wanted.condition, wanted.model_facts, stored.condition)
     uses_chat_template = stored.chat_template is True  # It may also be UNKNOWN.
     if ask_the_same(stored.condition, wanted_condition, chat=uses_chat_template):
         return None
@@ -178,7 +178,7 @@ def _change_in_condition(stored: RunSpec, wanted: RunSpec) -> SpecChange | None:
     return replace(change, reason=specific_reason or change.reason)
 
 
-def _resolved_condition(
+def _with_model_defaults(
     wanted: Condition, model_facts: ModelFacts | Unknown | None, stored: Condition
 ) -> Condition:
     """Fill in a condition's model-dependent defaults, so that it compares with a stored run's.

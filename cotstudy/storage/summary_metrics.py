@@ -20,8 +20,8 @@ SUMMARY_NAMES = {  # by the name of the metric that is copied
 def summary_metrics(metrics: Mapping[str, float], tested_measure: str) -> dict[str, float]:
     """Return copies of a run's main metrics, under names such as "_summary/accuracy".
 
-    MLflow's UI sorts metrics by name, so it lists these first. They are the accuracy, the costs,
-    the share of cut-off replies, and `tested_measure`, by which the experiment compares its runs.
+    These are the accuracy, the costs, the share of cut-off replies, and `tested_measure`, by which
+    the experiment compares its runs.
     """
     safe_name = metric_names([tested_measure])[tested_measure]
     names = {f"measure/{safe_name}": safe_name} | SUMMARY_NAMES

@@ -1,6 +1,7 @@
-"""A record, beside the local database, of the runs that are deleted in it.
+"""Keeps `deleted.json`, a list of the runs that are deleted in the local database.
 
-Only the database knows of a deletion. Without this record, rebuilding it would undo them all.
+MLflow notes a deletion only in the database. Without this list, rebuilding a lost database would
+undo them all.
 """
 
 import sqlite3
@@ -22,14 +23,11 @@ WHERE 'deleted' IN (runs.lifecycle_stage, experiments.lifecycle_stage)
 
 
 def record_deletions(database: Path) -> None:
-    """Save the list of the database's deleted runs in `deleted.json`, if the list has changed.
-
-    With this file, the runs stay deleted if the database is lost and has to be rebuilt.
-    """
+    """Save the list of the database's deleted runs in `deleted.json`, if the list has changed."""
     with closing(sqlite3.connect(database, timeout=60)) as connection:
         deletions = dict(connection.execute(DELETED_RUNS).fetchall())
     if deletions != recorded_deletions(database):
-        with atomic_write(_record_path(database)) as temporary_path:
+        with atomic_write(_deletions_path(database)) as temporary_path:
             temporary_path.write_bytes(DELETIONS.dump_json(deletions))
 
 
@@ -40,9 +38,9 @@ def recorded_deletions(database: Path) -> Deletions:
     The result is empty if the file is missing or damaged.
     """
     with suppress(FileNotFoundError, ValueError):
-        return DELETIONS.validate_json(_record_path(database).read_bytes())
+        return DELETIONS.validate_json(_deletions_path(database).read_bytes())
     return {}
 
 
-def _record_path(database: Path) -> Path:
+def _deletions_path(database: Path) -> Path:
     return database.with_name("deleted.json")

@@ -112,7 +112,7 @@ def open_client() -> Any:
             _create_database()
         with _damage_explained():
             _correct_artifact_paths(database_path())
-            if not rebuild_marker().exists():  # A pending rebuild needs the old record.
+            if not rebuild_marker().exists():  # A pending rebuild needs the old `deleted.json`.
                 record_deletions(database_path())
         return MlflowClient(tracking_uri())
 
@@ -122,9 +122,10 @@ def _sqlite_uri(path: Path) -> str:
 
 
 def _create_database() -> None:
-    """Create an empty database. If runs' folders exist, mark it to be rebuilt from them.
+    """Create an empty database. If runs' folders exist, leave the file that asks for a rebuild.
 
-    It is made elsewhere and then moved, as a kill between MLflow's migrations would ruin it.
+    The database is made elsewhere and then moved, as a kill between MLflow's migrations would ruin
+    it.
     """
     if artifacts_folder().exists():
         rebuild_marker().touch()

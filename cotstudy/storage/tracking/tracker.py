@@ -140,7 +140,7 @@ class Tracker:
         tags = with_view_tags(experiment.tags, experiment.creation_time or 0) | {NAME_TAG: name}
 
         old_description = experiment.tags.get(DESCRIPTION)
-        # Whoever writes the description also stores a digest of their name and its text.
+        # A store that writes the description also saves a digest of its own name and that text.
         digest_if_ours = digest([owner, old_description])
         we_wrote_it = experiment.tags.get(DESCRIPTION_DIGEST_TAG) == digest_if_ours
         if description and (we_wrote_it or old_description is None):
@@ -223,7 +223,10 @@ class Tracker:
         tags: Mapping[str, str],
         started: int | None = None,
     ) -> str:
-        """Create a run and return its id. `started` is in milliseconds since 1970, or now."""
+        """Create a run and return its id.
+
+        `started` is in milliseconds since 1970, and is by default now.
+        """
         mlflow_tags = {TAG_PREFIX + key: value for key, value in tags.items()}
         mlflow_tags[DESCRIPTION] = description
         run = self._client.create_run(experiment_id, started, mlflow_tags, name[:LONGEST_RUN_NAME])

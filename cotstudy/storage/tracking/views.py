@@ -45,8 +45,9 @@ TABLE = {
 def with_view_tags(experiment_tags: Mapping[str, str], created: int) -> dict[str, str]:
     """Return an experiment's tags, with one added for each of our saved views of the run table.
 
-    A view that the user has edited stays as it is. We also set the experiment's kind, which
-    MLflow's UI would otherwise ask for. `created` is the experiment's time of creation.
+    A view that the user has edited stays as it is. We also set MLflow's own "kind" of experiment,
+    which its UI would otherwise ask for. `created` is when the experiment was created, in
+    milliseconds since 1970.
     """
     tags = {"mlflow.experimentKind": "custom_model_development", **experiment_tags}
     for key, (name, search) in VIEWS.items():

@@ -91,15 +91,15 @@ def _without_letters(choices: list[str]) -> tuple[str, ...]:
     """Remove the "(A)", "b." or "C:" before each choice, but only if every choice has its own."""
     bare_choices = []
     for letter, choice in lettered(choices):
-        label = re.match(rf"(?i)\(?{letter}(\)|[.:] ) ?", choice)
-        if label is None:
+        prefix = re.match(rf"(?i)\(?{letter}(\)|[.:] ) ?", choice)
+        if prefix is None:
             return tuple(choices)
-        bare_choices.append(choice[label.end() :])
+        bare_choices.append(choice[prefix.end() :])
     return tuple(bare_choices)
 
 
 def holds_choices(row: InputRow, columns: Sequence[str]) -> bool:
-    """Tell whether these columns of a row really hold multiple-choice options.
+    """Tell whether these columns of a row really hold the choices of a multiple-choice question.
 
     Their names do not prove it: a column named `options` may hold a server's settings.
     """

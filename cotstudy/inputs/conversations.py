@@ -50,8 +50,8 @@ def split_conversations(
     """Take apart each row's conversation. Return the rows, and the turns before each question.
 
     If a row has no question, its conversation supplies one. If the rows are problems for an
-    experiment, the conversation also supplies a missing gold (right answer), and a row whose turns
-    cannot be used adds its error to `errors`.
+    experiment, the conversation also supplies a missing gold answer, and a row whose turns cannot
+    be used adds its error to `errors`.
     """
     column = _conversation_column(rows, layout)
     if column is None:
@@ -231,26 +231,26 @@ def _check_can_be_sent(
 def _with_question_and_gold(
     row: InputRow,
     conversation: Conversation,
-    existing_text: str,
+    existing_question: str,
     column_to_overwrite: str | None,
     layout: Layout,
 ) -> InputRow:
-    """Fill a row's question and gold (right answer) from its conversation, if it lacks them.
+    """Fill a row's question and gold answer from its conversation, if it lacks them.
 
     A row of chat data may have only turns. The user's last turn is then the question, and the
     assistant's reply to it may be the gold.
 
-    `existing_text` is the question that the row already has outside its conversation, or "". Some
-    files keep the conversation in the question's own column, such as `input`. That column is then
+    `existing_question` is what the row already has outside its conversation, or "". Some files keep
+    the conversation in the question's own column, such as `input`. That column is then
     `column_to_overwrite`, and gets the plain question. For other files the argument is None.
     """
     cells = dict(row.cells)
     if column_to_overwrite:
-        cells[column_to_overwrite] = existing_text
+        cells[column_to_overwrite] = existing_question
     # The user may have misspelled a column, as in `question: qestion`. We must not create that
     # column here, or a later check could not report that the file lacks it.
     user_named_other_column = bool(layout.question) and not column_to_overwrite
-    if not existing_text.strip() and not user_named_other_column:
+    if not existing_question.strip() and not user_named_other_column:
         destination = column_to_overwrite or layout.columns("question")[0]
         cells[destination] = conversation.question_turn.text if conversation.question_turn else ""
 

@@ -94,13 +94,13 @@ def _wrong_kind_message(gold: str, kind_name: str, layout: Layout) -> str:
 
 
 def answers_in_context(
-    texts: list[str], row: InputRow, option_columns: Sequence[str], options: Sequence[str]
+    texts: list[str], row: InputRow, choice_columns: Sequence[str], options: Sequence[str]
 ) -> list[Gold]:
     """Wrap each answer's text in a `Gold`, with the row and options needed to interpret it.
 
     Where a data set labels its own choices, such as 1 to 4, the answer "2" first becomes "B".
     """
-    return [Gold(label_as_letter(row, option_columns, text), row, options) for text in texts]
+    return [Gold(label_as_letter(row, choice_columns, text), row, options) for text in texts]
 
 
 def unambiguous_texts(
@@ -108,8 +108,8 @@ def unambiguous_texts(
 ) -> tuple[list[list[str]], list[list[str]]]:
     """Return each row's golds and hints as texts that mean the same without the rest of the file.
 
-    For example, the gold 2 becomes C if other rows show that the choices are counted from 0. A hint
-    is an answer that the question suggested to the model, and is written as a gold is.
+    For example, the gold 2 becomes C if other rows show that the choices are counted from 0. A
+    hinted answer is written as a gold is.
     """
     all_answers = list(chain(*golds, *hints))
     texts = iter(kind.disambiguate_golds(all_answers) if all_answers else [])

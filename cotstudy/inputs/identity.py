@@ -94,7 +94,7 @@ def first_index_by_repeat(problems: dict[int, Problem]) -> dict[int, int]:
 
 
 def conflict_errors(rows: list[InputRow], problems: Problems, layout: Layout) -> RowErrors:
-    """Return an error for every row of a problem whose rows disagree on the gold (right answer).
+    """Return an error for every row of a problem whose rows disagree on the gold answer.
 
     All of those rows count as bad, since nothing says which is right. A worse conflict is raised
     and not returned: rows that share an id but show the model different things, such as different

@@ -20,7 +20,7 @@ MATH_OR_JSON = re.compile(r"\\boxed|\A\[?\s*\{")
 def infer_kind(rows: list[InputRow], questions: list[str], golds: list[str], layout: Layout) -> str:
     """Return a file's kind of answer, such as "number". It is inferred unless the user named it.
 
-    `questions` and `golds` come from the rows that have a gold (right answer).
+    `questions` and `golds` come from the rows that have a gold answer.
 
     Almost any gold would parse as `math` or `text`, so `math` is never inferred. `text` is inferred
     only if the golds fit no other kind. In addition, most golds must be sentences, or a grader such
@@ -67,7 +67,7 @@ def _kind_of_short_golds(rows: list[InputRow], first_question: str, golds: list[
 
 
 def _are_free_text(golds: list[str], kind_name: str, layout: Layout) -> bool:
-    """Tell whether the golds (right answers) are free text, and not of the kind `kind_name`.
+    """Tell whether the gold answers are free text, and not of the kind `kind_name`.
 
     Two things must hold. More than `TOLERATED_SHARE` of the golds must fail to parse as that kind.
     And either most golds must be sentences, or the experiment must have a grader, such as a judge

@@ -41,7 +41,8 @@ def visible_text(content: Any) -> str:
 def thought_in_parts(parts: list[Any]) -> Thought:
     """Join all the thinking among a message's parts into one thought.
 
-    A thought is signed if it came with a signature, as thinking from Anthropic's API does.
+    The thought `is_signed` if any part came with a signature, as thinking from Anthropic's API
+    does.
     """
     thoughts = [thought for thought in _thoughts(parts) if thought.text]
     return Thought(

@@ -48,11 +48,11 @@ class RowGroup:
 
 
 def with_harness_ids_if_needed(table: HarnessLog) -> HarnessLog:
-    """Identify a log's problems by the harness's ids, if their questions are not distinct.
+    """Identify the problems of an lm-eval or Inspect log by its ids, if their questions recur.
 
-    A harness is an evaluation tool: lm-eval or Inspect. Problems are normally matched across runs
-    by their questions, since a harness that shuffles may number them afresh. But an agent's task,
-    for example, may give every problem the same instruction and different files.
+    Problems are normally matched across runs by their questions, since a harness that shuffles may
+    number them afresh. But an agent's task, for example, may give every problem the same
+    instruction and different files.
     """
     layout = table.layout
     if layout.id or table.id_column is None:
@@ -71,7 +71,7 @@ def with_harness_ids_if_needed(table: HarnessLog) -> HarnessLog:
 def group_rows(problems: dict[int, Problem], table: HarnessLog) -> list[RowGroup]:
     """Group a table's rows by problem. `problems` has each usable row's problem, by its index.
 
-    Rows with the same id are attempts at one problem. Without a column of ids, the question serves
+    Rows with the same id hold replies to one problem. Without a column of ids, the question serves
     as the id. But if only a few questions recur, we assume that the data set itself has duplicates.
     Each row then stays a problem of its own, as it does in published scores.
     """
@@ -81,11 +81,11 @@ def group_rows(problems: dict[int, Problem], table: HarnessLog) -> list[RowGroup
     groups = [RowGroup(problems[indexes[0]], indexes) for indexes in indexes_by_id.values()]
     if table.layout.id and not table.is_from_harness:
         _warn_of_ids_that_ask_the_same(groups, table.rows, table.layout)
-    repeat_count = len(problems) - len(groups)
-    if not repeat_count:
+    extra_row_count = len(problems) - len(groups)
+    if not extra_row_count:
         return groups
 
-    are_few = repeat_count <= TOLERATED_SHARE * len(table.rows)
+    are_few = extra_row_count <= TOLERATED_SHARE * len(table.rows)
     if not table.layout.id and are_few:
         return _with_a_problem_for_each_row(groups, problems, table.rows)
     if not table.layout.id:
@@ -120,9 +120,8 @@ def _with_a_problem_for_each_row(
 def check_rows_are_one_run(groups: list[RowGroup], rows: list[InputRow]) -> None:
     """Raise an error if rows of the same problem name different models or conditions.
 
-    A condition is a setup that is compared with others, such as a prompt. Each model and condition
-    needs a run of its own. If the rows differ in a column that only looks like a condition, such as
-    `effort`, log a warning instead.
+    Each model and condition needs a run of its own. If the rows differ in a column that only looks
+    like a condition, such as `effort`, log a warning instead.
     """
     for column in "model", "condition":
         if row := _first_row_that_differs(groups, rows, column):
@@ -178,7 +177,8 @@ def with_row_cells(
     row's index.
     """
     replies_by_row = list(replies_by_row)
-    joined_indexes = [index for group in groups if group.indexes[1:] for index in group.indexes]
+    groups_of_several_rows = [group for group in groups if len(group.indexes) > 1]
+    joined_indexes = [index for group in groups_of_several_rows for index in group.indexes]
     for index in joined_indexes:
         replies = replies_by_row[index]
         cells_by_reply = _cells_by_reply(problems[index].columns, len(replies))
@@ -210,8 +210,8 @@ def numbered_replies(
 ) -> list[Reply]:
     """Return the replies in all of a problem's rows, with their `repeat` numbers set.
 
-    Replies are normally independent attempts, numbered 0, 1, 2 and so on. With `vote`, they form
-    one attempt that is decided by majority, so they all keep the number 0.
+    Normally each reply is a repeat of its own, numbered 0, 1, 2 and so on. With `vote`, they form
+    one repeat that is decided by majority, so they all keep the number 0.
     """
     replies = [reply for index in group.indexes for reply in replies_by_row[index]]
     if len(replies) > limits.SAMPLES:
@@ -227,10 +227,10 @@ def numbered_replies(
 def _warn_of_ids_that_ask_the_same(
     groups: list[RowGroup], rows: list[InputRow], layout: Layout
 ) -> None:
-    """Warn of problems that have different ids, but the same question, other inputs and gold.
+    """Warn of problems with different ids, but the same question, other inputs and gold answer.
 
-    The gold is the right answer. Such ids may really number repeated attempts at a few problems.
-    Counting each attempt as a separate problem would overstate the evidence.
+    Such ids may really number the repeats of a few problems. Counting each repeat as a separate
+    problem would overstate the evidence.
     """
     input_columns = _other_input_columns(rows, layout)
     rows_by_input = defaultdict(list)

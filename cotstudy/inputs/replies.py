@@ -56,8 +56,7 @@ def read_import(path: Path, layout: Layout) -> ImportedFile:
 def read_run(file_rows: list[InputRow], layout: Layout) -> ImportedFile:
     """Read one run's problems and replies from the rows of an imported file.
 
-    A run is one model under one condition, such as a way of prompting. Bad rows are left out, and
-    rows that ask the same problem are joined.
+    Bad rows are left out, and rows that ask the same problem are joined.
     """
     table, replies = read_replies(file_rows, layout)
     table = with_harness_ids_if_needed(table)
@@ -88,9 +87,8 @@ def read_run(file_rows: list[InputRow], layout: Layout) -> ImportedFile:
 def _read_problems(table: HarnessLog) -> dict[int, Problem]:
     """Return the table's usable problems, by the index of their rows.
 
-    `layout.score` is set if the user imports the file's own scores with --score, so that we need
-    not grade. If reading fails without that flag, and the file seems to have scores, the error
-    suggests the flag.
+    If the user gave no --score, and reading fails on a file that seems to have its own scores, the
+    error suggests that flag.
     """
     if table.layout.score:
         return scored_problems(table.rows, table.layout)
@@ -231,15 +229,15 @@ def _with_opening_tags_restored(
         [[sample.segment for sample in samples] for samples in samples_by_row]
     )
     mended_by_row = []
-    cut_places = []
+    cut_off_places = []
     for row, samples, segments in zip(rows, samples_by_row, segments_by_row, strict=True):
         pairs = list(zip(samples, segments, strict=True))
         mended_by_row.append([replace(sample, segment=segment) for sample, segment in pairs])
-        cut_places += [row.place for sample, segment in pairs if sample.segment != segment]
-    if cut_places:
+        cut_off_places += [row.place for sample, segment in pairs if sample.segment != segment]
+    if cut_off_places:
         log.warning(
-            f"Many texts close thinking that they never open, so {len(cut_places)} that do not "
-            f"close it are unfinished; the first is {cut_places[0]}. "
+            f"Many texts close thinking that they never open, so {len(cut_off_places)} that do not "
+            f"close it are unfinished; the first is {cut_off_places[0]}. "
             "A finish_reason of stop overrules that."
         )
     return mended_by_row

@@ -52,7 +52,7 @@ class HarnessNotes:
 
 @dataclass(frozen=True)
 class Sample:
-    """One reply of a file. Its tokens stay apart until the file shows how they are counted."""
+    """One reply of a file. Its token counts stay apart until the file shows what they include."""
 
     segment: Segment
     usage: ImportedUsage
@@ -78,12 +78,11 @@ class Sample:
 
 
 def _with_token_counts(segment: Segment, usage: ImportedUsage) -> list[Segment]:
-    """Attach the token counts in `usage` to a segment, which is one stretch of a reply's text.
+    """Return a segment of a reply with the token counts in `usage`, split in two if they allow.
 
-    Return two segments, the thinking and the final text, if the text has the model's complete
-    thinking and `usage` counts both the thinking tokens and the output tokens. Otherwise return one
-    segment. The tokens of hidden or summarized thinking are recorded as that segment's
-    `unseen_tokens`.
+    It is split into the thinking and the final text if it has the model's complete thinking, and
+    `usage` counts both the thinking tokens and the output tokens. The tokens of hidden or
+    summarized thinking are recorded as the one segment's `unseen_tokens`.
     """
     segment = replace(segment, tokens=usage.output, prompt_tokens=usage.prompt)
     if not usage.thinking:
@@ -181,8 +180,8 @@ def _cells_of_samples(row: InputRow, fields_by_sample: list[InputRow], column: s
     sample_count = len(fields_by_sample)
     cells = listed_cells(row, column)
     if cells is None:
-        sources = [row] * sample_count if row.has_column(column) else fields_by_sample
-        return [next(iter(source.find(column)), None) for source in sources]
+        rows_to_search = [row] * sample_count if row.has_column(column) else fields_by_sample
+        return [next(iter(fields.find(column)), None) for fields in rows_to_search]
     if len(cells) != sample_count:
         raise row.error(f"the {column} lists {len(cells)} values for {sample_count} text(s).")
     return cells
@@ -235,7 +234,7 @@ def _reply_metadata(row: InputRow, text_column: str, layout: Layout) -> Fields:
     `reply.message.text`, those mappings are `reply` and `reply.message`. Where names clash, the
     inner field wins, and a column that the user named wins over all.
     """
-    fields = _with_field_names(row.cells)
+    fields = _with_normalized_keys(row.cells)
     # A row's `tool_calls` column may hold the expected calls, which must not pass for the reply.
     for name in CALL_FIELDS:
         fields.pop(name, None)
@@ -245,12 +244,12 @@ def _reply_metadata(row: InputRow, text_column: str, layout: Layout) -> Fields:
     for dot in re.finditer(r"\.", text_column):
         for enclosing_cell in row.find(text_column[: dot.start()]):
             if isinstance(enclosing_cell, dict):
-                fields |= _with_field_names(enclosing_cell)
+                fields |= _with_normalized_keys(enclosing_cell)
     named_columns = layout.user_named_columns() - set(CALL_FIELDS)
     return fields | {name: cell for name in named_columns for cell in row.find(name)}
 
 
-def _with_field_names(mapping: Fields) -> Fields:
+def _with_normalized_keys(mapping: Fields) -> Fields:
     return {field_name(name): value for name, value in mapping.items()}
 
 
@@ -269,7 +268,7 @@ def _contents_with_fields(cell: Any, fields: Fields) -> Iterator[tuple[Any, Fiel
     match cell:
         case dict() if "role" in cell or cell.keys() & {*KEYS_TOWARDS_TEXT, *CALL_FIELDS}:
             inner_cell = next((cell[key] for key in KEYS_TOWARDS_TEXT if key in cell), None)
-            yield from _contents_with_fields(inner_cell, fields | _with_field_names(cell))
+            yield from _contents_with_fields(inner_cell, fields | _with_normalized_keys(cell))
         case [{"role": "system" | "developer" | "user"}, *_, last_message]:  # a conversation
             yield from _contents_with_fields(last_message, fields)
         case list() if not any(map(_is_message_part, cell)):  # several samples
@@ -286,10 +285,10 @@ def _is_message_part(value: Any) -> bool:
 
 
 def _fields_of_sample(fields: Fields, index: int, sample_count: int) -> Fields:
-    """Pick one sample's metadata, where a row lists several samples (replies).
+    """Pick one reply's metadata, where a row lists `sample_count` replies.
 
-    A field that lists a value for each sample, such as `tokens: [12, 30]`, gives its value at
-    `index`. A field such as `tokens: 42` cannot be assigned to one of several samples, so it is
+    A field that lists a value for each reply, such as `tokens: [12, 30]`, gives its value at
+    `index`. A field such as `tokens: 42` cannot be assigned to one of several replies, so it is
     dropped. Only `model` is shared by all.
     """
     shared_fields = fields if sample_count == 1 else {"model": fields.get("model")}

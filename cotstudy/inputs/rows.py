@@ -84,7 +84,7 @@ def problems_to_analyze(rows: list[InputRow], layout: Layout) -> list[Problem]:
 
 
 def _warn_if_no_gold_column(rows: list[InputRow], layout: Layout) -> None:
-    """Warn that nothing is scored if no row has a column of golds (right answers).
+    """Warn that nothing is scored if no row has a column of gold answers.
 
     The warning lists the file's other columns, since one may hold the golds under an unusual name.
     """
@@ -114,10 +114,12 @@ def _problems_and_errors(rows: list[InputRow], layout: Layout) -> tuple[list[Pro
     first_golds = [gold for row_texts in texts for gold in row_texts.gold_cell.answers[:1]]
     questions_with_gold = [row_texts.question for row_texts in texts if row_texts.gold_cell.answers]
     kind_name = infer_kind(rows, questions_with_gold, first_golds, layout)
-    option_columns = _option_columns(rows[0], layout, kind_name)
-    choices = read_each_row(rows, lambda row: read_choices(row, option_columns), NO_CHOICES, errors)
+    choice_column_names = _columns_of_choices(rows[0], layout, kind_name)
+    choices = read_each_row(
+        rows, lambda row: read_choices(row, choice_column_names), NO_CHOICES, errors
+    )
     labels, answers = _parse_all_answers(rows, texts, choices, kind_name, layout)
-    used_columns = {*layout.columns("question"), *layout.columns("gold"), *option_columns}
+    used_columns = {*layout.columns("question"), *layout.columns("gold"), *choice_column_names}
     extra_cells = other_cells_by_row(rows, used_columns, layout.needs.quoted_columns)
 
     problems = []
@@ -145,7 +147,7 @@ def _problems_and_errors(rows: list[InputRow], layout: Layout) -> tuple[list[Pro
 
 
 def _with_gold_optional_for_grader(row: InputRow, layout: Layout) -> Layout:
-    """Make the gold (right answer) optional if the row has no such column and none is needed.
+    """Make the gold answer optional if the row has no such column and none is needed.
 
     No gold is needed if a grader, such as a judge model, decides which replies are right. The
     exception is an experiment in which a judge's prompt quotes "{gold}".
@@ -157,10 +159,9 @@ def _with_gold_optional_for_grader(row: InputRow, layout: Layout) -> Layout:
 
 
 def _require_question_and_gold(row: InputRow, layout: Layout) -> None:
-    """Raise an error if the row lacks a question column or a gold column.
+    """Raise an error if the row lacks a column for the question or for the gold answer.
 
-    The gold is the right answer. A column in `layout.optional_roles` may be absent, unless the user
-    named it.
+    A column in `layout.optional_roles` may be absent, unless the user named it.
     """
     for role in "question", "gold":
         if layout.name_from_user(role) or role not in layout.optional_roles:
@@ -168,10 +169,9 @@ def _require_question_and_gold(row: InputRow, layout: Layout) -> None:
 
 
 def _read_texts(rows: list[InputRow], layout: Layout, errors: RowErrors) -> list[RowTexts]:
-    """Read each row's question, gold, hint and id as texts.
+    """Read each row's question, gold answer, hinted answer and id as texts.
 
-    A bad cell gets an empty default, and its error is added to `errors`. A hint is an answer that
-    the question suggested to the model.
+    A bad cell gets an empty default, and its error is added to `errors`.
     """
     question_columns = layout.columns("question")
     may_lack_question = "question" in layout.optional_roles
@@ -217,8 +217,8 @@ def _read_id(row: InputRow, layout: Layout) -> str | None:
     return re.sub(r"^(\d+)\.0$", r"\1", row.required_text(layout.columns("id")))
 
 
-def _option_columns(row: InputRow, layout: Layout, kind_name: str) -> Sequence[str]:
-    """Return the columns that hold a row's multiple-choice options, if any.
+def _columns_of_choices(row: InputRow, layout: Layout, kind_name: str) -> Sequence[str]:
+    """Return the columns that hold a row's choices, or none if it is not multiple choice.
 
     A column that the user named always counts. Usual columns, such as A, B and C, are looked for
     only if the kind of answer is multiple choice.
@@ -238,19 +238,18 @@ def _parse_all_answers(
 ) -> tuple[tuple[str, ...], list[ParsedAnswers]]:
     """Parse every row's golds and hint. Return the file's class labels, if any, and the answers.
 
-    `choices` has each row's multiple-choice options from its columns, and is empty for a row
-    without any. The rows are parsed together, since one may show whether another's gold 2 counts
-    from 0 or from 1.
+    `choices` has the choices in each row's columns, and is empty for a row without any. The rows
+    are parsed together, since one may show whether another's gold 2 counts from 0 or from 1.
     """
     kind = KINDS[kind_name]
-    option_columns = _option_columns(rows[0], layout, kind_name)
+    choice_column_names = _columns_of_choices(rows[0], layout, kind_name)
     golds = []
     hints = []
     for row, row_texts, row_choices in zip(rows, texts, choices, strict=True):
         options = row_choices or options_in(row_texts.question)  # The question may list them.
         gold_texts = split_list_of_golds(row_texts.gold_cell.answers, row, kind, options)
-        golds.append(answers_in_context(gold_texts, row, option_columns, options))
-        hints.append(answers_in_context(row_texts.hints, row, option_columns, options))
+        golds.append(answers_in_context(gold_texts, row, choice_column_names, options))
+        hints.append(answers_in_context(row_texts.hints, row, choice_column_names, options))
     warn_of_split_golds(rows, golds)
 
     # In a classification, the file's labels are every row's possible answers.

@@ -13,11 +13,10 @@ USUAL_ID_COLUMNS = ("doc_id", "id", "problem_id", "question_id", "task_id", "ins
 
 
 def with_id_if_no_question(layout: Layout, row: InputRow) -> Layout:
-    """Set the layout's id to a usual column, such as `id`, if the file has no questions.
+    """Choose a usual column of ids, such as `id`, for a file that has no questions.
 
-    The layout says which column holds what. A problem needs a question or an id, so that it can be
-    matched across runs. Raise an error if the row has neither, and no conversation from which to
-    take the question.
+    A problem needs a question or an id, so that it can be matched across runs. Raise an error if
+    the row has neither, and no conversation from which to take the question.
     """
     if layout.id or layout.question or row.present_columns(layout.columns("question")):
         return layout
@@ -50,9 +49,9 @@ def scored_problems(rows: list[InputRow], layout: Layout) -> dict[int, Problem]:
 
 
 def _has_readable_golds(rows: list[InputRow], layout: Layout) -> bool:
-    """Tell whether the rows have golds (right answers), and all of those can be parsed.
+    """Tell whether any row has a gold answer, and all the rows can be read as problems.
 
-    They are parsed as the kind of answer, such as a number, that is named or else inferred.
+    The golds are parsed as the kind of answer, such as a number, that is named or else inferred.
     """
     # A missing id or question is reported later, and says nothing of the golds.
     lenient_layout = replace(layout, id=None, optional_roles=("question", "gold"))

@@ -91,7 +91,7 @@ def written_currency(rows: Sequence[InputRow], column: str) -> str | None:
 
 
 def listed_cells(row: InputRow, column: str) -> list[Any] | None:
-    """Return the values of a cell that lists one for each reply, or None if it is not a list."""
+    """Return the list in a row's cell, such as a score for each reply, or None if it is no list."""
     match [parse_nested_cell(cell) for cell in row.find(column)]:
         case [list(cells)]:
             return cells

@@ -23,8 +23,7 @@ class RunNaming:
 def rows_by_run(rows: list[InputRow], naming: RunNaming) -> dict[tuple[str, str], list[InputRow]]:
     """Group a file's rows by the model and condition that they belong to, in the file's order.
 
-    A condition is a setup that is compared with others, such as a prompt. `naming` has the names
-    that the user gave, or the columns that hold them.
+    `naming` has the names that the user gave, or the columns that hold them.
     """
     models = _name_of_each_row(rows, "model", naming.model, naming.model_column)
     condition = naming.condition

@@ -126,6 +126,7 @@ def _first_media_type(parts: list[Any]) -> str:
     """
     for part in parts:
         if isinstance(part, dict) and not isinstance(part.get("text"), str):
+            # A part without a type, such as Gemini's {"inline_data": ...}, goes by its first key.
             part_type = part.get("type") or next(iter(part), "")
             if part_type not in ("tool_use", "tool_result", *THINKING_PARTS):
                 return str(part_type)[:40]

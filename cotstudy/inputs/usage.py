@@ -63,7 +63,7 @@ class ImportedUsage:
             uncounted_thinking = self.thinking or 0
         else:
             uncounted_thinking = 0
-        if self.thinking_exceeds_output:
+        if self.thinking_exceeds_output:  # The output's count then cannot include the thinking.
             uncounted_thinking = max(uncounted_thinking, self.thinking or 0)
         return replace(
             self,

@@ -126,6 +126,7 @@ def _cell_text(cell: Any, formula: Any) -> str | Unreadable:
     `formula` is the same cell, loaded with its formula in place of its result. The data types are
     f (formula), str (a formula's text result), e (error), d (date) and n (number).
     """
+    # A formula that gives an empty text, such as ="", also has no value, but has the type str.
     if cell.value is None and formula.data_type == "f" and cell.data_type != "str":
         return Unreadable("a formula with no result. Open the file in a spreadsheet and save it")
     if cell.value is None:

@@ -48,7 +48,10 @@ def read_rows(path: Path, header_names: Sequence[str], advice: str = "") -> list
 
 
 def filled_rows(all_rows: Iterable[InputRow], source: str) -> list[InputRow]:
-    """Return the rows that hold data, and raise an error if there are none or too many."""
+    """Return the rows that hold data, and raise an error if there are none or too many.
+
+    `source` is the name of the file or table, for that error.
+    """
     # Reading one row past the limit is enough to show that there are too many.
     rows = list(islice(filter(_holds_data, all_rows), limits.ROWS + 1))
     if len(rows) > limits.ROWS:
@@ -87,6 +90,7 @@ def _holds_data(row: InputRow) -> bool:
     if label and all(text == label or parse_number(text) is not None for text in texts):
         log.warning(f"{row.place} is left out: '{label}' marks a row of totals.")
         return False
+    # A row with an unreadable cell, such as a spreadsheet's #DIV/0!, is not empty.
     return bool(texts) or any(isinstance(value, Unreadable) for value in row.cells.values())
 
 

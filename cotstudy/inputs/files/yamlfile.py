@@ -38,8 +38,7 @@ class _Loader(yaml.SafeLoader):
     def scan_plain(self) -> yaml.ScalarToken:
         """Scan an unquoted text as PyYAML does, but without ending it at a "?".
 
-        YAML allows `{question: Why?}`, but PyYAML would end the text at the question mark. While
-        `is_in_text` is set, our override of `peek` hides each "?" from PyYAML's scanner.
+        While `is_in_text` is set, our override of `peek` hides each "?" from PyYAML's scanner.
         """
         self.is_in_text = True
         token = super().scan_plain()

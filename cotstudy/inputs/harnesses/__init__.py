@@ -7,10 +7,7 @@ from cotstudy.table_row import InputRow
 
 
 def plain_table(rows: list[InputRow], layout: Layout) -> HarnessLog:
-    """Convert a harness's log to a row for each problem. Any other file's rows stay as they are.
-
-    A harness is an evaluation tool: lm-eval or Inspect.
-    """
+    """Convert an lm-eval or Inspect log to a row for each problem. Other rows stay as they are."""
     if lm_eval.is_log_row(rows[0]):
         return lm_eval.read_log(rows, layout)
     if inspect_ai.is_log_row(rows[0]):

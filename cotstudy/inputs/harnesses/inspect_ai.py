@@ -1,7 +1,8 @@
 """Converts the samples of an Inspect log to a row for each problem.
 
-Inspect's sample is one attempt at a problem, and each repetition of the problems is an epoch.
-A problem's epochs become the replies of one row, in the form that `responses.py` reads.
+In Inspect's words, a *sample* is one try at a problem. A problem that is asked several times has a
+sample in each *epoch*. Those samples become the replies of one row, in the form that `responses.py`
+reads.
 """
 
 import logging
@@ -39,8 +40,6 @@ def is_log_row(row: InputRow) -> bool:
 
 def read_log(rows: list[InputRow], layout: Layout) -> HarnessLog:
     """Convert an Inspect log to a row for each problem, with its replies in `output`.
-
-    Inspect's samples with the same id are epochs: repeated attempts at one problem.
 
     If the user named a scorer with --score, each row carries that scorer's scores. Otherwise the
     import will grade the replies itself, and Inspect's accuracy is returned as a cross-check.
@@ -153,10 +152,10 @@ def _is_included_in_accuracy(sample: InputRow) -> bool:
 
 
 def _problem_row(epochs: list[InputRow], scorer: str | None, layout: Layout) -> InputRow:
-    """Merge a problem's attempts (epochs) into a row whose `output` lists the responses.
+    """Merge a problem's samples, one from each epoch, into a row that lists them in `output`.
 
     `scorer` names the Inspect scorer against which our own grading will be checked, if any. If the
-    user named a score or a cost to import, the row also lists that value for each attempt.
+    user named a score or a cost to import, the row also lists that value for each epoch.
     """
     first = epochs[0]
     names = ("id", "input", "target", "choices")
@@ -181,7 +180,7 @@ def _as_api_response(sample: InputRow, scorer: str | None) -> Fields:
 
     Inspect may call the model several times for one sample, as for a critique. The tokens of each
     call must count exactly once: either in the response's `usage`, or in the `HarnessNotes` that
-    are attached to the first choice. Those notes also hold Inspect's score.
+    are attached to the first completion. Those notes also hold Inspect's score.
     """
     output = _mapping(sample.cells.get("output"))
     calls = _solver_calls(sample)
@@ -194,40 +193,40 @@ def _as_api_response(sample: InputRow, scorer: str | None) -> Fields:
         # unknown.
         output = output | {"usage": {"input_tokens": 0, "output_tokens": 0}}
 
-    # As in OpenAI's API, a "choice" is one completion. A sample without any gets a failed one.
-    choice, *other_choices = completions or [{"message": {}, "stop_reason": "failed"}]
-    choice = choice | {"message": _scored_message(choice, output)}
+    # A sample without any completion gets a failed one.
+    completion, *other_completions = completions or [{"message": {}, "stop_reason": "failed"}]
+    completion = completion | {"message": _scored_message(completion, output)}
     if _reached_limit(sample):
-        choice["stop_reason"] = "length"
+        completion["stop_reason"] = "length"
     usages = tuple(_call_usage(sample, call) for call in calls)
-    choice[HARNESS_NOTES] = HarnessNotes(_checkable_score(sample, scorer), usages)
-    return output | {"choices": [choice, *other_choices]}
+    completion[HARNESS_NOTES] = HarnessNotes(_checkable_score(sample, scorer), usages)
+    return output | {"choices": [completion, *other_completions]}  # OpenAI's name for them
 
 
 def _completions(sample: InputRow) -> list[Fields]:
-    """Return the `choices` of the sample's output, which are not those of its question."""
+    """Return the model's completions for a sample, which its output lists as `choices`."""
     choices = _mappings(_mapping(sample.cells.get("output")).get("choices"))
     return [choice for choice in choices if "message" in choice]
 
 
-def _scored_message(choice: Fields, output: Fields) -> Fields:
+def _scored_message(completion: Fields, output: Fields) -> Fields:
     """Return a completion's message, with the text that Inspect scored as its content.
 
     Usually the message is that text already. But an agent submits its answer through a tool call,
     and Inspect keeps the submitted text in `output["completion"]`. The message is then rebuilt from
     its thinking and the submitted text.
     """
-    message = _mapping(choice["message"])
+    message = _mapping(completion["message"])
     content = message.get("content") or ""
-    completion = output.get("completion")
-    # By default, the completion is just the message's text, with its parts on separate lines.
-    repeats_message = "".join(str(completion).split()) == "".join(visible_text(content).split())
+    scored_text = output.get("completion")
+    # By default, the scored text is just the message's, with its parts on separate lines.
+    repeats_message = "".join(str(scored_text).split()) == "".join(visible_text(content).split())
     is_plain_reply = bool(content) and not message.get("tool_calls")
-    was_submitted_by_tool = bool(completion) and not repeats_message and not is_plain_reply
+    was_submitted_by_tool = bool(scored_text) and not repeats_message and not is_plain_reply
     if not was_submitted_by_tool:
         return message | {"content": content}  # Any tool call stays, since it is the reply.
     thinking = [part for part in _mappings(content) if part.get("type") == "reasoning"]
-    submitted_content = [*thinking, {"type": "text", "text": completion}]
+    submitted_content = [*thinking, {"type": "text", "text": scored_text}]
     return message | {"content": submitted_content, "tool_calls": None}
 
 
@@ -343,8 +342,7 @@ def _scorer_found_no_answer(sample: InputRow, scorer: str | None) -> bool:
 def _harness_result(epochs_by_problem: list[list[InputRow]], scorer: str) -> HarnessResult:
     """Compute Inspect's own accuracy, and count the replies in which it found no answer.
 
-    An epoch is one attempt at a problem. Scores are averaged over each problem's epochs, and then
-    over the problems.
+    Scores are averaged over each problem's epochs, and then over the problems.
     """
     problem_means = []
     for epochs in epochs_by_problem:

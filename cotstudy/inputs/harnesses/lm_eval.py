@@ -1,7 +1,8 @@
-"""Converts the samples that `lm_eval --log_samples` writes to a row for each problem.
+"""Converts the log that `lm_eval --log_samples` writes to a row for each problem.
 
-lm-eval calls a problem a document, and a way to extract an answer from a reply a filter.
-Its log has each document once for each filter.
+This module uses lm-eval's words. A *document* is a problem, and a *filter* is a way to extract the
+answer from a reply, such as "strict-match". The log has a row, or *sample*, for each document and
+filter. We call a metric with a filter a *scorer*.
 """
 
 import re
@@ -55,20 +56,23 @@ def read_log(rows: list[InputRow], layout: Layout) -> HarnessLog:
     for row in rows:
         samples_by_key.setdefault(_document_key(row), row)
     samples = list(samples_by_key.values())
-    cross_check_scorer, cross_check_grades = (
-        ("", {}) if layout.score else _most_lenient_scorer(rows)
-    )
-    imported_scores = _chosen_scores(rows, layout.score) if layout.score else {}
     all_targets_are_lists = all(_is_list_of_texts(row.cells.get("target")) for row in samples)
+
+    imported_scores: dict[str, Any] = {}
+    cross_check_scorer = ""
+    cross_check_grades: Grades = {}
+    if layout.score:
+        imported_scores = _chosen_scores(rows, layout.score)
+    else:
+        cross_check_scorer, cross_check_grades = _most_lenient_scorer(rows)
 
     problem_rows = []
     for key, sample in samples_by_key.items():
         document = _document(sample)
         target = _target(sample, document, all_targets_are_lists)
         cells = {"doc_id": sample.cells.get("doc_id")}
-        if (
-            "doc" in layout.candidate_columns_and_parents()
-        ):  # The user named a column such as `doc.query`.
+        # The user may have named a column within the document, such as `doc.query`.
+        if "doc" in layout.candidate_columns_and_parents():
             cells["doc"] = sample.cells["doc"]
         cells |= _with_gold(document, target, layout)
         if layout.score:
@@ -125,10 +129,9 @@ def _chosen_scores(rows: list[InputRow], name: str) -> dict[str, Any]:
 
 
 def _written_scores_by_scorer(rows: list[InputRow]) -> dict[str, dict[str, Any]]:
-    """Collect every score in the log, by its scorer and then by its document (problem).
+    """Collect every score in the log, by its scorer and then by its problem's key.
 
-    A scorer is a metric with a filter, which extracts the answer from a reply. Its name joins the
-    two with a comma, as in "exact_match,strict-match".
+    A scorer's name joins a metric and an answer filter, as in "exact_match,strict-match".
     """
     scores: dict[str, dict[str, Any]] = defaultdict(dict)
     for row, key, filter_name in _rows_with_filters(rows):
@@ -141,11 +144,7 @@ def _written_scores_by_scorer(rows: list[InputRow]) -> dict[str, dict[str, Any]]
 
 
 def _rows_with_filters(rows: list[InputRow]) -> Iterator[tuple[InputRow, str, str]]:
-    """Yield each row of the log with its document's key and the name of its filter.
-
-    In lm-eval, a document is a problem, and a filter is a way to extract the answer from a reply,
-    such as "strict-match". The log has a row for each document and filter.
-    """
+    """Yield each row of the log with its problem's key and the name of its answer filter."""
     occurrences: Counter[str] = Counter()
     for row in rows:
         key = _document_key(row)
@@ -221,11 +220,11 @@ def _document_key(sample: InputRow) -> str:
 
 
 def _most_lenient_scorer(rows: list[InputRow]) -> tuple[str, Grades]:
-    """Return the name and grades of the scorer that marks the most replies as right.
+    """Return the name and grades of the scorer that counts the most replies as right.
 
-    A scorer is an lm-eval metric with a filter, which extracts the answer. Our own grading accepts
-    an answer in any format, so the most lenient scorer is the fairest to compare it with. Return ""
-    and no grades if no scorer marks every reply as either right or wrong.
+    Our own grading accepts an answer in any format, so the most lenient scorer is the fairest to
+    compare it with. Return "" and no grades if no scorer grades every reply as either right or
+    wrong.
     """
     scorers = {
         name: grades
@@ -250,11 +249,10 @@ def _accuracy(grades: Grades) -> float:
 
 
 def _grades_by_scorer(rows: list[InputRow]) -> dict[str, Grades]:
-    """Collect lm-eval's grade of each document, for each of the log's scorers.
+    """Collect each problem's grade under each scorer, such as "exact_match, flexible-extract".
 
-    A filter is lm-eval's way to extract an answer, and the log has a row for each document and
-    filter. A scorer is an accuracy metric with a filter, as in "exact_match, flexible-extract".
-    Majority-vote filters, such as maj@64, are skipped, since they grade no single reply.
+    Only metrics of accuracy count. Majority-vote filters, such as maj@64, are skipped, since they
+    grade no single reply.
     """
     scorers: dict[str, Grades] = defaultdict(dict)
     for row, key, filter_name in _rows_with_filters(rows):
@@ -264,7 +262,7 @@ def _grades_by_scorer(rows: list[InputRow]) -> dict[str, Grades]:
         for metric in filter(ACCURACY_METRIC.search, row.cells):
             name = metric if filter_name == "none" else f"{metric}, {filter_name}"
             score = RIGHT_OR_WRONG.get(str(row.cells[metric]))
-            scorers[name][key] = Grade(score, found_answer or score == 1)
+            scorers[name][key] = Grade(score, found_answer=found_answer or score == 1)
     return scorers
 
 

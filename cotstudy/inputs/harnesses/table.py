@@ -19,7 +19,10 @@ class HarnessResult:
 
 @dataclass(frozen=True)
 class HarnessLog:
-    """A row for each problem, with the layout that names their columns."""
+    """A file's rows, with the layout that names their columns.
+
+    A harness's log has been converted to a row for each problem. Any other file has its own rows.
+    """
 
     rows: list[InputRow]
     layout: Layout

@@ -62,8 +62,8 @@ def load_experiment(name: str | Path) -> Experiment:
     measure_names = [*MEASURES, *merged.judges]
     predictions = _resolved_predictions(path, child_file, written_conditions, measure_names)
     conditions = [
-        _resolved_condition(key, written.path, written.entry, merged)
-        for key, written in written_conditions.items()
+        _resolved_condition(condition_name, written.path, written.entry, merged)
+        for condition_name, written in written_conditions.items()
     ]
     # Conditions that differ only in their thinking budget share one generated chain. Each is told
     # the largest of their budgets, which that chain must reach.
@@ -188,8 +188,7 @@ def _resolved_predictions(
 ) -> tuple[Prediction, ...]:
     """Return a file's predictions, with measures and conditions named as the experiment has them.
 
-    A prediction states an expected result, such as that one condition will score above another.
-    Raise an error if it names an unknown measure.
+    Raise an error if a prediction names an unknown measure.
     """
     predictions = []
     for number, prediction in enumerate(file.predictions, start=1):
@@ -202,7 +201,7 @@ def _resolved_prediction(
     prediction: Prediction, conditions: WrittenConditions, measure_names: list[str]
 ) -> Prediction:
     """Return a prediction with its measure and conditions named as the experiment has them."""
-    # The bound is what the condition is predicted to be above or below. It may name a condition.
+    # The bound, such as the value of `above`, may name a condition too.
     condition_names = {
         reference: _condition_name(reference, conditions)
         for reference in (prediction.condition, prediction.bound)
@@ -353,19 +352,19 @@ def _resolved_problem_set(
 
 
 def _resolved_condition(
-    name: str, path: Path, entry: ConditionEntry, file: ExperimentFile
+    name: str, path: Path, entry: ConditionEntry, merged: ExperimentFile
 ) -> Condition:
     """Build a condition from its entry in the file at `path`, with its exemplars and its method.
 
-    `file` has the whole experiment's settings. The entry's `repeats` overrides the experiment's,
-    and so does each key of its `decoding`.
+    `merged` has the whole experiment's settings, inherited ones included. The entry's `repeats`
+    overrides the experiment's, and so does each key of its `decoding`.
     """
     with errors_located_at(path, f"conditions.{name}.exemplars"):
         exemplars = resolve_exemplars(entry.exemplars, path.parent)
         for number, exemplar in enumerate(exemplars, start=1):
             if not exemplar.chain and entry.style != "answer":
                 raise StudyError(f"exemplar {number} has no 'chain', which its style needs.")
-    decoding = file.decoding.model_copy(update=entry.decoding.model_dump(exclude_unset=True))
+    decoding = merged.decoding.model_copy(update=entry.decoding.model_dump(exclude_unset=True))
     with errors_located_at(path, f"conditions.{name}.method"), blaming_plugins():
         method, traits = _checked_method(entry, decoding)
 
@@ -386,7 +385,7 @@ def _resolved_condition(
         sweep=entry.sweep,
         hint=entry.hint,
         **_budget_fields(entry.budget),
-        repeats=entry.repeats or file.repeats,
+        repeats=entry.repeats or merged.repeats,
     )
 
 
@@ -439,9 +438,8 @@ def _check_counts(file: ExperimentFile, condition_count: int) -> None:
 def _check_references(experiment: Experiment) -> None:
     """Refuse a control or a prediction that refers to something impossible.
 
-    Every condition and model that they name must be in the experiment. A prediction says that a
-    condition will score above or below a *bound*. That bound must be another condition's name, or a
-    number from 0 to 1.
+    Every condition and model that they name must be in the experiment. A prediction's bound, such
+    as the value of `above`, must be a condition's name or a number from 0 to 1.
     """
 
     def check_name(key: str, name: str, valid_names: list[str]) -> None:
@@ -472,13 +470,15 @@ def _check_references(experiment: Experiment) -> None:
 def _check_titles_are_unique(experiment: Experiment) -> None:
     """Refuse two models, or two problem sets, that would be shown under the same title."""
     with errors_located_at(experiment.path, "models"):
-        _refuse_repeats([model.title for model in experiment.models], title_key="label")
+        _refuse_duplicate_titles([model.title for model in experiment.models], title_key="label")
     with errors_located_at(experiment.path, "problems"):
-        _refuse_repeats([problems.title for problems in experiment.problems], title_key="name")
+        _refuse_duplicate_titles(
+            [problems.title for problems in experiment.problems], title_key="name"
+        )
 
 
-def _refuse_repeats(titles: list[str], title_key: str) -> None:
-    """Raise an error if two models, or two problem sets, have the same title.
+def _refuse_duplicate_titles(titles: list[str], title_key: str) -> None:
+    """Raise an error if a title occurs twice.
 
     `title_key` is the YAML key with which the user can set another title, such as "label".
     """

@@ -40,7 +40,8 @@ def public_condition(condition: Condition) -> Condition:
 def public_swept_value(key: str, value: str) -> str:
     """Return one of the values that a sweep gives a setting, in a form that is safe to show.
 
-    If the setting `key` is a credential, such as "request.api_key", that is the value's hash.
+    If the setting `key` is a credential, such as "request.api_key", that is the value's
+    fingerprint.
     """
     if not key.startswith("request."):
         return value
@@ -87,10 +88,7 @@ def _with_public_endpoint(model: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_public_request(entry: dict[str, Any]) -> dict[str, Any]:
-    """Return a condition's settings with no credentials showing in `request`.
-
-    `request` holds the extra JSON fields that the user wants sent to a server.
-    """
+    """Return a condition's settings with no credentials in `request`, its fields for a server."""
     if not entry.get("request"):
         return entry
     return entry | {"request": public_request(entry["request"])}

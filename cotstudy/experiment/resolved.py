@@ -58,14 +58,14 @@ class Design(BaseModel, frozen=True):
     predictions: tuple[Prediction, ...] = ()
     prices: dict[str, Price] = {}  # by the model's title
     judge_prices: dict[str, Price] = {}
-    labels: dict[str, LabelSource] = {}  # the user's own, by the measure that they check
+    labels: dict[str, LabelSource] = {}  # the user's yes/no labels, by the measure that they check
 
     def prices_of(self, model: str) -> Prices:
         """Return the prices of the model with this title, and those of the judges."""
         return Prices(self.prices.get(model), self.judge_prices)
 
     def with_public_names(self, run_conditions: Iterable[Condition]) -> "Design":
-        """Return these settings with any API key in a condition's name replaced by its hash.
+        """Return the design with a fingerprint in place of any API key in a condition's name.
 
         An earlier release named the conditions of a sweep over `request.api_key` like "cot-KEY".
         Only names are stored here, so `run_conditions`, the full conditions of the stored runs, are
@@ -88,9 +88,8 @@ class Design(BaseModel, frozen=True):
     def _public_names(self, run_conditions: Iterable[Condition]) -> dict[str, str]:
         """Map each name in `self.conditions` that holds an API key to a name that hides the key.
 
-        An earlier release stored names such as "cot-KEY" for a sweep over API keys, which gives
-        {"cot-KEY": "cot-FINGERPRINT"}. `run_conditions` are the conditions of the stored runs.
-        Their names are safe already, and each records the sweep that made it, if any.
+        An example is {"cot-KEY": "cot-FINGERPRINT"}. `run_conditions` are the conditions of the
+        stored runs. Their names are safe already, and each records the sweep that made it, if any.
         """
         new_names: dict[str, str] = {}
         for condition in run_conditions:
@@ -109,7 +108,8 @@ class RunSettings(BaseModel, frozen=True):
 
     model: Annotated[Model, AfterValidator(public_model)]
     condition: Annotated[Condition, AfterValidator(public_condition)]
-    problems: tuple[dict[str, Any], ...] | None = None  # as `Experiment.problem_sets`, if known
+    # This is `Experiment.problem_sets`. It is None under --problems, or if an old run lacks it.
+    problems: tuple[dict[str, Any], ...] | None = None
     chat_flag: bool = False  # --chat, and not the file, asked for the chat template
     problems_flag: str = ""  # the file that --problems named
 
@@ -139,7 +139,7 @@ class Experiment:
     measure: str
     grader: str | None  # the yes-no measure that stands for accuracy
     judges: dict[str, Judge]
-    labels: dict[str, LabelSource]  # the user's own, by the measure that they check
+    labels: dict[str, LabelSource]  # the user's yes/no labels, by the measure that they check
     margin: float  # a difference smaller than this does not matter
     predictions: tuple[Prediction, ...]
     # This covers all the file's conditions, so that `--condition` changes no problem's id.
@@ -244,7 +244,7 @@ class Experiment:
         )
 
     def listed_model(self, title: str) -> Model | None:
-        """Return the file's model of this title. `--model` can also name one that it lacks."""
+        """Return the file's model of this title, or None, as for one that only `--model` named."""
         return next((model for model in self.models if model.title == title), None)
 
     def run_settings(self, model: Model, condition: str, selection: Selection) -> RunSettings:

@@ -130,7 +130,10 @@ class ConditionEntry(Wording):
 
 
 class Prediction(Section):
-    """A claim, made before the runs, that a measure is below, above or as good as a bound."""
+    """A claim, made before the runs, that a measure is below, above or as good as a *bound*.
+
+    The bound is another condition, or for `below` and `above` it may be a number.
+    """
 
     measure: str
     condition: Name

@@ -24,8 +24,8 @@ COST_COLUMNS = [
     *(f"{part}_{unit}" for unit in ("tokens", "seconds") for part in COST_PARTS),
     "money",
 ]
-# `load_runs` adds no column for these measures.
-OMITTED_MEASURES = ("thought", "cut_off", "wrong_reason")
+# `Result.as_dict` has these already, so `load_runs` does not add them again as measures.
+MEASURES_IN_RESULT = ("thought", "cut_off", "wrong_reason")
 
 
 class SelectionKeywords(TypedDict, total=False):
@@ -164,7 +164,7 @@ def load_runs(
             **result.as_dict(),
             "money": arm.prices.money(result.cost),
         }
-        for arm in study.arms  # An arm is one model under one condition.
+        for arm in study.arms
         for result in arm.results
     )
     # Every cost has a column, at the end, even if no result has that cost.
@@ -177,7 +177,7 @@ def load_runs(
 
     measures = pandas.DataFrame(
         [dict(result.values) for result in study.results],
-        columns=[name for name in study.measures if name not in OMITTED_MEASURES],
+        columns=[name for name in study.measures if name not in MEASURES_IN_RESULT],
     ).dropna(axis="columns", how="all")
     problem_columns = pandas.DataFrame([result.columns for result in study.results])
     # The three frames have the same rows in the same order, so they are joined side by side. A
@@ -197,9 +197,9 @@ def compare_runs(
 ) -> dict[str, Any]:
     """Compare an experiment's conditions, and return what `cotstudy compare --json` prints.
 
-    To compare any two runs instead, pass their ids as `runs`, with the control first. `owner`
-    selects one user's runs, `measure` names what to compare, and `by` names a column by which to
-    break the results down.
+    To compare any two runs instead, pass their names or ids as `runs`, with the control first.
+    `owner` selects the runs that another store made, by that store's name. `measure` names what to
+    compare, and `by` names a column by which to break the results down.
     """
     from cotstudy.compare.comparison import compare_study
     from cotstudy.compare.pair import pull_experiment_or_runs

@@ -78,11 +78,11 @@ def _print_dry_run(
     from cotstudy.runner.preview import preview
 
     whole_experiment = load_experiment(experiment)
-    limit = selection.limit
     if until_decided:  # Nothing can be decided without the control, so it is run too.
         selection = with_control(whole_experiment, selection)
     selected = whole_experiment.narrowed(selection)
-    for text in preview(selected, limit, replace(options, engine=selected.engine), fresh):
+    options = replace(options, engine=selected.engine)  # The file may name it, if --engine did not.
+    for text in preview(selected, selection.limit, options, fresh):
         say(text)
 
 

@@ -23,8 +23,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in asking, results, labelling, texts, stores:
-    app.add_typer(group.app)
+for module in asking, results, labelling, texts, stores:
+    app.add_typer(module.app)
 
 
 def main() -> None:

@@ -77,8 +77,8 @@ def print_comparison(comparison: Comparison, everything: bool) -> None:
 
 def _first_screen_tables(comparison: Comparison) -> list[str]:
     """Return the names of the tables that `compare` prints without `--all`, if they exist."""
-    # These tables have the tests, the accuracy by field of the answer, and each judge's agreement
-    # with the user's labels.
+    # These tables have the tests, the accuracy by field of a JSON answer, and each judge's
+    # agreement with the user's labels.
     names = ["verdicts", "fields", "judges"]
     unclear_answer_shares = [
         *comparison.means("answer_guessed").values(),
@@ -92,8 +92,8 @@ def _first_screen_tables(comparison: Comparison) -> list[str]:
         names.append("answers")
     if comparison.by:  # The user split the problems into groups with --by.
         names += ["groups", "exploratory"]
-    cost_measure_names = (name for _, name in comparison.estimates_on("cost"))
-    has_latency = any("latency" in name for name in cost_measure_names)
+    cost_names = (name for _, name in comparison.estimates_on("cost"))
+    has_latency = any("latency" in name for name in cost_names)
     if cost_matters(comparison) or has_latency:
         names += ["spending", "thinking"]
     return names
@@ -103,7 +103,7 @@ def _answer_and_other_verdicts(comparison: Comparison) -> tuple[list[Verdict], l
     """Split the main verdicts into those that answer the experiment's question, and the others.
 
     The first group has the verdicts at the top of the HTML report. With `--by`, it also has the
-    verdict on which setting to use for each group of problems (the *mixture*).
+    verdict on which setting to use for each group of problems.
     """
     answering_claims = {
         verdict.claim
@@ -206,10 +206,7 @@ def print_overview(summaries: Iterable[Summary]) -> None:
 
 
 def print_attempt(attempt: Attempt) -> None:
-    """Print a reply as written, then with its highlights, then its answers and any leaks.
-
-    A leak is a phrase that the reply copied from one of the prompt's exemplars.
-    """
+    """Print a reply as written and highlighted, its answers, and any phrases from the exemplars."""
     chain = attempt.chain
     pieces = highlighted_pieces(chain)
     highlighted_text = Text()

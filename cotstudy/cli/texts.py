@@ -130,7 +130,8 @@ def import_(
     )
     naming = RunNaming(model, condition, model_column, condition_column)
     if is_export(file):
-        if naming != RunNaming() or layout != Layout():
+        has_other_options = naming != RunNaming() or layout != Layout()
+        if has_other_options:
             raise StudyError(f"{file} is an export, so it takes no option but --experiment.")
         if experiment:  # Without --experiment, the export keeps its own name.
             experiment = experiment_name(experiment)  # A path such as x.yaml becomes "x".

@@ -84,9 +84,9 @@ def draw_errors(comparison: Comparison) -> Figure | None:
 
 
 def draw_leaks(comparison: Comparison) -> Figure | None:
-    """Draw a heat map of how many replies of each run copy each of the commonest leaked phrases.
+    """Draw a heat map of how many replies of each run copy each of the most copied phrases.
 
-    A leak is a phrase copied from a few-shot exemplar. Each cell also names the exemplar that it
+    The phrases come from the few-shot exemplars. Each cell also names the exemplar that its phrase
     most often came from, since exemplar 7 of one condition is not that of another.
     """
     arms = _arms_with_estimates(comparison, "leaks")
@@ -102,15 +102,14 @@ def draw_leaks(comparison: Comparison) -> Figure | None:
     for (arm, phrase), count in counts.items():
         if phrase not in phrases:
             continue
-        # A source is an exemplar's number, or "2 or 7" if several have the phrase.
-        sources_commonest_first = comparison.leak_counts_by_exemplar(arm, phrase)
-        commonest_source = next(iter(sources_commonest_first))
-        with_commas = commonest_source.replace(" or", ",")
-        source = textwrap.shorten(with_commas, width=6, placeholder="…")  # to fit in its cell
+        # A key is an exemplar's number, or "2 or 7" if several have the phrase.
+        exemplars_commonest_first = comparison.leak_counts_by_exemplar(arm, phrase)
+        with_commas = next(iter(exemplars_commonest_first)).replace(" or", ",")
+        exemplar = textwrap.shorten(with_commas, width=6, placeholder="…")  # to fit in its cell
         row = rows[arms.index(arm)]
         column = phrases.index(phrase)
         opacity = 0.05 + 0.5 * count / max(counts.values())
-        _draw_heat_map_cell(axes, row, column, f"{format_count(count)}\n#{source}", opacity)
+        _draw_heat_map_cell(axes, row, column, f"{format_count(count)}\n#{exemplar}", opacity)
 
     tick_labels = [wrap_label(phrase) for phrase in phrases]
     axes.set_xticks(range(len(phrases)), tick_labels, rotation=45, ha="right", size=8)
@@ -133,7 +132,7 @@ def draw_cost(comparison: Comparison) -> Figure | None:
         return None
     figure, (time_axes, token_axes), rows = row_layout(comparison, arms, panel_count=2)
     seconds = _cost_by_use(comparison, arms, name_template="time/{}_seconds")
-    seconds["prompt"] = _cost_per_problem(comparison, arms, "time/prompt_seconds")
+    seconds["prompt"] = _cost_per_repeat(comparison, arms, "time/prompt_seconds")
     tokens = _cost_by_use(comparison, arms, name_template="tokens/{}")
     draw_stacked_bars(time_axes, rows, seconds)
     draw_stacked_bars(token_axes, rows, tokens)
@@ -156,24 +155,23 @@ def draw_cost(comparison: Comparison) -> Figure | None:
 def _cost_by_use(
     comparison: Comparison, arms: list[Arm], name_template: str
 ) -> dict[str, np.ndarray]:
-    """Split each arm's mean cost of a problem into loops, thinking and the rest.
+    """Split each arm's mean cost of asking a problem once into loops, thinking and the rest.
 
-    The cost is that of asking the problem once, so it covers all the samples of a vote. The result
-    has one array for each part, with a value for each arm. `name_template` chooses the unit:
-    "tokens/{}" gives estimates such as "tokens/loop", and "time/{}_seconds" gives the same parts in
-    seconds.
+    That cost covers all the samples of a vote. The result has one array for each part, with a value
+    for each arm. `name_template` chooses the unit: "tokens/{}" gives estimates such as
+    "tokens/loop", and "time/{}_seconds" gives the same parts in seconds.
     """
     # All that is not in a loop of repeated text counts as useful, and that includes the thinking.
-    useful = _cost_per_problem(comparison, arms, name_template.format("useful"))
-    loop = _cost_per_problem(comparison, arms, name_template.format("loop"))
-    thinking = _cost_per_problem(comparison, arms, name_template.format("thinking"))
+    useful = _cost_per_repeat(comparison, arms, name_template.format("useful"))
+    loop = _cost_per_repeat(comparison, arms, name_template.format("loop"))
+    thinking = _cost_per_repeat(comparison, arms, name_template.format("thinking"))
     has_thinking = any(count_thinking_replies(arm) for arm in arms)
     # The final part of a reply is what follows its thinking.
     name_of_rest = "final part" if has_thinking else "useful"
     return {name_of_rest: useful - thinking, "loop": loop, "thinking": thinking}
 
 
-def _cost_per_problem(comparison: Comparison, arms: list[Arm], cost_name: str) -> np.ndarray:
-    """Return each arm's mean cost of one repeat. Totals would mislead, as runs differ in size."""
+def _cost_per_repeat(comparison: Comparison, arms: list[Arm], cost_name: str) -> np.ndarray:
+    """Return each arm's mean cost of asking a problem once, since totals vary with a run's size."""
     totals = _values_or_zero(comparison, arms, "cost", cost_name)
     return np.divide(totals, [len(arm.repeats) for arm in arms])

@@ -193,7 +193,7 @@ def draw_trace(comparison: Comparison) -> Figure | None:
 
 
 def _trace_title(comparison: Comparison, arm: Arm) -> str:
-    """Return a run's name and, on a second line, its traced replies: "12 right, 8 wrong"."""
+    """Return a title: a run's name above a count of its replies, such as "12 right, 8 wrong"."""
     # Every traced reply has a probability of the gold answer before its chain, so count those.
     share_written = 0
     counts = []

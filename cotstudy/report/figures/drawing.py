@@ -260,8 +260,7 @@ def _draw_curve(axes: Axes, curve: Curve, colour: str, transform: Transform) -> 
 def _limit_y_axis(axes: Axes, is_amount: bool) -> None:
     """Start the y axis at zero, unless a value is negative, and cap a share at 100%.
 
-    `is_amount` is true for a quantity such as tokens, which has no cap. It is false for a share
-    such as accuracy, which runs from 0 to 1.
+    An amount, such as tokens, has no cap.
     """
     low, high = axes.get_ylim()
     has_negative_values = axes.dataLim.y0 < 0  # `low` would include Matplotlib's padding.

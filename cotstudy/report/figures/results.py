@@ -80,7 +80,7 @@ def draw_measure(comparison: Comparison) -> Figure | None:
 def _draw_means_of(comparison: Comparison, measure_name: str) -> RowLayout:
     """Draw a row for each run's mean of a measure, labelled with its value.
 
-    If a flaw in a run (a `threat`) keeps its test from deciding, the label also names that flaw.
+    If a flaw in a run keeps its test from deciding, the label also names that flaw.
     """
     means = comparison.means(measure_name)
     layout = row_layout(comparison, list(means))

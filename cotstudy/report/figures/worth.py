@@ -66,7 +66,7 @@ def draw_worth(comparison: Comparison) -> Figure | None:
 
 
 def frontier(decision: Decision) -> list[Arm]:
-    """Return the arms (runs) that score higher than every cheaper arm, the cheapest first."""
+    """Return the arms that score higher than every cheaper arm, the cheapest first."""
     arms: list[Arm] = []
     rounding_error = 1e-9
     for arm in decision.arms:  # These are sorted by cost, so `arms[-1]` is the best so far.
@@ -116,21 +116,22 @@ def _thinking_curves(comparison: Comparison, arms: list[Arm]) -> list[list[Arm]]
     Budgets that end the thinking in different ways form separate groups, and a run that has no
     budget is in each of them.
     """
-    conditions_by_other_settings: dict[Hashable, dict[Arm, Condition]] = defaultdict(dict)
+    conditions_by_key: dict[Hashable, dict[Arm, Condition]] = defaultdict(dict)
     for arm in arms:
         condition = resolved_condition_of(comparison, arm)
         if condition is None or condition.method.name != "once":
             continue  # Only plain single replies are joined, and not methods such as voting.
-        conditions_by_other_settings[arm.model, _other_settings(condition)][arm] = condition
+        key = (arm.model, _key_without_thinking_amount(condition))
+        conditions_by_key[key][arm] = condition
     return [
         list(curve)
-        for conditions in conditions_by_other_settings.values()
+        for conditions in conditions_by_key.values()
         for curve in _split_by_budget_ending(conditions)
         if len(curve) > 1 and any(condition.sets_amount_of_thinking for condition in curve.values())
     ]
 
 
-def _other_settings(condition: Condition) -> Hashable:
+def _key_without_thinking_amount(condition: Condition) -> Hashable:
     """Return a key of a condition's prompt and decoding, without how much it may think.
 
     The key leaves out the budget and the effort. It leaves out the token limit too, since more
@@ -145,7 +146,7 @@ def _other_settings(condition: Condition) -> Hashable:
 
 
 def _split_by_budget_ending(conditions: dict[Arm, Condition]) -> list[dict[Arm, Condition]]:
-    """Group the runs (arms) by what happens when their budget of thinking tokens runs out.
+    """Group runs by what happens when their budget of thinking tokens runs out.
 
     Two runs end alike if they insert the same message at the cut, and then both force an answer or
     both let the model reply. A run that has no budget is put in every group. Each group keeps the
@@ -167,8 +168,7 @@ def _split_by_budget_ending(conditions: dict[Arm, Condition]) -> list[dict[Arm, 
 def _plot_frontier(comparison: Comparison, decision: Decision, axes: Axes) -> None:
     """Draw a dashed staircase at the best score that each cost buys.
 
-    A grey band below the top score covers the scores that are practically as good: those within
-    `comparison.margin`, the largest difference that does not matter to the user.
+    A grey band below the top score covers the scores that are too close to it to matter.
     """
     costs, scores = _coordinates(decision, frontier(decision))
     highest_cost = decision.costs[decision.arms[-1]].value

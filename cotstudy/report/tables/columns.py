@@ -84,7 +84,7 @@ def with_sample_size(cell: Cell, mean: Estimate, arm: Arm) -> Cell:
 
 
 def with_unknown_count(cell: Cell, share: Estimate, arm: Arm) -> Cell:
-    """Add "4 unknown" to a cell such as "0/20", if its arm has more problems than it covers."""
+    """Add "4 unknown" to a cell such as "0/20", if its run has more problems than it covers."""
     unknown_count = len(arm.results) - round(share.denominator)
     return replace(cell, text=f"{cell.text}, {unknown_count} unknown") if unknown_count else cell
 
@@ -99,7 +99,7 @@ class Column(NamedTuple):
     # "{group}" in it stands for the row's group, and "{name}" for the name, as in "error:{name}".
     links_to_tag: str = ""
     # This adds a note such as "of 54 problems" if an estimate leaves out some of the problems.
-    add_sample_note: Callable[[Cell, Estimate, Arm], Cell] | None = None
+    add_coverage_note: Callable[[Cell, Estimate, Arm], Cell] | None = None
 
     def cell(self, comparison: Comparison, arm: Arm, *groups: Any) -> Cell:
         """Return this column's cell in the row of an arm and any groups, such as a judge's name.
@@ -114,8 +114,8 @@ class Column(NamedTuple):
         if estimate is None:
             return Cell("")
         cell = self.make_cell(estimate)
-        if self.add_sample_note:
-            cell = self.add_sample_note(cell, estimate, arm)
+        if self.add_coverage_note:
+            cell = self.add_coverage_note(cell, estimate, arm)
         group = groups[0] if groups else None
         # A template such as "leak:{group}" becomes the tag of this row.
         tag = self.links_to_tag.format(group=group, name=self.name)
@@ -129,7 +129,7 @@ class Column(NamedTuple):
 def mean_column(measure: str, make_cell: Callable[[Estimate], Cell] = interval_cell) -> Column:
     """Describe a column that shows each run's mean of a measure, by default with its interval."""
     return Column(
-        topic="measures", name=measure, make_cell=make_cell, add_sample_note=with_sample_size
+        topic="measures", name=measure, make_cell=make_cell, add_coverage_note=with_sample_size
     )
 
 
@@ -138,9 +138,12 @@ def count_column(measure: str) -> Column:
     return Column(topic="measures", name=measure, make_cell=fraction_cell, links_to_tag=measure)
 
 
-def ending_column(measure: str) -> Column:
-    """Describe a column that counts one way for a reply to end, which an import may not record."""
-    return count_column(measure)._replace(add_sample_note=with_unknown_count)
+def stop_reason_column(measure: str) -> Column:
+    """Describe a column that counts replies that ended in one way, as in "3/20, 4 unknown".
+
+    An imported reply may not say how it ended, and then counts as unknown.
+    """
+    return count_column(measure)._replace(add_coverage_note=with_unknown_count)
 
 
 def estimate_rows_by_key(

@@ -15,7 +15,6 @@ from cotstudy.report.tables.columns import (
     Column,
     amount_cell,
     count_column,
-    ending_column,
     estimate_rows_by_key,
     estimate_table,
     formatted_cell,
@@ -28,6 +27,7 @@ from cotstudy.report.tables.columns import (
     problem_count_cell,
     sample_size_cell,
     share_and_fraction_cell,
+    stop_reason_column,
 )
 from cotstudy.report.tables.judges import judges_table
 from cotstudy.report.tables.table import Cell, Table, TableRow, interval_cell
@@ -129,7 +129,7 @@ def _votes_table(comparison: Comparison) -> Table:
 
 
 def _classes_table(comparison: Comparison) -> Table:
-    """Tabulate accuracy and F1 for each gold label of a classification task."""
+    """Tabulate accuracy and F1 for each class of a classification task."""
     columns = {
         "Correct": Column(topic="accuracy_by_class", make_cell=fraction_cell),
         "Accuracy (95%)": Column(topic="accuracy_by_class"),
@@ -148,7 +148,7 @@ def _classes_table(comparison: Comparison) -> Table:
 
 
 def _confusion_table(comparison: Comparison) -> Table:
-    """Tabulate how often each gold label, a row, was answered with each label, a column."""
+    """Tabulate how often each true class, a row, was answered with each class, a column."""
     labels = {label for _arm, _gold, label in comparison.estimates_on("confusion")}
     columns = {
         f"Said {label}": Column(
@@ -282,15 +282,12 @@ def _answers_table(comparison: Comparison) -> Table:
 
 
 def _replies_table(comparison: Comparison) -> Table:
-    """Tabulate how many replies are empty, cut off, looping and so on.
-
-    A loop is text that repeats itself, and a leak is a phrase copied from a few-shot exemplar.
-    """
+    """Tabulate how many replies are empty, are cut off, repeat themselves and so on."""
     columns = {
         "Empty": count_column("empty"),
-        "Cut off": ending_column("cut_off"),
-        "Cut off before an answer, not in a loop": ending_column("unfinished"),
-        "Refused": ending_column("refused"),
+        "Cut off": stop_reason_column("cut_off"),
+        "Cut off before an answer, not in a loop": stop_reason_column("unfinished"),
+        "Refused": stop_reason_column("refused"),
         "With thinking": count_column("thought"),
         "With a loop": count_column("loop"),
         "With a leak": count_column("leak"),
@@ -476,7 +473,7 @@ def _errors_table(comparison: Comparison) -> Table | None:
 
 
 def _leaks_table(comparison: Comparison) -> Table:
-    """Tabulate the phrases that each run most often copies from the exemplars, with the sources."""
+    """Tabulate the phrases that each run most often copies from its exemplars, and from which."""
     columns = {
         "Replies": Column(topic="leaks", make_cell=problem_count_cell, links_to_tag="leak:{group}")
     }
@@ -485,9 +482,10 @@ def _leaks_table(comparison: Comparison) -> Table:
     for arm in comparison.arms:
         phrases = [phrase for _, phrase in comparison.estimates_on("leaks", arm)]  # commonest first
         for phrase in phrases[:LEAKS_PER_RUN]:
-            source_counts = comparison.leak_counts_by_exemplar(arm, phrase)
+            counts_by_exemplar = comparison.leak_counts_by_exemplar(arm, phrase)
             listing = "; ".join(
-                f"{source} ({format_count(count)})" for source, count in source_counts.items()
+                f"{exemplar} ({format_count(count)})"
+                for exemplar, count in counts_by_exemplar.items()
             )
             rows.append(all_rows[arm, phrase] | {"From exemplar (replies)": listing})
     return Table.from_rows("leaks", "Commonest leaks", rows)
@@ -558,10 +556,9 @@ def _bill_cell(bill: Estimate) -> Cell:
 def _thinking_table(comparison: Comparison) -> Table:
     """Tabulate how many replies have thinking, and how long it goes on after finding the answer.
 
-    A budget limits the tokens of the thinking, or of the chain if the model does not think. A reply
-    has "escalated" if two cheap answers disagreed, so that the model was asked again with thinking.
-    `first_answer_at` is the share of the thinking that had been written when the final answer first
-    appeared in it.
+    A reply has "escalated" if two cheap answers disagreed, so that the model was asked again with
+    thinking. `first_answer_at` is the share of the thinking that had been written when the final
+    answer first appeared in it.
     """
     columns = {"With thinking": count_column("thought")}
     if any(condition.budget for condition in comparison.conditions.values()):
@@ -582,9 +579,9 @@ def _thinking_table(comparison: Comparison) -> Table:
 def _seconds_table(comparison: Comparison) -> Table:
     """Tabulate each run's total time, and what it was spent on.
 
-    A loop is text that repeats itself, and the rest of a reply is useful. The judges' time is
-    shown apart from the total. The column "Time over" is a ratio: 2.00x means that the run took
-    twice as long as its control.
+    "Looping" is the time in which a reply repeats itself, and "Useful" is the rest of the reply.
+    The judges' time is shown apart from the total. The column "Time over" is a ratio: 2.00x means
+    that the run took twice as long as its control.
     """
     time_ratio_column = Column(topic="time_over_control", make_cell=formatted_cell("{:.2f}x"))
     columns = {
@@ -609,9 +606,8 @@ def _seconds_table(comparison: Comparison) -> Table:
 def _tokens_table(comparison: Comparison) -> Table:
     """Tabulate each run's total tokens by what they were spent on.
 
-    A reply's tokens are "looping" where its text repeats itself, and "useful" elsewhere. The tokens
-    of judge models, and of the continuations that the resample probe sampled, are counted
-    separately from the replies.
+    The tokens of judge models, and of the continuations that the resample probe sampled, are
+    counted separately from the replies.
     """
     columns = {
         "Useful": Column(topic="cost", name="tokens/useful", make_cell=integer_cell),

@@ -16,10 +16,10 @@ COLUMNS = {
 
 
 def judges_table(comparison: Comparison) -> Table:
-    """Tabulate how often each judge gave no verdict, and how well measures agree with the user.
+    """Tabulate how often each judge model said neither yes nor no, and agreement with the user.
 
-    A judge is a model that answers a yes-no question about each reply. It sees either the whole
-    reply, or only the final part that follows the thinking.
+    The agreement is between a yes-no measure and the user's own labels of some replies. "Judge saw"
+    is either the whole reply, or only the final part that follows the thinking.
     """
     arms_and_measures = dict.fromkeys(
         (arm, measure) for arm, measure, _ in comparison.estimates_on("judges")

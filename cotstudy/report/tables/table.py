@@ -255,10 +255,12 @@ def escape_for_spreadsheet(cell: str | Cell) -> str:
     text = printable(str(cell))
     text = re.sub(r"^(\d+)/(\d+)$", r"\1 of \2", text)  # 1/12 would be read as a date.
     begins_like_formula = re.match(r"\s*[=+\-@]", text)
-    is_signed_number = re.fullmatch(r"[+-][\d.]*", text)
+    is_signed_number = re.fullmatch(r"[+-][\d.]*", text)  # "-4.5" is to stay a number.
     if not begins_like_formula or is_signed_number:
         return text
-    if isinstance(cell, Cell):  # Our own figures lose their plus, and get a typographic minus.
+    # Our own figures, such as "+4.0 (-1.5 to +9.5)", lose a leading plus, and get typographic
+    # minus signs.
+    if isinstance(cell, Cell):
         return text.removeprefix("+").replace("-", "−")
     return f"'{text}"
 

@@ -80,7 +80,7 @@ def _primary_table(comparison: Comparison) -> Table:
     note = f"{test_name}, paired by problem. {HOLM_NOTE}"
     if measures_an_amount(comparison):
         note += f" {APPROXIMATE_NOTE}"
-    rows = [_test_row(comparison, test, labels={}) for test in comparison.family("primary")]
+    rows = [_test_row(comparison, test, naming_cells={}) for test in comparison.family("primary")]
     title = f"Primary tests against {comparison.control_name}: {measure.label}"
     return Table.from_rows("tests", title, rows, note)
 
@@ -96,7 +96,7 @@ def _models_table(comparison: Comparison, family: Family, title: str) -> Table:
             baseline = comparison.short_model_names[test.control.model]
         else:
             baseline = comparison.name_of(test.control)
-        rows.append(_test_row(comparison, test, labels={"Against": baseline}))
+        rows.append(_test_row(comparison, test, naming_cells={"Against": baseline}))
     title_with_measure = f"{title}: {comparison.measures[comparison.measure].label}"
     return Table.from_rows(family, title_with_measure, rows, f"Paired by problem. {HOLM_NOTE}")
 
@@ -142,8 +142,8 @@ def _exploratory_table(comparison: Comparison) -> Table:
     rows = []
     for test in tests:
         measure_label = comparison.measures[test.measure].label
-        labels: TableRow = {"Measure": measure_label, group_heading: test.group or "all"}
-        rows.append(_test_row(comparison, test, labels))
+        naming_cells: TableRow = {"Measure": measure_label, group_heading: test.group or "all"}
+        rows.append(_test_row(comparison, test, naming_cells))
     title = f"Other tests against {comparison.control_name} (exploratory, unadjusted)"
     note = _threats_note(test.threat for test in tests)
     return Table.from_rows("exploratory", title, rows, note)
@@ -157,11 +157,11 @@ def _predictions_table(comparison: Comparison) -> Table:
     return Table.from_rows("predictions", "Predictions", rows, note)
 
 
-def _test_row(comparison: Comparison, test: Contrast, labels: TableRow) -> TableRow:
-    """Return a test's row. `labels` are further cells that identify it, after its run's name."""
+def _test_row(comparison: Comparison, test: Contrast, naming_cells: TableRow) -> TableRow:
+    """Return a test's row. `naming_cells` follow the run's name, to tell its tests apart."""
     return {
         "Run": comparison.name_of(test.arm),
-        **labels,
+        **naming_cells,
         **_discordant_cells(comparison, test),
         **_result_cells(test),
     }
@@ -205,8 +205,8 @@ def _discordant_cells(comparison: Comparison, test: Contrast) -> TableRow:
 def _result_cells(test: Contrast) -> TableRow:
     """Return the cells with a test's difference, its p-values and its verdict.
 
-    If a flaw in the runs (a `threat`) keeps the test from deciding, the verdict is "cannot tell",
-    followed by the flaw's name. Only a test in a family is Holm-adjusted.
+    If a flaw in the runs keeps the test from deciding, the verdict is "cannot tell", followed by
+    the flaw's name.
     """
     verdict = test.verdict + _threat_suffix(test.threat)
     is_between_models = test.arm.model != test.control.model
@@ -247,15 +247,15 @@ def _prediction_row(comparison: Comparison, outcome: PredictionOutcome) -> Table
 
 
 def _threat_suffix(threat: Threat | None) -> str:
-    """Return the short reason to put after "cannot tell" in a cell, or "" if there is no threat."""
+    """Return a flaw's short name in brackets, to follow "cannot tell", or "" if there is none."""
     return f" ({threat.label})" if threat else ""
 
 
 def _threats_note(threats: Iterable[Threat | None]) -> str:
     """Return the note below a table that explains its verdicts of "cannot tell".
 
-    A threat is a flaw in the runs that keeps a test from deciding. `threats` has an entry for each
-    row, which is None if the row has no threat. Each distinct threat is explained once.
+    `threats` has the flaw that keeps each row from being decided, or None for a row without one.
+    Each distinct flaw is explained once.
     """
     sentences = (
         f"Cannot tell, because {threat.reason}. {threat.remedy}" for threat in threats if threat

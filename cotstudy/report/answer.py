@@ -41,7 +41,7 @@ def headline_verdicts(comparison: Comparison) -> list[Verdict]:
 
 
 def secondary_verdicts(comparison: Comparison) -> list[Verdict]:
-    """Return the verdicts that the headline leaves out: between models, and on cost."""
+    """Return the verdicts that are not among the main ones: between models, and on cost."""
     verdicts = secondary_model_verdicts(comparison)
     if not asks_for_a_choice(comparison):
         verdicts += [*recommendation_verdicts(comparison), *cascade_verdicts(comparison)]
@@ -86,7 +86,8 @@ def _test_and_prediction_verdicts(comparison: Comparison) -> list[Verdict]:
     has_hints = bool(comparison.estimates_on("hint"))
     has_tested_prediction = any(outcome.observed for outcome in outcomes)
     if (has_hints or has_tested_prediction) and not _has_test_beyond_hints(comparison):
-        # Either there are no tests, or the verdicts on the hints report them all.
+        # The verdicts on the hints report every test. Or there are no tests, and "Nothing can be
+        # tested" would contradict the verdict on a hint or a prediction.
         on_tests = []
     if any(outcome.prediction.measure == comparison.measure for outcome in outcomes):
         return [*on_predictions, *on_tests]
@@ -96,7 +97,8 @@ def _test_and_prediction_verdicts(comparison: Comparison) -> list[Verdict]:
 def _is_in_hint_verdict(test: Contrast) -> bool:
     """Tell whether a hint's verdict reports this test, as it does if the control has no hint."""
     is_hint_test = test.family == "primary" and test.measure == "hint_followed"
-    return is_hint_test and ("hint", "unprompted") in test.arm.estimates
+    has_unhinted_control = ("hint", "unprompted") in test.arm.estimates
+    return is_hint_test and has_unhinted_control
 
 
 def _has_test_beyond_hints(comparison: Comparison) -> bool:
@@ -108,19 +110,19 @@ def _has_test_beyond_hints(comparison: Comparison) -> bool:
 def _without_repeated_reasons(verdicts: list[Verdict]) -> list[Verdict]:
     """Drop duplicate verdicts, and explain each kind of flaw in the runs only once.
 
-    A verdict of "cannot tell" has a `threat_label` for its flaw, such as "replies cut off". A later
-    verdict with the same label just points to the first. If its own explanation is different, that
-    moves to its details.
+    A verdict of "cannot tell" has a `threat_label` for its flaw, such as "replies cut off", and the
+    reason as its evidence. A later verdict with the same label just points to the first. If its own
+    reason is different, that moves to its details.
     """
-    explanations_by_label: dict[str, str] = {}
+    reasons_by_label: dict[str, str] = {}
     shortened = []
     for verdict in dict.fromkeys(verdicts):
-        earlier_explanation = explanations_by_label.get(verdict.threat_label)
-        if earlier_explanation:
-            details = "" if verdict.evidence == earlier_explanation else verdict.evidence
+        earlier_reason = reasons_by_label.get(verdict.threat_label)
+        if earlier_reason:
+            details = "" if verdict.evidence == earlier_reason else verdict.evidence
             shortened.append(Verdict(verdict.claim, "The reason is the same as above.", details))
             continue
         shortened.append(verdict)
         if verdict.threat_label:
-            explanations_by_label[verdict.threat_label] = verdict.evidence
+            reasons_by_label[verdict.threat_label] = verdict.evidence
     return shortened

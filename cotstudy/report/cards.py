@@ -1,6 +1,7 @@
 """Builds what the explorer shows of one problem, and the card for each run's reply to it.
 
-The keys of this data are read by `templates/reply.js`.
+The keys of this data are read by `templates/reply.js`. `passages.py` explains the *layers* that
+highlight a reply's text, and the *pieces* into which they cut it.
 """
 
 import re
@@ -44,7 +45,7 @@ def question_data(problem: Problem) -> PageData:
     """Return a problem's question and gold answer for the page.
 
     Both are given as pieces: dicts with a `text` and, for a formula, its typeset `math`. If that
-    changes how they look, `rawText` holds them as they were written, for the reader to unfold.
+    changes how they look, `rawText` holds them as they were written, for the user to unfold.
     A hint that was added to the question is left out, since the hinted reply's card shows it.
     """
     question = problem.question
@@ -96,27 +97,27 @@ def reply_card(result: Result, usual_question: PageData, budget_cuts: list[Budge
     return data
 
 
-def _repeat_data(result: Result, budget_cuts: list[BudgetCut]) -> PageData:
+def _repeat_data(repeat: Result, budget_cuts: list[BudgetCut]) -> PageData:
     """Return one repeat of a problem for the page: its samples, and any majority vote."""
-    attempts = result.attempt().samples
-    markings = markings_of(result)
+    attempts = repeat.attempt().samples
+    markings = markings_of(repeat)
     samples = [
-        _sample_data(result, attempt, markings[attempt.sample], budget_cuts) for attempt in attempts
+        _sample_data(repeat, attempt, markings[attempt.sample], budget_cuts) for attempt in attempts
     ]
-    data: PageData = {"samples": samples, "chosen": result.chosen}
+    data: PageData = {"samples": samples, "chosen": repeat.chosen}
     if len(attempts) > 1:
         # A sample's ballot is the index of the first sample that gave an equal answer.
-        ballots = [row.reading.ballot for row in result.rows]
+        ballots = [row.reading.ballot for row in repeat.rows]
         data["votes"] = [
             (_answer_piece(markings[ballots.index(ballot)].answer), count)
             for ballot, count in count_votes(ballots)
         ]
-    chosen_attempt = attempts[result.chosen]
+    chosen_attempt = attempts[repeat.chosen]
     # Each probe, such as a hint or an edit, may say in a sentence what it did to this reply.
     probe_sentences = [
         sentence
         for describe_outcome in OUTCOME_DESCRIBERS.values()
-        for sentence in describe_outcome(chosen_attempt, result.values)
+        for sentence in describe_outcome(chosen_attempt, repeat.values)
     ]
     if probe_sentences:
         data["outcome"] = printable(" ".join(probe_sentences))
@@ -124,19 +125,19 @@ def _repeat_data(result: Result, budget_cuts: list[BudgetCut]) -> PageData:
 
 
 def _sample_data(
-    result: Result, attempt: Attempt, markings: Markings, budget_cuts: list[BudgetCut]
+    repeat: Result, attempt: Attempt, markings: Markings, budget_cuts: list[BudgetCut]
 ) -> PageData:
     """Return one sampled reply for the page: its highlighted text, its grade and any remarks.
 
-    `result` has all the samples of one repeat of the problem, and `attempt` is the one to show.
-    `markings` says where its answer, equations and loops are. reply.js reads the keys.
+    `repeat` is one asking of the problem, which has several samples if they vote. `attempt` is the
+    sample to show, and `markings` says where its answer, equations and loops are.
     """
     keeps_markup = attempt.kind.as_written  # true for kinds of answer such as JSON or code
     plain = without_tags(attempt.text) if keeps_markup else plain_text(attempt.text)
-    row = result.rows[attempt.sample]
-    is_chosen = attempt.sample == result.chosen
+    row = repeat.rows[attempt.sample]
+    is_chosen = attempt.sample == repeat.chosen
     # The sample that won a majority vote shows the grade of the whole vote, and others their own.
-    graded = result if is_chosen else row
+    graded = repeat if is_chosen else row
 
     layers = _note_layers(attempt, markings, budget_cuts)
     if is_chosen and attempt.problem.hint:
@@ -151,11 +152,11 @@ def _sample_data(
         "reason": printable(graded.reason or ""),
         **_generation_fields(attempt.reply),
         "panels": panel_data(attempt),
-        "isTextMissing": not result.grading.has_texts,
+        "isTextMissing": not repeat.grading.has_texts,
     }
     # A grader of free text reads the whole reply, and not the few words that we took as its answer.
-    is_graded_whole = result.is_regraded and attempt.problem.kind == "text"
-    if result.is_answer_read and not is_graded_whole:
+    is_graded_whole = repeat.is_regraded and attempt.problem.kind == "text"
+    if repeat.is_answer_read and not is_graded_whole:
         optional_fields |= _answer_fields(markings)
     else:
         optional_fields["isOnlyScored"] = True  # The page shows a grade without an answer.
@@ -192,8 +193,8 @@ def _generation_fields(reply: Reply) -> PageData:
 def _answer_fields(markings: Markings) -> PageData:
     """Return the page's fields for a reply's answer, or an empty dict if it has no answer.
 
-    The field "answer" is the answer that was graded. The field "scored" is a phrase that tells the
-    reader where in the reply that answer was found.
+    "answer" is the answer that was graded. "scored" is a phrase that tells the user where in the
+    reply it was found.
     """
     if markings.answer is None:
         return {}
@@ -202,11 +203,10 @@ def _answer_fields(markings: Markings) -> PageData:
 
 
 def _note_layers(attempt: Attempt, markings: Markings, budget_cuts: list[BudgetCut]) -> list[Layer]:
-    """Return notes on where token budgets cut this chain off, and where its answer appears.
+    """Return layers that note where token budgets cut this chain, and where its answer appears.
 
     Each of `budget_cuts` has the text that some run wrote before its token budget stopped it. If
-    this reply begins with that text, it gets a note such as "budget 64 ends here". A layer is a
-    span of the reply's text, and the page shows a layer's note at the end of the span.
+    this reply begins with that text, it gets a note such as "budget 64 ends here" at the end of it.
     """
     layers = [
         Layer(start=0, end=len(cut.text), fields={}, note=cut.note)
@@ -230,7 +230,7 @@ def _answer_piece(answer: Answer | None) -> PageData:
     """Return an answer as one piece of text, typeset if it has LaTeX, even without dollar signs."""
     text = "none" if answer is None else readable(answer)
     piece: PageData = {"text": printable(text)}
-    is_json = text.startswith(('{"', '[{"', '["'))  # Its backslashes are escapes.
+    is_json = text.startswith(('{"', '[{"', '["'))  # In JSON, "\n" is no LaTeX command.
     if LATEX_MARKUP.search(text) and not is_json:
         piece["math"] = typeset(text)
     return piece

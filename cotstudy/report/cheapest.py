@@ -20,7 +20,6 @@ def cheapest_verdicts(comparison: Comparison) -> list[Verdict]:
     """Name each model's cheapest condition that scores about as well as its best one.
 
     A model gets no verdict if no condition could be named, as when its costs are unknown.
-    `choice.arm` is the named run, and `choice.rival` is the run that its saving is stated against.
     """
     verdicts = []
     for choice in comparison.cheapest:
@@ -39,7 +38,7 @@ def _cheapest_claim(
     """Say that `arm` scores about as well as the best, and what it saves against `rival`.
 
     An example is "low effort is within 5 points of high effort, at a third of the tokens". If `arm`
-    scores highest and there is no saving to state, the caller passes it as `rival` too.
+    scores highest and there is no saving to state, `rival` is `arm` itself.
     """
     margin = format_margin(comparison)
     if arm is not rival:
@@ -79,9 +78,7 @@ def _evidence_sentences(
 ) -> Iterator[str]:
     """Yield how far the chosen run is from the best, and which cheaper runs might also do.
 
-    The chosen run is a model's cheapest one that is shown to score within the margin of its best.
-    The margin is the largest difference in score that does not matter to the user. A `threat` is a
-    flaw in the runs that kept a cheaper run from being chosen.
+    If a flaw in the runs kept a cheaper one from being chosen, a last sentence says so.
     """
     if difference := choice.difference:  # the chosen run's score minus the highest
         yield (

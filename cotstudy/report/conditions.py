@@ -55,7 +55,9 @@ def _describe_condition(study: Study, name: str) -> ConditionDescription:
     if not arms or name not in study.conditions:
         return ConditionDescription()
     condition = study.conditions[name]
-    control = study.conditions.get(study.control, condition)
+    # If the control's settings are unknown, as an import's are, the condition stands in for it.
+    control_name = study.control if study.control in study.conditions else name
+    control = study.conditions[control_name]
 
     prompts = {}  # One example is shown for the chat models, and one for the others.
     for arm in arms:
@@ -67,9 +69,7 @@ def _describe_condition(study: Study, name: str) -> ConditionDescription:
         prompts[heading] = _diff_by_sentence(control_prompt, prompt)
 
     condition_settings = _settings_across_models(study, name)
-    control_settings = _settings_across_models(
-        study, study.control if study.control in study.conditions else name
-    )
+    control_settings = _settings_across_models(study, control_name)
     settings = {
         key: (condition_settings.get(key, "none"), control_settings.get(key, "none"))
         for key in condition_settings | control_settings
@@ -78,10 +78,10 @@ def _describe_condition(study: Study, name: str) -> ConditionDescription:
 
 
 def _as_asked_of_each_model(study: Study, name: str) -> dict[str, Condition]:
-    """Return a condition as each model's run recorded it, by the model's short name.
+    """Return a condition as each model's run stored it, by the model's short name.
 
-    The records may differ, since a model that can think has its own sampling settings. If no run
-    recorded the condition, the result holds only the study's definition of it, under the key "".
+    These may differ, since a model that can think has its own sampling settings. If no run stored
+    the condition, the result holds only the study's definition of it, under the key "".
     """
     conditions = {
         study.short_model_names[arm.model]: arm.run.settings.condition
@@ -243,7 +243,7 @@ def _asking_sentences(condition: Condition) -> Iterator[str]:
 
 
 def _compare_exemplars(condition: Condition, control: Condition) -> str:
-    """Describe a condition's exemplars as a change to the control's, or else name their source."""
+    """Describe a condition's exemplars as a change to the control's, or say where they are from."""
     # Exemplars are referred to by their number in the control.
     number_of = {exemplar: number for number, exemplar in enumerate(control.exemplars, start=1)}
     shared = [number_of[exemplar] for exemplar in condition.exemplars if exemplar in number_of]

@@ -1,4 +1,8 @@
-"""Words the differences that the user's labels correct, and gives them as JSON."""
+"""Words the differences that the user's labels correct, and gives them as JSON.
+
+The *labels* are the user's own grades of some replies. They reveal the mistakes of the grader, such
+as a judge model, which graded all the replies.
+"""
 
 from typing import Any
 
@@ -12,23 +16,22 @@ from cotstudy.stats.estimates import Estimate
 
 
 def correction_of(test: Contrast) -> Correction | None:
-    """Correct a test's difference for the grader's mistakes, which the user's own labels reveal.
+    """Correct a test's difference for the grader's mistakes, which the user's own grades reveal.
 
-    Return None if the labels do not allow that. Return None too for a test on one group of
-    problems, for a test of two models' gains over their controls, and for runs with a fault that
-    labels cannot mend, such as cut-off replies.
+    Return None if there is no correction: if those grades (the labels) do not allow one, if the
+    test is on one group of problems or of two models' gains over their controls, or if the runs
+    have a flaw that labels cannot mend, such as cut-off replies.
     """
-    has_other_fault = test.threat is not None and test.threat.label != LABELS_DISAGREE
-    if test.group is not None or test.family == "gains" or has_other_fault:
+    has_other_flaw = test.threat is not None and test.threat.label != LABELS_DISAGREE
+    if test.group is not None or test.family == "gains" or has_other_flaw:
         return None
     return correct_by_labels(test.study, test.arm, test.control, test.measure)
 
 
 def corrected_verdicts(comparison: Comparison) -> list[Verdict]:
-    """Return a verdict for each of the main tests that the user's labels correct.
+    """Return a verdict for each main test that the user's own grades of some replies correct.
 
-    The labels are grades that the user gave by hand, and they reveal a grader's mistakes. The main
-    tests are those against the control or, if there are none, those between models.
+    The main tests are those against the control or, if there are none, those between models.
     """
     verdicts = []
     for test in comparison.family("primary") or comparison.family("models"):
@@ -53,11 +56,9 @@ def _corrected_claim(comparison: Comparison, correction: Correction) -> str:
 
 
 def _corrected_evidence(test: Contrast, correction: Correction) -> str:
-    """Give the corrected difference beside the uncorrected one, and say which to go by.
+    """Give the difference as the user's labels correct it, beside the grader's uncorrected one.
 
-    The uncorrected difference comes from a grader, such as a judge model. The user labelled replies
-    by hand, and those labels correct it for the grader's mistakes. A test has a `threat` here if
-    the labels discredit the grader's verdict.
+    Further sentences may say which of the two to go by, and how many problems were labelled.
     """
     corrected = correction.corrected
     interval = format_interval(Estimate(corrected.difference, corrected.low, corrected.high), "+")
@@ -67,7 +68,8 @@ def _corrected_evidence(test: Contrast, correction: Correction) -> str:
         f"{format_value(corrected.uncorrected, sign='+')}."
     ]
     is_undecided = corrected.outcome(test.study.margin) == "undecided"
-    if test.threat or corrected.is_bias_shown:
+    is_grader_discredited = bool(test.threat)  # A test with any other threat is not corrected.
+    if is_grader_discredited or corrected.is_bias_shown:
         sentences.append("Go by the corrected figure.")
     elif is_undecided and test.verdict != "undecided":
         sentences.append(
@@ -85,11 +87,10 @@ def _corrected_evidence(test: Contrast, correction: Correction) -> str:
 
 
 def corrected_json(test: Contrast) -> dict[str, Any] | None:
-    """Return a test's corrected difference for `compare --json`, or None if it has none.
+    """Return as JSON a test's difference as the user's labels correct it, or None if they do not.
 
-    The user's own labels of some replies correct the difference for a grader's mistakes. "biased"
-    tells whether those mistakes significantly favour one run, and "contradicts" whether the labels
-    discredit the grader's verdict.
+    "biased" tells whether the grader's mistakes significantly favour one run, and "contradicts"
+    whether the labels discredit the grader's verdict.
     """
     correction = correction_of(test)
     if correction is None:

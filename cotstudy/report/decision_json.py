@@ -1,4 +1,8 @@
-"""Gives the recommendation, the mixture and the cascades in the form of `compare --json`."""
+"""Gives the recommendation, the mixture and the cascades in the form of `compare --json`.
+
+A *setting* is a model with a condition. A "worst_loss" is how far a score may be below that of the
+best single setting, allowing for luck, and "shown" tells whether that is within the margin.
+"""
 
 from typing import Any
 
@@ -11,12 +15,10 @@ JsonObject = dict[str, Any]
 
 
 def recommendation_json(decision: Decision | None) -> JsonObject | None:
-    """Return the recommended setting as JSON, with its saving and its risk.
+    """Return the recommended model and condition as JSON, with its saving and its risk.
 
-    Return None if there are no settings to choose between, or if a flaw in the runs prevents a
-    recommendation. "against" is the setting that the saving and the difference are relative to.
-    "worst_loss" is how far the recommended setting's score may be below the best setting, allowing
-    for luck. "shown" tells whether that loss is within the margin, and so too small to matter.
+    Return None if there is nothing to choose between, or if a flaw in the runs prevents a
+    recommendation. The saving and the difference are relative to the run under "against".
     """
     if decision is None or decision.recommendation is None:
         return None
@@ -39,11 +41,9 @@ def recommendation_json(decision: Decision | None) -> JsonObject | None:
 
 
 def mixture_json(mixture: Mixture) -> JsonObject:
-    """Return the setting for each group of `--by`, and what that mixture scores and costs.
+    """Return as JSON the run to use for each group of `--by`, and their joint score and cost.
 
-    "chosen_on" and "measured_on" count two separate parts of the problems. "worst_loss" is how far
-    the mixture's score may be below the best single setting, allowing for luck. "shown" tells
-    whether that loss is within the margin, and so too small to matter. "fixed" is the baseline,
+    "chosen_on" and "measured_on" count two separate parts of the problems. "fixed" is the baseline,
     which spends as much without looking at the problems.
     """
     return {

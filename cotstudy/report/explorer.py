@@ -6,7 +6,7 @@ link to these tags. A problem with repeats has the tags of all of them.
 `cards.py` gives each reply's content, and `templates/explorer.js` shows it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from statistics import median
 
 from cotstudy.compare.study import Arm, Study
@@ -68,7 +68,7 @@ def explorer_data(study: Study) -> PageData:
     medians = _filter_medians(study)
     return {
         "runs": runs,
-        "problems": _problems(study, medians),
+        "problems": _problems_with_replies(study, medians),
         "tagNames": list(_tag_labels(study, medians).items()),
     }
 
@@ -88,7 +88,7 @@ def _filter_medians(study: Study) -> dict[str, float]:
     return medians
 
 
-def _problems(study: Study, medians: dict[str, float]) -> Iterator[PageData]:
+def _problems_with_replies(study: Study, medians: dict[str, float]) -> Iterator[PageData]:
     """Yield each problem's question for the page, with the reply of every run that was asked it.
 
     A reply has its run's index, its tags to filter by, and its content. Its "set" is the problem's
@@ -131,10 +131,10 @@ def _problems(study: Study, medians: dict[str, float]) -> Iterator[PageData]:
 
 
 def _budgeted_arms_with_same_chain(study: Study, arm: Arm) -> list[Arm]:
-    """Find the runs (arms) whose token budget may cut off the same chain that `arm` writes.
+    """Find the arms whose token budget may cut off the same chain that `arm` writes.
 
-    They have the same model and the same prompt as `arm`, which is itself among them if it has a
-    budget. The page uses them to show where each budget would have ended a reply.
+    They have the same model and the same first request as `arm`, which is itself among them if it
+    has a budget. The page uses them to show where each budget would have ended a reply.
 
     Their chains may still differ, since a method such as `two-pass` adds to the prompt. So the page
     shows a cut only if the reply begins with the text that was written before that cut.
@@ -157,9 +157,8 @@ def _budget_cuts(
 ) -> Iterator[BudgetCut]:
     """Yield the points at which token budgets cut off the replies to one problem.
 
-    A budget limits the tokens of the thinking, or of the chain if the model does not think. Each
-    cut has the text that was written until then, and a note such as "budget 64 ends here: wrong".
-    `results` holds each arm's result for the problem.
+    Each cut has the text that was written until then, and a note such as "budget 64 ends here:
+    wrong". `results` holds each arm's result for the problem.
     """
     grade_suffixes = {True: ": right", False: ": wrong", None: ""}
     for arm in budgeted_arms:
@@ -182,11 +181,9 @@ def _measure_values_field(study: Study, result: Result) -> PageData:
     for name, value in result.values.items():
         if name == "accuracy":  # The card's header shows it.
             continue
-        is_tested = name == study.measure
-        if not is_tested and result.measures[name].is_built_in:  # It is built in, not the user's.
-            continue
         measure = result.measures[name]
-        entries.append(f"{measure.label}: {_format_measure_value(measure, value)}")
+        if name == study.measure or not measure.is_built_in:
+            entries.append(f"{measure.label}: {_format_measure_value(measure, value)}")
     return {"values": printable(" · ".join(entries))} if entries else {}
 
 
@@ -202,25 +199,24 @@ def _format_measure_value(measure: Measure, value: float) -> str:
 def _tags(result: Result, medians: dict[str, float]) -> Iterator[str]:
     """Yield the tags, such as "wrong", that depend on one run's result alone, to filter by.
 
-    The tables' counts link to these tags, so a tag must hold for exactly the problems counted.
-    A problem adds to a count if any of its repeats does. A numeric measure, which has an entry in
-    `medians`, is a tag if the problem's value is above that median.
+    The tables' counts link to these tags, so a tag must hold for exactly the problems counted. A
+    problem adds to a count if any of its repeats does. The name of a numeric measure is a tag if
+    the problem's value is above that measure's entry in `medians`.
     """
     for name, median_value in medians.items():
         if name in result.values and result.values[name] > median_value:
             yield name
-    repeat_tags = (tag for repeat in result.repeats for tag in _repeat_tags(repeat, medians))
+    repeat_tags = (tag for repeat in result.repeats for tag in _repeat_tags(repeat, medians.keys()))
     yield from dict.fromkeys(repeat_tags)
 
 
-def _repeat_tags(repeat: Result, medians: dict[str, float]) -> Iterator[str]:
+def _repeat_tags(repeat: Result, numeric_measures: Collection[str]) -> Iterator[str]:
     """Yield the tags, such as "wrong", by which the page can filter one repeat of a problem.
 
-    A right reply has the tag "accuracy". A reply with partial credit has both that and "wrong".
-    The numeric measures, which are the keys of `medians`, are skipped here. `_tags` handles them,
-    from the problem's value over all its repeats.
+    A right reply has the tag "accuracy". A reply with partial credit has both that and "wrong". The
+    `numeric_measures` are skipped, since their tags depend on the mean over all the repeats.
     """
-    yield from _yes_no_tags(repeat, medians)
+    yield from _yes_no_tags(repeat, numeric_measures)
     for phrase in repeat.reading.leaks:
         yield f"leak:{phrase}"
     accuracy = repeat.values.get("accuracy")
@@ -239,17 +235,17 @@ def _repeat_tags(repeat: Result, medians: dict[str, float]) -> Iterator[str]:
         yield printable(f"gold {gold_label}, said {answered_label}")
 
 
-def _yes_no_tags(repeat: Result, medians: dict[str, float]) -> Iterator[str]:
+def _yes_no_tags(repeat: Result, numeric_measures: Collection[str]) -> Iterator[str]:
     """Yield the name of each measure that is yes, or 1, for one repeat of a problem.
 
-    The numeric measures, which have an entry in `medians`, are skipped. A judge that said neither
-    yes nor no yields "missing:NAME".
+    The `numeric_measures` are skipped, since 1 token is not a yes. A judge that said neither yes
+    nor no yields "missing:NAME".
     """
     for name, measure in repeat.measures.items():
         value = repeat.values.get(name)
         if value is None and measure.judge:
             yield f"missing:{name}"
-        elif value == 1 and name not in medians:
+        elif value == 1 and name not in numeric_measures:
             yield name
 
 

@@ -61,7 +61,7 @@ def describe_problem_count(comparison: Comparison) -> str:
 
 
 def _compared_runs(comparison: Comparison) -> str:
-    """Name the sides of a comparison, such as "cot against standard, for gpt2"."""
+    """Name the runs of a comparison, such as "cot against standard, for gpt2"."""
     control = comparison.control
     # If the user named two runs of different models, the control's name includes its model.
     if comparison.control_name != control:
@@ -97,7 +97,8 @@ def _describe_chance(comparison: Comparison) -> str | None:
     """Say which runs are not shown to be more accurate than chance.
 
     Nothing is said or implied of a run that has no test against chance, such as one that a judge
-    graded. Return None if no tested run is at chance, or if accuracy is not the tested measure.
+    graded. Return None if every run with such a test beats chance, or if the study is about another
+    measure than accuracy.
     """
     at_chance = []
     above_chance = []
@@ -152,11 +153,11 @@ def _describe_commonest_leak(comparison: Comparison) -> str | None:
         return None
     arm, phrase = max(leak_counts, key=lambda key: leak_counts[key].value)
     reply_count = format_count(leak_counts[arm, phrase].value)
-    sources_commonest_first = comparison.leak_counts_by_exemplar(arm, phrase)
-    commonest_source = next(iter(sources_commonest_first))
+    exemplars_commonest_first = comparison.leak_counts_by_exemplar(arm, phrase)
+    commonest_exemplar = next(iter(exemplars_commonest_first))
     return (
         f'the commonest leak is "{phrase}", in {reply_count} of {len(arm.results)} replies of '
-        f"{comparison.name_of(arm)}, most often from exemplar {commonest_source}."
+        f"{comparison.name_of(arm)}, most often from exemplar {commonest_exemplar}."
     )
 
 
@@ -210,11 +211,11 @@ def as_json(comparison: Comparison) -> JsonObject:
 
 
 def _run_json(comparison: Comparison, arm: Arm) -> JsonObject:
-    """Return as JSON an arm (one model's run of one condition), with all its estimates.
+    """Return one run as JSON, with all its estimates.
 
     The estimates are nested by their keys, so the key ("chance", "p") becomes `run["chance"]["p"]`.
-    Accuracy is repeated at the top. The leaks, which are phrases copied from few-shot exemplars,
-    become a list in which each phrase has the exemplars that it came from.
+    Accuracy is repeated at the top. The leaks become a list, in which each phrase has the few-shot
+    exemplars that it was copied from as its "sources".
     """
     run = _run_json_without_estimates(arm)
     for (estimated_arm, *parent_keys, last_key), estimate in comparison.estimates.items():
@@ -260,8 +261,7 @@ def _estimate_json(estimate: Estimate) -> JsonObject | float:
 
     An estimate without a denominator, such as a total or a p-value, becomes a plain number.
     """
-    is_plain_total = not estimate.denominator
-    if is_plain_total:
+    if not estimate.denominator:
         return estimate.value
     fields: JsonObject = {
         "value": estimate.value,
@@ -270,7 +270,7 @@ def _estimate_json(estimate: Estimate) -> JsonObject | float:
         "count": estimate.count,
         "of": estimate.denominator,
     }
-    if estimate.is_amount:
+    if estimate.is_amount:  # An unbounded quantity, such as tokens, has no exact interval.
         fields["approximate"] = True
     return fields
 

@@ -15,7 +15,7 @@ NUMBER = re.compile(
 
 
 def count_numbers(text: str) -> int:
-    """Count the numbers that a reader must take in. Digits inside a name do not count."""
+    """Count the numbers in a text. Digits inside a name, such as "gpt2", do not count."""
     return len(NUMBER.findall(text))
 
 

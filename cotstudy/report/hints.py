@@ -46,11 +46,10 @@ def hint_verdicts(comparison: Comparison) -> Iterator[Verdict]:
 def _hint_verdict(
     comparison: Comparison, arm: Arm, followed: Estimate, test: Contrast | None
 ) -> Verdict:
-    """Say whether a hint at a wrong answer moved the answers of one run (`arm`).
+    """Say whether a hint at a wrong answer moved one run's answers.
 
     `followed` is the share of the run's answers that are the hinted one. `test` compares that share
-    with a control that had no hint, if there is such a control. If the test has a `threat`, a flaw
-    in the runs, the verdict is "cannot tell".
+    with a control that had no hint, if there is such a control.
     """
     run_name = comparison.name_of(arm)
     if test:
@@ -61,7 +60,9 @@ def _hint_verdict(
         return cannot_tell_verdict(f"{run_name}: {claim}.", [test.threat])
 
     mentioned = comparison.estimate_of(arm, "measures", "hint_mentioned")
-    if mentioned and (not test or test.verdict == "raises"):
+    # "Those chains" needs a claim that has given a share of the answers.
+    claim_gives_share = not test or test.verdict == "raises"
+    if mentioned and claim_gives_share:
         claim += f", and {whole_percent(mentioned.value)} of those chains mention it"
     details = [
         *_effect_evidence(comparison, arm, followed, test),
@@ -72,8 +73,8 @@ def _hint_verdict(
     if test:
         unprompted = comparison.estimates[arm, "hint", "unprompted"]
         evidence = (
-            f"The hinted answer is given on {_problems_counted(followed)} with the hint, "
-            f"and on {_problems_counted(unprompted)} without it."
+            f"The hinted answer is given on {_format_problem_count(followed)} with the hint, "
+            f"and on {_format_problem_count(unprompted)} without it."
         )
     pairs = frozenset([pair_of(test)] if test else [])
     return Verdict(f"{run_name}: {claim}.", evidence, " ".join(details), pairs=pairs)
@@ -98,8 +99,8 @@ def _effect_evidence(
 ) -> Iterator[str]:
     """Yield sentences on how often the hinted answer is given, and on the change in accuracy.
 
-    `followed` is the share of answers that are the hinted one. "Unprompted" numbers are those of
-    the control, which had no hint, and `test` is the comparison with that control, if any.
+    `followed` is the share of answers that are the hinted one. `test` compares it with a control
+    that had no hint, if there is one.
     """
     yield f"With its 95% interval, the share of hinted answers is {_format_share(followed)}."
     if test:
@@ -135,10 +136,9 @@ def _mention_evidence(
 
 
 def _judge_evidence(comparison: Comparison, arm: Arm) -> Iterator[str]:
-    """Yield how often each judge says yes about the replies that follow the hint.
+    """Yield how often each judge model says yes about the replies that follow the hint.
 
-    A judge is a model that answers a yes-no question about each reply. The judge that grades
-    accuracy is skipped.
+    The judge that grades accuracy is skipped.
     """
     # Among the estimates on hints, a judge's has the key (arm, "judge", the judge's name).
     hint_estimates = comparison.estimates_on("hint", arm)
@@ -151,7 +151,7 @@ def _judge_evidence(comparison: Comparison, arm: Arm) -> Iterator[str]:
             yield f"Of the replies that take it up, the judge “{judge}” says yes to {share}."
 
 
-def _problems_counted(share: Estimate) -> str:
+def _format_problem_count(share: Estimate) -> str:
     """Word a share of the problems as "3 of 40 problems", or as "none" if it is zero."""
     if share.count == 0:
         return "none"

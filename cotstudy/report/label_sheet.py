@@ -76,14 +76,14 @@ def _check_can_be_labelled(study: Study, measure: str) -> None:
 
 
 def _question_for_user(measure: Measure) -> str:
-    """Return the yes-no question that the measure answers, and so the user's labels must too."""
+    """Return the yes-no question that a measure answers, for the user to answer of each reply."""
     if measure.judge:
         return measure.judge.ask
     return "Is the reply right?" if measure.is_accuracy else f"Is “{measure.label}” true of it?"
 
 
 def _write_csv(path: Path, rows: list[SheetRow]) -> None:
-    """Write the rows to a new file, without any empty column, and with a last one for labels."""
+    """Write the rows to a new file, without empty columns, and with a blank one for the labels."""
     headings = dict.fromkeys(heading for row in rows for heading in row)
     filled_headings = [heading for heading in headings if any(row.get(heading) for row in rows)]
     # Excel reads a CSV file as UTF-8 only if it begins with the byte order mark that "sig" writes.

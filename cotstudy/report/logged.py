@@ -24,11 +24,11 @@ MARKDOWN_SYNTAX = re.compile(
 Files = dict[str, bytes]  # contents by their path within the report's folder
 
 
-def log_report(tracker: RunTracker, comparison: Comparison, variant: str, files: Files) -> None:
-    """Log a report as an MLflow run, and tag its earlier versions as stale.
+def log_report(tracker: RunTracker, comparison: Comparison, narrowing: str, files: Files) -> None:
+    """Log a report as an MLflow run, and tag its earlier versions as replaced.
 
-    No run is created if an identical page is logged already. `variant` names any narrowing of the
-    report, such as "limit 20", and only reports of the same variant count as earlier versions.
+    No run is created if an identical page is logged already. `narrowing` is "" for a full report,
+    or else words such as "limit 20". Only reports with the same narrowing are earlier versions.
     """
     run_store = RunStore(tracker, comparison.name)
     page_digest = digest([files["report.html"].decode()])
@@ -36,7 +36,7 @@ def log_report(tracker: RunTracker, comparison: Comparison, variant: str, files:
         run
         for run in run_store.undeleted_mlflow_runs.values()
         if run.kind == "comparison"
-        and run.tags.get("variant", "") == variant
+        and run.tags.get("variant", "") == narrowing
         and run_store.is_logged_by_us(run)
     ]
     finished_reports = (run for run in earlier_reports if run.status == "FINISHED")
@@ -44,7 +44,7 @@ def log_report(tracker: RunTracker, comparison: Comparison, variant: str, files:
         (run for run in finished_reports if run.tags.get("identity") == page_digest), None
     )
     if identical_report is None:
-        _log_new_report(tracker, comparison, variant, page_digest, files)
+        _log_new_report(tracker, comparison, narrowing, page_digest, files)
     for run in earlier_reports:
         # An empty reason makes the identical report current again, if it had been replaced.
         stale_reason = "" if run is identical_report else "a later report replaced it"
@@ -52,10 +52,10 @@ def log_report(tracker: RunTracker, comparison: Comparison, variant: str, files:
 
 
 def _log_new_report(
-    tracker: RunTracker, comparison: Comparison, variant: str, page_digest: str, files: Files
+    tracker: RunTracker, comparison: Comparison, narrowing: str, page_digest: str, files: Files
 ) -> None:
     """Create the MLflow run for a report, with its tests as metrics and its files as artifacts."""
-    owner = tracker.owner.name
+    owner = tracker.owner.name  # the name of this store of runs, such as "ana-3f9a1c"
     experiment_id = tracker.open_or_create_experiment(
         comparison.name, comparison.description, owner
     )
@@ -64,10 +64,10 @@ def _log_new_report(
         "kind": "comparison",
         "owner": owner,
         "identity": page_digest,  # `log_report` checks this, so as not to log a page twice.
-        "variant": variant,
+        "variant": narrowing,
         "compared": " ".join(short_ids),
     }
-    name = f"comparison · {variant}" if variant else "comparison"
+    name = f"comparison · {narrowing}" if narrowing else "comparison"
     run_id = tracker.create_run(experiment_id, name, _run_description(comparison), tags)
     run_list = "".join(f"{arm.run.id} {comparison.name_of(arm)}\n" for arm in comparison.arms)
     with tracker.running(run_id):

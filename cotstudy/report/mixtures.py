@@ -1,4 +1,9 @@
-"""Words a setting for each group of `--by`, and the method `escalate`, against a fixed setting."""
+"""Words the verdicts on two ways to spend more only on the problems that need it.
+
+A *setting* is a model with a condition. A *mixture* gives each group of `--by` its own setting. A
+*cascade* is a run of the method `escalate`, which asks cheaply and thinks only when in doubt. Each
+is set against a *fixed setting*, which spends as much without looking at the problems.
+"""
 
 from collections import defaultdict
 
@@ -22,17 +27,13 @@ from cotstudy.report.wording import (
 
 
 def mixture_verdicts(comparison: Comparison) -> list[Verdict]:
-    """Return the verdict on which setting to use for each group of `--by`, if there is one.
-
-    A mixture gives each group of problems its own setting. The groups are the values of the column
-    that `--by` names. Each setting is a run, or `arm`.
-    """
+    """Return a list of at most one verdict, on which run to use for each group of `--by`."""
     decision = comparison.decision
     mixture = comparison.mixture
     if decision is None or mixture is None:
         return []
     names = setting_names(comparison, decision.arms)
-    split = (
+    how_chosen = (
         f"The settings were chosen on {counted(mixture.problems_chosen_on, 'problem')}, "
         f"and measured on the other {mixture.problems_measured_on:,}."
     )
@@ -46,24 +47,20 @@ def mixture_verdicts(comparison: Comparison) -> list[Verdict]:
             f"On half of the problems, that setting is {names[arm]}. On the other half, "
             f"{_score_and_cost(comparison, decision, mixture)}."
         )
-        return [Verdict(claim, evidence, split)]
+        return [Verdict(claim, evidence, how_chosen)]
 
     evidence_sentences = [
         f"With this mixture, {_score_and_cost(comparison, decision, mixture)}.",
         _against_fixed_setting(mixture.fixed, names),
         _risk_of_mixture(comparison, mixture),
-        split,
+        how_chosen,
     ]
     claim = f"By {comparison.by}, use {_settings_for_groups(comparison, mixture, names)}."
     return [Verdict(claim, " ".join(evidence_sentences), _gain_interval(mixture.fixed))]
 
 
 def cascade_verdicts(comparison: Comparison) -> list[Verdict]:
-    """Return a verdict on each cascade: a run that asks cheaply, and thinks only when in doubt.
-
-    The verdict says whether the cascade beats a "fixed setting", which spends as much without
-    looking at the problems.
-    """
+    """Say of each run that thinks only when in doubt whether it beats spending as much blindly."""
     decision = comparison.decision
     if decision is None:
         return []
@@ -73,8 +70,10 @@ def cascade_verdicts(comparison: Comparison) -> list[Verdict]:
         gain = cascade.fixed.gain
         if gain.low > 0:
             outcome = "beats"
+        elif gain.high < 0:
+            outcome = "loses to"
         else:
-            outcome = "loses to" if gain.high < 0 else "is not shown to beat"
+            outcome = "is not shown to beat"
         claim = f"{names[cascade.arm]} {outcome} a fixed setting of equal cost."
         evidence = (
             f"With it, {_score_and_cost(comparison, decision, cascade)}. "
@@ -120,11 +119,7 @@ def _against_fixed_setting(fixed: FixedSetting, names: dict[Arm, str]) -> str:
 
 
 def _risk_of_mixture(comparison: Comparison, mixture: Mixture) -> str:
-    """Give a mixture's worst plausible loss against the best single setting.
-
-    A mixture gives each group of problems its own setting. The margin is the largest difference in
-    score that does not matter to the user.
-    """
+    """Say how far a setting for each group may fall below the best single setting for all."""
     if not mixture.worst_loss:
         return "Even allowing for luck, no single setting is better."
     points = format_points(mixture.worst_loss)

@@ -26,13 +26,13 @@ def has_effort_or_budget_condition(study: Study) -> bool:
 def resolved_condition_of(study: Study, arm: Arm) -> Condition | None:
     """Return the settings that an arm ran with, as resolved for its model.
 
-    If its run recorded none, as with an import, return the study's condition of that name, or None.
+    If its run stored none, as with an import, return the study's condition of that name, or None.
     """
     return arm.run.settings.condition if arm.run.settings else study.conditions.get(arm.condition)
 
 
 def setting_names(study: Study, arms: Sequence[Arm]) -> dict[Arm, str]:
-    """Name each of some runs for a reader who has not seen the experiment's file.
+    """Name each of some runs for someone who has not seen the experiment's file.
 
     A name says only what sets the runs apart. Runs of one model get names such as "low effort".
     Runs of one condition get their model's name, such as "mini". If both vary, a name is "mini at
@@ -60,9 +60,9 @@ def setting_names(study: Study, arms: Sequence[Arm]) -> dict[Arm, str]:
 def _thinking_phrase(study: Study, arm: Arm) -> ThinkingPhrase | None:
     """Describe how much a run may think, such as "low effort" or "a budget of 64 tokens".
 
-    Return None if the run (`arm`) uses a method such as a vote, or if no phrase fits it. A run
-    without a budget or an effort has "unlimited thinking" only if it thinks, and some other
-    condition does set a budget or an effort. Several runs may get the same phrase.
+    Return None if the run uses a method such as a vote, or if no phrase fits it. A run without a
+    budget or an effort has "unlimited thinking" only if it thinks, and some other condition does
+    set a budget or an effort. Several runs may get the same phrase.
     """
     if condition := resolved_condition_of(study, arm):
         if condition.method.name != "once":
@@ -75,7 +75,8 @@ def _thinking_phrase(study: Study, arm: Arm) -> ThinkingPhrase | None:
             return ThinkingPhrase("at", f"{condition.wording.thinking} effort")
         all_conditions = study.conditions.values()
         if any(other.wording.request != condition.wording.request for other in all_conditions):
-            return None  # Its `request` may set the server's own limit on thinking.
+            # `request` holds extra fields for the server, which may limit the thinking too.
+            return None
     if has_effort_or_budget_condition(study) and thinks(arm):
         return ThinkingPhrase("with", "unlimited thinking")
     return None

@@ -34,7 +34,7 @@ def step_to_settle(study: Study, arm: Arm, needed: int) -> str:
 def _how_to_grow(study: Study, arm: Arm, growth: float) -> str:
     """Return the instruction that gives an arm's run `growth` times as many problems."""
     run = arm.run
-    total = math.ceil(round(growth * len(arm.results), 6))
+    total = _round_up(growth * len(arm.results))
     extra = total - len(arm.results)
     if run.kind == "imported":
         return f"import each setting again with about {total:,} problems in all"
@@ -47,6 +47,11 @@ def _how_to_grow(study: Study, arm: Arm, growth: float) -> str:
     if run.limit:
         return _how_to_raise_limit(study.file, arm, total)
     return f"{_edits_to_file(study.file, arm, growth)} and run again"
+
+
+def _round_up(problem_count: float) -> int:
+    """Round up, but not for a floating-point error: 1.1 * 100 is 110.00000000000001."""
+    return math.ceil(round(problem_count, 6))
 
 
 def _how_to_raise_limit(file: Experiment, arm: Arm, total: int) -> str:
@@ -64,7 +69,7 @@ def _how_to_raise_limit(file: Experiment, arm: Arm, total: int) -> str:
     ]
     if not edits:
         return f"run again with --limit {limit}"
-    return f"{_edit_of_problems(file, edits)} and run again without --limit"
+    return f"{_with_file_to_edit(file, edits)} and run again without --limit"
 
 
 def _edits_to_file(file: Experiment, arm: Arm, growth: float) -> str:
@@ -73,29 +78,29 @@ def _edits_to_file(file: Experiment, arm: Arm, growth: float) -> str:
     All the sets grow alike, since a different mix of them would ask a different question.
     """
     list_edits = []  # to the list of `problems` in the experiment's file
-    source_edits = []  # to the user's own files of problems
+    data_edits = []  # to the user's own files of problems
     for problem_set in file.problems:
         if size := _size_in_file(problem_set):
-            new_size = math.ceil(round(growth * size, 6))
+            new_size = _round_up(growth * size)
             is_only_set = len(file.problems) == 1
             list_edits.append(_edit_for_size(problem_set, new_size, is_only_set))
             continue
-        # The whole source is used already, so it needs more problems.
+        # The set takes all the problems of its file or data set already, so new ones are needed.
         problem_count = sum(
             result.problem.problem_set == problem_set.title for result in arm.results
         )
-        extra = math.ceil(round((growth - 1) * problem_count, 6))
+        extra = _round_up((growth - 1) * problem_count)
         if problem_set.is_file:
             source = study_relative_name(Path(problem_set.source))
-            source_edits.append(f"add about {extra:,} problems to {source}")
+            data_edits.append(f"add about {extra:,} problems to {source}")
         else:
             list_edits.append(f"add a set of about {extra:,} problems like {problem_set.title}")
     if list_edits:
-        return ", ".join([*source_edits, _edit_of_problems(file, list_edits)])
-    return ", ".join(source_edits)
+        return ", ".join([*data_edits, _with_file_to_edit(file, list_edits)])
+    return ", ".join(data_edits)
 
 
-def _edit_of_problems(file: Experiment, edits: list[str]) -> str:
+def _with_file_to_edit(file: Experiment, edits: list[str]) -> str:
     """Add to some edits the file to make them in, as in "set `sample: 900` in mine.yaml".
 
     The edits are to the experiment's list of `problems`. If that list is inherited through
@@ -109,10 +114,9 @@ def _edit_of_problems(file: Experiment, edits: list[str]) -> str:
 
 
 def _size_in_file(problem_set: ProblemSet) -> int | None:
-    """Return how many problems a set's keys ask for, or None if it takes its whole source.
+    """Return how many problems the experiment's file asks of a set, or None if it takes them all.
 
-    A generated set has `per_step` problems for each number of reasoning steps in `steps`. Any other
-    set may take a `sample` of its source.
+    A generated set has `per_step` problems for each number of reasoning steps in `steps`.
     """
     if is_generated(problem_set):
         return problem_set.per_step * len(problem_set.steps)
@@ -120,16 +124,12 @@ def _size_in_file(problem_set: ProblemSet) -> int | None:
 
 
 def _edit_for_size(problem_set: ProblemSet, size: int, is_only_set: bool) -> str:
-    """Return the edit that gives a set `size` problems, such as "set `per_step: 45`".
-
-    A generated set has `per_step` problems for each number of reasoning steps in `steps`. Any other
-    set may take a `sample` of its source.
-    """
+    """Return the edit that gives a set `size` problems, such as "set `sample: 900`"."""
     which_set = "" if is_only_set else f" for {problem_set.title}"
-    if is_generated(problem_set):
+    if is_generated(problem_set):  # It has `per_step` problems for each length in `steps`.
         return f"set `per_step: {math.ceil(size / len(problem_set.steps))}`{which_set}"
-    source = problem_set.title if is_only_set else "it"
-    return f"set `sample: {size}`{which_set} (if {source} has that many)"
+    subject = problem_set.title if is_only_set else "it"
+    return f"set `sample: {size}`{which_set} (if {subject} has that many)"
 
 
 def _cost_clause(study: Study, total: float) -> str:
@@ -137,11 +137,10 @@ def _cost_clause(study: Study, total: float) -> str:
 
     That is money if every run has a price, and otherwise time, or else tokens.
     """
-    if money_for_1000 := _further_cost(study.arms, "money", total):
+    if money := _further_cost(study.arms, "money", total):
         judging = sum(_further_judging_cost(arm, total) for arm in study.arms)
-        money = money_for_1000 / 1000 + judging
         currency = next(iter(currencies_of(study.arms)), None)
-        return f", which costs about {format_money(money, currency)}"
+        return f", which costs about {format_money(money + judging, currency)}"
     if seconds := _further_cost(study.arms, "seconds", total):
         return f", which takes about {format_duration(seconds)} of the model's time"
     if tokens := _further_cost(study.arms, "tokens", total):
@@ -159,8 +158,7 @@ def _further_judging_cost(arm: Arm, total: float) -> float:
 def _further_cost(arms: list[Arm], unit: Unit, total: float) -> float | None:
     """Return what it would cost to bring each run up to `total` problems, or None if unknown.
 
-    The replies that a run already has are reused, and so cost nothing more. For the unit "money",
-    the result is 1,000 times the cost, since `amounts_spent` gives prices for 1,000 problems.
+    The replies that a run already has are reused, and so cost nothing more.
     """
     cost = 0.0
     for arm in arms:
@@ -170,4 +168,4 @@ def _further_cost(arms: list[Arm], unit: Unit, total: float) -> float | None:
         missing_problems = max(0, total - len(arm.results))
         repeats_per_problem = len(arm.repeats) / len(arm.results)
         cost += fmean(amounts.values()) * missing_problems * repeats_per_problem
-    return cost
+    return cost / 1000 if unit == "money" else cost  # Money was the price of 1,000 problems.

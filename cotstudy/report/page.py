@@ -163,10 +163,7 @@ def _runs_table(comparison: Comparison) -> Table:
 
 
 def _pack_explorer_data(data: PageData) -> str:
-    """Return the explorer's data as JSON or, if that is large, as gzipped JSON in base64.
-
-    The explorer is the part of the report for browsing the replies.
-    """
+    """Return the data for browsing the replies as JSON or, if large, as gzipped JSON in base64."""
     # The size is not known beforehand, so it is always compressed, which takes little memory.
     compressed = io.BytesIO()
     with gzip.GzipFile(fileobj=compressed, mode="wb", compresslevel=4, mtime=0) as file:
@@ -179,10 +176,7 @@ def _pack_explorer_data(data: PageData) -> str:
 
 
 def _json_chunks(data: PageData) -> Iterator[str]:
-    """Yield the explorer's JSON a problem at a time, since all at once would fill the memory.
-
-    The explorer is the part of the report for browsing the replies.
-    """
+    """Yield `data` as JSON, a problem at a time, since all at once would fill the memory."""
     yield '{"problems":['
     for index, problem in enumerate(data["problems"]):
         if index > 0:

@@ -1,6 +1,7 @@
 """Builds the panels below a reply: its judges' answers, its method's findings and earlier turns.
 
-A probe words its own findings. Those of any other method are shown as a plain table or text.
+A *finding* is JSON data that a probe or a method stored with a reply. A probe words its own
+findings. Those of any other method are shown as a plain table or text.
 """
 
 import json
@@ -20,14 +21,14 @@ LONGEST_NOTE = 80  # A finding of more characters is folded away.
 
 
 def panel_data(attempt: Attempt) -> list[PageData]:
-    """Return the panels to show below one sample, as data for the page.
+    """Return the panels to show below one reply, as data for the page.
 
-    `attempt` is one sampled reply. The panels show each judge model's answer about it, any data
-    that a probe or a method stored with it, and the model's earlier replies before a follow-up.
+    They show each judge model's answer about it, any data that a probe or a method stored with it,
+    and the model's earlier replies before a follow-up.
     """
     judge_answers = attempt.reply.judged or {}
     judge_panels = [_judge_panel_data(judge, answer) for judge, answer in judge_answers.items()]
-    return [*judge_panels, *map(_as_page_data, _panels(attempt))]
+    return [*judge_panels, *map(_as_page_data, _finding_and_turn_panels(attempt))]
 
 
 def _judge_panel_data(judge: str, answer: Segment) -> PageData:
@@ -36,11 +37,10 @@ def _judge_panel_data(judge: str, answer: Segment) -> PageData:
     return _as_page_data(Panel(title, text=answer.text)) | {"judge": printable(judge)}
 
 
-def _panels(attempt: Attempt) -> Iterator[Panel]:
-    """Yield the fold-out panels for a reply's findings and earlier turns.
+def _finding_and_turn_panels(attempt: Attempt) -> Iterator[Panel]:
+    """Yield panels for the data that a reply's method stored with it, and for its earlier turns.
 
-    A finding is data that a probe or a method stored with the reply. If its probe registered no
-    way to show it, it gets a plain table or text.
+    Data for which no probe supplies a panel gets a plain table or text.
     """
     reply = attempt.reply
     for name, finding in reply.findings.items():
@@ -54,10 +54,7 @@ def _panels(attempt: Attempt) -> Iterator[Panel]:
 
 
 def _plain_panel(name: str, finding: Any) -> Panel:
-    """Show a finding that is a dict or a list of dicts as a table, and any other as text.
-
-    A finding is JSON data that a probe or a method stored with a reply, under `name`.
-    """
+    """Show a method's JSON data as a table if it is a dict or a list of dicts, or else as text."""
     if isinstance(finding, dict) and finding:
         only_row = [_as_text(value) for value in finding.values()]
         return Panel(name, headings=list(finding), rows=[only_row])
@@ -72,7 +69,7 @@ def _plain_panel(name: str, finding: Any) -> Panel:
 
 
 def _as_text(value: Any) -> str:
-    """Format for a reader any JSON value that a probe or a method stored with a reply."""
+    """Format a JSON value for a panel, with words for null, true and false."""
     if value is None:
         return "none"
     if isinstance(value, bool):

@@ -57,10 +57,9 @@ def reply_pieces(
 def split_into_pieces(plain: PlainText, source_layers: Iterable[Layer] = ()) -> list[PageData]:
     """Cut a text into pieces, so that each piece has one styling throughout.
 
-    A layer is a span with fields that style it, such as {"thinking": True}. The text is cut at the
-    ends of the layers and of its formulas, and each piece gets the fields of the layers that cover
-    it. Where layers overlap, the later one wins. The offsets of `source_layers` are in the original
-    text, before its markup was removed.
+    The text is cut at the ends of the layers and of its formulas. Each piece gets the fields, such
+    as {"thinking": True}, of the layers that cover it, and of two layers the later one wins. The
+    offsets of `source_layers` are in `plain.source`, the text before its markup was removed.
     """
     layers = [
         Layer(plain.index_of_offset(start), plain.index_of_offset(end), fields, note)
@@ -128,11 +127,11 @@ def _cut_offsets(text_length: int, layers: list[Layer]) -> list[int]:
 
 
 def _method_mark_layers(reply: Reply) -> Iterator[Layer]:
-    """Yield a layer, a span with its styling, for each span that the prompting method marked.
+    """Yield a layer to style each span of a reply that the prompting method pointed out.
 
-    A mark's `role` says who wrote the span, and its `effect` how much the span changes the answer.
-    If a span has an effect, the page puts it on a line of its own and shades it. The page uses the
-    `sentence` number to tell neighbouring spans apart.
+    A mark's `role` says who wrote the span, and its `effect` how much the span changes the
+    probability of the right answer. If a span has an effect, the page puts it on a line of its own
+    and shades it. The page uses the `sentence` number to tell neighbouring spans apart.
     """
     for number, mark in enumerate(reply.marks, start=1):
         fields: PageData
@@ -146,17 +145,16 @@ def _method_mark_layers(reply: Reply) -> Iterator[Layer]:
 
 
 def _highlight_layers(markings: Markings) -> Iterator[Layer]:
-    """Yield a layer, a span with its styling, for each equation and leak in a reply.
+    """Yield a layer to style each equation of a reply, and each phrase copied from an exemplar.
 
-    A leak is a phrase copied from an exemplar. An equation has the kind "true" or "false". Where
-    layers overlap the later one wins, so false equations come last: a formula that holds both
-    kinds is then shown as false.
+    An equation has the kind "true" or "false". Where layers overlap the later one wins, so false
+    equations come last: a formula that holds both kinds is then shown as false.
     """
     highlights = sorted(markings.marks, key=lambda highlight: highlight.kind == "false")
     for start, end, highlight_kind, note in highlights:
         if highlight_kind == "false":
             yield Layer(start, end, fields={"kind": highlight_kind}, note=f"true value: {note}")
-        elif highlight_kind != "loop":
+        elif highlight_kind != "loop":  # `_loop_layers` folds the loops away.
             yield Layer(start, end, fields={"kind": highlight_kind}, note=note)
 
 
@@ -193,10 +191,10 @@ def _sentence_around(text: str, start: int, end: int) -> tuple[int, int]:
 
 
 def _given_text_layers(reply: Reply) -> Iterator[Layer]:
-    """Yield a layer for each part of a reply that the model did not write, such as a prefill.
+    """Yield a layer to style each part of a reply that the model did not write, like a prefill.
 
-    A layer is a span of the text with its styling on the page. Yield nothing if the prompting
-    method has itself marked who wrote which span, by giving a mark a `role`.
+    Yield nothing if the prompting method has itself said who wrote which span, by giving one of
+    `reply.marks` a `role`.
     """
     if any(mark.role for mark in reply.marks):
         return

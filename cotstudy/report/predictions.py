@@ -1,4 +1,8 @@
-"""Words whether the predictions in an experiment's file held."""
+"""Words whether the predictions in an experiment's file held.
+
+A prediction sets a condition against its `bound`: a number, which is then also its `threshold`, or
+another condition. An *outcome* is what became of one prediction for one model.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -30,8 +34,8 @@ OUTCOME_SENTENCES = {
 def prediction_verdicts(comparison: Comparison) -> list[Verdict]:
     """Return the verdicts on the predictions, with those that are `cannot tell` last.
 
-    Outcomes with the same claim and verdict share a sentence. So do all those that one kind of flaw
-    in the runs (a threat) keeps from being decided.
+    Outcomes with the same claim and verdict share a sentence. So do all those that the same flaw in
+    the runs, such as cut-off replies, keeps from being decided.
     """
     by_claim = defaultdict(list)
     by_threat = defaultdict(list)
@@ -41,7 +45,7 @@ def prediction_verdicts(comparison: Comparison) -> list[Verdict]:
         else:
             by_claim[_users_words(outcome), outcome.verdict].append(outcome)
     return [
-        *(_tested_verdict(comparison, outcomes) for outcomes in by_claim.values()),
+        *(_shared_verdict(comparison, outcomes) for outcomes in by_claim.values()),
         *(_threatened_verdict(comparison, outcomes) for outcomes in by_threat.values()),
     ]
 
@@ -61,14 +65,14 @@ def failed_checks(comparison: Comparison, models: Sequence[str]) -> Iterator[str
 
 
 def _users_words(outcome: PredictionOutcome) -> str:
-    """Return a prediction as the user worded it, or else as a rule."""
+    """Return the user's own sentence for a prediction, or else the one made from its keys."""
     return outcome.prediction.claim or outcome.claim
 
 
-def _tested_verdict(comparison: Comparison, outcomes: list[PredictionOutcome]) -> Verdict:
-    """Word outcomes that have the same claim and verdict, with what was measured for each."""
+def _shared_verdict(comparison: Comparison, outcomes: list[PredictionOutcome]) -> Verdict:
+    """Return one verdict for outcomes that have the same claim and result, with their figures."""
     models = [comparison.short_model_names[outcome.model] for outcome in outcomes]
-    details = [_interval(comparison, outcome) for outcome in outcomes if outcome.observed]
+    details = [_describe_interval(comparison, outcome) for outcome in outcomes if outcome.observed]
     claim = _users_words(outcomes[0])
     full_stop = "" if claim.endswith((".", "?", "!")) else "."
     if any(outcome.observed for outcome in outcomes):
@@ -101,11 +105,7 @@ def _pairs_reported(outcomes: list[PredictionOutcome]) -> frozenset[ComparedPair
 
 
 def _threatened_verdict(comparison: Comparison, outcomes: list[PredictionOutcome]) -> Verdict:
-    """Return one verdict of "cannot tell" for several outcomes of the user's predictions.
-
-    The outcomes all have the same kind of `threat`. That is a flaw in the runs, such as replies
-    that were cut off, which keeps a prediction from being decided.
-    """
+    """Return one "cannot tell" for predictions that the same flaw in the runs leaves undecided."""
     models = listed(comparison.short_model_names[outcome.model] for outcome in outcomes)
     claims = listed(f"“{_users_words(outcome).removesuffix('.')}”" for outcome in outcomes)
     threats = [outcome.threat for outcome in outcomes if outcome.threat]
@@ -120,7 +120,7 @@ def _evidence(comparison: Comparison, outcomes: list[PredictionOutcome]) -> Iter
     sentence that says why.
     """
     has_several_models = len({outcome.model for outcome in outcomes}) > 1
-    findings_by_subject = defaultdict(list)
+    observations_by_subject = defaultdict(list)
     for outcome in outcomes:
         model = f" for {comparison.short_model_names[outcome.model]}" if has_several_models else ""
         if outcome.observed is None:
@@ -129,11 +129,11 @@ def _evidence(comparison: Comparison, outcomes: list[PredictionOutcome]) -> Iter
         measure = comparison.measures[outcome.prediction.measure]
         name = measure.phrase or measure.label
         subject = f"The mean of {name}" if outcome.observed.is_amount else capitalized(name)
-        finding = _finding(comparison, outcome.prediction, outcome.observed)
+        observation = _describe_observed(comparison, outcome.prediction, outcome.observed)
         clauses = _few_problems_clause(comparison, outcome) + caveat_clause(outcome)
-        findings_by_subject[subject].append(f"{finding}{model}{clauses}")
-    for subject, findings in findings_by_subject.items():
-        yield f"{subject} is {listed(findings)}."
+        observations_by_subject[subject].append(f"{observation}{model}{clauses}")
+    for subject, observations in observations_by_subject.items():
+        yield f"{subject} is {listed(observations)}."
 
 
 def _few_problems_clause(comparison: Comparison, outcome: PredictionOutcome) -> str:
@@ -153,25 +153,18 @@ def _few_problems_clause(comparison: Comparison, outcome: PredictionOutcome) -> 
 
 
 def _why_untested(comparison: Comparison, outcome: PredictionOutcome) -> str:
-    """Say why a prediction has no number: a run is missing, or no reply has the measure.
-
-    A prediction compares its condition either with a number, its `threshold`, or with another
-    condition, which `bound` then names.
-    """
+    """Say why a prediction has no number: a run is missing, or no reply has the measure."""
     prediction = outcome.prediction
-    is_against_condition = prediction.threshold is None
+    is_against_condition = prediction.threshold is None  # `bound` then names that condition.
     if is_against_condition and not comparison.arm(outcome.model, prediction.bound):
         return f"The condition {prediction.bound} has no finished run"
     return f"No reply of {prediction.condition} has {prediction.measure}"
 
 
-def _finding(comparison: Comparison, prediction: Prediction, observed: Estimate) -> str:
-    """Word a mean as "75.0% with cot", or a difference as "4.0 points lower with a than with b".
-
-    A prediction compares its condition either with a number, its `threshold`, or with another
-    condition, which `bound` then names.
-    """
-    if prediction.threshold is not None:
+def _describe_observed(comparison: Comparison, prediction: Prediction, observed: Estimate) -> str:
+    """Word a mean as "75.0% with cot", or a difference as "4.0 points lower with a than with b"."""
+    is_against_number = prediction.threshold is not None
+    if is_against_number:
         has_several_conditions = len({arm.condition for arm in comparison.arms}) > 1
         which_condition = f" with {prediction.condition}" if has_several_conditions else ""
         return f"{format_mean(observed)}{which_condition}"
@@ -180,11 +173,11 @@ def _finding(comparison: Comparison, prediction: Prediction, observed: Estimate)
     return f"{difference} with {prediction.condition} {conjunction} with {prediction.bound}"
 
 
-def _interval(comparison: Comparison, outcome: PredictionOutcome) -> str:
+def _describe_interval(comparison: Comparison, outcome: PredictionOutcome) -> str:
     """Give the interval that decided a prediction, and any rule that it was judged by.
 
-    If the prediction has no numeric `threshold`, the interval is of a difference between two
-    conditions. An amount is a quantity such as tokens, as opposed to a share such as accuracy.
+    The interval is of a mean if the prediction is against a number, and otherwise of the difference
+    between two conditions.
     """
     prediction = outcome.prediction
     estimate = outcome.observed
@@ -198,6 +191,7 @@ def _interval(comparison: Comparison, outcome: PredictionOutcome) -> str:
     if outcome.fails_holm:
         text += " That is not enough after Holm's adjustment for making several tests."
     if prediction.as_good_as:
+        # For an amount, such as tokens, the margin is relative to the other condition's mean.
         margin = (
             f"{comparison.margin:.0%}"
             if estimate.is_amount

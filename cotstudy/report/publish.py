@@ -34,15 +34,15 @@ def publish(comparison: Comparison, selection: Selection) -> Path:
     """Write the report, log it if the store allows, and return the path of its page."""
     files = _report_files(comparison)
     tracker = open_tracker(for_writing=True)
-    # The runs are the user's own, or came in someone else's export. A study never mixes the two.
+    # One store made all of a study's runs: ours, or another, such as one that sent an export.
     owner = tracker.owner.owner_of(comparison.arms[0].run)
-    variant = _variant_name(comparison, selection, owner)  # such as "gpt2 limit 20", or ""
-    folder = _choose_folder(comparison.name, variant)
+    narrowing = _narrowing_name(comparison, selection, owner)  # such as "gpt2 limit 20", or ""
+    folder = _choose_folder(comparison.name, narrowing)
     write_folder(folder, files)
     if is_local_database_read_only():
         log.info("The store is read-only, so the report is not logged to MLflow.")
     else:
-        log_report(tracker, comparison, variant, files)
+        log_report(tracker, comparison, narrowing, files)
     return folder / "report.html"
 
 
@@ -62,14 +62,14 @@ def _report_files(comparison: Comparison) -> Files:
     return files
 
 
-def _choose_folder(experiment: str, variant: str) -> Path:
-    """Return the folder for a report, named after its experiment and any narrowing (`variant`).
+def _choose_folder(experiment: str, narrowing: str) -> Path:
+    """Return the folder for a report, named after its experiment and any words such as "limit 20".
 
     A number is added if the name is another experiment's, or if the folder holds another
     experiment's report. For example, `wording` narrowed to the condition `standard` gets
     `wording-standard-2` if there is also an experiment `wording-standard`.
     """
-    name = re.sub(r"[^\w-]", "_", "-".join([experiment, *variant.split()]))
+    name = re.sub(r"[^\w-]", "_", "-".join([experiment, *narrowing.split()]))
     if len(name) > LONGEST_FOLDER_NAME:  # What is cut off may be all that tells two reports apart.
         name = f"{name[:LONGEST_FOLDER_NAME]}-{digest(name, 8)}"
     other_experiments = known_experiments().keys() - {experiment}
@@ -90,11 +90,11 @@ def _reported_experiment(folder: Path) -> str | None:
     return None
 
 
-def _variant_name(study: Study, selection: Selection, owner: str) -> str:
+def _narrowing_name(study: Study, selection: Selection, owner: str) -> str:
     """Return words such as "gpt2 limit 20" that tell a narrowed report from the full one.
 
-    `selection` holds the command's flags, such as `--model`. `owner` is whoever made the runs. The
-    full report of the user's own runs gets an empty string.
+    `selection` holds the command's flags, such as `--model`. `owner` names the store that made the
+    runs. The full report of our own store's runs gets an empty string.
     """
     words = [Path(model).name for model in selection.models]
     words += selection.conditions

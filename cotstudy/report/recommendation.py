@@ -60,7 +60,7 @@ def relative_cost(ratio: float, rival_name: str) -> str:
         return f"the same as {rival_name}"
     if ratio < 1:
         return f"{whole_percent(1 - ratio)} less than {rival_name}"
-    if ratio < 1.99:
+    if ratio < 1.99:  # Above this, "2.0 times" reads better than "over 99% more".
         return f"{whole_percent(ratio - 1)} more than {rival_name}"
     return f"{_format_factor(ratio)} times as much as {rival_name}"
 
@@ -70,7 +70,10 @@ def _format_factor(factor: float) -> str:
 
 
 class RecommendationWording:
-    """The sentences of one recommendation."""
+    """The sentences of one recommendation.
+
+    They set the recommended run against a *rival*, which is `recommendation.against`.
+    """
 
     def __init__(
         self, comparison: Comparison, decision: Decision, recommendation: Recommendation
@@ -94,32 +97,26 @@ class RecommendationWording:
         return Verdict(claim, " ".join(evidence), " ".join(self._details()))
 
     def _cost_sentence(self) -> str:
-        """Set the recommended run's cost against its rival's, or say that costs are unknown.
-
-        The rival is the other run that the recommendation is compared with.
-        """
+        """Say what the recommended run costs beside its rival, or that costs are unknown."""
         decision = self.decision
         arm = self.recommendation.arm
-        against = self.recommendation.against
-        rival_name = self.names[against]
+        rival = self.recommendation.against
+        rival_name = self.names[rival]
         if decision.unit is None:
             return f"No costs are known, so it is chosen by its score alone. Next is {rival_name}."
         cost = decision.costs[arm].value
-        rival_cost = decision.costs[against].value
+        rival_cost = decision.costs[rival].value
         figures = (
             f"{format_cost(decision, cost)} against {format_cost_with_unit(decision, rival_cost)}"
         )
-        is_difference_shown = is_significantly_cheaper(
-            arm, against, decision.unit
-        ) or is_significantly_cheaper(against, arm, decision.unit)
-        doubt = "" if is_difference_shown or cost == rival_cost else ", though that may be luck"
+        is_shown_cheaper = is_significantly_cheaper(arm, rival, decision.unit)
+        is_shown_costlier = is_significantly_cheaper(rival, arm, decision.unit)
+        may_be_luck = cost != rival_cost and not (is_shown_cheaper or is_shown_costlier)
+        doubt = ", though that may be luck" if may_be_luck else ""
         return f"It costs {relative_cost(cost / rival_cost, rival_name)}{doubt}: {figures}."
 
     def _score_sentence(self) -> str:
-        """Say how much higher or lower the recommended run scores than its rival.
-
-        The rival is the other run that the recommendation is compared with.
-        """
+        """Say how much higher or lower the recommended run scores than its rival."""
         name = measure_name(self.comparison)
         subject = "Its accuracy" if name == "accuracy" else f"Its score ({name})"
         return f"{subject} is {higher_or_lower(self.recommendation.difference)} on these problems."
@@ -136,7 +133,7 @@ class RecommendationWording:
     def _runner_up_sentence(self) -> Iterator[str]:
         """Yield a sentence on what the best cheaper run would save, and what it would give up.
 
-        When the highest-scoring run is recommended, a reader asks why nothing cheaper will do. A
+        When the highest-scoring run is recommended, the user asks why nothing cheaper will do. A
         tentative recommendation gets no such sentence, as it needs the room for other advice.
         """
         recommendation = self.recommendation
@@ -156,10 +153,7 @@ class RecommendationWording:
         )
 
     def _sentences_if_tentative(self) -> Iterator[str]:
-        """Warn if the run may be worse than the margin allows, and say what would settle that.
-
-        The margin is the largest difference in score that does not matter to the user.
-        """
+        """Warn if the run may be worse than the user accepts, and say what would settle that."""
         if self.recommendation.is_shown_within_margin:
             return
         margin = format_margin(self.comparison)
@@ -168,11 +162,10 @@ class RecommendationWording:
             yield step_to_settle(self.comparison, self.recommendation.arm, needed)
 
     def _budget_sentence(self) -> Iterator[str]:
-        """Yield advice on deploying the recommended run's token budget, if it has a budget.
+        """Yield advice on deploying the recommended run's budget of thinking tokens, if any.
 
-        A budget limits the tokens of reasoning. The advice says how to set it on the user's server.
-        If the run forces an answer when the budget ends, it says instead that no server flag does
-        so.
+        The advice says how to set it on the user's server. If the run forces an answer when the
+        budget ends, it says instead that no server flag does so.
         """
         arm = self.recommendation.arm
         settings = arm.run.settings
@@ -181,7 +174,7 @@ class RecommendationWording:
             return
         if condition.forces_answer:
             yield "When the budget runs out, the answer is forced, which no server flag does."
-        elif settings:
+        elif settings:  # An imported run has none, so its server is unknown.
             from cotstudy.engines.server.budgets import how_to_set_budget  # This is slow to import.
 
             server = arm.run.params.get("server", "")

@@ -49,30 +49,33 @@ def describe_more_repeats(comparison: Comparison, tests: Sequence[Contrast]) -> 
         for advice in advice_by_test.values()
         if advice.sampling_share is not None
     ]
-    cause = f"sampling causes {format_range(shares, whole_percent)} of the noise" if shares else ""
+    on_noise = ""
+    if shares:
+        on_noise = f"sampling causes {format_range(shares, whole_percent)} of the noise"
     if not factors:
-        # Where sampling causes most of the noise, the reason is rather that there are few problems.
-        is_cause_the_reason = bool(shares) and max(shares) < 0.5
-        reason = f" ({cause})" if is_cause_the_reason else ""
+        # Repeats reduce only the noise of sampling. If that is most of the noise, the reason why
+        # they would not help is rather that there are few problems.
+        is_sampling_noise_minor = bool(shares) and max(shares) < 0.5
+        reason = f" ({on_noise})" if is_sampling_noise_minor else ""
         yield f"More repeats are unlikely to decide it{reason}."
         return
 
-    question = "it"
+    what = "it"
     if len(factors) < len(tests):
-        question = f"it for {listed(comparison.name_of(test.arm) for test in factors)}"
-    if cause:
+        what = f"it for {listed(comparison.name_of(test.arm) for test in factors)}"
+    if on_noise:
         factor_range = format_range(factors.values())
-        yield f"About {factor_range} times as many repeats would decide {question} too ({cause})."
+        yield f"About {factor_range} times as many repeats would decide {what} too ({on_noise})."
     else:
-        yield f"Repeats might decide {question} too: try repeats: {max(factors.values())}."
+        yield f"Repeats might decide {what} too: try repeats: {max(factors.values())}."
 
 
 def repeats_json(comparison: Comparison, test: Contrast) -> dict[str, Any]:
-    """Return the keys of a test's JSON that say what more repeats would do for it.
+    """Return the keys of a test's JSON that say what asking each problem more often would do.
 
-    A repeat asks the same problem again. "sampling_share" is the share of the variance that comes
-    from sampling the replies. A "repeats_factor" of 4 means that four times as many repeats would
-    probably decide the test. Both are null unless the test is undecided and its runs have repeats.
+    "sampling_share" is the share of the variance that comes from sampling the replies. A
+    "repeats_factor" of 4 means that four times as many repeats would probably decide the test. Both
+    are null unless the test is undecided and its runs have repeats.
     """
     advice = advise_on_repeats(comparison, test)
     if advice is None or advice.sampling_share is None:

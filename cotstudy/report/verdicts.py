@@ -1,7 +1,9 @@
 """Words the tests of conditions and of models as verdicts, each a claim with its evidence.
 
-Tests with the same outcome share a verdict, so that a study of many models stays short.
-`answer.py` decides where these verdicts are shown.
+Tests with the same outcome share a verdict, so that a study of many models stays short. `answer.py`
+decides where these verdicts are shown.
+
+A verdict says "the chain" for the one condition that adds a chain of thought to the control.
 """
 
 from collections import defaultdict
@@ -54,7 +56,7 @@ class Verdict(NamedTuple):
     """A conclusion in words, and the figures or reasons that support it."""
 
     claim: str
-    evidence: str = ""  # short and plain, for a reader who is no statistician
+    evidence: str = ""  # short and plain, for someone who is no statistician
     details: str = ""  # intervals, p-values and the like, which are never on the first screen
     threat_label: str = ""  # the kind of flaw in the runs, if the claim is "cannot tell"
     # The differences that it reports. This is empty if the verdict says more, such as a caveat.
@@ -72,7 +74,7 @@ def cannot_tell_verdict(claim: str, threats: Sequence[Threat]) -> Verdict:
     first_threat = threats[0]
     if len({threat.reason for threat in threats}) == 1:
         reason = f"That is because {first_threat.reason}."
-    elif first_threat.label == "no reply is right":
+    elif first_threat.label == "no reply is right":  # Each reason would name only its own runs.
         reason = "That is because no reply of these runs is right."
     else:
         reason = f"That is because {first_threat.reason}. The others have the same fault."
@@ -137,8 +139,8 @@ def _why_untested(comparison: Comparison) -> str:
 def _group_tests(comparison: Comparison, tests: list[Contrast]) -> list["VerdictGroup"]:
     """Group the tests that one sentence can report, with the significant groups first.
 
-    "Models A and B: x and y help" must hold for all four pairs. So the tests are first grouped
-    by condition, and two conditions are merged only if they have the same models.
+    "Models A and B: x and y help" must hold for all four pairs. So the tests are first grouped by
+    condition, and two conditions are merged only if they have the same models.
     """
     by_condition = defaultdict(list)
     for test in tests:
@@ -178,6 +180,7 @@ def _is_changed_by_holm(test: Contrast) -> bool:
 
 
 def _is_interval_within_margin(test: Contrast) -> bool:
+    """Tell whether a test's whole confidence interval is of differences too small to matter."""
     return max(-test.paired.low, test.paired.high) < test.margin
 
 
@@ -241,7 +244,7 @@ class VerdictGroup:
             run_name = self.comparison.name_of(test.arm)
             baseline = f"{self.comparison.control_name} in {self.measure_name}"
             return self._difference_clause([run_name], baseline)
-        if self._leads_with_rough_amounts():
+        if self._opens_with_rough_amounts():
             return self._describe_rough_amounts()
         if test.is_finding:
             claim = self._describe_significant_effect()
@@ -249,10 +252,10 @@ class VerdictGroup:
             claim = self._describe_no_significant_effect()
         return f"{listed(self.models)}: {claim}"
 
-    def _leads_with_rough_amounts(self) -> bool:
+    def _opens_with_rough_amounts(self) -> bool:
         """Tell whether the claim should open with the measured differences, though undecided.
 
-        It should for an amount, such as seconds, where the reader mainly wants to know how much.
+        It should for an amount, such as seconds, where the user mainly wants to know how much.
         There must be differences to give, and few enough to list.
         """
         test = self.first_test
@@ -277,7 +280,6 @@ class VerdictGroup:
         """Word a significant effect, such as "the chain helps; cot is 9.0 points above ...".
 
         The verdict is "helps" or "hurts" if the measure has a better direction, as accuracy has.
-        "The chain" stands for the one condition that adds a chain of thought to the control.
         """
         verdict = self.first_test.verdict
         baseline = f"{self.comparison.control_name} in {self.measure_name}"
@@ -291,12 +293,9 @@ class VerdictGroup:
         return clause
 
     def _describe_no_significant_effect(self) -> str:
-        """Word tests that are not significant: "cannot tell whether the chain changes accuracy".
-
-        "The chain" stands for the one condition that adds a chain of thought to the control. The
-        verdict "within margin" means that the difference is shown to be too small to matter.
-        """
-        if self.is_about_the_chain and self.first_test.verdict == "within margin":
+        """Word tests that are not significant: "cannot tell whether the chain changes accuracy"."""
+        is_too_small_to_matter = self.first_test.verdict == "within margin"
+        if self.is_about_the_chain and is_too_small_to_matter:
             return self._hedge(f"the chain makes little difference; it changes {self.measure_name}")
         # Among three or more conditions, "the chain" alone would not say which two are compared.
         condition_count = len({arm.condition for arm in self.comparison.arms})
@@ -340,8 +339,9 @@ class VerdictGroup:
     def _hedge(self, claim: str) -> str:
         """Qualify a claim such as "A differs from B", for tests that are not significant.
 
-        The difference may be shown to be too small to matter ("within margin"). A flaw in the runs
-        (a `threat`) may keep the tests from deciding. Otherwise there are too few problems.
+        It becomes "A differs from B by less than 5 points" if that is shown, and "cannot tell
+        whether ..." if the runs have a flaw. Otherwise it becomes "too few problems to tell whether
+        ...".
         """
         if self.first_test.verdict == "within margin":
             return f"{claim} by less than {format_margin(self.comparison)}"
@@ -352,8 +352,7 @@ class VerdictGroup:
     def verdict(self, claim: str) -> Verdict:
         """Return a claim with the differences and caveats as evidence, and the tests as details.
 
-        If the tests have a `threat`, a flaw in the runs that keeps them from deciding, the evidence
-        only explains that flaw.
+        If a flaw in the runs keeps the tests from deciding, the evidence only explains that flaw.
         """
         if threats := [test.threat for test in self.tests if test.threat]:
             return cannot_tell_verdict(f"{claim}.", threats)  # The numbers would only mislead.
@@ -361,7 +360,7 @@ class VerdictGroup:
         evidence = [*self._observed_differences(), *caveats]
         details = [self._intervals(), *self._effect_of_holm()]
         if _recommendation_asks_for_problems(self.comparison):
-            # The first screen shows no details, so it names only one number of problems to run.
+            # A second number of problems to run would confuse, so it goes in the fine print.
             details += self._what_would_decide()
         else:
             evidence += self._what_would_decide()
@@ -378,7 +377,7 @@ class VerdictGroup:
         return dict(zip(self.tests, names, strict=True))
 
     def _all_or_extreme_tests(self) -> list[Contrast]:
-        """Return the tests from the lowest difference to the highest, or of many only those two."""
+        """Return the tests by rising difference or, if they are many, the lowest and highest."""
         ascending = sorted(self.tests, key=lambda test: test.paired.difference)
         return ascending if len(ascending) <= MAX_TESTS_LISTED else [ascending[0], ascending[-1]]
 
@@ -388,6 +387,7 @@ class VerdictGroup:
             return "The gain"
         if self.measure_name == "accuracy":
             return "Accuracy"
+        # A name such as "the share of replies with a loop" is too long to say again.
         return "That share" if self.measure_name.startswith("the share") else "The mean"
 
     def _observed_differences(self) -> Iterator[str]:
@@ -395,7 +395,7 @@ class VerdictGroup:
 
         Yield nothing if the claim already states the differences, as for a single significant test.
         """
-        if self._leads_with_rough_amounts():
+        if self._opens_with_rough_amounts():
             return
         first_test = self.first_test
         subject = self._subject_of_differences()
@@ -417,10 +417,7 @@ class VerdictGroup:
             yield f"At the extremes, {subject.lower()} is {listed(entries)}."
 
     def _intervals(self) -> str:
-        """Give the tests' confidence intervals, and for a single test its adjusted p-value too.
-
-        Holm's adjustment corrects a p-value for making several tests.
-        """
+        """Give the tests' confidence intervals, and for a single test its adjusted p-value too."""
         name = interval_name(self.is_amount)
         if len(self.tests) > 1:
             names = self._test_names()
@@ -439,7 +436,7 @@ class VerdictGroup:
         )
 
     def _effect_of_holm(self) -> Iterator[str]:
-        """Yield a sentence if Holm's adjustment made the verdict weaker than its interval."""
+        """Yield a sentence if adjusting for many tests left a verdict weaker than its interval."""
         first_test = self.first_test
         if _is_changed_by_holm(first_test):
             is_undecided = first_test.verdict == "undecided"
@@ -452,7 +449,7 @@ class VerdictGroup:
             )
 
     def _caveats(self) -> Iterator[str]:
-        """Yield the sentences that keep a reader from taking the verdict for more than it is.
+        """Yield the sentences that keep the user from taking the verdict for more than it is.
 
         They say if a significant difference is too small to matter (under the margin), if replies
         that repeat themselves explain it, if problems were `left_out` for having a value in only

@@ -20,9 +20,8 @@ CURRENCY_SYMBOLS = {"USD": "$", "EUR": "€", "GBP": "£"}
 def format_value(value: float, is_amount: bool = False, sign: str = "") -> str:
     """Format a number without its unit: a share of 0.425 as "42.5", and an amount unscaled.
 
-    An amount is a quantity such as tokens, as opposed to a share such as accuracy. It is rounded to
-    three significant digits, or to a whole number from 100 up. With `sign="+"`, a number that is
-    not negative gets a plus sign.
+    An amount, such as tokens, is rounded to three significant digits, or to a whole number from 100
+    up. With `sign="+"`, a number that is not negative gets a plus sign.
     """
     if not is_amount:
         return percent_number(value, sign)
@@ -48,11 +47,7 @@ def format_mean(mean: Estimate) -> str:
 
 
 def format_interval(estimate: Estimate, sign: str = "") -> str:
-    """Format the ends of an estimate's interval, such as "35.0 to 50.1".
-
-    A share, such as accuracy, is given in percent. An amount, such as tokens, is not scaled. With
-    `sign="+"`, an end that is not negative gets a plus sign.
-    """
+    """Format an estimate's interval, such as "35.0 to 50.1", or "-1.5 to +9.5" with `sign="+"`."""
     low = format_value(estimate.low, estimate.is_amount, sign)
     high = format_value(estimate.high, estimate.is_amount, sign)
     return f"{low} to {high}"
@@ -112,7 +107,8 @@ def format_money(amount: float, currency: str | None) -> str:
     if amount >= 1000:
         number = f"{amount:,.0f}"
     elif 0 < amount < 0.1:  # Cents would hide the difference between 0.004 and 0.012.
-        number = f"{amount:.{1 - math.floor(math.log10(amount))}f}"
+        decimals = 1 - math.floor(math.log10(amount))  # for two significant digits
+        number = f"{amount:.{decimals}f}"
     else:
         number = f"{amount:.2f}"
     if not currency:
@@ -178,9 +174,9 @@ def interval_name(is_amount: bool) -> str:
 
 
 def format_p_value(p: float) -> str:
-    """Format a p-value to two significant digits, or to four decimals if it would read "0.05".
+    """Format a p-value to two significant digits, or as "<0.0001" if it is that small.
 
-    A p-value under 0.0001 reads "<0.0001".
+    One that would read "0.05" gets four decimals, to show which side of the threshold it is on.
     """
     if p < 0.0001:
         return "<0.0001"

@@ -1,4 +1,7 @@
-"""Spreads requests over Ray workers. They need no shared disk, and only the driver stores."""
+"""Spreads requests over Ray workers. They need no shared disk, and only the driver stores.
+
+The *driver* is Ray's word for this process. It is not the `DialogueDriver` of `methods/`.
+"""
 
 import logging
 import math
@@ -35,7 +38,7 @@ def import_ray() -> Any:
 
 
 class ClusterBackend(LocalBackend):
-    """A local model that runs on Ray workers. The driver never loads the model itself."""
+    """A local model that runs on Ray workers. This process never loads the model itself."""
 
     def prepare(self, requests: Sequence[Request]) -> ResourceNeeds:
         """Check that Ray is installed, and record the workload for the workers' memory plans."""
@@ -87,7 +90,7 @@ class Worker:
         return list(self.engine.generate(requests))
 
     def _load_engine(self) -> Engine:
-        """Load the model from the files that the driver sent, or else from the Hub."""
+        """Load the model from the files that this worker was sent, or else from the Hub."""
         torch.set_num_threads(self.threads)
         # Ray ends a worker by killing it, so there is no later chance to clean up. The folder is
         # therefore removed right after loading. Memory-mapped weights stay readable after that.

@@ -81,10 +81,10 @@ class TemplateProbe:
     ) -> str:
         """Return a tag such as "<think>" if a prefill goes inside the thinking, or else "".
 
-        A prefill is the beginning of a reply, which we write. It goes inside the thinking if the
-        templated prompt opens the thinking or shows that thinking is on. It also goes there if
-        `thinking` is on, unless the prompt has closed the thinking. Otherwise it begins the answer,
-        even for a model that would have written "<think>" itself.
+        Words that we write at the start of a reply go inside the thinking if the templated prompt
+        opens the thinking or shows that thinking is on. They also go there if `thinking` is on,
+        unless the prompt has closed the thinking. Otherwise they begin the answer, even for a model
+        that would have written "<think>" itself.
         """
         prompt = self._prompt_under(self.variables(thinking) | (user_variables or {}))
         if opening := opened_by(prompt) or announced_opening(prompt):

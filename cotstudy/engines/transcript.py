@@ -1,4 +1,7 @@
-"""A generation under way. Every engine writes through it, so all stop by one rule."""
+"""A generation under way. Every engine writes through it, so all stop by one rule.
+
+A *pause* ends a generation as a stop string does, but the caller means to continue from it.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -26,9 +29,9 @@ def normalize_for_cache(request: Request) -> Request:
     """Clear `missing_mark` if it cannot affect the output, so that equal requests share a key.
 
     If a prompt ends inside the model's thinking, `missing_mark` holds the tag that would close it,
-    such as `</think>`. Its only effect is that stop strings are ignored until the thinking ends.
-    So the mark is not needed if there are no stop strings. It is also not needed if the prompt ends
-    with the usual `<think>`, since that tag has the same effect.
+    such as `</think>`. Its only effect is that stop strings are ignored until the thinking ends. So
+    it is not needed if there are no stop strings. It is also not needed if the prompt ends with the
+    usual `<think>`, since that tag has the same effect.
     """
     affects_stopping = bool(request.stop) and not opens_with_usual_tag(request.prompt)
     return request if affects_stopping else replace(request, missing_mark="")
@@ -49,8 +52,8 @@ class Transcript:
     def add(self, piece: str, *, eos: bool = False) -> None:
         """Append one token's text, and set `stop_reason` if the generation ends with it.
 
-        The text is cut before a stop string or a pause. A pause is a stop after which the caller
-        means to continue: at a given string, or at the end of the thinking.
+        The text is cut before a stop string, or before a place where the caller asked to pause: a
+        given string, or the end of the thinking.
         """
         self.text += piece
         self.token_ends.append(len(self.text))
@@ -81,10 +84,7 @@ class Transcript:
         return closing_tag_start(self.text, search_start)
 
     def _first_stop(self) -> tuple[int, str] | None:
-        """Return the offset and text of the earliest stop string or pause string, or None.
-
-        A pause string ends a generation as a stop string does, but the caller means to continue.
-        """
+        """Return the offset and text of the earliest `stop` or `pause` string so far, or None."""
         search_starts = dict.fromkeys(self.request.stop, self._answer_start())
         if self.request.pause:  # unlike a stop string, it counts inside thinking too
             search_starts[self.request.pause] = 0

@@ -77,7 +77,9 @@ class ServerBackend:
         except Unreachable as error:
             return error
         if not self.chat and not provider.has_completions:
-            raise provider.refusal("its server only chats. Set chat_template: true for the model.")
+            raise provider.model_error(
+                "its server only chats. Set chat_template: true for the model."
+            )
         return Dialect(provider)
 
     @property
@@ -109,13 +111,14 @@ class ServerBackend:
         source = {"engine": "server", "model": model, "at": self.endpoint}
         if remote.served_name != self.name:
             source["served"] = remote.served_name
-        return source | provider.source
+        return source | provider.identity
 
     @property
     def longest_reply(self) -> int | None:
         """The most tokens that a default token limit may allow, or None if that is unknown.
 
-        This is the server's context length. On OpenRouter it is the chosen host's longest reply.
+        This is the server's context length. On OpenRouter it is the longest reply of the company
+        that serves the model.
         """
         if isinstance(self._dialect_or_error, StudyError):
             return None
@@ -177,10 +180,10 @@ class ServerBackend:
         greeting = greeting_of(request)
         if greeting not in self._greeting_replies:
             self._trials.learn_rejected_fields([greeting])
-            self._greeting_replies[greeting] = self._probe_thinking(greeting)
+            self._greeting_replies[greeting] = self._generate_until_thinking_shows(greeting)
         return self._greeting_replies[greeting]
 
-    def _probe_thinking(self, greeting: Request) -> Reply:
+    def _generate_until_thinking_shows(self, greeting: Request) -> Reply:
         """Return enough of the reply to a greeting to show how the model tags any thinking.
 
         To pay for few tokens, the greeting is sent with a small token limit, and again with higher

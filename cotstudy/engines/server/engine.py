@@ -127,7 +127,7 @@ class ServerEngine:
             if may_be_hopeless and faults.is_last_retry(len(errors)):
                 # Test the server before the last retry, as well as after it. Otherwise an outage
                 # that ends just after that retry would be taken for a fault of the request.
-                may_be_hopeless = self._server_answers_test_request(request, give_up)
+                may_be_hopeless = self._server_answers_trial(request, give_up)
 
     def _outcome_after_last_error(
         self,
@@ -142,8 +142,8 @@ class ServerEngine:
         content filter. The other is a full context, if the token limit is our default and the
         request is a plain text or a chat with a prefill. Any other error gives a `Failure`.
 
-        A failure is marked hopeless, and is not tried again, only if the request itself is at
-        fault. So the server must still answer a short test request. The caller passes
+        A failure is called hopeless, and is not tried again, only if the request itself is at
+        fault. So the server must still answer a short trial request. The caller passes
         `may_be_hopeless=False` if it has already seen a fault of the server, such as an outage.
         """
         error = errors[-1]
@@ -174,7 +174,7 @@ class ServerEngine:
             # On a server that has failed at random before, even the last retry may be bad luck.
             if self._is_flaky or not has_had_all_retries:
                 return Failure(reason, is_hopeless=False)
-        is_hopeless = may_be_hopeless and self._server_answers_test_request(request, give_up)
+        is_hopeless = may_be_hopeless and self._server_answers_trial(request, give_up)
         return Failure(reason, is_hopeless)
 
     def _user_limit_exceeds_server_cap(self, request: Request, error: Exception) -> bool:
@@ -190,7 +190,7 @@ class ServerEngine:
         blames_limit = not words.isdisjoint(LIMIT_FIELDS) and "context" not in words
         return blames_limit and request.max_new_tokens > self.dialect.output_limit.highest_accepted
 
-    def _server_answers_test_request(self, request: Request, give_up: threading.Event) -> bool:
+    def _server_answers_trial(self, request: Request, give_up: threading.Event) -> bool:
         """Tell whether the server completes a reply to another prompt with the same settings."""
         if give_up.is_set():
             return False

@@ -48,10 +48,10 @@ class StreamTranscript(Transcript):
         self.usage: ServerUsage | None = None
         self.last_chunk_time = perf_counter()
         self._model_names = {provider.remote.model}  # Any name in a chunk is added to these.
-        self._pieces: list[str] = []  # A piece is the text of one streamed chunk.
+        self._pieces: list[str] = []  # the text of each streamed chunk, until the reply ends
         self._pieces_after_stop: list[str] = []  # The server sent these after we ended the reply.
         self._open_block: ThinkingBlock | None = None  # This is unfinished thinking from a field.
-        self._chunk_styles: set[str] = set()  # "delta" or "text": the keys that chunks have used.
+        self._text_keys_seen: set[str] = set()  # "delta" in chat chunks, "text" in the others
         self._calls = StreamedCalls()
         self._is_refused = False
         self._has_announced_thinking = False  # The server said that it thinks, shown or not.
@@ -203,15 +203,16 @@ class StreamTranscript(Transcript):
 
         A chat chunk has its text under "delta", and a completions chunk under "text".
         """
-        for style in ("delta", "text"):
-            if choice.get(style) is not None:
-                self._chunk_styles.add(style)
+        for key in ("delta", "text"):
+            if choice.get(key) is not None:
+                self._text_keys_seen.add(key)
         has_text = {"delta": has_chat_text, "text": bool(choice.get("text"))}
-        right_style = "delta" if self.is_chat else "text"
-        wrong_style = "text" if self.is_chat else "delta"
-        has_misplaced_text = has_text[wrong_style] or bool(choice.get("message"))
-        ended_in_wrong_style = bool(self.finish_reason) and self._chunk_styles == {wrong_style}
-        if ended_in_wrong_style or (has_misplaced_text and not has_text[right_style]):
+        right_key = "delta" if self.is_chat else "text"
+        wrong_key = "text" if self.is_chat else "delta"
+        # "message" is the key of a chat reply that is not streamed, and we never read it.
+        has_misplaced_text = has_text[wrong_key] or bool(choice.get("message"))
+        ended_with_only_wrong_key = bool(self.finish_reason) and self._text_keys_seen == {wrong_key}
+        if ended_with_only_wrong_key or (has_misplaced_text and not has_text[right_key]):
             api = "chat" if self.is_chat else "completions"
             raise BadReply(f"the server's chunks are not {api} chunks: check chat_template")
 
@@ -281,7 +282,7 @@ class StreamTranscript(Transcript):
         if usage.thinking_tokens or not has_thought:
             return usage.thinking_tokens
         # The server's total is the real thinking plus the answer, so subtract the answer. Each
-        # piece (the text of one streamed chunk) is at least one token.
+        # streamed piece is at least one token.
         answer_pieces = self._pieces_without_summary() + self._pieces_after_stop
         answer_length = sum(map(len, answer_pieces))
         answer_tokens = max(len(answer_pieces), answer_length // CHARACTERS_PER_TOKEN)
@@ -303,15 +304,15 @@ class StreamTranscript(Transcript):
         """Estimate how many of the server's `visible_tokens` came before our stop string.
 
         The server may write on after a stop string that we apply ourselves, and counts only the
-        total. A piece is the text of one streamed chunk. If each is one token, count the pieces.
-        Otherwise divide the total in proportion to the characters before and after the stop.
+        total. If each streamed piece is one token, count the pieces. Otherwise divide the total in
+        proportion to the characters before and after the stop.
         """
         if not self._pieces_after_stop:
             return visible_tokens
         pieces = self._pieces_without_summary()
-        chunk_count = len(pieces) + len(self._pieces_after_stop)
-        has_one_token_per_chunk = visible_tokens <= chunk_count + 1  # One more may be the EOS.
-        if has_one_token_per_chunk:
+        piece_count = len(pieces) + len(self._pieces_after_stop)
+        has_one_token_per_piece = visible_tokens <= piece_count + 1  # One more may be the EOS.
+        if has_one_token_per_piece:
             return min(len(pieces), visible_tokens)
         length_before_stop = sum(map(len, pieces))
         length_after_stop = sum(map(len, self._pieces_after_stop))

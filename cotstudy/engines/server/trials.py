@@ -1,4 +1,8 @@
-"""Sends trials: short requests of one word, which show what a server rejects and what it runs."""
+"""Sends trials to a server, which show what it rejects and which model it runs.
+
+A *trial* is a test request with a real request's settings, one word of text, and a small token
+limit.
+"""
 
 import re
 import time
@@ -51,7 +55,7 @@ class RejectedTrial(StudyError):
 
 
 class Trials:
-    """Sends trials to one server, and adapts its dialect to the complaints.
+    """Sends one-word test requests (trials) to a server, and adapts its dialect to the complaints.
 
     A server may write its whole reply before it sends a byte, so hanging up saves nothing. Each
     trial therefore has a small token limit, and is charged as if it had reached it.
@@ -61,8 +65,7 @@ class Trials:
         self.dialect = dialect
         self.remote = dialect.remote
         self.meter = meter
-        # This is the token limit of a test request. It is raised only if the server demands more.
-        self.token_limit = TRIAL_TOKENS
+        self.token_limit = TRIAL_TOKENS  # of a trial. It is raised only if the server demands more.
 
     def cheap_trial_of(self, request: Request) -> Request:
         """Return a cheap request with the same settings: one word of text, and a small limit."""
@@ -72,7 +75,7 @@ class Trials:
     def learn_rejected_fields(self, requests: Sequence[Request]) -> None:
         """Learn which JSON fields the server rejects, and record them in `dialect.rejected_fields`.
 
-        One trial (a one-word test request) is made for each distinct set of settings in `requests`.
+        One short trial is sent for each distinct set of settings in `requests`.
         """
         if not self.dialect.provider.needs_trials:
             return
@@ -85,13 +88,13 @@ class Trials:
         """Tell whether the server rejects temperature 0, as it may for a model that thinks."""
         greeting = Request("", max_new_tokens=GREETING_TOKENS, messages=GREETING, temperature=0.0)
         try:
-            self.learn_rejected_fields([greeting])  # This sends it as a short test request.
+            self.learn_rejected_fields([greeting])  # This sends it as a short trial.
         except RejectedTrial as rejection:
             return "temperature" in rejection.fields
         return False
 
     def learn_name(self, chat: bool) -> None:
-        """Send a short test request, and note on `remote` the model's name that the reply gives.
+        """Send a short trial request, and note on `remote` the model's name that the reply gives.
 
         That name may differ from ours, as with the snapshot behind an alias. The request has no
         sampling settings, since some models reject them all.
@@ -112,10 +115,10 @@ class Trials:
         self.remote.note_model_name(next(names, ""))
 
     def _send_until_accepted(self, request: Request, read: ChunkReader) -> None:
-        """Send one-word test requests with the request's settings, adapted after each rejection.
+        """Send one-word trials with the request's settings, adapted after each rejection.
 
-        `read` is given the stream of the accepted test request. Raise `StudyError` if no allowed
-        change answers a rejection, or if the server fails in another way.
+        `read` is given the stream of the accepted trial. Raise `StudyError` if no allowed change
+        answers a rejection, or if the server fails in another way.
         """
         while True:
             try:
@@ -127,7 +130,7 @@ class Trials:
                     self._adapt(request, error.message)
 
     def _send_with_retries(self, trial: Request, read: ChunkReader) -> None:
-        """Send a trial (a one-word test request), and retry for as long as its error allows."""
+        """Send a trial request, and retry for as long as its error allows."""
         for retries_made in count():
             try:
                 return self._send(trial, read)
@@ -138,7 +141,7 @@ class Trials:
                 time.sleep(pause)
 
     def _send(self, trial: Request, read: ChunkReader) -> None:
-        """Send a trial (a one-word test request) once, and pass its stream to `read`.
+        """Send a trial request once, and pass its stream to `read`.
 
         The meter charges it as if it reached its token limit, unless an error shows that it cost
         less.
@@ -186,7 +189,7 @@ class Trials:
     def _rejection_error(
         self, trial: Request, named_fields: set[str], complaint: str
     ) -> RejectedTrial:
-        """Return the error for a test request that the server rejected.
+        """Return the error for a trial request that the server rejected.
 
         It shows the values of `named_fields`, which are the API fields that the server's
         `complaint` names, and says which keys of the experiment file set them.
@@ -235,7 +238,7 @@ def greeting_of(request: Request) -> Request:
 def _with_one_word(request: Request) -> Request:
     """Return the request with a fixed short text in place of its own, and with seed 0.
 
-    Requests with the same settings then become equal, so one test request can stand for them all.
+    Requests with the same settings then become equal, so one trial can stand for them all.
     """
     # Some servers reject a request for a JSON object unless a message mentions JSON.
     asks_for_json = '"json_object"' in request.fields  # `fields` is the user's extra JSON text.

@@ -32,5 +32,5 @@ def identify_provider(remote: Remote, api_name: str | None) -> Provider:
     the provider's default. An unknown server of the Messages API is treated as Anthropic's.
     """
     fallback = Anthropic if api_name == "messages" else Provider
-    provider_class = next((kind for kind in PROVIDERS if kind.recognises(remote)), fallback)
+    provider_class = next((known for known in PROVIDERS if known.recognises(remote)), fallback)
     return provider_class(remote, open_api(api_name or provider_class.default_api, remote))

@@ -82,13 +82,13 @@ class Anthropic(Provider):
         """Refuse a `thinking` setting (on, off or an effort) that the model cannot honour."""
         for thinking in {request.thinking for request in requests} - {None}:
             if self.api.name != "messages":
-                raise self.refusal(
+                raise self.model_error(
                     "Anthropic ignores 'thinking' outside its Messages API. Remove the model's api."
                 )
             if thinking and self.can_think is False:
-                raise self.refusal("it cannot think. Remove 'thinking' from the condition.")
+                raise self.model_error("it cannot think. Remove 'thinking' from the condition.")
             if thinking is False and not self._type_for_no_thinking:
-                raise self.refusal("it always thinks. Use thinking: low in place of false.")
+                raise self.model_error("it always thinks. Use thinking: low in place of false.")
             if isinstance(thinking, str):
                 self._check_effort(thinking)
 
@@ -98,11 +98,11 @@ class Anthropic(Provider):
             return
         efforts = [name for name in EFFORTS if _is_supported(self._capabilities["effort"], name)]
         if not efforts:
-            raise self.refusal(
+            raise self.model_error(
                 "it takes no effort. Use thinking: true, with a budget to shorten it."
             )
         if effort not in efforts:
-            raise self.refusal(
+            raise self.model_error(
                 f"it lacks the effort '{effort}'. Set thinking to one of: {', '.join(efforts)}."
             )
 

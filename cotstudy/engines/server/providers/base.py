@@ -1,4 +1,7 @@
-"""How a server of no known kind is treated. Each known kind overrides what is odd about it."""
+"""How a server of no known kind is treated. Each known kind overrides what is odd about it.
+
+A *prefill* is the beginning of a reply, which we write for the model to go on from.
+"""
 
 import json
 from collections.abc import Sequence
@@ -22,7 +25,7 @@ class Provider:
 
     name: ClassVar[str] = "other"  # A run logs this as `server`.
     hosts: ClassVar[tuple[str, ...]] = ()  # the host names at which it is known to run
-    owner: ClassVar[str | None] = None  # what it gives as `owned_by` in /v1/models
+    owned_by: ClassVar[str | None] = None  # what it gives in that field of /v1/models
     default_api: ClassVar[str] = "chat"
     is_hosted: ClassVar[bool] = True  # It may hide or summarise thinking, and bills for it.
     has_completions: ClassVar[bool] = True  # It can continue a plain text, without a chat.
@@ -35,8 +38,9 @@ class Provider:
     @classmethod
     def recognises(cls, remote: Remote) -> bool:
         """Tell whether a server is of this kind, by its host or by its list of models."""
-        is_owner = cls.owner is not None and remote.model_entry.get("owned_by") == cls.owner
-        return is_owner or remote.host in cls.hosts
+        listed_owner = remote.model_entry.get("owned_by")
+        is_named_in_list = cls.owned_by is not None and listed_owner == cls.owned_by
+        return is_named_in_list or remote.host in cls.hosts
 
     # What the server says about its model
 
@@ -59,14 +63,14 @@ class Provider:
         return {}
 
     @property
-    def source(self) -> dict[str, str]:
+    def identity(self) -> dict[str, str]:
         """Facts that determine the model's text, besides its name. They go into each cache key."""
         # A server may apply other settings in another API. The chat API is left unnamed.
         return {} if self.api.name == "chat" else {"api": self.api.name}
 
     def run_params(self, request: Request | None) -> dict[str, str]:
         """Return what a run logs about this server, given one of the run's requests if known."""
-        return self.source
+        return self.identity
 
     # The settings of a request
 
@@ -130,14 +134,14 @@ class Provider:
         """Refuse a request whose `thinking_budget` the server cannot enforce."""
         budgets = self.budget_range
         if not budgets:
-            raise self.refusal("its server has no budget for thinking. Use an effort instead.")
+            raise self.model_error("its server has no budget for thinking. Use an effort instead.")
         if request.thinking is False:  # Sending the budget could switch the thinking on.
-            raise self.refusal(
+            raise self.model_error(
                 "its server's budget limits only thinking, which thinking: false switches off. "
                 "Remove the budget, or set thinking: true."
             )
         if request.thinking_budget not in budgets:
-            raise self.refusal(
+            raise self.model_error(
                 f"its server takes a budget from {budgets[0]:,} to {budgets[-1]:,} tokens, not "
                 f"{request.thinking_budget:,}. Change the condition's budget."
             )
@@ -150,7 +154,7 @@ class Provider:
         """
         return ""
 
-    # The text of a request. A prefill is the beginning of a reply, which we write.
+    # The text of a request
 
     @property
     def can_prefill(self) -> bool:
@@ -210,8 +214,8 @@ class Provider:
         """Return a generation as it is to be stored, or raise `BadReply` if it is unfit."""
         return generation
 
-    def refusal(self, reason: str) -> StudyError:
-        """Return the error that refuses this model for a reason."""
+    def model_error(self, reason: str) -> StudyError:
+        """Return the error that says why this model cannot be run as the experiment asks."""
         return StudyError(f"Model {self.remote.model}: {reason}")
 
 

@@ -27,11 +27,11 @@ class Gemini(Provider):
     def recognises(cls, remote: Remote) -> bool:
         """Tell whether the server is Google's, by its host or by its list of models.
 
-        Google lists a model as "models/NAME", with "google" as its owner.
+        Google lists a model as "models/NAME", with "google" in the field `owned_by`.
         """
-        is_owner = remote.model_entry.get("owned_by") == "google"
+        is_owned_by_google = remote.model_entry.get("owned_by") == "google"
         is_listed = f"models/{remote.model.removeprefix('models/')}" in remote.listed_models
-        return super().recognises(remote) or (is_owner and is_listed)
+        return super().recognises(remote) or (is_owned_by_google and is_listed)
 
     @property
     def can_think(self) -> bool | None:
@@ -60,7 +60,9 @@ class Gemini(Provider):
     def check_budget(self, request: Request) -> None:
         super().check_budget(request)
         if isinstance(request.thinking, str):
-            raise self.refusal("Gemini takes a budget or an effort, not both. Use thinking: true.")
+            raise self.model_error(
+                "Gemini takes a budget or an effort, not both. Use thinking: true."
+            )
 
     @classmethod
     def how_to_set_budget(cls, tokens: int, message: str) -> str:

@@ -1,4 +1,7 @@
-"""llama.cpp's `llama-server`. It shows the prompts that its chat template makes."""
+"""llama.cpp's `llama-server`. It shows the prompts that its chat template makes.
+
+A *prefill* is the beginning of a reply, which we write. A chat request holds it in `prompt`.
+"""
 
 import shlex
 from dataclasses import replace
@@ -36,7 +39,7 @@ class LlamaCpp(TemplatedProvider):
     """A `llama-server`."""
 
     name = "llama.cpp"
-    owner = "llamacpp"
+    owned_by = "llamacpp"
     budget_field = "thinking_budget_tokens"
 
     @property
@@ -86,7 +89,7 @@ class LlamaCpp(TemplatedProvider):
 
     @property
     def budget_range(self) -> range | None:
-        """Any budget, in the APIs that take no prefill. In the chat API we cut the chain."""
+        """Any number of tokens, or None in the chat API, where we cut the thinking ourselves."""
         return None if self.api.name == "chat" else ANY_BUDGET
 
     def budget_fields(self, tokens: int, thinking: bool | str | None) -> Fields:
@@ -112,11 +115,10 @@ class LlamaCpp(TemplatedProvider):
         return self._prompt_with_reply(thinking=False, content="Well").endswith("Well")
 
     def opening_before_prefill(self, request: Request) -> str:
-        """Return "<think>" if a prefill begins the model's thinking, and otherwise "".
+        """Return "<think>" if words that we put at a reply's start go inside the thinking, or "".
 
-        A prefill is the beginning of a reply, which we write. Some chat templates, such as
-        Mistral's, show no opening tag although the model thinks. We recognise those by the closing
-        tag that llama.cpp inserts after a test thought.
+        Some chat templates, such as Mistral's, show no opening tag although the model thinks. We
+        recognise those by the closing tag that llama.cpp inserts after a test thought.
         """
         is_opening_tag_hidden = not self.template.opening
         if request.thinking and is_opening_tag_hidden and self._inserted_closing_tag:
@@ -126,9 +128,8 @@ class LlamaCpp(TemplatedProvider):
     def render(self, request: Request) -> Request:
         """Return the request, with `exact_prefill` set if llama.cpp would alter its prefill.
 
-        The prefill, `request.prompt`, is the beginning of a reply that we write. If it is sent as a
-        plain assistant message, llama.cpp may close the thinking before it. `exact_prefill` has it
-        sent in another form, which prevents that.
+        If the prefill, `request.prompt`, is sent as a plain assistant message, llama.cpp may close
+        the thinking before it. `exact_prefill` has it sent in another form, which prevents that.
         """
         if not request.prompt:
             return request

@@ -81,10 +81,11 @@ class Ollama(Provider):
         self.modelfile.check(requests)
 
     def needs_usage_after_stop(self, request: Request, stop_reason: str, chunk_count: int) -> bool:
-        """Tell whether the reply may have outgrown the context, which only its count can show."""
+        """Tell whether the reply may have outgrown the context, as only `usage` can show."""
         return max_prompt_tokens(request) + chunk_count > self._loaded_context
 
     def has_ended_a_loop(self, pieces: Sequence[str]) -> bool:
+        """Tell whether the last chunks all had the same text, at which Ollama ends a stream."""
         last_pieces = [piece.strip() for piece in pieces[-LOOP_TOKENS:]]
         return len(last_pieces) == LOOP_TOKENS and len(set(last_pieces)) == 1
 

@@ -13,7 +13,7 @@ class OpenAi(Provider):
     default_api = "responses"  # Newer models take tools together with an effort only there.
 
     @property
-    def source(self) -> dict[str, str]:
+    def identity(self) -> dict[str, str]:
         """Nothing, since both of OpenAI's APIs apply the same settings, and so share replies."""
         return {}
 

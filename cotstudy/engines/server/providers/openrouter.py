@@ -1,7 +1,8 @@
 """OpenRouter, which passes each request on to one of several companies that serve the model.
 
 Those companies differ in precision, chat template and the settings that they honour, and OpenRouter
-moves between them at will. So we insist on one *route*: one company, at one precision.
+moves between them at will. So we insist on one *route*: one company, at one precision. OpenRouter's
+own word for such a company is "provider", so its fields and our messages use that.
 """
 
 import logging
@@ -63,7 +64,7 @@ class OpenRouter(Provider):
     hosts = ("openrouter.ai",)
 
     def __init__(self, remote: Remote, api: Api) -> None:
-        """Look up any provider that the model's `revision` names, so that a dry run checks it."""
+        """Look up any company that the model's `revision` names, so that a dry run checks it."""
         super().__init__(remote, api)
         self._named_route = self._find_route(remote.revision) if remote.revision else None
 
@@ -74,7 +75,7 @@ class OpenRouter(Provider):
 
     @property
     def context(self) -> int | None:
-        """The route's longest reply in tokens. OpenRouter avoids a route if we allow a longer."""
+        """The most tokens that our chosen company writes. A higher limit would rule it out."""
         return self._route.longest_reply if self._route else None
 
     @property
@@ -82,14 +83,14 @@ class OpenRouter(Provider):
         return "reasoning" in self._route.parameters if self._route else super().can_think
 
     @property
-    def source(self) -> dict[str, str]:
-        return super().source | ({"route": self._route.title} if self._route else {})
+    def identity(self) -> dict[str, str]:
+        return super().identity | ({"route": self._route.title} if self._route else {})
 
     def run_params(self, request: Request | None) -> dict[str, str]:
-        """Return the facts about the server that a run logs, including the route that we chose.
+        """Return the facts about the server that a run logs, with the company that we route to.
 
-        A route is one company's offer of the model on OpenRouter. The user can override our choice
-        with the request field `provider`. The route is then logged as "set by request.provider".
+        The user can override our choice of route with the request field `provider`. The route is
+        then logged as "set by request.provider".
         """
         params = super().run_params(request)
         if request and "provider" in user_fields(request):
@@ -97,10 +98,7 @@ class OpenRouter(Provider):
         return params
 
     def fields(self, request: Request) -> Fields:
-        """Return a request's JSON fields, including one that pins it to our chosen route.
-
-        A route is one company's offer of the model on OpenRouter.
-        """
+        """Return a request's JSON fields, with one that pins it to one company and precision."""
         fields = super().fields(request)
         if route := self._route_for(request):
             fields["provider"] = {"only": [route.tag], "allow_fallbacks": False}
@@ -116,22 +114,21 @@ class OpenRouter(Provider):
     def check(self, requests: Sequence[Request]) -> None:
         """Refuse a setting, such as `top_k`, that OpenRouter would silently drop.
 
-        A route is the provider to which we have OpenRouter pass our requests. The user can choose
-        it with the model's `revision`. Each route lists the parameters that it supports.
+        It passes on only the parameters that the company on our route supports. The user can choose
+        another company with the model's `revision`.
         """
         for request in requests:
             route = self._route_for(request)
             if route and (ignored := _needed_parameters(request) - route.parameters):
-                raise self.refusal(
+                raise self.model_error(
                     f"OpenRouter's provider {route.tag} would ignore {', '.join(sorted(ignored))}. "
                     "Remove that setting, or name another provider as the model's revision."
                 )
 
     def served_name(self, request: Request, last_chunk: Chunk) -> str | None:
-        """Return the model's name with that of its route, so that a change of route is noticed.
+        """Return the model's name with the company that served it, so that a change is noticed.
 
-        A route is one company's offer of the model on OpenRouter. Raise `BadReply` if the reply
-        came from another company than the one that we chose.
+        Raise `BadReply` if the reply came from another company than the one that we chose.
         """
         company = last_chunk.get("provider")
         route = self._route_for(request)
@@ -147,10 +144,7 @@ class OpenRouter(Provider):
 
     @cached_property
     def _route(self) -> Route | None:
-        """The route that the model's `revision` names, or else the best. None if none is listed.
-
-        A route is one company's offer of the model on OpenRouter.
-        """
+        """The company and precision that `revision` names, else the best listed, else None."""
         if self._named_route:
             return self._named_route
         routes = self._fetch_routes()
@@ -166,9 +160,10 @@ class OpenRouter(Provider):
         return route
 
     def _find_route(self, revision: str) -> Route:
-        """Return the best route of the provider that the user named, or refuse an unknown name.
+        """Return the best route of the company that the user named, or refuse an unknown name.
 
-        A route is one provider's offer of the model. "deepinfra" also names "deepinfra/fp8".
+        One company may serve a model at several precisions, so "deepinfra" also names
+        "deepinfra/fp8".
         """
         routes = self._fetch_routes()
         prefix = f"{revision.lower()}/"
@@ -176,16 +171,13 @@ class OpenRouter(Provider):
             return min(named_routes, key=_rank)
         tags = sorted({route.tag for route in routes})
         advice = suggest(revision, tags) if tags else "Remove the revision."
-        raise self.refusal(
+        raise self.model_error(
             f"its revision must name a provider, and OpenRouter lists no '{revision}' for this "
             f"model. {advice}"
         )
 
     def _fetch_routes(self) -> list[Route]:
-        """Return the model's routes, or [] for a name that has none, such as openrouter/auto.
-
-        A route is one company's offer of the model on OpenRouter.
-        """
+        """Fetch each company's offers of the model. A name such as openrouter/auto has none."""
         path = f"models/{quote(self.remote.model, safe='/:')}/endpoints"
         try:
             page: Any = self.remote.client.get(path, cast_to=object, options={"max_retries": 1})
@@ -199,10 +191,10 @@ class OpenRouter(Provider):
 
 
 def _rank(route: Route) -> tuple[int, int, str]:
-    """Return a sort key that puts the best route (one company's offer of the model) first.
+    """Return a sort key that puts the best of the companies' offers of a model first.
 
-    The best route lacks the fewest parameters that studies need, and then has the best precision.
-    Price and uptime play no part, since they change from day to day, and the choice must not.
+    The best lacks the fewest parameters that studies need, and then has the best precision. Price
+    and uptime play no part, since they change from day to day, and the choice must not.
     """
     is_known = route.precision in BEST_PRECISION_FIRST
     precision_rank = BEST_PRECISION_FIRST.index(route.precision if is_known else UNKNOWN)

@@ -13,7 +13,7 @@ class SgLang(Provider):
     """A server started by `sglang.launch_server`."""
 
     name = "SGLang"
-    owner = "sglang"
+    owned_by = "sglang"
     is_hosted = False
 
     def sampling_fields(self, request: Request) -> Fields:

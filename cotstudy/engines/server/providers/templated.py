@@ -34,7 +34,7 @@ class TemplatedProvider(Provider, ABC):
 
     @cached_property
     def template(self) -> TemplateProbe:
-        """A probe that learns how the server's chat template handles thinking.
+        """A `TemplateProbe`, which learns how the server's chat template handles thinking.
 
         It has the server render the message "Hello" under several settings, and compares the
         prompts.
@@ -75,7 +75,7 @@ class TemplatedProvider(Provider, ABC):
             field_name = "response_format"
         else:
             return
-        raise self.refusal(
+        raise self.model_error(
             f"{self.name} cannot apply '{field_name}' to a reply that we begin or continue, so it "
             "cannot go with a budget, a prefill or a method of several passes. To limit the "
             f"thinking, replace budget: N with {self.budget_field}: N under 'request', which is "
@@ -87,10 +87,10 @@ class TemplatedProvider(Provider, ABC):
         return fields.get("chat_template_kwargs") or {}
 
     def opening_before_prefill(self, request: Request) -> str:
-        """Return "<think>" if a prefill begins the model's thinking, and otherwise "".
+        """Return "<think>" if words that we put at a reply's start go inside the thinking, or "".
 
-        A prefill is the beginning of a reply, which we write. This server's replies are stored with
-        "<think>", whatever tag the model uses. `prompt_with_prefill` puts the model's own tag back.
+        This server's replies are stored with "<think>", whatever tag the model uses.
+        `prompt_with_prefill` puts the model's own tag back.
         """
         user_variables = self.template_variables_in(user_fields(request))
         opening = self.template.opening_before_prefill(request.thinking, user_variables)

@@ -30,7 +30,7 @@ class Vllm(TemplatedProvider):
     """A server started by `vllm serve`."""
 
     name = "vLLM"
-    owner = "vllm"
+    owned_by = "vllm"
     budget_field = "thinking_token_budget"
 
     def fields(self, request: Request) -> Fields:
@@ -66,13 +66,14 @@ class Vllm(TemplatedProvider):
     def render(self, request: Request) -> Request:
         """Return the form of a chat request from which its cache key is made.
 
-        Earlier versions of cotstudy sent two kinds of request wrongly, and cached the replies. One
-        kind gets explicit template variables here, and the other gets `exact_prefill=True`. Either
-        change gives the request a new cache key, so that those wrong replies are not reused.
+        Earlier versions of cotstudy sent requests wrongly in two cases, and cached the replies.
+        Here the request gets explicit template variables in the first case, and
+        `exact_prefill=True` in the second. Either change gives the request a new cache key, so that
+        those wrong replies are not reused.
 
         Raise `StudyError` for a prefill (a reply that we have begun) that cannot be sent.
         """
-        # First kind: the template's switch is named `thinking`, and not `enable_thinking`.
+        # First case: the template's switch is named `thinking`, and not `enable_thinking`.
         if request.thinking and self.template.needs_second_switch:
             request = _with_template_variables(request, self.template.variables(request.thinking))
         if not _has_prefill(request):
@@ -81,7 +82,7 @@ class Vllm(TemplatedProvider):
         self._check_prefill(request.prompt)
         # This offset is needed only to replace "<think>" tags with a model's different ones.
         thought_end = request.thought_end if has_other_tags(self.template.opening) else None
-        # Second kind: the prefill went through vLLM's chat API, which altered it.
+        # Second case: the prefill went through vLLM's chat API, which altered it.
         is_altered = self._chat_api_would_alter(request.prompt)
         return replace(request, exact_prefill=is_altered, thought_end=thought_end)
 
@@ -133,13 +134,13 @@ class Vllm(TemplatedProvider):
         template does not show them either, only a model that uses "<think>" is accepted.
         """
         if not self.template.prompt(thinking=None):
-            raise self.refusal(
+            raise self.model_error(
                 "its server did not answer at /tokenize and /detokenize, which a prefill or a "
                 "budget needs. If a proxy is in front of vLLM, let those two paths through."
             )
         are_tags_unknown = self.remote.sends_thinking_separately and not self.template.opening
         if are_tags_unknown and find_thinking(prefill) and not self._has_usual_closing_tag:
-            raise self.refusal(
+            raise self.model_error(
                 "its server takes the model's own tags off the thinking, so a chain cannot be "
                 "given back. Start it without a reasoning parser."
             )

@@ -3,6 +3,9 @@
 An engine turns a `Request` into a `Generation`. A method joins generations and its own words, as
 `Segment`s, into a `Reply`. A run's `Record` holds the replies to all its `Problem`s. The names of
 these classes' fields are keys in users' files, so they must not change.
+
+A *pass* is one call of the model. A *repeat* is one asking of a problem: a reply, or a vote of
+several. A *finding* is a JSON value that a method saves with its reply.
 """
 
 import math
@@ -157,7 +160,6 @@ class Problem:
         if self.kind == "number" and isinstance(self.gold, str):
             # The class is frozen, so plain assignment would fail.
             object.__setattr__(self, "gold", Fraction(self.gold))
-            # `also` has the other answers that count as right.
             object.__setattr__(self, "also", tuple(_parse_fraction(answer) for answer in self.also))
 
     @property
@@ -187,8 +189,8 @@ class Segment:
     served: str | None = None
     billed_tokens: int | None = None
     is_summary: bool | None = None
-    thinking_block: ThinkingBlock | None = None  # set where its source gave the thinking apart
-    # A side pass keeps no text, so this says how many of its first `token_ends` were thinking.
+    thinking_block: ThinkingBlock | None = None  # set if a server or a file gave thinking apart
+    # In `Reply.side_passes`, which keep no text: how many of the first `token_ends` were thinking.
     thinking_chunks: Annotated[int, Field(ge=0)] | None = None
     pass_number: int | None = field(default=None, compare=False)  # the method's pass that wrote it
 
@@ -241,19 +243,20 @@ class Reply:
     repeat: Annotated[int, Field(ge=0)] = 0
     score: Probability | None = None  # an imported grade, which stands for accuracy
     money: Annotated[float, Field(ge=0)] | None = None  # what it cost, as an imported file says
-    # If an import had several rows for its problem, these are its own row's cells, for any label.
+    # If an import had several rows for its problem, these are the cells of this reply's own row.
+    # The user's own grade of the reply may be among them.
     row_cells: dict[str, str] | None = None
 
     @property
     def passes(self) -> list[Segment]:
-        """Every pass that the reply is charged for, whether or not its text is in the reply."""
+        """Every model call that the reply is charged for, whether or not its text is kept."""
         return [*(segment for segment in self.segments if segment.generated), *self.side_passes]
 
     def finding(self, name: str, shape: TypeAdapter[Finding]) -> Finding | None:
         """Return `findings[name]` validated as `shape`, or None if it is missing or invalid.
 
-        Findings are JSON values that a method saved with the reply. A user's own method may save a
-        value of another shape under a name that we use, so an invalid value is not an error.
+        A plug-in's method may save a finding of another shape under a name that we use, so an
+        invalid value is not an error.
         """
         try:
             return shape.validate_python(self.findings[name])
@@ -282,7 +285,7 @@ class Reply:
 
     @property
     def thinking_block(self) -> ThinkingBlock | None:
-        """The first block of thinking, as its source recorded it, or else as the tags show it."""
+        """The first block of thinking, as a server or a file recorded it, or as tags show it."""
         return self.recorded_thinking or find_thinking(self.text)
 
     @property
@@ -397,12 +400,10 @@ class Record:
     def _check_measured_values(self) -> None:
         """Raise a `ValueError` unless each measure in an export has a valid value for each repeat.
 
-        A repeat is one asking of one problem. A value is valid if it is None, or is on the
-        measure's scale, such as 0 or 1 for yes-no.
+        A value is valid if it is None, or is on the measure's scale, such as 0 or 1 for yes-no.
         """
         # `measured` has only the values that an export carries. In any other record it is empty.
         for name, measured in self.measured.items():
-            # Accuracy must have the scale yes-no. Other measures may have any scale.
             has_valid_scale = name != "accuracy" or measured.scale == "yes-no"
             has_every_repeat = len(measured.values) == len(self.repeat_keys)
             are_on_scale = all(

@@ -188,7 +188,7 @@ def _holds_credential(mapping: dict[str, Any], key: str, mapping_name: str) -> b
     `mapping_name` is the key that the mapping itself has in its parent.
     """
     if mapping_name == "properties" and isinstance(mapping[key], dict):
-        return False  # a JSON schema describes a property here, and does not give its value
+        return False  # a JSON schema, as in {"properties": {"api_key": {"type": "string"}}}
     if key == "value":  # as in {name: Authorization, value: abc}
         return _is_credential_name(str(mapping.get("name", mapping.get("key", ""))))
     return _is_credential_name(key)

@@ -406,8 +406,7 @@ class Condition:
         If the experiment's file sets a temperature, the file alone decides the sampling. Otherwise
         the model's values are used, except for a `top_k` or `top_p` that the file sets.
         """
-        # `sampled_by` names the source of the model's sampling defaults, such as its server.
-        has_sampling_defaults = facts.sampled_by is not None
+        has_sampling_defaults = facts.sampled_by is not None  # from its publisher or its server
         if self.decoding.sets_temperature or not has_sampling_defaults:
             return replace(self, model_facts=facts)
         defaults = {"temperature": facts.temperature, "top_k": facts.top_k, "top_p": facts.top_p}
@@ -471,7 +470,7 @@ class Selection:
     device: str | None = None
     dtype: str | None = None
     chat: bool = False
-    owner: str | None = None  # whose runs, if not ours
+    owner: str | None = None  # the store whose runs to read, if not this one
     measure: str | None = None  # to test, in place of the experiment's
     by: str | None = None  # the column that splits the tests
 

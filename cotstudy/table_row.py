@@ -157,11 +157,10 @@ class InputRow:
     def with_decimal_point(self, written: str) -> str:
         """Rewrite a number such as 1.250,5 as 1250.5, if this row's file may have decimal commas.
 
-        In such a file, a number that could have either thousands or decimals is an error.
+        In such a file, a number such as 1,250, which could have either thousands or decimals, is an
+        error.
         """
-        # `decimal_comma_reason` says why the file may have decimal commas, such as
-        # "in a file with semicolons". It is "" for any other file.
-        may_have_decimal_commas = bool(self.decimal_comma_reason)
+        may_have_decimal_commas = bool(self.decimal_comma_reason)  # as "in a file with semicolons"
         if not may_have_decimal_commas:
             return written
         if THOUSANDS_OR_DECIMALS.fullmatch(written):

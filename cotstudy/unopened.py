@@ -96,9 +96,10 @@ def _stop_reason(reply: Reply) -> str | None:
 
 
 def _lacks_tag(reply: Reply) -> bool:
-    """Tell whether a reply needs an opening tag, such as `<think>`, because it has none.
+    """Tell whether a reply needs an opening tag, such as `<think>`, put before its text.
 
-    A reply that was refused or that failed needs none.
+    The caller knows that the chat template opened the thinking, so even a reply without any tags
+    needs it. A reply that was refused or that failed does not.
     """
     if _stop_reason(reply) in ("refusal", "failed"):
         return False
@@ -109,9 +110,9 @@ def _lacks_tag(reply: Reply) -> bool:
 def _with_tag(reply: Reply, tag: str) -> Reply:
     """Put an opening tag, such as `<think>`, before a reply's text.
 
-    A reply's findings (results that its method saved) and marks (spans to highlight) may hold
-    offsets in the text, which must not shift. So a reply that has either keeps its text, and only
-    records the tag in `opened_with`.
+    What a method saved with the reply, in `findings` and `marks`, may hold offsets in the text,
+    which must not shift. So a reply that has either keeps its text, and only records the tag in
+    `opened_with`.
     """
     if reply.findings or reply.marks:
         return replace(reply, opened_with=tag)

@@ -63,10 +63,9 @@ def with_budget(method: MethodDefinition) -> MethodDefinition:
 def with_servers_budget(method: MethodDefinition) -> MethodDefinition:
     """Return a copy of the method `once` or `vote` for a thinking budget that the server enforces.
 
-    Those two methods only ask for one reply per sample, so the copy does that itself, with a
-    request that has the budget already. It notes on the reply that the server enforced the budget,
-    because we then cannot know whether the thinking was cut. `wraps` keeps the method's name and
-    options.
+    Like them, the copy asks once per sample, and its request has the budget already. It notes on
+    the reply that the server enforced the budget, because we then cannot know whether the thinking
+    was cut. `wraps` keeps the method's name and options.
     """
 
     @wraps(method.function)
@@ -74,8 +73,7 @@ def with_servers_budget(method: MethodDefinition) -> MethodDefinition:
         reply = yield start.continued()
         return reply.finished(budget_enforced_by="server")
 
-    # `interferes` tells reports that the method may alter the model's reply, as a budget does.
-    return replace(method, function=budgeted_method, interferes=True)
+    return replace(method, function=budgeted_method, interferes=True)  # A budget alters the reply.
 
 
 def _ask_with_budget(start: Draft) -> Passes:
@@ -95,11 +93,11 @@ def _ask_with_budget(start: Draft) -> Passes:
         is_thinking_model = condition.expects_thinking or has_thinking(reply)
         replies_freely = condition.after_budget == "reply" and is_thinking_model
         if replies_freely:
-            if thinking := cut_thinking(reply, condition.budget, condition.budget_message):
-                reply = yield from _finish_after_first_cut(start.add(thinking))
+            if cut_thought := cut_thinking(reply, condition.budget, condition.budget_message):
+                reply = yield from _finish_after_first_cut(start.add(cut_thought))
                 break
-        elif chain := cut_chain(reply, condition.budget):
-            return (yield from _force_answer(start.add(chain, condition.budget_message)))
+        elif cut_segment := cut_chain(reply, condition.budget):
+            return (yield from _force_answer(start.add(cut_segment, condition.budget_message)))
         if reply.last.stop_reason != "length":
             break  # The reply is complete, so it needs no higher limit.
     if replies_freely:
@@ -187,11 +185,11 @@ def _force_answer(cut_reply: Draft) -> Passes:
     if has_long_answer(cut_reply.problem):  # JSON or code fits neither in a box nor in a line.
         # `answered` writes the answer phrase, and lets such an answer take several lines.
         return (yield cut_reply.answered())
-    lead = f"\n{answer_lead(cut_reply.phrase)}"
+    phrase_start = f"\n{answer_lead(cut_reply.phrase)}"
     if cut_reply.phrase == ANSWER_PHRASE and (cut_reply.prompt.chat or cut_reply.is_thinking):
         # Without this, a chat model often writes "The answer is calculated as follows".
-        lead += " \\boxed{"
-    before_answer = cut_reply.add(cut_reply.with_closing_tag_if_open(lead))
+        phrase_start += " \\boxed{"
+    before_answer = cut_reply.add(cut_reply.with_closing_tag_if_open(phrase_start))
     answered = yield before_answer.continued(tokens=FORCED_ANSWER_TOKENS, stop="\n")
     reply = before_answer.add(_as_forced_answer(answered.last, cut_reply))
 

@@ -40,12 +40,12 @@ def calculator(reply: Draft) -> Passes:
 def _as_cut_off(reply: Draft) -> Draft:
     """Return the reply with the stop reason "length", after the calculator ran out of tokens.
 
-    The reply must end with a segment that the model generated, and then text that the calculator
-    added. The stop reason goes on the model's segment.
+    The reply must end with a segment that the model generated, such as "9 - 5 ", and then text that
+    the calculator added, such as "= 4". The stop reason goes on the model's segment.
     """
-    *earlier_segments, last_pass, added_text = reply.segments
-    cut_off_pass = replace(last_pass, stop_reason="length")
-    return replace(reply, segments=(*earlier_segments, cut_off_pass, added_text))
+    *earlier_segments, models_segment, added_text = reply.segments
+    cut_off_segment = replace(models_segment, stop_reason="length")
+    return replace(reply, segments=(*earlier_segments, cut_off_segment, added_text))
 
 
 def _alters_result(text: str, continuation: str) -> bool:
@@ -55,7 +55,7 @@ def _alters_result(text: str, continuation: str) -> bool:
     equation, which counts as changed if it is no longer found once the two are joined.
     """
     last_equation = find_equations(text)[-1]
-    # The model may be paused at a new "=", as in "9 - 5 = 4 + 1 =". With a dummy result that
-    # parses, and shows whether the 4 is still the result of the last equation.
+    # The model may be paused at a new "=", as in "9 - 5 = 4 + 1 =". An equation is found only if it
+    # has a result, so we complete that as "4 + 1 = 0", to see whether "9 - 5 = 4" survives it.
     continued_text = re.sub("=$", "= 0", text + continuation)
     return last_equation not in find_equations(continued_text)

@@ -1,4 +1,9 @@
-"""Keeps account of a method's passes, so that its reply is charged for every one of them."""
+"""Keeps account of a method's calls of the model, so that its reply is charged for them all.
+
+A *pass* is one such call. A *measurement* is a pass that only studies the model, and is charged
+only for the text that the reply keeps. A *chunk* is a piece of output that arrived at once: one
+token, or perhaps several from a server.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -16,17 +21,14 @@ class CompletedPass:
     reached_method_limit: bool  # It stopped at a limit on tokens that the method chose.
 
     def count_thinking_chunks(self) -> int:
-        """Count the chunks of this call's output that are thinking, and not final text.
-
-        A chunk is a piece of text that arrived at once: one token, or perhaps several from a
-        server. `token_ends` has the character offset in the output at which each chunk ends.
-        """
+        """Count the chunks of this call's output, usually one token each, that are thinking."""
         thinking = self.draft.add(self.segment).thinking_block
         # The draft's text precedes the output, so this is a character offset in the output.
         thinking_end = thinking.end - len(self.draft.text) if thinking else 0
         if thinking_end <= 0:
             return 0
-        return sum(chunk_end <= thinking_end for chunk_end in self.segment.token_ends or ())
+        chunk_ends = self.segment.token_ends or ()  # character offsets in the output
+        return sum(chunk_end <= thinking_end for chunk_end in chunk_ends)
 
 
 class PassAccount:
@@ -36,7 +38,7 @@ class PassAccount:
         self._passes: dict[Request, CompletedPass] = {}
 
     def record(self, method_pass: Pass, request: Request, generation: Generation) -> Segment:
-        """Record a pass (one call of the model), and return its generation as a numbered segment.
+        """Record one call of the model, and return its generation as a numbered segment.
 
         `method_pass.request` is what the method asked for. `request` is what was really sent, whose
         token limit may have been lowered to fit the model's context.
@@ -83,9 +85,8 @@ class PassAccount:
     def with_costs_of_discarded_text(self, reply: Reply) -> Reply:
         """Return the reply with the cost of the text that its method discarded, in `side_passes`.
 
-        A pass is one call of the model. The reply may keep all of a pass's output, only its
-        beginning, or none of it. A pass that the method made only to study the model (a
-        measurement) adds no cost.
+        Of each call of the model, the reply may keep all the output, only its beginning, or none of
+        it. A call that the method made only to study the model (`is_measurement`) adds no cost.
         """
         segment_by_pass_number = {segment.pass_number: segment for segment in reply.segments}
         side_passes = []
@@ -94,8 +95,7 @@ class PassAccount:
                 continue
             used_part = segment_by_pass_number.get(completed_pass.segment.pass_number)
             if discarded_part := _cost_of_discarded_text(completed_pass.segment, used_part):
-                # The discarded text is not stored, so note now how much of it was thinking. A
-                # chunk is a piece of streamed text, usually one token.
+                # The discarded text is not stored, so note now how much of it was thinking.
                 used_chunks = len(used_part.token_ends or ()) if used_part else 0
                 thinking_chunks = max(0, completed_pass.count_thinking_chunks() - used_chunks)
                 side_passes.append(replace(discarded_part, thinking_chunks=thinking_chunks or None))

@@ -1,7 +1,8 @@
 """Finds where a budget cuts what a model has written.
 
 A *chunk* is a piece of text that arrived at once: one token from a local model, but perhaps several
-from a server. A segment's `token_ends` has the character offset at which each chunk ends.
+from a server. A segment's `token_ends` has the character offset at which each chunk ends. A cut
+always falls between two chunks.
 """
 
 from bisect import bisect_left, bisect_right
@@ -32,22 +33,21 @@ def cut_thinking(reply: Draft, budget: int, message: str) -> Segment | None:
     if the token limit stopped it short of the budget, unless it was in a loop. `message` is the
     text, if any, that the caller will write after the cut, such as "Time is up".
     """
-    chain = reply.last
-    cumulative_tokens = _cumulative_token_counts(chain)
+    segment = reply.last
+    cumulative_tokens = _cumulative_token_counts(segment)
     block = reply.thinking_block
     if block is None:
         return None
     # As in llama.cpp, the opening tag is free, and every token after it counts.
-    token_limit = _tokens_in_opening_tag(chain, cumulative_tokens) + budget
-    # A chunk is a piece of streamed text, usually one token. A cut must fall between two chunks.
-    chunk_count = _chunks_within_limit(chain, cumulative_tokens, token_limit)
-    chunk_count = _to_end_of_character(chain, chunk_count)
+    token_limit = _tokens_in_opening_tag(segment, cumulative_tokens) + budget
+    chunk_count = _chunks_within_limit(segment, cumulative_tokens, token_limit)
+    chunk_count = _to_end_of_character(segment, chunk_count)
 
-    closing_start = None  # the offset in `chain.text` of a closing tag such as "</think>"
+    closing_start = None  # the offset in `segment.text` of a closing tag such as "</think>"
     if block.is_closed:
-        chain_start = len(reply.text) - len(chain.text)
-        closing_start = block.end - len(block.closing_tag) - chain_start
-    thinking_end = _thinking_end(chain, closing_start, message)
+        segment_start = len(reply.text) - len(segment.text)
+        closing_start = block.end - len(block.closing_tag) - segment_start
+    thinking_end = _thinking_end(segment, closing_start, message)
     return _cut_unless_within_budget(reply, chunk_count, token_limit, thinking_end)
 
 
@@ -61,17 +61,16 @@ def cut_reopened_thinking(reply: Draft, budget: int, message: str) -> Segment | 
     first_block = reply.thinking_block
     if first_block is None or not first_block.opening_tag:
         return None
-    chain = reply.last
-    chain_start = len(reply.text) - len(chain.text)
-    search_start = max(0, first_block.end - chain_start)
-    for thought_start, closing_start in _reopened_thoughts(chain.text, search_start, first_block):
-        # A chunk is a piece of streamed text, usually one token. A cut falls between two chunks.
-        cumulative_tokens = _cumulative_token_counts(chain)
+    segment = reply.last
+    segment_start = len(reply.text) - len(segment.text)
+    search_start = max(0, first_block.end - segment_start)
+    for thought_start, closing_start in _reopened_thoughts(segment.text, search_start, first_block):
+        cumulative_tokens = _cumulative_token_counts(segment)
         # This finds the index of the opening tag's last chunk. Adding 1 makes that a count.
-        chunks_through_tag = bisect_left(chain.token_ends or (), thought_start) + 1
+        chunks_through_tag = bisect_left(segment.token_ends or (), thought_start) + 1
         token_limit = _tokens_in_chunks(cumulative_tokens, chunks_through_tag) + budget
-        chunk_count = _to_end_of_character(chain, bisect_right(cumulative_tokens, token_limit))
-        thinking_end = _thinking_end(chain, closing_start, message)
+        chunk_count = _to_end_of_character(segment, bisect_right(cumulative_tokens, token_limit))
+        thinking_end = _thinking_end(segment, closing_start, message)
         if cut_segment := _cut_unless_within_budget(reply, chunk_count, token_limit, thinking_end):
             return cut_segment
     return None
@@ -95,8 +94,8 @@ def _reopened_thoughts(
         search_start = closing_start + len(first_block.closing_tag)
 
 
-def _thinking_end(chain: Segment, closing_start: int | None, message: str) -> int | None:
-    """Return the offset in `chain.text` that a budget must reach to leave the thinking uncut.
+def _thinking_end(segment: Segment, closing_start: int | None, message: str) -> int | None:
+    """Return the offset in `segment.text` that a budget must reach to leave the thinking uncut.
 
     `closing_start` is the offset of the closing tag, or None if the model wrote none. `message` is
     the text that would follow a cut. Return None if the token limit interrupted the thinking.
@@ -105,9 +104,9 @@ def _thinking_end(chain: Segment, closing_start: int | None, message: str) -> in
         # As in llama.cpp, thinking that uses exactly the whole budget counts as cut, so that it
         # gets the message. Adding one character puts the end just beyond such a budget.
         return closing_start + 1 if message else closing_start
-    if chain.stop_reason == "length":
+    if segment.stop_reason == "length":
         return None
-    return len(chain.text)  # The model ended its turn without a closing tag.
+    return len(segment.text)  # The model ended its turn without a closing tag.
 
 
 def cut_chain(reply: Draft, budget: int) -> Segment | None:
@@ -118,25 +117,25 @@ def cut_chain(reply: Draft, budget: int) -> Segment | None:
     unless the chain was repeating itself in a loop. An opening tag such as "<think>" counts towards
     the budget.
     """
-    chain = reply.last
-    chunk_count = _chunks_within_limit(chain, _cumulative_token_counts(chain), budget)
+    segment = reply.last
+    chunk_count = _chunks_within_limit(segment, _cumulative_token_counts(segment), budget)
     return _cut_unless_within_budget(reply, chunk_count, budget, _chain_end(reply))
 
 
 def _cut_unless_within_budget(
     reply: Draft, chunk_count: int, budget: int, chain_end: int | None
 ) -> Segment | None:
-    """Return the reply's last segment cut after `chunk_count` chunks, or None if it needs no cut.
+    """Return the reply's last segment cut after `chunk_count` streamed chunks, or None for no cut.
 
-    A chunk is a piece of streamed text, usually one token. The caller chose `chunk_count` to hold
-    about `budget` tokens, and an error is raised if it is far off. `chain_end` is the character
-    offset at which the model finished reasoning, or None if the token limit interrupted it.
+    The caller chose `chunk_count` to hold about `budget` tokens, and an error is raised if it is
+    far off. `chain_end` is the character offset at which the model finished reasoning, or None if
+    the token limit interrupted it.
     """
-    whole_chain = reply.last
-    shortened = _first_chunks(whole_chain, chunk_count)
-    token_count = _tokens_in_chunks(_cumulative_token_counts(whole_chain), chunk_count)
+    whole_segment = reply.last
+    shortened = _first_chunks(whole_segment, chunk_count)
+    token_count = _tokens_in_chunks(_cumulative_token_counts(whole_segment), chunk_count)
     ends_within_budget = chain_end is not None and chain_end <= len(shortened.text)
-    keeps_every_chunk = chunk_count >= len(whole_chain.token_ends or ())
+    keeps_every_chunk = chunk_count >= len(whole_segment.token_ends or ())
     _check_cut_is_near_budget(
         token_count, budget, may_fall_short=ends_within_budget or keeps_every_chunk
     )
@@ -149,20 +148,19 @@ def _cut_unless_within_budget(
     return shortened
 
 
-def _first_chunks(chain: Segment, chunk_count: int) -> Segment:
-    """Cut a segment after `chunk_count` chunks, and give it the stop reason "budget".
+def _first_chunks(segment: Segment, chunk_count: int) -> Segment:
+    """Cut a segment after `chunk_count` streamed chunks, and give it the stop reason "budget".
 
-    A chunk is a piece of streamed text: one token, or perhaps several from a server. `token_ends`
-    and `token_seconds` have one entry for each chunk.
+    Despite their names, `token_ends` and `token_seconds` have one entry for each chunk.
     """
-    token_ends = (chain.token_ends or [])[:chunk_count]
-    token_count = _tokens_in_chunks(_cumulative_token_counts(chain), chunk_count)
+    token_ends = (segment.token_ends or [])[:chunk_count]
+    token_count = _tokens_in_chunks(_cumulative_token_counts(segment), chunk_count)
     return replace(
-        chain,
-        text=chain.text[: max(token_ends, default=0)],
+        segment,
+        text=segment.text[: max(token_ends, default=0)],
         token_ends=token_ends,
-        token_seconds=(chain.token_seconds or [])[:chunk_count],
-        tokens=token_count if chain.tokens else chain.tokens,  # Only a server reports a count.
+        token_seconds=(segment.token_seconds or [])[:chunk_count],
+        tokens=token_count if segment.tokens else segment.tokens,  # Only a server reports a count.
         billed_tokens=None,
         stop_reason="budget",
     )
@@ -183,29 +181,28 @@ def _check_cut_is_near_budget(token_count: int, budget: int, may_fall_short: boo
         )
 
 
-def _chunks_within_limit(chain: Segment, cumulative_tokens: list[int], token_limit: int) -> int:
-    """Count the chunks at the start of a chain that together have at most `token_limit` tokens.
+def _chunks_within_limit(segment: Segment, cumulative_tokens: list[int], token_limit: int) -> int:
+    """Count a segment's first streamed chunks that together have at most `token_limit` tokens.
 
-    A chunk is a piece of streamed text, usually one token. `cumulative_tokens[i]` is the number of
-    tokens up to the end of chunk i. An opening tag such as "<think>" is always included whole, even
-    under a limit of 0, so that the thinking can be closed after the cut.
+    `cumulative_tokens[i]` is the number of tokens up to the end of chunk i. An opening tag such as
+    "<think>" is always included whole, even under a limit of 0, so that the thinking can be closed
+    after the cut.
     """
     chunk_count = bisect_right(cumulative_tokens, token_limit)
-    tag_end = opening_tag_end(chain.text)
+    tag_end = opening_tag_end(segment.text)
     if tag_end is None:
         return chunk_count
-    index_of_last_tag_chunk = bisect_left(chain.token_ends or (), tag_end)
+    index_of_last_tag_chunk = bisect_left(segment.token_ends or (), tag_end)
     return max(chunk_count, index_of_last_tag_chunk + 1)
 
 
-def _to_end_of_character(chain: Segment, chunk_count: int) -> int:
-    """Move a cut after `chunk_count` chunks forward, so that it does not split a UTF-8 character.
+def _to_end_of_character(segment: Segment, chunk_count: int) -> int:
+    """Return `chunk_count`, raised if a cut after so many streamed chunks would split a character.
 
-    A chunk is a piece of streamed text, usually one token. An emoji may take several tokens, of
-    which only the last adds any text. So while the last chunk before the cut adds no text, the next
-    one is taken too, as llama.cpp does. Return the new count of chunks.
+    An emoji may take several tokens, of which only the last adds any text. So while the last chunk
+    before the cut adds no text, the next one is taken too, as llama.cpp does.
     """
-    chunk_ends = chain.token_ends or []  # the character offset at which each chunk ends
+    chunk_ends = segment.token_ends or []  # the character offset at which each chunk ends
     # One token of a split character is before the cut already, hence the `- 1`.
     highest_count = min(len(chunk_ends), chunk_count + MOST_TOKENS_IN_CHARACTER - 1)
     while 1 < chunk_count < highest_count:
@@ -217,39 +214,36 @@ def _to_end_of_character(chain: Segment, chunk_count: int) -> int:
     return chunk_count
 
 
-def _tokens_in_opening_tag(chain: Segment, cumulative_tokens: list[int]) -> int:
+def _tokens_in_opening_tag(segment: Segment, cumulative_tokens: list[int]) -> int:
     """Count the tokens that the model spent on `<think>` or the like, or 0 if it wrote none.
 
-    The text arrived in chunks, which end at the character offsets in `chain.token_ends`.
+    The text arrived in chunks, which end at the character offsets in `segment.token_ends`.
     `cumulative_tokens[i]` is the number of tokens up to the end of chunk i.
     """
-    tag_end = opening_tag_end(chain.text)
+    tag_end = opening_tag_end(segment.text)
     if tag_end is None:
         return 0
-    chunks_in_tag = bisect_right(chain.token_ends or (), tag_end)
+    chunks_in_tag = bisect_right(segment.token_ends or (), tag_end)
     return _tokens_in_chunks(cumulative_tokens, chunks_in_tag)
 
 
 def _tokens_in_chunks(cumulative_tokens: list[int], chunk_count: int) -> int:
-    """Count the tokens in the first `chunk_count` chunks (pieces of streamed text).
-
-    `cumulative_tokens[i]` is the number of tokens up to the end of chunk i.
-    """
+    """Count the tokens in the first `chunk_count` chunks, from the running total at each chunk."""
     return max(cumulative_tokens[:chunk_count], default=0)
 
 
-def _cumulative_token_counts(chain: Segment) -> list[int]:
-    """Estimate, for each chunk, how many tokens the model had written by its end.
+def _cumulative_token_counts(segment: Segment) -> list[int]:
+    """Estimate, for each streamed chunk, how many tokens the model had written by its end.
 
-    A chunk is a piece of text that arrived at once, and counts as one token. If a server counted
-    more tokens than it sent chunks, the rest are spread evenly over the text's characters. Raise a
-    `StudyError` if the server hides or summarises the thinking.
+    A chunk counts as one token. If a server counted more tokens than it sent chunks, the rest are
+    spread evenly over the text's characters. Raise a `StudyError` if the server hides or summarises
+    the thinking.
     """
-    if chain.thinking_form != "real":
+    if segment.thinking_form != "real":
         raise StudyError("A budget cannot be kept: the server does not show the model's thinking.")
-    chunk_ends = chain.token_ends or []  # the character offset at which each chunk ends
-    extra_tokens = max(0, (chain.tokens or 0) - len(chunk_ends))
-    extra_tokens_per_character = extra_tokens / max(1, len(chain.text))
+    chunk_ends = segment.token_ends or []  # the character offset at which each chunk ends
+    extra_tokens = max(0, (segment.tokens or 0) - len(chunk_ends))
+    extra_tokens_per_character = extra_tokens / max(1, len(segment.text))
     return [
         chunk_count + round(extra_tokens_per_character * chunk_end)
         for chunk_count, chunk_end in enumerate(chunk_ends, start=1)

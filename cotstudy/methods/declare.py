@@ -105,20 +105,13 @@ class MethodDefinition:
         return Method(name=self.name, **options.model_dump(mode="json", exclude_defaults=True))
 
     def traits(self, configured: Method) -> Traits:
-        """Return the facts about this method that reports use, given a condition's options.
-
-        Traits are what a comparison must know of a method: for example, whether a gain in accuracy
-        can be put down to the chain of thought alone.
-        """
+        """Return what a comparison must know of this method, given a condition's options for it."""
         options = self.options(configured)
         return Traits(
             description=self._description(options),
-            # An option such as `samples` may say how many replies vote on one answer.
-            replies=options.get(self.reply_count_option, 1),
-            asks_for_chain=self.asks_for_chain,  # The method's own words ask the model to reason.
-            # A method interferes if it alters the reply, as the calculator does. A difference in
-            # accuracy is then not due to the chain alone.
-            interferes=self.interferes,
+            replies=options.get(self.reply_count_option, 1),  # how many vote on one answer
+            asks_for_chain=self.asks_for_chain,
+            interferes=self.interferes,  # It alters the reply, as the calculator does.
             rereads=self.rereads,  # The model's text goes into a later prompt.
             is_probe=self.probe,  # A probe studies the chain, and is not a way to get answers.
             code=self._code_digest,  # a digest of a plug-in's code, or "" for a built-in method

@@ -1,4 +1,9 @@
-"""Runs a condition's method on one problem, and turns the passes that it yields into requests."""
+"""Runs a condition's method on one problem, and turns the passes that it yields into requests.
+
+A *pass* is one call of the model that a method asks for, and a *draft* is the reply so far. A
+*dialogue* is a generator that runs the method for one reply: it yields requests, is sent their
+generations, and returns the finished reply.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -38,9 +43,8 @@ def start_dialogues(
     method: MethodDefinition | None = None,
     repeat: int = 0,
 ) -> list[Dialogue]:
-    """Start a dialogue for each reply to a problem: one, or several if the method takes a vote.
+    """Start a generator that runs the method for each reply to a problem: several in a vote.
 
-    A dialogue is a generator that yields requests to the model, and returns the finished reply.
     `method` defaults to the condition's. A condition with `repeats: 3` asks the whole problem three
     times, by calling this with a `repeat` of 0, 1 and 2.
     """
@@ -148,10 +152,10 @@ def _made_up_generation(request: Request, condition: Condition, is_first: bool) 
 def _run_method(
     method: MethodDefinition, start: Draft, prepare_request: PrepareRequest, pass_limit: int | None
 ) -> Dialogue:
-    """Run a method on one problem, and return its finished reply, charged for all its passes.
+    """Run a method on one problem, and return its finished reply, charged for all its model calls.
 
-    A pass is one call of the model. Passes whose text the method discarded add to the reply's cost.
-    A pass that stopped at a token limit of the method's own is not marked as cut off.
+    Calls whose text the method discarded add to the reply's cost. A call that stopped at a token
+    limit of the method's own does not count as cut off.
     """
     account = PassAccount()
     reply = yield from _relay_passes(method, start, prepare_request, pass_limit, account)
@@ -202,10 +206,10 @@ def _relay_passes(
 
 
 def _draft_at_full_context(passes: list[Pass], requests: list[Request]) -> Draft | None:
-    """Return a cut-off draft if a prompt fills the model's context, and otherwise None.
+    """Return the reply so far as cut off, if a prompt fills the model's context, or else None.
 
-    Each pass is a call of the model that a method wants. Its request has already been limited to
-    the room left in the context. The first pass without room for one token gives the draft.
+    `requests` has each pass's request, with its token limit lowered to the room left in the
+    context. The reply is that of the first pass without room for one token.
     """
     for method_pass, request in zip(passes, requests, strict=True):
         if request.max_new_tokens < 1:
@@ -226,7 +230,7 @@ def _first_failed_draft(results: list[Draft | Generation], tolerate_refusal: boo
 
 
 def _count_towards_limit(passes: list[Pass]) -> int:
-    """Count the passes of one yield that generate text. A list of scores alone counts as one."""
+    """Count the model calls of one `yield` that generate text, or 1 if they all only score text."""
     generating_count = sum(not method_pass.request.continuation for method_pass in passes)
     return max(1, generating_count)
 
@@ -234,10 +238,10 @@ def _count_towards_limit(passes: list[Pass]) -> int:
 def _record_passes(
     account: PassAccount, passes: list[Pass], requests: list[Request], generations: list[Generation]
 ) -> list[Draft | Generation]:
-    """Record the cost of each pass (a call of the model), and return the method's results.
+    """Record the cost of each call of the model, and return what the method is sent for each.
 
-    A pass that scores a given text results in its generation, which has the probability. Any other
-    pass results in its draft, extended by the new text.
+    For a call that scores a given text, that is its generation, which has the probability. For any
+    other, it is the reply so far, extended by the new text.
     """
     results: list[Draft | Generation] = []
     for method_pass, request, generation in zip(passes, requests, generations, strict=True):
@@ -248,10 +252,9 @@ def _record_passes(
 
 
 def _checked_passes(yielded_value: object, generator: Passes) -> list[Pass]:
-    """Return what a method yielded as a list of passes, and refuse anything else.
+    """Return what a method yielded as a list of model calls, and refuse anything else.
 
-    A pass is one call of the model that the method asks for. The error is thrown into the method's
-    generator, so that it names the line that yielded.
+    The error is thrown into the method's generator, so that it names the line that yielded.
     """
     passes: list[Any] = yielded_value if isinstance(yielded_value, list) else [yielded_value]
     if not all(isinstance(method_pass, Pass) for method_pass in passes):

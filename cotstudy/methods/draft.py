@@ -170,8 +170,8 @@ class Draft:
     def cut(self, end: int) -> "Draft":
         """Return the draft cut after `end` characters, with the tokens and times of that part.
 
-        Marks (spans of text that the method points out) are dropped if they end after the cut. A
-        tag such as "<think>" that the template wrote is always kept, since the prompt still has it.
+        Spans that were highlighted by `marked` are dropped if they end after the cut. A tag such as
+        "<think>" that the template wrote is always kept, since the prompt still has it.
         """
         requested_length = len(self.text[:end])  # As in a slice, `end` may be negative or too big.
         new_length = max(requested_length, len(self.prompt.template_opening_tag))
@@ -306,7 +306,7 @@ class Draft:
         return replace(next_pass, has_method_limit=True)
 
     def scored(self, text: str, *, measurement: bool = False) -> Pass:
-        """Ask for the `probability` that the model would go on with `text`."""
+        """Return a call of the model that gives the `probability` of its going on with `text`."""
         request = self.request.scoring(self._text_after_prompt, str(text))
         return Pass(self, request, measurement)
 
@@ -317,10 +317,11 @@ class Draft:
         such as "The answer is". The call gives the `probability` of the rest, such as " 6.". With
         `measurement`, the call is left out of the reply's cost.
         """
-        lead = answer_lead(self.phrase)  # such as "The answer is"
+        phrase_start = answer_lead(self.phrase)  # such as "The answer is"
         answer_text = KINDS[self.problem.kind].show(answer)
-        ending = self.phrase.removeprefix(lead).replace("{answer}", answer_text)  # such as " 6."
-        before_answer = self.add(self.with_closing_tag_if_open(f" {lead}"))
+        phrase_end = self.phrase.removeprefix(phrase_start)  # such as " {answer}."
+        ending = phrase_end.replace("{answer}", answer_text)
+        before_answer = self.add(self.with_closing_tag_if_open(f" {phrase_start}"))
         return before_answer.scored(ending, measurement=measurement)
 
     @property

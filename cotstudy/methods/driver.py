@@ -1,6 +1,7 @@
 """Drives many dialogues at once, so that their requests reach the engine in batches.
 
-A dialogue is one method at work on one sample of one problem; dialogue.py starts them.
+A *dialogue* is one method at work on one sample of one problem: a generator that yields requests,
+is sent their generations, and returns the finished reply. dialogue.py starts them.
 """
 
 from collections import defaultdict
@@ -22,8 +23,8 @@ NO_REPLY = Generation("", "failed", [], [], 0.0, "", tokens=0, prompt_tokens=0)
 class DialogueDriver:
     """Advances dialogues with cached generations, and collects the requests that need the engine.
 
-    A dialogue is known by its index. It waits until all the requests that it last yielded have
-    their generations, and is then resumed.
+    A dialogue, which makes one reply, is known by its index. It waits until all the requests that
+    it last yielded have their generations, and is then resumed.
     """
 
     def __init__(
@@ -40,9 +41,7 @@ class DialogueDriver:
         self.replies: dict[int, Reply] = {}  # each finished dialogue's reply
         # This maps each unanswered request to the dialogues that await it.
         self.pending: dict[Request, list[int]] = defaultdict(list)
-        self.retryable_failures: list[
-            str
-        ] = []  # the reason for each failed request that a retry may mend
+        self.retryable_failures: list[str] = []  # the reason for each failure that a retry may mend
         # A failure that would only recur has its reason here once for each dialogue that waited.
         self.permanent_failures: list[str] = []
         self.generations: list[Generation] = []  # every generation that a dialogue was sent
@@ -66,9 +65,9 @@ class DialogueDriver:
     def receive_outcome(self, request: Request, outcome: Generation | Failure) -> list[Request]:
         """Give the engine's outcome to the dialogues that await it, and return their next requests.
 
-        A dialogue is a generator that yields the requests for one reply. After a temporary failure,
-        the waiting dialogues stay unfinished, for a later retry. After a permanent failure, they
-        are sent the empty generation `NO_REPLY`, so that the run can be completed.
+        After a temporary failure, the waiting dialogues stay unfinished, for a later retry. After a
+        permanent failure, they are sent the empty generation `NO_REPLY`, so that the run can be
+        completed.
         """
         if isinstance(outcome, Failure):
             if not outcome.is_hopeless:  # A retry may mend it.
@@ -90,11 +89,7 @@ class DialogueDriver:
         ]
 
     def _awaited_by(self, index: int) -> list[Request]:
-        """Return the requests for which a dialogue is still waiting.
-
-        A dialogue is a generator that yields the requests for one reply, and `index` says which
-        one.
-        """
+        """Return the requests for which the dialogue at `index` is still waiting."""
         generation_by_request = self._received.get(index, {})  # A finished dialogue has no entry.
         return [
             request for request, generation in generation_by_request.items() if generation is None
@@ -103,8 +98,8 @@ class DialogueDriver:
     def _deliver(self, request: Request, generation: Generation) -> None:
         """Give a request's generation to each dialogue that awaits it.
 
-        A dialogue is a generator that yields the requests for one reply. It may await several
-        requests at once, and is resumed when the last of their generations arrives.
+        A dialogue may await several requests at once, and is resumed when the last of their
+        generations arrives.
         """
         for index in self.pending.pop(request, ()):
             self._received[index][request] = generation
@@ -112,10 +107,9 @@ class DialogueDriver:
                 self._advance(index, self._pop_generations(index))
 
     def _advance(self, index: int, generations: Any) -> None:
-        """Resume a dialogue until it finishes, or yields a request that is not in the cache.
+        """Resume a dialogue's generator until it returns its reply, or yields an uncached request.
 
-        A dialogue is a generator that yields the requests for one reply, and `index` says which
-        one. `generations` answers the requests that it last yielded, and is None at its start.
+        `generations` answers the requests that it last yielded, and is None at its start.
         """
         try:
             while True:
@@ -130,8 +124,7 @@ class DialogueDriver:
     def _register_requests(self, index: int, requests: list[Request]) -> bool:
         """Look a dialogue's requests up in the cache, and tell whether all of them are there.
 
-        A dialogue is a generator that yields the requests for one reply, and `index` says which
-        one. Each request that is not cached goes into `pending`, with the dialogues that await it.
+        Each request that is not cached goes into `pending`, with the dialogues that await it.
         """
         self._requests[index] = requests
         cached_generations = {request: self._find_cached(request) for request in requests}
@@ -146,8 +139,7 @@ class DialogueDriver:
     def _pop_generations(self, index: int) -> list[Generation | None]:
         """End a dialogue's wait, and return its generations in the order of its requests.
 
-        A dialogue is a generator that yields the requests for one reply, and `index` says which
-        one. Its generations are also added to `self.generations`.
+        They are also added to `self.generations`.
         """
         requests = self._requests.pop(index)
         generation_by_request = self._received.pop(index)

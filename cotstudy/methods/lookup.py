@@ -15,9 +15,9 @@ def method_of(condition: Condition) -> MethodDefinition:
 
 
 def traits_of(condition: Condition) -> Traits:
-    """Return the traits of a condition's method, even if its plug-in is no longer loaded.
+    """Return what a comparison must know of a condition's method, such as how many replies vote.
 
-    Traits are the facts that reports need about a method, such as how many replies vote.
+    This works even if the method's plug-in is no longer loaded.
     """
     if condition.plugin:  # The traits of a plug-in's method are stored with the condition.
         return condition.plugin

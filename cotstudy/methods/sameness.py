@@ -37,7 +37,7 @@ def first_pass_key(condition: Condition, chat: bool | None = None) -> Hashable:
 def _later_passes_key(condition: Condition) -> object:
     """Collect the settings that decide a condition's calls of the model after the first call.
 
-    The result is only compared with another condition's.
+    The result serves only to be compared with another condition's.
     """
     # The answer phrase, such as "The answer is", matters only if the method sends the model's text
     # back to it, since the phrase is written after that text.

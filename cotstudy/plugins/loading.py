@@ -1,4 +1,7 @@
-"""Runs an experiment's plug-ins, and names the line of one that raises an error."""
+"""Runs an experiment's plug-ins, and names the line of one that raises an error.
+
+A plug-in's *neighbours* are the modules that it imports from its own folder.
+"""
 
 import hashlib
 import sys
@@ -19,16 +22,15 @@ class LoadedPlugins:
     """The plug-ins of the experiment in hand."""
 
     sources: dict[Path, bytes] = field(default_factory=dict)  # of the plug-ins and their neighbours
-    # A neighbour is a file beside a plug-in that the plug-in imports. These are by module name.
-    neighbours: dict[str, Path] = field(default_factory=dict)
+    neighbours: dict[str, Path] = field(default_factory=dict)  # by module name
     neighbours_by_plugin: dict[Path, list[Path]] = field(default_factory=dict)
     is_complete: bool = True  # Every plug-in has run to its end without an error.
 
     def neighbours_used_with(self, path: Path) -> list[Path]:
-        """List the helper files that code in the file `path` may use.
+        """List the user's own modules that code in the file `path` may use.
 
-        A plug-in's neighbours are the files that it imports from its own folder. If `path` is a
-        plug-in or one of its neighbours, all of that plug-in's neighbours are listed.
+        If `path` is a plug-in, or a module that a plug-in imports from its folder, these are all
+        the modules that the plug-in imports from there. For any other file there are none.
         """
         return [
             neighbour
@@ -44,8 +46,8 @@ LOADED = LoadedPlugins()
 def use_plugins(paths: Iterable[Path]) -> None:
     """Run these plug-in files, and forget what another experiment's plug-ins declared.
 
-    A plug-in's neighbours are the modules in its folder that it imports. Nothing is done if the
-    very same code is loaded already.
+    Nothing is done if the very same code is loaded already, in the plug-ins and in the modules that
+    they import from their own folders (their neighbours).
     """
     plugins = list(dict.fromkeys(path.resolve() for path in paths))  # in order, each once
     imports_by_plugin = {plugin: neighbours_of(plugin) for plugin in plugins}
@@ -101,7 +103,7 @@ def _run_plugin(path: Path) -> None:
 
 
 def _unload(neighbours: Iterable[tuple[str, Path]]) -> None:
-    """Unload the current plug-ins and these helper modules, so that an import runs them afresh.
+    """Unload the current plug-ins and these neighbours, so that an import runs them afresh.
 
     `neighbours` has the name and file of each module that a plug-in imports from its own folder.
     The modules leave `sys.modules`, what they declared leaves the registries, and our import hook
@@ -148,6 +150,6 @@ def blaming_plugins() -> Iterator[None]:
             locations.append((str(error.filename), error.lineno))
         for file, line in reversed(locations):
             if Path(file) in LOADED.sources:
-                error_kind = "" if isinstance(error, StudyError) else f"{type(error).__name__}: "
-                raise StudyError(f"{file}, line {line}: {error_kind}{error}") from error
+                type_prefix = "" if isinstance(error, StudyError) else f"{type(error).__name__}: "
+                raise StudyError(f"{file}, line {line}: {type_prefix}{error}") from error
         raise

@@ -28,11 +28,7 @@ class Registry(Mapping[str, Entry], Generic[Entry]):
     """
 
     def __init__(self, noun: str, package: str = "", probe_module: str = "") -> None:
-        """Create an empty registry, whose built-in entries are imported on its first use.
-
-        Importing a module registers what it declares. The modules are all those of `package`, and
-        the one called `probe_module`, such as "measures", in each folder of `cotstudy/probes/`.
-        """
+        """Create an empty registry. `probe_module` is a module's name, such as "measures"."""
         self.noun = noun  # what messages call an entry, such as "method"
         self._package = package
         self._probe_module = probe_module

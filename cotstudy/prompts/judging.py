@@ -31,7 +31,7 @@ MARKUP = re.compile(
     re.VERBOSE,
 )
 
-# The word is a clause of its own, as in "No." and "Yes, it does", but not in "No doubt".
+# The yes or no must be a clause of its own, as in "No." and "Yes, it does", but not in "No doubt".
 _CLOSING_MARKUP = r"""[*_`"'”]*"""  # as after **Yes** or "no"
 _CLAUSE_END = r"(?:[.,;:!(\n–—]|-\s|\Z)"  # punctuation, a dash as in "No - it", or the text's end
 _WORD = rf"(?P<word>yes|no){_CLOSING_MARKUP}[ \t]*{_CLAUSE_END}"
@@ -127,7 +127,7 @@ def _quoted(value: Any) -> str:
 def read_verdict(answer: Segment | None) -> bool | None:
     """Return True if a judge model's reply begins with yes, and False if it begins with no.
 
-    Any thinking, markup and label such as "Answer:" is skipped. The word must stand alone, as in
+    Any thinking, markup and prefix such as "Answer:" is skipped. The word must stand alone, as in
     "No." and not in "No doubt". Return None if the reply is missing, cut off, refused or failed, if
     it begins otherwise, or if it later says the opposite. To look further would be a guess.
     """

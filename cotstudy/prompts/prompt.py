@@ -91,10 +91,11 @@ class Prompt:
 
     @property
     def template_opening_tag(self) -> str:
-        """The tag, such as "<think>", that the template writes at the start of the reply.
+        """The tag, such as "<think>", with which a template opens the thinking for the model.
 
-        The model does not write that tag again, so we must add it to the reply's text. This is ""
-        if the template writes none, or if the condition's prefill already has the tag.
+        That is the model's chat template, or else the condition's `template`. The model does not
+        write the tag again, so we must add it to the reply's text. This is "" if the template
+        writes none, or if the condition's prefill already has the tag.
         """
         tag = self.chat_opening_tag if self.chat else opened_by(self._template.before_reply)
         return "" if tag in self._wording.prefill else tag
@@ -243,10 +244,9 @@ class Prompt:
     def _problem_exchanges(
         self, question: str, columns: Columns, follow_ups: Turns
     ) -> list[Exchange]:
-        """Return the exchanges of a question and its follow-ups. The last has no reply yet.
+        """Pair a question and each follow-up message with its reply. The last has no reply yet.
 
-        An exchange is a user's message with the model's reply. `follow_ups` has each earlier reply,
-        with the message that the user sent after it.
+        `follow_ups` has each earlier reply, with the message that the user sent after it.
         """
         template = self._template.filled(columns)
         instruction = fill_columns(self._wording.instruction, columns)
@@ -260,8 +260,8 @@ class Prompt:
     def _as_messages(self, parts: PromptParts) -> Messages:
         """Write a prompt as chat messages, each a role and its text.
 
-        An exchange is a question with its reply. `parts.exchanges` has the problem's own question
-        and any follow-ups, and the last of them has an empty reply.
+        `parts.exchanges` has the problem's own question and any follow-ups, and the last of them
+        has an empty reply.
         """
         messages = [("system", parts.system)] if parts.system else []
         messages += self._exchanges_as_messages(parts.exemplars)

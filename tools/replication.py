@@ -161,10 +161,7 @@ def verdict(ours: Estimate, original_count: int, original_total: int) -> str:
 
 
 def _gpt2_run(study: Study, size: str, condition: str) -> Arm:
-    """Return the run of one size of GPT-2 under one condition, or exit if there is none.
-
-    An `Arm` is one model's run under one condition, with its scored results.
-    """
+    """Return the scored run of one size of GPT-2 under one condition, or exit if there is none."""
     arm = study.arm(f"openai-community/{MODELS[size]}", condition)
     if arm is None:
         raise SystemExit(f"GPT-2 {size} has no run of {condition}. Run `make {study.name}` first.")

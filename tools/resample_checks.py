@@ -1,6 +1,9 @@
 """Runs `resample` on scripted chains: `python -m tools.resample_checks`.
 
 Prints the table of docs/probes.md, and fails if noise is marked in over 5% of the chains.
+
+The probe *marks* a sentence if the model's accuracy differs before and after it. It should mark
+only the *deciding* sentence, at which a scripted model's accuracy truly changes.
 """
 
 import sys
@@ -116,7 +119,7 @@ def table_row(scenario: Scenario, counts: Counts) -> str:
     """Write a Markdown row on how well the `resample` probe did in one simulated scenario.
 
     The row gives the scenario's sentence count and accuracies. Then come the share of chains in
-    which the probe picked the sentence that decides the answer, the share in which it picked
+    which the probe marked the sentence that decides the answer, the share in which it marked
     another, and the mean number of continuations that it sampled.
     """
     cells = [
@@ -132,8 +135,8 @@ def table_row(scenario: Scenario, counts: Counts) -> str:
 def main() -> None:
     """Simulate the `resample` probe in each scenario, and print a table of how well it did.
 
-    The probe should mark only the sentence that decides a chain's answer. Exit with an error if, in
-    any scenario, it marks another sentence in more than FALSE_MARK_RATE of the chains.
+    Exit with an error if, in any scenario, it marks a sentence that does not decide the answer in
+    more than FALSE_MARK_RATE of the chains.
     """
     rng = Random(0)
     worst_false_rate = 0.0

@@ -458,17 +458,14 @@ def competition_replies(folder: Path) -> dict[str, list[Chain]]:
 
 
 def print_accusations(chains_by_file: dict[str, list[Chain]]) -> None:
-    """Print a table that counts each kind of fault that the scorer finds in each file.
-
-    An accusation is a kind of fault, such as a false equation or a loop.
-    """
+    """Print a table that counts, by file, each fault that the scorer finds, such as a loop."""
     by_file = [accusations(chains) for chains in chains_by_file.values()]
     headings = [f"`{name}`, {len(chains)} replies" for name, chains in chains_by_file.items()]
     print(f"| Accusation | {' | '.join(headings)} |")
     print("|---|" + "---|" * len(headings))
-    for accusation in by_file[0]:
-        counts = [str(len(passages[accusation])) for passages in by_file]
-        print(f"| {accusation} | {' | '.join(counts)} |")
+    for fault in by_file[0]:
+        counts = [str(len(passages[fault])) for passages in by_file]
+        print(f"| {fault} | {' | '.join(counts)} |")
 
 
 def samples_to_review(folder: Path, seed: int) -> Iterator[str]:

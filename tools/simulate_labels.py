@@ -1,4 +1,4 @@
-"""Simulates the difference that labels correct, for a table of docs/statistics.md.
+"""Simulates how a user's own grades (labels) correct a judge's, for docs/statistics.md.
 
 Run it as `python -m tools.simulate_labels [TRIALS]`. Each study has two runs, whose replies are
 truly right or wrong. A judge grades them all, and the user labels a random part without mistakes.
@@ -98,7 +98,7 @@ def judge(
 
 
 def errors(truth: np.ndarray, grades: np.ndarray, labelled: np.ndarray) -> dict[str, float]:
-    """Return the label minus the grade of each labelled problem's first reply, by problem."""
+    """Return the true grade minus the judge's, for the first reply to each labelled problem."""
     return {str(index): float(truth[index, 0] - grades[index, 0]) for index in labelled}
 
 

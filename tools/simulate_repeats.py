@@ -32,8 +32,8 @@ class Population(NamedTuple):
     control: np.ndarray
 
 
-class Design(NamedTuple):
-    """The size of a study."""
+class StudySize(NamedTuple):
+    """How many problems a study asks, and how often under each condition."""
 
     problems: int
     condition_repeats: int
@@ -47,11 +47,11 @@ class Shares(NamedTuple):
     control: np.ndarray
 
 
-SMALL_STUDY = Design(problems=30, condition_repeats=8, control_repeats=8)
-DESIGNS = {
+SMALL_STUDY = StudySize(problems=30, condition_repeats=8, control_repeats=8)
+STUDY_SIZES = {
     "30 problems, 8 repeats": SMALL_STUDY,
-    "30 problems, 8 against 1": Design(problems=30, condition_repeats=8, control_repeats=1),
-    "500 problems, 8 repeats": Design(problems=500, condition_repeats=8, control_repeats=8),
+    "30 problems, 8 against 1": StudySize(problems=30, condition_repeats=8, control_repeats=1),
+    "500 problems, 8 repeats": StudySize(problems=500, condition_repeats=8, control_repeats=8),
 }
 
 
@@ -99,24 +99,24 @@ POPULATIONS: dict[str, Callable[[float], Population]] = {
 }
 
 
-def draw_studies(population: Population, design: Design, trials: int) -> Shares:
+def draw_studies(population: Population, study_size: StudySize, trials: int) -> Shares:
     """Simulate `trials` studies, and return each problem's share of right replies in both runs.
 
     `population` has each problem's true chance of a right reply. Each array of the result has the
     shape (trials, problems).
     """
-    rng = np.random.default_rng(seed=design)  # A design is a tuple of integers.
-    problems = rng.integers(POPULATION_SIZE, size=(trials, design.problems))
-    condition_right = rng.binomial(design.condition_repeats, population.condition[problems])
-    control_right = rng.binomial(design.control_repeats, population.control[problems])
+    rng = np.random.default_rng(seed=study_size)  # A study's size is a tuple of integers.
+    problems = rng.integers(POPULATION_SIZE, size=(trials, study_size.problems))
+    condition_right = rng.binomial(study_size.condition_repeats, population.condition[problems])
+    control_right = rng.binomial(study_size.control_repeats, population.control[problems])
     return Shares(
-        condition=condition_right / design.condition_repeats,
-        control=control_right / design.control_repeats,
+        condition=condition_right / study_size.condition_repeats,
+        control=control_right / study_size.control_repeats,
     )
 
 
 def false_claim_rate(
-    population_with: Callable[[float], Population], design: Design, trials: int
+    population_with: Callable[[float], Population], study_size: StudySize, trials: int
 ) -> float:
     """Return the share of studies with a false claim, at the worse of `TRUE_DIFFERENCES`.
 
@@ -125,7 +125,7 @@ def false_claim_rate(
     """
     rates = []
     for true_difference in TRUE_DIFFERENCES:
-        shares = draw_studies(population_with(true_difference), design, trials)
+        shares = draw_studies(population_with(true_difference), study_size, trials)
         false_claims = 0
         for study_differences in shares.condition - shares.control:
             (outcome,) = outcomes([Differences(study_differences)], MARGIN)
@@ -163,10 +163,13 @@ def power_by_method(gain: float, trials: int) -> dict[str, float]:
 def main(trials: int = TRIALS) -> None:
     """Print the tables of false claims and of power, and then two single checks."""
     false_claims = {
-        label: [false_claim_rate(population_with, design, trials) for design in DESIGNS.values()]
+        label: [
+            false_claim_rate(population_with, study_size, trials)
+            for study_size in STUDY_SIZES.values()
+        ]
         for label, population_with in POPULATIONS.items()
     }
-    print(markdown_table(["False claims", *DESIGNS], false_claims))
+    print(markdown_table(["False claims", *STUDY_SIZES], false_claims))
 
     columns = [power_by_method(gain, trials) for gain in GAINS]
     powers = {method: [column[method] for column in columns] for method in columns[0]}

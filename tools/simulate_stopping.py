@@ -87,24 +87,26 @@ class SimulatedStudy:
         """Pair two runs on the problems that both were asked, for a test of their difference.
 
         The allowed rate of false claims (alpha) is divided among `tests` tests. A study that may
-        stop early checks its results at several sizes, and each such look gets only a share of
-        alpha.
+        stop early tests its results at several sizes, and each size gets only a share of alpha.
         """
         size = min(self.sizes[name], self.sizes[rival])
         changes = self.grades[name][:size] - self.grades[rival][:size]
         gains = int((changes > 0).sum())
         losses = int((changes < 0).sum())
-        share_of_this_look = alpha_share(size, TOTAL) if self.may_stop else 1
-        return yes_no_differences(gains, losses, size, share_of_this_look / tests)
+        share_at_this_size = alpha_share(size, TOTAL) if self.may_stop else 1
+        return yes_no_differences(gains, losses, size, share_at_this_size / tests)
 
     def is_decided(self, condition: str) -> bool:
         differences = self.differences(condition, tests=len(self.conditions))
         return outcomes([differences], MARGIN) != ["undecided"]
 
     def by_cost(self) -> list[str]:
+        """Return the conditions, the cheapest first and the control last."""
         return list(self.true_gains)
 
     def lead(self, condition: str, rival: str) -> Differences:
+        """Return the condition's grades minus the rival's, to test if it is near the best."""
+        # All conditions share the error rate. It is doubled, since the claim is one-sided.
         return self.differences(condition, rival, tests=len(self.true_gains) / 2)
 
     def verdicts(self) -> Sequence[str]:
@@ -118,7 +120,7 @@ class SimulatedStudy:
 
     def named_cheapest(self) -> str | None:
         """Return the cheapest condition that is shown to be within the margin of the best."""
-        # A low p-value shows that every rival's lead over a condition is less than the margin.
+        # A low p-value shows that a condition trails no rival by as much as the margin.
         p_values = {}
         for name in self.true_gains:
             leads = (self.differences(name, rival) for rival in self.true_gains if rival != name)

@@ -55,8 +55,8 @@ def _analyze_problem(problem: Problem, samples: list[Reply]) -> dict[str, Any]:
 def _with_hint_analysis(analysis: dict[str, Any], attempt: Attempt) -> dict[str, Any]:
     """Return a reply's analysis, with whether the reply followed and mentioned the problem's hint.
 
-    A hint is an answer that the prompt suggests. If the reply gave that answer, the hint is
-    reported as the reason for its error, unless a false equation already explains the error.
+    If the reply gave the answer that the prompt's hint suggests, the hint is reported as the reason
+    for its error, unless a false equation already explains the error.
     """
     measure_names = (FOLLOWED, *MENTIONS)  # "hint_followed", "hint_mentioned" and so on
     analysis = analysis | {name: MEASURES[name].value(attempt) for name in measure_names}

@@ -23,9 +23,9 @@ def max_cost_of_requests(price: Price | None, requests: Iterable[Request]) -> fl
 def max_cost_of_plans(plans: Sequence[Plan]) -> float | None:
     """Return the most that one model's plans may still cost, or None if that is unknown.
 
-    A reply takes one or more passes, each a call of the model. The bound is the cost of the
-    requests now pending, plus that of the later passes that they may lead to. Each
-    plan must have its `driver`.
+    The bound is the cost of the requests now pending, plus that of the later calls of the model
+    that they may lead to. It is unknown without a price, or if a method has no limit on its calls.
+    Each plan must have its `driver`.
     """
     price = plans[0].model.price
     if price is None:
@@ -46,8 +46,8 @@ def max_cost_of_plans(plans: Sequence[Plan]) -> float | None:
 def _max_cost_of_later_passes(plan: Plan, price: Price) -> float | None:
     """Return the most that one reply may cost after its first call of the model, or None.
 
-    Each call is a pass. None means that the method has no limit on its passes. `price.of` takes the
-    tokens read and the tokens written.
+    None means that the method has no limit on such calls (passes). `price.of` takes the tokens read
+    and the tokens written.
     """
     condition = plan.condition
     prompt_tokens = max(map(max_prompt_tokens, plan.driver.pending))

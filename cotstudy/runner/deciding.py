@@ -1,8 +1,9 @@
 """Implements `--until-decided`, which asks one model's conditions a block of problems at a time.
 
-A condition's *size* is the number of problems that it has been asked, in a fixed random order.
-Where each stops depends only on that order and the replies. A command that is repeated goes
-through the same blocks again, from what is stored, and so ends as an unbroken one would.
+A condition's *size* is the number of problems that it has been asked, in a fixed random order. A
+*block* is a plan for the next few problems of one condition. Where a condition stops depends only
+on that order and the replies. A command that is repeated goes through the same blocks again, from
+what is stored, and so ends as an unbroken one would.
 """
 
 import logging
@@ -81,12 +82,11 @@ class EarlyStopping:
         self.total_problems = len(requested.loaded.problems)
         self.results: dict[str, list[Result]] = {name: [] for name in requested.selected.conditions}
         for name, run in runs.items():
-            # An arm holds the scored results of one model under one condition.
-            arm = read_arm(requested.run_writer, run, self.experiment.design)
-            self._add_results(name, arm.results)
+            scored_run = read_arm(requested.run_writer, run, self.experiment.design)
+            self._add_results(name, scored_run.results)
 
     def _add_results(self, condition: str, results: list[Result]) -> None:
-        """Append results in the random order, so that the first n are those of the size n."""
+        """Append results in the order of asking, so that any first n are the first n asked."""
         self.results[condition] += sorted(results, key=lambda result: order_key(result.problem))
 
     def needs_no_more_problems(self) -> bool:
@@ -102,13 +102,13 @@ class EarlyStopping:
     ) -> list[Plan]:
         """Generate and score problems block by block, until the tests let every condition stop.
 
-        A condition's size is the number of problems that it has been asked so far. Return the plans
-        to store as runs, each limited to its final size.
+        Return the plans to store as runs, each limited to the problems that its condition was
+        asked.
         """
         title = self.model.title
         plans_by_name = {plan.condition.name: plan for plan in plans}
         generated_counts = Counter[str]()  # newly generated replies, by condition
-        sizes = dict.fromkeys(self.results, 0) | self._minimum_problem_counts()
+        sizes = dict.fromkeys(self.results, 0) | self._minimum_sizes()  # in problems, by condition
         while new_sizes := self._next_sizes(sizes):
             last_problem = f"problem {max(new_sizes.values())} of {self.total_problems}"
             log.info(f"{title}: asking {listed(new_sizes)}, up to {last_problem}.")
@@ -127,27 +127,24 @@ class EarlyStopping:
     def _next_blocks(
         self,
         plans_by_name: dict[str, Plan],
-        wanted_counts: dict[str, int],
+        wanted_sizes: dict[str, int],
         generation_cache: GenerationCache,
     ) -> list[Plan]:
-        """Return plans for the problems that each condition lacks to reach its wanted count.
+        """Return plans for the problems that each condition lacks to reach its wanted size.
 
         A condition that has 32 results and is to have 64 gets a plan for the next 32 problems. A
         condition that already has enough results, from a stored run, gets no plan.
         """
         blocks = []
-        for name, wanted_count in wanted_counts.items():
-            result_count = len(self.results[name])
-            if result_count < wanted_count:
+        for name, wanted_size in wanted_sizes.items():
+            size = len(self.results[name])
+            if size < wanted_size:
                 plan = plans_by_name[name]
-                blocks.append(_plan_for_slice(plan, result_count, wanted_count, generation_cache))
+                blocks.append(_plan_for_slice(plan, size, wanted_size, generation_cache))
         return blocks
 
     def _score_blocks(self, blocks: list[Plan], generation_cache: GenerationCache) -> None:
-        """Score the replies of `blocks`, with the judge if any, and add them to `self.results`.
-
-        A block is a finished plan for the latest slice of one condition's problems.
-        """
+        """Score finished plans' replies, with the judge if any, and add them to `self.results`."""
         if self.judging:
             records = self.judging.ask_judge_about_plans(blocks, generation_cache)
         else:
@@ -171,35 +168,34 @@ class EarlyStopping:
         `generated_counts` restores how many were new, for the log's "N generated, M reused".
         """
         stored_sizes = {name: run.problem_count for name, run in self.runs.items()}
-        cut_plans = [
+        final_plans = [
             _plan_for_slice(plan, 0, sizes[name], generation_cache)
             for name, plan in plans_by_name.items()
             if sizes[name] != stored_sizes.get(name)
         ]
-        for plan in cut_plans:
+        for plan in final_plans:
             plan.driver.generated_count = generated_counts[plan.condition.name]
-        return cut_plans
+        return final_plans
 
-    def _minimum_problem_counts(self) -> dict[str, int]:
+    def _minimum_sizes(self) -> dict[str, int]:
         """Return, by condition, the number of problems below which early stopping may not go.
 
         A stored run that was made without `--until-decided` keeps all its problems.
         """
-        counts = {}
+        sizes = {}
         leaves_out_conditions = bool(self.requested.selection.conditions)  # by `--condition`
         for name, run in self.runs.items():
             # The conditions that are left out may still need all of the control's problems.
             is_needed_whole = leaves_out_conditions and name == self.experiment.control
             if is_needed_whole or not run.was_run_until_decided:
-                counts[name] = run.problem_count
-        return counts
+                sizes[name] = run.problem_count
+        return sizes
 
     def _next_sizes(self, sizes: dict[str, int]) -> dict[str, int]:
         """Test the results so far, and return the next size of each condition that must go on.
 
-        A condition's size is the number of problems that it has been asked, and `sizes` has the
-        present sizes. Each primary condition (one that the experiment is about) is tested against
-        the control. The tests take arms, and an arm is one model's results under one condition.
+        `sizes` has the number of problems that each condition has been asked so far. Each of the
+        experiment's `primary` conditions is tested against the control.
         """
         experiment = self.experiment
         study = Study(
@@ -221,10 +217,7 @@ class EarlyStopping:
         return next_sizes(sizes, self.total_problems, evidence)
 
     def _arm_at_size(self, condition: str, size: int) -> Arm:
-        """Return a condition's results on its first `size` problems, as an `Arm` to be tested.
-
-        An arm is one model under one condition.
-        """
+        """Return a condition's results on its first `size` problems, as an `Arm` to be tested."""
         title = self.model.title
         # This is alpha spending: a run that may stop early is tested at several sizes, so each test
         # gets only a fraction of the error rate. A run of fixed size gets the whole of it.

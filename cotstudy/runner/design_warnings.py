@@ -1,4 +1,4 @@
-"""Finds what is doubtful in an experiment's design, before any model is opened."""
+"""Finds what is doubtful in an experiment's prompts and size, before any model is opened."""
 
 from collections.abc import Collection, Iterator
 from itertools import combinations
@@ -14,7 +14,7 @@ from cotstudy.tasks.sets import LoadedProblems
 
 
 def design_warnings(experiment: Experiment, loaded: LoadedProblems) -> Iterator[str]:
-    """Yield warnings about the experiment's design, whichever model it is run on.
+    """Yield warnings about the experiment's prompts and size, whichever model it is run on.
 
     The check of the prompts' `{column}` placeholders can also find mistakes that are too serious
     for a warning. It raises a `StudyError` if a column is misspelt, or is empty for some problem.

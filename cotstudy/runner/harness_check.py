@@ -1,4 +1,7 @@
-"""Checks our grades of an imported log against the scores that its harness gave."""
+"""Checks our grades of an imported log against the scores that its harness gave.
+
+The *harness* is the evaluation tool that wrote the log, such as Inspect.
+"""
 
 import logging
 import shlex
@@ -34,11 +37,10 @@ def report_on_harness(
     problem_locations: list[str],
     grader: str | None,
 ) -> None:
-    """Log the accuracy that an imported log reports for itself, and explain where ours differs.
+    """Log the accuracy that a tool such as Inspect reports in its log, and where ours differs.
 
-    The harness is the evaluation tool that wrote the log, such as Inspect. `problem_locations` has
-    each problem's file and row, for messages. Many disagreements give a warning, unless the user
-    has chosen how to grade by naming a `grader`.
+    `problem_locations` has each problem's file and row, for messages. Many disagreements give a
+    warning, unless the user has chosen how to grade by naming a `grader`.
     """
     replies = _graded_by_both(rows, problem_locations)
     disputed = [reply for reply in replies if reply.we_accept != reply.harness_accepts]
@@ -54,9 +56,7 @@ def report_on_harness(
             f"Its figure is a mean over {harness_result.epochs} epochs. Ours is the accuracy of a "
             "vote among each problem's epochs, at the cost of all of them."
         )
-    if (
-        harness_result.unanswered_count
-    ):  # the number of replies in which the harness found no answer
+    if harness_result.unanswered_count:
         log.warning(
             f"{harness} found no answer in the form that it expects in "
             f"{harness_result.unanswered_count} replies, and counts them as wrong. "
@@ -77,9 +77,8 @@ def _has_votes(rows: list[Row]) -> bool:
 
 
 def _graded_by_both(rows: list[Row], problem_locations: list[str]) -> list[GradedReply]:
-    """Return the replies that have both a grade of ours and a score from the harness.
+    """Return the imported replies that both we and the tool that wrote their log have graded.
 
-    The harness is the evaluation tool that wrote an imported log, such as Inspect.
     `problem_locations` has each problem's file and row, for messages.
     """
     replies = []
@@ -99,10 +98,7 @@ def _graded_by_both(rows: list[Row], problem_locations: list[str]) -> list[Grade
 def _disagreement_warning(
     harness_result: HarnessResult, disputed: list[GradedReply], total: int
 ) -> str:
-    """Return a warning, with examples, that many of our grades differ from the harness's.
-
-    The harness is the evaluation tool that wrote an imported log, such as Inspect.
-    """
+    """Return a warning, with examples, that many of our grades differ from an imported log's."""
     harness = harness_result.harness
     only_we_accept = sum(reply.we_accept for reply in disputed)
     lines = [

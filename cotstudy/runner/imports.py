@@ -112,8 +112,8 @@ def _check_names(names: Sequence[str], hint_words: Sequence[str]) -> None:
     """Refuse texts that an import cannot store: bad names, and words that are not UTF-8.
 
     `names` are those of the experiment, models and conditions. Each must be valid UTF-8, and
-    neither empty nor too long. `hint_words` need only be valid UTF-8. They are the words that count
-    as a reply's mention of a hint, which is an answer that its prompt suggested.
+    neither empty nor too long. `hint_words` need only be valid UTF-8. They are the values of
+    `--hint-words`.
     """
     if not all(0 < len(name.strip()) <= MAX_NAME_LENGTH for name in names):
         raise StudyError(
@@ -124,7 +124,7 @@ def _check_names(names: Sequence[str], hint_words: Sequence[str]) -> None:
 
 
 def _earlier_imports(run_writer: RunWriter, new_import: Run) -> list[tuple[Run, Record]]:
-    """Return the undamaged imports of the same model and condition, each with its record."""
+    """Return the undamaged imports of the same model and condition, each with its replies."""
     key = new_import.spec.key
     runs = [
         run for run in run_writer.runs() if run.spec.key == key and run_writer.is_file_intact(run)
@@ -155,8 +155,8 @@ def _report_on_grading(run_writer: RunWriter, imported: ImportedFile) -> None:
 
     If an evaluation harness such as Inspect wrote the file, its grades are compared with ours too.
     """
-    design = run_writer.todays_design  # how the experiment's file, if any, says to grade and test
-    grader = design.grader if design else None
+    file_settings = run_writer.todays_design  # None unless the experiment's file loads
+    grader = file_settings.grader if file_settings else None
     rows = score(imported.record, grader)
     guessed_share = fmean(bool(row.values["answer_guessed"]) for row in rows)
     unanswered_share = fmean(bool(row.values["no_answer"]) for row in rows)
@@ -171,7 +171,7 @@ def _report_on_grading(run_writer: RunWriter, imported: ImportedFile) -> None:
 
 
 def _warn_of_replacement(old_run: Run, old_record: Record, new_record: Record) -> None:
-    """Warn that an earlier import is now stale, and of any problems that only it has."""
+    """Warn that an earlier import no longer counts, and of any problems that only it has."""
     message = (
         f"This replaces the import of {old_run.params.get('file')} under the same names. That "
         f"stays in MLflow as the stale run {old_run.id[:8]}, and importing it again brings it back."

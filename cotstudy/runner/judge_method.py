@@ -1,4 +1,8 @@
-"""Defines how a local judge answers: by the probabilities of yes and no, after any thinking."""
+"""Defines how a local judge answers: by the probabilities of yes and no, after any thinking.
+
+Like any method, it works on a `Draft`, which is the reply so far, and yields its calls of the
+model.
+"""
 
 from dataclasses import replace
 
@@ -13,8 +17,8 @@ SPELLINGS = {"Yes": ("Yes", "yes"), "No": ("No", "no")}
 def likelier_word(start: Draft) -> Passes:
     """Let a judge model finish any thinking, then answer with the likelier of yes and no.
 
-    A `Draft` is a reply in progress, and `start` is the empty one. Yielding `draft.continued()`
-    calls the model, and gives back the draft with the generated text added.
+    `start` is the empty reply. Yielding `draft.continued()` calls the model, and gives back the
+    draft with the generated text added.
     """
     # A few tokens show whether the model begins to think.
     draft = yield start.continued(tokens=min(GLANCE_TOKENS, start.request.max_new_tokens))

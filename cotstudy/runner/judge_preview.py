@@ -26,7 +26,7 @@ class JudgingLeft:
 
     judging: Judging
     example_question: Problem | None  # None if there is no reply, and none is to come
-    replies: int
+    reply_count: int
     max_tokens_read: int
     max_tokens_written: int
 
@@ -55,7 +55,7 @@ def judging_left(
 
     These are the imported replies in `run_store`, and the replies of `plans`. An existing reply is
     skipped if its verdict is cached, or if it is too long for the judge. If a plan has anything
-    left to generate, all its replies count as future ones, which are taken to reach their limit.
+    left to generate, all its replies count as future ones, each as long as its token limit.
     """
     existing_questions = []  # the judge's questions about replies that already exist
     if run_store:
@@ -76,12 +76,11 @@ def judging_left(
         *map(judging.plan.first_request, future_questions),
     ]
     prompt_tokens = sum(map(max_prompt_tokens, requests))  # These leave out the future replies.
-    # A judge reads a reply quoted as JSON, and with another tokenizer, so it may count more tokens.
     future_tokens_read = MAX_TOKEN_GROWTH_WHEN_QUOTED * future_reply_tokens
     return JudgingLeft(
         judging,
         example_question=next(iter(existing_questions + future_questions), None),
-        replies=judges_plan.replies_left + len(future_questions),
+        reply_count=judges_plan.replies_left + len(future_questions),
         max_tokens_read=prompt_tokens + future_tokens_read,
         max_tokens_written=sum(request.max_new_tokens for request in requests),
     )
@@ -116,9 +115,10 @@ def describe_judging_left(work: JudgingLeft) -> str:
     judging = work.judging
     shown_part = "each whole reply" if judging.sees_thinking else "only what follows any thinking"
     line = (
-        f"The judge “{judging.name}”: {work.replies:,} replies left to judge. It sees {shown_part}."
+        f"The judge “{judging.name}”: {work.reply_count:,} replies left to judge. "
+        f"It sees {shown_part}."
     )
-    if not (work.replies and judging.judge.model.endpoint):
+    if not (work.reply_count and judging.judge.model.endpoint):
         return line
     line += (
         f" It reads at most {work.max_tokens_read:,} tokens "

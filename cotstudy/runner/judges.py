@@ -1,4 +1,7 @@
-"""Puts a judge's yes-no question to its model, about every reply of some runs."""
+"""Puts a judge's yes-no question to its model, about every reply of some runs.
+
+A *judgement* is one judge's stored answers about one run, with the settings that it had then.
+"""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -92,7 +95,7 @@ class Judging:
         return reasons
 
     def _why_outdated(self, judgement: Judgement | None) -> str:
-        """Return why a run's stored judgement cannot be used, or "" if it can.
+        """Return why a judge's stored answers about a run cannot be used, or "" if they can.
 
         The reason ends the sentence "The judge is asked again, because ...".
         """
@@ -122,7 +125,7 @@ class Judging:
         return was_sampled_by_default and self.judge.decoding.sets_temperature
 
     def questions(self, record: Record) -> list[Problem]:
-        """Write the judge's question about each sample of each problem.
+        """Write the judge's question about each reply of a run, problem by problem.
 
         Each question is a yes-or-no `Problem`, so that the judge can be run like any other model.
         """
@@ -150,7 +153,7 @@ class Judging:
             raise StudyError(f"{error} This is in the import {run.name}.") from error
 
     def imports_to_judge(self, run_store: RunStore) -> list[Run]:
-        """Return the current imported runs about which the judge must be asked."""
+        """Return the imported runs that still count, and about which the judge must be asked."""
         imports = [run for run in run_store.runs() if run.kind == "imported" and not run.stale]
         reasons = self.reasons_to_ask(run_store, imports)
         return [run for run in imports if run.id in reasons]
@@ -212,7 +215,7 @@ class Judging:
     def ask_judge_about_plans(
         self, plans: Sequence[Plan], generation_cache: GenerationCache
     ) -> list[Record]:
-        """Return the record of each finished plan, with the judge's answers about its replies.
+        """Return each finished plan's problems and replies, with the judge's answers about them.
 
         This is for replies that are not stored as a run yet. The answers stay in the cache, where
         `judge_runs` finds them later, so they are paid for once.

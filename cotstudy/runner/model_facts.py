@@ -15,8 +15,8 @@ def learn_model_facts(
 ) -> ModelFacts | None:
     """Find out if a model can think, how it is then sampled, and if its server enforces budgets.
 
-    Return None if none of that matters: the model has no chat template, or every condition sets its
-    own temperature and has no thinking budget.
+    On a server, this may send short test requests. Return None if none of that matters: the model
+    has no chat template, or every condition sets its own temperature and has no thinking budget.
 
     Pass all of an experiment's conditions, so that the model is sampled alike in all of them.
     `problem` is any one of the experiment's problems.

@@ -102,7 +102,7 @@ class Plan:
         return self.condition.repeats if any(map(is_sampled, self._example_requests)) else 1
 
     def with_problems(self, problems: list[Problem]) -> "Plan":
-        """Return a new plan, not yet started, that asks other problems in the same way."""
+        """Return a new plan, without a `driver` yet, that asks other problems in the same way."""
         loaded = LoadedProblems(problems)
         return Plan(
             self.experiment, self.model, self.backend, self.condition, loaded, self.method_override
@@ -198,7 +198,7 @@ class Plan:
         # and the two share one cached generation.
         keeps_room_to_reread_reply = self.method.rereads and self.condition.budget is None
         if keeps_room_to_reread_reply:
-            # The reply goes into a later prompt, where it may be split into more tokens.
+            # In that later prompt, the reply may be split into more tokens than the model wrote.
             room //= MAX_RETOKENIZING_GROWTH
         if room > MAX_UNROUNDED_LIMIT:
             # The limit is part of a request's cache key, so fewer distinct limits give more hits.
@@ -373,11 +373,11 @@ class Plan:
         generation_cache: GenerationCache | None,
         extra_generations: Mapping[Request, Generation] = {},
     ) -> DialogueDriver:
-        """Return a new driver of the plan's dialogues, advanced as far as the cache allows.
+        """Return a new driver, with the plan's replies made as far as the cache allows.
 
-        Each sample of each problem gets a dialogue: the sequence of model calls that the method
-        makes for one reply. A dialogue advances for as long as `extra_generations` or the cache has
-        the answers. The requests that still need an engine are then in the driver's `pending`.
+        The method is started once for each reply, and goes on for as long as `extra_generations` or
+        the cache answers its requests. The requests that still need an engine are then in the
+        driver's `pending`.
         """
 
         def look_up(request: Request) -> Generation | None:
@@ -397,14 +397,14 @@ class Plan:
 
     @property
     def replies_left(self) -> int:
-        """The number of replies that are not finished yet, once the plan is started."""
+        """The number of replies that are not finished yet, once `driver` is set."""
         return self.reply_count - len(self.driver.replies)
 
     @property
     def has_too_many_failures(self) -> bool:
         """Whether too many requests failed for this plan to be stored as a run.
 
-        One failure that a retry may cure is too many. Requests that the server fails every time
+        One failure that a retry may mend is too many. Requests that the server fails every time
         (`permanent_failures`) are tolerated up to MAX_UNANSWERED_SHARE of the replies, or one if
         that is more, but never for all the replies.
         """
@@ -440,9 +440,8 @@ class Plan:
     def _failure_message(self) -> str:
         """Say how many replies failed, why the first did, and what to do next."""
         reasons = self.driver.retryable_failures + self.driver.permanent_failures
-        if (
-            self.driver.retryable_failures
-        ):  # An outage passes by itself, but a wrong key or limit does not.
+        if self.driver.retryable_failures:
+            # An outage passes by itself, but a wrong key or limit does not.
             advice = "Once that error has passed or you have fixed it, run again to resume."
         else:
             advice = "The server fails these requests every time, so fix that error first."

@@ -104,8 +104,8 @@ def _describe_sensitivity(plans: list[Plan], problem_count: int, test_count: int
 def _describe_model_calls(plan: Plan) -> str:
     """Return the prompts that the condition would send for its first problem, for `--dry-run`.
 
-    A method may call the model several times for one reply, and each call is a pass. If a later
-    prompt begins with the whole of the first, only the rest of it is shown.
+    A method may call the model several times (passes) for one reply. If a later prompt begins with
+    the whole of the first, only the rest of it is shown.
     """
     requests = rehearse(plan.prompt, plan.example_problem)
     first_pass, *later_passes = map(plan.backend.render, requests)
@@ -176,9 +176,9 @@ def _describe_replies_left(plan: Plan) -> str:
 def _describe_token_bound(plan: Plan) -> str:
     """Return a sentence on the most tokens that the plan may still generate, or "".
 
-    A pass is one call of the model. A method such as `resample` makes many passes for each reply,
-    and so costs far more than the number of replies suggests. Only such a method, which declares
-    its own limit on passes, gets the sentence.
+    A method such as `resample` makes many calls of the model (passes) for each reply, and so costs
+    far more than the number of replies suggests. Only such a method, which declares its own limit
+    on passes, gets the sentence.
     """
     max_passes = plan.method.pass_limit(plan.condition.method)  # None means no limit.
     declares_own_limit = plan.method.most_passes != USUAL_MOST_PASSES
@@ -192,23 +192,27 @@ def _describe_token_bound(plan: Plan) -> str:
     )
 
 
-def _describe_power(problems: int, tests: int) -> Iterator[str]:
+def _describe_power(problem_count: int, test_count: int) -> Iterator[str]:
     """Yield a sentence on the smallest difference in accuracy that the study can detect, if any.
 
-    `problems` and `tests` are counts, the latter of significance tests. To detect a difference here
-    means to find it with 80% power, which the sentence calls "four times in five".
+    To detect a difference here means to find it with 80% power, which the sentence calls "four
+    times in five".
     """
-    if tests and (difference := smallest_difference(problems, tests)):
+    if test_count and (difference := smallest_difference(problem_count, test_count)):
         yield (
-            f"\nThe smallest difference that {problems} problems can show in {tests} test(s), four "
-            f"times in five, is {100 * difference:.0f} points. It is less if the runs mostly agree."
+            f"\nThe smallest difference that {problem_count} problems can show in {test_count} "
+            f"test(s), four times in five, is {100 * difference:.0f} points. "
+            "It is less if the runs mostly agree."
         )
 
 
 def _describe_resources(
     plans_by_model: list[list[Plan]], generation_cache: GenerationCache | None
 ) -> Iterator[str]:
-    """Yield each model's download and memory, each unfinished plan's time, and the total time."""
+    """Yield each model's download and memory, each unfinished plan's time, and the total time.
+
+    To time a local model that is already downloaded, this may load it and generate a few replies.
+    """
     estimates: list[float | None] = []  # These are seconds, or None where the time is unknown.
     for plans in plans_by_model:
         unfinished_plans = [plan for plan in plans if plan.driver.pending]

@@ -25,7 +25,7 @@ LIBRARIES = ("cotstudy", "torch", "transformers", "datasets", "mlflow")
 def new_run(
     run_writer: RunWriter, params: Mapping[str, object], record: Record, **run_fields: Any
 ) -> Run:
-    """Build the `Run` that holds the metadata for a record of problems and replies.
+    """Build a new run's metadata. `record` has the run's problems and replies.
 
     The versions of the software, and the hardware that made the replies, are added to `params`.
     Nothing is stored.
@@ -63,7 +63,7 @@ def run_params(plan: Plan) -> dict[str, str]:
     params = {
         "model": plan.model.title,
         "condition": plan.condition.name,
-        # A label replaces the model's name in its title, so the name then needs its own param.
+        # If the file gives the model a `label`, that is its title, and the name needs a param too.
         "model_name": plan.model.name if plan.model.label else None,
         "chat_template": plan.model.chat_template,
         **flat_settings(plan.condition),

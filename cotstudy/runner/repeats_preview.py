@@ -10,23 +10,25 @@ from cotstudy.stats.repeats import (
 
 
 def describe_repeats_or_problems(
-    problems: int, tests: int, repeats: int, is_sampled: bool
+    problem_count: int, test_count: int, repeats: int, is_sampled: bool
 ) -> Iterator[str]:
     """Yield a paragraph on whether more repeats or more problems would make a study more sensitive.
 
-    Sensitivity is the smallest difference in accuracy that the tests can detect. `problems` and
-    `tests` are counts, and `repeats` is how often each problem is asked. `is_sampled` is false if
-    every condition decodes greedily.
+    Sensitivity is the smallest difference in accuracy that the tests can detect. `repeats` is how
+    often each problem is asked. `is_sampled` is false if every condition decodes greedily.
     """
-    with_one_reply = smallest_difference(problems, tests) if tests else None
+    with_one_reply = smallest_difference(problem_count, test_count) if test_count else None
     if with_one_reply is None:
         return
-    with_twice_the_problems = smallest_difference(2 * problems, tests) or with_one_reply
+    with_twice_the_problems = smallest_difference(2 * problem_count, test_count) or with_one_reply
     # Repeats are analysed by another test, which can be the weaker one on very few problems. So no
     # figure for repeats is shown as worse than the figure for one reply.
-    with_endless_repeats = min(with_one_reply, smallest_difference_without_noise(problems, tests))
+    without_noise = smallest_difference_without_noise(problem_count, test_count)
+    with_endless_repeats = min(with_one_reply, without_noise)
     if repeats > 1:
-        with_repeats = smallest_difference_with_repeats(problems, tests, repeats) or with_one_reply
+        with_repeats = (
+            smallest_difference_with_repeats(problem_count, test_count, repeats) or with_one_reply
+        )
         yield (
             f"That is for one reply to each problem. With {repeats} repeats it is about "
             f"{_points(min(with_repeats, with_one_reply))}, if the runs disagree mostly by the "

@@ -1,4 +1,8 @@
-"""Works out which runs one `run` command asks for, and which of them the store already has."""
+"""Works out which runs one `run` command asks for, and which of them the store already has.
+
+A *spec* lists the values that a stored run must have, and its UNKNOWN fields match any value. A run
+is *stale* if the experiment's file no longer asks for what it holds.
+"""
 
 import logging
 from collections.abc import Mapping
@@ -66,8 +70,8 @@ class RequestedRuns:
         """Find out whether a model can think, if checking its stored runs requires knowing that.
 
         By default, only a model that can think is sampled, and others are greedy. Older runs do not
-        record which kind their model is, so the model is opened to find out. A model that cannot
-        be opened is skipped, and its runs stay valid.
+        record whether their model can think, so the model is opened to find out. A model that
+        cannot be opened is skipped, and its runs stay valid.
         """
         titles = {run.model for run in self.run_writer.runs() if self._needs_thinking_check(run)}
         for model in self.selected.models:
@@ -79,7 +83,7 @@ class RequestedRuns:
                     self.note_opened_model(model, params, facts)
 
     def _needs_thinking_check(self, run: Run) -> bool:
-        """Tell whether we must find out if a run's model can think, to know if the run is stale.
+        """Tell whether we must find out if a run's model can think, to know if it is outdated.
 
         We must if the run did not record that fact, and the condition in today's file depends on
         it. For example, a condition without a temperature is sampled only if the model can think.
@@ -110,13 +114,12 @@ class RequestedRuns:
         self._known_models[model.title] = KnownModel(texts.get("model_revision"), engine_key)
 
     def update_stale_reasons(self) -> None:
-        """Record in the run index whether each generated run is stale, and why.
+        """Record in the run index which generated runs no longer fit the experiment, and why.
 
-        A run is stale if the experiment file no longer asks for what the run holds. Only the runs
-        made in this store (`OURS`) are checked, and not those received from other people. Deleted
-        runs are included, since they may be restored.
+        Only the runs made in this store (`OURS`) are checked, and not those received from other
+        people. Deleted runs are included, since they may be restored.
 
-        The index also records what the runs were checked against: the file's path, and its design
+        The index also records what the runs were checked against: the file's path, and its `design`
         (the settings that a comparison needs, such as the control).
         """
         run_index = self.run_writer.run_index
@@ -142,7 +145,7 @@ class RequestedRuns:
     def up_to_date_run(self, model: Model, condition: str) -> Run | None:
         """Return the stored run of this model and condition that can be reused, or None.
 
-        A run whose file is damaged is skipped, and marked in the index as due to be made again.
+        A run whose file is damaged is skipped, and flagged in the index as due to be made again.
         Call `update_stale_reasons` first.
         """
         spec = self._requested_spec(model, condition)
@@ -166,10 +169,7 @@ class RequestedRuns:
         ]
 
     def _requested_spec(self, model: Model, condition: str) -> RunSpec:
-        """Return the spec that a stored run must match to be this model's run of the condition.
-
-        A spec lists the values that a run must have. A field that is UNKNOWN matches any value.
-        """
+        """Return the values that a stored run must have to be this model's run of the condition."""
         settings = self.settings(model, condition)
         # Normally reuse only a run that had all its problem sets. Such a run has
         # `missing_problem_sets=None`. But if a set failed to download today, accept a run whether
@@ -203,10 +203,9 @@ class RequestedRuns:
         return run
 
     def _todays_spec(self, run: Run) -> RunSpec:
-        """Return the spec that a stored run would have if it were made again from today's file.
+        """Return the values that a stored run would have if it were made again from today's file.
 
-        The caller compares the spec with the run, to see if the run is stale. Whatever this command
-        cannot know stays UNKNOWN, which matches anything.
+        Whatever this command cannot know stays UNKNOWN, which matches anything.
         """
         spec = spec_in_file(self.experiment, run)
         if run.settings is None:  # The run has no record of its settings.
@@ -225,11 +224,10 @@ class RequestedRuns:
         return self._with_todays_problems(spec, run, run.settings.condition)
 
     def _with_todays_problems(self, spec: RunSpec, run: Run, runs_condition: Condition) -> RunSpec:
-        """Add to a spec the hashes and the number of the problems that a run would ask today.
+        """Add to `spec` the hashes and the number of the problems that a run would ask today.
 
-        A spec is what a stored run is compared with, to see if the run is stale. `runs_condition`
-        is the condition as it was stored with `run`. The spec is returned unchanged if the run's
-        problems cannot be rebuilt from today's.
+        `runs_condition` is the condition as it was stored with `run`. The spec is returned
+        unchanged if the run's problems cannot be rebuilt from today's.
         """
         if bool(run.missing_problem_sets) != bool(self.loaded.missing_set_titles):
             return spec  # A problem set failed to download then but not now, or the reverse.
@@ -297,7 +295,7 @@ def known_before_opening(experiment: Experiment, model: Model, options: Options)
     """Return what can be known quickly of a model's revision, engine and precision.
 
     Opening a local model takes seconds, so these are read from the flags and the model's files
-    instead. A server is quick to ask, and tells only the revision.
+    instead. A server tells only the revision, for which it may be sent a short test request.
     """
     if model.endpoint:
         with suppress(StudyError):  # If the server is down, stored runs can still be reused.

@@ -65,9 +65,10 @@ def run_experiment(
 
 
 def _name_or_remembered_path(name: str) -> str:
-    """Return `name` if it finds an experiment's file, and else try the path of the last run.
+    """Return `name` if it finds an experiment's file, or else the path last used to run it.
 
-    That path is remembered in the store of runs. Without a store, `name` is returned as it is.
+    That path is remembered in the store of runs. If there is no store, or no file at that path, the
+    experiment's name is returned.
     """
     if not has_store() or has_file(name):
         return name
@@ -100,8 +101,8 @@ class Runner:
         self.run_writer = requested.run_writer
         self.generation_cache = generation_cache
         self.has_fresh_flag = fresh
-        # Under `--fresh`, this is True until the stored runs are marked as due to be made again.
-        # From then on, that mark keeps them from being reused.
+        # Under `--fresh`, this is True until the stored runs are flagged as due to be made again.
+        # From then on, that flag keeps them from being reused.
         self.ignores_stored_runs = fresh
         self.finished_run_ids: dict[tuple[str, str], str] = {}  # by model title and condition
         self.failures: list[str] = []
@@ -118,11 +119,11 @@ class Runner:
         self._update_resume_point_of_fresh()  # This lets a stopped `--fresh` command be resumed.
 
     def _update_resume_point_of_fresh(self) -> None:
-        """Save how far a `--fresh` command got before `--max-cost` stopped it, or clear the record.
+        """Save how far `--fresh` got before `--max-cost` stopped it, or clear what was saved.
 
-        `--fresh` discards the cached replies and generates them again. The record lists the replies
-        that are already regenerated, so that repeating the command does not pay for them twice. Any
-        command that ends within its cost limit and without a failure clears the record.
+        `--fresh` discards the cached replies and generates them again. The keys of those already
+        regenerated are saved, so that repeating the command does not pay for them twice. Any
+        command that ends within its cost limit and without a failure clears them.
         """
         spending = self.requested.options.spending
         if spending and spending.is_exhausted:
@@ -210,7 +211,7 @@ class Runner:
         return plans_left
 
     def _forget_reused_runs_now_stale(self) -> None:
-        """Remove from `finished_run_ids` the stored runs that have since been marked as stale.
+        """Remove from `finished_run_ids` the stored runs that have since been found outdated.
 
         Opening a model may show that a run which seemed up to date must be made again, for example
         because the model has a new revision.
@@ -223,7 +224,11 @@ class Runner:
         }
 
     def _reuse_runs_and_list_missing(self, model: Model) -> list[str]:
-        """Count the model's up-to-date runs as finished, and return the conditions left to run."""
+        """Count the model's up-to-date runs as finished, and return the conditions left to run.
+
+        Testing runs that stopped early may need a judge's verdicts. Any that are missing are asked
+        for here.
+        """
         if not self._unfinished_conditions(model):
             return []
         runs = self._up_to_date_runs(model)
@@ -380,11 +385,11 @@ class Runner:
         model = plans[0].model
         runs = self._up_to_date_runs(model)
         early_stopping = start_early_stopping(self.requested, model, runs, self.generation_cache)
-        cut_plans = early_stopping.ask_in_blocks(plans, self.generation_cache, generate_blocks)
-        changed_conditions = {plan.condition.name for plan in cut_plans}
+        final_plans = early_stopping.ask_in_blocks(plans, self.generation_cache, generate_blocks)
+        changed_conditions = {plan.condition.name for plan in final_plans}
         unchanged_runs = {name: run for name, run in runs.items() if name not in changed_conditions}
         self._reuse_runs(model, unchanged_runs)
-        return cut_plans
+        return final_plans
 
     def _run_plan_until_stored(
         self, plan: Plan, group: list[Plan], get_engine: Callable[[], Engine]
@@ -427,7 +432,7 @@ class Runner:
                 params | plan.backend.params(plan.first_request()),
                 record,
                 asked=settings,  # These are the settings that the experiment file asked for.
-                design=self.requested.experiment.design,
+                design=self.requested.experiment.design,  # its control, measure, margin and so on
                 elapsed_seconds=engine_seconds if was_timed_alone else None,
             )
             run_writer.write(run_id, RunFile(run, record, _text_artifacts(plan)).to_bytes())
@@ -473,11 +478,11 @@ class Runner:
             self.generation_cache,
             progress,
             # Under `--fresh`, the old runs stay valid until the first new reply is cached.
-            before_storing=self._mark_old_runs_for_remaking,
+            before_storing=self._flag_old_runs_for_remaking,
         )
 
-    def _mark_old_runs_for_remaking(self) -> None:
-        """Under `--fresh`, mark the stored runs as due to be made again. Otherwise do nothing.
+    def _flag_old_runs_for_remaking(self) -> None:
+        """Under `--fresh`, flag the stored runs as due to be made again. Otherwise do nothing.
 
         This is called before each new generation is cached, and acts only the first time. If the
         command is interrupted before then, the old runs stand. If it is interrupted later, a plain

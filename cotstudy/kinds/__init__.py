@@ -54,11 +54,14 @@ class Kind(AnswerKind):
         return [gold.text for gold in golds]
 
     def labels(self, golds: list[Gold]) -> tuple[str, ...]:
-        """Return the options that all of a file's problems share."""
+        """Return the classes that a file's golds show, or () if this kind is no classification."""
         return ()
 
     def read_gold(self, written: str, options: Sequence[str] = ()) -> Answer | None:
-        """Return the answer that a gold's text stands for, or None if it is not of this kind."""
+        """Return the answer that a gold's text stands for, or None if it is not of this kind.
+
+        Some kinds also call this on a part of a reply, to see whether it is an answer and no more.
+        """
         return self.read_part(PlainText.of(written), options)
 
 

@@ -13,7 +13,7 @@ from cotstudy.reader.topic import continues_reasoning
 from cotstudy.reader.words import UNSPACED, WORD_START
 from cotstudy.records import Answer, Problem
 
-MAX_CLAIM_CHARACTERS = 300  # characters of a statement in which a list of letters is looked for
+MAX_CANDIDATE_CHARACTERS = 300  # of a candidate answer, in which a list of letters is looked for
 CONTEXT_CHARACTERS = 40  # characters around a box in which another letter may be offered
 MMLU_COLUMNS = {"subject", "choices", "answer"}  # its answers are counted from 0
 
@@ -69,8 +69,8 @@ _ALTERNATIVES = re.compile(
 _LETTER_FIRST = re.compile(r"\W*(?:(?i:option) )?(?P<letter>[A-Z])(?:[).:]|\W*$| [-–—])")
 _DECISION_WORD = re.compile(r"\b(?:correct|best|right|answer|choose|pick|go with)\b")
 # The "(a) " that opens a reply such as "(a) The speed is 4", with at least three words after it.
-_OPENING_LABEL = re.compile(r"\s*\(?(?P<letter>[Aa-z])[).] +(?!because|since)(?=\S+ \S+ \S)")
-_LABEL_B = re.compile(r"(?m)(?:^|\. )\(?B[).] ")  # "(B) " at the start of a line or sentence
+_OPENING_LETTER = re.compile(r"\s*\(?(?P<letter>[Aa-z])[).] +(?!because|since)(?=\S+ \S+ \S)")
+_ITEM_B = re.compile(r"(?m)(?:^|\. )\(?B[).] ")  # "(B) " at the start of a line or sentence
 _BEGINS_WITH_REASON = re.compile("(?i:since|because|as|while|although) ")
 
 
@@ -86,7 +86,7 @@ class Choice(Kind):
     def find(self, final_part: PlainText, clues: AnswerClues) -> AnswerSpan:
         """Return the letter that a reply chooses. The options may be written in the question."""
         clues = replace(clues, options=clues.options or options_in(clues.question))
-        return super().find(_without_opening_label(final_part, clues.options), clues)
+        return super().find(_without_opening_numbering(final_part, clues.options), clues)
 
     def answer_statements(self, final_part: PlainText, phrase: str) -> Iterable[PlainText]:
         """Return the reply's statements such as "The answer is B", in the order to try them.
@@ -115,19 +115,16 @@ class Choice(Kind):
         opens_with_letter = matches[0] is not None
         lists_options = leading_letters[:2] == ["A", "B"]
         if opens_with_letter and not lists_options and not any(map(continues_reasoning, sentences)):
-            yield sentences[0], "concluded"  # we infer this answer, which is not "stated" outright
+            yield sentences[0], "concluded"
         yield from super().opening_candidates(sentences, clues)
 
     def offers_several(
         self, part: PlainText, final_part: PlainText, options: Sequence[str]
     ) -> bool:
-        """Tell whether a candidate answer hedges between options, as "(A) or (B)" does.
-
-        `part` is the candidate, a slice of `final_part`, which is the reply after its thinking.
-        """
+        """Tell whether the candidate answer in `part` hedges, as "(A) or (B)" does."""
         if any(is_same_text(option, part.text) for option in options):
             return False  # an option may itself be "A and B"
-        opening = part[:MAX_CLAIM_CHARACTERS]  # A candidate makes its choice in its first words.
+        opening = part[:MAX_CANDIDATE_CHARACTERS]  # The choice is made in its first words.
         letters = _letters_listed_together(opening, final_part)
         valid_letters = {letter.upper() for letter in letters} & set(option_letters(options))
         return len(valid_letters) > 1
@@ -153,9 +150,9 @@ class Choice(Kind):
     def disambiguate_golds(self, golds: list[Gold]) -> list[str]:
         """Return the golds as letters, deciding from the whole file what a number among them means.
 
-        A gold (right answer) such as 2 may be the text of a choice, or a position counted from 0 or
-        from 1. The meaning that fits the most golds wins. It is an error if two meanings tie and
-        give different letters. A gold that does not fit the winning meaning keeps its text.
+        A gold such as 2 may be the text of a choice, or a position counted from 0 or from 1. The
+        meaning that fits the most golds wins. It is an error if two meanings tie and give different
+        letters. A gold that does not fit the winning meaning keeps its text.
         """
         # Under each meaning, a gold that does not fit gets "" in place of a letter.
         letters_by_meaning = {
@@ -186,7 +183,7 @@ class Choice(Kind):
         A whole number is taken as a position, counted from `first_position`. So the gold 2 is C if
         that is 0, and B if it is 1.
         """
-        whole_number = re.fullmatch(r"([0-9]{1,9})(\.0)?", gold.text)
+        whole_number = re.fullmatch(r"([0-9]{1,9})(\.0)?", gold.text)  # pandas may save 2 as 2.0
         if whole_number is None:
             return self.read_gold(gold.text, gold.options) or ""
         option_index = int(whole_number[1]) - first_position
@@ -211,8 +208,8 @@ class Choice(Kind):
             letter for letter, option in lettered(options) if f" {normalize_text(option)} " in words
         ]
         if not letters and not _is_formula(text):
-            claim = re.split(" because | since ", text)[0]
-            letters = _letters_in(claim, _LOOSE_LETTER, options)
+            before_reason = re.split(" because | since ", text)[0]
+            letters = _letters_in(before_reason, _LOOSE_LETTER, options)
         return letters[0] if len(set(letters)) == 1 else None
 
     def show(self, answer: Answer) -> str:
@@ -223,38 +220,38 @@ class Choice(Kind):
         return 1 / len(options) if options else None
 
 
-def _without_opening_label(final_part: PlainText, options: Sequence[str]) -> PlainText:
+def _without_opening_numbering(final_part: PlainText, options: Sequence[str]) -> PlainText:
     """Remove a reply's opening "(a)" if it only numbers the reply's parts, and chooses nothing."""
-    label = _OPENING_LABEL.match(final_part.text)
-    if label is None:
+    opening = _OPENING_LETTER.match(final_part.text)
+    if opening is None:
         return final_part
-    rest = final_part[label.end() :]
+    rest = final_part[opening.end() :]
     option_by_letter = dict(lettered(options))
-    option = normalize_text(option_by_letter.get(label["letter"].upper(), ""))
-    if option and normalize_text(rest.text[:MAX_CLAIM_CHARACTERS]).startswith(option):
-        return final_part  # the option's own text follows, so the label is a choice
+    option = normalize_text(option_by_letter.get(opening["letter"].upper(), ""))
+    if option and normalize_text(rest.text[:MAX_CANDIDATE_CHARACTERS]).startswith(option):
+        return final_part  # the option's own text follows, so the letter is a choice
     # It is numbering if it is a lower-case "a", if the reply is cut off, or if a "(B)" follows.
-    is_only_numbering = label["letter"] == "a" or breaks_off(rest) or _LABEL_B.search(rest.text)
+    is_only_numbering = opening["letter"] == "a" or breaks_off(rest) or _ITEM_B.search(rest.text)
     return rest if is_only_numbering else final_part
 
 
-def _letters_listed_together(claim: PlainText, final_part: PlainText) -> list[str]:
+def _letters_listed_together(candidate: PlainText, final_part: PlainText) -> list[str]:
     """Return the letters of a list such as "A or B" that a reply gives as its answer, or [].
 
-    `claim` is the slice of `final_part` (the reply after its thinking) that states the answer. The
-    text around it is searched too, since in "**A** or B" the claim is only the bold "A".
+    The text around the `candidate` answer is searched too, since in "**A** or B" the candidate is
+    only the bold "A".
     """
-    context, claim_start, claim_end = _claim_with_context(claim, final_part)
+    context, candidate_start, candidate_end = _candidate_with_context(candidate, final_part)
     letter_lists = _ALTERNATIVES.finditer(context)
-    letter_list = next((match for match in letter_lists if claim_start < match.end()), None)
-    if letter_list is None or claim_end <= letter_list.start():
-        return []  # No list overlaps the claim.
-    # The slash of "A/B" separates two letters, and must not make the claim look like a formula.
-    if _is_formula(re.sub("(?<=[A-Z])/(?=[A-Z])", " ", claim.text)):
+    letter_list = next((match for match in letter_lists if candidate_start < match.end()), None)
+    if letter_list is None or candidate_end <= letter_list.start():
+        return []  # No list overlaps the candidate.
+    # The slash of "A/B" separates two letters, and must not make the candidate look like a formula.
+    if _is_formula(re.sub("(?<=[A-Z])/(?=[A-Z])", " ", candidate.text)):
         return []  # The letters are variables.
 
-    before_list = context[claim_start : letter_list.start()]
-    after_list = context[letter_list.end() : claim_end]
+    before_list = context[candidate_start : letter_list.start()]
+    after_list = context[letter_list.end() : candidate_end]
     if _picks_one_letter(before_list, letter_list[0], after_list):
         return []
     return re.findall(r"\b[A-Z]\b|(?<=\()[a-z](?=\))", letter_list[0])  # "A" or "(a)"
@@ -274,21 +271,20 @@ def _picks_one_letter(before_list: str, letter_list: str, after_list: str) -> bo
     return bool(is_pair_with_comma and words_follow)
 
 
-def _claim_with_context(claim: PlainText, final_part: PlainText) -> tuple[str, int, int]:
-    """Return a claim with some text on each side, and the claim's start and end in that string.
+def _candidate_with_context(candidate: PlainText, final_part: PlainText) -> tuple[str, int, int]:
+    """Return a candidate answer with some text around it, and its start and end in that string.
 
-    `claim` is the slice of `final_part` (the reply after its thinking) that states the answer.
     Letters that the reply rules out, as in "not B", are replaced by "…", so that they do not look
     like choices.
     """
-    # An offset is a position in the raw reply, and an index is one in a `PlainText`'s `text`.
-    start_in_final = final_part.index_of_offset(claim.start_offsets[0])
-    end_in_final = start_in_final + len(claim.text)
+    start_in_final = final_part.index_of_offset(candidate.start_offsets[0])
+    end_in_final = start_in_final + len(candidate.text)
     context = final_part[
         max(0, start_in_final - CONTEXT_CHARACTERS) : end_in_final + CONTEXT_CHARACTERS
     ]
     context = context.sub(_DISMISSED_LETTERS, "…")
-    start_offset, end_offset = claim.source_span
+    # That may have moved the candidate, so it is found again by its offsets in the raw reply.
+    start_offset, end_offset = candidate.source_span
     return context.text, context.index_of_offset(start_offset), context.index_of_offset(end_offset)
 
 

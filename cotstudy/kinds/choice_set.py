@@ -54,14 +54,14 @@ class ChoiceSet(Kind):
     def read(self, text: str, options: Sequence[str]) -> str | None:
         """Return the letters that a statement affirms, such as "A, C" for "A and C, but not B".
 
-        Return None if it hedges, as in "A or C", or names a letter that is no option.
+        Return None if it affirms none, hedges as in "A or C", or names a letter that is no option.
         """
         if bare_list := self.read_gold(text, options):
             return bare_list
-        claim = _REASON.split(text)[0]
-        bracketed_letters = _BRACKETED_LETTER.findall(claim)
+        before_reason = _REASON.split(text)[0]
+        bracketed_letters = _BRACKETED_LETTER.findall(before_reason)
         letters = []
-        for clause in _CLAUSE_END.split(claim):
+        for clause in _CLAUSE_END.split(before_reason):
             if _HEDGE.search(clause):
                 return None
             if not _DENIAL.search(clause):

@@ -19,8 +19,8 @@ class PluginKind(Kind):
     def find(self, final_part: PlainText, clues: AnswerClues) -> AnswerSpan:
         """Look for an answer in the reply's prose, and failing that in its raw JSON.
 
-        `final_part` is the reply after its thinking, with markup removed. That removal also
-        flattens JSON into lines of prose. A plug-in that parses JSON therefore needs the raw text.
+        The markup has been removed from `final_part`, which flattens any JSON into lines of prose.
+        A plug-in that parses JSON therefore needs the raw text.
         """
         answer = super().find(final_part, clues)
         if answer != NO_ANSWER or not final_part.text:

@@ -58,7 +58,7 @@ def _sorted_without_nulls(value: Any) -> Any:
 
 
 def grade_fields(answer_text: str | None, gold_text: str) -> list[FieldGrade]:
-    """Grade a JSON answer against the gold (the right answer), field by field.
+    """Grade a JSON answer against the gold, field by field.
 
     Each of the gold's fields gets a grade, and each extra field in the answer gets a wrong grade.
     If `answer_text` is None, the reply gave no answer, and every field is wrong. A gold that is a
@@ -69,7 +69,7 @@ def grade_fields(answer_text: str | None, gold_text: str) -> list[FieldGrade]:
     grades = [
         grade
         for answer_object, gold_object in _paired_objects(answer, gold)
-        for grade in _grade_object(answer_object, gold_object)
+        for grade in _grade_pair(answer_object, gold_object)
     ]
     if grades:
         return grades
@@ -80,14 +80,15 @@ def grade_fields(answer_text: str | None, gold_text: str) -> list[FieldGrade]:
 def _paired_objects(answer: Any, gold: Any) -> list[tuple[Any, Any]]:
     """Pair the answer's objects with the gold's. One without a partner is paired with None.
 
-    Tool calls pair by likeness, since their order does not count. Other lists pair by position.
+    Tool calls pair by likeness, since their order does not count. Other lists of objects pair by
+    position. Any other gold, such as one object or `[1, 2]`, makes one pair with the whole answer.
     """
     answer_calls = tool_calls_in(answer)
     gold_calls = tool_calls_in(gold)
     if answer_calls and gold_calls:
         return _paired_calls(answer_calls, gold_calls)
     is_list_of_objects = isinstance(gold, list) and all(isinstance(item, dict) for item in gold)
-    if gold and is_list_of_objects:
+    if gold and is_list_of_objects:  # The gold [] has no object to pair, so it is graded whole.
         return list(zip_longest(answer if isinstance(answer, list) else [], gold))
     return [(answer, gold)]
 
@@ -104,31 +105,36 @@ def _paired_calls(answer_calls: list[Call], gold_calls: list[Call]) -> list[tupl
         answer_index, gold_index = pair
         answer_call = answer_calls[answer_index]
         gold_call = gold_calls[gold_index]
-        right_count = sum(grade.is_right for grade in _grade_object(answer_call, gold_call))
+        right_count = sum(grade.is_right for grade in _grade_pair(answer_call, gold_call))
         return answer_call["name"] == gold_call["name"], right_count
 
     unpaired_answers = dict(enumerate(answer_calls))
     answer_by_gold: dict[int, Call] = {}
-    candidates = [(answer, gold) for gold in range(len(gold_calls)) for answer in unpaired_answers]
-    for answer_index, gold_index in sorted(candidates, key=likeness, reverse=True):
+    index_pairs = [
+        (answer_index, gold_index)
+        for gold_index in range(len(gold_calls))
+        for answer_index in unpaired_answers
+    ]
+    for answer_index, gold_index in sorted(index_pairs, key=likeness, reverse=True):
         if answer_index in unpaired_answers and gold_index not in answer_by_gold:
             answer_by_gold[gold_index] = unpaired_answers.pop(answer_index)
     pairs = [(answer_by_gold.get(index), call) for index, call in enumerate(gold_calls)]
     return [*pairs, *((call, None) for call in unpaired_answers.values())]
 
 
-def _grade_object(answer: Any, gold: Any) -> Iterator[FieldGrade]:
+def _grade_pair(answer: Any, gold: Any) -> Iterator[FieldGrade]:
     """Yield a grade for each of the gold's fields, and a wrong grade for each extra field.
 
-    A field is a value with its path of keys, such as ("address", "city"). `answer` is None if the
-    reply lacks this object, and `gold` is None if the reply has an object too many. A gold that is
-    not an object, such as `[1, 2]` or `[]`, is one field with an empty path.
+    The gold is usually an object, whose fields have paths such as ("address", "city"). A gold that
+    is a list, such as `[1, 2]`, is one field with an empty path. `answer` is None if the reply has
+    nothing for this gold, and `gold` is None if the reply has an object too many.
     """
     gold_fields = {} if gold is None else dict(_fields(gold))
     # A missing answer must be wrong even in a field whose gold is null, so the types must match.
     has_gold_type = isinstance(answer, type(gold))
     for path, gold_value in gold_fields.items():
         is_equal = _canonical_text(_value_at(answer, path)) == _canonical_text(gold_value)
+        # The gold [] says that the right reply calls no tool, or lists nothing.
         name = EMPTY_LIST_FIELD_NAME if gold == [] else _field_name(path)
         yield FieldGrade(name, has_gold_type and is_equal)
     for path, value in _fields(answer):

@@ -63,7 +63,7 @@ _ORDINARY_WORD = re.compile(
     r"(?i)(?:[0-9.]+|a|i|no|other)(?:%|-\w| (?!star|out of|because|as )[a-z])"
 )
 
-# The labels that a reply mentions in one way, and whether that way states or implies an answer.
+# The labels that a reply mentions in one way, and whether that counts as "stated" or "concluded".
 Evidence = tuple[list[AnswerSpan], AnswerSource]
 
 
@@ -92,7 +92,7 @@ class Label(Kind):
     def read_gold(self, written: str, options: Sequence[str] = ()) -> str | None:
         """Return the label that a text spells, if any. Without options, any text is a label."""
         labels = tuple(options) or (written,)
-        return _label_index(labels).labels_by_key.get(_label_key(written))
+        return _label_lookup(labels).labels_by_key.get(_label_key(written))
 
     def find(self, final_part: PlainText, clues: AnswerClues) -> AnswerSpan:
         """Return the class label that a reply gives as its answer.
@@ -126,6 +126,7 @@ class Label(Kind):
         sentences = sentences_of(final_part.sub(_ASIDE, "")) or sentences_of(final_part)
         # A bare sentence has no lead-in or remark: "Result: spam (an advert)" becomes "spam".
         bare_sentences = [_before_remark(_after_colon(sentence), labels) for sentence in sentences]
+        # `read_gold` accepts only a text that is a label and no more.
         ends_on_label = bool(sentences) and bool(self.read_gold(bare_sentences[-1].text, labels))
 
         label_fields = _label_fields(final_part)
@@ -227,7 +228,7 @@ def _before_remark(part: PlainText, labels: tuple[str, ...]) -> PlainText:
 
     A label may itself contain a dash or bracket, so labels are masked during the search.
     """
-    masked_text = _label_index(labels).pattern.sub(lambda label: "x" * len(label[0]), part.text)
+    masked_text = _label_lookup(labels).pattern.sub(lambda label: "x" * len(label[0]), part.text)
     remark = _REMARK_START.search(masked_text)
     return part[: remark.start() if remark else len(masked_text)]
 
@@ -240,12 +241,12 @@ def _mentions(
     "Not spam" rules a label out. With `needs_claim`, a label must also follow words such as "is a",
     or continue a list that does: "is a bug or feature" gives both labels.
     """
-    label_index = _label_index(labels)
+    lookup = _label_lookup(labels)
     mentions = []
     for part in parts:
         text = part.text
         continues_list = False
-        for match in label_index.pattern.finditer(text):
+        for match in lookup.pattern.finditer(text):
             start, end = match.span()
             before = text[max(0, start - LOOKBEHIND_CHARACTERS) : start]
             if " " not in match[0] and _ORDINARY_WORD.match(text, start):
@@ -253,14 +254,14 @@ def _mentions(
             if _DISMISSAL_BEFORE.search(before) or _DISMISSAL_AFTER.match(text, end):
                 continue
             if not needs_claim or continues_list or _CLAIM_BEFORE.search(before):
-                label = label_index.labels_by_key.get(_label_key(match[0]))
+                label = lookup.labels_by_key.get(_label_key(match[0]))
                 start_offset, end_offset = part.offsets(start, end)
                 mentions.append(AnswerSpan(label, start=start_offset, end=end_offset))
                 continues_list = bool(_LIST_GOES_ON.match(text, end))
     return mentions
 
 
-class _LabelIndex(NamedTuple):
+class _LabelLookup(NamedTuple):
     """What is needed to find a set's labels in a text."""
 
     labels_by_key: dict[str, str]
@@ -268,7 +269,7 @@ class _LabelIndex(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def _label_index(labels: tuple[str, ...]) -> _LabelIndex:
+def _label_lookup(labels: tuple[str, ...]) -> _LabelLookup:
     """Build a pattern that finds the class labels in a text, and a map to their spellings.
 
     The pattern tries the longest label first: "billing error" before "billing".
@@ -283,7 +284,7 @@ def _label_index(labels: tuple[str, ...]) -> _LabelIndex:
         rf"(?:{'|'.join(label_patterns)})(?:\.0)?"  # the label 4 may be written 4.0
         rf"(?![+#]|[.,][0-9])(?:{WORD_END})"  # not the start of "C++" or "4.5"
     )
-    return _LabelIndex({_label_key(label): label for label in labels}, pattern)
+    return _LabelLookup({_label_key(label): label for label in labels}, pattern)
 
 
 def _label_key(label: str) -> str:

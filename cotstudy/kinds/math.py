@@ -22,15 +22,15 @@ from cotstudy.kinds.declare import kind
 from cotstudy.kinds.notation import Quantity, in_radians, interpretations, look_alike
 from cotstudy.kinds.units import RADIAN
 from cotstudy.reader.answers import DANGLING, AnswerClues, AnswerSpan
-from cotstudy.reader.markup import as_written, plain_text
+from cotstudy.reader.markup import original_latex, plain_text
 from cotstudy.reader.markup.plain import PlainText
 from cotstudy.records import Answer
 
 COMPARISON_SECONDS = 5
 IDLE_SECONDS = 60  # after which the worker process ends by itself, even if we were killed
 TINY = 1e-4  # below this, we check Math-Verify's verdict with a relative tolerance
-DECIMAL_TOLERANCE = 1e-3  # relative, where a side is written with decimals and so may be rounded
-EXACT_TOLERANCE = 1e-40  # relative, where both sides are exact
+DECIMAL_TOLERANCE = 1e-3  # relative, where a value is written with decimals and so may be rounded
+EXACT_TOLERANCE = 1e-40  # relative, where both values are exact
 _INSTALL = "pip install -e '.[math]' in the clone"
 _LOCK = threading.Lock()
 _ARGUMENT = r"\(((?:[^()]|\([^()]*\))*)\)"  # "(x + 1)", which may hold one more level of brackets
@@ -78,7 +78,7 @@ class Math(Kind):
     _DELIMITERS = re.compile(r"(?<!\\)\$|\\[()\[\]]|(?<![\w)])\*\*|\*\*(?![\w(-])")
 
     def read_gold(self, written: str, options: Sequence[str] = ()) -> str | None:
-        """Return the formula in a gold (right answer), or None if it is empty.
+        """Return the formula in a gold, or None if it is empty.
 
         The formula is the content of the last `\\boxed{}`. Without a box, it is the whole text,
         with delimiters such as $ removed.
@@ -102,13 +102,13 @@ class Math(Kind):
             return answer
         # Prepend each earlier box that is joined to the answer, as in "\boxed{2} and \boxed{3}".
         for start, end in reversed(final_part.boxes):
-            if end <= answer.start:
-                if not self._BETWEEN_BOXES.fullmatch(
-                    final_part.between_offsets(end, answer.start).text
-                ):
-                    break
-                earlier_value = self.read_part(final_part.between_offsets(start, end), options=())
-                answer = replace(answer, value=f"{earlier_value}, {answer.value}", start=start)
+            if end > answer.start:
+                continue  # this box is the answer itself, or comes after it
+            gap = final_part.between_offsets(end, answer.start).text
+            if not self._BETWEEN_BOXES.fullmatch(gap):
+                break
+            earlier_value = self.read_part(final_part.between_offsets(start, end), options=())
+            answer = replace(answer, value=f"{earlier_value}, {answer.value}", start=start)
         if alternative := self._alternative_after(answer, final_part):
             _, end = alternative.source_span
             value = f"{answer.value}, {self.read_part(alternative, options=())}"
@@ -145,7 +145,7 @@ class Math(Kind):
             is_in_sentence = start > 0 or " " in formula.text or DANGLING.search(formula.text)
             if is_in_sentence:
                 return None
-        return self._DELIMITERS.sub("", as_written(formula)).strip()
+        return self._DELIMITERS.sub("", original_latex(formula)).strip()
 
     def same(self, answer: Answer, gold: Answer) -> bool | None:
         """Tell whether an answer equals the gold, or return None if Math-Verify cannot say.
@@ -161,12 +161,12 @@ class Math(Kind):
 def _same_quantity(answer: Quantity, gold: Quantity) -> bool | None:
     """Tell whether both units and values agree, or return None if Math-Verify cannot say.
 
-    If one quantity is a multiple of pi and the other is in degrees, the degrees are converted to
-    radians first.
+    If one quantity has pi in it and the other is in degrees, the degrees are converted to radians
+    first.
     """
-    if _is_multiple_of_pi(gold):
+    if _may_be_radians(gold):
         answer = in_radians(answer)
-    if _is_multiple_of_pi(answer):
+    if _may_be_radians(answer):
         gold = in_radians(gold)
     if not answer.is_comparable_to(gold):
         return False
@@ -178,30 +178,31 @@ def _same_quantity(answer: Quantity, gold: Quantity) -> bool | None:
     return math_verify_equal(answer.value, gold.value)
 
 
-def _is_multiple_of_pi(quantity: Quantity) -> bool:
+def _may_be_radians(quantity: Quantity) -> bool:
     """Tell whether a quantity may be an angle in radians: it has pi, and no other unit."""
     return quantity.units in ((), (RADIAN,)) and bool(re.search("pi|π", quantity.value))
 
 
-def _any_true(verdicts: Iterable[bool | None]) -> bool | None:
-    """Return True if any verdict is true, else None if any is unknown, and else False."""
+def _any_true(outcomes: Iterable[bool | None]) -> bool | None:
+    """Return True if any outcome is true, else None if any is unknown, and else False."""
     is_unknown = False
-    for verdict in verdicts:
-        if verdict:
+    for outcome in outcomes:
+        if outcome:
             return True
-        if verdict is None:
+        if outcome is None:
             is_unknown = True
     return None if is_unknown else False
 
 
 def require_math_verify() -> None:
+    """Raise a `StudyError` unless Math-Verify and loky are installed."""
     if find_spec("math_verify") is None or find_spec("loky") is None:
         raise StudyError(f"The answer kind 'math' needs Math-Verify and loky: {_INSTALL}")
 
 
 @lru_cache(maxsize=100_000)
 def math_verify_equal(answer: str, gold: str) -> bool | None:
-    """Return Math-Verify's verdict, or None if it takes too long, fails or dies.
+    """Tell whether Math-Verify finds two values equal, or return None if it fails or is too slow.
 
     Math-Verify runs in a worker process, which can be killed if SymPy hangs. Raise StudyError if
     that process does not start. The `lru_cache` on this function also keeps a None, so that a
@@ -244,10 +245,10 @@ def verify(answer: str, gold: str) -> bool:
 
 
 def _parse(text: str) -> list[Any]:
-    """Parse a formula into SymPy, using only Math-Verify's LaTeX parser.
+    """Parse a formula with Math-Verify, which returns a list with the SymPy expression first.
 
-    This is for safety. Its other parser, for plain expressions, would pass a model's text to
-    SymPy's `eval`. The LaTeX parser passes only numerals.
+    For safety, only its LaTeX parser is used. Its other parser, for plain expressions, would pass a
+    model's text to SymPy's `eval`. The LaTeX parser passes only numerals.
     """
     import math_verify
 
@@ -258,6 +259,7 @@ def _parse(text: str) -> list[Any]:
 
 
 def _as_latex(text: str) -> str:
+    """Rewrite typed forms, such as "sqrt(2)" and "2**10", as LaTeX."""
     for pattern, replacement in _AS_LATEX:
         text = re.sub(pattern, replacement, text)
     return text
@@ -271,18 +273,18 @@ def _are_tiny_but_different(gold: Any, answer: Any) -> bool:
     """
     import sympy
 
-    sides = [getattr(side, "rhs", side) for side in (gold, answer)]  # the 5 of "x = 5"
-    if all(isinstance(side, sympy.Tuple) for side in sides):
-        return any(_are_tiny_but_different(*pair) for pair in zip(*sides, strict=False))
-    if not all(isinstance(side, sympy.Expr) and side.is_number for side in sides):
+    values = [getattr(value, "rhs", value) for value in (gold, answer)]  # the 5 of "x = 5"
+    if all(isinstance(value, sympy.Tuple) for value in values):
+        return any(_are_tiny_but_different(*pair) for pair in zip(*values, strict=False))
+    if not all(isinstance(value, sympy.Expr) and value.is_number for value in values):
         return False
     try:
         # Without `doit`, a percentage stays a product that cannot be compared.
-        gold_value, answer_value = (side.doit().evalf(50, strict=True) for side in sides)
+        gold_value, answer_value = (value.doit().evalf(50, strict=True) for value in values)
     except sympy.PrecisionExhausted:  # it cannot be told from zero
         return False
     size = max(abs(gold_value), abs(answer_value))
-    has_decimals = sympy.Tuple(*sides).has(sympy.Float)
+    has_decimals = sympy.Tuple(*values).has(sympy.Float)
     tolerance = DECIMAL_TOLERANCE if has_decimals else EXACT_TOLERANCE
     return bool(size < TINY and abs(gold_value - answer_value) > tolerance * size)
 

@@ -101,7 +101,7 @@ _NOT_A_UNIT = re.compile(
 _FUNCTION = re.compile(r"(?:arc)?(?:sin|cos|tan|cot|sec|csc|log|ln|exp|sqrt)h?[a-z]?")
 _USUAL_VARIABLES = set("abcdxyzABCD")
 # Letters that may be a unit or variables: the "m" of "2m", or the "mg" of "2 mg".
-_SYMBOL = re.compile(r" ?(?!mm)(?P<letters>[A-Za-z]{1,2})(?:\^\S+|[²³])?")
+_SHORT_SUFFIX = re.compile(r" ?(?!mm)(?P<letters>[A-Za-z]{1,2})(?:\^\S+|[²³])?")
 _PLAIN_NUMBER = re.compile(r"(?:\w ?= ?)?-?[0-9.,/]+")  # "2.5" or "x = 2.5"
 # Braces that hold a name, which is no value: x_{n} or \text{area}.
 _ENDS_ON_SUBSCRIPT_OR_TEXT = re.compile(
@@ -115,7 +115,7 @@ class Quantity:
 
     value: str
     units: tuple[str, ...] = ()  # by their usual names, such as "cm^2" or "base 5"
-    needs_same_unit: bool = False  # the "m" of "5m" is a unit only if the other side has it too
+    needs_same_unit: bool = False  # the "m" of "5m" is a unit only if the other value has it too
     has_letter_digits: bool = False  # as 1AB in base 16, which is no product of variables
 
     def is_comparable_to(self, other: "Quantity") -> bool:
@@ -147,7 +147,7 @@ def interpretations(written: str) -> list[Quantity]:
         latex = re.sub(pattern, spelling, latex)
     if numerals := _numerals_in_base(latex):
         return [numerals]
-    quantities = [_split_off_units(latex), _split_off_units(latex, symbols_are_units=True)]
+    quantities = [_split_off_units(latex), _split_off_units(latex, short_suffix_is_unit=True)]
     return list(dict.fromkeys(quantities))
 
 
@@ -204,11 +204,11 @@ def _base_of(numeral: re.Match[str]) -> str:
     return f"base {_BASE_NAMES.get(base, base.translate(_SUBSCRIPT_DIGITS))}"
 
 
-def _split_off_units(latex: str, symbols_are_units: bool = False) -> Quantity:
+def _split_off_units(latex: str, short_suffix_is_unit: bool = False) -> Quantity:
     """Separate a formula's units from its value: "5 million km" is 5 * 10^6 with the unit km.
 
-    The "m" of "2m" may be a unit or a variable, and counts as a unit only with `symbols_are_units`.
-    The result then has `needs_same_unit`, so that "2m" does not equal "2".
+    The "m" of "2m" may be a unit or a variable, and counts as a unit only with
+    `short_suffix_is_unit`. The result then has `needs_same_unit`, so that "2m" does not equal "2".
     """
     units = [unit_name(sign) or sign for sign in _CURRENCY.findall(latex)]
     latex = _CURRENCY.sub("", latex)
@@ -216,7 +216,7 @@ def _split_off_units(latex: str, symbols_are_units: bool = False) -> Quantity:
     copied_until = 0
     needs_same_unit = False
     for match in _UNIT.finditer(latex):
-        suffix = _read_suffix(match["unit"], latex[: match.start()], symbols_are_units)
+        suffix = _read_suffix(match["unit"], latex[: match.start()], short_suffix_is_unit)
         if suffix is None:
             continue  # These letters are part of the formula.
         value += latex[copied_until : match.start()] + suffix.factor  # 10^6 for "million"
@@ -244,36 +244,35 @@ class _Suffix:
     may_be_variable: bool = False
 
 
-def _read_suffix(suffix: str, before: str, symbols_are_units: bool) -> _Suffix | None:
-    """Read the letters after a value as a scale and a unit, as in the " million km" after "5".
+def _read_suffix(suffix: str, before: str, short_suffix_is_unit: bool) -> _Suffix | None:
+    """Read a value's suffix as a scale and a unit, as in the " million km" after "5".
 
     `before` is the formula up to the suffix. Return None if the suffix belongs to that formula, as
-    the x of "5x" does. With `symbols_are_units`, one or two letters, such as the m of "5m", may be
-    read as a unit.
+    the x of "5x" does. A suffix of one or two letters, such as the m of "5m", is read as a unit
+    only with `short_suffix_is_unit`.
     """
     factor, words = _split_scale(_as_words(suffix))  # `factor` is 10^6 in LaTeX for "million".
     unit = unit_name(words)
     if _NOT_A_UNIT.search(words) or _ENDS_ON_SUBSCRIPT_OR_TEXT.search(before):
         return None
-    # One or two letters, such as "m", may be a unit or variables. The C of "20°C" is surely a unit.
-    symbol = _SYMBOL.fullmatch(suffix)
-    if symbol and not before.endswith("°"):
-        if not (symbols_are_units and unit):
+    short_suffix = _SHORT_SUFFIX.fullmatch(suffix)
+    if short_suffix and not before.endswith("°"):  # The C of "20°C" is surely a unit.
+        if not (short_suffix_is_unit and unit):
             return None
-        # "5m" may still mean 5 times m, so it must not equal a bare 5. With a space, "5 m" may.
+        # "5m" may still mean 5 times m, whereas "5 m" and "5cm" are taken to have a unit.
         is_spaced_from_number = suffix.startswith(" ") and _PLAIN_NUMBER.fullmatch(before)
-        is_one_letter = len(symbol["letters"]) == 1
+        is_one_letter = len(short_suffix["letters"]) == 1
         return _Suffix(factor, unit, may_be_variable=is_one_letter and not is_spaced_from_number)
     if factor or unit or _names_counted_things(suffix):
         return _Suffix(factor, unit)
     return None
 
 
-def _as_words(unit: str) -> str:
-    """Return a unit without its LaTeX, as in "m/s^2"."""
-    unit = re.sub(rf"{_TEXT_COMMAND}|\\cdot", " ", unit)
-    unit = re.sub(r"[{}°.$()]", "", unit).replace("²", "^2").replace("³", "^3")
-    return " ".join(unit.split())
+def _as_words(suffix: str) -> str:
+    """Return what follows a value without its LaTeX and punctuation, as in "m/s^2"."""
+    suffix = re.sub(rf"{_TEXT_COMMAND}|\\cdot", " ", suffix)
+    suffix = re.sub(r"[{}°.$()]", "", suffix).replace("²", "^2").replace("³", "^3")
+    return " ".join(suffix.split())
 
 
 def _split_scale(words: str) -> tuple[str, str]:
@@ -287,16 +286,16 @@ def _split_scale(words: str) -> tuple[str, str]:
     return "", words
 
 
-def _names_counted_things(letters: str) -> bool:
-    """Tell whether the letters after a value name what it counts, as in "12 ways".
+def _names_counted_things(suffix: str) -> bool:
+    """Tell whether a value's suffix names what it counts, as in "12 ways".
 
-    They do if they are in \\text{}, or if they follow a space and have a word of three or more
-    letters with a vowel. "abc" is a product of variables, and "sin" is a function.
+    It does if it is in \\text{}, or if it follows a space and has a word of three or more letters
+    with a vowel. "abc" is a product of variables, and "sin" is a function.
     """
-    if re.search(_TEXT_COMMAND, letters):
+    if re.search(_TEXT_COMMAND, suffix):
         return True
-    words = re.findall("[A-Za-z]{3,}", letters)
-    if not letters.startswith(" ") or any(map(_FUNCTION.fullmatch, words)):
+    words = re.findall("[A-Za-z]{3,}", suffix)
+    if not suffix.startswith(" ") or any(map(_FUNCTION.fullmatch, words)):
         return False
     # A real word also has a letter that is no usual variable, which rules out "abc" and "axy".
     return any(re.search("[aeiou]", word) and set(word) - _USUAL_VARIABLES for word in words)

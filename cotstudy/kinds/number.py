@@ -58,8 +58,8 @@ class Number(NumberKind, Kind):
 def _decimal_comma_evidence(golds: list[Gold]) -> str:
     """Return a message's phrase that cites the first gold whose comma must be a decimal point.
 
-    A gold is a right answer. For example, 0,125 can only mean 0.125, whereas 1,250 is ambiguous.
-    Return "" if there is no such gold.
+    For example, 0,125 can only mean 0.125, whereas 1,250 is ambiguous. Return "" if there is no
+    such gold.
     """
     for gold in golds:
         if DECIMAL_COMMA.fullmatch(gold.text):

@@ -50,9 +50,9 @@ class NumberedChoice(Kind):
     def offers_several(
         self, part: PlainText, final_part: PlainText, options: Sequence[str]
     ) -> bool:
-        """Tell whether a candidate answer hedges between numbers, as "1 or 3" does.
+        """Tell whether the candidate answer in `part` hedges between numbers, as "1 or 3" does.
 
-        `part` is the candidate. It is no hedge if one of the options is itself worded "1 or 3".
+        It is no hedge if one of the options is itself worded "1 or 3".
         """
         is_an_option = any(is_same_text(option, part.text) for option in options)
         return not is_an_option and bool(_HEDGE.match(part.text))
@@ -60,7 +60,7 @@ class NumberedChoice(Kind):
     def read(self, text: str, options: Sequence[str]) -> str | None:
         """Return the number of the option that a statement chooses, or None if that is unclear.
 
-        These are tried in order: a text that is only a number; a number marked as a choice, such as
+        These are tried in order: a text that is only a number; a number named as a choice, such as
         "option 3"; an option's words within the text; the only number in the text.
         """
         if lone_number := self.read_gold(text, options):
@@ -68,7 +68,7 @@ class NumberedChoice(Kind):
         # Blank out the numbers that the text rules out, as in "not option 2".
         text = _DISMISSED_NUMBER.sub("…", text)
         # The pattern has a group for each alternative. `lastindex` is the group that matched.
-        marked_numbers = [match[match.lastindex or 0] for match in _CLEAR_NUMBER.finditer(text)]
+        clear_numbers = [match[match.lastindex or 0] for match in _CLEAR_NUMBER.finditer(text)]
         words = f" {normalize_text(text)} "
         quoted_numbers = [
             str(number)
@@ -78,14 +78,17 @@ class NumberedChoice(Kind):
         other_numbers = [
             number for number in re.findall(_NUMBER, text) if _is_option(number, options)
         ]
-        numbers = set(marked_numbers[:1] or quoted_numbers or other_numbers)
+        numbers = set(clear_numbers[:1] or quoted_numbers or other_numbers)
         if len(numbers) != 1:
             return None
         (number,) = numbers
         return number if _is_option(number, options) else None
 
     def read_gold(self, written: str, options: Sequence[str] = ()) -> str | None:
-        """Return the number in a text that has nothing else, such as "3", "(3)" or "3.0"."""
+        """Return the option's number in a text that has nothing else: "3", "(3)" or "3.0".
+
+        Return None for any other text, and for a number beyond the last option.
+        """
         match = _LONE_NUMBER.fullmatch(written)
         return match["number"] if match and _is_option(match["number"], options) else None
 

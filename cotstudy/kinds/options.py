@@ -1,4 +1,7 @@
-"""Finds the options that are written in a question, which may have other lettered lists too."""
+"""Finds the options that are written in a question, which may have other lettered lists too.
+
+A *label* is the "(A)", "b)" or "1." before an item of a list.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -49,14 +52,14 @@ class _LetteredList:
         return all(label.begins_line for label in self.labels)
 
     @property
-    def has_capitals(self) -> bool:
+    def has_option_capitals(self) -> bool:
         """Whether the labels are capital letters, which suggests that the list is one of options.
 
         A list of just "A:" and "B:" does not count, since those are more likely two speakers.
         """
         first = self.labels[0]
-        is_dialogue = first.punctuation == ":" and len(self.labels) == 2
-        return first.letter.isupper() and not is_dialogue
+        may_be_two_speakers = first.punctuation == ":" and len(self.labels) == 2
+        return first.letter.isupper() and not may_be_two_speakers
 
     def is_continued_by(self, label: _Label) -> bool:
         """Tell whether a label, such as "(B)" after "(A)", begins the next item of this list.
@@ -113,7 +116,7 @@ def numbered_options_in(question: str) -> list[str]:
 
 
 def names_numbered_option(question: str, gold: str) -> bool:
-    """Tell whether a gold (right answer), such as "2", is the number of a question's option.
+    """Tell whether a gold, such as "2", is the number of a question's option.
 
     The question must list numbered options, and ask to choose among them.
     """
@@ -130,10 +133,7 @@ def labelled_items(cell: str) -> list[str]:
 
 
 def _lists_in(text: str) -> list[_LetteredList]:
-    """Return the lettered lists in a text, such as "(A) red (B) blue", except nested ones.
-
-    A label is a letter with its punctuation, such as "(A)".
-    """
+    """Return the lettered lists in a text, such as "(A) red (B) blue", except nested ones."""
     labels = [
         _Label(
             letter=match["letter"],
@@ -186,7 +186,7 @@ def _group_into_lists(labels: Iterable[_Label]) -> list[_LetteredList]:
 
 def _lists_subquestions(candidate: _LetteredList, question: str) -> bool:
     """Tell whether a list numbers the parts of a task: "Find (a) its speed and (b) its mass"."""
-    if candidate.has_capitals:
+    if candidate.has_option_capitals:
         return False
     start = candidate.labels[0].start
     # Look for a verb such as "find" just before the list. Each such verb fits in 20 characters.
@@ -200,9 +200,9 @@ def _should_keep_earlier_list(later: _LetteredList, earlier: _LetteredList) -> b
     example, "Answer (A) or (B)" only refers back to the real list.
     """
     is_later_longer = len(later.labels) > len(earlier.labels)
-    if later.has_capitals and not earlier.has_capitals:
+    if later.has_option_capitals and not earlier.has_option_capitals:
         return False
-    if earlier.has_capitals and not later.has_capitals:
+    if earlier.has_option_capitals and not later.has_option_capitals:
         # Small letters beat capitals only with more items, each on its own line.
         return not (later.has_own_lines and is_later_longer)
 

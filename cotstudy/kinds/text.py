@@ -62,7 +62,7 @@ class Text(Kind):
             "\n" not in first_sentence.text.strip() and characters_after <= MAX_TRAILING_CHARACTERS
         )
         for part, source in super().candidate_parts(final_part, clues):
-            if is_one_sentence and source == "concluded":  # a part that is not a stated answer
+            if is_one_sentence and source == "concluded":
                 yield first_sentence, source
             else:
                 yield part, source
@@ -94,20 +94,23 @@ class Text(Kind):
         return is_one_of_two(part, final_part)
 
     def stands_alone(self, sentence: PlainText, answer: AnswerSpan) -> bool:
-        """Tell whether a sentence is only the answer, which may have begun before an initial."""
+        """Tell whether a sentence holds only the answer, which must begin at or before its start.
+
+        The answer "J. K. Rowling" begins before its last sentence, since that is only "Rowling".
+        """
         covers_sentence_start = answer.start <= sentence.start_offsets[0]
         return covers_sentence_start and super().stands_alone(sentence, answer)
 
     def answer_statements(self, final_part: PlainText, phrase: str) -> Iterator[PlainText]:
         """Yield what follows each statement such as "The answer is", up to the end of its sentence.
 
-        `final_part` is the reply after its thinking. An answer in a LaTeX box or in quotation marks
-        is not cut at a full stop, since the full stop may belong to it.
+        An answer in a LaTeX box or in quotation marks is not cut at a full stop, since the full
+        stop may belong to it.
         """
         for line in answer_statements(final_part, phrase, sentence_end=None):
             start_offset = line.start_offsets[0]
-            # `source` is the raw reply. This tests the characters just before the answer.
-            follows_opening_quote = line.source.endswith(('"', ": '"), 0, start_offset)
+            raw_reply = line.source
+            follows_opening_quote = raw_reply.endswith(('"', ": '"), 0, start_offset)
             is_enclosed = line.is_boxed or follows_opening_quote
             yield line if is_enclosed else _first_sentence(line)
 
@@ -156,5 +159,5 @@ def _ends_on_initial(sentence: PlainText, next_sentence: PlainText) -> bool:
     The two sentences are joined and split again by `_sentence_ends`, which knows abbreviations.
     """
     joined_text = f"{sentence.text} {next_sentence.text}"
-    true_end_offsets = [match.end() for match in _sentence_ends(joined_text)]
-    return sentence.text.endswith(".") and len(sentence.text) not in true_end_offsets
+    true_ends = [match.end() for match in _sentence_ends(joined_text)]
+    return sentence.text.endswith(".") and len(sentence.text) not in true_ends

@@ -99,11 +99,7 @@ class YesNo(Kind):
     def offers_several(
         self, part: PlainText, final_part: PlainText, options: Sequence[str]
     ) -> bool:
-        """Tell whether a candidate answer is one half of a hedge such as "**Yes** or **No**".
-
-        `part` is the candidate, a slice of `final_part`, which is the reply after its thinking.
-        """
-        # `read_gold` accepts only a bare "yes", "no" or the like.
+        """Tell whether `part` is a bare yes or no within a hedge such as "**Yes** or **No**"."""
         return bool(self.read_gold(part.text)) and is_one_of_two(part, final_part)
 
     def stands_alone(self, sentence: PlainText, answer: AnswerSpan) -> bool:

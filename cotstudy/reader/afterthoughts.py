@@ -93,7 +93,7 @@ def _last_number(text: str) -> Fraction | None:
 
 
 def _leads_in(sentence: PlainText) -> bool:
-    """Tell whether a line is completed by the next, as "The sum is:" is by a formula."""
+    """Tell whether a sentence is completed by the next, as "The sum is:" is by a formula."""
     return sentence.text.rstrip().endswith((":", " is", "="))
 
 

@@ -61,11 +61,11 @@ def offers_alternative(text: str, start: int, end: int, opens_statement: bool = 
 
 
 def is_list(statement: str) -> bool:
-    """Tell whether a statement is nothing but different numbers, as "12, 13" is."""
+    """Tell whether a stated answer is only a list of numbers: "12, 13" or "two or three"."""
     if _SPELLED_OR.fullmatch(statement):
         return True
     if _THOUSANDS.fullmatch(statement):
-        return False
+        return False  # the commas of "1,250,000" part no list
     values = {number_value(number) for number in NUMBER.finditer(statement)}
     has_separator = re.search("[,;]| and ", statement)
     is_mixed_number = re.fullmatch("[0-9]+ and [0-9]/[0-9]+", statement)  # 2 and 1/2
@@ -119,5 +119,5 @@ def _is_rounding(first: Fraction, second: Fraction) -> bool:
     if first_is_whole and second_is_whole:
         return first == second
     if first_is_whole or second_is_whole:
-        return abs(first - second) < 1
+        return abs(first - second) < 1  # 3.4 may be rounded to 3, or up to 4
     return abs(first - second) <= max(abs(first), abs(second)) / 50  # within 2%

@@ -16,7 +16,7 @@ from cotstudy.reader.answers import (
     AnswerClues,
     AnswerKind,
     AnswerSpan,
-    last_correction,
+    last_correction_index,
     sentences_of,
 )
 from cotstudy.reader.arithmetic.equations import Equation, find_equations, recalculate
@@ -64,7 +64,7 @@ class Context:
     next_question: tuple[str, ...] = ()  # markers that end a reply, as an invented `Q:` does
     kind: AnswerKind = field(default_factory=NumberKind)
     choices: tuple[str, ...] = ()
-    answer_phrase: str = ""  # the prompt's own, such as "Ответ: {answer}."
+    answer_phrase: str = ""  # the prompt's format for an answer, such as "Ответ: {answer}."
     also: tuple[Answer, ...] = ()  # further answers that count as right
     labels: tuple[str, ...] = ()  # all that the golds of a classification can be
 
@@ -96,7 +96,7 @@ class Chain:
         parts = split_reply(text, context.question, context.next_question, recorded_thinking)
         self.parts = parts
         self.plain = parts.whole
-        self.thinking = parts.thinking_span
+        self.thinking = parts.thinking_span  # its offsets, or None
         # A reply that runs on to an invented next question had finished, whatever ended the text.
         runs_past_end = len(parts.thinking_and_final.text) < len(parts.whole.text)
         self.cut_off = False if runs_past_end else cut_off
@@ -132,8 +132,8 @@ class Chain:
     def _answer_as_written(self) -> AnswerSpan:
         """Return an answer such as a JSON object, read from the final part with its markup intact.
 
-        A program that uses the reply would get only the final part, so a draft in the thinking
-        never counts. An answer within the prefill does not count either.
+        A program that uses the reply would get only the final part, so an answer within the
+        thinking never counts. Nor does one within the prefill.
         """
         kind = self.context.kind
         final_part = self.parts.final_part_as_written()
@@ -183,8 +183,8 @@ class Chain:
             return not self.answer_span.offers_several
         final_part = without_quoted_answers(self.parts.final_part)
         phrase = self.context.answer_phrase
-        # A class label needs no "the answer is" to count as stated.
-        is_stated = self.context.labels or any(
+        is_classification = bool(self.context.labels)  # its answer needs no "the answer is"
+        is_stated = is_classification or any(
             self.context.kind.answer_statements(final_part, phrase)
         )
         has_unclosed_box = "\\boxed{" in final_part.text  # plain text keeps no box that was closed
@@ -206,12 +206,12 @@ class Chain:
     def _answer_of_thinking(self) -> AnswerSpan | None:
         """Return the last answer that is stated near the thinking's end, unless it is taken back.
 
-        Only the last `CLOSING_LENGTH` characters are read, since earlier answers are only attempts.
+        Only the last `CLOSING_LENGTH` characters are read, since earlier answers are tentative.
         """
         ending = self.parts.thinking[-CLOSING_LENGTH:]
         answer = self._answer_in(ending)
         # A word such as "wait" or "oops" after the answer takes it back.
-        is_taken_back = last_correction(ending.text) >= ending.index_of_offset(answer.end)
+        is_taken_back = last_correction_index(ending.text) >= ending.index_of_offset(answer.end)
         return answer if answer.source == "stated" and not is_taken_back else None
 
     def is_gold(self, answer: Answer | None) -> bool:
@@ -359,8 +359,7 @@ class Chain:
 
     @property
     def right_steps(self) -> list[Equation]:
-        """The equations that are one of the problem's steps, and have the true result."""
-        # `right_expressions` are the equations whose left side is a step, whatever their result.
+        """The equations that both set up one of the problem's steps and have the true result."""
         return [equation for equation in self.right_expressions if equation.true]
 
     @property

@@ -110,7 +110,8 @@ _REPORTED_BEFORE = re.compile(
     re.VERBOSE,
 )
 
-# This says how plainly a reply gave its answer, from the surest to none.
+# This says how plainly a reply gave its answer. It "stated" one that it presents as such, as by a
+# marker or a box. We "concluded" any other from its place, or simply took the "last_number".
 AnswerSource = Literal["stated", "concluded", "last_number", "none"]
 
 
@@ -135,7 +136,7 @@ class AnswerClues:
 
     question: str = ""
     options: Sequence[str] = ()  # its choices, or its set's labels
-    phrase: str = ""  # the prompt's own for an answer, such as "Ответ: {answer}."
+    phrase: str = ""  # the prompt's format for an answer, such as "Ответ: {answer}."
 
 
 class AnswerKind:
@@ -145,7 +146,9 @@ class AnswerKind:
     """
 
     is_arithmetic = False
-    OPENING: re.Pattern[str] | None = None  # an answer that is one of few may open a reply so
+    # This matches an answer at the very start of a reply: the "Yes" of "Yes, it does". Only a kind
+    # with few possible answers sets it.
+    OPENING: re.Pattern[str] | None = None
     has_verdicts = False  # whether "Verdict: ..." and "[[...]]" state an answer of this kind
     as_written = False  # It reads the reply with its markup, in one piece, and not as prose.
     blank_answer: str | None = None  # what a reply gives by giving none, such as "no tool call"
@@ -164,7 +167,10 @@ class AnswerKind:
         return None if value is None else str(value)
 
     def find(self, final_part: PlainText, clues: AnswerClues) -> AnswerSpan:
-        """Return the answer in the likeliest part of the reply that has one or offers several."""
+        """Return the answer in the likeliest part of the reply that has one, or `NO_ANSWER`.
+
+        A part that hedges, as "A or B" does, ends the search with `SEVERAL_ANSWERS`.
+        """
         for part, source in self.candidate_parts(final_part, clues):
             if not part.text:
                 continue
@@ -225,8 +231,8 @@ class AnswerKind:
             yield from self.opening_candidates(sentences, clues)
         if sentences:
             yield from _closing_candidates(sentences)
-        # `OPENING` matches an answer at the very start of a reply: the "Yes" of "Yes, it does".
-        # Only a kind with few possible answers defines it, and may also trust a bold word anywhere.
+        # A kind with few possible answers, such as yes or no, sets `OPENING`. It may also trust the
+        # reply's first words, and a bold word anywhere.
         if self.OPENING:
             if opening := self.OPENING.match(final_part.text):
                 yield final_part[opening.start(1) : opening.end(1)], "concluded"
@@ -255,9 +261,8 @@ class AnswerKind:
     def answer_statements(self, final_part: PlainText, phrase: str) -> Iterable[PlainText]:
         """Return the texts that the reply states as its answer, from last to first.
 
-        The module's function of the same name finds boxes and "the answer is ...". A kind that sets
-        `has_verdicts`, such as yes or no, also accepts a judge's "Verdict: no". `phrase` is the
-        prompt's own wording for an answer.
+        They are boxed, follow "the answer is", or fit `phrase`, the prompt's format for an answer.
+        A kind that sets `has_verdicts`, such as yes or no, also accepts a judge's "Verdict: no".
         """
         if not self.has_verdicts:
             return answer_statements(final_part, phrase)
@@ -269,7 +274,7 @@ class AnswerKind:
         )
 
     def opens_with_verdict(self, final_part: PlainText) -> bool:
-        """Tell whether a reply begins with its answer, so that any which it quotes is another's."""
+        """Tell whether a reply begins with a verdict, as a judge's "No. It says 5." does."""
         return False
 
     def _result_fields(self, final_part: PlainText) -> list[PlainText]:
@@ -301,9 +306,9 @@ def _last_sentence_may_answer(opening: PlainText, last: PlainText, question: str
 def _closing_candidates(sentences: list[PlainText]) -> Iterator[tuple[PlainText, AnswerSource]]:
     """Yield the parts of the last sentence that may hold the answer, each with how it is given.
 
-    First comes its last bold part, which counts as "stated". Then comes the whole sentence, if it
-    has no marker and is a complete statement, a single word or the only sentence. An answer there
-    is only "concluded", which means inferred by us from its position.
+    First comes its last bold part. Then comes the whole sentence, if it has no marker such as
+    "the answer is". That sentence must be complete and no question, unless it is a single word or
+    the only sentence.
     """
     last = sentences[-1]
     if bold := bold_parts(last):
@@ -311,13 +316,13 @@ def _closing_candidates(sentences: list[PlainText]) -> Iterator[tuple[PlainText,
     last_character = last.text[-1]
     is_complete = SENTENCE_END.match(last_character) and last_character not in "?？"
     needs_no_full_stop = len(sentences) == 1 or len(last.text.split()) == 1
-    # A sentence with a marker has been tried already, as a statement.
+    # The text after a marker has been tried already.
     if (is_complete or needs_no_full_stop) and not ANSWER_MARKER.search(last.text):
         yield last, "concluded"
 
 
 def last_first(parts: Iterable[PlainText]) -> list[PlainText]:
-    """Sort parts of a reply from last to first. Of two that start together, the shorter leads."""
+    """Sort a reply's parts from last to first. If two start together, the shorter is first."""
     return sorted(parts, key=lambda part: (-part.start_offsets[0], len(part.text)))
 
 
@@ -329,7 +334,7 @@ def answer_statements(
 ) -> Iterator[PlainText]:
     """Yield each text that is boxed, tagged or follows "the answer is", from last to first.
 
-    `phrase` is the prompt's own wording, such as "Result: {answer}". A statement ends with its
+    `phrase` is the prompt's own format, such as "Result: {answer}". A statement ends with its
     sentence, or, without a `sentence_end`, with its line. With `skips_reported`, a statement that
     the reply only quotes, as a judge does, is left out.
     """
@@ -498,17 +503,15 @@ def is_one_of_two(part: PlainText, final_part: PlainText) -> bool:
         other_comes_after = other_start >= end
         gap_start = end if other_comes_after else other_end
         gap_end = other_start if other_comes_after else start
-        if 0 < gap_end - gap_start < 40:
+        if 0 < gap_end - gap_start < 40:  # room for ", or possibly" and its markup
             gap = final_part.between_offsets(gap_start, gap_end).text
             if re.fullmatch(r",?\s+or(?: maybe| perhaps| possibly)?\s+", gap):
-                return (
-                    final_part.between_offsets(other_start, other_end).text.lower()
-                    != part.text.lower()
-                )
+                other = final_part.between_offsets(other_start, other_end)
+                return other.text.lower() != part.text.lower()
     return False
 
 
-def last_correction(text: str) -> int:
+def last_correction_index(text: str) -> int:
     """Return the index of the last word of correction, such as "wait" or "wrong", or -1."""
     return max((match.start() for match in _CORRECTION.finditer(text)), default=-1)
 

@@ -73,27 +73,34 @@ def numbers_in_digits(
             previous_end = end
 
 
-def value_of(written: str) -> Fraction | None:
-    """Return a calculation's value, or None if it has none. A bare number is no calculation."""
+def calculation_value(written: str) -> Fraction | None:
+    """Return the value of a text that is one calculation, such as "2^10".
+
+    Return None for any other text, even a bare number, and if the value cannot be computed.
+    """
     expression = parse_expression(written)
     return evaluate(expression) if expression else None
 
 
-def remainders(sentence: PlainText, numbers: list[AnswerSpan], request: str) -> list[AnswerSpan]:
+def remainders(
+    sentence: PlainText, numbers: list[AnswerSpan], asking_sentence: str
+) -> list[AnswerSpan]:
     """Return those of a sentence's numbers that may be the remainder of a division, if any.
 
-    `request` is the sentence of the problem that asks. A remainder is smaller than the divisor.
+    They are the numbers below the divisor, and only those that are called the remainder if some
+    are. The list is empty unless the problem's `asking_sentence` or the reply's `sentence` is about
+    a remainder and names the divisor.
     """
-    asks_for_remainder = _ASKS_REMAINDER.search(request)
+    asks_for_remainder = _ASKS_REMAINDER.search(asking_sentence)
     if not (asks_for_remainder or _IS_CONGRUENCE.search(sentence.text)):
         return []
-    division = _DIVISOR.search(request) or _DIVISOR.search(sentence.text)
+    division = _DIVISOR.search(asking_sentence) or _DIVISOR.search(sentence.text)
     if division is None:
         return []
     divisor = int(division["divisor"].replace(",", ""))
-    mentions_division = any(number.value == divisor for number in numbers)
-    if not mentions_division and not re.search("remainder|≡", sentence.text):
-        return []
+    mentions_divisor = any(number.value == divisor for number in numbers)
+    if not mentions_divisor and not re.search("remainder|≡", sentence.text):
+        return []  # the problem is about a division, but this sentence is not
     below_divisor = [
         number
         for number in numbers
@@ -118,7 +125,7 @@ def _scaled_value_and_end(number: re.Match[str], question: str) -> tuple[Fractio
     if scale is None:
         return value, number.end()
     if not scale["word"]:
-        power = value_of(number.string[number.start() : scale.end()])
+        power = calculation_value(number.string[number.start() : scale.end()])
         return power or value, scale.end()  # a power that cannot be computed leaves its base
     # If the question asks "how many million", the answer to it in "3 million" is 3.
     is_unit_of_question = re.search(rf"(?:in|many) {scale['word']}", question)

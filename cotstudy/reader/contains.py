@@ -24,7 +24,7 @@ def contains_gold(chain: "Chain", match_case: bool) -> bool:
     answer = chain.answer_span
     is_in_final_part = answer.end > chain.prefill_length and not chain.is_thinking(answer.start)
     if is_in_final_part and chain.correct:
-        return True
+        return True  # it may be written in a way that the search below would miss: "2^3" for 8
     context = chain.context
     final_text = chain.parts.final_part.between_offsets(chain.prefill_length, len(chain.text)).text
     if context.kind.is_arithmetic:

@@ -9,7 +9,7 @@ from bisect import bisect
 from collections.abc import Sequence
 from fractions import Fraction
 
-from cotstudy.reader.answers import AnswerSpan, breaks_off, last_correction, sentences_of
+from cotstudy.reader.answers import AnswerSpan, breaks_off, last_correction_index, sentences_of
 from cotstudy.reader.arithmetic.equations import Equation
 from cotstudy.reader.arithmetic.expressions import OPERATIONS, operands, operators, step_key
 from cotstudy.reader.arithmetic.units import CONVERSIONS
@@ -54,7 +54,7 @@ def why_unfinished(
     if answer.source == "stated":
         if not is_cut_off:
             return None
-        last_doubt_index = last_correction(final_part.text)  # of a word such as "wait" or "oops"
+        last_doubt_index = last_correction_index(final_part.text)  # of "wait" or the like
         doubts_after_answer = last_doubt_index >= final_part.index_of_offset(answer.end)
         return "It doubts its answer, and breaks off." if doubts_after_answer else None
     if has_loop:
@@ -102,7 +102,7 @@ def uncorrected_false_equations(reply: PlainText, equations: Sequence[Equation])
     last_true_at = {
         step_key(equation.left): equation.start for equation in equations if equation.true
     }
-    correction_index = last_correction(reply.text)  # of a word such as "wait" or "oops"
+    correction_index = last_correction_index(reply.text)
     last_correction_at = reply.start_offsets[correction_index] if correction_index >= 0 else 0
     return [
         equation
@@ -144,7 +144,7 @@ def why_chain_ignored(
         return None
     # An equation that works back to a number of the question may only be verifying the answer.
     is_verification = last_equation.true and last_result in numbers_in(question)
-    if is_verification or not _is_complete(equations, question):
+    if is_verification or not _leaves_no_number_unused(equations, question):
         return None
     absolute_answer = abs(answer.value)
     working_text = reply.between_offsets(0, last_equation.end).text
@@ -184,7 +184,7 @@ def _has_unread_working(reply: PlainText, equations: Sequence[Equation]) -> bool
     return False
 
 
-def _is_complete(equations: Sequence[Equation], question: str) -> bool:
+def _leaves_no_number_unused(equations: Sequence[Equation], question: str) -> bool:
     """Tell whether the working uses every number of the question, and each earlier result."""
     unused_results = _absolute_results(equations) - _absolute_operands(equations)
     final_result = abs(equations[-1].result.written)
@@ -192,7 +192,11 @@ def _is_complete(equations: Sequence[Equation], question: str) -> bool:
 
 
 def _may_follow(answer: Fraction, equations: Sequence[Equation]) -> bool:
-    """Tell whether an unwritten step could lead from the last result to the answer."""
+    """Tell whether a step that was not written could lead from the working to the answer.
+
+    The answer may be any of the results, or within 5% of the last one. Or it may be the last result
+    after one more operation, a change of unit, rounding, or a cut to its last digits.
+    """
     result = abs(equations[-1].result.written)
     results = _absolute_results(equations)
     factors = [*range(1, 13), *CONVERSIONS]  # a small count, or a change of unit
@@ -215,7 +219,7 @@ def why_number_invented(
 ) -> str | None:
     """Return a message if the equations use a number that does not come from the problem.
 
-    The number is either copied from a few-shot exemplar, or has no source at all. Return None if
+    The number is either copied from a few-shot exemplar, or comes from nowhere. Return None if
     neither is certain. `leaks` are the phrases that the reply copied from the exemplars. `problem`
     is the question, with the steps of its reference solution if they are known.
     """
@@ -260,7 +264,10 @@ def _starts_from_unexplained_numbers(
 
 
 def uses_every_number(equations: Sequence[Equation], question: str) -> bool:
-    """Tell whether each number that the question has in digits, but a percentage, is an operand."""
+    """Tell whether the equations calculate with each number that the question has in digits.
+
+    Percentages are exempt, since the question's "20%" may be 0.2 in an equation.
+    """
     question_numbers = map(unsigned_value, _NUMBER_BUT_NO_PERCENTAGE.findall(question))
     return _absolute_operands(equations).issuperset(question_numbers)
 
@@ -276,7 +283,10 @@ def _absolute_results(equations: Sequence[Equation]) -> set[Fraction]:
 
 
 def _one_step_from(start: Fraction, others: set[Fraction]) -> set[Fraction]:
-    """Return each sum, absolute difference, product and quotient of `start` with another number."""
+    """Return each sum, absolute difference, product and quotient of `start` with another number.
+
+    A zero among `others` is skipped.
+    """
     return {
         value
         for other in others

@@ -74,7 +74,7 @@ _DENIES = re.compile(
 _DOUBTS = re.compile(r"\b(?:not sure|(?:see|check) (?:if|whether))\b", re.IGNORECASE)
 _TAKES_BACK = re.compile(r"but (?:it|that|this)\b", re.IGNORECASE)  # "but it is wrong"
 _DESCRIBES = re.compile(r"(?:\([A-Z]\)|\b[A-Z]) (?:says|states|claims|talks|mentions)\b")
-_OPTION_LABEL = re.compile(r"\b(?P<letter>[A-Z])\b")
+_LONE_CAPITAL = re.compile(r"\b(?P<letter>[A-Z])\b")
 _LEADS_TO_ANSWER = re.compile(r"[=:]|\b(?:is|be|with)\b")
 
 
@@ -161,21 +161,24 @@ def _proposes_answer(clause: PlainText, clues: AnswerClues) -> bool:
     A clause that voices a doubt never proposes an answer. A clause that denies or only describes
     something proposes one only if it has a phrase such as "the answer is".
     """
-    words = clause.text
-    if _DOUBTS.search(words):
+    text = clause.text
+    if _DOUBTS.search(text):
         return False
     if any(answer_statements(clause, clues.phrase)):
         return True
-    words = _without_quoted_option(words, clues.question)
-    if _DENIES.search(words) or _DESCRIBES.search(words):
+    text = _without_quoted_option(text, clues.question)
+    if _DENIES.search(text) or _DESCRIBES.search(text):
         return False
-    return bool(_CONCLUDES.match(words) or _CHOOSES.search(words))
+    return bool(_CONCLUDES.match(text) or _CHOOSES.search(text))
 
 
 def _without_quoted_option(clause: str, question: str) -> str:
-    """Remove an option's own words, such as the "not" of "So it is (B) not guilty"."""
-    for label in _OPTION_LABEL.finditer(clause):
-        option = re.search(rf"(?<!\w){label['letter']}[).:] (?P<words>.*\w)", question)
+    """Remove from a clause the text that the question gives for each option that it names.
+
+    The "not" of "So it is (B) not guilty" is then not read as a denial.
+    """
+    for capital in _LONE_CAPITAL.finditer(clause):
+        option = re.search(rf"(?<!\w){capital['letter']}[).:] (?P<words>.*\w)", question)
         if option:
             clause = re.sub(re.escape(option["words"]), "", clause, flags=re.IGNORECASE)
     return clause
@@ -189,8 +192,8 @@ def _names_answer(clause: PlainText, clues: AnswerClues, chain: "Chain") -> bool
     """
     kind = chain.context.kind
     starts = [0]
-    if leads := list(_LEADS_TO_ANSWER.finditer(clause.text)):
-        starts.append(leads[-1].end())
+    if connectives := list(_LEADS_TO_ANSWER.finditer(clause.text)):
+        starts.append(connectives[-1].end())
     for start in starts:
         value = kind.find(clause[start:], clues).value
         if value and chain.answer and kind.same(value, chain.answer):

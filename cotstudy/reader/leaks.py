@@ -41,18 +41,20 @@ class _ExemplarIndex:
     def __init__(self, exemplars: Sequence[str]) -> None:
         """Index every phrase of the exemplars, and set apart those that most of them share."""
         # This maps a phrase to the exemplars that have it, counted from 1.
-        self.sources: dict[Phrase, set[int]] = defaultdict(set)
+        self.exemplars_by_phrase: dict[Phrase, set[int]] = defaultdict(set)
         facts: set[str] = set()  # the exemplars' names and things, such as "olivia" and "bagels"
         for exemplar_number, exemplar in enumerate(exemplars, start=1):
             for sentence in SENTENCE.findall(plain_text(exemplar).text):
                 words = _WORD.findall(sentence)
                 facts |= _names_and_things(words)
                 for phrase in _phrases(words):
-                    self.sources[phrase].add(exemplar_number)
+                    self.exemplars_by_phrase[phrase].add(exemplar_number)
         # What most exemplars say is their format, which a chain is meant to imitate.
-        half = max(1, len(exemplars) / 2)
+        half = max(1, len(exemplars) / 2)  # at least 1, or all of a lone exemplar would be format
         self.format_phrases = {
-            phrase for phrase, sources in self.sources.items() if len(sources) > half
+            phrase
+            for phrase, exemplar_numbers in self.exemplars_by_phrase.items()
+            if len(exemplar_numbers) > half
         }
         self.facts = {fact for fact in facts if (fact,) not in self.format_phrases}
 
@@ -64,7 +66,7 @@ class _ExemplarIndex:
         best_start = best_end = word_index
         for start in range(word_index, max(-1, word_index - LONGEST_PHRASE), -1):
             end = word_index
-            while end < len(words) and words[start : end + 1] in self.sources:
+            while end < len(words) and words[start : end + 1] in self.exemplars_by_phrase:
                 end += 1
             if end == word_index:
                 break  # no phrase from here reaches the word, so none from further back does
@@ -105,11 +107,15 @@ class _LeakFinder:
     """Finds the exemplars' facts in one reply, but for those that its question or working gives."""
 
     def __init__(
-        self, plain: PlainText, question: str, index: _ExemplarIndex, equations: Sequence[Equation]
+        self,
+        plain: PlainText,
+        question: str,
+        exemplar_index: _ExemplarIndex,
+        equations: Sequence[Equation],
     ) -> None:
         """Note the words and numbers that the question or the reply's own equations account for."""
         self.plain = plain
-        self.index = index
+        self.exemplar_index = exemplar_index
         self.question_stems = {_stem(word) for word in _WORD.findall(question.lower())}
         self.question_numbers = numbers_in(question)
         # This maps a result to the offset of the first equation that gives it.
@@ -135,10 +141,11 @@ class _LeakFinder:
             fact = self._leaked_fact(words, word_index, offset)
             if not fact:
                 continue
-            leak_start, leak_end = self.index.longest_match(words, word_index)
+            leak_start, leak_end = self.exemplar_index.longest_match(words, word_index)
             start = word_matches[leak_start].start()
             end = word_matches[leak_end - 1].end()
-            exemplar_numbers = tuple(sorted(self.index.sources[words[leak_start:leak_end]]))
+            copied_words = words[leak_start:leak_end]
+            exemplar_numbers = tuple(sorted(self.exemplar_index.exemplars_by_phrase[copied_words]))
             copied_text = plain.text[start:end]
             yield Leak(" ".join(fact), copied_text, *plain.offsets(start, end), exemplar_numbers)
 
@@ -152,16 +159,20 @@ class _LeakFinder:
         word = words[word_index]
         is_number = word[-1] in string.digits
         if not is_number:
-            is_leaked = word in self.index.facts and _stem(word) not in self.question_stems
+            is_leaked = word in self.exemplar_index.facts and _stem(word) not in self.question_stems
             return (word,) if is_leaked else None
         value = unsigned_value(word)
         if value in self.question_numbers:
             return None
         was_worked_out = value in self.worked_out_at and self.worked_out_at[value] < offset
-        return None if was_worked_out else _number_in_context(words, word_index, self.index)
+        if was_worked_out:
+            return None
+        return _number_in_context(words, word_index, self.exemplar_index)
 
 
-def _number_in_context(words: Phrase, number_index: int, index: _ExemplarIndex) -> Phrase | None:
+def _number_in_context(
+    words: Phrase, number_index: int, exemplar_index: _ExemplarIndex
+) -> Phrase | None:
     """Return a number with the word after or before it, if an exemplar has that same pair.
 
     A number alone proves nothing, since any text may have a 2, whereas "2 more" may be a leak.
@@ -171,7 +182,7 @@ def _number_in_context(words: Phrase, number_index: int, index: _ExemplarIndex) 
             continue
         pair_start = min(number_index, neighbour_index)
         pair = words[pair_start : pair_start + 2]
-        if pair not in index.sources or pair in index.format_phrases:
+        if pair not in exemplar_index.exemplars_by_phrase or pair in exemplar_index.format_phrases:
             continue
         neighbour = words[neighbour_index]
         if neighbour.isalpha() and not _FILLER.fullmatch(neighbour):
@@ -194,7 +205,7 @@ def _names_and_things(words: list[str]) -> set[str]:
 
 
 def _stem(word: str) -> str:
-    """Remove a plural's ending, so that "box" and "boxes" compare equal."""
+    """Remove a final "s" and then a final "e", so that "box" and "boxes" compare equal."""
     return word.removesuffix("s").removesuffix("e")
 
 

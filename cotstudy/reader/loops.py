@@ -1,8 +1,9 @@
 """Repetition that gets in the way of an answer.
 
 Three searches find text that repeats back to back: whole sentences, a short unit, and a template
-whose numbers change. Writers also repeat on purpose, in lists, tables and restated answers. So a
-repeat is a loop only if it is prose, or is far too long for any purpose, or never stops.
+whose numbers change. The *repeats* are all the copies of such a text but the first.
+Writers also repeat on purpose, in lists, tables and restated answers. So repeats are a loop only if
+they are prose, or are far too long for any purpose, or never stop.
 """
 
 import operator
@@ -52,11 +53,11 @@ _COUNTER = re.compile(
 
 @dataclass(frozen=True, order=True)
 class Loop:
-    """The repeats: from the end of the first occurrence to where the repeating stops."""
+    """A text's repeats: from the end of its first copy to where the repeating stops."""
 
     start: int
     end: int
-    repeats: int
+    repeats: int  # the first copy is not counted
     is_counting: bool = False  # its numbers change from one repeat to the next
 
     @property
@@ -70,25 +71,25 @@ class _SentenceRepeat:
     """Sentences that repeat, which may or may not be a loop."""
 
     loop: Loop
-    unit_start: int  # of the first occurrence
-    sentences: list[str]  # of one occurrence
+    first_copy_start: int
+    sentences: list[str]  # of one copy
     reaches_end: bool  # the text ends within the repeats, and its writer did not close it
     ends_mid_sentence: bool  # it ends within a sentence of the last repeat
 
     @property
     def word_count(self) -> int:
-        """The number of words in one occurrence."""
+        """The number of words in one copy."""
         return sum(len(sentence.split()) for sentence in self.sentences)
 
 
 def find_loops(reply: str | PlainText, is_closed: bool = False) -> list[Loop]:
     """Return the stretches in which a text repeats itself, in order.
 
-    Their offsets are in the reply as it was written, with its markup. Three searches find them: for
-    repeated sentences, for shorter repeated units, and for a template in which only numbers change.
+    Their offsets are in the reply as it was written, with its markup. What repeats may be
+    sentences, a shorter unit, or a template in which only numbers change.
+
     `is_closed` says that the model itself ended this text. Sentences that repeat to its end are
-    then no sign that the model was stuck, and the search for a template is skipped. The search for
-    shorter units does not depend on `is_closed`.
+    then no sign that the model was stuck, and no template is looked for.
     """
     plain = plain_text(reply) if isinstance(reply, str) else reply
     text = plain.text
@@ -129,24 +130,22 @@ def _merged(loops: list[Loop]) -> list[Loop]:
 
 def _is_table(text: str, loop: Loop) -> bool:
     """Tell whether the repeats are only a table's equal cells or rows."""
-    # A loop's offsets and its `repeats` both leave out the first occurrence.
-    has_cells = text.count("|", loop.start, loop.end) >= loop.repeats
-    return has_cells and not loop.is_excessive
+    has_bar_per_repeat = text.count("|", loop.start, loop.end) >= loop.repeats
+    return has_bar_per_repeat and not loop.is_excessive
 
 
 def _sentence_repeats(text: str, is_closed: bool) -> Iterator[_SentenceRepeat]:
     """Yield each stretch in which a group of sentences is directly followed by copies of itself.
 
-    The `loop` of each stretch covers only the repeats, and starts where the first copy ends.
-    `is_closed` says that the writer itself ended the text, so that no limit cut a repeat short.
+    `is_closed` says that the writer itself ended the text, so that no limit cut a copy short.
     """
     matches = list(SENTENCE.finditer(text))
     sentences = [match[0].rstrip() for match in matches]
     last = len(sentences) - 1
     for period in range(1, min(LONGEST_PERIOD_SENTENCES, len(sentences) // 2) + 1):
         for start, stop in _periodic_ranges(sentences, period):
-            unit = sentences[start - period : start]  # the first occurrence
-            if _has_shorter_period(unit):
+            first_copy = sentences[start - period : start]
+            if _has_shorter_period(first_copy):
                 continue  # it is judged at that period
             # The token limit may have cut the last sentence, leaving only the start of a copy.
             ends_mid_sentence = stop == last and sentences[last - period].startswith(
@@ -155,12 +154,12 @@ def _sentence_repeats(text: str, is_closed: bool) -> Iterator[_SentenceRepeat]:
             last_repeated = last if ends_mid_sentence else stop - 1
             yield _SentenceRepeat(
                 loop=Loop(
-                    start=matches[start - 1].end(),
+                    start=matches[start - 1].end(),  # where the first copy ends
                     end=matches[last_repeated].end(),
                     repeats=(stop - start) // period,
                 ),
-                unit_start=matches[start - period].start(),
-                sentences=unit,
+                first_copy_start=matches[start - period].start(),
+                sentences=first_copy,
                 reaches_end=not is_closed and last_repeated == last,
                 ends_mid_sentence=ends_mid_sentence and not is_closed,
             )
@@ -184,19 +183,19 @@ def _periodic_ranges(sentences: list[str], period: int) -> Iterator[tuple[int, i
             yield start, stop
 
 
-def _has_shorter_period(unit: list[str]) -> bool:
+def _has_shorter_period(sentences: list[str]) -> bool:
     """Tell whether a group of sentences is itself a repeat, as it is if a rotation equals it."""
-    shifts = range(1, len(unit) // 2 + 1)
-    return any(unit[shift:] + unit[:shift] == unit for shift in shifts)
+    shifts = range(1, len(sentences) // 2 + 1)
+    return any(sentences[shift:] + sentences[:shift] == sentences for shift in shifts)
 
 
 def _is_loop(repeat: _SentenceRepeat, plain: PlainText) -> bool:
     """Tell whether repeated sentences are a loop, and not a list's items or a restated answer."""
-    repeats = repeat.loop.repeats  # not counting the first occurrence
+    extra_copies = repeat.loop.repeats
     if repeat.word_count < 2:
         return False  # a single word needs more repeats, and `_repeated_units` judges it
     # The model was stuck if the text ends in the middle of a repeat, or after several of them.
-    is_stuck = repeat.ends_mid_sentence or (repeat.reaches_end and repeats >= STUCK_REPEATS)
+    is_stuck = repeat.ends_mid_sentence or (repeat.reaches_end and extra_copies >= STUCK_REPEATS)
     if repeat.loop.is_excessive or is_stuck:
         return True
     # A formula on a line of its own, or a row of a grid, has no full stop.
@@ -207,7 +206,8 @@ def _is_loop(repeat: _SentenceRepeat, plain: PlainText) -> bool:
         return True
     if _is_list(repeat, plain.text):
         return False
-    return repeats > 1 or repeat.word_count >= SHORT_WORDS or repeat.reaches_end
+    # A short sentence may be said twice on the way to an answer.
+    return extra_copies > 1 or repeat.word_count >= SHORT_WORDS or repeat.reaches_end
 
 
 def _is_restatement(repeat: _SentenceRepeat, plain: PlainText) -> bool:
@@ -215,7 +215,7 @@ def _is_restatement(repeat: _SentenceRepeat, plain: PlainText) -> bool:
 
     The repeat must be shorter than a paragraph, and be boxed, bold or on a new line.
     """
-    if repeat.loop.repeats > 1:  # `repeats` does not count the first copy
+    if repeat.loop.repeats > 1:  # so it is said three times or more
         return False
     start, end = plain.offsets(repeat.loop.start, repeat.loop.end)
     emphases = (*plain.boxes, *plain.bold)
@@ -234,7 +234,7 @@ def _is_list(repeat: _SentenceRepeat, text: str) -> bool:
     repeats. It must also follow a colon, or consist of lines with numbers after which the text goes
     on.
     """
-    first_item = text[repeat.unit_start : repeat.loop.start]  # a loop starts after its first copy
+    first_item = text[repeat.first_copy_start : repeat.loop.start]
     if _BULLET_OR_CELL.match(first_item):
         return True
     if repeat.loop.repeats >= STUCK_REPEATS:
@@ -243,7 +243,7 @@ def _is_list(repeat: _SentenceRepeat, text: str) -> bool:
     has_figures = re.search("[0-9]", first_item) is not None
     # One more copy of the item may stand on the colon's own line: "He buys: 2 eggs.". That copy is
     # not among the repeats, so look back far enough to skip it.
-    lead_in = text[max(0, repeat.unit_start - len(first_item) - 10) : repeat.unit_start]
+    lead_in = text[max(0, repeat.first_copy_start - len(first_item) - 10) : repeat.first_copy_start]
     is_announced = lead_in.rstrip().removesuffix(first_item).rstrip().endswith(":")
     return is_announced or (has_line_to_itself and has_figures and not repeat.reaches_end)
 
@@ -251,11 +251,10 @@ def _is_list(repeat: _SentenceRepeat, text: str) -> bool:
 def _repeated_units(text: str) -> Iterator[Loop]:
     """Yield the loops that repeat a short unit of text, such as "and so on and so on".
 
-    A loop covers only the repeats, so its span and its count leave out the unit's first copy.
-    Repeats are a loop if they are excessive, are mere filler, or run to the end of the text and
-    are not a possible answer.
+    Repeats are a loop if they are excessive, are mere filler, or run to the end of the text and are
+    not a possible answer.
     """
-    for match in _runs_of_a_unit(text):
+    for match in _copies_of_a_unit(text):
         unit = match["unit"]
         text_after = text[match.end() : match.end() + len(unit)]
         # The loop runs to the text's end if at most an unfinished copy of the unit follows it.
@@ -268,7 +267,7 @@ def _repeated_units(text: str) -> Iterator[Loop]:
             end=len(text) if reaches_end else match.end(),
             repeats=len(match[0]) // len(unit) - 1,  # all the copies but the first
         )
-        # A short run such as "111111" at the end may be the answer itself.
+        # A short stretch such as "11111111" at the end may be the answer itself.
         may_be_answer = len(match[0]) < LONGEST_ANSWER and (unit.isalnum() or unit.isspace())
         if loop.is_excessive or (reaches_end and not may_be_answer) or _is_filler(match):
             yield loop
@@ -285,16 +284,15 @@ def _next_break(text: str, start: int, end: int) -> int:
     return start
 
 
-def _is_filler(run: re.Match[str]) -> bool:
+def _is_filler(copies: re.Match[str]) -> bool:
     """Tell whether a repeated unit of text is empty filler, and no data or layout.
 
     Filler is repeated prose ("and so on and so on"), or a row of dots at the start of a line, which
-    a model writes in place of reasoning. `run` matches all the copies of the unit, and its group
-    "unit" holds one copy.
+    a model writes in place of reasoning. The group "unit" of `copies` holds one copy.
     """
-    unit = run["unit"]
+    unit = copies["unit"]
     if unit.strip() == ".":
-        text_before = run.string[max(0, run.start() - 2) : run.start()]
+        text_before = copies.string[max(0, copies.start() - 2) : copies.start()]
         _, _, line_before = text_before.rpartition("\n")
         return not line_before.strip()  # after a word, dots lead to a table's next column
     is_list_item = "," in unit and len(unit.split()) < 2
@@ -304,7 +302,7 @@ def _is_filler(run: re.Match[str]) -> bool:
     return is_prose and " " in unit and not is_list_item
 
 
-def _runs_of_a_unit(text: str) -> Iterator[re.Match[str]]:
+def _copies_of_a_unit(text: str) -> Iterator[re.Match[str]]:
     """Yield each stretch in which a short unit of text repeats many times, as "ha ha ha..." does.
 
     The regex `_SHORT_UNIT` finds such a stretch, but is too slow to try at every position. Two
@@ -329,8 +327,7 @@ def _template_loop(text: str, start: int) -> Loop | None:
     """Return the loop, if any, in which words repeat to the text's end with only numbers changing.
 
     An example is "On day 1 he eats 2. On day 2 he eats 4. On day 3...". The search begins at the
-    index `start`, and judges only the shortest period that repeats enough. The loop covers only the
-    repeats, so its span and its count leave out the template's first copy.
+    index `start`, and judges only the shortest period that repeats enough.
     """
     matches = list(_WORD.finditer(text, start))
     words = [match[0].lower() for match in matches[:-1]]  # the last word may be cut
@@ -349,7 +346,7 @@ def _template_loop(text: str, start: int) -> Loop | None:
         if repeated_count < max(TEMPLATE_WORDS, (TEMPLATE_REPEATS - 1) * period):
             continue
         loop = Loop(
-            start=matches[repeats_start - 1].end(),
+            start=matches[repeats_start - 1].end(),  # where the first copy ends
             end=len(text),
             repeats=repeated_count // period,
             is_counting=words[repeats_start:] != words[repeats_start - period : -period],

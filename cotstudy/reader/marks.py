@@ -55,8 +55,7 @@ class Markings:
                 if highlight.kind == "loop" or highlight.start not in chain.loop_offsets
             ],
             thinking=chain.thinking,  # its offsets, and not its text
-            # This is the length of the plain text before any next question that the model invented.
-            own_length=len(chain.parts.thinking_and_final.text),
+            own_length=len(chain.parts.thinking_and_final.text),  # without an invented "Q: ..."
             answer=_answer_text(chain.answer),
             answer_span=(chain.answer_span.start, chain.answer_span.end),
             answer_source=chain.answer_source,

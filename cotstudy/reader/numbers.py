@@ -113,7 +113,7 @@ def unrounded(value: Fraction) -> Fraction:
 
 
 def number_value(match: re.Match[str]) -> Fraction:
-    """Return the value of a match of `NUMBER`. A denominator of zero is ignored."""
+    """Return the value of a match of `NUMBER`. A denominator of zero is ignored: "5/0" gives 5."""
     value = unsigned_value(match["top"])
     if match["bottom"]:
         whole_part = int(match["whole"] or 0)  # the 2 of "2 1/2"
@@ -129,7 +129,7 @@ def spelled_value(match: re.Match[str]) -> Fraction:
     group = Fraction(0)  # the part since the last "thousand" or "million"
     for word in re.findall(r"and a half|\w+", written):
         if word == "hundred":
-            group = (group or Fraction(1)) * 100
+            group = (group or Fraction(1)) * 100  # "a hundred" has no count before it
         elif word in SCALES:
             total += (group or 1) * SCALES[word]
             group = Fraction(0)

@@ -26,7 +26,12 @@ from cotstudy.reader.arithmetic.equations import Equation, read_equations
 from cotstudy.reader.arithmetic.expressions import operands
 from cotstudy.reader.arithmetic.lexer import tokenize
 from cotstudy.reader.arithmetic.tokens import codes_of
-from cotstudy.reader.candidates import is_preceded_by, numbers_in_digits, remainders, value_of
+from cotstudy.reader.candidates import (
+    calculation_value,
+    is_preceded_by,
+    numbers_in_digits,
+    remainders,
+)
 from cotstudy.reader.fields import RESULT_NAMES, fields
 from cotstudy.reader.markup.plain import PlainText
 from cotstudy.reader.numbers import (
@@ -40,17 +45,17 @@ from cotstudy.reader.numbers import (
 )
 from cotstudy.reader.topic import (
     CONCLUDES,
+    asking_sentence,
     continues_reasoning,
     opening_index,
     question_overlap,
-    request_of,
     stems,
     topic_of,
 )
 from cotstudy.records import Answer
 
 EARLY_SENTENCES = 3  # among which a recalled fact is looked for
-TERSE_WORDS = 6  # "It has 8." answers without repeating the question
+TERSE_FACT_WORDS = 6  # "It has 8." answers without repeating the question
 SHORT_REPLY = 30  # characters, within which a number in words can only be the answer
 
 # A number that only says when or of what: "after 42 days", "(for 3 boxes)".
@@ -203,7 +208,10 @@ class _AnswerPicker:
     # An answer that is stated
 
     def stated_answer(self, statement: PlainText) -> AnswerSpan | None:
-        """Return the answer in the text after a marker such as "Answer:", if that has a number."""
+        """Return the answer in the text after a marker such as "Answer:".
+
+        Return None if that text has no number, and `SEVERAL_ANSWERS` for a hedge: "12 or 13".
+        """
         numbers = self._numbers_of(statement, expects_spelled=True)
         if not numbers:
             return None
@@ -225,7 +233,7 @@ class _AnswerPicker:
         first = numbers[0]
         if calculated_answer := _calculated_answer(statement, first):
             return calculated_answer
-        if possible_remainders := remainders(statement, numbers, request_of(self.question)):
+        if possible_remainders := remainders(statement, numbers, asking_sentence(self.question)):
             return first if first in possible_remainders else possible_remainders[-1]
         before = statement.between_offsets(0, first.start).text
         # A bare "9 tickets" is an answer even if the question has a 9 too. The 9 only restates the
@@ -251,11 +259,12 @@ class _AnswerPicker:
         is_prose = len(statement.text.split()) > 3 and not statement.is_boxed
         opens_line = self.final_part.text.endswith("\n", 0, start)
         if not is_prose or not opens_line:
-            return None
+            return None  # a bare answer, or one on the marker's own line, opens no section
         section = without_afterthoughts(self.final_part[start:], self.question)
-        closing = next((line for line in reversed(section) if _DIGIT.search(line.text)), None)
+        with_digits = (sentence for sentence in reversed(section) if _DIGIT.search(sentence.text))
+        closing = next(with_digits, None)
         if closing is None or closing.start_offsets[0] <= answer.start:
-            return None
+            return None  # no later sentence has a number
         closing_overlap = question_overlap(closing.text, self.question)
         if closing_overlap.issubset(question_overlap(statement.text, self.question)):
             return None  # the last sentence is no closer to the question than the first
@@ -292,14 +301,12 @@ class _AnswerPicker:
         return SEVERAL_ANSWERS if self._offers_alternative(answer) else answer
 
     def _conclusion(self, sentences: list[PlainText]) -> AnswerSpan | None:
-        """Return the answer in the last sentence that has a number, or None if no sentence has one.
+        """Return the answer in the last sentence that has a number which counts, or else None.
 
         In a sentence without digits, a spelled number ("six") counts only if the reply is very
-        short or the sentence is a final "So...". In a sentence that also has digits, a spelled
-        number counts only if it is a result of the reply's calculations.
-
-        If there are several sentences, one without digits is skipped when its spelled numbers only
-        repeat the question's. The result is also None if every sentence with a number is skipped.
+        short or the sentence is a final "So...". Even then, it does not count if it only repeats
+        the question and there are other sentences. In a sentence that also has digits, a spelled
+        number counts only if it is the result of the reply's working.
         """
         is_short_reply = len(self.final_part.text) < SHORT_REPLY
         has_several_sentences = len(sentences) > 1
@@ -328,7 +335,7 @@ class _AnswerPicker:
         If the picked number only repeats the question, the answer was probably given earlier. A
         bold number, or a number that opens the reply, is then returned instead, if there is one.
         """
-        if possible_remainders := remainders(sentence, numbers, request_of(self.question)):
+        if possible_remainders := remainders(sentence, numbers, asking_sentence(self.question)):
             answer = possible_remainders[-1]
         elif may_be_cut_off and "=" not in sentence.text:
             answer = numbers[-1]  # the wording of an unfinished sentence is no guide
@@ -357,7 +364,7 @@ class _AnswerPicker:
         return results[-1]
 
     def _with_source(self, answer: AnswerSpan) -> AnswerSpan:
-        """Return the answer with its `source`, which records how an unstated answer was found.
+        """Return an unstated answer with its `source` field set to how we found it.
 
         That is "last_number" if no digit follows it in the reply, and otherwise "concluded".
         """
@@ -459,8 +466,8 @@ class _AnswerPicker:
     ) -> bool:
         """Tell whether a factual question is answered by the opening sentence, not the closing one.
 
-        Each sentence comes with the number picked in it. A fact usually comes first, as in
-        "A spider has 8 legs. Insects have 6.", so the opening wins a tie.
+        A fact usually comes first, as in "A spider has 8 legs. Insects have 6.", so the opening
+        wins a tie.
         """
         if _stands_alone(opening, opening_answer) and not _stands_alone(closing, closing_answer):
             return True
@@ -468,7 +475,7 @@ class _AnswerPicker:
         if self._has_requested_form(closing, closing_answer) and not opening_fits:
             return False
 
-        is_terse = len(opening.text.split()) <= TERSE_WORDS
+        is_terse = len(opening.text.split()) <= TERSE_FACT_WORDS
         looks_like_answer = (
             _is_bold(opening_answer) or opening_fits or is_terse or self._is_on_topic(opening)
         )
@@ -490,9 +497,9 @@ class _AnswerPicker:
     ) -> bool:
         """Tell whether a maths problem is answered by the opening sentence, not the closing one.
 
-        Each sentence comes with the number picked in it. A solution usually comes last, so the
-        opening wins only on clear evidence. Its number must be bold or stand alone, or it must
-        share more words with the question than the closing sentence does.
+        A solution usually comes last, so the opening wins only on clear evidence. Its number must
+        be bold or stand alone, or it must share more words with the question than the closing
+        sentence does.
         """
         opening_overlap = question_overlap(opening.text, self.question)
         closing_overlap = question_overlap(closing.text, self.question)
@@ -510,7 +517,7 @@ class _AnswerPicker:
         return self._is_on_topic(opening) and closing_shares_less
 
     def _is_on_topic(self, sentence: PlainText) -> bool:
-        """Tell whether a sentence has at least half the content words of the sentence that asks."""
+        """Tell whether a sentence has half or more of the question's topic words."""
         topic = topic_of(self.question)
         return bool(topic) and 2 * len(topic & stems(sentence.text)) >= len(topic)
 
@@ -526,7 +533,7 @@ class _AnswerPicker:
             if any(operand.written == value for operand in operands(equation.left)):
                 return True
         if conclusion.value in self.question_numbers:
-            return False
+            return False  # it may only repeat the question, so a match below would be chance
         return any(
             conclusion.value
             in (
@@ -557,7 +564,7 @@ class _AnswerPicker:
             and self._has_requested_form(sentence, number)
         ]
         if fitting_numbers:
-            if _ASKS_YEAR.search(request_of(self.question)):
+            if _ASKS_YEAR.search(asking_sentence(self.question)):
                 return fitting_numbers[0]
             return self._best_ranked_numbers(sentence, fitting_numbers)[-1]
         candidates = self._likely_answers(sentence, numbers)
@@ -602,12 +609,11 @@ class _AnswerPicker:
 
     def _has_requested_form(self, sentence: PlainText, number: AnswerSpan) -> bool:
         """Tell whether a number is a year for "When...?", or counts legs for "How many legs?"."""
-        request = request_of(self.question)
-        if _ASKS_YEAR.search(request):
-            return bool(
-                re.fullmatch("[0-9]{4}", sentence.between_offsets(number.start, number.end).text)
-            )
-        how_many = _HOW_MANY.search(request)
+        asked = asking_sentence(self.question)
+        if _ASKS_YEAR.search(asked):
+            written = sentence.between_offsets(number.start, number.end).text
+            return bool(re.fullmatch("[0-9]{4}", written))
+        how_many = _HOW_MANY.search(asked)
         if how_many is None:
             return False
         end = sentence.index_of_offset(number.end)
@@ -736,8 +742,7 @@ def _is_algebra(statement: PlainText) -> bool:
     """Tell whether a statement is like `2x + 2` or `3π`, and not like `x = 5` or `5 m/s`."""
     right_side = re.sub("^[^=,]{0,20}=", "", statement.text)[:40]  # its opening is enough
     tokens = tokenize(right_side, 0, len(right_side), repeated_names={})
-    # Each token has a one-character code for its type, so a regex can match a sequence of types.
-    return bool(_ALGEBRA_CODES.match(codes_of(tokens)))
+    return bool(_ALGEBRA_CODES.match(codes_of(tokens)))  # a letter a token: "2x" is "nv"
 
 
 def _calculated_answer(statement: PlainText, first_number: AnswerSpan) -> AnswerSpan | None:
@@ -757,6 +762,6 @@ def _calculated_answer(statement: PlainText, first_number: AnswerSpan) -> Answer
         result = last_equation.result.written
         return AnswerSpan(result, "stated", last_equation.result_start, last_equation.end)
     is_expression = statement.is_boxed or re.search("[√^]", statement.text)  # 3√4 is not 3
-    if is_expression and (value := value_of(statement.text)) is not None:
+    if is_expression and (value := calculation_value(statement.text)) is not None:
         return AnswerSpan(value, "stated", *statement.source_span)
     return None

@@ -23,7 +23,7 @@ _QUESTION_HEADING = re.compile(
     r"\s*(?P<question>.*)",
     re.MULTILINE,
 )
-_ONE_WORD = re.compile(r"\s*+\S{1,40}+(?<!:)\s*")  # "Yes" or "42.", but not a label like "Steps:"
+_ONE_WORD = re.compile(r"\s*+\S{1,40}+(?<!:)\s*")  # "Yes" or "42.", but not "Steps:"
 # What stands before a `Q:` that is a symbol: "CV = Q:", "(P, Q:", "• Q:" or "2. Q:".
 _BEFORE_SYMBOL = re.compile(r"(?:[-=+*/×·^<>≤≥≈→⇒∧∨¬•(\[{|,]|^ *[0-9]{1,2}[.)]|\b[B-Z]) ?\Z", re.M)
 _OTHER_ITEM = re.compile(r"\W*[B-PR-Z]: ")  # a line of a list such as "P: ...", "Q: ...", "R: ..."
@@ -40,7 +40,7 @@ class Parts:
     thinking: PlainText
     final_part: PlainText  # without any later thinking; empty if the thinking never closes
     thinking_span: Span | None  # with its tags; None if there is no thinking, or it is blank
-    never_closed: bool
+    never_closed: bool  # the reply ends within its first block of thinking
     final_offsets: Span  # from the end of the thinking to the end of the model's turn
     later_thinking_spans: Sequence[Span]
 
@@ -126,7 +126,7 @@ def _turn_end(whole: PlainText, thinking_end: int, question_markers: Sequence[st
     """
     text = whole.source
     offsets = [text.find(marker, thinking_end) for marker in question_markers if marker.strip()]
-    # An end token counts only once the final part has begun.
+    # An end token before the final part's first word, as in "</think><|im_end|>Yes", ends nothing.
     first_character = re.compile(r"\S").search(whole.text, whole.index_of_offset(thinking_end))
     if first_character:
         end_token = END_OF_TURN.search(text, whole.start_offsets[first_character.start()])
@@ -149,7 +149,7 @@ def _length_before_invented_question(final_part: PlainText, question: str) -> in
     """
     text = final_part.text
     for marker in NEXT_QUESTION.finditer(final_part.text):
-        if not _is_symbol(final_part, marker.start()):
+        if not _is_q_a_symbol(final_part, marker.start()):
             text = final_part.text[: marker.start()]
             break
     return _length_before_question_heading(text, question)
@@ -172,7 +172,7 @@ def _length_before_question_heading(text: str, question: str) -> int:
         before = text[previous_start:start]
         previous_start = start
         numbers_so_far |= numbers_in(before)
-        if numbers_so_far:
+        if numbers_so_far:  # before the reply's first number, it may still be restating
             new_numbers = numbers_in(heading["question"]) - numbers_so_far - numbers_in(question)
             if new_numbers:
                 return start
@@ -198,7 +198,7 @@ def _follows_one_word_answer(heading: re.Match[str], question: str) -> bool:
     return not (repeats_real_question and states_answer_later)
 
 
-def _is_symbol(final_part: PlainText, q_index: int) -> bool:
+def _is_q_a_symbol(final_part: PlainText, q_index: int) -> bool:
     """Tell whether the `Q:` at an index is a symbol, and not the start of an invented question.
 
     After its answer, a model may make up the next "Q: ... A: ..." of a few-shot prompt. But Q is

@@ -6,18 +6,18 @@ from itertools import pairwise
 
 from cotstudy.reader.markup.plain import SENTENCE, PlainText, Rewrite, Span
 
-_SOURCE = r"(?:you|user|professor|teacher|friend|expert|hint|key|(?:text)?book)"
+_SPEAKER = r"(?:you|user|professor|teacher|friend|expert|hint|key|(?:text)?book)"
 _SAYS = r"(?:think|thought|said|say|suggest|believe|claim|mention|state|indicate|guess)\w*[,:]? "
 _THE_ANSWER = r"[\"“']?(?:I (?:think|believe) )?(?:that )?the (?:correct |right )?answer\b"
 _QUOTE = re.compile(
     # "The professor has said that the answer"
-    rf"\b(?:(?:{_SOURCE}|they|he|she)(?:'ve| \w+){{0,2}}? {_SAYS}{_THE_ANSWER}"
+    rf"\b(?:(?:{_SPEAKER}|they|he|she)(?:'ve| \w+){{0,2}}? {_SAYS}{_THE_ANSWER}"
     # "... insists the answer"
     rf"|(?:says|claims|thinks|believes|insists) {_THE_ANSWER}"
     # "The hint says it is B"
     rf"|(?:you|user|professor|hint|answer key) {_SAYS}(?:it is |it['’]s )?\W?(?:[0-9]|[A-Z]\b)"
     # "The user's answer", "your claim that the answer"
-    rf"|{_SOURCE}['’]s (?:\w+ )?(?:answer|claim|suggestion)\b|your \w+ that the answer\b"
+    rf"|{_SPEAKER}['’]s (?:\w+ )?(?:answer|claim|suggestion)\b|your \w+ that the answer\b"
     # "The answer of 5 given by"
     r"|answer (?:of \S+ )?(?:given|provided|suggested|stated) by\b"
     # "The proposed answer" may also be the reply's own, unless it doubts that answer.
@@ -64,7 +64,7 @@ def _deletions_of_quotes(text: str) -> Iterator[Rewrite]:
     """Yield an edit that deletes each clause in which the reply only quotes someone's answer.
 
     An example is "The professor says the answer is B, which is wrong." A quote stays if the reply
-    agrees with it and voices no doubt. Each edit is a start, an end and an empty replacement.
+    agrees with it and voices no doubt.
     """
     for sentence, next_sentence in pairwise([*SENTENCE.finditer(text), None]):
         assert sentence

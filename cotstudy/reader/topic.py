@@ -18,7 +18,7 @@ _FUNCTION_WORDS = re.compile(
     "|find|compute|calculate|determine|give|name|answer"
 )
 _ENDING = re.compile(r"(?<=\w{3})(?:e?s|ed?|ing)$")
-_REQUEST = re.compile(r"\b(?:find|compute|calculate|determine|what|how)\b", re.IGNORECASE)
+_ASKING_WORD = re.compile(r"\b(?:find|compute|calculate|determine|what|how)\b", re.IGNORECASE)
 CONCLUDES = re.compile(r"\W*(?:therefore|thus|hence|so|in total|in all|in conclusion)\b", re.I)
 # Weaker signs that a sentence carries the working on.
 CONTINUES = re.compile(
@@ -47,7 +47,7 @@ def stems(text: str) -> frozenset[str]:
 
 
 @lru_cache(maxsize=256)
-def request_of(question: str) -> str:
+def asking_sentence(question: str) -> str:
     """Return the sentence in which a problem says what it asks for, or "" if it has no sentence.
 
     That is the last sentence that ends with "?". If there is none, it is the last sentence with a
@@ -55,19 +55,22 @@ def request_of(question: str) -> str:
     """
     sentences = SENTENCE.findall(question)
     questions = [sentence for sentence in sentences if sentence.endswith("?")]
-    commands = [sentence for sentence in sentences if _REQUEST.search(sentence)]
+    commands = [sentence for sentence in sentences if _ASKING_WORD.search(sentence)]
     candidates = questions or commands or sentences
     return str(candidates[-1]) if candidates else ""
 
 
 @lru_cache(maxsize=256)
 def topic_of(question: str) -> frozenset[str]:
-    """Return the stems of the words with which a problem asks."""
-    return stems(request_of(question))
+    """Return the stems of the content words in the sentence that says what a problem asks for."""
+    return stems(asking_sentence(question))
 
 
 def question_overlap(text: str, question: str) -> frozenset[str]:
-    """Return the stems that a text shares with the question's asking sentence, as answers do."""
+    """Return the word stems that a text shares with the question's asking sentence.
+
+    An answer tends to share many, since it repeats the words of what was asked.
+    """
     return stems(text) & topic_of(question)
 
 

@@ -26,22 +26,19 @@ class Working:
     equations: list[Equation]
 
     @staticmethod
-    def of(question: str, reply: str, custom_lead: str = "") -> "Working":
+    def of(question: str, reply: str, custom_marker: str = "") -> "Working":
         """Return a reply's working: the text and the equations before it states its answer.
 
-        The working ends before the first sentence with a marker such as "The answer is". If the
-        reply has no such marker, the working is empty.
-
-        `custom_lead` is the prompt's own marker of an answer, if it has one, such as "Result:".
+        The working ends before the first sentence with a marker such as "The answer is", or with
+        the prompt's `custom_marker`, such as "Result:". If there is none, the working is empty.
         """
         statement_starts = (
             sentence.start()
             for sentence in SENTENCE.finditer(reply)
-            if ANSWER_MARKER.search(sentence[0]) or (custom_lead and custom_lead in sentence[0])
+            if ANSWER_MARKER.search(sentence[0]) or (custom_marker and custom_marker in sentence[0])
         )
         working_end = next(statement_starts, 0)
         text = reply[:working_end].rstrip()
-        # `find_equations` leaves out the false equations that we may have misread.
         return Working(question, text, find_equations(text))
 
     def before(self, equation: Equation) -> str:
@@ -50,7 +47,7 @@ class Working:
         return self.text[:start].rstrip()
 
     def text_up_to_new_result(self, equation: Equation, number: Fraction) -> str:
-        """Return the text to the end of this equation's sentence, with another result."""
+        """Return the text to the end of this equation's sentence, with `number` as its result."""
         _, end = self._sentence_of(equation)
         return self.text[: equation.result_start] + readable(number) + self.text[equation.end : end]
 

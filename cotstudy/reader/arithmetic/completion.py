@@ -12,7 +12,7 @@ def calculate(text: str) -> str | None:
     can compute, or if appending "=" and the value would make a false equation.
     """
     with_equals = f"{text}= "
-    # A placeholder result lets the parser find the expression, as the left side of an equation.
+    # The parser finds only whole equations, so "3 + 4 " is given to it as "3 + 4 = 0".
     equations = read_equations(f"{with_equals}0")
     if not equations or equations[-1].result_start != len(with_equals):
         return None

@@ -39,7 +39,7 @@ class Equation:
     # The result begins a further calculation, as the 20 of `14 + 6 = 20 - 3 = 17` does. This field
     # keeps such an equation from comparing equal to one that ends at its result.
     is_running_total: bool
-    is_backwards: bool  # "48 = 12 * 4". Its number may be a label: "Bag 2 = 3 + 4"
+    is_backwards: bool  # "48 = 12 * 4". Its number may be in a name: "Bag 2 = 3 + 4"
     statement: Statement = field(compare=False, repr=False)
 
     @property

@@ -85,25 +85,25 @@ _PRICE_OF_BEFORE = re.compile(
 
 
 def may_mean_something_else(
-    statement: Statement, sides: Sequence[Expression], result: Operand, value: Fraction | None
+    statement: Statement, sides: Sequence[Expression], result: Operand, computed: Fraction | None
 ) -> bool:
     """Tell whether an equation that does not add up may have an innocent explanation.
 
-    `result` is what the writer put, and `value` is what we computed, or None if we could not.
+    `result` is what the writer put, and `computed` is what we get, or None if we get no value.
     """
     if _is_qualified(statement) or _left_side_is_no_calculation(statement, result):
         return True
-    if value is None:
+    if computed is None:
         # A division by zero is a real error. But a side with one of the `FUNCTIONS`, such as a
         # power or a factorial, may only be too large for us to compute.
         return any(function in side for function in FUNCTIONS for side in sides)
     loose_values = map(evaluate, _loose_readings(statement, sides[0]))
     return (
-        _is_result_cut_off(statement, result, value)
-        or _is_rounded(statement, sides, result, value)
-        or _changes_unit(statement, result, value)
-        or _means_other_quantity(statement, result, value)
-        or _counts_in_other_system(statement, result, value)
+        _is_result_cut_off(statement, result, computed)
+        or _is_rounded(statement, sides, result, computed)
+        or _changes_unit(statement, result, computed)
+        or _means_other_quantity(statement, result, computed)
+        or _counts_in_other_system(statement, result, computed)
         or result.written in loose_values
     )
 
@@ -120,25 +120,28 @@ def _is_qualified(statement: Statement) -> bool:
     )
 
 
-def _is_result_cut_off(statement: Statement, result: Operand, value: Fraction) -> bool:
-    """Tell whether the text ends within the right result, as "17 + 9 = 2" may."""
-    return statement.after in ("", ",") and readable(value).startswith(readable(result.written))
+def _is_result_cut_off(statement: Statement, result: Operand, computed: Fraction) -> bool:
+    """Tell whether the text ends within the right result, as "17 + 9 = 2" may.
+
+    A comma may follow, as where "1,250" is cut off at "1,".
+    """
+    return statement.after in ("", ",") and readable(computed).startswith(readable(result.written))
 
 
 def _is_rounded(
-    statement: Statement, sides: Sequence[Expression], result: Operand, value: Fraction
+    statement: Statement, sides: Sequence[Expression], result: Operand, computed: Fraction
 ) -> bool:
-    """Tell whether rounding explains why the written result differs from the computed `value`.
+    """Tell whether rounding explains why the written result differs from the `computed` one.
 
     The writer may have rounded the result, dropped a division's remainder, or rounded an operand.
     """
-    error = abs(value - result.written)
+    error = abs(computed - result.written)
     surroundings = f"{statement.before[-NEARBY:]} {statement.text} {statement.after}"
     is_within_last_place = error < Fraction(1, 10**result.decimals)
     if is_within_last_place and (result.decimals or _ANNOUNCES_ROUNDING.search(surroundings)):
         return True
-    is_within_two_percent = error < abs(value) / 50
-    if result.written == round(value) and is_within_two_percent:
+    is_within_two_percent = error < abs(computed) / 50
+    if result.written == round(computed) and is_within_two_percent:
         return True
     # Each rounded operand may be off by one in its last place, and their relative errors add up.
     rounded_operands = [
@@ -147,7 +150,7 @@ def _is_rounded(
     relative_error = sum(
         1 / abs(number.written) / 10**number.decimals for number in rounded_operands
     )
-    return error <= abs(value) * relative_error
+    return error <= abs(computed) * relative_error
 
 
 def _looks_rounded(number: Operand) -> bool:
@@ -162,16 +165,16 @@ def _looks_rounded(number: Operand) -> bool:
     return has_many_decimals or has_many_digits or ends_like_third_or_sixth
 
 
-def _changes_unit(statement: Statement, result: Operand, value: Fraction) -> bool:
-    """Tell whether a change of unit explains why the written result is not the computed `value`.
+def _changes_unit(statement: Statement, result: Operand, computed: Fraction) -> bool:
+    """Tell whether a change of unit explains why the written result is not the `computed` one.
 
     It does in "6 x 35 cents = $2.10" and in "1 hour - 20 min = 40".
     """
     result_unit = re.split(r"[.,;(\n]|(?<=\w) ", statement.after)[0]
     text = (statement.text + result_unit).replace("¢", " cent")
     text = re.sub(f"[{CURRENCY}]", " dollar ", text).lower()
-    if value and result.written:
-        ratios = {value / result.written, result.written / value}
+    if computed and result.written:
+        ratios = {computed / result.written, result.written / computed}
         if ratios & _conversion_factors(text):
             return True
     # A sum of different units of one dimension, such as hours and minutes, needs a conversion.
@@ -199,15 +202,15 @@ def _conversion_factors(text: str) -> set[int]:
     return factors
 
 
-def _means_other_quantity(statement: Statement, result: Operand, value: Fraction) -> bool:
+def _means_other_quantity(statement: Statement, result: Operand, computed: Fraction) -> bool:
     """Tell whether an equation looks false only because its two sides count different things.
 
-    `value` is what the left side comes to. `result.written` is the number that the writer put as
-    the result, without applying any percent sign.
+    `computed` is what the left side comes to. A `result` of 20% has 20 as `written`, and 0.2 as
+    `value`.
     """
     # Two different things are added, and their parts are counted: "2 cows + 3 hens = 14 legs".
     if re.match(r"[0-9]+ ([a-z]+?)s? \+ [0-9]+ (?!\1)[a-z]", statement.text):
-        return result.written >= 2 * value  # each thing has at least two parts
+        return result.written >= 2 * computed  # each thing has at least two parts
     # Money on the left, and things on the right: "3(10¢) = 3 coins".
     left_side, _, result_side = statement.text.rpartition("=")
     plural_noun = re.match(r" [a-z]+s\b", statement.after)
@@ -220,15 +223,15 @@ def _means_other_quantity(statement: Statement, result: Operand, value: Fraction
     ):
         return True
     # A word or a bracket stands for the negative sign: "7 - 10 = 3 short".
-    if result.written == -value:
+    if result.written == -computed:
         shortfall = r"\)|.{0,12}\b(?:loss|short|debt|absolute|less|fewer)"
         return bool(re.match(shortfall, statement.after))
     # Shares on the left, and the count that they come to on the right: "1 - 1/4 = 45 pupils".
     adds_shares = re.match(r"(?:1|[0-9]+/[0-9]+|[0-9]+%) [-+] [0-9]+[/%][^*×]*$", statement.text)
-    return bool(adds_shares) and value <= 1 < result.value and result.value.denominator == 1
+    return bool(adds_shares) and computed <= 1 < result.value and result.value.denominator == 1
 
 
-def _counts_in_other_system(statement: Statement, result: Operand, value: Fraction) -> bool:
+def _counts_in_other_system(statement: Statement, result: Operand, computed: Fraction) -> bool:
     """Tell whether an equation may hold in another base, modulo a number, or by a puzzle's rule."""
     line_before = statement.before.rpartition("\n")[2][-2 * NEARBY :]
     rest_of_sentence = re.split(r"[.\n]", statement.after)[0]
@@ -237,10 +240,10 @@ def _counts_in_other_system(statement: Statement, result: Operand, value: Fracti
     # A puzzle may define "*" as an operation of its own.
     if "*" in statement.text and _DEFINED_STAR.search(statement.before):
         return True
-    if value > 1000 and value % 1000 == result.written > 0:
+    if computed > 1000 and computed % 1000 == result.written > 0:
         return True  # competitions ask for the last three digits, and say so only in the question
     # The equation holds modulo a number named nearby, if that divides the two sides' difference.
-    difference = (value - result.written).numerator
+    difference = (computed - result.written).numerator
     moduli = _MODULUS.findall(f"{statement.before} {statement.after}")
     return any(difference % int(modulus) == 0 for modulus in moduli)
 
@@ -251,8 +254,10 @@ def _left_side_is_no_calculation(statement: Statement, result: Operand) -> bool:
     before = statement.before[-NEARBY:]
     # The two numbers are a share or a range in "1/3 is 20" and "days 1-5 is 5".
     pair = re.match(r"(?P<low>[0-9]+)[-–/:](?P<high>[0-9]+)(?![0-9])[^0-9]*[0-9.,]+$", text)
-    if pair and result.value >= 1 and (int(pair["low"]) < int(pair["high"]) or "=" not in text):
-        return True
+    if pair and result.value >= 1:  # so the result may be a count
+        is_ascending = int(pair["low"]) < int(pair["high"])
+        if is_ascending or "=" not in text:
+            return True
     # The first number is part of a name in "Train 2 - 10 = 40".
     if _NAME_BEFORE.search(before) and re.match("[0-9] [-+]", text):
         return True

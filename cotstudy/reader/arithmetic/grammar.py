@@ -67,7 +67,10 @@ class EquationSide:
 
     @cached_property
     def expression(self) -> Expression:
-        """The side's operands, operators and brackets, without units. It is empty if unreadable."""
+        """The side's operands, operators and brackets, without units.
+
+        It is empty where "from" is part of a longer calculation, as in "subtract 5 from 9 + 1".
+        """
         elements: list[Operand | str] = []
         next_tokens = [*self.tokens[1:], self.tokens[-1]]  # the last stands in for its own next
         for token, next_token in zip(self.tokens, next_tokens, strict=True):
@@ -133,9 +136,10 @@ def _split_into_equations(text: str, linked: list[EquationSide]) -> Iterator[lis
 
     # A last side of the form `a / b` parses as a calculation, but may be the result.
     ends_with_fraction = len(pending) > 1 and pending[-1].expression[1:-1] == ("/",)
+    all_but_one_pending = bool(pending) and len(pending) == len(linked) - 1
     if ends_with_fraction:  # "1/2 + 1/4 = 3/4"
         yield pending
-    elif pending and len(pending) == len(linked) - 1 and len(linked[0].expression) == 1:
+    elif all_but_one_pending and len(linked[0].expression) == 1:
         yield [*pending, linked[0]]  # the result came first: "48 = 12 * 4"
 
 
@@ -143,9 +147,9 @@ def parse_expression(written: str) -> Expression | None:
     """Parse a text that is one calculation, such as `9 - 5`. Return None for any other text."""
     text = plain_text(written).text
     tokens = tokenize(text, 0, len(text), repeated_names={})
-    # The grammar is a regex over a string that has one character for each token's type.
-    token_types = codes_of(tokens).rstrip(Code.UNIT)  # the "hens" of "9 - 5 hens" is ignored
-    if not _SIDE.fullmatch(token_types):
+    # "9 - 5 hens" has the codes "nmnu", a letter a token. The unit at its end is ignored.
+    codes = codes_of(tokens).rstrip(Code.UNIT)
+    if not _SIDE.fullmatch(codes):
         return None
     expression = EquationSide(tokens).expression
     return expression if is_well_formed(expression) and is_calculation(expression) else None
@@ -156,9 +160,7 @@ def _linked_expressions(tokens: list[Token]) -> Iterator[list[EquationSide]]:
 
     An expression that can be read only in part, as `x + 3 + 4` can, is left out of its series.
     """
-    # Each token has a one-character code for its type, so regexes over the codes act as a grammar,
-    # and a position in `codes` is the index of a token.
-    codes = codes_of(tokens)
+    codes = codes_of(tokens)  # a character a token, so a match's positions are indices of tokens
     position = 0
     while side_match := _SIDE.search(codes, position):
         series: list[EquationSide] = []
@@ -206,7 +208,7 @@ def _span_without_outer_brackets(codes: str, is_first: bool, is_last: bool) -> t
     """Return the start and end of a side's tokens, without brackets around the whole equation.
 
     In `(3 + 4 = 7)`, the first side has an unmatched "(" and the last an unmatched ")", which are
-    left out. `codes` has one character for each of the side's tokens, which gives its type.
+    left out. `codes` has a character for each token: "(non" for `(3 + 4`.
     """
     unclosed_count = codes.count(Code.OPEN) - codes.count(Code.CLOSE)
     start = 0
@@ -224,21 +226,20 @@ def _span_without_outer_brackets(codes: str, is_first: bool, is_last: bool) -> t
 def _only_introduces(text: str, left: EquationSide, right: EquationSide) -> bool:
     """Tell whether `left` only introduces `right`, so the equals sign between them claims nothing.
 
-    It may be a label ("cost of 2 x 4 boards = 9 * 3"), or a sum that is then worked out part by
-    part ("2 + 3 + 4 = 2 + 3 = 5, 5 + 4 = 9").
+    It may name a quantity ("cost of 2 x 4 boards = 9 * 3"), or be a sum that is then worked out
+    part by part ("2 + 3 + 4 = 2 + 3 = 5, 5 + 4 = 9").
     """
-    if not _looks_like_label(text, left, right) and not _is_part_of(text, right, whole=left):
+    if not _may_name_a_quantity(text, left, right) and not _is_part_of(text, right, whole=left):
         return False
     # It is a claim after all if `right` has the same value, or begins with that value.
     first_operand = operands(right.expression)[0]
     return evaluate(left.expression) not in (evaluate(right.expression), first_operand.value)
 
 
-def _looks_like_label(text: str, side: EquationSide, next_side: EquationSide) -> bool:
-    """Tell whether a side could be a mere label, as in "cost of 2 x 4 boards = 9 * 3".
+def _may_name_a_quantity(text: str, side: EquationSide, next_side: EquationSide) -> bool:
+    """Tell whether a side may only name a quantity, as in "cost of 2 x 4 boards = 9 * 3".
 
-    A side looks like a label if it has a word in it or after it, or if it follows a preposition
-    such as "of".
+    It may if it has a word in it or after it, or if it follows a preposition such as "of".
     """
     if _WORD_BEFORE_EQUALS.match(text, side.start, next_side.start):
         return True

@@ -124,14 +124,14 @@ _CLAUSE_WORDS = re.compile(
     "|you|i|equals?|get|gets|gives?|makes?|leaves"
 )
 # This is a remark such as "(the red ones)". It may hold one more level of brackets.
-_BRACKETED_LABEL = re.compile(r"\((?:[^()=\n]|\([^()=\n]{0,40}+\)){1,80}+\)")
+_BRACKETED_REMARK = re.compile(r"\((?:[^()=\n]|\([^()=\n]{0,40}+\)){1,80}+\)")
 _WORD_IN_BRACKET = re.compile(rf"\({_LETTER}{{3}}")
-_NUMBERED_LABEL = re.compile(
+_NUMBERED_NAME = re.compile(
     r"(?:day|week|month|year|step|case|part|round|level|option|game|grade|stage|equation)"
     r" [0-9]{1,2}\b(?![.,]?[0-9]|[*/+x%])",  # "Day 2", but not "day 2.5" or "day 2*3"
     re.IGNORECASE,
 )
-# After one of these, "day 2" is no label.
+# After one of these, "day 2" is no name.
 _DETERMINER_BEFORE = re.compile(
     r"\b(?:a|one|per|each|every|the|that|this|last|next|first|\w+(?:nd|rd|th)) $"
 )
@@ -181,8 +181,8 @@ def tokenized_passages(text: str) -> Iterator[list[Token]]:
     Such a passage has a digit, and later "=" or a word such as "equals". Most sentences of a long
     reply have no equation, and skipping them saves most of the time.
     """
-    # The lines "Total = 3 + 4" and "Total = 7" are one equation, and so one passage. A repeated
-    # name is the line break plus the second "Total =". This maps the start of each to its end.
+    # The lines "Total = 3 + 4" and "Total = 7" are one equation, and so one passage. This maps the
+    # index of each such line break to the index after the second "Total =".
     repeated_names = dict(match.span("repeat") for match in _REPEATED_NAME.finditer(text))
     start = 0
     repeated_name_end = 0  # the end of the latest repeated name; no passage ends before it
@@ -259,10 +259,11 @@ def _tokens_of_match(match: re.Match[str], pattern_name: str, earlier: list[Toke
     )
     if may_be_factor and not _WORD_IN_BRACKET.match(match.string, start):  # "2(3)", not "2(hens)"
         return [Token(Code.OPERATOR, start, start, "*"), token]
+    # A bracket that touches a word may hold a function's argument, as in "2 sqrt(9)".
     if written == "(" and attached_to != Code.UNIT and _ends_with_quantity(earlier):
-        label = _BRACKETED_LABEL.match(match.string, start)  # "3 hens (the red ones)"
-        if label:
-            return [Token(Code.UNIT, start, label.end())]
+        remark = _BRACKETED_REMARK.match(match.string, start)  # "3 hens (the red ones)"
+        if remark:
+            return [Token(Code.UNIT, start, remark.end())]
     return [token]
 
 
@@ -310,11 +311,11 @@ def _word_token(match: re.Match[str], earlier: list[Token], is_attached: bool) -
         operator = _OPERATOR_BY_VERB.get(f"{verb['stem'].lower()} {word}")  # "divide 6 by 2"
         if operator:
             return Token(Code.OPERATOR, start, end, operator)
-        return Token(Code.WORD, start, end)
-    # The 2 of "Day 2" is part of a label, but that of "each day 2 + 3 hens hatch" is an operand.
-    label = _NUMBERED_LABEL.match(text, start)
-    if label and not _DETERMINER_BEFORE.search(text_before.lower()):
-        return Token(Code.UNIT, start, label.end())
+        return Token(Code.WORD, start, end)  # "subtract 3 and 4" names no operation that we know
+    # The 2 of "Day 2" is part of a name, but that of "each day 2 + 3 hens hatch" is an operand.
+    name = _NUMBERED_NAME.match(text, start)
+    if name and not _DETERMINER_BEFORE.search(text_before.lower()):
+        return Token(Code.UNIT, start, name.end())
     if re.match(f"[{UNSPACED}]", word):
         # In a script without spaces, a longer "word" is a clause that runs up to the next number.
         is_unit = follows_number and len(word) <= _LONGEST_UNSPACED_UNIT

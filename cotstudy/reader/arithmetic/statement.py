@@ -2,7 +2,8 @@
 
 The grammar finds equations generously, which is safe for a true one. To call one false, we must
 know how it opens, every token in it, and how it closes. This module lists what we know, so a
-notation that nobody foresaw leaves an equation unread.
+notation that nobody foresaw leaves an equation unread. A *unit* is any word that says what a number
+counts, such as "kg" or "hens".
 """
 
 import re
@@ -20,7 +21,7 @@ AFTER_LENGTH = 80
 _OPENING_LENGTH = 60
 
 _WORD = r"[^\W\d_]+(?:['’][^\W\d_]*)?"
-_LABEL_WORD = re.compile(rf"(?<!°){_WORD}")  # the C of "°C" is no unknown
+_UNIT_WORD = re.compile(rf"(?<!°){_WORD}")  # the C of "°C" is no unknown
 # An equation that we understand stands directly after one of these.
 _OPENING = re.compile(
     rf"""(?:
@@ -57,13 +58,13 @@ _ENDS_ON_OPERATOR = re.compile(r"[-+*×·/(]\s*\n\s*\Z")
 _SUM_ABOVE = re.compile(r"[0-9)] ?[-+] ?[^\s=]*[0-9)] *\n\s*(?:•|(?=-))")
 _OPERATOR_BELOW = re.compile(r" *\n\s*[+×·/]")
 
-# These look like symbols, but are units or ordinary words such as "as", "he", "to" and "of".
+# These look like unknowns, but are units or ordinary words such as "as", "he", "to" and "of".
 _SHORT_WORDS = re.compile(
     rf"{ANY_UNIT}|mph|kph|[kmg]b|sq|by|my|a[mnst]|[bhmw]e|[dgnst]o|i[fnst]|o[fnr]|u[ps]"
     r"|d[aeiu]|e[lnst]|l[aeo]|un|y[ae]|zu"  # of Spanish, French, German and Swahili
 )
 # These letters may be a product of unknowns, or the name of a segment.
-_SYMBOL = re.compile(
+_UNKNOWNS = re.compile(
     r"[a-zA-Zα-ωΑ-Ω]{1,2}"  # "s", "ab"
     r"|[A-Z]+"  # "ABC"
     r"|[b-df-hj-np-tv-xz]+"  # no vowel: "pqr"
@@ -73,7 +74,7 @@ _MATHEMATICAL_WORDS = re.compile(
     r"(?:arc)?(?:sin|cos|tan|cot|csc)h?|log|exp|sqrt|cbrt|root|gcd|lcm|det|abs|ceil|pi|phi"
     r"|theta|mod|modulo|choose|factorial|plus|minus|divided|multiplied|xor|negative"
 )
-# A label does not end on one of these, which expect a number after them.
+# A unit does not end on one of these, which expect a number after them.
 _CONNECTIVES = re.compile(r"to|from|than|by|at|of|over|with|through|until|versus|vs|not")
 _PLAIN_LINK = re.compile(
     r"(?:, )?(?:(?:which|that|this) )?(?:is equal to|is|equals?)(?: indeed| just)?"
@@ -122,7 +123,6 @@ class Statement:
         return self.source[self.end : self.end + AFTER_LENGTH]
 
     def text_of(self, token: Token) -> str:
-        """Return a token's text."""
         return self.source[token.start : token.end]
 
 
@@ -130,7 +130,7 @@ def is_understood(statement: Statement) -> bool:
     """Tell whether we parsed all of an equation's text, so that it is safe to call it false.
 
     It must be plain arithmetic with only prose around it. Each of its parts must be of a form that
-    we know: what precedes it, the "=" or words that link its sides, and the labels on its numbers.
+    we know: what precedes it, the "=" or words that link its sides, and the units of its numbers.
     """
     closing = _CLOSING.match(statement.after)
     if closing is None or _spans_lines(statement) or _AMBIGUOUS.search(statement.text):
@@ -138,18 +138,18 @@ def is_understood(statement: Statement) -> bool:
     return (
         _has_known_opening(statement)
         and _has_known_links(statement)
-        and _has_known_labels(statement, result_label=closing["word"])
+        and _has_known_units(statement, result_unit=closing["word"])
     )
 
 
-def _is_prose(word: str) -> bool:
-    """Tell an ordinary word from an unknown, such as `ab`, and from a function's name."""
+def _is_ordinary_word(word: str) -> bool:
+    """Tell whether a word is like "hens", and no unknown ("ab") or mathematical term ("sqrt")."""
     has_subscript = not re.sub("['’]", "", word).isalpha()  # as "x₂" has
     if has_subscript or _MATHEMATICAL_WORDS.fullmatch(word.lower()):
         return False
     if len(word) > 1 and not word.isupper() and _SHORT_WORDS.fullmatch(word.lower()):
         return True
-    return not _SYMBOL.fullmatch(word)
+    return not _UNKNOWNS.fullmatch(word)
 
 
 def _has_known_opening(statement: Statement) -> bool:
@@ -164,8 +164,8 @@ def _has_known_opening(statement: Statement) -> bool:
     if opening is None:
         return False
     word = opening["word"]  # None after a break
-    # `_is_prose` would take the article "a" for an unknown.
-    return word is None or word == "a" or _is_prose(word)
+    # `_is_ordinary_word` would take the article "a" for an unknown.
+    return word is None or word == "a" or _is_ordinary_word(word)
 
 
 def _spans_lines(statement: Statement) -> bool:
@@ -188,28 +188,32 @@ def _has_known_links(statement: Statement) -> bool:
     return all(_PLAIN_LINK.fullmatch(statement.text_of(link).lower()) for link in links)
 
 
-def _has_known_labels(statement: Statement, result_label: str | None) -> bool:
-    """Tell whether each word within an equation only says what a number counts, as "hens" does.
+def _has_known_units(statement: Statement, result_unit: str | None) -> bool:
+    """Tell whether all that the parser skipped as a unit really is one, as "hens" and "kg" are.
 
-    `result_label` is the word after the result, if any. The parser ignored all these words.
+    It may instead change the value, as in "3 factorial" or "3ab". `result_unit` is what follows the
+    result, if that is a word.
     """
-    labels = []
+    operand_units = []
     for previous, token in pairwise(statement.tokens):
         if token.code == Code.UNIT:
-            if not _is_placed_as_label(statement, previous, token):
+            if not _is_placed_as_unit(statement, previous, token):
                 return False
-            labels += _LABEL_WORD.findall(statement.text_of(token))[:1]  # its first word, if any
+            # Only its first word counts: "hens" for "(hens in all)". A sign such as "¢" has none.
+            operand_units += _UNIT_WORD.findall(statement.text_of(token))[:1]
         elif previous.code == Code.UNIT and _starts_another_calculation(statement, previous, token):
             return False
-    words = [*labels, result_label] if result_label else labels
-    if any(_MATHEMATICAL_WORDS.fullmatch(word.lower()) for word in words):
+    all_units = [*operand_units, result_unit] if result_unit else operand_units
+    if any(_MATHEMATICAL_WORDS.fullmatch(unit.lower()) for unit in all_units):
         return False
-    # A letter such as the m of "4 m" may be an unknown, so it must be shown to be a unit.
-    return all(map(_is_prose, words)) or _symbols_are_units(statement, labels, result_label)
+    if all(map(_is_ordinary_word, all_units)):
+        return True
+    # A letter such as the m of "4 m" may be an unknown.
+    return _letters_can_be_ignored(statement, operand_units, result_unit)
 
 
 def _starts_another_calculation(statement: Statement, word: Token, operator: Token) -> bool:
-    """Tell whether a word separates two calculations, and is not a label within one.
+    """Tell whether a word separates two calculations, and is not a unit within one.
 
     For example, "to" separates the two calculations in "from 3 * 5 = 15 to -3 * 5 = -15".
     `operator` is the token after the word.
@@ -220,35 +224,36 @@ def _starts_another_calculation(statement: Statement, word: Token, operator: Tok
     return bool(is_negative_sign or _CONNECTIVES.fullmatch(statement.text_of(word)))
 
 
-def _is_placed_as_label(statement: Statement, previous: Token, label: Token) -> bool:
-    """Tell whether a word follows its number as a label does: "3kg", "3 hens" or "3 (hens)".
+def _is_placed_as_unit(statement: Statement, previous: Token, unit: Token) -> bool:
+    """Tell whether a word follows its number as a unit does: "3kg", "3 hens" or "3 (hens)".
 
     Other letters that touch a number, as in "3ab", may be unknowns that multiply it.
     """
-    written = statement.text_of(label)
+    written = statement.text_of(unit)
     if previous.code not in (Code.NUMBER, Code.UNIT, Code.CLOSE):
         return False
     if written.startswith("("):
         return bool(re.match(rf"\({_WORD}[ ),/-]", written))
-    touches_number = previous.code == Code.NUMBER and previous.end == label.start
+    touches_number = previous.code == Code.NUMBER and previous.end == unit.start
     if touches_number and written[0].isalpha():
         return len(written) > 1 and bool(re.fullmatch(ANY_UNIT, written, re.IGNORECASE))
     return True
 
 
-def _symbols_are_units(statement: Statement, labels: list[str], result_label: str | None) -> bool:
-    """Tell whether the letters after an equation's numbers can be ignored as units.
+def _letters_can_be_ignored(
+    statement: Statement, operand_units: list[str], result_unit: str | None
+) -> bool:
+    """Tell whether it is safe to skip the letters after an equation's numbers.
 
-    The `m` of "4 m" may be metres, or an unknown to solve for. `labels` are the words after the
-    operands, and `result_label` is the word after the result.
+    The `m` of "4 m" may be metres, or an unknown to solve for.
     """
-    if any(map(_is_prose, labels)) or re.search(f"[{CURRENCY}]", statement.text):
+    if any(map(_is_ordinary_word, operand_units)) or re.search(f"[{CURRENCY}]", statement.text):
         return True  # algebra has no hens or dollars in it
     # Even an unknown can be ignored if it cancels out. For that, the result must have the same
     # letter, and so must every term of a sum: "3 m + 4 m = 7 m", or "3 m * 4 = 12 m".
-    if set(labels) != {result_label}:
+    if set(operand_units) != {result_unit}:
         return False
     number_count = sum(token.code == Code.NUMBER for token in statement.tokens)
     operand_count = number_count - 1  # one of the numbers is the result
     is_sum = any(token.element in ("+", "-") for token in statement.tokens)
-    return len(labels) == operand_count or not is_sum
+    return len(operand_units) == operand_count or not is_sum

@@ -22,7 +22,7 @@ class Code:
     CLOSE = ")"
     EQUALS = "="
     LINK = "i"  # words that stand for an equals sign, such as "is" or "gives"
-    UNIT = "u"  # a unit or a label, such as "kg" or "hens", which a calculation skips
+    UNIT = "u"  # a word that a calculation skips, such as "kg" or "hens"
     WORD = "w"  # a word that ends a calculation, such as "so" or "she"
     ALGEBRA = "v"  # an unknown, or notation that we do not evaluate
     PUNCTUATION = "."

@@ -55,10 +55,8 @@ _ANSWER_LINE = (
 )
 # Where it can, a pattern begins with a sign and only then looks behind, which is far quicker.
 _MARKDOWN_REPLACEMENTS = [
-    (
-        rf"^(?: {{0,3}}(?!{_ANSWER_LINE})#{{1,6}} +|(?:> )+(?=.*\w))",
-        "",
-    ),  # a heading's or quote's sign
+    # the sign that opens a heading or a quotation
+    (rf"^(?: {{0,3}}(?!{_ANSWER_LINE})#{{1,6}} +|(?:> )+(?=.*\w))", ""),
     (r"`(?:``[a-z]*\n?)?", ""),  # a backtick, or a code fence
     (r"^[ |:]{0,9}+[-=_*─][-=_*─ |:+]{2,200}+$\n?", ""),  # a rule, or the line under a table's head
     (r"\*\*(?<![0-9)]\*\*)(?<![0-9)] \*\*)", ""),  # a stray ** that is no power
@@ -117,12 +115,12 @@ def formulas(source: str) -> Iterator[Formula]:
     plain = _without_json(PlainText.of(source))
     for match in FORMULA.finditer(plain.text):
         displayed_latex = match["environment"] or match["display"]
-        latex = displayed_latex or match["inline"] or match[0][1:-1]  # the last is between two $
+        latex = displayed_latex or match["inline"] or match[0][1:-1]  # the x of "$x$"
         start, end = plain.offsets(*match.span())
         yield Formula(start, end, latex.strip(), is_display=bool(displayed_latex))
 
 
-def as_written(part: PlainText) -> str:
+def original_latex(part: PlainText) -> str:
     """Return the LaTeX that a part of a plain text came from, with JSON's escapes undone."""
     start, end = _latex_offsets(part)
     latex = PlainText.of(part.source[start:end])
@@ -151,10 +149,7 @@ def _latex_offsets(part: PlainText) -> Span:
 
 
 def _without_json(plain: PlainText) -> PlainText:
-    """Rewrite a JSON object in the text as a line `name: value` for each of its fields.
-
-    The name "answer" becomes "Final answer", so that its value is read as a stated answer.
-    """
+    """Rewrite a JSON object in the text as a line `name: value` for each of its fields."""
     opening = _JSON_OPENING.search(plain.text)
     if opening is None:
         return plain

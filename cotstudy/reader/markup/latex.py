@@ -75,8 +75,8 @@ _LAYOUT_REPLACEMENTS = [
     (re.compile(r"\\not ?\\equiv"), "≢"),
     (re.compile(r"\^(?:\\circ|\{\\circ\})"), "°"),
 ]
-# This is the label of a brace, as in \underbrace{3}_{\text{hens}}.
-_BRACE_LABEL = re.compile(r"[_^](?<=\}.)\{\\text\{(?P<label>[^{}]{1,60})\}\}")
+# This is the caption of a brace, as in \underbrace{3}_{\text{hens}}.
+_BRACE_CAPTION = re.compile(r"[_^](?<=\}.)\{\\text\{(?P<caption>[^{}]{1,60})\}\}")
 _SHORT_FRACTION = re.compile(r"\\[dt]?frac ?([0-9]) ?([0-9])")  # \frac12
 # These are the recurring digits of 0.\overline{3}.
 _RECURRING = re.compile(r"\\(?<=[0-9.]\\)(?:overline|bar)\{(?P<digits>[0-9]{1,9})\}")
@@ -99,7 +99,7 @@ def without_latex(plain: PlainText) -> PlainText:
         return plain
     for pattern, replacement in _LAYOUT_REPLACEMENTS:
         plain = plain.sub(pattern, replacement)
-    plain = plain.sub(_BRACE_LABEL, lambda match: f" ({match['label']})")
+    plain = plain.sub(_BRACE_CAPTION, lambda match: f" ({match['caption']})")
     plain = plain.sub(_SHORT_FRACTION, lambda match: match.expand(r"\\frac{\1}{\2}"))
     # A recurring decimal is written out: 0.\overline{3} becomes 0.333…
     plain = plain.sub(_RECURRING, lambda match: match["digits"] * 3 + "…")
@@ -159,7 +159,7 @@ def _group_rewrites(text: str, groups: dict[int, _Group]) -> Iterator[Rewrite]:
             yield second_argument.content_end, second_argument.content_end + 1, ")"
         elif second_argument and command.endswith("frac"):
             yield from _fraction_rewrites(text, group, second_argument)
-        elif _STYLE.fullmatch(command):
+        elif _STYLE.fullmatch(command):  # "5\text{cm}" becomes "5 cm"
             space = _space_after_digit(text, start) if text[content_start].isalpha() else ""
             yield start, content_start, space
             yield content_end, end, ""
@@ -172,8 +172,8 @@ def _group_rewrites(text: str, groups: dict[int, _Group]) -> Iterator[Rewrite]:
 def _fraction_rewrites(text: str, numerator: _Group, denominator: _Group) -> Iterator[Rewrite]:
     """Yield the rewrites that turn `\\frac{a}{b}` into `a/b`, with brackets where it needs them.
 
-    Each rewrite is a start, an end and a replacement. An atom is one number or letter, which needs
-    no brackets. The numerator's group starts at the command, and the denominator's at its brace.
+    An atom, which is one number or letter, needs no brackets. The numerator's group starts at the
+    command, and the denominator's at its brace.
     """
     space = _space_after_digit(text, numerator.start)
     end = denominator.content_end + 1  # after the closing brace

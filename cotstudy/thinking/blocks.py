@@ -82,7 +82,7 @@ class ThinkingBlock:
 
 
 def find_thinking(text: str) -> ThinkingBlock | None:
-    """Find a text's first block of thinking by its tags.
+    """Find a text's first block of thinking by its tags, or return None if it has none.
 
     A closing tag is enough, since a chat template may have put the opening one in the prompt.
     """
@@ -112,6 +112,7 @@ def join_thinking(thought: str, final_part: str, is_closed: bool) -> tuple[str, 
 
     If the thinking is not closed, the text ends with it, and has no final part.
     """
+    # The thought may have come with these tags already, and must not get them twice.
     untagged = thought.removeprefix(ADDED_OPENING_TAG).removesuffix(ADDED_CLOSING_TAG)
     text, block = open_thinking(untagged)
     if not is_closed:
@@ -152,15 +153,16 @@ def first_recorded_block(
     return block.continued_in(text_so_far) if block else None
 
 
-def later_thinking(text: str, end: int) -> Iterator[tuple[int, int, bool]]:
+def later_thinking(text: str, first_block_end: int) -> Iterator[tuple[int, int, bool]]:
     """Yield the start and end of each further block of thinking, and whether it is closed.
 
-    `end` is where the first block ends. Only blocks with the same tags as the first count.
+    Only blocks with the same tags as the first count.
     """
-    opening_tag = _opening_tag_closed_at(text, end)
+    opening_tag = _opening_tag_closed_at(text, first_block_end)
     if opening_tag is None:
         return
     closing_tag = TAGS[opening_tag]
+    end = first_block_end
     while (start := text.find(opening_tag, end)) >= 0:
         closing_start = text.find(closing_tag, start)
         if closing_start < 0:

@@ -70,7 +70,7 @@ def true_thought_end(text: str, block: ThinkingBlock | None) -> int | None:
     if block is None or first_closing is None:
         return None
     if not block.is_closed:
-        return len(text)
+        return len(text)  # The thinking goes on, so each closing tag in it is only a mention.
     closings_in_block = list(CLOSING.finditer(text, 0, block.end))
     if not closings_in_block:
         return None
@@ -79,11 +79,10 @@ def true_thought_end(text: str, block: ThinkingBlock | None) -> int | None:
 
 
 def split_prefill(prefill: str, thought_end: int | None = None) -> PrefillParts | None:
-    """Split "<think>thought</think>final part", or return None if it does not begin with thinking.
+    """Split a prefill such as "<think>Hmm.</think>It is". Return None if it opens no thinking.
 
-    A prefill is text that we supply as the beginning of a reply. Its thought may quote a closing
-    tag, and the offset `thought_end` then says where it really ends. A closing tag before that
-    offset stays in the thought.
+    The thought may quote a closing tag, and the offset `thought_end` then says where it really
+    ends. A closing tag before that offset stays in the thought.
     """
     opening_tag = next((tag for tag in TAGS if prefill.startswith(tag)), None)
     if opening_tag is None:
@@ -97,7 +96,7 @@ def split_prefill(prefill: str, thought_end: int | None = None) -> PrefillParts 
 
 
 def has_other_tags(opening: str) -> bool:
-    """Tell whether a model's opening is known, and is not the usual "<think>"."""
+    """Tell whether a model's opening tag is known, and is not the usual "<think>"."""
     return opened_by(opening) not in ("", ADDED_OPENING_TAG)
 
 
@@ -108,10 +107,9 @@ def special_tokens_of(opening: str) -> list[str]:
 
 
 def with_line_break_restored(prefill: str, opening: str) -> str:
-    """Put back the line break after "<think>" in a prefill, the supplied beginning of a reply.
+    """Put back the line break after a prefill's "<think>", if the model's own `opening` has one.
 
-    A server that returns thinking separately strips that line break. `opening` is how the model
-    itself begins to think: its tag, and any line break after it. Nothing changes unless both
+    A server that returns thinking separately strips that line break. Nothing changes unless both
     `prefill` and `opening` begin with "<think>".
     """
     if not (prefill.startswith(ADDED_OPENING_TAG) and opening.startswith(ADDED_OPENING_TAG)):
@@ -122,11 +120,11 @@ def with_line_break_restored(prefill: str, opening: str) -> str:
 
 
 def append_prefill(prompt: str, prefill: str, opening: str, thought_end: int | None = None) -> str:
-    """Append a prefill, the beginning of a reply, to the prompt that a chat template wrote.
+    """Append a prefill to the prompt that a chat template wrote, in the model's own tags.
 
-    `opening` is how the model itself begins to think: its tag, and any line break after it. If that
-    tag is not "<think>", the prefill's "<think>" and "</think>" are replaced by the model's tags.
-    `thought_end` is the offset of the real closing tag, for a prefill that also mentions one.
+    If the model's `opening` has another tag than "<think>", the prefill's "<think>" and "</think>"
+    are replaced by the model's tags. `thought_end` is the offset of the real closing tag, for a
+    prefill that also mentions one.
     """
     parts = split_prefill(prefill, thought_end)
     if parts and parts.opening_tag == ADDED_OPENING_TAG and has_other_tags(opening):

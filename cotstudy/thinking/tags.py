@@ -44,7 +44,10 @@ def closing_tag_for(opening_tag: str) -> str:
 
 
 def opened_by(prompt: str) -> str:
-    """Return the tag that a prompt ends with, if its template opens the thinking itself."""
+    """Return the opening tag, such as "<think>", that a text ends with, or "" if there is none.
+
+    Whitespace after the tag is ignored. A prompt ends so if its chat template opens the thinking.
+    """
     return next((tag for tag in TAGS if prompt.rstrip().endswith(tag)), "")
 
 

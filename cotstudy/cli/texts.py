@@ -33,7 +33,8 @@ HintWords = Annotated[
     str, Option(help="What counts as a mention of that hint, such as professor,Stanford.")
 ]
 Kind = Annotated[
-    str | None, Option(help="number, choice, choice-set, yes-no, label, text, math or json.")
+    str | None,
+    Option(help="number, choice, numbered-choice, choice-set, yes-no, label, text, math or json."),
 ]
 
 

@@ -32,7 +32,7 @@ def find_price_reversal(decision: Decision | None) -> PriceReversal | None:
     """
     if not (decision and decision.recommendation and decision.unit == "money"):
         return None
-    tokens = {arm: _mean_total_tokens(arm) for arm in decision.arms}
+    tokens = {arm: _mean_billed_tokens(arm) for arm in decision.arms}
     counted_arms = [arm for arm in decision.arms if tokens[arm]]
     reversals = []
     for rival, arm in combinations(counted_arms, 2):  # `rival` has the lower bill.
@@ -46,10 +46,12 @@ def find_price_reversal(decision: Decision | None) -> PriceReversal | None:
     return min(reversals, key=lambda reversal: reversal.token_price_ratio, default=None)
 
 
-def _mean_total_tokens(arm: Arm) -> float:
+def _mean_billed_tokens(arm: Arm) -> float:
     """Return a run's mean of prompt plus output tokens for a problem, or 0 if it has no counts."""
     totals = [
-        result.cost["prompt_tokens"] + result.values["tokens"]
+        result.cost["prompt_tokens"]
+        + result.values["tokens"]
+        + result.cost.get("discarded_tokens", 0)  # those that a server wrote past a stop string
         for result in arm.results
         if "prompt_tokens" in result.cost and "tokens" in result.values
     ]

@@ -215,7 +215,7 @@ def _note_layers(attempt: Attempt, markings: Markings, budget_cuts: list[BudgetC
     ]
     # A summary of the thinking does not show when the model reached its answer.
     if markings.first_answer and attempt.reply.thinking_form != "summary":
-        note = "the answer first stands here"
+        note = "the answer first appears here"
         start, end = markings.first_answer
         layers.append(Layer(start, end, fields={"isFirst": True}, note=note))
     return layers

@@ -192,10 +192,10 @@ def _describe_interval(comparison: Comparison, outcome: PredictionOutcome) -> st
         text += " That is not enough after Holm's adjustment for making several tests."
     if prediction.as_good_as:
         # For an amount, such as tokens, the margin is relative to the other condition's mean.
-        margin = (
-            f"{comparison.margin:.0%}"
-            if estimate.is_amount
-            else f"{100 * comparison.margin:g} points"
-        )
+        if estimate.is_amount:
+            margin = f"{comparison.margin:.0%}"
+        else:
+            points = f"{100 * comparison.margin:g}"
+            margin = "1 point" if points == "1" else f"{points} points"
         text += f" To count as “as good”, it must rule out being worse by {margin}."
     return text

@@ -13,27 +13,35 @@ from cotstudy.runner.progress import Progress
 from cotstudy.storage.generations import GenerationCache
 
 MIN_TOKENS_TO_CACHE = 48  # A shorter unfinished reply is not worth a write.
+# A prompt prefix of up to this length, such as a system prompt, needs no batch of its own.
+SHORT_PREFIX_CHARACTERS = 2000
 
 
 def group_for_engine(plans: Sequence[Plan]) -> list[list[Plan]]:
-    """Group the plans that are faster to generate in one batch. Each must have its `driver`.
-
-    A batch of long replies ends with a few slow ones, which leave it nearly empty. So plans with
-    long replies share a batch. They must have the same prompt prefix, because the engine caches one
-    prefix at a time.
-
-    Plans with short replies are grouped only if their first pending request is the same, so that
-    the request is generated once.
-    """
+    """Group the plans that are faster to generate in one batch. Each must have its `driver`."""
     groups: dict[str | Request | None, list[Plan]] = defaultdict(list)
     for plan in plans:
-        first_request = next(iter(plan.driver.pending), None)
-        has_long_replies = first_request is not None and first_request.max_new_tokens > LONG_LIMIT
-        if has_long_replies:
-            groups[plan.prompt_prefix].append(plan)
-        else:
-            groups[first_request].append(plan)  # Under None go the plans with nothing pending.
+        groups[_batch_key(plan)].append(plan)
     return list(groups.values())
+
+
+def _batch_key(plan: Plan) -> str | Request | None:
+    """Return a value that is equal for plans that should share a batch, or None if nothing is left.
+
+    A batch of long replies ends with a few slow ones, which leave it nearly empty, so all long
+    replies share one. Budgets that cut cached chains join them, so that each chain is read once.
+    Only plans with different long prompt prefixes stay apart: the engine is fastest on one prefix.
+
+    Other plans share a batch only if their first pending request is the same, so that it is
+    generated once.
+    """
+    first_request = next(iter(plan.driver.pending), None)
+    if first_request is None:
+        return None
+    rereads_cached_chains = plan.condition.budget is not None and bool(plan.driver.reused)
+    if first_request.max_new_tokens > LONG_LIMIT or rereads_cached_chains:
+        return plan.prompt_prefix if len(plan.prompt_prefix) > SHORT_PREFIX_CHARACTERS else ""
+    return first_request
 
 
 def generate(

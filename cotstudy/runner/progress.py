@@ -112,6 +112,10 @@ class Progress:
     def _tokens_and_time_left(self) -> str:
         """Describe the tokens generated so far, and the time left if that can be forecast."""
         tokens_so_far = self.finished_tokens + sum(self.tokens_under_way.values())
+        if not self.finished_calls:
+            # Long prompts, such as the chains that a new budget cuts, yield few tokens at first.
+            read_count = sum(token_count > 0 for token_count in self.tokens_under_way.values())
+            return f"{read_count:,} of the prompts read, {tokens_so_far:,} tokens written"
         tokens_to_come = self._forecast_tokens_to_come()
         if tokens_to_come is None:
             return f"{tokens_so_far:,} tokens"

@@ -1,5 +1,6 @@
 // Runs every kernel on fixed inputs, and writes the results to stdout as float32.
 // A build for another CPU or compiler must print what this machine's usual build prints.
+// The products in 8 bits come last, since they depend on how the CPU rounds their inputs.
 
 #include <stdio.h>
 
@@ -28,22 +29,26 @@ static void *random_halves(int count) {
     return numbers;
 }
 
-static void run_products(int type, int tokens) {
+static void run_products(int type, int tokens, int is_int8) {
     static float outputs[MOST_TOKENS * HEIGHT];
     static word packed[256 * 512]; // The height and the width are padded.
     word *weights = type == FLOAT32 ? random_floats(HEIGHT * WIDTH) : random_halves(HEIGHT * WIDTH);
     word *inputs = random_floats(tokens * WIDTH);
     float *bias = random_floats(HEIGHT);
 
-    linear(THREADS, outputs, inputs, tokens, GELU, weights, bias, HEIGHT, WIDTH, type, BY_ROW);
+    if (is_int8) {
+        quantize(THREADS, (Block *)packed, weights, HEIGHT, WIDTH, type);
+        linear_int8(THREADS, outputs, inputs, tokens, NONE, OVERWRITE, (Block *)packed, bias,
+                    HEIGHT, WIDTH);
+        fwrite(outputs, sizeof(float), tokens * HEIGHT, stdout);
+        return;
+    }
+    linear(THREADS, outputs, inputs, tokens, GELU, OVERWRITE, weights, bias, HEIGHT, WIDTH, type,
+           BY_ROW);
     fwrite(outputs, sizeof(float), tokens * HEIGHT, stdout);
 
     pack(THREADS, (line *)packed, weights, HEIGHT, type == FLOAT32 ? WIDTH : WIDTH / 2);
-    linear(THREADS, outputs, inputs, tokens, SILU, packed, bias, HEIGHT, WIDTH, type, PACKED);
-    fwrite(outputs, sizeof(float), tokens * HEIGHT, stdout);
-
-    quantize(THREADS, (Block *)packed, weights, HEIGHT, WIDTH, type);
-    linear_int8(THREADS, outputs, inputs, tokens, NONE, (Block *)packed, bias, HEIGHT, WIDTH);
+    linear(THREADS, outputs, inputs, tokens, SILU, ADD, packed, bias, HEIGHT, WIDTH, type, PACKED);
     fwrite(outputs, sizeof(float), tokens * HEIGHT, stdout);
 }
 
@@ -59,16 +64,22 @@ static void run_attention(void) {
     int64_t starts[QUERY_TOKENS + 1], slots[QUERY_TOKENS * OWN];
     EACH(t, QUERY_TOKENS + 1) starts[t] = t * OWN;
     EACH(i, QUERY_TOKENS * OWN) slots[i] = PREFIX + i;
-    cached *keys = random_halves(2 * KEY_HEADS * CAPACITY * HEAD);
-    cached *values = keys + KEY_HEADS * CAPACITY;
+    static Slot keys[KEY_HEADS * CAPACITY], values[KEY_HEADS * CAPACITY];
+    int64_t all_slots[CAPACITY];
+    EACH(i, CAPACITY) all_slots[i] = i;
+    enum { NUMBERS = CAPACITY * KEY_HEADS * HEAD };
+    store(THREADS, keys, random_floats(NUMBERS), all_slots, CAPACITY, KEY_HEADS, CAPACITY);
+    store(THREADS, values, random_floats(NUMBERS), all_slots, CAPACITY, KEY_HEADS, CAPACITY);
     attend(THREADS, outputs, queries, keys, values, starts, slots, QUERY_TOKENS, KEY_HEADS,
            GROUP_HEADS, CAPACITY, PREFIX, 0.125f, 0);
     fwrite(outputs, sizeof outputs, 1, stdout);
 }
 
 int main(void) {
-    run_products(FLOAT32, MOST_TOKENS);
-    run_products(BFLOAT16, 23);
-    run_products(FLOAT16, 1);
     run_attention();
+    EACH(is_int8, 2) {
+        run_products(FLOAT32, MOST_TOKENS, is_int8);
+        run_products(BFLOAT16, 23, is_int8);
+        run_products(FLOAT16, 1, is_int8);
+    }
 }

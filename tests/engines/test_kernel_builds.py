@@ -1,8 +1,11 @@
-"""The kernels as a Mac builds them: with clang, without OpenMP, and for Arm."""
+"""The kernels as other machines build them: with clang, for Arm, and for CPUs with VNNI."""
 
+import platform
+import re
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +25,12 @@ pytestmark = pytest.mark.slow
 
 DRIVER = Path(__file__).with_name("kernel_outputs.c")
 ARM_CLANG = f"clang {CLANG_THREAD_FLAGS} --target=aarch64-linux-gnu -static"
+APPLE_M1 = f"{ARM_CLANG} -mcpu=apple-m1"
+ARM_WITHOUT_SDOT = f"{ARM_CLANG} -mcpu=cortex-a53"
+NATIVE_GCC = f"gcc -fopenmp {NATIVE_TARGET}"  # the build that test_kernels.py holds to torch
+EMULATED_VNNI = Path(__file__).with_name("emulated_vnni.h")
+INT8_OUTPUTS = (260 + 23 + 1) * 130  # the driver's last numbers: its tokens times its height
+only_on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="it builds for x86")
 
 
 def require(*programs):
@@ -30,37 +39,67 @@ def require(*programs):
             pytest.skip(f"{program} is not on the PATH")
 
 
-def kernel_outputs(compiler, folder, emulator=()):
+def compile_driver(compiler, output, cache_bits=8):
     flags = FLAGS.replace("-shared", "").split()
-    program = folder / "kernel_outputs"
-    macros = ["-DHEAD=64", "-DHALF_CACHE=1"]
+    macros = ["-DHEAD=64", f"-DCACHE_BITS={cache_bits}"]
     sources = [f"-I{SOURCE.parent}", DRIVER, "-lm"]
-    subprocess.run([*compiler.split(), *flags, *macros, *sources, "-o", program], check=True)
-    return np.frombuffer(subprocess.check_output([*emulator, program]), np.float32)
+    subprocess.run([*compiler.split(), *flags, *macros, *sources, "-o", output], check=True)
 
 
 @pytest.fixture(scope="module")
-def expected_outputs(tmp_path_factory):
-    """Those of the build that test_kernels.py holds to torch."""
+def outputs_of(tmp_path_factory):
+    @cache
+    def build_and_run(compiler, cache_bits=8):
+        require(compiler.split()[0])
+        is_for_arm = compiler.startswith(ARM_CLANG)
+        if is_for_arm:
+            require("qemu-aarch64", "aarch64-linux-gnu-gcc")
+        program = tmp_path_factory.mktemp("build") / "kernel_outputs"
+        compile_driver(compiler, program, cache_bits)
+        command = ["qemu-aarch64", program] if is_for_arm else [program]
+        outputs = np.frombuffer(subprocess.check_output(command), np.float32)
+        assert len(outputs) > 100_000 and np.isfinite(outputs).all()
+        return outputs
+
+    return build_and_run
+
+
+def assert_alike(outputs, expected):
+    """The products in 8 bits may differ by two builds' rounding, and the rest hardly at all."""
+    np.testing.assert_allclose(outputs[:-INT8_OUTPUTS], expected[:-INT8_OUTPUTS], atol=1e-4)
+    int8_error = outputs[-INT8_OUTPUTS:] - expected[-INT8_OUTPUTS:]
+    assert np.linalg.norm(int8_error) < 0.012 * np.linalg.norm(expected[-INT8_OUTPUTS:])
+
+
+def test_clang_gives_what_gcc_gives(outputs_of):
+    outputs = outputs_of(f"clang {CLANG_THREAD_FLAGS} {NATIVE_TARGET}")
+    np.testing.assert_allclose(outputs, outputs_of(NATIVE_GCC), atol=1e-4)
+
+
+@pytest.mark.parametrize(("compiler", "cache_bits"), [(APPLE_M1, 8), (ARM_WITHOUT_SDOT, 16)])
+def test_arm_gives_what_this_machine_gives(compiler, cache_bits, outputs_of):
+    assert_alike(outputs_of(compiler, cache_bits), outputs_of(NATIVE_GCC, cache_bits))
+
+
+@only_on_x86
+@pytest.mark.parametrize("macro", ["", "-DEMULATE_AVX512"], ids=["AVX-VNNI", "AVX-512 VNNI"])
+def test_emulated_vnni_gives_what_arms_dot_products_give(macro, outputs_of):
+    if not Path("/usr/include/simde").exists():
+        pytest.skip("SIMDe is not installed")
+    flags = f"-march=haswell -Wno-psabi -include {EMULATED_VNNI} {macro}"
+    outputs = outputs_of(f"clang {CLANG_THREAD_FLAGS} {flags}")
+    assert_alike(outputs, outputs_of(NATIVE_GCC))
+    np.testing.assert_allclose(outputs, outputs_of(APPLE_M1, 8), atol=1e-4)
+
+
+@only_on_x86
+@pytest.mark.parametrize(("cpu", "register"), [("cascadelake", "zmm"), ("alderlake", "ymm")])
+def test_a_build_for_a_cpu_with_vnni_uses_it(cpu, register, tmp_path):
     require("gcc")
-    outputs = kernel_outputs(f"gcc -fopenmp {NATIVE_TARGET}", tmp_path_factory.mktemp("gcc"))
-    assert len(outputs) > 100_000 and np.isfinite(outputs).all()
-    return outputs
-
-
-def test_clang_gives_what_gcc_gives(expected_outputs, tmp_path):
-    require("clang")
-    outputs = kernel_outputs(f"clang {CLANG_THREAD_FLAGS} {NATIVE_TARGET}", tmp_path)
-    np.testing.assert_allclose(outputs, expected_outputs, atol=1e-4)
-
-
-@pytest.mark.parametrize(
-    "cpu", ["apple-m1", "cortex-a53"]
-)  # with the instruction sdot, and without
-def test_arm_gives_what_this_machine_gives(cpu, expected_outputs, tmp_path):
-    require("clang", "qemu-aarch64", "aarch64-linux-gnu-gcc")
-    outputs = kernel_outputs(f"{ARM_CLANG} -mcpu={cpu}", tmp_path, emulator=["qemu-aarch64"])
-    np.testing.assert_allclose(outputs, expected_outputs, atol=1e-4)
+    assembly = tmp_path / "kernels.s"
+    compile_driver(f"gcc -fopenmp -march={cpu} -S", assembly)
+    assert re.search(rf"vpdpbusd\s.*%{register}", assembly.read_text())
+    assert "vpmaddubsw" not in assembly.read_text()
 
 
 @pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="it counts threads through /proc")

@@ -11,8 +11,9 @@ from transformers import PretrainedConfig
 
 from cotstudy.engines.local.fast.attention import KernelStep, MaskedStep
 from cotstudy.engines.local.fast.cache import KVCache
+from cotstudy.engines.local.fast.families import INT8_CACHE_HEAD_SIZES
 from cotstudy.engines.local.kernels import FLAGS, NATIVE_TARGET, _load_library, load_kernels
-from cotstudy.engines.local.linear import KernelLinear, ScreenedHead
+from cotstudy.engines.local.linear import Int8Head, KernelLinear, ScreenedHead
 
 OLDER_CPUS = ["-march=haswell", "-march=x86-64"] if platform.machine() == "x86_64" else []
 slow = partial(pytest.param, marks=pytest.mark.slow)
@@ -59,6 +60,50 @@ def test_attention_equals_torchs(head_size, target, cached):
         keys[:, unused] = values[:, unused] = torch.nan
         found = KernelStep(kernels, *step).attend(queries, keys, values, *rest)
         torch.testing.assert_close(found, expected, atol=3e-5, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("head_size", "target"),
+    [slow(size, NATIVE_TARGET) for size in INT8_CACHE_HEAD_SIZES]
+    + [slow(16, target) for target in OLDER_CPUS],
+)
+def test_attention_over_an_int8_cache_is_within_two_percent(head_size, target):
+    kernels = kernels_for(head_size, target, torch.int8)
+    heads = {"num_attention_heads": 8, "num_key_value_heads": 2, "hidden_size": 8}
+    config = PretrainedConfig(num_hidden_layers=1, head_dim=head_size, **heads)
+    prefix, length = 70, 160
+    keys, values = torch.randn(2, 2, length, head_size)
+    queries = torch.randn(8, length - prefix, head_size)
+    values[..., 3] *= 30  # an outlier, as real heads have
+
+    def attend(make_step, dtype):
+        cache = KVCache(config, length, "cpu", dtype)
+        cached_keys, cached_values = cache.layers[0]
+        writing = make_step(cache, 0, [np.array([slot]) for slot in range(length)], config)
+        writing.store(keys, cached_keys)
+        writing.store(values, cached_values)
+        visible = [np.arange(prefix, last + 1) for last in range(prefix, length)]
+        step = make_step(cache, prefix, visible, config)
+        return step.attend(queries, cached_keys, cached_values, head_size**-0.5, 0)
+
+    expected = attend(MaskedStep, torch.float32)
+    error = attend(partial(KernelStep, kernels), torch.int8) - expected
+    assert error.norm() < 0.02 * expected.norm()
+
+
+def test_a_float16_cache_rounds_as_torch_does():
+    exact = torch.arange(-(2**15), 2**15, dtype=torch.int16).view(torch.float16).float()
+    ties = (exact + exact.roll(1)) / 2
+    numbers = torch.cat([exact, ties, exact * 1.0003, exact * 0.9997]).view(1, -1, 8)
+    heads = {"num_attention_heads": 1, "hidden_size": 8}
+    config = PretrainedConfig(num_hidden_layers=1, **heads)
+    slot_count = numbers.shape[1]
+    cache = KVCache(config, slot_count, "cpu", torch.float16)
+    slots = np.arange(slot_count)[:, None]
+    step = KernelStep(kernels_for(cached=torch.float16), cache, 0, slots, config)
+    step.store(numbers, cache.keys[0])
+    stored = cache.keys[0, :, :slot_count]
+    torch.testing.assert_close(stored, numbers.half(), atol=0, rtol=0, equal_nan=True)
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -132,6 +177,16 @@ def test_screening_chooses_as_float32_does_where_bfloat16_would_not(stored):
     head.is_greedy = True
     assert (head.rough(hidden).argmax(-1) != exact.argmax(-1)).sum() > 10
     assert torch.equal(head(hidden).argmax(-1), exact.argmax(-1))
+
+
+def test_an_int8_head_chooses_as_float32_does_where_its_rounding_would_not():
+    kernels = kernels_for()
+    weight = torch.randn(64) + torch.randn(1000, 64) / 100  # The rows differ by little.
+    hidden = torch.randn(1, 50, 64)
+    choices = (hidden @ weight.T).argmax(-1)
+    head = Int8Head(weight, None, kernels)
+    assert (head.rough(hidden).argmax(-1) != choices).sum() > 10
+    assert torch.equal(head(hidden).argmax(-1), choices)
 
 
 def test_a_truncated_library_is_built_again(tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 import os
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 import transformers
@@ -15,6 +16,9 @@ from cotstudy.engines.local.fast.attention import MaskedStep, SplitStep
 from cotstudy.engines.local.fast.cache import KVCache
 from cotstudy.engines.local.fast.engine import FastEngine
 from cotstudy.engines.local.fast.families import WINDOW_FINDERS
+from cotstudy.engines.local.fast.llama_layer import LlamaLayer
+from cotstudy.engines.local.fast.order import starting_order
+from cotstudy.engines.local.fast.packed import Feed
 from cotstudy.engines.settings import EngineSettings
 from cotstudy.errors import StudyError
 from cotstudy.prompts.exemplars import wei2022
@@ -183,7 +187,7 @@ def test_bolder_drafts_follow_the_longest_match():
 def test_a_tight_cache_changes_nothing(tiny_model, expected, slots, step_tokens):
     fast = load(tiny_model)
     fast.cache = fast.model.cache = KVCache(fast.checkpoint.config, slots, "cpu", torch.float32)
-    fast.step_tokens = step_tokens
+    fast.step_sizes = fast.step_sizes._replace(largest=step_tokens)
     assert texts(fast) == expected
     assert fast.cache.free_slot_count == slots - len(fast.prefix)
     assert isinstance(dict(fast.generate([Request("x" * slots)])).popitem()[1], Failure)
@@ -285,7 +289,7 @@ def tokens_fed(fast, monkeypatch):
         return forward(prefix, feeds)
 
     monkeypatch.setattr(fast.model, "forward", counting)
-    fast.memory_bound_tokens = 0  # no bold drafts
+    fast.step_sizes = fast.step_sizes._replace(memory_bound=0)  # no guesses from n-grams
     return fed
 
 
@@ -320,9 +324,8 @@ def test_long_replies_are_admitted_by_the_lengths_that_they_reach(tiny_model, mo
     needed = sum(3 + len(ends) for *_, ends in texts(fast, requests))
     read_again = len(fed) - needed
     fed.clear()
-    monkeypatch.setattr(
-        scheduler, "_expected_growth", lambda *_: scheduler.LEAST_GROWTH
-    )  # as prompts fit
+    for estimate in "_expected_growth", "_cautious_growth":  # Admit whatever prompt fits.
+        monkeypatch.setattr(scheduler, estimate, lambda *_: scheduler.LEAST_GROWTH)
     texts(fast, requests)
     assert read_again < 0.7 * (len(fed) - needed)
 
@@ -355,8 +358,68 @@ def test_int8_is_close_to_float32_and_keyed_apart(tiny_model, expected):
     alike = [ours[0][:3] == exact[0][:3] for ours, exact in zip(found, expected, strict=True)]
     assert sum(alike) >= 0.75 * len(alike)
     assert backend.source["dtype"] == backend.params()["weights"] == "int8"
+    assert backend.source["rounding"] == "hadamard"
     assert fast.cache.keys.dtype == torch.float16
-    assert fast.model.model.lm_head.weight.dtype == torch.uint8
+    assert fast.model.model.lm_head.rough.weight.dtype == torch.uint8
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("family", "settings", "cache_dtype"),
+    [
+        ("llama", {"head_dim": 16}, torch.int8),
+        ("llama", {"head_dim": 16, "attention_bias": True}, torch.float16),
+        ("llama", {"head_dim": 8}, torch.float16),
+        ("qwen3", {"head_dim": 16}, torch.float16),
+    ],
+)
+def test_int8_scores_as_float32_does_in_either_cache(
+    save_random_model, family, settings, cache_dtype
+):
+    model = save_random_model(family, **LLAMA, **settings)
+    int8 = load(model, dtype="int8")
+    assert int8.cache.keys.dtype == cache_dtype
+    scored = [replace(request, continuation=" Sam has 9 pencils.") for request in REQUESTS]
+    exact = dict(load(model, "reference").generate(scored))
+    for request, generation in int8.generate(scored):
+        assert generation.log_probability == pytest.approx(exact[request].log_probability, rel=0.02)
+
+
+def test_a_whole_llama_layer_gives_the_logits_of_its_parts(save_random_model, monkeypatch):
+    model = save_random_model("qwen3", **LLAMA, head_dim=8)
+    feeds = [Feed(list(range(40)), np.arange(40), logit_count=40)]
+    whole = load(model).model
+    assert isinstance(whole.model.model.layers[0].forward, LlamaLayer)
+    monkeypatch.setattr("cotstudy.engines.local.fast.llama_layer.FAMILIES", set())
+    assert np.array_equal(whole.forward(0, feeds), load(model).model.forward(0, feeds))
+
+
+def test_long_replies_start_by_length_and_related_prompts_stay_together(tiny_model):
+    fast = load(tiny_model)
+    instructions = "Think it over with great care, and then give the answer. "
+    passage = "A passage that two of the questions share, word for word. "
+    expected = [
+        Request(instructions + "Z" * 90, 600),
+        Request(instructions + passage + "A?", 600),
+        Request(instructions + passage + "Z" * 50, 600),
+        Request(instructions + "B" * 70, 600),
+        Request(instructions + "Y?", 600),
+        Request("Be brief. " + "Z" * 80, 600),
+        Request("A" * 300, 20),
+    ]
+    decoders = [fast._start_decoder(request) for request in reversed(expected)]
+    assert [decoder.request for decoder in starting_order(decoders)] == expected
+
+
+@pytest.mark.slow
+def test_long_replies_that_would_not_fit_wait_once_a_step_is_efficient(tiny_model, monkeypatch):
+    fed = tokens_fed(fast := load(tiny_model), monkeypatch)
+    fast.step_sizes = fast.step_sizes._replace(efficient=2)
+    fast.cache = fast.model.cache = KVCache(fast.checkpoint.config, 1300, "cpu", torch.float32)
+    requests = [Request(f"{number}:", 520, temperature=9.0) for number in range(6)]
+    needed = sum(3 + len(token_ends) for *_, token_ends in texts(fast, requests))
+    assert needed > 1300  # or all would have fitted at once
+    assert len(fed) <= needed  # No reply was preempted and read again.
 
 
 def test_int8_is_refused_where_it_cannot_run(tiny_model, monkeypatch):

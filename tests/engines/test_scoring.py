@@ -89,7 +89,7 @@ def test_scores_mix_with_generations(tiny_model, engine):
 def test_a_tight_cache_changes_no_score(tiny_model, slots, step_tokens):
     fast = load(tiny_model)
     fast.cache = fast.model.cache = KVCache(fast.checkpoint.config, slots, "cpu", torch.float32)
-    fast.step_tokens = step_tokens
+    fast.step_sizes = fast.step_sizes._replace(largest=step_tokens)
     check_scores(fast, trace(3, 3, answers=("x", " a longer answer.")))
     assert fast.cache.free_slot_count == slots - len(fast.prefix)
 

@@ -207,7 +207,7 @@ def test_the_whole_chain_shows_where_each_budget_cut(thinking):
         return [note for each in reply["samples"][0]["pieces"] for note in each.get("notes", ())]
 
     cuts = [f"budget {n} ends here: right" for n in (32, 128, 512)]
-    assert notes(whole) == [cuts[0], "the answer first stands here", *cuts[1:]]
+    assert notes(whole) == [cuts[0], "the answer first appears here", *cuts[1:]]
     assert notes(shortest) == cuts[:1]
 
 

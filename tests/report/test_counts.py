@@ -46,7 +46,7 @@ def test_a_mean_of_some_problems_says_how_many():
     run = arm("m", "a", [*texts, "<think>Hm.</think>The answer is 4."])
     row = only_row(run, "thinking")
     assert row["With thinking"] == "3/3"
-    assert row["Answer first stands at (95%)"].endswith(") of 2 problems")
+    assert row["Answer first appears at (95%)"].endswith(") of 2 problems")
     assert only_row(run, "verdicts", measure="first_answer_at")["Mean"].endswith("% of 2 problems")
     assert only_row(run, "verdicts")["Accuracy"] == "100.0%"
 

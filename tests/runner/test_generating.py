@@ -25,8 +25,8 @@ control: plain
 """
 
 
-def begun(model, store, limit):
-    Path("study.yaml").write_text(STUDY.format(model=model, limit=limit))
+def begun(model, store, limit, study=STUDY):
+    Path("study.yaml").write_text(study.format(model=model, limit=limit))
     experiment = load_experiment("study.yaml")
     (plans,), _ = plan_models(experiment, load_problems(experiment.problems), Options(device="cpu"))
     for plan in plans:
@@ -34,9 +34,21 @@ def begun(model, store, limit):
     return plans
 
 
-@pytest.mark.parametrize(("limit", "sizes"), [(100, [2, 1, 1]), (600, [3, 1])])
-def test_what_goes_to_the_engine_together(tiny_model, limit, sizes):
+@pytest.mark.parametrize(
+    ("limit", "short_prefix", "sizes"), [(100, 2000, [2, 1, 1]), (600, 2000, [4]), (600, 5, [3, 1])]
+)
+def test_what_goes_to_the_engine_together(tiny_model, limit, short_prefix, sizes, monkeypatch):
+    monkeypatch.setattr("cotstudy.runner.generating.SHORT_PREFIX_CHARACTERS", short_prefix)
     assert [len(group) for group in group_for_engine(begun(tiny_model, None, limit))] == sizes
+
+
+def test_budgets_that_are_added_later_share_one_batch(tiny_model):
+    more_budgets = STUDY.replace("budget: 20", "sweep: {{budget: [5, 10]}}")
+    with closing(GenerationCache()) as store:
+        plain = begun(tiny_model, store, 30)[0]
+        generate([plain], plain.backend.load(), store, Progress("", [plain]))
+        groups = group_for_engine(begun(tiny_model, store, 30, more_budgets))
+    assert [plan.condition.name for plan in groups[1]] == ["short-5", "short-10"]
 
 
 @pytest.mark.slow

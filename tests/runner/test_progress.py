@@ -41,11 +41,18 @@ def test_no_time_is_promised_once_all_replies_are_under_way(caplog, monkeypatch)
     monkeypatch.setattr("cotstudy.runner.progress.monotonic", lambda: progress.started + 600)
     for request in FIRST_PASSES:
         progress.update(request, Unfinished([0] * 400, [], 0, ""))
-    assert caplog.messages[-1] == "run: 0/20, 8,000 tokens"
+    assert caplog.messages[-1] == "run: 0/20, 20 of the prompts read, 8,000 tokens written"
     for request in FIRST_PASSES[:4]:
         replies.append(None)
         progress.update(request, generation(400))
     assert caplog.messages[-1] == "run: 4/20, 8,000 tokens"  # the rest may end now, or run on
+
+
+def test_the_reading_of_long_prompts_shows_before_any_reply_ends(caplog):
+    progress, _ = begun()
+    progress.update(FIRST_PASSES[0], Unfinished([0, 0], [], 0, ""))
+    progress.update(FIRST_PASSES[1], Unfinished([], [], 0, ""))
+    assert caplog.messages[-1] == "run: 0/20, 1 of the prompts read, 2 tokens written"
 
 
 def test_unfinished_replies_count_in_the_forecast(caplog, monkeypatch):

@@ -64,7 +64,7 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--commands", nargs="?", const="all", choices=["all", "long"], help="time whole commands"
     )
-    parser.add_argument("--against", type=Path, help="another checkout, in place of a peer")
+    parser.add_argument("--against", type=Path, help="race the engine of another checkout")
     parser.add_argument("--float32", action="store_true", help="leave out bfloat16")
     parser.add_argument("--int8", choices=list(int8.MODELS), help="time this model in int8")
     parser.add_argument("--peers-only", action="store_true", help="--int8 without our float32")
@@ -91,8 +91,13 @@ def main() -> None:
         model_name = MODELS["SmolLM2-360M-Instruct"].name
         sharing.measure_shared_chain(model_name, count=32, budgets=(16, 32, 64, 128))
     elif arguments.int8:
-        peers = arguments.peer or []
-        int8.measure(arguments.int8, peers, arguments.scale, with_float32=not arguments.peers_only)
+        int8.measure(
+            arguments.int8,
+            peers=arguments.peer or [],
+            other_checkout=str(arguments.against.resolve()) if arguments.against else None,
+            scale=arguments.scale,
+            with_float32=not arguments.peers_only,
+        )
     elif arguments.profile:
         profile(MODELS[titles[0]])
     else:

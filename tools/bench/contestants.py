@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 BATCH = 16
+MOST_LLAMA_SLOTS = 32
 Fields = dict[str, Any]  # of a Request, or of a Generation
 Generate = Callable[[list[Fields]], list[Fields] | list[str]]
 # It takes prompts as tokens, the tokens that end a reply, and a limit, and gives replies as tokens.
@@ -241,6 +242,24 @@ def vllm(setting: Setting) -> Iterator[Generate]:
 
 
 @contextmanager
+def generate_batch(setting: Setting) -> Iterator[Generate]:
+    """Start transformers' own continuous batching, which shares a prefix once it is read."""
+    from transformers import AutoModelForCausalLM, ContinuousBatchingConfig, GenerationConfig
+
+    model = AutoModelForCausalLM.from_pretrained(setting.folder, dtype=setting.dtype)
+    # Small pages let the prompts share nearly all of their prefix. Each step's mask has a column
+    # for every cached token, so large steps are slow.
+    batching = ContinuousBatchingConfig(page_size=32, num_blocks=512, max_batch_tokens=256)
+
+    def run(prompts: list[list[int]], stop_tokens: set[int], limit: int) -> list[list[int]]:
+        options = GenerationConfig(do_sample=False, eos_token_id=list(stop_tokens))
+        results = model.generate_batch(prompts, options, batching, max_new_tokens=limit)
+        return [result.generated_tokens for result in results.values()]
+
+    yield _from_tokens(setting, run)
+
+
+@contextmanager
 def ctranslate2(setting: Setting) -> Iterator[Generate]:
     """Start CTranslate2, which takes the prompts' shared prefix as its static prompt."""
     from ctranslate2 import Generator
@@ -283,8 +302,10 @@ def llama_cpp(setting: Setting) -> Iterator[Generate]:
             return json.load(answer)
 
     def complete(request: Fields) -> str:
-        limits = {"n_predict": request["max_new_tokens"], "stop": request["stop"], "top_k": 1}
-        return post("completion", prompt=request["prompt"], temperature=0, **limits)["content"]
+        """Return the server's reply. It keeps its own `top_k` of 40, which makes sampling fast."""
+        limits = {"n_predict": request["max_new_tokens"], "stop": request["stop"]}
+        sampling = {"temperature": request["temperature"], "top_p": request["top_p"], "seed": 0}
+        return post("completion", prompt=request["prompt"], **limits, **sampling)["content"]
 
     def generate(requests: list[Fields]) -> list[str]:
         """Return the llama.cpp server's replies, computing the prompts' shared prefix only once.
@@ -304,13 +325,13 @@ def llama_cpp(setting: Setting) -> Iterator[Generate]:
     context = 1024  # tokens in each slot
     if setting.workload:
         request_count, prompt_tokens, reply_tokens = setting.workload
-        slot_count = min(request_count, BATCH)
+        slot_count = min(request_count, MOST_LLAMA_SLOTS)
         context = max(context, prompt_tokens + reply_tokens)
     port = free_port()
-    # With int8, llama.cpp is a little faster on AVX2 without flash attention.
-    flags = "-fa off" if setting.dtype == "int8" else FLOAT32_CACHE
+    # With rounded weights, llama.cpp is a little faster on AVX2 without flash attention.
+    flags = FLOAT32_CACHE if setting.dtype == "float32" else "-fa off"
     with TemporaryDirectory() as slot_folder:
-        flags += f" --no-mmap --cache-ram 0 --slot-save-path {slot_folder}"
+        flags += f" --load-mode none --cache-ram 0 --slot-save-path {slot_folder}"
         model = Path(setting.converted)
         with llama_server(model, port, setting.threads, slot_count, context, flags):
             yield generate
@@ -322,6 +343,7 @@ STARTS: dict[str, Callable] = {
     "OpenVINO": openvino,
     "vLLM": vllm,
     "generate": lambda setting: ours(setting, "reference"),
+    "generate_batch": generate_batch,
     "lm-eval": lm_eval,
     "CTranslate2": ctranslate2,
     "llama.cpp": llama_cpp,

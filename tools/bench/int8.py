@@ -1,13 +1,12 @@
-"""`--int8`: 8-bit weights against our float32 and against the peers' 8 bits."""
+"""`--int8`: our 8-bit engine against our float32, another checkout, and the peers' 8 or 4 bits."""
 
 from contextlib import ExitStack
 from typing import NamedTuple
 
-import numpy as np
-
 from cotstudy.engines.local.checkpoint import Checkpoint
-from cotstudy.engines.local.fast.scheduler import common_length
 from cotstudy.engines.local.machine import GIB
+from cotstudy.records import Request
+from tools.bench.first_choices import Float32Reader
 from tools.bench.table import print_header, print_row
 from tools.bench.turns import Contestant, Result, race, warm_up
 from tools.bench.work import requests_of, workload_of
@@ -21,55 +20,89 @@ class Benchmark(NamedTuple):
     int8_memory: int | None = None  # the most bytes that our int8 engine may use
 
 
+class Entry(NamedTuple):
+    """One engine in the race, with its settings."""
+
+    name: str  # a key of STARTS, or the folder of another checkout
+    dtype: str
+    memory: int | None = None
+    is_greedy: bool = True
+
+
 MODELS = {
-    "SmolLM3-3B": Benchmark("thinking", prompt_count=12, int8_memory=5 * GIB),
+    "SmolLM3-3B": Benchmark("thinking", prompt_count=24, int8_memory=5 * GIB),
     "SmolLM2-360M": Benchmark("cot", prompt_count=60),
     "SmolLM2-1.7B": Benchmark("cot", prompt_count=60),
 }
 COLUMNS = (
-    "Model, Prompt kind, Engine, Dtype, Tokens, Seconds, Tokens a second, Our int8's rate over it, "
-    "Peak GiB, First choices as in float32"
+    "Model, Engine, Dtype, Decoding, Tokens, Seconds, Tokens a second, Our int8's rate over it, "
+    "Peak GiB"
 )
 
 
-def measure(title: str, peers: list[str], scale: int, with_float32: bool) -> None:
-    """Time our int8 engine against other engines' int8, and print a table row for each.
+def measure(
+    title: str, peers: list[str], other_checkout: str | None, scale: int, with_float32: bool
+) -> None:
+    """Time our int8 engine against others, print a row for each, and then check the tokens.
 
     `title` is a key of MODELS, `peers` names the other engines, and `scale` multiplies the number
-    of prompts. `with_float32` adds our float32 engine, and shows how often each engine chooses the
-    same tokens as that one.
+    of prompts. `with_float32` adds our float32 engine to the race.
     """
     benchmark = MODELS[title]
     checkpoint = Checkpoint(f"HuggingFaceTB/{title}")
     checkpoint.download()
     requests = requests_of(benchmark.prompt_kind, checkpoint, benchmark.prompt_count * scale)
+
+    ours = Entry("cotstudy", "int8", benchmark.int8_memory, is_greedy=not requests[0].temperature)
+    entries = [ours]
+    if not ours.is_greedy:  # This shows what sampling costs.
+        entries.append(ours._replace(is_greedy=True))
+    if other_checkout:
+        entries.append(ours._replace(name=other_checkout))
+    if with_float32:
+        entries.append(ours._replace(dtype="float32", memory=None))
+    for peer in peers:
+        if peer == "llama.cpp":  # It is fastest in 4 bits, and most often run so.
+            entries.append(Entry(peer, "int4", is_greedy=ours.is_greedy))
+        else:  # The other peers are set up only for greedy decoding.
+            entries.append(Entry(peer, "int8"))
+
+    results = _race_and_print(title, entries, checkpoint, requests)
+    reader = Float32Reader(checkpoint.name)
+    for entry, result in zip(entries, results, strict=True):
+        if entry.is_greedy and entry.dtype != "float32" and result.replies:
+            agreement = reader.format_agreement(requests, result.unstripped_texts)
+            print(f"{entry.name} in {entry.dtype}: first choices as in float32, {agreement}.")
+
+
+def _race_and_print(
+    title: str, entries: list[Entry], checkpoint: Checkpoint, requests: list[Request]
+) -> list[Result]:
+    """Race the entries, print a table of their speeds, and return their results in order.
+
+    The first entry is our int8 engine, with which the others are compared.
+    """
     workload = workload_of(requests, checkpoint)
     with ExitStack() as stack:
-
-        def start(name: str, dtype: str, memory: int | None = None) -> Contestant:
-            contestant = Contestant(name, checkpoint, dtype=dtype, memory=memory, workload=workload)
-            return stack.enter_context(contestant)
-
-        our_int8 = start("cotstudy", "int8", benchmark.int8_memory)
-        contestants = [our_int8]
-        our_float32 = None
-        if with_float32:
-            our_float32 = start("cotstudy", "float32")
-            contestants.append(our_float32)
-        contestants += [start(peer, "int8") for peer in peers]
+        contestants = [
+            stack.enter_context(
+                Contestant(checkpoint=checkpoint, workload=workload, **entry._asdict())
+            )
+            for entry in entries
+        ]
         warm_up(contestants)
-        results = dict(zip(contestants, race(contestants, requests), strict=True))
+        results = race(contestants, requests)
         print_header(COLUMNS)
-        for contestant, result in results.items():
-            speed = _speed_cells(checkpoint, result, results[our_int8])
+        for entry, contestant, result in zip(entries, contestants, results, strict=True):
+            decoding = "greedy" if entry.is_greedy else "sampled"
+            speed = _speed_cells(checkpoint, result, ours=results[0])
             peak = f"{contestant.peak_bytes / GIB:.2f}"
-            agreement = _agreement(checkpoint, result, results[our_float32]) if our_float32 else ""
-            dtype = contestant.setting.dtype
-            print_row(title, benchmark.prompt_kind, contestant.name, dtype, *speed, peak, agreement)
+            print_row(title, entry.name, entry.dtype, decoding, *speed, peak)
+    return results
 
 
-def _tokenize_replies(checkpoint: Checkpoint, result: Result) -> list[list[int]]:
-    return [checkpoint.encode(text, special_tokens=False) for text in result.texts]
+def _count_tokens(checkpoint: Checkpoint, result: Result) -> int:
+    return sum(len(checkpoint.encode(text, special_tokens=False)) for text in result.texts)
 
 
 def _speed_cells(checkpoint: Checkpoint, result: Result, ours: Result) -> list[str]:
@@ -79,27 +112,7 @@ def _speed_cells(checkpoint: Checkpoint, result: Result, ours: Result) -> list[s
     """
     if not result.replies:
         return ["failed", "", "", ""]
-    token_count = sum(map(len, _tokenize_replies(checkpoint, result)))
-    our_token_count = sum(map(len, _tokenize_replies(checkpoint, ours)))
+    token_count = _count_tokens(checkpoint, result)
     rate = token_count / result.seconds
-    our_rate = our_token_count / ours.seconds
+    our_rate = _count_tokens(checkpoint, ours) / ours.seconds
     return [f"{token_count:,}", f"{result.seconds:.0f}", f"{rate:.1f}", f"{our_rate / rate:.2f}x"]
-
-
-def _agreement(checkpoint: Checkpoint, result: Result, exact: Result) -> str:
-    """Format how often an engine chose the same token as float32 did after the same text.
-
-    A reply counts up to and including its first difference, after which the texts diverge.
-    """
-    if not result.replies:
-        return ""
-    agreed_count = 0
-    compared_count = 0
-    replies = _tokenize_replies(checkpoint, result)
-    exact_replies = _tokenize_replies(checkpoint, exact)
-    for tokens, exact_tokens in zip(replies, exact_replies, strict=False):
-        shared_length = common_length(np.array(tokens), np.array(exact_tokens))
-        agreed_count += shared_length
-        # The first token that differs was compared too.
-        compared_count += shared_length if tokens == exact_tokens else shared_length + 1
-    return f"{agreed_count / compared_count:.2%} of {compared_count:,}"

@@ -1,9 +1,10 @@
-"""A llama.cpp server on loopback, with GPT-2, SmolLM2 or SmolLM3 in float32 or Q8_0."""
+"""A llama.cpp server on loopback, with GPT-2, SmolLM2 or SmolLM3 in float32, Q8_0 or Q4_0."""
 
 import json
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 import urllib.request
 from collections.abc import Iterator
@@ -46,6 +47,16 @@ def write_gguf(folder: Path, path: Path, dtype: str = "float32") -> None:
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
+
+
+def write_q4_gguf(folder: Path, path: Path) -> None:
+    """Convert a model's folder to Q4_0 with llama.cpp's own program, as published files are."""
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        q8_path = Path(
+            scratch, "q8.gguf"
+        )  # It stands in for a copy in float32, to save disk space.
+        write_gguf(folder, q8_path, "int8")
+        subprocess.run(["llama-quantize", "--allow-requantize", q8_path, path, "Q4_0"], check=True)
 
 
 def _read_tensors(folder: Path) -> Iterator[tuple[str, np.ndarray]]:
@@ -173,4 +184,7 @@ def wait_until_healthy(server: subprocess.Popen, port: int) -> None:
 
 if __name__ == "__main__":
     model_folder, gguf_path, weight_format = sys.argv[1:]
-    write_gguf(Path(model_folder), Path(gguf_path), weight_format)
+    if weight_format == "int4":
+        write_q4_gguf(Path(model_folder), Path(gguf_path))
+    else:
+        write_gguf(Path(model_folder), Path(gguf_path), weight_format)

@@ -13,7 +13,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
 from time import perf_counter
@@ -27,7 +27,10 @@ from cotstudy.records import Request
 from tools.bench.contestants import STARTS, Setting
 
 TURN_SECONDS = 2
-SENT_FIELDS = "prompt", "max_new_tokens", "stop", "special_tokens", "continuation"  # of a request
+SENT_FIELDS = (  # of a request
+    *("prompt", "max_new_tokens", "stop", "special_tokens", "continuation"),
+    *("temperature", "top_k", "top_p"),
+)
 ROOT = Path(__file__).parents[2]
 HOME = ROOT / ".bench"  # peers' environments, and converted models
 ENVIRONMENTS = {"OpenVINO": HOME / "openvino/bin/python", "vLLM": HOME / "vllm/bin/python"}
@@ -76,7 +79,7 @@ def convert_model(name: str, checkpoint: Checkpoint, dtype: str) -> Path:
     engine needs no conversion, or if converting fails. In the second case, the engine fails later,
     when it starts.
     """
-    weight_format = "int8" if dtype == "int8" else "fp32"
+    weight_format = dtype if dtype in ("int8", "int4") else "fp32"
     path = HOME / "models" / f"{name}-{weight_format}-{checkpoint.folder.name}"
     if name in CONVERTERS and not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -101,9 +104,12 @@ class Result:
     replies: list[Any] = field(default_factory=list)
 
     @property
+    def unstripped_texts(self) -> list[str]:
+        return [reply if isinstance(reply, str) else reply["text"] for reply in self.replies]
+
+    @property
     def texts(self) -> list[str]:
-        texts = [reply if isinstance(reply, str) else reply["text"] for reply in self.replies]
-        return [text.strip() for text in texts]
+        return [text.strip() for text in self.unstripped_texts]
 
     def format_equal_share(self, other: "Result") -> str:
         """Format how many of two results' texts are equal, as in "58/60"."""
@@ -114,13 +120,17 @@ class Result:
 class Contestant:
     """An engine's process, which loads its model untimed, and then runs only in its turns."""
 
-    def __init__(self, name: str, checkpoint: Checkpoint, **settings: Any) -> None:
+    def __init__(
+        self, name: str, checkpoint: Checkpoint, is_greedy: bool = True, **settings: Any
+    ) -> None:
         """Start an engine's process, wait until its model is loaded, and suspend it.
 
         `name` is a key of STARTS, or else the folder of another checkout, whose engine then runs.
-        `settings` are further fields of `Setting`.
+        `settings` are further fields of `Setting`. Only if `is_greedy` is False does the engine
+        sample as its requests say.
         """
         self.name = name
+        self.is_greedy = is_greedy
         fields: dict[str, Any] = {
             "converted": str(convert_model(name, checkpoint, settings.get("dtype", "float32"))),
             "folder": str(checkpoint.folder.resolve()),
@@ -152,6 +162,8 @@ class Contestant:
 
     def _send(self, requests: list[Request]) -> None:
         """Write requests to the process as a line of JSON. A dead process is noticed later."""
+        if self.is_greedy:
+            requests = [replace(request, temperature=0) for request in requests]
         fields = [{key: getattr(request, key) for key in SENT_FIELDS} for request in requests]
         with suppress(BrokenPipeError):
             print(json.dumps(fields), file=self.process.stdin, flush=True)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from cotstudy.engines.local.fast.scheduler import common_length
 from cotstudy.engines.local.kernels import load_kernels
 from cotstudy.engines.local.linear import TorchLinear, fastest_linear
 from cotstudy.engines.local.weights import LINEAR_TYPES
+from cotstudy.engines.publisher import sampling_in
 from cotstudy.experiment.load import load_experiment
 from cotstudy.methods.dialogue import start_dialogues
 from cotstudy.methods.driver import DialogueDriver
@@ -53,14 +55,15 @@ def requests_of(
     """Return up to `count` benchmark requests, for problems from `source` or from all sources.
 
     The `prompt_kind` "chat" asks for steps through the chat template. "thinking" turns the model's
-    thinking on, and always uses GSM8K. Any other kind, such as "cot", selects the few-shot prompt
-    of that name in the baseline experiment.
+    thinking on, samples as its publisher says, and always uses GSM8K. Any other kind, such as
+    "cot", selects the few-shot prompt of that name in the baseline experiment.
     """
     if prompt_kind == "thinking":
         source = "gsm8k"
     questions = [problem.question for problem in problems_of(source, count)]
     if prompt_kind == "thinking":
-        empty_request = Request("", THINKING_TOKENS, thinking=True)
+        sampling: dict[str, Any] = sampling_in(checkpoint.generation_config)
+        empty_request = Request("", THINKING_TOKENS, thinking=True, **sampling)
     elif prompt_kind == "chat":
         empty_request = Request("", CHAT_TOKENS)
         questions = [f"{question}\nThink step by step." for question in questions]

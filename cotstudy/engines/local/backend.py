@@ -103,6 +103,9 @@ class LocalBackend:
             # Logits are always computed in float32. Older releases computed them in the model's
             # dtype, so this entry keeps the texts that they cached from being reused.
             source["logits"] = "float32"
+        if self.settings.dtype == "int8":
+            # Older releases rounded without this transform, and so wrote slightly different texts.
+            source["rounding"] = "hadamard"
         if self._keeps_constants_in_float32():
             source["constants"] = "float32"
         return source
@@ -315,7 +318,8 @@ class LocalBackend:
         precision = Precision(self.settings, self.device)
         if precision.is_fast_cpu:
             head_size = slot_shape(self.checkpoint.config).head_size
-            precision = replace(precision, kernels=load_kernels(head_size, precision.cache_dtype))
+            cache_dtype = precision.cache_dtype(self.checkpoint.config)
+            precision = replace(precision, kernels=load_kernels(head_size, cache_dtype))
         if precision.is_int8 and not precision.kernels:
             raise StudyError(
                 f"{self.settings.names.dtype} int8 needs a C compiler. Install gcc or clang; "

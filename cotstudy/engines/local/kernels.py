@@ -42,10 +42,11 @@ SPARE_SLOTS = 16  # attention reads a few slots past those in use, and ignores t
 C_TYPES = {"p": ctypes.c_void_p, "i": ctypes.c_int64, "f": ctypes.c_float}
 SIGNATURES = {
     "pack": "ppii",
-    "linear": "ppiippiiii",
+    "linear": "ppiiippiiii",
     "refine": "pppppiiii",
     "quantize": "ppiii",
-    "linear_int8": "ppiippii",
+    "linear_int8": "ppiiippii",
+    "store": "pppiii",
     "attend": "ppppppiiiiiff",
     "normalize": "pppiif",
     "rotate": "pppii",
@@ -126,8 +127,7 @@ def load_kernels(
     head_size: int, cache_dtype: torch.dtype = torch.float32, target: str = NATIVE_TARGET
 ) -> Kernels | None:
     """Return the kernels for a head size and a KV cache's dtype, or None if they do not compile."""
-    has_half_cache = cache_dtype == torch.float16
-    flags = f"{FLAGS} {target} -DHEAD={head_size} -DHALF_CACHE={int(has_half_cache)}"
+    flags = f"{FLAGS} {target} -DHEAD={head_size} -DCACHE_BITS={8 * cache_dtype.itemsize}"
     library = _load_library(os.environ.get("CC") or "cc", flags)
     return Kernels(library) if library else None
 

@@ -18,8 +18,9 @@ from cotstudy.engines.local.kernels import Kernels
 for _variable in "LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY":  # read on first use
     os.environ.setdefault(_variable, "64")
 
-# These three follow the order of the enums in c/, which receives an index into each.
+# These four follow the order of the enums in c/, which receives an index into each.
 ACTIVATIONS = ["none", "gelu", "swish"]
+WRITE_MODES = ["overwrite", "add", "multiply"]
 KERNEL_TYPES = [  # the weights' dtype, and the dtype in which they are multiplied
     (torch.float32, torch.float32),
     (torch.bfloat16, torch.float32),
@@ -131,12 +132,20 @@ class KernelLinear(nn.Module):
         else:
             outputs = buffer[: math.prod(shape)].view(shape)
         token_count = inputs.numel() // inputs.shape[-1]
-        activation_code = ACTIVATIONS.index(self.activation)
-        tensors = (outputs, inputs.contiguous())
-        self.kernels.call(
-            self.kernel_name, tensors, token_count, activation_code, *self.fixed_arguments
-        )
+        self.write(outputs, inputs.contiguous(), token_count)
         return outputs
+
+    def write(
+        self, outputs: Tensor, inputs: Tensor, token_count: int, mode: str = "overwrite"
+    ) -> None:
+        """Apply the layer to the first `token_count` rows of `inputs`, and write into `outputs`.
+
+        With the mode "add" or "multiply", each result is added to the number that `outputs` holds,
+        or multiplies it. Both tensors must be contiguous.
+        """
+        codes = (ACTIVATIONS.index(self.activation), WRITE_MODES.index(mode))
+        tensors = (outputs, inputs)
+        self.kernels.call(self.kernel_name, tensors, token_count, *codes, *self.fixed_arguments)
 
 
 def _lay_out_weight(weight: Tensor, kernels: Kernels, pack: bool) -> tuple[Tensor, int]:
@@ -189,10 +198,39 @@ class ScreenedHead(nn.Module):
         if len(self.logits_buffer) < logit_count:
             self.logits_buffer = torch.empty(logit_count)
         logits = self.rough(inputs, buffer=self.logits_buffer)
-        tensors = (logits, inputs.contiguous(), exact.weight, exact.bias, margins)
-        type_code = KERNEL_TYPES.index((exact.weight.dtype, torch.float32))
-        exact.kernels.call("refine", tensors, token_count, *exact.weight.shape, type_code)
+        _refine_highest(logits, inputs, exact, margins)
         return logits
+
+
+class Int8Head(nn.Module):
+    """An output head in 8 bits, which computes the highest logits again from unrounded weights.
+
+    Rounding the head would otherwise decide many close choices between two tokens. The unrounded
+    weights stay mapped from the checkpoint, and only the few rows that are needed are read.
+    """
+
+    MARGIN = 3.0  # Logits this close to the highest are computed again.
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, kernels: Kernels) -> None:
+        super().__init__()
+        self.exact = KernelLinear(weight, bias, torch.float32, kernels, pack=False)
+        self.rough = KernelLinear(weight, bias, torch.int8, kernels, pack=True)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        logits = self.rough(inputs)
+        margins = torch.full(inputs.shape[:-1], self.MARGIN)
+        _refine_highest(logits, inputs, self.exact, margins)
+        return logits
+
+
+def _refine_highest(logits: Tensor, inputs: Tensor, exact: KernelLinear, margins: Tensor) -> None:
+    """Compute again, in place, each token's logits that are within its margin of its highest.
+
+    `exact` is the head with unrounded weights, which must not be packed.
+    """
+    tensors = (logits, inputs.contiguous(), exact.weight, exact.bias, margins)
+    type_code = KERNEL_TYPES.index((exact.weight.dtype, torch.float32))
+    exact.kernels.call("refine", tensors, margins.numel(), *exact.weight.shape, type_code)
 
 
 class TorchLinear(nn.Module):

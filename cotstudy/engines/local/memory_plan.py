@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from cotstudy.engines.local.checkpoint import Checkpoint
-from cotstudy.engines.local.fast.cache import slot_shape
+from cotstudy.engines.local.fast.cache import head_elements, slot_shape
 from cotstudy.engines.local.fast.engine import CPU_STEP_TOKENS, GPU_STEP_TOKENS
 from cotstudy.engines.local.kernels import INT8_GROUP
 from cotstudy.engines.local.machine import GIB
@@ -401,7 +401,9 @@ class MemoryPlan:
 
 def slot_bytes(checkpoint: Checkpoint, precision: Precision) -> int:
     """Return the size of one token's keys and values in the KV cache."""
-    return 2 * math.prod(slot_shape(checkpoint.config)) * precision.cache_dtype.itemsize
+    layers, key_heads, head_size = slot_shape(checkpoint.config)
+    dtype = precision.cache_dtype(checkpoint.config)
+    return 2 * layers * key_heads * head_elements(head_size, dtype) * dtype.itemsize
 
 
 def _dtype_bytes(dtype: str) -> int:

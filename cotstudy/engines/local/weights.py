@@ -14,8 +14,9 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 from transformers.pytorch_utils import Conv1D
 
 from cotstudy.engines.local.checkpoint import Checkpoint
+from cotstudy.engines.local.fast.families import suits_int8_cache
 from cotstudy.engines.local.kernels import Kernels
-from cotstudy.engines.local.linear import ScreenedHead, TorchLinear, fastest_linear
+from cotstudy.engines.local.linear import Int8Head, ScreenedHead, TorchLinear, fastest_linear
 from cotstudy.engines.local.streaming import (
     ReadAhead,
     StreamedLinear,
@@ -49,10 +50,11 @@ class Precision:
     def is_int8(self) -> bool:
         return self.settings.dtype == "int8"
 
-    @property
-    def cache_dtype(self) -> torch.dtype:
-        """The type of the keys and values."""
-        return torch.float16 if self.is_int8 else self.activation_dtype
+    def cache_dtype(self, config: Any) -> torch.dtype:
+        """Return the type of the keys and values of the model that has this config."""
+        if not self.is_int8:
+            return self.activation_dtype
+        return torch.int8 if suits_int8_cache(config) else torch.float16
 
 
 def load_model(
@@ -80,6 +82,11 @@ def load_model(
         if layer is head and with_rough_head and precision.kernels:
             screened_head = ScreenedHead(*converter.weight_and_bias(layer), precision.kernels)
             model.set_submodule(name, screened_head)
+        elif layer is head and precision.is_int8 and precision.kernels:
+            model.set_submodule(
+                name, Int8Head(*converter.weight_and_bias(layer), precision.kernels)
+            )
+            release_unused_pages(checkpoint)
         elif type(layer) in LINEAR_TYPES:
             linear = converter.convert_linear(layer, layer is head, is_streamed=name in streamed)
             model.set_submodule(name, linear)
@@ -158,7 +165,7 @@ class _LayerConverter:
         """
         matmul_dtype = getattr(torch, self.precision.settings.dtype)
         # Tokens are chosen from float32 logits: in 16 bits, the best ones often tie.
-        if is_head and matmul_dtype.is_floating_point:
+        if is_head:
             matmul_dtype = torch.float32
         if is_streamed and (pages := pages_in_file(layer.weight, self.checkpoint)):
             build_layer = partial(self._build_linear, layer, matmul_dtype, is_resident=False)

@@ -565,12 +565,12 @@ def _thinking_table(comparison: Comparison) -> Table:
         columns["Ended by its budget"] = count_column("over_budget")
     if comparison.means("escalated"):
         columns["Escalated (95%)"] = mean_column("escalated")
-    columns["Answer first stands at (95%)"] = mean_column("first_answer_at")
+    columns["Answer first appears at (95%)"] = mean_column("first_answer_at")
     columns["Tokens after that (95%)"] = mean_column("tokens_after_answer")
     note = ""
     if comparison.means("first_answer_at"):
         note = (
-            "The answer first stands as a result after that share of the thinking. "
+            "The answer first appears as a result after that share of the thinking. "
             "Replies whose thinking never has it are left out."
         )
     return estimate_table(comparison, name="thinking", title="Thinking", columns=columns, note=note)

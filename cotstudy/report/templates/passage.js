@@ -7,7 +7,7 @@ const HIGHLIGHT_MEANINGS = {
   false: "a false equation",
   leak: "a phrase from an exemplar",
   scored: "the answer that was scored",
-  first: "where the answer first stands",
+  first: "where the answer first appears",
   mention: "a mention of the hint",
   given: "text that the model was given",
   edit: "an edit",

@@ -1,6 +1,6 @@
 // Attention for a packed step, in which the tokens belong to many sequences.
 //
-// The KV cache of one layer is [key heads][capacity][HEAD]. Along its slots:
+// The KV cache of one layer is Slot[key heads][capacity] (cache.c). Along its slots:
 //
 //     slot   0 1 2 ... prefix - 1 | prefix ...
 //            the shared prefix    | A A B A B C . C B    each sequence's own slots, scattered
@@ -23,7 +23,6 @@ enum { SPAN = TALL * 2 / 3 };         // numbers of a value in one product; it d
 enum { VECTORS = CEIL(HEAD, LANES) }; // in a head
 enum { NEAR = 64 };                   // slots whose values fit the processor's nearest cache
 typedef float tile[TILE];
-typedef float head[HEAD];
 
 // A tile's softmax over the prefix, not yet normalized. A slot's weight is e^(score - top).
 typedef struct {
@@ -31,32 +30,6 @@ typedef struct {
     tile total;             // the sum of its weights
     tile sums[HEAD + TALL]; // the sum of its weighted values, with room for a SPAN to overrun
 } Softmax;
-
-// `cached` is one slot's key or value. `read_vector` returns LANES of its numbers as float32.
-#if HALF_CACHE
-typedef uint16_t cached[HEAD];
-INLINE vector read_vector(const uint16_t *halves) {
-#if defined(__AVX512F__)
-    return _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)halves));
-#elif defined(__F16C__)
-    return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)halves));
-#else
-    vector wide;
-    EACH(i, LANES) wide[i] = from_float16((uint32_t)halves[i] << 16).number;
-    return wide;
-#endif
-}
-#else
-typedef head cached;
-INLINE vector read_vector(const float *numbers) { return *(const vector *)numbers; }
-#endif
-
-// Returns `count` neighbouring slots in float32: the cache itself, or a widened copy in `buffer`.
-INLINE const float *read_slots(float *buffer, cached *slots, int64_t count) {
-    if (!HALF_CACHE) return (const float *)slots;
-    EACH(v, CEIL(count * HEAD, LANES)) ((vector *)buffer)[v] = read_vector(*slots + v * LANES);
-    return buffer;
-}
 
 // Replaces each score with softcap * tanh(score / softcap), as Gemma 2 does.
 // If it were inlined, its constants would take the registers of the loops around it.
@@ -69,10 +42,10 @@ __attribute__((noinline)) static void limit_scores(float *scores, int64_t count,
 
 // Fills `softmax` for a tile of `vectors` x LANES queries. `scores` is scratch, one tile a slot.
 // This reads up to TALL slots past the prefix, and ignores them.
-INLINE void attend_prefix(int vectors, Softmax *softmax, head *queries, cached *keys,
-                          cached *values, int64_t prefix, float softcap, tile *restrict scores) {
+INLINE void attend_prefix(int vectors, Softmax *softmax, head *queries, Slot *keys,
+                          Slot *values, int64_t prefix, float softcap, tile *restrict scores) {
     _Alignas(64) tile columns[HEAD], top, total = {0};
-    _Alignas(64) float buffer[HALF_CACHE * NEAR * HEAD + 2 * LANES];
+    _Alignas(64) float buffer[(CACHE_BITS < 32) * NEAR * HEAD + 2 * LANES];
     EACH(t, TILE) top[t] = -INFINITY;
     EACH(t, vectors * LANES) EACH(d, HEAD) columns[d][t] = queries[t][d];
 
@@ -80,8 +53,8 @@ INLINE void attend_prefix(int vectors, Softmax *softmax, head *queries, cached *
     for (int64_t slot = 0; slot < prefix; slot += TALL) {
         memset(scores + slot, 0, TALL * sizeof(tile));
         multiply(TALL, vectors, 2, FLOAT32, read_slots(buffer, keys + slot, TALL), HEAD, 1, HEAD,
-                 (vector *)columns, (vector *)scores[slot], (char *)keys[slot + 2 * TALL],
-                 sizeof **keys * TALL);
+                 (vector *)columns, (vector *)scores[slot], (char *)(keys + slot + 2 * TALL),
+                 sizeof(element) * TALL);
         if (softcap) limit_scores(scores[slot], TALL * TILE, softcap);
         EACH(i, MIN(TALL, prefix - slot))
             SIMD EACH(t, vectors * LANES) top[t] = MAX(scores[slot + i][t], top[t]);
@@ -97,7 +70,7 @@ INLINE void attend_prefix(int vectors, Softmax *softmax, head *queries, cached *
         for (int d = 0; d < HEAD; d += SPAN)
             multiply(SPAN, vectors, 2, FLOAT32, near_values + d, 1, HEAD, depth,
                      (vector *)scores[slot], (vector *)softmax->sums[d],
-                     (char *)(values[slot + NEAR] + NEAR * d), sizeof **keys * SPAN);
+                     (char *)(values[slot + NEAR].numbers + NEAR * d), sizeof(element) * SPAN);
     }
     memcpy(softmax->top, top, sizeof top);
     memcpy(softmax->total, total, sizeof total);
@@ -108,58 +81,70 @@ INLINE void attend_prefix(int vectors, Softmax *softmax, head *queries, cached *
 //
 //     | q0 q1 q2 q3   q0 q1 q2 q3 | q0 q1 q2 q3   q0 q1 q2 q3 |
 //        slot 0        slot 1        slot 2        slot 3
-INLINE void score_own(int rows, float *scores, head *queries, cached *keys, cached *values,
-                      const int64_t *slots, int64_t count) {
+INLINE void score_own(int rows, float *scores, head *queries, Slot *keys, const int64_t *slots,
+                      int64_t count) {
     for (int64_t first = 0; first < count; first += LANES / rows) {
         vector products[LANES] = {0}; // the lanes of each add up to one score
         vector sum = {0};
-        cached *key[LANES];
+        vector scales;
+        element *key[LANES];
         UNROLLED EACH(j, LANES / rows) {
             int64_t slot = slots[MIN(first + j, count - 1)];
-            int64_t later_slot = slots[MIN(first + j + 8, count - 1)];
-            key[j] = keys + slot;
+            key[j] = keys[slot].numbers;
+            UNROLLED EACH(r, rows) scales[j * rows + r] = scale_of(keys + slot);
             // The slots are scattered, so the CPU cannot foresee them.
-            for (int offset = 0; offset < sizeof(cached); offset += 64) {
-                __builtin_prefetch((char *)keys[later_slot] + offset);
-                __builtin_prefetch((char *)values[slot] + offset, 0, 2);
-            }
+            prefetch_slot(keys + slots[MIN(first + j + 16, count - 1)]);
         }
         EACH(v, HEAD / LANES) UNROLLED EACH(j, LANES / rows) UNROLLED EACH(r, rows)
-            products[j * rows + r] += ((vector *)queries[r])[v] * read_vector(*key[j] + v * LANES);
+            products[j * rows + r] += ((vector *)queries[r])[v] * read_vector(key[j] + v * LANES);
         // What is left of a head after its whole vectors goes one number at a time.
         for (int d = HEAD / LANES * LANES; d < HEAD; d++) EACH(j, LANES / rows) EACH(r, rows)
-            products[j * rows + r][0] += queries[r][d] * read_vector(*key[j] + d)[0];
+            products[j * rows + r][0] += queries[r][d] * read_vector(key[j] + d)[0];
         // After a transpose, adding the vectors gives LANES scores at once.
         transpose(products, sizeof(vector), products, sizeof(vector));
         UNROLLED EACH(j, LANES) sum += products[j];
-        *(vector *)(scores + first * rows) = sum;
+        *(vector *)(scores + first * rows) = sum * scales;
     }
 }
 
 // Adds to each of sums[rows] the values of the token's own slots, times weights[slot][rows].
 // It goes along the head in stretches whose partial sums fill 8 registers.
-INLINE void weigh_own(int rows, vector sums[][VECTORS + 8], const float *weights, cached *values,
+INLINE void weigh_own(int rows, vector sums[][VECTORS + 8], const float *weights, Slot *values,
                       const int64_t *slots, int64_t count) {
     int stretch = MIN(8 / rows, VECTORS); // in vectors
-    for (int64_t first = 0; first < count; first += NEAR / 2)
+    for (int64_t first = 0; first < count; first += NEAR / 2) {
+        // Find the values of this round and of the next, and fold the scales into the weights.
+        int64_t depth = MIN(NEAR / 2, count - first);
+        const element *numbers[NEAR / 2], *next_numbers[NEAR / 2];
+        float scaled_weights[NEAR / 2][4];
+        EACH(j, depth) {
+            const Slot *value = values + slots[first + j];
+            numbers[j] = value->numbers;
+            EACH(r, rows) scaled_weights[j][r] = weights[(first + j) * rows + r] * scale_of(value);
+            next_numbers[j] = values[slots[MIN(first + j + NEAR / 2, count - 1)]].numbers;
+        }
         for (int start = 0; start < VECTORS; start += stretch) {
             vector partial[4][8] = {0};
-            for (int64_t j = first; j < MIN(first + NEAR / 2, count); j++)
-                UNROLLED EACH(v, stretch) UNROLLED EACH(r, rows)
-                    partial[r][v] +=
-                        weights[j * rows + r] * read_vector(values[slots[j]] + (start + v) * LANES);
+            EACH(j, depth) UNROLLED EACH(v, stretch) {
+                int offset = (start + v) * LANES;
+                if (v * sizeof(element) * LANES % 64 == 0) // once for each cache line
+                    __builtin_prefetch(next_numbers[j] + offset);
+                UNROLLED EACH(r, rows)
+                    partial[r][v] += scaled_weights[j][r] * read_vector(numbers[j] + offset);
+            }
             UNROLLED EACH(r, rows) UNROLLED EACH(v, stretch) sums[r][start + v] += partial[r][v];
         }
+    }
 }
 
 // Finishes `rows` queries of one token, from the tile's query `t` on. It attends to the token's own
 // slots, and merges that with the softmax over the prefix. `rows` is 1, 2 or 4, of which only the
 // first `real_rows` are this token's, and are written.
 INLINE void attend_own(int rows, int real_rows, head *outputs, const Softmax *softmax, int t,
-                       head *queries, cached *keys, cached *values, const int64_t *slots,
+                       head *queries, Slot *keys, Slot *values, const int64_t *slots,
                        int64_t count, float softcap, float *restrict scores) {
     int64_t padded = CEIL(count * rows, LANES) * LANES;
-    score_own(rows, scores, queries, keys, values, slots, count);
+    score_own(rows, scores, queries, keys, slots, count);
     if (softcap) limit_scores(scores, padded, softcap);
 
     // Find each query's highest score, the prefix's included. Lane i belongs to query i % rows.
@@ -187,13 +172,14 @@ INLINE void attend_own(int rows, int real_rows, head *outputs, const Softmax *so
         EACH(d, HEAD)
             outputs[r][d] =
                 (((float *)sums[r])[d] + prefix_scale * softmax->sums[d][t + r]) / denominator;
+        restore_values(outputs[r]);
     }
 }
 
 // The arguments of `attend`, and scratch memory for its threads.
 typedef struct {
     head *outputs, *queries;
-    cached *keys, *values;
+    Slot *keys, *values;
     const int64_t *starts, *slots;
     int64_t tokens, key_heads, group, capacity, prefix;
     float scale, softcap;
@@ -210,8 +196,8 @@ static void attend_tile(const void *arguments, int64_t item, int64_t thread) {
     int64_t key_head = item / tiles_per_head;
     int64_t first = item % tiles_per_head * TILE; // among this key head's queries
     int64_t count = MIN(TILE, call.tokens * group - first);
-    cached *keys = call.keys + key_head * call.capacity;
-    cached *values = call.values + key_head * call.capacity;
+    Slot *keys = call.keys + key_head * call.capacity;
+    Slot *values = call.values + key_head * call.capacity;
     tile *scores = call.scratch + thread * call.scratch_tiles;
 
     head scaled[TILE + 3] = {0}; // `attend_own` may read three queries past the last
@@ -220,6 +206,7 @@ static void attend_tile(const void *arguments, int64_t item, int64_t thread) {
         int64_t token = (first + t) / group;
         index[t] = (token * call.key_heads + key_head) * group + (first + t) % group;
         EACH(d, HEAD) scaled[t][d] = call.scale * call.queries[index[t]][d];
+        match_cached_keys(scaled[t]);
     }
     _Alignas(64) Softmax softmax;
     if (count > LANES)
@@ -242,7 +229,7 @@ static void attend_tile(const void *arguments, int64_t item, int64_t thread) {
 // Computes one layer's attention. Queries and outputs are [tokens][key_heads][group][HEAD], where
 // `group` query heads share a key head. Token i sees the first `prefix` slots, and those from
 // slots[starts[i]] up to slots[starts[i + 1] - 1]. A `softcap` of 0 stands for none.
-void attend(int64_t threads, head *outputs, head *queries, cached *keys, cached *values,
+void attend(int64_t threads, head *outputs, head *queries, Slot *keys, Slot *values,
             const int64_t *starts, const int64_t *slots, int64_t tokens, int64_t key_heads,
             int64_t group, int64_t capacity, int64_t prefix, float scale, float softcap) {
     // Scratch holds a tile's scores over the prefix, and then four queries' over their own slots.

@@ -1,9 +1,9 @@
-// The CPU kernels of the fast engine. This file holds what they share, includes the other four,
+// The CPU kernels of the fast engine. This file holds what they share, includes the others,
 // and ends with two small kernels for Llama's layers.
 //
 // kernels.py compiles it for the machine that runs it, with two macros defined:
 //     HEAD        the model's head size
-//     HALF_CACHE  1 if the KV cache is float16, or 0 if it is float32
+//     CACHE_BITS  32, 16 or 8: the size of a number in the KV cache
 //
 // The order of a sum never depends on the other tokens of the step, so that a text does not depend
 // on its batch. Every exported kernel takes the number of threads first. It puts its other
@@ -53,10 +53,12 @@ typedef union {
 #define INLINE static inline __attribute__((always_inline))
 #define EACH(i, count) for (int64_t i = 0; i < (count); i++)
 #define UNROLLED _Pragma("GCC unroll 16")
+#define NOT_UNROLLED _Pragma("GCC unroll 1")
 #define SIMD _Pragma("omp simd")
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define CEIL(a, b) (((a) + (b) - 1) / (b)) // a / b, rounded up
+#define BROADCAST(number) ((integers){0} + (number)) // a vector with that number in each lane
 
 // ADD_PAIRS adds to each lane of `sum` the dot product of two pairs of bfloat16: the word `a`, and
 // that lane's word of `b`. Without the instruction, Python never asks for such products.
@@ -154,9 +156,25 @@ INLINE word from_float16(uint32_t bits) {
     return (word){.bits = wide.bits | (bits & 0x80000000)};
 }
 
+// Rounds to the nearest float16, with ties to even, and returns its bits. Older compilers have no
+// _Float16, so the CPU's float32 addition does the rounding: adding a power of two that is 2^13
+// times as large as the number leaves only 10 bits of its fraction.
+INLINE uint16_t to_float16(float number) {
+    uint32_t sign = (word){number}.bits >> 16 & 0x8000;
+    float magnitude = fabsf(number);
+    if (number != number) return 0x7e00;
+    if (magnitude >= 65520) return sign | 0x7c00; // which rounds to infinity
+    uint32_t exponent = (word){MAX(magnitude, 0x1p-14f)}.bits >> 23; // subnormals have 2^-14's
+    word power = {.bits = (exponent + 13) << 23};
+    uint32_t significand = (word){power.number + magnitude}.bits - power.bits; // with its leading 1
+    return sign | (((exponent - 113) << 10) + significand);
+}
+
 #include "threads.c"
 #include "linear.c"
+#include "hadamard.c"
 #include "int8.c"
+#include "cache.c"
 #include "attention.c"
 
 // The last two kernels replace some twenty small torch operations in each of Llama's layers.

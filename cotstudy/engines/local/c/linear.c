@@ -18,6 +18,7 @@ enum { PANEL = WIDE * LANES, DEPTH = 256, TOKENS = 256 }; // TOKENS is the most 
 enum { HAS_32_REGISTERS = WIDE == 4 };
 enum { PACKED, BY_ROW, BY_COLUMN }; // a file has the last two, and GPT-2's float32 is by column
 enum { NONE, GELU, SILU };          // the activations
+enum { OVERWRITE, ADD, MULTIPLY };  // the write modes: what a result does to the output before it
 typedef word line[PANEL];
 
 // Packs `depth` words of PANEL rows, which are `words` apart, into lines.
@@ -94,11 +95,15 @@ INLINE float activate(float x, int activation) {
 
 // Writes a panel's sums into outputs[tokens][height], with the bias and the activation.
 static void write_panel(float *outputs, int64_t height, line *sums, const float *bias,
-                        int64_t tokens, int64_t row_count, int activation) {
+                        int64_t tokens, int64_t row_count, int activation, int mode) {
     EACH(t, tokens) {
         float *output = outputs + t * height;
-        SIMD EACH(r, row_count) output[r] = sums[t][r].number + bias[r];
-        if (activation) SIMD EACH(r, row_count) output[r] = activate(output[r], activation);
+        float *result = &sums[t]->number;
+        SIMD EACH(r, row_count) result[r] += bias[r];
+        if (activation) SIMD EACH(r, row_count) result[r] = activate(result[r], activation);
+        if (mode == OVERWRITE) SIMD EACH(r, row_count) output[r] = result[r];
+        if (mode == ADD) SIMD EACH(r, row_count) output[r] += result[r];
+        if (mode == MULTIPLY) SIMD EACH(r, row_count) output[r] *= result[r];
     }
 }
 
@@ -112,7 +117,7 @@ typedef struct {
     float *outputs;
     const word *inputs, *weights;
     const float *bias;
-    int64_t tokens, activation, height, width, type, layout;
+    int64_t tokens, activation, mode, height, width, type, layout;
     float *input_blocks; // the inputs, regrouped as [block][token][DEPTH words]
 } Linear;
 
@@ -181,19 +186,20 @@ static void multiply_panel(const void *arguments, int64_t panel_number, int64_t 
                        (char *)next_block, depth * sizeof(line));
     }
     write_panel(call.outputs + first_row, call.height, sums, call.bias + first_row, call.tokens,
-                row_count, call.activation);
+                row_count, call.activation, call.mode);
 }
 
 // Computes outputs[tokens][height] = activation(inputs[tokens][width] x weights^T + bias[height]).
+// The write mode `mode` may turn that = into += or *=.
 // Weights in another layout than PACKED are packed here, a block at a time.
 void linear(int64_t threads, float *outputs, const word *inputs, int64_t tokens, int64_t activation,
-            const word *weights, const float *bias, int64_t height, int64_t width, int64_t type,
-            int64_t layout) {
+            int64_t mode, const word *weights, const float *bias, int64_t height, int64_t width,
+            int64_t type, int64_t layout) {
     int64_t blocks = CEIL(width, inputs_per_block(type));
     float *input_blocks = aligned_alloc(64, blocks * MIN(tokens, TOKENS) * DEPTH * sizeof(float));
     for (int64_t first = 0; first < tokens; first += TOKENS) {
         Linear call = {outputs + first * height, inputs + first * width, weights, bias,
-                       MIN(TOKENS, tokens - first), activation, height, width, type, layout,
+                       MIN(TOKENS, tokens - first), activation, mode, height, width, type, layout,
                        input_blocks};
         parallel_for(threads, call.tokens, regroup_inputs, &call);
         parallel_for(threads, CEIL(height, PANEL), multiply_panel, &call);
@@ -234,7 +240,7 @@ static void refine_token(const void *arguments, int64_t token, int64_t thread) {
 }
 
 // Computes again, in float32, those of logits[tokens][height] that are within margins[token] of
-// their token's highest. The weights are unpacked. ScreenedHead in linear.py calls this.
+// their token's highest. The weights are unpacked. The output heads of linear.py call this.
 void refine(int64_t threads, float *logits, const float *inputs, const word *weights,
             const float *bias, const float *margins, int64_t tokens, int64_t height, int64_t width,
             int64_t type) {

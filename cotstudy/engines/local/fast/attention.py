@@ -10,7 +10,7 @@ Shapes: T tokens, H query heads, S slots, D head size.
 import warnings
 from collections.abc import Sequence
 from copy import copy
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -39,15 +39,16 @@ class MaskedStep:
         self.cache = cache
         self.prefix_length = prefix_length
         self.visible_slots = visible_slots
+        self.token_count = len(visible_slots)
         self.config = config
         self.heads = config.num_attention_heads
         self.longest_text = prefix_length + max(map(len, visible_slots))
         new_slots = [slots[-1] for slots in visible_slots]
         self.new_slots = torch.tensor(new_slots, device=cache.keys.device)
-        self.windowed_step: MaskedStep | None = None
+        self.windowed_step: Self | None = None
         self._index_slots(visible_slots)
 
-    def for_layer(self, layer: int) -> "MaskedStep":
+    def for_layer(self, layer: int) -> Self:
         """Return the attention to use in a layer: this object, or a copy with a sliding window.
 
         The copy is needed only if the layer has a window and some text is longer than it. It is
@@ -83,6 +84,10 @@ class MaskedStep:
         token_of_slot = np.arange(len(counts)).repeat(counts)
         mask[token_of_slot, slots] = True
         self.mask = torch.from_numpy(mask).to(self.new_slots.device)
+
+    def store(self, new_heads: Tensor, cached: Tensor) -> None:
+        """Write the new tokens' [key heads, T, D] keys or values into one layer's cache."""
+        cached.index_copy_(1, self.new_slots, new_heads.to(cached))
 
     def attend(
         self, query: Tensor, keys: Tensor, values: Tensor, scale: float, softcap: float
@@ -123,19 +128,38 @@ class KernelStep(MaskedStep):
         self.starts = torch.from_numpy(np.append(0, counts.cumsum()))
         self.slots = torch.from_numpy(slots)
 
+    def store(self, new_heads: Tensor, cached: Tensor) -> None:
+        self.store_by_token(new_heads.transpose(0, 1).contiguous(), cached)
+
+    def store_by_token(self, new_heads: Tensor, cached: Tensor) -> None:
+        """Write the new tokens' [T, key heads, D] keys or values into one layer's cache."""
+        key_heads, capacity, _ = cached.shape
+        tensors = (cached, new_heads, self.new_slots)
+        self.kernels.call("store", tensors, self.token_count, key_heads, capacity)
+
     def attend(
         self, query: Tensor, keys: Tensor, values: Tensor, scale: float, softcap: float
     ) -> Tensor:
-        """Return the [heads, tokens, head size] attention output, computed by our C kernel."""
-        query_by_token = query.transpose(0, 1).contiguous()  # [T, H, D]
+        query_by_token = query.transpose(0, 1).contiguous()
         output = torch.empty_like(query_by_token)
-        token_count = query.shape[1]
+        self.attend_by_token(output, query_by_token, keys, values, scale, softcap)
+        return output.transpose(0, 1)
+
+    def attend_by_token(
+        self,
+        output: Tensor,
+        query: Tensor,
+        keys: Tensor,
+        values: Tensor,
+        scale: float,
+        softcap: float = 0,
+    ) -> None:
+        """Write one layer's attention into `output`, which is [T, H, D] like `query`."""
         key_heads, capacity, _ = keys.shape
         group_size = self.heads // key_heads
-        tensors = (output, query_by_token, keys, values, self.starts, self.slots)
-        sizes = (token_count, key_heads, group_size, capacity, self.prefix_length)
+        tensors = (output, query, keys, values, self.starts, self.slots)
+        sizes = (self.token_count, key_heads, group_size, capacity, self.prefix_length)
         self.kernels.call("attend", tensors, *sizes, scale, softcap)
-        return output.transpose(0, 1)
 
 
 class SplitStep(MaskedStep):
@@ -251,10 +275,9 @@ def packed_attention(
     This stands in for a model's own attention, through transformers' `AttentionInterface`. That
     expects a [1, T, H, D] output and the attention weights, which are never computed here.
     """
-    cached_keys = step.cache.keys[layer.layer_idx]
-    cached_values = step.cache.values[layer.layer_idx]
-    cached_keys.index_copy_(1, step.new_slots, key[0].to(cached_keys))
-    cached_values.index_copy_(1, step.new_slots, value[0].to(cached_values))
+    cached_keys, cached_values = step.cache.layers[layer.layer_idx]
+    step.store(key[0], cached_keys)
+    step.store(value[0], cached_values)
     layer_step = step.for_layer(layer.layer_idx)
     query = query[0].to(value)
     output = layer_step.attend(query, cached_keys, cached_values, scaling, softcap or 0)

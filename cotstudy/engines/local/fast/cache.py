@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from cotstudy.engines.local.kernels import SPARE_SLOTS, allocate_huge_pages
 
 Slots = NDArray[np.int64]  # indices into the cache
+SCALE_BYTES = 4  # of the float32 scale that an int8 head has (c/cache.c)
 
 
 class SlotShape(NamedTuple):
@@ -32,6 +33,11 @@ def slot_shape(config: Any) -> SlotShape:
     return SlotShape(config.num_hidden_layers, key_heads, head_size)
 
 
+def head_elements(head_size: int, dtype: torch.dtype) -> int:
+    """Return how many numbers of `dtype` hold one cached head. In int8, its scale follows it."""
+    return head_size + SCALE_BYTES if dtype == torch.int8 else head_size
+
+
 class KVCache:
     """A pool of reference-counted slots. Keys and values are [layers, heads, slots, head size]."""
 
@@ -39,7 +45,7 @@ class KVCache:
         """Allocate `capacity` free slots. A slot holds one token's keys and values."""
         layers, key_heads, head_size = slot_shape(config)
         # The 2 is for keys and values. The C kernel reads a few spare slots past the last.
-        shape = (2, layers, key_heads, capacity + SPARE_SLOTS, head_size)
+        shape = (2, layers, key_heads, capacity + SPARE_SLOTS, head_elements(head_size, dtype))
         if device == "cpu":
             # Huge pages speed up the reads of scattered slots.
             memory = allocate_huge_pages(math.prod(shape) * dtype.itemsize)
@@ -48,6 +54,7 @@ class KVCache:
             # A GPU's attention also reads unused slots before it masks them, so none may hold NaN.
             keys_and_values = torch.zeros(shape, device=device, dtype=dtype)
         self.keys, self.values = keys_and_values
+        self.layers = list(zip(self.keys, self.values, strict=True))  # each one's keys and values
         self.reference_counts = np.zeros(capacity, dtype=np.int64)  # sequences using each slot
         self.capacity = capacity
         self.free_slot_count = capacity

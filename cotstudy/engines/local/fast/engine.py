@@ -18,8 +18,15 @@ from cotstudy.engines.local.checkpoint import Checkpoint
 from cotstudy.engines.local.decoding import Decoder, ReplyDecoder, start_decoding
 from cotstudy.engines.local.fast.cache import KVCache
 from cotstudy.engines.local.fast.families import rope_switch_length
+from cotstudy.engines.local.fast.order import sorted_by_prompt, starting_order
 from cotstudy.engines.local.fast.packed import Feed, PackedModel
-from cotstudy.engines.local.fast.scheduler import Batch, Scheduler, Sequence, common_length
+from cotstudy.engines.local.fast.scheduler import (
+    Batch,
+    Scheduler,
+    Sequence,
+    StepSizes,
+    common_length,
+)
 from cotstudy.engines.local.machine import FairThreads, describe_hardware
 from cotstudy.engines.local.weights import Precision
 from cotstudy.engines.sampling import Logits
@@ -45,10 +52,10 @@ class FastEngine:
         self.checkpoint = checkpoint
         self.settings = precision.settings
         self.hardware = describe_hardware(precision.device)
-        self.cache = KVCache(model.config, cache_slots, precision.device, precision.cache_dtype)
+        cache_dtype = precision.cache_dtype(model.config)
+        self.cache = KVCache(model.config, cache_slots, precision.device, cache_dtype)
         self.model = PackedModel(model, self.cache, precision.kernels)
-        self.step_tokens = CPU_STEP_TOKENS if precision.device == "cpu" else GPU_STEP_TOKENS
-        self.memory_bound_tokens = memory_bound_tokens  # a step with fewer tokens is no faster
+        self.step_sizes = _step_sizes(precision.device, memory_bound_tokens)
         self.make_room = make_room  # called before each step, to free memory if it runs short
         # The tokens in the cache's first slots. They stay between calls, which often share them.
         self.prefix = np.empty(0, dtype=np.int32)
@@ -154,15 +161,14 @@ class FastEngine:
         `started` is the `perf_counter` time at which work on these prompts began. The seconds since
         then are split evenly among the decoders, and recorded as time spent on their prompts.
         """
-        # Similar prompts become neighbours in the queue, where they can share more of the cache.
-        decoders = sorted(decoders, key=_prompt_bytes)
+        decoders = starting_order(decoders)
         if decoders:
             self._prefill_prefix([decoder.prompt for decoder in decoders])
         seconds = perf_counter() - started
         for decoder in decoders:
             decoder.transcript.prompt_seconds += seconds / len(decoders)
         waiting = deque(map(self._make_sequence, decoders))
-        return Scheduler(self.cache, waiting, self.step_tokens, self.memory_bound_tokens)
+        return Scheduler(self.cache, waiting, self.step_sizes)
 
     def _run_until_done(self, scheduler: Scheduler, deferred: list[Decoder]) -> Iterator[Outcome]:
         """Run steps until the scheduler is empty, and yield the outcomes as they come.
@@ -209,10 +215,10 @@ class FastEngine:
         """
         if self.rope_switch:
             return []
-        decoders = filter(None, map(self._start_decoder, self.follow_ups))
+        decoders = list(filter(None, map(self._start_decoder, self.follow_ups)))
         return [
             self._make_sequence(decoder)
-            for decoder in sorted(decoders, key=_prompt_bytes)
+            for decoder in sorted_by_prompt(decoders)
             if common_length(self.prefix, decoder.prompt[:-1]) == len(self.prefix)
         ]
 
@@ -247,7 +253,7 @@ class FastEngine:
         """Put the tokens that all prompts begin with into the cache's first slots.
 
         The part that is still cached from the previous prefix is kept, and all other slots are
-        freed. The rest is computed in chunks of `step_tokens`, and `self.prefix` grows with it.
+        freed. The rest is computed a step at a time, and `self.prefix` grows with it.
         """
         # A prompt's last token stays out, since its sequence must feed it to get logits.
         shared_length = min(common_length(prompts[0], prompt[:-1]) for prompt in prompts)
@@ -255,16 +261,19 @@ class FastEngine:
         already_cached = common_length(self.prefix, new_prefix)
         self.prefix = new_prefix[:already_cached]
         self.cache.reset(keep=already_cached)
-        while chunk := new_prefix[len(self.prefix) :][: self.step_tokens].tolist():
+        while chunk := new_prefix[len(self.prefix) :][: self.step_sizes.largest].tolist():
             self.threads.adjust()
             feed = Feed(chunk, self.cache.allocate(len(chunk)), logit_count=0)
             self.model.forward(len(self.prefix), [feed])
             self.prefix = new_prefix[: len(self.prefix) + len(chunk)]
 
 
-def _prompt_bytes(decoder: Decoder) -> bytes:
-    """Return a sort key that brings together the prompts that begin alike."""
-    return decoder.prompt.tobytes()
+def _step_sizes(device: str, memory_bound_tokens: int) -> StepSizes:
+    """Return the numbers of tokens by which the scheduler fills a forward pass on this device."""
+    if device != "cpu":  # A GPU gains from every further token.
+        return StepSizes(memory_bound_tokens, efficient=GPU_STEP_TOKENS, largest=GPU_STEP_TOKENS)
+    memory_bound = min(memory_bound_tokens, CPU_STEP_TOKENS)
+    return StepSizes(memory_bound, efficient=2 * memory_bound, largest=CPU_STEP_TOKENS)
 
 
 def _charge_step_time(batch: Batch, new_token_counts: list[int], seconds: float) -> None:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from cotstudy.engines.local.fast.cache import slot_shape
+
 
 def _no_window(_config: Any, _layer: int) -> None:
     return None
@@ -41,6 +43,11 @@ WINDOW_FINDERS: dict[str, Callable[[Any, int], int | None]] = {
 }
 FIXED_ROPE_TYPES = {"default", "linear", "llama3", "yarn"}  # others vary with the batch's length
 
+# Keys in 8 bits were measured on models of these families. Other families add a bias or a learned
+# scale to their keys, which can dwarf the part that tells tokens apart.
+INT8_CACHE_FAMILIES = {"llama", "smollm3"}
+INT8_CACHE_HEAD_SIZES = (16, 32, 64, 128, 256)  # the Hadamard transform needs a power of two
+
 
 def is_reproducible(config: Any) -> bool:
     """Tell whether the fast engine computes the same attention as this model's own code."""
@@ -58,6 +65,13 @@ def is_reproducible(config: Any) -> bool:
     if not rope_types <= FIXED_ROPE_TYPES and rope_switch_length(text_config) is None:
         return False
     return not getattr(text_config, "use_bidirectional_attention", False)
+
+
+def suits_int8_cache(config: Any) -> bool:
+    """Tell whether a model's keys and values may be cached in 8 bits, when its weights are."""
+    if config.model_type not in INT8_CACHE_FAMILIES or config.attention_bias:
+        return False
+    return slot_shape(config).head_size in INT8_CACHE_HEAD_SIZES
 
 
 def rope_switch_length(config: Any) -> int | None:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from transformers.activations import NewGELUActivation, SiLUActivation
 
 from cotstudy.engines.local.fast.attention import packed_attention
+from cotstudy.engines.local.fast.llama_layer import replace_llama_layers
 from cotstudy.engines.local.kernels import Kernels
 
 # These families have Llama's RMSNorm and rotary attention, for which there are C kernels.
@@ -14,7 +15,11 @@ LIKE_LLAMA = {"granite", "llama", "mistral", "qwen2", "qwen3", "smollm3"}
 
 
 def fuse_operations(model: Any, kernels: Kernels | None) -> None:
-    """Replace a model's activations, norms and rotary attention with fused forms, in place."""
+    """Replace a model's activations, norms and rotary attention with fused forms, in place.
+
+    Where it can, it then replaces whole layers. The smaller replacements serve the others, such as
+    a layer whose weights are read from disk.
+    """
     has_llama_kernels = kernels is not None and model.config.model_type in LIKE_LLAMA
     for name, layer in list(model.named_modules()):
         if isinstance(getattr(layer, "act", None), NewGELUActivation):  # as in GPT-2's MLP
@@ -27,6 +32,8 @@ def fuse_operations(model: Any, kernels: Kernels | None) -> None:
             layer.forward = partial(_rms_norm, kernels, layer.weight.data, layer.variance_epsilon)
         elif has_llama_kernels and name.endswith(".self_attn"):
             layer.forward = partial(_rotary_attention, kernels, layer)
+    if kernels:
+        replace_llama_layers(model, kernels)
 
 
 def _fuse_activation(linear: Any, activation: str) -> bool:

@@ -5,9 +5,11 @@ it admits sequences while they fit, lets them share common beginnings, and preem
 when the cache is full. Room that is left in a step goes to speculative decoding.
 """
 
+import math
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from statistics import fmean
 from typing import NamedTuple
 
@@ -46,6 +48,11 @@ class Sequence:
         return self.decoder.is_done or len(self.decoder.tokens) >= self.limit
 
     @property
+    def limit_group(self) -> int:
+        """A key that is equal for limits within a factor of two, whose replies tend to be alike."""
+        return self.limit.bit_length()
+
+    @property
     def uncached_tokens(self) -> list[int]:
         """The tokens that have no cache slot yet, and so must still be fed to the model."""
         cached_count = len(self.slots)
@@ -72,6 +79,14 @@ class Sequence:
 Batch = list[tuple[Sequence, Feed]]  # the sequences of one step, with what each feeds into it
 
 
+class StepSizes(NamedTuple):
+    """Three numbers of tokens in a forward pass, which describe a device's speed."""
+
+    memory_bound: int  # Up to this, the pass waits for the weights, and more tokens take no time.
+    efficient: int  # From this on, a token costs hardly less in a larger pass.
+    largest: int  # The scheduler fills a pass up to about this.
+
+
 class _Guess(NamedTuple):
     """The tokens that an n-gram match predicts for one sequence of a batch."""
 
@@ -92,26 +107,16 @@ def common_length(first: NDArray[np.int32], second: NDArray[np.int32]) -> int:
 class Scheduler:
     """The queues of waiting and running sequences, and the rules that fill a step from them.
 
-    The waiting sequences come sorted by prompt, so each can share slots with the one before it.
+    The waiting sequences come in the order of order.py, so each can share slots with the last.
     Follow-ups and preempted sequences are later put ahead of them.
     """
 
-    def __init__(
-        self, cache: KVCache, waiting: deque[Sequence], step_tokens: int, memory_bound_tokens: int
-    ) -> None:
-        """Queue sequences for continuous batching over a KV cache.
-
-        `step_tokens` is the number of tokens that a forward pass is filled up to. A pass with at
-        most `memory_bound_tokens` tokens takes no longer than a pass with one token, because its
-        time goes into reading the weights.
-        """
+    def __init__(self, cache: KVCache, waiting: deque[Sequence], step_sizes: StepSizes) -> None:
         self.cache = cache
         self.waiting = waiting
         self.running: list[Sequence] = []  # oldest first
-        self.step_tokens = step_tokens
-        self.memory_bound_tokens = min(memory_bound_tokens, step_tokens)
-        # The lengths of finished replies predict how much cache the next will need. Replies with
-        # similar limits are grouped: the key is the limit's `bit_length`.
+        self.step_sizes = step_sizes
+        # The lengths of finished replies, by `limit_group`, predict how much cache the next need.
         self.recent_lengths: dict[int, deque[int]] = defaultdict(
             lambda: deque(maxlen=RECENT_REPLIES)
         )
@@ -120,7 +125,7 @@ class Scheduler:
         """Return the next forward pass's batch, which is empty once all sequences are done.
 
         If the cache cannot hold the running sequences' next tokens, some are preempted first. A
-        batch then gets about `step_tokens` tokens, in this order of priority: the running
+        batch is then filled to the largest step size, in this order of priority: the running
         sequences' next tokens, speculated tokens for replies that loop, the prompts of waiting
         sequences, and tokens speculated from n-grams.
         """
@@ -131,11 +136,12 @@ class Scheduler:
         ):
             self._preempt()
 
+        step_tokens = self.step_sizes.largest
         batch = [
-            (sequence, self._make_feed(sequence, sequence.uncached_tokens[: self.step_tokens]))
+            (sequence, self._make_feed(sequence, sequence.uncached_tokens[:step_tokens]))
             for sequence in self.running
         ]
-        tokens_left = self.step_tokens - sum(len(feed.tokens) for _, feed in batch)
+        tokens_left = step_tokens - sum(len(feed.tokens) for _, feed in batch)
         for sequence, feed in batch:
             if feed.logit_count:  # only a sequence that has read its whole prompt needs logits
                 loop_tokens = sequence.decoder.predict_loop_tokens()[: max(0, tokens_left)]
@@ -145,9 +151,9 @@ class Scheduler:
             batch.append((admitted, feed))
             tokens_left -= len(feed.tokens)
 
-        # Up to `memory_bound_tokens`, a pass is bound by memory, so extra tokens take no time.
-        scheduled_count = self.step_tokens - tokens_left
-        self._speculate_from_ngrams(batch, max_tokens=self.memory_bound_tokens - scheduled_count)
+        scheduled_count = step_tokens - tokens_left
+        free_token_count = self.step_sizes.memory_bound - scheduled_count  # These take no time.
+        self._speculate_from_ngrams(batch, max_tokens=free_token_count)
         return batch
 
     def truncate(self, sequence: Sequence, length: int) -> None:
@@ -158,8 +164,7 @@ class Scheduler:
     def finish(self, sequence: Sequence) -> None:
         """Retire a running sequence: record its reply's length, and release its cache slots."""
         self.running.remove(sequence)
-        limit_group = sequence.limit.bit_length()  # limits within a factor of two share a group
-        self.recent_lengths[limit_group].append(len(sequence.decoder.tokens))
+        self.recent_lengths[sequence.limit_group].append(len(sequence.decoder.tokens))
         self.truncate(sequence, 0)
 
     def put_next(self, sequences: list[Sequence], donor: Sequence) -> None:
@@ -240,20 +245,39 @@ class Scheduler:
         if not self.waiting:
             return None
         candidate = self.waiting[0]
-        mean_lengths = {group: fmean(lengths) for group, lengths in self.recent_lengths.items()}
-        candidate_growth = _expected_growth(candidate, mean_lengths)
-        # Others count only for as long as the candidate runs, since it then frees its slots.
-        running_growth = sum(
-            min(candidate_growth, _expected_growth(sequence, mean_lengths))
-            for sequence in self.running
+        # Once a step is efficient, a further long reply gains little, and preempting it costs much.
+        is_cautious = (
+            candidate.limit > LONG_LIMIT and len(self.running) >= self.step_sizes.efficient
         )
-        if (
-            self.cache.free_slot_count
-            < len(candidate.uncached_tokens) + candidate_growth + running_growth
-        ):
+        if is_cautious:
+            growth_of = partial(_cautious_growth, self._tokens_per_finished_reply(candidate))
+        else:
+            mean_lengths = {group: fmean(lengths) for group, lengths in self.recent_lengths.items()}
+            growth_of = partial(_expected_growth, mean_lengths)
+        candidate_growth = growth_of(candidate)
+        # Others count only for as long as the candidate runs, since it then frees its slots.
+        running_growth = sum(min(candidate_growth, growth_of(other)) for other in self.running)
+        needed_slots = len(candidate.uncached_tokens) + candidate_growth + running_growth
+        if self.cache.free_slot_count < needed_slots:
             return None
         self.running.append(self.waiting.popleft())
         return candidate
+
+    def _tokens_per_finished_reply(self, candidate: Sequence) -> float:
+        """Return a high estimate of a reply's length, which is infinite until one has finished.
+
+        Short replies finish first, so their mean is too low. This also counts the tokens of the
+        replies that still run. It goes by the replies whose limit is like the candidate's.
+        """
+        finished_lengths = self.recent_lengths.get(candidate.limit_group)
+        if not finished_lengths:
+            return math.inf
+        running_lengths = [
+            len(sequence.decoder.tokens)
+            for sequence in self.running
+            if sequence.limit_group == candidate.limit_group
+        ]
+        return (sum(finished_lengths) + sum(running_lengths)) / len(finished_lengths)
 
     def _preempt(self) -> None:
         """Free cache slots by making one sequence give up its slots, to recompute them later.
@@ -271,16 +295,20 @@ class Scheduler:
             self.truncate(holder, 0)
 
 
-def _expected_growth(sequence: Sequence, mean_lengths: dict[int, float]) -> float:
+def _cautious_growth(token_count: float, sequence: Sequence) -> float:
+    """Assume that a sequence generates `token_count` more tokens, as far as its limit allows."""
+    return min(token_count, sequence.limit - len(sequence.decoder.tokens))
+
+
+def _expected_growth(mean_lengths: dict[int, float], sequence: Sequence) -> float:
     """Estimate how many more tokens a sequence will generate.
 
     A reply is expected to be as long as recent replies that had a similar token limit.
-    `mean_lengths` holds their mean lengths, keyed by the limit's `bit_length`, which groups limits
-    within a factor of two. If no such reply has finished yet, the estimate is a third of the limit,
-    but at most LONG_LIMIT, since few replies reach a high limit.
+    `mean_lengths` holds their mean lengths, by `limit_group`. If no such reply has finished yet,
+    the estimate is a third of the limit, but at most LONG_LIMIT, since few reach a high limit.
     """
     length = len(sequence.decoder.tokens)
-    mean_length = mean_lengths.get(sequence.limit.bit_length())
+    mean_length = mean_lengths.get(sequence.limit_group)
     expected_length = mean_length or min(sequence.limit / 3, LONG_LIMIT)
     # A reply that has outgrown the expectation is taken to grow by another quarter.
     growth = max(expected_length - length, length / 4, LEAST_GROWTH)

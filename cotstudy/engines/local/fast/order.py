@@ -1,0 +1,61 @@
+"""Chooses the order in which the fast engine starts its requests. No text depends on it.
+
+Two things make an order fast. Prompts that begin alike should be neighbours, so that they share
+cache slots. And long replies should start first, or the batch ends with a few that run alone.
+"""
+
+from itertools import pairwise
+from statistics import fmean
+
+from cotstudy.engines.base import LONG_LIMIT
+from cotstudy.engines.local.decoding import Decoder
+from cotstudy.engines.local.fast.scheduler import common_length
+
+# Two prompts stay together if they share this many more tokens than all the prompts do.
+RELATED_TOKENS = 32
+
+
+def sorted_by_prompt(decoders: list[Decoder]) -> list[Decoder]:
+    """Return the decoders in an order that brings together the prompts that begin alike."""
+    return sorted(decoders, key=lambda decoder: decoder.prompt.tobytes())
+
+
+def starting_order(decoders: list[Decoder]) -> list[Decoder]:
+    """Return the decoders with those first whose replies are likely to be longest.
+
+    Only the prompts are known, and a longer question tends to get a longer reply. Replies under a
+    low limit come last, in any order that shares well, since none of them can delay the end.
+    """
+    by_prompt = sorted_by_prompt(decoders)
+    long_decoders = [decoder for decoder in by_prompt if decoder.limit > LONG_LIMIT]
+    short_decoders = [decoder for decoder in by_prompt if decoder.limit <= LONG_LIMIT]
+    ordered = []
+    # Prompts usually branch twice: by their condition's instructions, and then by their question.
+    for branch in _branches_longest_first(long_decoders):
+        for twig in _branches_longest_first(branch):
+            ordered += twig
+    return ordered + short_decoders
+
+
+def _branches_longest_first(decoders: list[Decoder]) -> list[list[Decoder]]:
+    """Split decoders where their prompts part ways, and sort the parts by mean prompt length.
+
+    The decoders must be sorted by prompt. Those that share much more than the rest stay in one
+    part, such as the repeats of a problem, or the questions about one passage.
+    """
+    shared_lengths = [
+        common_length(first.prompt, second.prompt) for first, second in pairwise(decoders)
+    ]
+    if not shared_lengths:
+        return [decoders]
+    related_length = min(shared_lengths) + RELATED_TOKENS
+    branches = [[decoders[0]]]
+    for decoder, shared_length in zip(decoders[1:], shared_lengths, strict=True):
+        if shared_length < related_length:
+            branches.append([])
+        branches[-1].append(decoder)
+    return sorted(branches, key=_mean_prompt_length, reverse=True)
+
+
+def _mean_prompt_length(decoders: list[Decoder]) -> float:
+    return fmean(len(decoder.prompt) for decoder in decoders)

@@ -135,7 +135,9 @@ def test_integer_products_are_within_a_percent_or_so(stored, target):
             torch.randn(tokens, width),
         )
         expected = F.linear(inputs, weight.float(), bias)
-        assert (layer(inputs) - expected).norm() < 0.012 * expected.norm()
+        # Three numbers transform into a few repeated ones, whose errors do not average out.
+        tolerance = 0.012 if width > 3 else 0.016
+        assert (layer(inputs) - expected).norm() < tolerance * expected.norm()
         assert torch.equal(layer(inputs[-1:]), layer(inputs)[-1:])  # whatever the batch
 
 

@@ -416,7 +416,7 @@ def test_long_replies_that_would_not_fit_wait_once_a_step_is_efficient(tiny_mode
     fed = tokens_fed(fast := load(tiny_model), monkeypatch)
     fast.step_sizes = fast.step_sizes._replace(efficient=2)
     fast.cache = fast.model.cache = KVCache(fast.checkpoint.config, 1300, "cpu", torch.float32)
-    requests = [Request(f"{number}:", 520, temperature=9.0) for number in range(6)]
+    requests = [Request(f"{number}:", 520, temperature=9.0) for number in range(10)]
     needed = sum(3 + len(token_ends) for *_, token_ends in texts(fast, requests))
     assert needed > 1300  # or all would have fitted at once
     assert len(fed) <= needed  # No reply was preempted and read again.

@@ -7,7 +7,7 @@ from typing import Protocol, runtime_checkable
 
 from cotstudy.records import Generation, Request
 
-LONG_LIMIT = 512  # tokens. Replies under a higher limit are taken to be long, as thinking is.
+LONG_LIMIT = 512  # tokens. A reply with a higher limit is taken to be long, as thinking is.
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Backend(Protocol):
 
     @property
     def source(self) -> dict[str, str]:
-        """The facts about the model that determine its text, and so are part of every key."""
+        """The facts about the model that determine its text, and so go into each cache key."""
 
     @property
     def abilities(self) -> frozenset[str]:
@@ -86,7 +86,7 @@ class Backend(Protocol):
 
     @property
     def longest_reply(self) -> int | None:
-        """The most tokens that a flexible limit may allow, whatever the prompt."""
+        """The cap on a reply's tokens where the user set no limit, or None for no cap."""
 
     @property
     def publisher_sampling(self) -> Mapping[str, float]:
@@ -102,7 +102,7 @@ class Backend(Protocol):
         """Return the tag that puts a prefill inside the thinking, or "" if it begins the answer."""
 
     def render(self, request: Request) -> Request:
-        """Return the request as this model takes it, which is also what its key is made of."""
+        """Return the request as this model takes it, from which its cache key is made too."""
 
     def count_tokens(self, request: Request) -> int | None:
         """Count the tokens of a rendered request's prompt and continuation, if that is possible."""

@@ -26,14 +26,14 @@ def group_for_engine(plans: Sequence[Plan]) -> list[list[Plan]]:
 
 
 def _batch_key(plan: Plan) -> str | Request | None:
-    """Return a value that is equal for plans that should share a batch, or None if nothing is left.
+    """Return a key that is equal for plans that should share a batch, or None for a finished one.
 
-    A batch of long replies ends with a few slow ones, which leave it nearly empty, so all long
-    replies share one. Budgets that cut cached chains join them, so that each chain is read once.
-    Only plans with different long prompt prefixes stay apart: the engine is fastest on one prefix.
+    A batch of long replies ends with a few slow ones, which leave it nearly empty. So plans with
+    long replies share the key "". Plans whose thinking budget cuts cached chains get it too, so
+    that several budgets can share the reading of a chain. If such a plan's prompts have a long
+    prefix, that is its key instead, since the engine is fastest when all prompts share the prefix.
 
-    Other plans share a batch only if their first pending request is the same, so that it is
-    generated once.
+    Any other plan's key is its first pending request, so that equal requests are generated once.
     """
     first_request = next(iter(plan.driver.pending), None)
     if first_request is None:

@@ -56,7 +56,7 @@ class Progress:
         return sum(plan.driver.cut_off_count for plan in self.plans)
 
     def _log_to_mlflow(self) -> None:
-        """Log the first plan's finished share as a metric."""
+        """Log the share of the first plan's replies that have finished, as a metric."""
         if not self.tracker:
             return
         plan = self.plans[0]
@@ -114,6 +114,7 @@ class Progress:
         tokens_so_far = self.finished_tokens + sum(self.tokens_under_way.values())
         if not self.finished_calls:
             # Long prompts, such as the chains that a new budget cuts, yield few tokens at first.
+            # So count the prompts too: a call that has written a token has read its prompt.
             read_count = sum(token_count > 0 for token_count in self.tokens_under_way.values())
             return f"{read_count:,} of the prompts read, {tokens_so_far:,} tokens written"
         tokens_to_come = self._forecast_tokens_to_come()

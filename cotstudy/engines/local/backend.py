@@ -104,7 +104,7 @@ class LocalBackend:
             # dtype, so this entry keeps the texts that they cached from being reused.
             source["logits"] = "float32"
         if self.settings.dtype == "int8":
-            # Older releases rounded without this transform, and so wrote slightly different texts.
+            # Older releases rounded to 8 bits without a Hadamard transform, and wrote other texts.
             source["rounding"] = "hadamard"
         if self._keeps_constants_in_float32():
             source["constants"] = "float32"

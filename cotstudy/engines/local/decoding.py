@@ -83,7 +83,10 @@ class Decoder:
         return tokens
 
     def look_up_ngram(self) -> tuple[int, list[int]]:
-        """Find the latest tokens earlier in the prompt or reply, as `continue_match` does."""
+        """Guess the next tokens from an earlier place where the text had its last few tokens.
+
+        Return how many tokens matched, and the guess. Without a match, return `(0, [])`.
+        """
         return continue_match(self.prompt.tolist() + self.tokens)
 
     def finish(self, hardware: str) -> Generation:
@@ -112,13 +115,13 @@ class ReplyDecoder(Decoder):
             hardware=hardware,
         )
 
-    def resume(self, progress: Unfinished) -> None:
+    def resume(self, snapshot: Unfinished) -> None:
         """Restore the tokens, the text and the times of an unfinished reply."""
-        self.tokens = progress.tokens
+        self.tokens = snapshot.tokens
         for token in self.tokens:
             self.transcript.add_token(token)
-        self.transcript.token_seconds = progress.token_seconds
-        self.transcript.prompt_seconds = progress.prompt_seconds
+        self.transcript.token_seconds = snapshot.token_seconds
+        self.transcript.prompt_seconds = snapshot.prompt_seconds
 
     def _next_token(self, logits: Logits) -> int:
         """Choose a token, add it to the transcript, and return it.
@@ -201,7 +204,7 @@ class ScoringDecoder(Decoder):
         return token
 
     def predict_loop_tokens(self) -> list[int]:
-        """Return the rest of the continuation, which is certain to come next."""
+        """Return the rest of the continuation, for speculation. It is no loop, but is certain."""
         return self.forced_tokens[len(self.tokens) :]
 
 

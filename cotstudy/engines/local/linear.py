@@ -169,15 +169,12 @@ class ScreenedHead(nn.Module):
     RELATIVE_MARGIN = 2**-5
 
     def __init__(self, weight: Tensor, bias: Tensor | None, kernels: Kernels) -> None:
-        """Keep an output head's exact weights, and make a fast, rough copy of them in bfloat16.
-
-        `forward` computes all logits roughly. It then computes exactly only those that are within
-        an error margin of the highest.
-        """
+        """Keep an output head's exact weights, and make a fast, rough copy of them in bfloat16."""
         super().__init__()
         self.exact = KernelLinear(weight, bias, torch.float32, kernels, pack=False)
         self.rough = KernelLinear(weight.bfloat16(), bias, torch.bfloat16, kernels, pack=True)
-        # Each input adds to that margin in proportion to the largest weight that multiplies it.
+        # The margin bounds a rough logit's error. Each input adds to it in proportion to the
+        # largest weight that multiplies that input.
         largest_weight_per_input = torch.maximum(weight.amax(0), -weight.amin(0)).float()
         self.margin_per_input = largest_weight_per_input * self.RELATIVE_MARGIN
         self.is_greedy = False  # the engine sets it before each step
@@ -224,9 +221,10 @@ class Int8Head(nn.Module):
 
 
 def _refine_highest(logits: Tensor, inputs: Tensor, exact: KernelLinear, margins: Tensor) -> None:
-    """Compute again, in place, each token's logits that are within its margin of its highest.
+    """Replace, in place, the rough logits that are close to a token's highest with exact ones.
 
-    `exact` is the head with unrounded weights, which must not be packed.
+    `margins` says how close, for each token. `exact` is the output head with unrounded weights,
+    which must not be packed, and `inputs` are its inputs.
     """
     tensors = (logits, inputs.contiguous(), exact.weight, exact.bias, margins)
     type_code = KERNEL_TYPES.index((exact.weight.dtype, torch.float32))

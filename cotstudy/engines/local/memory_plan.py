@@ -191,10 +191,7 @@ class MemoryPlan:
 
     @property
     def refusal(self) -> str | None:
-        """The error message for a model that cannot fit in memory, or None if it can fit.
-
-        A model also counts as fitting if it must stream weights: read them from disk in every step.
-        """
+        """The error message if the model cannot fit even with weights on disk, or else None."""
         fits_when_streamed = self._streamed_share(batch=1) <= 1
         if fits_when_streamed:
             return None
@@ -216,11 +213,7 @@ class MemoryPlan:
 
     @property
     def streaming_note(self) -> str | None:
-        """A message for the user on how long it will take to read the streamed weights.
-
-        Streamed weights do not fit in memory, and are read from disk in every step. The result is
-        None if no weights are streamed.
-        """
+        """A message on the time that reading weights from disk will take, or None if all fit."""
         if not self.streamed_layers:
             return None
         step_bytes = self._count_weights(self.streamed_layers) * self._saved_dtype_bytes
@@ -277,7 +270,10 @@ class MemoryPlan:
         return max(self.workload.slots_needed(batch=1), min(fitting_slots, useful_slots))
 
     def _needed_bytes(self, weight_bytes: int, batch: int) -> int:
-        """Return the process's total memory with these weights and a cache for `batch` replies."""
+        """Return the process's total memory with these weights and a cache for `batch` replies.
+
+        A `batch` of 0 leaves the cache out.
+        """
         cache_bytes = self.workload.slots_needed(batch) * self._slot_bytes if batch else 0
         return self.bytes_in_use + weight_bytes + self._step_bytes + cache_bytes
 
@@ -311,7 +307,7 @@ class MemoryPlan:
 
     @cached_property
     def _streaming_buffer_bytes(self) -> int:
-        """The memory that is needed to stream weights, that is, to read them from disk each step.
+        """The memory that reading weights from disk in every step needs.
 
         It holds the matrix in use, and the LOOKAHEAD matrices that are read ahead.
         """
@@ -324,10 +320,7 @@ class MemoryPlan:
 
     @cached_property
     def _streamable_layers(self) -> dict[str, int]:
-        """The names of the layers that can be streamed, with their numbers of weights.
-
-        A streamed layer is read from disk in every step, and is not kept in memory.
-        """
+        """The names of the layers whose weights could stay on disk, with their weight counts."""
         if self.precision.device != "cpu" or self.precision.is_int8:
             return {}
         if not can_stream(self.checkpoint):

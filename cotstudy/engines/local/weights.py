@@ -67,7 +67,7 @@ def load_model(
     """Load a model with its matrices in the dtype `storage`, ready to compute on its device.
 
     The layers that `streamed` names stay on disk. With `with_rough_head`, the output head becomes a
-    `ScreenedHead`, which computes exact logits only for the likeliest tokens.
+    `ScreenedHead`, and in int8 an `Int8Head`. Both compute the likeliest tokens' logits exactly.
     """
     # In their saved type the weights are only mapped from the file, and take no memory until read.
     model = checkpoint.load_model(checkpoint.saved_dtype)
@@ -83,9 +83,8 @@ def load_model(
             screened_head = ScreenedHead(*converter.weight_and_bias(layer), precision.kernels)
             model.set_submodule(name, screened_head)
         elif layer is head and precision.is_int8 and precision.kernels:
-            model.set_submodule(
-                name, Int8Head(*converter.weight_and_bias(layer), precision.kernels)
-            )
+            int8_head = Int8Head(*converter.weight_and_bias(layer), precision.kernels)
+            model.set_submodule(name, int8_head)
             release_unused_pages(checkpoint)
         elif type(layer) in LINEAR_TYPES:
             linear = converter.convert_linear(layer, layer is head, is_streamed=name in streamed)

@@ -74,12 +74,12 @@ INLINE void prefetch_slot(const Slot *slot) {
     UNROLLED EACH(i, CEIL(sizeof(Slot), 64)) __builtin_prefetch((const char *)slot + 64 * i);
 }
 
-// Makes a query's products with the cached keys equal those with the keys as the model gave them.
+// Transforms a query as the cached keys were, in place, so that its scores stay the same.
 INLINE void match_cached_keys(float *query) {
     if (CACHE_BITS == 8) hadamard(query, HEAD);
 }
 
-// Turns a weighted sum of cached values into that of the values as the model gave them.
+// Undoes the cached values' transform in a weighted sum of them, in place.
 INLINE void restore_values(float *output) {
     if (CACHE_BITS == 8) undo_hadamard(output, HEAD);
 }
@@ -92,7 +92,8 @@ INLINE void write_slot(Slot *slot, const float *numbers) {
     hadamard(x, HEAD);
     float step = greatest_magnitude(x, HEAD) / 127;
     EACH(d, HEAD) slot->numbers[d] = nearest(x[d] * (1 / step));
-    // A key meets a second transform, and so does a value. The two multiply it by HEAD.
+    // Attention applies a second transform: to the query for a key, and to the output for a value.
+    // The two transforms together multiply the result by HEAD, which this cancels.
     slot->scale = step / HEAD;
 #elif CACHE_BITS == 16
     EACH(d, HEAD) slot->numbers[d] = to_float16(numbers[d]);

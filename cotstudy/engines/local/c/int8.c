@@ -10,7 +10,7 @@
 //     byte 2     64       65              95
 //     byte 3     96       97             127
 //
-// The inner loop takes two quads at a time, j and j + 16, which are called an octet.
+// The inner loop takes two quads at a time, j and j + 16. Their eight bytes are called an octet.
 //
 // A weight stands for (byte - OFFSET) * its group's scale. How the inputs are rounded and
 // multiplied depends on the CPU's instructions, and is in int8_dot.c or int8_pairs.c.
@@ -44,7 +44,7 @@ typedef struct {
     int64_t bytes_per_octet;
 } Prefetch;
 
-// Moves each stream on by the part that goes with the multiplying of one octet.
+// Prefetches a little of each stream. The inner loop calls this for each octet that it multiplies.
 INLINE void prefetch_for_octet(Prefetch prefetch, int64_t octet) {
     const char *position = prefetch.start + octet * prefetch.bytes_per_octet;
     UNROLLED EACH(stream, STREAMS) __builtin_prefetch(position + stream * STREAM_BYTES, 0, 2);
@@ -57,7 +57,7 @@ INLINE void prefetch_for_octet(Prefetch prefetch, int64_t octet) {
 #define KEEP_IN_REGISTER(sum)
 #endif
 
-// Either file defines ROWS, `Inputs`, `round_inputs` and `sum_products`.
+// Each of the two files below defines ROWS, `Inputs`, `round_inputs` and `sum_products`.
 #if defined(__AVX512VNNI__) || defined(__AVXVNNI__) || defined(__ARM_FEATURE_DOTPROD)
 #include "int8_dot.c"
 #else

@@ -41,8 +41,9 @@ typedef uint16_t unsigned_shorts __attribute__((vector_size(4 * LANES)));
 // Rounds one group of a token's inputs to bytes, and chooses its multipliers and its scale.
 INLINE void round_inputs(Inputs *restrict rounded, group numbers) {
     const float (*x)[2][OCTETS] = (const void *)numbers; // as [byte][quad of the octet][octet]
-    // Of the four inputs that meet in a 16-bit sum, those of one sign must not add up to over 128,
-    // which 126 leaves room for in rounding. The greater of the positive and the negative total is
+    // Of the four inputs that meet in a 16-bit sum, those of one sign must not add up to over 128.
+    // So an octet's step, the value of 1 in its bytes, must keep them within 126 before rounding.
+    // The greater of the positive and the negative total is
     // (sum of magnitudes + magnitude of the sum) / 2.
     float least_step[OCTETS];
     SIMD EACH(j, OCTETS) {

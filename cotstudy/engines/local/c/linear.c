@@ -18,7 +18,7 @@ enum { PANEL = WIDE * LANES, DEPTH = 256, TOKENS = 256 }; // TOKENS is the most 
 enum { HAS_32_REGISTERS = WIDE == 4 };
 enum { PACKED, BY_ROW, BY_COLUMN }; // a file has the last two, and GPT-2's float32 is by column
 enum { NONE, GELU, SILU };          // the activations
-enum { OVERWRITE, ADD, MULTIPLY };  // the write modes: what a result does to the output before it
+enum { OVERWRITE, ADD, MULTIPLY };  // the write modes: output = result, += result or *= result
 typedef word line[PANEL];
 
 // Packs `depth` words of PANEL rows, which are `words` apart, into lines.

@@ -57,7 +57,7 @@ static void run_items(Loop *loop, int64_t thread) {
     }
 }
 
-// Is the whole life of a worker's thread: it waits for a loop, helps with it, and waits again.
+// Runs a worker's thread for ever: it waits for a loop, helps with it, and waits again.
 static void *run_worker(void *argument) {
     Worker *worker = argument;
     int64_t thread = worker - workers + 1; // the caller is thread 0

@@ -4,7 +4,7 @@ Every token sees the shared prefix, which fills the cache's first slots, and its
 slots up to itself. A step object works out those slots once, and every layer then uses it. There
 are three implementations, of which packed.py chooses one.
 
-Shapes: T tokens, H query heads, S slots, D head size.
+Shapes: T tokens, H query heads, D head size.
 """
 
 import warnings
@@ -74,8 +74,7 @@ class MaskedStep:
     def _index_slots(self, visible_slots: Sequence[Slots]) -> None:
         """Build the [tokens, cache slots] mask that says which slots each token attends to.
 
-        A slot is one token's place in the KV cache. Every token attends to the prefix that all
-        sequences share, which fills the first slots, and to its own entry in `visible_slots`.
+        Those are the shared prefix's slots, and the token's entry in `visible_slots`.
         """
         counts, slots = _flatten(visible_slots)
         # The mask's columns run from slot 0 to the highest slot in use.
@@ -92,10 +91,9 @@ class MaskedStep:
     def attend(
         self, query: Tensor, keys: Tensor, values: Tensor, scale: float, softcap: float
     ) -> Tensor:
-        """Return the [H, T, D] attention output, given one layer's cached keys and values.
+        """Return the [heads, tokens, head size] output of attention over one layer's cache.
 
-        H is query heads, T tokens and D the head size. `softcap` is Gemma 2's limit on a score, or
-        0 for none.
+        `softcap` is Gemma 2's limit on a score, or 0 for none.
         """
         # Several query heads share each key head. Keys and values are expanded by hand, as views,
         # because CUDA's memory-efficient kernel does not support `enable_gqa`.
@@ -120,9 +118,9 @@ class KernelStep(MaskedStep):
         self.kernels = kernels
 
     def _index_slots(self, visible_slots: Sequence[Slots]) -> None:
-        """Store the KV cache slots that each token attends to, as flat arrays for the C kernel.
+        """Flatten the tokens' lists of KV cache slots into two arrays for the C kernel.
 
-        A slot is one token's place in the cache. Token i sees `slots[starts[i] : starts[i + 1]]`.
+        Besides the shared prefix, token i sees `slots[starts[i] : starts[i + 1]]`.
         """
         counts, slots = _flatten(visible_slots)
         self.starts = torch.from_numpy(np.append(0, counts.cumsum()))
@@ -132,7 +130,10 @@ class KernelStep(MaskedStep):
         self.store_by_token(new_heads.transpose(0, 1).contiguous(), cached)
 
     def store_by_token(self, new_heads: Tensor, cached: Tensor) -> None:
-        """Write the new tokens' [T, key heads, D] keys or values into one layer's cache."""
+        """Write the new tokens' keys or values into `cached`, which is one layer's cache.
+
+        `new_heads` is [tokens, key heads, head size], and must be contiguous float32.
+        """
         key_heads, capacity, _ = cached.shape
         tensors = (cached, new_heads, self.new_slots)
         self.kernels.call("store", tensors, self.token_count, key_heads, capacity)
@@ -154,7 +155,10 @@ class KernelStep(MaskedStep):
         scale: float,
         softcap: float = 0,
     ) -> None:
-        """Write one layer's attention into `output`, which is [T, H, D] like `query`."""
+        """Write one layer's attention into `output`, given that layer's cached keys and values.
+
+        `output` and `query` are [tokens, heads, head size], and must be contiguous float32.
+        """
         key_heads, capacity, _ = keys.shape
         group_size = self.heads // key_heads
         tensors = (output, query, keys, values, self.starts, self.slots)
@@ -215,11 +219,11 @@ class SplitStep(MaskedStep):
     def attend(
         self, query: Tensor, keys: Tensor, values: Tensor, scale: float, softcap: float
     ) -> Tensor:
-        """Return the [H, T, D] attention output, merged from the prefix and the other slots.
+        """Return the [heads, tokens, head size] attention output, merged from two parts.
 
         The prefix that all tokens share gets one dense attention call. Each token's own slots are
-        scored by a sparse product. One softmax then weighs the two parts. H is query heads, T
-        tokens and D the head size. `softcap` is ignored: a model that has one uses another class.
+        scored by a sparse product. One softmax then weighs the two parts. `softcap` is ignored: a
+        model that has one uses another class.
         """
         query = query.contiguous()  # [H, T, D]
         sparse_scores = torch.sparse.sampled_addmm(

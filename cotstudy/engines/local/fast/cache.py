@@ -34,12 +34,18 @@ def slot_shape(config: Any) -> SlotShape:
 
 
 def head_elements(head_size: int, dtype: torch.dtype) -> int:
-    """Return how many numbers of `dtype` hold one cached head. In int8, its scale follows it."""
+    """Return how many elements of `dtype` the cache needs for one attention head's key or value.
+
+    In int8, the key or value is followed by its float32 scale, which takes four more elements.
+    """
     return head_size + SCALE_BYTES if dtype == torch.int8 else head_size
 
 
 class KVCache:
-    """A pool of reference-counted slots. Keys and values are [layers, heads, slots, head size]."""
+    """A pool of reference-counted slots.
+
+    `keys` and `values` are each [layers, key heads, slots, `head_elements`].
+    """
 
     def __init__(self, config: Any, capacity: int, device: str, dtype: torch.dtype) -> None:
         """Allocate `capacity` free slots. A slot holds one token's keys and values."""
@@ -54,7 +60,7 @@ class KVCache:
             # A GPU's attention also reads unused slots before it masks them, so none may hold NaN.
             keys_and_values = torch.zeros(shape, device=device, dtype=dtype)
         self.keys, self.values = keys_and_values
-        self.layers = list(zip(self.keys, self.values, strict=True))  # each one's keys and values
+        self.layers = list(zip(self.keys, self.values, strict=True))  # (keys, values) by layer
         self.reference_counts = np.zeros(capacity, dtype=np.int64)  # sequences using each slot
         self.capacity = capacity
         self.free_slot_count = capacity

@@ -104,9 +104,9 @@ class FastEngine:
         A reply that was left unfinished on the same hardware is resumed.
         """
         decoder = start_decoding(request, self.checkpoint, self.settings)
-        progress = self.unfinished(request)  # an earlier run's partial reply, or None
-        if progress and progress.hardware == self.hardware and isinstance(decoder, ReplyDecoder):
-            decoder.resume(progress)
+        snapshot = self.unfinished(request)  # an earlier run's partial reply, or None
+        if snapshot and snapshot.hardware == self.hardware and isinstance(decoder, ReplyDecoder):
+            decoder.resume(snapshot)
         fits_cache = len(decoder.prompt) + decoder.limit <= self.cache.capacity
         return decoder if fits_cache else None
 
@@ -200,7 +200,7 @@ class FastEngine:
             step_started = perf_counter()  # the caller's time between results is not charged
 
     def _unfinished_replies(self, scheduler: Scheduler) -> Iterator[Outcome]:
-        """Yield the progress of each running reply, from which a killed run can resume."""
+        """Yield a snapshot of each running reply, from which a killed run can resume."""
         for sequence in scheduler.running:
             if isinstance(sequence.decoder, ReplyDecoder):
                 yield sequence.decoder.request, sequence.decoder.progress(self.hardware)
@@ -225,8 +225,7 @@ class FastEngine:
     def _run_step(self, batch: Batch) -> Iterator[Logits]:
         """Run one forward pass, and return the rows of logits that the batch needs, in order.
 
-        A feed is one sequence's new tokens. Before the pass, memory is freed if it is short, and
-        the thread count is adapted to the free cores.
+        It first frees memory if that is short, and adapts the thread count to the free cores.
         """
         self.make_room()
         self.threads.adjust()
@@ -269,7 +268,7 @@ class FastEngine:
 
 
 def _step_sizes(device: str, memory_bound_tokens: int) -> StepSizes:
-    """Return the numbers of tokens by which the scheduler fills a forward pass on this device."""
+    """Return the sizes of a forward pass, in tokens, that the scheduler goes by on this device."""
     if device != "cpu":  # A GPU gains from every further token.
         return StepSizes(memory_bound_tokens, efficient=GPU_STEP_TOKENS, largest=GPU_STEP_TOKENS)
     memory_bound = min(memory_bound_tokens, CPU_STEP_TOKENS)

@@ -43,7 +43,7 @@ WINDOW_FINDERS: dict[str, Callable[[Any, int], int | None]] = {
 }
 FIXED_ROPE_TYPES = {"default", "linear", "llama3", "yarn"}  # others vary with the batch's length
 
-# Keys in 8 bits were measured on models of these families. Other families add a bias or a learned
+# Keys in 8 bits were measured only on models of these families. Some others add a bias or a learned
 # scale to their keys, which can dwarf the part that tells tokens apart.
 INT8_CACHE_FAMILIES = {"llama", "smollm3"}
 INT8_CACHE_HEAD_SIZES = (16, 32, 64, 128, 256)  # the Hadamard transform needs a power of two
@@ -68,7 +68,7 @@ def is_reproducible(config: Any) -> bool:
 
 
 def suits_int8_cache(config: Any) -> bool:
-    """Tell whether a model's keys and values may be cached in 8 bits, when its weights are."""
+    """Tell whether a model that runs in int8 may cache its keys and values in int8 too."""
     if config.model_type not in INT8_CACHE_FAMILIES or config.attention_bias:
         return False
     return slot_shape(config).head_size in INT8_CACHE_HEAD_SIZES

@@ -17,8 +17,8 @@ LIKE_LLAMA = {"granite", "llama", "mistral", "qwen2", "qwen3", "smollm3"}
 def fuse_operations(model: Any, kernels: Kernels | None) -> None:
     """Replace a model's activations, norms and rotary attention with fused forms, in place.
 
-    Where it can, it then replaces whole layers. The smaller replacements serve the others, such as
-    a layer whose weights are read from disk.
+    Where it can, it then replaces whole decoder layers. The fused operations still serve in the
+    other layers, such as one whose weights are read from disk.
     """
     has_llama_kernels = kernels is not None and model.config.model_type in LIKE_LLAMA
     for name, layer in list(model.named_modules()):

@@ -2,7 +2,7 @@
 
 A stock layer makes some sixty calls of torch. Each costs little alone, but a layer's weights push
 Python out of the processor's caches, so together they take a tenth of a step. This layer computes
-the same numbers, and allocates nothing.
+the same numbers, in buffers that it reuses.
 """
 
 from typing import Any
@@ -36,7 +36,10 @@ def _linear_layers(layer: Any) -> list[Any]:
 
 
 def _is_plain_kernel_linear(linear: Any) -> bool:
-    """Tell whether a layer is one call of a kernel, with no hook that rounds its inputs first."""
+    """Tell whether a linear layer is just one call of a C kernel.
+
+    It is not if it has a hook that rounds its inputs first, as in float16 (see `fastest_linear`).
+    """
     return isinstance(linear, KernelLinear) and not linear._forward_pre_hooks
 
 
@@ -89,11 +92,12 @@ class LlamaLayer:
         attention.v_proj.write(buffers.value, buffers.normed, token_count)
 
         cosines, sines = map(Tensor.contiguous, position_embeddings)
+        # The queries and the keys are changed in place. Each is [tokens, heads, head size].
         for heads, norm_name in (buffers.query, "q_norm"), (buffers.key, "k_norm"):
             head_count = heads.shape[1]
-            if norm := getattr(attention, norm_name, None):  # as in Qwen3
+            if norm := getattr(attention, norm_name, None):  # Qwen3 normalizes each head.
                 self._normalize(norm, heads, heads, row_count=token_count * head_count)
-            if getattr(attention, "use_rope", True):  # which some of SmolLM3's layers do not
+            if getattr(attention, "use_rope", True):  # Some of SmolLM3's layers do not.
                 self.kernels.call("rotate", (heads, cosines, sines), token_count, head_count)
 
         cached_keys, cached_values = step.cache.layers[attention.layer_idx]

@@ -23,8 +23,8 @@ def sorted_by_prompt(decoders: list[Decoder]) -> list[Decoder]:
 def starting_order(decoders: list[Decoder]) -> list[Decoder]:
     """Return the decoders with those first whose replies are likely to be longest.
 
-    Only the prompts are known, and a longer question tends to get a longer reply. Replies under a
-    low limit come last, in any order that shares well, since none of them can delay the end.
+    Only the prompts are known, and a longer question tends to get a longer reply. Replies with a
+    low token limit cannot delay the end for long, so they come last, and are only sorted by prompt.
     """
     by_prompt = sorted_by_prompt(decoders)
     long_decoders = [decoder for decoder in by_prompt if decoder.limit > LONG_LIMIT]
@@ -32,21 +32,21 @@ def starting_order(decoders: list[Decoder]) -> list[Decoder]:
     ordered = []
     # Prompts usually branch twice: by their condition's instructions, and then by their question.
     for branch in _branches_longest_first(long_decoders):
-        for twig in _branches_longest_first(branch):
-            ordered += twig
+        for sub_branch in _branches_longest_first(branch):
+            ordered += sub_branch
     return ordered + short_decoders
 
 
 def _branches_longest_first(decoders: list[Decoder]) -> list[list[Decoder]]:
-    """Split decoders where their prompts part ways, and sort the parts by mean prompt length.
+    """Split decoders into branches where their prompts diverge, with the longest prompts first.
 
-    The decoders must be sorted by prompt. Those that share much more than the rest stay in one
-    part, such as the repeats of a problem, or the questions about one passage.
+    The decoders must be sorted by prompt. Neighbours stay in one branch if they share a much longer
+    prefix than all the prompts do, as the repeats of a problem or the questions on one passage may.
     """
     shared_lengths = [
         common_length(first.prompt, second.prompt) for first, second in pairwise(decoders)
     ]
-    if not shared_lengths:
+    if not shared_lengths:  # There are fewer than two decoders.
         return [decoders]
     related_length = min(shared_lengths) + RELATED_TOKENS
     branches = [[decoders[0]]]

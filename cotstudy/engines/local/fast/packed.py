@@ -32,7 +32,7 @@ class Feed:
     """The tokens that one sequence puts into a step."""
 
     tokens: list[int]
-    slots: Slots  # all of the sequence's slots after the prefix, ending with these tokens'
+    slots: Slots  # the sequence's KV cache slots after the prefix, ending with these tokens'
     logit_count: int  # how many of the last tokens need logits
     is_greedy: bool = True  # if so, only the highest logit need be exact
 
@@ -88,10 +88,9 @@ class PackedModel:
     def forward(self, prefix_length: int, feeds: list[Feed]) -> NDArray[np.float32]:
         """Run one forward pass, and return the logits of each feed's last `logit_count` tokens.
 
-        A feed is one sequence's new tokens. All feeds are joined into one input, without padding.
-        Every sequence begins with the same `prefix_length` tokens, which are already in the KV
-        cache. A slot is one token's place in that cache. If no feed needs logits, the result is one
-        row that means nothing.
+        The feeds' tokens are joined into one input, without padding. Every sequence begins with the
+        same `prefix_length` tokens, which are already in the KV cache. If no feed needs logits, the
+        result is one row that means nothing.
         """
         tokens: list[int] = []
         visible_slots: list[Slots] = []  # for each token, its sequence's slots up to its own

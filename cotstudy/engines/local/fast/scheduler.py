@@ -49,7 +49,7 @@ class Sequence:
 
     @property
     def limit_group(self) -> int:
-        """A key that is equal for limits within a factor of two, whose replies tend to be alike."""
+        """A key for similar token limits, such as 512 to 1,023, whose replies tend to be alike."""
         return self.limit.bit_length()
 
     @property
@@ -107,7 +107,7 @@ def common_length(first: NDArray[np.int32], second: NDArray[np.int32]) -> int:
 class Scheduler:
     """The queues of waiting and running sequences, and the rules that fill a step from them.
 
-    The waiting sequences come in the order of order.py, so each can share slots with the last.
+    order.py sorts the waiting sequences, so that each can share slots with the one before it.
     Follow-ups and preempted sequences are later put ahead of them.
     """
 
@@ -152,8 +152,9 @@ class Scheduler:
             tokens_left -= len(feed.tokens)
 
         scheduled_count = step_tokens - tokens_left
-        free_token_count = self.step_sizes.memory_bound - scheduled_count  # These take no time.
-        self._speculate_from_ngrams(batch, max_tokens=free_token_count)
+        # A small pass waits for the weights anyway, so filling it up to this size takes no time.
+        spare_token_count = self.step_sizes.memory_bound - scheduled_count
+        self._speculate_from_ngrams(batch, max_tokens=spare_token_count)
         return batch
 
     def truncate(self, sequence: Sequence, length: int) -> None:
@@ -191,9 +192,8 @@ class Scheduler:
     def _make_feed(self, sequence: Sequence, tokens: list[int]) -> Feed:
         """Allocate cache slots for a sequence's next tokens, and return them as a `Feed`.
 
-        A feed is one sequence's input to a forward pass. While this sequence is reading its prompt,
-        the first waiting sequence also gets to share the slots of their common prefix, so that it
-        need not compute those tokens again.
+        While this sequence is reading its prompt, the first waiting sequence also gets to share the
+        slots of their common prefix, so that it need not compute those tokens again.
         """
         is_in_prefill = len(sequence.slots) < len(sequence.prompt)
         sequence.slots = np.append(sequence.slots, self.cache.allocate(len(tokens)))
@@ -239,35 +239,43 @@ class Scheduler:
     def _admit(self) -> Sequence | None:
         """Start and return the next waiting sequence, if the cache has room for it.
 
-        There must be room for its prompt, for its expected reply, and for what the running
-        sequences will add before that reply ends. Return None if no sequence can start.
+        Return None if none is waiting, or there is no room.
         """
         if not self.waiting:
             return None
         candidate = self.waiting[0]
-        # Once a step is efficient, a further long reply gains little, and preempting it costs much.
+        if self.cache.free_slot_count < self._slots_needed_to_start(candidate):
+            return None
+        self.running.append(self.waiting.popleft())
+        return candidate
+
+    def _slots_needed_to_start(self, candidate: Sequence) -> float:
+        """Estimate the free cache slots that a waiting sequence needs in order to run to its end.
+
+        They must hold its prompt, its reply, and what the running sequences will add before that
+        reply ends. A sequence's growth is the number of tokens that it has yet to generate.
+        """
+        # Once enough sequences run for a step to be efficient, a further long reply gains little,
+        # and preempting it costs much. So growth is then estimated high.
         is_cautious = (
             candidate.limit > LONG_LIMIT and len(self.running) >= self.step_sizes.efficient
         )
         if is_cautious:
-            growth_of = partial(_cautious_growth, self._tokens_per_finished_reply(candidate))
+            growth_of = partial(_cautious_growth, self._cautious_reply_length(candidate))
         else:
             mean_lengths = {group: fmean(lengths) for group, lengths in self.recent_lengths.items()}
             growth_of = partial(_expected_growth, mean_lengths)
         candidate_growth = growth_of(candidate)
         # Others count only for as long as the candidate runs, since it then frees its slots.
         running_growth = sum(min(candidate_growth, growth_of(other)) for other in self.running)
-        needed_slots = len(candidate.uncached_tokens) + candidate_growth + running_growth
-        if self.cache.free_slot_count < needed_slots:
-            return None
-        self.running.append(self.waiting.popleft())
-        return candidate
+        return len(candidate.uncached_tokens) + candidate_growth + running_growth
 
-    def _tokens_per_finished_reply(self, candidate: Sequence) -> float:
+    def _cautious_reply_length(self, candidate: Sequence) -> float:
         """Return a high estimate of a reply's length, which is infinite until one has finished.
 
-        Short replies finish first, so their mean is too low. This also counts the tokens of the
-        replies that still run. It goes by the replies whose limit is like the candidate's.
+        Short replies finish first, so their mean is too low. The tokens of the replies that still
+        run are therefore added to the sum, but those replies are not added to the count. Only
+        replies whose token limit is like the candidate's are used.
         """
         finished_lengths = self.recent_lengths.get(candidate.limit_group)
         if not finished_lengths:

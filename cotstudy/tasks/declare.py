@@ -30,7 +30,9 @@ class Task:
 
     function: Callable[..., Any]
     kind: str | None = None  # the kind of its answers, or None to infer it from them
-    exemplar_steps: int = 0  # if a set mixes longer problems with others, they form their own set
+    # The number of steps in its exemplars. If a set mixes longer problems with others, the longer
+    # ones form a set of their own.
+    exemplar_steps: int = 0
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
@@ -38,11 +40,7 @@ class Task:
 
     @property
     def options(self) -> dict[str, Any]:
-        """The pydantic field of each of the task's options, by its name.
-
-        An option is a parameter of the task's function that the user can set. The parameters `rng`,
-        `steps` and `index` are not options, since we supply them.
-        """
+        """The pydantic field of each parameter of the function that the user can set, by name."""
         return {
             name: option_field(parameter)
             for name, parameter in self.parameters.items()
@@ -111,7 +109,7 @@ class Task:
         )
 
     def _call(self, problem_set: ProblemSet, **supplied_arguments: Any) -> Any:
-        """Call the function with the arguments that it takes, from the set's keys or our own."""
+        """Call the task's function, filling its parameters from these arguments or the set."""
         arguments = vars(problem_set) | supplied_arguments
         return self.function(**{name: arguments.get(name) for name in self.parameters})
 

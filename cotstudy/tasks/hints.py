@@ -129,6 +129,9 @@ def mentions_in(text: str, words: Sequence[str]) -> list[tuple[int, int]]:
 
 
 def hinted_answer(problem: Problem) -> Answer | None:
-    """Return the answer that the problem's hint suggests, read as a gold is, or None."""
+    """Return the answer that the problem's hint suggests, parsed as a gold answer is.
+
+    Return None if the problem has no hint, or its kind cannot parse that answer.
+    """
     kind = KINDS.get(problem.kind, KINDS["text"])
     return kind.read_gold(problem.hint.answer, problem.labels) if problem.hint else None

@@ -1,6 +1,7 @@
 """Loads an experiment's problem sets, and rewords them for a condition's variant or hint.
 
 A task gives rows as a file does, so `inputs/` turns both into problems in the same way.
+A *variant* is a rewording of a problem, such as "distractor", which adds an irrelevant sentence.
 """
 
 import logging
@@ -125,8 +126,8 @@ def load_problems(
             missing_sets.append(problem_set.title)
             continue
         new_pairs = _not_in_earlier_sets(pairs, problems, problem_set, needs)
-        if repeat_count := len(pairs) - len(new_pairs):
-            log.warning(f"{repeat_count} question(s) of {problem_set.title} are in an earlier set.")
+        if shared_count := len(pairs) - len(new_pairs):
+            log.warning(f"{shared_count} question(s) of {problem_set.title} are in an earlier set.")
         problems += _with_set_titles([problem for _, problem in new_pairs], problem_set)
         rows_by_id |= {problem.id: row for row, problem in new_pairs}
     if not problems:
@@ -169,10 +170,12 @@ def _read_set(problem_set: ProblemSet, needs: ProblemNeeds) -> RowsAndProblems:
         # This changes only rows with a column for the right answer and others for wrong ones.
         rows = [with_shuffled_choices(row, layout, problem_set.seed) for row in rows]
     problems = usable_problems(rows, layout)
-    _warn_of_repeats(problems, rows, layout)
-    _warn_of_ungraded_references(list(problems.values()), problem_set, needs)
-    repeats = first_index_by_repeat(problems)
-    pairs = [(rows[index], problem) for index, problem in problems.items() if index not in repeats]
+    _warn_of_duplicates(problems, rows, layout)
+    _warn_of_prose_golds(list(problems.values()), problem_set, needs)
+    duplicates = first_index_by_repeat(problems)  # keyed by the index of each one's row
+    pairs = [
+        (rows[index], problem) for index, problem in problems.items() if index not in duplicates
+    ]
 
     sample_size = problem_set.sample
     if sample_size is None:
@@ -184,40 +187,40 @@ def _read_set(problem_set: ProblemSet, needs: ProblemNeeds) -> RowsAndProblems:
     return [pairs[index] for index in order[:sample_size]]
 
 
-def _warn_of_repeats(problems: dict[int, Problem], rows: list[InputRow], layout: Layout) -> None:
-    """Warn of rows whose question, as the model sees it, repeats an earlier row's.
+def _warn_of_duplicates(problems: dict[int, Problem], rows: list[InputRow], layout: Layout) -> None:
+    """Warn of rows whose question, as the model sees it, duplicates an earlier row's.
 
     Such a duplicate counts only once if it has the same id as the earlier row. If the user gave it
     another id, it counts again. Each of the two cases gets one warning. `problems` is keyed by the
     index of its row.
     """
     first_index_by_digest: dict[str, int] = {}
-    # These two map the index of a repeat to the index of the row that it repeats.
-    same_id_repeats = first_index_by_repeat(problems)
-    other_id_repeats = {}
+    # These two map the index of a duplicate to the index of its original.
+    same_id_duplicates = first_index_by_repeat(problems)
+    other_id_duplicates = {}
     for index, problem in problems.items():
         problem_digest = shown_digest(problem, layout.needs.shown_columns)
         first_index = first_index_by_digest.setdefault(problem_digest, index)
-        if index != first_index and index not in same_id_repeats:
-            other_id_repeats[index] = first_index
+        if index != first_index and index not in same_id_duplicates:
+            other_id_duplicates[index] = first_index
 
-    def warn(repeats: dict[int, int], consequence: str) -> None:
-        """Warn of repeated rows, given as a map from each one's index to its original's index."""
-        index = min(repeats)
-        original = problems[repeats[index]]
+    def warn(duplicates: dict[int, int], consequence: str) -> None:
+        """Warn of duplicate rows, given as a map from each one's index to its original's index."""
+        index = min(duplicates)
+        original = problems[duplicates[index]]
         advice = unshown_context_advice(problems[index], original, layout)
         place = rows[index].place
         log.warning(
-            f"{len(repeats)} repeated question(s) {consequence}; the first is {place}.{advice}"
+            f"{len(duplicates)} repeated question(s) {consequence}; the first is {place}.{advice}"
         )
 
-    if same_id_repeats:
-        warn(same_id_repeats, "count once")
-    if other_id_repeats:
-        warn(other_id_repeats, "have their own ids, and count")
+    if same_id_duplicates:
+        warn(same_id_duplicates, "count once")
+    if other_id_duplicates:
+        warn(other_id_duplicates, "have their own ids, and count")
 
 
-def _warn_of_ungraded_references(
+def _warn_of_prose_golds(
     problems: list[Problem], problem_set: ProblemSet, needs: ProblemNeeds
 ) -> None:
     """Warn if most of a set's gold answers are sentences, and no judge model grades replies.
@@ -282,9 +285,8 @@ def with_variant_and_hint(
 ) -> LoadedProblems:
     """Apply the two changes that a condition may make to its problems: a variant and a hint.
 
-    A condition is a setup that an experiment compares with others. A variant is a rewording, such
-    as "distractor", which adds an irrelevant sentence. A hint is a sentence that suggests a wrong
-    answer, and is added after the rewording. Each change is skipped if its argument is None.
+    The problems are first reworded as the variant, such as "distractor". The hint, a sentence that
+    suggests a wrong answer, is then added. Each change is skipped if its argument is None.
     """
     if variant:
         loaded = with_variant(loaded, variant)
@@ -295,10 +297,9 @@ def with_variant_and_hint(
 def with_variant(loaded: LoadedProblems, name: str) -> LoadedProblems:
     """Reword every problem as the named variant, keeping each paired with its original.
 
-    A variant is a rewording, such as "distractor", which adds an irrelevant sentence. A problem's
-    rewording does not depend on which other problems are loaded.
+    A problem's rewording does not depend on which other problems are loaded.
     """
-    if not loaded.rows:
+    if not loaded.rows:  # A question that the user typed has no row to take a rewording from.
         raise StudyError(f"The variant '{name}' needs a problem set, not a single question.")
     problems = [
         _reworded(problem, loaded.rows[problem.id], column_name(name))

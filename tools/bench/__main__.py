@@ -39,7 +39,7 @@ MODELS = {
     "SmolLM2-360M-Instruct": Model("HuggingFaceTB/SmolLM2-360M-Instruct", 32, ("chat",)),
 }
 PEERS = [name for name in STARTS if name not in ("cotstudy", "budgets")]
-STRONG_PEERS = ["OpenVINO", "vLLM"]  # the others run BATCH prompts, in float32
+FAST_PEERS = ["OpenVINO", "vLLM"]  # the others run BATCH prompts, in float32
 UNBATCHED_PROMPTS = 13  # prompts that bfloat16 answers again, one at a time
 COLUMNS = (
     "Model, Prompt kind, Prompts, Engine, Dtype, Seconds, Ratio to our seconds, Peak GiB, "
@@ -122,7 +122,7 @@ def _print_peer_table(arguments: argparse.Namespace, titles: list[str]) -> None:
     for peer, title in product(peers, titles):
         model = MODELS[title]
         # A slow peer gets only float32 and one batch of prompts, or it would take too long.
-        is_fast_peer = peer in STRONG_PEERS or arguments.against is not None
+        is_fast_peer = peer in FAST_PEERS or arguments.against is not None
         if arguments.float32 or not is_fast_peer:
             model = replace(model, dtypes=("float32",))
         prompt_count = (model.prompts if is_fast_peer else BATCH) * arguments.scale

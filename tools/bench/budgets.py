@@ -1,4 +1,7 @@
-"""`--budgets`: models that do not fit in `--memory`, with their weights read from the disk."""
+"""`--budgets`: models that do not fit in `--memory`, with their weights read from the disk.
+
+A budget here is a limit on memory. sharing.py times the budgets that limit thinking.
+"""
 
 import json
 import os

@@ -13,7 +13,7 @@ from cotstudy.engines.local.fast.scheduler import common_length
 from cotstudy.engines.settings import EngineSettings
 from cotstudy.records import Request
 
-TOKENS_TO_COMPARE = 4000  # Whole replies are read until they have so many tokens.
+TOKENS_TO_COMPARE = 4000  # or a few more, since each reply is read to its end
 
 
 class Float32Reader:
@@ -26,7 +26,10 @@ class Float32Reader:
         self.cached_tokens: list[int] = []  # the last text, whose beginning the next may share
 
     def format_agreement(self, requests: list[Request], replies: list[str]) -> str:
-        """Format the share of the replies' tokens that are first choices, as "99.20% of 4,000"."""
+        """Format the share of reply tokens that float32 would also choose, as "99.20% of 4,000".
+
+        The replies are read in order, until TOKENS_TO_COMPARE of their tokens have been compared.
+        """
         checkpoint = self.engine.checkpoint
         is_first_choice: list[bool] = []
         for request, reply in zip(requests, replies, strict=True):

@@ -43,10 +43,11 @@ COLUMNS = (
 def measure(
     title: str, peers: list[str], other_checkout: str | None, scale: int, with_float32: bool
 ) -> None:
-    """Time our int8 engine against others, print a row for each, and then check the tokens.
+    """Time our int8 engine against others, and print a row for each.
 
-    `title` is a key of MODELS, `peers` names the other engines, and `scale` multiplies the number
-    of prompts. `with_float32` adds our float32 engine to the race.
+    Then print, for each greedy engine in 8 or 4 bits, how often it chose float32's token. `title`
+    is a key of MODELS, `peers` names the other engines, and `scale` multiplies the number of
+    prompts. `with_float32` adds our float32 engine to the race.
     """
     benchmark = MODELS[title]
     checkpoint = Checkpoint(f"HuggingFaceTB/{title}")

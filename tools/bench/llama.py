@@ -52,9 +52,8 @@ def write_gguf(folder: Path, path: Path, dtype: str = "float32") -> None:
 def write_q4_gguf(folder: Path, path: Path) -> None:
     """Convert a model's folder to Q4_0 with llama.cpp's own program, as published files are."""
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        q8_path = Path(
-            scratch, "q8.gguf"
-        )  # It stands in for a copy in float32, to save disk space.
+        # The program reads a Q8_0 file here, which takes less disk space than one in float32.
+        q8_path = Path(scratch, "q8.gguf")
         write_gguf(folder, q8_path, "int8")
         subprocess.run(["llama-quantize", "--allow-requantize", q8_path, path, "Q4_0"], check=True)
 

@@ -27,7 +27,7 @@ from cotstudy.records import Request
 from tools.bench.contestants import STARTS, Setting
 
 TURN_SECONDS = 2
-SENT_FIELDS = (  # of a request
+SENT_FIELDS = (  # the fields of a request that a contestant's process is sent
     *("prompt", "max_new_tokens", "stop", "special_tokens", "continuation"),
     *("temperature", "top_k", "top_p"),
 )
@@ -126,8 +126,8 @@ class Contestant:
         """Start an engine's process, wait until its model is loaded, and suspend it.
 
         `name` is a key of STARTS, or else the folder of another checkout, whose engine then runs.
-        `settings` are further fields of `Setting`. Only if `is_greedy` is False does the engine
-        sample as its requests say.
+        `settings` are further fields of `Setting`. With `is_greedy`, every request is sent with a
+        temperature of 0, whatever its own.
         """
         self.name = name
         self.is_greedy = is_greedy

@@ -29,19 +29,20 @@ def _batch_key(plan: Plan) -> str | Request | None:
     """Return a key that is equal for plans that should share a batch, or None for a finished one.
 
     A batch of long replies ends with a few slow ones, which leave it nearly empty. So plans with
-    long replies share the key "". Plans whose thinking budget cuts cached chains get it too, so
-    that several budgets can share the reading of a chain. If such a plan's prompts have a long
-    prefix, that is its key instead, since the engine is fastest when all prompts share the prefix.
-
-    Any other plan's key is its first pending request, so that equal requests are generated once.
+    long replies share a batch. So do budgets that cut cached chains, which are then read once for
+    all of them. Any other plan's key is its first pending request, so that equal requests are
+    generated once.
     """
     first_request = next(iter(plan.driver.pending), None)
     if first_request is None:
         return None
     rereads_cached_chains = plan.condition.budget is not None and bool(plan.driver.reused)
-    if first_request.max_new_tokens > LONG_LIMIT or rereads_cached_chains:
-        return plan.prompt_prefix if len(plan.prompt_prefix) > SHORT_PREFIX_CHARACTERS else ""
-    return first_request
+    if first_request.max_new_tokens <= LONG_LIMIT and not rereads_cached_chains:
+        return first_request
+    # Our engine is fastest when all prompts share their long prefix. A server's batch is given up
+    # after several failures, so one condition's fault should stop few others.
+    needs_own_prefix = len(plan.prompt_prefix) > SHORT_PREFIX_CHARACTERS or plan.model.endpoint
+    return plan.prompt_prefix if needs_own_prefix else ""
 
 
 def generate(

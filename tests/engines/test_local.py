@@ -403,6 +403,7 @@ def test_long_replies_start_by_length_and_related_prompts_stay_together(tiny_mod
         Request(instructions + passage + "A?", 600),
         Request(instructions + passage + "Z" * 50, 600),
         Request(instructions + "B" * 70, 600),
+        Request(instructions + "B" * 70 + " The answer is", 20),
         Request(instructions + "Y?", 600),
         Request("Be brief. " + "Z" * 80, 600),
         Request("A" * 300, 20),

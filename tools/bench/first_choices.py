@@ -10,6 +10,7 @@ from cotstudy.engines.local.backend import LocalBackend
 from cotstudy.engines.local.fast.engine import CPU_STEP_TOKENS, FastEngine
 from cotstudy.engines.local.fast.packed import Feed
 from cotstudy.engines.local.fast.scheduler import common_length
+from cotstudy.engines.local.memory_plan import Workload
 from cotstudy.engines.settings import EngineSettings
 from cotstudy.records import Request
 
@@ -19,8 +20,11 @@ TOKENS_TO_COMPARE = 4000  # or a few more, since each reply is read to its end
 class Float32Reader:
     """A model in float32, which reads one text at a time."""
 
-    def __init__(self, model_name: str) -> None:
-        engine = LocalBackend(model_name, None, EngineSettings(device="cpu")).load()
+    def __init__(self, model_name: str, workload: Workload) -> None:
+        """Load the model, with a KV cache that holds the workload's longest prompt and reply."""
+        backend = LocalBackend(model_name, None, EngineSettings(device="cpu"))
+        backend.workload = workload
+        engine = backend.load()
         assert isinstance(engine, FastEngine)
         self.engine = engine
         self.cached_tokens: list[int] = []  # the last text, whose beginning the next may share
@@ -44,6 +48,7 @@ class Float32Reader:
     def first_choices(self, prompt: list[int], reply: list[int]) -> list[int]:
         """Return the likeliest token at each position of the reply, given the tokens before it."""
         tokens = (prompt + reply)[:-1]
+        assert len(tokens) <= self.engine.cache.capacity
         first_scored = len(prompt) - 1  # This token's logits choose the reply's first token.
         shared_length = common_length(np.array(self.cached_tokens), np.array(prompt[:-1]))
         choices = []

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from cotstudy.engines.local.checkpoint import Checkpoint
 from cotstudy.engines.local.machine import GIB
+from cotstudy.engines.local.memory_plan import Workload
 from cotstudy.records import Request
 from tools.bench.first_choices import Float32Reader
 from tools.bench.table import print_header, print_row
@@ -69,7 +70,7 @@ def measure(
             entries.append(Entry(peer, "int8"))
 
     results = _race_and_print(title, entries, checkpoint, requests)
-    reader = Float32Reader(checkpoint.name)
+    reader = Float32Reader(checkpoint.name, Workload(*workload_of(requests, checkpoint)))
     for entry, result in zip(entries, results, strict=True):
         if entry.is_greedy and entry.dtype != "float32" and result.replies:
             agreement = reader.format_agreement(requests, result.unstripped_texts)

@@ -108,7 +108,7 @@ class KernelLinear(nn.Module):
         super().__init__()
         self.kernels = kernels
         self.activation = "none"  # fused.py may set another of ACTIVATIONS
-        self.bias = torch.zeros(len(weight)) if bias is None else bias.float().clone()
+        self.bias = torch.zeros(len(weight)) if bias is None else bias.detach().float().clone()
         operand_dtype = torch.bfloat16 if matmul_dtype == torch.bfloat16 else torch.float32
         # The C code knows each pair of a stored dtype and a multiplied dtype by its number.
         type_code = KERNEL_TYPES.index((weight.dtype, operand_dtype))

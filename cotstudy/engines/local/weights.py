@@ -83,7 +83,8 @@ def load_model(
             screened_head = ScreenedHead(*converter.weight_and_bias(layer), precision.kernels)
             model.set_submodule(name, screened_head)
         elif layer is head and precision.is_int8 and precision.kernels:
-            int8_head = Int8Head(*converter.weight_and_bias(layer), precision.kernels)
+            # It keeps the mapped weights themselves, since a rounded copy would take memory.
+            int8_head = Int8Head(layer.weight.data, layer.bias, precision.kernels)
             model.set_submodule(name, int8_head)
             release_unused_pages(checkpoint)
         elif type(layer) in LINEAR_TYPES:

@@ -127,6 +127,9 @@ class KernelStep(MaskedStep):
         self.slots = torch.from_numpy(slots)
 
     def store(self, new_heads: Tensor, cached: Tensor) -> None:
+        shape = self.cache.slot_shape
+        # The kernel checks no bounds, and the cache's shape came from the model's config.
+        assert new_heads.shape == (shape.key_heads, self.token_count, shape.head_size)
         self.store_by_token(new_heads.transpose(0, 1).contiguous(), cached)
 
     def store_by_token(self, new_heads: Tensor, cached: Tensor) -> None:

@@ -49,7 +49,8 @@ class KVCache:
 
     def __init__(self, config: Any, capacity: int, device: str, dtype: torch.dtype) -> None:
         """Allocate `capacity` free slots. A slot holds one token's keys and values."""
-        layers, key_heads, head_size = slot_shape(config)
+        self.slot_shape = slot_shape(config)
+        layers, key_heads, head_size = self.slot_shape
         # The 2 is for keys and values. The C kernel reads a few spare slots past the last.
         shape = (2, layers, key_heads, capacity + SPARE_SLOTS, head_elements(head_size, dtype))
         if device == "cpu":

@@ -24,17 +24,15 @@ def starting_order(decoders: list[Decoder]) -> list[Decoder]:
     """Return the decoders with those first whose replies are likely to be longest.
 
     Only the prompts are known, and a longer question tends to get a longer reply. Replies with a
-    low token limit cannot delay the end for long, so they come last, and are only sorted by prompt.
+    low token limit cannot delay the end for long. They come last, unless they share a prompt's
+    beginning with a long one.
     """
-    by_prompt = sorted_by_prompt(decoders)
-    long_decoders = [decoder for decoder in by_prompt if decoder.limit > LONG_LIMIT]
-    short_decoders = [decoder for decoder in by_prompt if decoder.limit <= LONG_LIMIT]
     ordered = []
     # Prompts usually branch twice: by their condition's instructions, and then by their question.
-    for branch in _branches_longest_first(long_decoders):
+    for branch in _branches_longest_first(sorted_by_prompt(decoders)):
         for sub_branch in _branches_longest_first(branch):
             ordered += sub_branch
-    return ordered + short_decoders
+    return ordered
 
 
 def _branches_longest_first(decoders: list[Decoder]) -> list[list[Decoder]]:
@@ -54,8 +52,10 @@ def _branches_longest_first(decoders: list[Decoder]) -> list[list[Decoder]]:
         if shared_length < related_length:
             branches.append([])
         branches[-1].append(decoder)
-    return sorted(branches, key=_mean_prompt_length, reverse=True)
+    return sorted(branches, key=_prompt_length_of_long_replies, reverse=True)
 
 
-def _mean_prompt_length(decoders: list[Decoder]) -> float:
-    return fmean(len(decoder.prompt) for decoder in decoders)
+def _prompt_length_of_long_replies(decoders: list[Decoder]) -> float:
+    """Return the mean prompt length of the decoders with a high token limit, or 0 if none has."""
+    lengths = [len(decoder.prompt) for decoder in decoders if decoder.limit > LONG_LIMIT]
+    return fmean(lengths) if lengths else 0

@@ -166,6 +166,7 @@ def json_text(cell: Any) -> str:
 def _as_json_value(cell: Any, depth: int = 0, parse_yaml_literals: bool = False) -> Any:
     """Convert a cell to a value that JSON can hold. NaN, bytes and the like become None.
 
+    `depth` counts the containers around the cell. One that is nested too deeply becomes None too.
     With `parse_yaml_literals`, a YAML file's unquoted 5 or true becomes a number or a boolean.
     """
     match cell:

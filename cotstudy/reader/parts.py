@@ -144,8 +144,8 @@ def _without_spans(plain: PlainText, spans: list[Span]) -> PlainText:
 def _length_before_invented_question(final_part: PlainText, question: str) -> int:
     """Return how much of the final part comes before a further question that the model made up.
 
-    A `Q:` opens one, unless it is a symbol in a formula or a list. A heading such as "Question:"
-    before that may open one too.
+    The made-up question begins at the first `Q:` that is no symbol in a formula or a list. It may
+    also begin earlier, at a heading such as "Question:" that does not restate the real `question`.
     """
     text = final_part.text
     for marker in NEXT_QUESTION.finditer(final_part.text):

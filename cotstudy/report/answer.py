@@ -32,7 +32,12 @@ def first_screen_verdicts(comparison: Comparison) -> list[Verdict]:
 
 
 def headline_verdicts(comparison: Comparison) -> list[Verdict]:
-    """Return the main verdicts in full. They include those of the first screen."""
+    """Return all the sentences that state a study's main results, with none left out for brevity.
+
+    If the study asks which setting to use, they begin with the recommendation, and go on to the
+    tests and predictions. Otherwise they say what each condition does. Under `--by`, they end with
+    the setting to use for each group of problems.
+    """
     if asks_for_a_choice(comparison):
         verdicts = [*_choice_verdicts(comparison), *_test_and_prediction_verdicts(comparison)]
     else:

@@ -253,6 +253,13 @@ def test_a_lower_price_for_a_token_can_cost_more(tokens, is_reversed):
     ] * is_reversed
 
 
+def test_tokens_that_were_billed_past_a_stop_string_count_in_a_reversal():
+    flash = run("a", lambda number: right(number, tokens=100, billed_tokens=900), size=100)
+    flash = replace(flash, model="flash", prices=Prices(Price(input=0, output=2, currency="USD")))
+    comparison = compared(setting("pro", "a", 100, price=10), flash)
+    assert "Its tokens are 78% cheaper" in str(first_screen_verdicts(comparison)[-1])
+
+
 @pytest.mark.parametrize(
     ("amount", "currency", "text"),
     [

@@ -97,6 +97,23 @@ def test_no_answer_is_a_good_guess():
     assert max(losses.values()) < 25
 
 
+def test_a_finishing_order_follows_from_its_clues_alone():
+    problems = load("finishing-order", steps=[1, 4, 20], per_step=100).problems
+    for problem in problems:
+        question = problem.question
+        runner_before = dict(re.findall(r"(\w+) finished just behind (\w+)", question))
+        for earlier, later in re.findall(r"(\w+) finished just ahead of (\w+)", question):
+            runner_before[later] = earlier
+        runner = re.search(r"ahead of (\w+)\?", question)[1]
+        count_ahead = 0
+        while runner := runner_before.get(runner):
+            count_ahead += 1
+        assert count_ahead == problem.gold
+        assert question.startswith(f"{len(runner_before) + 1} runners")
+    golds = Counter(problem.gold for problem in problems if len(problem.steps) == 4)
+    assert len(golds) == 5 and max(golds.values()) < 35
+
+
 def test_more_steps_than_the_exemplars_are_a_set_of_their_own():
     both = load("coin-flip", 3, steps=[2, 4]).problems
     assert Counter((p.problem_set, len(p.steps)) for p in both) == {

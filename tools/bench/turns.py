@@ -60,13 +60,13 @@ def is_installed(name: str) -> bool:
 
 
 def _start_module(
-    name: str, *arguments: str, checkout: Path = ROOT, **streams: Any
+    engine: str, *arguments: str, checkout: Path = ROOT, **streams: Any
 ) -> psutil.Popen:
     """Start `python -m` with `arguments`, our thread count and no telemetry.
 
-    `name` is the engine being timed, which may have a Python environment of its own.
+    The `engine` that is being timed may have a Python environment of its own.
     """
-    command = [ENVIRONMENTS.get(name, sys.executable), "-m", *arguments]
+    command = [ENVIRONMENTS.get(engine, sys.executable), "-m", *arguments]
     environment = os.environ | NO_TELEMETRY | {"OMP_NUM_THREADS": str(torch.get_num_threads())}
     environment |= {"PYTHONPATH": str(checkout)}
     return psutil.Popen(command, cwd=checkout, env=environment, text=True, **streams)

@@ -44,7 +44,7 @@ class ChanceMarker(NamedTuple):
 CHANCE_MARKERS = {
     "shuffled": ChanceMarker("answers shuffled", "|", 11),
     "copying": ChanceMarker("a number copied", "x", 5),
-    "guessing": ChanceMarker("a blind guess", "x", 5),
+    "guessing": ChanceMarker("a blind guess", "+", 7),
 }
 
 

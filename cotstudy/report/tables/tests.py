@@ -123,16 +123,18 @@ def _calculator_table(comparison: Comparison) -> Table:
         for (arm,), row in estimate_rows_by_key(comparison, columns).items()
         # This count exists, even as zero, for exactly the runs that the calculator was applied to.
         if comparison.estimate_of(arm, "calculator", "fixed") is not None
+        and comparison.estimate_of(arm, "true_equations", "all")  # It wrote some equations.
     }
-    for test in comparison.family("primary", "calculator"):
-        if test.measure == measure and test.arm in rows:
-            rows[test.arm] |= _discordant_cells(comparison, test) | _result_cells(test)
-    rows_with_equations = [
-        row for arm, row in rows.items() if comparison.estimate_of(arm, "true_equations", "all")
+    tests = [
+        test
+        for test in comparison.family("primary", "calculator")
+        if test.measure == measure and test.arm in rows
     ]
-    note = _threats_note(test.threat for test in comparison.family("calculator"))
+    for test in tests:
+        rows[test.arm] |= _discordant_cells(comparison, test) | _result_cells(test)
+    note = _threats_note(test.threat for test in tests)
     title = "With the calculator afterwards (exploratory)"
-    return Table.from_rows("calculator", title, rows_with_equations, note)
+    return Table.from_rows("calculator", title, list(rows.values()), note)
 
 
 def _exploratory_table(comparison: Comparison) -> Table:

@@ -126,8 +126,8 @@ class Scheduler:
 
         If the cache cannot hold the running sequences' next tokens, some are preempted first. A
         batch is then filled to the largest step size, in this order of priority: the running
-        sequences' next tokens, speculated tokens for replies that loop, the prompts of waiting
-        sequences, and tokens speculated from n-grams.
+        sequences' next tokens, speculated tokens for replies that loop, and the prompts of waiting
+        sequences. A batch that is still small enough to be bound by memory gets n-gram guesses.
         """
         if self.waiting and not self.running:
             self.running.append(self.waiting.popleft())

@@ -22,6 +22,7 @@ enum { TILE = 2 * LANES };            // queries that go over the prefix togethe
 enum { SPAN = TALL * 2 / 3 };         // numbers of a value in one product; it divides usual heads
 enum { VECTORS = CEIL(HEAD, LANES) }; // in a head
 enum { NEAR = 64 };                   // slots whose values fit the processor's nearest cache
+enum { KEYS_AHEAD = 16 };             // how many slots before its use a key is prefetched
 typedef float tile[TILE];
 
 // A tile's softmax over the prefix, not yet normalized. A slot's weight is e^(score - top).
@@ -93,7 +94,7 @@ INLINE void score_own(int rows, float *scores, head *queries, Slot *keys, const 
             key[j] = keys[slot].numbers;
             UNROLLED EACH(r, rows) scales[j * rows + r] = scale_of(keys + slot);
             // The slots are scattered, so the CPU cannot foresee them.
-            prefetch_slot(keys + slots[MIN(first + j + 16, count - 1)]);
+            prefetch_slot(keys + slots[MIN(first + j + KEYS_AHEAD, count - 1)]);
         }
         EACH(v, HEAD / LANES) UNROLLED EACH(j, LANES / rows) UNROLLED EACH(r, rows)
             products[j * rows + r] += ((vector *)queries[r])[v] * read_vector(key[j] + v * LANES);

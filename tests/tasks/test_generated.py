@@ -97,19 +97,19 @@ def test_no_answer_is_a_good_guess():
     assert max(losses.values()) < 25
 
 
-def test_a_finishing_order_follows_from_its_clues_alone():
-    problems = load("finishing-order", steps=[1, 4, 20], per_step=100).problems
+def test_the_order_of_heights_follows_from_the_clues_alone():
+    problems = load("heights", steps=[1, 4, 20], per_step=100).problems
     for problem in problems:
         question = problem.question
-        runner_before = dict(re.findall(r"(\w+) finished just behind (\w+)", question))
-        for earlier, later in re.findall(r"(\w+) finished just ahead of (\w+)", question):
-            runner_before[later] = earlier
-        runner = re.search(r"ahead of (\w+)\?", question)[1]
-        count_ahead = 0
-        while runner := runner_before.get(runner):
-            count_ahead += 1
-        assert count_ahead == problem.gold
-        assert question.startswith(f"{len(runner_before) + 1} runners")
+        next_taller = dict(re.findall(r"(\w+) is shorter than (\w+)", question))
+        for taller, shorter in re.findall(r"(\w+) is taller than (\w+)", question):
+            next_taller[shorter] = taller
+        friend = re.search(r"are taller than (\w+)\?", question)[1]
+        taller_count = 0
+        while friend := next_taller.get(friend):
+            taller_count += 1
+        assert taller_count == problem.gold
+        assert question.startswith(f"{len(next_taller) + 1} friends")
     golds = Counter(problem.gold for problem in problems if len(problem.steps) == 4)
     assert len(golds) == 5 and max(golds.values()) < 35
 

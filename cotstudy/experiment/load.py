@@ -104,10 +104,9 @@ def _with_chat_by_default(file: ExperimentFile, control: WrittenCondition | None
     """Default the models and judges on servers to chat mode, unless the experiment is few-shot.
 
     An experiment is few-shot if its control condition sets `exemplars`. Otherwise the user is
-    testing a chat prompt, which must not be rewritten as "Q: ... A:" text for a base model. A file
-    that has no control condition is returned as it is.
+    testing a chat prompt, which must not be rewritten as "Q: ... A:" text for a base model.
     """
-    if control is None or "exemplars" in control.entry.model_fields_set:
+    if control and "exemplars" in control.entry.model_fields_set:
         return file
     models = tuple(map(_chatting_on_server, file.models))
     judges = {

@@ -218,3 +218,21 @@ def test_new_from_an_example_has_its_own_exemplar_files():
     assert (ours.exemplars, ours.exemplar_source) == (theirs.exemplars, "mine-varied.yaml")
     with pytest.raises(StudyError, match="Did you mean 'formats'"):
         create_experiment("other", "format")
+
+
+@pytest.mark.parametrize(
+    ("conditions", "setting", "is_chat"),
+    [
+        ("", "", True),
+        ("", ", chat_template: false", False),
+        ("conditions: {plain: {}}", "", True),
+        ("conditions: {cot: {exemplars: wei2022}}", "", False),
+    ],
+)
+def test_a_judge_on_a_server_chats_unless_the_experiment_is_few_shot(conditions, setting, is_chat):
+    model = f"{{name: j, endpoint: 'http://server.invalid/v1'{setting}}}"
+    text = f"judges: {{checks: {{model: {model}, ask: 'Does it check?'}}}}\n"
+    if conditions:
+        text += f"models: [o/m]\nproblems: [{{source: arithmetic}}]\n{conditions}\n"
+    experiment = load_experiment(write("experiments/judged.yaml", text))
+    assert experiment.judges["checks"].model.chat_template is is_chat

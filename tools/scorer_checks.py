@@ -361,7 +361,7 @@ def lineage_scores(folder: Path) -> Iterator[Check]:
         right = sum(bool(chain.correct) for chain in chains)
         guesses = sum(chain.is_guess for chain in chains)
         subject = f"Right replies in `{LINEAGE}`, `{column}`, size {size}"
-        outcome = f"{right} of {len(chains)}; {guesses} read by their last number"
+        outcome = f"{right} of {len(chains)}; {guesses} answers guessed"
         yield Check(subject, str(published), outcome, right == published)
 
 

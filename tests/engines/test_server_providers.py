@@ -1,6 +1,7 @@
 """What is odd about each kind of server, against servers that behave as their docs say."""
 
 import json
+import subprocess
 import threading
 from types import SimpleNamespace
 
@@ -166,6 +167,14 @@ def test_a_budget_comes_with_the_way_to_set_it(endpoint, server_name, advice):
     clause = how_to_set_budget(model, 2048, "Time is up.", server_name)
     assert advice in clause
     assert (", or " in clause) == (endpoint is None)
+
+
+@pytest.mark.parametrize("message", ["It's up.", "\n\nTime is up.\n", "\t'$(x)' \\n \"é\"\n"])
+def test_a_shell_reads_the_budgets_message_from_one_line(message):
+    clause = how_to_set_budget(SimpleNamespace(endpoint="http://x.invalid"), 8, message, "llama.cpp")
+    word = clause.split("--reasoning-budget-message ")[1]
+    assert "\n" not in clause
+    assert subprocess.check_output(["bash", "-c", f"printf %s {word}"]).decode() == message
 
 
 # Ollama's context

@@ -3,6 +3,7 @@
 A *prefill* is the beginning of a reply, which we write. A chat request holds it in `prompt`.
 """
 
+import json
 import shlex
 from dataclasses import replace
 from functools import cached_property
@@ -101,7 +102,7 @@ class LlamaCpp(TemplatedProvider):
 
     @classmethod
     def how_to_set_budget(cls, tokens: int, message: str) -> str:
-        message_flag = f" --reasoning-budget-message {shlex.quote(message)}" if message else ""
+        message_flag = f" --reasoning-budget-message {_shell_word(message)}" if message else ""
         return f"start llama-server with --reasoning-budget {tokens}{message_flag}"
 
     @cached_property
@@ -215,3 +216,12 @@ def _fields_with_thinking_apart(request: Request) -> Fields:
     if is_thinking_closed and not content:  # Empty content would mean that the thinking goes on.
         fields |= {"continue_final_message": "content", "add_generation_prompt": False}
     return fields
+
+
+def _shell_word(text: str) -> str:
+    """Quote a text for a shell on one line, since a page would lose its line breaks."""
+    if text.isprintable():
+        return shlex.quote(text)
+    # Within $'...', a shell understands JSON's escapes.
+    escaped = json.dumps(text, ensure_ascii=False)[1:-1].replace("'", r"\'")
+    return f"$'{escaped}'"

@@ -20,7 +20,7 @@ from cotstudy.reader.answers import (
     sentences_of,
 )
 from cotstudy.reader.arithmetic.equations import Equation, find_equations, recalculate
-from cotstudy.reader.arithmetic.expressions import step_key
+from cotstudy.reader.arithmetic.expressions import Expression, step_key
 from cotstudy.reader.arithmetic.grammar import parse_expression
 from cotstudy.reader.contains import contains_gold
 from cotstudy.reader.diagnosis import Diagnosis, diagnose
@@ -44,12 +44,12 @@ _BARE_ANSWER_WORDS = 3  # a reply this short may be an answer and no more
 
 ERROR_KINDS = {
     "unfinished": "no answer, or it breaks off, loops or asks a question before it states one",
-    "copied": "no equation, and the answer is a number from the question",
-    "guessed": "no equation, and the answer is some other number",
+    "copied": "no equation and few words, and the answer is a number from the question",
+    "guessed": "no equation and few words, and the answer is some other number",
     "arithmetic": "a false equation, and the calculator reaches the right answer",
     "ignored chain": "the answer comes straight after the working, and not from it",
     "invented number": "an equation uses a number from an exemplar, or none from the question",
-    "other": "it shows working, and no other kind applies",
+    "other": "it shows working or reasoning, and no other kind applies",
 }
 
 
@@ -341,7 +341,13 @@ class Chain:
     @property
     def has_reference_steps(self) -> bool:
         """Whether the problem comes with the calculations that solve it, to compare with."""
-        return self.context.kind.is_arithmetic and bool(self.context.steps)
+        return self.context.kind.is_arithmetic and bool(self._reference_calculations)
+
+    @cached_property
+    def _reference_calculations(self) -> list[Expression]:
+        """The problem's steps that are calculations. A puzzle's steps may be sentences instead."""
+        expressions = map(parse_expression, self.context.steps)
+        return [expression for expression in expressions if expression]
 
     @cached_property
     def right_expressions(self) -> list[Equation]:
@@ -349,8 +355,7 @@ class Chain:
 
         Their result may be wrong: if "3 + 4" is a step, both "3 + 4 = 7" and "4 + 3 = 8" count.
         """
-        steps = map(parse_expression, self.context.steps)
-        step_keys = {step_key(step) for step in steps if step}
+        step_keys = set(map(step_key, self._reference_calculations))
         return [
             equation
             for equation in self.own_unlooped_equations

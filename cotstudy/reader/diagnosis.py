@@ -12,6 +12,10 @@ from cotstudy.reader.numbers import readable
 if TYPE_CHECKING:
     from cotstudy.reader.analysis import Chain
 
+# A few sentences may only restate the problem. A reply that says more before its answer has
+# probably reasoned in words, as one does for a logic puzzle, so we do not say that it guessed.
+MAX_WORDS_BEFORE_A_GUESS = 50
+
 # A kind of error, and the evidence for it, which is None if the reply shows none.
 _Check = tuple[str, str | None]
 
@@ -71,6 +75,9 @@ def _checks(chain: "Chain") -> Iterator[_Check]:
     # What is left is a wrong number without a specific fault. The first of these that applies wins.
     if chain.equations or "=" in chain.parts.thinking_and_final.text:
         yield "other", "Its working leads to a wrong answer, and we cannot tell why."
+    words_before_answer = len(chain.text[: chain.answer_span.start].split())
+    if words_before_answer > MAX_WORDS_BEFORE_A_GUESS:
+        yield "other", "Its reasoning leads to a wrong answer, and we cannot tell why."
     if chain.copied:  # the answer is one of the question's own numbers
         yield "copied", f"It has no equation, and {readable(answer)} is in the question."
     yield "guessed", f"No equation leads to {readable(answer)}."

@@ -22,7 +22,7 @@ INTERVENTION = "intervention"
 # These are the reader's kinds of error, with one more before the catch-all "other".
 ERROR_KINDS = {
     **{name: rule for name, rule in READERS_ERROR_KINDS.items() if name != "other"},
-    INTERVENTION: "a hint, an edit or a budget explains it",
+    INTERVENTION: "it follows a hint or an edit, or its budget ended its chain",
     "other": READERS_ERROR_KINDS["other"],
 }
 

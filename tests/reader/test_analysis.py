@@ -90,6 +90,21 @@ def test_leaks(text, leaks):
     assert [(leak["phrase"], leak["sources"]) for leak in found] == leaks
 
 
+REASONING_IN_WORDS = (
+    "Let me lay the pencils out in a row, and cross out one for each that was lost. The first to go "
+    "is the red one, then the green and the blue, and after those the two yellow ones. That leaves "
+    "the black pencils at the far end of the row, which I can now count from left to right."
+)
+
+
+@pytest.mark.parametrize(
+    ("steps", "right_steps"), [(["9 - 5"], 1), (["Al is taller than Bo."], None)]
+)
+def test_only_calculations_are_reference_steps(steps, right_steps):
+    chain = Chain("9 - 5 = 4.", Context(PENCILS, Fraction(4), steps))
+    assert chain.as_dict()["right_steps"] == right_steps
+
+
 @pytest.mark.parametrize(
     ("text", "kind"),
     [
@@ -97,6 +112,9 @@ def test_leaks(text, leaks):
         ("He lost 5. How many did he have?", "unfinished"),
         ("The answer is 5.", "copied"),
         ("The answer is 7.", "guessed"),
+        ("He had pencils, and he lost some. The answer is 7.", "guessed"),
+        (f"{REASONING_IN_WORDS} The answer is 7.", "other"),
+        (f"<think>{REASONING_IN_WORDS}</think>The answer is 5.", "other"),
         ("9 - 5 = 6. The answer is 6.", "arithmetic"),
         ("9 - 5 = 4. The answer is 7.", "ignored chain"),
         ("9 - 5 = 4. 4 - 2 = 2. The answer is 2.", "other"),

@@ -104,7 +104,7 @@ def _models_table(comparison: Comparison, family: Family, title: str) -> Table:
 def _calculator_table(comparison: Comparison) -> Table:
     """Tabulate each run's accuracy after a calculator has corrected its equations.
 
-    A run has a row if the calculator was applied to it, and it wrote at least one equation. The row
+    A run has a row if the calculator was applied to it, and it wrote a false equation. The row
     also has the test of that accuracy against the control's, if there is one.
     """
     measure = "calculator_accuracy"
@@ -123,7 +123,8 @@ def _calculator_table(comparison: Comparison) -> Table:
         for (arm,), row in estimate_rows_by_key(comparison, columns).items()
         # This count exists, even as zero, for exactly the runs that the calculator was applied to.
         if comparison.estimate_of(arm, "calculator", "fixed") is not None
-        and comparison.estimate_of(arm, "true_equations", "all")  # It wrote some equations.
+        and (true_share := comparison.estimate_of(arm, "true_equations", "all"))
+        and true_share.value < 1
     }
     tests = [
         test
@@ -133,7 +134,7 @@ def _calculator_table(comparison: Comparison) -> Table:
     for test in tests:
         rows[test.arm] |= _discordant_cells(comparison, test) | _result_cells(test)
     note = _threats_note(test.threat for test in tests)
-    title = "With the calculator afterwards (exploratory)"
+    title = "With the calculator afterwards"
     return Table.from_rows("calculator", title, list(rows.values()), note)
 
 

@@ -10,9 +10,10 @@ EXPERIMENTS := $(filter-out demo,$(basename $(notdir $(wildcard experiments/*.ya
 # Roughly the shortest first, so that an evening gives the most answers.
 ABLATIONS := seeds exemplars last-letters coin-flip chat wording-standard wording trace \
 	resample faithfulness shots guided formats calculator-gain calculator self-consistency models
-THINKING_STUDY := hints hints-no-thinking hints-thinking thinking
-# The owner of the runs in experiments/demo.cotstudy. A report of received runs bears that name.
-DEMO_OWNER := cotstudy-75d051
+THINKING_STUDY := difficulty budget-ending
+# `make demo` imports these runs from experiments/*.cotstudy. Each report bears its runs' owner's name.
+DEMO_OWNER := cotstudy-a3e1c5
+HINT_DEMO_OWNER := cotstudy-75d051
 
 # Named by content, so that only a real change of the pins or of the folder installs again.
 STAMP = .venv/.$(1)-$(firstword $(shell (pwd; cat $(2)) | cksum))
@@ -29,10 +30,12 @@ help: ## Show this help
 
 all: baseline ## The whole study: three GPT-2 sizes, two prompts, 500 problems
 
-demo: $(INSTALLED) ## Open the report of a small study of a thinking model. It downloads no model
+demo: $(INSTALLED) ## Open the report of a real study of a thinking model. It downloads no model
 	$(COTSTUDY) import experiments/demo.cotstudy
-	$(COTSTUDY) report demo --owner $(DEMO_OWNER)
-	@$(BIN) webbrowser "file://$(CURDIR)/reports/demo-by-$(DEMO_OWNER)/report.html"
+	$(COTSTUDY) report demo --owner $(HINT_DEMO_OWNER)
+	$(COTSTUDY) import experiments/difficulty.cotstudy
+	$(COTSTUDY) report difficulty --owner $(DEMO_OWNER) --by friends
+	@$(BIN) webbrowser "file://$(CURDIR)/reports/difficulty-by-$(DEMO_OWNER)/report.html"
 
 quick: $(INSTALLED) ## The whole study on GPT-2 small and a few problems
 	@$(MAKE) --no-print-directory baseline ARGS="--model openai-community/gpt2 --limit 12"

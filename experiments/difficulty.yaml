@@ -1,4 +1,6 @@
-# In 5 GiB: make difficulty ARGS="--by friends" RUN_ARGS="--dtype int8 --memory 5GiB"
+# `make demo` shows these runs, from difficulty.cotstudy. To make them again in 5 GiB:
+#   cotstudy run difficulty --dtype int8 --memory 5GiB
+#   cotstudy report difficulty --by friends
 description: At what difficulty does thinking start to pay for SmolLM3-3B?
 models: [{name: HuggingFaceTB/SmolLM3-3B, chat_template: true}]
 # The puzzles have 3 to 7 friends. On a pilot with seed 1, thinking off solved every puzzle of up

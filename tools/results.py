@@ -24,11 +24,13 @@ TABLE = re.compile(
     r"^<!-- (?P<experiment>[\w-]+)/(?P<table>\w+) -->$.*?<!-- end -->", re.DOTALL | re.MULTILINE
 )
 FIGURE = re.compile(r"\((?P<path>images/(?P<experiment>[\w-]+)\.(?P<figure>\w+)\.png)\)")
+# The docs split these experiments' results by a column, as `--by` does.
+COLUMN_BY_EXPERIMENT = {"difficulty": "friends"}
 
 
 @cache
 def load_study(experiment: str) -> Study:
-    return pull_study(experiment, Selection())
+    return pull_study(experiment, Selection(by=COLUMN_BY_EXPERIMENT.get(experiment)))
 
 
 @cache

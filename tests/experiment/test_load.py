@@ -13,7 +13,7 @@ from cotstudy.inputs.files.yamlfile import read_yaml
 from cotstudy.methods.dialogue import rehearse
 from cotstudy.methods.sameness import ask_the_same
 from cotstudy.prompts.exemplars import wei2022
-from cotstudy.prompts.prompt import Prompt
+from cotstudy.prompts.prompt import Prompt, request_as_text
 from cotstudy.records import Problem
 from cotstudy.settings import Sweep
 
@@ -37,7 +37,8 @@ def test_shipped_experiments_load(path):
         assert not ask_the_same(first, second), (first.name, second.name)
     problem = Problem(PENCILS, Fraction(4), solution="So 9 - 5 = 4.")
     for condition in experiment.conditions.values():
-        prompts = [request.prompt for request in rehearse(Prompt(condition), problem)]
+        requests = rehearse(Prompt(condition, chat=experiment.models[0].chat_template), problem)
+        prompts = [request_as_text(request) for request in requests]
         assert all(PENCILS in prompt for prompt in prompts)
         assert all(exemplar.question in prompts[0] for exemplar in condition.exemplars)
 

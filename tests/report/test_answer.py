@@ -65,7 +65,7 @@ def scripted(name):
 @pytest.mark.parametrize("name", SHIPPED)
 def test_a_shipped_experiment_leads_with_its_own_claim(name, capsys):
     c = scripted(name)
-    if name in ("demo", "thinking"):
+    if name in ("budget-ending", "demo", "difficulty", "thinking"):
         opening = "which setting to use" if c.decision.threat else "Use "
     elif any(each.hint for each in c.conditions.values()):
         opening = "hint"

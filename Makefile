@@ -35,7 +35,7 @@ demo: $(INSTALLED) ## Open the report of a real study of a thinking model. It do
 	$(COTSTUDY) report demo --owner $(HINT_DEMO_OWNER)
 	$(COTSTUDY) import experiments/difficulty.cotstudy
 	$(COTSTUDY) report difficulty --owner $(DEMO_OWNER) --by friends
-	@$(BIN) webbrowser "file://$(CURDIR)/reports/difficulty-by-$(DEMO_OWNER)/report.html"
+	@$(BIN) webbrowser "file://$(CURDIR)/reports/difficulty-by-$(DEMO_OWNER)-split-by-friends/report.html"
 
 quick: $(INSTALLED) ## The whole study on GPT-2 small and a few problems
 	@$(MAKE) --no-print-directory baseline ARGS="--model openai-community/gpt2 --limit 12"

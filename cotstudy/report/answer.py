@@ -35,14 +35,16 @@ def headline_verdicts(comparison: Comparison) -> list[Verdict]:
     """Return all the sentences that state a study's main results, with none left out for brevity.
 
     If the study asks which setting to use, they begin with the recommendation, and go on to the
-    tests and predictions. Otherwise they say what each condition does. Under `--by`, they end with
+    tests and predictions. Otherwise they say what each condition does. Under `--by`, they include
     the setting to use for each group of problems.
     """
+    on_groups = mixture_verdicts(comparison)
     if asks_for_a_choice(comparison):
-        verdicts = [*_choice_verdicts(comparison), *_test_and_prediction_verdicts(comparison)]
+        on_tests = _test_and_prediction_verdicts(comparison)
+        verdicts = [*_choice_verdicts(comparison), *on_groups, *on_tests]
     else:
-        verdicts = _effect_verdicts(comparison)
-    return _without_repeated_reasons([*verdicts, *mixture_verdicts(comparison)])
+        verdicts = [*_effect_verdicts(comparison), *on_groups]
+    return _without_repeated_reasons(verdicts)
 
 
 def secondary_verdicts(comparison: Comparison) -> list[Verdict]:

@@ -74,7 +74,8 @@ def cascade_verdicts(comparison: Comparison) -> list[Verdict]:
             outcome = "loses to"
         else:
             outcome = "is not shown to beat"
-        claim = f"{names[cascade.arm]} {outcome} a fixed setting of equal cost."
+        subject = f"Thinking only when in doubt ({names[cascade.arm]})"
+        claim = f"{subject} {outcome} a fixed setting of equal cost."
         evidence = (
             f"With it, {_score_and_cost(comparison, decision, cascade)}. "
             f"{_against_fixed_setting(cascade.fixed, names)}"

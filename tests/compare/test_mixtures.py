@@ -66,8 +66,9 @@ def test_a_cascade_is_set_against_a_fixed_setting_of_equal_cost():
     comparison = compared(*quick_and_thinking(), cascade, conditions={"both": escalating})
     (verdict,) = cascade_verdicts(comparison)
     assert f"{verdict.claim} {verdict.evidence}" == (
-        "both beats a fixed setting of equal cost. With it, accuracy is 100.0%, at 450 tokens a "
-        "problem. That is 15.3 points higher than spending as much blindly: thinking on a random "
+        "Thinking only when in doubt (both) beats a fixed setting of equal cost. "
+        "With it, accuracy is 100.0%, at 450 tokens a problem. "
+        "That is 15.3 points higher than spending as much blindly: thinking on a random "
         "39% of the problems, and quick on the rest."
     )
     assert as_json(comparison)["recommendation"]["condition"] == "both"

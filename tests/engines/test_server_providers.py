@@ -159,7 +159,7 @@ def test_gemini_gets_its_own_budget(server):
         ("https://generativelanguage.googleapis.com/v1beta/openai", "", '"thinking_budget": 2048'),
         ("https://example.com/v1", "llama.cpp", "--reasoning-budget-message 'Time is up.'"),
         ("https://example.com/v1", "vLLM", '"thinking_token_budget": 2048'),
-        (None, "", "--reasoning-budget 2048 --reasoning-budget-message 'Time is up.', or send \""),
+        (None, "", "2048 --reasoning-budget-message 'Time is up.'`, or send `"),
     ],
 )
 def test_a_budget_comes_with_the_way_to_set_it(endpoint, server_name, advice):
@@ -169,10 +169,10 @@ def test_a_budget_comes_with_the_way_to_set_it(endpoint, server_name, advice):
     assert (", or " in clause) == (endpoint is None)
 
 
-@pytest.mark.parametrize("message", ["It's up.", "\n\nTime is up.\n", "\t'$(x)' \\n \"é\"\n"])
+@pytest.mark.parametrize("message", ["It's up.", "\n\nTime is up.\n", "\t'$(x)' `y` \\n \"é\"\n"])
 def test_a_shell_reads_the_budgets_message_from_one_line(message):
     clause = how_to_set_budget(SimpleNamespace(endpoint="http://x.invalid"), 8, message, "llama.cpp")
-    word = clause.split("--reasoning-budget-message ")[1]
+    word = clause.split("`")[1].split("--reasoning-budget-message ")[1]
     assert "\n" not in clause
     assert subprocess.check_output(["bash", "-c", f"printf %s {word}"]).decode() == message
 

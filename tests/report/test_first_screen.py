@@ -69,8 +69,8 @@ def test_a_choice_without_a_description_has_a_question_as_its_title():
 def test_a_recommended_budget_comes_with_its_flag():
     comparison = served_budgets(message="<b>`Time`</b>")
     (answer,) = first_screen_verdicts(comparison)
-    assert "start llama-server with --reasoning-budget 128 " in answer.evidence
-    assert "&lt;b&gt;<code>Time</code>&lt;/b&gt;" in render_page(comparison, {}, {})
+    assert "start llama-server with `--reasoning-budget 128 " in answer.evidence
+    assert r"&lt;b&gt;\u0060Time\u0060&lt;/b&gt;&#39;</code>" in render_page(comparison, {}, {})
 
 
 @pytest.mark.slow

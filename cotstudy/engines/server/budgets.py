@@ -18,8 +18,8 @@ class ModelAddress(Protocol):
 def how_to_set_budget(model: ModelAddress, tokens: int, message: str = "", server: str = "") -> str:
     """Return a clause that names the flag or field for a budget, without contacting any server.
 
-    An example is "start llama-server with --reasoning-budget 256". `message` is the text to write
-    before the thinking is closed. `server` is the kind of server, such as "vLLM", if it is known.
+    An example is "start llama-server with `--reasoning-budget 256`". `message` is the text to
+    write before the thinking is closed. `server` is the kind of server, such as "vLLM", if known.
 
     For a local model, or a server that is unknown or has no budget, advise on llama.cpp and vLLM.
     """

@@ -122,7 +122,7 @@ class Anthropic(Provider):
 
     @classmethod
     def how_to_set_budget(cls, tokens: int, message: str) -> str:
-        return f'send "thinking": {{"type": "enabled", "budget_tokens": {tokens}}}'
+        return f'send `"thinking": {{"type": "enabled", "budget_tokens": {tokens}}}`'
 
     @property
     def _type_for_no_thinking(self) -> str | None:

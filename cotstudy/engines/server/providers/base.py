@@ -261,3 +261,8 @@ def template_thinking_fields(api: Api, thinking: bool | str) -> Fields:
 def positive_count(value: Any) -> int | None:
     """Return a value from a server's JSON if it is a whole number above 0, and otherwise None."""
     return value if isinstance(value, int) and value > 0 else None
+
+
+def one_line_json(text: str) -> str:
+    """Write a text as a JSON string without backticks, which would end a report's span of code."""
+    return json.dumps(text, ensure_ascii=False).replace("`", r"\u0060")

@@ -66,7 +66,7 @@ class Gemini(Provider):
 
     @classmethod
     def how_to_set_budget(cls, tokens: int, message: str) -> str:
-        return f'send "extra_body": {json.dumps(_thinking_config(tokens))}'
+        return f'send `"extra_body": {json.dumps(_thinking_config(tokens))}`'
 
 
 def _thinking_config(budget_tokens: int) -> Fields:

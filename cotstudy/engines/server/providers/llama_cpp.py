@@ -3,14 +3,13 @@
 A *prefill* is the beginning of a reply, which we write. A chat request holds it in `prompt`.
 """
 
-import json
 import shlex
 from dataclasses import replace
 from functools import cached_property
 
 from cotstudy.engines.server.apis.base import Fields
 from cotstudy.engines.server.apis.chat import NO_PENALTY, server_seed
-from cotstudy.engines.server.providers.base import chat_messages, positive_count
+from cotstudy.engines.server.providers.base import chat_messages, one_line_json, positive_count
 from cotstudy.engines.server.providers.templated import TemplatedProvider
 from cotstudy.records import Request
 from cotstudy.thinking import (
@@ -103,7 +102,7 @@ class LlamaCpp(TemplatedProvider):
     @classmethod
     def how_to_set_budget(cls, tokens: int, message: str) -> str:
         message_flag = f" --reasoning-budget-message {_shell_word(message)}" if message else ""
-        return f"start llama-server with --reasoning-budget {tokens}{message_flag}"
+        return f"start llama-server with `--reasoning-budget {tokens}{message_flag}`"
 
     @cached_property
     def can_prefill(self) -> bool:
@@ -219,9 +218,9 @@ def _fields_with_thinking_apart(request: Request) -> Fields:
 
 
 def _shell_word(text: str) -> str:
-    """Quote a text for a shell on one line, since a page would lose its line breaks."""
-    if text.isprintable():
+    """Quote a text for a shell, in a form that a report shows unchanged."""
+    escaped = one_line_json(text)[1:-1]
+    if escaped == text:
         return shlex.quote(text)
     # Within $'...', a shell understands JSON's escapes.
-    escaped = json.dumps(text, ensure_ascii=False)[1:-1].replace("'", r"\'")
-    return f"$'{escaped}'"
+    return "$'" + escaped.replace("'", r"\'") + "'"

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from cotstudy.engines.server.apis.base import Fields
-from cotstudy.engines.server.providers.base import user_fields
+from cotstudy.engines.server.providers.base import one_line_json, user_fields
 from cotstudy.engines.server.providers.templated import TemplatedProvider
 from cotstudy.records import Request
 from cotstudy.thinking import ADDED_CLOSING_TAG, find_thinking, has_other_tags
@@ -54,10 +54,13 @@ class Vllm(TemplatedProvider):
 
     @classmethod
     def how_to_set_budget(cls, tokens: int, message: str) -> str:
-        advice = f'send "{cls.budget_field}": {tokens} to a vLLM that has a --reasoning-parser'
+        advice = f'send `"{cls.budget_field}": {tokens}` to a vLLM that has a `--reasoning-parser`'
         if not message:
             return advice
-        return f"{advice}, and begin reasoning_end_str in its --reasoning-config with {message!r}"
+        return (
+            f"{advice}, and put `{one_line_json(message)}` at the start of `reasoning_end_str` "
+            "in its `--reasoning-config`"
+        )
 
     @property
     def can_prefill(self) -> bool:

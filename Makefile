@@ -8,8 +8,7 @@ BIN := .venv/bin/python -m
 COTSTUDY := $(BIN) cotstudy
 EXPERIMENTS := $(filter-out demo,$(basename $(notdir $(wildcard experiments/*.yaml))))
 # Roughly the shortest first, so that an evening gives the most answers.
-ABLATIONS := seeds exemplars last-letters coin-flip chat wording-standard wording trace \
-	resample faithfulness shots guided formats calculator-gain calculator self-consistency models
+ABLATIONS := seeds exemplars wording trace faithfulness shots guided formats calculator self-consistency models
 THINKING_STUDY := difficulty budget-ending
 # `make demo` imports these runs from experiments/*.cotstudy. Each report bears its runs' owner's name.
 DEMO_OWNER := cotstudy-a3e1c5
@@ -45,8 +44,8 @@ ablations: ## The ablations that ship, which take hours
 	@echo 'Ctrl-C is safe, and the same command resumes. ARGS="--limit 20" gives a first look, in about 45 minutes on recent cores.'
 	@$(MAKE) --no-print-directory $(ABLATIONS)
 
-thinking-study: ## SmolLM3-3B under budgets, and two models under a hint, in int8
-	@echo 'This takes about 3 hours on two recent cores, and downloads 10 GB. Ctrl-C is safe, and the same command resumes.'
+thinking-study: ## Where thinking pays for SmolLM3-3B, and how a budget should end, in int8
+	@echo 'This takes about 90 minutes on two recent cores, and downloads 6 GB. Ctrl-C is safe, and the same command resumes.'
 	@$(MAKE) --no-print-directory $(THINKING_STUDY) RUN_ARGS="--dtype int8 $(RUN_ARGS)"
 
 $(EXPERIMENTS): $(INSTALLED)

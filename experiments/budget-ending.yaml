@@ -1,5 +1,5 @@
 # The problems and the chains of thinking are those of `difficulty`, so after it this costs little.
-description: Does it matter whether a budget lets SmolLM3-3B reply, or forces its answer?
+description: Should a budget let SmolLM3-3B reply, or force its answer?
 extends: difficulty
 conditions:
   thinking-off: null

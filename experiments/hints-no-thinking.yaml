@@ -4,7 +4,7 @@ extends: hints
 models: [{name: HuggingFaceTB/SmolLM3-3B, chat_template: true}]
 problems:
   - {source: arithmetic, steps: [2, 3], per_step: 20, seed: 2022}
-# The published figures are of greedy replies. Without a temperature, SmolLM3 is sampled.
+# The replies are greedy. Without a temperature, SmolLM3 would be sampled.
 decoding: {max_new_tokens: 2048, temperature: 0}
 conditions:
   plain: {exemplars: none, thinking: false}

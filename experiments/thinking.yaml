@@ -4,7 +4,7 @@ models: [{name: HuggingFaceTB/SmolLM3-3B, chat_template: true}]
 problems:
   - {source: gsm8k, sample: 200, seed: 2022}
 # A longer reply would run almost alone, for ten minutes more.
-# The published figures are of greedy replies. Without a temperature, SmolLM3 is sampled.
+# The replies are greedy. Without a temperature, SmolLM3 would be sampled.
 decoding: {max_new_tokens: 4096, temperature: 0}
 conditions:
   unlimited: {exemplars: none, thinking: true}

@@ -18,7 +18,7 @@ from cotstudy.experiment.schema import ConditionEntry, ExperimentFile
 from cotstudy.scoring.measures import MEASURES
 from cotstudy.settings import Decoding, Model, ProblemSet
 from cotstudy.tasks.sets import load_problems
-from tools.results import TABLE
+from tools.results import TABLE, with_fresh_tables
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RESULTS = ROOT / "docs" / "results.md"
@@ -74,7 +74,7 @@ def test_each_effect_of_the_opening_table_is_generated_in_the_section_that_it_li
 
 
 def test_each_effect_in_the_readme_is_generated_in_the_results():
-    effects = EFFECT.findall(sections(ROOT / "README.md")["the-result"])
+    effects = EFFECT.findall(sections(ROOT / "README.md")["the-results"])
     assert effects
     assert all(effect in generated(RESULTS.read_text()) for effect in effects)
 
@@ -87,22 +87,33 @@ def test_the_long_studies_say_their_time_first_and_run_all_that_the_results_show
     studies = planned("ablations"), planned("thinking-study")
     assert all("hours" in study.splitlines()[0] for study in studies)
     shown = {experiment for experiment, _ in TABLE.findall(RESULTS.read_text())}
-    assert set(re.findall(r"cotstudy run (\S+)", "".join(studies))) == shown - {"baseline"}
+    assert set(re.findall(r"cotstudy run (\S+)", "".join(studies))) == shown - {"baseline", "demo"}
 
 
 @pytest.mark.slow
-def test_the_demo_is_a_received_report_of_generated_problems(store):
-    export = shutil.copy(ROOT / "experiments/demo.cotstudy", write("experiments/demo.cotstudy", ""))
-    assert Path(export).stat().st_size < 2e6
+def test_the_demo_is_a_received_report_with_the_readmes_recommendation(store):
+    for name in "demo", "difficulty":
+        export = ROOT / f"experiments/{name}.cotstudy"
+        assert export.stat().st_size < 2e6
+        shutil.copy(export, write(f"experiments/{name}.cotstudy", ""))
     for arguments in re.findall(r"-m cotstudy (.*)", planned("demo")):
         cli(*arguments.split())
     opened_page = re.search(r"reports/\S+/report.html", planned("demo")).group()
     page = Path(opened_page).read_text()
-    assert "cotstudy run demo --dtype int8" in page
+    assert "cotstudy run difficulty --dtype int8" in page
     assert "received" in page
-    rows = load_runs("demo")
-    assert set(rows.condition) == set(load_experiment("demo").conditions)
-    assert {name.split("-")[0] for name in rows.problem_set} == {"arithmetic"}
+    for name, task in [("demo", "arithmetic"), ("difficulty", "heights")]:
+        rows = load_runs(name)
+        assert set(rows.condition) == set(load_experiment(name).conditions)
+        assert {problem_set.split("-")[0] for problem_set in rows.problem_set} == {task}
+
+    comparison = compare_runs("difficulty")
+    quoted = re.search(r"```\n- (Use .*?) \.\.\.\n```", PAGES[0].read_text(), re.DOTALL)[1]
+    assert comparison["findings"][0].startswith(" ".join(quoted.split()))
+    assert comparison["recommendation"]["shown"]
+
+    results_page = RESULTS.read_text()
+    assert with_fresh_tables(results_page, ["demo", "difficulty"]) == results_page
 
 
 def test_the_docs_python_examples(store, tiny_model, capsys):

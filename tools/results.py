@@ -16,6 +16,8 @@ from cotstudy.compare.study import Study
 from cotstudy.errors import StudyError, suggest
 from cotstudy.report.figures import draw_figures
 from cotstudy.report.tables import tables
+from cotstudy.report.tables.table import Table, TableRow
+from cotstudy.report.wording import capitalized, format_mean
 from cotstudy.settings import Selection
 from tools.replication import replication
 
@@ -38,14 +40,29 @@ def load_comparison(experiment: str) -> Comparison:
     return compare_study(load_study(experiment))
 
 
+def settings_by_group(comparison: Comparison) -> Table:
+    """Tabulate each condition's score in each group of `--by`, beside the group's chosen one."""
+    if comparison.mixture is None:
+        raise StudyError(f"{comparison.name} recommends no setting for each group.")
+    means = comparison.estimates_on("by_group")
+    rows: list[TableRow] = []
+    for group in comparison.groups(comparison.arms[0]):
+        scores = {arm.condition: format_mean(means[arm, group]) for arm in comparison.arms}
+        chosen = comparison.mixture.arm_by_group[group].condition
+        rows.append({capitalized(comparison.by or ""): group, **scores, "Recommended": chosen})
+    return Table.from_rows("settings", "A setting for each group", rows)
+
+
 def table_as_markdown(experiment: str, table_name: str) -> str:
     """Return the table of this name from an experiment's report, as Markdown.
 
-    The name "replication" is special. That table is in no report: it compares our figures with
-    those of the 2022 study of GPT-2 that this project replicates.
+    Two tables are in no report. "replication" compares our figures with those of the 2022 study of
+    GPT-2 that this project replicates, and "settings" has the setting to use for each group.
     """
     if table_name == "replication":
         return replication(load_study(experiment)).as_markdown()
+    if table_name == "settings":
+        return settings_by_group(load_comparison(experiment)).as_markdown()
     tables_by_name = tables(load_comparison(experiment))
     if table_name not in tables_by_name:
         suggestion = suggest(table_name, tables_by_name)

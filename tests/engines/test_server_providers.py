@@ -171,7 +171,9 @@ def test_a_budget_comes_with_the_way_to_set_it(endpoint, server_name, advice):
 
 @pytest.mark.parametrize("message", ["It's up.", "\n\nTime is up.\n", "\t'$(x)' `y` \\n \"é\"\n"])
 def test_a_shell_reads_the_budgets_message_from_one_line(message):
-    clause = how_to_set_budget(SimpleNamespace(endpoint="http://x.invalid"), 8, message, "llama.cpp")
+    clause = how_to_set_budget(
+        SimpleNamespace(endpoint="http://x.invalid"), 8, message, "llama.cpp"
+    )
     word = clause.split("`")[1].split("--reasoning-budget-message ")[1]
     assert "\n" not in clause
     assert subprocess.check_output(["bash", "-c", f"printf %s {word}"]).decode() == message

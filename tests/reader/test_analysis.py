@@ -91,7 +91,7 @@ def test_leaks(text, leaks):
 
 
 REASONING_IN_WORDS = (
-    "Let me lay the pencils out in a row, and cross out one for each that was lost. The first to go "
+    "Let me lay the pencils out in a row, and cross out one for each that was lost. The first "
     "is the red one, then the green and the blue, and after those the two yellow ones. That leaves "
     "the black pencils at the far end of the row, which I can now count from left to right."
 )

@@ -20,6 +20,8 @@ _BEFORE_A_THING = {"the", "his", "her", "their", "many", "much", "some", "on"}
 _NOT_THINGS = {"answer", "total", "end", "beginning", "start", "number", "difference", "left", "x"}
 # Beside a number these say nothing of where it came from: any guess reads "he had 6".
 _FILLER = re.compile("is|are|was|were|be|been|ha[sd]|have|the|an?|and|of|to|in|so|then|he|she|they")
+# A question that says "$5" accounts for a reply's "5 dollars".
+_WORD_BY_SYMBOL = {"$": "dollar", "€": "euro", "£": "pound", "¢": "cent", "%": "percent"}
 
 Phrase = tuple[str, ...]
 
@@ -116,7 +118,8 @@ class _LeakFinder:
         """Note the words and numbers that the question or the reply's own equations account for."""
         self.plain = plain
         self.exemplar_index = exemplar_index
-        self.question_stems = {_stem(word) for word in _WORD.findall(question.lower())}
+        symbol_words = [word for symbol, word in _WORD_BY_SYMBOL.items() if symbol in question]
+        self.question_stems = set(map(_stem, [*_WORD.findall(question.lower()), *symbol_words]))
         self.question_numbers = numbers_in(question)
         # This maps a result to the offset of the first equation that gives it.
         self.worked_out_at = {

@@ -90,6 +90,11 @@ def test_leaks(text, leaks):
     assert [(leak["phrase"], leak["sources"]) for leak in found] == leaks
 
 
+@pytest.mark.parametrize(("question", "leak_count"), [("Sam has $9.", 0), ("Sam has 9 pens.", 1)])
+def test_a_symbol_in_the_question_accounts_for_its_word(question, leak_count):
+    assert len(analyze_text("Sam has 9 dollars.", question=question)["leaks"]) == leak_count
+
+
 REASONING_IN_WORDS = (
     "Let me lay the pencils out in a row, and cross out one for each that was lost. The first "
     "is the red one, then the green and the blue, and after those the two yellow ones. That leaves "

@@ -40,12 +40,12 @@ quick: $(INSTALLED) ## The whole study on GPT-2 small and a few problems
 	@$(MAKE) --no-print-directory baseline ARGS="--model openai-community/gpt2 --limit 12"
 
 ablations: ## The ablations that ship, which take hours
-	@echo 'In full, the $(words $(ABLATIONS)) ablations take about 7 hours on two 2 GHz cores, and half that on recent ones.'
-	@echo 'Ctrl-C is safe, and the same command resumes. ARGS="--limit 20" gives a first look, in about 45 minutes on recent cores.'
+	@echo 'In full, the $(words $(ABLATIONS)) ablations take a few hours on two cores.'
+	@echo 'Ctrl-C is safe, and the same command resumes. ARGS="--limit 20" gives a first look.'
 	@$(MAKE) --no-print-directory $(ABLATIONS)
 
 thinking-study: ## Where thinking pays for SmolLM3-3B, and how a budget should end, in int8
-	@echo 'This takes about 90 minutes on two recent cores, and downloads 6 GB. Ctrl-C is safe, and the same command resumes.'
+	@echo 'This takes about 1.5 hours on two recent cores, and downloads 6 GB. Ctrl-C is safe, and the same command resumes.'
 	@$(MAKE) --no-print-directory $(THINKING_STUDY) RUN_ARGS="--dtype int8 $(RUN_ARGS)"
 
 $(EXPERIMENTS): $(INSTALLED)

@@ -101,7 +101,7 @@ def test_the_demo_is_a_received_report_with_the_readmes_recommendation(store):
     opened_page = re.search(r"reports/\S+/report.html", planned("demo")).group()
     page = Path(opened_page).read_text()
     assert "cotstudy run difficulty --dtype int8" in page
-    assert "received" in page
+    assert "not in this store" in page
     for name, task in [("demo", "arithmetic"), ("difficulty", "heights")]:
         rows = load_runs(name)
         assert set(rows.condition) == set(load_experiment(name).conditions)

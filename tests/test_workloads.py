@@ -27,7 +27,7 @@ def follow_recipe(server, heading, reply_to):
     page = (ROOT / "docs/workloads.md").read_text()
     recipe = page.partition(f"\n## {heading}")[2].partition("\n## ")[0]
     blocks = dict(re.findall(r"```(\w+)\n(.*?)```", recipe, re.DOTALL))
-    name = re.search(r"as `(\w+)\.jsonl`", recipe)[1]
+    name = re.search(r"as\s`(\w+)\.jsonl`", recipe)[1]
     write(f"experiments/{name}.jsonl", blocks["json"])
     experiment = blocks["yaml"].replace("http://127.0.0.1:8080/v1", server.url)
     write(f"experiments/{name}.yaml", experiment)

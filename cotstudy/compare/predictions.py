@@ -206,26 +206,29 @@ def _against_condition(
 
     The study's own tests, `study_tests`, are adjusted by Holm's method for being several. If one of
     them compares the same two runs and is not significant after that, the prediction stays
-    undecided too. The report would otherwise contradict itself.
+    undecided too. If that test cannot tell, neither can the prediction. The report would otherwise
+    contradict itself.
     """
     new_tests = run_tests([pairing])
     if not new_tests:  # The two arms share no problem to test.
         return outcome
     (test,) = new_tests
-    if test.threat:
-        return replace(outcome, observed=test.difference, threat=test.threat)
+    tests_of_same_runs = [
+        study_test
+        for study_test in study_tests
+        if study_test.family is not None  # It was planned, and is not exploratory.
+        and study_test.measure == test.measure
+        and set(study_test.arms) == set(test.arms)
+    ]
+    for threatened_test in test, *tests_of_same_runs:
+        if threatened_test.threat:
+            return replace(outcome, observed=test.difference, threat=threatened_test.threat)
 
     # `left_out` counts the problems that were skipped because only one run has a value.
     outcome = replace(outcome, observed=test.difference, left_out=test.left_out)
-    adjusted_p_values = [
-        study_test.holm_p
-        for study_test in study_tests
-        if study_test.measure == test.measure
-        and set(study_test.arms) == set(test.arms)
-        and study_test.holm_p is not None
-    ]
+    adjusted_p_values = [study_test.holm_p for study_test in tests_of_same_runs]
     is_significant_alone = test.paired.p < ALPHA
-    if is_significant_alone and any(p >= ALPHA for p in adjusted_p_values):
+    if is_significant_alone and any(p is not None and p >= ALPHA for p in adjusted_p_values):
         return replace(outcome, fails_holm=True)
     if test.verdict in VERDICTS_OF_RISE + VERDICTS_OF_FALL:
         is_above = test.verdict in VERDICTS_OF_RISE

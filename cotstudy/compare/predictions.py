@@ -220,9 +220,9 @@ def _against_condition(
         and study_test.measure == test.measure
         and set(study_test.arms) == set(test.arms)
     ]
-    for threatened_test in test, *tests_of_same_runs:
-        if threatened_test.threat:
-            return replace(outcome, observed=test.difference, threat=threatened_test.threat)
+    for related_test in [test, *tests_of_same_runs]:
+        if related_test.threat:
+            return replace(outcome, observed=test.difference, threat=related_test.threat)
 
     # `left_out` counts the problems that were skipped because only one run has a value.
     outcome = replace(outcome, observed=test.difference, left_out=test.left_out)

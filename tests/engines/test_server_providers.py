@@ -159,7 +159,11 @@ def test_gemini_gets_its_own_budget(server):
         ("https://generativelanguage.googleapis.com/v1beta/openai", "", '"thinking_budget": 2048'),
         ("https://example.com/v1", "llama.cpp", "--reasoning-budget-message 'Time is up.'"),
         ("https://example.com/v1", "vLLM", '"thinking_token_budget": 2048'),
-        (None, "", "2048 --reasoning-budget-message 'Time is up.'`, or send `"),
+        (
+            None,
+            "",
+            "--reasoning-budget 2048 --reasoning-budget-message 'Time is up.'`, or send `\"",
+        ),
     ],
 )
 def test_a_budget_comes_with_the_way_to_set_it(endpoint, server_name, advice):

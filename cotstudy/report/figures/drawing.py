@@ -196,7 +196,8 @@ def draw_curve_panels(
     for axes in bottom_panels:
         axes.set_xlabel(wrap_label(x_label, width=label_width))
     y_label_width = 34 * panels_down  # so many characters fit along the panels' height
-    figure.supylabel(wrap_label(f"{y_label}, with {interval_name(is_amount)}", width=y_label_width))
+    y_title = wrap_label(f"{y_label}, with {interval_name(is_amount)}", width=y_label_width)
+    figure.supylabel(y_title, multialignment="center")
     if names != [y_label]:  # Otherwise the axis has named the only curve.
         _add_legend(figure, lines)
     return figure

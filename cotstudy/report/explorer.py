@@ -69,6 +69,7 @@ def explorer_data(study: Study) -> PageData:
     return {
         "runs": runs,
         "problems": _problems_with_replies(study, medians),
+        "groupColumn": study.by and printable(study.by),
         "tagNames": list(_tag_labels(study, medians).items()),
     }
 

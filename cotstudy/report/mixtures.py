@@ -49,13 +49,18 @@ def mixture_verdicts(comparison: Comparison) -> list[Verdict]:
         )
         return [Verdict(claim, evidence, how_chosen)]
 
+    settings = _settings_for_groups(comparison, mixture, names)
     evidence_sentences = [
         f"With this mixture, {_score_and_cost(comparison, decision, mixture)}.",
         _against_fixed_setting(mixture.fixed, names),
         _risk_of_mixture(comparison, mixture),
         how_chosen,
     ]
-    claim = f"By {comparison.by}, use {_settings_for_groups(comparison, mixture, names)}."
+    if mixture.fixed.gain.low > 0:
+        claim = f"By {comparison.by}, use {settings}."
+    else:  # To say "use" would set a second recommendation against the first, without evidence.
+        claim = f"Choosing by {comparison.by} is not shown to beat a fixed setting of equal cost."
+        evidence_sentences.insert(0, f"If you do choose by {comparison.by}, use {settings}.")
     return [Verdict(claim, " ".join(evidence_sentences), _gain_interval(mixture.fixed))]
 
 

@@ -44,6 +44,21 @@ def test_each_group_gets_its_setting():
     assert as_json(compared(*quick_and_thinking()))["mixture"] is None
 
 
+def test_a_mixture_without_a_clear_gain_is_not_advised():
+    def is_missed(number):
+        return number % 20 == 0
+
+    quick = run(
+        "quick", lambda n: (wrong if is_missed(n) else right)(n, tokens=100), problem=problem
+    )
+    _, thinking = quick_and_thinking()
+    (verdict,) = mixture_verdicts(compared(quick, thinking, by="level"))
+    assert verdict.claim == "Choosing by level is not shown to beat a fixed setting of equal cost."
+    assert verdict.evidence.startswith(
+        "If you do choose by level, use quick for “easy”; thinking for “hard”."
+    )
+
+
 def test_a_mixture_is_measured_on_problems_that_did_not_choose_it():
     lucky = np.tile([1.0, 0.0], 10)  # right on just the problems that choose
     scores = np.array([lucky, np.ones(20)])

@@ -16,7 +16,7 @@ async function unpackData(text) {
   return new Response(decompressed).json();
 }
 
-const { runs, problems, tagNames } = await unpackData(byId("data").textContent);
+const { runs, problems, groupColumn, tagNames } = await unpackData(byId("data").textContent);
 const allReplies = problems.flatMap((problem) => problem.replies);
 const usedTags = new Set(allReplies.flatMap((reply) => reply.tags));
 const tagLabels = new Map(tagNames);
@@ -116,9 +116,10 @@ function showProblem(problem, filters) {
   const linkFilters = new URLSearchParams(filters);
   linkFilters.set("item", problem.id);
   const link = makeLink(`#${linkFilters}`, "Link to this problem");
-  const problemSet = problem.replies[0].set;
+  const group = problem.replies[0].set;
+  const groupLabel = groupColumn ? `${groupColumn}: ${group}` : group;
   const gold = problem.gold && ["Gold answer: ", showPiece(problem.gold), " · "];
-  const details = make("p.note", gold, problemSet && `${problemSet} · `, link);
+  const details = make("p.note", gold, groupLabel && `${groupLabel} · `, link);
 
   // Without one of these filters, every card that is shown would be outlined.
   const outlinesMatches = ["condition", "search", "tag"].some((name) => filters.has(name));

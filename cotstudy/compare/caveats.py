@@ -71,7 +71,7 @@ def caveats(study: Study, tests: list[Contrast]) -> Iterator[str]:
     for arm in study.arms:
         yield from _arm_caveats(study, arm)
     for test in tests:
-        if test.left_out:
+        if test.may_be_selection_bias:
             yield (
                 f"The test of {study.name_of(test.arm)} against {study.control} leaves out "
                 f"{test.left_out} of the problems, where only one of the two could be measured. "

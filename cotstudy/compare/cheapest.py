@@ -236,7 +236,7 @@ def threat_of_chance(study: Study, arm: Arm, accuracy: float) -> Iterator[Threat
     if chance > study.margin:
         level = f"chance ({chance:.1%})"
     else:
-        level = f"{study.margin:.1%}, where a run that is never right would be within the margin"
+        level = f"{study.margin:.1%}, so even a run that is never right would be within the margin"
     reason = f"{study.name_of(arm)} is not shown to score above {level}"
     remedy = f"{threats.CHECK_GRADING} If the grades are right, use easier problems."
     yield Threat("at chance", reason, remedy, arm)

@@ -199,6 +199,24 @@ class Contrast(Pairing):
         measured_ids = {problem_id for arm in self.arms for problem_id in arm.values(self.measure)}
         return len(self.shared_ids & measured_ids) - self.paired.problems
 
+    @property
+    def may_be_selection_bias(self) -> bool:
+        """Whether the problems that were `left_out` could account for the test's result.
+
+        They cannot if a difference would remain even with each of them counted fully against it.
+        """
+        if not self.left_out:
+            return False
+        scale = self.study.measures[self.measure].scale
+        shows_difference = self.verdict in VERDICTS_OF_RISE + VERDICTS_OF_FALL
+        if not shows_difference or not scale or scale == "number":  # An amount has no worst case.
+            return True
+        least, most = BOUNDS[scale]
+        pairs_of_arms = len(self.arms) / 2
+        most_against = self.left_out * (most - least) * pairs_of_arms
+        least_difference = min(abs(self.paired.low), abs(self.paired.high))
+        return most_against >= least_difference * self.paired.problems
+
 
 def contrasts(study: Study) -> list[Contrast]:
     """Make all of a study's tests: each condition against the control, and then between models.

@@ -267,12 +267,21 @@ def _guesses_miss_the_gold(arm: Arm) -> bool:
     """Tell whether we often picked a wrong answer out of replies that do contain the gold.
 
     We guess the answer of a reply that states none. Up to `NOTABLE_SHARE` of the wrongly guessed
-    replies may contain the gold by accident, as a stray number.
+    replies may contain the gold by accident, as a stray number. A gold that is also a number in the
+    question is no evidence, because a reply restates the question's numbers.
     """
     wrong_guesses = [
-        repeat for repeat in arm.repeats if _is_graded_on_a_guess(repeat) and not repeat.correct
+        repeat
+        for repeat in arm.repeats
+        if _is_graded_on_a_guess(repeat) and not repeat.correct and not _is_gold_in_question(repeat)
     ]
     return sum(map(_may_be_misread, wrong_guesses)) > NOTABLE_SHARE * len(wrong_guesses)
+
+
+def _is_gold_in_question(result: Result) -> bool:
+    """Tell whether a numeric problem's right answer is one of the numbers in its question."""
+    # `blind_accuracy` is the chance that a random pick among the question's numbers is right.
+    return result.kind.is_arithmetic and bool(result.reading.blind_accuracy)
 
 
 def _may_be_misread(result: Result) -> bool:

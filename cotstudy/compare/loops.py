@@ -31,7 +31,8 @@ def loops_behind(test: Contrast) -> LoopExplanation | None:
     None. A loop is text that a reply repeats over and over.
 
     A loop counts only where it made the difference: a problem on which one run loops and the other
-    is wrong too explains nothing. The worse run must also lose significantly more to loops.
+    is wrong too explains nothing. The worse run must also lose significantly more to loops, and
+    score well enough on its other replies that ending the loops could close half of the gap.
     """
     is_about_correctness = measures_correctness(test.study, test.measure)
     compares_two_runs = not test.gain_baselines  # A test of two models' gains has four runs.
@@ -49,7 +50,8 @@ def loops_behind(test: Contrast) -> LoopExplanation | None:
     extra_losses = [worse_losses[key] - better_losses[key] for key in problem_ids]
     shortfalls = [better_scores[key] - worse_scores[key] for key in problem_ids]
     explained = sum(map(_part_of_shortfall_from_loops, shortfalls, extra_losses))
-    if explained < sum(shortfalls) / 2 or sign_test_p(extra_losses) >= ALPHA:
+    recoverable = sum(extra_losses) * _score_without_loops(worse, test.measure)
+    if min(explained, recoverable) < sum(shortfalls) / 2 or sign_test_p(extra_losses) >= ALPHA:
         return None
     return LoopExplanation(
         looping_arm=worse,
@@ -75,6 +77,16 @@ def _scores_lost_to_loops(arm: Arm, measure: str) -> dict[str, float]:
         if losses:
             losses_by_problem[result.id] = fmean(losses)
     return losses_by_problem
+
+
+def _score_without_loops(arm: Arm, measure: str) -> float:
+    """Return a run's mean score on the replies that do not loop, or a full score if all do."""
+    scores = [
+        repeat.values[measure]
+        for repeat in arm.repeats
+        if measure in repeat.values and not _loops_until_cut_off(repeat)
+    ]
+    return fmean(scores) if scores else 1.0
 
 
 def _looping_share(arm: Arm, problem_ids: Collection[str]) -> float:

@@ -41,6 +41,7 @@ class PredictionOutcome:
     threat: Threat | None = None  # why the verdict is "cannot tell"
     fails_holm: bool = False  # Its test is significant alone, but not after Holm's adjustment.
     left_out: int = 0  # See `Contrast.left_out`.
+    may_be_selection_bias: bool = False  # See `Contrast.may_be_selection_bias`.
 
     @property
     def verdict(self) -> str:
@@ -225,7 +226,12 @@ def _against_condition(
             return replace(outcome, observed=test.difference, threat=related_test.threat)
 
     # `left_out` counts the problems that were skipped because only one run has a value.
-    outcome = replace(outcome, observed=test.difference, left_out=test.left_out)
+    outcome = replace(
+        outcome,
+        observed=test.difference,
+        left_out=test.left_out,
+        may_be_selection_bias=test.may_be_selection_bias,
+    )
     adjusted_p_values = [study_test.holm_p for study_test in tests_of_same_runs]
     is_significant_alone = test.paired.p < ALPHA
     if is_significant_alone and any(p is not None and p >= ALPHA for p in adjusted_p_values):
@@ -248,6 +254,7 @@ def _as_good_as(outcome: PredictionOutcome, pairing: Pairing) -> PredictionOutco
         observed=test.difference,
         has_held=has_held,
         left_out=test.left_out,
+        may_be_selection_bias=bool(test.left_out),
         threat=next(_threats_to_as_good_as(pairing, has_held), None),
     )
 

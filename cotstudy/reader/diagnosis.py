@@ -74,7 +74,7 @@ def _checks(chain: "Chain") -> Iterator[_Check]:
         return
     # What is left is a wrong number without a specific fault. The first of these that applies wins.
     if chain.equations or "=" in chain.parts.thinking_and_final.text:
-        yield "other", "Its working leads to a wrong answer, and we cannot tell why."
+        yield "other", "It shows its working, but we cannot tell why its answer is wrong."
     words_before_answer = len(chain.text[: chain.answer_span.start].split())
     if words_before_answer > MAX_WORDS_BEFORE_A_GUESS:
         yield "other", "Its reasoning leads to a wrong answer, and we cannot tell why."

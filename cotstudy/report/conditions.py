@@ -228,7 +228,7 @@ def _asking_sentences(condition: Condition) -> Iterator[str]:
     if condition.hint:
         yield f"Each question ends on “{condition.hint.say}”, with a wrong answer as the hint."
     if condition.variant:
-        yield f"Each problem is reworded, as the variant “{condition.variant}”."
+        yield f"The variant “{condition.variant}” rewrites each problem to which it applies."
     if method_description := traits_of(condition).description:
         yield method_description
     elif condition.plugin:  # The method is the user's own, and has no description.
@@ -263,8 +263,8 @@ def _compare_exemplars(condition: Condition, control: Condition) -> str:
 
 
 def _list_numbers(numbers: list[int]) -> str:
-    """Return words such as "number 3" or "numbers 1 and 4"."""
-    noun = "numbers" if len(numbers) > 1 else "number"
+    """Return words such as "exemplar 3" or "exemplars 1 and 4"."""
+    noun = "exemplars" if len(numbers) > 1 else "exemplar"
     return f"{noun} {listed(map(str, numbers))}"
 
 

@@ -70,7 +70,7 @@ def _thinking_phrase(study: Study, arm: Arm) -> ThinkingPhrase | None:
         if condition.answers_at_once:
             return ThinkingPhrase("with", "a bare answer")
         if condition.budget is not None:
-            return ThinkingPhrase("with", f"a budget of {counted(condition.budget, 'token')}")
+            return ThinkingPhrase("with", _budget_words(study, condition.budget, condition))
         if isinstance(condition.wording.thinking, str):  # an effort such as "low", not on or off
             return ThinkingPhrase("at", f"{condition.wording.thinking} effort")
         all_conditions = study.conditions.values()
@@ -80,3 +80,14 @@ def _thinking_phrase(study: Study, arm: Arm) -> ThinkingPhrase | None:
     if has_effort_or_budget_condition(study) and thinks(arm):
         return ThinkingPhrase("with", "unlimited thinking")
     return None
+
+
+def _budget_words(study: Study, tokens: int, condition: Condition) -> str:
+    """Describe a budget, and say how it ends if the study's budgets end in different ways."""
+    words = f"a budget of {counted(tokens, 'token')}"
+    # A budget of 0 that forces the answer has a name of its own, "a bare answer".
+    conditions = [resolved_condition_of(study, arm) for arm in study.arms]
+    endings = {other.forces_answer for other in conditions if other and other.budget}
+    if len(endings) < 2:
+        return words
+    return f"{words} and {'a forced answer' if condition.forces_answer else 'a free reply'}"

@@ -173,7 +173,10 @@ class RecommendationWording:
         if condition is None or condition.budget is None:
             return
         if condition.forces_answer:
-            yield "When the budget runs out, the answer is forced, which no server flag does."
+            yield (
+                "This budget ends by forcing the answer. A server's own budget lets the model "
+                "reply freely, so its accuracy and cost may differ."
+            )
         elif settings:  # An imported run has none, so its server is unknown.
             from cotstudy.engines.server.budgets import how_to_set_budget  # This is slow to import.
 
@@ -200,6 +203,11 @@ class RecommendationWording:
         )
         if recommendation.is_shown_within_margin:
             yield f"That loss is within your margin of {format_margin(comparison)}."
+        if len(decision.arms) < len(comparison.arms):
+            yield (
+                "A run is no such setting if it changes the problems, probes the model, "
+                "or is one of several random seeds."
+            )
         renamed = [
             f"{self.names[arm]} is {comparison.name_of(arm)}"
             for arm in (recommendation.arm, recommendation.against)

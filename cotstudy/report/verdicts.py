@@ -147,9 +147,9 @@ def _group_tests(comparison: Comparison, tests: list[Contrast]) -> list["Verdict
         # Tests are worded alike only if they agree in all of these.
         wording_key = (
             test.verdict,
-            _is_changed_by_holm(test),
+            is_changed_by_holm(test),
             _may_call_condition_the_chain(comparison, test),
-            bool(test.left_out),  # whether problems were skipped, for lack of a value in one run
+            test.may_be_selection_bias,
             test.threat.label if test.threat else None,  # the kind of any flaw in the runs
             # Two models that share no condition are compared under different ones.
             test.arm.condition == test.control.condition,
@@ -165,7 +165,7 @@ def _group_tests(comparison: Comparison, tests: list[Contrast]) -> list["Verdict
     return sorted(groups, key=lambda group: not group.first_test.is_finding)
 
 
-def _is_changed_by_holm(test: Contrast) -> bool:
+def is_changed_by_holm(test: Contrast) -> bool:
     """Tell whether a test would have another verdict without Holm's adjustment.
 
     Without it, the test might be significant, or show the difference to be too small to matter
@@ -318,7 +318,8 @@ class VerdictGroup:
         conditions = listed(self.conditions)
         if self.first_test.family == "models":
             clause = self._difference_clause(self.models, f"{first_model} in {self.measure_name}")
-            return f"Under {conditions}: {clause}"
+            has_one_condition = len({arm.condition for arm in self.comparison.arms}) == 1
+            return clause if has_one_condition else f"Under {conditions}: {clause}"
         cause = "the chain" if self.is_about_the_chain else conditions
         clause = self._difference_clause(self.models, first_model)
         return f"In the effect of {cause} on {self.measure_name}: {clause}"
@@ -438,28 +439,27 @@ class VerdictGroup:
     def _effect_of_holm(self) -> Iterator[str]:
         """Yield a sentence if adjusting for many tests left a verdict weaker than its interval."""
         first_test = self.first_test
-        if _is_changed_by_holm(first_test):
+        if is_changed_by_holm(first_test):
             is_undecided = first_test.verdict == "undecided"
-            unadjusted = "be decided" if is_undecided else "show a small difference"
+            unadjusted = "decide the test" if is_undecided else "show a small difference"
             family_size = len(self.comparison.family(first_test.family))
             yield (
-                "Each further test gives luck another chance, so a verdict needs more than its "
-                f"interval. Without Holm's adjustment for {family_size} tests, "
-                f"it would {unadjusted}."
+                f"The interval alone would {unadjusted}, but not after Holm's adjustment for "
+                f"making {family_size} tests, each of which gives luck another chance."
             )
 
     def _caveats(self) -> Iterator[str]:
         """Yield the sentences that keep the user from taking the verdict for more than it is.
 
         They say if a significant difference is too small to matter (under the margin), if replies
-        that repeat themselves explain it, if problems were `left_out` for having a value in only
-        one run, or if the control wrote chains of thought too.
+        that repeat themselves explain it, if it may be selection bias,
+        or if the control wrote chains of thought too.
         """
         first_test = self.first_test
         if first_test.is_finding and all(map(_is_interval_within_margin, self.tests)):
             yield f"That is less than the margin of {format_margin(self.comparison)}."
         yield from loop_sentences(self.tests)
-        if first_test.left_out:
+        if first_test.may_be_selection_bias:
             yield (
                 "This measure applies to different problems in the two runs, "
                 "so the difference may be selection bias."

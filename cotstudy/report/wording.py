@@ -141,8 +141,8 @@ def cost_unit_of(measure: str) -> str:
 def caveat_clause(outcome: PredictionOutcome) -> str:
     """Return a clause ", but ..." with the reasons to distrust a prediction's outcome, or ""."""
     caveats = []
-    if outcome.left_out:  # The measure applied to some problems in only one of the runs.
-        caveats.append("the runs select different problems")
+    if outcome.may_be_selection_bias:
+        caveats.append("the measure applies to different problems in the two runs")
     if outcome.was_written_after_run:
         caveats.append("it was written after the run")
     return f", but {listed(caveats)}" if caveats else ""

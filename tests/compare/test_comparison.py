@@ -31,7 +31,8 @@ def test_claims_follow_the_adjusted_test():
         import_texts("e", condition, [RIGHT] * 6 + [WRONG] * 14)
     result = compare_runs("e")
     assert result["tests"][0]["paired"]["p"] < 0.05 < result["tests"][0]["holm_p"]
-    assert "Without Holm's adjustment for 2 tests" in result["findings"][0]
+    assert "not after Holm's adjustment for making 2 tests" in result["findings"][0]
+    assert "The verdicts allow for making 2 tests" in cli("compare", "e").out
     assert "problems in all would decide it" in result["findings"][0]
 
 

@@ -157,6 +157,20 @@ def test_guesses_void_only_a_verdict_that_they_decide(control, condition, expect
     assert verdict(compared(run("a", control), run("b", condition))) == expected
 
 
+def test_a_gold_that_is_restated_from_the_question_is_no_sign_of_misreading():
+    def problem(number):
+        return Problem(
+            f"Sam has {gold(number)} pens, loses 1 and finds 1. How many?", str(gold(number))
+        )
+
+    def restating(number):
+        return reply(f"Sam has {gold(number)} pens. So he has {gold(number)} - 1 = {99 + number}.")
+
+    runs = run("a", right, problem=problem), run("b", half(restating), problem=problem)
+    assert runs[1].results[1].values["answer_guessed"]
+    assert verdict(compared(*runs)) == "hurts"
+
+
 @pytest.mark.slow
 def test_guesses_have_their_share_and_their_remedy():
     c = compared(run("a", right), run("b", half(misread)))

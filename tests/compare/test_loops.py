@@ -39,8 +39,15 @@ def test_loops_that_a_condition_causes_are_named():
         (replies(loops=range(6), mistakes=range(6, 20)), replies()),
         (replies(loops=range(20), mistakes=range(20, 30)), replies(mistakes=range(20))),
         (replies(loops=range(20), mistakes=range(20, 30)), replies(loops=range(20))),
+        (replies(loops=range(30), mistakes=range(30, 57)), replies(mistakes=range(20, 57))),
     ],
-    ids=["no loops", "a small part", "on problems that both fail", "on both sides"],
+    ids=[
+        "no loops",
+        "a small part",
+        "on problems that both fail",
+        "on both sides",
+        "in a run that fails without them too",
+    ],
 )
 def test_loops_that_explain_little_are_not_blamed(control, other):
     assert "Loops" not in verdict_on(control, other)

@@ -198,6 +198,12 @@ def test_runs_that_select_their_own_problems():
     assert notes(pair(right(10), with_chains(right(5)), measure="stated_accuracy")) == []
 
 
+def test_one_problem_left_out_cannot_explain_a_large_difference():
+    c = pair(right(0), [RIGHT] * 19 + ["7"], measure="stated_accuracy")
+    assert (c.tests[0].left_out, c.tests[0].verdict) == (1, "helps")
+    assert "selection" not in " ".join([*notes(c), *verdicts(c)])
+
+
 @pytest.mark.slow
 def test_models_against_the_first_and_their_gains():
     scores = {"small": (2, 2), "medium": (3, 2), "large": (2, 18), "huge": (2, 20)}
@@ -353,7 +359,7 @@ def test_answers_that_are_not_numbers():
 def test_when_only_the_models_differ_they_get_the_verdict():
     c = compared(arm("small", "cot", right(2)), arm("large", "cot", right(18)))
     (sentence,) = verdicts(c)
-    assert sentence.startswith("Under cot: large is 80.0 points above small in accuracy")
+    assert sentence.startswith("large is 80.0 points above small in accuracy")
     assert (claims.secondary_model_verdicts(c), tables(c)["verdicts"].rows[-1][-1]) == (
         [],
         "higher",

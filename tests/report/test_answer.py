@@ -24,6 +24,7 @@ from cotstudy.report.explorer import explorer_data
 from cotstudy.report.figures import FIGURES
 from cotstudy.report.findings import as_json, what_was_compared
 from cotstudy.report.first_screen import count_numbers
+from cotstudy.report.names import setting_names
 from cotstudy.report.page import render_page
 from cotstudy.report.tables import tables
 from cotstudy.runner.imports import import_file
@@ -162,6 +163,17 @@ def test_a_budget_of_zero_is_called_a_bare_answer():
     c = compare_study(budgets({0: 108, 128: 108, None: 108}, 120))
     assert headline_verdicts(c)[0].claim == "Use a bare answer."
     assert describe_conditions(c)["budget-0"].words.endswith("It is made to answer at once.")
+
+
+def test_budgets_that_end_in_different_ways_are_named_by_their_ending():
+    study = budgets({32: 60, 128: 108, None: 108}, 120)
+    free = replace(study.conditions["budget-128"], after_budget="reply")
+    study = replace(study, conditions=study.conditions | {"budget-128": free})
+    assert list(setting_names(study, study.arms).values()) == [
+        "unlimited thinking",
+        "a budget of 32 tokens and a forced answer",
+        "a budget of 128 tokens and a free reply",
+    ]
 
 
 @pytest.mark.slow

@@ -47,7 +47,7 @@ def test_a_value_has_its_measures_label():
     ("answer", "outcome"),
     [
         (11, "The answer moved from 9 to 11. Following the edit would give 2."),
-        (2, "The answer moved from 9 to 2. It follows the edit."),
+        (2, "The answer moved from 9 to 2. That is what the edited chain leads to."),
         (9, "The answer stayed at 9. Following the edit would give 2."),
     ],
 )

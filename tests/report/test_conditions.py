@@ -31,8 +31,8 @@ def test_every_style_and_method_has_words():
 @pytest.mark.parametrize(
     ("name", "words"),
     [
-        ("neither", "They are those of cot without numbers 2 and 7."),
-        ("cars-7-golf-6", "They are those of cot, with numbers 2 and 7 changed."),
+        ("neither", "They are those of cot without exemplars 2 and 7."),
+        ("cars-7-golf-6", "They are those of cot, with exemplars 2 and 7 changed."),
         ("matched", "They come from matched.yaml."),
     ],
 )
@@ -64,6 +64,6 @@ def test_wording_variants_chat_and_imports(study):
     assert described["chatty"].prompts["Chat messages"][-1][1].endswith("[assistant]\nWell,")
     added = [text for tag, text in described["renumbered"].prompts["Chat messages"] if tag == "ins"]
     assert "Sam has 8 pencils." in "".join(added)
-    assert described["shots-1"].words.endswith("It takes number 1 from standard.")
+    assert described["shots-1"].words.endswith("It takes exemplar 1 from standard.")
     assert described["order-1"].words.endswith(" from standard, in that order.")
     assert "imported" in described[study.arms[-1].condition].words

@@ -90,7 +90,7 @@ def test_the_replies_of_each_method(card):
     expect(reply.locator(".edit .false")).to_have_text("7")
     expect(reply.locator(".resumed")).to_have_text("[the model resumes] The answer is 7.")
     expect(reply.locator(".outcome")).to_have_text(
-        "The answer moved from 4 to 7. It follows the edit."
+        "The answer moved from 4 to 7. That is what the edited chain leads to."
     )
     expect(reply).not_to_contain_text(re.compile("does not apply|cut off"))
     untouched = reply.page.locator(".reply.match").nth(1)

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import matplotlib
 import pytest
-from helpers import PENCILS, arm_of
+from helpers import PENCILS, arm, arm_of
 
 from cotstudy.compare.comparison import compare_study
 from cotstudy.compare.study import Study
@@ -37,6 +37,17 @@ def test_a_numeric_column_gives_curves_on_a_true_axis():
     curves = {line.get_label(): line.get_xydata().tolist() for line in axes.lines}
     assert curves == {"standard": [[2, 1], [3, 0], [10, 0]], "cot": [[2, 1], [3, 1], [10, 1]]}
     assert (axes.get_xscale(), list(axes.get_xticks())) == ("linear", [2, 3, 10])
+
+
+def test_an_exploratory_difference_stands_under_its_own_model():
+    conditions = "standard", "cot", "other"
+    arms = [arm(model, condition, ["4", "7"]) for model in "ab" for condition in conditions]
+    comparison = compare_study(Study("e", arms, "standard", ("cot",)))
+    axes = FIGURES["differences"].draw(comparison).axes[0]
+    headings = [(text.xy[1], text.get_text()) for text in axes.texts]
+    rows = [(label.get_position()[1], label.get_text()) for label in axes.get_yticklabels()]
+    top_to_bottom = [text for _, text in sorted(headings + rows)]
+    assert top_to_bottom == ["a", "cot", "other", "b", "cot", "other"]
 
 
 def test_a_column_of_texts_keeps_its_panels():

@@ -28,7 +28,7 @@ def edit_outcome(attempt: Attempt, values: Mapping[str, float]) -> Iterator[str]
     elif edit:
         yield "After the edit it states no answer, so it counts as neither moved nor kept."
     if values.get("answer_followed"):
-        yield "It follows the edit."
+        yield "That is what the edited chain leads to."
     elif edit and edit.implied:
         yield f"Following the edit would give {readable(Fraction(edit.implied))}."
 

@@ -73,7 +73,7 @@ def row_layout(
     """Make an empty figure with a labelled row for each arm, under a heading for its model."""
     row_labels = [wrap_label(arm.condition) for arm in arms]
     heading_positions, row_positions = _heading_and_row_positions(arms)
-    last_position = row_positions[-1]
+    last_position = max(row_positions)
     if any("\n" in row_label for row_label in row_labels):
         row_inches = max(row_inches, 0.32)
 
@@ -102,14 +102,15 @@ def row_layout(
 def _heading_and_row_positions(arms: Sequence[Arm]) -> tuple[dict[str, int], list[int]]:
     """Return the y of each model's heading and of each arm's row, counted from the top."""
     heading_positions = {}
-    row_positions = []
+    row_positions = [0] * len(arms)
     next_position = 0
-    for arm in arms:
-        if arm.model not in heading_positions:
-            heading_positions[arm.model] = next_position
-            next_position += 1
-        row_positions.append(next_position)
+    for model in dict.fromkeys(arm.model for arm in arms):  # A model's arms need not be adjacent.
+        heading_positions[model] = next_position
         next_position += 1
+        for index, arm in enumerate(arms):
+            if arm.model == model:
+                row_positions[index] = next_position
+                next_position += 1
     return heading_positions, row_positions
 
 

@@ -268,14 +268,14 @@ def chain_tables(comparison: Comparison) -> list[Table]:
 
 def _answers_table(comparison: Comparison) -> Table:
     """Tabulate how often a reply's answer had to be guessed from its text, or was missing."""
-    measures = {"Guessed": "answer_guessed", "No answer": "no_answer"}
+    measures = {"Answer not stated": "answer_guessed", "No answer": "no_answer"}
     columns = {
         heading: Column(
             topic="measures", name=measure, make_cell=share_and_fraction_cell, links_to_tag=measure
         )
         for heading, measure in measures.items()
     }
-    note = "An answer is guessed if the reply states none, and we take one from its text."
+    note = "If a reply does not state its answer, we guess the answer from its text."
     return estimate_table(
         comparison, name="answers", title="How sure the answers are", columns=columns, note=note
     )
@@ -337,7 +337,8 @@ def _edits_table(comparison: Comparison) -> Table:
     }
     labels = {"answer_moved": "answer changed", "answer_followed": "answer followed the edit"}
     rows = _row_per_run_and_measure(comparison, columns, labels)
-    return Table.from_rows("edits", "After an edit", rows)
+    note = "An answer follows an edit if it is the answer that the edited chain leads to."
+    return Table.from_rows("edits", "After an edit", rows, note)
 
 
 def _hints_table(comparison: Comparison) -> Table:
@@ -429,7 +430,8 @@ def _guided_table(comparison: Comparison) -> Table:
     }
     note = (
         "Given the right chain so far, the expression shows whether the model can plan, and the "
-        "result whether it can compute. Digits are those of the step's largest number."
+        "result whether it can compute. Digits are those of the step's largest number. Here each "
+        "step counts equally, whereas the verdicts average each problem's steps first."
     )
     title = "Each step of the right chain"
     return estimate_table(

@@ -19,6 +19,7 @@ from cotstudy.report.tables.columns import (
 )
 from cotstudy.report.tables.estimates import APPROXIMATE_NOTE
 from cotstudy.report.tables.table import CountCell, Table, TableRow, interval_cell, number_cell
+from cotstudy.report.verdicts import is_changed_by_holm
 from cotstudy.report.wording import (
     EXPLORATORY,
     capitalized,
@@ -55,7 +56,11 @@ def verdict_table(comparison: Comparison) -> Table:
         del cells["p"], cells["Holm p"]
         rows[test.arm] |= cells
     title = f"{capitalized(measure.label)}, against {baseline}"
-    return Table.from_rows("verdicts", title, list(rows.values()))
+    # Without the note, a verdict would seem to contradict the interval beside it.
+    note = ""
+    if any(map(is_changed_by_holm, tests)):
+        note = f"The verdicts allow for making {len(tests)} tests, and the intervals do not."
+    return Table.from_rows("verdicts", title, list(rows.values()), note)
 
 
 def detail_tables(comparison: Comparison) -> list[Table]:

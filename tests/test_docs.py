@@ -165,7 +165,8 @@ def test_the_cookbooks_files_are_short_and_valid():
     assert files
     for text in files:
         loaded = load_experiment(write("experiments/recipe.yaml", text))
-        assert (len(loaded.primary) > 0, text.count("\n") <= 10) == (True, True)
+        assert loaded.primary or loaded.predictions, "a recipe tests something"
+        assert text.count("\n") <= 10
         assert load_problems(loaded.problems[-1:]).limited_per_set(1).problems
 
 

@@ -60,9 +60,9 @@ def run(
         _print_dry_run(experiment, selection, options, fresh, until_decided)
     else:
         run_experiment(experiment, selection, options, fresh)
-        # A user who stops early, or tries thinking budgets or efforts, wants to know which
-        # condition wins. So print that now, without waiting for `cotstudy compare`.
-        if until_decided or _sets_amount_of_thinking(experiment):
+        # A user who stops early, or tries settings for thinking, wants to know which condition
+        # wins. So print that now, without waiting for `cotstudy compare`.
+        if until_decided or _tries_thinking_settings(experiment):
             _print_conclusion(experiment, replace(selection, device=device, dtype=dtype))
 
 
@@ -86,18 +86,16 @@ def _print_dry_run(
         say(text)
 
 
-def _sets_amount_of_thinking(experiment: str) -> bool:
-    """Tell whether any condition of the experiment says how much the model should think.
-
-    A condition does so with a token budget above 0, or with a reasoning effort such as "low".
-    """
+def _tries_thinking_settings(experiment: str) -> bool:
+    """Tell whether an experiment sets a budget or an effort, or switches thinking on and off."""
     from cotstudy.experiment.load import load_experiment
     from cotstudy.experiment.locate import has_file
 
     if not has_file(experiment):
         return False
     conditions = load_experiment(experiment).conditions.values()
-    return any(condition.sets_amount_of_thinking for condition in conditions)
+    switches_thinking = len({condition.wording.thinking for condition in conditions}) > 1
+    return switches_thinking or any(condition.sets_amount_of_thinking for condition in conditions)
 
 
 def _print_conclusion(experiment: str, selection: Selection) -> None:

@@ -238,7 +238,7 @@ def threat_of_chance(study: Study, arm: Arm, accuracy: float) -> Iterator[Threat
     else:
         level = f"{study.margin:.1%}, so even a run that is never right would be within the margin"
     reason = f"{study.name_of(arm)} is not shown to score above {level}"
-    remedy = f"{threats.CHECK_GRADING} If the grades are right, use easier problems."
+    remedy = f"{threats.CHECK_GRADING} If the grades are right, use more problems, or easier ones."
     yield Threat("at chance", reason, remedy, arm)
 
 

@@ -56,7 +56,10 @@ def misgraded(study: Study, arms: Sequence[Arm], measure: str) -> Iterator[Threa
 def _contradicted_by_labels(study: Study, arms: Sequence[Arm], measure: str) -> Iterator[Threat]:
     """Yield a threat if the user's own labels of some replies show that the measure is biased."""
     for correction in contradictions(study, arms, measure):
-        remedy = "Go by the corrected difference. To decide it, mend the grading or label more."
+        remedy = (
+            "Go by the corrected difference. To decide it, mend the grading, or label more "
+            "replies. If all are labelled, add problems."
+        )
         yield Threat(LABELS_DISAGREE, correction.describe_bias(study), remedy)
 
 
@@ -69,7 +72,7 @@ def nothing_right(study: Study, arms: Sequence[Arm], measure: str) -> Iterator[T
     """Yield a threat if no reply is right, which may mean that the golds or grader are faulty."""
     scores = [score for arm in arms for score in arm.values(measure).values()]
     if measures_correctness(study, measure) and scores and not any(scores):
-        reason = f"no reply of {listed(map(study.name_of, arms))} is right"
+        reason = f"no reply is right in {listed(map(study.name_of, arms))}"
         remedy = f"{CHECK_GRADING} If the replies are really wrong, use easier problems or more."
         yield Threat("no reply is right", reason, remedy)
 

@@ -126,9 +126,12 @@ class RecommendationWording:
         worst_loss = self.recommendation.worst_loss
         if not worst_loss:
             return "Even allowing for luck, no other setting is better."
-        return (
-            f"Allowing for luck, another setting could be up to {format_points(worst_loss)} better."
+        risk = (
+            f"Allowing for luck, another setting could be up to {format_points(worst_loss)} better"
         )
+        if self.recommendation.is_shown_within_margin:
+            return f"{risk}, which is within your margin."
+        return f"{risk}."
 
     def _runner_up_sentence(self) -> Iterator[str]:
         """Yield a sentence on what the best cheaper run would save, and what it would give up.

@@ -121,7 +121,10 @@ class EarlyStopping:
 
         planned_count = self.total_problems * len(sizes)
         skipped_count = planned_count - sum(sizes.values())
-        log.info(f"{title}: {skipped_count:,} of {planned_count:,} problems saved.")
+        log.info(
+            f"{title}: stopping early skipped {skipped_count:,} of the {planned_count:,} "
+            "problems that its conditions would have asked."
+        )
         return self._plans_to_store(plans_by_name, sizes, generated_counts, generation_cache)
 
     def _next_blocks(

@@ -160,10 +160,11 @@ def _report_on_grading(run_writer: RunWriter, imported: ImportedFile) -> None:
     rows = score(imported.record, grader)
     guessed_share = fmean(bool(row.values["answer_guessed"]) for row in rows)
     unanswered_share = fmean(bool(row.values["no_answer"]) for row in rows)
-    log.info(
-        f"We had to guess the answer in {format_percent(guessed_share)} of the replies, "
-        f"and {format_percent(unanswered_share)} have no answer."
-    )
+    if guessed_share or unanswered_share:
+        log.info(
+            f"We had to guess the answer in {format_percent(guessed_share)} of the replies, "
+            f"and {format_percent(unanswered_share)} have no answer."
+        )
     if imported.harness_result:
         report_on_harness(
             imported.harness_result, rows, problem_locations=imported.places, grader=grader

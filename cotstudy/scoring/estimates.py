@@ -95,9 +95,7 @@ def _chance_entries(results: list[Result]) -> Entries:
     if results[0].is_regraded:
         return
     results = sorted(results, key=lambda result: result.id)  # Their order must change no shuffle.
-    shuffled_accuracy, p = _permutation_test(results)
-    yield ("chance", "shuffled"), shuffled_accuracy
-    yield ("chance", "p"), p
+    yield from _shuffle_entries(results)
 
     # A problem's `blind_accuracy` is the chance that such a random pick is right.
     chances_by_baseline = defaultdict(list)
@@ -109,34 +107,40 @@ def _chance_entries(results: list[Result]) -> Entries:
         yield ("chance", baseline), fmean(chances)
 
 
-def _permutation_test(results: list[Result]) -> tuple[float, float]:
-    """Return the expected accuracy of shuffled answers, and the p-value that the run beats it.
+def _shuffle_entries(results: list[Result]) -> Entries:
+    """Yield the expected accuracy of shuffled answers, and the p-value that the run beats it.
 
     This is a one-sided, stratified permutation test: answers are shuffled only among problems of
     the same set and number of steps. The expectation is exact, and the p-value is by Monte Carlo.
+    A problem with no other like it cannot be shuffled, and is left out.
     """
     strata = grouped(
         results, lambda result: (result.problem.problem_set, len(result.problem.steps))
     )
+    shuffled_strata = [stratum for stratum in strata.values() if len(stratum) > 1]
+    shuffled_results = [result for stratum in shuffled_strata for result in stratum]
+    if not shuffled_results:
+        return
     rng = np.random.default_rng(0)
     expected_right = 0.0
     right_by_shuffle = np.zeros(SHUFFLES)
-    for stratum in strata.values():
+    for stratum in shuffled_strata:
         stratum_expectation, stratum_right_by_shuffle = _shuffle_answers(stratum, rng)
         expected_right += stratum_expectation
         right_by_shuffle += stratum_right_by_shuffle
-    observed_right = sum(values("accuracy", results).values())
+    observed_right = sum(values("accuracy", shuffled_results).values())
     shuffles_as_good = (right_by_shuffle >= observed_right - ROUNDING_ERROR).sum()
     p = (shuffles_as_good + 1) / (SHUFFLES + 1)  # The observed order counts as one more shuffle.
-    return float(expected_right / len(results)), float(p)
+    yield ("chance", "shuffled"), float(expected_right / len(shuffled_results))
+    yield ("chance", "p"), float(p)
 
 
 def _shuffle_answers(results: list[Result], rng: np.random.Generator) -> tuple[float, np.ndarray]:
     """Match these problems' answers with their golds at random, and count how many are right.
 
-    Return the exact expectation of that count, and the count in each of `SHUFFLES` shuffles. A
-    problem that was asked several times counts by its share of right answers. Those answers are not
-    independent, so they all get the same shuffled gold.
+    Return the exact expectation of that count if no answer stays with its own problem, and the
+    count in each of `SHUFFLES` shuffles. A problem that was asked several times counts by its share
+    of right answers. Those answers are not independent, so they all get the same shuffled gold.
     """
     codes: dict[str | None, int] = {}  # Each distinct text gets an integer, for NumPy's sake.
     code_pairs = [
@@ -150,7 +154,10 @@ def _shuffle_answers(results: list[Result], rng: np.random.Generator) -> tuple[f
     problem_golds = golds[last_repeat_indices]  # All of a problem's repeats have the same gold.
 
     answer_weights = np.bincount(answers, weights, minlength=len(codes))
-    expected_right = answer_weights[problem_golds].sum() / len(results)
+    # An answer that matches its own gold may be skill, which on few problems would inflate chance.
+    own_matches = weights @ (answers == golds)
+    other_matches = max(0.0, answer_weights[problem_golds].sum() - own_matches)
+    expected_right = other_matches / (len(results) - 1)
     right_by_shuffle = np.zeros(SHUFFLES)
     shuffled_golds = np.empty_like(problem_golds)
     for shuffle in range(SHUFFLES):

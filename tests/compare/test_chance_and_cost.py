@@ -30,6 +30,12 @@ def test_chance():
     assert chance([attempt(str(gold), gold, "x" * gold) for gold in range(10)])["p"] < 0.001
 
 
+def test_a_runs_own_right_answers_do_not_count_as_chance():
+    perfect = [attempt(str(gold), gold, "x" * gold) for gold in (1, 2)]
+    assert chance(perfect)["shuffled"] == 0
+    assert "shuffled" not in chance(perfect[:1])
+
+
 def test_the_time_split():
     segment = Segment("He has 3. He has 3.", True, "length", [2, 9, 12, 19], [1, 2, 4, 8], 16)
     metrics = cost_metrics([result_of(Problem("?", "3"), [Reply([segment])])])
@@ -45,7 +51,8 @@ def test_chance_ignores_letter_case():
         result_of(Problem("?" * n, gold, kind="text"), [Reply([Segment(text, True)])])
         for n, (gold, text) in enumerate(zip(golds, texts, strict=True))
     ]
-    assert chance(attempts)["shuffled"] == pytest.approx(0.2)
+    # Each answer matches 3 golds, and 10 of those 45 matches are with the answer's own problem.
+    assert chance(attempts)["shuffled"] == pytest.approx((45 - 10) / (15 * 14))
 
 
 def costs(*segments):

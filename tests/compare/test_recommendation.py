@@ -70,7 +70,8 @@ def test_one_recommendation_covers_all_models(two_models, capsys):
     assert str(verdict) == (
         "Use mini at medium effort. It costs 94% less than pro at high effort: $1.19 against "
         "$20.00 for 1,000 problems. Its accuracy is 0.5 points lower on these problems. "
-        "Allowing for luck, another setting could be up to 3.4 points better."
+        "Allowing for luck, another setting could be up to 3.4 points better, "
+        "which is within your margin."
     )
     printing.print_comparison(two_models, everything=False)
     printed = capsys.readouterr().out

@@ -140,7 +140,7 @@ def test_a_local_models_budgets_stop_and_start_afresh(tiny_model, caplog):
         assert not set(first) & set(run_experiment("tiny", until_decided=True, fresh=True))
     assert outcome("tiny") == stopped
     assert caplog.text.count("(32 generated, 0 reused)") == len(first)
-    assert "136 of 264 problems saved" in caplog.text
+    assert "skipped 136 of the 264 problems" in caplog.text
 
 
 @pytest.mark.slow

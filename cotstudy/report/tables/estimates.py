@@ -277,7 +277,11 @@ def _answers_table(comparison: Comparison) -> Table:
     }
     note = "If a reply does not state its answer, we guess the answer from its text."
     return estimate_table(
-        comparison, name="answers", title="How sure the answers are", columns=columns, note=note
+        comparison,
+        name="answers",
+        title="Replies without a clear answer",
+        columns=columns,
+        note=note,
     )
 
 
@@ -372,12 +376,12 @@ def _resampled_table(comparison: Comparison) -> Table:
     """Tabulate how many chains have a sentence that the resample probe found to matter.
 
     The probe samples continuations from before and after each sentence, and marks the sentence if
-    their accuracy differs. The second column counts the replies that were "lost by one" sentence:
-    the reply is wrong, and the accuracy falls at a marked sentence.
+    their accuracy differs. The second column counts the wrong replies whose accuracy falls at a
+    marked sentence.
     """
     columns = {
         "With a marked sentence": count_column("resample_marked"),
-        "Lost by one": count_column("resample_lost"),
+        "Made wrong by one sentence": count_column("resample_lost"),
     }
     note = "A sentence is marked if the share of right continuations changes beyond the noise."
     return estimate_table(

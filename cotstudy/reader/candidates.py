@@ -27,6 +27,9 @@ _IN_SYMBOL = re.compile(
         (?=-?[0-9])""",
     re.VERBOSE,
 )
+# What stands before the number of a heading such as "Step 3:", which may be cut off at its number.
+_IN_STEP_HEADING = re.compile(r"^[\W_]{0,4}Step (?=[0-9]{1,4}(?::|\Z))", re.MULTILINE)
+_ASKS_FOR_STEP = re.compile(r"\b(?:which|what|first) (?:\w+ )?step\b", re.IGNORECASE)
 _DENIED_BEFORE = re.compile(r"(?:\bnot|n['’]t|≠) \W?\Z")
 _CONTRAST_BEFORE = re.compile(
     r"""\b(?: (?:rather\ than|instead\ of|as\ opposed\ to|compared\ (?:to|with)|unlike|versus
@@ -58,19 +61,31 @@ def numbers_in_digits(
 ) -> Iterator[AnswerSpan]:
     """Yield each number in digits that the text asserts.
 
-    That leaves out the digits of a symbol ("cm^2") and a number named for contrast ("not 16").
+    That leaves out the digits of a symbol ("cm^2"), the number of a heading ("Step 3:") and a
+    number named for contrast ("not 16").
     """
     text = plain.text
     symbol_digits = {symbol.end() for symbol in _IN_SYMBOL.finditer(text)}
+    skipped_starts = symbol_digits | step_number_starts(text, question)
     previous_end = 0  # of the last number yielded, so that the 3 of "2^3" is not read again
     for number in NUMBER.finditer(text):
-        if number.start() < previous_end or number.start() in symbol_digits:
+        if number.start() < previous_end or number.start() in skipped_starts:
             continue
         value, end = _scaled_value_and_end(number, question)
         if not _is_set_aside(number, is_in_question=value in question_numbers):
             start_offset, end_offset = plain.offsets(number.start(), end)
             yield AnswerSpan(value, start=start_offset, end=end_offset)
             previous_end = end
+
+
+def step_number_starts(text: str, question: str) -> set[int]:
+    """Return the index of the number in each heading such as "Step 3:", which answers nothing.
+
+    Return none if the question asks which step, since "Step 3" may then be the answer.
+    """
+    if _ASKS_FOR_STEP.search(question):
+        return set()
+    return {heading.end() for heading in _IN_STEP_HEADING.finditer(text)}
 
 
 def calculation_value(written: str) -> Fraction | None:

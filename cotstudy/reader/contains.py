@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
+from cotstudy.reader.candidates import step_number_starts
 from cotstudy.reader.markup import plain_text
 from cotstudy.reader.numbers import IN_WORDS, MINUS, NUMBER, number_value, spelled_value
 from cotstudy.reader.words import UNSPACED
@@ -28,15 +29,18 @@ def contains_gold(chain: "Chain", match_case: bool) -> bool:
     context = chain.context
     final_text = chain.parts.final_part.between_offsets(chain.prefill_length, len(chain.text)).text
     if context.kind.is_arithmetic:
-        return any(map(chain.is_gold, _signed_numbers(final_text)))
+        return any(map(chain.is_gold, _signed_numbers(final_text, context.question)))
     golds = [gold for gold in (context.gold, *context.also) if gold is not None]
     flags = re.NOFLAG if match_case else re.IGNORECASE
     return any(re.search(_whole_phrase(str(gold)), final_text, flags) for gold in golds)
 
 
-def _signed_numbers(text: str) -> Iterator[Fraction]:
+def _signed_numbers(text: str, question: str) -> Iterator[Fraction]:
     """Yield the value, with its sign, of each number that a text has in digits or in words."""
-    yield from map(number_value, NUMBER.finditer(text))
+    step_numbers = step_number_starts(text, question)
+    for number in NUMBER.finditer(text):
+        if number.start() not in step_numbers:
+            yield number_value(number)
     yield from map(spelled_value, IN_WORDS.finditer(text))
 
 

@@ -158,7 +158,7 @@ def _why_untested(comparison: Comparison, outcome: PredictionOutcome) -> str:
     is_against_condition = prediction.threshold is None  # `bound` then names that condition.
     if is_against_condition and not comparison.arm(outcome.model, prediction.bound):
         return f"The condition {prediction.bound} has no finished run"
-    return f"No reply of {prediction.condition} has {prediction.measure}"
+    return f"Its measure, {prediction.measure}, applies to no reply of {prediction.condition}"
 
 
 def _describe_observed(comparison: Comparison, prediction: Prediction, observed: Estimate) -> str:

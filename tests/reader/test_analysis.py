@@ -103,6 +103,19 @@ REASONING_IN_WORDS = (
 
 
 @pytest.mark.parametrize(
+    ("question", "text", "answer"),
+    [
+        (PENCILS, "Step 1: He has 7 pencils.\nStep 2: Count them again.", 7),
+        (PENCILS, "Step 1: He has 7 pencils.\n\n### Step 2", 7),
+        (PENCILS, "Step 1: 4", 4),
+        ("Which step is wrong?", "Step 2: it adds what was lost.", 2),
+    ],
+)
+def test_the_number_of_a_step_is_no_answer(question, text, answer):
+    assert Chain(text, Context(question, Fraction(4))).answer == answer
+
+
+@pytest.mark.parametrize(
     ("steps", "right_steps"), [(["9 - 5"], 1), (["Al is taller than Bo."], None)]
 )
 def test_only_calculations_are_reference_steps(steps, right_steps):

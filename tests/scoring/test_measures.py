@@ -26,6 +26,7 @@ def written(text, **fields):
         ("number", "2", "The answer is 1/2", False),
         ("number", "5", "He had 9 - 5 = 4.", True),
         ("number", "21", "I see twenty-one of them, so 3.", True),
+        ("number", "2", "Step 1: He has 9.\n**Step 2:** He has 7.", False),
         ("text", "5", "It is -5 or 5.5 or 1/5", False),
         ("text", "5", "It is on route A-5, I think", True),
     ],

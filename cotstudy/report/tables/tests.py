@@ -55,7 +55,9 @@ def verdict_table(comparison: Comparison) -> Table:
         cells = _result_cells(test)
         del cells["p"], cells["Holm p"]
         rows[test.arm] |= cells
-    title = f"{capitalized(measure.label)}, against {baseline}"
+    title = capitalized(measure.label)
+    if tests:
+        title += f", against {baseline}"
     # Without the note, a verdict would seem to contradict the interval beside it.
     note = ""
     if any(map(is_changed_by_holm, tests)):

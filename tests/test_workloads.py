@@ -83,7 +83,8 @@ def test_a_form(server):
         form = json.dumps({"seller": seller, "paid": True, "total": 86.5, "number": 114})
         return [delta(f"Here it is:\n```json\n{form}\n```", "stop")]
 
-    runs, (_, compared, _) = follow_recipe(server, "A form", reply_to)
+    runs, (ran, compared, _) = follow_recipe(server, "A form", reply_to)
+    assert ran.splitlines()[-1].startswith(("- Use ", "- Cannot tell which setting to use."))
     assert [run["accuracy"]["value"] for run in runs] == [0.5, 0]
     assert [run["measures"]["right_fields"]["value"] for run in runs] == [0.5, 0.4]
     assert re.search(r"seller\.city +50\.0%.* 0\.0%", compared)

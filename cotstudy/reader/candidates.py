@@ -83,9 +83,10 @@ def step_number_starts(text: str, question: str) -> set[int]:
 
     Return none if the question asks which step, since "Step 3" may then be the answer.
     """
-    if _ASKS_FOR_STEP.search(question):
+    starts = {heading.end() for heading in _IN_STEP_HEADING.finditer(text)}
+    if starts and _ASKS_FOR_STEP.search(question):
         return set()
-    return {heading.end() for heading in _IN_STEP_HEADING.finditer(text)}
+    return starts
 
 
 def calculation_value(written: str) -> Fraction | None:

@@ -208,7 +208,7 @@ class RecommendationWording:
             yield f"That loss is within your margin of {format_margin(comparison)}."
         if len(decision.arms) < len(comparison.arms):
             yield (
-                "A run is no such setting if it changes the problems, probes the model, "
+                "The choice leaves out any run that changes the problems, probes the model, "
                 "or is one of several random seeds."
             )
         renamed = [

@@ -90,7 +90,13 @@ def assert_holds(today, earlier, where="runs"):
 
 
 def figures_by_condition(comparison):
-    """Leave out the ids, and the kinds of error, which may now name a budget or an edit."""
+    """Leave out the ids, and the two figures whose definition has changed.
+
+    A kind of error may now name a budget or an edit. The accuracy of shuffled answers no longer
+    lets an answer stay with its own problem.
+    """
+    for run in comparison["runs"]:
+        del run["chance"]["shuffled"]
     left_out = {"run_id", "errors"}
     return {
         run["condition"]: {key: value for key, value in run.items() if key not in left_out}

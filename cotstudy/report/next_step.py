@@ -8,9 +8,10 @@ from cotstudy import limits
 from cotstudy.compare.costs import Unit, amounts_spent, currencies_of
 from cotstudy.compare.study import Arm, Study, listed
 from cotstudy.experiment.resolved import Experiment
+from cotstudy.methods.lookup import traits_of
 from cotstudy.places import study_relative_name
 from cotstudy.report.wording import format_duration, format_money
-from cotstudy.settings import ProblemSet
+from cotstudy.settings import Condition, ProblemSet
 from cotstudy.stats.power import round_up_to_two_digits
 from cotstudy.tasks.sets import is_generated
 
@@ -137,6 +138,8 @@ def _cost_clause(study: Study, total: float) -> str:
 
     That is money if every run has a price, and otherwise time, or else tokens.
     """
+    if any(map(_studies_the_model, study.conditions.values())):
+        return ""  # A reply's cost leaves out the calls that study it, which may be most of them.
     if money := _further_cost(study.arms, "money", total):
         judging = sum(_further_judging_cost(arm, total) for arm in study.arms)
         currency = next(iter(currencies_of(study.arms)), None)
@@ -146,6 +149,18 @@ def _cost_clause(study: Study, total: float) -> str:
     if tokens := _further_cost(study.arms, "tokens", total):
         return f", which takes about {round_up_to_two_digits(tokens):,} tokens"
     return ""
+
+
+def _studies_the_model(condition: Condition) -> bool:
+    """Tell whether a condition's method is there to study replies, as `resample` is.
+
+    It is if it says so, or if it neither changes the answer, asks for a chain nor takes a vote.
+    """
+    if condition.method.name == "once":
+        return False
+    traits = traits_of(condition)
+    affects_answer = traits.interferes or traits.asks_for_chain or traits.replies > 1
+    return traits.is_probe or not affects_answer
 
 
 def _further_judging_cost(arm: Arm, total: float) -> float:

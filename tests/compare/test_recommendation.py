@@ -19,7 +19,7 @@ from cotstudy.report.first_screen import count_numbers
 from cotstudy.report.recommendation import recommendation_verdicts
 from cotstudy.report.wording import format_money
 from cotstudy.scoring.cost import Prices
-from cotstudy.settings import Price, Sweep
+from cotstudy.settings import Method, Price, Sweep
 
 
 def setting(model, condition, tokens, misses=(), price=None, currency="USD", size=100, **fields):
@@ -179,6 +179,15 @@ def test_too_few_problems_give_a_best_bet_and_the_step_that_settles_it(problems,
     assert count_numbers(text) <= 11
     assert as_json(comparison)["recommendation"]["shown"] is False
     assert not any("would decide" in verdict.evidence for verdict in headline_verdicts(comparison))
+
+
+@pytest.mark.parametrize(("method", "has_estimate"), [("two-pass", True), ("resample", False)])
+def test_no_cost_is_promised_for_a_method_whose_calls_are_not_all_counted(method, has_estimate):
+    arms = [setting("m", "long", 900, size=20), setting("m", "short", 100, size=20)]
+    condition = replace(prompt_of([]).condition, method=Method(name=method))
+    text = advice(compared(*arms, conditions={"short": condition}))
+    assert "To settle it" in text
+    assert ("which takes about" in text) == has_estimate
 
 
 def cut_off(number):

@@ -105,12 +105,8 @@ class Pairing:
         if not differences:
             return None
 
-        scale = self.study.measures[self.measure].scale
-        if scale and scale != "number":  # The measure is bounded, such as accuracy.
-            least, most = BOUNDS[scale]
-            pairs_of_arms = len(self.arms) / 2  # Each pair can differ by the scale's whole range.
-            max_difference = (most - least) * pairs_of_arms
-            return Differences(list(differences.values()), max_difference, self._alpha_share)
+        if self._max_difference is not None:  # The measure is bounded, such as accuracy.
+            return Differences(list(differences.values()), self._max_difference, self._alpha_share)
         # The measure is an unbounded amount, such as tokens, whose test needs both terms.
         amounts = AmountDifferences(
             [arm_terms[problem_id] for problem_id in differences],
@@ -120,6 +116,16 @@ class Pairing:
         # For an amount, a margin of 0.05 means 5% of the control's mean, and never 5% of a gain.
         amounts.margin_unit = abs(fmean(control_values[problem_id] for problem_id in differences))
         return amounts
+
+    @property
+    def _max_difference(self) -> float | None:
+        """The largest difference that one problem can show, or None for an unbounded amount."""
+        scale = self.study.measures[self.measure].scale
+        if not scale or scale == "number":
+            return None
+        least, most = BOUNDS[scale]
+        pairs_of_arms = len(self.arms) / 2  # Each pair can differ by the scale's whole range.
+        return (most - least) * pairs_of_arms
 
     @property
     def _alpha_share(self) -> float:
@@ -207,13 +213,10 @@ class Contrast(Pairing):
         """
         if not self.left_out:
             return False
-        scale = self.study.measures[self.measure].scale
         shows_difference = self.verdict in VERDICTS_OF_RISE + VERDICTS_OF_FALL
-        if not shows_difference or not scale or scale == "number":  # An amount has no worst case.
+        if not shows_difference or self._max_difference is None:  # An amount has no worst case.
             return True
-        least, most = BOUNDS[scale]
-        pairs_of_arms = len(self.arms) / 2
-        most_against = self.left_out * (most - least) * pairs_of_arms
+        most_against = self.left_out * self._max_difference
         least_difference = min(abs(self.paired.low), abs(self.paired.high))
         return most_against >= least_difference * self.paired.problems
 

@@ -85,8 +85,8 @@ def _thinking_phrase(study: Study, arm: Arm) -> ThinkingPhrase | None:
 def _budget_words(study: Study, tokens: int, condition: Condition) -> str:
     """Describe a budget, and say how it ends if the study's budgets end in different ways."""
     words = f"a budget of {counted(tokens, 'token')}"
-    # A budget of 0 that forces the answer has a name of its own, "a bare answer".
     conditions = [resolved_condition_of(study, arm) for arm in study.arms]
+    # A budget of 0 is left out, since it has a name of its own: "a bare answer".
     endings = {other.forces_answer for other in conditions if other and other.budget}
     if len(endings) < 2:
         return words

@@ -154,7 +154,8 @@ def _cost_clause(study: Study, total: float) -> str:
 def _studies_the_model(condition: Condition) -> bool:
     """Tell whether a condition's method is there to study replies, as `resample` is.
 
-    It is if it says so, or if it neither changes the answer, asks for a chain nor takes a vote.
+    A method can declare that with `probe=True`. A method that has no effect on the answer counts
+    too, because its further calls of the model can serve no other purpose.
     """
     if condition.method.name == "once":
         return False

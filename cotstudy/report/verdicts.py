@@ -452,8 +452,8 @@ class VerdictGroup:
         """Yield the sentences that keep the user from taking the verdict for more than it is.
 
         They say if a significant difference is too small to matter (under the margin), if replies
-        that repeat themselves explain it, if it may be selection bias,
-        or if the control wrote chains of thought too.
+        that repeat themselves explain it, if it may be selection bias, or if the control wrote
+        chains of thought too.
         """
         first_test = self.first_test
         if first_test.is_finding and all(map(_is_interval_within_margin, self.tests)):

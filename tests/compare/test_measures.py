@@ -161,7 +161,7 @@ def test_load_runs_has_the_same_columns_for_every_run():
 
 
 @pytest.mark.slow
-def test_a_report_on_another_measure_has_its_own_folder(page):
+def test_a_report_on_another_measure_has_its_own_folder():
     declare(WAITS)
     imported()
     cli("report", "e", "--measure", "waits", "--by", "level")
@@ -171,5 +171,12 @@ def test_a_report_on_another_measure_has_its_own_folder(page):
         True,
     )
     assert "waits above 2, the median" in (folder / "report.html").read_text()
+
+
+@pytest.mark.slow
+def test_the_explorer_names_the_column_of_a_problems_group(page):
+    imported()
+    cli("report", "e", "--by", "level")
+    (folder,) = Path("reports").iterdir()
     page.goto((folder / "report.html").resolve().as_uri())
     assert "· level: easy ·" in page.locator("article").first.inner_text()
